@@ -1,0 +1,32 @@
+# libplait. Its objects are a target of their own, so that tests can reach the internals.
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(libzip REQUIRED)
+find_package(LLVM 19.1 REQUIRED CONFIG)
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
+llvm_map_components_to_libnames(plait_llvm_libraries orcjit passes
+  x86codegen x86desc x86info aarch64codegen aarch64desc aarch64info)
+
+file(GLOB_RECURSE plait_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cpp)
+file(GLOB plait_llvm_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backend/llvm/*.cpp)
+set_source_files_properties(${plait_llvm_sources} PROPERTIES
+  COMPILE_OPTIONS "-isystem;${LLVM_INCLUDE_DIRS}")
+
+add_library(plait_objects STATIC ${plait_sources})
+target_include_directories(plait_objects
+  PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(plait_objects SYSTEM PUBLIC ${PROTOZERO_INCLUDE_DIR})
+target_link_libraries(plait_objects
+  PUBLIC fmt::fmt Threads::Threads
+  PRIVATE libzip::zip nlohmann_json::nlohmann_json ${plait_llvm_libraries})
+
+add_library(plait SHARED $<TARGET_OBJECTS:plait_objects>)
+add_library(plait::plait ALIAS plait)
+target_compile_features(plait PUBLIC cxx_std_20)
+target_include_directories(plait PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(plait PRIVATE plait_objects)
+# Other libraries in the process bring an LLVM of their own; none of ours may be visible to them.
+target_link_options(plait PRIVATE "LINKER:--exclude-libs,ALL,--gc-sections")
+set_target_properties(plait PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)

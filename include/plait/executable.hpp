@@ -1,0 +1,77 @@
+#pragma once
+
+#include <plait/array.hpp>
+#include <plait/export.hpp>
+#include <plait/model.hpp>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace plait {
+
+enum class Device : std::uint8_t {
+  cpu,
+  /// The slow interpreter that defines what programs mean.
+  reference,
+};
+
+struct CompileOptions {
+  Device device = Device::cpu;
+  /// The threads that a call may use; 0 means one for each available core. Results have the same
+  /// bits at every count.
+  int threads = 0;
+  /// Forbids algorithms that trade accuracy for speed.
+  bool precise = false;
+};
+
+/// One launch of a kernel. Times are in seconds, from the start of the call.
+struct KernelTime {
+  /// The kind of kernel, and the labels of the nodes that were fused into it.
+  std::string name;
+  /// The type of its result: "f32[1, 56, 56, 64]".
+  std::string result;
+  double start = 0;
+  double duration = 0;
+  std::int64_t operations = 0;
+};
+
+/// What one call did.
+struct Profile {
+  std::vector<KernelTime> kernels;
+  /// The memory for intermediate values.
+  std::int64_t workspace_bytes = 0;
+};
+
+/// A model compiled for all input sizes. Cheap to copy; many threads may call it at once.
+class PLAIT_API Executable {
+ public:
+  [[nodiscard]] const std::vector<Port>& inputs() const;
+  [[nodiscard]] const std::vector<Port>& outputs() const;
+
+  /// Takes an array for each of `inputs()`, and gives a new one for each of `outputs()`.
+  [[nodiscard]] std::vector<Array> run(const std::vector<Array>& inputs) const;
+
+  /// Puts named inputs in the order that `run` takes. A missing, repeated or unknown name throws.
+  [[nodiscard]] std::vector<Array> arrange(const NamedArrays& inputs) const;
+
+  /// Runs once, and times each kernel.
+  [[nodiscard]] Profile profile(const std::vector<Array>& inputs) const;
+
+  struct State;
+  explicit Executable(std::shared_ptr<const State> state);
+
+ private:
+  std::shared_ptr<const State> state_;
+};
+
+PLAIT_API Executable compile(const Model& model, const CompileOptions& options = {});
+
+/// A step of compilation.
+enum class Stage : std::uint8_t { graph, optimized, loops, assembly };
+
+/// The model as it stands at `stage`, for people to read. The text may change between releases.
+PLAIT_API std::string show(const Model& model, Stage stage, const CompileOptions& options = {});
+
+}  // namespace plait

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <plait/array.hpp>
+#include <plait/dtype.hpp>
+#include <plait/export.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace plait {
+
+/// One axis of a model's input or output.
+struct Extent {
+  /// Absent if the extent is known only at run time.
+  std::optional<std::int64_t> size;
+  /// The number, the symbol ("batch") or the expression over symbols ("past + sequence").
+  std::string text;
+};
+
+/// An input or an output of a model.
+struct Port {
+  std::string name;
+  DType dtype = DType::f32;
+  std::vector<Extent> shape;
+};
+
+/// A loaded model. Immutable, cheap to copy, and safe to share between threads.
+class PLAIT_API Model {
+ public:
+  [[nodiscard]] const std::vector<Port>& inputs() const;
+  [[nodiscard]] const std::vector<Port>& outputs() const;
+
+  /// The number of elements in the model's stored weights.
+  [[nodiscard]] std::int64_t parameter_count() const;
+  /// The arithmetic operations of one call, a multiply-add being two: a number if `dims` gives
+  /// every symbol, and otherwise an expression over the rest.
+  [[nodiscard]] Extent operation_count(const std::map<std::string, std::int64_t>& dims = {}) const;
+
+  struct State;
+  explicit Model(std::shared_ptr<const State> state);
+  [[nodiscard]] const State& state() const { return *state_; }
+
+ private:
+  std::shared_ptr<const State> state_;
+};
+
+/// Loads an ONNX file, with any external data that it names.
+PLAIT_API Model load(const std::filesystem::path& path);
+
+/// Loads an ONNX model from memory, which is copied. The model cannot have external data.
+PLAIT_API Model load_bytes(std::span<const std::byte> bytes);
+
+}  // namespace plait

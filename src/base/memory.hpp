@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace plait {
+
+/// The alignment of every buffer that Plait allocates: a cache line, and the widest vector.
+inline constexpr std::size_t buffer_alignment = 64;
+
+/// Uninitialized, aligned memory; never null. Throws `Error` if there is not enough.
+std::shared_ptr<void> allocate_bytes(std::size_t bytes);
+
+}  // namespace plait

@@ -1,0 +1,274 @@
+#pragma once
+
+// The primitives. Each is a struct of attributes, with its name and a list of its fields; printing,
+// hashing, comparison and symbol substitution follow from that list. Primitives never broadcast or
+// convert implicitly: the builders in build.hpp do.
+
+#include <plait/array.hpp>
+
+#include <memory>
+#include <set>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "base/arithmetic.hpp"
+#include "ir/type.hpp"
+
+namespace plait::ir {
+
+class Function;
+
+/// The name of an attribute, and a reference to it.
+template <class T>
+struct Field {
+  const char* name;
+  T& value;
+};
+template <class T>
+Field(const char*, T&) -> Field<T>;
+
+struct NoFields {
+  static void fields(auto& /*op*/, auto /*visit*/) {}
+};
+
+/// One spatial axis of a convolution or a pool. A negative `before` or `after` crops.
+struct WindowAxis {
+  Expr kernel = 1;
+  Expr stride = 1;
+  Expr before = 0;
+  Expr after = 0;
+  Expr dilation = 1;
+
+  [[nodiscard]] Expr output_extent(const Expr& input) const;
+  bool operator==(const WindowAxis&) const = default;
+};
+using Window = std::vector<WindowAxis>;
+
+// Leaves.
+
+/// An argument of a function. Two parameters are the same only if they are one node.
+struct Parameter {
+  static constexpr std::string_view name = "parameter";
+  Type type;
+  static void fields(auto& op, auto visit) { visit(Field{"type", op.type}); }
+};
+
+/// The node's label is the name of the weight, if it has one.
+struct Constant {
+  static constexpr std::string_view name = "constant";
+  Array value;
+  static void fields(auto& op, auto visit) { visit(Field{"value", op.value}); }
+};
+
+/// 0, 1, ..., extent - 1, as i64.
+struct Iota {
+  static constexpr std::string_view name = "iota";
+  Expr extent;
+  static void fields(auto& op, auto visit) { visit(Field{"extent", op.extent}); }
+};
+
+/// The value of an expression, as an i64 of rank 0.
+struct FromExtent {
+  static constexpr std::string_view name = "from_extent";
+  Expr extent;
+  static void fields(auto& op, auto visit) { visit(Field{"extent", op.extent}); }
+};
+
+/// Binds `symbol` to its operand, an i64 of rank 0, and gives that operand. A value outside the
+/// symbol's bounds is a run-time error. The node must be among its function's `binders`.
+struct ToExtent {
+  static constexpr std::string_view name = "to_extent";
+  Symbol symbol;
+  static void fields(auto& op, auto visit) { visit(Field{"symbol", op.symbol}); }
+};
+
+// Elementwise. All operands have one shape.
+
+struct Unary {
+  static constexpr std::string_view name = "unary";
+  UnaryOp kind;
+  static void fields(auto& op, auto visit) { visit(Field{"kind", op.kind}); }
+};
+
+struct Binary {
+  static constexpr std::string_view name = "binary";
+  BinaryOp kind;
+  static void fields(auto& op, auto visit) { visit(Field{"kind", op.kind}); }
+};
+
+struct Compare {
+  static constexpr std::string_view name = "compare";
+  CompareOp kind;
+  static void fields(auto& op, auto visit) { visit(Field{"kind", op.kind}); }
+};
+
+/// Operands: a bool condition, the value where it holds, and the value where it does not.
+struct Select : NoFields {
+  static constexpr std::string_view name = "select";
+};
+
+struct Cast {
+  static constexpr std::string_view name = "cast";
+  DType dtype;
+  static void fields(auto& op, auto visit) { visit(Field{"dtype", op.dtype}); }
+};
+
+/// The same bits as another dtype of the same size; neither is bool.
+struct Bitcast {
+  static constexpr std::string_view name = "bitcast";
+  DType dtype;
+  static void fields(auto& op, auto visit) { visit(Field{"dtype", op.dtype}); }
+};
+
+// Movement.
+
+/// The same elements in row-major order.
+struct Reshape {
+  static constexpr std::string_view name = "reshape";
+  Shape shape;
+  static void fields(auto& op, auto visit) { visit(Field{"shape", op.shape}); }
+};
+
+/// Keeps the rank. Each extent of the operand is the result's or 1; which, may be known only at run
+/// time.
+struct Expand {
+  static constexpr std::string_view name = "expand";
+  Shape shape;
+  static void fields(auto& op, auto visit) { visit(Field{"shape", op.shape}); }
+};
+
+/// The result's axis `i` is the operand's axis `order[i]`.
+struct Permute {
+  static constexpr std::string_view name = "permute";
+  AxisList order;
+  static void fields(auto& op, auto visit) { visit(Field{"order", op.order}); }
+};
+
+/// Operands: a tensor, and the value of rank 0 to fill with. A negative count crops.
+struct Pad {
+  static constexpr std::string_view name = "pad";
+  std::vector<Expr> before;
+  std::vector<Expr> after;
+  static void fields(auto& op, auto visit) {
+    visit(Field{"before", op.before}, Field{"after", op.after});
+  }
+};
+
+/// On each axis, the result's position `i` is the operand's `starts + i * steps`. Steps may be
+/// negative.
+struct Slice {
+  static constexpr std::string_view name = "slice";
+  std::vector<Expr> starts;
+  std::vector<Expr> steps;
+  Shape shape;
+  static void fields(auto& op, auto visit) {
+    visit(Field{"starts", op.starts}, Field{"steps", op.steps}, Field{"shape", op.shape});
+  }
+};
+
+struct Concat {
+  static constexpr std::string_view name = "concat";
+  int axis;
+  static void fields(auto& op, auto visit) { visit(Field{"axis", op.axis}); }
+};
+
+/// Operands: a tensor, and integer indices whose shape is the tensor's but for `axis`. The result
+/// has the indices' shape: `result[i, j] = x[indices[i, j], j]` for axis 0. Negative indices count
+/// from the end, and one out of range is a run-time error.
+struct Gather {
+  static constexpr std::string_view name = "gather";
+  int axis;
+  static void fields(auto& op, auto visit) { visit(Field{"axis", op.axis}); }
+};
+
+// Ops that combine many elements. f16 and bf16 accumulate in f32 and round once.
+
+/// `kind` is add, mul, max or min. The `axes`, in rising order, disappear.
+struct Reduce {
+  static constexpr std::string_view name = "reduce";
+  BinaryOp kind;
+  AxisList axes;
+  static void fields(auto& op, auto visit) {
+    visit(Field{"kind", op.kind}, Field{"axes", op.axes});
+  }
+};
+
+/// Sums products over the paired `sum` axes, for each position of the paired `batch` axes. The
+/// result has the batch axes, the rest of the left operand, then the rest of the right. The
+/// operands have one dtype, which is the result's; but any two 8-bit integers give i32.
+struct Contract {
+  static constexpr std::string_view name = "contract";
+  AxisList left_batch;
+  AxisList right_batch;
+  AxisList left_sum;
+  AxisList right_sum;
+  static void fields(auto& op, auto visit) {
+    visit(Field{"left_batch", op.left_batch}, Field{"right_batch", op.right_batch},
+          Field{"left_sum", op.left_sum}, Field{"right_sum", op.right_sum});
+  }
+
+  /// The axes of an operand that are neither batch axes nor summed.
+  [[nodiscard]] AxisList left_rest(int rank) const;
+  [[nodiscard]] AxisList right_rest(int rank) const;
+};
+
+/// Cross-correlation, channels last. Input [batch, spatial..., channels] and weights
+/// [kernel..., channels / groups, features] give [batch, spatial..., features]. Padding is zeros,
+/// which are multiplied like any value. Dtypes are as for `Contract`.
+struct Conv {
+  static constexpr std::string_view name = "conv";
+  Window window;
+  std::int64_t groups = 1;
+  static void fields(auto& op, auto visit) {
+    visit(Field{"window", op.window}, Field{"groups", op.groups});
+  }
+};
+
+/// Reduces each window of [batch, spatial..., channels] with add or max. Padding takes no part.
+struct Pool {
+  static constexpr std::string_view name = "pool";
+  BinaryOp kind;
+  Window window;
+  static void fields(auto& op, auto visit) {
+    visit(Field{"kind", op.kind}, Field{"window", op.window});
+  }
+};
+
+// Ops with regions.
+
+/// A named function of its operands, with a result for each of the body's. Code that does not know
+/// the name uses the body. The body's parameters have the operands' types, and it binds no symbol.
+struct Composite {
+  static constexpr std::string_view name = "composite";
+  std::string kind;
+  std::shared_ptr<const Function> body;
+  static void fields(auto& op, auto visit) {
+    visit(Field{"kind", op.kind}, Field{"body", op.body});
+  }
+};
+
+using Op = std::variant<Parameter, Constant, Iota, FromExtent, ToExtent, Unary, Binary, Compare,
+                        Select, Cast, Bitcast, Reshape, Expand, Permute, Pad, Slice, Concat, Gather,
+                        Reduce, Contract, Conv, Pool, Composite>;
+
+/// The op's name; for an elementwise op or a composite, that of its kind.
+std::string_view name_of(const Op& op);
+/// "axes=[1], kind=add". Leaves out what the name or the result's type says, and regions.
+std::string attributes_text(const Op& op);
+
+/// Unary, Binary, Compare, Select, Cast and Bitcast.
+bool is_elementwise(const Op& op);
+/// Reshape, Expand, Permute and Slice: each element of the result is one of the only operand's.
+bool is_view(const Op& op);
+
+/// Equal attributes. Regions, and constants of more than a few elements, are equal only to
+/// themselves.
+bool same_op(const Op& a, const Op& b);
+std::size_t hash_op(const Op& op);
+
+/// The symbols in the op's attributes, regions included.
+void collect_symbols(const Op& op, std::set<Symbol>& symbols);
+
+}  // namespace plait::ir

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "loop/builder.hpp"
+
+namespace plait::loop {
+
+/// Emits `op` for any dtype that it takes, with the meaning that `plait::apply` gives it. f16 and
+/// bf16 are widened and rounded; f32's exp, log, tanh, erf, sin, cos and tan are polynomials within
+/// 4 ULP, which vectorize and need no library.
+Register emit_unary(Builder& builder, UnaryOp op, Register x);
+Register emit_binary(Builder& builder, BinaryOp op, Register a, Register b);
+Register emit_compare(Builder& builder, CompareOp op, Register a, Register b);
+
+}  // namespace plait::loop

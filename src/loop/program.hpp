@@ -1,0 +1,216 @@
+#pragma once
+
+// The loop IR: structured loops over flat buffers, with explicit vectors. Positions and extents are
+// symbolic expressions; data lives in registers.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/arithmetic.hpp"
+#include "sym/expr.hpp"
+
+namespace plait::loop {
+
+using sym::Expr;
+using sym::Symbol;
+
+/// A scalar (one lane) or a vector. Written once, by the instruction whose `result` it is, and
+/// visible from there to the end of that block. Only a `Variable` changes afterwards.
+struct Register {
+  int id = -1;
+  DType dtype = DType::f32;
+  int lanes = 1;
+
+  bool operator==(const Register&) const = default;
+};
+
+/// Flat memory, at any alignment. `id` is unique in its routine.
+struct Buffer {
+  int id = -1;
+  DType dtype = DType::f32;
+
+  bool operator==(const Buffer&) const = default;
+};
+
+/// A place in a buffer, in elements.
+///
+/// An expression *varies* if it mentions a symbol that stands for a vector (see `Lanes` and
+/// `Bind`); it then has a value for each lane. The offset of a vector load or store gives each
+/// lane's place: `i + lane` is contiguous, `i` is one element for all lanes, and all else is
+/// allowed too.
+struct Address {
+  Buffer buffer;
+  Expr offset;
+};
+
+struct Instruction;
+using Block = std::vector<Instruction>;
+
+// Values. Operands have the result's lanes, unless it says otherwise. Registers of f16 and bf16 are
+// only loaded, stored, selected and cast.
+
+/// The same value in every lane.
+struct Literal {
+  Scalar value;
+};
+/// An expression's value, as i64.
+struct Index {
+  Expr value;
+};
+/// As in base/arithmetic.hpp. Float `exp` and those after it, `pow` and `rem` call libm for each
+/// lane; math.hpp has the vector forms.
+struct Unary {
+  UnaryOp op;
+};
+struct Binary {
+  BinaryOp op;
+};
+struct Compare {
+  CompareOp op;
+};
+struct Select {};
+/// `a * b + c`, with one rounding.
+struct MultiplyAdd {};
+/// To the result's dtype, as `plait::cast` does.
+struct Cast {};
+struct Bitcast {};
+/// A scalar in every lane.
+struct Splat {};
+/// A vector's lanes, combined into a scalar in a fixed order with add, mul, max or min.
+struct ReduceLanes {
+  BinaryOp op;
+};
+
+/// The result is a register that `Assign` may change; the operand is its first value. An
+/// instruction that uses a variable sees its value at that moment.
+struct Variable {};
+/// Operands: a variable, and its new value.
+struct Assign {};
+
+/// From here to the end of the block, `symbol` is the operand: an i64 scalar or vector.
+struct Bind {
+  Symbol symbol;
+};
+/// From here to the end of the block, `symbol` is each lane's own number, in vectors of `count`.
+struct Lanes {
+  Symbol symbol;
+  int count;
+};
+
+// Memory.
+
+/// The optional operand is a bool mask, scalar or vector: where it is false, nothing is read and
+/// the result is zero.
+struct Load {
+  Address address;
+};
+/// Operands: the value, and optionally a mask. Lanes are stored in rising order.
+struct Store {
+  Address address;
+};
+/// A hint to bring a line into the level 2 cache. The address need not be valid.
+struct Prefetch {
+  Address address;
+};
+/// Makes `buffer` the memory that starts at `start`, whose dtype may differ.
+struct Alias {
+  Buffer buffer;
+  Address start;
+};
+
+// Control.
+
+/// Runs `body` with `index` at `begin`, `begin + 1`, ..., `end - 1`; not at all if `end <= begin`.
+struct For {
+  Symbol index;
+  Expr begin;
+  Expr end;
+  Block body;
+};
+/// The operand is a scalar bool.
+struct If {
+  Block then_block;
+  Block else_block;
+};
+/// Leaves a kernel or the host with the status `code`, which is above 0.
+struct Fail {
+  int code;
+};
+/// Runs the helper at `routine` in `Program::routines`.
+struct Call {
+  int routine;
+  std::vector<Address> buffers;
+  std::vector<Expr> integers;
+};
+
+// Only in the host routine.
+
+/// Runs the kernel at `routine` once for each task below `tasks`, in any order and in parallel, and
+/// waits. If a task fails, so does the host, with its status. `site` tells a profiler which launch
+/// this is.
+struct Launch {
+  int routine;
+  std::vector<Address> buffers;
+  std::vector<Expr> integers;
+  Expr tasks;
+  int site;
+};
+/// Makes `buffer` new memory, 64-byte aligned, which lasts until the call ends. If there is none,
+/// the host fails with `out_of_memory`.
+struct Allocate {
+  Buffer buffer;
+  Expr bytes;
+  /// The result of the program that the memory becomes; absent for a temporary.
+  std::optional<int> output;
+};
+
+inline constexpr int out_of_memory = -1;
+
+using Operation = std::variant<Literal, Index, Unary, Binary, Compare, Select, MultiplyAdd, Cast,
+                               Bitcast, Splat, ReduceLanes, Variable, Assign, Bind, Lanes, Load,
+                               Store, Prefetch, Alias, For, If, Fail, Call, Launch, Allocate>;
+
+struct Instruction {
+  Operation operation;
+  std::vector<Register> operands;
+  std::optional<Register> result;
+};
+
+struct Routine {
+  enum class Kind : std::uint8_t {
+    /// The entry: extents, checks, allocation and launches.
+    host,
+    /// Launched. Its first two `integers` are not passed by the launch: they are the task, and the
+    /// number of the worker that runs it, which is below the call's thread count and which no other
+    /// task of the launch has at the same time.
+    kernel,
+    /// Called by kernels, and compiled once for all of them. It cannot fail.
+    helper,
+  };
+
+  Kind kind = Kind::kernel;
+  std::string name;
+  /// The parameters. Memory that a kernel or helper writes through one is reached through no other.
+  std::vector<Buffer> buffers;
+  std::vector<Symbol> integers;
+  Block body;
+};
+
+struct Program {
+  std::vector<Routine> routines;
+  Routine host;
+};
+
+/// Registers and symbols are numbered as they appear, so two routines that differ only in their
+/// symbols' identity have one `body_text`.
+std::string body_text(const Routine& routine);
+std::string to_string(const Program& program);
+
+/// Throws `Error` for a register, buffer or symbol used out of scope, for operands of the wrong
+/// type, and for an instruction that its kind of routine cannot have.
+void verify(const Program& program);
+
+}  // namespace plait::loop

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "ir/function.hpp"
+#include "target/target.hpp"
+
+namespace plait::optimize {
+
+/// Rewrites `f` into the form that the scheduler takes. Large constants are left unfolded, for the
+/// driver to fold with compiled code.
+ir::Function optimize(ir::Function f, const Target& target);
+
+}  // namespace plait::optimize

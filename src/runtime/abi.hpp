@@ -1,0 +1,29 @@
+#pragma once
+
+// How compiled code and the runtime call each other. Compiled code embeds no address: all that it
+// needs comes through these arguments.
+
+#include <cstdint>
+
+namespace plait::runtime {
+
+/// Runs one task. `arguments` has a word for each of the launch's buffers, then for each of its
+/// integers. Gives 0, or the status of a failure.
+using Kernel = std::int32_t (*)(const std::int64_t* arguments, std::int64_t task,
+                                std::int64_t worker);
+
+/// The services of the runtime. Each takes the table itself, which may be part of a larger object.
+/// None of them throws.
+struct Services {
+  /// Gives 0, or the lowest status among the tasks that failed.
+  std::int32_t (*launch)(Services* self, Kernel kernel, const std::int64_t* arguments,
+                         std::int64_t tasks, std::int32_t site);
+  /// `output` is -1 for a temporary. Gives null if there is no memory.
+  void* (*allocate)(Services* self, std::int64_t bytes, std::int32_t output);
+};
+
+/// The host routine. Gives 0, or the status of a failure.
+using Entry = std::int32_t (*)(void* const* buffers, const std::int64_t* integers,
+                               Services* services);
+
+}  // namespace plait::runtime

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "runtime/abi.hpp"
+
+namespace plait::runtime {
+
+/// One launch; seconds from the start of the call.
+struct LaunchTime {
+  int site = 0;
+  double start = 0;
+  double duration = 0;
+};
+
+struct CallOptions {
+  int threads = 1;
+  int output_count = 0;
+  bool time_launches = false;
+};
+
+struct CallResult {
+  std::int32_t status = 0;
+  /// The memory of each output that was allocated.
+  std::vector<std::shared_ptr<void>> outputs;
+  std::int64_t workspace_bytes = 0;
+  std::vector<LaunchTime> launches;
+};
+
+/// Calls one compiled program, from any number of threads. Each concurrent call has a workspace of
+/// its own, which later calls reuse: a call at a size seen before allocates only its outputs.
+class Caller {
+ public:
+  explicit Caller(Entry entry);
+  Caller(const Caller&) = delete;
+  Caller& operator=(const Caller&) = delete;
+  ~Caller();
+
+  CallResult call(void* const* buffers, const std::int64_t* integers,
+                  const CallOptions& options) const;
+
+ private:
+  class Workspace;
+
+  Entry entry_;
+  mutable std::mutex mutex_;
+  mutable std::vector<std::unique_ptr<Workspace>> idle_;
+};
+
+}  // namespace plait::runtime

@@ -57,4 +57,7 @@ PLAIT_API Model load(const std::filesystem::path& path);
 /// Loads an ONNX model from memory, which is copied. The model cannot have external data.
 PLAIT_API Model load_bytes(std::span<const std::byte> bytes);
 
+/// Loads a file that holds one ONNX `TensorProto`, such as a test case's `input_0.pb`.
+PLAIT_API Array load_onnx_tensor(const std::filesystem::path& path);
+
 }  // namespace plait

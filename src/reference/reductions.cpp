@@ -1,0 +1,57 @@
+#include "reference/accumulate.hpp"
+#include "reference/positions.hpp"
+#include "reference/primitives.hpp"
+
+namespace plait::reference {
+namespace {
+
+int rank_of(const Array& array) { return static_cast<int>(array.shape().size()); }
+
+/// [batch, rows, depth] times [batch, depth, columns].
+template <class Number>
+void contract(const ir::Contract& op, const Array& a, const Array& b, Array& result) {
+  const ir::AxisList left_rest = op.left_rest(rank_of(a));
+  const ir::AxisList right_rest = op.right_rest(rank_of(b));
+  const auto left =
+      unpack<Number>(permuted(a, ir::joined(ir::joined(op.left_batch, left_rest), op.left_sum)));
+  const auto right =
+      unpack<Number>(permuted(b, ir::joined(ir::joined(op.right_batch, op.right_sum), right_rest)));
+  const std::int64_t batches = count_along(a, op.left_batch);
+  const std::int64_t rows = count_along(a, left_rest);
+  const std::int64_t depth = count_along(a, op.left_sum);
+  const std::int64_t columns = count_along(b, right_rest);
+
+  std::vector<Number> sums(result.size(), 0);
+  for (std::int64_t batch = 0; batch < batches; ++batch) {
+    for (std::int64_t row = batch * rows; row < (batch + 1) * rows; ++row) {
+      for (std::int64_t k = 0; k < depth; ++k) {
+        add_scaled(&sums[row * columns], left[row * depth + k],
+                   &right[(batch * depth + k) * columns], columns);
+      }
+    }
+  }
+  pack(sums, result);
+}
+
+}  // namespace
+
+void compute(const ir::Reduce& op, const Call& call, Array& result) {
+  const Array& x = call.operands[0];
+  const Array rows = permuted(x, ir::joined(ir::other_axes(rank_of(x), op.axes), op.axes));
+  const std::int64_t length = count_along(x, op.axes);
+  for (std::int64_t row = 0; row < result.size(); ++row) {
+    Accumulator total(op.kind, x.dtype());
+    for (std::int64_t i = 0; i < length; ++i) total.include(element(rows, row * length + i));
+    set_element(result, row, total.result());
+  }
+}
+
+void compute(const ir::Contract& op, const Call& call, Array& result) {
+  if (is_float(result.dtype())) {
+    contract<double>(op, call.operands[0], call.operands[1], result);
+  } else {
+    contract<std::uint64_t>(op, call.operands[0], call.operands[1], result);
+  }
+}
+
+}  // namespace plait::reference

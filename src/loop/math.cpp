@@ -1,0 +1,70 @@
+#include "loop/math.hpp"
+
+#include <algorithm>
+
+#include "loop/math/functions.hpp"
+
+namespace plait::loop {
+namespace {
+
+Register converted(Builder& builder, Register x, DType dtype) {
+  return x.dtype == dtype ? x : builder.cast(x, dtype);
+}
+
+Register widen(Builder& builder, Register x) { return converted(builder, x, widened(x.dtype)); }
+
+Register f32_unary(Builder& builder, UnaryOp op, Register x) {
+  const math::Number number(builder, x);
+  switch (op) {
+    case UnaryOp::exp: return math::exp(number).reg();
+    case UnaryOp::log: return math::log(number).reg();
+    case UnaryOp::tanh: return math::tanh(number).reg();
+    case UnaryOp::erf: return math::erf(number).reg();
+    case UnaryOp::sin: return math::sin(number).reg();
+    case UnaryOp::cos: return math::cos(number).reg();
+    case UnaryOp::tan: return math::tan(number).reg();
+    default: return builder.unary(op, x);
+  }
+}
+
+Register integer_unary(Builder& builder, UnaryOp op, Register x) {
+  switch (op) {
+    case UnaryOp::neg:
+    case UnaryOp::abs:
+    case UnaryOp::bit_not: return builder.unary(op, x);
+    case UnaryOp::floor:
+    case UnaryOp::ceil:
+    case UnaryOp::round: return x;
+    default: return builder.cast(builder.unary(op, builder.cast(x, DType::f64)), x.dtype);
+  }
+}
+
+Register f32_pow(Builder& builder, Register base, Register exponent) {
+  const int lanes = std::max(base.lanes, exponent.lanes);
+  return math::pow({builder, builder.splat(base, lanes)}, {builder, builder.splat(exponent, lanes)})
+      .reg();
+}
+
+}  // namespace
+
+Register emit_unary(Builder& builder, UnaryOp op, Register x) {
+  if (!is_float(x.dtype)) return integer_unary(builder, op, x);
+  if (x.dtype == DType::f64) return builder.unary(op, x);
+  return converted(builder, f32_unary(builder, op, widen(builder, x)), x.dtype);
+}
+
+Register emit_binary(Builder& builder, BinaryOp op, Register a, Register b) {
+  const Register left = widen(builder, a);
+  const Register right = widen(builder, b);
+  const Register result = op == BinaryOp::pow && left.dtype == DType::f32
+                              ? f32_pow(builder, left, right)
+                              : builder.binary(op, left, right);
+  return converted(builder, result, a.dtype);
+}
+
+Register emit_compare(Builder& builder, CompareOp op, Register a, Register b) {
+  const Register left = widen(builder, a);
+  return builder.compare(op, left, widen(builder, b));
+}
+
+}  // namespace plait::loop

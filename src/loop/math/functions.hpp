@@ -1,0 +1,23 @@
+#pragma once
+
+// The elementary functions of f32, within 4 ULP for every input. Each lane's result depends on that
+// lane alone. The polynomials are minimax fits of the function's relative error.
+
+#include "loop/math/number.hpp"
+
+namespace plait::loop::math {
+
+// exponentials.cpp
+Number exp(Number x);
+Number log(Number x);
+Number tanh(Number x);
+Number erf(Number x);
+/// With C's special cases, and exact wherever the true result is an f32.
+Number pow(Number base, Number exponent);
+
+// trigonometry.cpp
+Number sin(Number x);
+Number cos(Number x);
+Number tan(Number x);
+
+}  // namespace plait::loop::math

@@ -21,6 +21,7 @@ struct Check {
   /// Whether it is true, or false, for all values of the symbols.
   [[nodiscard]] bool is_proved() const;
   [[nodiscard]] bool is_refuted() const;
+  [[nodiscard]] std::set<sym::Symbol> symbols() const;
   [[nodiscard]] bool holds(const sym::Values& values) const;
   /// The message for a failure, with the numbers of whichever sides `values` decides.
   [[nodiscard]] std::string failure(const sym::Values& values = {}) const;

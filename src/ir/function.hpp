@@ -42,7 +42,8 @@ class Function {
 /// The symbols that `node` binds.
 std::vector<Symbol> symbols_bound_by(const Node& node);
 
-/// Copies the body of `function` onto `arguments`, and gives the results of the copy.
+/// Copies the body of `function`, which binds no symbol, onto `arguments`, and gives the results of
+/// the copy. The new nodes come from the current origin.
 std::vector<Value> inline_call(const Function& function, const std::vector<Value>& arguments);
 
 /// Throws `Error` if a parameter or a symbol is used outside its function, or a region does not fit

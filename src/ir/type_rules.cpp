@@ -1,0 +1,320 @@
+#include "ir/type_rules.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "ir/function.hpp"
+
+namespace plait::ir {
+namespace {
+
+using Relation = Check::Relation;
+
+/// A rule for each op, and the vocabulary that they are written in.
+class Rules {
+ public:
+  Rules(const Op& op, const std::vector<Value>& operands, const Origin& origin)
+      : op_(op), operands_(operands), origin_(origin) {}
+
+  Inferred infer() {
+    std::vector<Type> types = std::visit([&](const auto& op) { return as_list(rule(op)); }, op_);
+    for (const Type& type : types) {
+      for (const Expr& extent : type.shape) need_not_negative(extent, "an extent of the result");
+    }
+    return {std::move(types), std::move(checks_)};
+  }
+
+ private:
+  Type rule(const Parameter& op) { return leaf(op.type); }
+  Type rule(const Constant& op) { return leaf({op.value.dtype(), to_shape(op.value.shape())}); }
+  Type rule(const Iota& op) { return leaf({DType::i64, {op.extent}}); }
+  Type rule(const FromExtent& /*op*/) { return leaf({DType::i64, {}}); }
+
+  Type rule(const ToExtent& /*op*/) {
+    require(only() == Type{DType::i64, {}}, "the operand must be an i64 of rank 0");
+    return only();
+  }
+
+  Type rule(const Unary& op) {
+    require(row_of(op.kind).takes(only().dtype), "it is not defined for this dtype");
+    return only();
+  }
+
+  Type rule(const Binary& op) {
+    require_count(2);
+    require(row_of(op.kind).takes(common_dtype()), "it is not defined for this dtype");
+    return {common_dtype(), common_shape()};
+  }
+
+  Type rule(const Compare& /*op*/) {
+    require_count(2);
+    common_dtype();
+    return {DType::boolean, common_shape()};
+  }
+
+  Type rule(const Select& /*op*/) {
+    require_count(3);
+    require(type(0).dtype == DType::boolean, "the condition must be bool");
+    return {common_dtype(1), common_shape()};
+  }
+
+  Type rule(const Cast& op) { return {op.dtype, only().shape}; }
+
+  Type rule(const Bitcast& op) {
+    require(byte_size(op.dtype) == byte_size(only().dtype), "the dtypes must have one size");
+    require(op.dtype != DType::boolean && only().dtype != DType::boolean, "bool has no bits");
+    return {op.dtype, only().shape};
+  }
+
+  Type rule(const Reshape& op) {
+    need(Relation::equal, only().elements(), product(op.shape),
+         [&] { return "the number of elements of the shape " + bracketed(op.shape); });
+    return {only().dtype, op.shape};
+  }
+
+  Type rule(const Expand& op) {
+    require(op.shape.size() == only().shape.size(), "the rank must stay");
+    for (int axis = 0; axis < only().rank(); ++axis) {
+      need(Relation::equal_or_one, only().shape[axis], op.shape[axis],
+           [&] { return fmt::format("axis {} of a broadcast to {}", axis, bracketed(op.shape)); });
+    }
+    return {only().dtype, op.shape};
+  }
+
+  Type rule(const Permute& op) {
+    require_axes(op.order, only());
+    require(op.order.size() == only().shape.size(), "the order must have every axis");
+    return {only().dtype, pick(only().shape, op.order)};
+  }
+
+  Type rule(const Pad& op) {
+    require_count(2);
+    Shape shape = type(0).shape;
+    require(type(1).rank() == 0, "the fill must have rank 0");
+    require(op.before.size() == shape.size() && op.after.size() == shape.size(),
+            "each axis needs a count before and after");
+    for (std::size_t i = 0; i < shape.size(); ++i) shape[i] = op.before[i] + shape[i] + op.after[i];
+    return {common_dtype(), shape};
+  }
+
+  Type rule(const Slice& op) {
+    const Shape& shape = only().shape;
+    require(op.starts.size() == shape.size() && op.steps.size() == shape.size() &&
+                op.shape.size() == shape.size(),
+            "each axis needs a start, a step and an extent");
+    for (int axis = 0; axis < only().rank(); ++axis) {
+      const Expr last = op.starts[axis] + (op.shape[axis] - 1) * op.steps[axis];
+      need_positions(op.starts[axis], last, op.shape[axis], axis);
+    }
+    return {only().dtype, op.shape};
+  }
+
+  Type rule(const Concat& op) {
+    require(!operands_.empty(), "it needs an operand");
+    require_axes({op.axis}, type(0));
+    Shape shape = common_shape(op.axis);
+    for (std::size_t i = 1; i < operands_.size(); ++i) {
+      shape[op.axis] = shape[op.axis] + type(i).shape[op.axis];
+    }
+    return {common_dtype(), shape};
+  }
+
+  Type rule(const Gather& op) {
+    require_count(2);
+    require_axes({op.axis}, type(0));
+    require(is_integer(type(1).dtype), "the indices must be integers");
+    common_shape(op.axis);
+    return {type(0).dtype, type(1).shape};
+  }
+
+  Type rule(const Reduce& op) {
+    require_axes(op.axes, only());
+    require(std::ranges::is_sorted(op.axes), "the axes must be in rising order");
+    require_reducer(op.kind, {BinaryOp::add, BinaryOp::mul, BinaryOp::max, BinaryOp::min});
+    return {only().dtype, pick(only().shape, other_axes(only().rank(), op.axes))};
+  }
+
+  Type rule(const Contract& op) {
+    const DType dtype = product_dtype();
+    const AxisList left = joined(op.left_batch, op.left_sum);
+    const AxisList right = joined(op.right_batch, op.right_sum);
+    require_axes(left, type(0));
+    require_axes(right, type(1));
+    require(left.size() == right.size() && op.left_sum.size() == op.right_sum.size(),
+            "its axes must come in pairs");
+    for (std::size_t i = 0; i < left.size(); ++i) {
+      need(Relation::equal, type(0).shape[left[i]], type(1).shape[right[i]], [&] {
+        return fmt::format("axis {} of the left operand and axis {} of the right", left[i],
+                           right[i]);
+      });
+    }
+    return {dtype, joined(pick(type(0).shape, joined(op.left_batch, op.left_rest(type(0).rank()))),
+                          pick(type(1).shape, op.right_rest(type(1).rank())))};
+  }
+
+  Type rule(const Conv& op) {
+    const DType dtype = product_dtype();
+    Shape shape = windowed_shape(op.window);
+    const Shape& weights = type(1).shape;
+    require(weights.size() == shape.size(), "the weights must have the input's rank");
+    require(op.groups > 0, "there must be at least one group");
+    for (std::size_t i = 0; i < op.window.size(); ++i) {
+      need(Relation::equal, weights[i], op.window[i].kernel, "the kernel's extent in the weights");
+    }
+    need(Relation::equal, shape.back(), weights[op.window.size()] * op.groups,
+         "the input's channels and the weights'");
+    need(Relation::equal, mod(weights.back(), op.groups), 0,
+         "the features left over by the groups");
+    shape.back() = weights.back();
+    return {dtype, shape};
+  }
+
+  Type rule(const Pool& op) {
+    require_reducer(op.kind, {BinaryOp::add, BinaryOp::max});
+    return {only().dtype, windowed_shape(op.window)};
+  }
+
+  std::vector<Type> rule(const Composite& op) {
+    const std::vector<Value>& parameters = op.body->parameters();
+    require_count(parameters.size());
+    require(op.body->effects().binders.empty(), "its body must bind no symbol");
+    for (std::size_t i = 0; i < parameters.size(); ++i) {
+      require(type(i) == parameters[i].type(), "its body takes other types");
+    }
+    checks_ = op.body->effects().checks;
+    std::vector<Type> types;
+    for (const Value& result : op.body->results()) types.push_back(result.type());
+    return types;
+  }
+
+  // Parts of rules.
+
+  Type leaf(Type result) {
+    require_count(0);
+    return result;
+  }
+
+  DType common_dtype(std::size_t first = 0) {
+    for (std::size_t i = first + 1; i < operands_.size(); ++i) {
+      require(type(i).dtype == type(first).dtype, "dtypes do not mix");
+    }
+    return type(first).dtype;
+  }
+
+  Shape common_shape(int except_axis = -1) {
+    for (const Value& operand : operands_) {
+      require(operand.rank() == type(0).rank(), "the ranks must be equal");
+      for (const int axis : other_axes(operand.rank(), {except_axis})) {
+        need(Relation::equal, operand.shape()[axis], type(0).shape[axis],
+             [&] { return fmt::format("axis {}", axis); });
+      }
+    }
+    return type(0).shape;
+  }
+
+  DType product_dtype() {
+    require_count(2);
+    require(type(0).dtype != DType::boolean && type(1).dtype != DType::boolean,
+            "it is not defined for bool");
+    const bool bytes = byte_size(type(0).dtype) == 1 && byte_size(type(1).dtype) == 1;
+    return bytes ? DType::i32 : common_dtype();
+  }
+
+  Shape windowed_shape(const Window& window) {
+    Shape shape = type(0).shape;
+    require(!window.empty() && shape.size() == window.size() + 2,
+            "the input must have a batch axis, the window's axes, and channels");
+    for (std::size_t i = 0; i < window.size(); ++i) {
+      need(Relation::less_equal, 1, window[i].kernel, "the kernel's extent");
+      need(Relation::less_equal, 1, window[i].stride, "the stride");
+      need(Relation::less_equal, 1, window[i].dilation, "the dilation");
+      shape[i + 1] = window[i].output_extent(shape[i + 1]);
+    }
+    return shape;
+  }
+
+  /// `first` and `last` must be positions on `axis` of the operand, unless `count` is 0.
+  void need_positions(const Expr& first, const Expr& last, const Expr& count, int axis) {
+    const Expr end = only().shape[axis];
+    for (const Expr& excess : {-first, -last, first + 1 - end, last + 1 - end}) {
+      need(Relation::less_equal, min(excess, count), 0,
+           [&] { return fmt::format("the reach beyond axis {}", axis); });
+    }
+  }
+
+  void need_not_negative(const Expr& extent, const char* what) {
+    const auto is_own = [&](const Value& x) { return std::ranges::count(x.shape(), extent) > 0; };
+    if (extent.bounds().lowest >= 0 || std::ranges::any_of(operands_, is_own)) return;
+    need(Relation::less_equal, 0, extent, what);
+  }
+
+  void require_reducer(BinaryOp kind, std::initializer_list<BinaryOp> allowed) {
+    require(std::ranges::count(allowed, kind) > 0, "that is not a reducer");
+    require(row_of(kind).takes(only().dtype), "its reducer is not defined for this dtype");
+  }
+
+  void require_axes(const AxisList& axes, const Type& of) {
+    for (const int axis : axes) {
+      if (axis < 0 || axis >= of.rank()) reject(fmt::format("there is no axis {}", axis));
+      if (std::ranges::count(axes, axis) > 1) reject(fmt::format("axis {} is given twice", axis));
+    }
+  }
+
+  // The vocabulary: `require` is decided now, and `need` may wait for run time.
+
+  [[nodiscard]] const Type& type(std::size_t operand) const { return operands_[operand].type(); }
+
+  const Type& only() {
+    require_count(1);
+    return type(0);
+  }
+
+  void require_count(std::size_t count) {
+    if (operands_.size() != count) reject(fmt::format("it takes {} operands", count));
+  }
+
+  void require(bool holds, const char* rule_text) {
+    if (!holds) reject(rule_text);
+  }
+
+  void need(Relation relation, const Expr& left, const Expr& right, const char* what) {
+    need(relation, left, right, [&] { return std::string(what); });
+  }
+
+  void need(Relation relation, const Expr& left, const Expr& right,
+            const std::function<std::string()>& what) {
+    Check check = {relation, left, right, {}};
+    if (check.is_proved()) return;
+    check.subject = subject() + ": " + what();
+    if (check.is_refuted()) throw Error(check.failure());
+    checks_.push_back(std::move(check));
+  }
+
+  [[noreturn]] void reject(const std::string& rule_text) const {
+    fail("{}: {}", subject(), rule_text);
+  }
+
+  [[nodiscard]] std::string subject() const {
+    const std::string types =
+        join(operands_, " and ", [](const Value& x) { return to_string(x.type()); });
+    return fmt::format("{}{}{}{}", message_prefix(origin_), name_of(op_),
+                       types.empty() ? "" : " of ", types);
+  }
+
+  static std::vector<Type> as_list(Type type) { return {std::move(type)}; }
+  static std::vector<Type> as_list(std::vector<Type> types) { return types; }
+
+  const Op& op_;
+  const std::vector<Value>& operands_;
+  const Origin& origin_;
+  std::vector<Check> checks_;
+};
+
+}  // namespace
+
+Inferred infer(const Op& op, const std::vector<Value>& operands, const Origin& origin) {
+  return Rules(op, operands, origin).infer();
+}
+
+}  // namespace plait::ir

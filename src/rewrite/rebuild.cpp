@@ -1,0 +1,59 @@
+#include "rewrite/rebuild.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "base/error.hpp"
+
+namespace plait::rewrite {
+
+using ir::NodePtr;
+using ir::Value;
+
+ir::Function rebuild(const ir::Function& f, const Rebuilder& rebuilder) {
+  std::unordered_map<const ir::Node*, std::vector<Value>> stand_ins(f.nodes().size());
+  const auto stand_in = [&](const Value& x) { return stand_ins.at(x.node.get())[x.index]; };
+  for (const NodePtr& original : f.nodes()) {
+    std::vector<Value> operands = original->operands();
+    std::ranges::transform(operands, operands.begin(), stand_in);
+    const NodePtr node = ir::with_operands(original, std::move(operands));
+    std::vector<Value> results = ir::results_of(node);
+    if (is_replaceable(*node)) {
+      const ir::OriginScope scope(node->origin());
+      const std::vector<Value> replacements = rebuilder(node, *original);
+      if (replacements.size() != results.size()) {
+        fail("{}a pass replaces the {} results of {} with {}", message_prefix(node->origin()),
+             results.size(), ir::name_of(node->op()), replacements.size());
+      }
+      for (Value& result : results) result = conform(replacements[result.index], result, "a pass");
+    }
+    stand_ins.emplace(original.get(), std::move(results));
+  }
+  return redirect(f, stand_in);
+}
+
+ir::Function redirect(const ir::Function& f, const std::function<Value(const Value&)>& stand_in) {
+  std::vector<Value> results = f.results();
+  std::ranges::transform(results, results.begin(), stand_in);
+  ir::Effects effects = f.effects();
+  for (NodePtr& binder : effects.binders) binder = stand_in({binder, 0}).node;
+  return {f.parameters(), std::move(results), std::move(effects)};
+}
+
+Value conform(const Value& replacement, const Value& replaced, std::string_view author) {
+  if (replacement.type() == replaced.type()) return replacement;
+  const auto may_be_equal = std::not_fn(sym::prove_different);
+  if (replacement.dtype() != replaced.dtype() ||
+      !std::ranges::equal(replacement.shape(), replaced.shape(), may_be_equal)) {
+    fail("{}{} replaces {} of type {} with a value of type {}",
+         message_prefix(replaced.node->origin()), author, ir::name_of(replaced.node->op()),
+         to_string(replaced.type()), to_string(replacement.type()));
+  }
+  return ir::make(ir::Reshape{replaced.shape()}, {replacement});
+}
+
+bool is_replaceable(const ir::Node& node) {
+  return node.as<ir::Parameter>() == nullptr && ir::symbols_bound_by(node).empty();
+}
+
+}  // namespace plait::rewrite

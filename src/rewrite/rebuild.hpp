@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "ir/function.hpp"
+
+namespace plait::rewrite {
+
+/// Gives the values that stand for the results of `node`, which is `original` on its operands'
+/// stand-ins. `ir::results_of(node)` keeps it.
+using Rebuilder =
+    std::function<std::vector<ir::Value>(const ir::NodePtr& node, const ir::Node& original)>;
+
+/// Passes each node of `f` but its parameters and binders to `rebuilder`, in order. The nodes that
+/// it makes have the origin of the one that they replace.
+ir::Function rebuild(const ir::Function& f, const Rebuilder& rebuilder);
+
+/// `f` with the stand-ins of its results and binders. Its parameters and checks stay.
+ir::Function redirect(const ir::Function& f,
+                      const std::function<ir::Value(const ir::Value&)>& stand_in);
+
+/// `replacement` with exactly the type of `replaced`: extents that differ only in form are
+/// reshaped. Throws `Error`, which blames `author`, if the types cannot be equal.
+ir::Value conform(const ir::Value& replacement, const ir::Value& replaced, std::string_view author);
+
+/// False for parameters and binders, which the function refers to by identity.
+bool is_replaceable(const ir::Node& node);
+
+}  // namespace plait::rewrite

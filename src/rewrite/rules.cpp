@@ -1,0 +1,219 @@
+#include "rewrite/rules.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "base/error.hpp"
+#include "rewrite/constants.hpp"
+#include "rewrite/rebuild.hpp"
+
+namespace plait::rewrite {
+namespace {
+
+using ir::NodePtr;
+using ir::Value;
+
+/// Rules that need more rewrites than this are taken to undo each other.
+std::int64_t patience_for(const ir::Function& f) { return 1000 + 50 * std::ssize(f.nodes()); }
+
+/// One pass over a function, operands first. A replacement is settled before the nodes that use it
+/// are looked at, so a rewrite can travel down a whole chain in one sweep. Use counts are kept
+/// exact as nodes come and go.
+class Sweep final : public Facts {
+ public:
+  enum class NewNodes : std::uint8_t { offered, left_alone };
+
+  Sweep(const std::vector<Rule>& rules, Control& control, NewNodes new_nodes,
+        std::int64_t& patience)
+      : rules_(rules), control_(control), new_nodes_(new_nodes), patience_(patience) {}
+
+  ir::Function run(const ir::Function& f) {
+    states_.reserve(f.nodes().size());
+    for (const Value& result : f.results()) add_uses(result, 1);
+    for (const NodePtr& binder : f.effects().binders) add_uses({binder, 0}, 1);
+    for (const NodePtr& node : f.nodes()) settle(node);
+    if (!changed_) return f;
+    return redirect(f, [&](const Value& x) { return stand_in(x); });
+  }
+
+  [[nodiscard]] bool changed() const { return changed_; }
+
+  [[nodiscard]] int use_count(const Value& value) const override {
+    const auto found = states_.find(value.node);
+    return found == states_.end() ? 0 : found->second.uses[value.index];
+  }
+
+  [[nodiscard]] bool is_constant(const Value& value) const override {
+    const auto found = states_.find(value.node);
+    return found != states_.end() && found->second.constant;
+  }
+
+ private:
+  struct State {
+    /// For each result. A node with no uses does not count as a use of its operands.
+    std::vector<int> uses;
+    /// What has taken the place of each result; empty if nothing has.
+    std::vector<Value> successors;
+    /// Either the node stays for this sweep, or its successors do.
+    bool settled = false;
+    bool constant = false;
+
+    [[nodiscard]] bool is_used() const { return std::ranges::any_of(uses, std::identity{}); }
+  };
+
+  State& state_of(const NodePtr& node) {
+    State& state = states_[node];
+    state.uses.resize(node->types().size());
+    return state;
+  }
+
+  /// For a settled value.
+  Value stand_in(const Value& x) {
+    const State& state = state_of(x.node);
+    return state.successors.empty() ? x : state.successors[x.index];
+  }
+
+  std::vector<Value> stand_ins(std::vector<Value> values) {
+    for (Value& value : values) value = stand_in(value);
+    return values;
+  }
+
+  /// `count` may be negative.
+  void add_uses(const Value& value, int count) {
+    std::vector<std::pair<const Value*, int>> pending = {{&value, count}};
+    while (!pending.empty()) {
+      const auto [x, change] = pending.back();
+      pending.pop_back();
+      State& state = state_of(x->node);
+      const bool was_used = state.is_used();
+      state.uses[x->index] += change;
+      if (state.is_used() == was_used) continue;
+      for (const Value& operand : x->node->operands()) {
+        pending.emplace_back(&operand, was_used ? -1 : 1);
+      }
+    }
+  }
+
+  /// Walks the nodes behind `root` that are not settled yet, operands first, until each is.
+  void settle(const NodePtr& root) {
+    std::vector<NodePtr> stack = {root};
+    while (!stack.empty()) {
+      const NodePtr node = stack.back();
+      State& state = state_of(node);
+      if (state.settled) {
+        stack.pop_back();
+        continue;
+      }
+      const std::size_t depth = stack.size();
+      for (const Value& needed : state.successors.empty() ? node->operands() : state.successors) {
+        if (!state_of(needed.node).settled) stack.push_back(needed.node);
+      }
+      if (stack.size() == depth) advance(node, state);
+    }
+  }
+
+  /// All that `node` waits for is settled.
+  void advance(const NodePtr& node, State& state) {
+    if (!state.successors.empty()) {
+      state.successors = stand_ins(std::move(state.successors));
+      state.settled = true;
+    } else if (const NodePtr copy = ir::with_operands(node, stand_ins(node->operands()));
+               copy != node) {
+      // The operands' stand-ins have taken over their uses already, this node's among them.
+      state_of(copy).uses.swap(state.uses);
+      state.successors = ir::results_of(copy);
+    } else {
+      note_if_constant(node);
+      state.settled = !rewrite(node, state);
+    }
+  }
+
+  void note_if_constant(const NodePtr& node) {
+    state_of(node).constant =
+        std::ranges::all_of(node->operands(), [&](const Value& x) { return is_constant(x); }) &&
+        is_static(*node);
+  }
+
+  bool rewrite(const NodePtr& node, State& state) {
+    if (node->types().size() != 1 || !is_replaceable(*node)) return false;
+    const Value value = {node, 0};
+    for (const Rule& rule : rules_) {
+      const Replacement replacement = replacement_by(rule, value);
+      if (!replacement) continue;
+      control_.record(rule.name, *node);
+      changed_ = true;
+      if (new_nodes_ == NewNodes::left_alone) keep_new_nodes(*replacement, node);
+      const int uses = state.uses[0];
+      add_uses(*replacement, uses);
+      add_uses(value, -uses);
+      if (new_nodes_ == NewNodes::offered && (--patience_ < 0 || state.is_used())) {
+        fail("{}rewriting does not end: the rule \"{}\" applies again and again",
+             message_prefix(node->origin()), rule.name);
+      }
+      state.successors = {*replacement};
+      return true;
+    }
+    return false;
+  }
+
+  Replacement replacement_by(const Rule& rule, const Value& value) const {
+    Replacement replacement;
+    rule.pattern.match(value, *this, [&](const Match& match) {
+      if (!control_.allows(rule.name)) return false;
+      const ir::OriginScope scope(value.node->origin());
+      const Replacement built = rule.replace(match);
+      if (!built || *built == value) return false;
+      replacement = conform(*built, value, "the rule \"" + rule.name + "\"");
+      return true;
+    });
+    return replacement;
+  }
+
+  /// Settles the nodes that a rule has made, as they are.
+  void keep_new_nodes(const Value& replacement, const NodePtr& replaced) {
+    const auto is_new = [&](const Value& x) {
+      return x.node != replaced && !state_of(x.node).settled;
+    };
+    std::vector<const Value*> stack = {&replacement};
+    while (!stack.empty()) {
+      const Value& top = *stack.back();
+      const std::size_t depth = stack.size();
+      if (is_new(top)) {
+        for (const Value& operand : top.node->operands()) {
+          if (is_new(operand)) stack.push_back(&operand);
+        }
+        if (stack.size() > depth) continue;
+        note_if_constant(top.node);
+        state_of(top.node).settled = true;
+      }
+      stack.pop_back();
+    }
+  }
+
+  const std::vector<Rule>& rules_;
+  Control& control_;
+  NewNodes new_nodes_;
+  std::int64_t& patience_;
+  std::unordered_map<NodePtr, State> states_;
+  bool changed_ = false;
+};
+
+}  // namespace
+
+ir::Function apply_rules(const ir::Function& f, const std::vector<Rule>& rules, Control& control) {
+  std::int64_t patience = patience_for(f);
+  ir::Function current = f;
+  // A rewrite can take away a use that kept an earlier node from matching.
+  while (true) {
+    Sweep sweep(rules, control, Sweep::NewNodes::offered, patience);
+    current = sweep.run(current);
+    if (!sweep.changed()) return current;
+  }
+}
+
+ir::Function apply_once(const ir::Function& f, const std::vector<Rule>& rules, Control& control) {
+  std::int64_t patience = patience_for(f);
+  return Sweep(rules, control, Sweep::NewNodes::left_alone, patience).run(f);
+}
+
+}  // namespace plait::rewrite

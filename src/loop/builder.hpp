@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -39,6 +40,7 @@ class Builder {
   Symbol bind(Register value, sym::Bounds bounds = {});
   void bind(const Symbol& symbol, Register value);
   /// `value` as a single symbol with the same bounds, so that expressions built on it stay small.
+  /// A value that varies by lane is left as it is, so that its stride stays known.
   Expr let(const Expr& value);
   /// A new symbol for each lane's number.
   Symbol lanes(int count);
@@ -67,8 +69,10 @@ class Builder {
   Register emit_value(Operation operation, std::vector<Register> operands, DType dtype, int lanes);
   Register emit_lanewise(Operation operation, std::vector<Register> operands, DType dtype);
   Block nested(const std::function<void()>& body);
+  [[nodiscard]] int lanes_of(const Expr& value) const;
 
-  std::vector<Block> blocks_;  // The open blocks, innermost last.
+  std::vector<Block> blocks_;             // The open blocks, innermost last.
+  std::map<Symbol, int> vector_symbols_;  // With the lanes of each.
   int next_register_ = 0;
   int next_buffer_ = 0;
 };

@@ -17,6 +17,9 @@ namespace plait::loop {
 using sym::Expr;
 using sym::Symbol;
 
+/// Lane counts are powers of two, up to this.
+inline constexpr int most_lanes = 64;
+
 /// A scalar (one lane) or a vector. Written once, by the instruction whose `result` it is, and
 /// visible from there to the end of that block. Only a `Variable` changes afterwards.
 struct Register {
@@ -179,6 +182,9 @@ struct Instruction {
   std::optional<Register> result;
 };
 
+/// The task and the worker.
+inline constexpr std::size_t implicit_kernel_integers = 2;
+
 struct Routine {
   enum class Kind : std::uint8_t {
     /// The entry: extents, checks, allocation and launches.
@@ -207,6 +213,8 @@ struct Program {
 /// Registers and symbols are numbered as they appear, so two routines that differ only in their
 /// symbols' identity have one `body_text`.
 std::string body_text(const Routine& routine);
+/// One line, without nested blocks.
+std::string to_string(const Instruction& instruction);
 std::string to_string(const Program& program);
 
 /// Throws `Error` for a register, buffer or symbol used out of scope, for operands of the wrong

@@ -1,0 +1,141 @@
+#include <llvm-c/TargetMachine.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+
+#include <algorithm>
+#include <exception>
+#include <functional>
+#include <utility>
+
+#include "backend/llvm/backend.hpp"
+#include "backend/llvm/c_api.hpp"
+#include "backend/llvm/lower.hpp"
+#include "runtime/thread_pool.hpp"
+
+namespace plait::backend {
+namespace {
+
+/// Schedules have vectorized and unrolled already; what is left is to tidy up their indices.
+constexpr const char* routine_passes =
+    "function(sroa<preserve-cfg>,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
+    "loop-mssa(licm),early-cse)";
+/// The host is long and each of its instructions runs about once, so it gets the least effort.
+constexpr const char* host_passes = "function(mem2reg,early-cse)";
+
+/// What becomes one object file: some kernels and helpers or, if there are none, the host.
+struct Unit {
+  std::vector<int> routines;
+  std::size_t size = 0;
+};
+
+std::size_t size_of(const loop::Block& block) {
+  // A loop takes as long to compile as about this many plain instructions.
+  constexpr std::size_t loop_size = 20;
+  std::size_t size = block.size();
+  for (const loop::Instruction& instruction : block) {
+    if (const auto* loop = std::get_if<loop::For>(&instruction.operation)) {
+      size += loop_size + size_of(loop->body);
+    } else if (const auto* branch = std::get_if<loop::If>(&instruction.operation)) {
+      size += size_of(branch->then_block) + size_of(branch->else_block);
+    }
+  }
+  return size;
+}
+
+/// Up to `count` units of about one size, and then the host's.
+std::vector<Unit> divide(const loop::Program& program, std::size_t count) {
+  std::vector<std::pair<std::size_t, int>> by_size;
+  by_size.reserve(program.routines.size());
+  for (int position = 0; position < std::ssize(program.routines); ++position) {
+    by_size.emplace_back(1 + size_of(program.routines[position].body), position);
+  }
+  std::ranges::sort(by_size, std::greater());
+  std::vector<Unit> units(std::min(count, by_size.size()));
+  for (const auto& [size, position] : by_size) {
+    Unit& smallest = *std::ranges::min_element(units, {}, &Unit::size);
+    smallest.routines.push_back(position);
+    smallest.size += size;
+  }
+  for (Unit& unit : units) std::ranges::sort(unit.routines);
+  units.emplace_back();
+  return units;
+}
+
+Owned<LLVMOpaqueTargetMachine> make_machine(const Target& target, LLVMCodeGenOptLevel effort) {
+  register_targets();
+  LLVMTargetRef architecture = nullptr;
+  char* message = nullptr;
+  if (LLVMGetTargetFromTriple(target.triple.c_str(), &architecture, &message) != 0) {
+    fail("cannot generate code for \"{}\": {}", target.triple, take_message(message));
+  }
+  return own(
+      LLVMCreateTargetMachine(architecture, target.triple.c_str(), target.cpu.c_str(),
+                              target.features.c_str(), effort, LLVMRelocPIC, LLVMCodeModelSmall),
+      LLVMDisposeTargetMachine);
+}
+
+std::string emit(LLVMTargetMachineRef machine, LLVMModuleRef module, LLVMCodeGenFileType form) {
+  char* message = nullptr;
+  LLVMMemoryBufferRef buffer = nullptr;
+  if (LLVMTargetMachineEmitToMemoryBuffer(machine, module, form, &message, &buffer) != 0) {
+    fail("cannot generate code: {}", take_message(message));
+  }
+  const auto owner = own(buffer, LLVMDisposeMemoryBuffer);
+  return {LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer)};
+}
+
+/// Shares nothing of LLVM's with other units, so that they can be compiled at the same time.
+std::string compile(const loop::Program& program, const Unit& unit, const Target& target,
+                    LLVMCodeGenFileType form) {
+  const bool is_host = unit.routines.empty();
+  const auto machine =
+      make_machine(target, is_host ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault);
+  const auto context = own(LLVMContextCreate(), LLVMContextDispose);
+  LLVMContextSetDiscardValueNames(context.get(), 1);
+  const auto module =
+      own(LLVMModuleCreateWithNameInContext("plait", context.get()), LLVMDisposeModule);
+  const auto layout = own(LLVMCreateTargetDataLayout(machine.get()), LLVMDisposeTargetData);
+  LLVMSetTarget(module.get(), target.triple.c_str());
+  LLVMSetModuleDataLayout(module.get(), layout.get());
+
+  if (is_host) lower_host(program, target, module.get());
+  for (const int position : unit.routines) lower_routine(program, position, target, module.get());
+
+  const auto options = own(LLVMCreatePassBuilderOptions(), LLVMDisposePassBuilderOptions);
+  check(LLVMRunPasses(module.get(), is_host ? host_passes : routine_passes, machine.get(),
+                      options.get()),
+        "optimize code");
+  return emit(machine.get(), module.get(), form);
+}
+
+std::vector<std::string> generate(const loop::Program& program, const Target& target,
+                                  std::size_t most_units, LLVMCodeGenFileType form) {
+  verify(program);  // LLVM would crash on what this rejects.
+  const std::vector<Unit> units = divide(program, most_units);
+  std::vector<std::string> files(units.size());
+  std::vector<std::exception_ptr> errors(units.size());
+  runtime::parallel_for(std::ssize(units), runtime::available_cores(), [&](std::int64_t unit, int) {
+    try {
+      files[unit] = compile(program, units[unit], target, form);
+    } catch (...) {
+      errors[unit] = std::current_exception();
+    }
+  });
+  for (const std::exception_ptr& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
+  return files;
+}
+
+}  // namespace
+
+ObjectCode generate_objects(const loop::Program& program, const Target& target) {
+  return {generate(program, target, runtime::available_cores(), LLVMObjectFile)};
+}
+
+std::string generate_assembly(const loop::Program& program, const Target& target) {
+  std::string text;
+  for (const std::string& file : generate(program, target, 1, LLVMAssemblyFile)) text += file;
+  return text;
+}
+
+}  // namespace plait::backend

@@ -1,0 +1,44 @@
+#include <llvm-c/TargetMachine.h>
+#include <unistd.h>
+
+#include "backend/llvm/backend.hpp"
+#include "backend/llvm/c_api.hpp"
+
+namespace plait::backend {
+namespace {
+
+/// Many virtual machines and Arm systems do not tell.
+std::int64_t cache_bytes(int name, std::int64_t otherwise) {
+  const std::int64_t bytes = sysconf(name);
+  return bytes > 0 ? bytes : otherwise;
+}
+
+Target family_of(const std::string& triple, const std::string& features) {
+  const auto has = [&](const std::string& feature) {
+    return (features + ",").find("+" + feature + ",") != std::string::npos;
+  };
+  if (triple.starts_with("aarch64")) return neon_target();
+  if (has("avx512f")) return avx512_target();
+  return has("avx") ? avx2_target() : Target{};
+}
+
+Target detect_host() {
+  const std::string triple = take_message(LLVMGetDefaultTargetTriple());
+  const std::string features = take_message(LLVMGetHostCPUFeatures());
+  Target target = family_of(triple, features);
+  target.triple = triple;
+  target.cpu = take_message(LLVMGetHostCPUName());
+  target.features = features;
+  target.level1_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, target.level1_bytes);
+  target.level2_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, target.level2_bytes);
+  return target;
+}
+
+}  // namespace
+
+const Target& host_target() {
+  static const Target target = detect_host();
+  return target;
+}
+
+}  // namespace plait::backend

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "backend/llvm/arithmetic.hpp"
+#include "sym/expr.hpp"
+
+namespace plait::backend {
+
+/// The i64 vector whose lane `k` is `first + k * step`.
+struct Ramp {
+  llvm::Value* first = nullptr;
+  std::int32_t step = 0;
+};
+
+/// Evaluates symbolic expressions, as i64. Sums and products start with the symbols that were bound
+/// first, so that all that does not change in a loop can be moved out of it.
+class Indices {
+ public:
+  explicit Indices(IrBuilder& ir) : ir_(ir) {}
+
+  void bind(const sym::Symbol& symbol, llvm::Value* value);
+  void bind_lanes(const sym::Symbol& symbol, int count);
+
+  /// A vector if `expr` varies, unless one `lane` is asked for.
+  llvm::Value* evaluate(const sym::Expr& expr, std::optional<int> lane = std::nullopt);
+  /// What `expr` gains from each lane to the next, if that is the same for all.
+  [[nodiscard]] std::optional<sym::Expr> lane_stride(const sym::Expr& expr) const;
+
+  /// `expr` as a ramp, if its stride is a small constant.
+  std::optional<Ramp> as_ramp(const sym::Expr& expr);
+  /// Compares in 32-bit lanes, which take half the registers and suit masks of f32.
+  llvm::Value* compare(CompareOp op, Ramp a, Ramp b, int lanes);
+
+ private:
+  struct Binding {
+    llvm::Value* value = nullptr;
+    /// Rises in order of binding, with all vectors after all scalars.
+    int rank = 0;
+    bool is_lane_number = false;
+  };
+
+  [[nodiscard]] int rank_of(const sym::Expr& expr) const;
+  [[nodiscard]] int rank_of(const sym::Term& term) const;
+  [[nodiscard]] int rank_of(const sym::Atom& atom) const;
+  template <class Part>
+  [[nodiscard]] std::vector<const Part*> by_rank(const std::vector<Part>& parts) const;
+
+  llvm::Value* evaluate(const sym::Term& term, std::optional<int> lane);
+  llvm::Value* evaluate(const sym::Atom& atom, std::optional<int> lane);
+
+  IrBuilder& ir_;
+  std::map<sym::Symbol, Binding> bindings_;
+  int next_rank_ = 1;
+};
+
+}  // namespace plait::backend

@@ -1,0 +1,57 @@
+#include <dlfcn.h>
+#include <llvm-c/LLJIT.h>
+#include <llvm-c/Orc.h>
+
+#include <bit>
+#include <span>
+#include <vector>
+
+#include "backend/llvm/backend.hpp"
+#include "backend/llvm/c_api.hpp"
+#include "backend/llvm/lower.hpp"
+
+namespace plait::backend {
+namespace {
+
+/// Defines the symbols of libm and libgcc that code asks for. ORC's own search sees only global
+/// libraries, whereas `RTLD_DEFAULT` includes those that a locally loaded Plait depends on.
+LLVMErrorRef define_library_symbols(LLVMOrcDefinitionGeneratorRef, void*, LLVMOrcLookupStateRef*,
+                                    LLVMOrcLookupKind, LLVMOrcJITDylibRef library,
+                                    LLVMOrcJITDylibLookupFlags, LLVMOrcCLookupSet wanted,
+                                    std::size_t count) {
+  constexpr LLVMJITSymbolFlags flags = {
+      LLVMJITSymbolGenericFlagsExported | LLVMJITSymbolGenericFlagsCallable, 0};
+  std::vector<LLVMOrcCSymbolMapPair> found;
+  for (const LLVMOrcCLookupSetElement& symbol : std::span(wanted, count)) {
+    void* address = dlsym(RTLD_DEFAULT, LLVMOrcSymbolStringPoolEntryStr(symbol.Name));
+    if (address == nullptr) continue;
+    LLVMOrcRetainSymbolStringPoolEntry(symbol.Name);
+    found.push_back({symbol.Name, {std::bit_cast<LLVMOrcExecutorAddress>(address), flags}});
+  }
+  if (found.empty()) return nullptr;
+  return LLVMOrcJITDylibDefine(library, LLVMOrcAbsoluteSymbols(found.data(), found.size()));
+}
+
+}  // namespace
+
+LoadedCode load_code(const ObjectCode& code) {
+  register_targets();
+  LLVMOrcLLJITRef jit = nullptr;
+  check(LLVMOrcCreateLLJIT(&jit, nullptr), "start the linker");
+  const std::shared_ptr<void> owner(
+      jit, [](LLVMOrcLLJITRef unused) { LLVMConsumeError(LLVMOrcDisposeLLJIT(unused)); });
+
+  LLVMOrcJITDylibRef library = LLVMOrcLLJITGetMainJITDylib(jit);
+  LLVMOrcJITDylibAddGenerator(library, LLVMOrcCreateCustomCAPIDefinitionGenerator(
+                                           define_library_symbols, nullptr, nullptr));
+  for (const std::string& file : code.files) {
+    LLVMMemoryBufferRef copy =
+        LLVMCreateMemoryBufferWithMemoryRangeCopy(file.data(), file.size(), "plait");
+    check(LLVMOrcLLJITAddObjectFile(jit, library, copy), "load object code");
+  }
+  LLVMOrcExecutorAddress entry = 0;
+  check(LLVMOrcLLJITLookup(jit, &entry, entry_symbol), "link object code");
+  return {std::bit_cast<runtime::Entry>(entry), owner};
+}
+
+}  // namespace plait::backend

@@ -1,0 +1,21 @@
+#pragma once
+
+// From the loop IR to LLVM IR. Each function adds to a module; a routine that is used there and
+// not lowered into it stays an external symbol.
+
+#include <llvm-c/Types.h>
+
+#include "loop/program.hpp"
+#include "target/target.hpp"
+
+namespace plait::backend {
+
+/// The host routine's name in object code.
+inline constexpr const char* entry_symbol = "plait_entry";
+
+void lower_host(const loop::Program& program, const Target& target, LLVMModuleRef module);
+/// The kernel or helper at `position` in `program.routines`.
+void lower_routine(const loop::Program& program, int position, const Target& target,
+                   LLVMModuleRef module);
+
+}  // namespace plait::backend

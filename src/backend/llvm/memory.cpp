@@ -1,0 +1,178 @@
+#include "backend/llvm/memory.hpp"
+
+#include <llvm/IR/MDBuilder.h>
+#include <llvm/IR/Module.h>
+
+namespace plait::backend {
+namespace {
+
+using llvm::Value;
+using loop::Address;
+using loop::Buffer;
+using sym::Expr;
+
+const llvm::Align any_alignment;
+
+bool is_vector_mask(const Value* mask) { return mask != nullptr && lanes_of(mask) > 1; }
+
+}  // namespace
+
+llvm::AllocaInst* allocate_on_stack(IrBuilder& ir, llvm::Type* type) {
+  llvm::BasicBlock& entry = ir.GetInsertBlock()->getParent()->getEntryBlock();
+  return IrBuilder(&entry, entry.begin()).CreateAlloca(type);
+}
+
+void Memory::bind(const Buffer& buffer, Value* start) {
+  regions_[buffer.id] = {start, llvm::AAMDNodes()};
+}
+
+void Memory::declare_disjoint(const std::vector<Buffer>& buffers) {
+  llvm::LLVMContext& context = ir_.getContext();
+  llvm::MDBuilder metadata(context);
+  llvm::MDNode* domain = metadata.createAnonymousAliasScopeDomain();
+  std::vector<llvm::Metadata*> scopes(buffers.size());
+  for (llvm::Metadata*& scope : scopes) scope = metadata.createAnonymousAliasScope(domain);
+  for (std::size_t position = 0; position < buffers.size(); ++position) {
+    // One of two accesses naming the other's scope is enough, so each names those before it.
+    llvm::AAMDNodes& aliasing = regions_.at(buffers[position].id).aliasing;
+    aliasing.Scope = llvm::MDNode::get(context, scopes[position]);
+    aliasing.NoAlias = llvm::MDNode::get(context, llvm::ArrayRef(scopes).take_front(position));
+  }
+}
+
+void Memory::alias(const Buffer& buffer, const Address& start) {
+  regions_[buffer.id] = {pointer(start), regions_.at(start.buffer.id).aliasing};
+}
+
+Value* Memory::pointer(const Address& address, int lane) {
+  // The constant comes last: neighbouring accesses then share the rest, and differ only in their
+  // displacement. No step is `inbounds`, since a masked-off address may be anywhere.
+  const std::int64_t constant = address.offset.offset();
+  llvm::Type* element = memory_type(ir_, address.buffer.dtype);
+  Value* place = regions_.at(address.buffer.id).start;
+  if (!address.offset.constant()) {
+    place = ir_.CreateGEP(element, place, indices_.evaluate(address.offset - constant, lane));
+  }
+  return constant == 0 ? place : ir_.CreateGEP(element, place, ir_.getInt64(constant));
+}
+
+Value* Memory::load(const Address& address, int lanes, Value* mask) {
+  return from_memory(ir_, address.buffer.dtype, load_lanes(address, lanes, mask));
+}
+
+Value* Memory::load_lanes(const Address& address, int lanes, Value* mask) {
+  if (lanes == 1) return read(address, 0, 1, mask);
+  if (const std::optional<Expr> stride = indices_.lane_stride(address.offset)) {
+    if (stride->constant() == 1) return load_contiguous(address, lanes, mask);
+    if (stride->constant() == 0) return load_broadcast(address, lanes, mask);
+    if (stride->bounds().lowest >= 0 && stride->bounds().highest <= 1) {
+      return load_contiguous_or_broadcast(address, *stride, lanes, mask);
+    }
+  }
+  return from_lanes(ir_, lanes, [&](int lane) {
+    return read(address, lane, 1, mask != nullptr ? lane_of(ir_, mask, lane) : nullptr);
+  });
+}
+
+Value* Memory::load_contiguous(const Address& address, int lanes, Value* mask) {
+  if (!is_vector_mask(mask)) return read(address, 0, lanes, mask);
+  llvm::Type* type = memory_type(ir_, address.buffer.dtype, lanes);
+  return annotate(address, ir_.CreateMaskedLoad(type, pointer(address), any_alignment, mask,
+                                                llvm::Constant::getNullValue(type)));
+}
+
+Value* Memory::load_broadcast(const Address& address, int lanes, Value* mask) {
+  if (!is_vector_mask(mask)) return splat(ir_, read(address, 0, 1, mask), lanes);
+  Value* all = splat(ir_, read(address, 0, 1, ir_.CreateOrReduce(mask)), lanes);
+  return ir_.CreateSelect(mask, all, llvm::Constant::getNullValue(all->getType()));
+}
+
+Value* Memory::load_contiguous_or_broadcast(const Address& address, const Expr& stride, int lanes,
+                                            Value* mask) {
+  llvm::BasicBlock* contiguous = append_block(ir_);
+  llvm::BasicBlock* broadcast = append_block(ir_);
+  llvm::BasicBlock* after = append_block(ir_);
+  ir_.CreateCondBr(ir_.CreateIsNotNull(indices_.evaluate(stride)), contiguous, broadcast);
+  ir_.SetInsertPoint(after);
+  llvm::PHINode* loaded = ir_.CreatePHI(memory_type(ir_, address.buffer.dtype, lanes), 2);
+  ir_.SetInsertPoint(contiguous);
+  loaded->addIncoming(load_contiguous(address, lanes, mask), contiguous);
+  ir_.CreateBr(after);
+  ir_.SetInsertPoint(broadcast);
+  loaded->addIncoming(load_broadcast(address, lanes, mask), broadcast);
+  ir_.CreateBr(after);
+  ir_.SetInsertPoint(after);
+  return loaded;
+}
+
+Value* Memory::read(const Address& address, int lane, int count, Value* mask) {
+  Value* place = pointer(address, lane);
+  if (mask != nullptr) place = ir_.CreateSelect(mask, place, zeros());
+  llvm::Type* type = memory_type(ir_, address.buffer.dtype, count);
+  return annotate(address, ir_.CreateAlignedLoad(type, place, any_alignment));
+}
+
+void Memory::store(const Address& address, Value* value, Value* mask) {
+  value = to_memory(ir_, address.buffer.dtype, value);
+  if (mask == nullptr || is_vector_mask(mask)) {
+    store_lanes(address, value, mask);
+    return;
+  }
+  llvm::BasicBlock* storing = append_block(ir_);
+  llvm::BasicBlock* after = append_block(ir_);
+  ir_.CreateCondBr(mask, storing, after);
+  ir_.SetInsertPoint(storing);
+  store_lanes(address, value, nullptr);
+  ir_.CreateBr(after);
+  ir_.SetInsertPoint(after);
+}
+
+void Memory::store_lanes(const Address& address, Value* value, Value* mask) {
+  const int lanes = lanes_of(value);
+  if (lanes > 1 && indices_.lane_stride(address.offset) == Expr(1)) {
+    Value* place = pointer(address);
+    if (mask != nullptr) {
+      annotate(address, ir_.CreateMaskedStore(value, place, any_alignment, mask));
+    } else {
+      annotate(address, ir_.CreateAlignedStore(value, place, any_alignment));
+    }
+    return;
+  }
+  for (int lane = 0; lane < lanes; ++lane) {
+    Value* place = pointer(address, lane);
+    if (mask != nullptr) {
+      if (discard_ == nullptr) discard_ = allocate_on_stack(ir_, ir_.getInt64Ty());
+      place = ir_.CreateSelect(lane_of(ir_, mask, lane), place, discard_);
+    }
+    annotate(address, ir_.CreateAlignedStore(lane_of(ir_, value, lane), place, any_alignment));
+  }
+}
+
+void Memory::prefetch(const Address& address) {
+  Value* for_reading = ir_.getInt32(0);
+  Value* level2 = ir_.getInt32(2);
+  Value* data_cache = ir_.getInt32(1);
+  ir_.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
+                      {pointer(address), for_reading, level2, data_cache});
+}
+
+/// Enough for the widest load.
+Value* Memory::zeros() {
+  llvm::Type* type = llvm::ArrayType::get(ir_.getInt64Ty(), loop::most_lanes);
+  auto* global = llvm::cast<llvm::GlobalVariable>(
+      ir_.GetInsertBlock()->getModule()->getOrInsertGlobal("zeros", type));
+  if (!global->hasInitializer()) {
+    global->setInitializer(llvm::Constant::getNullValue(type));
+    global->setConstant(true);
+    global->setLinkage(llvm::GlobalValue::PrivateLinkage);
+    global->setAlignment(llvm::Align(64));
+  }
+  return global;
+}
+
+Value* Memory::annotate(const Address& address, llvm::Instruction* access) const {
+  access->setAAMetadata(regions_.at(address.buffer.id).aliasing);
+  return access;
+}
+
+}  // namespace plait::backend

@@ -1,12 +1,13 @@
 #pragma once
 
 #include "ir/function.hpp"
+#include "rewrite/control.hpp"
 #include "target/target.hpp"
 
 namespace plait::optimize {
 
 /// Rewrites `f` into the form that the scheduler takes. Large constants are left unfolded, for the
 /// driver to fold with compiled code.
-ir::Function optimize(ir::Function f, const Target& target);
+ir::Function optimize(ir::Function f, const Target& target, rewrite::Control control = {});
 
 }  // namespace plait::optimize

@@ -1,0 +1,35 @@
+#include "optimize/optimize.hpp"
+
+#include "optimize/choose_layouts.hpp"
+#include "optimize/fold_batch_norm.hpp"
+#include "optimize/fold_constants.hpp"
+#include "optimize/fold_padding.hpp"
+#include "optimize/inline_composites.hpp"
+#include "optimize/merge_common_subexpressions.hpp"
+#include "optimize/simplify.hpp"
+
+namespace plait::optimize {
+namespace {
+
+/// What each pass leaves for the others: simplifying exposes constants, and folding them exposes
+/// ones, zeros and uniform conditions.
+ir::Function tidy(ir::Function f, rewrite::Control& control) {
+  f = simplify(f, control);
+  f = fold_constants(f, control);
+  f = merge_common_subexpressions(f, control);
+  return simplify(f, control);
+}
+
+}  // namespace
+
+ir::Function optimize(ir::Function f, const Target& /*target*/, rewrite::Control control) {
+  f = inline_composites(f);
+  // First, while a permute of a 1x1 image is still a permute and not yet a reshape.
+  f = choose_layouts(f, control);
+  f = tidy(f, control);
+  f = fold_padding(f, control);
+  f = fold_batch_norm(f, control);
+  return tidy(f, control);
+}
+
+}  // namespace plait::optimize

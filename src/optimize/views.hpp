@@ -1,0 +1,15 @@
+#pragma once
+
+// Builders of views that merge with a view of the same kind beneath them.
+
+#include "ir/node.hpp"
+
+namespace plait::optimize {
+
+ir::Value reshaped(const ir::Value& x, const ir::Shape& shape);
+ir::Value permuted(const ir::Value& x, const ir::AxisList& order);
+
+/// Whether permuting a tensor of `shape` leaves its elements in their row-major order.
+bool moves_only_unit_axes(const ir::Shape& shape, const ir::AxisList& order);
+
+}  // namespace plait::optimize

@@ -29,4 +29,3 @@ target_include_directories(plait PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/
 target_link_libraries(plait PRIVATE plait_objects)
 # Other libraries in the process bring an LLVM of their own; none of ours may be visible to them.
 target_link_options(plait PRIVATE "LINKER:--exclude-libs,ALL,--gc-sections")
-set_target_properties(plait PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)

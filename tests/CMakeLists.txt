@@ -7,4 +7,12 @@ target_link_libraries(plait_tests PRIVATE plait_objects GTest::gmock GTest::gtes
 # The time goes into the library; optimizing the tests' own code would only slow the build.
 target_compile_options(plait_tests PRIVATE -O0)
 
-add_test(NAME plait_tests COMMAND plait_tests)
+# GoogleTest deals the tests out among the shards. Two for each core even out the long ones.
+cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
+math(EXPR shards "2 * ${cores}")
+math(EXPR last_shard "${shards} - 1")
+foreach(shard RANGE ${last_shard})
+  add_test(NAME plait_tests_${shard} COMMAND plait_tests --gtest_brief=1)
+  set_tests_properties(plait_tests_${shard} PROPERTIES
+    ENVIRONMENT "GTEST_TOTAL_SHARDS=${shards};GTEST_SHARD_INDEX=${shard}")
+endforeach()

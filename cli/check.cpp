@@ -1,0 +1,104 @@
+#include <fmt/core.h>
+#include <plait/plait.hpp>
+
+#include <algorithm>
+
+#include "commands.hpp"
+#include "text.hpp"
+
+namespace plait::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// In order of their numbers.
+std::vector<fs::path> find_data_sets(const fs::path& folder) {
+  std::vector<fs::path> data_sets;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    const bool is_data_set = entry.path().filename().string().starts_with("test_data_set_");
+    if (is_data_set && entry.is_directory()) data_sets.push_back(entry.path());
+  }
+  if (data_sets.empty()) throw Error(folder.string() + ": there is no test_data_set_N folder");
+  std::ranges::sort(data_sets, {},
+                    [](const fs::path& path) { return std::pair(path.native().size(), path); });
+  return data_sets;
+}
+
+/// Loads "input_0.pb" or "output_0.pb", and those that follow: one for each port.
+std::vector<Array> load_tensors(const fs::path& data_set, std::string_view kind,
+                                const std::vector<Port>& ports) {
+  const auto file = [&](std::size_t i) { return data_set / fmt::format("{}_{}.pb", kind, i); };
+  std::vector<Array> tensors;
+  while (tensors.size() < ports.size()) tensors.push_back(load_onnx_tensor(file(tensors.size())));
+  if (const fs::path extra = file(ports.size()); fs::exists(extra)) {
+    throw Error(fmt::format("{}: the model has no such {}", extra.string(), kind));
+  }
+  return tensors;
+}
+
+/// Keeps the worse error, and the earlier complaint.
+void merge(Comparison& total, const Comparison& part) {
+  total.worst_error = std::max(total.worst_error, part.worst_error);
+  if (total.complaint.empty()) total.complaint = part.complaint;
+}
+
+Comparison check_data_set(const Executable& model, const fs::path& data_set, Tolerance tolerance) {
+  const std::vector<Array> inputs = load_tensors(data_set, "input", model.inputs());
+  const std::vector<Array> expected = load_tensors(data_set, "output", model.outputs());
+  std::vector<Array> actual;
+  try {
+    actual = model.run(inputs);
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}: {}", data_set.string(), error.what()));
+  }
+
+  Comparison total;
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    Comparison output = compare(actual[i], expected[i], tolerance);
+    if (!output.complaint.empty()) {
+      output.complaint = fmt::format("{}: output \"{}\": {}", data_set.string(),
+                                     model.outputs()[i].name, output.complaint);
+    }
+    merge(total, output);
+  }
+  return total;
+}
+
+Comparison check_folder(const fs::path& folder, Tolerance tolerance,
+                        const CompileOptions& options) {
+  const Executable model = compile(load(folder / "model.onnx"), options);
+  Comparison total;
+  for (const fs::path& data_set : find_data_sets(folder)) {
+    merge(total, check_data_set(model, data_set, tolerance));
+  }
+  return total;
+}
+
+bool report_folder(const fs::path& folder, Tolerance tolerance, const CompileOptions& options) {
+  try {
+    const Comparison result = check_folder(folder, tolerance, options);
+    const bool passed = result.complaint.empty();
+    fmt::print("{:<4}  {}: worst error {:.3g}\n", passed ? "ok" : "FAIL", folder.string(),
+               result.worst_error);
+    if (!passed) print_message(result.complaint);
+    return passed;
+  } catch (const std::runtime_error& error) {
+    fmt::print("FAIL  {}: could not be run\n", folder.string());
+    print_message(error.what());
+    return false;
+  }
+}
+
+}  // namespace
+
+bool check_command(const CheckArguments& arguments, const CompileOptions& options) {
+  std::size_t passed = 0;
+  for (const fs::path& folder : arguments.folders) {
+    if (report_folder(folder, arguments.tolerance, options)) ++passed;
+    std::fflush(stdout);
+  }
+  fmt::print("{} of {} passed\n", passed, arguments.folders.size());
+  return passed == arguments.folders.size();
+}
+
+}  // namespace plait::cli

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <plait/executable.hpp>
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "comparison.hpp"
+
+// The commands, a file each. They print results to standard output, and throw on failure.
+namespace plait::cli {
+
+struct RunArguments {
+  std::filesystem::path model;
+  /// Each is "NAME=FILE.npy" or "FILE.npz".
+  std::vector<std::string> inputs;
+  /// Empty to print a summary instead.
+  std::filesystem::path output;
+};
+
+void run_command(const RunArguments& arguments, const CompileOptions& options);
+
+struct CheckArguments {
+  std::vector<std::filesystem::path> folders;
+  Tolerance tolerance;
+};
+
+/// Reports each folder's failure itself, and goes on. True if all passed.
+bool check_command(const CheckArguments& arguments, const CompileOptions& options);
+
+struct BenchArguments {
+  std::filesystem::path model;
+  std::map<std::string, std::int64_t> dims;
+  bool json = false;
+  /// Empty for no profile.
+  std::filesystem::path trace;
+};
+
+void bench_command(const BenchArguments& arguments, const CompileOptions& options);
+
+struct ShowArguments {
+  std::filesystem::path model;
+  /// Absent for a summary of the model.
+  std::optional<Stage> stage;
+};
+
+void show_command(const ShowArguments& arguments, const CompileOptions& options);
+
+}  // namespace plait::cli

@@ -1,0 +1,99 @@
+#include <fmt/core.h>
+#include <plait/plait.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <set>
+
+#include "commands.hpp"
+#include "elements.hpp"
+#include "text.hpp"
+
+namespace plait::cli {
+namespace {
+
+/// Where the name ends in "NAME=FILE", or `npos` for a bare archive. Names and paths may both have
+/// an equals sign of their own, so the model's names decide.
+std::size_t name_length(const std::string& argument, const std::vector<Port>& ports) {
+  for (std::size_t length = argument.size(); length-- > 0;) {
+    const auto is_named = [&](const Port& port) { return port.name == argument.substr(0, length); };
+    if (argument[length] == '=' && std::ranges::any_of(ports, is_named)) return length;
+  }
+  return argument.ends_with(".npz") ? std::string::npos : argument.find('=');
+}
+
+NamedArrays load_inputs(const std::vector<std::string>& arguments, const std::vector<Port>& ports) {
+  NamedArrays inputs;
+  for (const std::string& argument : arguments) {
+    const std::size_t length = name_length(argument, ports);
+    if (length == std::string::npos) {
+      std::ranges::move(load_npz(argument), std::back_inserter(inputs));
+    } else {
+      inputs.emplace_back(argument.substr(0, length), load_npy(argument.substr(length + 1)));
+    }
+  }
+  return inputs;
+}
+
+/// An output that the model lists twice appears once.
+NamedArrays name_outputs(const std::vector<Array>& outputs, const std::vector<Port>& ports) {
+  NamedArrays named;
+  std::set<std::string_view> seen;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (seen.insert(ports[i].name).second) named.emplace_back(ports[i].name, outputs[i]);
+  }
+  return named;
+}
+
+std::string first_elements(const Array& array) {
+  constexpr std::int64_t most_shown = 10;
+  std::string text;
+  for (std::int64_t position = 0; position < std::min(array.size(), most_shown); ++position) {
+    text += (position > 0 ? ", " : "") + element_text(element(array, position), array.dtype());
+  }
+  return array.size() > most_shown ? text + ", ..." : text;
+}
+
+/// The range and mean leave NaNs out, and count them.
+std::string statistics(const Array& array) {
+  Number lowest = std::numeric_limits<Number>::infinity();
+  Number highest = -lowest;
+  Number sum = 0;
+  std::int64_t count = 0;
+  for (std::int64_t position = 0; position < array.size(); ++position) {
+    const Number value = element(array, position);
+    if (std::isnan(value)) continue;
+    lowest = std::min(lowest, value);
+    highest = std::max(highest, value);
+    sum += value;
+    ++count;
+  }
+  if (count == 0) return "all NaN";
+  const std::string nans =
+      count < array.size() ? fmt::format(", {} NaN", array.size() - count) : "";
+  return fmt::format("min {}, max {}, mean {}{}", element_text(lowest, array.dtype()),
+                     element_text(highest, array.dtype()), element_text(sum / count, DType::f64),
+                     nans);
+}
+
+void print_summary(const std::string& name, const Array& array) {
+  fmt::print("{}: {}\n", name, type_text(array));
+  if (array.size() > 0) fmt::print("  {}\n", first_elements(array));
+  if (array.size() > 1) fmt::print("  {}\n", statistics(array));
+}
+
+}  // namespace
+
+void run_command(const RunArguments& arguments, const CompileOptions& options) {
+  const Executable model = compile(load(arguments.model), options);
+  const NamedArrays inputs = load_inputs(arguments.inputs, model.inputs());
+  const NamedArrays outputs = name_outputs(model.run(model.arrange(inputs)), model.outputs());
+  if (arguments.output.empty()) {
+    for (const auto& [name, array] : outputs) print_summary(name, array);
+  } else {
+    save_npz(arguments.output, outputs);
+  }
+}
+
+}  // namespace plait::cli

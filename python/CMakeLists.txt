@@ -1,0 +1,25 @@
+# The package is importable from <build>/python. A wheel gets libplait beside the module.
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind REQUIRED CONFIG)
+
+nanobind_add_module(plait_python NB_SUPPRESS_WARNINGS native.cpp)
+target_compile_options(nanobind-static PRIVATE -w)
+target_link_libraries(plait_python PRIVATE plait::plait)
+target_compile_definitions(plait_python PRIVATE PLAIT_VERSION="${PROJECT_VERSION}")
+set_target_properties(plait_python PROPERTIES
+  OUTPUT_NAME _native
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/plait
+  INSTALL_RPATH $ORIGIN)
+
+if(SKBUILD)
+  install(TARGETS plait_python plait LIBRARY DESTINATION plait)
+else()
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/plait)
+  file(GLOB package_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} plait/*.py plait/*.pyi)
+  foreach(file IN LISTS package_files ITEMS plait/py.typed)
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${file} ${CMAKE_CURRENT_BINARY_DIR}/${file} SYMBOLIC)
+  endforeach()
+endif()

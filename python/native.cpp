@@ -1,0 +1,144 @@
+// plait._native: compiling and running, for the Python code in plait/ to build on.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+#include <plait/plait.hpp>
+
+#include <cstring>
+#include <deque>
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+namespace plait::python {
+namespace {
+
+/// Keeps a contiguous Python array's memory in place. Made and destroyed with the GIL held.
+class BorrowedArray {
+ public:
+  // No format is asked for, since NumPy has none to give for bfloat16.
+  BorrowedArray(nb::handle array, DType dtype) : dtype_(dtype) {
+    if (PyObject_GetBuffer(array.ptr(), &buffer_, PyBUF_C_CONTIGUOUS) != 0)
+      throw nb::python_error();
+  }
+  BorrowedArray(const BorrowedArray&) = delete;
+  BorrowedArray& operator=(const BorrowedArray&) = delete;
+  ~BorrowedArray() { PyBuffer_Release(&buffer_); }
+
+  [[nodiscard]] Array view() const {
+    Array array = Array::view(dtype_, {buffer_.shape, buffer_.shape + buffer_.ndim}, buffer_.buf);
+    if (std::cmp_not_equal(array.bytes(), buffer_.len)) {
+      throw Error("an input's elements are not of the dtype given for them");
+    }
+    return array;
+  }
+
+ private:
+  DType dtype_;
+  Py_buffer buffer_ = {};
+};
+
+/// bf16 goes as its bits: NumPy cannot import it.
+nb::dlpack::dtype numpy_dtype(DType dtype) {
+  using Code = nb::dlpack::dtype_code;
+  Code code = Code::UInt;
+  if (dtype == DType::boolean) code = Code::Bool;
+  if (to_string(dtype).starts_with('i')) code = Code::Int;
+  if (to_string(dtype).starts_with('f')) code = Code::Float;
+  return {.code = static_cast<std::uint8_t>(code),
+          .bits = static_cast<std::uint8_t>(8 * byte_size(dtype)),
+          .lanes = 1};
+}
+
+/// A NumPy array that shares the memory of `array`.
+nb::ndarray<nb::numpy> to_numpy(Array array) {
+  const nb::capsule owner(std::make_unique<Array>(array).release(), [](void* kept) noexcept {
+    std::default_delete<Array>()(static_cast<Array*>(kept));
+  });
+  const std::vector<std::size_t> shape(array.shape().begin(), array.shape().end());
+  return {array.data(), shape.size(), shape.data(), owner, nullptr, numpy_dtype(array.dtype())};
+}
+
+using Input = std::tuple<std::string, DType, nb::object>;
+
+nb::list run(const Executable& executable, const std::vector<Input>& inputs) {
+  std::deque<BorrowedArray> borrowed;
+  NamedArrays named;
+  for (const auto& [name, dtype, array] : inputs) {
+    named.emplace_back(name, borrowed.emplace_back(array, dtype).view());
+  }
+  const std::vector<Array> outputs = [&] {
+    const nb::gil_scoped_release unlocked;
+    return executable.run(executable.arrange(named));
+  }();
+  nb::list results;
+  for (const Array& output : outputs) results.append(to_numpy(output));
+  return results;
+}
+
+Executable compile_file(const std::filesystem::path& path, int threads, bool precise) {
+  const nb::gil_scoped_release unlocked;
+  return compile(load(path), {.threads = threads, .precise = precise});
+}
+
+Executable compile_bytes(const nb::bytes& model, int threads, bool precise) {
+  const std::span bytes(static_cast<const std::byte*>(model.data()), model.size());
+  const nb::gil_scoped_release unlocked;
+  return compile(load_bytes(bytes), {.threads = threads, .precise = precise});
+}
+
+/// A message may quote a damaged file, so it need not be valid UTF-8.
+void raise_error(const std::exception_ptr& thrown, void* error_type) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const auto length = static_cast<Py_ssize_t>(std::strlen(error.what()));
+    const nb::object message = nb::steal(PyUnicode_DecodeUTF8(error.what(), length, "replace"));
+    PyErr_SetObject(static_cast<PyObject*>(error_type), message.ptr());
+  }
+}
+
+void define_error(nb::module_& module) {
+  PyObject* const type = PyErr_NewExceptionWithDoc(
+      "plait.Error", "A bad model, a bad input or a failed run-time check.", PyExc_RuntimeError,
+      nullptr);
+  if (type == nullptr) throw nb::python_error();
+  module.attr("Error") = nb::handle(type);
+  nb::register_exception_translator(raise_error, type);
+}
+
+void define_types(nb::module_& module) {
+  nb::enum_<DType> dtypes(module, "DType");
+  for (int i = 0; i <= static_cast<int>(DType::f64); ++i) {
+    const auto dtype = static_cast<DType>(i);
+    dtypes.value(std::string(to_string(dtype)).c_str(), dtype);
+  }
+  nb::class_<Extent>(module, "Extent").def_ro("size", &Extent::size).def_ro("text", &Extent::text);
+  nb::class_<Port>(module, "Port")
+      .def_ro("name", &Port::name)
+      .def_ro("dtype", &Port::dtype)
+      .def_ro("shape", &Port::shape);
+  nb::class_<Executable>(module, "Executable")
+      .def_prop_ro("inputs", &Executable::inputs)
+      .def_prop_ro("outputs", &Executable::outputs)
+      .def("run", run, "inputs"_a);
+}
+
+}  // namespace
+}  // namespace plait::python
+
+NB_MODULE(_native, module) {
+  using namespace plait::python;
+  // A daemon thread may hold a session for ever, which is no fault.
+  nb::set_leak_warnings(false);
+  module.attr("version") = PLAIT_VERSION;
+  define_error(module);
+  define_types(module);
+  module.def("compile_file", compile_file, "path"_a, "threads"_a, "precise"_a);
+  module.def("compile_bytes", compile_bytes, "model"_a, "threads"_a, "precise"_a);
+}

@@ -1,0 +1,71 @@
+"""A session's options, and those of ONNX Runtime's settings that Plait accepts and ignores."""
+
+import enum
+from dataclasses import dataclass, field
+
+
+class GraphOptimizationLevel(enum.IntEnum):
+    ORT_DISABLE_ALL = 0
+    ORT_ENABLE_BASIC = 1
+    ORT_ENABLE_EXTENDED = 2
+    ORT_ENABLE_LAYOUT = 3
+    ORT_ENABLE_ALL = 99
+
+
+class ExecutionMode(enum.IntEnum):
+    ORT_SEQUENTIAL = 0
+    ORT_PARALLEL = 1
+
+
+@dataclass(slots=True, kw_only=True)
+class SessionOptions:
+    """Only the first two fields have an effect. Setting an unknown field is an error."""
+
+    intra_op_num_threads: int = 0
+    """The threads that a call may use; 0 means one for each available core."""
+
+    precise: bool = False
+    """Forbids algorithms that trade accuracy for speed."""
+
+    inter_op_num_threads: int = 0
+    graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
+    execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    enable_cpu_mem_arena: bool = True
+    enable_mem_pattern: bool = True
+    enable_mem_reuse: bool = True
+    use_deterministic_compute: bool = False
+    log_severity_level: int = -1
+    log_verbosity_level: int = 0
+    logid: str = ""
+
+    # These ask for files that Plait does not write, so a session warns of them.
+    enable_profiling: bool = False
+    profile_file_prefix: str = ""
+    optimized_model_filepath: str = ""
+
+    _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+
+    def add_session_config_entry(self, key: str, value: str) -> None:
+        self._entries[key] = value
+
+    def get_session_config_entry(self, key: str) -> str:
+        return self._entries[key]
+
+    def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
+        """Has no effect: one compilation serves every size."""
+
+
+@dataclass(slots=True, kw_only=True)
+class RunOptions:
+    """None of these has an effect."""
+
+    log_severity_level: int = -1
+    log_verbosity_level: int = 0
+    logid: str = ""
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        """Has no effect."""
+
+
+def set_default_logger_severity(severity: int) -> None:
+    """Has no effect: Plait logs nothing."""

@@ -1,0 +1,29 @@
+import subprocess
+
+import pytest
+
+from folders import BUILD
+
+
+class Command:
+    """The `plait` command, run in an empty folder."""
+
+    def __call__(self, *arguments, status=0):
+        command = [BUILD / "bin" / "plait", *map(str, arguments)]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+        assert result.returncode == status, result.stdout + result.stderr
+        return result
+
+    def refuses(self, *arguments, status=1):
+        """Gives the one message, which must be all that the command prints."""
+        result = self(*arguments, status=status)
+        assert result.stdout == ""
+        assert result.stderr.startswith("plait: ")
+        assert "\nplait: " not in result.stderr
+        return result.stderr
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Command()

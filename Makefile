@@ -1,0 +1,57 @@
+# Thin wrappers around CMake. Each target first installs the Debian packages that it lacks.
+
+PREFIX ?= /usr/local
+# Debian's own Python, which is the one that python3-dev has headers for.
+PYTHON ?= /usr/bin/python3
+JOBS ?= $(shell nproc)
+
+CONFIGURE = cmake --preset release --log-level=WARNING
+COMPILE = cmake --build build --parallel $(JOBS)
+VENV = .venv/bin
+
+.PHONY: build demo install test lint format bench clean configure-all
+.NOTPARALLEL:
+
+build:
+	@scripts/install_packages.sh build
+	$(CONFIGURE) -DPLAIT_TESTS=OFF -DPLAIT_PYTHON=OFF
+	$(COMPILE)
+
+demo:
+	@scripts/install_packages.sh build dataset
+	@$(MAKE) --no-print-directory build
+	build/examples/classify examples/fashion_mnist/classifier.onnx
+
+install: build
+	cmake --install build --prefix "$(PREFIX)"
+
+test: configure-all
+	$(COMPILE)
+	ctest --test-dir build --parallel $(JOBS) --output-on-failure --no-tests=error
+	$(VENV)/pytest -q
+
+lint: configure-all
+	@scripts/install_packages.sh lint
+	JOBS=$(JOBS) scripts/lint.sh
+
+format: .venv/installed
+	@scripts/install_packages.sh lint
+	scripts/lint.sh --format
+
+bench: configure-all
+	$(COMPILE) --target plait_python
+	$(VENV)/pip install --quiet --upgrade onnxruntime
+	PYTHONPATH=build/python $(VENV)/python bench/compare.py $(ARGS)
+
+clean:
+	rm -rf build .venv
+
+configure-all: .venv/installed
+	@scripts/install_packages.sh build dataset python test
+	$(CONFIGURE) -DPLAIT_TESTS=ON -DPLAIT_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/$(VENV)/python"
+
+.venv/installed: scripts/requirements.txt
+	@scripts/install_packages.sh python
+	$(PYTHON) -m venv .venv
+	$(VENV)/pip install --quiet --requirement $<
+	touch $@

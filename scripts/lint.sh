@@ -17,7 +17,7 @@ fi
 clang_tidy() {
   printf '%s\n' "${sources[@]}" | grep '\.cpp$' | sort --reverse |
     xargs --delimiter='\n' --max-args=1 --max-procs="${JOBS:-$(nproc)}" \
-      clang-tidy-19 -p build --quiet --extra-arg=-Wno-unknown-warning-option 2>&1 |
+      clang-tidy-19 -p build --quiet 2>&1 |
     sed -E '/^[0-9]+ warnings? generated\.$/d'
 }
 

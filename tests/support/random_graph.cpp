@@ -1,0 +1,334 @@
+#include "support/random_graph.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <unordered_set>
+
+#include "ir/composites.hpp"
+
+namespace plait::test {
+namespace {
+
+using namespace ir;
+
+/// The first run has the largest value of each size.
+const std::vector<Sizes> runs = {{7, 19}, {1, 1}, {4, 16}, {1, 5}, {2, 1}, {0, 3}, {3, 0}};
+
+constexpr int leaf_bound = 3;
+/// f32 holds every whole number up to here, with room to spare.
+constexpr double exact_limit = 1 << 22;
+constexpr std::int64_t most_elements = 3000;
+constexpr int highest_rank = 5;
+
+struct Bounded {
+  Value value;
+  /// No element is larger in magnitude.
+  double bound = 0;
+};
+
+class Generator {
+ public:
+  explicit Generator(std::uint64_t seed)
+      : random_(seed),
+        trial_(seed % 4 == 3 ? TrialBuilder::fixed(runs.front()) : TrialBuilder::symbolic(runs)) {
+    for (std::size_t i = 0; i < runs.front().size(); ++i) {
+      if (const auto symbol = trial_.size(i).symbol()) largest_[*symbol] = runs.front()[i];
+    }
+  }
+
+  Trial generate() {
+    values_.push_back(leaf(any_dtype(), any_shape()));
+    for (const std::size_t count = 6 + below(14); values_.size() < count;) {
+      const Bounded next = any_op(recent());
+      const bool fits = next.value.rank() <= highest_rank && next.bound <= exact_limit &&
+                        elements(next.value.shape()) <= most_elements;
+      if (fits) values_.push_back(next);
+    }
+    add_results();
+    return trial_.finish();
+  }
+
+ private:
+  Bounded any_op(const Bounded& x) {
+    static constexpr std::array any_rank = {&Generator::map, &Generator::combine,
+                                            &Generator::combine, &Generator::expand};
+    static constexpr std::array with_axes = {
+        &Generator::transpose, &Generator::regroup, &Generator::cut,      &Generator::surround,
+        &Generator::join,      &Generator::look_up, &Generator::collapse, &Generator::normalize,
+        &Generator::multiply,  &Generator::multiply};
+    if (x.bound > std::sqrt(exact_limit)) return wrap(x);
+    const auto op = x.value.rank() == 0 || one_in(3) ? one_of(any_rank) : one_of(with_axes);
+    return (this->*op)(x);
+  }
+
+  /// All that nothing uses, and a few that are used too.
+  void add_results() {
+    std::vector<Value> all;
+    for (const Bounded& x : values_) all.push_back(x.value);
+    const Function whole({}, all);
+    std::unordered_set<Value> used;
+    for (const NodePtr& node : whole.nodes()) {
+      used.insert(node->operands().begin(), node->operands().end());
+    }
+    for (const Value& value : all) {
+      if (used.insert(value).second || one_in(8)) trial_.result(value);
+    }
+  }
+
+  // Elementwise.
+
+  /// The remainder by 16, which makes a large value small again without hiding a change in it.
+  static Bounded wrap(const Bounded& x) {
+    const Value sixteen = scalar(x.value.dtype(), 16);
+    return {x.value - unary(UnaryOp::floor, x.value / sixteen) * sixteen, 16};
+  }
+
+  Bounded map(const Bounded& x) {
+    const Value& v = x.value;
+    switch (below(6)) {
+      case 0: return {-v, x.bound};
+      case 1: return {relu(v), x.bound};
+      case 2: return {cast(v, any_dtype()), x.bound};
+      case 3: return {v + scalar(v.dtype(), 2), x.bound + 2};
+      case 4: return {unary(UnaryOp::floor, unary(UnaryOp::sqrt, unary(UnaryOp::abs, v))), x.bound};
+      default: {
+        // No power of e up to the third is near a tie.
+        const Value capped = binary(BinaryOp::min, v, scalar(v.dtype(), 3));
+        return {unary(UnaryOp::round, unary(UnaryOp::exp, capped)), 20};
+      }
+    }
+  }
+
+  Bounded combine(const Bounded& x) {
+    Bounded a = x;
+    Bounded b = partner(x);
+    if (one_in(2)) std::swap(a, b);
+    switch (below(5)) {
+      case 0: return {a.value + b.value, a.bound + b.bound};
+      case 1: return {a.value - b.value, a.bound + b.bound};
+      case 2: return {a.value * b.value, a.bound * b.bound};
+      case 3: return {binary(BinaryOp::max, a.value, b.value), std::max(a.bound, b.bound)};
+      default: {
+        const Value less = compare(CompareOp::less, a.value, b.value);
+        return {select(less, b.value, -a.value), std::max(a.bound, b.bound)};
+      }
+    }
+  }
+
+  /// A value that broadcasts to the shape of `x`.
+  Bounded partner(const Bounded& x) {
+    const Shape& shape = x.value.shape();
+    const auto stretches = [](const Expr& from, const Expr& to) { return from == to || from == 1; };
+    const auto found = existing(x.value.dtype(), [&](const Shape& other) {
+      return other.size() <= shape.size() &&
+             std::equal(other.rbegin(), other.rend(), shape.rbegin(), stretches);
+    });
+    if (found) return *found;
+    Shape smaller = pick(shape, axis_range(below(x.value.rank() + 1) / 2, x.value.rank()));
+    for (Expr& extent : smaller) extent = one_in(3) ? 1 : extent;
+    return leaf(x.value.dtype(), smaller);
+  }
+
+  // Movement.
+
+  Bounded expand(const Bounded& x) {
+    const int axis = below(x.value.rank() + 1);
+    const Value thin = unsqueeze(x.value, {axis});
+    Shape shape = thin.shape();
+    shape[axis] = any_extent();
+    return {broadcast_to(thin, shape), x.bound};
+  }
+
+  Bounded transpose(const Bounded& x) {
+    return {permute(x.value, any_order(x.value.rank())), x.bound};
+  }
+
+  /// Merges two axes, swaps their extents, or splits one.
+  Bounded regroup(const Bounded& x) {
+    Shape shape = x.value.shape();
+    const auto axis = shape.begin() + below(x.value.rank());
+    const int factor = 2 + below(2);
+    if (mod(*axis, factor) == 0) {
+      *axis = floor_div(*axis, factor);
+      shape.insert(axis + below(2), factor);
+    } else if (axis != shape.begin() && one_in(3)) {
+      std::iter_swap(axis, axis - 1);
+    } else if (axis != shape.begin()) {
+      *axis = *axis * *(axis - 1);
+      shape.erase(axis - 1);
+    }
+    return {reshape(x.value, shape), x.bound};
+  }
+
+  Bounded cut(const Bounded& x) {
+    const int axis = below(x.value.rank());
+    const Expr extent = x.value.shape()[axis];
+    const int skipped = below(2);
+    const int step = 1 + below(3);
+    const Expr count = ceil_div(max(extent - skipped, 0), step);
+    if (one_in(3)) return {slice(x.value, axis, extent - 1 - skipped, count, -step), x.bound};
+    return {slice(x.value, axis, skipped, count, step), x.bound};
+  }
+
+  Bounded surround(const Bounded& x) {
+    Shape before;
+    Shape after;
+    for (int axis = 0; axis < x.value.rank(); ++axis) {
+      const int first = one_in(2) ? 0 : below(4) - 1;
+      before.emplace_back(first);
+      after.emplace_back(std::max(below(3) - 1, -first));
+    }
+    const Value fill = scalar(x.value.dtype(), below(3));
+    return {pad(x.value, before, after, fill), std::max(x.bound, 2.0)};
+  }
+
+  Bounded join(const Bounded& x) {
+    const int axis = below(x.value.rank());
+    const AxisList others = other_axes(x.value.rank(), {axis});
+    Shape shape = x.value.shape();
+    shape[axis] = any_extent();
+    const auto found = existing(x.value.dtype(), [&](const Shape& other) {
+      return other.size() == shape.size() && pick(other, others) == pick(shape, others);
+    });
+    const Bounded y = found ? *found : leaf(x.value.dtype(), shape);
+    return {concat({y.value, x.value}, axis), std::max(x.bound, y.bound)};
+  }
+
+  Bounded look_up(const Bounded& x) {
+    const int axis = below(x.value.rank());
+    const Expr extent = x.value.shape()[axis];
+    if (!prove_less(0, extent)) return surround(x);
+    const Value indices = trial_.input(DType::i32, {any_extent()}, integers(-extent, extent - 1));
+    return {take(x.value, indices, axis), x.bound};
+  }
+
+  // Ops that combine many elements.
+
+  Bounded reduction(const Bounded& x, bool keep_axes) {
+    AxisList axes = any_order(x.value.rank());
+    axes.resize(one_in(2) ? 1 : 1 + below(x.value.rank()));
+    if (one_in(3)) axes = {x.value.rank() - 1};
+    const Shape shape = pick(x.value.shape(), axes);
+    if (!one_in(3)) {
+      const auto terms = static_cast<double>(elements(shape));
+      return {reduce(BinaryOp::add, x.value, axes, keep_axes), x.bound * terms};
+    }
+    const Value largest = reduce(BinaryOp::max, x.value, axes, keep_axes);
+    if (prove_less(0, product(shape))) return {largest, x.bound};
+    return {binary(BinaryOp::max, largest, scalar(x.value.dtype(), -x.bound)), x.bound};
+  }
+
+  Bounded collapse(const Bounded& x) { return reduction(x, one_in(2)); }
+
+  /// The shape of a softmax or a norm: a reduction that meets its own input again.
+  Bounded normalize(const Bounded& x) {
+    const Bounded reduced = reduction(x, true);
+    return {x.value - reduced.value, x.bound + reduced.bound};
+  }
+
+  Bounded multiply(const Bounded& x) {
+    AxisList paired = any_order(x.value.rank());
+    paired.resize(1 + below(std::min(x.value.rank(), 3)));
+    const Shape extents = pick(x.value.shape(), paired);
+    const auto found = existing(x.value.dtype(), [&](const Shape& other) {
+      return places_of(extents, other).size() == extents.size();
+    });
+    Shape shape = joined(extents, {any_extent()});
+    shape = pick(shape, any_order(static_cast<int>(shape.size())));
+    const Bounded y = found && one_in(2) ? *found : leaf(x.value.dtype(), shape);
+    const AxisList places = places_of(extents, y.value.shape());
+
+    const int count = static_cast<int>(paired.size());
+    const int batches = below(count);
+    const AxisList batch = axis_range(0, batches);
+    const AxisList sum = axis_range(batches, count);
+    const Contract op = {pick(paired, batch), pick(places, batch), pick(paired, sum),
+                         pick(places, sum)};
+    const auto terms = static_cast<double>(elements(pick(extents, sum)));
+    return {make(op, {x.value, y.value}), x.bound * y.bound * terms};
+  }
+
+  /// A different axis of `shape` for each of `extents` that it has.
+  static AxisList places_of(const Shape& extents, const Shape& shape) {
+    AxisList places;
+    for (const Expr& extent : extents) {
+      const AxisList free = other_axes(static_cast<int>(shape.size()), places);
+      const auto found = std::ranges::find(free, extent, [&](int axis) { return shape[axis]; });
+      if (found != free.end()) places.push_back(*found);
+    }
+    return places;
+  }
+
+  // Choices.
+
+  Bounded leaf(DType dtype, const Shape& shape) {
+    const Fill fill = integers(-leaf_bound, leaf_bound);
+    return {one_in(2) && !values_.empty() ? trial_.weights(dtype, shape, fill)
+                                          : trial_.input(dtype, shape, fill),
+            leaf_bound};
+  }
+
+  /// Usually one of the last few values, so that chains grow long.
+  Bounded recent() {
+    const int count = static_cast<int>(values_.size());
+    return values_[count - 1 - below(one_in(4) ? count : std::min(count, 2))];
+  }
+
+  /// Usually an earlier value whose shape `suits`, if there is one, as `dtype`.
+  std::optional<Bounded> existing(DType dtype, const std::function<bool(const Shape&)>& suits) {
+    std::vector<Bounded> found;
+    std::ranges::copy_if(values_, std::back_inserter(found),
+                         [&](const Bounded& x) { return suits(x.value.shape()); });
+    if (found.empty() || one_in(found.size() == 1 ? 2 : 4)) return std::nullopt;
+    const Bounded chosen = one_of(found);
+    return Bounded{cast(chosen.value, dtype), chosen.bound};
+  }
+
+  DType any_dtype() {
+    return one_in(3) ? one_of(std::array{DType::f64, DType::i32, DType::i64}) : DType::f32;
+  }
+
+  Expr any_extent() {
+    return one_in(3) ? trial_.size(below(2)) : one_of(std::array{1, 2, 3, 4, 6, 8, 13, 16, 33});
+  }
+
+  Shape any_shape() {
+    for (;;) {
+      Shape shape(1 + below(4));
+      for (Expr& extent : shape) extent = any_extent();
+      if (elements(shape) <= most_elements / 2) return shape;
+    }
+  }
+
+  AxisList any_order(int rank) {
+    AxisList order = axis_range(0, rank);
+    for (int i = 1; i < rank; ++i) std::swap(order[i], order[below(i + 1)]);
+    return order;
+  }
+
+  /// The most in any run.
+  [[nodiscard]] std::int64_t elements(const Shape& shape) const {
+    std::int64_t count = 1;
+    for (const Expr& extent : shape) count *= std::max<std::int64_t>(evaluate(extent, largest_), 1);
+    return count;
+  }
+
+  template <class Items>
+  typename Items::value_type one_of(const Items& items) {
+    return items[random_() % items.size()];
+  }
+  int below(int end) { return static_cast<int>(random_() % end); }
+  bool one_in(int count) { return below(count) == 0; }
+
+  Random random_;
+  TrialBuilder trial_;
+  sym::Values largest_;
+  std::vector<Bounded> values_;
+};
+
+}  // namespace
+
+Trial random_graph(std::uint64_t seed) { return Generator(seed).generate(); }
+
+}  // namespace plait::test

@@ -4,7 +4,6 @@
 
 #include <cmath>
 #include <numeric>
-#include <string>
 #include <vector>
 
 #include "base/error.hpp"
@@ -15,31 +14,26 @@ namespace {
 using llvm::Value;
 namespace intrinsic = llvm::Intrinsic;
 
-Value* integer_like(const Value* x, std::int64_t value) {
-  return llvm::ConstantInt::getSigned(x->getType(), value);
-}
-
 Value* float_like(const Value* x, double value) {
   return llvm::ConstantFP::get(x->getType(), value);
 }
 
 Value* is_nan(IrBuilder& ir, Value* x) { return ir.CreateFCmpUNO(x, x); }
 
-/// LLVM may not replace the call: the interpreter makes the same one, and gets the same bits.
+/// Computes in f64, and LLVM may not replace the call, so that the bits are the interpreter's.
 Value* call_libm(IrBuilder& ir, std::string_view name, const std::vector<Value*>& operands) {
-  llvm::Type* type = operands[0]->getType()->getScalarType();
-  const std::vector<llvm::Type*> parameters(operands.size(), type);
+  llvm::Type* f64 = ir.getDoubleTy();
+  const std::vector<llvm::Type*> parameters(operands.size(), f64);
   const llvm::FunctionCallee callee = ir.GetInsertBlock()->getModule()->getOrInsertFunction(
-      std::string(name) + (type->isFloatTy() ? "f" : ""),
-      llvm::FunctionType::get(type, parameters, false));
+      name, llvm::FunctionType::get(f64, parameters, false));
   return from_lanes(ir, lanes_of(operands[0]), [&](int lane) {
     std::vector<Value*> arguments = operands;
-    for (Value*& argument : arguments) argument = lane_of(ir, argument, lane);
+    for (Value*& argument : arguments) argument = ir.CreateFPCast(lane_of(ir, argument, lane), f64);
     llvm::CallInst* call = ir.CreateCall(callee, arguments);
     call->addFnAttr(llvm::Attribute::NoBuiltin);
     call->setDoesNotAccessMemory();
     call->setDoesNotThrow();
-    return call;
+    return ir.CreateFPCast(call, operands[0]->getType()->getScalarType());
   });
 }
 
@@ -272,6 +266,10 @@ Value* from_memory(IrBuilder& ir, DType dtype, Value* x) {
 int lanes_of(const Value* x) {
   const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(x->getType());
   return vector != nullptr ? static_cast<int>(vector->getNumElements()) : 1;
+}
+
+Value* integer_like(const Value* x, std::int64_t value) {
+  return llvm::ConstantInt::getSigned(x->getType(), value);
 }
 
 Value* splat(IrBuilder& ir, Value* x, int lanes) {

@@ -18,6 +18,8 @@ llvm::Value* to_memory(IrBuilder& ir, DType dtype, llvm::Value* x);
 llvm::Value* from_memory(IrBuilder& ir, DType dtype, llvm::Value* x);
 
 int lanes_of(const llvm::Value* x);
+/// `value` with the type of `x`.
+llvm::Value* integer_like(const llvm::Value* x, std::int64_t value);
 /// `x` itself, if it has `lanes` already.
 llvm::Value* splat(IrBuilder& ir, llvm::Value* x, int lanes);
 /// A scalar is its own every lane.

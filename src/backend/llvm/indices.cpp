@@ -20,10 +20,6 @@ constexpr int first_vector_rank = 1 << 30;
 constexpr std::int64_t largest_ramp_step = 1 << 20;
 constexpr std::int64_t ramp_reach = 1 << 30;
 
-Value* integer_like(const Value* x, std::int64_t value) {
-  return llvm::ConstantInt::getSigned(x->getType(), value);
-}
-
 void match_lanes(IrBuilder& ir, Value*& a, Value*& b) {
   const int lanes = std::max(lanes_of(a), lanes_of(b));
   a = splat(ir, a, lanes);

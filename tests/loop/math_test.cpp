@@ -88,13 +88,14 @@ Floats landmarks() {
   using Limits = std::numeric_limits<float>;
   Floats values = {Limits::quiet_NaN()};
   // 0x1.f37c8ap95 is the f32 that is nearest to a multiple of pi / 2.
-  for (const float x : {0.F, Limits::min(), 0.5F, 1.F, std::numbers::sqrt2_v<float>, 2.F, 3.F,
-                        3.92F, 10.F, 87.33654F, 88.72284F, 103.97208F, 176.06F, 0x1p17F, 0x1p23F,
-                        0x1p24F, 0x1.f37c8ap95F, infinity}) {
+  for (const float x :
+       {0.F, Limits::min(), 0.5F, 1.F, std::numbers::sqrt2_v<float>, 2.F, 3.F, 4.F, 10.F, 87.33654F,
+        88.72284F, 103.97208F, 176.06F, 0x1p17F, 0x1p23F, 0x1p24F, 0x1.f37c8ap95F, infinity}) {
     for (const float near : {std::nextafter(x, 0.F), x, std::nextafter(x, infinity)}) {
       values.insert(values.end(), {near, -near});
     }
   }
+  values.push_back(0x1.c5593p-5F);  // Here the roundings in erf all go one way.
   for (int turns = 1; turns < 300; ++turns) values.push_back(turns * std::numbers::pi / 2);
   return values;
 }

@@ -116,11 +116,12 @@ Number tanh(Number x) {
 // The eighth root of erfc is gentle enough for one polynomial. Let v(p) = p (1 - erfc^(1/p)): then
 // v(p / 2) = v(p) - v(p)^2 / 2p, and v(1) is erf. Unlike 1 - root^8, that does not cancel near 0.
 Number erf(Number x) {
-  constexpr double saturated = 3.92;
+  constexpr double saturated = 4;
   const Number z = at_most(abs(x), saturated);
-  // v(8) / z for 0 <= z <= 3.92.
-  Number v = z * polynomial(z, {1.1283791, 0.5570465, 0.01667562, -0.052579317, -0.0017133562,
-                                0.004279651, -0.0007778605, 4.7915368e-05});
+  // v(8) / z - 1 for 0 <= z <= 4.
+  const Number excess = polynomial(z, {0.12837917, 0.55704266, 0.016714588, -0.05272044,
+                                       -0.0014845079, 0.0040989155, -0.00071030855, 3.8406426e-05});
+  Number v = multiply_add(z, excess, z);
   for (const double p : {8, 4, 2}) v = multiply_add(v * (-0.5 / p), v, v);
   return flip_sign(v, bits_of(x));
 }

@@ -19,12 +19,10 @@ void enforce(const ir::Check& check, const sym::Values& values) {
 /// Enforces the checks whose symbols all have values, and gives the others.
 std::vector<ir::Check> enforce_ready(const std::vector<ir::Check>& checks,
                                      const sym::Values& values) {
+  const auto has_value = [&](const sym::Symbol& symbol) { return values.contains(symbol); };
   std::vector<ir::Check> waiting;
   for (const ir::Check& check : checks) {
-    std::set<sym::Symbol> symbols;
-    sym::collect_symbols(check.left, symbols);
-    sym::collect_symbols(check.right, symbols);
-    if (std::ranges::all_of(symbols, [&](const auto& symbol) { return values.contains(symbol); })) {
+    if (std::ranges::all_of(check.symbols(), has_value)) {
       enforce(check, values);
     } else {
       waiting.push_back(check);

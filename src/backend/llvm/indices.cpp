@@ -99,7 +99,7 @@ std::vector<const Part*> Indices::by_rank(const std::vector<Part>& parts) const 
   std::vector<const Part*> sorted;
   sorted.reserve(parts.size());
   for (const Part& part : parts) sorted.push_back(&part);
-  std::ranges::stable_sort(sorted, {}, [&](const Part* part) { return rank_of(*part); });
+  std::ranges::sort(sorted, {}, [&](const Part* part) { return std::pair(rank_of(*part), part); });
   return sorted;
 }
 

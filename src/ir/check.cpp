@@ -53,4 +53,12 @@ std::string to_string(const Check& check) {
                      check.relation == Check::Relation::equal_or_one ? " or 1" : "");
 }
 
+std::string out_of_bounds_text(const Origin& origin, const sym::Symbol& symbol,
+                               std::int64_t value) {
+  const auto [lowest, highest] = symbol.bounds();
+  return fmt::format("{}to_extent: {} is {}, but must be at {} {}", message_prefix(origin),
+                     symbol.name(), value, value < lowest ? "least" : "most",
+                     value < lowest ? lowest : highest);
+}
+
 }  // namespace plait::ir

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 
+#include "base/location.hpp"
 #include "sym/expr.hpp"
 
 namespace plait::ir {
@@ -29,5 +30,8 @@ struct Check {
 
 /// "a == b".
 std::string to_string(const Check& check);
+
+/// The message for a run-time `value` that `symbol` cannot take.
+std::string out_of_bounds_text(const Origin& origin, const sym::Symbol& symbol, std::int64_t value);
 
 }  // namespace plait::ir

@@ -99,10 +99,7 @@ void require_operands(const ir::Node& node, const std::vector<Array>& operands,
 void bind_extent(const sym::Symbol& symbol, std::int64_t value, const Origin& origin,
                  sym::Values& values) {
   const auto [lowest, highest] = symbol.bounds();
-  if (value < lowest || value > highest) {
-    fail("{}to_extent: {} is {}, but must be at {} {}", message_prefix(origin), symbol.name(),
-         value, value < lowest ? "least" : "most", value < lowest ? lowest : highest);
-  }
+  if (value < lowest || value > highest) throw Error(ir::out_of_bounds_text(origin, symbol, value));
   values[symbol] = value;
 }
 

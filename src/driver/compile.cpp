@@ -1,0 +1,87 @@
+// The whole pipeline, from a graph to code in this process.
+
+#include "driver/compile.hpp"
+
+#include "driver/debug.hpp"
+#include "driver/fold_weights.hpp"
+#include "driver/program.hpp"
+#include "optimize/inline_composites.hpp"
+#include "optimize/optimize.hpp"
+#include "optimize/pack_operands.hpp"
+#include "schedule/schedule.hpp"
+
+namespace plait::driver {
+namespace {
+
+/// The schedules of `target`, as code for this machine.
+Target runnable_here(Target target) {
+  const Target& host = backend::host_target();
+  target.triple = host.triple;
+  target.cpu = host.cpu;
+  target.features = host.features;
+  return target;
+}
+
+schedule::Schedule make_schedule(const ir::Function& f, const Target& target, bool fuse) {
+  schedule::Schedule schedule = schedule::schedule(f, target, fuse);
+  verify(schedule.program);
+  return schedule;
+}
+
+std::vector<Array> evaluate_constants(const ir::Function& f, const Options& options) {
+  const Target target = runnable_here(options.target);
+  schedule::Schedule schedule = make_schedule(f, target, options.fuse);
+  const backend::ObjectCode code = backend::generate_objects(schedule.program, target);
+  return Program(f, std::move(schedule), code).run({}, 0);
+}
+
+}  // namespace
+
+ir::Function prepare(const ir::Function& f, const Options& options) {
+  Stopwatch stopwatch;
+  verify(f);
+  ir::Function g =
+      options.optimize ? optimize::optimize(f, options.target) : optimize::inline_composites(f);
+  g = optimize::pack_operands(g, options.target);
+  stopwatch.lap("optimize");
+  g = fold_weights(
+      g, [&](const ir::Function& constants) { return evaluate_constants(constants, options); });
+  stopwatch.lap("fold and pack weights");
+  return g;
+}
+
+loop::Program lower(const ir::Function& f, const Options& options) {
+  return make_schedule(prepare(f, options), options.target, options.fuse).program;
+}
+
+CompiledFunction::CompiledFunction(const ir::Function& f, const Options& options) {
+  const ir::Function prepared = prepare(f, options);
+  debug(Debug::graph, [&] { return to_string(prepared); });
+
+  Stopwatch stopwatch;
+  schedule::Schedule schedule = make_schedule(prepared, options.target, options.fuse);
+  stopwatch.lap("schedule");
+  debug(Debug::loops, [&] { return to_string(schedule.program); });
+  debug(Debug::assembly,
+        [&] { return backend::generate_assembly(schedule.program, options.target); });
+
+  const backend::ObjectCode code = backend::generate_objects(schedule.program, options.target);
+  program_ = std::make_shared<const Program>(prepared, std::move(schedule), code);
+  stopwatch.lap("generate code");
+}
+
+std::vector<Array> CompiledFunction::run(const std::vector<Array>& arguments, int threads) const {
+  if (!is_debugging(Debug::timings)) return program_->run(arguments, threads);
+  Profile profile;
+  std::vector<Array> results = program_->run(arguments, threads, &profile);
+  print_debug(to_string(profile));
+  return results;
+}
+
+Profile CompiledFunction::profile(const std::vector<Array>& arguments, int threads) const {
+  Profile profile;
+  program_->run(arguments, threads, &profile);
+  return profile;
+}
+
+}  // namespace plait::driver

@@ -1,0 +1,83 @@
+#include <plait/executable.hpp>
+
+#include <algorithm>
+#include <variant>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "driver/compile.hpp"
+#include "driver/model.hpp"
+#include "reference/interpreter.hpp"
+
+namespace plait {
+
+struct Executable::State {
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  /// Native code, or the graph for the interpreter.
+  std::variant<driver::CompiledFunction, ir::Function> body;
+  int threads = 0;
+};
+
+Executable::Executable(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+const std::vector<Port>& Executable::inputs() const { return state_->inputs; }
+const std::vector<Port>& Executable::outputs() const { return state_->outputs; }
+
+std::vector<Array> Executable::run(const std::vector<Array>& inputs) const {
+  if (const auto* graph = std::get_if<ir::Function>(&state_->body))
+    return reference::interpret(*graph, inputs);
+  return std::get<driver::CompiledFunction>(state_->body).run(inputs, state_->threads);
+}
+
+std::vector<Array> Executable::arrange(const NamedArrays& inputs) const {
+  const std::vector<Port>& ports = state_->inputs;
+  const auto expected = [&] {
+    return ports.empty()
+               ? "no inputs"
+               : join(ports, ", ", [](const Port& port) { return '"' + port.name + '"'; });
+  };
+  for (const auto& [name, array] : inputs) {
+    if (std::ranges::count(ports, name, &Port::name) == 0) {
+      fail("unknown input \"{}\": the model expects {}", name, expected());
+    }
+    if (std::ranges::count(inputs, name, &NamedArrays::value_type::first) > 1)
+      fail("input \"{}\" is given twice", name);
+  }
+  std::vector<Array> arranged;
+  arranged.reserve(ports.size());
+  for (const Port& port : ports) {
+    const auto found = std::ranges::find(inputs, port.name, &NamedArrays::value_type::first);
+    if (found == inputs.end())
+      fail("input \"{}\" is missing: the model expects {}", port.name, expected());
+    arranged.push_back(found->second);
+  }
+  return arranged;
+}
+
+Profile Executable::profile(const std::vector<Array>& inputs) const {
+  const auto* compiled = std::get_if<driver::CompiledFunction>(&state_->body);
+  if (compiled == nullptr) fail("the reference interpreter has no kernels to profile");
+  return compiled->profile(inputs, state_->threads);
+}
+
+Executable compile(const Model& model, const CompileOptions& options) {
+  if (options.threads < 0)
+    fail("the number of threads is {}, but cannot be negative", options.threads);
+  const ir::Function& function = model.state().function;
+  Executable::State state = {model.inputs(), model.outputs(), function, options.threads};
+  if (options.device == Device::cpu) state.body = driver::CompiledFunction(function);
+  return Executable(std::make_shared<const Executable::State>(std::move(state)));
+}
+
+std::string show(const Model& model, Stage stage, const CompileOptions& /*options*/) {
+  const ir::Function& function = model.state().function;
+  switch (stage) {
+    case Stage::graph: return to_string(function);
+    case Stage::optimized: return to_string(driver::prepare(function));
+    case Stage::loops: return to_string(driver::lower(function));
+    default: return backend::generate_assembly(driver::lower(function), backend::host_target());
+  }
+}
+
+}  // namespace plait

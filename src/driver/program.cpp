@@ -1,0 +1,72 @@
+#include "driver/program.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "ir/arguments.hpp"
+#include "runtime/thread_pool.hpp"
+
+namespace plait::driver {
+
+Program::Program(const ir::Function& f, schedule::Schedule schedule,
+                 const backend::ObjectCode& code)
+    : parameters_(f.parameters()),
+      parameter_symbols_(f.parameter_symbols()),
+      schedule_(std::move(schedule)),
+      code_(backend::load_code(code)),
+      caller_(code_.entry),
+      cores_(runtime::available_cores()) {
+  for (const ir::Value& result : f.results()) result_types_.push_back(result.type());
+  schedule_.program = {};
+}
+
+std::vector<Array> Program::run(const std::vector<Array>& arguments, int threads,
+                                Profile* profile) const {
+  threads = std::min(threads > 0 ? threads : cores_, schedule::max_threads);
+  sym::Values values = ir::bind_arguments(parameters_, arguments);
+  std::vector<std::int64_t> integers;
+  integers.reserve(parameter_symbols_.size() + 1);
+  for (const sym::Symbol& symbol : parameter_symbols_) integers.push_back(values.at(symbol));
+  integers.push_back(threads);
+
+  std::vector<std::int64_t> bound(schedule_.bound_symbols.size());
+  std::vector<void*> buffers;
+  buffers.reserve(arguments.size() + schedule_.constants.size() + 1);
+  for (const auto* arrays : {&arguments, &schedule_.constants}) {
+    for (const Array& array : *arrays) buffers.push_back(const_cast<void*>(array.data()));
+  }
+  buffers.push_back(bound.data());
+
+  const runtime::CallResult call =
+      caller_.call(buffers.data(), integers.data(),
+                   {.threads = threads,
+                    .output_count = static_cast<int>(result_types_.size()),
+                    .time_launches = profile != nullptr});
+  for (std::size_t i = 0; i < bound.size(); ++i) values[schedule_.bound_symbols[i]] = bound[i];
+  if (call.status == loop::out_of_memory) fail("out of memory: the inputs need more than there is");
+  if (call.status != 0) throw Error(schedule_.failures.at(call.status - 1)(values));
+
+  if (profile != nullptr) *profile = describe(call, values);
+  std::vector<Array> results;
+  results.reserve(result_types_.size());
+  for (std::size_t i = 0; i < result_types_.size(); ++i) {
+    const ir::Type& type = result_types_[i];
+    results.push_back(Array::view(type.dtype, ir::evaluate(type.shape, values),
+                                  call.outputs[i].get(), call.outputs[i]));
+  }
+  return results;
+}
+
+Profile Program::describe(const runtime::CallResult& call, const sym::Values& values) const {
+  Profile profile = {.workspace_bytes = call.workspace_bytes};
+  for (const runtime::LaunchTime& launch : call.launches) {
+    const schedule::Site& site = schedule_.sites.at(launch.site);
+    const ir::Type result = {site.result.dtype,
+                             ir::to_shape(ir::evaluate(site.result.shape, values))};
+    profile.kernels.push_back({site.name, to_string(result), launch.start, launch.duration,
+                               evaluate(site.operations, values)});
+  }
+  return profile;
+}
+
+}  // namespace plait::driver

@@ -1,0 +1,38 @@
+#include "loop/free_symbols.hpp"
+
+#include "base/overloaded.hpp"
+
+namespace plait::loop {
+
+std::set<Symbol> free_symbols(const Block& body) {
+  std::set<Symbol> symbols;
+  const auto use = [&](const Expr& expr) { collect_symbols(expr, symbols); };
+  const auto visit = Overloaded{
+      [&](const Index& op) { use(op.value); },
+      [&](const Bind& op) { symbols.erase(op.symbol); },
+      [&](const Lanes& op) { symbols.erase(op.symbol); },
+      [&](const Alias& op) { use(op.start.offset); },
+      [&](const For& op) {
+        symbols.merge(free_symbols(op.body));
+        symbols.erase(op.index);
+        use(op.begin);
+        use(op.end);
+      },
+      [&](const If& op) {
+        symbols.merge(free_symbols(op.then_block));
+        symbols.merge(free_symbols(op.else_block));
+      },
+      [&](const Call& op) {
+        for (const Address& address : op.buffers) use(address.offset);
+        for (const Expr& integer : op.integers) use(integer);
+      },
+      [&](const auto& op) {
+        if constexpr (requires { op.address; }) use(op.address.offset);
+      },
+  };
+  // From the end, so that a definition is met after its uses.
+  for (auto next = body.rbegin(); next != body.rend(); ++next) std::visit(visit, next->operation);
+  return symbols;
+}
+
+}  // namespace plait::loop

@@ -1,0 +1,19 @@
+#pragma once
+
+// Each generator writes the body of a kernel, and gives the number of its tasks.
+
+#include "schedule/kernel_writer.hpp"
+#include "schedule/product.hpp"
+
+namespace plait::schedule::cpu {
+
+/// A kernel without an anchor: a plain map, or reductions over rows with the work around them.
+Expr emit_rows(KernelWriter& writer);
+
+/// A matrix product or a dense convolution, in register tiles and cache blocks.
+Expr emit_product(KernelWriter& writer, const Product& product);
+
+/// A pool or a depthwise convolution, vectorized over channels.
+Expr emit_window(KernelWriter& writer);
+
+}  // namespace plait::schedule::cpu

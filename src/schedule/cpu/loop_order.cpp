@@ -1,0 +1,111 @@
+#include "schedule/cpu/loop_order.hpp"
+
+#include <algorithm>
+
+#include "schedule/cpu/loops.hpp"
+#include "schedule/rows.hpp"
+
+namespace plait::schedule::cpu {
+namespace {
+
+/// An access that takes a division for each lane, in plain scalar accesses for each lane.
+constexpr double irregular_cost = 4;
+/// What a mask adds to a vector's cost.
+constexpr double partial_vector_cost = 2;
+constexpr int max_lanes = 16;
+
+bool lie_as_one(const Symbol& outer, const Symbol& inner, const std::vector<Expr>& offsets) {
+  return std::ranges::all_of(offsets, [&](const Expr& offset) {
+    const std::optional<Expr> outer_stride = stride_of(offset, outer);
+    const std::optional<Expr> inner_stride = stride_of(offset, inner);
+    return outer_stride && inner_stride && *outer_stride == *inner_stride * *inner.end();
+  });
+}
+
+Nest merge_axes(const Domain& axes, const std::vector<Expr>& offsets) {
+  Nest nest(1);
+  for (const Symbol& axis : axes) {
+    if (!nest.back().axes.empty() && !lie_as_one(nest.back().axes.back(), axis, offsets))
+      nest.emplace_back();
+    nest.back().axes.push_back(axis);
+  }
+  return nest;
+}
+
+class Chooser {
+ public:
+  Chooser(const Kernel& kernel, const Target& target)
+      : kernel_(kernel), lanes_(target.lanes(DType::f32)) {}
+
+  /// The loop of `nest` that is best to vectorize, and its cost for each element.
+  [[nodiscard]] std::pair<double, std::size_t> best_loop(const Nest& nest) const {
+    std::pair best = {cost(nest.back()), nest.size() - 1};
+    for (std::size_t i = nest.size() - 1; i-- > 0;) {
+      if (const double other = cost(nest[i]); other < best.first) best = {other, i};
+    }
+    return best;
+  }
+
+  void vectorize(Nest& nest) const {
+    const auto chosen = nest.begin() + static_cast<std::ptrdiff_t>(best_loop(nest).second);
+    std::rotate(chosen, chosen + 1, nest.end());
+    const Expr extent = nest.back().extent();
+    // A reduction waits for its own last step, so it gains from two vectors at a time.
+    const bool doubled = !kernel_.steps.empty() && likely(extent) >= 4 * std::int64_t{lanes_};
+    nest.back().lanes = lanes_for(extent, doubled ? std::min(2 * lanes_, max_lanes) : lanes_);
+  }
+
+ private:
+  [[nodiscard]] double cost(const Loop& loop) const {
+    const int lanes = lanes_for(loop.extent(), lanes_);
+    const Symbol vector = Symbol::extent("vector");
+    const Symbol lane = Symbol::index("lane", lanes);
+    sym::Substitution positions;
+    loop.place(vector * lanes + lane, positions);
+
+    auto total = static_cast<double>(kernel_.nodes.size());
+    for (const Expr& offset : kernel_.offsets) {
+      const std::optional<Expr> stride = stride_of(substitute(offset, positions), lane);
+      const bool is_whole = stride && stride->bounds().lowest >= 0 && stride->bounds().highest <= 1;
+      total += is_whole ? 1 : lanes * (stride ? 1 : irregular_cost);
+    }
+    // An extent that is only likely to be small must not decide much: it may be huge.
+    const std::int64_t extent =
+        loop.extent().constant().value_or(std::max<std::int64_t>(likely(loop.extent()), lanes));
+    const std::int64_t whole = extent / lanes;
+    const double vectors =
+        static_cast<double>(whole) + (extent % lanes == 0 ? 0 : partial_vector_cost);
+    return total * vectors / static_cast<double>(std::max<std::int64_t>(extent, 1));
+  }
+
+  const Kernel& kernel_;
+  int lanes_;
+};
+
+}  // namespace
+
+Expr Loop::extent() const { return product(extents_of(axes)); }
+
+void Loop::place(const Expr& position, sym::Substitution& positions) const {
+  const Index index = unflatten(extents_of(axes), position);
+  for (std::size_t i = 0; i < axes.size(); ++i) positions.insert_or_assign(axes[i], index[i]);
+}
+
+LoopOrder choose_loops(const Kernel& kernel, const Target& target) {
+  LoopOrder order = {.rows = merge_axes(kernel.rows, kernel.offsets)};
+  for (const Domain& domain : kernel.domains)
+    order.domains.push_back(merge_axes(domain, kernel.offsets));
+
+  const Chooser chooser(kernel, target);
+  const auto size = [](const Domain& domain) { return likely(product(extents_of(domain))); };
+  const auto longest = std::ranges::max_element(kernel.domains, {}, size) - kernel.domains.begin();
+  if (kernel.steps.empty() ||
+      chooser.best_loop(order.rows).first < chooser.best_loop(order.domains[longest]).first) {
+    chooser.vectorize(order.rows);
+  } else {
+    for (Nest& nest : order.domains) chooser.vectorize(nest);
+  }
+  return order;
+}
+
+}  // namespace plait::schedule::cpu

@@ -1,0 +1,89 @@
+#include "schedule/cpu/loops.hpp"
+
+namespace plait::schedule::cpu {
+namespace {
+
+/// Elements for each task. Fewer would balance threads better, and spend more on handing tasks out.
+constexpr std::int64_t task_elements = 1 << 14;
+
+void nest_from(loop::Builder& builder, const Shape& extents, const std::vector<Range>& box,
+               const Index& outer, const std::function<void(const Index&)>& body) {
+  const std::size_t axis = outer.size();
+  if (axis == extents.size()) {
+    body(outer);
+    return;
+  }
+  builder.repeat(box[axis].begin, box[axis].end, [&](const Expr& position) {
+    nest_from(builder, extents, box,
+              ir::joined(outer, {known_below(builder, position, extents[axis])}), body);
+  });
+}
+
+}  // namespace
+
+Boxes share_out(KernelWriter& writer, const Shape& extents, const Expr& work) {
+  Shape sides(extents.size());
+  Shape counts(extents.size());
+  Expr room = writer.on_host(max(sym::floor_div(task_elements, max(work, 1)), 1));
+  for (std::size_t axis = extents.size(); axis-- > 0;) {
+    sides[axis] = room;
+    counts[axis] = writer.on_host(ceil_div(extents[axis], room));
+    room = writer.on_host(max(floor_div(room, max(extents[axis], 1)), 1));
+  }
+
+  Boxes boxes = {.tasks = product(counts)};
+  const Index box = unflatten(counts, writer.task());
+  for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+    const Expr begin = writer.builder.let(box[axis] * sides[axis]);
+    const Expr end = begin + sides[axis];
+    boxes.ranges.push_back({begin, sides[axis] == 1 ? end : min(end, extents[axis])});
+  }
+  return boxes;
+}
+
+Expr known_below(loop::Builder& builder, const Expr& position, const Expr& extent) {
+  if (extent == 1) return 0;
+  const bool is_simple = position.constant() || position.symbol();
+  if (is_simple && prove_less(position, extent)) return position;
+  const Symbol symbol = Symbol::index("i", extent);
+  builder.bind(symbol, builder.index(position));
+  return symbol;
+}
+
+void for_each_point(loop::Builder& builder, const Shape& extents, const std::vector<Range>& box,
+                    const std::function<void(const Index&)>& body) {
+  nest_from(builder, extents, box, {}, body);
+}
+
+void for_each_point(loop::Builder& builder, const Shape& extents,
+                    const std::function<void(const Index&)>& body) {
+  std::vector<Range> box;
+  for (const Expr& extent : extents) box.push_back({0, extent});
+  for_each_point(builder, extents, box, body);
+}
+
+int lanes_for(const Expr& extent, int lanes) {
+  while (lanes > 1 && extent.bounds().highest <= lanes / 2) lanes /= 2;
+  return lanes;
+}
+
+void for_each_vector(loop::Builder& builder, const Expr& extent, int lanes, const Range& vectors,
+                     const std::function<void(const Expr&, const Strip&)>& body) {
+  const Expr whole = floor_div(extent, lanes);
+  const Expr left_over = mod(extent, lanes);
+  Strip strip = {.lanes = lanes};
+  Expr lane = 0;
+  if (lanes > 1) lane = strip.varying.emplace_back(builder.lanes(lanes));
+
+  builder.repeat(
+      vectors.begin, left_over == 0 ? vectors.end : min(vectors.end, whole),
+      [&](const Expr& vector) { body(known_below(builder, vector, whole) * lanes + lane, strip); });
+  if (left_over == 0) return;
+  builder.when_less(whole, vectors.end, [&] {
+    strip.mask =
+        builder.compare(CompareOp::less, builder.index(lane, lanes), builder.index(left_over));
+    body(builder.let(whole) * lanes + lane, strip);
+  });
+}
+
+}  // namespace plait::schedule::cpu

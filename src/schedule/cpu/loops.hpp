@@ -1,0 +1,45 @@
+#pragma once
+
+// The loop shapes that the generators share.
+
+#include <functional>
+#include <vector>
+
+#include "schedule/evaluator.hpp"
+
+namespace plait::schedule::cpu {
+
+struct Range {
+  Expr begin;
+  Expr end;
+};
+
+/// A space cut into boxes, one for each task.
+struct Boxes {
+  Expr tasks;
+  /// The running task's box.
+  std::vector<Range> ranges;
+};
+
+/// Cuts `extents` into boxes of a few microseconds' work, keeping the later axes whole if it can.
+/// `work` counts the elements that one point stands for.
+Boxes share_out(KernelWriter& writer, const Shape& extents, const Expr& work);
+
+/// `position`, as an expression that the simplifier knows to be in [0, `extent`).
+Expr known_below(loop::Builder& builder, const Expr& position, const Expr& extent);
+
+/// Loops over a box within `extents`, or over all of them, in row-major order.
+void for_each_point(loop::Builder& builder, const Shape& extents, const std::vector<Range>& box,
+                    const std::function<void(const Index&)>& body);
+void for_each_point(loop::Builder& builder, const Shape& extents,
+                    const std::function<void(const Index&)>& body);
+
+/// At most `lanes`, and fewer if a short axis would leave half of them idle.
+int lanes_for(const Expr& extent, int lanes);
+
+/// An axis of `extent` has `ceil_div(extent, lanes)` vectors; this loops over a range of them. The
+/// body is emitted once for whole vectors, and once more, with a mask, if the last may be partial.
+void for_each_vector(loop::Builder& builder, const Expr& extent, int lanes, const Range& vectors,
+                     const std::function<void(const Expr& position, const Strip& strip)>& body);
+
+}  // namespace plait::schedule::cpu

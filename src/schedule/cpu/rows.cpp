@@ -1,0 +1,181 @@
+#include "schedule/rows.hpp"
+
+#include "schedule/cpu/generators.hpp"
+#include "schedule/cpu/loop_order.hpp"
+#include "schedule/cpu/loops.hpp"
+
+namespace plait::schedule::cpu {
+namespace {
+
+/// The terms that a lane adds in f32 before its sum moves to f64. Longer runs drift.
+constexpr std::int64_t sum_block = 256;
+
+/// A place in the loops: the positions on the axes so far, and the code that holds there.
+struct Point {
+  sym::Substitution positions;
+  Evaluator evaluator;
+  /// Within a pass over a row: the count of elements before this one.
+  Expr offset;
+
+  [[nodiscard]] Point inside(const Loop& loop, const Expr& position, const Strip& strip) const {
+    Point point = {positions, evaluator.within(strip), offset * loop.extent() + position};
+    loop.place(position, point.positions);
+    return point;
+  }
+
+  Register evaluate(const Value& value, const Index& index) {
+    return evaluator.evaluate(value, substitute(index, positions));
+  }
+};
+
+Expr vector_count(const Loop& loop) { return ceil_div(loop.extent(), loop.lanes); }
+
+class RowsEmitter {
+ public:
+  explicit RowsEmitter(KernelWriter& writer)
+      : writer_(writer),
+        builder_(writer.builder),
+        kernel_(writer.kernel),
+        order_(choose_loops(writer.kernel, writer.library.target())),
+        row_lanes_(order_.rows.back().lanes) {}
+
+  Expr emit() {
+    Expr work = length_of(0);
+    for (const RowStep& step : kernel_.steps)
+      work = work + (step.domain ? length_of(*step.domain) : 0);
+    for (const KeptValue& kept : kernel_.kept) {
+      kept_rows_.push_back(
+          writer_.scratch(kept.value.dtype(), length_of(domain_of(kept)) * row_lanes_));
+    }
+    Shape counts;
+    for (const Loop& loop : order_.rows) counts.push_back(vector_count(loop));
+    const Boxes boxes = share_out(writer_, counts, work * row_lanes_);
+
+    visit(order_.rows, boxes.ranges, {{}, Evaluator(writer_), 0}, [&](Point row) {
+      row.offset = 0;
+      for (int step = 0; step < std::ssize(kernel_.steps); ++step) {
+        row.evaluator.define(kernel_.steps[step].value, run_step(step, row));
+      }
+      store_results(row);
+    });
+    return boxes.tasks;
+  }
+
+ private:
+  using Body = std::function<void(Point)>;
+
+  /// Loops over `box`, which is in vectors, from the loop at `level` inward.
+  void visit(const Nest& nest, const std::vector<Range>& box, const Point& outer, const Body& body,
+             std::size_t level = 0) {
+    if (level == nest.size()) {
+      body(outer);
+      return;
+    }
+    visit_loop(nest[level], box[level], outer,
+               [&](const Point& inner) { visit(nest, box, inner, body, level + 1); });
+  }
+
+  void visit_loop(const Loop& loop, const Range& vectors, const Point& outer, const Body& body) {
+    for_each_vector(builder_, loop.extent(), loop.lanes, vectors,
+                    [&](const Expr& position, const Strip& strip) {
+                      body(outer.inside(loop, position, strip));
+                    });
+  }
+
+  void store_results(const Point& row) {
+    const Nest& nest = order_.domains.front();
+    std::vector<Range> box;
+    for (const Loop& loop : nest) box.push_back({0, vector_count(loop)});
+    visit(nest, box, row, [&](Point point) {
+      exchange_kept_values(static_cast<int>(kernel_.steps.size()), 0, point);
+      point.evaluator.store_root(substitute(kernel_.index, point.positions));
+    });
+  }
+
+  Register run_step(int step, Point row) {
+    const auto& [value, index, domain] = kernel_.steps[step];
+    if (!domain) return row.evaluate(value, index);
+    Register total = reduce(step, *domain, row, 0);
+    if (total.lanes > row_lanes_)
+      total = builder_.reduce_lanes(value.as<ir::Reduce>()->kind, total);
+    return builder_.cast(total, value.dtype());
+  }
+
+  /// Reduces the loops from `level` inward, lane by lane. Each loop has an accumulator of its own.
+  Register reduce(int step, int domain, Point point, std::size_t level) {
+    const RowStep& reduction = kernel_.steps[step];
+    const Nest& nest = order_.domains[domain];
+    const BinaryOp op = reduction.value.as<ir::Reduce>()->kind;
+    const DType dtype = widened(reduction.value.dtype());
+    const int lanes = std::max(nest.back().lanes, row_lanes_);
+    const Register identity = builder_.literal(identity_of(op, dtype), lanes);
+
+    if (level == nest.size()) {
+      exchange_kept_values(step, domain, point);
+      const Register element =
+          builder_.cast(point.evaluate(reduction.value.operand(0), reduction.index), dtype);
+      const std::optional<Register>& mask = point.evaluator.strip().mask;
+      return mask && row_lanes_ == 1 ? builder_.select(*mask, element, identity) : element;
+    }
+    const auto reduce_range = [&](const Range& vectors) {
+      const Register total = builder_.variable(identity);
+      visit_loop(nest[level], vectors, point, [&](const Point& inner) {
+        builder_.assign(total, builder_.binary(op, total, reduce(step, domain, inner, level + 1)));
+      });
+      return total;
+    };
+    const Expr count = vector_count(nest[level]);
+    const bool may_drift =
+        op == BinaryOp::add && is_float(dtype) && count.bounds().highest > sum_block;
+    return may_drift ? sum_in_blocks(count, identity, reduce_range) : reduce_range({0, count});
+  }
+
+  Register sum_in_blocks(const Expr& count, Register zero,
+                         const std::function<Register(const Range&)>& sum_range) {
+    const Register total = builder_.variable(builder_.cast(zero, DType::f64));
+    builder_.repeat(ceil_div(count, sum_block), [&](const Expr& block) {
+      const Register part = sum_range({block * sum_block, min((block + 1) * sum_block, count)});
+      builder_.assign(total,
+                      builder_.binary(BinaryOp::add, total, builder_.cast(part, DType::f64)));
+    });
+    return builder_.cast(total, zero.dtype);
+  }
+
+  /// Fetches the values that earlier passes kept, and keeps those that this one is first to need.
+  void exchange_kept_values(int step, int domain, Point& point) {
+    const Strip& strip = point.evaluator.strip();
+    const Expr offset =
+        row_lanes_ == 1 ? point.offset : point.offset * row_lanes_ + strip.varying.front();
+    for (std::size_t i = 0; i < kernel_.kept.size(); ++i) {
+      const KeptValue& kept = kernel_.kept[i];
+      if (domain_of(kept) != domain || kept.step > step) continue;
+      if (kept.step < step) {
+        point.evaluator.define(kept.value, point.evaluator.load({kept_rows_[i], offset}));
+      } else {
+        point.evaluator.store({kept_rows_[i], offset}, point.evaluate(kept.value, kept.index));
+      }
+    }
+  }
+
+  [[nodiscard]] int domain_of(const KeptValue& kept) const {
+    return kernel_.steps[kept.step].domain.value();
+  }
+
+  [[nodiscard]] Expr length_of(int domain) const {
+    return product(extents_of(kernel_.domains[domain]));
+  }
+
+  KernelWriter& writer_;
+  loop::Builder& builder_;
+  const Kernel& kernel_;
+  LoopOrder order_;
+  /// The rows that are worked on at once.
+  int row_lanes_;
+  std::vector<loop::Buffer> kept_rows_;
+};
+
+}  // namespace
+
+Expr emit_rows(KernelWriter& writer) { return RowsEmitter(writer).emit(); }
+
+}  // namespace plait::schedule::cpu

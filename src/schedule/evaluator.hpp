@@ -1,0 +1,67 @@
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "schedule/kernel_writer.hpp"
+
+namespace plait::schedule {
+
+using loop::Register;
+
+/// The elements that one trip of a loop works on at once.
+struct Strip {
+  int lanes = 1;
+  /// The symbols that have a value for each lane.
+  std::vector<Symbol> varying;
+  /// The lanes that exist. Absent if all do.
+  std::optional<Register> mask;
+};
+
+/// Emits the code for elements of a kernel's values: a load for one that is stored, and for any
+/// other its op on its operands' elements. A result is a scalar if it is the same in every lane.
+///
+/// It remembers what it has emitted, so it must not outlive the block in which it is used. A copy
+/// serves an inner block.
+class Evaluator {
+ public:
+  explicit Evaluator(KernelWriter& writer) : writer_(&writer) {}
+
+  /// A copy for a loop's body. A strip of one lane keeps the lanes of the code around it.
+  [[nodiscard]] Evaluator within(const Strip& strip) const;
+  [[nodiscard]] const Strip& strip() const { return strip_; }
+
+  /// From here on, `element` is `value` at whichever index the kernel reads it.
+  void define(const Value& value, Register element) { defined_[value] = element; }
+
+  Register evaluate(const Value& value, const Index& index);
+
+  /// `guard`, if given, is a scalar that says whether the address may be read.
+  Register load(const loop::Address& address, std::optional<Register> guard = std::nullopt);
+  void store(const loop::Address& address, Register element);
+
+  /// Computes and stores the root's element at `index`.
+  void store_root(const Index& index);
+  /// The same, for the element that comes from the anchor's `element` at `index`.
+  void finish_anchor(Index index, Register element);
+
+ private:
+  Register compute(const Value& value, const Index& index);
+  Register gather(const Value& value, int axis, const Index& index);
+  /// Overwrites `outside` with the element of `piece`, where there is one.
+  Register choose_piece(const Piece& piece, Register outside);
+  /// Whether `position` is below `limit`; absent if it always is.
+  std::optional<Register> is_below(const Expr& position, const Expr& limit);
+  std::optional<Register> both(std::optional<Register> a, std::optional<Register> b);
+  [[nodiscard]] int lanes_of(const Expr& expr) const;
+
+  KernelWriter* writer_;
+  Strip strip_;
+  /// Whether any lane of a pad's or a concat's piece exists; absent outside such a piece.
+  std::optional<Register> any_lane_;
+  std::unordered_map<Value, Register> defined_;
+  std::unordered_map<Value, std::vector<std::pair<Index, Register>>> emitted_;
+};
+
+}  // namespace plait::schedule

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <optional>
+#include <unordered_set>
+#include <vector>
+
+#include "ir/function.hpp"
+#include "schedule/index_map.hpp"
+
+namespace plait::schedule {
+
+/// The axes that one pass over a row runs along. Each is an index symbol, whose `end` is its
+/// extent.
+using Domain = std::vector<Symbol>;
+
+/// A value that is computed once for each row, before the row's results.
+struct RowStep {
+  Value value;
+  /// For a reduction, the index into its operand; otherwise, into the value.
+  Index index;
+  /// Which of the kernel's domains a reduction runs over.
+  std::optional<int> domain;
+};
+
+/// A value that several passes over a row need. The first one computes and keeps it.
+struct KeptValue {
+  Value value;
+  Index index;
+  /// The first pass: a position in the kernel's steps.
+  int step = 0;
+};
+
+/// The work of one launch: `root` is stored, and what it needs is loaded or computed on the way.
+/// A kernel has an anchor, or row steps, or neither.
+struct Kernel {
+  Value root;
+  /// The nodes that do the work, from the root back.
+  std::vector<ir::NodePtr> nodes;
+
+  /// A contraction, convolution or pool, of which all else is the epilogue.
+  std::optional<Value> anchor;
+  /// The reshapes and permutes on the way from the root to the anchor.
+  std::vector<ir::NodePtr> anchor_path;
+
+  /// The root's index, in the symbols of `rows` and of `domains[0]`.
+  Index index;
+  Domain rows;
+  /// The first is the root's own; it is empty unless a row step is broadcast to the root.
+  std::vector<Domain> domains;
+  /// In the order in which they run.
+  std::vector<RowStep> steps;
+  std::vector<KeptValue> kept;
+  /// Every offset and position that the kernel works with, for the choice of its loops.
+  std::vector<Expr> offsets;
+};
+
+struct Fusion {
+  /// In an order in which they can run.
+  std::vector<Kernel> kernels;
+  /// The values in memory: parameters, constants and roots.
+  std::unordered_set<Value> stored;
+};
+
+/// Cuts a function into kernels. Its results become roots, so they must be distinct computed
+/// values. Without `fuse`, only views are read through.
+Fusion partition(const ir::Function& function, bool fuse);
+
+}  // namespace plait::schedule

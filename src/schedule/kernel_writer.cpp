@@ -1,0 +1,77 @@
+#include "schedule/kernel_writer.hpp"
+
+#include <algorithm>
+
+#include "loop/free_symbols.hpp"
+#include "schedule/memory_plan.hpp"
+
+namespace plait::schedule {
+
+int Library::add_kernel(loop::Routine routine) {
+  const auto [entry, is_new] = positions_.emplace(body_text(routine), routines.size());
+  if (is_new) routines.push_back(std::move(routine));
+  return entry->second;
+}
+
+int Library::helper(const std::string& name, const std::function<loop::Routine()>& generate) {
+  const auto [entry, is_new] = positions_.emplace(name, routines.size());
+  if (is_new) routines.push_back(generate());
+  return entry->second;
+}
+
+int Library::add_failure(FailureText text) {
+  failures.push_back(std::move(text));
+  return static_cast<int>(failures.size());
+}
+
+loop::Address KernelWriter::address_of(const Value& value, const Index& index) {
+  const Element element =
+      look_through_views(value, index, [&](const Value& x) { return library.is_stored(x); });
+  auto found = std::ranges::find(buffers_, element.value, &std::pair<Value, loop::Buffer>::first);
+  if (found == buffers_.end()) {
+    found = buffers_.emplace(buffers_.end(), element.value, builder.new_buffer(value.dtype()));
+  }
+  return {found->second, element.offset()};
+}
+
+loop::Buffer KernelWriter::scratch(DType dtype, const Expr& elements) {
+  if (!scratch_) scratch_ = builder.new_buffer(DType::u8);
+  const Expr start = worker_ * scratch_stride_ + on_host(scratch_bytes_);
+  scratch_bytes_ = scratch_bytes_ + aligned_bytes({dtype, {elements}});
+  return builder.alias(dtype, {*scratch_, start});
+}
+
+Expr KernelWriter::on_host(const Expr& value) {
+  if (value.constant() || value.symbol()) return value;
+  return definitions_.emplace_back(Symbol::bounded("h", value.bounds(), likely(value)), value)
+      .first;
+}
+
+KernelLaunch KernelWriter::finish(std::string name, const Expr& tasks) {
+  loop::Routine routine = {
+      .name = std::move(name), .integers = {task_, worker_}, .body = builder.finish()};
+  KernelLaunch launch = {.definitions = definitions_, .tasks = tasks};
+  for (const auto& [value, buffer] : buffers_) {
+    launch.buffers.push_back(value);
+    routine.buffers.push_back(buffer);
+  }
+  if (scratch_) {
+    routine.buffers.push_back(*scratch_);
+    launch.definitions.emplace_back(scratch_stride_, scratch_bytes_);
+    // The host cannot plan memory in terms of symbols that it defines only at the launch.
+    Expr bytes = scratch_bytes_ * library.threads();
+    for (auto entry = definitions_.rbegin(); entry != definitions_.rend(); ++entry) {
+      bytes = substitute(bytes, {*entry});
+    }
+    launch.scratch_bytes = max(bytes, 1);
+  }
+  for (const Symbol& symbol : free_symbols(routine.body)) {
+    if (symbol == task_ || symbol == worker_) continue;
+    routine.integers.push_back(symbol);
+    launch.integers.emplace_back(symbol);
+  }
+  launch.routine = library.add_kernel(std::move(routine));
+  return launch;
+}
+
+}  // namespace plait::schedule

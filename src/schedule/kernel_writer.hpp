@@ -1,0 +1,86 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "loop/builder.hpp"
+#include "schedule/fusion.hpp"
+#include "schedule/schedule.hpp"
+
+namespace plait::schedule {
+
+/// What the kernels of one program share.
+class Library {
+ public:
+  Library(const Target& target, const Fusion& fusion) : target_(target), fusion_(fusion) {}
+
+  [[nodiscard]] const Target& target() const { return target_; }
+  [[nodiscard]] bool is_stored(const Value& value) const { return fusion_.stored.contains(value); }
+  /// The number of threads of the call.
+  [[nodiscard]] const Symbol& threads() const { return threads_; }
+
+  /// Each gives a position in `routines`. Equal kernels share one, as do helpers of one name.
+  int add_kernel(loop::Routine routine);
+  int helper(const std::string& name, const std::function<loop::Routine()>& generate);
+  /// Gives the status code.
+  int add_failure(FailureText text);
+
+  std::vector<loop::Routine> routines;
+  std::vector<FailureText> failures;
+
+ private:
+  const Target& target_;
+  const Fusion& fusion_;
+  Symbol threads_ = Symbol::bounded("threads", {1, max_threads});
+  std::unordered_map<std::string, int> positions_;
+};
+
+/// What the host does to run a kernel.
+struct KernelLaunch {
+  int routine = 0;
+  /// The stored values whose memory it takes; then its scratch, if `scratch_bytes` is not 0.
+  std::vector<Value> buffers;
+  Expr scratch_bytes;
+  /// Symbols that the host works out first, in order.
+  std::vector<std::pair<Symbol, Expr>> definitions;
+  std::vector<Expr> integers;
+  Expr tasks;
+};
+
+/// The routine of one kernel, as a generator writes it. Its parameters follow from what it uses.
+class KernelWriter {
+ public:
+  KernelWriter(Library& shared, const Kernel& fused) : library(shared), kernel(fused) {}
+
+  Library& library;
+  const Kernel& kernel;
+  loop::Builder builder;
+
+  [[nodiscard]] const Symbol& task() const { return task_; }
+
+  /// The place of an element of `value`, which is stored or is a view of a stored value.
+  loop::Address address_of(const Value& value, const Index& index);
+
+  /// Memory that belongs to the running task. Ask for it before any loop.
+  loop::Buffer scratch(DType dtype, const Expr& elements);
+
+  /// A symbol for `value`, which does not depend on the task; the host computes it, once.
+  Expr on_host(const Expr& value);
+
+  KernelLaunch finish(std::string name, const Expr& tasks);
+
+ private:
+  Symbol task_ = Symbol::extent("task");
+  Symbol worker_ = Symbol::extent("worker");
+  std::vector<std::pair<Value, loop::Buffer>> buffers_;
+  std::optional<loop::Buffer> scratch_;
+  Symbol scratch_stride_ = Symbol::extent("scratch_stride");
+  Expr scratch_bytes_;  // For each worker.
+  std::vector<std::pair<Symbol, Expr>> definitions_;
+};
+
+}  // namespace plait::schedule

@@ -1,0 +1,55 @@
+#include "schedule/node_traits.hpp"
+
+#include <algorithm>
+
+#include "schedule/index_map.hpp"
+
+namespace plait::schedule {
+namespace {
+
+/// Enough for a causal mask; a longer formula is cheaper to load than to repeat.
+constexpr int max_formula_size = 16;
+
+bool is_cheap(const ir::Node& node) {
+  if (const auto* op = node.as<ir::Constant>()) return op->value.size() == 1;
+  if (const auto* op = node.as<ir::Unary>()) return !row_of(op->kind).expensive;
+  if (const auto* op = node.as<ir::Binary>()) return !row_of(op->kind).expensive;
+  return is_elementwise(node.op()) || is_view(node.op()) || node.as<ir::Iota>() != nullptr ||
+         node.as<ir::FromExtent>() != nullptr;
+}
+
+}  // namespace
+
+bool is_anchor(const Value& value) {
+  return value.as<ir::Contract>() != nullptr || value.as<ir::Conv>() != nullptr ||
+         value.as<ir::Pool>() != nullptr;
+}
+
+NodeTraits::NodeTraits(const ir::Function& function) {
+  for (const ir::NodePtr& node : function.nodes()) {
+    int size = is_cheap(*node) ? 1 : max_formula_size + 1;
+    for (const Value& operand : node->operands()) {
+      const auto found = formula_sizes_.find(operand.node.get());
+      size += found == formula_sizes_.end() ? max_formula_size : found->second;
+    }
+    if (size <= max_formula_size) formula_sizes_[node.get()] = size;
+
+    const bool keeps_elements =
+        is_elementwise(node->op()) || (is_view(node->op()) && !stretches(*node));
+    const auto follows = [&](const Value& operand) { return follows_reduction(operand); };
+    if (node->as<ir::Reduce>() != nullptr ||
+        (keeps_elements && std::ranges::any_of(node->operands(), follows))) {
+      after_reduction_.insert(node.get());
+    }
+  }
+}
+
+bool NodeTraits::is_free(const Value& value) const {
+  return is_view(value.node->op()) || formula_sizes_.contains(value.node.get());
+}
+
+bool NodeTraits::follows_reduction(const Value& value) const {
+  return after_reduction_.contains(value.node.get());
+}
+
+}  // namespace plait::schedule

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <plait/array.hpp>
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "ir/function.hpp"
+#include "loop/program.hpp"
+#include "target/target.hpp"
+
+namespace plait::schedule {
+
+/// The most threads that a call may ask for.
+inline constexpr int max_threads = 1024;
+
+/// The message for a status, given the values of the symbols.
+using FailureText = std::function<std::string(const sym::Values&)>;
+
+/// What a profile says of a launch.
+struct Site {
+  std::string name;
+  ir::Type result;
+  sym::Expr operations;
+};
+
+/// A function as loops, and all that is needed to call them.
+///
+/// The host's buffers are the arguments, then `constants`, then room for an i64 for each of
+/// `bound_symbols`, which it fills. Its integers are the function's `parameter_symbols`, then the
+/// number of threads.
+struct Schedule {
+  loop::Program program;
+  std::vector<Array> constants;
+  std::vector<sym::Symbol> bound_symbols;
+  /// Status `i + 1` is `failures[i]`.
+  std::vector<FailureText> failures;
+  std::vector<Site> sites;
+};
+
+/// Fuses, plans memory and generates kernels. `function` has no composites but those of
+/// `pack_operands`, which must have run.
+Schedule schedule(const ir::Function& function, const Target& target, bool fuse);
+
+}  // namespace plait::schedule

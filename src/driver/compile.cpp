@@ -22,15 +22,9 @@ Target runnable_here(Target target) {
   return target;
 }
 
-schedule::Schedule make_schedule(const ir::Function& f, const Target& target, bool fuse) {
-  schedule::Schedule schedule = schedule::schedule(f, target, fuse);
-  verify(schedule.program);
-  return schedule;
-}
-
 std::vector<Array> evaluate_constants(const ir::Function& f, const Options& options) {
   const Target target = runnable_here(options.target);
-  schedule::Schedule schedule = make_schedule(f, target, options.fuse);
+  schedule::Schedule schedule = schedule::schedule(f, target, options.fuse);
   const backend::ObjectCode code = backend::generate_objects(schedule.program, target);
   return Program(f, std::move(schedule), code).run({}, 0);
 }
@@ -51,7 +45,7 @@ ir::Function prepare(const ir::Function& f, const Options& options) {
 }
 
 loop::Program lower(const ir::Function& f, const Options& options) {
-  return make_schedule(prepare(f, options), options.target, options.fuse).program;
+  return schedule::schedule(prepare(f, options), options.target, options.fuse).program;
 }
 
 CompiledFunction::CompiledFunction(const ir::Function& f, const Options& options) {
@@ -59,7 +53,7 @@ CompiledFunction::CompiledFunction(const ir::Function& f, const Options& options
   debug(Debug::graph, [&] { return to_string(prepared); });
 
   Stopwatch stopwatch;
-  schedule::Schedule schedule = make_schedule(prepared, options.target, options.fuse);
+  schedule::Schedule schedule = schedule::schedule(prepared, options.target, options.fuse);
   stopwatch.lap("schedule");
   debug(Debug::loops, [&] { return to_string(schedule.program); });
   debug(Debug::assembly,

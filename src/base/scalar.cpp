@@ -85,7 +85,7 @@ std::uint64_t saturate(DType dtype, double value) {
 
 std::string short_float_text(Scalar value) {
   for (int digits = 1;; ++digits) {
-    const std::string text = fmt::format("{:.{}g}", value.to_double(), digits);
+    std::string text = fmt::format("{:.{}g}", value.to_double(), digits);
     const double rounded = std::strtod(text.c_str(), nullptr);
     if (Scalar::from_double(value.dtype(), rounded) == value) return fmt::format("{}", rounded);
     if (digits == std::numeric_limits<double>::max_digits10) return text;

@@ -43,7 +43,7 @@ class Generator {
       const Bounded next = any_op(recent());
       const bool fits = next.value.rank() <= highest_rank && next.bound <= exact_limit &&
                         elements(next.value.shape()) <= most_elements;
-      if (fits) values_.push_back(next);
+      if (fits && next.value != values_.back().value) values_.push_back(next);
     }
     add_results();
     return trial_.finish();
@@ -54,9 +54,9 @@ class Generator {
     static constexpr std::array any_rank = {&Generator::map, &Generator::combine,
                                             &Generator::combine, &Generator::expand};
     static constexpr std::array with_axes = {
-        &Generator::transpose, &Generator::regroup, &Generator::cut,      &Generator::surround,
-        &Generator::join,      &Generator::look_up, &Generator::collapse, &Generator::normalize,
-        &Generator::multiply,  &Generator::multiply};
+        &Generator::transpose, &Generator::transpose, &Generator::regroup, &Generator::cut,
+        &Generator::surround,  &Generator::join,      &Generator::look_up, &Generator::collapse,
+        &Generator::normalize, &Generator::multiply,  &Generator::multiply};
     if (x.bound > std::sqrt(exact_limit)) return wrap(x);
     const auto op = x.value.rank() == 0 || one_in(3) ? one_of(any_rank) : one_of(with_axes);
     return (this->*op)(x);
@@ -65,6 +65,7 @@ class Generator {
   /// All that nothing uses, and a few that are used too.
   void add_results() {
     std::vector<Value> all;
+    all.reserve(values_.size());
     for (const Bounded& x : values_) all.push_back(x.value);
     const Function whole({}, all);
     std::unordered_set<Value> used;
@@ -124,7 +125,7 @@ class Generator {
       return other.size() <= shape.size() &&
              std::equal(other.rbegin(), other.rend(), shape.rbegin(), stretches);
     });
-    if (found) return *found;
+    if (found && (found->value != x.value || one_in(4))) return *found;
     Shape smaller = pick(shape, axis_range(below(x.value.rank() + 1) / 2, x.value.rank()));
     for (Expr& extent : smaller) extent = one_in(3) ? 1 : extent;
     return leaf(x.value.dtype(), smaller);
@@ -295,7 +296,7 @@ class Generator {
 
   Shape any_shape() {
     for (;;) {
-      Shape shape(1 + below(4));
+      Shape shape(one_in(8) ? 1 : 2 + below(3));
       for (Expr& extent : shape) extent = any_extent();
       if (elements(shape) <= most_elements / 2) return shape;
     }

@@ -1,0 +1,219 @@
+#include "formats/onnx/call.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "ir/build.hpp"
+
+namespace plait::onnx {
+namespace {
+
+using Kind = AttributeProto::Kind;
+using Relation = ir::Check::Relation;
+
+/// What schedules are costed for, where an extent depends on data.
+constexpr std::int64_t likely_extent = 32;
+
+std::string_view describe(Kind kind) {
+  switch (kind) {
+    case Kind::real: return "a float";
+    case Kind::integer: return "an integer";
+    case Kind::text: return "a string";
+    case Kind::reals: return "a list of floats";
+    case Kind::integers: return "a list of integers";
+    default: return "a tensor";
+  }
+}
+
+}  // namespace
+
+int settle_axis(std::int64_t axis, int rank) {
+  if (axis < -rank || axis >= rank) fail("axis {} is out of range for rank {}", axis, rank);
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+AxisList settle_axes(const Integers& axes, int rank) {
+  AxisList settled;
+  for (const std::int64_t axis : axes) {
+    const int position = settle_axis(axis, rank);
+    if (std::ranges::count(settled, position) > 0) fail("axis {} is given twice", position);
+    settled.push_back(position);
+  }
+  return settled;
+}
+
+const Value& Call::input(std::size_t position) {
+  if (!optional_input(position)) fail("input {} is missing", position);
+  return inputs_[position];
+}
+
+const Value& Call::float_input(std::size_t position) {
+  const Value& x = input(position);
+  if (!is_float(x.dtype())) fail("input {} must be floats, not {}", position, to_string(x.type()));
+  return x;
+}
+
+std::optional<Value> Call::optional_input(std::size_t position) {
+  read_inputs_.insert(position);
+  if (position >= inputs_.size() || !inputs_[position].node) return std::nullopt;
+  return inputs_[position];
+}
+
+Values Call::all_inputs() {
+  Values all = {input(0)};
+  while (all.size() < inputs_.size()) all.push_back(input(all.size()));
+  return all;
+}
+
+std::optional<Value> Call::optional_list(std::string_view name, std::size_t position, int since) {
+  if (opset() >= since) return optional_input(position);
+  if (!has(name)) return std::nullopt;
+  return list(name, position, since);
+}
+
+Value Call::list(std::string_view name, std::size_t position, int since) {
+  if (opset() >= since) return input(position);
+  const Integers values = integers(name);
+  return ir::constant(Array::from(values, {std::ssize(values)}));
+}
+
+bool Call::has(std::string_view name) const {
+  return std::ranges::count(node_.attributes, name, &AttributeProto::name) > 0;
+}
+
+const AttributeProto* Call::attribute(std::string_view name, Kind kind, bool required) {
+  const auto found = std::ranges::find(node_.attributes, name, &AttributeProto::name);
+  if (found == node_.attributes.end()) {
+    if (required) fail("the attribute \"{}\" is missing", name);
+    return nullptr;
+  }
+  if (found->kind != kind) fail("the attribute \"{}\" must be {}", name, describe(kind));
+  read_attributes_.insert(found->name);
+  return &*found;
+}
+
+std::int64_t Call::integer(std::string_view name, std::optional<std::int64_t> fallback) {
+  const AttributeProto* found = attribute(name, Kind::integer, !fallback);
+  return found != nullptr ? found->integer : fallback.value_or(0);
+}
+
+bool Call::flag(std::string_view name, bool fallback) {
+  return integer(name, fallback ? 1 : 0) != 0;
+}
+
+double Call::real(std::string_view name, std::optional<double> fallback) {
+  const AttributeProto* found = attribute(name, Kind::real, !fallback);
+  return found != nullptr ? found->real : static_cast<float>(fallback.value_or(0));
+}
+
+Integers Call::integers(std::string_view name, std::optional<Integers> fallback) {
+  const AttributeProto* found = attribute(name, Kind::integers, !fallback);
+  return found != nullptr ? found->integers : std::move(fallback).value_or(Integers{});
+}
+
+std::vector<float> Call::reals(std::string_view name) {
+  return attribute(name, Kind::reals, true)->reals;
+}
+
+std::string_view Call::text(std::string_view name) {
+  return attribute(name, Kind::text, true)->text;
+}
+
+std::string_view Call::choice(std::string_view name,
+                              std::initializer_list<std::string_view> supported) {
+  const std::string_view chosen = has(name) ? text(name) : *supported.begin();
+  if (std::ranges::count(supported, chosen) > 0) return chosen;
+  fail("{} \"{}\" is not supported, only {}", name, chosen, join(supported, ", ", std::identity{}));
+}
+
+Array Call::tensor(std::string_view name) {
+  return to_array(attribute(name, Kind::tensor, true)->tensor, graph_.storage);
+}
+
+Values Call::items(const Value& list, std::string_view what) {
+  const std::optional<std::int64_t> length = list.type().elements().constant();
+  if (list.rank() > 1 || !length || *length > Tracker::capacity) {
+    fail("{} must be a short list of fixed length, not {}", what, to_string(list.type()));
+  }
+  const Value flat = ir::reshape(list, {*length});
+  Values all;
+  for (std::int64_t i = 0; i < *length; ++i) {
+    all.push_back(ir::reshape(ir::slice(flat, 0, i, 1), {}));
+  }
+  return all;
+}
+
+Integers Call::constants(const Value& list, std::string_view what) {
+  Integers numbers;
+  for (const Value& item : items(list, what)) {
+    const std::optional<Expr> known = known_extent(item);
+    if (!known || !known->constant()) {
+      fail("{} must be constant: a value that is given at run time is not supported", what);
+    }
+    numbers.push_back(known->offset());
+  }
+  return numbers;
+}
+
+std::optional<Expr> Call::known_extent(const Value& x) {
+  if (is_float(x.dtype())) fail("integers are needed, not {}", to_string(x.dtype()));
+  const std::vector<Known>* elements = graph_.tracker.elements(x);
+  if (elements == nullptr || elements->size() != 1) return std::nullopt;
+  const std::optional<Symbolic> known = to_symbolic(elements->front());
+  if (!known) return std::nullopt;
+  for (const Expr& margin : known->margins) {
+    require(Relation::less_equal, 0, margin, "the room for an extent in an i32 or an f32");
+  }
+  return known->numerator;
+}
+
+Expr Call::extent(const Value& x, std::string_view what, std::optional<std::int64_t> lowest) {
+  if (const std::optional<Expr> known = known_extent(x)) {
+    if (lowest) require(Relation::less_equal, *lowest, *known, what);
+    return *known;
+  }
+  std::vector<ir::NodePtr>& binders = graph_.effects.binders;
+  const auto symbol =
+      ir::Symbol::bounded(fmt::format("{} #{}", what, binders.size()),
+                          lowest ? sym::Bounds{.lowest = *lowest} : sym::Bounds{}, likely_extent);
+  binders.push_back(
+      ir::make_node(ir::ToExtent{symbol}, {ir::reshape(ir::cast(x, DType::i64), {})}));
+  return symbol;
+}
+
+Shape Call::extents(const Value& list, std::string_view what, std::optional<std::int64_t> lowest) {
+  Shape shape;
+  for (const Value& item : items(list, what)) shape.push_back(extent(item, what, lowest));
+  return shape;
+}
+
+Value Call::extent_value(const Expr& extent) {
+  graph_.tracker.arithmetic().note_extent(extent);
+  return ir::from_extent(extent);
+}
+
+void Call::require(Relation relation, const Expr& left, const Expr& right, std::string_view what) {
+  ir::Check check = {relation, left, right, std::string(what)};
+  if (check.is_proved()) return;
+  if (check.is_refuted()) throw Error(check.failure());
+  check.subject =
+      fmt::format("{}{}: {}", message_prefix(ir::OriginScope::current()), node_.op_type, what);
+  graph_.effects.checks.push_back(std::move(check));
+}
+
+void Call::refuse_unread() const {
+  for (std::size_t position = 0; position < inputs_.size(); ++position) {
+    if (inputs_[position].node && !read_inputs_.contains(position)) {
+      fail("input {} is not supported in opset {}", position, opset());
+    }
+  }
+  for (const AttributeProto& given : node_.attributes) {
+    // ONNX reserves two underscores for the notes of tools.
+    if (!read_attributes_.contains(given.name) && !given.name.starts_with("__")) {
+      fail("the attribute \"{}\" is not supported in opset {}", given.name, opset());
+    }
+  }
+}
+
+}  // namespace plait::onnx

@@ -1,0 +1,110 @@
+// Activations, in forms that do not overflow on large finite inputs.
+
+#include "formats/onnx/ops/formula.hpp"
+#include "formats/onnx/ops/table.hpp"
+#include "ir/composites.hpp"
+
+namespace plait::onnx {
+namespace {
+
+/// An op whose formula takes several steps, and so gets its first input widened.
+template <Value (*formula)(Call&, const Value&)>
+Value widely(Call& call) {
+  const Value& x = call.float_input(0);
+  return cast(formula(call, widen(x)), x.dtype());
+}
+
+Value leaky_relu(Call& call, const Value& x) {
+  return select(x < 0, x * call.real("alpha", 0.01), x);
+}
+
+Value elu(Call& call, const Value& x) { return select(x < 0, expm1(x) * call.real("alpha", 1), x); }
+
+Value selu(Call& call, const Value& x) {
+  const double alpha = call.real("alpha", 1.6732632423543772);
+  return select(x < 0, expm1(x) * alpha, x) * call.real("gamma", 1.0507009873554805);
+}
+
+Value celu(Call& call, const Value& x) {
+  const double alpha = call.real("alpha", 1);
+  return select(x < 0, expm1(x / alpha) * alpha, x);
+}
+
+Value hard_sigmoid(Call& call, const Value& x) {
+  return min(max(x * call.real("alpha", 0.2) + call.real("beta", 0.5), 0), 1);
+}
+
+Value hard_swish(Call& /*call*/, const Value& x) { return x * min(max(x * (1.0 / 6) + 0.5, 0), 1); }
+
+Value softsign(Call& /*call*/, const Value& x) { return x / (abs(x) + 1); }
+
+Value mish(Call& /*call*/, const Value& x) { return x * tanh(softplus(x)); }
+
+Value swish(Call& call, const Value& x) {
+  const double alpha = call.real("alpha", 1);
+  return x * sigmoid(alpha == 1 ? x : x * alpha);
+}
+
+Value chosen_gelu(Call& call, const Value& x) {
+  return call.choice("approximate", {"none", "tanh"}) == "tanh" ? gelu_tanh(x) : gelu(x);
+}
+
+template <Value (*gate)(Call&, const Value&)>
+Value gated(Call& call, const Value& x) {
+  return gate(call, x) * widen(call.input(1));
+}
+
+Value thresholded_relu(Call& call, const Value& x) {
+  return select(x > call.real("alpha", 1), x, like(x, 0));
+}
+
+Value shrink(Call& call) {
+  const Value& input = call.input(0);
+  const Value x = is_float(input.dtype()) ? widen(input) : cast(input, DType::f64);
+  const double bias = call.real("bias", 0);
+  const double limit = call.real("lambd", 0.5);
+  return cast(select(x < -limit, x + bias, select(x > limit, x - bias, like(x, 0))), input.dtype());
+}
+
+Value prelu(Call& call) {
+  const Value& x = call.input(0);
+  return select(x < 0, x * broadcast_to(call.input(1), x.shape()), x);
+}
+
+Values dropout(Call& call) {
+  const Value& x = call.input(0);
+  call.ignore("ratio");
+  call.ignore("seed");
+  call.optional_input(1);
+  const std::optional<Value> training = call.optional_input(2);
+  if (training && call.known_extent(*training) != 0) fail("training mode is not supported");
+  return {x, ir::full(x.shape(), traits(call.opset() < 10 ? x.dtype() : DType::boolean).one)};
+}
+
+}  // namespace
+
+OpRows activation_ops() {
+  return {
+      {"Celu", widely<celu>},
+      {"Dropout", dropout},
+      {"Elu", widely<elu>},
+      {"GeGLU", widely<gated<chosen_gelu>>},
+      {"Gelu", [](Call& call) { return chosen_gelu(call, call.float_input(0)); }},
+      {"HardSigmoid", widely<hard_sigmoid>},
+      {"HardSwish", widely<hard_swish>},
+      {"LeakyRelu", widely<leaky_relu>},
+      {"Mish", widely<mish>},
+      {"PRelu", prelu},
+      {"Relu", [](Call& call) { return relu(call.input(0)); }},
+      {"Selu", widely<selu>},
+      {"Shrink", shrink},
+      {"Sigmoid", [](Call& call) { return sigmoid(call.float_input(0)); }},
+      {"Softplus", [](Call& call) { return softplus(call.float_input(0)); }},
+      {"Softsign", widely<softsign>},
+      {"SwiGLU", widely<gated<swish>>},
+      {"Swish", widely<swish>},
+      {"ThresholdedRelu", widely<thresholded_relu>},
+  };
+}
+
+}  // namespace plait::onnx

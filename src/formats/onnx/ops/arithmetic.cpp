@@ -1,0 +1,216 @@
+// Elementwise arithmetic, logic, comparisons and casts.
+
+#include <numbers>
+
+#include "formats/onnx/ops/formula.hpp"
+#include "formats/onnx/ops/table.hpp"
+
+namespace plait::onnx {
+namespace {
+
+template <UnaryOp op>
+Value unary_op(Call& call) {
+  return unary(op, call.input(0));
+}
+
+template <BinaryOp op>
+Value binary_op(Call& call) {
+  const Value& a = call.input(0);
+  return binary(op, a, call.input(1));
+}
+
+template <CompareOp op>
+Value compare_op(Call& call) {
+  const Value& a = call.input(0);
+  return compare(op, a, call.input(1));
+}
+
+template <Value (*formula)(const Value&)>
+Value float_op(Call& call) {
+  const Value& x = call.float_input(0);
+  return cast(formula(widen(x)), x.dtype());
+}
+
+Value combine(BinaryOp op, const Values& operands) {
+  Value total = operands.front();
+  for (std::size_t i = 1; i < operands.size(); ++i) total = binary(op, total, operands[i]);
+  return total;
+}
+
+template <BinaryOp op>
+Value variadic_op(Call& call) {
+  return combine(op, call.all_inputs());
+}
+
+Value mean(Call& call) {
+  Values operands = call.all_inputs();
+  for (Value& operand : operands) operand = widen(operand);
+  const Value total = combine(BinaryOp::add, operands);
+  return cast(total / static_cast<double>(operands.size()), call.float_input(0).dtype());
+}
+
+/// The exponent may have another dtype than the base, which is the result's.
+Value power(Call& call) {
+  const Value& base = call.input(0);
+  const Value& exponent = call.input(1);
+  DType dtype = DType::f64;
+  if (base.dtype() == exponent.dtype()) {
+    dtype = base.dtype();
+  } else if (!is_float(base.dtype()) && !is_float(exponent.dtype())) {
+    dtype = DType::i64;
+  } else if (is_float(base.dtype()) && exponent.dtype() != DType::f64) {
+    dtype = widened(base.dtype());
+  }
+  return cast(binary(BinaryOp::pow, cast(base, dtype), cast(exponent, dtype)), base.dtype());
+}
+
+Value modulo(Call& call) {
+  const Value& divisor = call.input(1);
+  Value remainder = binary(BinaryOp::rem, call.input(0), divisor);
+  if (call.flag("fmod") || is_unsigned_integer(divisor.dtype())) return remainder;
+  const Value has_other_sign =
+      ((remainder < 0) & (divisor > 0)) | ((remainder > 0) & (divisor < 0));
+  Value result = select(has_other_sign, remainder + divisor, remainder);
+  if (!is_float(divisor.dtype())) return result;
+  return select(equal(result, 0), select(divisor < 0, like(result, -0.0), like(result, 0)), result);
+}
+
+Value bit_shift(Call& call) {
+  call.text("direction");  // It has no default.
+  const bool left = call.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
+  const Value& x = call.input(0);
+  const Value& count = call.input(1);
+  if (left || !is_signed_integer(x.dtype())) {
+    return binary(left ? BinaryOp::shift_left : BinaryOp::shift_right, x, count);
+  }
+  // A count out of range leaves the sign in every bit, where the primitive would give 0.
+  const auto most = static_cast<double>(8 * byte_size(x.dtype()) - 1);
+  return binary(BinaryOp::shift_right, x, select(count < 0, like(count, most), min(count, most)));
+}
+
+Value sign(Call& call) {
+  const Value& x = call.input(0);
+  return select(x > 0, like(x, 1), select(x < 0, like(x, -1), x));
+}
+
+Value is_inf(Call& call) {
+  const Value& x = call.float_input(0);
+  Value found = ir::full(x.shape(), traits(DType::boolean).zero);
+  if (call.flag("detect_positive", true)) found = equal(x, infinity);
+  if (call.flag("detect_negative", true)) found = found | equal(x, -infinity);
+  return found;
+}
+
+Value clip(Call& call) {
+  Value x = call.input(0);
+  if (call.opset() < 11) {
+    constexpr double highest = std::numeric_limits<float>::max();
+    return min(max(x, call.real("min", -highest)), call.real("max", highest));
+  }
+  if (const auto lowest = call.optional_input(1)) x = max(x, single(*lowest));
+  if (const auto highest = call.optional_input(2)) x = min(x, single(*highest));
+  return x;
+}
+
+Value cast_to(Call& call, DType dtype) {
+  // These concern only 8-bit floats.
+  call.ignore("saturate");
+  call.ignore("round_mode");
+  return cast(call.input(0), dtype);
+}
+
+Value where(Call& call) { return select(call.input(0), call.input(1), call.input(2)); }
+
+Value reciprocal(const Value& x) { return 1 / x; }
+
+/// The factor undoes the rounding of `x + 1`.
+Value log1p(const Value& x) {
+  const Value sum = x + 1;
+  return select(equal(sum, 1) | equal(x, infinity), x, log(sum) * (x / (sum - 1)));
+}
+
+/// By way of `exp(|x| / 2)`, as `exp(x)` overflows before the result does.
+Value cosh(const Value& x) {
+  const Value root = exp(abs(x) * 0.5);
+  return root * (root * 0.5) + 0.5 / (root * root);
+}
+
+Value sinh(const Value& x) { return tanh(x) * cosh(x); }
+
+/// Above this, `x * x + 1` is `x * x` in every dtype, and may overflow.
+constexpr double huge = 1e9;
+
+Value asinh(const Value& x) {
+  const Value a = abs(x);
+  const Value size =
+      select(a > huge, log(a) + std::numbers::ln2, log1p(a + a * a / (sqrt(a * a + 1) + 1)));
+  return select(x < 0, -size, size);
+}
+
+Value acosh(const Value& x) {
+  return select(x > huge, log(x) + std::numbers::ln2, log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1)));
+}
+
+Value atanh(const Value& x) { return (log1p(x) - log1p(-x)) * 0.5; }
+
+}  // namespace
+
+OpRows arithmetic_ops() {
+  return {
+      {"Abs", unary_op<UnaryOp::abs>},
+      {"Acosh", float_op<acosh>},
+      {"Add", binary_op<BinaryOp::add>},
+      {"And", binary_op<BinaryOp::bit_and>},
+      {"Asinh", float_op<asinh>},
+      {"Atanh", float_op<atanh>},
+      {"BitCast", [](Call& call) { return bitcast(call.input(0), to_dtype(call.integer("to"))); }},
+      {"BitShift", bit_shift},
+      {"BitwiseAnd", binary_op<BinaryOp::bit_and>},
+      {"BitwiseNot", unary_op<UnaryOp::bit_not>},
+      {"BitwiseOr", binary_op<BinaryOp::bit_or>},
+      {"BitwiseXor", binary_op<BinaryOp::bit_xor>},
+      {"Cast", [](Call& call) { return cast_to(call, to_dtype(call.integer("to"))); }},
+      {"CastLike", [](Call& call) { return cast_to(call, call.input(1).dtype()); }},
+      {"Ceil", unary_op<UnaryOp::ceil>},
+      {"Clip", clip},
+      {"Cos", unary_op<UnaryOp::cos>},
+      {"Cosh", float_op<cosh>},
+      {"Div", binary_op<BinaryOp::div>},
+      {"Equal", compare_op<CompareOp::equal>},
+      {"Erf", unary_op<UnaryOp::erf>},
+      {"Exp", unary_op<UnaryOp::exp>},
+      {"Expm1", float_op<expm1>},
+      {"Floor", unary_op<UnaryOp::floor>},
+      {"Greater", compare_op<CompareOp::greater>},
+      {"GreaterOrEqual", compare_op<CompareOp::greater_equal>},
+      {"IsInf", is_inf},
+      {"IsNaN", [](Call& call) { return is_nan(call.input(0)); }},
+      {"Less", compare_op<CompareOp::less>},
+      {"LessOrEqual", compare_op<CompareOp::less_equal>},
+      {"Log", unary_op<UnaryOp::log>},
+      {"Log1p", float_op<log1p>},
+      {"Max", variadic_op<BinaryOp::max>},
+      {"Mean", mean},
+      {"Min", variadic_op<BinaryOp::min>},
+      {"Mod", modulo},
+      {"Mul", binary_op<BinaryOp::mul>},
+      {"Neg", unary_op<UnaryOp::neg>},
+      {"Not", unary_op<UnaryOp::bit_not>},
+      {"Or", binary_op<BinaryOp::bit_or>},
+      {"Pow", power},
+      {"Reciprocal", float_op<reciprocal>},
+      {"Round", unary_op<UnaryOp::round>},
+      {"Sign", sign},
+      {"Sin", unary_op<UnaryOp::sin>},
+      {"Sinh", float_op<sinh>},
+      {"Sqrt", unary_op<UnaryOp::sqrt>},
+      {"Sub", binary_op<BinaryOp::sub>},
+      {"Sum", variadic_op<BinaryOp::add>},
+      {"Tan", unary_op<UnaryOp::tan>},
+      {"Tanh", unary_op<UnaryOp::tanh>},
+      {"Where", where},
+      {"Xor", binary_op<BinaryOp::bit_xor>},
+  };
+}
+
+}  // namespace plait::onnx

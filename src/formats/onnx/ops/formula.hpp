@@ -1,0 +1,85 @@
+#pragma once
+
+// Lets a builder read like its op's formula. A number takes the dtype of the value beside it.
+
+#include <limits>
+
+#include "base/error.hpp"
+#include "formats/onnx/call.hpp"
+#include "ir/build.hpp"
+
+namespace plait::onnx {
+
+using Relation = ir::Check::Relation;
+
+inline constexpr double infinity = std::numeric_limits<double>::infinity();
+
+inline Value like(const Value& x, double number) { return ir::scalar(x.dtype(), number); }
+
+inline Value operator+(const Value& a, double b) { return a + like(a, b); }
+inline Value operator-(const Value& a, double b) { return a - like(a, b); }
+inline Value operator*(const Value& a, double b) { return a * like(a, b); }
+inline Value operator/(const Value& a, double b) { return a / like(a, b); }
+inline Value operator-(double a, const Value& b) { return like(b, a) - b; }
+inline Value operator/(double a, const Value& b) { return like(b, a) / b; }
+
+inline Value operator<(const Value& a, const Value& b) { return compare(CompareOp::less, a, b); }
+inline Value operator>(const Value& a, const Value& b) { return compare(CompareOp::greater, a, b); }
+inline Value operator<(const Value& a, double b) { return a < like(a, b); }
+inline Value operator>(const Value& a, double b) { return a > like(a, b); }
+inline Value equal(const Value& a, const Value& b) { return compare(CompareOp::equal, a, b); }
+inline Value equal(const Value& a, double b) { return equal(a, like(a, b)); }
+inline Value is_nan(const Value& x) { return compare(CompareOp::not_equal, x, x); }
+
+inline Value operator&(const Value& a, const Value& b) { return binary(BinaryOp::bit_and, a, b); }
+inline Value operator|(const Value& a, const Value& b) { return binary(BinaryOp::bit_or, a, b); }
+inline Value operator^(const Value& a, const Value& b) { return binary(BinaryOp::bit_xor, a, b); }
+inline Value operator~(const Value& x) { return unary(UnaryOp::bit_not, x); }
+
+inline Value max(const Value& a, const Value& b) { return binary(BinaryOp::max, a, b); }
+inline Value min(const Value& a, const Value& b) { return binary(BinaryOp::min, a, b); }
+inline Value max(const Value& a, double b) { return max(a, like(a, b)); }
+inline Value min(const Value& a, double b) { return min(a, like(a, b)); }
+
+inline Value abs(const Value& x) { return unary(UnaryOp::abs, x); }
+inline Value floor(const Value& x) { return unary(UnaryOp::floor, x); }
+inline Value ceil(const Value& x) { return unary(UnaryOp::ceil, x); }
+inline Value sqrt(const Value& x) { return unary(UnaryOp::sqrt, x); }
+inline Value exp(const Value& x) { return unary(UnaryOp::exp, x); }
+inline Value log(const Value& x) { return unary(UnaryOp::log, x); }
+inline Value tanh(const Value& x) { return unary(UnaryOp::tanh, x); }
+inline Value pow(const Value& a, double b) { return binary(BinaryOp::pow, a, like(a, b)); }
+
+/// `exp(x) - 1`, without the cancellation near 0.
+inline Value expm1(const Value& x) { return tanh(x * 0.5) * (exp(x) + 1); }
+
+/// For `a` not negative and `b` positive.
+inline Value ceil_quotient(const Value& a, const Value& b) { return (a + b - 1) / b; }
+
+/// f32 for f16 and bf16, so that a formula of several steps rounds once.
+inline Value widen(const Value& x) { return cast(x, widened(x.dtype())); }
+
+/// An input that ONNX asks to be a scalar, and that exporters also give as a list of one.
+inline Value single(const Value& x) { return reshape(x, {}); }
+
+/// A list, placed along `axis` of a tensor of rank `rank` so that it broadcasts over the others.
+inline Value along(const Value& list, int axis, int rank) {
+  return unsqueeze(list, ir::other_axes(rank, {axis}));
+}
+
+inline Shape extents_between(const Value& x, int first, int end) {
+  return ir::pick(x.shape(), ir::axis_range(first, end));
+}
+
+inline void require_rank(const Value& x, int lowest,
+                         int highest = std::numeric_limits<int>::max()) {
+  if (x.rank() >= lowest && x.rank() <= highest) return;
+  fail("{} has the wrong rank: it must be at {} {}", to_string(x.type()),
+       x.rank() < lowest ? "least" : "most", x.rank() < lowest ? lowest : highest);
+}
+
+inline void require_length(std::size_t length, std::size_t wanted, std::string_view what) {
+  if (length != wanted) fail("{} must have {} entries, not {}", what, wanted, length);
+}
+
+}  // namespace plait::onnx

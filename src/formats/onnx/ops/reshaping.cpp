@@ -1,0 +1,198 @@
+// Ops that rearrange or repeat all of a tensor's elements.
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "formats/onnx/ops/formula.hpp"
+#include "formats/onnx/ops/table.hpp"
+
+namespace plait::onnx {
+namespace {
+
+/// `target` with its -1, if it has one, replaced by what the other extents leave of `total`.
+Shape with_inferred(Shape target, const Expr& total) {
+  const auto inferred = std::ranges::find(target, -1);
+  if (inferred == target.end()) return target;
+  *inferred = 1;
+  const Expr others = product(target);
+  if (others == 0) fail("the shape's -1 cannot be inferred beside an extent of 0");
+  *inferred = floor_div(total, others);
+  return target;
+}
+
+/// Reshape's rules for 0 and -1, applied to entries that may be anything.
+Shape general_target(Call& call, const Value& x, Values entries, bool zero_copies) {
+  Value others = ir::from_extent(1);
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    Value& entry = entries[i];
+    if (zero_copies && i < x.shape().size()) {
+      entry = select(equal(entry, 0), call.extent_value(x.shape()[i]), entry);
+    }
+    others = others * select(equal(entry, -1), like(entry, 1), entry);
+  }
+  const Value inferred = call.extent_value(x.type().elements()) / others;
+  Shape shape;
+  for (const Value& entry : entries) {
+    shape.push_back(call.extent(select(equal(entry, -1), inferred, entry), "shape"));
+  }
+  return shape;
+}
+
+/// Reshape's rules for entries that are expressions. One that turns out 0 at run time copies the
+/// input's extent, but a shape that says so would slow every later kernel. So the entry is taken at
+/// its word and checked at run time, unless it is the copy that fits the input.
+std::optional<Shape> plain_target(Call& call, const Value& x, Shape stated, bool zero_copies) {
+  if (std::ranges::count(stated, -1) > 1) fail("the shape {} has two -1s", bracketed(stated));
+  const std::size_t copyable = zero_copies ? std::min(stated.size(), x.shape().size()) : 0;
+  Shape copied = stated;
+  for (std::size_t i = 0; i < copyable; ++i) {
+    if (stated[i] == 0) stated[i] = x.shape()[i];
+    if (!prove_different(copied[i], 0)) copied[i] = x.shape()[i];
+  }
+  const Expr total = x.type().elements();
+  const auto fits = [&](const Shape& target) {
+    const bool is_undecided = std::ranges::count(target, -1) > 0 && product(target) == 0;
+    return !is_undecided && product(with_inferred(target, total)) == total;
+  };
+  if (!fits(stated) && fits(copied)) return std::nullopt;
+  for (std::size_t i = 0; i < copyable; ++i) {
+    if (stated[i] == copied[i]) continue;
+    call.require(Relation::less_equal, min(copied[i], 1), stated[i],
+                 "an entry of the shape that is computed from extents");
+  }
+  return with_inferred(stated, total);
+}
+
+Value reshape_op(Call& call) {
+  const Value& x = call.input(0);
+  const bool zero_copies = !call.flag("allowzero");
+  const Values entries = Call::items(call.input(1), "shape");
+  Shape stated;
+  for (const Value& entry : entries) {
+    if (const std::optional<Expr> known = call.known_extent(entry)) stated.push_back(*known);
+  }
+  std::optional<Shape> target;
+  if (stated.size() == entries.size()) target = plain_target(call, x, stated, zero_copies);
+  return reshape(x, target ? *target : general_target(call, x, entries, zero_copies));
+}
+
+Value flatten(Call& call) {
+  const Value& x = call.input(0);
+  const std::int64_t stated = call.integer("axis", 1);
+  const int axis = stated == x.rank() ? x.rank() : settle_axis(stated, x.rank());
+  return reshape(
+      x, {product(extents_between(x, 0, axis)), product(extents_between(x, axis, x.rank()))});
+}
+
+Value squeeze(Call& call) {
+  const Value& x = call.input(0);
+  AxisList axes;
+  if (const auto list = call.optional_list("axes", 1, 13)) {
+    axes = settle_axes(call.constants(*list, "axes"), x.rank());
+  }
+  const bool finds_axes = axes.empty();
+  for (int axis = 0; finds_axes && axis < x.rank(); ++axis) {
+    const Expr& extent = x.shape()[axis];
+    if (extent == 1) {
+      axes.push_back(axis);
+    } else {
+      call.require(Relation::less_equal, 1, max(extent - 1, 1 - extent),
+                   "without axes, an extent that is 1 only at run time is not supported");
+    }
+  }
+  for (const int axis : axes) {
+    call.require(Relation::equal, x.shape()[axis], 1, "the extent of an axis to remove");
+  }
+  return reshape(x, ir::pick(x.shape(), ir::other_axes(x.rank(), axes)));
+}
+
+Value unsqueeze_op(Call& call) {
+  const Value& x = call.input(0);
+  const Integers axes = call.constants(call.list("axes", 1, 13), "axes");
+  return unsqueeze(x, settle_axes(axes, x.rank() + static_cast<int>(axes.size())));
+}
+
+Value transpose(Call& call) {
+  const Value& x = call.input(0);
+  if (call.has("perm")) return permute(x, settle_axes(call.integers("perm"), x.rank()));
+  AxisList order = ir::axis_range(0, x.rank());
+  std::ranges::reverse(order);
+  return permute(x, order);
+}
+
+Value expand(Call& call) {
+  const Value& x = call.input(0);
+  return broadcast_to(x, ir::broadcast_shape(x.shape(), call.extents(call.input(1), "shape")));
+}
+
+Value tile(Call& call) {
+  Value x = call.input(0);
+  const Shape repeats = call.extents(call.input(1), "repeats");
+  require_length(repeats.size(), x.rank(), "repeats");
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (repeats[axis] == 1) continue;
+    Shape copies = x.shape();
+    copies.insert(copies.begin() + axis, repeats[axis]);
+    Shape merged = x.shape();
+    merged[axis] = merged[axis] * repeats[axis];
+    x = reshape(broadcast_to(unsqueeze(x, {axis}), copies), merged);
+  }
+  return x;
+}
+
+/// How blocks of pixels and channels trade places.
+struct Blocks {
+  Expr size;
+  /// Whether a block's position is the slower part of the channel's number.
+  bool lead;
+};
+
+Blocks blocks_of(Call& call) {
+  require_rank(call.input(0), 4, 4);
+  const std::int64_t size = call.integer("blocksize");
+  if (size < 1) fail("blocksize must be positive, not {}", size);
+  return {size, call.choice("mode", {"DCR", "CRD"}) == "DCR"};
+}
+
+Value depth_to_space(Call& call) {
+  const auto [size, lead] = blocks_of(call);
+  const Value& x = call.input(0);
+  const Shape& from = x.shape();
+  const Expr channels = floor_div(from[1], size * size);
+  const Shape depth = lead ? Shape{size, size, channels} : Shape{channels, size, size};
+  const Value split = reshape(x, {from[0], depth[0], depth[1], depth[2], from[2], from[3]});
+  const Value moved =
+      permute(split, lead ? AxisList{0, 3, 4, 1, 5, 2} : AxisList{0, 1, 4, 2, 5, 3});
+  return reshape(moved, {from[0], channels, from[2] * size, from[3] * size});
+}
+
+Value space_to_depth(Call& call) {
+  const auto [size, lead] = blocks_of(call);
+  const Value& x = call.input(0);
+  const Shape& from = x.shape();
+  const Expr height = floor_div(from[2], size);
+  const Expr width = floor_div(from[3], size);
+  const Value split = reshape(x, {from[0], from[1], height, size, width, size});
+  const Value moved =
+      permute(split, lead ? AxisList{0, 3, 5, 1, 2, 4} : AxisList{0, 1, 3, 5, 2, 4});
+  return reshape(moved, {from[0], from[1] * size * size, height, width});
+}
+
+}  // namespace
+
+OpRows reshaping_ops() {
+  return {
+      {"DepthToSpace", depth_to_space},
+      {"Expand", expand},
+      {"Flatten", flatten},
+      {"Identity", [](Call& call) { return call.input(0); }},
+      {"Reshape", reshape_op},
+      {"SpaceToDepth", space_to_depth},
+      {"Squeeze", squeeze},
+      {"Tile", tile},
+      {"Transpose", transpose},
+      {"Unsqueeze", unsqueeze_op},
+  };
+}
+
+}  // namespace plait::onnx

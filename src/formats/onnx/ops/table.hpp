@@ -1,0 +1,40 @@
+#pragma once
+
+// The ops of ONNX's default domain. Each family's file ends with its rows of the table; a new op is
+// a builder and a row there.
+
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "formats/onnx/call.hpp"
+
+namespace plait::onnx {
+
+/// Builds an op's outputs from primitives, in every opset. It may give more than the node wants.
+using Builder = std::variant<Value (*)(Call&), Values (*)(Call&)>;
+
+struct OpRow {
+  std::string_view name;
+  Builder builder;
+};
+using OpRows = std::vector<OpRow>;
+
+OpRows activation_ops();
+OpRows arithmetic_ops();
+OpRows contraction_ops();
+OpRows generator_ops();
+OpRows indexing_ops();
+OpRows normalization_ops();
+OpRows reduction_ops();
+OpRows reshaping_ops();
+OpRows resizing_ops();
+OpRows slicing_ops();
+OpRows window_ops();
+
+/// Null if the op is not supported.
+const Builder* find_builder(std::string_view op_type);
+
+Values build(const Builder& builder, Call& call);
+
+}  // namespace plait::onnx

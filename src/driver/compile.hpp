@@ -7,15 +7,18 @@
 
 #include "backend/llvm/backend.hpp"
 #include "ir/function.hpp"
-#include "loop/program.hpp"
+#include "schedule/schedule.hpp"
 
 namespace plait::driver {
+
+using schedule::InPlace;
 
 struct Options {
   Target target = backend::host_target();
   /// Off, these leave out what is not needed for a right result.
   bool fuse = true;
   bool optimize = true;
+  std::vector<InPlace> in_place;
 };
 
 class Program;

@@ -15,6 +15,13 @@ namespace plait::schedule {
 /// The most threads that a call may ask for.
 inline constexpr int max_threads = 1024;
 
+/// A result that is written over the argument for a parameter of its type. Nothing but the caller
+/// may hold that argument.
+struct InPlace {
+  int parameter = 0;
+  int result = 0;
+};
+
 /// The message for a status, given the values of the symbols.
 using FailureText = std::function<std::string(const sym::Values&)>;
 

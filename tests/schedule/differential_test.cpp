@@ -109,12 +109,10 @@ class Comparison {
   std::vector<Run> runs_;
 };
 
-class EachOpCase : public testing::TestWithParam<std::size_t> {
- protected:
-  const OpCase& op_case = op_cases()[GetParam()];
-};
+class EachOpCase : public testing::TestWithParam<std::size_t> {};
 
 TEST_P(EachOpCase, MatchesTheInterpreterAtAllSizesFromOneCompilation) {
+  const OpCase& op_case = op_cases()[GetParam()];
   for (const DType dtype : op_case.dtypes) {
     SCOPED_TRACE(to_string(dtype));
     const Comparison comparison(op_case.symbolic(dtype));
@@ -126,6 +124,7 @@ TEST_P(EachOpCase, MatchesTheInterpreterAtAllSizesFromOneCompilation) {
 }
 
 TEST_P(EachOpCase, MatchesTheInterpreterWithStaticExtents) {
+  const OpCase& op_case = op_cases()[GetParam()];
   constexpr std::size_t most_sizes = 10;
   for (const DType dtype : op_case.dtypes) {
     SCOPED_TRACE(to_string(dtype));

@@ -20,8 +20,8 @@ if(NOT SKBUILD)
 endif()
 
 if(PLAIT_PROGRAMS)
-  add_subdirectory(cli EXCLUDE_FROM_ALL)
-  add_subdirectory(examples EXCLUDE_FROM_ALL)
+  add_subdirectory(cli)
+  add_subdirectory(examples)
 endif()
 
 if(PLAIT_PYTHON)

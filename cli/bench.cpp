@@ -111,7 +111,9 @@ void bench_command(const BenchArguments& arguments, const CompileOptions& option
   report.latencies = repeat(measurement, call);
   std::ranges::sort(report.latencies);
   report.peak_resident_bytes = peak_resident_bytes();
-  report.workspace_bytes = executable.profile(inputs).workspace_bytes;
+  if (options.device != Device::reference) {
+    report.workspace_bytes = executable.profile(inputs).workspace_bytes;
+  }
 
   if (!arguments.trace.empty()) {
     const Profile profile = median_profile(executable, inputs);

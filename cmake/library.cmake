@@ -28,4 +28,4 @@ target_compile_features(plait PUBLIC cxx_std_20)
 target_include_directories(plait PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(plait PRIVATE plait_objects)
 # Other libraries in the process bring an LLVM of their own; none of ours may be visible to them.
-target_link_options(plait PRIVATE "LINKER:--exclude-libs,ALL,--gc-sections")
+target_link_options(plait PRIVATE "LINKER:--exclude-libs,ALL,--gc-sections,--no-undefined")

@@ -223,6 +223,13 @@ def test_bench_takes_a_symbol_left_out_as_1_and_says_so(command):
         assert word in result.stdout
 
 
+def test_bench_times_the_reference_device_but_cannot_profile_it(command):
+    arguments = "bench", "dense.onnx", "--dim", "batch=2", "--device", "reference"
+    assert "latency" in command(*arguments).stdout
+    assert "no kernels" in command.refuses(*arguments, "--profile", "trace.json")
+    assert not Path("trace.json").exists()
+
+
 def test_bench_refuses_an_unknown_symbol(command):
     assert '"bacth"; they have "batch"' in command.refuses(
         "bench", "dense.onnx", "--dim", "bacth=2"

@@ -2,9 +2,13 @@
 
 // IWYU pragma: begin_exports
 #include <plait/array.hpp>
+#include <plait/axis.hpp>
 #include <plait/dtype.hpp>
 #include <plait/error.hpp>
 #include <plait/executable.hpp>
 #include <plait/model.hpp>
 #include <plait/npy.hpp>
+#include <plait/tensor.hpp>
+#include <plait/transforms.hpp>
+#include <plait/tree.hpp>
 // IWYU pragma: end_exports

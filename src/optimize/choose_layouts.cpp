@@ -44,7 +44,7 @@ bool absorbs(const Value& x, const AxisList& order, const Facts& facts) {
 
 /// `x` permuted; a broadcast is permuted before it is expanded.
 Value absorbed(const Value& x, const AxisList& order) {
-  const Value moved = permuted(x, order);
+  Value moved = permuted(x, order);
   if (moved.as<ir::Permute>() == nullptr || !is_broadcast(moved)) return moved;
   return ir::broadcast_to(permuted(moved.operand(0).operand(0), order_of(moved)), moved.shape());
 }

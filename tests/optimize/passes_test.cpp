@@ -208,7 +208,8 @@ TEST(Simplify, DoesOnlyExactArithmetic) {
 
 TEST(Simplify, AssumesNothingAboutNanAndInfinity) {
   const Value x = input({3, 4});
-  const Function f = function_of({x * number(0), x - x, x / x, compare(CompareOp::equal, x, x)});
+  const Function f = function_of(
+      {x * number(0), binary(sub, x, x), binary(div, x, x), compare(CompareOp::equal, x, x)});
   Control control;
   EXPECT_EQ(simplify(f, control).results(), f.results());
 }

@@ -32,8 +32,7 @@ std::string formula(const Value& x) {
   return x.node->operands().empty() ? text : text + ")";
 }
 
-class Rewriting : public testing::Test {
- protected:
+struct Rewriting : testing::Test {
   std::string rewritten(const std::vector<Value>& results, const std::vector<Rule>& rules) {
     return formula(apply_rules({{a, b}, results}, rules, control).results()[0]);
   }

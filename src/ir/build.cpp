@@ -48,7 +48,18 @@ Value constant(Array value) { return make(Constant{std::move(value)}); }
 Value constant(Scalar value) { return constant(to_array(value)); }
 Value scalar(DType dtype, double value) { return constant(Scalar::from_double(dtype, value)); }
 Value full(const Shape& shape, Scalar value) { return broadcast_to(constant(value), shape); }
+Value zeros(const Type& type) { return full(type.shape, traits(type.dtype).zero); }
 Value iota(const Expr& extent) { return make(Iota{extent}); }
+
+Value positions(const Shape& shape, int axis, DType dtype) {
+  const AxisList others = other_axes(static_cast<int>(shape.size()), {axis});
+  return broadcast_to(unsqueeze(cast(iota(shape.at(axis)), dtype), others), shape);
+}
+
+DType position_dtype(const Expr& extent) {
+  const bool fits = prove_less_equal(extent, std::numeric_limits<std::int32_t>::max());
+  return fits ? DType::i32 : DType::i64;
+}
 
 Value from_extent(const Expr& extent) {
   if (extent.constant()) return constant(Scalar::from_integer(DType::i64, extent.offset()));
@@ -150,6 +161,19 @@ Value pad(const Value& x, std::vector<Expr> before, std::vector<Expr> after, con
   return make(Pad{std::move(before), std::move(after)}, {x, fill});
 }
 
+Value pad_or_slice(const Value& x, std::vector<Expr> before, std::vector<Expr> after,
+                   const Value& fill) {
+  Slice op = {{}, Shape(x.rank(), 1), {}};
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (!prove_less_equal(before[axis], 0) || !prove_less_equal(after[axis], 0)) {
+      return pad(x, std::move(before), std::move(after), fill);
+    }
+    op.starts.push_back(-before[axis]);
+    op.shape.push_back(before[axis] + x.shape()[axis] + after[axis]);
+  }
+  return op.shape == x.shape() ? x : make(std::move(op), {x});
+}
+
 Value slice(const Value& x, int axis, const Expr& start, const Expr& count, const Expr& step) {
   require_axis("slice", x, axis);
   if (start == 0 && step == 1 && count == x.shape()[axis]) return x;
@@ -158,6 +182,27 @@ Value slice(const Value& x, int axis, const Expr& start, const Expr& count, cons
   op.steps[axis] = step;
   op.shape[axis] = count;
   return make(std::move(op), {x});
+}
+
+Value flip(const Value& x, int axis) {
+  require_axis("flip", x, axis);
+  const Expr& extent = x.shape()[axis];
+  return extent == 1 ? x : slice(x, axis, extent - 1, extent, -1);
+}
+
+Value interleave_zeros(const Value& x, int axis, const Expr& step) {
+  if (step == 1) return x;
+  const Shape before(x.rank() + 1, 0);
+  Shape after = before;
+  after[axis + 1] = step - 1;
+  Shape shape = x.shape();
+  shape[axis] = shape[axis] * step;
+  return reshape(pad(unsqueeze(x, {axis + 1}), before, after, scalar(x.dtype(), 0)), shape);
+}
+
+Value with_shape(const Value& x, const Shape& shape) {
+  if (x.shape() == shape) return x;
+  return make(Slice{Shape(shape.size(), 0), Shape(shape.size(), 1), shape}, {x});
 }
 
 Value concat(const std::vector<Value>& parts, int axis) {
@@ -176,10 +221,21 @@ Value take(const Value& x, const Value& indices, int axis) {
   Shape table_shape = shape;
   table_shape[axis] = x.shape()[axis];
   const Value table = unsqueeze(x, axis_range(axis + 1, axis + static_cast<int>(new_axes.size())));
-  const Value positions = reshape(indices, joined(new_axes, Shape(after.size(), 1)));
+  const Value places = reshape(indices, joined(new_axes, Shape(after.size(), 1)));
   const Value taken =
-      make(Gather{axis}, {broadcast_to(table, table_shape), broadcast_to(positions, shape)});
+      make(Gather{axis}, {broadcast_to(table, table_shape), broadcast_to(places, shape)});
   return reshape(taken, joined(joined(before, indices.shape()), after));
+}
+
+Value scatter_add(const Value& x, const Value& indices, const Value& updates, int axis) {
+  require_axis("scatter_add", x, axis);
+  const Shape before = part_of(x.shape(), 0, axis);
+  const Shape after = part_of(x.shape(), axis + 1, x.rank());
+  const Value spread = broadcast_to(updates, joined(joined(before, indices.shape()), after));
+  const Shape count = {indices.type().elements()};
+  const Shape shape = joined(joined(before, count), after);
+  const Value places = reshape(indices, joined(count, Shape(after.size(), 1)));
+  return make(Scatter{axis}, {x, broadcast_to(places, shape), reshape(spread, shape)});
 }
 
 Value reduce(BinaryOp op, const Value& x, AxisList axes, bool keep_axes) {
@@ -196,6 +252,10 @@ Value mean(const Value& x, const AxisList& axes, bool keep_axes) {
                             ? constant(Scalar::from_integer(sum.dtype(), count.offset()))
                             : cast(from_extent(count), sum.dtype());
   return cast(sum / divisor, x.dtype());
+}
+
+Value cumulate(BinaryOp op, const Value& x, int axis, bool reverse) {
+  return make(Cumulate{op, axis, reverse}, {x});
 }
 
 Value matmul(const Value& a, const Value& b) {

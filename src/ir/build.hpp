@@ -16,8 +16,14 @@ Value constant(Scalar value);
 /// A constant of rank 0.
 Value scalar(DType dtype, double value);
 Value full(const Shape& shape, Scalar value);
+Value zeros(const Type& type);
 Value iota(const Expr& extent);
+/// The position along `axis` of each element of a tensor of `shape`.
+Value positions(const Shape& shape, int axis, DType dtype);
 Value from_extent(const Expr& extent);
+
+/// i32 where that holds every number from 0 to `extent`, and otherwise i64.
+DType position_dtype(const Expr& extent);
 
 /// The value of every element, if `x` is a constant of one element seen through views.
 std::optional<Scalar> uniform_value(const Value& x);
@@ -48,15 +54,26 @@ Value unsqueeze(const Value& x, const AxisList& axes);
 Value permute(const Value& x, const AxisList& order);
 Value move_axis(const Value& x, int from, int to);
 Value pad(const Value& x, std::vector<Expr> before, std::vector<Expr> after, const Value& fill);
+/// `pad`, but a view where it is known only to crop.
+Value pad_or_slice(const Value& x, std::vector<Expr> before, std::vector<Expr> after,
+                   const Value& fill);
 /// `count` positions of one axis: `start`, `start + step`, ...
 Value slice(const Value& x, int axis, const Expr& start, const Expr& count, const Expr& step = 1);
+Value flip(const Value& x, int axis);
+/// Follows each position of `axis` with `step - 1` zeros.
+Value interleave_zeros(const Value& x, int axis, const Expr& step);
+/// `x` with the extents of `shape`, which are written differently but equal at run time.
+Value with_shape(const Value& x, const Shape& shape);
 Value concat(const std::vector<Value>& parts, int axis);
 /// NumPy's `take`: the axes of `indices` stand in the place of `axis`.
 Value take(const Value& x, const Value& indices, int axis);
+/// The transpose of `take`: adds `updates`, which broadcast to the shape that `take` gives, to `x`.
+Value scatter_add(const Value& x, const Value& indices, const Value& updates, int axis);
 
 /// `axes` may come in any order. With `keep_axes`, they stay with extent 1.
 Value reduce(BinaryOp op, const Value& x, AxisList axes, bool keep_axes = false);
 Value mean(const Value& x, const AxisList& axes, bool keep_axes = false);
+Value cumulate(BinaryOp op, const Value& x, int axis, bool reverse = false);
 /// NumPy's `matmul`.
 Value matmul(const Value& a, const Value& b);
 

@@ -1,8 +1,11 @@
 #include "ir/composites.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <numbers>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "ir/build.hpp"
 #include "ir/function.hpp"
 
@@ -13,18 +16,23 @@ Value like(const Value& x, double value) { return scalar(x.dtype(), value); }
 Value exp(const Value& x) { return unary(UnaryOp::exp, x); }
 Value log(const Value& x) { return unary(UnaryOp::log, x); }
 Value sum(const Value& x, const AxisList& axes) { return reduce(BinaryOp::add, x, axes, true); }
+Value widen(const Value& x) { return cast(x, widened(x.dtype())); }
+
+void require(bool holds, std::string_view kind, const std::vector<Value>& operands,
+             const char* rule) {
+  if (holds) return;
+  fail("{}{} of {}: {}", message_prefix(OriginScope::current()), kind,
+       join(operands, " and ", [](const Value& x) { return to_string(x.type()); }), rule);
+}
 
 /// A composite of one float operand, which `body` gets widened.
 Value float_composite(const std::string& kind, const Value& x,
-                      const std::function<Value(const Value&)>& body) {
-  if (!is_float(x.dtype())) {
-    fail("{}{} of {}: the operand must be a float", message_prefix(OriginScope::current()), kind,
-         to_string(x.type()));
-  }
+                      const std::function<Value(const Value&)>& body, const AxisList& axes = {}) {
+  require(is_float(x.dtype()), kind, {x}, "the operand must be a float");
   const auto trace = [&](const std::vector<Value>& operands) -> std::vector<Value> {
-    return {cast(body(cast(operands[0], widened(x.dtype()))), x.dtype())};
+    return {cast(body(widen(operands[0])), x.dtype())};
   };
-  return composite(kind, {x}, trace).front();
+  return composite(kind, {x}, trace, axes).front();
 }
 
 /// `x` less its maximum, so that no exponential overflows.
@@ -39,21 +47,76 @@ Value log_one_plus(const Value& x) {
   return select(compare(CompareOp::equal, kept, like(x, 0)), x, log(rounded) * (x / kept));
 }
 
+Value attention_scores(const Value& query, const Value& key, std::optional<double> scale) {
+  const Shape batch = broadcast_shape({query.shape().begin(), query.shape().end() - 2},
+                                      {key.shape().begin(), key.shape().end() - 2});
+  const auto batched = [&](const Value& x) {
+    return broadcast_to(x, joined(batch, {x.shape().end()[-2], x.shape().back()}));
+  };
+  const int count = static_cast<int>(batch.size());
+  const AxisList axes = axis_range(0, count);
+  const Value scores =
+      make(Contract{axes, axes, {count + 1}, {count + 1}}, {batched(query), batched(key)});
+  const Expr& width = key.shape().back();
+  if (!scale && width.constant()) scale = 1 / std::sqrt(static_cast<double>(width.offset()));
+  if (scale) return scores * like(scores, *scale);
+  return scores / unary(UnaryOp::sqrt, cast(from_extent(width), scores.dtype()));
+}
+
+Value masked(const Value& scores, const Value& mask) {
+  const Value spread = broadcast_to(mask, scores.shape());
+  if (mask.dtype() != DType::boolean) return scores + widen(spread);
+  return select(spread, scores, constant(traits(scores.dtype()).lowest));
+}
+
+Value causal_mask(const Expr& queries, const Expr& keys) {
+  const DType dtype = position_dtype(queries + keys);
+  const Value last_seen =
+      positions({queries, 1}, 0, dtype) + cast(from_extent(keys - queries), dtype);
+  return compare(CompareOp::less_equal, positions({keys}, 0, dtype), last_seen);
+}
+
 }  // namespace
 
-std::vector<Value> composite(
-    std::string kind, const std::vector<Value>& operands,
-    const std::function<std::vector<Value>(const std::vector<Value>&)>& trace) {
-  std::vector<Value> parameters;
-  parameters.reserve(operands.size());
-  for (const Value& operand : operands) parameters.push_back(parameter("", operand.type()));
-  auto body = std::make_shared<const Function>(parameters, trace(parameters));
-  return results_of(make_node(Composite{std::move(kind), std::move(body)}, operands));
+std::shared_ptr<const Function> trace_region(const std::vector<Type>& parameters,
+                                             const Trace& trace) {
+  std::vector<Value> values;
+  values.reserve(parameters.size());
+  for (const Type& type : parameters) values.push_back(parameter("", type));
+  return std::make_shared<const Function>(values, trace(values));
+}
+
+std::vector<Value> composite(std::string kind, const std::vector<Value>& operands,
+                             const Trace& trace, AxisList axes) {
+  Composite op = {std::move(kind), trace_region(types_of(operands), trace), std::move(axes)};
+  return results_of(make_node(std::move(op), operands));
 }
 
 const Composite* as_composite(const Value& value, std::string_view kind) {
   const auto* op = value.as<Composite>();
   return op != nullptr && op->kind == kind ? op : nullptr;
+}
+
+Value detach(const Value& x) {
+  return composite("detach", {x}, [](const std::vector<Value>& operands) { return operands; })
+      .front();
+}
+
+Value argmax(const Value& x, int axis) {
+  require(axis >= 0 && axis < x.rank(), "argmax", {x}, "there is no such axis");
+  const Expr& extent = x.shape()[axis];
+  require(extent != 0, "argmax", {x}, "the axis is empty");
+  const auto trace = [&](const std::vector<Value>& operands) -> std::vector<Value> {
+    const Value& v = operands[0];
+    Value wins = compare(CompareOp::equal, v, reduce(BinaryOp::max, v, {axis}, true));
+    if (is_float(v.dtype()))
+      wins = binary(BinaryOp::bit_or, wins, compare(CompareOp::not_equal, v, v));
+    const DType dtype = position_dtype(extent);
+    const Value places =
+        select(wins, positions(v.shape(), axis, dtype), constant(traits(dtype).highest));
+    return {cast(reduce(BinaryOp::min, places, {axis}), DType::i64)};
+  };
+  return composite("argmax", {x}, trace, {axis}).front();
 }
 
 Value relu(const Value& x) {
@@ -83,33 +146,92 @@ Value gelu(const Value& x) {
 
 Value gelu_tanh(const Value& x) {
   return float_composite("gelu_tanh", x, [](const Value& v) {
-    constexpr double linear = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-    constexpr double cubic = 0.044715 * linear;
-    const Value tanh = unary(UnaryOp::tanh, v * (v * v * like(v, cubic) + like(v, linear)));
+    const Value tanh =
+        unary(UnaryOp::tanh, v * (v * v * like(v, gelu_cubic) + like(v, gelu_linear)));
     return v * like(v, 0.5) * (tanh + like(v, 1));
   });
 }
 
 Value softmax(const Value& x, const AxisList& axes) {
-  return float_composite("softmax", x, [&](const Value& v) {
+  const auto body = [&](const Value& v) {
     const Value weights = exp(below_maximum(v, axes));
     return weights * (like(v, 1) / sum(weights, axes));
-  });
+  };
+  return float_composite("softmax", x, body, axes);
 }
 
 Value log_softmax(const Value& x, const AxisList& axes) {
-  return float_composite("log_softmax", x, [&](const Value& v) {
+  const auto body = [&](const Value& v) {
     const Value shifted = below_maximum(v, axes);
     return shifted - log(sum(exp(shifted), axes));
-  });
+  };
+  return float_composite("log_softmax", x, body, axes);
 }
 
 Value standardize(const Value& x, const AxisList& axes, double epsilon) {
-  return float_composite("standardize", x, [&](const Value& v) {
+  require(is_float(x.dtype()), "standardize", {x}, "the operand must be a float");
+  const auto trace = [&](const std::vector<Value>& operands) -> std::vector<Value> {
+    const Value v = widen(operands[0]);
     const Value centered = v - mean(v, axes, true);
     const Value variance = mean(centered * centered, axes, true);
-    return centered * (like(v, 1) / unary(UnaryOp::sqrt, variance + like(v, epsilon)));
-  });
+    const Value scale = like(v, 1) / unary(UnaryOp::sqrt, variance + like(v, epsilon));
+    return {cast(centered * scale, x.dtype()), scale};
+  };
+  return composite("standardize", {x}, trace, axes).front();
+}
+
+Value checked_targets(const Value& logits, const Value& targets, int axis) {
+  const Expr& classes = logits.shape()[axis];
+  Shape shape = logits.shape();
+  shape[axis] = 1;
+  // A gather would count a negative target from the end, so it is sent beyond the end.
+  const Value wide = cast(unsqueeze(targets, {axis}), DType::i64);
+  const Value places =
+      select(compare(CompareOp::less, wide, like(wide, 0)), from_extent(classes), wide);
+  const Value known = positions(logits.shape(), axis, position_dtype(classes));
+  return with_shape(make(Gather{axis}, {known, places}), shape);
+}
+
+Value sparse_cross_entropy(const Value& logits, const Value& targets, int axis) {
+  const auto insist = [&](bool holds, const char* rule) {
+    require(holds, "sparse_cross_entropy", {logits, targets}, rule);
+  };
+  insist(is_float(logits.dtype()), "the logits must be floats");
+  insist(is_integer(targets.dtype()), "the targets must be integers");
+  insist(axis >= 0 && axis < logits.rank(), "the logits have no such axis");
+  const Shape shape = pick(logits.shape(), other_axes(logits.rank(), {axis}));
+  insist(std::ranges::equal(shape, targets.shape(), std::not_fn(sym::prove_different)),
+         "the targets must have the shape of the logits, less the axis of classes");
+  const auto trace = [&](const std::vector<Value>& operands) -> std::vector<Value> {
+    const Value v = widen(operands[0]);
+    const Value maximum = reduce(BinaryOp::max, v, {axis}, true);
+    const Value chosen =
+        widen(make(Gather{axis}, {operands[0], checked_targets(v, operands[1], axis)}));
+    const Value loss = log(sum(exp(v - maximum), {axis})) + (maximum - chosen);
+    return {cast(reshape(loss, shape), logits.dtype())};
+  };
+  return composite("sparse_cross_entropy", {logits, targets}, trace, {axis}).front();
+}
+
+Value attention(const Value& query, const Value& key, const Value& value,
+                const AttentionOptions& options) {
+  std::vector<Value> inputs = {query, key, value};
+  for (const Value& x : inputs) {
+    require(is_float(x.dtype()) && x.dtype() == query.dtype(), "attention", inputs,
+            "the operands must have one float dtype");
+    require(x.rank() >= 2, "attention", inputs, "each operand needs two axes or more");
+  }
+  if (options.mask) inputs.push_back(*options.mask);
+  const auto trace = [&](const std::vector<Value>& operands) -> std::vector<Value> {
+    Value scores = attention_scores(widen(operands[0]), widen(operands[1]), options.scale);
+    const int keys = scores.rank() - 1;
+    if (options.mask) scores = masked(scores, operands[3]);
+    if (options.causal) {
+      scores = masked(scores, causal_mask(scores.shape()[keys - 1], scores.shape()[keys]));
+    }
+    return {cast(matmul(softmax(scores, {keys}), widen(operands[2])), query.dtype())};
+  };
+  return composite("attention", inputs, trace).front();
 }
 
 }  // namespace plait::ir

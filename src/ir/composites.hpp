@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,15 +9,26 @@
 
 namespace plait::ir {
 
-/// A composite node named `kind`, whose body `trace` builds from stand-ins for `operands`.
-std::vector<Value> composite(
-    std::string kind, const std::vector<Value>& operands,
-    const std::function<std::vector<Value>(const std::vector<Value>&)>& trace);
+/// Builds the results of a region from its parameters.
+using Trace = std::function<std::vector<Value>(const std::vector<Value>&)>;
+std::shared_ptr<const Function> trace_region(const std::vector<Type>& parameters,
+                                             const Trace& trace);
+
+/// A composite node named `kind`, whose body `trace` builds from stand-ins for `operands`. For one
+/// with derivative rules of its own, make the node from a `Composite` that has them.
+std::vector<Value> composite(std::string kind, const std::vector<Value>& operands,
+                             const Trace& trace, AxisList axes = {});
 
 /// The composite that produced `value`, if it is named `kind`.
 const Composite* as_composite(const Value& value, std::string_view kind);
 
 // The standard composites. For f16 and bf16 they compute in f32 and round once.
+
+/// The identity, which passes no derivative.
+Value detach(const Value& x);
+/// The position of the first maximum along `axis`, as i64. NaN is the greatest. The axis
+/// disappears.
+Value argmax(const Value& x, int axis);
 
 Value relu(const Value& x);
 Value sigmoid(const Value& x);
@@ -26,7 +38,32 @@ Value gelu_tanh(const Value& x);
 Value softmax(const Value& x, const AxisList& axes);
 Value log_softmax(const Value& x, const AxisList& axes);
 /// `(x - mean) / sqrt(variance + epsilon)` over `axes`: the heart of layer, instance and group
-/// norm.
+/// norm. The node has the reciprocal of that root as a second result.
 Value standardize(const Value& x, const AxisList& axes, double epsilon);
+
+/// `-log_softmax(logits)` at each target. `targets` are integers, with the shape of `logits` less
+/// `axis`, as has the result. One that is negative or too large is a run-time error.
+Value sparse_cross_entropy(const Value& logits, const Value& targets, int axis);
+/// `targets`, checked to be classes of `logits`, with `axis` put back with extent 1.
+Value checked_targets(const Value& logits, const Value& targets, int axis);
+
+struct AttentionOptions {
+  /// Multiplies the scores; by default, the reciprocal root of the keys' width.
+  std::optional<double> scale = std::nullopt;
+  /// Query `i` sees the keys up to `i + keys - queries`: the last query sees them all.
+  bool causal = false;
+  /// Broadcasts to [..., queries, keys]. A bool says which keys are seen; a float adds to the
+  /// scores.
+  std::optional<Value> mask = std::nullopt;
+};
+
+/// [..., queries, width], [..., keys, width] and [..., keys, features] give [..., queries,
+/// features]. The leading axes broadcast. A query that sees no key gives NaN.
+Value attention(const Value& query, const Value& key, const Value& value,
+                const AttentionOptions& options = {});
+
+/// The constants of `gelu_tanh`, which takes the tanh of `linear * x + cubic * x^3`.
+inline constexpr double gelu_linear = 0.7978845608028654;
+inline constexpr double gelu_cubic = 0.044715 * gelu_linear;
 
 }  // namespace plait::ir

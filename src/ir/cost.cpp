@@ -8,6 +8,8 @@ Expr operation_count(const Node& node) {
   const auto operand = [&](int position) -> const Value& { return node.operands()[position]; };
   const auto count = Overloaded{
       [&](const Reduce&) { return operand(0).type().elements(); },
+      [&](const Cumulate&) { return outputs(); },
+      [&](const Scatter&) { return operand(2).type().elements(); },
       [&](const Contract& op) {
         return 2 * outputs() * product(pick(operand(0).shape(), op.left_sum));
       },

@@ -63,6 +63,13 @@ std::vector<Value> results_of(const NodePtr& node) {
   return results;
 }
 
+std::vector<Type> types_of(const std::vector<Value>& values) {
+  std::vector<Type> types;
+  types.reserve(values.size());
+  for (const Value& value : values) types.push_back(value.type());
+  return types;
+}
+
 std::set<Symbol> symbols_of(const Node& node) {
   std::set<Symbol> symbols;
   collect_symbols(node.op(), symbols);

@@ -92,6 +92,7 @@ Value make(Op op, std::vector<Value> operands = {});
 NodePtr with_operands(const NodePtr& node, std::vector<Value> operands);
 
 std::vector<Value> results_of(const NodePtr& node);
+std::vector<Type> types_of(const std::vector<Value>& values);
 
 /// The symbols in the node's attributes and result types.
 std::set<Symbol> symbols_of(const Node& node);

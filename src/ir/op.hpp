@@ -183,6 +183,15 @@ struct Gather {
   static void fields(auto& op, auto visit) { visit(Field{"axis", op.axis}); }
 };
 
+/// The transpose of `Gather`. Operands: a tensor, indices as for `Gather`, and updates of the
+/// indices' shape. The result is the tensor after `x[indices[i, j], j] += updates[i, j]` for axis
+/// 0. Repeated indices add up in order, and one out of range is a run-time error.
+struct Scatter {
+  static constexpr std::string_view name = "scatter";
+  int axis;
+  static void fields(auto& op, auto visit) { visit(Field{"axis", op.axis}); }
+};
+
 // Ops that combine many elements. f16 and bf16 accumulate in f32 and round once.
 
 /// `kind` is add, mul, max or min. The `axes`, in rising order, disappear.
@@ -192,6 +201,18 @@ struct Reduce {
   AxisList axes;
   static void fields(auto& op, auto visit) {
     visit(Field{"kind", op.kind}, Field{"axes", op.axes});
+  }
+};
+
+/// Each position of `axis` gets the reduction of itself and those before it; with `reverse`, of
+/// itself and those after it. `kind` is add, mul, max or min.
+struct Cumulate {
+  static constexpr std::string_view name = "cumulate";
+  BinaryOp kind;
+  int axis;
+  bool reverse = false;
+  static void fields(auto& op, auto visit) {
+    visit(Field{"kind", op.kind}, Field{"axis", op.axis}, Field{"reverse", op.reverse});
   }
 };
 
@@ -244,14 +265,23 @@ struct Composite {
   static constexpr std::string_view name = "composite";
   std::string kind;
   std::shared_ptr<const Function> body;
+  /// The axes of the first operand that it works along, for the kinds that have any.
+  AxisList axes = {};
+  /// Custom derivative rules, or null. Each takes the operands, then the results. `jvp` goes on
+  /// with a tangent for each operand and gives one for each result; `vjp` goes on with a cotangent
+  /// for each result and gives one for each operand. Those of values that are not floats mean
+  /// nothing.
+  std::shared_ptr<const Function> jvp = nullptr;
+  std::shared_ptr<const Function> vjp = nullptr;
   static void fields(auto& op, auto visit) {
-    visit(Field{"kind", op.kind}, Field{"body", op.body});
+    visit(Field{"kind", op.kind}, Field{"body", op.body}, Field{"axes", op.axes},
+          Field{"jvp", op.jvp}, Field{"vjp", op.vjp});
   }
 };
 
 using Op = std::variant<Parameter, Constant, Iota, FromExtent, ToExtent, Unary, Binary, Compare,
                         Select, Cast, Bitcast, Reshape, Expand, Permute, Pad, Slice, Concat, Gather,
-                        Reduce, Contract, Conv, Pool, Composite>;
+                        Scatter, Reduce, Cumulate, Contract, Conv, Pool, Composite>;
 
 /// The op's name; for an elementwise op or a composite, that of its kind.
 std::string_view name_of(const Op& op);

@@ -128,6 +128,24 @@ class Rules {
     return {type(0).dtype, type(1).shape};
   }
 
+  Type rule(const Scatter& op) {
+    require_count(3);
+    require_axes({op.axis}, type(0));
+    require(is_integer(type(1).dtype), "the indices must be integers");
+    require(type(0).dtype == type(2).dtype, "dtypes do not mix");
+    require(type(0).dtype != DType::boolean, "it is not defined for bool");
+    common_shape(op.axis);
+    need(Relation::equal, type(1).shape[op.axis], type(2).shape[op.axis],
+         "the number of indices and of updates");
+    return type(0);
+  }
+
+  Type rule(const Cumulate& op) {
+    require_axes({op.axis}, only());
+    require_reducer(op.kind, {BinaryOp::add, BinaryOp::mul, BinaryOp::max, BinaryOp::min});
+    return only();
+  }
+
   Type rule(const Reduce& op) {
     require_axes(op.axes, only());
     require(std::ranges::is_sorted(op.axes), "the axes must be in rising order");
@@ -183,12 +201,29 @@ class Rules {
       require(type(i) == parameters[i].type(), "its body takes other types");
     }
     checks_ = op.body->effects().checks;
-    std::vector<Type> types;
-    for (const Value& result : op.body->results()) types.push_back(result.type());
-    return types;
+    const std::vector<Type> inputs = types_of(operands_);
+    std::vector<Type> outputs = types_of(op.body->results());
+    if (op.jvp)
+      require_derivative("jvp", *op.jvp, joined(joined(inputs, outputs), inputs), outputs);
+    if (op.vjp)
+      require_derivative("vjp", *op.vjp, joined(joined(inputs, outputs), outputs), inputs);
+    return outputs;
   }
 
   // Parts of rules.
+
+  void require_derivative(const char* name, const Function& derivative,
+                          const std::vector<Type>& takes, const std::vector<Type>& gives) {
+    require(derivative.effects().binders.empty(), "its rules must bind no symbol");
+    const auto compare = [&](const char* verb, const std::vector<Type>& found,
+                             const std::vector<Type>& wanted) {
+      if (found == wanted) return;
+      reject(fmt::format("its {} rule must {} {}, not {}", name, verb, bracketed(wanted),
+                         bracketed(found)));
+    };
+    compare("take", types_of(derivative.parameters()), takes);
+    compare("give", types_of(derivative.results()), gives);
+  }
 
   Type leaf(Type result) {
     require_count(0);

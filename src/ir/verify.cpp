@@ -42,7 +42,11 @@ void verify_region(const Function& function, std::set<Symbol> bound) {
       if (!bound.insert(symbol).second) fail("{}\"{}\" is bound twice", prefix, symbol.name());
     }
     require_bound(symbols_of(*node), bound, prefix);
-    if (const auto* composite = node->as<Composite>()) verify_region(*composite->body, bound);
+    if (const auto* composite = node->as<Composite>()) {
+      for (const auto& region : {composite->body, composite->jvp, composite->vjp}) {
+        if (region) verify_region(*region, bound);
+      }
+    }
   }
   for (const Check& check : function.effects().checks) {
     require_bound(check.symbols(), bound, check.subject + ": ");

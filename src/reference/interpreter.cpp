@@ -129,7 +129,9 @@ std::vector<Array> interpret(const ir::Node& node, const std::vector<Array>& ope
           [&](const auto& op) {
             const ir::Type& type = node.types().front();
             Array result = Array::allocate(type.dtype, ir::evaluate(type.shape, values));
-            if (result.size() > 0) compute(op, {operands, values, node.origin()}, result);
+            if (result.size() > 0 || node.as<ir::Scatter>() != nullptr) {
+              compute(op, {operands, values, node.origin()}, result);
+            }
             return Arrays{result};
           },
       },

@@ -28,12 +28,25 @@ void read_strided(const Array& x, const Position& starts, const Position& steps,
   });
 }
 
-/// The place on an axis of `extent` that `index` stands for, if there is one.
-std::optional<std::int64_t> resolve_index(Scalar index, std::int64_t extent) {
-  const std::int64_t value = index.to_integer();
-  const std::int64_t least = is_signed_integer(index.dtype()) ? -extent : 0;
-  if (value < least || value >= extent) return std::nullopt;
-  return value < 0 ? value + extent : value;
+/// Calls `visit(offset, place)` for each index of a gather or a scatter: its own offset, and the
+/// offset in the first operand that it stands for.
+template <class Op, class Visit>
+void for_each_index(const Op& op, const Call& call, Visit visit) {
+  const Extents& shape = call.operands[0].shape();
+  const Array& indices = call.operands[1];
+  const std::int64_t extent = shape[op.axis];
+  const std::int64_t least = is_signed_integer(indices.dtype()) ? -extent : 0;
+  Position place;
+  for_each_position(indices.shape(), [&](const Position& position, std::int64_t offset) {
+    const std::int64_t index = element(indices, offset).to_integer();
+    if (index < least || index >= extent) {
+      fail("{}{}: an index is out of range for an axis of extent {}", message_prefix(call.origin),
+           op.name, extent);
+    }
+    place = position;
+    place[op.axis] = index < 0 ? index + extent : index;
+    visit(offset, offset_of(place, shape));
+  });
 }
 
 }  // namespace
@@ -83,18 +96,16 @@ void compute(const ir::Concat& op, const Call& call, Array& result) {
 }
 
 void compute(const ir::Gather& op, const Call& call, Array& result) {
-  const Array& x = call.operands[0];
-  const std::int64_t extent = x.shape()[op.axis];
-  Position source;
-  for_each_position(result.shape(), [&](const Position& position, std::int64_t offset) {
-    const auto index = resolve_index(element(call.operands[1], offset), extent);
-    if (!index) {
-      fail("{}gather: an index is out of range for an axis of extent {}",
-           message_prefix(call.origin), extent);
-    }
-    source = position;
-    source[op.axis] = *index;
-    set_element(result, offset, element(x, offset_of(source, x.shape())));
+  for_each_index(op, call, [&](std::int64_t offset, std::int64_t place) {
+    set_element(result, offset, element(call.operands[0], place));
+  });
+}
+
+void compute(const ir::Scatter& op, const Call& call, Array& result) {
+  result = call.operands[0].copy();
+  for_each_index(op, call, [&](std::int64_t offset, std::int64_t place) {
+    const Scalar update = element(call.operands[2], offset);
+    set_element(result, place, apply(BinaryOp::add, element(result, place), update));
   });
 }
 

@@ -21,7 +21,8 @@ struct Call {
   }
 };
 
-// Each fills `result`, which has the node's type and at least one element.
+// Each fills `result`, which has the node's type and at least one element. A scatter may get
+// an empty one, for which every index is out of range.
 
 // elementwise.cpp
 void compute(const ir::Iota& op, const Call& call, Array& result);
@@ -41,8 +42,10 @@ void compute(const ir::Pad& op, const Call& call, Array& result);
 void compute(const ir::Slice& op, const Call& call, Array& result);
 void compute(const ir::Concat& op, const Call& call, Array& result);
 void compute(const ir::Gather& op, const Call& call, Array& result);
+void compute(const ir::Scatter& op, const Call& call, Array& result);
 
 // reductions.cpp
+void compute(const ir::Cumulate& op, const Call& call, Array& result);
 void compute(const ir::Reduce& op, const Call& call, Array& result);
 void compute(const ir::Contract& op, const Call& call, Array& result);
 

@@ -46,6 +46,21 @@ void compute(const ir::Reduce& op, const Call& call, Array& result) {
   }
 }
 
+void compute(const ir::Cumulate& op, const Call& call, Array& result) {
+  const Array& x = call.operands[0];
+  const std::int64_t length = x.shape()[op.axis];
+  const std::int64_t stride = count_along(x, ir::axis_range(op.axis + 1, rank_of(x)));
+  for (std::int64_t line = 0; line < x.size() / length; ++line) {
+    const std::int64_t first = line / stride * length * stride + line % stride;
+    Accumulator total(op.kind, x.dtype());
+    for (std::int64_t i = 0; i < length; ++i) {
+      const std::int64_t offset = first + (op.reverse ? length - 1 - i : i) * stride;
+      total.include(element(x, offset));
+      set_element(result, offset, total.result());
+    }
+  }
+}
+
 void compute(const ir::Contract& op, const Call& call, Array& result) {
   if (is_float(result.dtype())) {
     contract<double>(op, call.operands[0], call.operands[1], result);

@@ -119,6 +119,12 @@ Value cast_to(Call& call, DType dtype) {
   return cast(call.input(0), dtype);
 }
 
+Value bit_cast(Call& call) {
+  const Value& x = call.input(0);
+  const DType dtype = to_dtype(call.integer("to"));
+  return bitcast(x.dtype() == DType::boolean && dtype != x.dtype() ? cast(x, DType::u8) : x, dtype);
+}
+
 Value where(Call& call) { return select(call.input(0), call.input(1), call.input(2)); }
 
 Value reciprocal(const Value& x) { return 1 / x; }
@@ -163,7 +169,7 @@ OpRows arithmetic_ops() {
       {"And", binary_op<BinaryOp::bit_and>},
       {"Asinh", float_op<asinh>},
       {"Atanh", float_op<atanh>},
-      {"BitCast", [](Call& call) { return bitcast(call.input(0), to_dtype(call.integer("to"))); }},
+      {"BitCast", bit_cast},
       {"BitShift", bit_shift},
       {"BitwiseAnd", binary_op<BinaryOp::bit_and>},
       {"BitwiseNot", unary_op<UnaryOp::bit_not>},

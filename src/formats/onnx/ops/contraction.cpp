@@ -19,9 +19,10 @@ Value matrix_product(Call& call) {
 Value gemm(Call& call) {
   const auto matrix = [&](std::size_t position, std::string_view transposed) {
     const Value& x = call.input(position);
-    require_rank(x, 2, 2);
-    return call.flag(transposed) ? permute(x, {1, 0}) : x;
+    return call.flag(transposed) && x.rank() > 1 ? move_axis(x, x.rank() - 1, x.rank() - 2) : x;
   };
+  if (call.opset() < 29) require_rank(call.input(0), 2, 2);
+  require_rank(call.input(1), 2, 2);
   const DType dtype = call.input(0).dtype();
   const double alpha = call.real("alpha", 1);
   const double beta = call.real("beta", 1);

@@ -46,15 +46,14 @@ Value source_coordinates(std::string_view mode, const Stretch& stretch, const Ex
   const Value position = cast(ir::iota(extent), grow.dtype());
   const Value from = cast(ir::from_extent(source), grow.dtype());
   const Value to = cast(ir::from_extent(extent), grow.dtype());
-  const Value unrounded = from * grow / shrink;
   if (mode == "asymmetric") return position * shrink / grow;
   if (mode == "align_corners") {
-    return select(to > 1, position * (from - 1) / (unrounded - 1), like(to, 0));
+    return select(to > 1, position * (from - 1) / (to - 1), like(to, 0));
   }
   Value center = (position + 0.5) * shrink / grow;
   if (mode == "tf_half_pixel_for_nn") return center;
   if (mode == "pytorch_half_pixel") return select(to > 1, center - 0.5, like(to, 0));
-  if (mode == "half_pixel_symmetric") center = center + from * 0.5 * (1 - to / unrounded);
+  if (mode == "half_pixel_symmetric") center = center + (from - to * shrink / grow) * 0.5;
   return center - 0.5;
 }
 

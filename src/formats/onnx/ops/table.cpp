@@ -8,7 +8,7 @@ namespace {
 std::map<std::string_view, Builder> make_table() {
   std::map<std::string_view, Builder> table;
   for (const auto family :
-       {activation_ops, arithmetic_ops, contraction_ops, generator_ops, indexing_ops,
+       {activation_ops, arithmetic_ops, attention_ops, contraction_ops, generator_ops, indexing_ops,
         normalization_ops, reduction_ops, reshaping_ops, resizing_ops, slicing_ops, window_ops}) {
     for (const auto& [name, builder] : family()) table.emplace(name, builder);
   }

@@ -22,6 +22,7 @@ using OpRows = std::vector<OpRow>;
 
 OpRows activation_ops();
 OpRows arithmetic_ops();
+OpRows attention_ops();
 OpRows contraction_ops();
 OpRows generator_ops();
 OpRows indexing_ops();

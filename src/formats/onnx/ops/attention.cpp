@@ -1,0 +1,141 @@
+// Attention and rotary position embeddings.
+
+#include "formats/onnx/ops/formula.hpp"
+#include "formats/onnx/ops/table.hpp"
+#include "ir/composites.hpp"
+
+namespace plait::onnx {
+namespace {
+
+/// An input as [batch, heads, length, width]. At rank 3 it is [batch, length, heads * width].
+Value with_heads(Call& call, std::size_t position, std::string_view attribute) {
+  const Value& x = call.float_input(position);
+  require_rank(x, 3, 4);
+  call.ignore(attribute);
+  if (x.rank() == 4) return x;
+  const std::int64_t heads = call.integer(attribute);
+  if (heads < 1) fail("{} must be positive, not {}", attribute, heads);
+  const Shape& shape = x.shape();
+  return move_axis(reshape(x, {shape[0], shape[1], heads, floor_div(shape[2], heads)}), 2, 1);
+}
+
+/// Undoes `with_heads`, for a result that has the layout and the dtype of the first input.
+Value like_first_input(Call& call, const Value& y) {
+  const Value& x = call.input(0);
+  if (x.rank() == 4) return cast(y, x.dtype());
+  const Shape& shape = y.shape();
+  return cast(reshape(move_axis(y, 1, 2), {shape[0], shape[2], shape[1] * shape[3]}), x.dtype());
+}
+
+Value after_past(Call& call, std::size_t position, const Value& x) {
+  const std::optional<Value> past = call.optional_input(position);
+  return past ? ir::concat({*past, x}, 2) : x;
+}
+
+/// Repeats each head of the keys or the values for the query heads that share it.
+Value for_each_head(const Value& x, const Expr& heads) {
+  const Shape& shape = x.shape();
+  if (shape[1] == heads) return x;
+  const Shape copies = {shape[0], shape[1], floor_div(heads, shape[1]), shape[2], shape[3]};
+  return reshape(broadcast_to(unsqueeze(x, {2}), copies), {shape[0], heads, shape[2], shape[3]});
+}
+
+/// The given mask as a bias. It forbids any keys that it is too short to cover.
+Value mask_bias(const Value& mask, const Value& scores) {
+  require_rank(mask, 1, 4);
+  const Value forbidden = like(scores, -infinity);
+  const Value bias = mask.dtype() == DType::boolean ? select(mask, like(scores, 0), forbidden)
+                                                    : cast(mask, scores.dtype());
+  const Shape none(mask.rank(), 0);
+  Shape after = none;
+  after.back() = scores.shape().back() - mask.shape().back();
+  return pad(bias, none, after, forbidden);
+}
+
+/// What is added to the scores, if anything: minus infinity where a query may not see a key.
+std::optional<Value> attention_bias(Call& call, const Value& scores) {
+  std::optional<Value> bias;
+  if (const auto mask = call.optional_input(3)) bias = mask_bias(*mask, scores);
+  const auto forbid = [&](const Value& where) {
+    bias = select(where, like(scores, -infinity), bias.value_or(like(scores, 0)));
+  };
+  const Expr& queries = scores.shape()[2];
+  const Value key = ir::iota(scores.shape()[3]);
+  Value query = along(ir::iota(queries), 0, 2);
+  if (const auto past = call.optional_input(4)) query = query + ir::from_extent(past->shape()[2]);
+  if (const auto lengths = call.optional_input(6)) {
+    if (call.optional_input(4)) fail("it takes past keys or the keys' lengths, not both");
+    const Value length = along(*lengths, 0, 4);
+    query = query + (length - ir::from_extent(queries));
+    forbid(~(key < length));
+  }
+  const std::int64_t left = call.integer("left_window_size", -1);
+  const std::int64_t right = call.integer("right_window_size", -1);
+  if (call.flag("is_causal")) forbid(key > query);
+  if (left >= 0) forbid(query - key > ir::from_extent(left));
+  if (right >= 0) forbid(key - query > ir::from_extent(right));
+  return bias;
+}
+
+Values attention(Call& call) {
+  const Value query = widen(with_heads(call, 0, "q_num_heads"));
+  const Value keys = after_past(call, 4, with_heads(call, 1, "kv_num_heads"));
+  const Value values = after_past(call, 5, with_heads(call, 2, "kv_num_heads"));
+  const auto operand = [&](const Value& x) {
+    return for_each_head(cast(x, query.dtype()), query.shape()[1]);
+  };
+  const Value scale = call.has("scale")
+                          ? like(query, call.real("scale"))
+                          : 1 / sqrt(cast(ir::from_extent(query.shape()[3]), query.dtype()));
+  const Value scores = matmul(query * scale, move_axis(operand(keys), 3, 2));
+  const double cap = call.real("softcap", 0);
+  const Value capped = cap > 0 ? tanh(scores / cap) * cap : scores;
+  const std::optional<Value> bias = attention_bias(call, scores);
+  const Value biased = bias ? capped + broadcast_to(*bias, scores.shape()) : capped;
+
+  // A narrower precision is a licence, and not a demand.
+  const bool wants_f64 = to_dtype(call.integer("softmax_precision", 1)) == DType::f64;
+  Value weights = cast(softmax(wants_f64 ? cast(biased, DType::f64) : biased, {3}), query.dtype());
+  if (bias) {
+    const Value sees_nothing =
+        equal(reduce(BinaryOp::max, *bias, {bias->rank() - 1}, true), -infinity);
+    weights = select(sees_nothing, like(weights, 0), weights);
+  }
+  const Values stages = {scores, capped, biased, weights};
+  const std::int64_t shown = call.integer("qk_matmul_output_mode", 0);
+  if (shown < 0 || shown > 3) fail("qk_matmul_output_mode {} is not supported", shown);
+  return {like_first_input(call, matmul(weights, operand(values))), keys, values,
+          cast(stages[shown], call.input(0).dtype())};
+}
+
+Value rotary_embedding(Call& call) {
+  const Value x = widen(with_heads(call, 0, "num_heads"));
+  const Expr& width = x.shape()[3];
+  const std::int64_t stated = call.integer("rotary_embedding_dim", 0);
+  const Expr rotated = stated == 0 ? width : stated;
+  const Expr half = floor_div(rotated, 2);
+  const bool interleaved = call.flag("interleaved");
+  const Value first = slice(x, 3, 0, half, interleaved ? 2 : 1);
+  const Value second = interleaved ? slice(x, 3, 1, half, 2) : slice(x, 3, half, half);
+  const auto table = [&](std::size_t position) {
+    Value cache = widen(call.float_input(position));
+    if (const auto positions = call.optional_input(3)) cache = take(cache, *positions, 0);
+    require_rank(cache, 3, 3);
+    return broadcast_to(unsqueeze(cache, {1}), first.shape());
+  };
+  const Value cosine = table(1);
+  const Value sine = table(2);
+  const int pair_axis = interleaved ? 4 : 3;
+  const Value pairs = ir::concat({unsqueeze(cosine * first - sine * second, {pair_axis}),
+                                  unsqueeze(sine * first + cosine * second, {pair_axis})},
+                                 pair_axis);
+  Value y = reshape(pairs, ir::joined(extents_between(x, 0, 3), {rotated}));
+  if (rotated != width) y = ir::concat({y, slice(x, 3, rotated, width - rotated)}, 3);
+  return like_first_input(call, y);
+}
+
+}  // namespace
+
+OpRows attention_ops() { return {{"Attention", attention}, {"RotaryEmbedding", rotary_embedding}}; }
+
+}  // namespace plait::onnx

@@ -30,6 +30,27 @@ bool is_one_with(const Expr& b, const Expr& a) {
   return symbol && substitute(b, {{*symbol, 1}}) == 1;
 }
 
+/// The operands of `x`, if it is one operation of this kind and nothing more.
+std::optional<std::pair<Expr, Expr>> operands_of(const Expr& x, sym::Atom::Kind kind) {
+  if (x.offset() != 0 || x.terms().size() != 1) return std::nullopt;
+  const auto& [coefficient, factors] = x.terms().front();
+  if (coefficient != 1 || factors.size() != 1 || factors[0].kind != kind) return std::nullopt;
+  return std::pair{factors[0].left, factors[0].right};
+}
+
+/// Whether `whole` is `part`, or what `broadcast_extent` made of `part` and other extents.
+bool has_absorbed(const Expr& whole, const Expr& part) {
+  if (whole == part) return true;
+  const auto sides = operands_of(whole, sym::Atom::Kind::min);
+  if (!sides) return false;
+  for (const auto& [larger, product] : {*sides, std::pair{sides->second, sides->first}}) {
+    const auto met = operands_of(larger, sym::Atom::Kind::max);
+    if (!met || met->first * met->second != product) continue;
+    return has_absorbed(met->first, part) || has_absorbed(met->second, part);
+  }
+  return false;
+}
+
 Value elementwise(Op op, std::vector<Value> operands) {
   Shape shape;
   for (const Value& operand : operands) shape = broadcast_shape(shape, operand.shape());
@@ -75,8 +96,8 @@ std::optional<Scalar> uniform_value(const Value& x) {
 }
 
 Expr broadcast_extent(const Expr& a, const Expr& b) {
-  if (a == b || is_one_with(b, a)) return a;
-  if (is_one_with(a, b)) return b;
+  if (has_absorbed(a, b) || is_one_with(b, a)) return a;
+  if (has_absorbed(b, a) || is_one_with(a, b)) return b;
   return min(max(a, b), a * b);  // The product takes over only where 0 meets 1.
 }
 

@@ -173,10 +173,13 @@ Expr Call::extent(const Value& x, std::string_view what, std::optional<std::int6
     if (lowest) require(Relation::less_equal, *lowest, *known, what);
     return *known;
   }
+  return bind(x, what, lowest ? sym::Bounds{.lowest = *lowest} : sym::Bounds{});
+}
+
+Expr Call::bind(const Value& x, std::string_view what, sym::Bounds bounds) {
   std::vector<ir::NodePtr>& binders = graph_.effects.binders;
   const auto symbol =
-      ir::Symbol::bounded(fmt::format("{} #{}", what, binders.size()),
-                          lowest ? sym::Bounds{.lowest = *lowest} : sym::Bounds{}, likely_extent);
+      ir::Symbol::bounded(fmt::format("{} #{}", what, binders.size()), bounds, likely_extent);
   binders.push_back(
       ir::make_node(ir::ToExtent{symbol}, {ir::reshape(ir::cast(x, DType::i64), {})}));
   return symbol;
@@ -191,6 +194,21 @@ Shape Call::extents(const Value& list, std::string_view what, std::optional<std:
 Value Call::extent_value(const Expr& extent) {
   graph_.tracker.arithmetic().note_extent(extent);
   return ir::from_extent(extent);
+}
+
+Value Call::abbreviated(Value x) {
+  auto& abbreviations = graph_.abbreviations;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Expr formula = x.shape()[axis];
+    if (!is_unwieldy(formula)) continue;
+    auto found = std::ranges::find(abbreviations, formula, &std::pair<Expr, Expr>::first);
+    if (found == abbreviations.end()) {
+      const Expr symbol = bind(ir::from_extent(formula), "extent", {.lowest = 0});
+      found = abbreviations.insert(found, {formula, symbol});
+    }
+    x = ir::slice(x, axis, 0, found->second);
+  }
+  return x;
 }
 
 void Call::require(Relation relation, const Expr& left, const Expr& right, std::string_view what) {

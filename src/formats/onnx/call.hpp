@@ -27,6 +27,8 @@ struct GraphState {
   Storage storage;
   Tracker tracker;
   ir::Effects effects;
+  /// The symbols that stand for unwieldy extents.
+  std::vector<std::pair<Expr, Expr>> abbreviations;
 };
 
 /// An axis that may count from the end, as a position from 0.
@@ -85,6 +87,9 @@ class Call {
   /// An i64 of rank 0 for an extent of some tensor.
   Value extent_value(const Expr& extent);
 
+  /// `x`, with a symbol in the place of each extent whose formula has grown unwieldy.
+  Value abbreviated(Value x);
+
   /// Throws if the relation cannot hold; checks it at run time if it may not.
   void require(ir::Check::Relation relation, const Expr& left, const Expr& right,
                std::string_view what);
@@ -94,6 +99,7 @@ class Call {
   void refuse_unread() const;
 
  private:
+  Expr bind(const Value& x, std::string_view what, sym::Bounds bounds);
   const AttributeProto* attribute(std::string_view name, AttributeProto::Kind kind, bool required);
 
   const NodeProto& node_;

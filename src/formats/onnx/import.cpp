@@ -127,7 +127,7 @@ class Importer {
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
       if (node.outputs[i].empty()) continue;
       if (i >= results.size()) fail("output {} is not supported", i);
-      define(node.outputs[i], state_.tracker.simplified(results[i]));
+      define(node.outputs[i], state_.tracker.simplified(call.abbreviated(results[i])));
     }
   }
 

@@ -18,8 +18,7 @@ using sym::Expr;
 constexpr std::int64_t largest_numerator = 1 << 23;
 constexpr std::int64_t largest_denominator = 1 << 12;
 
-/// An element with more atoms or margins than this is computed at run time: formulas that feed on
-/// themselves would grow exponentially.
+/// An element with more atoms or margins than this is left to run time.
 constexpr std::size_t most_parts = 48;
 
 std::size_t count_atoms(const Expr& x) {
@@ -72,6 +71,8 @@ std::optional<Symbolic> to_symbolic(const Known& x) {
   if (scalar->dtype() == DType::u64 && scalar->to_integer() < 0) return std::nullopt;
   return Symbolic{scalar->to_integer()};
 }
+
+bool is_unwieldy(const Expr& x) { return count_atoms(x) > most_parts; }
 
 void KnownArithmetic::note_extent(const Expr& extent) {
   if (!is_not_negative(extent)) extents_.push_back(extent);
@@ -208,7 +209,7 @@ Known KnownArithmetic::stored_as(DType dtype, Symbolic x) const {
       }
     }
   };
-  if (count_atoms(x.numerator) > most_parts || x.margins.size() > most_parts) return Unknown{};
+  if (is_unwieldy(x.numerator) || x.margins.size() > most_parts) return Unknown{};
   if (dtype == DType::i32) {
     keep_within(std::numeric_limits<std::int32_t>::max());
   } else if (dtype == DType::f32 || dtype == DType::f64) {

@@ -28,6 +28,9 @@ using Known = std::variant<Unknown, Scalar, Symbolic>;
 /// The element as a fraction, if it has that form. Of constant floats, only the plainest do.
 std::optional<Symbolic> to_symbolic(const Known& x);
 
+/// Whether `x` is too long to build on. A formula that feeds on itself grows exponentially.
+bool is_unwieldy(const sym::Expr& x);
+
 /// The elementwise primitives on elements of type `dtype`. Any of them may give `Unknown`.
 class KnownArithmetic {
  public:

@@ -31,21 +31,23 @@ Value float_op(Call& call) {
   return cast(formula(widen(x)), x.dtype());
 }
 
-Value combine(BinaryOp op, const Values& operands) {
+Value combine(Call& call, BinaryOp op, const Values& operands) {
   Value total = operands.front();
-  for (std::size_t i = 1; i < operands.size(); ++i) total = binary(op, total, operands[i]);
+  for (std::size_t i = 1; i < operands.size(); ++i) {
+    total = call.abbreviated(binary(op, total, operands[i]));
+  }
   return total;
 }
 
 template <BinaryOp op>
 Value variadic_op(Call& call) {
-  return combine(op, call.all_inputs());
+  return combine(call, op, call.all_inputs());
 }
 
 Value mean(Call& call) {
   Values operands = call.all_inputs();
   for (Value& operand : operands) operand = widen(operand);
-  const Value total = combine(BinaryOp::add, operands);
+  const Value total = combine(call, BinaryOp::add, operands);
   return cast(total / static_cast<double>(operands.size()), call.float_input(0).dtype());
 }
 

@@ -189,6 +189,7 @@ Value einsum(Call& call) {
       kept = ir::joined(std::move(kept), operands[later].labels);
     }
     result = contract(result, without_repeats(call, operands[next]), kept);
+    result.value = call.abbreviated(result.value);
   }
   result = sum_except(result, wanted);
   AxisList order;

@@ -7,8 +7,13 @@
 #include <plait/error.hpp>
 #include <plait/executable.hpp>
 #include <plait/model.hpp>
+#include <plait/nn.hpp>
 #include <plait/npy.hpp>
+#include <plait/ops.hpp>
+#include <plait/optimizers.hpp>
+#include <plait/safetensors.hpp>
 #include <plait/tensor.hpp>
+#include <plait/train.hpp>
 #include <plait/transforms.hpp>
 #include <plait/tree.hpp>
 // IWYU pragma: end_exports

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <plait/array.hpp>
+#include <plait/executable.hpp>
+#include <plait/export.hpp>
+#include <plait/model.hpp>
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace plait {
+
+struct TrainOptions {
+  enum class Loss : std::uint8_t { cross_entropy, mse };
+  enum class Optimizer : std::uint8_t { sgd, adam, adamw };
+
+  /// The name of the array of labels.
+  std::string label = "labels";
+  /// Of the model's first output, and averaged. Cross-entropy takes the last axis for the classes.
+  Loss loss = Loss::cross_entropy;
+  Optimizer optimizer = Optimizer::adam;
+  /// Unset, these are the resumed checkpoint's, and otherwise PyTorch's defaults.
+  std::optional<double> learning_rate;
+  std::optional<double> weight_decay;
+  std::int64_t batch = 32;
+  bool shuffle = true;
+  std::uint64_t seed = 0;
+  /// Regular expressions (ECMAScript) that are searched for in the weights' names. A weight trains
+  /// if `only` is found and `freeze` is not; an empty one is ignored.
+  std::string only;
+  std::string freeze;
+  /// A checkpoint to go on from. It must be of the same model, data, batches, loss and optimizer.
+  std::filesystem::path resume;
+  CompileOptions compile;
+};
+
+struct TrainedWeight {
+  std::string name;
+  DType dtype = DType::f32;
+  std::vector<std::int64_t> shape;
+  /// How often the model reads it. Exporters merge equal weights, which then train as one.
+  int uses = 0;
+};
+
+/// Fine-tunes an ONNX model, a step at a time: what `plait train` does. The model itself never
+/// changes.
+class PLAIT_API Trainer {
+ public:
+  /// `data` has an array for each of the model's inputs and one of labels, with the examples along
+  /// their first axis. Throws if they do not fit the model or each other.
+  Trainer(const Model& model, const NamedArrays& data, const TrainOptions& options = {});
+  Trainer(Trainer&& other) noexcept;
+  Trainer& operator=(Trainer&& other) noexcept;
+  ~Trainer();
+
+  [[nodiscard]] const std::vector<TrainedWeight>& weights() const;
+  /// The last batch of an epoch may be short.
+  [[nodiscard]] std::int64_t steps_per_epoch() const;
+  /// Those before a checkpoint count.
+  [[nodiscard]] std::int64_t steps_done() const;
+
+  /// Trains on the next batch, and gives its loss before the update. The first call compiles.
+  /// Throws if the loss is NaN or infinite; after that, nothing can be saved.
+  double step();
+
+  /// Each file appears whole or not at all. These throw if training has made a weight NaN or
+  /// infinite.
+  void save_model(const std::filesystem::path& path) const;
+  void save_checkpoint(const std::filesystem::path& path) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace plait

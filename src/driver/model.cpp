@@ -19,7 +19,8 @@ Port describe(std::string name, const ir::Type& type) {
 
 Model to_model(onnx::Imported imported) {
   Model::State state = {.function = std::move(imported.function),
-                        .parameter_count = imported.parameter_count};
+                        .parameter_count = imported.parameter_count,
+                        .source = std::move(imported.source)};
   for (const ir::Value& input : state.function.parameters()) {
     state.inputs.push_back(describe(input.node->origin().label, input.type()));
   }

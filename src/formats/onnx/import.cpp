@@ -60,11 +60,17 @@ void on_behalf_of(std::string_view label, const std::string& subject, Step step)
 
 class Importer {
  public:
-  Importer(std::int64_t opset, Storage storage) : state_{opset, std::move(storage)} {}
+  Importer(std::int64_t opset, const Source& source, Values parameters, StandIns stand_ins)
+      : bytes_(source.bytes),
+        stand_ins_(std::move(stand_ins)),
+        state_{opset, source.storage},
+        parameters_(std::move(parameters)) {}
 
   Imported import(const GraphProto& graph) {
     const std::vector<const NodeProto*> nodes = dependency_order(graph);
+    for (const auto& [name, value] : stand_ins_) define(name, value);
     for (const TensorProto& weight : graph.initializers) {
+      if (values_.contains(weight.name)) continue;
       on_behalf_of(weight.name, fmt::format("initializer \"{}\"", weight.name),
                    [&] { add_weight(weight); });
     }
@@ -83,7 +89,8 @@ class Importer {
       results.push_back(values_.at(output.name));
       names.emplace_back(output.name);
     }
-    return {ir::Function(parameters_, results, state_.effects), names, parameter_count_};
+    return {ir::Function(parameters_, results, state_.effects), names, parameter_count_,
+            Source{bytes_, state_.storage}};
   }
 
  private:
@@ -136,6 +143,8 @@ class Importer {
     values_.emplace(name, value);
   }
 
+  std::span<const std::byte> bytes_;
+  StandIns stand_ins_;
   GraphState state_;
   std::unordered_map<std::string_view, Value> values_;
   std::map<std::string_view, ir::Symbol> symbols_;
@@ -143,8 +152,8 @@ class Importer {
   std::int64_t parameter_count_ = 0;
 };
 
-Imported import_model(std::span<const std::byte> bytes, Storage storage) {
-  const ModelProto model = parse_model(bytes);
+Imported import_model(const Source& source, Values parameters = {}, StandIns stand_ins = {}) {
+  const ModelProto model = parse_model(source.bytes);
   refuse_unsupported_ops(model.graph);
   if (model.graph.has_sparse_initializers) fail("sparse initializers are not supported");
   if (model.graph.outputs.empty()) fail("the graph has no outputs");
@@ -152,7 +161,8 @@ Imported import_model(std::span<const std::byte> bytes, Storage storage) {
   if (opset == model.opsets.end() || opset->second < 1) {
     fail("the model names no opset for the default domain; it may be truncated");
   }
-  return Importer(opset->second, std::move(storage)).import(model.graph);
+  return Importer(opset->second, source, std::move(parameters), std::move(stand_ins))
+      .import(model.graph);
 }
 
 }  // namespace
@@ -160,7 +170,7 @@ Imported import_model(std::span<const std::byte> bytes, Storage storage) {
 Imported import_file(const std::filesystem::path& path) {
   const MappedFile file = map_file(path);
   try {
-    return import_model(file.bytes, {file.owner, ExternalData(path)});
+    return import_model({file.bytes, {file.owner, ExternalData(path)}});
   } catch (const Error& error) {
     fail("{}: {}", path.string(), error.what());
   }
@@ -170,7 +180,11 @@ Imported import_bytes(std::span<const std::byte> bytes) {
   const std::shared_ptr<void> owner = allocate_bytes(bytes.size());
   const std::span copy(static_cast<std::byte*>(owner.get()), bytes.size());
   std::ranges::copy(bytes, copy.begin());
-  return import_model(copy, {owner, ExternalData(std::nullopt)});
+  return import_model({copy, {owner, ExternalData(std::nullopt)}});
+}
+
+ir::Function import_onto(const Source& source, Values parameters, StandIns stand_ins) {
+  return import_model(source, std::move(parameters), std::move(stand_ins)).function;
 }
 
 }  // namespace plait::onnx

@@ -1,0 +1,132 @@
+#include "formats/onnx/weights.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <ranges>
+#include <set>
+
+#include "base/dtype.hpp"
+#include "formats/onnx/order.hpp"
+
+namespace plait::onnx {
+namespace {
+
+using Names = std::set<std::string_view>;
+using Nodes = std::vector<const NodeProto*>;
+
+/// The inputs of `op`, from position `first` on, are shapes, quantizations or statistics.
+struct Settings {
+  std::string_view op;
+  std::size_t first;
+};
+
+constexpr auto settings_of_ops = std::to_array<Settings>({
+    {"BatchNormalization", 3},
+    {"ConstantOfShape", 0},
+    {"DequantizeLinear", 1},
+    {"Expand", 1},
+    {"OneHot", 1},
+    {"Pad", 1},
+    {"QLinearConv", 1},
+    {"QLinearMatMul", 1},
+    {"QuantizeLinear", 1},
+    {"Range", 0},
+    {"Reshape", 1},
+    {"Resize", 1},
+    {"Slice", 1},
+    {"Split", 1},
+    {"Squeeze", 1},
+    {"Tile", 1},
+    {"TopK", 1},
+    {"Unsqueeze", 1},
+    {"Upsample", 1},
+});
+
+/// The inputs of which the node needs more than the type.
+std::span<const std::string_view> inputs_read(const NodeProto& node) {
+  if (node.op_type == "Shape" || node.op_type == "Size") return {};
+  return std::span(node.inputs).first(node.op_type == "CastLike" ? 1 : node.inputs.size());
+}
+
+bool contains_any(const Names& names, std::span<const std::string_view> candidates) {
+  return std::ranges::any_of(
+      candidates, [&](std::string_view name) { return !name.empty() && names.contains(name); });
+}
+
+/// The values that depend on the elements of the model's inputs.
+Names find_activations(const GraphProto& graph, const Nodes& nodes) {
+  Names activations;
+  for (const ValueInfoProto& input : graph.inputs) activations.insert(input.name);
+  for (const TensorProto& weight : graph.initializers) activations.erase(weight.name);
+  for (const NodeProto* node : nodes) {
+    if (contains_any(activations, inputs_read(*node))) {
+      activations.insert(node->outputs.begin(), node->outputs.end());
+    }
+  }
+  return activations;
+}
+
+/// The settings of ops, and what they are made from. The search stops at activations: a scale or a
+/// count that is measured on one does not pin all the layers before it.
+Names find_settings(const GraphProto& graph, const Nodes& nodes) {
+  const Names activations = find_activations(graph, nodes);
+  Names settings;
+  for (const NodeProto* node : std::views::reverse(nodes)) {
+    const std::span inputs = inputs_read(*node);
+    const auto* const row = std::ranges::find(settings_of_ops, node->op_type, &Settings::op);
+    std::size_t first = row == settings_of_ops.end() ? inputs.size() : row->first;
+    if (contains_any(settings, node->outputs) && !contains_any(activations, inputs)) first = 0;
+    for (std::size_t i = first; i < inputs.size(); ++i) settings.insert(inputs[i]);
+  }
+  return settings;
+}
+
+std::map<std::string_view, int> count_uses(const Nodes& nodes) {
+  std::map<std::string_view, int> uses;
+  for (const NodeProto* node : std::views::reverse(nodes)) {
+    const bool is_alias = node->op_type == "Identity" && !node->outputs.empty();
+    const int count = is_alias ? uses[node->outputs.front()] : 1;
+    for (const std::string_view input : inputs_read(*node)) uses[input] += count;
+  }
+  return uses;
+}
+
+}  // namespace
+
+std::vector<Weight> list_weights(const Source& source) {
+  const GraphProto graph = parse_model(source.bytes).graph;
+  const Nodes nodes = dependency_order(graph);
+  const Names settings = find_settings(graph, nodes);
+  std::map<std::string_view, int> uses = count_uses(nodes);
+
+  Storage storage = source.storage;
+  std::vector<Weight> weights;
+  for (const TensorProto& tensor : graph.initializers) {
+    const Array value = to_array(tensor, storage);
+    const bool is_trainable =
+        is_float(value.dtype()) && !value.shape().empty() && !settings.contains(tensor.name);
+    weights.push_back({std::string(tensor.name), value, uses[tensor.name], is_trainable});
+  }
+  return weights;
+}
+
+std::string graph_signature(const Source& source) {
+  const GraphProto graph = parse_model(source.bytes).graph;
+  std::string text;
+  for (const NodeProto& node : graph.nodes) {
+    text += fmt::format("{} = {}({})", fmt::join(node.outputs, ","), node.op_type,
+                        fmt::join(node.inputs, ","));
+    for (const AttributeProto& attribute : node.attributes) {
+      text += fmt::format(" {}={};{:08x};{};{}", attribute.name, attribute.integer,
+                          std::bit_cast<std::uint32_t>(attribute.real), attribute.text,
+                          fmt::join(attribute.integers, ","));
+    }
+    text += '\n';
+  }
+  return text;
+}
+
+}  // namespace plait::onnx

@@ -1,0 +1,225 @@
+#include "formats/onnx/write.hpp"
+
+#include <protozero/pbf_reader.hpp>
+#include <protozero/pbf_writer.hpp>
+
+#include <algorithm>
+#include <array>
+#include <deque>
+#include <map>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "formats/atomic_file.hpp"
+
+namespace plait::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+enum class Message : std::uint8_t { model, graph, node, attribute, initializer, tensor };
+
+/// The fields, by their numbers in onnx.proto, that lead to tensors.
+std::optional<Message> nested_message(Message parent, std::uint32_t field) {
+  if (parent == Message::model && field == 7) return Message::graph;
+  if (parent == Message::graph && field == 1) return Message::node;
+  if (parent == Message::graph && field == 5) return Message::initializer;
+  if (parent == Message::node && field == 5) return Message::attribute;
+  if (parent == Message::attribute && field == 5) return Message::tensor;
+  return std::nullopt;
+}
+
+constexpr std::uint32_t raw_data_field = 9;
+constexpr std::uint32_t external_data_field = 13;
+constexpr std::uint32_t data_location_field = 14;
+/// The fields of a tensor that hold its elements, or say where they are.
+constexpr std::array<std::uint32_t, 8> element_fields = {
+    4, 5, 7, raw_data_field, 10, 11, external_data_field, data_location_field};
+
+/// A page, so that a reader can map each tensor of a data file by itself.
+constexpr std::size_t external_alignment = 4096;
+constexpr std::array<char, external_alignment> zeros = {};
+
+/// Bytes that lie elsewhere: weights are never copied on their way to the file.
+class Pieces {
+ public:
+  void append(std::string_view piece) {
+    size_ += piece.size();
+    if (!pieces_.empty() && pieces_.back().data() + pieces_.back().size() == piece.data()) {
+      pieces_.back() = {pieces_.back().data(), pieces_.back().size() + piece.size()};
+    } else {
+      pieces_.push_back(piece);
+    }
+  }
+  void append(const Pieces& other) {
+    for (const std::string_view piece : other.pieces_) append(piece);
+  }
+  void write_to(AtomicFile& file) const {
+    for (const std::string_view piece : pieces_) file.write(std::as_bytes(std::span(piece)));
+  }
+  [[nodiscard]] std::size_t size() const { return size_; }
+
+ private:
+  std::vector<std::string_view> pieces_;
+  std::size_t size_ = 0;
+};
+
+/// The bytes of the new files, which are good for as long as this lives.
+class Rewriter {
+ public:
+  /// With an empty `location`, there is no data file.
+  Rewriter(const Source& source, const NamedArrays& weights, std::string location)
+      : storage_(source.storage),
+        unplaced_(weights.begin(), weights.end()),
+        location_(std::move(location)) {
+    model_ = rewrite(Message::model,
+                     {reinterpret_cast<const char*>(source.bytes.data()), source.bytes.size()});
+    if (!unplaced_.empty()) fail("the model has no weight \"{}\"", unplaced_.begin()->first);
+  }
+
+  [[nodiscard]] const Pieces& model() const { return model_; }
+  [[nodiscard]] const Pieces& data() const { return data_; }
+
+ private:
+  Pieces rewrite(Message message, std::string_view bytes) {
+    if (message == Message::initializer || message == Message::tensor) {
+      return rewrite_tensor(message, bytes);
+    }
+    Pieces result;
+    protozero::pbf_reader reader(bytes.data(), bytes.size());
+    for (const char* start = bytes.data(); reader.next(); start = reader.data().data()) {
+      const std::uint32_t field = reader.tag();
+      const std::optional<Message> nested = nested_message(message, field);
+      if (!nested || reader.wire_type() != protozero::pbf_wire_type::length_delimited) {
+        reader.skip();
+        result.append({start, reader.data().data()});
+        continue;
+      }
+      const protozero::data_view view = reader.get_view();
+      const Pieces contents = rewrite(*nested, {view.data(), view.size()});
+      const bool has_same_length = contents.size() == view.size();
+      result.append(has_same_length ? std::string_view(start, view.data())
+                                    : field_header(field, contents.size()));
+      result.append(contents);
+    }
+    return result;
+  }
+
+  Pieces rewrite_tensor(Message message, std::string_view bytes) {
+    const TensorProto tensor = parse_tensor(std::as_bytes(std::span(bytes)));
+    std::optional<Array> values = message == Message::initializer ? take(tensor) : std::nullopt;
+    if (!values && tensor.is_external) values = to_array(tensor, storage_);
+    Pieces result;
+    if (!values) {
+      result.append(bytes);
+      return result;
+    }
+
+    protozero::pbf_reader reader(bytes.data(), bytes.size());
+    for (const char* start = bytes.data(); reader.next(); start = reader.data().data()) {
+      const bool is_kept = std::ranges::count(element_fields, reader.tag()) == 0;
+      reader.skip();
+      if (is_kept) result.append({start, reader.data().data()});
+    }
+    const Array& kept = arrays_.emplace_back(*values);
+    const std::string_view elements(static_cast<const char*>(kept.data()), kept.bytes());
+    if (tensor.is_external && !location_.empty()) {
+      result.append(store_outside(elements));
+    } else {
+      result.append(field_header(raw_data_field, elements.size()));
+      result.append(elements);
+    }
+    return result;
+  }
+
+  /// The new values of an initializer, if it has any.
+  std::optional<Array> take(const TensorProto& tensor) {
+    const auto entry = unplaced_.extract(tensor.name);
+    if (!entry) return std::nullopt;
+    const Array& values = entry.mapped();
+    const DType dtype = to_dtype(tensor.data_type);
+    if (values.dtype() != dtype || values.shape() != tensor.dims) {
+      fail("weight \"{}\" is {}{}, not {}{}", tensor.name, to_string(dtype), bracketed(tensor.dims),
+           to_string(values.dtype()), bracketed(values.shape()));
+    }
+    return values;
+  }
+
+  /// Adds `elements` to the data file, and gives the fields that point to them.
+  std::string_view store_outside(std::string_view elements) {
+    data_.append({zeros.data(), -data_.size() % external_alignment});
+    std::string& fields = texts_.emplace_back();
+    protozero::pbf_writer tensor(fields);
+    const auto add_entry = [&](const char* key, const std::string& value) {
+      protozero::pbf_writer entry(tensor, external_data_field);
+      entry.add_string(1, key);
+      entry.add_string(2, value);
+    };
+    add_entry("location", location_);
+    add_entry("offset", std::to_string(data_.size()));
+    add_entry("length", std::to_string(elements.size()));
+    tensor.add_enum(data_location_field, 1);
+    data_.append(elements);
+    return fields;
+  }
+
+  /// The key and the length of a length-delimited field.
+  std::string_view field_header(std::uint32_t field, std::size_t length) {
+    std::string& header = texts_.emplace_back();
+    const auto key = protozero::tag_and_type(field, protozero::pbf_wire_type::length_delimited);
+    protozero::add_varint_to_buffer(&header, key);
+    protozero::add_varint_to_buffer(&header, length);
+    return header;
+  }
+
+  Storage storage_;
+  std::map<std::string_view, Array> unplaced_;
+  std::string location_;
+  /// What the pieces point into, beside the source.
+  std::deque<std::string> texts_;
+  std::vector<Array> arrays_;
+  Pieces model_;
+  Pieces data_;
+};
+
+void write_file(const fs::path& path, const Pieces& pieces) {
+  AtomicFile file(path);
+  pieces.write_to(file);
+  file.commit();
+}
+
+fs::path free_data_path(const fs::path& model) {
+  std::error_code absent;
+  fs::path path = model.string() + ".data";
+  for (int number = 2; fs::exists(fs::symlink_status(path, absent)); ++number) {
+    path = fmt::format("{}.{}.data", model.string(), number);
+  }
+  return path;
+}
+
+}  // namespace
+
+void write_with_weights(const fs::path& path, const Source& source, const NamedArrays& weights,
+                        std::size_t largest_file) {
+  if (const Rewriter whole(source, weights, ""); whole.model().size() <= largest_file) {
+    write_file(path, whole.model());
+    return;
+  }
+
+  const fs::path data_path = free_data_path(path);
+  const Rewriter split(source, weights, data_path.filename().string());
+  if (split.model().size() > largest_file) {
+    fail("{}: the model has {} bytes, more than an ONNX file can hold", path.string(),
+         split.model().size());
+  }
+  write_file(data_path, split.data());
+  try {
+    write_file(path, split.model());
+  } catch (const Error&) {
+    std::error_code ignored;
+    fs::remove(data_path, ignored);
+    throw;
+  }
+}
+
+}  // namespace plait::onnx

@@ -1,0 +1,233 @@
+// A safetensors file is the length of its header as a little-endian u64, the header in JSON, and
+// the tensors' bytes with no holes between them.
+
+#include "formats/safetensors.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <set>
+
+#include "base/dtype.hpp"
+#include "base/error.hpp"
+#include "base/memory.hpp"
+#include "base/text.hpp"
+#include "formats/atomic_file.hpp"
+#include "formats/mapped_file.hpp"
+
+namespace plait {
+namespace {
+
+using Json = nlohmann::json;
+
+/// The format's own limit, in bytes.
+constexpr std::uint64_t longest_header = 100'000'000;
+/// The header, a tensor's entry, and its shape.
+constexpr int deepest_header = 3;
+constexpr std::string_view metadata_key = "__metadata__";
+
+/// In the order of `all_dtypes`.
+constexpr std::array<std::string_view, all_dtypes.size()> dtype_names = {
+    "BOOL", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64", "F16", "BF16", "F32", "F64"};
+
+/// A tensor as the header describes it. The array has no elements yet.
+struct Entry {
+  std::string name;
+  Array array;
+  std::uint64_t offset = 0;
+};
+
+DType read_dtype(const Json& entry) {
+  const auto field = entry.find("dtype");
+  if (field == entry.end() || !field->is_string()) fail("it has no dtype");
+  const auto& name = field->get_ref<const std::string&>();
+  const auto* const found = std::ranges::find(dtype_names, name);
+  if (found == dtype_names.end()) fail("the dtype {} is not supported", name);
+  return all_dtypes[found - dtype_names.begin()];
+}
+
+std::vector<std::int64_t> read_counts(const Json& entry, std::string_view key) {
+  const auto field = entry.find(key);
+  if (field == entry.end() || !field->is_array()) fail("it has no list \"{}\"", key);
+  std::vector<std::int64_t> counts;
+  for (const Json& item : *field) {
+    if (!item.is_number_unsigned() || item.get<std::int64_t>() < 0) {
+      fail("its \"{}\" holds {}, which is not a count", key, item.dump());
+    }
+    counts.push_back(item.get<std::int64_t>());
+  }
+  return counts;
+}
+
+Entry read_entry(const std::string& name, const Json& entry) {
+  try {
+    const DType dtype = read_dtype(entry);
+    const Array array = Array::view(dtype, read_counts(entry, "shape"), nullptr);
+    const std::vector<std::int64_t> range = read_counts(entry, "data_offsets");
+    if (range.size() != 2 || std::cmp_not_equal(range[1] - range[0], array.bytes())) {
+      fail("its data lie at {}, but {}{} needs {} bytes", bracketed(range), to_string(dtype),
+           bracketed(array.shape()), array.bytes());
+    }
+    return {name, array, static_cast<std::uint64_t>(range[0])};
+  } catch (const Error& error) {
+    fail("tensor \"{}\": {}", name, error.what());
+  }
+}
+
+std::map<std::string, std::string> read_metadata(const Json& object) {
+  if (object.is_null()) return {};
+  if (!object.is_object()) fail("its metadata are not a JSON object");
+  std::map<std::string, std::string> metadata;
+  for (const auto& [key, value] : object.get_ref<const Json::object_t&>()) {
+    if (!value.is_string()) fail("its metadata \"{}\" is not a string", key);
+    metadata.emplace(key, value.get<std::string>());
+  }
+  return metadata;
+}
+
+std::string_view find_header(std::span<const std::byte> file) {
+  std::uint64_t length = 0;
+  const std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
+  if (text.size() <= sizeof length) fail("not a safetensors file: it has {} bytes", text.size());
+  std::memcpy(&length, text.data(), sizeof length);
+  const std::string_view rest = text.substr(sizeof length);
+  if (!rest.starts_with('{') || length > longest_header) {
+    fail("not a safetensors file: it does not start with a length and a JSON header");
+  }
+  if (length > rest.size()) {
+    fail("the file is truncated: its header has {} bytes, but only {} follow", length, rest.size());
+  }
+  return rest.substr(0, length);
+}
+
+Json parse_header(std::string_view text) {
+  std::set<std::string> names;
+  const auto inspect = [&](int depth, Json::parse_event_t event, const Json& parsed) {
+    if (depth > deepest_header) fail("its header is nested too deeply");
+    const bool is_name = depth == 1 && event == Json::parse_event_t::key;
+    if (is_name && !names.insert(parsed.get<std::string>()).second) {
+      fail("two tensors are named {}", parsed.dump());
+    }
+    return true;
+  };
+  Json header = Json::parse(text, inspect, /*allow_exceptions=*/false);
+  if (!header.is_object()) fail("its header is not valid JSON");
+  return header;
+}
+
+void require_exact_cover(const std::vector<Entry>& entries, std::uint64_t data_bytes) {
+  std::multimap<std::pair<std::uint64_t, std::size_t>, std::string_view> ranges;
+  for (const Entry& entry : entries) {
+    ranges.emplace(std::pair(entry.offset, entry.array.bytes()), entry.name);
+  }
+  std::uint64_t end = 0;
+  for (const auto& [range, name] : ranges) {
+    if (range.first != end) {
+      fail("tensor \"{}\" starts at byte {} of the data, but what is before it ends at {}", name,
+           range.first, end);
+    }
+    end += range.second;
+    if (end > data_bytes) {
+      fail("the file is truncated: tensor \"{}\" ends at byte {} of the data, which have {}", name,
+           end, data_bytes);
+    }
+  }
+  if (end < data_bytes) fail("{} bytes follow the last tensor", data_bytes - end);
+}
+
+/// Kernels rely on a bool being 0 or 1.
+void require_plain_bools(const std::string& name, const Array& array) {
+  const std::span bytes(static_cast<const std::uint8_t*>(array.data()), array.bytes());
+  if (std::ranges::any_of(bytes, [](std::uint8_t byte) { return byte > 1; })) {
+    fail("tensor \"{}\" holds a bool that is neither 0 nor 1", name);
+  }
+}
+
+Safetensors read_contents(const MappedFile& file) {
+  const std::string_view text = find_header(file.bytes);
+  const std::span data = file.bytes.subspan(sizeof(std::uint64_t) + text.size());
+  const Json header = parse_header(text);
+
+  Safetensors contents;
+  std::vector<Entry> entries;
+  for (const auto& [key, value] : header.get_ref<const Json::object_t&>()) {
+    if (key == metadata_key) {
+      contents.metadata = read_metadata(value);
+    } else {
+      entries.push_back(read_entry(key, value));
+    }
+  }
+  require_exact_cover(entries, data.size());
+  for (const auto& [name, empty, offset] : entries) {
+    const Array array = Array::view(empty.dtype(), empty.shape(), data.data() + offset, file.owner);
+    if (array.dtype() == DType::boolean) require_plain_bools(name, array);
+    contents.arrays.emplace_back(name, array);
+  }
+  return contents;
+}
+
+/// The widest elements go first, which aligns every array without a hole.
+NamedArrays in_stored_order(NamedArrays arrays) {
+  std::ranges::sort(arrays, [](const auto& a, const auto& b) {
+    const std::size_t a_width = byte_size(a.second.dtype());
+    const std::size_t b_width = byte_size(b.second.dtype());
+    return a_width != b_width ? a_width > b_width : a.first < b.first;
+  });
+  return arrays;
+}
+
+/// Ends in as many spaces as align the data.
+std::string make_header(const NamedArrays& arrays,
+                        const std::map<std::string, std::string>& metadata) {
+  Json header = Json::object();
+  if (!metadata.empty()) header[metadata_key] = metadata;
+  std::size_t offset = 0;
+  for (const auto& [name, array] : arrays) {
+    if (name == metadata_key) fail("a tensor cannot be named \"{}\"", name);
+    if (header.contains(name)) fail("two tensors are named \"{}\"", name);
+    header[name] = {{"dtype", dtype_names[static_cast<std::size_t>(array.dtype())]},
+                    {"shape", array.shape()},
+                    {"data_offsets", {offset, offset + array.bytes()}}};
+    offset += array.bytes();
+  }
+  std::string text = header.dump();
+  while ((sizeof(std::uint64_t) + text.size()) % buffer_alignment != 0) text += ' ';
+  if (text.size() > longest_header) fail("a header of {} bytes is too long", text.size());
+  return text;
+}
+
+}  // namespace
+
+Safetensors read_safetensors(const std::filesystem::path& path) {
+  const MappedFile file = map_file(path);
+  try {
+    return read_contents(file);
+  } catch (const Error& error) {
+    fail("{}: {}", path.string(), error.what());
+  }
+}
+
+void write_safetensors(const std::filesystem::path& path, const Safetensors& contents) {
+  const NamedArrays arrays = in_stored_order(contents.arrays);
+  std::string header;
+  try {
+    header = make_header(arrays, contents.metadata);
+  } catch (const Error& error) {
+    fail("{}: {}", path.string(), error.what());
+  } catch (const Json::type_error&) {
+    fail("{}: a name is not valid UTF-8", path.string());
+  }
+
+  const std::uint64_t length = header.size();
+  AtomicFile file(path);
+  file.write(std::as_bytes(std::span(&length, 1)));
+  file.write(std::as_bytes(std::span(header)));
+  for (const auto& [name, array] : arrays) {
+    file.write({static_cast<const std::byte*>(array.data()), array.bytes()});
+  }
+  file.commit();
+}
+
+}  // namespace plait

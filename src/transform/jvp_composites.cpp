@@ -1,0 +1,158 @@
+// The jvp rules of composites: a custom one, else one of those here, else that of the body. Each
+// here is written in the order whose transpose does the least work.
+
+#include <map>
+#include <numbers>
+
+#include "ir/composites.hpp"
+#include "transform/linear.hpp"
+
+namespace plait::transform {
+namespace {
+
+using namespace ir;
+
+Value exp(const Value& x) { return unary(UnaryOp::exp, x); }
+
+/// A composite's first operand, its first result and the tangent of that operand, all widened.
+struct Point {
+  Value x;
+  Value y;
+  Value d;
+  const AxisList& axes;
+  const Perturbed& at;
+
+  [[nodiscard]] Value sum(const Value& terms) const {
+    return reduce(BinaryOp::add, terms, axes, true);
+  }
+};
+
+Tangents detach_rule(const Point& /*p*/) { return {std::nullopt}; }
+
+Tangents relu_rule(const Point& p) {
+  return {only_where(compare(CompareOp::greater, p.y, like(p.y, 0)), p.d)};
+}
+
+Tangents sigmoid_rule(const Point& p) { return {p.d * (p.y * (like(p.y, 1) - p.y))}; }
+Tangents softplus_rule(const Point& p) { return {p.d * sigmoid(p.x)}; }
+
+Tangents gelu_rule(const Point& p) {
+  const Value& x = p.x;
+  const Value erf = unary(UnaryOp::erf, x * like(x, 1 / std::numbers::sqrt2));
+  const Value density =
+      exp(x * x * like(x, -0.5)) * like(x, std::numbers::inv_sqrtpi / std::numbers::sqrt2);
+  return {p.d * (erf * like(x, 0.5) + like(x, 0.5) + x * density)};
+}
+
+Tangents gelu_tanh_rule(const Point& p) {
+  const Value& x = p.x;
+  const Value gate = sigmoid(x * (x * x * like(x, 2 * gelu_cubic) + like(x, 2 * gelu_linear)));
+  // The gate's slope comes first: it is 0 before the cube can overflow.
+  const Value bend = gate * (like(x, 1) - gate) * x;
+  return {p.d * (gate + bend * like(x, 2 * gelu_linear) + bend * x * x * like(x, 6 * gelu_cubic))};
+}
+
+Tangents softmax_rule(const Point& p) {
+  const Value weighted = p.y * p.d;
+  return {weighted + p.y * -p.sum(weighted)};
+}
+
+Tangents log_softmax_rule(const Point& p) { return {p.d + -p.sum(exp(p.y) * p.d)}; }
+
+Tangents standardize_rule(const Point& p) {
+  const Value scale = p.at.result(1);
+  const Value scaled = p.d * scale;
+  const Value shrink = -mean(p.y * scaled, p.axes, true);
+  return {scaled + -mean(scaled, p.axes, true) + p.y * shrink, scale * shrink};
+}
+
+Tangents cross_entropy_rule(const Point& p) {
+  const int axis = p.axes.front();
+  const Value targets = checked_targets(p.x, p.at.operand(1), axis);
+  const Value is_target =
+      compare(CompareOp::equal, positions(p.x.shape(), axis, targets.dtype()), targets);
+  const Value slope = softmax(p.x, p.axes) - cast(is_target, p.x.dtype());
+  return {reduce(BinaryOp::add, p.d * slope, p.axes)};
+}
+
+using Rule = Tangents (*)(const Point&);
+
+Rule standard_rule(std::string_view kind) {
+  static const std::map<std::string_view, Rule> rules = {
+      {"detach", detach_rule},
+      {"relu", relu_rule},
+      {"sigmoid", sigmoid_rule},
+      {"softplus", softplus_rule},
+      {"gelu", gelu_rule},
+      {"gelu_tanh", gelu_tanh_rule},
+      {"softmax", softmax_rule},
+      {"log_softmax", log_softmax_rule},
+      {"standardize", standardize_rule},
+      {"sparse_cross_entropy", cross_entropy_rule},
+  };
+  const auto found = rules.find(kind);
+  return found == rules.end() ? nullptr : found->second;
+}
+
+Tangents by_standard_rule(Rule rule, const Composite& op, const Perturbed& at) {
+  const auto widen = [](const Value& x) { return cast(x, widened(x.dtype())); };
+  const Value d = present(at.tangents).front();
+  Tangents tangents = rule({widen(at.operand(0)), widen(at.result()), widen(d), op.axes, at});
+  if (Tangent& first = tangents.front()) first = cast(*first, at.result().dtype());
+  return tangents;
+}
+
+Tangents by_body(const Function& body, const Perturbed& at) {
+  const Tangents seeds = stand_ins(at.tangents);
+  return substituted(tangents_of(body.results(), body.parameters(), seeds, at.purpose),
+                     joined(body.parameters(), present(seeds)),
+                     joined(at.node->operands(), present(at.tangents)));
+}
+
+/// A node that stands for the tangents: it computes none, but its transpose is `vjp`. So that rule
+/// is taken as it is, and need not be linear.
+std::vector<Value> awaiting_transpose(const Function& vjp, const std::vector<Value>& primals,
+                                      const std::vector<Value>& tangents) {
+  const std::vector<Value> operands = joined(primals, tangents);
+  const std::vector<Value> results(primals.begin() + std::ssize(tangents), primals.end());
+  const std::vector<Type> types = types_of(results);
+  const auto body = [&](const std::vector<Value>&) {
+    return with_zeros(Tangents(results.size()), results);
+  };
+  const auto rule = [&](const std::vector<Value>& given) {
+    const std::vector<Value> known(given.begin(), given.begin() + std::ssize(primals));
+    const std::vector<Value> cotangents(given.end() - std::ssize(results), given.end());
+    return joined(with_zeros(Tangents(known.size()), known),
+                  inline_call(vjp, joined(known, cotangents)));
+  };
+  const Composite op = {
+      .kind = "custom_tangent",
+      .body = trace_region(types_of(operands), body),
+      .vjp = trace_region(joined(types_of(operands), joined(types, types)), rule)};
+  return results_of(make_node(op, operands));
+}
+
+Tangents by_custom_rule(const Composite& op, const Perturbed& at) {
+  const std::vector<Value> primals = joined(at.node->operands(), results_of(at.node));
+  const std::vector<Value> tangents = with_zeros(at.tangents, at.node->operands());
+  const auto as_tangents = [](const std::vector<Value>& all) {
+    return Tangents(all.begin(), all.end());
+  };
+  if (op.vjp && at.purpose == Purpose::transpose) {
+    return as_tangents(awaiting_transpose(*op.vjp, primals, tangents));
+  }
+  if (op.jvp) return as_tangents(inline_call(*op.jvp, joined(primals, tangents)));
+  const Tangents arguments = joined(as_tangents(primals), Tangents(at.node->types().size()));
+  const Tangents all = transpose_call(*op.vjp, arguments, at.tangents);
+  return {all.begin() + std::ssize(primals), all.end()};
+}
+
+}  // namespace
+
+Tangents jvp_rule(const Composite& op, const Perturbed& at) {
+  if (op.jvp || op.vjp) return by_custom_rule(op, at);
+  if (const Rule rule = standard_rule(op.kind)) return by_standard_rule(rule, op, at);
+  return by_body(*op.body, at);
+}
+
+}  // namespace plait::transform

@@ -1,0 +1,290 @@
+// The transpose of each op that can be linear in an operand.
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "ir/windows.hpp"
+#include "transform/linear.hpp"
+
+namespace plait::transform {
+namespace {
+
+using namespace ir;
+
+/// `x` with zeros before and after `axis`, which gets `extent` positions.
+Value placed(const Value& x, int axis, const Expr& start, const Expr& extent) {
+  Shape before(x.rank(), 0);
+  Shape after(x.rank(), 0);
+  before[axis] = start;
+  after[axis] = extent - start - x.shape()[axis];
+  return pad_or_slice(x, before, after, like(x, 0));
+}
+
+/// The transpose of one axis of a slice of an axis of `extent`.
+Value unslice(const Value& g, int axis, const Expr& start, const Expr& step, const Expr& extent) {
+  const Expr& count = g.shape()[axis];
+  if (prove_less_equal(count, 1)) return placed(g, axis, start, extent);
+  if (prove_less(0, step)) return placed(interleave_zeros(g, axis, step), axis, start, extent);
+  if (prove_less(step, 0)) {
+    return placed(interleave_zeros(flip(g, axis), axis, -step), axis, start + (count - 1) * step,
+                  extent);
+  }
+  Type type = g.type();
+  type.shape[axis] = extent;
+  return scatter_add(zeros(type), from_extent(start) + iota(count) * from_extent(step), g, axis);
+}
+
+/// The axis of `x` that is the last of the value that it permutes, which is the last in memory.
+int innermost_axis(const Value& x) {
+  int axis = x.rank() - 1;
+  std::vector<const Permute*> chain;
+  for (const Value* link = &x; link->as<Permute>() != nullptr; link = &link->operand(0)) {
+    chain.insert(chain.begin(), link->as<Permute>());
+  }
+  for (const Permute* op : chain) axis = inverse_permutation(op->order)[axis];
+  return axis;
+}
+
+/// An operand of a contraction.
+struct Factor {
+  const Value& value;
+  AxisList batch;
+  AxisList sum;
+  AxisList rest;
+  /// Where `rest` is in the result.
+  AxisList rest_in_result;
+};
+
+/// The cotangent of `own`. The operands come in the order that leaves its innermost axis last.
+Value contract_back(const Value& g, const Factor& own, const Factor& other) {
+  AxisList summed;  // The axes of `own` that `other` brings, in the order that it has them.
+  for (int axis = 0; axis < other.value.rank(); ++axis) {
+    const auto pair = std::ranges::find(other.sum, axis);
+    if (pair != other.sum.end()) summed.push_back(own.sum[pair - other.sum.begin()]);
+  }
+  const AxisList batch = axis_range(0, static_cast<int>(own.batch.size()));
+  const auto ordered = [&](const Value& x, const AxisList& first, const AxisList& second) {
+    return permute(x, inverse_permutation(joined(joined(own.batch, first), second)));
+  };
+  if (std::ranges::count(own.rest, innermost_axis(own.value)) > 0) {
+    const Contract op = {other.batch, batch, other.rest, other.rest_in_result};
+    return ordered(make(op, {other.value, g}), summed, own.rest);
+  }
+  const Contract op = {batch, other.batch, other.rest_in_result, other.rest};
+  return ordered(make(op, {g, other.value}), own.rest, summed);
+}
+
+/// The transpose of a sum pool whose windows tile its input: each position copies one cotangent.
+Value spread_over_tiles(const Value& g, const Window& window, const Shape& extents) {
+  Shape single = {g.shape().front()};
+  Shape tiled = single;
+  Shape merged = single;
+  Shape starts;
+  for (std::size_t i = 0; i < window.size(); ++i) {
+    const Expr& count = g.shape()[i + 1];
+    single = joined(single, {count, 1});
+    tiled = joined(tiled, {count, window[i].kernel});
+    merged.push_back(count * window[i].kernel);
+    starts.push_back(window[i].before);
+  }
+  const Shape channels = {g.shape().back()};
+  const Value copies = broadcast_to(reshape(g, joined(single, channels)), joined(tiled, channels));
+  return spatial_region(reshape(copies, joined(merged, channels)), starts, extents, like(g, 0));
+}
+
+Value unpool(Value g, Window window, const Shape& extents) {
+  bool tiles = true;
+  for (std::size_t i = 0; i < window.size(); ++i) {
+    const WindowAxis& axis = window[i];
+    tiles = tiles && axis.dilation == 1 && (axis.kernel == axis.stride || g.shape()[i + 1] == 1);
+  }
+  if (tiles) return spread_over_tiles(g, window, extents);
+  for (int i = 0; i < std::ssize(window); ++i) {
+    WindowAxis& axis = window[i];
+    g = interleave_zeros(g, i + 1, axis.stride);
+    axis.after = extents[i] + axis.before - g.shape()[i + 1];
+    axis.before = axis.dilation * (axis.kernel - 1) - axis.before;
+    axis.stride = 1;
+  }
+  return make(Pool{BinaryOp::add, window}, {g});
+}
+
+/// Each rule gives the cotangent of the operand at `which_`, from the result's, `g_`.
+class Rules {
+ public:
+  Rules(const Node& node, const std::vector<bool>& is_linear, Value cotangent, int which)
+      : node_(node), is_linear_(is_linear), g_(std::move(cotangent)), which_(which) {}
+
+  [[nodiscard]] Value apply() const {
+    return std::visit([&](const auto& op) { return rule(op); }, node_.op());
+  }
+
+ private:
+  [[nodiscard]] Value rule(const Unary& op) const {
+    require(op.kind == UnaryOp::neg);
+    return -g_;
+  }
+
+  [[nodiscard]] Value rule(const Binary& op) const {
+    if (op.kind == BinaryOp::add) return g_;
+    if (op.kind == BinaryOp::sub) return which_ == 0 ? g_ : -g_;
+    require(op.kind == BinaryOp::mul || (op.kind == BinaryOp::div && which_ == 0));
+    return make(op, {g_, primal(1 - which_)});
+  }
+
+  [[nodiscard]] Value rule(const Select& op) const {
+    const Value zero = zeros(g_.type());
+    return make(op, {primal(0), which_ == 1 ? g_ : zero, which_ == 1 ? zero : g_});
+  }
+
+  [[nodiscard]] Value rule(const Cast& /*op*/) const {
+    require(is_float(own().dtype()));
+    return cast(g_, own().dtype());
+  }
+
+  [[nodiscard]] Value rule(const Reshape& /*op*/) const { return reshape(g_, own().shape()); }
+  [[nodiscard]] Value rule(const Permute& op) const {
+    return permute(g_, inverse_permutation(op.order));
+  }
+
+  [[nodiscard]] Value rule(const Expand& op) const {
+    const Shape& shape = own().shape();
+    AxisList stretched;
+    for (int axis = 0; axis < g_.rank(); ++axis) {
+      if (shape[axis] == 1 && op.shape[axis] != 1) stretched.push_back(axis);
+    }
+    Value sums = reduce(BinaryOp::add, g_, stretched, true);
+    for (int axis = 0; axis < g_.rank(); ++axis) {
+      const Expr& extent = shape[axis];
+      if (sums.shape()[axis] == extent || prove_different(extent, 1)) continue;
+      // Only the run decides whether this axis was stretched.
+      const Value is_one = compare(CompareOp::equal, from_extent(extent), from_extent(1));
+      sums =
+          select(is_one, reduce(BinaryOp::add, sums, {axis}, true), placed(sums, axis, 0, extent));
+    }
+    return sums;
+  }
+
+  [[nodiscard]] Value rule(const Pad& op) const {
+    if (which_ == 1) {
+      const Value inside = zeros({DType::boolean, node_.operands()[0].shape()});
+      const Value is_fill = make(op, {inside, scalar(DType::boolean, 1)});
+      return reduce(BinaryOp::add, only_where(is_fill, g_), axis_range(0, g_.rank()));
+    }
+    Pad inverse = op;
+    for (Expr& count : inverse.before) count = -count;
+    for (Expr& count : inverse.after) count = -count;
+    return pad_or_slice(g_, inverse.before, inverse.after, like(g_, 0));
+  }
+
+  [[nodiscard]] Value rule(const Slice& op) const {
+    Value whole = g_;
+    for (int axis = 0; axis < g_.rank(); ++axis) {
+      whole = unslice(whole, axis, op.starts[axis], op.steps[axis], own().shape()[axis]);
+    }
+    return whole;
+  }
+
+  [[nodiscard]] Value rule(const Concat& op) const {
+    Expr start = 0;
+    for (int i = 0; i < which_; ++i) start = start + node_.operands()[i].shape()[op.axis];
+    return slice(g_, op.axis, start, own().shape()[op.axis]);
+  }
+
+  [[nodiscard]] Value rule(const Gather& op) const {
+    return make(Scatter{op.axis}, {zeros(own().type()), primal(1), g_});
+  }
+
+  [[nodiscard]] Value rule(const Scatter& op) const {
+    return which_ == 0 ? g_ : make(Gather{op.axis}, {g_, primal(1)});
+  }
+
+  [[nodiscard]] Value rule(const Reduce& op) const {
+    require(op.kind == BinaryOp::add);
+    return broadcast_to(unsqueeze(g_, op.axes), own().shape());
+  }
+
+  [[nodiscard]] Value rule(const Cumulate& op) const {
+    require(op.kind == BinaryOp::add);
+    return cumulate(op.kind, g_, op.axis, !op.reverse);
+  }
+
+  [[nodiscard]] Value rule(const Contract& op) const {
+    require(!is_linear_[1 - which_]);
+    const Value& a = node_.operands()[0];
+    const Value& b = node_.operands()[1];
+    const int middle = a.rank() - static_cast<int>(op.left_sum.size());
+    const Factor left = {a, op.left_batch, op.left_sum, op.left_rest(a.rank()),
+                         axis_range(static_cast<int>(op.left_batch.size()), middle)};
+    const Factor right = {b, op.right_batch, op.right_sum, op.right_rest(b.rank()),
+                          axis_range(middle, g_.rank())};
+    return which_ == 0 ? contract_back(g_, left, right) : contract_back(g_, right, left);
+  }
+
+  [[nodiscard]] Value rule(const Conv& op) const {
+    if (which_ == 1) return conv_weight_transpose(primal(0), g_, op);
+    return conv_transpose(g_, primal(1), op, spatial_extents(own().shape()));
+  }
+
+  [[nodiscard]] Value rule(const Pool& op) const {
+    require(op.kind == BinaryOp::add);
+    return unpool(g_, op.window, spatial_extents(own().shape()));
+  }
+
+  [[nodiscard]] Value rule(const auto& /*op*/) const { refuse(); }
+
+  [[nodiscard]] const Value& own() const { return node_.operands()[which_]; }
+
+  [[nodiscard]] const Value& primal(int position) const {
+    require(!is_linear_[position]);
+    return node_.operands()[position];
+  }
+
+  void require(bool is_linear) const {
+    if (!is_linear) refuse();
+  }
+
+  [[noreturn]] void refuse() const {
+    fail(
+        "{}a custom derivative rule must be linear in its tangents or cotangents to serve the "
+        "other direction, and this {} is not",
+        message_prefix(node_.origin()), name_of(node_.op()));
+  }
+
+  const Node& node_;
+  const std::vector<bool>& is_linear_;
+  Value g_;
+  int which_;
+};
+
+Tangents transpose_composite(const Composite& op, const Node& node,
+                             const std::vector<bool>& is_linear, const Tangents& cotangents) {
+  Tangents primals(is_linear.size());
+  for (std::size_t i = 0; i < primals.size(); ++i) {
+    if (!is_linear[i]) primals[i] = node.operands()[i];
+  }
+  if (!op.vjp) return transpose_call(*op.body, primals, cotangents);
+  // A linear function has one derivative everywhere, so the rule is taken at zero.
+  const std::vector<Value>& results = op.body->results();
+  const std::vector<Value> point =
+      joined(with_zeros(primals, node.operands()), with_zeros(Tangents(results.size()), results));
+  const std::vector<Value> found =
+      inline_call(*op.vjp, joined(point, with_zeros(cotangents, results)));
+  return {found.begin(), found.end()};
+}
+
+}  // namespace
+
+Tangents transpose_rule(const Node& node, const std::vector<bool>& is_linear,
+                        const Tangents& cotangents) {
+  if (const auto* op = node.as<Composite>())
+    return transpose_composite(*op, node, is_linear, cotangents);
+  Tangents found(is_linear.size());
+  for (int which = 0; which < std::ssize(found); ++which) {
+    if (is_linear[which])
+      found[which] = Rules(node, is_linear, present(cotangents).front(), which).apply();
+  }
+  return found;
+}
+
+}  // namespace plait::transform

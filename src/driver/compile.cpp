@@ -24,7 +24,7 @@ Target runnable_here(Target target) {
 
 std::vector<Array> evaluate_constants(const ir::Function& f, const Options& options) {
   const Target target = runnable_here(options.target);
-  schedule::Schedule schedule = schedule::schedule(f, target, options.fuse);
+  schedule::Schedule schedule = schedule::schedule(f, {target, options.fuse});
   const backend::ObjectCode code = backend::generate_objects(schedule.program, target);
   return Program(f, std::move(schedule), code).run({}, 0);
 }
@@ -45,7 +45,8 @@ ir::Function prepare(const ir::Function& f, const Options& options) {
 }
 
 loop::Program lower(const ir::Function& f, const Options& options) {
-  return schedule::schedule(prepare(f, options), options.target, options.fuse).program;
+  return schedule::schedule(prepare(f, options), {options.target, options.fuse, options.in_place})
+      .program;
 }
 
 CompiledFunction::CompiledFunction(const ir::Function& f, const Options& options) {
@@ -53,7 +54,8 @@ CompiledFunction::CompiledFunction(const ir::Function& f, const Options& options
   debug(Debug::graph, [&] { return to_string(prepared); });
 
   Stopwatch stopwatch;
-  schedule::Schedule schedule = schedule::schedule(prepared, options.target, options.fuse);
+  schedule::Schedule schedule =
+      schedule::schedule(prepared, {options.target, options.fuse, options.in_place});
   stopwatch.lap("schedule");
   debug(Debug::loops, [&] { return to_string(schedule.program); });
   debug(Debug::assembly,

@@ -103,10 +103,7 @@ class Rules {
     require(op.starts.size() == shape.size() && op.steps.size() == shape.size() &&
                 op.shape.size() == shape.size(),
             "each axis needs a start, a step and an extent");
-    for (int axis = 0; axis < only().rank(); ++axis) {
-      const Expr last = op.starts[axis] + (op.shape[axis] - 1) * op.steps[axis];
-      need_positions(op.starts[axis], last, op.shape[axis], axis);
-    }
+    for (int axis = 0; axis < only().rank(); ++axis) need_within_operand(op, axis);
     return {only().dtype, op.shape};
   }
 
@@ -269,10 +266,15 @@ class Rules {
     return shape;
   }
 
-  /// `first` and `last` must be positions on `axis` of the operand, unless `count` is 0.
-  void need_positions(const Expr& first, const Expr& last, const Expr& count, int axis) {
-    const Expr end = only().shape[axis];
-    for (const Expr& excess : {-first, -last, first + 1 - end, last + 1 - end}) {
+  /// Both ends of the slice must be positions on `axis` of the operand, unless it is empty.
+  void need_within_operand(const Slice& op, int axis) {
+    const Expr& count = op.shape[axis];
+    const Expr& first = op.starts[axis];
+    const Expr last = first + (count - 1) * op.steps[axis];
+    const sym::Bounds step = op.steps[axis].bounds();
+    const Expr lowest = step.lowest >= 0 ? first : (step.highest <= 0 ? last : min(first, last));
+    const Expr highest = first + last - lowest;
+    for (const Expr& excess : {-lowest, highest + 1 - only().shape[axis]}) {
       need(Relation::less_equal, min(excess, count), 0,
            [&] { return fmt::format("the reach beyond axis {}", axis); });
     }

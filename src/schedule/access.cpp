@@ -31,6 +31,7 @@ Access Access::through(const ir::NodePtr& view) const {
   Access next = *this;
   next.index = operand_index(*view, index);
   next.repeats = repeats || stretches(*view);
+  next.reads_all = reads_all && view->as<ir::Slice>() == nullptr;
   next.is_one_to_one =
       is_one_to_one && (view->as<ir::Reshape>() != nullptr || view->as<ir::Permute>() != nullptr);
   if (next.is_one_to_one) next.path.push_back(view);
@@ -41,6 +42,7 @@ Access Access::guarded_at(Index other) const {
   Access next = *this;
   next.index = std::move(other);
   next.is_guarded = true;
+  next.reads_all = false;
   next.is_one_to_one = false;
   return next;
 }
@@ -57,6 +59,7 @@ void add_access(std::vector<Access>& accesses, const Access& access) {
     // What is computed under a condition cannot be shared with the code around it.
     twin.repeats = twin.repeats || access.repeats || twin.is_guarded != access.is_guarded;
     twin.is_guarded = twin.is_guarded || access.is_guarded;
+    twin.reads_all = twin.reads_all && access.reads_all;
     twin.is_one_to_one = twin.is_one_to_one && access.is_one_to_one;
     twin.in_several_passes =
         twin.in_several_passes || access.in_several_passes || twin.pass != access.pass;

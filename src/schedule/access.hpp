@@ -16,6 +16,8 @@ struct Access {
   bool repeats = false;
   /// It is read under a condition, or at a position that depends on data.
   bool is_guarded = false;
+  /// No element is left out.
+  bool reads_all = true;
   /// Each element of the root comes from its own element of the value, by way of `path`.
   bool is_one_to_one = true;
   std::vector<ir::NodePtr> path;

@@ -11,9 +11,10 @@
 namespace plait::schedule {
 namespace {
 
-FailureText bad_index_text(const ir::Node& gather, const Expr& extent) {
-  return [prefix = message_prefix(gather.origin()), extent](const sym::Values& values) {
-    return fmt::format("{}gather: an index is out of range for an axis of extent {}", prefix,
+FailureText bad_index_text(const ir::Node& node, const Expr& extent) {
+  return [prefix = message_prefix(node.origin()) + std::string(name_of(node.op())),
+          extent](const sym::Values& values) {
+    return fmt::format("{}: an index is out of range for an axis of extent {}", prefix,
                        to_string(substitute(extent, {values.begin(), values.end()})));
   };
 }
@@ -35,14 +36,21 @@ Register Evaluator::evaluate(const Value& value, const Index& index) {
   for (const auto& [earlier, element] : emitted_[value]) {
     if (earlier == index) return element;
   }
+  const bool is_output = writer_->is_output(value);
   const Register element = [&] {
     if (const std::optional<Scalar> same = ir::uniform_value(value))
       return writer_->builder.literal(*same);
-    const bool is_loaded = value != writer_->kernel.root && writer_->library.is_stored(value);
+    const bool is_loaded = !is_output && writer_->library.is_stored(value);
     return is_loaded ? load(writer_->address_of(value, index)) : compute(value, index);
   }();
   emitted_[value].emplace_back(index, element);
+  if (is_output) unstored_.emplace_back(writer_->address_of(value, index), element);
   return element;
+}
+
+void Evaluator::produce(const Value& value, const Index& index, Register element) {
+  define(value, element);
+  if (writer_->is_output(value)) unstored_.emplace_back(writer_->address_of(value, index), element);
 }
 
 Register Evaluator::load(const loop::Address& address, std::optional<Register> guard) {
@@ -55,16 +63,20 @@ void Evaluator::store(const loop::Address& address, Register element) {
   builder.store(address, builder.splat(element, strip_.lanes), strip_.mask);
 }
 
+void Evaluator::store_outputs() {
+  for (const auto& [address, element] : unstored_) store(address, element);
+  unstored_.clear();
+}
+
 void Evaluator::store_root(const Index& index) {
-  const Value& root = writer_->kernel.root;
-  const Register element = evaluate(root, index);
-  store(writer_->address_of(root, index), element);
+  evaluate(writer_->kernel.root, index);
+  store_outputs();
 }
 
 void Evaluator::finish_anchor(Index index, Register element) {
   const Kernel& kernel = writer_->kernel;
   Evaluator epilogue = *this;
-  epilogue.define(kernel.anchor.value(), element);
+  epilogue.produce(kernel.anchor.value(), index, element);
   for (const ir::NodePtr& view : kernel.anchor_path | std::views::reverse)
     index = result_index(*view, index);
   epilogue.store_root(index);
@@ -95,7 +107,11 @@ Register Evaluator::compute(const Value& value, const Index& index) {
       [&](const ir::Bitcast& op) { return builder.bitcast(x[0], op.dtype); },
       [&](const ir::Pad&) { return from_pieces(evaluate(value.operand(1), {})); },
       [&](const ir::Concat&) { return from_pieces(builder.literal(traits(value.dtype()).zero)); },
-      [&](const ir::Gather& op) { return gather(value, op.axis, index); },
+      [&](const ir::Gather& op) {
+        Index source = index;
+        source[op.axis] = addressed_position(node, op.axis, index);
+        return evaluate(value.operand(0), source);
+      },
       [&](const auto&) -> Register {
         fail("{} cannot be part of this kernel", name_of(node.op()));
       },
@@ -103,13 +119,13 @@ Register Evaluator::compute(const Value& value, const Index& index) {
   return std::visit(emit, node.op());
 }
 
-Register Evaluator::gather(const Value& value, int axis, const Index& index) {
+Expr Evaluator::addressed_position(const ir::Node& node, int axis, const Index& index) {
   loop::Builder& builder = writer_->builder;
-  const Expr extent = value.operand(0).shape()[axis];
+  const Expr extent = node.operands()[0].shape()[axis];
   const Register zero = builder.index(0);
   const Register end = builder.index(extent);
 
-  const Register given = evaluate(value.operand(1), index);
+  const Register given = evaluate(node.operands()[1], index);
   Register position = builder.cast(given, DType::i64);
   if (is_signed_integer(given.dtype)) {
     const Register from_end = builder.binary(BinaryOp::add, position, end);
@@ -120,15 +136,13 @@ Register Evaluator::gather(const Value& value, int axis, const Index& index) {
       builder.compare(CompareOp::greater_equal, builder.bitcast(position, DType::u64),
                       builder.bitcast(end, DType::u64));
   const Register is_bad = both(outside, outside.lanes == 1 ? any_lane_ : strip_.mask).value();
-  const int code = writer_->library.add_failure(bad_index_text(*value.node, extent));
+  const int code = writer_->library.add_failure(bad_index_text(node, extent));
   builder.when(any_of(builder, is_bad), [&] { builder.emit(loop::Fail{code}); });
 
   const Symbol taken = Symbol::index("taken", extent);
   builder.bind(taken, position);
   if (position.lanes > 1) strip_.varying.push_back(taken);
-  Index source = index;
-  source[axis] = taken;
-  return evaluate(value.operand(0), source);
+  return taken;
 }
 
 Register Evaluator::choose_piece(const Piece& piece, Register outside) {

@@ -35,20 +35,30 @@ class Evaluator {
   /// From here on, `element` is `value` at whichever index the kernel reads it.
   void define(const Value& value, Register element) { defined_[value] = element; }
 
+  /// The same, for an anchor or a reduction that a generator has just computed at `index`.
+  void produce(const Value& value, const Index& index, Register element);
+
   Register evaluate(const Value& value, const Index& index);
+
+  /// The element at `index` of a gather's or a scatter's indices, as a position on the axis that
+  /// they address. The kernel fails if it is out of range.
+  Expr addressed_position(const ir::Node& node, int axis, const Index& index);
 
   /// `guard`, if given, is a scalar that says whether the address may be read.
   Register load(const loop::Address& address, std::optional<Register> guard = std::nullopt);
   void store(const loop::Address& address, Register element);
 
-  /// Computes and stores the root's element at `index`.
+  /// Stores the kernel's outputs that have been computed since the last time. They wait for this,
+  /// so that one which overwrites an input does so after every read of it.
+  void store_outputs();
+  /// Computes the root's element at `index`, and stores the outputs.
   void store_root(const Index& index);
   /// The same, for the element that comes from the anchor's `element` at `index`.
   void finish_anchor(Index index, Register element);
 
  private:
   Register compute(const Value& value, const Index& index);
-  Register gather(const Value& value, int axis, const Index& index);
+
   /// Overwrites `outside` with the element of `piece`, where there is one.
   Register choose_piece(const Piece& piece, Register outside);
   /// Whether `position` is below `limit`; absent if it always is.
@@ -60,6 +70,7 @@ class Evaluator {
   Strip strip_;
   /// Whether any lane of a pad's or a concat's piece exists; absent outside such a piece.
   std::optional<Register> any_lane_;
+  std::vector<std::pair<loop::Address, Register>> unstored_;
   std::unordered_map<Value, Register> defined_;
   std::unordered_map<Value, std::vector<std::pair<Index, Register>>> emitted_;
 };

@@ -1,9 +1,11 @@
 // Walks from the results back. When a node is reached, every way in which kernels read it is known:
-// if there is just one, the node joins that kernel, and otherwise it starts its own.
+// if there is just one, the node joins that kernel. Otherwise it is stored: by the first of those
+// kernels, on its way, or by one of its own.
 
 #include "schedule/fusion.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <ranges>
 #include <unordered_map>
 
@@ -18,11 +20,19 @@ namespace {
 
 /// Larger kernels save no more trips to memory, and take long to compile.
 constexpr std::size_t max_kernel_nodes = 128;
+/// More streams of stores would exceed what the caches' prefetchers follow.
+constexpr std::size_t max_kernel_outputs = 6;
+
+// Kernels are numbered from the last to run, so these readers come after and before them all.
+constexpr int caller = -1;
+constexpr int before_all_kernels = std::numeric_limits<int>::max();
 
 class Partitioner {
  public:
-  Partitioner(const ir::Function& function, bool fuse) : traits_(function), fuse_(fuse) {
-    stored_.insert(function.results().begin(), function.results().end());
+  Partitioner(const ir::Function& function, const std::vector<Value>& roots, bool fuse)
+      : traits_(function), fuse_(fuse) {
+    for (const Value& result : function.results()) demand(result, caller);
+    for (const Value& root : roots) demand(root, before_all_kernels);
     for (const ir::NodePtr& node : function.nodes() | std::views::reverse) place({node, 0});
   }
 
@@ -42,27 +52,56 @@ class Partitioner {
   };
 
   void place(const Value& value) {
-    if (value.as<ir::ToExtent>() != nullptr)
-      stored_.insert(value.operand(0));  // The host reads it.
-    const std::vector<Access> accesses = std::move(accesses_[value]);
+    if (value.as<ir::ToExtent>() != nullptr) demand(value.operand(0), before_all_kernels);
+    std::vector<Access> accesses = std::move(accesses_[value]);
     accesses_.erase(value);
-    if (!stored_.contains(value) && !is_given(value) && try_to_inline(value, accesses)) return;
-
+    if (!is_given(value)) {
+      if (!demands_.contains(value) && try_to_inline(value, accesses)) return;
+      if (!try_to_store_on_the_way(value, accesses)) start_kernel(value);
+    }
     stored_.insert(value);
-    for (const Access& access : accesses) note_offset(access, flatten(value.shape(), access.index));
-    if (!is_given(value)) start_kernel(value);
-  }
-
-  static bool is_given(const Value& value) {
-    return value.as<ir::Parameter>() != nullptr || value.as<ir::Constant>() != nullptr;
+    for (const Access& access : accesses) {
+      const Expr offset = flatten(value.shape(), access.index);
+      drafts_[access.kernel].kernel.reads.push_back({value, offset});
+      note_offset(access, offset);
+    }
   }
 
   void start_kernel(const Value& root) {
     const Index index = fresh_index(root.shape());
     const Access access = {.kernel = static_cast<int>(drafts_.size()), .index = index};
     drafts_.push_back({{.root = root, .index = index}, RowPlan(index)});
-    note_offset(access, flatten(root.shape(), index));
+    add_output(root, access);
     if (root.type().elements() != 0) absorb(root, access);
+  }
+
+  void add_output(const Value& value, const Access& access) {
+    drafts_[access.kernel].kernel.outputs.push_back({value, access.index});
+    note_offset(access, flatten(value.shape(), access.index));
+  }
+
+  /// Has the first kernel that reads `value` compute and store it, and removes that access.
+  bool try_to_store_on_the_way(const Value& value, std::vector<Access>& accesses) {
+    if (!fuse_ || accesses.empty() || traits_.is_free(value)) return false;
+    const auto first = std::ranges::max_element(accesses, {}, &Access::kernel);
+    auto& [kernel, rows] = drafts_[first->kernel];
+    const bool is_first_reader =
+        std::ranges::count(accesses, first->kernel, &Access::kernel) == 1 &&
+        (!demands_.contains(value) || demands_.at(value) < first->kernel);
+    // A value that can be an anchor's epilogue is free there.
+    const bool takes_an_epilogue =
+        traits_.follows_anchor(value) && (kernel.anchor || !rows.is_empty());
+    if (!is_first_reader || takes_an_epilogue || !first->reads_all || first->is_too_long() ||
+        kernel.outputs.size() >= max_kernel_outputs) {
+      return false;
+    }
+    const std::optional<Access> access = admit(value, *first);
+    if (!access) return false;
+    add_output(value, *first);
+    kernel.stores_early |= access->pass != 0 || value.as<ir::Reduce>() != nullptr;
+    absorb(value, *access);
+    accesses.erase(first);
+    return true;
   }
 
   bool try_to_inline(const Value& value, const std::vector<Access>& accesses) {
@@ -83,7 +122,8 @@ class Partitioner {
     auto& [kernel, rows] = drafts_[access.kernel];
     if (kernel.nodes.size() >= max_kernel_nodes) return std::nullopt;
     if (is_anchor(value)) {
-      const bool fits = access.is_one_to_one && !kernel.anchor && rows.is_empty();
+      const bool fits = access.is_one_to_one && !kernel.anchor && rows.is_empty() &&
+                        value.as<ir::Scatter>() == nullptr;
       return fits ? std::optional(access) : std::nullopt;
     }
     const bool is_reduction = value.as<ir::Reduce>() != nullptr;
@@ -106,7 +146,7 @@ class Partitioner {
     if (is_anchor(value)) {
       kernel.anchor = value;
       kernel.anchor_path = access.path;
-      store_operands_of_anchor(value);
+      read_operands_of_anchor(value, access.kernel);
     } else if (node.as<ir::Reduce>() != nullptr) {
       read(value.operand(0), rows.add_reduction(value, access));
     } else if (is_view(node.op())) {
@@ -140,13 +180,29 @@ class Partitioner {
     read(value.operand(1), access.guarded_at(access.index));
   }
 
-  void store_operands_of_anchor(const Value& anchor) {
+  void read_operands_of_anchor(const Value& anchor, int kernel) {
+    const auto read_in_place = [&](const Value& value) {
+      demand(value, kernel);
+      drafts_[kernel].kernel.reads.push_back({value, std::nullopt});
+    };
     if (const std::optional<Product> product = Product::of(anchor)) {
-      stored_.insert(product->left_source);
-      stored_.insert(without_reshapes(product->panels));
+      read_in_place(product->left_source);
+      read_in_place(without_reshapes(product->panels));
       return;
     }
-    for (const Value& operand : anchor.node->operands()) stored_.insert(without_reshapes(operand));
+    for (const Value& operand : anchor.node->operands()) {
+      if (is_window(anchor)) {
+        read_in_place(without_reshapes(operand));
+      } else {
+        read(operand, Access{.kernel = kernel}.guarded_at(fresh_index(operand.shape())));
+      }
+    }
+  }
+
+  /// `value` must be in memory before `kernel` runs.
+  void demand(const Value& value, int kernel) {
+    int& first = demands_.emplace(value, kernel).first->second;
+    first = std::max(first, kernel);
   }
 
   void read(const Value& value, const Access& access) {
@@ -160,14 +216,15 @@ class Partitioner {
   NodeTraits traits_;
   bool fuse_;
   std::unordered_map<Value, std::vector<Access>> accesses_;
+  std::unordered_map<Value, int> demands_;
   std::unordered_set<Value> stored_;
   std::vector<Draft> drafts_;
 };
 
 }  // namespace
 
-Fusion partition(const ir::Function& function, bool fuse) {
-  return Partitioner(function, fuse).finish();
+Fusion partition(const ir::Function& function, const std::vector<Value>& roots, bool fuse) {
+  return Partitioner(function, roots, fuse).finish();
 }
 
 }  // namespace plait::schedule

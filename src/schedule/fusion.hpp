@@ -30,14 +30,26 @@ struct KeptValue {
   int step = 0;
 };
 
+/// A use of a value in memory.
+struct Read {
+  Value value;
+  /// In the kernel's symbols; absent if an anchor reads the value as it sees fit.
+  std::optional<Expr> offset;
+};
+
 /// The work of one launch: `root` is stored, and what it needs is loaded or computed on the way.
 /// A kernel has an anchor, or row steps, or neither.
 struct Kernel {
   Value root;
+  /// What it stores: the root, then the values on the way to it that later kernels need too.
+  std::vector<Element> outputs;
+  /// A row step stores one of them, so not all reads come before all stores.
+  bool stores_early = false;
+  std::vector<Read> reads;
   /// The nodes that do the work, from the root back.
   std::vector<ir::NodePtr> nodes;
 
-  /// A contraction, convolution or pool, of which all else is the epilogue.
+  /// An op with a generator of its own, of which all else is the epilogue.
   std::optional<Value> anchor;
   /// The reshapes and permutes on the way from the root to the anchor.
   std::vector<ir::NodePtr> anchor_path;
@@ -57,12 +69,12 @@ struct Kernel {
 struct Fusion {
   /// In an order in which they can run.
   std::vector<Kernel> kernels;
-  /// The values in memory: parameters, constants and roots.
+  /// The values in memory: parameters, constants and the kernels' outputs.
   std::unordered_set<Value> stored;
 };
 
-/// Cuts a function into kernels. Its results become roots, so they must be distinct computed
-/// values. Without `fuse`, only views are read through.
-Fusion partition(const ir::Function& function, bool fuse);
+/// Cuts a function into kernels. Its results become outputs, and each of `roots` starts a kernel.
+/// Without `fuse`, only views are read through.
+Fusion partition(const ir::Function& function, const std::vector<Value>& roots, bool fuse);
 
 }  // namespace plait::schedule

@@ -29,11 +29,11 @@ class HostWriter {
     declare_parameters();
     run_ready_checks();
     lay_out_workspace();
-    std::size_t site = 0;
-    for (const ir::NodePtr& node : function_.nodes()) {
-      if (const auto* op = node->as<ir::ToExtent>()) bind_symbol(*node, op->symbol);
-      if (site < steps_.size() && steps_[site].root.node == node) run_step(site++);
+    for (std::size_t site = 0; site < steps_.size(); ++site) {
+      bind_ready_symbols();
+      run_step(site);
     }
+    bind_ready_symbols();
     host().body = builder_.finish();
   }
 
@@ -72,7 +72,6 @@ class HostWriter {
     const std::unordered_map<Value, int> last_reads = find_last_reads();
     std::vector<Lifetime> lifetimes;
     std::vector<std::optional<Expr>*> offsets;
-    root_offsets_.resize(steps_.size());
     scratch_offsets_.resize(steps_.size());
     const auto add = [&](const Expr& bytes, int first, int last, std::optional<Expr>& offset) {
       if (!is_known(bytes)) return;
@@ -80,10 +79,12 @@ class HostWriter {
       offsets.push_back(&offset);
     };
     for (int site = 0; site < std::ssize(steps_); ++site) {
-      const auto& [root, launch] = steps_[site];
-      require_size_fits(root);
-      if (!output_of(root))
-        add(aligned_bytes(root.type()), site, last_reads.at(root), root_offsets_[site]);
+      const auto& [outputs, launch] = steps_[site];
+      for (const Value& value : outputs) {
+        require_size_fits(value);
+        if (!output_of(value))
+          add(aligned_bytes(value.type()), site, last_reads.at(value), offsets_[value]);
+      }
       if (launch && launch->scratch_bytes != 0)
         add(launch->scratch_bytes, site, site, scratch_offsets_[site]);
     }
@@ -98,8 +99,8 @@ class HostWriter {
   [[nodiscard]] std::unordered_map<Value, int> find_last_reads() const {
     std::unordered_map<Value, int> last_reads;
     for (int site = 0; site < std::ssize(steps_); ++site) {
-      const auto& [root, launch] = steps_[site];
-      last_reads[root] = site;
+      const auto& [outputs, launch] = steps_[site];
+      for (const Value& value : outputs) last_reads[value] = site;
       if (!launch) continue;
       for (const Value& value : launch->buffers) last_reads[value] = site;
     }
@@ -111,10 +112,12 @@ class HostWriter {
   }
 
   void run_step(std::size_t site) {
-    const auto& [root, launch] = steps_[site];
-    require_size_fits(root);
-    places_[root] =
-        place(root.dtype(), aligned_bytes(root.type()), root_offsets_[site], output_of(root));
+    const auto& [outputs, launch] = steps_[site];
+    for (const Value& value : outputs) {
+      require_size_fits(value);
+      places_[value] =
+          place(value.dtype(), aligned_bytes(value.type()), offsets_[value], output_of(value));
+    }
     if (!launch) return;
 
     for (const auto& [symbol, value] : launch->definitions)
@@ -137,6 +140,15 @@ class HostWriter {
     const loop::Buffer buffer = builder_.new_buffer(dtype);
     builder_.emit(loop::Allocate{buffer, bytes, output});
     return {buffer, 0};
+  }
+
+  /// Binds each symbol as soon as its value is in memory, which is before any kernel needs it.
+  void bind_ready_symbols() {
+    for (const ir::NodePtr& binder : function_.effects().binders) {
+      const Symbol& symbol = binder->as<ir::ToExtent>()->symbol;
+      if (!known_.contains(symbol) && places_.contains(binder->operands().front()))
+        bind_symbol(*binder, symbol);
+    }
   }
 
   void bind_symbol(const ir::Node& binder, const Symbol& symbol) {
@@ -230,8 +242,9 @@ class HostWriter {
   loop::Buffer workspace_;
   loop::Buffer bound_values_;
   std::unordered_map<Value, Address> places_;
-  // For each site, the places in the workspace; absent for memory that is allocated on the way.
-  std::vector<std::optional<Expr>> root_offsets_;
+  // Places in the workspace, of values and of each site's scratch; absent for memory that is
+  // allocated on the way.
+  std::unordered_map<Value, std::optional<Expr>> offsets_;
   std::vector<std::optional<Expr>> scratch_offsets_;
 };
 

@@ -8,8 +8,9 @@ namespace plait::schedule {
 
 /// A kernel, as the host sees it.
 struct Step {
-  Value root;
-  /// Absent if the root has no elements.
+  /// The values that it needs memory for.
+  std::vector<Value> outputs;
+  /// Absent if it has no elements to compute.
   std::optional<KernelLaunch> launch;
 };
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "loop/builder.hpp"
-#include "schedule/fusion.hpp"
+#include "schedule/plan.hpp"
 #include "schedule/schedule.hpp"
 
 namespace plait::schedule {
@@ -16,10 +16,14 @@ namespace plait::schedule {
 /// What the kernels of one program share.
 class Library {
  public:
-  Library(const Target& target, const Fusion& fusion) : target_(target), fusion_(fusion) {}
+  Library(const Target& target, const Plan& plan) : target_(target), plan_(plan) {}
 
   [[nodiscard]] const Target& target() const { return target_; }
-  [[nodiscard]] bool is_stored(const Value& value) const { return fusion_.stored.contains(value); }
+  [[nodiscard]] bool is_stored(const Value& value) const {
+    return plan_.fusion.stored.contains(value);
+  }
+  /// The value whose memory a stored one has: the parameter that it overwrites, or itself.
+  [[nodiscard]] const Value& home_of(const Value& value) const;
   /// The number of threads of the call.
   [[nodiscard]] const Symbol& threads() const { return threads_; }
 
@@ -34,7 +38,7 @@ class Library {
 
  private:
   const Target& target_;
-  const Fusion& fusion_;
+  const Plan& plan_;
   Symbol threads_ = Symbol::bounded("threads", {1, max_threads});
   std::unordered_map<std::string, int> positions_;
 };
@@ -61,6 +65,7 @@ class KernelWriter {
   loop::Builder builder;
 
   [[nodiscard]] const Symbol& task() const { return task_; }
+  [[nodiscard]] bool is_output(const Value& value) const;
 
   /// The place of an element of `value`, which is stored or is a view of a stored value.
   loop::Address address_of(const Value& value, const Index& index);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/panels.hpp"
+#include "rewrite/uses.hpp"
 #include "schedule/index_map.hpp"
 
 namespace plait::schedule {
@@ -20,12 +22,22 @@ bool is_cheap(const ir::Node& node) {
 
 }  // namespace
 
+bool is_given(const Value& value) {
+  return value.as<ir::Parameter>() != nullptr || value.as<ir::Constant>() != nullptr;
+}
+
+bool is_window(const Value& value) {
+  return value.as<ir::Pool>() != nullptr ||
+         (value.as<ir::Conv>() != nullptr && !is_product(*value.node));
+}
+
 bool is_anchor(const Value& value) {
-  return value.as<ir::Contract>() != nullptr || value.as<ir::Conv>() != nullptr ||
-         value.as<ir::Pool>() != nullptr;
+  return is_product(*value.node) || is_window(value) || value.as<ir::Scatter>() != nullptr ||
+         value.as<ir::Cumulate>() != nullptr;
 }
 
 NodeTraits::NodeTraits(const ir::Function& function) {
+  const rewrite::Uses uses(function);
   for (const ir::NodePtr& node : function.nodes()) {
     int size = is_cheap(*node) ? 1 : max_formula_size + 1;
     for (const Value& operand : node->operands()) {
@@ -36,10 +48,16 @@ NodeTraits::NodeTraits(const ir::Function& function) {
 
     const bool keeps_elements =
         is_elementwise(node->op()) || (is_view(node->op()) && !stretches(*node));
-    const auto follows = [&](const Value& operand) { return follows_reduction(operand); };
+    const auto continues = [&](const auto& chain) {
+      return keeps_elements && std::ranges::any_of(node->operands(), chain);
+    };
     if (node->as<ir::Reduce>() != nullptr ||
-        (keeps_elements && std::ranges::any_of(node->operands(), follows))) {
+        continues([&](const Value& x) { return follows_reduction(x); })) {
       after_reduction_.insert(node.get());
+    }
+    if (is_anchor({node, 0}) ||
+        continues([&](const Value& x) { return follows_anchor(x) && uses.count(x) == 1; })) {
+      after_anchor_.insert(node.get());
     }
   }
 }
@@ -50,6 +68,10 @@ bool NodeTraits::is_free(const Value& value) const {
 
 bool NodeTraits::follows_reduction(const Value& value) const {
   return after_reduction_.contains(value.node.get());
+}
+
+bool NodeTraits::follows_anchor(const Value& value) const {
+  return after_anchor_.contains(value.node.get());
 }
 
 }  // namespace plait::schedule

@@ -7,7 +7,11 @@
 
 namespace plait::schedule {
 
-/// A contraction, convolution or pool: an op with a kernel generator of its own.
+/// A parameter or a constant: it is in memory before the program starts.
+bool is_given(const ir::Value& value);
+/// A pool or a depthwise convolution.
+bool is_window(const ir::Value& value);
+/// An op with a kernel generator of its own.
 bool is_anchor(const ir::Value& value);
 
 /// What fusion must know of the nodes before a value.
@@ -20,10 +24,14 @@ class NodeTraits {
   /// A reduction, or computed element by element from one.
   [[nodiscard]] bool follows_reduction(const ir::Value& value) const;
 
+  /// An anchor, or the end of a chain that could be its epilogue.
+  [[nodiscard]] bool follows_anchor(const ir::Value& value) const;
+
  private:
   /// For the values that are computed without reading memory, the nodes that this takes.
   std::unordered_map<const ir::Node*, int> formula_sizes_;
   std::unordered_set<const ir::Node*> after_reduction_;
+  std::unordered_set<const ir::Node*> after_anchor_;
 };
 
 }  // namespace plait::schedule

@@ -101,8 +101,11 @@ int RowPlan::domain_of(const Shape& shape) {
 }
 
 Access RowPlan::start_pass(RowStep step, const Access& access) {
-  Access next = {
-      .kernel = access.kernel, .index = step.index, .is_one_to_one = false, .depth = access.depth};
+  Access next = {.kernel = access.kernel,
+                 .index = step.index,
+                 .reads_all = access.reads_all,
+                 .is_one_to_one = false,
+                 .depth = access.depth};
   steps_.push_back(std::move(step));
   next.pass = static_cast<int>(steps_.size());
   return next;

@@ -6,25 +6,11 @@
 #include "base/text.hpp"
 #include "schedule/cpu/generators.hpp"
 #include "schedule/host.hpp"
+#include "schedule/node_traits.hpp"
 #include "schedule/product.hpp"
 
 namespace plait::schedule {
 namespace {
-
-/// `function`, with results that can each be the root of a kernel that writes straight into the
-/// caller's memory. A result that is given, or that comes twice, is copied.
-ir::Function with_computed_results(const ir::Function& function) {
-  std::vector<Value> results;
-  std::unordered_set<Value> seen;
-  for (const Value& result : function.results()) {
-    const Value source = without_reshapes(result);
-    const bool is_given =
-        source.as<ir::Parameter>() != nullptr || source.as<ir::Constant>() != nullptr;
-    const bool is_copied = is_given || !seen.insert(source).second;
-    results.push_back(is_copied ? ir::make(ir::Reshape{source.shape()}, {source}) : source);
-  }
-  return {function.parameters(), results, function.effects()};
-}
 
 KernelLaunch generate(const Kernel& kernel, Library& library) {
   KernelWriter writer(library, kernel);
@@ -33,7 +19,10 @@ KernelLaunch generate(const Kernel& kernel, Library& library) {
   if (const std::optional<Product> product = Product::of(*kernel.anchor)) {
     return writer.finish("product", cpu::emit_product(writer, *product));
   }
-  return writer.finish("window", cpu::emit_window(writer));
+  if (is_window(*kernel.anchor)) return writer.finish("window", cpu::emit_window(writer));
+  if (kernel.anchor->as<ir::Scatter>() != nullptr)
+    return writer.finish("scatter", cpu::emit_scatter(writer));
+  return writer.finish("cumulate", cpu::emit_cumulate(writer));
 }
 
 /// `conv+add+max "/layer1/conv2"`: the kernel's ops in order, and the label of the weightiest.
@@ -52,19 +41,20 @@ Site describe(const Kernel& kernel) {
 
 }  // namespace
 
-Schedule schedule(const ir::Function& function, const Target& target, bool fuse) {
-  const ir::Function prepared = with_computed_results(function);
-  const Fusion fusion = partition(prepared, fuse);
-
-  Schedule result;
-  Library library(target, fusion);
+Schedule schedule(const ir::Function& function, const Options& options) {
+  const Plan plan = make_plan(function, options);
+  Library library(options.target, plan);
+  Schedule result = {.in_place = options.in_place};
   std::vector<Step> steps;
-  for (const Kernel& kernel : fusion.kernels) {
-    Step& step = steps.emplace_back(Step{kernel.root, std::nullopt});
+  for (const Kernel& kernel : plan.fusion.kernels) {
+    Step& step = steps.emplace_back();
+    for (const Element& output : kernel.outputs) {
+      if (!plan.overwritten.contains(output.value)) step.outputs.push_back(output.value);
+    }
     if (kernel.root.type().elements() != 0) step.launch = generate(kernel, library);
     result.sites.push_back(describe(kernel));
   }
-  write_host(prepared, steps, library, result);
+  write_host(plan.function, steps, library, result);
   result.program.routines = std::move(library.routines);
   result.failures = std::move(library.failures);
   return result;

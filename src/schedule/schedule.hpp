@@ -22,6 +22,13 @@ struct InPlace {
   int result = 0;
 };
 
+struct Options {
+  Target target;
+  /// Off, only views are read through.
+  bool fuse = true;
+  std::vector<InPlace> in_place;
+};
+
 /// The message for a status, given the values of the symbols.
 using FailureText = std::function<std::string(const sym::Values&)>;
 
@@ -44,10 +51,12 @@ struct Schedule {
   /// Status `i + 1` is `failures[i]`.
   std::vector<FailureText> failures;
   std::vector<Site> sites;
+  /// The host allocates every result but these.
+  std::vector<InPlace> in_place;
 };
 
 /// Fuses, plans memory and generates kernels. `function` has no composites but those of
 /// `pack_operands`, which must have run.
-Schedule schedule(const ir::Function& function, const Target& target, bool fuse);
+Schedule schedule(const ir::Function& function, const Options& options);
 
 }  // namespace plait::schedule

@@ -16,4 +16,8 @@ Expr emit_product(KernelWriter& writer, const Product& product);
 /// A pool or a depthwise convolution, vectorized over channels.
 Expr emit_window(KernelWriter& writer);
 
+/// These go along their axis in order, and are parallel over the others.
+Expr emit_scatter(KernelWriter& writer);
+Expr emit_cumulate(KernelWriter& writer);
+
 }  // namespace plait::schedule::cpu

@@ -54,7 +54,7 @@ class RowsEmitter {
     visit(order_.rows, boxes.ranges, {{}, Evaluator(writer_), 0}, [&](Point row) {
       row.offset = 0;
       for (int step = 0; step < std::ssize(kernel_.steps); ++step) {
-        row.evaluator.define(kernel_.steps[step].value, run_step(step, row));
+        run_step(step, row);
       }
       store_results(row);
     });
@@ -92,13 +92,18 @@ class RowsEmitter {
     });
   }
 
-  Register run_step(int step, Point row) {
+  void run_step(int step, Point& row) {
     const auto& [value, index, domain] = kernel_.steps[step];
-    if (!domain) return row.evaluate(value, index);
-    Register total = reduce(step, *domain, row, 0);
-    if (total.lanes > row_lanes_)
-      total = builder_.reduce_lanes(value.as<ir::Reduce>()->kind, total);
-    return builder_.cast(total, value.dtype());
+    if (const auto* op = value.as<ir::Reduce>()) {
+      Register total = reduce(step, domain.value(), row, 0);
+      if (total.lanes > row_lanes_) total = builder_.reduce_lanes(op->kind, total);
+      const Index kept_axes = ir::pick(index, ir::other_axes(value.operand(0).rank(), op->axes));
+      row.evaluator.produce(value, substitute(kept_axes, row.positions),
+                            builder_.cast(total, value.dtype()));
+    } else {
+      row.evaluator.define(value, row.evaluate(value, index));
+    }
+    row.evaluator.store_outputs();
   }
 
   /// Reduces the loops from `level` inward, lane by lane. Each loop has an accumulator of its own.
@@ -114,6 +119,7 @@ class RowsEmitter {
       exchange_kept_values(step, domain, point);
       const Register element =
           builder_.cast(point.evaluate(reduction.value.operand(0), reduction.index), dtype);
+      point.evaluator.store_outputs();
       const std::optional<Register>& mask = point.evaluator.strip().mask;
       return mask && row_lanes_ == 1 ? builder_.select(*mask, element, identity) : element;
     }

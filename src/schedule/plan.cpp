@@ -1,0 +1,114 @@
+#include "schedule/plan.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "schedule/node_traits.hpp"
+
+namespace plait::schedule {
+namespace {
+
+using Overwritten = std::unordered_map<Value, Value>;
+
+Value copy_of(const Value& value) { return ir::make(ir::Reshape{value.shape()}, {value}); }
+
+void require_valid(const ir::Function& function, const std::vector<InPlace>& pairs) {
+  for (const auto [parameter, result] : pairs) {
+    if (function.parameters().at(parameter).type() != function.results().at(result).type() ||
+        std::ranges::count(pairs, parameter, &InPlace::parameter) > 1 ||
+        std::ranges::count(pairs, result, &InPlace::result) > 1) {
+      fail("result {} cannot be written over parameter {}", result, parameter);
+    }
+  }
+}
+
+/// Results that kernels can write straight into the caller's memory. One that is given, or that
+/// comes twice, is copied.
+std::vector<Value> writable_results(const ir::Function& function,
+                                    const std::vector<InPlace>& pairs) {
+  std::vector<Value> results;
+  std::unordered_set<Value> seen;
+  for (const Value& result : function.results()) {
+    const Value source = without_reshapes(result);
+    const auto pair = std::ranges::find(pairs, std::ssize(results), &InPlace::result);
+    const bool stays = pair != pairs.end() && source == function.parameters()[pair->parameter];
+    const bool is_copied = !stays && (is_given(source) || !seen.insert(source).second);
+    results.push_back(is_copied ? copy_of(source) : source);
+  }
+  return results;
+}
+
+bool can_fail(const Kernel& kernel) {
+  return std::ranges::any_of(kernel.nodes, [](const ir::NodePtr& node) {
+    return node->as<ir::Gather>() != nullptr || node->as<ir::Scatter>() != nullptr;
+  });
+}
+
+bool overwrites(const Kernel& kernel, const Overwritten& overwritten) {
+  return std::ranges::any_of(
+      kernel.outputs, [&](const Element& output) { return overwritten.contains(output.value); });
+}
+
+/// Whether `kernel` reads the parameters that get overwritten only where it writes them itself.
+bool reads_in_step(const Kernel& kernel, const Overwritten& overwritten, const std::unordered_set<Value>& parameters) {
+  return std::ranges::all_of(kernel.reads, [&](const Read& read) {
+    const auto replaces_it = [&](const Element& output) {
+      const auto found = overwritten.find(output.value);
+      return found != overwritten.end() && found->second == read.value && read.offset == output.offset();
+    };
+    return !parameters.contains(read.value) || std::ranges::any_of(kernel.outputs, replaces_it);
+  });
+}
+
+/// The results in place whose kernels are not free to run last, in any order.
+std::unordered_set<Value> find_conflicts(const Plan& plan) {
+  std::unordered_set<Value> needed;
+  for (const Kernel& kernel : plan.fusion.kernels) {
+    for (const Read& read : kernel.reads) needed.insert(read.value);
+  }
+  for (const ir::NodePtr& binder : plan.function.effects().binders) needed.insert(binder->operands().front());
+  std::unordered_set<Value> parameters;
+  for (const auto& [result, parameter] : plan.overwritten) parameters.insert(parameter);
+
+  std::unordered_set<Value> conflicts;
+  for (const Kernel& kernel : plan.fusion.kernels) {
+    const auto is_needed = [&](const Element& output) { return needed.contains(output.value); };
+    if (!kernel.stores_early && !can_fail(kernel) && std::ranges::none_of(kernel.outputs, is_needed) &&
+        reads_in_step(kernel, plan.overwritten, parameters)) {
+      continue;
+    }
+    for (const Element& output : kernel.outputs) {
+      if (plan.overwritten.contains(output.value)) conflicts.insert(output.value);
+    }
+  }
+  return conflicts;
+}
+
+}  // namespace
+
+Plan make_plan(const ir::Function& function, const Options& options) {
+  require_valid(function, options.in_place);
+  std::vector<Value> results = writable_results(function, options.in_place);
+  std::vector<Value> roots;
+  // A result in conflict is computed apart and copied at the end, which conflicts with nothing.
+  while (true) {
+    Plan plan = {.function = {function.parameters(), results, function.effects()}};
+    plan.fusion = partition(plan.function, roots, options.fuse);
+    for (const auto [parameter, result] : options.in_place) {
+      if (!is_given(results[result]))
+        plan.overwritten[results[result]] = function.parameters()[parameter];
+    }
+    const std::unordered_set<Value> conflicts = find_conflicts(plan);
+    if (conflicts.empty()) {
+      std::ranges::stable_partition(plan.fusion.kernels, [&](const Kernel& kernel) {
+        return !overwrites(kernel, plan.overwritten);
+      });
+      return plan;
+    }
+    for (Value& result : results) {
+      if (conflicts.contains(result)) result = copy_of(roots.emplace_back(result));
+    }
+  }
+}
+
+}  // namespace plait::schedule

@@ -50,11 +50,13 @@ bool overwrites(const Kernel& kernel, const Overwritten& overwritten) {
 }
 
 /// Whether `kernel` reads the parameters that get overwritten only where it writes them itself.
-bool reads_in_step(const Kernel& kernel, const Overwritten& overwritten, const std::unordered_set<Value>& parameters) {
+bool reads_in_step(const Kernel& kernel, const Overwritten& overwritten,
+                   const std::unordered_set<Value>& parameters) {
   return std::ranges::all_of(kernel.reads, [&](const Read& read) {
     const auto replaces_it = [&](const Element& output) {
       const auto found = overwritten.find(output.value);
-      return found != overwritten.end() && found->second == read.value && read.offset == output.offset();
+      return found != overwritten.end() && found->second == read.value &&
+             read.offset == output.offset();
     };
     return !parameters.contains(read.value) || std::ranges::any_of(kernel.outputs, replaces_it);
   });
@@ -66,14 +68,16 @@ std::unordered_set<Value> find_conflicts(const Plan& plan) {
   for (const Kernel& kernel : plan.fusion.kernels) {
     for (const Read& read : kernel.reads) needed.insert(read.value);
   }
-  for (const ir::NodePtr& binder : plan.function.effects().binders) needed.insert(binder->operands().front());
+  for (const ir::NodePtr& binder : plan.function.effects().binders)
+    needed.insert(binder->operands().front());
   std::unordered_set<Value> parameters;
   for (const auto& [result, parameter] : plan.overwritten) parameters.insert(parameter);
 
   std::unordered_set<Value> conflicts;
   for (const Kernel& kernel : plan.fusion.kernels) {
     const auto is_needed = [&](const Element& output) { return needed.contains(output.value); };
-    if (!kernel.stores_early && !can_fail(kernel) && std::ranges::none_of(kernel.outputs, is_needed) &&
+    if (!kernel.stores_early && !can_fail(kernel) &&
+        std::ranges::none_of(kernel.outputs, is_needed) &&
         reads_in_step(kernel, plan.overwritten, parameters)) {
       continue;
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plait/executable.hpp>
+#include <plait/train.hpp>
 
 #include <cstdint>
 #include <filesystem>
@@ -49,5 +50,21 @@ struct ShowArguments {
 };
 
 void show_command(const ShowArguments& arguments, const CompileOptions& options);
+
+struct TrainArguments {
+  std::filesystem::path model;
+  std::filesystem::path data;
+  std::filesystem::path output;
+  /// Each is empty for none.
+  std::filesystem::path checkpoint;
+  std::filesystem::path log;
+  /// Totals, which include what a resumed checkpoint has done. `steps`, if given, decides.
+  int epochs = 1;
+  std::optional<std::int64_t> steps;
+  TrainOptions options;
+};
+
+/// Gives the signal that interrupted the run, or 0 if it finished.
+int train_command(const TrainArguments& arguments, const CompileOptions& options);
 
 }  // namespace plait::cli

@@ -14,6 +14,9 @@ namespace {
 
 enum ExitStatus : std::uint8_t { done = 0, failed = 1, wrong_usage = 2 };
 
+/// As shells report it.
+ExitStatus interrupted_by(int signal) { return static_cast<ExitStatus>(128 + signal); }
+
 /// The number that all of `text` spells, if it is not negative.
 template <class Number>
 std::optional<Number> parse_non_negative(std::string_view text) {
@@ -133,8 +136,74 @@ CLI::App* add_show(CLI::App& app, ShowArguments& arguments) {
   return command;
 }
 
+/// Parsed here, as CLI11 would read "010" as octal and let "nan" pass.
+template <class Number, class Target>
+CLI::Option* add_number(CLI::App& command, const std::string& flag, Target& target, Number lowest,
+                        const std::string& help) {
+  const auto is_valid = [lowest](const std::string& text) {
+    const std::optional<Number> value = parse_non_negative<Number>(text);
+    return value && *value >= lowest && *value <= std::numeric_limits<Number>::max();
+  };
+  const auto store = [&target](const std::string& text) {
+    target = *parse_non_negative<Number>(text);
+  };
+  const std::string kind = std::is_integral_v<Number> ? "a whole number, " : "a number, ";
+  return command.add_option_function<std::string>(flag, store, help)
+      ->type_name(std::is_integral_v<Number> ? "N" : "X")
+      ->check(expecting(kind + std::to_string(static_cast<int>(lowest)) + " or more", is_valid));
+}
+
+CLI::Option* add_file(CLI::App& command, const std::string& flag, std::filesystem::path& path,
+                      const std::string& type, const std::string& help) {
+  return command.add_option(flag, path, help)->type_name(type)->check(file_name());
+}
+
+void add_train_options(CLI::App& command, TrainOptions& options) {
+  using enum TrainOptions::Loss;
+  using enum TrainOptions::Optimizer;
+  command.add_option("--label", options.label, "The array of labels")
+      ->type_name("NAME")
+      ->required();
+  add_choice<TrainOptions::Loss>(command, "--loss", options.loss,
+                                 {{"cross-entropy", cross_entropy}, {"mse", mse}},
+                                 "Of the first output; by default, cross-entropy");
+  add_choice<TrainOptions::Optimizer>(command, "--optimizer", options.optimizer,
+                                      {{"sgd", sgd}, {"adam", adam}, {"adamw", adamw}},
+                                      "By default, adam");
+  add_number(command, "--lr", options.learning_rate, 0.0, "The learning rate; by default, 0.001");
+  add_number(command, "--weight-decay", options.weight_decay, 0.0,
+             "By default, 0.01 for adamw and otherwise 0");
+  add_number<std::int64_t>(command, "--batch", options.batch, 1, "By default, 32 examples");
+  add_number<std::uint64_t>(command, "--seed", options.seed, 0, "For shuffling; by default, 0");
+  command.add_flag_callback(
+      "--no-shuffle", [&options] { options.shuffle = false; }, "Keep the examples in order");
+  command.add_option("--only", options.only, "Train only the weights whose names contain a match")
+      ->type_name("REGEX");
+  command.add_option("--freeze", options.freeze, "Keep the weights whose names contain a match")
+      ->type_name("REGEX");
+  add_file(command, "--resume", options.resume, "FILE", "Go on from a checkpoint");
+}
+
+CLI::App* add_train(CLI::App& app, TrainArguments& arguments) {
+  CLI::App* command = app.add_subcommand("train", "Fine-tune a model");
+  add_model(*command, arguments.model);
+  add_file(*command, "--data", arguments.data, "FILE.npz", "An array for each input, and labels")
+      ->required();
+  add_file(*command, "-o,--output", arguments.output, "OUT.onnx", "The model with its new weights")
+      ->required();
+  add_train_options(*command, arguments.options);
+  CLI::Option* epochs =
+      add_number(*command, "--epochs", arguments.epochs, 0, "Passes over the data; by default, 1");
+  add_number<std::int64_t>(*command, "--steps", arguments.steps, 0, "Batches, through any epochs")
+      ->excludes(epochs);
+  add_file(*command, "--checkpoint", arguments.checkpoint, "FILE",
+           "Save the run here when it ends or is interrupted");
+  add_file(*command, "--log", arguments.log, "FILE", "Write a line of JSON for each step");
+  return command;
+}
+
 ExitStatus dispatch(int argc, const char* const* argv) {
-  CLI::App app("Plait compiles ONNX models to native code, and runs them.", "plait");
+  CLI::App app("Plait compiles ONNX models to native code, and runs and trains them.", "plait");
   app.set_version_flag("--version", "plait " PLAIT_VERSION);
   app.require_subcommand(0, 1);
 
@@ -142,9 +211,10 @@ ExitStatus dispatch(int argc, const char* const* argv) {
   CheckArguments check;
   BenchArguments bench;
   ShowArguments show;
+  TrainArguments train;
   CompileOptions options;
-  for (CLI::App* command :
-       {add_run(app, run), add_check(app, check), add_bench(app, bench), add_show(app, show)}) {
+  for (CLI::App* command : {add_run(app, run), add_check(app, check), add_bench(app, bench),
+                            add_show(app, show), add_train(app, train)}) {
     add_compile_options(*command, options);
   }
 
@@ -165,6 +235,9 @@ ExitStatus dispatch(int argc, const char* const* argv) {
   if (app.got_subcommand("run")) run_command(run, options);
   if (app.got_subcommand("bench")) bench_command(bench, options);
   if (app.got_subcommand("show")) show_command(show, options);
+  if (app.got_subcommand("train")) {
+    if (const int signal = train_command(train, options)) return interrupted_by(signal);
+  }
   return done;
 }
 

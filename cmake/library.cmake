@@ -6,6 +6,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(libzip REQUIRED)
 find_package(LLVM 19.1 REQUIRED CONFIG)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 llvm_map_components_to_libnames(plait_llvm_libraries orcjit passes
   x86codegen x86desc x86info aarch64codegen aarch64desc aarch64info)
 
@@ -17,7 +18,7 @@ set_source_files_properties(${plait_llvm_sources} PROPERTIES
 add_library(plait_objects STATIC ${plait_sources})
 target_include_directories(plait_objects
   PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
-target_include_directories(plait_objects SYSTEM PUBLIC ${PROTOZERO_INCLUDE_DIR})
+target_include_directories(plait_objects SYSTEM PUBLIC ${PROTOZERO_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
 target_link_libraries(plait_objects
   PUBLIC fmt::fmt Threads::Threads
   PRIVATE libzip::zip nlohmann_json::nlohmann_json ${plait_llvm_libraries})

@@ -5,7 +5,8 @@ set -euo pipefail
 declare -A groups=(
   # libzip's CMake package fails without its three tools. Static LLVM needs zlib and zstd.
   [build]="g++ make cmake ninja-build ccache llvm-19-dev zlib1g-dev libzstd-dev libfmt-dev
-           libcli11-dev nlohmann-json3-dev libprotozero-dev libzip-dev zipcmp zipmerge ziptool"
+           libcli11-dev nlohmann-json3-dev libprotozero-dev libxxhash-dev libzip-dev zipcmp
+           zipmerge ziptool"
   [dataset]="dataset-fashion-mnist"
   [python]="python3-dev python3-venv ca-certificates"
   [test]="libgtest-dev libgmock-dev"

@@ -1,0 +1,70 @@
+#include "progress_bar.hpp"
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <string>
+
+namespace plait::cli {
+namespace {
+
+constexpr std::chrono::milliseconds terminal_interval(100);
+constexpr std::chrono::milliseconds plain_interval(5000);
+constexpr std::size_t bar_width = 20;
+
+/// "1:05" or "2:01:05".
+std::string duration_text(double seconds) {
+  const auto whole = static_cast<std::int64_t>(std::min(seconds + 0.5, 1e15));
+  if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
+  return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
+}
+
+/// A line that wraps cannot be redrawn.
+std::string cut_to_terminal(const std::string& line) {
+  winsize size = {};
+  const bool is_known = ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
+  return is_known ? line.substr(0, size.ws_col - 1) : line;
+}
+
+}  // namespace
+
+ProgressBar::ProgressBar(std::int64_t last_step)
+    : last_step_(last_step), is_terminal_(::isatty(STDERR_FILENO) != 0) {}
+
+ProgressBar::~ProgressBar() {
+  if (is_terminal_ && steps_ > 0) std::fputc('\n', stderr);
+}
+
+void ProgressBar::record(std::int64_t step, double loss, double seconds) {
+  if (steps_++ > 0) seconds_ += seconds;
+  ++undrawn_steps_;
+  undrawn_loss_ += loss;
+  if (Clock::now() < next_drawing_ && step < last_step_) return;
+  draw(step);
+  undrawn_steps_ = 0;
+  undrawn_loss_ = 0;
+  next_drawing_ = Clock::now() + (is_terminal_ ? terminal_interval : plain_interval);
+}
+
+void ProgressBar::draw(std::int64_t step) {
+  std::string line = fmt::format("step {}/{}  loss {:.4g}", step, last_step_,
+                                 undrawn_loss_ / static_cast<double>(undrawn_steps_));
+  if (seconds_ > 0) {
+    const double rate = static_cast<double>(steps_ - 1) / seconds_;
+    line += fmt::format("  {:.{}f} steps/s  {} left", rate, rate < 10 ? 2 : 0,
+                        duration_text(static_cast<double>(last_step_ - step) / rate));
+  }
+  if (!is_terminal_) {
+    std::fputs((line + '\n').c_str(), stderr);
+    return;
+  }
+  const double share = static_cast<double>(step) / static_cast<double>(last_step_);
+  const std::string filled(static_cast<std::size_t>(share * bar_width), '=');
+  line = cut_to_terminal(fmt::format("[{:{}}] {}", filled, bar_width, line));
+  std::fputs(fmt::format("\r{}\x1b[K", line).c_str(), stderr);
+}
+
+}  // namespace plait::cli

@@ -1,0 +1,146 @@
+#include <fmt/format.h>
+#include <plait/error.hpp>
+#include <plait/npy.hpp>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <cstring>
+#include <fstream>
+
+#include "commands.hpp"
+#include "progress_bar.hpp"
+#include "text.hpp"
+
+namespace plait::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The signal that has asked the run to stop, or 0. Any of the pool's threads may receive it.
+std::atomic<int> stop_signal = 0;
+
+void stop_between_steps_on_interrupt() {
+  for (const int interrupt : {SIGINT, SIGTERM}) {
+    std::signal(interrupt, [](int received) { stop_signal = received; });
+  }
+}
+
+[[noreturn]] void fail_to_write(const fs::path& path, int error) {
+  throw Error(fmt::format("{}: cannot write the file: {}", path.string(), std::strerror(error)));
+}
+
+/// Finds out now what would otherwise lose the whole run.
+void require_writable(const fs::path& path) {
+  std::error_code absent;
+  const fs::file_status status = fs::status(path, absent);
+  if (fs::is_directory(status)) fail_to_write(path, EISDIR);
+  const fs::path needed = fs::is_other(status) ? path : path.parent_path() / ".";
+  if (::access(needed.c_str(), W_OK) != 0) fail_to_write(path, errno);
+}
+
+bool is_same_file(const fs::path& a, const fs::path& b) {
+  std::error_code unresolved;
+  return !a.empty() && !b.empty() && !fs::is_other(a, unresolved) &&
+         fs::weakly_canonical(fs::absolute(a), unresolved) ==
+             fs::weakly_canonical(fs::absolute(b), unresolved);
+}
+
+/// Only a model may replace a model, and a checkpoint a checkpoint.
+void check_paths(const TrainArguments& arguments) {
+  const std::vector<std::pair<std::string_view, fs::path>> files = {
+      {"model", arguments.model},
+      {"data", arguments.data},
+      {"checkpoint", arguments.options.resume},
+      {"model", arguments.output},
+      {"checkpoint", arguments.checkpoint},
+      {"log", arguments.log}};
+  for (const auto& [kind, path] : files) {
+    for (const auto& [other_kind, other] : files) {
+      if (kind == other_kind || !is_same_file(path, other)) continue;
+      throw Error(
+          fmt::format("{} cannot be both the {} and the {}", path.string(), kind, other_kind));
+    }
+  }
+  for (const fs::path& path : {arguments.output, arguments.checkpoint, arguments.log}) {
+    if (!path.empty()) require_writable(path);
+  }
+}
+
+void print_weights(const std::vector<TrainedWeight>& weights) {
+  std::size_t width = 0;
+  std::int64_t parameters = 0;
+  for (const TrainedWeight& weight : weights) {
+    width = std::max(width, weight.name.size());
+    parameters += Array::view(weight.dtype, weight.shape, nullptr).size();
+  }
+  fmt::print("Training {} weight{}, {} parameters:\n", weights.size(),
+             weights.size() == 1 ? "" : "s", with_separators(parameters));
+  for (const auto& [name, dtype, shape, uses] : weights) {
+    const std::string times = uses == 2 ? "twice" : fmt::format("{} times", uses);
+    fmt::print("  {:{}}  {}{}\n", name, width, type_text(Array::view(dtype, shape, nullptr)),
+               uses > 1 ? fmt::format("  (shared: used {})", times) : "");
+  }
+  std::fflush(stdout);
+}
+
+std::int64_t last_step(const TrainArguments& arguments, const Trainer& trainer) {
+  const std::int64_t last =
+      arguments.steps ? *arguments.steps : arguments.epochs * trainer.steps_per_epoch();
+  if (last < trainer.steps_done()) {
+    throw Error(fmt::format(
+        "the checkpoint is at step {}, beyond this run's {}: --steps and --epochs count from the "
+        "start of training",
+        trainer.steps_done(), last));
+  }
+  return last;
+}
+
+void run_steps(Trainer& trainer, std::int64_t last, const fs::path& log_path) {
+  std::ofstream log;
+  if (!log_path.empty()) {
+    log.open(log_path, trainer.steps_done() > 0 ? std::ios::app : std::ios::trunc);
+    if (!log) fail_to_write(log_path, errno);
+  }
+  ProgressBar bar(last);
+  while (trainer.steps_done() < last && stop_signal == 0) {
+    const auto start = std::chrono::steady_clock::now();
+    const double loss = trainer.step();
+    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+    bar.record(trainer.steps_done(), loss, time.count());
+    if (log_path.empty()) continue;
+    log << fmt::format("{{\"step\": {}, \"loss\": {}, \"ms\": {:.3f}}}\n", trainer.steps_done(),
+                       loss, 1e3 * time.count());
+    if (!log.flush()) fail_to_write(log_path, errno);
+  }
+}
+
+}  // namespace
+
+int train_command(const TrainArguments& arguments, const CompileOptions& options) {
+  stop_between_steps_on_interrupt();
+  check_paths(arguments);
+  TrainOptions train_options = arguments.options;
+  train_options.compile = options;
+  const Model model = load(arguments.model);
+  Trainer trainer(model, load_npz(arguments.data), train_options);
+  const std::int64_t last = last_step(arguments, trainer);
+  print_weights(trainer.weights());
+  run_steps(trainer, last, arguments.log);
+
+  if (trainer.steps_done() < last) {
+    const std::string checkpoint = arguments.checkpoint.empty()
+                                       ? arguments.output.string() + ".checkpoint"
+                                       : arguments.checkpoint.string();
+    trainer.save_checkpoint(checkpoint);
+    print_message(fmt::format("interrupted after step {}; to go on, add --resume {}",
+                              trainer.steps_done(), checkpoint));
+    return stop_signal;
+  }
+  if (!arguments.checkpoint.empty()) trainer.save_checkpoint(arguments.checkpoint);
+  trainer.save_model(arguments.output);
+  return 0;
+}
+
+}  // namespace plait::cli

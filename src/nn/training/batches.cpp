@@ -1,0 +1,60 @@
+#include "nn/training/batches.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <span>
+
+namespace plait::training {
+namespace {
+
+/// SplitMix64. The standard library's shuffle and distributions differ between its versions.
+std::uint64_t next_random(std::uint64_t& state) {
+  state += 0x9e3779b97f4a7c15;
+  std::uint64_t bits = (state ^ (state >> 30)) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
+  return bits ^ (bits >> 31);
+}
+
+Array take_rows(const Array& array, std::span<const std::int64_t> rows) {
+  std::vector<std::int64_t> shape = array.shape();
+  const std::size_t row_bytes = array.bytes() / shape.front();
+  shape.front() = std::ssize(rows);
+  Array taken = Array::allocate(array.dtype(), std::move(shape));
+  const auto* const from = static_cast<const std::byte*>(array.data());
+  auto* to = static_cast<std::byte*>(taken.data());
+  for (const std::int64_t row : rows) to = std::copy_n(from + row * row_bytes, row_bytes, to);
+  return taken;
+}
+
+}  // namespace
+
+Batches::Batches(std::vector<Array> examples, const TrainOptions& options)
+    : examples_(std::move(examples)),
+      count_(examples_.front().shape().front()),
+      size_(options.batch),
+      shuffle_(options.shuffle),
+      seed_(options.seed),
+      order_(count_) {}
+
+std::vector<Array> Batches::at(std::int64_t step) {
+  if (const std::int64_t epoch = step / per_epoch(); epoch != epoch_) start_epoch(epoch);
+  const std::int64_t first = step % per_epoch() * size_;
+  const std::span rows = std::span(order_).subspan(first, std::min(size_, count_ - first));
+  std::vector<Array> batch;
+  batch.reserve(examples_.size());
+  for (const Array& array : examples_) batch.push_back(take_rows(array, rows));
+  return batch;
+}
+
+void Batches::start_epoch(std::int64_t epoch) {
+  epoch_ = epoch;
+  std::iota(order_.begin(), order_.end(), 0);
+  if (!shuffle_) return;
+  std::uint64_t state = seed_;
+  state = next_random(state) + epoch;
+  for (std::size_t left = order_.size(); left > 1; --left) {
+    std::swap(order_[left - 1], order_[next_random(state) % left]);
+  }
+}
+
+}  // namespace plait::training

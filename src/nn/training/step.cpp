@@ -1,0 +1,129 @@
+#include "nn/training/step.hpp"
+
+#include "base/scalar.hpp"
+#include "driver/model.hpp"
+#include "formats/onnx/import.hpp"
+#include "ir/build.hpp"
+#include "ir/composites.hpp"
+#include "nn/update_rule.hpp"
+#include "reference/interpreter.hpp"
+#include "transform/differentiate.hpp"
+#include "transform/structural_zero.hpp"
+
+namespace plait::training {
+namespace {
+
+using ir::Value;
+using Values = std::vector<Value>;
+
+/// The data fix every extent but the first, and that one too unless the last batch is short.
+Values batch_parameters(const Model& model, const std::vector<Array>& examples,
+                        const TrainOptions& options) {
+  const std::int64_t count = examples.front().shape().front();
+  const std::int64_t size = std::min(count, options.batch);
+  const ir::Expr extent =
+      count % size == 0 ? ir::Expr(size) : ir::Expr(ir::Symbol::bounded("batch", {1, size}, size));
+  Values parameters;
+  for (std::size_t i = 0; i < examples.size(); ++i) {
+    ir::Type type = {examples[i].dtype(), ir::to_shape(examples[i].shape())};
+    type.shape.front() = extent;
+    const bool is_input = i < model.inputs().size();
+    parameters.push_back(ir::parameter(is_input ? model.inputs()[i].name : options.label, type));
+  }
+  return parameters;
+}
+
+Value mean_loss(const Value& output, const Value& labels, TrainOptions::Loss loss) {
+  const Value x = cast(output, widened(output.dtype()));
+  const auto mean_of = [](const Value& all) { return mean(all, ir::axis_range(0, all.rank())); };
+  if (loss == TrainOptions::Loss::mse) {
+    const Value error = x - cast(reshape(labels, x.shape()), x.dtype());
+    return mean_of(error * error);
+  }
+  const ir::Shape one_for_each(x.shape().begin(), x.shape().end() - 1);
+  return mean_of(sparse_cross_entropy(x, reshape(labels, one_for_each), x.rank() - 1));
+}
+
+/// Takes the weights, widened, and then the batch.
+ir::Function trace_loss(const Model& model, const std::vector<onnx::Weight>& weights,
+                        const Values& batch, TrainOptions::Loss loss) {
+  Values parameters;
+  onnx::StandIns stand_ins;
+  for (const onnx::Weight& weight : weights) {
+    const DType dtype = weight.value.dtype();
+    parameters.push_back(
+        ir::parameter(weight.name, {widened(dtype), ir::to_shape(weight.value.shape())}));
+    stand_ins.emplace(weight.name, cast(parameters.back(), dtype));
+  }
+  for (std::size_t i = 0; i < model.inputs().size(); ++i) {
+    stand_ins.emplace(model.inputs()[i].name, batch[i]);
+  }
+  const ir::Function forward =
+      import_onto(*model.state().source, ir::joined(parameters, batch), stand_ins);
+  const ir::OriginScope scope({"loss"});
+  return {forward.parameters(),
+          {mean_loss(forward.results().front(), batch.back(), loss)},
+          forward.effects()};
+}
+
+/// Takes the state, the count of steps and the batch. Gives the state and the loss.
+ir::Function trace_step(const Model& model, const std::vector<onnx::Weight>& weights,
+                        const Values& batch, const nn::Optimizer& optimizer,
+                        TrainOptions::Loss loss) {
+  const int count = static_cast<int>(weights.size());
+  const ir::Function both =
+      transform::value_and_grad(trace_loss(model, weights, batch, loss), ir::axis_range(0, count));
+  Values state(both.parameters().begin(), both.parameters().begin() + count);
+  for (int i = 0; i < nn::count_moments(optimizer) * count; ++i) {
+    state.push_back(ir::parameter("moment", state[i].type()));
+  }
+
+  const ir::OriginScope scope({"update"});
+  const Value steps = ir::parameter("steps", {DType::i64});
+  const double rate = std::visit([](const auto& chosen) { return chosen.rate; }, optimizer);
+  const Values scalars = nn::update_scalars(optimizer, steps, ir::scalar(DType::f64, rate));
+  Values results = state;
+  for (int i = 0; i < count; ++i) {
+    const Value& gradient = both.results()[1 + i];
+    if (transform::is_structural_zero(gradient)) continue;
+    Values own;
+    for (std::size_t j = i; j < state.size(); j += count) own.push_back(state[j]);
+    own = nn::apply_update(optimizer, scalars, own, gradient);
+    for (std::size_t j = i; j < state.size(); j += count) results[j] = own[j / count];
+  }
+  results.push_back(both.results().front());
+  state.push_back(steps);
+  return {ir::joined(state, batch), results, both.effects()};
+}
+
+driver::CompiledFunction compile_in_place(const ir::Function& step, std::size_t state_count) {
+  driver::Options options;
+  for (int i = 0; std::cmp_less(i, state_count); ++i) options.in_place.push_back({i, i});
+  return driver::CompiledFunction(step, options);
+}
+
+}  // namespace
+
+Step::Step(const Model& model, const std::vector<onnx::Weight>& weights,
+           const std::vector<Array>& examples, const nn::Optimizer& optimizer,
+           const TrainOptions& options)
+    : function_(trace_step(model, weights, batch_parameters(model, examples, options), optimizer,
+                           options.loss)),
+      options_(options.compile) {}
+
+double Step::run(std::vector<Array>& state, std::int64_t steps_done,
+                 const std::vector<Array>& batch) {
+  if (options_.device == Device::cpu && !compiled_) {
+    compiled_ = compile_in_place(function_, state.size());
+  }
+  std::vector<Array> arguments = state;
+  arguments.push_back(to_array(Scalar::from_integer(DType::i64, steps_done)));
+  arguments.insert(arguments.end(), batch.begin(), batch.end());
+  state = compiled_ ? compiled_->run(arguments, options_.threads)
+                    : reference::interpret(function_, arguments);
+  const double loss = element(state.back(), 0).to_double();
+  state.pop_back();
+  return loss;
+}
+
+}  // namespace plait::training

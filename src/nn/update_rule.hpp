@@ -1,0 +1,28 @@
+#pragma once
+
+#include <plait/optimizers.hpp>
+
+#include <vector>
+
+#include "ir/node.hpp"
+
+namespace plait::nn {
+
+/// The running averages that `optimizer` keeps for each parameter. Throws `Error` if one of its
+/// settings is out of range.
+int count_moments(const Optimizer& optimizer);
+
+inline constexpr int update_scalar_count = 3;
+
+/// The f64 scalars that all parameters share in one update: the size of the step and the epsilon,
+/// with Adam's bias corrections folded in, and the factor by which AdamW shrinks a parameter.
+/// `steps` counts the earlier updates.
+std::vector<ir::Value> update_scalars(const Optimizer& optimizer, const ir::Value& steps,
+                                      const ir::Value& rate);
+
+/// Takes a parameter and then its moments, and gives the same after the update.
+std::vector<ir::Value> apply_update(const Optimizer& optimizer,
+                                    const std::vector<ir::Value>& scalars,
+                                    const std::vector<ir::Value>& state, const ir::Value& gradient);
+
+}  // namespace plait::nn

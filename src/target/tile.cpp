@@ -1,15 +1,16 @@
 #include "target/tile.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 
 namespace plait {
 namespace {
 
-std::int64_t knob(const char* name, std::int64_t value) {
-  const char* text = std::getenv(name);
-  return text != nullptr ? std::atoll(text) : value;
-}
+/// A block's columns. More would read the left operand less often, and push the sums out of cache.
+constexpr std::int64_t block_columns = 128;
+/// With the right operand in cache, few rows keep the sums in level 1 for the epilogue.
+constexpr std::int64_t tiles_for_cached_right = 8;
+/// A shallower block spends too much of its time storing sums.
+constexpr std::int64_t least_block_depth = 128;
 
 }  // namespace
 
@@ -25,12 +26,16 @@ int panel_width(const Target& target, DType dtype, std::optional<std::int64_t> c
 Blocks choose_blocks(const Target& target, DType dtype, int width, std::int64_t depth,
                      std::int64_t columns) {
   const auto bytes = static_cast<std::int64_t>(byte_size(dtype));
+  // One panel of the block stays in level 1 while the rows pass by it.
   const std::int64_t block_depth =
-      knob("KC", std::max<std::int64_t>(target.level1_bytes * 3 / 4 / (width * bytes), 128));
+      std::max(target.level1_bytes * 3 / 4 / (width * bytes), least_block_depth);
+  // A right operand that comes from memory is used for as many rows as level 2 can hold.
+  const std::int64_t most_tiles = target.level2_bytes * 3 / 5 / (tile_rows * block_depth * bytes);
   const bool right_stays_cached = depth * columns * bytes <= target.level2_bytes / 2;
-  const std::int64_t tiles = right_stays_cached ? knob("MS", 8) : knob("ML", 34);
-  const std::int64_t panels = (right_stays_cached ? knob("NS", 128) : knob("NL", 128)) / width;
-  return {.tiles = tiles, .panels = std::max<std::int64_t>(panels, 1), .depth = block_depth};
+  return {.tiles = right_stays_cached ? tiles_for_cached_right
+                                      : std::max(most_tiles, tiles_for_cached_right),
+          .panels = std::max<std::int64_t>(block_columns / width, 1),
+          .depth = block_depth};
 }
 
 }  // namespace plait

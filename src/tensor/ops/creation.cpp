@@ -1,0 +1,88 @@
+// Tensors made from a shape: filled, counted or random.
+
+#include "ir/random.hpp"
+#include "tensor/ops/site.hpp"
+
+namespace plait {
+namespace {
+
+using namespace tensor;
+
+// The IR's key is two words. The user's is one u64, so that a tensor of keys can have named axes.
+
+Value word_bits() { return ir::scalar(DType::u64, 32); }
+
+Value key_words(const Value& key) {
+  const Value shifts = cast(ir::iota(2), DType::u64) * word_bits();
+  return cast(binary(BinaryOp::shift_right, key, shifts), DType::u32);
+}
+
+Value joined_words(const Value& words) {
+  const ir::Shape shape(words.shape().begin(), words.shape().end() - 1);
+  const auto word = [&](int index) {
+    return cast(reshape(slice(words, words.rank() - 1, index, 1), shape), DType::u64);
+  };
+  return binary(BinaryOp::bit_or, word(0), binary(BinaryOp::shift_left, word(1), word_bits()));
+}
+
+void require_key(const Site& site, const Tensor& key) {
+  if (type_of(key) == ir::Type{DType::u64, {}}) return;
+  site.fail("the key must be a u64 scalar, from random_key() or derive_key(), not {} {}",
+            to_string(key.dtype()), shape_text(key));
+}
+
+Tensor draw(const Site& site, const Tensor& key, const Shape& shape, DType dtype,
+            Value (*distribution)(const Value&, const ir::Type&)) {
+  require_key(site, key);
+  if (!is_float(dtype)) site.fail("the dtype must be a float, not {}", to_string(dtype));
+  return make_tensor({key}, names_of(shape), site.where, [&](const Values& v) {
+    return distribution(key_words(v[0]), {dtype, extents_of(shape)});
+  });
+}
+
+}  // namespace
+
+Tensor zeros(const Shape& shape, DType dtype, Where where) {
+  return make_tensor({}, names_of(shape), where,
+                     [&](const Values&) { return ir::zeros({dtype, extents_of(shape)}); });
+}
+
+Tensor full(const Shape& shape, const Operand& value) { return full(shape, value, value.dtype()); }
+
+Tensor full(const Shape& shape, const Operand& value, DType dtype) {
+  const Site site = {"full", value.where()};
+  const Tensor element = value.to_tensor(dtype);
+  site.require_scalar({"the value", element});
+  return make_tensor({element}, names_of(shape), site.where, [&](const Values& v) {
+    return broadcast_to(cast(v[0], dtype), extents_of(shape));
+  });
+}
+
+Tensor iota(const Dim& dim, DType dtype, Where where) {
+  return make_tensor({}, dim.axis ? Names{*dim.axis} : Names{}, where,
+                     [&](const Values&) { return cast(ir::iota(to_expr(dim.extent)), dtype); });
+}
+
+Tensor random_key(std::uint64_t seed) {
+  return borrow(to_array(Scalar::from_bits(DType::u64, seed)));
+}
+
+Tensor derive_key(const Tensor& key, const Operand& number) {
+  const Site site = {"derive_key", number.where()};
+  require_key(site, key);
+  const Tensor numbers = number.to_tensor();
+  site.require_integer({"the number", numbers});
+  return make_tensor({key, numbers}, numbers.axes(), site.where, [](const Values& v) {
+    return joined_words(ir::derive_key(key_words(v[0]), v[1]));
+  });
+}
+
+Tensor uniform(const Tensor& key, const Shape& shape, DType dtype, Where where) {
+  return draw({"uniform", where}, key, shape, dtype, ir::uniform);
+}
+
+Tensor normal(const Tensor& key, const Shape& shape, DType dtype, Where where) {
+  return draw({"normal", where}, key, shape, dtype, ir::normal);
+}
+
+}  // namespace plait

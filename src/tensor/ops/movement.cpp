@@ -1,0 +1,232 @@
+// Ops that rename, regroup, repeat or cut axes, and compute nothing.
+
+#include <algorithm>
+
+#include "tensor/ops/site.hpp"
+
+namespace plait {
+namespace {
+
+using namespace tensor;
+
+/// `shape` must be named if `x` is, and positional if it is. A scalar goes with both.
+void require_kind_of(const Site& site, const Tensor& x, const Shape& shape) {
+  if (x.rank() == 0 || shape.size() == 0 || x.axes().empty() != shape[0].axis.has_value()) return;
+  site.fail("the operand {} and the shape {} must be both named or both positional", shape_text(x),
+            to_string(shape));
+}
+
+/// The names of `x`, with `added` at `place` among its `kept` axes.
+Names names_with(const Site& site, const Tensor& x, const AxisList& kept, int place,
+                 const Shape& added) {
+  require_kind_of(site, x, added);
+  const Names names = pick_names(x.axes(), kept);
+  if (x.axes().empty()) return names_of(added);
+  for (const Axis axis : names_of(added)) {
+    if (find_name(names, axis)) site.require_new({"the operand", x}, axis);
+  }
+  return spliced(names, place, 0, names_of(added));
+}
+
+Expr volume_of(const Tensor& x, const AxisList& axes) {
+  return product(ir::pick(type_of(x).shape, axes));
+}
+
+/// Flattens `axes` in their order, and cuts that into `parts` where the foremost of them stood.
+Tensor regroup(const Site& site, const Tensor& x, const AxisList& axes, const Shape& parts) {
+  const AxisList kept = ir::other_axes(x.rank(), axes);
+  const int place = axes.empty() ? x.rank() : std::ranges::min(axes);
+  const Names names = names_with(site, x, kept, place, parts);
+  const Expr wanted = product(extents_of(parts));
+  if (prove_different(volume_of(x, axes), wanted)) {
+    site.fail("{} has {} positions, but {} of the operand {} {} {}", to_string(parts),
+              to_string(wanted), axes.size() == 1 ? axis_text(x, axes[0]) : "the chosen axes",
+              shape_text(x), axes.size() == 1 ? "has" : "have", to_string(volume_of(x, axes)));
+  }
+  return make_tensor({x}, names, site.where, [&](const Values& v) {
+    return reshape(permute(v[0], spliced(kept, place, 0, axes)),
+                   spliced(ir::pick(v[0].shape(), kept), place, 0, extents_of(parts)));
+  });
+}
+
+/// A bound of a slice as a position from `lowest` to `highest`.
+Expr settle_bound(const Expr& bound, const Expr& extent, const Expr& lowest, const Expr& highest) {
+  const Expr is_negative = min(max(-bound, 0), 1);
+  return min(max(bound + is_negative * extent, lowest), highest);
+}
+
+Tensor pad_with(const Site& site, const Tensor& x, const std::vector<Padding>& padding,
+                const Tensor& fill) {
+  site.require_scalar({"the fill", fill});
+  site.require_one_dtype({"the operand", x}, {"the fill", fill});
+  std::vector<AxisRef> axes;
+  axes.reserve(padding.size());
+  for (const Padding& side : padding) axes.push_back(side.axis);
+  const AxisList positions = site.positions(x, axes);
+  ir::Shape before(x.rank(), 0);
+  ir::Shape after(x.rank(), 0);
+  for (std::size_t i = 0; i < padding.size(); ++i) {
+    const int axis = positions[i];
+    before[axis] = to_expr(padding[i].before);
+    after[axis] = to_expr(padding[i].after);
+    if (prove_less(before[axis] + type_of(x).shape[axis] + after[axis], 0)) {
+      site.fail("{} of {} is too short for the counts {} and {}", axis_text(x, axis), shape_text(x),
+                to_string(before[axis]), to_string(after[axis]));
+    }
+  }
+  return make_tensor({x, fill}, x.axes(), site.where,
+                     [&](const Values& v) { return pad_or_slice(v[0], before, after, v[1]); });
+}
+
+/// `value`, which stands for `part`, with the axes of `first`, and its extents but for `axis`.
+Value fit_part(const Site& site, const Input& first, const Input& part, int axis, Value value) {
+  site.require_one_dtype(first, part);
+  if (site.require_one_kind({first, part})) {
+    site.require_axes(part, first.names(), first.text());
+    value = site.agree(first, part, value, {first.names()[axis]});
+    return line_up(value, part.names(), first.names());
+  }
+  if (value.rank() != first.tensor.rank()) {
+    site.fail("{} must have the rank of {}", part.text(), first.text());
+  }
+  for (const int other : ir::other_axes(value.rank(), {axis})) {
+    value = site.agree(first, other, part, other, value);
+  }
+  return value;
+}
+
+}  // namespace
+
+Tensor rename(const Tensor& x, Axis from, Axis to, Where where) {
+  return rename(x, {std::pair(from, to)}, where);
+}
+
+Tensor rename(const Tensor& x, const std::vector<std::pair<Axis, Axis>>& from_to, Where where) {
+  const Site site = {"rename", where};
+  Names old;
+  for (const auto& pair : from_to) old.push_back(pair.first);
+  const AxisList positions = site.positions(x, old);
+  Names names = x.axes();
+  for (std::size_t i = 0; i < positions.size(); ++i) names[positions[i]] = from_to[i].second;
+  for (const Axis axis : names) {
+    if (std::ranges::count(names, axis) == 1) continue;
+    site.fail("axis \"{}\" would be repeated: {} would become {}", axis.name(), shape_text(x),
+              names_text(names));
+  }
+  return make_tensor({x}, names, where, [](const Values& v) { return v[0]; });
+}
+
+Tensor split(const Tensor& x, AxisRef axis, const Shape& parts, Where where) {
+  const Site site = {"split", where};
+  return regroup(site, x, {site.position(x, axis)}, parts);
+}
+
+Tensor merge(const Tensor& x, const Axes& axes, Axis into, Where where) {
+  const Site site = {"merge", where};
+  const AxisList positions = site.positions(x, axes);
+  return regroup(site, x, positions, {into(to_size(volume_of(x, positions)))});
+}
+
+Tensor merge(const Tensor& x, const Axes& axes, Where where) {
+  const Site site = {"merge", where};
+  if (!x.axes().empty()) site.fail("the merged axis of {} needs a name", shape_text(x));
+  const AxisList positions = site.positions(x, axes);
+  return regroup(site, x, positions, {Dim(to_size(volume_of(x, positions)))});
+}
+
+Tensor reshape(const Tensor& x, const Axes& axes, const Shape& parts, Where where) {
+  const Site site = {"reshape", where};
+  return regroup(site, x, site.positions(x, axes), parts);
+}
+
+Tensor reshape(const Tensor& x, const Shape& shape, Where where) {
+  const Site site = {"reshape", where};
+  if (x.axes().size() > 1) {
+    site.fail("the axes of {} have no order to flatten in; list them: reshape(x, axes, shape)",
+              shape_text(x));
+  }
+  return regroup(site, x, ir::axis_range(0, x.rank()), shape);
+}
+
+Tensor broadcast(const Tensor& x, const Shape& new_axes, Where where) {
+  const int rank = x.rank();
+  const Names names = names_with({"broadcast", where}, x, ir::axis_range(0, rank), rank, new_axes);
+  return make_tensor({x}, names, where, [&](const Values& v) {
+    const ir::Shape shape = ir::joined(v[0].shape(), extents_of(new_axes));
+    return broadcast_to(unsqueeze(v[0], ir::axis_range(rank, std::ssize(shape))), shape);
+  });
+}
+
+Tensor expand(const Tensor& x, const Shape& shape, Where where) {
+  const Site site = {"expand", where};
+  require_kind_of(site, x, shape);
+  const Names names = names_of(shape);
+  const ir::Shape extents = extents_of(shape);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const int place = x.axes().empty() ? axis + std::ssize(extents) - x.rank()
+                                       : find_name(names, x.axes()[axis]).value_or(-1);
+    const Expr& extent = type_of(x).shape[axis];
+    if (place < 0 || (prove_different(extent, 1) && prove_different(extent, extents[place]))) {
+      site.fail("{} of the operand {} does not fit the shape {}", axis_text(x, axis), shape_text(x),
+                to_string(shape));
+    }
+  }
+  return make_tensor({x}, names, where, [&](const Values& v) {
+    return broadcast_to(line_up(v[0], x.axes(), names), extents);
+  });
+}
+
+Tensor permute(const Tensor& x, const Axes& order, Where where) {
+  const Site site = {"permute", where};
+  const AxisList positions = site.positions(x, order);
+  const AxisList missing = ir::other_axes(x.rank(), positions);
+  if (!missing.empty()) {
+    site.fail("the order leaves out {} of {}", axis_text(x, missing[0]), shape_text(x));
+  }
+  return make_tensor({x}, pick_names(x.axes(), positions), where,
+                     [&](const Values& v) { return permute(v[0], positions); });
+}
+
+Tensor pad(const Tensor& x, const std::vector<Padding>& padding, Where where) {
+  return pad_with({"pad", where}, x, padding, zeros({}, x.dtype(), where));
+}
+
+Tensor pad(const Tensor& x, const std::vector<Padding>& padding, const Operand& fill) {
+  return pad_with({"pad", fill.where()}, x, padding, fill.to_tensor(x.dtype()));
+}
+
+Tensor slice(const Tensor& x, AxisRef axis, const Size& start, const Size& stop, std::int64_t step,
+             Where where) {
+  const Site site = {"slice", where};
+  const int position = site.position(x, axis);
+  if (step == 0) site.fail("the step along {} must not be 0", axis_text(x, position));
+  // No extent is near this, so the clamp changes no result; it keeps the sums below from overflow.
+  static constexpr std::int64_t far = std::int64_t{1} << 60;
+  const std::int64_t stride = std::clamp(step, -far, far);
+  const Expr& extent = type_of(x).shape[position];
+  const auto settle = [&](const Size& bound) {
+    const Expr value = bound.is_dynamic() ? to_expr(bound) : std::clamp(bound.value(), -far, far);
+    return step > 0 ? settle_bound(value, extent, 0, extent)
+                    : settle_bound(value, extent, -1, extent - 1);
+  };
+  const Expr first = settle(start);
+  const Expr distance = step > 0 ? settle(stop) - first : first - settle(stop);
+  const Expr count = ceil_div(max(distance, 0), std::abs(stride));
+  return make_tensor({x}, x.axes(), where,
+                     [&](const Values& v) { return slice(v[0], position, first, count, stride); });
+}
+
+Tensor concat(const std::vector<Tensor>& parts, AxisRef axis, Where where) {
+  const Site site = {"concat", where};
+  if (parts.empty()) site.fail("it needs at least one part");
+  const int position = site.position(parts[0], axis);
+  return make_tensor(parts, parts[0].axes(), where, [&](Values v) {
+    for (std::size_t i = 1; i < parts.size(); ++i) {
+      const std::string role = fmt::format("part {}", i);
+      v[i] = fit_part(site, {"part 0", parts[0]}, {role, parts[i]}, position, v[i]);
+    }
+    return ir::concat(v, position);
+  });
+}
+
+}  // namespace plait

@@ -129,7 +129,8 @@ Size operation_count(const F& f, const Args&... arguments) {
   return detail::count_operations(call);
 }
 
-/// The stored weights of a model by name, as positional tensors.
+/// The weights that training would change, by name, as positional tensors. Those that decide a
+/// shape or a quantization are left out, as are scalars and the statistics of batch norms.
 PLAIT_API std::map<std::string, Tensor> weights(const Model& model);
 
 /// The model's outputs, for a positional tensor for each of its inputs. `weights` stand in for the

@@ -34,6 +34,11 @@ std::vector<Tensor> make_tensors(const std::vector<Tensor>& operands, std::vecto
 Tensor literal(Scalar value);
 /// A tensor that shares the memory of `array`, which must never change. Plait does not write to it.
 Tensor borrow(Array array, Names names = {});
+/// A tensor that takes over `array`, which nothing else may refer to.
+Tensor own(Array array, Names names = {});
+
+/// Throws unless there are no names, or a different one for each axis.
+void require_names_fit(const Names& names, int rank, Where where);
 
 const ir::Type& type_of(const Tensor& x);
 /// "[batch: 2, pixel: 3]".
@@ -48,6 +53,10 @@ Names names_of(const Shape& shape);
 /// position in a named tensor, a name in a positional one, or an axis that is given twice.
 int position_of(std::string_view op, const Tensor& x, const AxisRef& axis, Where where);
 ir::AxisList positions_of(std::string_view op, const Tensor& x, const Axes& axes, Where where);
+
+/// Throws if the extents that `a` and `b` have along `axis` cannot be equal.
+void require_same_extent(std::string_view op, Axis axis, const Tensor& a, const Tensor& b,
+                         Where where);
 
 Origin origin_of(Where where);
 

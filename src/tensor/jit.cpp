@@ -1,0 +1,226 @@
+#include <plait/tracing.hpp>
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+
+#include "ir/build.hpp"
+#include "rewrite/instantiate.hpp"
+#include "tensor/program.hpp"
+#include "tensor/read.hpp"
+#include "tensor/trace.hpp"
+
+namespace plait::detail {
+namespace {
+
+using tensor::Cell;
+using tensor::CellPtr;
+using tensor::Cells;
+using tensor::Values;
+
+/// A function as it was traced for one signature.
+struct Traced {
+  /// Takes the arguments, then `captured`.
+  std::shared_ptr<const ir::Function> function;
+  /// The captured cells that belong to outer traces. The others have become constants.
+  Cells captured;
+  tensor::Lineage frozen;
+  std::vector<tensor::Names> names;
+  std::shared_ptr<const void> result;
+  /// By options, and by the positions that they update in place.
+  std::map<std::pair<std::string, std::vector<int>>, tensor::Program> programs;
+};
+
+Traced freeze(tensor::Closure closure) {
+  Traced traced = {.names = std::move(closure.names)};
+  Cells frozen;
+  for (const CellPtr& cell : closure.captured) {
+    (cell->trace != nullptr ? traced.captured : frozen).push_back(cell);
+  }
+  tensor::compute(frozen);
+
+  const Values& parameters = closure.function.parameters();
+  Values arguments(parameters.begin(), parameters.end() - std::ssize(closure.captured));
+  Values kept = arguments;
+  const auto lock = tensor::lock_history();
+  for (const CellPtr& cell : closure.captured) {
+    if (cell->trace != nullptr) kept.push_back(parameters[arguments.size()]);
+    arguments.push_back(cell->trace != nullptr ? kept.back() : ir::constant(shared_value(*cell)));
+  }
+  traced.frozen = tensor::lineage_of(frozen);
+  ir::Effects effects;
+  Values results = rewrite::splice(closure.function, arguments, effects);
+  traced.function = std::make_shared<const ir::Function>(kept, results, std::move(effects));
+  return traced;
+}
+
+/// The positions at which an expiring argument meets a result of its type.
+std::vector<int> updated_positions(const ir::Function& f, const FlatCall& call,
+                                   std::initializer_list<bool> expiring) {
+  std::vector<int> positions;
+  std::size_t argument = 0;
+  for (std::size_t i = 0; i < std::min(f.parameters().size(), f.results().size()); ++i) {
+    while (i >= call.ends[argument]) ++argument;
+    if (std::data(expiring)[argument] && f.parameters()[i].type() == f.results()[i].type()) {
+      positions.push_back(static_cast<int>(i));
+    }
+  }
+  return positions;
+}
+
+/// Whether nothing but `x`, and one entry in the list of arguments, can reach its elements.
+bool is_sole_owner(const Tensor& x) {
+  const CellPtr& cell = tensor::cell_of(x);
+  return x.state().use_count() == 1 && cell.use_count() == 2 && cell->value.use_count() == 1 &&
+         cell->source == Cell::Source::owned;
+}
+
+/// A read of the arguments, and of the results. Those keep their history unless some of it is
+/// overwritten.
+Tensors execute(const Traced& traced, const tensor::Program& program,
+                const std::vector<int>& updated, const std::vector<Tensor*>& tensors, Cells cells) {
+  auto lock = tensor::lock_history();
+  // An argument that is yet to be computed is not overwritten: its history is still of use.
+  std::vector<int> overwritten;
+  std::vector<int> copied;
+  for (const int i : updated) (is_sole_owner(*tensors[i]) ? overwritten : copied).push_back(i);
+  Cells spent;
+  std::ranges::copy_if(cells, std::back_inserter(spent),
+                       [](const CellPtr& cell) { return cell->value && cell->step; });
+  lock.unlock();
+  tensor::compute(cells);
+
+  std::vector<Array> arguments;
+  arguments.reserve(cells.size());
+  for (const CellPtr& cell : cells) arguments.push_back(*cell->value);
+  for (const int i : copied) arguments[i] = arguments[i].copy();
+  std::vector<Array> values = program.run(arguments);
+
+  for (const int i : overwritten) *tensors[i] = {};
+  const auto step = std::make_shared<tensor::Step>(traced.function, std::move(cells));
+  step->generic = true;
+  step->hidden = traced.frozen;
+  Tensors results = tensor::hold_results(step, std::move(values), traced.names);
+  if (!overwritten.empty()) spent = ir::joined(spent, tensor::cells_of(results));
+  lock.lock();
+  tensor::drop_history(spent);
+  return results;
+}
+
+}  // namespace
+
+class JitCache::State {
+ public:
+  State(std::vector<Axis> dynamic, Where where) : dynamic_(std::move(dynamic)), where_(where) {}
+
+  Tensors run(FlatCall& call, std::initializer_list<bool> expiring) {
+    const std::vector<Tensor*>& tensors = call.arguments.pointers();
+    Cells cells;
+    cells.reserve(tensors.size());
+    bool is_nested = tensor::Tracer::innermost() != nullptr;
+    for (const Tensor* x : tensors) {
+      cells.push_back(tensor::cell_of(*x));
+      require_not_escaped(*cells.back(), where_);
+      is_nested = is_nested || cells.back()->trace != nullptr;
+    }
+
+    std::unique_lock lock(mutex_);
+    const std::shared_ptr<Traced> traced = find_or_trace(call);
+    call.result = traced->result;
+    if (is_nested || !traced->captured.empty()) {
+      return record_call(*traced->function, ir::joined(cells, traced->captured), traced->names,
+                         where_, traced->frozen);
+    }
+    const std::vector<int> updated = updated_positions(*traced->function, call, expiring);
+    const tensor::Program& program = find_or_compile(*traced, updated);
+    lock.unlock();
+    return execute(*traced, program, updated, tensors, std::move(cells));
+  }
+
+ private:
+  /// Where an axis of `x` is among the dynamic ones, if it is.
+  [[nodiscard]] std::optional<std::size_t> dynamic_index(const Tensor& x, int axis) const {
+    if (x.axes().empty()) return std::nullopt;
+    const auto found = std::ranges::find(dynamic_, x.axes()[axis]);
+    if (found == dynamic_.end()) return std::nullopt;
+    return found - dynamic_.begin();
+  }
+
+  /// Throws if the arguments disagree about a dynamic axis.
+  [[nodiscard]] std::string signature_of(const FlatCall& call) const {
+    constexpr std::int64_t dynamic_mark = -1;
+    constexpr std::int64_t outer_symbol_mark = -2;
+    Leaves signature;
+    signature.add(reinterpret_cast<std::uintptr_t>(call.type));
+    std::vector<const Tensor*> first_with(dynamic_.size());
+    for (const Tensor* x : call.arguments.pointers()) {
+      const ir::Type& type = tensor::type_of(*x);
+      signature.add(type.dtype).add(type.rank()).add(x->axes());
+      for (int axis = 0; axis < type.rank(); ++axis) {
+        const std::optional<std::size_t> index = dynamic_index(*x, axis);
+        signature.add(index ? dynamic_mark
+                            : type.shape[axis].constant().value_or(outer_symbol_mark));
+        if (!index) continue;
+        if (first_with[*index] == nullptr) first_with[*index] = x;
+        tensor::require_same_extent("jit", dynamic_[*index], *first_with[*index], *x, where_);
+      }
+    }
+    return call.arguments.structure() + signature.structure();
+  }
+
+  tensor::Closure trace(FlatCall& call) const {
+    tensor::Tracer tracer("jit", where_);
+    std::vector<std::optional<sym::Symbol>> symbols(dynamic_.size());
+    Tensors parameters;
+    for (const Tensor* x : call.arguments.pointers()) {
+      ir::Type type = tensor::type_of(*x);
+      for (int axis = 0; axis < type.rank(); ++axis) {
+        const std::optional<std::size_t> index = dynamic_index(*x, axis);
+        if (!index) continue;
+        std::optional<sym::Symbol>& symbol = symbols[*index];
+        const std::int64_t likely = std::max<std::int64_t>(sym::likely(type.shape[axis]), 1);
+        if (!symbol) symbol = tracer.new_extent(dynamic_[*index], likely);
+        type.shape[axis] = *symbol;
+      }
+      parameters.push_back(tracer.parameter(std::move(type), x->axes()));
+    }
+    return tracer.close(call.invoke(std::move(parameters)), true);
+  }
+
+  std::shared_ptr<Traced> find_or_trace(FlatCall& call) {
+    std::string signature = signature_of(call);
+    if (const auto found = traces_.find(signature); found != traces_.end()) return found->second;
+    auto traced = std::make_shared<Traced>(freeze(trace(call)));
+    traced->result = call.result;
+    // One that has parts of an outer trace is of no use once that has ended.
+    if (traced->captured.empty() && tensor::owner_of(*traced->function) == nullptr) {
+      traces_.emplace(std::move(signature), traced);
+    }
+    return traced;
+  }
+
+  static const tensor::Program& find_or_compile(Traced& traced, const std::vector<int>& updated) {
+    const CompileOptions options = tensor_options();
+    std::vector<driver::InPlace> in_place;
+    in_place.reserve(updated.size());
+    for (const int position : updated) in_place.push_back({position, position});
+    return traced.programs
+        .try_emplace({tensor::key_of(options), updated}, *traced.function, options, in_place)
+        .first->second;
+  }
+
+  const std::vector<Axis> dynamic_;
+  const Where where_;
+  /// Recursive, as a function may call itself with another signature.
+  std::recursive_mutex mutex_;
+  std::unordered_map<std::string, std::shared_ptr<Traced>> traces_;
+};
+
+JitCache::JitCache(std::vector<Axis> dynamic, Where where)
+    : state_(std::make_shared<State>(std::move(dynamic), where)) {}
+
+Tensors JitCache::run(FlatCall& call, std::initializer_list<bool> expiring) const {
+  return state_->run(call, expiring);
+}
+
+}  // namespace plait::detail

@@ -1,0 +1,64 @@
+#include <plait/transforms.hpp>
+
+#include <algorithm>
+
+#include "driver/model.hpp"
+#include "formats/onnx/import.hpp"
+#include "formats/onnx/weights.hpp"
+#include "ir/build.hpp"
+#include "tensor/trace.hpp"
+
+namespace plait {
+namespace {
+
+using Weights = std::map<std::string, Tensor>;
+
+/// The model as a function of `given`, and then of its inputs.
+ir::Function with_weights_as_parameters(const Model& model, const Weights& given, Where where) {
+  if (given.empty()) return model.state().function;
+  const std::optional<onnx::Source>& source = model.state().source;
+  const std::vector<onnx::Weight> stored =
+      source ? list_weights(*source) : std::vector<onnx::Weight>();
+  tensor::Values parameters;
+  onnx::StandIns stand_ins;
+  for (const auto& [name, value] : given) {
+    const auto found = std::ranges::find(stored, name, &onnx::Weight::name);
+    if (found == stored.end()) tensor::fail_at(where, "call: the model has no weight \"{}\"", name);
+    const ir::Type type = {found->value.dtype(), ir::to_shape(found->value.shape())};
+    parameters.push_back(ir::parameter(name, type));
+    stand_ins.emplace(name, parameters.back());
+  }
+  return import_onto(source.value(), parameters, stand_ins);
+}
+
+}  // namespace
+
+Weights weights(const Model& model) {
+  const std::optional<onnx::Source>& source = model.state().source;
+  if (!source) return {};
+  Weights trainable;
+  for (const onnx::Weight& weight : list_weights(*source)) {
+    if (weight.is_trainable) trainable.emplace(weight.name, tensor::borrow(weight.value));
+  }
+  return trainable;
+}
+
+std::vector<Tensor> call(const Model& model, const std::vector<Tensor>& inputs,
+                         const Weights& weights, Where where) {
+  if (inputs.size() != model.inputs().size()) {
+    tensor::fail_at(where, "call: the model takes {} inputs, but got {}", model.inputs().size(),
+                    inputs.size());
+  }
+  std::vector<Tensor> arguments;
+  for (const auto& [name, value] : weights) arguments.push_back(value);
+  arguments.insert(arguments.end(), inputs.begin(), inputs.end());
+  for (const Tensor& argument : arguments) {
+    if (argument.axes().empty()) continue;
+    tensor::fail_at(where, "call: a model takes positional tensors, but got {}; use positional()",
+                    tensor::shape_text(argument));
+  }
+  return record_call(with_weights_as_parameters(model, weights, where), tensor::cells_of(arguments),
+                     std::vector<tensor::Names>(model.outputs().size()), where);
+}
+
+}  // namespace plait

@@ -1,0 +1,124 @@
+#include "tensor/program.hpp"
+
+#include <plait/tensor.hpp>
+
+#include <atomic>
+#include <list>
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+
+#include "base/error.hpp"
+#include "reference/interpreter.hpp"
+#include "tensor/structure.hpp"
+
+namespace plait {
+namespace {
+
+/// The limits of the cache: enough for the distinct reads of any loop, and little to leave behind.
+/// The bytes are those of the keys and of the frozen weights.
+constexpr std::size_t cached_programs = 256;
+constexpr std::size_t cached_bytes = std::size_t{1} << 30;
+
+struct Settings {
+  std::mutex mutex;
+  CompileOptions options;
+  std::atomic<std::int64_t> compilations = 0;
+};
+
+Settings& settings() {
+  static Settings settings;
+  return settings;
+}
+
+struct Entry {
+  explicit Entry(tensor::Structure of_function) : structure(std::move(of_function)) {}
+
+  const tensor::Structure structure;
+  /// Held while compiling, so that threads that want the same program wait for one.
+  std::mutex mutex;
+  std::optional<tensor::Program> program;
+};
+
+/// Forgets the entries that were used longest ago.
+class Cache {
+ public:
+  std::shared_ptr<Entry> find_or_add(tensor::Structure structure) {
+    const std::lock_guard lock(mutex_);
+    if (const auto found = index_.find(structure.key); found != index_.end()) {
+      entries_.splice(entries_.begin(), entries_, found->second);
+      return entries_.front();
+    }
+    bytes_ += structure.bytes();
+    entries_.push_front(std::make_shared<Entry>(std::move(structure)));
+    index_.emplace(entries_.front()->structure.key, entries_.begin());
+    while (entries_.size() > cached_programs || (bytes_ > cached_bytes && entries_.size() > 1)) {
+      bytes_ -= entries_.back()->structure.bytes();
+      index_.erase(entries_.back()->structure.key);
+      entries_.pop_back();
+    }
+    return entries_.front();
+  }
+
+ private:
+  using Entries = std::list<std::shared_ptr<Entry>>;
+
+  std::mutex mutex_;
+  Entries entries_;
+  std::unordered_map<std::string_view, Entries::iterator> index_;
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace
+
+void set_tensor_options(const CompileOptions& options) {
+  if (options.threads < 0) {
+    fail("the number of threads is {}, but cannot be negative", options.threads);
+  }
+  const std::lock_guard lock(settings().mutex);
+  settings().options = options;
+}
+
+CompileOptions tensor_options() {
+  const std::lock_guard lock(settings().mutex);
+  return settings().options;
+}
+
+std::int64_t compilation_count() { return settings().compilations; }
+
+namespace tensor {
+
+Program::Program(const ir::Function& f, const CompileOptions& options,
+                 std::vector<driver::InPlace> in_place)
+    : body_(f) {
+  if (options.device == Device::cpu) {
+    body_ = driver::CompiledFunction(f, {.in_place = std::move(in_place)});
+  }
+  ++settings().compilations;
+}
+
+std::vector<Array> Program::run(const std::vector<Array>& arguments) const {
+  if (const auto* graph = std::get_if<ir::Function>(&body_)) {
+    return reference::interpret(*graph, arguments);
+  }
+  return std::get<driver::CompiledFunction>(body_).run(arguments, tensor_options().threads);
+}
+
+std::string key_of(const CompileOptions& options) {
+  return {static_cast<char>(options.device), static_cast<char>(options.precise)};
+}
+
+std::shared_ptr<const Program> cached_program(const ir::Function& f) {
+  // Never destroyed: its code must not be unloaded after the statics of the back end are gone.
+  static Cache* const cache = std::make_unique<Cache>().release();
+  const CompileOptions options = tensor_options();
+  Structure structure = structure_of(f);
+  structure.key += key_of(options);
+  const std::shared_ptr<Entry> entry = cache->find_or_add(std::move(structure));
+  const std::lock_guard lock(entry->mutex);
+  if (!entry->program) entry->program.emplace(f, options);
+  return {entry, &*entry->program};
+}
+
+}  // namespace tensor
+}  // namespace plait

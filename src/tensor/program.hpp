@@ -1,0 +1,35 @@
+#pragma once
+
+#include <plait/executable.hpp>
+
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "driver/compile.hpp"
+
+namespace plait::tensor {
+
+/// A function, ready to run on the device that was chosen when it was made. Each one counts as a
+/// compilation.
+class Program {
+ public:
+  Program(const ir::Function& f, const CompileOptions& options,
+          std::vector<driver::InPlace> in_place = {});
+
+  [[nodiscard]] std::vector<Array> run(const std::vector<Array>& arguments) const;
+
+ private:
+  /// The graph for the interpreter, or native code.
+  std::variant<ir::Function, driver::CompiledFunction> body_;
+};
+
+/// Differs between options that need different programs.
+std::string key_of(const CompileOptions& options);
+
+/// The program for `f` under the present options. A recent function of the same structure shares
+/// it.
+std::shared_ptr<const Program> cached_program(const ir::Function& f);
+
+}  // namespace plait::tensor

@@ -1,0 +1,105 @@
+#include "tensor/structure.hpp"
+
+#include <unordered_map>
+
+namespace plait::tensor {
+namespace {
+
+/// Larger constants are weights, which would be slow to compare at each read.
+constexpr std::size_t compared_constant_bytes = 1024;
+
+/// Whether an error at run time may cite the node's origin, which must then be the right one.
+bool may_fail(const ir::Node& node) {
+  return node.as<ir::Gather>() != nullptr || node.as<ir::Scatter>() != nullptr ||
+         node.as<ir::ToExtent>() != nullptr;
+}
+
+class Writer {
+ public:
+  void add(const ir::Function& f) {
+    std::unordered_map<const ir::Node*, std::size_t> numbers;
+    const auto add_values = [&](const std::vector<ir::Value>& values) {
+      add(values.size());
+      for (const ir::Value& value : values) add_all(numbers.at(value.node.get()), value.index);
+    };
+    add_all(f.parameters().size(), f.nodes().size());
+    for (const ir::NodePtr& node : f.nodes()) {
+      numbers.emplace(node.get(), numbers.size());
+      add(node->op());
+      add_values(node->operands());
+      if (may_fail(*node)) add(message_prefix(node->origin()));
+    }
+    add_values(f.results());
+    add(f.effects().checks);
+  }
+
+  Structure structure;
+
+ private:
+  void add(const ir::Op& op) {
+    add(op.index());
+    const auto add_fields = [&](auto... fields) { add_all(fields.value...); };
+    std::visit([&](const auto& attributes) { attributes.fields(attributes, add_fields); }, op);
+  }
+  void add(const std::shared_ptr<const ir::Function>& region) {
+    add(region != nullptr);
+    if (region != nullptr) add(*region);
+  }
+  void add(const ir::Check& check) { add_all(check.relation, check.left, check.right); }
+  void add(const ir::Type& type) { add_all(type.dtype, type.shape); }
+  void add(const ir::WindowAxis& axis) {
+    add_all(axis.kernel, axis.stride, axis.before, axis.after, axis.dilation);
+  }
+  void add(const ir::Expr& expr) { add_all(expr.offset(), expr.terms()); }
+  void add(const sym::Term& term) { add_all(term.coefficient, term.factors); }
+  void add(const sym::Atom& atom) {
+    add_all(atom.kind, atom.left, atom.right);
+    if (atom.symbol) add(*atom.symbol);
+  }
+  void add(const sym::Symbol& symbol) {
+    const std::size_t number = symbols_.emplace(symbol, symbols_.size()).first->second;
+    add_all(number, symbol.bounds().lowest, symbol.bounds().highest);
+  }
+  void add(const Array& array) {
+    add_all(array.dtype(), array.shape());
+    if (array.bytes() > compared_constant_bytes) {
+      add(array.data());
+      structure.constants.push_back(array);
+    } else if (array.bytes() > 0) {
+      structure.key.append(static_cast<const char*>(array.data()), array.bytes());
+    }
+  }
+  void add(const std::string& text) {
+    add(text.size());
+    structure.key += text;
+  }
+  template <class T>
+  void add(const std::vector<T>& items) {
+    add(items.size());
+    for (const T& item : items) add(item);
+  }
+  template <class T>
+    requires std::is_scalar_v<T>
+  void add(T value) {
+    structure.key.append(reinterpret_cast<const char*>(&value), sizeof(T));
+  }
+  void add_all(const auto&... values) { (add(values), ...); }
+
+  std::map<sym::Symbol, std::size_t> symbols_;
+};
+
+}  // namespace
+
+std::size_t Structure::bytes() const {
+  std::size_t total = key.size();
+  for (const Array& constant : constants) total += constant.bytes();
+  return total;
+}
+
+Structure structure_of(const ir::Function& f) {
+  Writer writer;
+  writer.add(f);
+  return std::move(writer.structure);
+}
+
+}  // namespace plait::tensor

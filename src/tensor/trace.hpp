@@ -1,0 +1,89 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <string_view>
+
+#include "tensor/history.hpp"
+
+namespace plait::tensor {
+
+/// One run of a user's function on stand-ins.
+struct Trace {
+  /// The transform that runs it.
+  std::string_view kind;
+  /// Above those of the traces around it, and below those of the cells made within.
+  std::uint64_t id = next_id();
+  std::atomic<bool> open = true;
+  /// Those that exist only within it.
+  std::set<sym::Symbol> symbols;
+};
+using TracePtr = std::shared_ptr<const Trace>;
+
+/// What a trace has recorded.
+struct Closure {
+  /// Takes the trace's parameters, then the captured cells.
+  ir::Function function;
+  Cells captured;
+  std::vector<Names> names;
+};
+
+/// While it lives, its trace is the innermost of this thread.
+class Tracer {
+ public:
+  Tracer(std::string_view kind, Where where);
+  Tracer(const Tracer&) = delete;
+  Tracer& operator=(const Tracer&) = delete;
+  ~Tracer();
+
+  /// Null outside all traces.
+  static Tracer* innermost();
+
+  sym::Symbol new_extent(const Axis& axis, std::int64_t likely);
+  Tensor parameter(ir::Type type, Names names);
+  std::vector<Tensor> parameters_like(const std::vector<Tensor>& tensors);
+
+  /// Takes on the symbols that the step of `cell` binds at run time.
+  void adopt_binders(const CellPtr& cell);
+
+  /// The steps from the parameters to `results`. With `take_constants`, also those recorded
+  /// meanwhile that depend on no trace at all.
+  Closure close(const std::vector<Tensor>& results, bool take_constants = false);
+
+  [[nodiscard]] TracePtr trace() const { return trace_; }
+  [[nodiscard]] const Tracer* outer() const { return outer_; }
+
+ private:
+  std::shared_ptr<Trace> trace_;
+  Tracer* outer_;
+  Where where_;
+  Cells parameters_;
+  Cells binders_;
+};
+
+/// The open trace of this thread that has `symbol`; null if none has.
+TracePtr owner_of(const sym::Symbol& symbol);
+/// The innermost of the owners of the symbols in `f`.
+TracePtr owner_of(const ir::Function& f);
+
+/// Throws if `cell` has outlived its trace.
+void require_not_escaped(const Cell& cell, Where where);
+
+/// Builds results from parameters, and may add checks and binders.
+using Builder = std::function<Values(const Values&, ir::Effects&)>;
+
+std::shared_ptr<const ir::Function> build_function(const std::vector<ir::Type>& parameters,
+                                                   const Builder& build);
+
+/// The results of a new step, with a list of names for each.
+std::vector<Tensor> record(Cells operands, std::vector<Names> names, Where where,
+                           const Builder& build, Lineage hidden = {});
+/// The same, for a step that calls `f`.
+std::vector<Tensor> record_call(const ir::Function& f, Cells operands, std::vector<Names> names,
+                                Where where, Lineage hidden = {});
+
+/// The results of `step`, which are already computed.
+std::vector<Tensor> hold_results(const std::shared_ptr<Step>& step, std::vector<Array> values,
+                                 const std::vector<Names>& names);
+
+}  // namespace plait::tensor

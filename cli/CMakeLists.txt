@@ -2,6 +2,7 @@ find_package(CLI11 REQUIRED)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS *.cpp)
 add_executable(plait_cli ${cli_sources})
+group_by_folder(plait_cli)
 target_link_libraries(plait_cli PRIVATE plait::plait CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 target_compile_definitions(plait_cli PRIVATE PLAIT_VERSION="${PROJECT_VERSION}")
 # These hold little but CLI11 and JSON, which are slow to optimize and run once.

@@ -11,14 +11,13 @@ llvm_map_components_to_libnames(plait_llvm_libraries orcjit passes
   x86codegen x86desc x86info aarch64codegen aarch64desc aarch64info)
 
 file(GLOB_RECURSE plait_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cpp)
-file(GLOB plait_llvm_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backend/llvm/*.cpp)
-set_source_files_properties(${plait_llvm_sources} PROPERTIES
-  COMPILE_OPTIONS "-isystem;${LLVM_INCLUDE_DIRS}")
 
 add_library(plait_objects STATIC ${plait_sources})
 target_include_directories(plait_objects
   PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(plait_objects SYSTEM PUBLIC ${PROTOZERO_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
+target_include_directories(plait_objects SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+group_by_folder(plait_objects)
 target_link_libraries(plait_objects
   PUBLIC fmt::fmt Threads::Threads
   PRIVATE libzip::zip nlohmann_json::nlohmann_json ${plait_llvm_libraries})

@@ -12,10 +12,16 @@ if [[ ${1:-} == --format ]]; then
   exit
 fi
 
-# Headers are checked through the files that include them. The tests, which are the slowest, start
-# first. clang-tidy infers the flags of a file that CMake does not build from its neighbours'.
+# The files that the build compiles, each of which may include a whole folder; then the one that the
+# benchmark compiles, whose flags clang-tidy infers. Headers are checked through them.
+translation_units() {
+  python -c 'import json, sys; print(*(unit["file"] for unit in json.load(sys.stdin)), sep="\n")' \
+    <build/compile_commands.json
+  echo bench/fma_peak.cpp
+}
+
 clang_tidy() {
-  printf '%s\n' "${sources[@]}" | grep '\.cpp$' | sort --reverse |
+  translation_units |
     xargs --delimiter='\n' --max-args=1 --max-procs="${JOBS:-$(nproc)}" \
       clang-tidy-19 -p build --quiet 2>&1 |
     sed -E '/^[0-9]+ warnings? generated\.$/d'

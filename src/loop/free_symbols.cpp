@@ -1,5 +1,7 @@
 #include "loop/free_symbols.hpp"
 
+#include <ranges>
+
 #include "base/overloaded.hpp"
 
 namespace plait::loop {
@@ -31,7 +33,7 @@ std::set<Symbol> free_symbols(const Block& body) {
       },
   };
   // From the end, so that a definition is met after its uses.
-  for (auto next = body.rbegin(); next != body.rend(); ++next) std::visit(visit, next->operation);
+  for (const Instruction& next : body | std::views::reverse) std::visit(visit, next.operation);
   return symbols;
 }
 

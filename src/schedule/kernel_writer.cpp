@@ -1,6 +1,7 @@
 #include "schedule/kernel_writer.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "loop/free_symbols.hpp"
 #include "schedule/memory_plan.hpp"
@@ -70,8 +71,8 @@ KernelLaunch KernelWriter::finish(std::string name, const Expr& tasks) {
     launch.definitions.emplace_back(scratch_stride_, scratch_bytes_);
     // The host cannot plan memory in terms of symbols that it defines only at the launch.
     Expr bytes = scratch_bytes_ * library.threads();
-    for (auto entry = definitions_.rbegin(); entry != definitions_.rend(); ++entry) {
-      bytes = substitute(bytes, {*entry});
+    for (const auto& definition : definitions_ | std::views::reverse) {
+      bytes = substitute(bytes, {definition});
     }
     launch.scratch_bytes = max(bytes, 1);
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <plait/array.hpp>
+
 #include <string>
 #include <string_view>
 
@@ -23,6 +25,11 @@ template <class Range>
 std::string bracketed(const Range& items) {
   using std::to_string;
   return "[" + join(items, ", ", [](const auto& item) { return to_string(item); }) + "]";
+}
+
+/// "f32[2, 3]".
+inline std::string type_text(const Array& array) {
+  return std::string(to_string(array.dtype())) + bracketed(array.shape());
 }
 
 }  // namespace plait

@@ -159,7 +159,7 @@ NpyHeader parse_npy_header(std::string_view text) {
 std::string npy_prefix(const Array& array) {
   constexpr std::size_t alignment = 64;
   constexpr std::size_t version_and_length_bytes = 4;
-  constexpr std::size_t longest_header = 0xFFFF;
+  constexpr std::size_t longest_version_1_header = 0xFFFF;
 
   const char order = byte_size(array.dtype()) == 1 ? '|' : native_order;
   const auto* const row = std::ranges::find(type_codes, array.dtype(), &TypeCode::dtype);
@@ -167,7 +167,8 @@ std::string npy_prefix(const Array& array) {
                                    order, row->code, python_tuple(array.shape()));
   const std::size_t unpadded = npy_magic.size() + version_and_length_bytes + header.size();
   header.append(alignment - 1 - unpadded % alignment, ' ').push_back('\n');
-  if (header.size() > longest_header) fail("{} axes are too many for npy", array.shape().size());
+  if (header.size() > longest_version_1_header)
+    fail("{} axes are too many for npy", array.shape().size());
 
   const std::string version_and_length = {1, 0, static_cast<char>(header.size() & 0xFF),
                                           static_cast<char>(header.size() >> 8)};

@@ -23,7 +23,7 @@ namespace {
 using Json = nlohmann::json;
 
 /// The format's own limit, in bytes.
-constexpr std::uint64_t longest_header = 100'000'000;
+constexpr std::uint64_t longest_json_header = 100'000'000;
 /// The header, a tensor's entry, and its shape.
 constexpr int deepest_header = 3;
 constexpr std::string_view metadata_key = "__metadata__";
@@ -93,7 +93,7 @@ std::string_view find_header(std::span<const std::byte> file) {
   if (text.size() <= sizeof length) fail("not a safetensors file: it has {} bytes", text.size());
   std::memcpy(&length, text.data(), sizeof length);
   const std::string_view rest = text.substr(sizeof length);
-  if (!rest.starts_with('{') || length > longest_header) {
+  if (!rest.starts_with('{') || length > longest_json_header) {
     fail("not a safetensors file: it does not start with a length and a JSON header");
   }
   if (length > rest.size()) {
@@ -194,7 +194,7 @@ std::string make_header(const NamedArrays& arrays,
   }
   std::string text = header.dump();
   while ((sizeof(std::uint64_t) + text.size()) % buffer_alignment != 0) text += ' ';
-  if (text.size() > longest_header) fail("a header of {} bytes is too long", text.size());
+  if (text.size() > longest_json_header) fail("a header of {} bytes is too long", text.size());
   return text;
 }
 

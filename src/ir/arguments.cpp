@@ -32,8 +32,7 @@ sym::Values bind_arguments(const std::vector<Value>& parameters,
   }
   const auto reject = [&](std::size_t i, const std::string& fault) {
     fail("{} has the wrong {}: expected {}, but got {}", input_name(parameters, i), fault,
-         to_string(parameters[i].type()),
-         to_string(Type{arguments[i].dtype(), to_shape(arguments[i].shape())}));
+         to_string(parameters[i].type()), type_text(arguments[i]));
   };
 
   sym::Values values;

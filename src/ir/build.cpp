@@ -68,6 +68,7 @@ Value parameter(std::string name, Type type) {
 Value constant(Array value) { return make(Constant{std::move(value)}); }
 Value constant(Scalar value) { return constant(to_array(value)); }
 Value scalar(DType dtype, double value) { return constant(Scalar::from_double(dtype, value)); }
+Value like(const Value& x, double value) { return scalar(x.dtype(), value); }
 Value full(const Shape& shape, Scalar value) { return broadcast_to(constant(value), shape); }
 Value zeros(const Type& type) { return full(type.shape, traits(type.dtype).zero); }
 Value iota(const Expr& extent) { return make(Iota{extent}); }

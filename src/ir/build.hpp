@@ -15,6 +15,8 @@ Value constant(Array value);
 Value constant(Scalar value);
 /// A constant of rank 0.
 Value scalar(DType dtype, double value);
+/// The same, with the dtype of `x`.
+Value like(const Value& x, double value);
 Value full(const Shape& shape, Scalar value);
 Value zeros(const Type& type);
 Value iota(const Expr& extent);

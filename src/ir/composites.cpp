@@ -12,7 +12,6 @@
 namespace plait::ir {
 namespace {
 
-Value like(const Value& x, double value) { return scalar(x.dtype(), value); }
 Value exp(const Value& x) { return unary(UnaryOp::exp, x); }
 Value log(const Value& x) { return unary(UnaryOp::log, x); }
 Value sum(const Value& x, const AxisList& axes) { return reduce(BinaryOp::add, x, axes, true); }

@@ -14,7 +14,6 @@ using Words = std::array<Value, 2>;
 
 constexpr int word_bits = 32;
 
-Value like(const Value& x, double value) { return scalar(x.dtype(), value); }
 Value operator^(const Value& a, const Value& b) { return binary(BinaryOp::bit_xor, a, b); }
 Value operator|(const Value& a, const Value& b) { return binary(BinaryOp::bit_or, a, b); }
 Value operator<<(const Value& x, int bits) {

@@ -12,9 +12,9 @@ namespace {
 using Relation = Check::Relation;
 
 /// A rule for each op, and the vocabulary that they are written in.
-class Rules {
+class TypeRules {
  public:
-  Rules(const Op& op, const std::vector<Value>& operands, const Origin& origin)
+  TypeRules(const Op& op, const std::vector<Value>& operands, const Origin& origin)
       : op_(op), operands_(operands), origin_(origin) {}
 
   Inferred infer() {
@@ -351,7 +351,7 @@ class Rules {
 }  // namespace
 
 Inferred infer(const Op& op, const std::vector<Value>& operands, const Origin& origin) {
-  return Rules(op, operands, origin).infer();
+  return TypeRules(op, operands, origin).infer();
 }
 
 }  // namespace plait::ir

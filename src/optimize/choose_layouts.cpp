@@ -27,7 +27,7 @@ const Value& before_permute(const Value& x) {
   return x.as<ir::Permute>() != nullptr ? x.operand(0) : x;
 }
 
-bool is_broadcast(const Value& x) { return before_permute(x).as<ir::Expand>() != nullptr; }
+bool is_permuted_broadcast(const Value& x) { return before_permute(x).as<ir::Expand>() != nullptr; }
 
 /// Whether `order` takes [batch, spatial..., channels] to [batch, channels, spatial...].
 bool moves_channels_first(const AxisList& order) {
@@ -37,7 +37,7 @@ bool moves_channels_first(const AxisList& order) {
 
 /// Whether permuting `x` by `order` moves no more data than `x` alone does.
 bool absorbs(const Value& x, const AxisList& order, const Facts& facts) {
-  if (facts.is_constant(x) || is_broadcast(x)) return true;
+  if (facts.is_constant(x) || is_permuted_broadcast(x)) return true;
   if (x.as<ir::Permute>() == nullptr) return moves_only_unit_axes(x.shape(), order);
   return moves_only_unit_axes(x.operand(0).shape(), ir::pick(order_of(x), order));
 }
@@ -45,7 +45,7 @@ bool absorbs(const Value& x, const AxisList& order, const Facts& facts) {
 /// `x` permuted; a broadcast is permuted before it is expanded.
 Value absorbed(const Value& x, const AxisList& order) {
   Value moved = permuted(x, order);
-  if (moved.as<ir::Permute>() == nullptr || !is_broadcast(moved)) return moved;
+  if (moved.as<ir::Permute>() == nullptr || !is_permuted_broadcast(moved)) return moved;
   return ir::broadcast_to(permuted(moved.operand(0).operand(0), order_of(moved)), moved.shape());
 }
 
@@ -152,7 +152,7 @@ class Sinker {
     const auto priority = [&](const Value& x) {
       if (x.as<ir::Permute>() == nullptr || facts.is_constant(x)) return 0;
       if (leaves_channels_last(x)) return 3;
-      return is_broadcast(x) ? 1 : 2;
+      return is_permuted_broadcast(x) ? 1 : 2;
     };
     const Value& best = *std::ranges::max_element(operands, {}, priority);
     if (priority(best) == 0) return std::nullopt;

@@ -15,11 +15,6 @@ using Clock = std::chrono::steady_clock;
 
 double seconds(Clock::duration duration) { return std::chrono::duration<double>(duration).count(); }
 
-struct MemoryBlock {
-  std::shared_ptr<void> memory;
-  std::size_t bytes = 0;
-};
-
 std::int32_t run_tasks(Kernel kernel, const std::int64_t* arguments, std::int64_t tasks,
                        int threads) {
   if (tasks == 1) return kernel(arguments, 0, 0);
@@ -103,25 +98,17 @@ class CallServices : public Services {
 
 }  // namespace
 
-class Caller::Workspace {
- public:
-  std::vector<MemoryBlock> blocks;
-};
-
 Caller::Caller(Entry entry) : entry_(entry) {}
-
-Caller::~Caller() = default;
 
 CallResult Caller::call(void* const* buffers, const std::int64_t* integers,
                         const CallOptions& options) const {
-  std::unique_ptr<Workspace> workspace;
+  Workspace workspace;
   if (const std::scoped_lock lock(mutex_); !idle_.empty()) {
     workspace = std::move(idle_.back());
     idle_.pop_back();
   }
-  if (!workspace) workspace = std::make_unique<Workspace>();
 
-  CallServices services(options, workspace->blocks);
+  CallServices services(options, workspace);
   const std::int32_t status = entry_(buffers, integers, &services);
 
   const std::scoped_lock lock(mutex_);

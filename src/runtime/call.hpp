@@ -30,24 +30,26 @@ struct CallResult {
   std::vector<LaunchTime> launches;
 };
 
+struct MemoryBlock {
+  std::shared_ptr<void> memory;
+  std::size_t bytes = 0;
+};
+
 /// Calls one compiled program, from any number of threads. Each concurrent call has a workspace of
 /// its own, which later calls reuse: a call at a size seen before allocates only its outputs.
 class Caller {
  public:
   explicit Caller(Entry entry);
-  Caller(const Caller&) = delete;
-  Caller& operator=(const Caller&) = delete;
-  ~Caller();
 
   CallResult call(void* const* buffers, const std::int64_t* integers,
                   const CallOptions& options) const;
 
  private:
-  class Workspace;
+  using Workspace = std::vector<MemoryBlock>;
 
   Entry entry_;
   mutable std::mutex mutex_;
-  mutable std::vector<std::unique_ptr<Workspace>> idle_;
+  mutable std::vector<Workspace> idle_;
 };
 
 }  // namespace plait::runtime

@@ -28,7 +28,6 @@ Tangents substituted(Tangents results, const std::vector<ir::Value>& parameters,
                      const std::vector<ir::Value>& arguments);
 
 /// A literal of the dtype of `x`.
-inline ir::Value like(const ir::Value& x, double value) { return ir::scalar(x.dtype(), value); }
 /// Unlike a product with a mask, this lets no NaN through.
 inline ir::Value only_where(const ir::Value& condition, const ir::Value& x) {
   return select(condition, x, like(x, 0));

@@ -110,9 +110,9 @@ Value unpool(Value g, Window window, const Shape& extents) {
 }
 
 /// Each rule gives the cotangent of the operand at `which_`, from the result's, `g_`.
-class Rules {
+class TransposeRules {
  public:
-  Rules(const Node& node, const std::vector<bool>& is_linear, Value cotangent, int which)
+  TransposeRules(const Node& node, const std::vector<bool>& is_linear, Value cotangent, int which)
       : node_(node), is_linear_(is_linear), g_(std::move(cotangent)), which_(which) {}
 
   [[nodiscard]] Value apply() const {
@@ -282,7 +282,7 @@ Tangents transpose_rule(const Node& node, const std::vector<bool>& is_linear,
   Tangents found(is_linear.size());
   for (int which = 0; which < std::ssize(found); ++which) {
     if (is_linear[which])
-      found[which] = Rules(node, is_linear, present(cotangents).front(), which).apply();
+      found[which] = TransposeRules(node, is_linear, present(cotangents).front(), which).apply();
   }
   return found;
 }

@@ -29,9 +29,9 @@ Value split_last(const Value& x, const Shape& parts) {
 }
 
 /// Each rule gives a node's results with the mapped axis first. One operand at least has that axis.
-class Rules {
+class BatchingRules {
  public:
-  Rules(const Node& node, std::vector<Value> operands, Expr extent)
+  BatchingRules(const Node& node, std::vector<Value> operands, Expr extent)
       : node_(node), operands_(std::move(operands)), extent_(std::move(extent)) {}
 
   std::vector<Value> apply() {
@@ -189,7 +189,7 @@ Function vmap(const Function& function, const std::vector<int>& inputs, const Ex
     std::vector<Value> operands = latest(node->operands());
     if (operands == node->operands()) continue;
     const OriginScope scope(node->origin());
-    const std::vector<Value> results = Rules(*node, std::move(operands), extent).apply();
+    const std::vector<Value> results = BatchingRules(*node, std::move(operands), extent).apply();
     for (const Value& result : results_of(node)) {
       mapped[result] = with_shape(results[result.index], wider(result));
     }

@@ -106,10 +106,6 @@ bool matches(Scalar actual, Scalar expected, const Tolerance& tolerance) {
   return ulps_between(actual, expected) <= tolerance.ulps || std::abs(a - b) <= tolerance.absolute;
 }
 
-std::string type_text(const Array& array) {
-  return fmt::format("{}{}", to_string(array.dtype()), bracketed(array.shape()));
-}
-
 }  // namespace
 
 Array sample(DType dtype, std::vector<std::int64_t> shape, const Fill& fill, Random& random,

@@ -28,10 +28,6 @@ std::string stored_name(const Identity& identity, std::size_t position) {
   return prefixes.at(position / count) + identity.weight_names[position % count];
 }
 
-std::string type_text(const Array& array) {
-  return std::string(to_string(array.dtype())) + bracketed(array.shape());
-}
-
 /// XXH64 of a sequence of parts, each hashed with the hash so far as its seed.
 class Fingerprint {
  public:

@@ -11,10 +11,6 @@
 namespace plait::training {
 namespace {
 
-std::string type_text(const Array& array) {
-  return std::string(to_string(array.dtype())) + bracketed(array.shape());
-}
-
 const NamedArrays::value_type& find_array(const NamedArrays& data, const std::string& name,
                                           std::string_view purpose) {
   const auto found = std::ranges::find(data, name, &NamedArrays::value_type::first);

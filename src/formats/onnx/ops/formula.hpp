@@ -14,7 +14,7 @@ using Relation = ir::Check::Relation;
 
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
 
-inline Value like(const Value& x, double number) { return ir::scalar(x.dtype(), number); }
+using ir::like;
 
 inline Value operator+(const Value& a, double b) { return a + like(a, b); }
 inline Value operator-(const Value& a, double b) { return a - like(a, b); }

@@ -83,7 +83,7 @@ Value resample(const Method& method, const Value& x, const Stretch& stretch) {
   if (method.mode == "nearest") return sample(nearest(method.rounding, stretch, coordinate));
 
   const int radius = method.mode == "linear" ? 1 : 2;
-  std::optional<Value> sum;
+  std::optional<Value> blend;
   Value total_weight = like(x, 0);
   for (int offset = 1 - radius; offset <= radius; ++offset) {
     const Value position = floor(coordinate) + offset;
@@ -93,10 +93,10 @@ Value resample(const Method& method, const Value& x, const Stretch& stretch) {
       weight = select(is_outside, like(weight, 0), weight);
     }
     weight = along(cast(weight, x.dtype()), stretch.axis, x.rank());
-    sum = sum ? *sum + sample(position) * weight : sample(position) * weight;
+    blend = blend ? *blend + sample(position) * weight : sample(position) * weight;
     total_weight = total_weight + weight;
   }
-  return method.exclude_outside ? sum.value_or(x) / total_weight : sum.value_or(x);
+  return method.exclude_outside ? blend.value_or(x) / total_weight : blend.value_or(x);
 }
 
 std::vector<Stretch> from_scales(Call& call, const AxisList& axes, const Value& list) {

@@ -20,6 +20,11 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
 endif()
 
+if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # g++ takes an included source file for a header.
+  add_compile_options(-Wno-subobject-linkage)
+endif()
+
 # With CMAKE_UNITY_BUILD, each folder of `target` is compiled as one file. Most of a file's time goes
 # into the headers that it shares with its neighbours, for the compiler and clang-tidy alike.
 function(group_by_folder target)

@@ -77,7 +77,7 @@ void deep(TrialBuilder& t, DType dtype) {
   t.result(conv(t, image(t, dtype, 2, 389), {same(1), same(3)}, 5));
 }
 
-void epilogues(TrialBuilder& t, DType dtype) {
+void window_epilogues(TrialBuilder& t, DType dtype) {
   const Value x = image(t, dtype, 2, 19);
   const auto block = [&](const Value& input, const Window& window, std::int64_t groups) {
     const Value sums = conv(t, input, window, 19, groups);
@@ -134,13 +134,13 @@ void run_time_weights(TrialBuilder& t, DType dtype) {
 }
 
 /// The padding's zeros times an infinite weight are NaN.
-void non_finite(TrialBuilder& t, DType dtype) {
+void window_non_finite(TrialBuilder& t, DType dtype) {
   const Window window = {same(3, 2), same(3, 2)};
   t.result(conv(t, image(t, dtype, 2, 2, spiked), window, 33, ungrouped, spiked));
   t.result(conv(t, image(t, dtype, 2, 33, spiked), window, 33, 33, spiked));
 }
 
-void inexact(TrialBuilder& t, DType dtype) {
+void window_inexact(TrialBuilder& t, DType dtype) {
   const Value x = image(t, dtype, 2, 16, reals(0, 1));
   t.result(conv(t, x, {same(3, 2), same(3)}, 24, ungrouped, reals(0, 1)), within(dtype, 32));
   t.result(conv(t, x, {same(3), same(3)}, 16, 16, reals(0, 1)), within(dtype, 8));
@@ -166,7 +166,7 @@ std::vector<OpCase> window_cases() {
       {"conv_odd_windows", only_f32(), images, odd_windows},
       {"conv_grouped", two, images, grouped},
       {"conv_deep", {DType::f32, DType::f16}, few, deep},
-      {"conv_epilogues", {DType::f32, DType::i32}, images, epilogues},
+      {"conv_epilogues", {DType::f32, DType::i32}, images, window_epilogues},
       {"conv_channels_first", only_f32(), images, channels_first},
       {"conv_one_axis", two, {{2, 23}, {1, 1}, {0, 3}, {2, 0}}, one_axis},
       {"conv_three_axes", two, {{2, 3, 4, 7}, {1, 1, 1, 1}, {1, 2, 0, 2}}, three_axes},
@@ -175,8 +175,8 @@ std::vector<OpCase> window_cases() {
        {{2, 17, 5, 19, 2, 1}, {1, 1, 1, 1, 0, 0}, {1, 9, 0, 3, 1, 0}, {1, 9, 3, 0, 3, 2}},
        all_at_run_time},
       {"conv_run_time_weights", {DType::f32, DType::u8}, images, run_time_weights},
-      {"conv_non_finite", only_f32(), few, non_finite},
-      {"conv_inexact", {DType::f32, DType::f64}, {{1, 21, 23}}, inexact},
+      {"conv_non_finite", only_f32(), few, window_non_finite},
+      {"conv_inexact", {DType::f32, DType::f64}, {{1, 21, 23}}, window_inexact},
       {"pool", every_dtype(), images, pools},
   };
 }

@@ -36,10 +36,23 @@ Tangents checked_seeds(const char* noun, const std::vector<Value>& seeds,
   return kept;
 }
 
-std::vector<Value> parameters_like(const std::vector<Value>& values, const std::string& name) {
+bool comes_from_data(const Expr& extent, const Function& function) {
+  return std::ranges::any_of(function.effects().binders, [&](const NodePtr& binder) {
+    return std::ranges::any_of(symbols_bound_by(*binder),
+                               [&](const Symbol& symbol) { return mentions(extent, symbol); });
+  });
+}
+
+/// More parameters for `function`. An extent that it computes is not known on entry, so a parameter
+/// has a symbol of its own there.
+std::vector<Value> parameters_like(const std::vector<Value>& values, const std::string& name,
+                                   const Function& function) {
   std::vector<Value> parameters;
-  for (const Value& value : values) {
-    parameters.push_back(parameter(name + std::to_string(parameters.size()), value.type()));
+  for (Type& type : types_of(values)) {
+    for (Expr& extent : type.shape) {
+      if (comes_from_data(extent, function)) extent = Symbol::extent(name + " extent");
+    }
+    parameters.push_back(parameter(name + std::to_string(parameters.size()), type));
   }
   return parameters;
 }
@@ -54,14 +67,14 @@ Function extended(const Function& function, const std::vector<Value>& parameters
 
 Function jvp(const Function& function, const std::vector<int>& inputs) {
   const std::vector<Value> primals = pick(function.parameters(), inputs);
-  const std::vector<Value> tangents = parameters_like(primals, "tangent");
+  const std::vector<Value> tangents = parameters_like(primals, "tangent", function);
   return extended(function, tangents, push_forward(primals, function.results(), tangents));
 }
 
 Function vjp(const Function& function, const std::vector<int>& inputs,
              const std::vector<int>& outputs) {
   const std::vector<Value> results = pick(function.results(), outputs);
-  const std::vector<Value> cotangents = parameters_like(results, "cotangent");
+  const std::vector<Value> cotangents = parameters_like(results, "cotangent", function);
   return extended(function, cotangents,
                   pull_back(pick(function.parameters(), inputs), results, cotangents));
 }

@@ -1,6 +1,8 @@
 // Every result of every op case: its derivatives against finite differences, and its vmap against
 // a loop. The cases are built in f64, with their weights as inputs.
 
+#include "support/op_cases.hpp"
+
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
@@ -13,7 +15,6 @@
 #include "driver/compile.hpp"
 #include "ir/arguments.hpp"
 #include "reference/interpreter.hpp"
-#include "support/op_cases.hpp"
 #include "transform/differentiate.hpp"
 #include "transform/vmap.hpp"
 
@@ -71,14 +72,16 @@ Subject subject_of(const Trial& trial, std::size_t result, const sym::Values& si
     if (value.as<Parameter>() != nullptr) {
       const Fill& fill = trial.fills[std::ranges::find(all, value) - all.begin()];
       copies[value] = parameters.emplace_back(value);
-      arguments.push_back(sample(value.dtype(), evaluate(value.shape(), sizes), fill, random, sizes));
+      arguments.push_back(
+          sample(value.dtype(), evaluate(value.shape(), sizes), fill, random, sizes));
     } else if (weights != nullptr && value.rank() > 0) {
       copies[value] = parameters.emplace_back(parameter("weights", value.type()));
       arguments.push_back(weights->value);
     } else {
       std::vector<Value> operands = node->operands();
       for (Value& operand : operands) operand = copies.at(operand);
-      for (const Value& copy : results_of(with_operands(node, operands))) copies[{node, copy.index}] = copy;
+      for (const Value& copy : results_of(with_operands(node, operands)))
+        copies[{node, copy.index}] = copy;
     }
   }
   for (const auto& [symbol, size] : sizes) {
@@ -90,10 +93,12 @@ Subject subject_of(const Trial& trial, std::size_t result, const sym::Values& si
 
 /// Roughly, the interpreter's time.
 std::int64_t work_of(const Subject& subject, sym::Values sizes) {
-  for (const NodePtr& binder : subject.function.effects().binders) sizes[symbols_bound_by(*binder)[0]] = 1;
+  for (const NodePtr& binder : subject.function.effects().binders)
+    sizes[symbols_bound_by(*binder)[0]] = 1;
   constexpr int products_per_element = 40;
   std::int64_t work = evaluate(operation_count(subject.function), sizes) / products_per_element;
-  for (const NodePtr& node : subject.function.nodes()) work += evaluate(node->types()[0].elements(), sizes);
+  for (const NodePtr& node : subject.function.nodes())
+    work += evaluate(node->types()[0].elements(), sizes);
   return work;
 }
 
@@ -115,17 +120,20 @@ void for_each_subject(const OpCase& op_case, const std::function<void(const Subj
       if (done.insert(result).second) check(subject_of(fixed, result, {}));
     }
   }
+  EXPECT_FALSE(done.empty());
 }
 
 Arrays samples_like(const Arrays& arrays, const Fill& fill, Random& random) {
   Arrays samples;
-  for (const Array& array : arrays) samples.push_back(sample(array.dtype(), array.shape(), fill, random));
+  for (const Array& array : arrays)
+    samples.push_back(sample(array.dtype(), array.shape(), fill, random));
   return samples;
 }
 
 /// `subject`, with its floats drawn from `fill`.
 Subject moved(Subject subject, const Fill& fill, Random& random) {
-  for (const int i : subject.inputs()) subject.arguments[i] = samples_like({subject.arguments[i]}, fill, random)[0];
+  for (const int i : subject.inputs())
+    subject.arguments[i] = samples_like({subject.arguments[i]}, fill, random)[0];
   return subject;
 }
 
@@ -164,50 +172,61 @@ Subject derivative(const Subject& subject, const Function& derived, const Arrays
 
 Subject reverse_of(const Subject& subject, const Arrays& cotangents) {
   const AxisList outputs = axis_range(0, static_cast<int>(cotangents.size()));
-  return derivative(subject, transform::vjp(subject.function, subject.inputs(), outputs), cotangents);
+  return derivative(subject, transform::vjp(subject.function, subject.inputs(), outputs),
+                    cotangents);
 }
 
 /// Holds both modes against central differences in a random direction, wherever those are finite.
-/// Gives the reverse derivative, for the next order.
-Subject expect_derivatives(const Subject& subject, Random& random) {
+/// Gives the reverse derivative, for the next order, if they all are.
+std::optional<Subject> expect_derivatives(const Subject& subject, Random& random) {
   constexpr double step = 1e-7;
   constexpr double tolerance = 1e-5;
-  const Arrays direction = samples_like(pick(subject.arguments, subject.inputs()), reals(-1, 1), random);
+  const Arrays direction =
+      samples_like(pick(subject.arguments, subject.inputs()), reals(-1, 1), random);
   const Arrays ahead = results_along(subject, direction, step);
   const Arrays behind = results_along(subject, direction, -step);
-  const Arrays tangents = derivative(subject, transform::jvp(subject.function, subject.inputs()), direction).run();
+  const Arrays tangents =
+      derivative(subject, transform::jvp(subject.function, subject.inputs()), direction).run();
   bool all_finite = true;
   for (std::size_t i = 0; i < tangents.size(); ++i) {
     Array slopes = ahead[i].copy();
     for (std::int64_t k = 0; k < slopes.size(); ++k) {
-      const double slope = (element(ahead[i], k).to_double() - element(behind[i], k).to_double()) / (2 * step);
+      const double slope =
+          (element(ahead[i], k).to_double() - element(behind[i], k).to_double()) / (2 * step);
       all_finite = all_finite && std::isfinite(slope);
-      set_element(slopes, k, std::isfinite(slope) ? Scalar::from_double(DType::f64, slope) : element(tangents[i], k));
+      set_element(
+          slopes, k,
+          std::isfinite(slope) ? Scalar::from_double(DType::f64, slope) : element(tangents[i], k));
     }
     const double scale = 1 + largest(slopes) + largest(ahead[i]) / 100;
-    EXPECT_EQ(difference(tangents[i], slopes, {.absolute = tolerance * scale}), "") << "forward\n" << to_string(subject.function);
+    EXPECT_EQ(difference(tangents[i], slopes, {.absolute = tolerance * scale}), "")
+        << "forward\n"
+        << to_string(subject.function);
   }
+  if (!all_finite) return std::nullopt;
   const Arrays cotangents = samples_like(ahead, reals(-1, 1), random);
   Subject reverse = reverse_of(subject, cotangents);
-  if (all_finite) {
-    const double expected = dot(tangents, cotangents);
-    EXPECT_NEAR(dot(reverse.run(), direction), expected, 1e-9 * (1 + std::abs(expected))) << "reverse\n" << to_string(reverse.function);
-  }
+  const double expected = dot(tangents, cotangents);
+  EXPECT_NEAR(dot(reverse.run(), direction), expected, 1e-9 * (1 + std::abs(expected)))
+      << "reverse\n"
+      << to_string(reverse.function);
   return reverse;
 }
 
 /// Whether a result is smooth enough for differences: not rounded to a narrower dtype.
 bool is_f64(const Subject& subject) { return subject.function.results()[0].dtype() == DType::f64; }
 
+/// Outside their domains these are NaN, and near a divisor of 0 a remainder is all jumps.
 bool needs_positive_operands(const Subject& subject) {
   const std::string_view name = name_of(subject.function.results()[0].node->op());
-  return name == "sqrt" || name == "log" || name == "pow";
+  return name == "sqrt" || name == "log" || name == "pow" || name == "rem";
 }
 
 Array stacked(const Arrays& parts) {
   Array all = Array::allocate(parts[0].dtype(), joined({std::ssize(parts)}, parts[0].shape()));
   for (std::size_t i = 0; i < parts.size() && all.size() > 0; ++i) {
-    std::memcpy(static_cast<char*>(all.data()) + i * parts[i].bytes(), parts[i].data(), parts[i].bytes());
+    std::memcpy(static_cast<char*>(all.data()) + i * parts[i].bytes(), parts[i].data(),
+                parts[i].bytes());
   }
   return all;
 }
@@ -215,11 +234,13 @@ Array stacked(const Arrays& parts) {
 /// The same elements, so still valid ones, in other places.
 Array reversed(const Array& array) {
   Array other = array.copy();
-  for (std::int64_t i = 0; i < array.size(); ++i) set_element(other, i, element(array, array.size() - 1 - i));
+  for (std::int64_t i = 0; i < array.size(); ++i)
+    set_element(other, i, element(array, array.size() - 1 - i));
   return other;
 }
 
-void expect_vmap_is_a_loop(const Subject& subject, const Array& first, const AxisList& inputs, const Expr& two) {
+void expect_vmap_is_a_loop(const Subject& subject, const Array& first, const AxisList& inputs,
+                           const Expr& two) {
   Subject second = subject;
   Arrays both = subject.arguments;
   for (const int i : inputs) {
@@ -229,7 +250,9 @@ void expect_vmap_is_a_loop(const Subject& subject, const Array& first, const Axi
   const Function mapped = transform::vmap(subject.function, inputs, two);
   verify(mapped);
   const Array expected = stacked({first, second.run()[0]});
-  EXPECT_EQ(difference(interpret(mapped, both)[0], expected, {.absolute = 1e-12 * largest(expected)}), "") << to_string(mapped);
+  EXPECT_EQ(
+      difference(interpret(mapped, both)[0], expected, {.absolute = 1e-12 * largest(expected)}), "")
+      << to_string(mapped);
 }
 
 class EachCase : public testing::TestWithParam<std::size_t> {
@@ -241,8 +264,10 @@ class EachCase : public testing::TestWithParam<std::size_t> {
 TEST_P(EachCase, PassesFiniteDifferencesInBothModesToSecondOrder) {
   for_each_subject(op_case(), [&](const Subject& given) {
     if (!is_f64(given) || given.inputs().empty()) return;
-    const Subject subject = moved(given, needs_positive_operands(given) ? reals(1, 2) : reals(-2, 2), random_);
-    expect_derivatives(expect_derivatives(subject, random_), random_);
+    const Subject subject =
+        moved(given, needs_positive_operands(given) ? reals(1, 2) : reals(-2, 2), random_);
+    if (const auto reverse = expect_derivatives(subject, random_))
+      expect_derivatives(*reverse, random_);
   });
 }
 
@@ -250,8 +275,10 @@ TEST_P(EachCase, AgreesWithALoopUnderVmap) {
   for_each_subject(op_case(), [&](const Subject& subject) {
     // An extent that comes from data must not be mapped.
     AxisList inputs = subject.inputs();
-    for (int i = 0; i < std::ssize(subject.arguments) && subject.function.effects().binders.empty(); ++i) {
-      if (!is_float(subject.arguments[i].dtype()) && subject.arguments[i].size() > 0) inputs.push_back(i);
+    for (int i = 0; i < std::ssize(subject.arguments) && subject.function.effects().binders.empty();
+         ++i) {
+      if (!is_float(subject.arguments[i].dtype()) && subject.arguments[i].size() > 0)
+        inputs.push_back(i);
     }
     const Array first = subject.run()[0];
     expect_vmap_is_a_loop(subject, first, inputs, 2);
@@ -271,9 +298,9 @@ std::vector<std::size_t> places_of(const std::vector<std::string>& names) {
 
 /// All but those that are there for their size or their integers.
 std::vector<std::size_t> small_cases() {
-  const std::vector<std::size_t> left_out =
-      places_of({"large_map", "reduce_long", "reduce_long_inexact", "contract_remainders", "contract_inexact",
-                 "contract_mixed_bytes", "conv_deep", "conv_inexact", "gather_indices"});
+  const std::vector<std::size_t> left_out = places_of(
+      {"large_map", "reduce_long", "reduce_long_inexact", "contract_remainders", "contract_inexact",
+       "contract_mixed_bytes", "conv_deep", "conv_inexact", "gather_indices"});
   std::vector<std::size_t> places;
   for (std::size_t i = 0; i < op_cases().size(); ++i) {
     if (std::ranges::count(left_out, i) == 0) places.push_back(i);
@@ -281,7 +308,9 @@ std::vector<std::size_t> small_cases() {
   return places;
 }
 
-std::string name_of_case(const testing::TestParamInfo<std::size_t>& test) { return op_cases().at(test.param).name; }
+std::string name_of_case(const testing::TestParamInfo<std::size_t>& test) {
+  return op_cases().at(test.param).name;
+}
 
 INSTANTIATE_TEST_SUITE_P(Transformed, EachCase, testing::ValuesIn(small_cases()), name_of_case);
 
@@ -299,17 +328,21 @@ TEST_P(SampledCase, HasACompiledGradientThatMatchesTheInterpreterAtAllSizes) {
     const Arrays expected = interpret(gradient.value(), arguments);
     const Arrays actual = compiled->run(arguments, 2);
     for (std::size_t i = 0; i < expected.size(); ++i) {
-      EXPECT_EQ(difference(actual[i], expected[i], {.absolute = 1e-4 * (1 + largest(expected[i]))}), "") << "input " << i;
+      EXPECT_EQ(difference(actual[i], expected[i], {.absolute = 1e-4 * (1 + largest(expected[i]))}),
+                "")
+          << "input " << i;
     }
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Transformed, SampledCase,
-                         testing::ValuesIn(places_of({"run_time_broadcast", "activations", "each_move", "slice", "gather", "to_extent", "softmax", "standardize",
-                                                      "contract_transposed", "contract_batched", "conv_run_time_weights",
-                                                      "conv_all_at_run_time", "conv_transpose", "pool_strided", "scatter",
-                                                      "cross_entropy", "attention_masked"})),
-                         name_of_case);
+INSTANTIATE_TEST_SUITE_P(
+    Transformed, SampledCase,
+    testing::ValuesIn(places_of({"run_time_broadcast", "activations", "each_move", "slice",
+                                 "gather", "to_extent", "softmax", "standardize",
+                                 "contract_transposed", "contract_batched", "conv_run_time_weights",
+                                 "conv_all_at_run_time", "conv_transpose", "pool_strided",
+                                 "scatter", "cross_entropy", "attention_masked"})),
+    name_of_case);
 
 }  // namespace
 }  // namespace plait::test

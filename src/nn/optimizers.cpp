@@ -1,0 +1,158 @@
+#include <plait/optimizers.hpp>
+
+#include <algorithm>
+#include <cstring>
+
+#include "ir/build.hpp"
+#include "nn/update_rule.hpp"
+#include "tensor/make.hpp"
+
+namespace plait::detail {
+namespace {
+
+using tensor::fail_at;
+using tensor::make_tensor;
+using tensor::make_tensors;
+using tensor::Values;
+
+/// What PyTorch adds to a norm before it divides by it.
+constexpr double norm_epsilon = 1e-6;
+
+bool has_effect(const Tensor& gradient) {
+  return is_float(gradient.dtype()) && !is_structural_zero(gradient);
+}
+
+std::string type_text(const Tensor& x) {
+  return std::string(to_string(x.dtype())) + tensor::shape_text(x);
+}
+
+/// Stored, so that a lazy program's first step is the same as its later ones.
+Tensor stored_zeros(const Tensor& like, Where where) {
+  std::vector<std::int64_t> shape;
+  for (const Dim& dim : like.shape()) shape.push_back(dim.extent.value());
+  Array zeros = Array::allocate(widened(like.dtype()), shape);
+  std::memset(zeros.data(), 0, zeros.bytes());
+  return Tensor::from(zeros, like.axes(), where);
+}
+
+/// The position in `x` of each axis of `parameter`, whose shape and dtype it must share.
+ir::AxisList line_up(const Tensor& x, std::string_view role, const std::string& name,
+                     const Tensor& parameter, Where where) {
+  ir::AxisList order = ir::axis_range(0, x.rank());
+  const bool has_same_axes = std::ranges::is_permutation(x.axes(), parameter.axes());
+  for (std::size_t i = 0; has_same_axes && i < x.axes().size(); ++i) {
+    order[i] = std::ranges::find(x.axes(), parameter.axes()[i]) - x.axes().begin();
+  }
+  if (!has_same_axes || widened(x.dtype()) != widened(parameter.dtype()) ||
+      ir::pick(tensor::type_of(x).shape, order) != tensor::type_of(parameter).shape) {
+    fail_at(where, "update: \"{}\" is {}, but its {} is {}", name, type_text(parameter), role,
+            type_text(x));
+  }
+  return order;
+}
+
+/// `state` is the parameter and then its moments, and so is the result.
+std::vector<Tensor> update_one(const nn::Optimizer& optimizer, const std::string& name,
+                               const std::vector<Tensor>& state, const Tensor& gradient,
+                               const std::vector<Tensor>& scalars, Where where) {
+  const std::vector<Tensor> elementwise = ir::joined(state, {gradient});
+  std::vector<ir::AxisList> orders;
+  for (const Tensor& x : elementwise) {
+    const std::string_view role = orders.size() < state.size() ? "moment" : "gradient";
+    orders.push_back(line_up(x, role, name, state.front(), where));
+  }
+  const auto build = [&](const Values& operands) {
+    Values arranged;
+    for (const ir::AxisList& order : orders) {
+      arranged.push_back(permute(operands[arranged.size()], order));
+    }
+    return nn::apply_update(optimizer, Values(operands.begin() + orders.size(), operands.end()),
+                            Values(arranged.begin(), arranged.end() - 1), arranged.back());
+  };
+  return make_tensors(ir::joined(elementwise, scalars),
+                      std::vector(state.size(), state.front().axes()), where, build);
+}
+
+/// The count of steps after this one, then the scalars that the parameters' updates share.
+std::vector<Tensor> advance(const nn::Optimizer& optimizer, const Tensor& steps,
+                            const Operand& given_rate) {
+  const Tensor rate = given_rate.to_tensor(DType::f64);
+  if (rate.rank() != 0 || !is_float(rate.dtype())) {
+    fail_at(given_rate.where(), "update: the rate is {}, not a float scalar", type_text(rate));
+  }
+  const auto build = [&](const Values& operands) {
+    return ir::joined({operands[0] + ir::scalar(operands[0].dtype(), 1)},
+                      nn::update_scalars(optimizer, operands[0], operands[1]));
+  };
+  return make_tensors({steps, rate}, std::vector<tensor::Names>(1 + nn::update_scalar_count),
+                      given_rate.where(), build);
+}
+
+}  // namespace
+
+std::vector<std::vector<Tensor>> zero_moments(const nn::Optimizer& optimizer,
+                                              const std::vector<Tensor>& parameters, Where where) {
+  std::vector<std::vector<Tensor>> moments(nn::count_moments(optimizer));
+  for (std::vector<Tensor>& moment : moments) {
+    for (const Tensor& parameter : parameters) moment.push_back(stored_zeros(parameter, where));
+  }
+  return moments;
+}
+
+std::vector<Tensor> update(const nn::Optimizer& optimizer, const NamedTensors& state,
+                           const std::vector<Tensor>& gradients, const Operand& rate) {
+  const std::size_t count = gradients.size();
+  const std::size_t copies = 1 + nn::count_moments(optimizer);
+  if (state.size() != copies * count + 1) {
+    fail_at(rate.where(), "update: the state was not made for this optimizer and these parameters");
+  }
+  const std::vector<Tensor> shared = advance(optimizer, state.back().second, rate);
+  const std::vector<Tensor> scalars(shared.begin() + 1, shared.end());
+
+  std::vector<Tensor> updated(state.size());
+  for (std::size_t i = 0; i < count; ++i) {
+    std::vector<Tensor> own;
+    for (std::size_t copy = 0; copy < copies; ++copy) own.push_back(state[copy * count + i].second);
+    if (is_float(own.front().dtype()) && !is_structural_zero(gradients[i])) {
+      own = update_one(optimizer, state[i].first, own, gradients[i], scalars, rate.where());
+    }
+    for (std::size_t copy = 0; copy < copies; ++copy) updated[copy * count + i] = own[copy];
+  }
+  updated.back() = shared.front();
+  return updated;
+}
+
+Tensor global_norm(const std::vector<Tensor>& tensors, Where where) {
+  std::vector<Tensor> terms;
+  std::ranges::copy_if(tensors, std::back_inserter(terms), has_effect);
+  const bool is_double = std::ranges::count(tensors, DType::f64, &Tensor::dtype) > 0;
+  const DType dtype = is_double ? DType::f64 : DType::f32;
+  return make_tensor(terms, {}, where, [&](const Values& operands) {
+    ir::Value sum = ir::scalar(dtype, 0);
+    for (const ir::Value& operand : operands) {
+      const ir::Value x = cast(operand, dtype);
+      sum = sum + reduce(BinaryOp::add, x * x, ir::axis_range(0, x.rank()));
+    }
+    return unary(UnaryOp::sqrt, sum);
+  });
+}
+
+std::vector<Tensor> clip_norm(std::vector<Tensor> tensors, double largest, Where where) {
+  if (!(largest >= 0)) {
+    fail_at(where, "clip_norm: the largest norm is {}, but must be 0 or more", largest);
+  }
+  const Tensor factor = make_tensor({global_norm(tensors, where)}, {}, where, [&](const Values& x) {
+    const auto number = [&](double value) { return ir::scalar(x[0].dtype(), value); };
+    return binary(BinaryOp::min, number(largest) / (x[0] + number(norm_epsilon)), number(1));
+  });
+  for (Tensor& gradient : tensors) {
+    if (!has_effect(gradient)) continue;
+    gradient = make_tensor({gradient, factor}, gradient.axes(), where, [](const Values& x) {
+      const DType dtype = widened(x[0].dtype());
+      return cast(cast(x[0], dtype) * cast(x[1], dtype), x[0].dtype());
+    });
+  }
+  return tensors;
+}
+
+}  // namespace plait::detail

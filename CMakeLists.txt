@@ -22,6 +22,7 @@ endif()
 if(PLAIT_PROGRAMS)
   add_subdirectory(cli)
   add_subdirectory(examples)
+  add_subdirectory(bench EXCLUDE_FROM_ALL)
 endif()
 
 if(PLAIT_PYTHON)

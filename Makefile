@@ -9,7 +9,7 @@ CONFIGURE = cmake --preset release --log-level=WARNING
 COMPILE = cmake --build build --parallel $(JOBS)
 VENV = .venv/bin
 
-.PHONY: build demo install test lint format bench clean configure-all
+.PHONY: build demo install test lint format bench check-training clean configure-all
 .NOTPARALLEL:
 
 build:
@@ -39,9 +39,13 @@ format: .venv/installed
 	scripts/lint.sh --format
 
 bench: configure-all
-	$(COMPILE) --target plait_python
+	$(COMPILE) --target plait_python plait_train_step
 	$(VENV)/pip install --quiet --upgrade onnxruntime
 	PYTHONPATH=build/python $(VENV)/python bench/compare.py $(ARGS)
+
+check-training: configure-all
+	$(COMPILE) --target plait_cli
+	$(VENV)/python bench/check_training.py $(ARGS)
 
 clean:
 	rm -rf build .venv

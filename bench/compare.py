@@ -1,6 +1,6 @@
 """Checks Plait's outputs against ONNX Runtime's, and times the two in alternating rounds.
 
-Exits with status 1 if any outputs disagree.
+Times training steps against PyTorch's likewise. Exits with status 1 if any outputs disagree.
 """
 
 import argparse
@@ -12,11 +12,12 @@ from matmul import measure_matmul
 from models import EXPORTERS, MODELS, Model
 from prepare import prepare
 from report import Report, as_json, as_tables
+from training import STEPS, time_training
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    names = [*MODELS, "matmul"]
+    names = [*MODELS, "matmul", *STEPS]
     parser.add_argument("--models", nargs="+", choices=names, default=names, help="default: all")
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2], help="default: 1 2")
     parser.add_argument(
@@ -60,6 +61,10 @@ def main() -> None:
         measure_model(report, model, arguments.exporters, arguments.threads, arguments.rounds)
     if "matmul" in arguments.models and arguments.rounds:
         report.matmul = measure_matmul(arguments.rounds)
+    for step in STEPS:
+        if step in arguments.models and arguments.rounds:
+            print(f"Measuring {step}", file=sys.stderr)
+            report.training += [time_training(step, n, arguments.rounds) for n in arguments.threads]
 
     print(as_json(report) if arguments.json else as_tables(report))
     if wrong := report.disagreements():

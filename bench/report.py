@@ -10,6 +10,7 @@ from agreement import TOLERANCE
 from inference import Check, Timing
 from matmul import MatmulResult
 from runtimes import PEERS, REFERENCE
+from training import TrainingTiming
 
 
 @dataclass
@@ -17,6 +18,7 @@ class Report:
     checks: list[Check] = field(default_factory=list)
     timings: list[Timing] = field(default_factory=list)
     matmul: MatmulResult | None = None
+    training: list[TrainingTiming] = field(default_factory=list)
 
     def disagreements(self) -> list[str]:
         errors = [(check.file, max(check.errors)) for check in self.checks]
@@ -50,6 +52,8 @@ def as_tables(report: Report) -> str:
         sections.append(timing_table(timings, means))
     if report.matmul:
         sections.append(matmul_table(report.matmul))
+    if report.training:
+        sections.append(training_table(report.training))
     return "\n\n".join(sections)
 
 
@@ -91,3 +95,11 @@ def matmul_table(result: MatmulResult) -> str:
         rows.append([name, f"{gflops:.1f}", f"{gflops / result.peak_gflops:.0%}"])
     shape = "x".join(map(str, result.shape))
     return table(f"MatMul {shape} on one thread (error: {error_text(result.error)})", rows)
+
+
+def training_table(timings: Sequence[TrainingTiming]) -> str:
+    rows = [["step", "threads", "compile s", "plait ms", "pytorch ms", "vs pytorch"]]
+    for timing in timings:
+        figures = (f"{x:.2f}" for x in (timing.compile_seconds, *timing.milliseconds.values()))
+        rows.append([timing.step, str(timing.threads), *figures, f"{timing.speedup:.2f}x"])
+    return table("Medians of a training step with AdamW; above 1x, Plait is faster", rows)

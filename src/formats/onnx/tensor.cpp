@@ -70,8 +70,8 @@ std::size_t external_number(const TensorProto& tensor, std::string_view key) {
   const std::string_view text = external_entry(tensor, key);
   std::size_t number = 0;
   if (text.empty()) return number;
-  const char* last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.data(), last, number);
+  const char* last = std::to_address(text.end());
+  const auto [end, error] = std::from_chars(std::to_address(text.begin()), last, number);
   if (error != std::errc() || end != last) fail("its external data has the {} \"{}\"", key, text);
   return number;
 }

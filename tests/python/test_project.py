@@ -1,10 +1,12 @@
 """What surrounds the library: its installation, its example and the check of its layers."""
 
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
 
+import numpy as np
 import plait
 import pytest
 
@@ -63,6 +65,18 @@ def test_another_project_builds_against_the_installed_package(prefix, tmp_path):
     run("cmake", "-S", tmp_path, "-B", build, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", build)
     assert run(build / "consumer", CLASSIFIER) == "10 caught"
+
+
+def test_the_example_in_the_manual_compiles_and_runs_as_written(prefix, tmp_path, monkeypatch):
+    manual = (ROOT / "docs" / "tensors.md").read_text()
+    (tmp_path / "main.cpp").write_text(re.search(r"```cpp\n(.*?)```", manual, re.DOTALL)[1])
+    (tmp_path / "CMakeLists.txt").write_text(CONSUMER_CMAKE)
+    monkeypatch.chdir(tmp_path)
+    run("cmake", "-B", "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", "build")
+    shutil.copy(CLASSIFIER, "model.onnx")
+    np.save("image.npy", np.zeros((1, 1, 28, 28), np.float32))
+    assert run("build/consumer") == ""
 
 
 def test_the_library_exports_nothing_of_llvm():

@@ -1,0 +1,348 @@
+// jit, the derivatives, vmap, and models called on tensors.
+
+#include "driver/model.hpp"
+#include "ir/build.hpp"
+#include "tensor/fixture.hpp"
+#include "tensor/history.hpp"
+
+namespace plait::tensor_test {
+namespace {
+
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::FloatNear;
+using testing::HasSubstr;
+using testing::Key;
+using testing::Pointwise;
+
+using Jit = On<Device::cpu>;
+using Transforms = On<Device::reference>;
+using ModelCall = On<Device::reference>;
+
+const auto cube = [](const Tensor& x) { return x * x * x; };
+const void* address_of(const Tensor& x) { return tensor::cell_of(x)->value->data(); }
+
+struct State {
+  Tensor weight;
+  std::map<std::string, Tensor> counts;
+  float rate = 1;
+  PLAIT_FIELDS(weight, counts, rate)
+};
+
+State fresh_state() { return {pixels({1, 2}), {{"steps", Tensor::from<int>({0}, {})}}}; }
+
+std::pair<State, Tensor> descend(State state, const Tensor& x) {
+  const auto loss = [](const State& s, const Tensor& input) { return sum(s.weight * input); };
+  const auto [value, gradient] = value_and_grad(loss)(state, x);
+  state.weight = state.weight - state.rate * gradient.weight;
+  state.counts["steps"] = state.counts["steps"] + 1;
+  return {state, value};
+}
+
+TEST_F(Jit, OneCompilationServesEveryExtentOfADynamicAxis) {
+  const auto f = jit(
+      [](const Tensor& x) {
+        const Size count = x.extent(batch);
+        EXPECT_TRUE(count.is_dynamic());
+        return std::tuple(sum(x, batch) / (count + 1), full({pixel(2 * count)}, 1.0F));
+      },
+      {.dynamic = {batch}});
+  for (const int count : {3, 1, 0, 7}) {
+    const auto [share, ones] = f(rows(count));
+    const auto n = static_cast<float>(count);
+    EXPECT_THAT(floats(share), ElementsAre(n / (n + 1), 2 * n / (n + 1)));
+    EXPECT_EQ(ones.shape(), Shape({pixel(2 * count)}));
+  }
+  EXPECT_EQ(new_compilations(), 1);
+}
+
+TEST_F(Jit, AnExpiringStateIsUpdatedInPlace) {
+  const auto step = jit(descend);
+  State state = fresh_state();
+  const void* address = address_of(state.weight);
+  Tensor loss;
+  for (int i = 0; i < 3; ++i) std::tie(state, loss) = step(std::move(state), rows(1));
+  EXPECT_EQ(address_of(state.weight), address);
+  EXPECT_THAT(floats(state.weight), ElementsAre(-2, -4));
+  EXPECT_EQ(state.counts["steps"].item<int>(), 3);
+  EXPECT_EQ(loss.item<float>(), -5);
+  EXPECT_EQ(new_compilations(), 1);
+}
+
+TEST_F(Jit, WhatIsHeldElsewhereIsNeverOverwritten) {
+  const auto twice = jit([](const Tensor& x) { return x * 2; });
+  const std::vector<std::function<std::function<Tensor()>(const Tensor&)>> holders = {
+      [](const Tensor& x) { return [x] { return x; }; },
+      [](const Tensor& x) { return [lazy = x + 0] { return lazy; }; },
+      [](const Tensor& x) {
+        const Tensor alias = positional(x, pixel);
+        evaluate({alias});
+        evaluate({alias + 0});
+        return [alias] { return alias; };
+      },
+      [](const Tensor& x) {
+        const auto captured = std::make_shared<Tensor>(x);
+        const auto frozen = jit([captured] { return *captured + 0; });
+        frozen();
+        *captured = {};
+        return frozen;
+      },
+  };
+  for (const auto& hold : holders) {
+    Tensor x = pixels({1, 2});
+    const std::function<Tensor()> held = hold(x);
+    EXPECT_THAT(floats(twice(std::move(x))), ElementsAre(2, 4));
+    EXPECT_THAT(floats(held()), ElementsAre(1, 2));
+  }
+}
+
+TEST_F(Jit, SwappedAndRepeatedStateStaysRight) {
+  using Three = std::tuple<Tensor, Tensor, Tensor>;
+  const auto rotate = jit([](const Three& state) {
+    const auto& [a, b, c] = state;
+    return Three(b, a + c, b);
+  });
+  Three state = {scalar(1), scalar(2), scalar(3)};
+  for (int i = 0; i < 3; ++i) state = rotate(std::move(state));
+  EXPECT_EQ(std::get<0>(state).item<float>(), 4);
+  EXPECT_EQ(std::get<1>(state).item<float>(), 8);
+  EXPECT_EQ(std::get<2>(state).item<float>(), 4);
+}
+
+TEST_F(Jit, AFailedCallLeavesTheStateWhole) {
+  const auto step = jit([](const Tensor& w, const Tensor& i) { return w + gather(w, i, pixel); });
+  Tensor w = pixels({1, 2});
+  EXPECT_THAT(error_of([&] { w = step(std::move(w), Tensor::from<int>({5}, {})); }),
+              HasSubstr("gather"));
+  EXPECT_THAT(floats(w), ElementsAre(1, 2));
+}
+
+TEST_F(Transforms, JitTracesOnceForEachSignature) {
+  int traces = 0;
+  const auto f = jit([&](const Tensor& x, float factor) { return ++traces, x * factor; });
+  const Tensor x = pixels({1, 2});
+  for (int round = 0; round < 2; ++round) {
+    EXPECT_THAT(floats(f(x, 2.0F)), ElementsAre(2, 4));
+    EXPECT_THAT(floats(f(x, 3.0F)), ElementsAre(3, 6));
+    EXPECT_EQ(f(cast(x, DType::f64), 2.0F).dtype(), DType::f64);
+    EXPECT_EQ(f(rename(x, pixel, batch), 2.0F).shape(), Shape({batch(2)}));
+    EXPECT_EQ(f(pixels({1}), 2.0F).item<float>(), 2);
+    EXPECT_THAT(floats(grad([&](const Tensor& v) { return sum(f(v, 2.0F)); })(x)),
+                ElementsAre(2, 2));
+  }
+  EXPECT_EQ(traces, 5);
+}
+
+TEST_F(Transforms, JitFreezesWhatItCaptures) {
+  Tensor w = scalar(1) + 1;
+  const Tensor x = scalar(3);
+  const auto f = jit([&](const Tensor& v) { return w * v; });
+  EXPECT_EQ(gradients(f(x * x), {x})[0].item<float>(), 12);
+  EXPECT_THAT(error_of([&] { gradients(f(x), {w}); }), HasSubstr("use grad"));
+  w = scalar(100);
+  EXPECT_EQ(f(x).item<float>(), 6);
+}
+
+TEST_F(Transforms, MistakesAreNamed) {
+  const Tensor x = rows(2);
+  Tensor escaped;
+  Size escaped_size;
+  const auto leak = [&](const Tensor& v) {
+    escaped_size = v.extent(batch);
+    EXPECT_EQ(to_string(v), "f32[batch: batch, pixel: 2] (traced)");
+    return escaped = v + 1;
+  };
+  jit(leak, {.dynamic = {batch}})(x);
+  const auto reads = [](const Tensor& v) { return scalar(sum(v).item<float>()); };
+  const auto reads_size = [](const Tensor& v) { return scalar(floats(zeros(v.shape()))[0]); };
+  const auto flat = [](const Tensor& v) { return positional(v, pixel); };
+  const std::vector<std::pair<std::function<void()>, std::string>> cases = {
+      {[&] { jit(reads)(x); }, "a tensor that jit is tracing has no value"},
+      {[&] { grad(reads)(x); }, "a tensor that grad is tracing"},
+      {[&] { vmap(reads, batch)(x); }, "a tensor that vmap is tracing"},
+      {[&] { jit(reads_size, {.dynamic = {batch}})(x); }, "jit is tracing"},
+      {[&] { floats(escaped); }, "escaped from the jit"},
+      {[&] { -escaped; }, "escaped from the jit"},
+      {[&] { jit([&] { return escaped; })(); }, "escaped from the jit"},
+      {[&] { zeros({escaped_size}); }, "size batch has escaped"},
+      {[&] { std::ignore = escaped_size.value(); }, "is dynamic"},
+      {[&] { grad(cube)(x); }, "must be a float scalar, but is f32[batch: 2, pixel: 2]"},
+      {[&] { jvp(cube, x, rows(3)); }, "cannot be f32[batch: 3, pixel: 2]"},
+      {[&] { vjp(cube, x).second(scalar(1)); }, "the cotangent of f32[batch: 2, pixel: 2]"},
+      {[&] { vmap(cube, batch)(scalar(1)); }, "no argument has the axis \"batch\""},
+      {[&] { vmap(flat, batch)(x); }, "it is positional"},
+      {[&] { vmap([&](const Tensor& v) { return v + x; }, batch)(x); }, "it has it already"},
+      {[&] { vmap(std::plus(), batch)(x, rows(3)); }, "\"batch\" is 2 in"},
+      {[&] { jit(std::plus(), {.dynamic = {batch}})(x, rows(3)); }, "\"batch\" is 2 in"},
+  };
+  for (const auto& [mistake, message] : cases) EXPECT_THAT(error_of(mistake), HasSubstr(message));
+}
+
+TEST_F(Transforms, ComposeInAnyOrder) {
+  const Tensor x = Tensor::from<float>({1, 2, 3}, {batch(3)});
+  const auto forward = [](auto f) {
+    return [f](const Tensor& v) { return jvp(f, v, full(v.shape(), 1.0F)).second; };
+  };
+  const auto backward = [](auto f) {
+    return [f](const Tensor& v) { return vjp(f, v).second(full(v.shape(), 1.0F)); };
+  };
+  const JitOptions dynamic = {.dynamic = {batch}};
+  const std::vector<std::function<Tensor(const Tensor&)>> second_derivatives = {
+      vmap(grad(grad(cube)), batch),
+      jit(vmap(grad(jit(grad(cube))), batch), dynamic),
+      forward(jit(backward(vmap(cube, batch)), dynamic)),
+      jit(backward(jit(forward(cube), dynamic)), dynamic),
+      jit(backward(jit([](const Tensor& v) { return gradients(sum(cube(v)), {v})[0]; })), dynamic),
+  };
+  for (const auto& f : second_derivatives) {
+    EXPECT_THAT(floats(f(x)), ElementsAre(6, 12, 18));
+    EXPECT_THAT(floats(f(slice(x, batch, 0, 2))), ElementsAre(6, 12));
+  }
+}
+
+TEST_F(Transforms, CapturedTensorsKeepTheirOwnDerivatives) {
+  const auto outer = [](const Tensor& x) {
+    return x * grad([&](const Tensor& y) { return x * x * y + x; })(x);
+  };
+  EXPECT_EQ(grad(outer)(scalar(2)).item<float>(), 12);
+  const auto through_jit = [](const Tensor& x) {
+    return jit([&](const Tensor& y) { return x * y; })(scalar(5));
+  };
+  EXPECT_EQ(grad(through_jit)(scalar(2)).item<float>(), 5);
+  const Tensor w = scalar(3);
+  const Tensor slope = grad([&](const Tensor& y) { return w * w * y; })(w);
+  EXPECT_EQ(gradients(slope, {w})[0].item<float>(), 6);
+}
+
+TEST_F(Transforms, AGradientHasItsInputsAxesInOrder) {
+  const Tensor x = rows(3);
+  const Tensor turned = permute(x, {pixel, batch});
+  const Tensor gradient = grad([&](const Tensor& v) { return sum(x * v); })(turned);
+  EXPECT_EQ(gradient.shape(), turned.shape());
+  EXPECT_THAT(floats(gradient), ElementsAre(1, 1, 1, 2, 2, 2));
+  EXPECT_THAT(floats(jvp(cube, x, turned).second), ElementsAre(3, 24, 3, 24, 3, 24));
+}
+
+TEST_F(Transforms, AuxiliaryResultsComeAlong) {
+  const auto f = [](const State& s) { return std::pair(sum(s.weight * s.weight), -s.weight); };
+  const auto [results, gradient] = value_and_grad(f)(fresh_state());
+  EXPECT_EQ(results.first.item<float>(), 5);
+  EXPECT_THAT(floats(results.second), ElementsAre(-1, -2));
+  EXPECT_THAT(floats(gradient.weight), ElementsAre(2, 4));
+  EXPECT_EQ(gradient.counts.at("steps").item<int>(), 0);
+}
+
+TEST_F(Transforms, NoWorkIsBuiltForZeros) {
+  const Tensor x = rows(2);
+  EXPECT_TRUE(is_structural_zero(jvp(cube, x, zeros(x.shape())).second));
+  EXPECT_EQ(operation_count(vjp(cube, x).second(zeros(x.shape()))), 0);
+  EXPECT_TRUE(is_structural_zero(grad([](const Tensor& v) { return sum(detach(v)); })(x)));
+}
+
+TEST_F(Transforms, VmapPassesWholeTheArgumentsThatLackItsAxis) {
+  const auto f = [](const Tensor& w, const Tensor& x) { return std::pair(sum(w * x), w); };
+  const Tensor x = Tensor::from<float>({1, 2, 3, 4, 5, 6}, {pixel(2), batch(3)});
+  const auto [products, copies] = vmap(f, batch)(pixels({1, 10}), x);
+  EXPECT_THAT(floats(products), ElementsAre(41, 52, 63));
+  EXPECT_EQ(copies.shape(), Shape({batch(3), pixel(2)}));
+}
+
+TEST_F(Transforms, CustomRulesReplaceTheDerivativeOfTheArgumentAlone) {
+  const Tensor x = scalar(2);
+  const Tensor w = scalar(5);
+  const auto scaled = [&](const Tensor& v) { return w * v; };
+  const auto rule = [](const Tensor& v, const Tensor& y, const Tensor& d) { return d * (v + y); };
+  const auto both_modes = custom_jvp(scaled, rule);
+  const auto reverse = custom_vjp(scaled, rule);
+  EXPECT_EQ(both_modes(x).item<float>(), 10);
+  EXPECT_EQ(jvp(both_modes, x, scalar(1)).second.item<float>(), 12);
+  EXPECT_EQ(grad(grad(both_modes))(x).item<float>(), 13);
+  for (const Tensor& y : {both_modes(x), reverse(x)}) {
+    const std::vector<Tensor> found = gradients(y, {x, w});
+    EXPECT_EQ(found[0].item<float>(), 12);
+    EXPECT_EQ(found[1].item<float>(), 2);
+  }
+  const auto total = [&](const Tensor& v) { return sum(vmap(reverse, batch)(v)); };
+  EXPECT_THAT(floats(jit(grad(total), {.dynamic = {batch}})(rows(1))), ElementsAre(6, 12));
+}
+
+Model sample_model(const std::string& name) {
+  return load(std::filesystem::path(PLAIT_TEST_CASES) / "models" / name / "model.onnx");
+}
+
+Tensor images(int count) { return normal(random_key(1), {count, 1, 4, 4}); }
+
+TEST_F(ModelCall, AgreesWithTheExecutableAtEveryBatchSize) {
+  const Model model = sample_model("initializers_as_inputs_opset8");
+  const Executable executable = compile(model, {.device = Device::reference});
+  const std::vector<Axis> axes = {batch, Axis("channel"), Axis("row"), pixel};
+  const auto f = jit([&](const Tensor& x) { return call(model, {positional(x, axes)})[0]; },
+                     {.dynamic = {batch}});
+  for (const int count : {2, 3}) {
+    const Tensor x = images(count);
+    const Floats expected = executable.run({x.to_array()})[0].to_vector<float>();
+    EXPECT_EQ(floats(call(model, {x})[0]), expected);
+    new_compilations();
+    EXPECT_EQ(floats(call(model, {x}, weights(model))[0]), expected);
+    EXPECT_EQ(floats(f(named(x, axes))), expected);
+    EXPECT_EQ(new_compilations(), count == 2 ? 2 : 1);
+  }
+}
+
+TEST_F(ModelCall, IsDifferentiatedWithRespectToItsWeights) {
+  const Model model = sample_model("conv_bn_shared_weights");
+  const Tensor x = full({1, 3, 5, 5}, 0.5F);
+  const auto stored = weights(model);
+  EXPECT_THAT(stored, testing::Contains(Key("v1")));
+  const auto loss = [&](const auto& given) { return sum(call(model, {x}, given)[2]); };
+  const auto gradient = jit(grad(loss))(stored);
+  // Each weight of the last convolution meets the input at four positions.
+  EXPECT_THAT(floats(gradient.at("v1")), testing::Each(2));
+  EXPECT_THAT(floats(gradient.at("v2")), testing::Each(0));
+}
+
+TEST_F(ModelCall, MistakesAreNamed) {
+  const Model model = sample_model("initializers_as_inputs_opset8");
+  const Tensor x = images(1);
+  EXPECT_THAT(error_of([&] { call(model, {}); }), HasSubstr("takes 1 inputs, but got 0"));
+  EXPECT_THAT(error_of([&] { call(model, {rows(1)}); }), HasSubstr("use positional()"));
+  EXPECT_THAT(error_of([&] { call(model, {x}, {{"v", x}}); }), HasSubstr("no weight \"v\""));
+  EXPECT_THAT(error_of([&] { call(model, {x}, {{"b", zeros({3})}}); }),
+              HasSubstr("\"b\": expected f32[2], but got f32[3]"));
+  EXPECT_THAT(error_of([&] { call(model, {zeros({1, 1, 4, 5})}); }),
+              AllOf(HasSubstr("transforms_test.cpp:"), HasSubstr("but got f32[1, 1, 4, 5]")));
+}
+
+/// The first `count` elements of `x`.
+Model prefix_model() {
+  const ir::Value x = ir::parameter("x", {DType::f32, {ir::Symbol::extent("n")}});
+  const ir::Value count = ir::parameter("count", {DType::i64, {}});
+  const ir::Symbol length = ir::Symbol::extent("length");
+  const ir::Function f({x, count}, {ir::slice(x, 0, 0, length)},
+                       {.binders = {ir::make_node(ir::ToExtent{length}, {count})}});
+  return Model(std::make_shared<const Model::State>(
+      Model::State{f, std::vector<Port>(2), std::vector<Port>(1)}));
+}
+
+TEST_F(ModelCall, CarriesItsBindersAndChecksAlong) {
+  const Model model = prefix_model();
+  const Tensor x = Tensor::from<float>({1, 2, 3}, {3});
+  const auto count = [](std::int64_t n) { return Tensor::from<std::int64_t>({n}, {}); };
+  const Tensor prefix = call(model, {x, count(2)})[0];
+  EXPECT_EQ(prefix.shape(), Shape({2}));
+  EXPECT_THAT(floats(gradients(sum(prefix * prefix), {x})[0]), ElementsAre(2, 4, 0));
+
+  const auto two_means = [&](const Tensor& v, const Tensor& n) {
+    return mean(call(model, {v, n})[0]) + mean(call(model, {v, n + 1})[0]);
+  };
+  const auto gradient = jit(grad(two_means));
+  EXPECT_THAT(floats(gradient(x, count(1))), Pointwise(FloatNear(1e-6F), Floats{1.5, 0.5, 0}));
+  EXPECT_THAT(error_of([&] { gradient(x, count(3)); }), HasSubstr("more than"));
+  floats(grad(two_means)(x, count(1)));
+  new_compilations();
+  floats(grad(two_means)(x, count(2)));
+  EXPECT_EQ(new_compilations(), 0);
+}
+
+}  // namespace
+}  // namespace plait::tensor_test

@@ -22,10 +22,6 @@ bool has_effect(const Tensor& gradient) {
   return is_float(gradient.dtype()) && !is_structural_zero(gradient);
 }
 
-std::string type_text(const Tensor& x) {
-  return std::string(to_string(x.dtype())) + tensor::shape_text(x);
-}
-
 /// Stored, so that a lazy program's first step is the same as its later ones.
 Tensor stored_zeros(const Tensor& like, Where where) {
   std::vector<std::int64_t> shape;
@@ -45,8 +41,8 @@ ir::AxisList line_up(const Tensor& x, std::string_view role, const std::string& 
   }
   if (!has_same_axes || widened(x.dtype()) != widened(parameter.dtype()) ||
       ir::pick(tensor::type_of(x).shape, order) != tensor::type_of(parameter).shape) {
-    fail_at(where, "update: \"{}\" is {}, but its {} is {}", name, type_text(parameter), role,
-            type_text(x));
+    fail_at(where, "update: \"{}\" is {}, but its {} is {}", name, tensor::type_text(parameter),
+            role, tensor::type_text(x));
   }
   return order;
 }
@@ -78,7 +74,8 @@ std::vector<Tensor> advance(const nn::Optimizer& optimizer, const Tensor& steps,
                             const Operand& given_rate) {
   const Tensor rate = given_rate.to_tensor(DType::f64);
   if (rate.rank() != 0 || !is_float(rate.dtype())) {
-    fail_at(given_rate.where(), "update: the rate is {}, not a float scalar", type_text(rate));
+    fail_at(given_rate.where(), "update: the rate is {}, not a float scalar",
+            tensor::type_text(rate));
   }
   const auto build = [&](const Values& operands) {
     return ir::joined({operands[0] + ir::scalar(operands[0].dtype(), 1)},

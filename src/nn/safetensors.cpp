@@ -57,10 +57,6 @@ std::optional<Tensor> arrange_like(const Tensor& stored, const Tensor& like) {
                              [&](const tensor::Values& x) { return ir::permute(x[0], order); });
 }
 
-std::string type_text(const Tensor& x) {
-  return std::string(to_string(x.dtype())) + tensor::shape_text(x);
-}
-
 }  // namespace
 
 void detail::save_tensors(const std::filesystem::path& path, const NamedTensors& tensors) {
@@ -106,7 +102,7 @@ std::vector<Tensor> detail::load_tensors(const std::filesystem::path& path,
     const std::optional<Tensor> arranged = arrange_like(found.mapped(), wanted);
     if (!arranged) {
       fail("{}: tensor \"{}\" is {}, but {} is wanted", path.string(), name,
-           type_text(found.mapped()), type_text(wanted));
+           tensor::type_text(found.mapped()), tensor::type_text(wanted));
     }
     tensors.push_back(*arranged);
   }

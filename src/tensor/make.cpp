@@ -55,6 +55,8 @@ Tensor own(Array array, Names names) {
 const ir::Type& type_of(const Tensor& x) { return cell_of(x)->type; }
 std::string shape_text(const Tensor& x) { return to_string(x.shape()); }
 
+std::string type_text(const Tensor& x) { return std::string(to_string(x.dtype())) + shape_text(x); }
+
 int position_of(std::string_view op, const Tensor& x, const AxisRef& axis, Where where) {
   const Names& names = x.axes();
   if (axis.axis) {

@@ -43,6 +43,8 @@ void require_names_fit(const Names& names, int rank, Where where);
 const ir::Type& type_of(const Tensor& x);
 /// "[batch: 2, pixel: 3]".
 std::string shape_text(const Tensor& x);
+/// "f32[batch: 2, pixel: 3]".
+std::string type_text(const Tensor& x);
 
 sym::Expr to_expr(const Size& size);
 Size to_size(const sym::Expr& expr);

@@ -259,7 +259,7 @@ std::int64_t heap_growth(const std::function<void()>& step) {
 }
 
 /// Less than one small allocation for every ten steps.
-constexpr std::int64_t flat = 16'000;
+constexpr std::int64_t flat_bytes = 16'000;
 
 TEST_F(CompiledLaziness, MemoryIsFlat) {
   Tensor w = scalar(1);
@@ -268,7 +268,7 @@ TEST_F(CompiledLaziness, MemoryIsFlat) {
     floats(loss);
     w = w - 0.001 * gradients(loss, {w})[0];
   };
-  EXPECT_LT(heap_growth(step), flat);
+  EXPECT_LT(heap_growth(step), flat_bytes);
   EXPECT_LT(w.item<float>(), 1e-6);
 }
 
@@ -276,8 +276,8 @@ TEST_F(CompiledLaziness, MemoryIsFlatUnderJit) {
   const auto step = jit([](const Tensor& w, const Tensor& x) { return w + x; });
   Tensor kept = scalar(0);
   Tensor moved = scalar(0);
-  EXPECT_LT(heap_growth([&] { kept = step(kept, scalar(1)); }), flat);
-  EXPECT_LT(heap_growth([&] { moved = step(std::move(moved), scalar(1)); }), flat);
+  EXPECT_LT(heap_growth([&] { kept = step(kept, scalar(1)); }), flat_bytes);
+  EXPECT_LT(heap_growth([&] { moved = step(std::move(moved), scalar(1)); }), flat_bytes);
   EXPECT_EQ(kept.item<float>(), 10'100);
   EXPECT_EQ(moved.item<float>(), 10'100);
 }

@@ -155,7 +155,7 @@ TEST_F(Transforms, MistakesAreNamed) {
   jit(leak, {.dynamic = {batch}})(x);
   const auto reads = [](const Tensor& v) { return scalar(sum(v).item<float>()); };
   const auto reads_size = [](const Tensor& v) { return scalar(floats(zeros(v.shape()))[0]); };
-  const auto merged = [](const Tensor& v) { return positional(v, pixel); };
+  const auto flat = [](const Tensor& v) { return positional(v, pixel); };
   const std::vector<std::pair<std::function<void()>, std::string>> cases = {
       {[&] { jit(reads)(x); }, "a tensor that jit is tracing has no value"},
       {[&] { grad(reads)(x); }, "a tensor that grad is tracing"},

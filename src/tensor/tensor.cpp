@@ -77,9 +77,9 @@ Size Tensor::extent(AxisRef axis, Where where) const {
 
 Array Tensor::to_array(Where where) const { return value_of(*this, where).copy(); }
 
-Array Tensor::read(DType wanted, bool single, Where where) const {
-  if (wanted != dtype()) {
-    fail_at(where, "the tensor holds {}, not {}", to_string(dtype()), to_string(wanted));
+Array Tensor::read(DType dtype, bool single, Where where) const {
+  if (dtype != this->dtype()) {
+    fail_at(where, "the tensor holds {}, not {}", to_string(this->dtype()), to_string(dtype));
   }
   if (single && tensor::type_of(*this).elements() != 1) {
     fail_at(where, "item: expected one element, but the shape is {}", to_string(shape()));

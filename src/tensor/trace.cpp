@@ -169,6 +169,7 @@ std::vector<Tensor> record(Cells operands, std::vector<Names> names, Where where
   if (tracer != nullptr && !cells.empty()) tracer->adopt_binders(cells.front());
 
   std::vector<Tensor> results;
+  results.reserve(cells.size());
   for (std::size_t i = 0; i < cells.size(); ++i) {
     results.push_back(hold(cells[i], std::move(names.at(i))));
   }

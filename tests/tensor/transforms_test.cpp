@@ -16,7 +16,7 @@ using testing::Key;
 using testing::Pointwise;
 
 using Jit = On<Device::cpu>;
-using Transforms = On<Device::reference>;
+using Tracing = On<Device::reference>;
 using ModelCall = On<Device::reference>;
 
 const auto cube = [](const Tensor& x) { return x * x * x; };
@@ -117,7 +117,7 @@ TEST_F(Jit, AFailedCallLeavesTheStateWhole) {
   EXPECT_THAT(floats(w), ElementsAre(1, 2));
 }
 
-TEST_F(Transforms, JitTracesOnceForEachSignature) {
+TEST_F(Tracing, JitTracesOnceForEachSignature) {
   int traces = 0;
   const auto f = jit([&](const Tensor& x, float factor) { return ++traces, x * factor; });
   const Tensor x = pixels({1, 2});
@@ -133,7 +133,7 @@ TEST_F(Transforms, JitTracesOnceForEachSignature) {
   EXPECT_EQ(traces, 5);
 }
 
-TEST_F(Transforms, JitFreezesWhatItCaptures) {
+TEST_F(Tracing, JitFreezesWhatItCaptures) {
   Tensor w = scalar(1) + 1;
   const Tensor x = scalar(3);
   const auto f = jit([&](const Tensor& v) { return w * v; });
@@ -143,7 +143,7 @@ TEST_F(Transforms, JitFreezesWhatItCaptures) {
   EXPECT_EQ(f(x).item<float>(), 6);
 }
 
-TEST_F(Transforms, MistakesAreNamed) {
+TEST_F(Tracing, MistakesAreNamed) {
   const Tensor x = rows(2);
   Tensor escaped;
   Size escaped_size;
@@ -178,7 +178,7 @@ TEST_F(Transforms, MistakesAreNamed) {
   for (const auto& [mistake, message] : cases) EXPECT_THAT(error_of(mistake), HasSubstr(message));
 }
 
-TEST_F(Transforms, ComposeInAnyOrder) {
+TEST_F(Tracing, ComposeInAnyOrder) {
   const Tensor x = Tensor::from<float>({1, 2, 3}, {batch(3)});
   const auto forward = [](auto f) {
     return [f](const Tensor& v) { return jvp(f, v, full(v.shape(), 1.0F)).second; };
@@ -200,7 +200,7 @@ TEST_F(Transforms, ComposeInAnyOrder) {
   }
 }
 
-TEST_F(Transforms, CapturedTensorsKeepTheirOwnDerivatives) {
+TEST_F(Tracing, CapturedTensorsKeepTheirOwnDerivatives) {
   const auto outer = [](const Tensor& x) {
     return x * grad([&](const Tensor& y) { return x * x * y + x; })(x);
   };
@@ -214,7 +214,7 @@ TEST_F(Transforms, CapturedTensorsKeepTheirOwnDerivatives) {
   EXPECT_EQ(gradients(slope, {w})[0].item<float>(), 6);
 }
 
-TEST_F(Transforms, AGradientHasItsInputsAxesInOrder) {
+TEST_F(Tracing, AGradientHasItsInputsAxesInOrder) {
   const Tensor x = rows(3);
   const Tensor turned = permute(x, {pixel, batch});
   const Tensor gradient = grad([&](const Tensor& v) { return sum(x * v); })(turned);
@@ -223,7 +223,7 @@ TEST_F(Transforms, AGradientHasItsInputsAxesInOrder) {
   EXPECT_THAT(floats(jvp(cube, x, turned).second), ElementsAre(3, 24, 3, 24, 3, 24));
 }
 
-TEST_F(Transforms, AuxiliaryResultsComeAlong) {
+TEST_F(Tracing, AuxiliaryResultsComeAlong) {
   const auto f = [](const State& s) { return std::pair(sum(s.weight * s.weight), -s.weight); };
   const auto [results, gradient] = value_and_grad(f)(fresh_state());
   EXPECT_EQ(results.first.item<float>(), 5);
@@ -232,14 +232,14 @@ TEST_F(Transforms, AuxiliaryResultsComeAlong) {
   EXPECT_EQ(gradient.counts.at("steps").item<int>(), 0);
 }
 
-TEST_F(Transforms, NoWorkIsBuiltForZeros) {
+TEST_F(Tracing, NoWorkIsBuiltForZeros) {
   const Tensor x = rows(2);
   EXPECT_TRUE(is_structural_zero(jvp(cube, x, zeros(x.shape())).second));
   EXPECT_EQ(operation_count(vjp(cube, x).second(zeros(x.shape()))), 0);
   EXPECT_TRUE(is_structural_zero(grad([](const Tensor& v) { return sum(detach(v)); })(x)));
 }
 
-TEST_F(Transforms, VmapPassesWholeTheArgumentsThatLackItsAxis) {
+TEST_F(Tracing, VmapPassesWholeTheArgumentsThatLackItsAxis) {
   const auto f = [](const Tensor& w, const Tensor& x) { return std::pair(sum(w * x), w); };
   const Tensor x = Tensor::from<float>({1, 2, 3, 4, 5, 6}, {pixel(2), batch(3)});
   const auto [products, copies] = vmap(f, batch)(pixels({1, 10}), x);
@@ -247,7 +247,7 @@ TEST_F(Transforms, VmapPassesWholeTheArgumentsThatLackItsAxis) {
   EXPECT_EQ(copies.shape(), Shape({batch(3), pixel(2)}));
 }
 
-TEST_F(Transforms, CustomRulesReplaceTheDerivativeOfTheArgumentAlone) {
+TEST_F(Tracing, CustomRulesReplaceTheDerivativeOfTheArgumentAlone) {
   const Tensor x = scalar(2);
   const Tensor w = scalar(5);
   const auto scaled = [&](const Tensor& v) { return w * v; };

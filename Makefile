@@ -20,6 +20,7 @@ build:
 demo:
 	@scripts/install_packages.sh build dataset
 	@$(MAKE) --no-print-directory build
+	build/examples/train_cnn build/fashion_mnist.safetensors 1
 	build/examples/classify examples/fashion_mnist/classifier.onnx
 
 install: build

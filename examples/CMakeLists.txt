@@ -1,13 +1,12 @@
 find_package(ZLIB REQUIRED)
 
-add_executable(plait_classify fashion_mnist/classify.cpp)
-target_link_libraries(plait_classify PRIVATE plait::plait fmt::fmt ZLIB::ZLIB)
-set_target_properties(plait_classify PROPERTIES
-  OUTPUT_NAME classify
-  RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-
-add_executable(plait_fine_tune fine_tune.cpp)
-target_link_libraries(plait_fine_tune PRIVATE plait::plait)
-set_target_properties(plait_fine_tune PROPERTIES
-  OUTPUT_NAME fine_tune
-  RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+# Each source file is a program of its own name in build/examples.
+file(GLOB_RECURSE example_sources CONFIGURE_DEPENDS *.cpp)
+foreach(source ${example_sources})
+  cmake_path(GET source STEM name)
+  add_executable(plait_${name} ${source})
+  target_link_libraries(plait_${name} PRIVATE plait::plait fmt::fmt ZLIB::ZLIB)
+  set_target_properties(plait_${name} PROPERTIES
+    OUTPUT_NAME ${name}
+    RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endforeach()

@@ -85,9 +85,9 @@ double Point::max(const Shape& axes, const Formula& f) const {
   return std::ranges::max(each(axes, f));
 }
 
-Tensor varied(const Shape& shape, double low, double high) {
+Tensor varied(const Shape& shape, double low, double high, Where where) {
   // The fractions of the multiples of an irrational number never repeat, and stay well apart.
-  static std::int64_t count = 0;
+  std::int64_t count = 1009 * where.line() + 101 * where.column();
   std::int64_t size = 1;
   for (const Dim& dim : shape) size *= dim.extent.value();
   std::vector<double> values(size);

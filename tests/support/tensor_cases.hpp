@@ -55,8 +55,8 @@ struct TensorCase {
   Point::Formula expected;
 };
 
-/// Distinct f64 values from `low` to `high`, which differ from call to call.
-Tensor varied(const Shape& shape, double low = -1, double high = 1);
+/// Distinct f64 values from `low` to `high`, which depend on the place of the call alone.
+Tensor varied(const Shape& shape, double low = -1, double high = 1, Where where = Where::current());
 std::vector<double> doubles(const Tensor& x);
 
 // Each of these checks one case, with the interpreter unless it says otherwise.

@@ -16,13 +16,13 @@ Names names_left(const Tensor& x, const AxisList& axes) {
   return pick_names(x.axes(), ir::other_axes(x.rank(), axes));
 }
 
-void require_takes(const Site& site, BinaryOp op, const Tensor& x) {
+void require_reducible(const Site& site, BinaryOp op, const Tensor& x) {
   if (row_of(op).takes(x.dtype())) return;
   site.fail("the operand {} is bool; cast() it to a number first", shape_text(x));
 }
 
 Tensor reduce_with(const Site& site, BinaryOp op, const Tensor& x, const Axes& axes) {
-  require_takes(site, op, x);
+  require_reducible(site, op, x);
   const AxisList positions = site.positions(x, axes);
   return make_tensor({x}, names_left(x, positions), site.where,
                      [&](const Values& v) { return ir::reduce(op, v[0], positions); });
@@ -73,7 +73,7 @@ Tensor reduce(const Tensor& x, const Axes& axes, const Operand& initial, Reducer
   const Site site = {"reduce", initial.where()};
   const BinaryOp op = op_of(reducer);
   const Tensor start = initial.to_tensor(x.dtype());
-  require_takes(site, op, x);
+  require_reducible(site, op, x);
   site.require_scalar({"the initial value", start});
   site.require_one_dtype({"the operand", x}, {"the initial value", start});
   const AxisList positions = site.positions(x, axes);
@@ -96,7 +96,7 @@ Tensor argmax(const Tensor& x, AxisRef axis, Where where) {
 
 Tensor cumsum(const Tensor& x, AxisRef axis, Where where) {
   const Site site = {"cumsum", where};
-  require_takes(site, BinaryOp::add, x);
+  require_reducible(site, BinaryOp::add, x);
   const int position = site.position(x, axis);
   return make_tensor({x}, x.axes(), where,
                      [&](const Values& v) { return cumulate(BinaryOp::add, v[0], position); });

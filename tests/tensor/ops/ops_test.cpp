@@ -6,7 +6,7 @@
 #include <cmath>
 #include <limits>
 
-#include "support/tensor_op_cases.hpp"
+#include "tensor/ops/op_table.hpp"
 
 namespace plait::test {
 namespace {
@@ -14,8 +14,6 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
-
-const Axis a{"a"}, b{"b"}, c{"c"}, d{"d"};
 
 void for_each_op(void (*check)(const TensorCase&)) {
   for (const TensorCase& test : tensor_op_cases()) {

@@ -5,7 +5,7 @@
 
 #include <cmath>
 
-#include "support/tensor_cases.hpp"
+#include "tensor/ops/checks.hpp"
 
 namespace plait::test {
 namespace {

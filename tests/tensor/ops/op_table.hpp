@@ -1,8 +1,10 @@
 #pragma once
 
-#include "support/tensor_cases.hpp"
+#include "tensor/ops/checks.hpp"
 
 namespace plait::test {
+
+inline const Axis a{"a"}, b{"b"}, c{"c"}, d{"d"};
 
 /// Every op of plait/ops.hpp that takes tensors, with a loop that says what it gives.
 std::vector<TensorCase> tensor_op_cases();

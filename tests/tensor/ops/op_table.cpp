@@ -1,4 +1,4 @@
-#include "support/tensor_op_cases.hpp"
+#include "tensor/ops/op_table.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -10,7 +10,7 @@ using Cases = std::vector<TensorCase>;
 using In = const Tensors&;
 using At = const Point&;
 
-const Axis a{"a"}, b{"b"}, c{"c"}, d{"d"}, i{"i"}, j{"j"};
+const Axis i{"i"}, j{"j"};
 const Axis n{"n"}, h{"h"}, w{"w"}, f{"f"};
 
 Tensor indices(const std::vector<std::int64_t>& values, const Shape& shape) {

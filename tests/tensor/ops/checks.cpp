@@ -1,4 +1,4 @@
-#include "support/tensor_cases.hpp"
+#include "tensor/ops/checks.hpp"
 
 #include <gmock/gmock.h>
 #include <plait/error.hpp>

@@ -13,7 +13,8 @@ using namespace plait;
 
 namespace {
 
-const Axis batch{"batch"}, place{"place"}, embed{"embed"}, hidden{"hidden"}, letter{"letter"};
+const Axis batch{"batch"}, place{"place"}, slot{"slot"}, letter{"letter"};
+const Axis embed{"embed"}, hidden{"hidden"};
 
 constexpr int context = 64;
 constexpr int width = 128;
@@ -49,7 +50,7 @@ struct Gpt {
 
   Gpt(const Tensor& key, std::size_t alphabet, int layers)
       : letters(derive_key(key, 0), letter(alphabet), embed(width)),
-        places(derive_key(key, 1), place(context), embed(width)),
+        places(derive_key(key, 1), slot(context), embed(width)),
         head(derive_key(key, 2), embed(width), letter(alphabet)) {
     for (int i = 0; i < layers; ++i) blocks.emplace_back(derive_key(key, 3 + i));
   }

@@ -34,7 +34,8 @@ struct PLAIT_API Linear {
 
 /// `conv(x, weight) + bias`: `Conv(key, {height(3), width(3)}, color(3), channel(32))`.
 struct PLAIT_API Conv {
-  /// [kernel..., input / groups, output], primed as for `Linear`.
+  /// [kernel..., input / groups, output]. The kernel's names are primed, and so is an input that
+  /// has the output's name: [height', width', channel', channel].
   Tensor weight;
   std::optional<Tensor> bias;
   Axes spatial;

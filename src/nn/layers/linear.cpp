@@ -11,10 +11,13 @@ using tensor::Names;
 
 double inverse_root(std::int64_t fan_in) { return 1 / std::sqrt(static_cast<double>(fan_in)); }
 
-/// The one axis of a named `weight` that is neither spatial nor `output`.
+/// A kernel's axis is named apart from the input's, so that the input's can be dynamic.
+Axis kernel_axis(Axis spatial) { return tensor::fresh_axis(spatial.name(), {spatial}); }
+
+/// The one axis of a named `weight` that is neither the kernel's nor `output`.
 Axis inner_axis(const Tensor& weight, const Axes& spatial, Axis output) {
   Names others = {output};
-  for (const AxisRef& axis : spatial) others.push_back(axis.axis.value());
+  for (const AxisRef& axis : spatial) others.push_back(kernel_axis(axis.axis.value()));
   return tensor::without(weight.axes(), others).at(0);
 }
 
@@ -58,6 +61,9 @@ Conv::Conv(const Tensor& key, const Shape& kernel, const Dim& from, const Dim& t
   spatial = axes;
 
   std::vector<Dim> dims(kernel.begin(), kernel.end());
+  for (Dim& dim : dims) {
+    if (dim.axis) dim.axis = kernel_axis(*dim.axis);
+  }
   dims.push_back(from);
   dims.back().extent = from.extent / options.groups;
   const Shape shape = weight_shape(site, ir::joined(dims, {to}));
@@ -76,7 +82,10 @@ Tensor Conv::operator()(const Tensor& x, Where where) const {
   require_free_output(site, x, input, output);
   Tensor y;
   if (inner.axis) {
-    y = conv(rename(x, *input.axis, *inner.axis, where), weight, spatial, inner, options, where);
+    std::vector<std::pair<Axis, Axis>> unprimed;
+    for (const AxisRef& axis : spatial) unprimed.emplace_back(kernel_axis(*axis.axis), *axis.axis);
+    y = conv(rename(x, *input.axis, *inner.axis, where), rename(weight, unprimed, where), spatial,
+             inner, options, where);
   } else {
     const ir::AxisList order = ir::joined({count + 1, count}, ir::axis_range(0, count));
     y = conv(x, permute(weight, order, where), options, where);

@@ -15,7 +15,7 @@ using testing::DoubleNear;
 using testing::ElementsAre;
 using At = const Point&;
 
-const Axis n{"n"}, t{"t"}, s{"s"}, e{"e"}, f{"f"}, inner{"e'"};
+const Axis n{"n"}, t{"t"}, s{"s"}, e{"e"}, f{"f"}, inner{"e'"}, tap{"t'"};
 
 /// A case whose inputs are `data`, and then the parameters of the layer.
 template <class Layer, class Apply>
@@ -79,8 +79,8 @@ std::vector<TensorCase> linear_cases(const Tensor& key) {
       layer_case("conv", Conv(key, {t(3)}, e(4), e(2), options), Conv(key, {3}, 4, 2, options),
                  {varied({n(2), e(4), t(4)})}, call_on_first, {n(2), e(2), t(2)},
                  [](At p) {
-                   return p[2] + p.sum({t(3), inner(2)}, [&](At k) {
-                     const Point source = k.with(t, 2 * p(t) + k(t) - 1);
+                   return p[2] + p.sum({tap(3), inner(2)}, [&](At k) {
+                     const Point source = k.with(t, 2 * p(t) + k(tap) - 1);
                      return k[1] * source.with(e, 2 * p(e) + k(inner)).read_or(0, 0);
                    });
                  }),
@@ -192,6 +192,7 @@ TEST_F(Layers, NameTheirParametersAndStoreOutputsLast) {
   EXPECT_EQ(listing(Linear(key, e(4), f(5))), "weight[e: 4, f: 5]bias[f: 5]");
   EXPECT_EQ(listing(Linear(key, e(4), e(5), Bias::no)), "weight[e': 4, e: 5]");
   EXPECT_EQ(listing(Conv(key, {3, 2}, 4, 6, {.groups = 2})), "weight[3, 2, 2, 6]bias[6]");
+  EXPECT_EQ(listing(Conv(key, {t(3)}, e(4), f(6))), "weight[t': 3, e: 4, f: 6]bias[f: 6]");
   EXPECT_EQ(listing(BatchNorm(2)), "weight[2]bias[2]running_mean[2]running_var[2]");
   EXPECT_EQ(listing(MultiHeadAttention(key, 2, 1, Bias::no)),
             "query.weight[2, 2]key.weight[2, 2]value.weight[2, 2]output.weight[2, 2]");

@@ -65,7 +65,7 @@ auto vjp(const F& f, const Tree& x, Where where = Where::current()) {
 template <class F>
 auto value_and_grad(F f, Where where = Where::current()) {
   return [f = std::move(f), where]<class Tree>(const Tree& x, const auto&... rest) {
-    const auto of_first = [&](Tree traced) { return f(std::move(traced), rest...); };
+    const auto of_first = [&](Tree&& traced) { return f(std::move(traced), rest...); };
     detail::Call call(of_first, x);
     auto [values, gradients] = detail::value_and_grad(call, where);
     return std::pair(call.rebuild(std::move(values)), unflatten(x, std::move(gradients)));
@@ -101,8 +101,8 @@ template <class F, class Rule>
 auto custom_jvp(F f, Rule rule, Where where = Where::current()) {
   return [f = std::move(f), rule = std::move(rule), where](const auto& x) {
     detail::Call call(f, x);
-    const auto flat_rule = [&](auto xs, auto ys, auto dxs) {
-      const auto y = call.rebuild(std::move(ys));
+    const auto flat_rule = [&](const auto& xs, const auto& ys, const auto& dxs) {
+      const auto y = call.rebuild(ys);
       return detail::flatten_like(y, rule(unflatten(x, xs), y, unflatten(x, dxs)));
     };
     return call.rebuild(detail::custom_jvp(call, detail::FlatRule(flat_rule), where));
@@ -114,7 +114,7 @@ template <class F, class Rule>
 auto custom_vjp(F f, Rule rule, Where where = Where::current()) {
   return [f = std::move(f), rule = std::move(rule), where](const auto& x) {
     detail::Call call(f, x);
-    const auto flat_rule = [&](auto xs, auto ys, auto dys) {
+    const auto flat_rule = [&](const auto& xs, const auto& ys, const auto& dys) {
       return detail::flatten_like(x, rule(unflatten(x, xs), call.rebuild(ys), call.rebuild(dys)));
     };
     return call.rebuild(detail::custom_vjp(call, detail::FlatRule(flat_rule), where));

@@ -61,7 +61,11 @@ TEST_F(Jit, AnExpiringStateIsUpdatedInPlace) {
   State state = fresh_state();
   const void* address = address_of(state.weight);
   Tensor loss;
-  for (int i = 0; i < 3; ++i) std::tie(state, loss) = step(std::move(state), rows(1));
+  for (int i = 0; i < 3; ++i) {
+    auto next = step(std::move(state), rows(1));
+    state = std::move(next.first);
+    loss = next.second;
+  }
   EXPECT_EQ(address_of(state.weight), address);
   EXPECT_THAT(floats(state.weight), ElementsAre(-2, -4));
   EXPECT_EQ(state.counts["steps"].item<int>(), 3);
@@ -75,10 +79,10 @@ TEST_F(Jit, WhatIsHeldElsewhereIsNeverOverwritten) {
       [](const Tensor& x) { return [x] { return x; }; },
       [](const Tensor& x) { return [lazy = x + 0] { return lazy; }; },
       [](const Tensor& x) {
-        const Tensor alias = positional(x, pixel);
+        Tensor alias = positional(x, pixel);
         evaluate({alias});
         evaluate({alias + 0});
-        return [alias] { return alias; };
+        return [kept = std::move(alias)] { return kept; };
       },
       [](const Tensor& x) {
         const auto captured = std::make_shared<Tensor>(x);
@@ -180,10 +184,10 @@ TEST_F(Tracing, MistakesAreNamed) {
 
 TEST_F(Tracing, ComposeInAnyOrder) {
   const Tensor x = Tensor::from<float>({1, 2, 3}, {batch(3)});
-  const auto forward = [](auto f) {
+  const auto forward = [](const auto& f) {
     return [f](const Tensor& v) { return jvp(f, v, full(v.shape(), 1.0F)).second; };
   };
-  const auto backward = [](auto f) {
+  const auto backward = [](const auto& f) {
     return [f](const Tensor& v) { return vjp(f, v).second(full(v.shape(), 1.0F)); };
   };
   const JitOptions dynamic = {.dynamic = {batch}};

@@ -167,7 +167,7 @@ TEST(Derivatives, RefuseSeedsThatDoNotFit) {
   EXPECT_THAT([&] { reference::interpret(f, arguments); }, refused("mismatch"));
 }
 
-TEST(Transforms, KeepChecksAndOrigins) {
+TEST(GraphTransforms, KeepChecksAndOrigins) {
   const Value x = parameter("x", {DType::f64, {Symbol::extent("n")}});
   const Value y = [&] {
     const OriginScope scope({"layer", {}});
@@ -187,7 +187,7 @@ TEST(Vmap, RefusesAnExtentThatWouldDiffer) {
   EXPECT_THAT([&] { vmap(f, {0}, 2); }, refused("\"length\" would differ"));
 }
 
-TEST(Transforms, TakeAChainOfAHundredThousandNodes) {
+TEST(GraphTransforms, TakeAChainOfAHundredThousandNodes) {
   const Value x = parameter("x", {DType::f64, {}});
   Value y = x;
   constexpr int length = 100'000;

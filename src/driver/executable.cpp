@@ -25,8 +25,9 @@ const std::vector<Port>& Executable::inputs() const { return state_->inputs; }
 const std::vector<Port>& Executable::outputs() const { return state_->outputs; }
 
 std::vector<Array> Executable::run(const std::vector<Array>& inputs) const {
-  if (const auto* graph = std::get_if<ir::Function>(&state_->body))
+  if (const auto* graph = std::get_if<ir::Function>(&state_->body)) {
     return reference::interpret(*graph, inputs);
+  }
   return std::get<driver::CompiledFunction>(state_->body).run(inputs, state_->threads);
 }
 
@@ -41,15 +42,17 @@ std::vector<Array> Executable::arrange(const NamedArrays& inputs) const {
     if (std::ranges::count(ports, name, &Port::name) == 0) {
       fail("unknown input \"{}\": the model expects {}", name, expected());
     }
-    if (std::ranges::count(inputs, name, &NamedArrays::value_type::first) > 1)
+    if (std::ranges::count(inputs, name, &NamedArrays::value_type::first) > 1) {
       fail("input \"{}\" is given twice", name);
+    }
   }
   std::vector<Array> arranged;
   arranged.reserve(ports.size());
   for (const Port& port : ports) {
     const auto found = std::ranges::find(inputs, port.name, &NamedArrays::value_type::first);
-    if (found == inputs.end())
+    if (found == inputs.end()) {
       fail("input \"{}\" is missing: the model expects {}", port.name, expected());
+    }
     arranged.push_back(found->second);
   }
   return arranged;
@@ -62,8 +65,9 @@ Profile Executable::profile(const std::vector<Array>& inputs) const {
 }
 
 Executable compile(const Model& model, const CompileOptions& options) {
-  if (options.threads < 0)
+  if (options.threads < 0) {
     fail("the number of threads is {}, but cannot be negative", options.threads);
+  }
   const ir::Function& function = model.state().function;
   Executable::State state = {model.inputs(), model.outputs(), function, options.threads};
   if (options.device == Device::cpu) state.body = driver::CompiledFunction(function);

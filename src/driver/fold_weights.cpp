@@ -21,8 +21,9 @@ Nodes dense_nodes(const ir::Function& f) {
   for (const ir::NodePtr& node : f.nodes()) {
     const auto is_dense = [&](const ir::Value& x) { return dense.contains(x.node.get()); };
     if (is_view(node->op()) || is_elementwise(node->op())) {
-      if (!schedule::stretches(*node) && std::ranges::any_of(node->operands(), is_dense))
+      if (!schedule::stretches(*node) && std::ranges::any_of(node->operands(), is_dense)) {
         dense.insert(node.get());
+      }
     } else if (node->as<ir::Iota>() == nullptr) {
       dense.insert(node.get());
     }

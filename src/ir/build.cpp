@@ -288,8 +288,9 @@ Value matmul(const Value& a, const Value& b) {
     fail("{}matmul of {} and {}: the inner dimensions do not match", prefix(), to_string(a.type()),
          to_string(b.type()));
   }
-  if (a.rank() == 1 || b.rank() <= 2)
+  if (a.rank() == 1 || b.rank() <= 2) {
     return make(Contract{{}, {}, {left_sum}, {right_sum}}, {a, b});
+  }
 
   const Shape batch =
       broadcast_shape(part_of(a.shape(), 0, a.rank() - 2), part_of(b.shape(), 0, right_sum));

@@ -108,8 +108,9 @@ Value argmax(const Value& x, int axis) {
   const auto trace = [&](const std::vector<Value>& operands) -> std::vector<Value> {
     const Value& v = operands[0];
     Value wins = compare(CompareOp::equal, v, reduce(BinaryOp::max, v, {axis}, true));
-    if (is_float(v.dtype()))
+    if (is_float(v.dtype())) {
       wins = binary(BinaryOp::bit_or, wins, compare(CompareOp::not_equal, v, v));
+    }
     const DType dtype = position_dtype(extent);
     const Value places =
         select(wins, positions(v.shape(), axis, dtype), constant(traits(dtype).highest));

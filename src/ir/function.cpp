@@ -110,8 +110,9 @@ std::vector<Value> inline_call(const Function& function, const std::vector<Value
     fail("the function takes {} arguments, not {}", function.parameters().size(), arguments.size());
   }
   std::unordered_map<Value, Value> copies;
-  for (std::size_t i = 0; i < arguments.size(); ++i)
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
     copies[function.parameters()[i]] = arguments[i];
+  }
   const auto copies_of = [&](std::vector<Value> values) {
     for (Value& value : values) value = copies.at(value);
     return values;

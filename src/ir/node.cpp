@@ -59,6 +59,7 @@ NodePtr with_operands(const NodePtr& node, std::vector<Value> operands) {
 
 std::vector<Value> results_of(const NodePtr& node) {
   std::vector<Value> results;
+  results.reserve(node->types().size());
   for (int index = 0; index < std::ssize(node->types()); ++index) results.push_back({node, index});
   return results;
 }

@@ -76,8 +76,8 @@ std::string window_text(const Window& window) {
 
 std::string array_text(const Array& array) {
   if (array.size() > small_constant_elements) return "";
-  std::vector<Scalar> values;
-  for (std::int64_t i = 0; i < array.size(); ++i) values.push_back(element(array, i));
+  std::vector<Scalar> values(array.size());
+  for (std::int64_t i = 0; i < array.size(); ++i) values[i] = element(array, i);
   return array.shape().empty() ? to_string(values.front()) : bracketed(values);
 }
 

@@ -13,8 +13,9 @@ class Printer {
   std::string print(const Function& function) {
     const auto declare = [&](const Value& x) { return define(x) + label_text(*x.node, " "); };
     std::string text = "function(" + join(function.parameters(), ", ", declare) + ") {\n";
-    for (const Check& check : function.effects().checks)
+    for (const Check& check : function.effects().checks) {
       text += "  check " + to_string(check) + "\n";
+    }
     for (const NodePtr& node : function.nodes()) {
       if (node->as<Parameter>() == nullptr) text += line(node);
     }

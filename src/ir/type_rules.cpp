@@ -200,10 +200,12 @@ class TypeRules {
     checks_ = op.body->effects().checks;
     const std::vector<Type> inputs = types_of(operands_);
     std::vector<Type> outputs = types_of(op.body->results());
-    if (op.jvp)
+    if (op.jvp) {
       require_derivative("jvp", *op.jvp, joined(joined(inputs, outputs), inputs), outputs);
-    if (op.vjp)
+    }
+    if (op.vjp) {
       require_derivative("vjp", *op.vjp, joined(joined(inputs, outputs), outputs), inputs);
+    }
     return outputs;
   }
 

@@ -38,8 +38,9 @@ Register Evaluator::evaluate(const Value& value, const Index& index) {
   }
   const bool is_output = writer_->is_output(value);
   const Register element = [&] {
-    if (const std::optional<Scalar> same = ir::uniform_value(value))
+    if (const std::optional<Scalar> same = ir::uniform_value(value)) {
       return writer_->builder.literal(*same);
+    }
     const bool is_loaded = !is_output && writer_->library.is_stored(value);
     return is_loaded ? load(writer_->address_of(value, index)) : compute(value, index);
   }();
@@ -77,8 +78,9 @@ void Evaluator::finish_anchor(Index index, Register element) {
   const Kernel& kernel = writer_->kernel;
   Evaluator epilogue = *this;
   epilogue.produce(kernel.anchor.value(), index, element);
-  for (const ir::NodePtr& view : kernel.anchor_path | std::views::reverse)
+  for (const ir::NodePtr& view : kernel.anchor_path | std::views::reverse) {
     index = result_index(*view, index);
+  }
   epilogue.store_root(index);
 }
 
@@ -179,8 +181,9 @@ std::optional<Register> Evaluator::is_below(const Expr& position, const Expr& li
   // Where the limit falls between two vectors, the lanes agree, and the division shows it.
   for (const Expr& excess : {floor_div(position - limit, strip_.lanes),
                              -1 - floor_div(limit - position - 1, strip_.lanes)}) {
-    if (lanes_of(excess) == 1)
+    if (lanes_of(excess) == 1) {
       return builder.compare(CompareOp::less, builder.index(excess), builder.index(0));
+    }
   }
   return builder.compare(CompareOp::less, builder.index(position - limit, strip_.lanes),
                          builder.index(0));

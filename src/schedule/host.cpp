@@ -50,8 +50,9 @@ class HostWriter {
     const auto declare = [&](DType dtype) {
       return host().buffers.emplace_back(builder_.new_buffer(dtype));
     };
-    for (const Value& parameter : function_.parameters())
+    for (const Value& parameter : function_.parameters()) {
       places_[parameter] = {declare(parameter.dtype()), 0};
+    }
     const auto declare_if_constant = [&](const Value& value) {
       const auto* constant = value.as<ir::Constant>();
       if (constant == nullptr || places_.contains(value)) return;
@@ -82,11 +83,13 @@ class HostWriter {
       const auto& [outputs, launch] = steps_[site];
       for (const Value& value : outputs) {
         require_size_fits(value);
-        if (!output_of(value))
+        if (!output_of(value)) {
           add(aligned_bytes(value.type()), site, last_reads.at(value), offsets_[value]);
+        }
       }
-      if (launch && launch->scratch_bytes != 0)
+      if (launch && launch->scratch_bytes != 0) {
         add(launch->scratch_bytes, site, site, scratch_offsets_[site]);
+      }
     }
 
     const MemoryPlan plan = plan_memory(lifetimes);
@@ -105,8 +108,9 @@ class HostWriter {
       for (const Value& value : launch->buffers) last_reads[value] = site;
     }
     for (const ir::NodePtr& binder : function_.effects().binders) {
-      for (const Value& operand : binder->operands())
+      for (const Value& operand : binder->operands()) {
         last_reads[operand] = static_cast<int>(steps_.size());
+      }
     }
     return last_reads;
   }
@@ -120,12 +124,14 @@ class HostWriter {
     }
     if (!launch) return;
 
-    for (const auto& [symbol, value] : launch->definitions)
+    for (const auto& [symbol, value] : launch->definitions) {
       builder_.bind(symbol, builder_.index(value));
+    }
     std::vector<Address> buffers;
     for (const Value& value : launch->buffers) buffers.push_back(places_.at(value));
-    if (launch->scratch_bytes != 0)
+    if (launch->scratch_bytes != 0) {
       buffers.push_back(place(DType::u8, launch->scratch_bytes, scratch_offsets_[site]));
+    }
     builder_.emit(loop::Launch{launch->routine, buffers, launch->integers, launch->tasks,
                                static_cast<int>(site)});
   }
@@ -146,8 +152,9 @@ class HostWriter {
   void bind_ready_symbols() {
     for (const ir::NodePtr& binder : function_.effects().binders) {
       const Symbol& symbol = binder->as<ir::ToExtent>()->symbol;
-      if (!known_.contains(symbol) && places_.contains(binder->operands().front()))
+      if (!known_.contains(symbol) && places_.contains(binder->operands().front())) {
         bind_symbol(*binder, symbol);
+      }
     }
   }
 
@@ -182,8 +189,9 @@ class HostWriter {
   Register is_broken(const ir::Check& check) {
     const Register left = builder_.index(check.left);
     const Register right = builder_.index(check.right);
-    if (check.relation == ir::Check::Relation::less_equal)
+    if (check.relation == ir::Check::Relation::less_equal) {
       return builder_.compare(CompareOp::greater, left, right);
+    }
     const Register differs = builder_.compare(CompareOp::not_equal, left, right);
     if (check.relation == ir::Check::Relation::equal) return differs;
     return builder_.binary(BinaryOp::bit_and, differs,
@@ -195,8 +203,9 @@ class HostWriter {
     const Expr elements = value.type().elements();
     const auto known = [&](const Expr& extent) { return is_known(extent); };
     if (elements.constant() || !std::ranges::all_of(value.shape(), known) ||
-        std::ranges::count(fitting_, elements) > 0)
+        std::ranges::count(fitting_, elements) > 0) {
       return;
+    }
     fitting_.push_back(elements);
 
     Register bytes = builder_.literal(Scalar::from_integer(DType::f64, sizeof(double)));

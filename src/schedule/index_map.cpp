@@ -50,15 +50,17 @@ Expr expand_stride(const Expr& from, const Expr& to) {
 
 Index fresh_index(const Shape& shape) {
   Index index;
-  for (const Expr& extent : shape)
+  for (const Expr& extent : shape) {
     index.push_back(extent == 1 ? Expr(0) : Symbol::index("i", extent));
+  }
   return index;
 }
 
 Expr flatten(const Shape& shape, const Index& index) {
   Expr offset = 0;
-  for (std::size_t axis = 0; axis < shape.size(); ++axis)
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     offset = offset * shape[axis] + index[axis];
+  }
   return offset;
 }
 

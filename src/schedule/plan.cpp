@@ -68,8 +68,9 @@ std::unordered_set<Value> find_conflicts(const Plan& plan) {
   for (const Kernel& kernel : plan.fusion.kernels) {
     for (const Read& read : kernel.reads) needed.insert(read.value);
   }
-  for (const ir::NodePtr& binder : plan.function.effects().binders)
+  for (const ir::NodePtr& binder : plan.function.effects().binders) {
     needed.insert(binder->operands().front());
+  }
   std::unordered_set<Value> parameters;
   for (const auto& [result, parameter] : plan.overwritten) parameters.insert(parameter);
 
@@ -88,6 +89,14 @@ std::unordered_set<Value> find_conflicts(const Plan& plan) {
   return conflicts;
 }
 
+void move_overwriters_last(Plan& plan) {
+  std::vector<Kernel> early;
+  std::vector<Kernel> late;
+  for (Kernel& kernel : plan.fusion.kernels)
+    (overwrites(kernel, plan.overwritten) ? late : early).push_back(std::move(kernel));
+  plan.fusion.kernels = ir::joined(std::move(early), late);
+}
+
 }  // namespace
 
 Plan make_plan(const ir::Function& function, const Options& options) {
@@ -99,14 +108,13 @@ Plan make_plan(const ir::Function& function, const Options& options) {
     Plan plan = {.function = {function.parameters(), results, function.effects()}};
     plan.fusion = partition(plan.function, roots, options.fuse);
     for (const auto [parameter, result] : options.in_place) {
-      if (!is_given(results[result]))
+      if (!is_given(results[result])) {
         plan.overwritten[results[result]] = function.parameters()[parameter];
+      }
     }
     const std::unordered_set<Value> conflicts = find_conflicts(plan);
     if (conflicts.empty()) {
-      std::ranges::stable_partition(plan.fusion.kernels, [&](const Kernel& kernel) {
-        return !overwrites(kernel, plan.overwritten);
-      });
+      move_overwriters_last(plan);
       return plan;
     }
     for (Value& result : results) {

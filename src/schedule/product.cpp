@@ -56,8 +56,9 @@ Index Product::left_index(const Index& batch_index, const Index& row,
 }
 
 Index Product::result_index(const Index& batch_index, const Index& row, const Expr& column) const {
-  if (value_.as<ir::Conv>() != nullptr)
+  if (value_.as<ir::Conv>() != nullptr) {
     return joined(row, {batch_index.front() * columns + column});
+  }
   const Index leading = joined(batch_index, row);
   const Shape column_axes(value_.shape().begin() + std::ssize(leading), value_.shape().end());
   return joined(leading, unflatten(column_axes, column));

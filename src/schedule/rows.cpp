@@ -51,8 +51,9 @@ Access RowPlan::add_reduction(const Value& value, const Access& access) {
 
   Index index = access.index;
   auto next = domains_[domain].begin();
-  for (const int axis : axes)
+  for (const int axis : axes) {
     index.insert(index.begin() + axis, shape[axis] == 1 ? Expr(0) : *next++);
+  }
   return start_pass({value, index, domain}, access);
 }
 

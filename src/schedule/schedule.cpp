@@ -14,14 +14,16 @@ namespace {
 
 KernelLaunch generate(const Kernel& kernel, Library& library) {
   KernelWriter writer(library, kernel);
-  if (!kernel.anchor)
+  if (!kernel.anchor) {
     return writer.finish(kernel.steps.empty() ? "map" : "rows", cpu::emit_rows(writer));
+  }
   if (const std::optional<Product> product = Product::of(*kernel.anchor)) {
     return writer.finish("product", cpu::emit_product(writer, *product));
   }
   if (is_window(*kernel.anchor)) return writer.finish("window", cpu::emit_window(writer));
-  if (kernel.anchor->as<ir::Scatter>() != nullptr)
+  if (kernel.anchor->as<ir::Scatter>() != nullptr) {
     return writer.finish("scatter", cpu::emit_scatter(writer));
+  }
   return writer.finish("cumulate", cpu::emit_cumulate(writer));
 }
 

@@ -118,7 +118,7 @@ std::optional<Expr> recombine_once(const Expr& expr) {
       if (atom.kind != Atom::Kind::mod) continue;
       const Expr spelled = plain_sum(atom.left, -(atom.right * floor_div(atom.left, atom.right)));
       const Expr others = plain_sum(expr, -from_term(term));
-      const Expr candidate = plain_sum(others, from_term(without_factor(term, i)) * spelled);
+      Expr candidate = plain_sum(others, from_term(without_factor(term, i)) * spelled);
       if (count_divisions(candidate) < divisions) return candidate;
     }
   }

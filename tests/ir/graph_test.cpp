@@ -12,8 +12,7 @@ auto fails_with(const std::string& text) {
   return testing::ThrowsMessage<Error>(testing::HasSubstr(text));
 }
 
-class Graph : public testing::Test {
- protected:
+struct Graph : testing::Test {
   const Symbol n = Symbol::extent("n");
   const Symbol m = Symbol::extent("m");
   const Value x = parameter("x", {DType::f32, {n, 4}});

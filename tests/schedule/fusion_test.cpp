@@ -17,8 +17,7 @@ using ir::Value;
 using testing::ElementsAre;
 using testing::SizeIs;
 
-class Fusion : public testing::Test {
- protected:
+struct Fusion : testing::Test {
   Value input(ir::Shape shape, DType dtype = DType::f32) {
     return parameters.emplace_back(ir::parameter("", {dtype, std::move(shape)}));
   }
@@ -48,6 +47,7 @@ class Fusion : public testing::Test {
     }
     const std::vector<Array> expected = reference::interpret(function, arguments);
     driver::Options options;
+    options.in_place.reserve(results.size());
     for (int i = 0; i < std::ssize(results); ++i) options.in_place.push_back({i, i});
     const std::vector<Array> actual = driver::CompiledFunction(function, options).run(arguments, 2);
     for (std::size_t i = 0; i < results.size(); ++i) {

@@ -10,8 +10,7 @@
 namespace plait::sym {
 namespace {
 
-class ExprTest : public testing::Test {
- protected:
+struct ExprTest : testing::Test {
   const Symbol n = Symbol::extent("n");
   const Symbol m = Symbol::extent("m");
   const Symbol i = Symbol::index("i", n);

@@ -25,8 +25,9 @@ bool lie_as_one(const Symbol& outer, const Symbol& inner, const std::vector<Expr
 Nest merge_axes(const Domain& axes, const std::vector<Expr>& offsets) {
   Nest nest(1);
   for (const Symbol& axis : axes) {
-    if (!nest.back().axes.empty() && !lie_as_one(nest.back().axes.back(), axis, offsets))
+    if (!nest.back().axes.empty() && !lie_as_one(nest.back().axes.back(), axis, offsets)) {
       nest.emplace_back();
+    }
     nest.back().axes.push_back(axis);
   }
   return nest;
@@ -93,8 +94,9 @@ void Loop::place(const Expr& position, sym::Substitution& positions) const {
 
 LoopOrder choose_loops(const Kernel& kernel, const Target& target) {
   LoopOrder order = {.rows = merge_axes(kernel.rows, kernel.offsets)};
-  for (const Domain& domain : kernel.domains)
+  for (const Domain& domain : kernel.domains) {
     order.domains.push_back(merge_axes(domain, kernel.offsets));
+  }
 
   const Chooser chooser(kernel, target);
   const auto size = [](const Domain& domain) { return likely(product(extents_of(domain))); };

@@ -60,8 +60,9 @@ class PanelEmitter {
   void emit_tile(int height, const Tile& tile) {
     Sums sums(height);
     for (auto& row : sums) {
-      for (int i = 0; i < vectors_; ++i)
+      for (int i = 0; i < vectors_; ++i) {
         row.push_back(builder_.variable(builder_.literal(traits(kind_.dtype).zero, lanes_)));
+      }
     }
     builder_.repeat(runs_, [&](const Expr& run) { emit_run(sums, tile, run); });
     builder_.when_less(
@@ -97,8 +98,9 @@ class PanelEmitter {
                  const Expr& step) {
     std::vector<Register> right;
     right.reserve(vectors_);
-    for (int i = 0; i < vectors_; ++i)
+    for (int i = 0; i < vectors_; ++i) {
       right.push_back(builder_.load({panel, step * kind_.width + column(i)}, lanes_));
+    }
     for (std::size_t row = 0; row < rows.size(); ++row) {
       const Register left =
           builder_.load({rows[row], unit_stride_ ? step : step * stride_}, lanes_);

@@ -217,8 +217,9 @@ class ProductEmitter {
 
   Index position_in(const Shape& shape, const Expr& offset) {
     Index index = unflatten(shape, offset);
-    for (std::size_t axis = 0; axis < shape.size(); ++axis)
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
       index[axis] = known_below(builder_, index[axis], shape[axis]);
+    }
     return index;
   }
 

@@ -41,8 +41,9 @@ class RowsEmitter {
 
   Expr emit() {
     Expr work = length_of(0);
-    for (const RowStep& step : kernel_.steps)
+    for (const RowStep& step : kernel_.steps) {
       work = work + (step.domain ? length_of(*step.domain) : 0);
+    }
     for (const KeptValue& kept : kernel_.kept) {
       kept_rows_.push_back(
           writer_.scratch(kept.value.dtype(), length_of(domain_of(kept)) * row_lanes_));

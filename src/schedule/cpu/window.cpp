@@ -2,6 +2,7 @@
 // their windows overlap, so each input is loaded once for all of them.
 
 #include <algorithm>
+#include <numeric>
 
 #include "schedule/cpu/generators.hpp"
 #include "schedule/cpu/loops.hpp"
@@ -87,8 +88,9 @@ class WindowEmitter {
     for (int i = 0; i < span_; ++i) span.totals.push_back(builder_.variable(identity));
 
     Shape outer_taps;
-    for (std::size_t axis = 0; axis + 1 < window_.size(); ++axis)
+    for (std::size_t axis = 0; axis + 1 < window_.size(); ++axis) {
       outer_taps.push_back(window_[axis].kernel);
+    }
     for_each_point(builder_, outer_taps,
                    [&](const Index& taps) { emit_line_or_padding(span, taps); });
 
@@ -125,8 +127,8 @@ class WindowEmitter {
       builder_.repeat(kernel, [&](const Expr& tap) { emit_taps(span, line, {tap}); });
       return;
     }
-    std::vector<Expr> taps;
-    for (std::int64_t tap = 0; tap < kernel.offset(); ++tap) taps.emplace_back(tap);
+    std::vector<Expr> taps(kernel.offset());
+    std::iota(taps.begin(), taps.end(), 0);
     emit_taps(span, line, taps);
   }
 
@@ -143,8 +145,9 @@ class WindowEmitter {
       for (std::size_t i = 0; i < taps.size(); ++i) {
         const Expr position = input_position(window_.size() - 1, span.first + output, taps[i]);
         auto found = std::ranges::find(loaded, position, &std::pair<Expr, Register>::first);
-        if (found == loaded.end())
+        if (found == loaded.end()) {
           found = loaded.emplace(found, position, read_input(span, line, position));
+        }
         builder_.assign(total, pool_ != nullptr
                                    ? builder_.binary(pool_->kind, total, found->second)
                                    : builder_.multiply_add(found->second, weights[i], total));
@@ -154,8 +157,9 @@ class WindowEmitter {
 
   Register read_input(Span& span, const Line& line, const Expr& position) {
     const Expr& width = input_.shape()[window_.size()];
-    if (!line.input || prove_less(position, 0) || prove_less_equal(width, position))
+    if (!line.input || prove_less(position, 0) || prove_less_equal(width, position)) {
       return builder_.literal(padding());
+    }
 
     const Expr multiplier = floor_div(anchor_.shape().back(), input_.shape().back());
     const Expr channel = pool_ != nullptr ? span.channel : floor_div(span.channel, multiplier);

@@ -36,11 +36,11 @@ def test_the_cnn_learns_and_its_saved_weights_predict_the_same(tmp_path):
 def test_the_gpt_learns_to_write_a_text_that_repeats(tmp_path):
     line = "the quick brown fox jumps over the lazy dog\n"
     (tmp_path / "text").write_text(line * 20)
-    output = output_of("gpt", tmp_path / "text", 100, 1)
-    first, last = map(float, re.findall(r"loss ([\d.]+)", output))
+    output = output_of("gpt", tmp_path / "text", 300, 1)
+    first, *_, last = map(float, re.findall(r"loss ([\d.]+)", output))
     assert first > 3
     assert last < 0.2
-    assert line in output
+    assert line * 3 in output
 
 
 @pytest.mark.parametrize(("text", "message"), [(None, "cannot read"), ("short", "must exceed")])

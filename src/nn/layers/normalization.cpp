@@ -1,6 +1,7 @@
 // The layers that normalize, and dropout.
 
 #include <algorithm>
+#include <cmath>
 
 #include "nn/layers/parameters.hpp"
 
@@ -94,7 +95,8 @@ Tensor BatchNorm::train(const Tensor& x, Where where) {
 
 Tensor Dropout::operator()(const Tensor& x, const std::optional<Tensor>& key, Where where) const {
   const Site site = {"Dropout", where};
-  if (!(rate >= 0 && rate <= 1)) site.fail("the rate must be from 0 to 1, not {}", rate);
+  if (std::isnan(rate) || rate < 0 || rate > 1)
+    site.fail("the rate must be from 0 to 1, not {}", rate);
   site.require_float({"the input", x});
   if (!key || rate == 0) return x;
   // Drawn in the order of the names, so that the order of the axes changes nothing.

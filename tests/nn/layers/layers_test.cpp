@@ -168,7 +168,7 @@ TEST(EveryLayer, MatchesALoopUnderVmap) { for_each_layer(expect_vmap_to_match_a_
 class Layers : public testing::Test {
   OnDevice device_{Device::reference};
 
- protected:
+ public:
   const Tensor key = random_key(1);
   const Tensor x = zeros({t(3), e(4), n(2)});
 };

@@ -151,7 +151,7 @@ TEST(RandomOps, HaveTheirMomentsAndCompileOnceForAllKeys) {
 }
 
 class Mistakes : public Ops {
- protected:
+ public:
   const Tensor x = zeros({a(2), b(3)});
   const Tensor y = zeros({b(4), c(5)});
   const Tensor plain = zeros({2, 3});

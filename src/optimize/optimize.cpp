@@ -15,6 +15,8 @@ namespace {
 /// ones, zeros and uniform conditions.
 ir::Function tidy(ir::Function f, rewrite::Control& control) {
   f = simplify(f, control);
+  // Also before folding, which would leave equal computations as large constants that differ.
+  f = merge_common_subexpressions(f, control);
   f = fold_constants(f, control);
   f = merge_common_subexpressions(f, control);
   return simplify(f, control);

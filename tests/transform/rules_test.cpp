@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "driver/compile.hpp"
 #include "ir/build.hpp"
 #include "ir/composites.hpp"
 #include "ir/random.hpp"
@@ -269,6 +270,14 @@ TEST(GradientGraphs, OfAnEmbeddingFillOneTable) {
   const Value table = parameter("table", {DType::f32, {100, 8}});
   const Value y = take(table, parameter("tokens", {DType::i64, {4, 6}}), 0);
   EXPECT_EQ(nodes_of<Scatter>(gradient(y, table)).at(0)->types()[0], table.type());
+}
+
+TEST(GradientGraphs, ShareTheWorkOfACompositeWithItsValue) {
+  const Value x = parameter("x", {DType::f32, {32, 4}});
+  const Value y = reduce(BinaryOp::add, attention(x, x, x, {.causal = true}), {0, 1});
+  const Function prepared = driver::prepare(value_and_grad({{x}, {y}}, {0}));
+  const auto is_exp = [](const NodePtr& node) { return name_of(node->op()) == "exp"; };
+  EXPECT_EQ(std::ranges::count_if(prepared.nodes(), is_exp), 1);
 }
 
 // Primitives and composites.

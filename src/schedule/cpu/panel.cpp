@@ -12,12 +12,18 @@ using loop::Buffer;
 
 /// Steps for each trip of the innermost loop. Each trip prefetches one step's worth of the next
 /// panel, so it is also the number of tiles that share that work.
-constexpr int unroll = 4;
+constexpr int steps_per_trip = 4;
 
 class PanelEmitter {
  public:
-  PanelEmitter(const PanelKind& kind, int lanes, bool unit_stride)
-      : kind_(kind), lanes_(lanes), vectors_(kind.wanted / lanes), unit_stride_(unit_stride) {}
+  /// With a stride that is known only at run time, each unrolled step would take a register for
+  /// each row, so there is no unrolling.
+  PanelEmitter(const PanelKind& kind, int lanes, std::optional<std::int64_t> stride)
+      : kind_(kind),
+        lanes_(lanes),
+        vectors_(kind.wanted / lanes),
+        known_stride_(stride),
+        unroll_(stride ? steps_per_trip : 1) {}
 
   loop::Routine emit(std::string name) {
     lane_ = builder_.lanes(lanes_);
@@ -28,7 +34,7 @@ class PanelEmitter {
     builder_.repeat(tiles, [&](const Expr& tile) {
       const Expr first = builder_.let(tile * least + min(tile, taller));
       const Expr height = builder_.let(least + min(max(taller - tile, 0), 1));
-      dispatch(kind_.height, height, {first, builder_.let(mod(tile, unroll))});
+      dispatch(kind_.height, height, {first, builder_.let(mod(tile, unroll_))});
     });
     return {.kind = loop::Routine::Kind::helper,
             .name = std::move(name),
@@ -78,7 +84,7 @@ class PanelEmitter {
       rows.push_back(builder_.alias(kind_.dtype, {left_, offset + start}));
     }
     const Buffer panel = builder_.alias(kind_.dtype, {panel_, run * length_ * kind_.width});
-    const Expr trips = builder_.let(floor_div(length_, unroll));
+    const Expr trips = builder_.let(floor_div(length_, unroll_));
     const Buffer next =
         builder_.alias(kind_.dtype, {panel, ahead_ + tile.share * trips * kind_.width});
 
@@ -87,9 +93,9 @@ class PanelEmitter {
       for (int column = 0; column < kind_.width; column += line) {
         builder_.emit(loop::Prefetch{{next, trip * kind_.width + column}});
       }
-      for (int i = 0; i < unroll; ++i) emit_step(sums, rows, panel, trip * unroll + i);
+      for (int i = 0; i < unroll_; ++i) emit_step(sums, rows, panel, trip * unroll_ + i);
     });
-    builder_.repeat(trips * unroll, length_,
+    builder_.repeat(trips * unroll_, length_,
                     [&](const Expr& step) { emit_step(sums, rows, panel, step); });
   }
 
@@ -102,8 +108,8 @@ class PanelEmitter {
       right.push_back(builder_.load({panel, step * kind_.width + column(i)}, lanes_));
     }
     for (std::size_t row = 0; row < rows.size(); ++row) {
-      const Register left =
-          builder_.load({rows[row], unit_stride_ ? step : step * stride_}, lanes_);
+      const Register left = builder_.load(
+          {rows[row], step * (known_stride_ ? Expr(*known_stride_) : stride_)}, lanes_);
       for (int i = 0; i < vectors_; ++i) {
         builder_.assign(sums[row][i], builder_.multiply_add(left, right[i], sums[row][i]));
       }
@@ -127,7 +133,8 @@ class PanelEmitter {
   PanelKind kind_;
   int lanes_;
   int vectors_;
-  bool unit_stride_;
+  std::optional<std::int64_t> known_stride_;
+  int unroll_;
   loop::Builder builder_;
   Expr lane_;
 
@@ -149,12 +156,13 @@ class PanelEmitter {
 }  // namespace
 
 void multiply_panel(KernelWriter& writer, const PanelKind& kind, const PanelCall& call) {
-  const bool unit_stride = call.stride == 1;
-  const std::string name = fmt::format("panel_{}_{}x{}_of_{}{}", to_string(kind.dtype), kind.height,
-                                       kind.wanted, kind.width, unit_stride ? "" : "_strided");
+  const std::optional<std::int64_t> stride = call.stride.constant();
+  const std::string name =
+      fmt::format("panel_{}_{}x{}_of_{}_by_{}", to_string(kind.dtype), kind.height, kind.wanted,
+                  kind.width, stride ? std::to_string(*stride) : "any");
   const int lanes = writer.library.target().lanes(kind.dtype);
-  const int routine = writer.library.helper(
-      name, [&] { return PanelEmitter(kind, lanes, unit_stride).emit(name); });
+  const int routine =
+      writer.library.helper(name, [&] { return PanelEmitter(kind, lanes, stride).emit(name); });
   writer.builder.emit(
       loop::Call{routine,
                  {call.left, {call.row_offsets, 0}, {call.run_offsets, 0}, call.panel, call.sums},

@@ -105,7 +105,7 @@ std::int64_t work_of(const Subject& subject, sym::Values sizes) {
 /// Calls `check` on each result that is quick to interpret: with symbolic extents at the case's
 /// first few sizes, and with static ones at the first that is quick.
 void for_each_subject(const OpCase& op_case, const std::function<void(const Subject&)>& check) {
-  constexpr std::int64_t most_work = 4000;
+  constexpr std::int64_t most_work = 10000;
   constexpr std::size_t most_runs = 8;
   const Trial symbolic = op_case.symbolic(DType::f64);
   std::set<std::size_t> done;

@@ -2,6 +2,7 @@
 
 #include "formats/onnx/ops/formula.hpp"
 #include "formats/onnx/ops/table.hpp"
+#include "ir/windows.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -88,45 +89,24 @@ Value finish_conv(Call& call, Value y) {
   return channels_first(y);
 }
 
+Value kernel_first(const Value& weights) {
+  return permute(weights, ir::joined(ir::axis_range(2, weights.rank()), {1, 0}));
+}
+
 Value conv(Call& call) {
   const Value x = channels_last(call.float_input(0));
   const Value& weights = call.input(1);
   const ir::Conv op{padded_window(call, x, kernel_of(call, weights, x)), groups_of(call)};
-  const AxisList order = ir::joined(ir::axis_range(2, x.rank()), {1, 0});
-  return finish_conv(call, ir::make(op, {x, permute(weights, order)}));
+  return finish_conv(call, ir::make(op, {x, kernel_first(weights)}));
 }
 
-/// Puts `stride - 1` zeros after each position of `axis`.
-Value spread(const Value& x, int axis, const Expr& stride) {
-  if (stride == 1) return x;
-  const Shape none(x.rank() + 1, 0);
-  Shape after = none;
-  after[axis + 1] = stride - 1;
-  Shape shape = x.shape();
-  shape[axis] = shape[axis] * stride;
-  return reshape(pad(unsqueeze(x, {axis + 1}), none, after, like(x, 0)), shape);
-}
-
-/// From [channels, features / groups, kernel...] to a convolution's layout, with the kernel
-/// flipped.
-Value transposed_weights(const Value& weights, const Shape& kernel, std::int64_t groups) {
-  const Expr channels = floor_div(weights.shape()[0], groups);
-  const Expr& features = weights.shape()[1];
-  Value w = reshape(weights, ir::joined({groups, channels, features}, kernel));
-  for (int axis = 3; axis < w.rank(); ++axis) {
-    w = slice(w, axis, kernel[axis - 3] - 1, kernel[axis - 3], -1);
-  }
-  w = permute(w, ir::joined(ir::axis_range(3, w.rank()), {1, 0, 2}));
-  return reshape(w, ir::joined(kernel, {channels, features * groups}));
-}
-
-/// A convolution of stride 1 over the spread input.
 Value conv_transpose(Call& call) {
-  Value x = channels_last(call.float_input(0));
+  const Value x = channels_last(call.float_input(0));
   const Shape kernel = kernel_of(call, call.input(1), x);
   Window window = stated_window(call, kernel);
   const Integers extra = per_axis(call, "output_padding", kernel.size(), 0);
   const Integers wanted = per_axis(call, "output_shape", kernel.size(), 0);
+  Shape extents;
   for (int i = 0; i < std::ssize(window); ++i) {
     WindowAxis& axis = window[i];
     const Expr spread_extent = x.shape()[i + 1] * axis.stride;
@@ -136,13 +116,11 @@ Value conv_transpose(Call& call) {
       axis.before = floor_div(max(total, 0) + (auto_pad(call) == "SAME_UPPER" ? 0 : 1), 2);
       axis.after = total - axis.before;
     }
-    x = spread(x, i + 1, axis.stride);
-    axis.before = span_of(axis) - 1 - axis.before;
-    axis.after = full_extent - spread_extent - axis.after;
-    axis.stride = 1;
+    axis.after = axis.after - extra[i];
+    extents.push_back(input_extent(axis, x.shape()[i + 1]));
   }
-  const ir::Conv op{window, groups_of(call)};
-  return finish_conv(call, ir::make(op, {x, transposed_weights(call.input(1), kernel, op.groups)}));
+  const Value weights = kernel_first(call.input(1));
+  return finish_conv(call, ir::conv_transpose(x, weights, {window, groups_of(call)}, extents));
 }
 
 Window pool_window(Call& call, const Value& x) {

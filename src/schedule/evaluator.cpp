@@ -11,6 +11,9 @@
 namespace plait::schedule {
 namespace {
 
+/// A concat of more is bisected, so that an element does not cost a test for each piece.
+constexpr std::size_t max_pieces_tried = 3;
+
 FailureText bad_index_text(const ir::Node& node, const Expr& extent) {
   return [prefix = message_prefix(node.origin()) + std::string(name_of(node.op())),
           extent](const sym::Values& values) {
@@ -93,9 +96,8 @@ Register Evaluator::compute(const Value& value, const Index& index) {
   if (is_elementwise(node.op())) {
     for (const Value& operand : node.operands()) x.push_back(evaluate(operand, index));
   }
-  const auto from_pieces = [&](Register element) {
-    for (const Piece& piece : pieces_of(node, index)) element = choose_piece(piece, element);
-    return element;
+  const auto from_pieces = [&](Register outside) {
+    return choose_among(pieces_of(node, index), outside);
   };
   const auto emit = Overloaded{
       [&](const ir::Iota&) { return builder.index(index[0], lanes_of(index[0])); },
@@ -145,6 +147,27 @@ Expr Evaluator::addressed_position(const ir::Node& node, int axis, const Index& 
   builder.bind(taken, position);
   if (position.lanes > 1) strip_.varying.push_back(taken);
   return taken;
+}
+
+Register Evaluator::choose_among(std::span<const Piece> pieces, Register outside) {
+  if (pieces.size() <= max_pieces_tried) {
+    for (const Piece& piece : pieces) outside = choose_piece(piece, outside);
+    return outside;
+  }
+  loop::Builder& builder = writer_->builder;
+  const std::size_t half = pieces.size() / 2;
+  const Piece& middle = pieces[half];
+  const Register is_before = is_below(middle.index[middle.bounded_axes.front()], 0)
+                                 .value_or(builder.literal(traits(DType::boolean).one));
+  const Register result = builder.variable(builder.splat(outside, strip_.lanes));
+  const auto try_where = [&](Register condition, std::span<const Piece> some) {
+    builder.when(any_of(builder, condition), [&] {
+      builder.assign(result, builder.splat(choose_among(some, result), strip_.lanes));
+    });
+  };
+  try_where(is_before, pieces.first(half));
+  try_where(builder.unary(UnaryOp::bit_not, is_before), pieces.subspan(half));
+  return result;
 }
 
 Register Evaluator::choose_piece(const Piece& piece, Register outside) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -59,7 +60,8 @@ class Evaluator {
  private:
   Register compute(const Value& value, const Index& index);
 
-  /// Overwrites `outside` with the element of `piece`, where there is one.
+  /// Each gives a piece's element where there is one, and `outside` elsewhere.
+  Register choose_among(std::span<const Piece> pieces, Register outside);
   Register choose_piece(const Piece& piece, Register outside);
   /// Whether `position` is below `limit`; absent if it always is.
   std::optional<Register> is_below(const Expr& position, const Expr& limit);

@@ -15,6 +15,12 @@ using loop::Register;
 /// No machine has this many bytes, and sums of such sizes still fit an i64.
 constexpr double max_buffer_bytes = 0x1p50;
 
+struct Temporary {
+  Lifetime lifetime;
+  /// Absent for a kernel's scratch.
+  std::optional<Value> value;
+};
+
 class HostWriter {
  public:
   HostWriter(const ir::Function& function, const std::vector<Step>& steps, Library& library,
@@ -28,9 +34,10 @@ class HostWriter {
   void write() {
     declare_parameters();
     run_ready_checks();
+    list_temporaries();
     lay_out_workspace();
     for (std::size_t site = 0; site < steps_.size(); ++site) {
-      bind_ready_symbols();
+      if (bind_ready_symbols()) lay_out_workspace();
       run_step(site);
     }
     bind_ready_symbols();
@@ -68,35 +75,40 @@ class HostWriter {
     bound_values_ = declare(DType::i64);
   }
 
-  /// Gives a place in one workspace to each temporary whose size follows from the arguments.
-  void lay_out_workspace() {
+  void list_temporaries() {
     const std::unordered_map<Value, int> last_reads = find_last_reads();
-    std::vector<Lifetime> lifetimes;
-    std::vector<std::optional<Expr>*> offsets;
-    scratch_offsets_.resize(steps_.size());
-    const auto add = [&](const Expr& bytes, int first, int last, std::optional<Expr>& offset) {
-      if (!is_known(bytes)) return;
-      lifetimes.push_back({bytes, first, last});
-      offsets.push_back(&offset);
-    };
     for (int site = 0; site < std::ssize(steps_); ++site) {
       const auto& [outputs, launch] = steps_[site];
       for (const Value& value : outputs) {
-        require_size_fits(value);
-        if (!output_of(value)) {
-          add(aligned_bytes(value.type()), site, last_reads.at(value), offsets_[value]);
-        }
+        if (!output_of(value))
+          unplanned_.push_back({{aligned_bytes(value.type()), site, last_reads.at(value)}, value});
       }
-      if (launch && launch->scratch_bytes != 0) {
-        add(launch->scratch_bytes, site, site, scratch_offsets_[site]);
-      }
+      if (launch && launch->scratch_bytes != 0)
+        unplanned_.push_back({{launch->scratch_bytes, site, site}, std::nullopt});
     }
+  }
+
+  /// Allocates one workspace for all the temporaries whose sizes have just become known.
+  void lay_out_workspace() {
+    std::vector<Temporary> ready;
+    std::vector<Lifetime> lifetimes;
+    std::erase_if(unplanned_, [&](const Temporary& temporary) {
+      if (!is_known(temporary.lifetime.bytes)) return false;
+      if (temporary.value) require_size_fits(*temporary.value);
+      ready.push_back(temporary);
+      lifetimes.push_back(temporary.lifetime);
+      return true;
+    });
+    if (ready.empty()) return;
 
     const MemoryPlan plan = plan_memory(lifetimes);
     std::vector<Expr> starts = {0};
     for (const Expr& bytes : plan.slot_bytes) starts.push_back(builder_.let(starts.back() + bytes));
-    for (std::size_t i = 0; i < offsets.size(); ++i) *offsets[i] = starts[plan.slots[i]];
-    if (!lifetimes.empty()) workspace_ = allocate(DType::u8, starts.back()).buffer;
+    const loop::Buffer workspace = allocate(DType::u8, starts.back());
+    for (std::size_t i = 0; i < ready.size(); ++i) {
+      const auto& [lifetime, value] = ready[i];
+      (value ? planned_[*value] : scratch_[lifetime.first]) = {workspace, starts[plan.slots[i]]};
+    }
   }
 
   [[nodiscard]] std::unordered_map<Value, int> find_last_reads() const {
@@ -118,9 +130,11 @@ class HostWriter {
   void run_step(std::size_t site) {
     const auto& [outputs, launch] = steps_[site];
     for (const Value& value : outputs) {
-      require_size_fits(value);
-      places_[value] =
-          place(value.dtype(), aligned_bytes(value.type()), offsets_[value], output_of(value));
+      const std::optional<int> output = output_of(value);
+      if (output) require_size_fits(value);
+      places_[value] = {output ? allocate(value.dtype(), aligned_bytes(value.type()), output)
+                               : builder_.alias(value.dtype(), planned_.at(value)),
+                        0};
     }
     if (!launch) return;
 
@@ -129,33 +143,28 @@ class HostWriter {
     }
     std::vector<Address> buffers;
     for (const Value& value : launch->buffers) buffers.push_back(places_.at(value));
-    if (launch->scratch_bytes != 0) {
-      buffers.push_back(place(DType::u8, launch->scratch_bytes, scratch_offsets_[site]));
-    }
+    if (launch->scratch_bytes != 0) buffers.push_back(scratch_.at(site));
     builder_.emit(loop::Launch{launch->routine, buffers, launch->integers, launch->tasks,
                                static_cast<int>(site)});
   }
 
-  Address place(DType dtype, const Expr& bytes, const std::optional<Expr>& planned,
-                std::optional<int> output = std::nullopt) {
-    if (!planned) return allocate(dtype, bytes, output);
-    return {builder_.alias(dtype, {workspace_, *planned}), 0};
-  }
-
-  Address allocate(DType dtype, const Expr& bytes, std::optional<int> output = std::nullopt) {
+  loop::Buffer allocate(DType dtype, const Expr& bytes, std::optional<int> output = std::nullopt) {
     const loop::Buffer buffer = builder_.new_buffer(dtype);
     builder_.emit(loop::Allocate{buffer, bytes, output});
-    return {buffer, 0};
+    return buffer;
   }
 
   /// Binds each symbol as soon as its value is in memory, which is before any kernel needs it.
-  void bind_ready_symbols() {
+  /// Tells whether there was any.
+  bool bind_ready_symbols() {
+    const std::size_t known_before = known_.size();
     for (const ir::NodePtr& binder : function_.effects().binders) {
       const Symbol& symbol = binder->as<ir::ToExtent>()->symbol;
       if (!known_.contains(symbol) && places_.contains(binder->operands().front())) {
         bind_symbol(*binder, symbol);
       }
     }
+    return known_.size() > known_before;
   }
 
   void bind_symbol(const ir::Node& binder, const Symbol& symbol) {
@@ -248,13 +257,12 @@ class HostWriter {
   std::vector<ir::Check> pending_checks_;
   std::vector<Expr> fitting_;  // The element counts that have passed `require_size_fits`.
 
-  loop::Buffer workspace_;
   loop::Buffer bound_values_;
   std::unordered_map<Value, Address> places_;
-  // Places in the workspace, of values and of each site's scratch; absent for memory that is
-  // allocated on the way.
-  std::unordered_map<Value, std::optional<Expr>> offsets_;
-  std::vector<std::optional<Expr>> scratch_offsets_;
+  std::vector<Temporary> unplanned_;
+  // Places in the workspaces, of values and of each site's scratch.
+  std::unordered_map<Value, Address> planned_;
+  std::unordered_map<std::size_t, Address> scratch_;
 };
 
 }  // namespace

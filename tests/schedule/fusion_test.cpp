@@ -137,6 +137,44 @@ TEST_F(Fusion, ASizeThatWouldOverflowIsRefused) {
       testing::ThrowsMessage<Error>(testing::HasSubstr("too large")));
 }
 
+TEST_F(Fusion, TemporariesAreReusedAfterAnExtentFromData) {
+  const Value count = input({}, DType::i64);
+  Value x = ir::broadcast_to(ir::cast(count, DType::f32), {n, 16});
+  for (int layer = 0; layer < 20; ++layer) x = ir::matmul(x, weights({16, 16}));
+  const driver::CompiledFunction compiled(
+      {parameters, {x}, {.binders = {ir::make_node(ir::ToExtent{n}, {count})}}});
+  constexpr std::int64_t rows = 1000;
+  EXPECT_LT(compiled.profile({Array::from<std::int64_t>({rows}, {})}).workspace_bytes,
+            4 * rows * 16 * sizeof(float));
+}
+
+TEST_F(Fusion, AWideConcatFindsEachPiece) {
+  std::vector<Value> pieces;
+  pieces.reserve(23);
+  for (int i = 0; i < 23; ++i)
+    pieces.push_back(i % 7 == 3 ? input({2, n}) : -input({2, i % 5 * i % 11}));
+  const ir::Function function(parameters, {ir::concat(pieces, 1)});
+  const driver::CompiledFunction compiled(function);
+  for (const std::int64_t size : {0, 1, 19}) {
+    std::vector<Array> arguments;
+    arguments.reserve(parameters.size());
+    for (const Value& x : parameters)
+      arguments.push_back(
+          sample(DType::f32, {2, x.shape()[1].constant().value_or(size)}, {}, random));
+    EXPECT_EQ(
+        difference(compiled.run(arguments)[0], reference::interpret(function, arguments)[0], {}),
+        "");
+  }
+}
+
+TEST_F(Fusion, TheSumOfALargeWindowDoesNotDrift) {
+  const Value x = input({1, 160'000, 1});
+  const driver::CompiledFunction compiled(
+      {{x}, {ir::make(ir::Pool{BinaryOp::add, {{.kernel = 160'000}}}, {x})}});
+  const Array tenths = Array::from(std::vector(160'000, 0.1F), {1, 160'000, 1});
+  EXPECT_FLOAT_EQ(compiled.run({tenths})[0].to_vector<float>()[0], 16'000);
+}
+
 TEST_F(Fusion, TemporariesShareMemoryOnlyIfTheyAreNeverLiveTogether) {
   const auto plan = schedule::plan_memory({{n * 64, 0, 1}, {64, 1, 2}, {n * 128, 2, 3}});
   EXPECT_THAT(plan.slots, ElementsAre(0, 1, 0));

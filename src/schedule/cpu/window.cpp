@@ -14,11 +14,21 @@ namespace {
 constexpr std::int64_t max_span = 8;
 /// A wider kernel is a loop, and shares no loads.
 constexpr std::int64_t max_unrolled_taps = 7;
+/// A larger window is summed in f64, at half the speed, since f32 would drift.
+constexpr std::int64_t max_narrow_taps = 1024;
 
 /// The longest span up to `max_span` that divides `width` about evenly.
 int span_for(const Expr& width) {
   if (!width.constant()) return max_span / 2;
   return static_cast<int>(ceil_div(width, ceil_div(width, max_span)).offset());
+}
+
+DType dtype_of_totals(DType result, const ir::Window& window, BinaryOp op) {
+  Expr taps = 1;
+  for (const ir::WindowAxis& axis : window) taps = taps * axis.kernel;
+  const bool may_drift =
+      op == BinaryOp::add && is_float(result) && taps.bounds().highest > max_narrow_taps;
+  return may_drift ? DType::f64 : widened(result);
 }
 
 class WindowEmitter {
@@ -30,7 +40,8 @@ class WindowEmitter {
         input_(anchor_.operand(0)),
         pool_(anchor_.as<ir::Pool>()),
         window_(pool_ != nullptr ? pool_->window : anchor_.as<ir::Conv>()->window),
-        dtype_(widened(anchor_.dtype())),
+        dtype_(dtype_of_totals(anchor_.dtype(), window_,
+                               pool_ == nullptr ? BinaryOp::add : pool_->kind)),
         width_(anchor_.shape()[window_.size()]),
         span_(span_for(width_)) {}
 

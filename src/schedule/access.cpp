@@ -7,6 +7,8 @@ namespace plait::schedule {
 namespace {
 
 constexpr int max_depth = 192;
+/// Each guard adds a test to every element beneath it.
+constexpr int max_guards = 4;
 /// Each reshape after a permute can multiply the divisions in an index; past this, a copy is
 /// cheaper.
 constexpr int max_divisions = 24;
@@ -41,7 +43,7 @@ Access Access::through(const ir::NodePtr& view) const {
 Access Access::guarded_at(Index other) const {
   Access next = *this;
   next.index = std::move(other);
-  next.is_guarded = true;
+  ++next.guards;
   next.reads_all = false;
   next.is_one_to_one = false;
   return next;
@@ -50,15 +52,15 @@ Access Access::guarded_at(Index other) const {
 bool Access::is_too_long() const {
   int divisions = 0;
   for (const Expr& position : index) divisions += count_divisions(position);
-  return depth > max_depth || divisions > max_divisions;
+  return depth > max_depth || guards > max_guards || divisions > max_divisions;
 }
 
 void add_access(std::vector<Access>& accesses, const Access& access) {
   for (Access& twin : accesses | std::views::reverse | std::views::take(twins_searched)) {
     if (twin.kernel != access.kernel || twin.index != access.index) continue;
     // What is computed under a condition cannot be shared with the code around it.
-    twin.repeats = twin.repeats || access.repeats || twin.is_guarded != access.is_guarded;
-    twin.is_guarded = twin.is_guarded || access.is_guarded;
+    twin.repeats = twin.repeats || access.repeats || twin.guards != access.guards;
+    twin.guards = std::max(twin.guards, access.guards);
     twin.reads_all = twin.reads_all && access.reads_all;
     twin.is_one_to_one = twin.is_one_to_one && access.is_one_to_one;
     twin.in_several_passes =

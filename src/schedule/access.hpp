@@ -14,8 +14,9 @@ struct Access {
 
   /// Some element may be read more than once.
   bool repeats = false;
-  /// It is read under a condition, or at a position that depends on data.
-  bool is_guarded = false;
+  /// The pads, concats and gathers on the way. Under one, it is read only on a condition, or at a
+  /// position that depends on data.
+  int guards = 0;
   /// No element is left out.
   bool reads_all = true;
   /// Each element of the root comes from its own element of the value, by way of `path`.

@@ -130,7 +130,7 @@ class Partitioner {
     if (!is_reduction && !access.repeats && !access.in_several_passes) return access;
 
     // All that is left is worth computing only once for each row, or once for all passes over it.
-    if (kernel.anchor || access.is_guarded) return std::nullopt;
+    if (kernel.anchor || access.guards > 0) return std::nullopt;
     if (!is_reduction && !access.repeats) return rows.keep(value, access);
     if (!traits_.follows_reduction(value) || !rows.accepts(value, access)) return std::nullopt;
     return is_reduction ? access : rows.add_value(value, access);

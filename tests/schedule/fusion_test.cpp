@@ -148,6 +148,12 @@ TEST_F(Fusion, TemporariesAreReusedAfterAnExtentFromData) {
             4 * rows * 16 * sizeof(float));
 }
 
+TEST_F(Fusion, NestedConcatsDoNotAllFuse) {
+  Value grown = input({n, 3});
+  for (int i = 0; i < 20; ++i) grown = ir::concat({-grown, parameters[0]}, 1);
+  EXPECT_THAT(kernels({grown}), testing::Contains("concat+neg").Times(4));
+}
+
 TEST_F(Fusion, AWideConcatFindsEachPiece) {
   std::vector<Value> pieces;
   pieces.reserve(23);

@@ -200,11 +200,20 @@ class TypeRules {
     checks_ = op.body->effects().checks;
     const std::vector<Type> inputs = types_of(operands_);
     std::vector<Type> outputs = types_of(op.body->results());
+    // A rule may cover only the first operands: the others follow the body.
+    const std::vector<Type> primals = joined(inputs, outputs);
+    const auto covered = [&](std::ptrdiff_t count) {
+      return std::vector(
+          inputs.begin(),
+          inputs.begin() + std::min(std::max<std::ptrdiff_t>(count, 0), std::ssize(inputs)));
+    };
     if (op.jvp) {
-      require_derivative("jvp", *op.jvp, joined(joined(inputs, outputs), inputs), outputs);
+      const std::ptrdiff_t count = std::ssize(op.jvp->parameters()) - std::ssize(primals);
+      require_derivative("jvp", *op.jvp, joined(primals, covered(count)), outputs);
     }
     if (op.vjp) {
-      require_derivative("vjp", *op.vjp, joined(joined(inputs, outputs), outputs), inputs);
+      require_derivative("vjp", *op.vjp, joined(primals, outputs),
+                         covered(std::ssize(op.vjp->results())));
     }
     return outputs;
   }

@@ -1,6 +1,7 @@
 // The jvp rules of composites: a custom one, else one of those here, else that of the body. Each
 // here is written in the order whose transpose does the least work.
 
+#include <algorithm>
 #include <map>
 #include <numbers>
 
@@ -111,10 +112,11 @@ Tangents by_body(const Function& body, const Perturbed& at) {
 
 /// A node that stands for the tangents: it computes none, but its transpose is `vjp`. So that rule
 /// is taken as it is, and need not be linear.
-std::vector<Value> awaiting_transpose(const Function& vjp, const std::vector<Value>& primals,
+std::vector<Value> awaiting_transpose(const Function& vjp, const NodePtr& node,
                                       const std::vector<Value>& tangents) {
+  const std::vector<Value> results = results_of(node);
+  const std::vector<Value> primals = joined(node->operands(), results);
   const std::vector<Value> operands = joined(primals, tangents);
-  const std::vector<Value> results(primals.begin() + std::ssize(tangents), primals.end());
   const std::vector<Type> types = types_of(results);
   const auto body = [&](const std::vector<Value>&) {
     return with_zeros(Tangents(results.size()), results);
@@ -132,25 +134,45 @@ std::vector<Value> awaiting_transpose(const Function& vjp, const std::vector<Val
   return results_of(make_node(op, operands));
 }
 
-Tangents by_custom_rule(const Composite& op, const Perturbed& at) {
-  const std::vector<Value> primals = joined(at.node->operands(), results_of(at.node));
-  const std::vector<Value> tangents = with_zeros(at.tangents, at.node->operands());
+/// `given` has a tangent for each operand that the rule covers.
+Tangents by_custom_rule(const Composite& op, const NodePtr& node, const Tangents& given,
+                        bool uses_vjp, Purpose purpose) {
+  const std::vector<Value> primals = joined(node->operands(), results_of(node));
+  const std::vector<Value> tangents =
+      with_zeros(given, {primals.begin(), primals.begin() + std::ssize(given)});
   const auto as_tangents = [](const std::vector<Value>& all) {
     return Tangents(all.begin(), all.end());
   };
-  if (op.vjp && at.purpose == Purpose::transpose) {
-    return as_tangents(awaiting_transpose(*op.vjp, primals, tangents));
-  }
-  if (op.jvp) return as_tangents(inline_call(*op.jvp, joined(primals, tangents)));
-  const Tangents arguments = joined(as_tangents(primals), Tangents(at.node->types().size()));
-  const Tangents all = transpose_call(*op.vjp, arguments, at.tangents);
+  if (!uses_vjp) return as_tangents(inline_call(*op.jvp, joined(primals, tangents)));
+  if (purpose == Purpose::transpose)
+    return as_tangents(awaiting_transpose(*op.vjp, node, tangents));
+  const Tangents arguments = joined(as_tangents(primals), Tangents(node->types().size()));
+  const Tangents all = transpose_call(*op.vjp, arguments, given);
   return {all.begin() + std::ssize(primals), all.end()};
+}
+
+/// The custom rule for the operands that it covers, and the body for the others.
+Tangents by_rule_and_body(const Composite& op, const Perturbed& at) {
+  const bool uses_vjp = op.vjp && (at.purpose == Purpose::transpose || !op.jvp);
+  const std::ptrdiff_t primals = std::ssize(at.tangents) + std::ssize(at.node->types());
+  const std::ptrdiff_t covered =
+      uses_vjp ? std::ssize(op.vjp->results()) : std::ssize(op.jvp->parameters()) - primals;
+  const Tangents given(at.tangents.begin(), at.tangents.begin() + covered);
+  Perturbed others = at;
+  std::fill_n(others.tangents.begin(), covered, std::nullopt);
+
+  Tangents sum = present(others.tangents).empty() ? Tangents(at.node->types().size())
+                                                  : by_body(*op.body, others);
+  if (present(given).empty()) return sum;
+  const Tangents ruled = by_custom_rule(op, at.node, given, uses_vjp, at.purpose);
+  std::ranges::transform(sum, ruled, sum.begin(), plus);
+  return sum;
 }
 
 }  // namespace
 
 Tangents jvp_rule(const Composite& op, const Perturbed& at) {
-  if (op.jvp || op.vjp) return by_custom_rule(op, at);
+  if (op.jvp || op.vjp) return by_rule_and_body(op, at);
   if (const Rule rule = standard_rule(op.kind)) return by_standard_rule(rule, op, at);
   return by_body(*op.body, at);
 }

@@ -263,14 +263,17 @@ Tangents transpose_composite(const Composite& op, const Node& node,
   for (std::size_t i = 0; i < primals.size(); ++i) {
     if (!is_linear[i]) primals[i] = node.operands()[i];
   }
-  if (!op.vjp) return transpose_call(*op.body, primals, cotangents);
+  const std::ptrdiff_t covered = op.vjp ? std::ssize(op.vjp->results()) : 0;
+  if (std::find(is_linear.begin() + covered, is_linear.end(), true) != is_linear.end()) {
+    return transpose_call(*op.body, primals, cotangents);
+  }
   // A linear function has one derivative everywhere, so the rule is taken at zero.
   const std::vector<Value>& results = op.body->results();
   const std::vector<Value> point =
       joined(with_zeros(primals, node.operands()), with_zeros(Tangents(results.size()), results));
   const std::vector<Value> found =
       inline_call(*op.vjp, joined(point, with_zeros(cotangents, results)));
-  return {found.begin(), found.end()};
+  return joined(Tangents(found.begin(), found.end()), Tangents(primals.size() - found.size()));
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
 #include "transform/structural_zero.hpp"
 
-#include <optional>
 #include <unordered_set>
 
 #include "base/overloaded.hpp"
@@ -42,17 +41,27 @@ std::optional<std::vector<Value>> deciding_operands(const Node& node) {
 }  // namespace
 
 bool is_structural_zero(const Value& value) {
-  std::vector<const Node*> pending = {value.node.get()};
+  const std::optional<std::vector<Value>> parameters = deciding_parameters(value);
+  return parameters && parameters->empty();
+}
+
+std::optional<std::vector<Value>> deciding_parameters(const Value& value) {
+  std::vector<Value> parameters;
+  std::vector<Value> pending = {value};
   std::unordered_set<const Node*> seen;
   while (!pending.empty()) {
-    const std::optional<std::vector<Value>> operands = deciding_operands(*pending.back());
-    if (!operands) return false;
+    const Value next = std::move(pending.back());
     pending.pop_back();
-    for (const Value& operand : *operands) {
-      if (seen.insert(operand.node.get()).second) pending.push_back(operand.node.get());
+    if (!seen.insert(next.node.get()).second) continue;
+    if (next.node->as<Parameter>() != nullptr) {
+      parameters.push_back(next);
+      continue;
     }
+    const std::optional<std::vector<Value>> operands = deciding_operands(*next.node);
+    if (!operands) return std::nullopt;
+    pending.insert(pending.end(), operands->begin(), operands->end());
   }
-  return true;
+  return parameters;
 }
 
 }  // namespace plait::transform

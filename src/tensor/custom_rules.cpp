@@ -2,10 +2,7 @@
 
 #include <plait/tracing.hpp>
 
-#include <algorithm>
-
 #include "ir/build.hpp"
-#include "ir/composites.hpp"
 #include "rewrite/instantiate.hpp"
 #include "tensor/derivative.hpp"
 
@@ -54,7 +51,8 @@ Closure trace_rule(Mode mode, FlatRule rule, const Tensors& arguments, const Clo
   return tracer.close(changes);
 }
 
-/// `f` with `rule`. The operands are the arguments, what `f` captures and what the rule does.
+/// `f` with `rule`. The operands are the arguments, what `f` captures and what the rule does. The
+/// rule covers only the arguments.
 Values apply_with_rule(Mode mode, const Closure& f, const Closure& rule, const Values& operands) {
   const std::size_t inputs = f.function.parameters().size();
   const std::size_t arguments = inputs - f.captured.size();
@@ -69,31 +67,16 @@ Values apply_with_rule(Mode mode, const Closure& f, const Closure& rule, const V
     const Values captured = cursor.take(rule.captured.size());
     const Values ys = cursor.take(results.size());
     const Values given = cursor.take(mode == Mode::forward ? arguments : results.size());
-    Values changes = rewrite::instantiate(rule.function,
-                                          joined(joined(xs, ys), joined(given, captured)), effects);
-    while (mode == Mode::reverse && changes.size() < operands.size()) {
-      const ir::Value& operand = operands[changes.size()];
-      changes.push_back(ir::full(operand.shape(), traits(operand.dtype()).zero));
-    }
-    return changes;
+    return rewrite::instantiate(rule.function, joined(joined(xs, ys), joined(given, captured)),
+                                effects);
   };
   const Types types = types_of(operands);
+  const Types changes =
+      mode == Mode::forward ? types_of(Cursor(operands).take(arguments)) : results;
   ir::Composite op = {std::string(kind_of(mode)), tensor::build_function(types, body)};
-  (mode == Mode::forward ? op.jvp : op.vjp) = tensor::build_function(
-      joined(joined(types, results), mode == Mode::forward ? types : results), derivative);
+  (mode == Mode::forward ? op.jvp : op.vjp) =
+      tensor::build_function(joined(joined(types, results), changes), derivative);
   return ir::results_of(ir::make_node(std::move(op), operands));
-}
-
-/// `value`, whose derivative is the sum of its own and that of `other`.
-ir::Value with_derivative_of(const ir::Value& value, const ir::Value& other) {
-  if (!is_float(value.dtype())) return value;
-  const auto first = [](const Values& values, ir::Effects&) -> Values { return {values[0]}; };
-  const auto sum = [](const Values& values, ir::Effects&) -> Values {
-    return {values[3] + values[4]};
-  };
-  ir::Composite op = {"join_derivatives", tensor::build_function(Types(2, value.type()), first)};
-  op.jvp = tensor::build_function(Types(5, value.type()), sum);
-  return ir::make(std::move(op), {value, other});
 }
 
 Tensors custom_call(Mode mode, FlatCall& call, FlatRule flat_rule, Where where) {
@@ -104,24 +87,13 @@ Tensors custom_call(Mode mode, FlatCall& call, FlatRule flat_rule, Where where) 
     tensor::fail_at(where, "{}: no extent in the function or its rule may depend on data",
                     kind_of(mode));
   }
-  // The rule speaks only of the argument. What the function captures gets the usual derivative.
-  const auto build = [&](Values operands, ir::Effects& effects) {
-    Values usual = Cursor(operands).take(f.function.parameters().size());
-    for (std::size_t i = 0; i < operands.size(); ++i) {
-      if (i < arguments.size()) {
-        usual[i] = ir::detach(usual[i]);
-      } else if (i < usual.size()) {
-        operands[i] = ir::detach(operands[i]);
-      }
-    }
-    Values results = apply_with_rule(mode, f, rule, operands);
-    if (f.captured.empty()) return results;
-    std::ranges::transform(results, rewrite::instantiate(f.function, usual, effects),
-                           results.begin(), with_derivative_of);
-    return results;
+  const auto build = [&](const Values& operands, ir::Effects&) {
+    return apply_with_rule(mode, f, rule, operands);
   };
+  tensor::Lineage hidden = f.hidden;
+  hidden.add(rule.hidden);
   return record(joined(tensor::cells_of(arguments), joined(f.captured, rule.captured)), f.names,
-                where, build);
+                where, build, hidden);
 }
 
 }  // namespace

@@ -4,6 +4,8 @@
 #include <unordered_set>
 
 #include "ir/build.hpp"
+#include "ir/composites.hpp"
+#include "tensor/dependence.hpp"
 #include "tensor/derivative.hpp"
 #include "tensor/linker.hpp"
 #include "transform/differentiate.hpp"
@@ -25,7 +27,8 @@ void require_whole_history(const CellPtr& loss, const Cells& history,
       if (!lineage->may_contain(*tensor::cell_of(variables[i]))) continue;
       tensor::fail_at(where,
                       "gradients: the history from variable {} {} to the loss has been dropped, "
-                      "by a later read or a transform; write the loss as a function, and use grad",
+                      "by a later read or a transform; write the loss as a function, and use grad, "
+                      "or detach what the derivative is not to pass, such as an update",
                       i, tensor::shape_text(variables[i]));
     }
   };
@@ -60,6 +63,24 @@ Forward link_forward(const Cells& history, const Cells& variables) {
   return forward;
 }
 
+/// The operands of `backward`. A variable that it takes no derivative from, being unused or frozen,
+/// is detached: else the weights that the gradients update would seem to depend on it.
+Cells backward_operands(const ir::Function& backward, Cells inputs, const Cells& variables,
+                        Where where) {
+  const std::unordered_set<CellPtr> asked(variables.begin(), variables.end());
+  const auto sources = tensor::derivative_sources(backward.results());
+  const auto detached = [](const tensor::Values& values, ir::Effects&) -> tensor::Values {
+    return {ir::detach(values.front())};
+  };
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!asked.contains(inputs[i]) || sources.contains(backward.parameters()[i].node.get()))
+      continue;
+    inputs[i] = tensor::cell_of(
+        tensor::record({inputs[i]}, std::vector<tensor::Names>(1), where, detached).front());
+  }
+  return inputs;
+}
+
 }  // namespace
 
 std::vector<Tensor> gradients(const Tensor& loss, const std::vector<Tensor>& variables,
@@ -72,10 +93,10 @@ std::vector<Tensor> gradients(const Tensor& loss, const std::vector<Tensor>& var
   for (const CellPtr& cell : cells) oldest = std::min(oldest, cell->id);
 
   auto lock = tensor::lock_history();
-  const Cells history =
-      tensor::upstream({root}, [&](const Cell& cell) { return cell.id > oldest; });
-  require_whole_history(root, history, variables, where);
-  auto [linker, inside] = link_forward(history, cells);
+  const auto is_later = [&](const Cell& cell) { return cell.id > oldest; };
+  const auto matters = [&](const Cell& cell) { return is_later(cell) && passes_derivative(cell); };
+  require_whole_history(root, tensor::upstream({root}, matters), variables, where);
+  auto [linker, inside] = link_forward(tensor::upstream({root}, is_later), cells);
   const tensor::Values inputs = linker.values_of(cells);
   const ir::Value output = linker.value_of(root);
   lock.unlock();
@@ -83,7 +104,8 @@ std::vector<Tensor> gradients(const Tensor& loss, const std::vector<Tensor>& var
   const ir::OriginScope scope(tensor::origin_of(where));
   const ir::Function backward =
       linker.function(transform::pull_back(inputs, {output}, {ir::scalar(loss.dtype(), 1)}));
-  return record_call(backward, linker.inputs(), tensor::names_of(variables), where, inside);
+  return record_call(backward, backward_operands(backward, linker.inputs(), cells, where),
+                     tensor::names_of(variables), where, inside);
 }
 
 }  // namespace plait

@@ -4,6 +4,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "tensor/dependence.hpp"
+
 namespace plait::tensor {
 namespace {
 
@@ -99,7 +101,7 @@ Lineage lineage_of(const Cells& cells) {
     if (cell->lost != nullptr) lineage.add(*cell->lost);
   };
   std::ranges::for_each(cells, add);
-  for (const CellPtr& cell : upstream(cells)) {
+  for (const CellPtr& cell : upstream(cells, passes_derivative)) {
     lineage.add(cell->step->hidden);
     std::ranges::for_each(cell->step->operands, add);
   }
@@ -107,11 +109,17 @@ Lineage lineage_of(const Cells& cells) {
 }
 
 void drop_history(const Cells& cells) {
-  std::unordered_map<const Step*, std::shared_ptr<const Lineage>> lineages;
-  const auto find_lineage = [&](const Cell& cell) {
-    return cell.step ? lineages.at(cell.step.get()) : cell.lost;
+  using LineagePtr = std::shared_ptr<const Lineage>;
+  std::unordered_map<const Step*, LineagePtr> lineages;
+  const auto find_lineage = [&](const Cell& cell) -> LineagePtr {
+    if (cell.step == nullptr || !passes_derivative(cell)) return cell.lost;
+    const LineagePtr& of_step = lineages.at(cell.step.get());
+    if (cell.lost == nullptr) return of_step;
+    const auto both = std::make_shared<Lineage>(*of_step);
+    both->add(*cell.lost);
+    return both;
   };
-  for (const CellPtr& cell : upstream(cells)) {
+  for (const CellPtr& cell : upstream(cells, passes_derivative)) {
     const Step& step = *cell->step;
     if (lineages.contains(&step)) continue;
     const auto lineage = std::make_shared<Lineage>();

@@ -88,7 +88,7 @@ struct Cell {
   /// Whatever shares the elements shares this pointer, so its count tells if they are free.
   std::shared_ptr<const Array> value;
   Source source = Source::owned;
-  /// Where the dropped history led.
+  /// Where the dropped history led, and the results of its own step that it is computed from.
   std::shared_ptr<const Lineage> lost;
 };
 
@@ -99,7 +99,7 @@ struct Cell {
 /// operands.
 Cells upstream(const Cells& roots, const std::function<bool(const Cell&)>& follow = nullptr);
 
-/// All that `cells` are or depend on.
+/// All that `cells` are, or that a derivative of theirs can reach.
 Lineage lineage_of(const Cells& cells);
 
 void drop_history(const Cells& cells);

@@ -6,6 +6,7 @@
 
 #include "ir/build.hpp"
 #include "rewrite/instantiate.hpp"
+#include "tensor/dependence.hpp"
 #include "tensor/program.hpp"
 #include "tensor/read.hpp"
 #include "tensor/trace.hpp"
@@ -25,6 +26,7 @@ struct Traced {
   /// The captured cells that belong to outer traces. The others have become constants.
   Cells captured;
   tensor::Lineage frozen;
+  tensor::Siblings siblings;
   std::vector<tensor::Names> names;
   std::shared_ptr<const void> result;
   /// By options, and by the positions that they update in place.
@@ -48,9 +50,11 @@ Traced freeze(tensor::Closure closure) {
     arguments.push_back(cell->trace != nullptr ? kept.back() : ir::constant(shared_value(*cell)));
   }
   traced.frozen = tensor::lineage_of(frozen);
+  traced.frozen.add(closure.hidden);
   ir::Effects effects;
   Values results = rewrite::splice(closure.function, arguments, effects);
   traced.function = std::make_shared<const ir::Function>(kept, results, std::move(effects));
+  traced.siblings = tensor::siblings_used(*traced.function);
   return traced;
 }
 
@@ -101,6 +105,7 @@ Tensors execute(const Traced& traced, const tensor::Program& program,
   step->generic = true;
   step->hidden = traced.frozen;
   Tensors results = tensor::hold_results(step, std::move(values), traced.names);
+  tensor::mark_siblings(results, traced.siblings);
   if (!overwritten.empty()) spent = ir::joined(spent, tensor::cells_of(results));
   lock.lock();
   tensor::drop_history(spent);

@@ -4,6 +4,7 @@
 
 #include "ir/build.hpp"
 #include "rewrite/instantiate.hpp"
+#include "tensor/dependence.hpp"
 #include "tensor/linker.hpp"
 #include "tensor/read.hpp"
 
@@ -48,7 +49,9 @@ std::vector<Tensor> run_at_once(const Step& step, const Cells& results,
   const auto computed = std::make_shared<Step>(step.body, step.operands);
   computed->generic = true;
   computed->hidden = step.hidden;
-  return hold_results(computed, std::move(values), names);
+  std::vector<Tensor> tensors = hold_results(computed, std::move(values), names);
+  mark_siblings(tensors, siblings_used(*step.body));
+  return tensors;
 }
 
 }  // namespace
@@ -105,11 +108,16 @@ Closure Tracer::close(const std::vector<Tensor>& results, bool take_constants) {
   const auto lock = lock_history();
   Linker linker;
   linker.values_of(parameters_);
-  linker.add(upstream(ir::joined(binders_, cells), is_inside));
+  Lineage hidden;
+  for (const CellPtr& cell : upstream(ir::joined(binders_, cells), is_inside)) {
+    linker.add(cell);
+    hidden.add(cell->step->hidden);
+    if (cell->trace == nullptr) hidden.add(cell);
+  }
   ir::Function function = linker.function(linker.values_of(cells));
   const Cells& inputs = linker.inputs();
   return {std::move(function), Cells(inputs.begin() + std::ssize(parameters_), inputs.end()),
-          std::move(names)};
+          std::move(names), std::move(hidden)};
 }
 
 TracePtr owner_of(const sym::Symbol& symbol) {
@@ -173,6 +181,7 @@ std::vector<Tensor> record(Cells operands, std::vector<Names> names, Where where
   for (std::size_t i = 0; i < cells.size(); ++i) {
     results.push_back(hold(cells[i], std::move(names.at(i))));
   }
+  mark_siblings(results, siblings_used(*step->body));
   return results;
 }
 

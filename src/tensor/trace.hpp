@@ -26,6 +26,8 @@ struct Closure {
   ir::Function function;
   Cells captured;
   std::vector<Names> names;
+  /// The tensors that were built into the function.
+  Lineage hidden;
 };
 
 /// While it lives, its trace is the innermost of this thread.

@@ -35,8 +35,8 @@ std::pair<Tensors, Tensors> split_at(const Tensors& tensors, std::size_t count) 
 struct Seeds {
   std::vector<int> positions;
   Cells cells;
-  /// Those left out for being `zeros`.
-  tensor::Lineage zeros;
+  /// Those left out for being `zeros`, and what else was built into the function.
+  tensor::Lineage hidden;
 };
 
 bool is_zeros(const tensor::Cell& cell) {
@@ -50,7 +50,7 @@ Seeds seeds_of(std::string_view role, const Tensors& changes, const Tensors& val
   for (int i = 0; i < std::ssize(values); ++i) {
     const Tensor aligned = tensor::align_change(role, changes[i], values[i], where);
     if (is_zeros(*tensor::cell_of(changes[i]))) {
-      seeds.zeros.add(tensor::cell_of(changes[i]));
+      seeds.hidden.add(tensor::cell_of(changes[i]));
     } else {
       seeds.positions.push_back(i);
       seeds.cells.push_back(tensor::cell_of(aligned));
@@ -62,11 +62,12 @@ Seeds seeds_of(std::string_view role, const Tensors& changes, const Tensors& val
 }  // namespace
 
 std::pair<Tensors, Tensors> jvp(FlatCall& call, const Tensors& tangents, Where where) {
-  const Seeds seeds = seeds_of("jvp: the tangent", tangents, call.arguments.tensors(), where);
+  Seeds seeds = seeds_of("jvp: the tangent", tangents, call.arguments.tensors(), where);
   const Closure closure = tensor::trace_call("jvp", call, where);
+  seeds.hidden.add(closure.hidden);
   const Tensors results = record_call(transform::jvp(closure.function, seeds.positions),
                                       joined(operands_of(call, closure), seeds.cells),
-                                      joined(closure.names, closure.names), where, seeds.zeros);
+                                      joined(closure.names, closure.names), where, seeds.hidden);
   return split_at(results, closure.names.size());
 }
 
@@ -75,6 +76,7 @@ struct Pullback::State {
   Cells operands;
   std::vector<tensor::Names> names;
   Tensors values;
+  tensor::Lineage hidden;
   Where where;
 };
 
@@ -83,19 +85,21 @@ Pullback::Pullback(FlatCall& call, Where where) {
   const Cells operands = operands_of(call, closure);
   state_ = std::make_shared<const State>(
       State{closure.function, operands, tensor::names_of(call.arguments.tensors()),
-            record_call(closure.function, operands, closure.names, where), where});
+            record_call(closure.function, operands, closure.names, where, closure.hidden),
+            closure.hidden, where});
 }
 
 const Tensors& Pullback::values() const { return state_->values; }
 
 Tensors Pullback::operator()(const Tensors& cotangents) const {
-  const auto& [function, operands, names, values, where] = *state_;
-  const Seeds seeds = seeds_of("vjp: the cotangent", cotangents, values, where);
+  const auto& [function, operands, names, values, hidden, where] = *state_;
+  Seeds seeds = seeds_of("vjp: the cotangent", cotangents, values, where);
+  seeds.hidden.add(hidden);
   const ir::Function both =
       transform::vjp(function, ir::axis_range(0, static_cast<int>(names.size())), seeds.positions);
   const Values gradients(both.results().begin() + std::ssize(values), both.results().end());
   return record_call({both.parameters(), gradients, both.effects()}, joined(operands, seeds.cells),
-                     names, where, seeds.zeros);
+                     names, where, seeds.hidden);
 }
 
 std::pair<Tensors, Tensors> value_and_grad(FlatCall& call, Where where) {
@@ -106,7 +110,7 @@ std::pair<Tensors, Tensors> value_and_grad(FlatCall& call, Where where) {
   const std::vector<int> inputs = ir::axis_range(0, static_cast<int>(names.size()));
   const Tensors results =
       record_call(transform::value_and_grad(closure.function, inputs), operands_of(call, closure),
-                  joined(closure.names, names), where);
+                  joined(closure.names, names), where, closure.hidden);
   return split_at(results, closure.names.size());
 }
 
@@ -157,7 +161,7 @@ Tensors vmap(FlatCall& call, Axis axis, Where where) {
     const ir::Expr extent = values[mapped.front()].shape()[0];
     return rewrite::instantiate(transform::vmap(closure.function, mapped, extent), values, effects);
   };
-  return record(operands_of(call, closure), closure.names, where, build);
+  return record(operands_of(call, closure), closure.names, where, build, closure.hidden);
 }
 
 Size count_operations(FlatCall& call) {

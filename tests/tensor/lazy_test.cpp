@@ -203,6 +203,35 @@ TEST_F(Laziness, DroppedHistoryThatLeadsElsewhereDoesNoHarm) {
   EXPECT_EQ(gradients(loss, {w})[0].item<float>(), 2);
 }
 
+TEST_F(Laziness, DetachedUpdatesMayAlternate) {
+  Tensor a = scalar(1);
+  Tensor b = scalar(1);
+  const auto descend = [&](Tensor& w) {
+    const Tensor loss = a * b;
+    floats(loss);
+    w = detach(w - 0.5 * gradients(loss, {w})[0]);
+  };
+  for (int round = 0; round < 3; ++round) {
+    descend(a);
+    descend(b);
+  }
+  EXPECT_EQ(a.item<float>(), -0.21875F);
+  EXPECT_EQ(b.item<float>(), 0.796875F);
+}
+
+TEST_F(Laziness, VariablesThatGetNoGradientMayStayInALoop) {
+  const Tensor unused = scalar(1);
+  const Tensor frozen = scalar(2);
+  const Tensor rounded = scalar(1.5);
+  Tensor w = scalar(16);
+  for (int step = 0; step < 4; ++step) {
+    const Tensor loss = w * w * detach(frozen) * cast(cast(rounded, DType::i32), DType::f32);
+    floats(loss);
+    w = w - 0.125 * gradients(loss, {w, unused, frozen, rounded})[0];
+  }
+  EXPECT_EQ(w.item<float>(), 1);
+}
+
 TEST_F(Laziness, BuildersNeverMergeTensors) {
   const Tensor a = zeros({});
   const Tensor b = zeros({});

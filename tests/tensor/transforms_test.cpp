@@ -121,6 +121,13 @@ TEST_F(Jit, AFailedCallLeavesTheStateWhole) {
   EXPECT_THAT(floats(w), ElementsAre(1, 2));
 }
 
+TEST_F(Jit, ABadClassIsBlamedOnTheLoss) {
+  const auto f = jit(
+      [](const Tensor& x, const Tensor& target) { return sparse_cross_entropy(x, target, pixel); });
+  EXPECT_THAT(error_of([&] { f(pixels({1, 2}), Tensor::from<std::int64_t>({2}, {})); }),
+              HasSubstr("sparse_cross_entropy"));
+}
+
 TEST_F(Tracing, JitTracesOnceForEachSignature) {
   int traces = 0;
   const auto f = jit([&](const Tensor& x, float factor) { return ++traces, x * factor; });
@@ -145,6 +152,36 @@ TEST_F(Tracing, JitFreezesWhatItCaptures) {
   EXPECT_THAT(error_of([&] { gradients(f(x), {w}); }), HasSubstr("use grad"));
   w = scalar(100);
   EXPECT_EQ(f(x).item<float>(), 6);
+}
+
+TEST_F(Tracing, WhatIsBuiltIntoAFunctionHasNoSilentZeroGradient) {
+  const Tensor x = pixels({1, 2});
+  const Tensor w = scalar(2);
+  Tensor made;
+  const auto makes = jit([&](const Tensor& v) { return sum(v * (made = full({}, 2.0F))); });
+  const Tensor loss = makes(x);
+  EXPECT_THAT(error_of([&] { gradients(loss, {made}); }), HasSubstr("use grad"));
+  const auto f = jit([&](const Tensor& v) { return sum(w * v); });
+  for (const Tensor& y : {jit([&](const Tensor& v) { return f(v); })(x), sum(grad(f)(x)),
+                          vjp(f, x).first, jvp(f, x, x).second, sum(vmap(f, batch)(rows(2)))}) {
+    EXPECT_THAT(error_of([&] { gradients(y, {w}); }), HasSubstr("use grad"));
+  }
+}
+
+TEST_F(Tracing, AResultThatAnotherIsComputedFromHasNoSilentZeroGradient) {
+  const auto f = [](const Tensor& x) {
+    const Tensor y = x * 2;
+    return std::vector{sum(y * y), y, x * 3};
+  };
+  const Tensor x = rows(2);
+  for (const std::vector<Tensor>& results :
+       {jit(f)(x), jit(f)(rows(2)), value_and_grad(f)(x).first, vmap(f, batch)(x)}) {
+    const Tensor loss = sum(results[0]) + sum(results[2]);
+    EXPECT_THAT(error_of([&] { gradients(loss, {results[1]}); }), HasSubstr("use grad"));
+    floats(loss);
+    EXPECT_THAT(error_of([&] { gradients(loss, {results[1]}); }), HasSubstr("use grad"));
+    EXPECT_THAT(floats(gradients(loss, {results[2]})[0]), ElementsAre(1, 1, 1, 1));
+  }
 }
 
 TEST_F(Tracing, MistakesAreNamed) {
@@ -268,6 +305,25 @@ TEST_F(Tracing, CustomRulesReplaceTheDerivativeOfTheArgumentAlone) {
   }
   const auto total = [&](const Tensor& v) { return sum(vmap(reverse, batch)(v)); };
   EXPECT_THAT(floats(jit(grad(total), {.dynamic = {batch}})(rows(1))), ElementsAre(6, 12));
+}
+
+TEST_F(Tracing, CustomRulesGiveMixedDerivativesWithWhatTheyCapture) {
+  const Tensor x = scalar(2);
+  const Tensor c = scalar(3);
+  const auto f = [&](const Tensor& v) { return v * v * c * c; };
+  const auto rule = [](const Tensor& v, const Tensor& y, const Tensor& d) { return d * y * 2 / v; };
+  for (const Tensor& y : {custom_jvp(f, rule)(x), custom_vjp(f, rule)(x)}) {
+    const std::vector<Tensor> first = gradients(y, {x, c});
+    EXPECT_EQ(gradients(first[0], {c})[0].item<float>(), 24);
+    EXPECT_EQ(gradients(first[1], {x})[0].item<float>(), 24);
+  }
+}
+
+TEST_F(Tracing, ACustomRuleHidesASingularityOfItsFunction) {
+  const auto root = custom_jvp([](const Tensor& v) { return sqrt(v * 2); },
+                               [](const Tensor&, const Tensor&, const Tensor& d) { return d; });
+  EXPECT_EQ(jvp(root, scalar(0), scalar(1)).second.item<float>(), 1);
+  EXPECT_EQ(grad(root)(scalar(0)).item<float>(), 1);
 }
 
 Model sample_model(const std::string& name) {

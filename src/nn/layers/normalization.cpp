@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "nn/layers/parameters.hpp"
+#include "tensor/derivative.hpp"
 
 namespace plait::nn {
 namespace {
@@ -88,9 +89,14 @@ Tensor BatchNorm::train(const Tensor& x, Where where) {
   const auto moved = [&](const Tensor& running, const Tensor& latest) {
     return cast(widen(detach(running)) * (1 - momentum) + latest * momentum, running.dtype());
   };
-  running_mean = moved(running_mean, average);
-  running_var = moved(running_var, variance);
-  return y;
+  // As results of one step, the statistics are computed whenever `y` is. Alone, they would stay
+  // pending in a lazy loop, and keep every batch.
+  const std::vector<Tensor> parts = {y, moved(running_mean, average), moved(running_var, variance)};
+  const std::vector<Tensor> joint = tensor::make_tensors(
+      parts, tensor::names_of(parts), where, [](const tensor::Values& values) { return values; });
+  running_mean = joint[1];
+  running_var = joint[2];
+  return joint[0];
 }
 
 Tensor Dropout::operator()(const Tensor& x, const std::optional<Tensor>& key, Where where) const {

@@ -56,6 +56,8 @@ Tensor sparse_cross_entropy(const Tensor& logits, const Tensor& targets, AxisRef
     for (std::size_t i = 0; i < own.size(); ++i) {
       v[1] = site.agree(scores, others[i], classes, own[i], v[1]);
     }
+    // A bad class is found by a gather, which the user did not write.
+    const ir::OriginScope scope({"sparse_cross_entropy", tensor::origin_of(where).location});
     return ir::sparse_cross_entropy(v[0], permute(v[1], own), position);
   });
 }

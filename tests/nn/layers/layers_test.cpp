@@ -238,6 +238,19 @@ TEST_F(Layers, BatchNormMovesItsStatisticsAndOptimizersDoNot) {
   EXPECT_FLOAT_EQ(after.bias.item<float>(), -0.5);
 }
 
+TEST_F(Layers, BatchNormLetsGoOfEachBatchInALazyLoop) {
+  BatchNorm layer(e(1));
+  std::vector<Size> costs;
+  for (int step = 0; step < 5; ++step) {
+    const Tensor loss = sum(layer.train(Tensor::from<float>({1, 2, 6}, {n(3), e(1)})));
+    doubles(loss);
+    EXPECT_THAT(doubles(gradients(loss, {layer.bias})[0]), ElementsAre(3));
+    costs.push_back(operation_count(layer.running_mean));
+  }
+  EXPECT_EQ(costs[4], costs[2]);
+  EXPECT_FLOAT_EQ(layer.running_mean.item<float>(), 3 * (1 - std::pow(0.9, 5)));
+}
+
 TEST_F(Layers, DropoutKeepsAllWithoutAKeyAndNothingAtRateOne) {
   const Tensor ones = full({e(3)}, 1.0F);
   EXPECT_THAT(doubles(Dropout{0.9}(ones, std::nullopt)), ElementsAre(1, 1, 1));

@@ -145,7 +145,8 @@ CLI::Option* add_number(CLI::App& command, const std::string& flag, Target& targ
     return value && *value >= lowest && *value <= std::numeric_limits<Number>::max();
   };
   const auto store = [&target](const std::string& text) {
-    target = *parse_non_negative<Number>(text);
+    const Number value = parse_non_negative<Number>(text).value();
+    target = value;
   };
   const std::string kind = std::is_integral_v<Number> ? "a whole number, " : "a number, ";
   return command.add_option_function<std::string>(flag, store, help)

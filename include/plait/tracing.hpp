@@ -76,17 +76,18 @@ class FlatRule {
  public:
   template <class F>
   explicit FlatRule(const F& f)
-      : rule_(&f), invoke_([](const void* rule, Tensors x, Tensors y, Tensors change) {
-          return (*static_cast<const F*>(rule))(std::move(x), std::move(y), std::move(change));
+      : rule_(&f),
+        invoke_([](const void* rule, const Tensors& x, const Tensors& y, const Tensors& change) {
+          return (*static_cast<const F*>(rule))(x, y, change);
         }) {}
 
-  Tensors operator()(Tensors x, Tensors y, Tensors change) const {
-    return invoke_(rule_, std::move(x), std::move(y), std::move(change));
+  Tensors operator()(const Tensors& x, const Tensors& y, const Tensors& change) const {
+    return invoke_(rule_, x, y, change);
   }
 
  private:
   const void* rule_;
-  Tensors (*invoke_)(const void*, Tensors, Tensors, Tensors);
+  Tensors (*invoke_)(const void*, const Tensors&, const Tensors&, const Tensors&);
 };
 
 /// Whether a forwarded argument may be left without its tensors.

@@ -54,8 +54,9 @@ NpyHeader read_header(NpySource& source) {
 void swap_byte_order(Array& array) {
   const std::span<std::byte> bytes = bytes_of(array);
   const std::size_t width = byte_size(array.dtype());
-  for (std::size_t i = 0; i < bytes.size(); i += width)
+  for (std::size_t i = 0; i < bytes.size(); i += width) {
     std::ranges::reverse(bytes.subspan(i, width));
+  }
 }
 
 /// NumPy takes any nonzero byte for true; Plait's kernels need a 1.

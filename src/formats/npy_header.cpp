@@ -167,8 +167,9 @@ std::string npy_prefix(const Array& array) {
                                    order, row->code, python_tuple(array.shape()));
   const std::size_t unpadded = npy_magic.size() + version_and_length_bytes + header.size();
   header.append(alignment - 1 - unpadded % alignment, ' ').push_back('\n');
-  if (header.size() > longest_version_1_header)
+  if (header.size() > longest_version_1_header) {
     fail("{} axes are too many for npy", array.shape().size());
+  }
 
   const std::string version_and_length = {1, 0, static_cast<char>(header.size() & 0xFF),
                                           static_cast<char>(header.size() >> 8)};

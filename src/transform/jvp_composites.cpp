@@ -144,8 +144,9 @@ Tangents by_custom_rule(const Composite& op, const NodePtr& node, const Tangents
     return Tangents(all.begin(), all.end());
   };
   if (!uses_vjp) return as_tangents(inline_call(*op.jvp, joined(primals, tangents)));
-  if (purpose == Purpose::transpose)
+  if (purpose == Purpose::transpose) {
     return as_tangents(awaiting_transpose(*op.vjp, node, tangents));
+  }
   const Tangents arguments = joined(as_tangents(primals), Tangents(node->types().size()));
   const Tangents all = transpose_call(*op.vjp, arguments, given);
   return {all.begin() + std::ssize(primals), all.end()};

@@ -91,8 +91,9 @@ Value winners(const Window& window, const Value& x, const Value& y, const Shape&
       reach.push_back(max((outputs[i] - 1) * window[i].stride + 1, 0));
     }
     Value tap = spatial_region(x, starts, reach, not_a_number(x));
-    for (int i = 0; i < std::ssize(window); ++i)
+    for (int i = 0; i < std::ssize(window); ++i) {
       tap = slice(tap, i + 1, 0, outputs[i], window[i].stride);
+    }
     winner = select(compare(CompareOp::equal, tap, y), number_of(place, extents), winner);
   }
   return winner;

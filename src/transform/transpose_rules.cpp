@@ -280,12 +280,14 @@ Tangents transpose_composite(const Composite& op, const Node& node,
 
 Tangents transpose_rule(const Node& node, const std::vector<bool>& is_linear,
                         const Tangents& cotangents) {
-  if (const auto* op = node.as<Composite>())
+  if (const auto* op = node.as<Composite>()) {
     return transpose_composite(*op, node, is_linear, cotangents);
+  }
   Tangents found(is_linear.size());
   for (int which = 0; which < std::ssize(found); ++which) {
-    if (is_linear[which])
+    if (is_linear[which]) {
       found[which] = TransposeRules(node, is_linear, present(cotangents).front(), which).apply();
+    }
   }
   return found;
 }

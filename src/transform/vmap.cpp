@@ -71,10 +71,12 @@ class BatchingRules {
   Value rule(Contract op) {
     const int batch = static_cast<int>(op.left_batch.size());
     const int left_rest = static_cast<int>(op.left_rest(node_.operands()[0].rank()).size());
-    if (is_mapped(0))
+    if (is_mapped(0)) {
       op = {shifted(op.left_batch), op.right_batch, shifted(op.left_sum), op.right_sum};
-    if (is_mapped(1))
+    }
+    if (is_mapped(1)) {
       op = {op.left_batch, shifted(op.right_batch), op.left_sum, shifted(op.right_sum)};
+    }
     if (!is_mapped(1)) return move_axis(make(op, operands_), batch, 0);
     if (!is_mapped(0)) return move_axis(make(op, operands_), batch + left_rest, 0);
     return on_all(Contract{joined({0}, op.left_batch), joined({0}, op.right_batch), op.left_sum,
@@ -82,8 +84,9 @@ class BatchingRules {
   }
 
   Value rule(const Conv& op) {
-    if (!is_mapped(1))
+    if (!is_mapped(1)) {
       return unfold_batch(make(op, {merge_axes(operands_[0], 0, 2), operands_[1]}));
+    }
     if (!is_mapped(0)) return conv_as_features(op);
     return extent_.constant().value_or(0) > 0 ? conv_as_groups(op) : conv_of_patches(op);
   }

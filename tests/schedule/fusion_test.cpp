@@ -41,6 +41,7 @@ struct Fusion : testing::Test {
   void expect_right_in_place(const std::vector<Value>& results) {
     const ir::Function function(parameters, results);
     std::vector<Array> arguments;
+    arguments.reserve(parameters.size());
     for (const Value& x : parameters) {
       arguments.push_back(
           sample(x.dtype(), ir::static_extents(x.shape()).value(), integers(0, 3), random));
@@ -157,16 +158,18 @@ TEST_F(Fusion, NestedConcatsDoNotAllFuse) {
 TEST_F(Fusion, AWideConcatFindsEachPiece) {
   std::vector<Value> pieces;
   pieces.reserve(23);
-  for (int i = 0; i < 23; ++i)
+  for (int i = 0; i < 23; ++i) {
     pieces.push_back(i % 7 == 3 ? input({2, n}) : -input({2, i % 5 * i % 11}));
+  }
   const ir::Function function(parameters, {ir::concat(pieces, 1)});
   const driver::CompiledFunction compiled(function);
   for (const std::int64_t size : {0, 1, 19}) {
     std::vector<Array> arguments;
     arguments.reserve(parameters.size());
-    for (const Value& x : parameters)
+    for (const Value& x : parameters) {
       arguments.push_back(
           sample(DType::f32, {2, x.shape()[1].constant().value_or(size)}, {}, random));
+    }
     EXPECT_EQ(
         difference(compiled.run(arguments)[0], reference::interpret(function, arguments)[0], {}),
         "");

@@ -13,7 +13,7 @@ namespace {
 using namespace ir;
 
 /// The first run has the largest value of each size.
-const std::vector<Sizes> runs = {{7, 19}, {1, 1}, {4, 16}, {1, 5}, {2, 1}, {0, 3}, {3, 0}};
+const std::vector<Sizes> graph_sizes = {{7, 19}, {1, 1}, {4, 16}, {1, 5}, {2, 1}, {0, 3}, {3, 0}};
 
 constexpr int leaf_bound = 3;
 /// f32 holds every whole number up to here, with room to spare.
@@ -31,9 +31,10 @@ class Generator {
  public:
   explicit Generator(std::uint64_t seed)
       : random_(seed),
-        trial_(seed % 4 == 3 ? TrialBuilder::fixed(runs.front()) : TrialBuilder::symbolic(runs)) {
-    for (std::size_t i = 0; i < runs.front().size(); ++i) {
-      if (const auto symbol = trial_.size(i).symbol()) largest_[*symbol] = runs.front()[i];
+        trial_(seed % 4 == 3 ? TrialBuilder::fixed(graph_sizes.front())
+                             : TrialBuilder::symbolic(graph_sizes)) {
+    for (std::size_t i = 0; i < graph_sizes.front().size(); ++i) {
+      if (const auto symbol = trial_.size(i).symbol()) largest_[*symbol] = graph_sizes.front()[i];
     }
   }
 

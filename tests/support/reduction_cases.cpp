@@ -27,8 +27,9 @@ void any_axes(TrialBuilder& t, DType dtype) {
   }
   // All of these are below what an idle lane might hold.
   const Value negative = t.input(dtype, block_shape(t), integers(-100, -1));
-  for (const AxisList& axes : {AxisList{2}, {0, 2}})
+  for (const AxisList& axes : {AxisList{2}, {0, 2}}) {
     t.result(reduce(BinaryOp::max, negative, axes));
+  }
   t.result(make(Reduce{BinaryOp::add, {}}, {x}));
 }
 

@@ -80,8 +80,9 @@ Subject subject_of(const Trial& trial, std::size_t result, const sym::Values& si
     } else {
       std::vector<Value> operands = node->operands();
       for (Value& operand : operands) operand = copies.at(operand);
-      for (const Value& copy : results_of(with_operands(node, operands)))
+      for (const Value& copy : results_of(with_operands(node, operands))) {
         copies[{node, copy.index}] = copy;
+      }
     }
   }
   for (const auto& [symbol, size] : sizes) {
@@ -93,12 +94,14 @@ Subject subject_of(const Trial& trial, std::size_t result, const sym::Values& si
 
 /// Roughly, the interpreter's time.
 std::int64_t work_of(const Subject& subject, sym::Values sizes) {
-  for (const NodePtr& binder : subject.function.effects().binders)
+  for (const NodePtr& binder : subject.function.effects().binders) {
     sizes[symbols_bound_by(*binder)[0]] = 1;
+  }
   constexpr int products_per_element = 40;
   std::int64_t work = evaluate(operation_count(subject.function), sizes) / products_per_element;
-  for (const NodePtr& node : subject.function.nodes())
+  for (const NodePtr& node : subject.function.nodes()) {
     work += evaluate(node->types()[0].elements(), sizes);
+  }
   return work;
 }
 
@@ -125,15 +128,17 @@ void for_each_subject(const OpCase& op_case, const std::function<void(const Subj
 
 Arrays samples_like(const Arrays& arrays, const Fill& fill, Random& random) {
   Arrays samples;
-  for (const Array& array : arrays)
+  for (const Array& array : arrays) {
     samples.push_back(sample(array.dtype(), array.shape(), fill, random));
+  }
   return samples;
 }
 
 /// `subject`, with its floats drawn from `fill`.
 Subject moved(Subject subject, const Fill& fill, Random& random) {
-  for (const int i : subject.inputs())
+  for (const int i : subject.inputs()) {
     subject.arguments[i] = samples_like({subject.arguments[i]}, fill, random)[0];
+  }
   return subject;
 }
 
@@ -234,8 +239,9 @@ Array stacked(const Arrays& parts) {
 /// The same elements, so still valid ones, in other places.
 Array reversed(const Array& array) {
   Array other = array.copy();
-  for (std::int64_t i = 0; i < array.size(); ++i)
+  for (std::int64_t i = 0; i < array.size(); ++i) {
     set_element(other, i, element(array, array.size() - 1 - i));
+  }
   return other;
 }
 
@@ -266,8 +272,9 @@ TEST_P(EachCase, PassesFiniteDifferencesInBothModesToSecondOrder) {
     if (!is_f64(given) || given.inputs().empty()) return;
     const Subject subject =
         moved(given, needs_positive_operands(given) ? reals(1, 2) : reals(-2, 2), random_);
-    if (const auto reverse = expect_derivatives(subject, random_))
+    if (const auto reverse = expect_derivatives(subject, random_)) {
       expect_derivatives(*reverse, random_);
+    }
   });
 }
 
@@ -277,8 +284,9 @@ TEST_P(EachCase, AgreesWithALoopUnderVmap) {
     AxisList inputs = subject.inputs();
     for (int i = 0; i < std::ssize(subject.arguments) && subject.function.effects().binders.empty();
          ++i) {
-      if (!is_float(subject.arguments[i].dtype()) && subject.arguments[i].size() > 0)
+      if (!is_float(subject.arguments[i].dtype()) && subject.arguments[i].size() > 0) {
         inputs.push_back(i);
+      }
     }
     const Array first = subject.run()[0];
     expect_vmap_is_a_loop(subject, first, inputs, 2);
@@ -290,6 +298,7 @@ TEST_P(EachCase, AgreesWithALoopUnderVmap) {
 
 std::vector<std::size_t> places_of(const std::vector<std::string>& names) {
   std::vector<std::size_t> places;
+  places.reserve(names.size());
   for (const std::string& name : names) {
     places.push_back(std::ranges::find(op_cases(), name, &OpCase::name) - op_cases().begin());
   }
@@ -302,6 +311,7 @@ std::vector<std::size_t> small_cases() {
       {"large_map", "reduce_long", "reduce_long_inexact", "contract_remainders", "contract_inexact",
        "contract_mixed_bytes", "conv_deep", "conv_inexact", "gather_indices"});
   std::vector<std::size_t> places;
+  places.reserve(names.size());
   for (std::size_t i = 0; i < op_cases().size(); ++i) {
     if (std::ranges::count(left_out, i) == 0) places.push_back(i);
   }

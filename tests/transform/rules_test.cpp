@@ -98,10 +98,12 @@ TEST(Derivatives, AreFiniteAtKinksAndAtZeroPowers) {
 
 TEST(Derivatives, OfCompositesDoNotOverflow) {
   const Value x = tensor({-1e30, 1e30}, {}, DType::f32);
-  for (const Value& y : {softplus(x), gelu(x), gelu_tanh(x)})
+  for (const Value& y : {softplus(x), gelu(x), gelu_tanh(x)}) {
     EXPECT_THAT(read(gradient(y, x)), ElementsAre(0, 1));
-  for (const Value& y : {sigmoid(x), softmax(x, {0})})
+  }
+  for (const Value& y : {sigmoid(x), softmax(x, {0})}) {
     EXPECT_THAT(read(gradient(y, x)), ElementsAre(0, 0));
+  }
   EXPECT_THAT(read(gradient(log_softmax(x, {0}), x)), ElementsAre(1, -1));
   EXPECT_THAT(read(gradient(sparse_cross_entropy(x, from_extent(0), 0), x)), ElementsAre(-1, 1));
 }
@@ -305,8 +307,9 @@ TEST(Composites, CrossEntropyRefusesBadTargetsEvenInItsGradient) {
   EXPECT_THAT(read(sparse_cross_entropy(logits, integers({0}), 1)), near({std::log(4)}));
   for (const double target : {-1, 2}) {
     const Value loss = sparse_cross_entropy(logits, integers({target}), 1);
-    for (const Value& y : {loss, gradient(loss, logits)})
+    for (const Value& y : {loss, gradient(loss, logits)}) {
       EXPECT_THAT([&] { read(y); }, refused("out of range"));
+    }
   }
 }
 
@@ -344,8 +347,9 @@ TEST(Random, DependsOnTheKeyAndThePositionAlone) {
   EXPECT_EQ(bits, read(slice(random_bits(key, {9}), 0, 0, 6)));
   std::set<double> distinct(bits.begin(), bits.end());
   for (const std::int64_t use : {0L, 1L, 1L << 32}) {
-    for (const double word : read(random_bits(derive_key(key, from_extent(use)), {6})))
+    for (const double word : read(random_bits(derive_key(key, from_extent(use)), {6}))) {
       distinct.insert(word);
+    }
   }
   EXPECT_EQ(distinct.size(), 24);
 }

@@ -63,6 +63,24 @@ void add_compile_options(CLI::App& command, CompileOptions& options) {
                      {{"cpu", Device::cpu}, {"reference", Device::reference}},
                      "cpu, the default, or the slow reference interpreter");
   command.add_flag("--precise", options.precise, "Use no algorithm that trades accuracy for speed");
+  // It has nothing to switch off, as no command keeps a cache.
+  command.add_flag("--no-cache")
+      ->description("Read nothing from a cache, and write nothing to one");
+}
+
+using Texts = std::vector<std::string>;
+
+/// The flag takes one value each time, so that it cannot swallow MODEL. The plain words after MODEL
+/// are more of its values.
+void add_list(CLI::App& command, const std::string& flag, const std::string& type,
+              const std::string& help, const CLI::Validator& validator,
+              const std::function<void(const Texts&)>& append) {
+  CLI::Option* option = command.add_option_function<Texts>(flag, append, help);
+  option->allow_extra_args(false)->type_name(type)->check(validator);
+  command.add_option_function<Texts>("MORE", append, "More values of " + option->get_name())
+      ->type_name(type)
+      ->check(validator)
+      ->needs(option);
 }
 
 CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
@@ -71,9 +89,12 @@ CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
   const auto is_input = [](const std::string& text) {
     return text.ends_with(".npz") || text.find('=') != std::string::npos;
   };
-  command->add_option("-i,--input", arguments.inputs, "One input, or an archive of them by name")
-      ->type_name("NAME=FILE.npy|FILE.npz")
-      ->check(expecting("NAME=FILE.npy or FILE.npz", is_input));
+  const auto append = [&inputs = arguments.inputs](const Texts& texts) {
+    inputs.insert(inputs.end(), texts.begin(), texts.end());
+  };
+  add_list(*command, "-i,--input", "NAME=FILE.npy|FILE.npz",
+           "One input, or an archive of them by name",
+           expecting("NAME=FILE.npy or FILE.npz", is_input), append);
   command->add_option("-o,--output", arguments.output, "Store the outputs, and print no summary")
       ->type_name("OUT.npz")
       ->check(file_name());
@@ -93,8 +114,7 @@ CLI::App* add_check(CLI::App& app, CheckArguments& arguments) {
   return command;
 }
 
-std::map<std::string, std::int64_t> parse_dims(const std::vector<std::string>& assignments) {
-  std::map<std::string, std::int64_t> dims;
+void add_dims(std::map<std::string, std::int64_t>& dims, const Texts& assignments) {
   for (const std::string& text : assignments) {
     const std::size_t equals = text.rfind('=');
     const auto size = parse_non_negative<std::int64_t>(text.substr(equals + 1));
@@ -106,16 +126,13 @@ std::map<std::string, std::int64_t> parse_dims(const std::vector<std::string>& a
       throw CLI::ValidationError("--dim", "\"" + name + "\" is given twice");
     }
   }
-  return dims;
 }
 
 CLI::App* add_bench(CLI::App& app, BenchArguments& arguments) {
   CLI::App* command = app.add_subcommand("bench", "Time a model on made-up inputs");
   add_model(*command, arguments.model);
-  using Texts = std::vector<std::string>;
-  const auto set_dims = [&arguments](const Texts& texts) { arguments.dims = parse_dims(texts); };
-  command->add_option_function<Texts>("--dim", set_dims, "The size of a symbol; by default, 1")
-      ->type_name("NAME=N");
+  add_list(*command, "--dim", "NAME=N", "The size of a symbol; by default, 1", CLI::Validator(),
+           [&arguments](const Texts& texts) { add_dims(arguments.dims, texts); });
   command->add_flag("--json", arguments.json, "Print JSON");
   command->add_option("--profile", arguments.trace, "Time each kernel, and write a trace")
       ->type_name("FILE")

@@ -59,6 +59,7 @@ def test_version_and_help_go_to_standard_output(command):
         "run",
         "run dense.onnx --fast",
         "run dense.onnx -i features.npy",
+        "run dense.onnx feed.npz",
         "run dense.onnx --threads -1",
         "run dense.onnx --device abacus",
         "check",
@@ -81,6 +82,7 @@ def test_wrong_usage_has_status_2(command, arguments):
         "-i offset=offset.npy -i features=features.npy --threads 1",
         "-i features=features.npy offset=offset.npy --precise",
         "-i feed.npz --device reference",
+        "-i feed.npz --no-cache",
     ],
 )
 def test_run_stores_outputs_under_their_names(command, arguments):
@@ -90,6 +92,13 @@ def test_run_stores_outputs_under_their_names(command, arguments):
         assert list(outputs) == ["scores", "active"]
         expected = with_onnxruntime(dense(), dense_feed(4))
         np.testing.assert_allclose(list(outputs.values()), expected, rtol=1e-5, atol=1e-6)
+
+
+def test_flags_that_take_lists_may_come_before_the_model(command):
+    command("run", "-i", "feed.npz", "dense.onnx", "-o", "out.npz")
+    assert np.load("out.npz")["scores"].shape[0] == 4
+    command("bench", "--dim", "batch=2", "dense.onnx", "--json")
+    assert "twice" in command.refuses("bench", "dense.onnx", "--dim", "a=1", "a=2", status=2)
 
 
 def test_run_takes_names_and_paths_with_odd_characters(command):

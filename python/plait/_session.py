@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +37,8 @@ class InferenceSession:
         sess_options: SessionOptions | None = None,
         providers: Sequence[Provider] | None = None,
         provider_options: Sequence[Mapping[str, object]] | None = None,
+        *,
+        disabled_optimizers: Iterable[str] | None = None,
     ) -> None:
         self._provider = choose_provider(providers)
         self._options = sess_options or SessionOptions()
@@ -53,6 +55,13 @@ class InferenceSession:
 
     def get_providers(self) -> list[str]:
         return [self._provider]
+
+    def set_providers(
+        self,
+        providers: Sequence[Provider] | None = None,
+        provider_options: Sequence[Mapping[str, object]] | None = None,
+    ) -> None:
+        self._provider = choose_provider(providers)
 
     def get_session_options(self) -> SessionOptions:
         return self._options

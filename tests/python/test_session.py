@@ -207,6 +207,14 @@ def test_an_unavailable_provider_gives_way_only_to_one_that_is_listed():
     assert open_session(dense(), providers=providers).get_providers() == ["CPUExecutionProvider"]
 
 
+def test_providers_can_be_chosen_again():
+    session = open_session(dense(), disabled_optimizers=["ConstantFolding"])
+    session.set_providers(["TensorrtExecutionProvider", "CPUExecutionProvider"], [{}, {}])
+    with pytest.raises(plait.Error, match="TensorrtExecutionProvider"):
+        session.set_providers(["TensorrtExecutionProvider"])
+    assert session.get_providers() == ["CPUExecutionProvider"]
+
+
 def test_options_that_cannot_be_honoured_are_not_silent():
     with pytest.raises(AttributeError):
         plait.SessionOptions().intra_op_threads = 1

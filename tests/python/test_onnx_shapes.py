@@ -33,6 +33,12 @@ MODELS = {
         out4 = Slice(x, one, three, zero, highest)
         out5 = Slice(x, highest, zero, zero, minus_one)""",
     ),
+    "running_sums": (
+        LINES,
+        17,
+        """out0 = CumSum(x, zero) out1 = CumSum<exclusive = 1>(x, minus_one)
+        out2 = CumSum<exclusive = 1, reverse = 1>(x, zero)""",
+    ),
     "slice_bounds_of_either_sign": (
         PAIRS,
         17,
@@ -169,6 +175,29 @@ def test_a_shape_from_data_may_change_between_runs():
     for wrong in [(5, 2), (-3, -4), (-1, -1)]:
         with pytest.raises(plait.Error):
             run(session, [x, np.array(wrong)])
+
+
+@pytest.mark.parametrize(
+    ("inputs", "shape"), [("int64[1] y", "Identity(y)"), ("float[m] y", "Shape(y)")]
+)
+def test_expand_checks_its_shape(inputs, shape):
+    session = load(parse(f"float[n] x, {inputs}", f"shape = {shape} out = Expand(x, shape)"))
+
+    def expanded(extent, wanted):
+        y = np.array([wanted]) if "int64" in inputs else np.zeros(wanted, "f4")
+        return len(run(session, [np.zeros(extent, "f4"), y])[0])
+
+    assert [expanded(4, 4), expanded(4, 1), expanded(1, 3), expanded(1, 0)] == [4, 4, 3, 0]
+    for extent, wanted in [(4, 3), (4, 5), (4, 0), (0, 4)]:
+        with pytest.raises(plait.Error):
+            expanded(extent, wanted)
+
+
+def test_cumsum_checks_an_axis_from_data():
+    session = load(parse("float[2, 2] x, int64 axis", "out = CumSum(x, axis)"))
+    for axis in (-3, 2):
+        with pytest.raises(plait.Error, match="axis"):
+            run(session, [np.zeros((2, 2), "f4"), np.array(axis)])
 
 
 def test_squeeze_without_axes_refuses_to_change_rank_at_run_time():

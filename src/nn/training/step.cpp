@@ -1,5 +1,8 @@
 #include "nn/training/step.hpp"
 
+#include <algorithm>
+
+#include "base/error.hpp"
 #include "base/scalar.hpp"
 #include "driver/model.hpp"
 #include "formats/onnx/import.hpp"
@@ -73,6 +76,10 @@ ir::Function trace_step(const Model& model, const std::vector<onnx::Weight>& wei
   const int count = static_cast<int>(weights.size());
   const ir::Function both =
       transform::value_and_grad(trace_loss(model, weights, batch, loss), ir::axis_range(0, count));
+  const Values gradients(both.results().begin() + 1, both.results().begin() + 1 + count);
+  if (std::ranges::all_of(gradients, transform::is_structural_zero)) {
+    fail("no trained weight gets a gradient from the model's first output, so none would change");
+  }
   Values state(both.parameters().begin(), both.parameters().begin() + count);
   for (int i = 0; i < nn::count_moments(optimizer) * count; ++i) {
     state.push_back(ir::parameter("moment", state[i].type()));
@@ -84,11 +91,10 @@ ir::Function trace_step(const Model& model, const std::vector<onnx::Weight>& wei
   const Values scalars = nn::update_scalars(optimizer, steps, ir::scalar(DType::f64, rate));
   Values results = state;
   for (int i = 0; i < count; ++i) {
-    const Value& gradient = both.results()[1 + i];
-    if (transform::is_structural_zero(gradient)) continue;
+    if (transform::is_structural_zero(gradients[i])) continue;
     Values own;
     for (std::size_t j = i; j < state.size(); j += count) own.push_back(state[j]);
-    own = nn::apply_update(optimizer, scalars, own, gradient);
+    own = nn::apply_update(optimizer, scalars, own, gradients[i]);
     for (std::size_t j = i; j < state.size(); j += count) results[j] = own[j / count];
   }
   results.push_back(both.results().front());

@@ -18,16 +18,18 @@ Value leaky_relu(Call& call, const Value& x) {
   return select(x < 0, x * call.real("alpha", 0.01), x);
 }
 
-Value elu(Call& call, const Value& x) { return select(x < 0, expm1(x) * call.real("alpha", 1), x); }
+Value elu(Call& call, const Value& x) {
+  return select(x < 0, expm1(min(x, 0)) * call.real("alpha", 1), x);
+}
 
 Value selu(Call& call, const Value& x) {
   const double alpha = call.real("alpha", 1.6732632423543772);
-  return select(x < 0, expm1(x) * alpha, x) * call.real("gamma", 1.0507009873554805);
+  return select(x < 0, expm1(min(x, 0)) * alpha, x) * call.real("gamma", 1.0507009873554805);
 }
 
 Value celu(Call& call, const Value& x) {
   const double alpha = call.real("alpha", 1);
-  return select(x < 0, expm1(x / alpha) * alpha, x);
+  return select(x < 0, expm1(min(x, 0) / alpha) * alpha, x);
 }
 
 Value hard_sigmoid(Call& call, const Value& x) {

@@ -92,7 +92,8 @@ Value bit_shift(Call& call) {
 
 Value sign(Call& call) {
   const Value& x = call.input(0);
-  return select(x > 0, like(x, 1), select(x < 0, like(x, -1), x));
+  const Value zero_or_nan = is_float(x.dtype()) ? floor(x) : x;  // Unlike `x`, it has no slope.
+  return select(x > 0, like(x, 1), select(x < 0, like(x, -1), zero_or_nan));
 }
 
 Value is_inf(Call& call) {
@@ -133,8 +134,10 @@ Value reciprocal(const Value& x) { return 1 / x; }
 
 /// The factor undoes the rounding of `x + 1`.
 Value log1p(const Value& x) {
-  const Value sum = x + 1;
-  return select(equal(sum, 1) | equal(x, infinity), x, log(sum) * (x / (sum - 1)));
+  const Value is_own_result = equal(x + 1, 1) | equal(x, infinity);
+  const Value safe = select(is_own_result, like(x, 1), x);
+  const Value sum = safe + 1;
+  return select(is_own_result, x, log(sum) * (safe / (sum - 1)));
 }
 
 /// By way of `exp(|x| / 2)`, as `exp(x)` overflows before the result does.
@@ -148,15 +151,23 @@ Value sinh(const Value& x) { return tanh(x) * cosh(x); }
 /// Above this, `x * x + 1` is `x * x` in every dtype, and may overflow.
 constexpr double huge = 1e9;
 
+/// `log(2 * x)` where `x` is huge, and otherwise `formula(x)`.
+Value unless_huge(const Value& x, Value (*formula)(const Value&)) {
+  const Value is_huge = x > huge;
+  const Value harmless = like(x, 2);
+  return select(is_huge, log(select(is_huge, x, harmless)) + std::numbers::ln2,
+                formula(select(is_huge, harmless, x)));
+}
+
 Value asinh(const Value& x) {
-  const Value a = abs(x);
-  const Value size =
-      select(a > huge, log(a) + std::numbers::ln2, log1p(a + a * a / (sqrt(a * a + 1) + 1)));
+  const Value magnitude = select(x < 0, -x, x);  // `abs` has no slope at 0.
+  const Value size = unless_huge(
+      magnitude, [](const Value& a) { return log1p(a + a * a / (sqrt(a * a + 1) + 1)); });
   return select(x < 0, -size, size);
 }
 
 Value acosh(const Value& x) {
-  return select(x > huge, log(x) + std::numbers::ln2, log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1)));
+  return unless_huge(x, [](const Value& a) { return log1p(a - 1 + sqrt(a - 1) * sqrt(a + 1)); });
 }
 
 Value atanh(const Value& x) { return (log1p(x) - log1p(-x)) * 0.5; }

@@ -77,6 +77,13 @@ std::optional<Value> attention_bias(Call& call, const Value& scores) {
   return bias;
 }
 
+/// Zeroes the rows of the queries that see no key, whose softmax and its gradient would be NaN.
+Value zero_if_blind(const Value& x, const std::optional<Value>& bias) {
+  if (!bias) return x;
+  const Value peak = reduce(BinaryOp::max, *bias, {bias->rank() - 1}, true);
+  return select(equal(peak, -infinity), like(x, 0), x);
+}
+
 Values attention(Call& call) {
   const Value query = widen(with_heads(call, 0, "q_num_heads"));
   const Value keys = after_past(call, 4, with_heads(call, 1, "kv_num_heads"));
@@ -95,12 +102,9 @@ Values attention(Call& call) {
 
   // A narrower precision is a licence, and not a demand.
   const bool wants_f64 = to_dtype(call.integer("softmax_precision", 1)) == DType::f64;
-  Value weights = cast(softmax(wants_f64 ? cast(biased, DType::f64) : biased, {3}), query.dtype());
-  if (bias) {
-    const Value sees_nothing =
-        equal(reduce(BinaryOp::max, *bias, {bias->rank() - 1}, true), -infinity);
-    weights = select(sees_nothing, like(weights, 0), weights);
-  }
+  const Value logits = zero_if_blind(biased, bias);
+  const Value weights = zero_if_blind(
+      cast(softmax(wants_f64 ? cast(logits, DType::f64) : logits, {3}), query.dtype()), bias);
   const Values stages = {scores, capped, biased, weights};
   const std::int64_t shown = call.integer("qk_matmul_output_mode", 0);
   if (shown < 0 || shown > 3) fail("qk_matmul_output_mode {} is not supported", shown);

@@ -1,6 +1,9 @@
 #pragma once
 
 // Lets a builder read like its op's formula. A number takes the dtype of the value beside it.
+//
+// Formulas are also differentiated. The branch that a `select` does not take gets a cotangent of 0,
+// which an infinite slope would turn into NaN: so each branch must be given an input that suits it.
 
 #include <limits>
 
@@ -52,6 +55,13 @@ inline Value pow(const Value& a, double b) { return binary(BinaryOp::pow, a, lik
 
 /// `exp(x) - 1`, without the cancellation near 0.
 inline Value expm1(const Value& x) { return tanh(x * 0.5) * (exp(x) + 1); }
+
+/// The `p`th root of a sum of powers. Its slope at 0 is 0, as a norm's is in PyTorch.
+inline Value norm_root(const Value& total, double p = 2) {
+  const Value is_zero = equal(total, 0);
+  const Value positive = select(is_zero, like(total, 1), total);
+  return select(is_zero, like(total, 0), p == 2 ? sqrt(positive) : pow(positive, 1 / p));
+}
 
 /// For `a` not negative and `b` positive.
 inline Value ceil_quotient(const Value& a, const Value& b) { return (a + b - 1) / b; }

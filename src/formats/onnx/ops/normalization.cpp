@@ -82,8 +82,10 @@ Value lp_norm(Call& call) {
   const std::int64_t p = call.integer("p", 2);
   if (p != 1 && p != 2) fail("p must be 1 or 2, not {}", p);
   const Value total = reduce(BinaryOp::add, p == 1 ? abs(x) : x * x, {axis}, true);
-  const Value norm = p == 1 ? total : sqrt(total);
-  return cast(select(equal(norm, 0), like(x, 0), x / norm), call.input(0).dtype());
+  const Value is_zero = equal(total, 0);
+  const Value positive = select(is_zero, like(total, 1), total);
+  const Value norm = p == 1 ? positive : sqrt(positive);
+  return cast(select(is_zero, like(x, 0), x / norm), call.input(0).dtype());
 }
 
 Value mean_variance_norm(Call& call) {
@@ -91,7 +93,7 @@ Value mean_variance_norm(Call& call) {
   AxisList axes = settle_axes(call.integers("axes", Integers{0, 2, 3}), x.rank());
   if (axes.empty()) axes = ir::axis_range(0, x.rank());
   const Value deviation = x - mean(x, axes, true);
-  const Value spread = sqrt(mean(deviation * deviation, axes, true));
+  const Value spread = norm_root(mean(deviation * deviation, axes, true));
   return cast(deviation / (spread + call.real("epsilon", 1e-9)), call.input(0).dtype());
 }
 

@@ -28,7 +28,7 @@ Value sum_square(const Value& x, const AxisList& axes, bool keep_axes) {
 }
 
 Value l2(const Value& x, const AxisList& axes, bool keep_axes) {
-  return sqrt(sum_square(x, axes, keep_axes));
+  return norm_root(sum_square(x, axes, keep_axes));
 }
 
 Value log_sum(const Value& x, const AxisList& axes, bool keep_axes) {
@@ -68,7 +68,36 @@ Value global_lp_pool(Call& call) {
   require_rank(x, 2);
   const auto p = static_cast<double>(call.integer("p", 2));
   const Value total = sum(pow(abs(widen(x)), p), ir::axis_range(2, x.rank()), true);
-  return cast(pow(total, 1 / p), x.dtype());
+  return cast(norm_root(total, p), x.dtype());
+}
+
+Value running_sums(Call& call, Value x, int axis) {
+  const bool reverse = call.flag("reverse");
+  if (call.flag("exclusive")) {
+    std::vector<Expr> before(x.rank(), 0);
+    std::vector<Expr> after = before;
+    before[axis] = reverse ? -1 : 1;
+    after[axis] = reverse ? 1 : -1;
+    x = pad(x, before, after, ir::constant(traits(x.dtype()).zero));
+  }
+  return cumulate(BinaryOp::add, x, axis, reverse);
+}
+
+Value cumulative_sum(Call& call) {
+  const Value& x = call.input(0);
+  require_rank(x, 1);
+  const Value stated = single(call.input(1));
+  if (const auto known = call.known_extent(stated); known && known->constant()) {
+    return running_sums(call, x, settle_axis(known->offset(), x.rank()));
+  }
+  // An axis that is given at run time chooses among the sums along each.
+  call.require(Relation::less_equal, call.extent(stated, "axis", -x.rank()), x.rank() - 1, "axis");
+  Value sums = running_sums(call, x, 0);
+  for (int axis = 1; axis < x.rank(); ++axis) {
+    const Value is_chosen = equal(stated, axis) | equal(stated, axis - x.rank());
+    sums = select(is_chosen, running_sums(call, x, axis), sums);
+  }
+  return sums;
 }
 
 /// The position on `axis` of the first or the last extreme. A NaN beats every number.
@@ -117,6 +146,7 @@ OpRows reduction_ops() {
   return {
       {"ArgMax", arg_op<BinaryOp::max>},
       {"ArgMin", arg_op<BinaryOp::min>},
+      {"CumSum", cumulative_sum},
       {"GlobalAveragePool", global_pool<ir::mean>},
       {"GlobalLpPool", global_lp_pool},
       {"GlobalMaxPool", global_pool<plain<BinaryOp::max>>},

@@ -122,7 +122,14 @@ Value transpose(Call& call) {
 
 Value expand(Call& call) {
   const Value& x = call.input(0);
-  return broadcast_to(x, ir::broadcast_shape(x.shape(), call.extents(call.input(1), "shape")));
+  const Shape wanted = call.extents(call.input(1), "shape");
+  const Shape shape = ir::broadcast_shape(x.shape(), wanted);
+  const std::size_t skipped = shape.size() - wanted.size();
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    call.require(Relation::equal_or_one, wanted[i], shape[skipped + i],
+                 fmt::format("entry {} of shape", i));
+  }
+  return broadcast_to(x, shape);
 }
 
 Value tile(Call& call) {

@@ -176,7 +176,7 @@ Value lp_pool(Call& call) {
   const Value x = channels_last(widen(call.float_input(0)));
   const auto p = static_cast<double>(call.integer("p", 2));
   const ir::Pool op{BinaryOp::add, with_overhang(call, pool_window(call, x))};
-  return channels_first(cast(pow(ir::make(op, {pow(abs(x), p)}), 1 / p), call.input(0).dtype()));
+  return channels_first(cast(norm_root(ir::make(op, {pow(abs(x), p)}), p), call.input(0).dtype()));
 }
 
 }  // namespace

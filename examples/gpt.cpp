@@ -86,9 +86,9 @@ Gpt fit(const Gpt& gpt, const std::vector<int>& text, int steps) {
       const int* start = &text[random() % (text.size() - context)];
       passages.insert(passages.end(), start, start + context + 1);
     }
-    Tensor loss;
-    std::tie(state, loss) =
+    auto [next, loss] =
         step(std::move(state), Tensor::from(passages, {batch(batch_size), place(context + 1)}));
+ state = std::move(next);
     if (i == 1 || i == steps || i % 100 == 0) {
       fmt::print("Step {}: loss {:.3f}\n", i, loss.item<float>());
     }

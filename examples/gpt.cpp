@@ -88,7 +88,7 @@ Gpt fit(const Gpt& gpt, const std::vector<int>& text, int steps) {
     }
     auto [next, loss] =
         step(std::move(state), Tensor::from(passages, {batch(batch_size), place(context + 1)}));
- state = std::move(next);
+    state = std::move(next);
     if (i == 1 || i == steps || i % 100 == 0) {
       fmt::print("Step {}: loss {:.3f}\n", i, loss.item<float>());
     }

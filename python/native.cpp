@@ -23,8 +23,9 @@ class BorrowedArray {
  public:
   // No format is asked for, since NumPy has none to give for bfloat16.
   BorrowedArray(nb::handle array, DType dtype) : dtype_(dtype) {
-    if (PyObject_GetBuffer(array.ptr(), &buffer_, PyBUF_C_CONTIGUOUS) != 0)
+    if (PyObject_GetBuffer(array.ptr(), &buffer_, PyBUF_C_CONTIGUOUS) != 0) {
       throw nb::python_error();
+    }
   }
   BorrowedArray(const BorrowedArray&) = delete;
   BorrowedArray& operator=(const BorrowedArray&) = delete;

@@ -95,7 +95,7 @@ Cnn fit(const Dataset& data, const Dataset& test, int epochs, std::int64_t batch
     for (std::int64_t i = 0; i < batches; ++i) {
       const auto [x, y] = take(data, std::span(order).subspan(i * batch_size, batch_size));
       auto [next, loss] = step(std::move(state), x, y);
- state = std::move(next);
+      state = std::move(next);
       total += loss.item<float>();
       if (i % 10 == 0) fmt::print(stderr, "batch {} of {}\r", i + 1, batches);
     }

@@ -269,8 +269,8 @@ struct Composite {
   AxisList axes = {};
   /// Custom derivative rules, or null. Each takes the operands, then the results. `jvp` goes on
   /// with a tangent for each operand and gives one for each result; `vjp` goes on with a cotangent
-  /// for each result and gives one for each operand. Those of values that are not floats mean
-  /// nothing.
+  /// for each result and gives one for each operand. A rule may cover only the first operands: the
+  /// others follow the body. The derivatives of values that are not floats mean nothing.
   std::shared_ptr<const Function> jvp = nullptr;
   std::shared_ptr<const Function> vjp = nullptr;
   static void fields(auto& op, auto visit) {

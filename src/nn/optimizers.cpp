@@ -109,6 +109,7 @@ std::vector<Tensor> update(const nn::Optimizer& optimizer, const NamedTensors& s
   std::vector<Tensor> updated(state.size());
   for (std::size_t i = 0; i < count; ++i) {
     std::vector<Tensor> own;
+    own.reserve(copies);
     for (std::size_t copy = 0; copy < copies; ++copy) own.push_back(state[copy * count + i].second);
     if (is_float(own.front().dtype()) && !is_structural_zero(gradients[i])) {
       own = update_one(optimizer, state[i].first, own, gradients[i], scalars, rate.where());

@@ -80,11 +80,13 @@ class HostWriter {
     for (int site = 0; site < std::ssize(steps_); ++site) {
       const auto& [outputs, launch] = steps_[site];
       for (const Value& value : outputs) {
-        if (!output_of(value))
+        if (!output_of(value)) {
           unplanned_.push_back({{aligned_bytes(value.type()), site, last_reads.at(value)}, value});
+        }
       }
-      if (launch && launch->scratch_bytes != 0)
+      if (launch && launch->scratch_bytes != 0) {
         unplanned_.push_back({{launch->scratch_bytes, site, site}, std::nullopt});
+      }
     }
   }
 

@@ -92,8 +92,9 @@ std::unordered_set<Value> find_conflicts(const Plan& plan) {
 void move_overwriters_last(Plan& plan) {
   std::vector<Kernel> early;
   std::vector<Kernel> late;
-  for (Kernel& kernel : plan.fusion.kernels)
+  for (Kernel& kernel : plan.fusion.kernels) {
     (overwrites(kernel, plan.overwritten) ? late : early).push_back(std::move(kernel));
+  }
   plan.fusion.kernels = ir::joined(std::move(early), late);
 }
 

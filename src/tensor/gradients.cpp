@@ -73,8 +73,9 @@ Cells backward_operands(const ir::Function& backward, Cells inputs, const Cells&
     return {ir::detach(values.front())};
   };
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (!asked.contains(inputs[i]) || sources.contains(backward.parameters()[i].node.get()))
+    if (!asked.contains(inputs[i]) || sources.contains(backward.parameters()[i].node.get())) {
       continue;
+    }
     inputs[i] = tensor::cell_of(
         tensor::record({inputs[i]}, std::vector<tensor::Names>(1), where, detached).front());
   }

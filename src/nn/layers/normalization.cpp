@@ -101,8 +101,9 @@ Tensor BatchNorm::train(const Tensor& x, Where where) {
 
 Tensor Dropout::operator()(const Tensor& x, const std::optional<Tensor>& key, Where where) const {
   const Site site = {"Dropout", where};
-  if (std::isnan(rate) || rate < 0 || rate > 1)
+  if (std::isnan(rate) || rate < 0 || rate > 1) {
     site.fail("the rate must be from 0 to 1, not {}", rate);
+  }
   site.require_float({"the input", x});
   if (!key || rate == 0) return x;
   // Drawn in the order of the names, so that the order of the axes changes nothing.

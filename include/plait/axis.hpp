@@ -9,6 +9,7 @@
 #include <iosfwd>
 #include <memory>
 #include <optional>
+#include <source_location>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -16,6 +17,9 @@
 #include <vector>
 
 namespace plait {
+
+/// The line of the caller, which errors name. Every parameter of this type has a default.
+using Where = std::source_location;
 
 /// The extent of an axis, or a count that follows from extents. It is a number, except under `jit`,
 /// where it may depend on a dynamic axis.
@@ -27,7 +31,7 @@ class PLAIT_API Size {
 
   [[nodiscard]] bool is_dynamic() const { return formula_ != nullptr; }
   /// Throws if the size is dynamic.
-  [[nodiscard]] std::int64_t value() const;
+  [[nodiscard]] std::int64_t value(Where where = Where::current()) const;
 
   struct Formula;
   explicit Size(std::shared_ptr<const Formula> formula) : formula_(std::move(formula)) {}
@@ -88,8 +92,9 @@ class PLAIT_API Shape {
  public:
   Shape() = default;
   /// Throws for a mix of the two kinds, a repeated name or a negative extent.
-  Shape(std::vector<Dim> dims);  // NOLINT(*-explicit-constructor)
-  Shape(std::initializer_list<Dim> dims) : Shape(std::vector<Dim>(dims)) {}
+  Shape(std::vector<Dim> dims, Where where = Where::current());  // NOLINT(*-explicit-constructor)
+  Shape(std::initializer_list<Dim> dims, Where where = Where::current())
+      : Shape(std::vector<Dim>(dims), where) {}
 
   [[nodiscard]] std::size_t size() const { return dims_.size(); }
   [[nodiscard]] const Dim& operator[](std::size_t position) const { return dims_.at(position); }

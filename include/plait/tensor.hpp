@@ -9,16 +9,12 @@
 #include <cstdint>
 #include <iosfwd>
 #include <memory>
-#include <source_location>
 #include <string>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
 namespace plait {
-
-/// The line of the caller, which errors name. Every parameter of this type has a default.
-using Where = std::source_location;
 
 /// An immutable array with named or positional axes. Ops only record what to do; a read compiles
 /// and runs what it needs. Cheap to copy, and safe to share between threads.

@@ -38,8 +38,10 @@ std::string dims_text(const auto& dims) {
 
 }  // namespace
 
-std::int64_t Size::value() const {
-  if (is_dynamic()) fail("the size {} is dynamic, so it has no value yet", to_string(*this));
+std::int64_t Size::value(Where where) const {
+  if (is_dynamic()) {
+    tensor::fail_at(where, "the size {} is dynamic, so it has no value yet", to_string(*this));
+  }
   return value_;
 }
 
@@ -63,16 +65,17 @@ std::string_view Axis::intern(std::string_view name) {
   return *table->names.emplace(name).first;
 }
 
-Shape::Shape(std::vector<Dim> dims) : dims_(std::move(dims)) {
+Shape::Shape(std::vector<Dim> dims, Where where) : dims_(std::move(dims)) {
   for (const Dim& dim : dims_) {
     if (dim.axis.has_value() != dims_.front().axis.has_value()) {
-      fail("the shape {} mixes named and positional axes", dims_text(dims_));
+      tensor::fail_at(where, "the shape {} mixes named and positional axes", dims_text(dims_));
     }
     if (dim.axis && std::ranges::count(dims_, dim.axis, &Dim::axis) > 1) {
-      fail("the shape {} repeats the axis \"{}\"", dims_text(dims_), dim.axis->name());
+      tensor::fail_at(where, "the shape {} repeats the axis \"{}\"", dims_text(dims_),
+                      dim.axis->name());
     }
     if (!dim.extent.is_dynamic() && dim.extent.value() < 0) {
-      fail("the shape {} has a negative extent", dims_text(dims_));
+      tensor::fail_at(where, "the shape {} has a negative extent", dims_text(dims_));
     }
   }
 }

@@ -53,6 +53,7 @@ TEST_F(Tensors, MistakesAreNamed) {
       {[] { Shape({batch(2), 3}); }, "mixes named and positional"},
       {[] { Shape({batch(2), batch(3)}); }, "repeats the axis \"batch\""},
       {[] { Shape({-1}); }, "negative extent"},
+      {[] { zeros({batch(2), batch(3)}); }, "lazy_test.cpp:" + std::to_string(__LINE__)},
       {[] { Size(1) / Size(0); }, "divided by zero"},
       {[] { Tensor::from<float>({1, 2}, {batch(3)}); }, "holds 3 elements, but 2 were given"},
       {[] { Tensor::from(Array(), {batch, pixel}); }, "cannot have the 2 names"},

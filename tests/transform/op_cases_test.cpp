@@ -311,7 +311,6 @@ std::vector<std::size_t> small_cases() {
       {"large_map", "reduce_long", "reduce_long_inexact", "contract_remainders", "contract_inexact",
        "contract_mixed_bytes", "conv_deep", "conv_inexact", "gather_indices"});
   std::vector<std::size_t> places;
-  places.reserve(names.size());
   for (std::size_t i = 0; i < op_cases().size(); ++i) {
     if (std::ranges::count(left_out, i) == 0) places.push_back(i);
   }

@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "schedule/node_traits.hpp"
+#include "schedule/order.hpp"
 
 namespace plait::schedule {
 namespace {
@@ -89,13 +90,19 @@ std::unordered_set<Value> find_conflicts(const Plan& plan) {
   return conflicts;
 }
 
-void move_overwriters_last(Plan& plan) {
-  std::vector<Kernel> early;
-  std::vector<Kernel> late;
-  for (Kernel& kernel : plan.fusion.kernels) {
-    (overwrites(kernel, plan.overwritten) ? late : early).push_back(std::move(kernel));
+/// The products and reductions within kernels that run last. There, they would keep all that they
+/// read alive until the end.
+std::vector<Value> find_late_work(const Plan& plan) {
+  std::vector<Value> found;
+  for (const Kernel& kernel : plan.fusion.kernels) {
+    if (!overwrites(kernel, plan.overwritten)) continue;
+    for (const ir::NodePtr& node : kernel.nodes) {
+      const Value value = {node, 0};
+      if (value != kernel.root && (is_anchor(value) || value.as<ir::Reduce>() != nullptr))
+        found.push_back(value);
+    }
   }
-  plan.fusion.kernels = ir::joined(std::move(early), late);
+  return found;
 }
 
 }  // namespace
@@ -113,9 +120,17 @@ Plan make_plan(const ir::Function& function, const Options& options) {
         plan.overwritten[results[result]] = function.parameters()[parameter];
       }
     }
+    if (const std::vector<Value> late_work = find_late_work(plan); !late_work.empty()) {
+      roots = ir::joined(roots, late_work);
+      continue;
+    }
     const std::unordered_set<Value> conflicts = find_conflicts(plan);
     if (conflicts.empty()) {
-      move_overwriters_last(plan);
+      // Kernels do not record which of them wait for a symbol, so none may overtake a binder.
+      plan.fusion.kernels = order_kernels(
+          std::move(plan.fusion.kernels),
+          [&](const Kernel& kernel) { return overwrites(kernel, plan.overwritten); },
+          function.effects().binders.empty());
       return plan;
     }
     for (Value& result : results) {

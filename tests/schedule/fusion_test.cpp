@@ -100,8 +100,15 @@ TEST_F(Fusion, AnOptimizersUpdateIsOneKernelInPlace) {
   const Value w = input({5, 7});
   const Value velocity = input({5, 7});
   const Value next = velocity + velocity + ir::reduce(BinaryOp::add, input({3, 5, 7}), {0});
-  EXPECT_THAT(kernels({w - next, next}, {{0, 0}, {1, 1}}), SizeIs(1));
+  EXPECT_THAT(kernels({w - next, next}, {{0, 0}, {1, 1}}), ElementsAre("reduce", "add+sub"));
   expect_right_in_place({w - next, next});
+}
+
+TEST_F(Fusion, AResultIsComputedAsSoonAsWhatItReadsIsThere) {
+  const Value hidden = ir::matmul(input({n, 16}), weights({16, 16}));
+  const Value deeper = ir::matmul(ir::matmul(hidden, weights({16, 16})), weights({16, 16}));
+  EXPECT_THAT(kernels({deeper, ir::reduce(BinaryOp::add, hidden, {0})}),
+              ElementsAre("contract", "reduce", "contract", "contract"));
 }
 
 TEST_F(Fusion, ResultsInPlaceNeverSpoilWhatIsStillToBeRead) {

@@ -24,7 +24,7 @@ constexpr int highest_rank = 64;
 void refuse_unsupported_ops(const GraphProto& graph) {
   std::map<std::pair<std::string_view, std::string_view>, int> counts;
   for (const NodeProto& node : graph.nodes) {
-    if (!node.domain.empty() || find_builder(node.op_type) == nullptr) {
+    if (find_builder(node.domain, node.op_type) == nullptr) {
       ++counts[{node.domain.empty() ? "ai.onnx" : node.domain, node.op_type}];
     }
   }
@@ -129,7 +129,7 @@ class Importer {
       inputs.push_back(name.empty() ? Value{} : values_.at(name));
     }
     Call call(node, std::move(inputs), state_);
-    const Values results = build(*find_builder(node.op_type), call);
+    const Values results = build(*find_builder(node.domain, node.op_type), call);
     call.refuse_unread();
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
       if (node.outputs[i].empty()) continue;

@@ -1,26 +1,45 @@
 #include "formats/onnx/ops/table.hpp"
 
 #include <map>
+#include <utility>
 
 namespace plait::onnx {
 namespace {
 
-std::map<std::string_view, Builder> make_table() {
-  std::map<std::string_view, Builder> table;
-  for (const auto family :
-       {activation_ops, arithmetic_ops, attention_ops, contraction_ops, generator_ops, indexing_ops,
-        normalization_ops, reduction_ops, reshaping_ops, resizing_ops, slicing_ops, window_ops}) {
-    for (const auto& [name, builder] : family()) table.emplace(name, builder);
+using BuilderIndex = std::map<std::pair<std::string_view, std::string_view>, Builder>;
+
+BuilderIndex index_builders() {
+  BuilderIndex index;
+  for (const OpFamily& family : op_families()) {
+    for (const OpRow& row : family.rows) index.try_emplace({row.domain, row.name}, row.builder);
   }
-  return table;
+  return index;
 }
 
 }  // namespace
 
-const Builder* find_builder(std::string_view op_type) {
-  static const std::map<std::string_view, Builder> table = make_table();
-  const auto row = table.find(op_type);
-  return row == table.end() ? nullptr : &row->second;
+const std::vector<OpFamily>& op_families() {
+  static const std::vector<OpFamily> families{
+      {"Activations", activation_ops()},
+      {"Arithmetic and logic", arithmetic_ops()},
+      {"Attention", attention_ops()},
+      {"Constants and generators", generator_ops()},
+      {"Convolutions and pools", window_ops()},
+      {"Indexing", indexing_ops()},
+      {"Normalization", normalization_ops()},
+      {"Products", contraction_ops()},
+      {"Reductions", reduction_ops()},
+      {"Reshaping", reshaping_ops()},
+      {"Resizing", resizing_ops()},
+      {"Slicing and joining", slicing_ops()},
+  };
+  return families;
+}
+
+const Builder* find_builder(std::string_view domain, std::string_view op_type) {
+  static const BuilderIndex index = index_builders();
+  const auto row = index.find({domain, op_type});
+  return row == index.end() ? nullptr : &row->second;
 }
 
 Values build(const Builder& builder, Call& call) {

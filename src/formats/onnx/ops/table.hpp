@@ -1,6 +1,6 @@
 #pragma once
 
-// The ops of ONNX's default domain. Each family's file ends with its rows of the table; a new op is
+// The ops that the importer knows. Each family's file ends with its rows of the table; a new op is
 // a builder and a row there.
 
 #include <string_view>
@@ -14,9 +14,14 @@ namespace plait::onnx {
 /// Builds an op's outputs from primitives, in every opset. It may give more than the node wants.
 using Builder = std::variant<Value (*)(Call&), Values (*)(Call&)>;
 
+/// Domains, as `NodeProto` spells them.
+inline constexpr std::string_view default_domain;
+inline constexpr std::string_view microsoft_domain = "com.microsoft";
+
 struct OpRow {
   std::string_view name;
   Builder builder;
+  std::string_view domain = default_domain;
 };
 using OpRows = std::vector<OpRow>;
 
@@ -33,8 +38,17 @@ OpRows resizing_ops();
 OpRows slicing_ops();
 OpRows window_ops();
 
+struct OpFamily {
+  /// A heading for the list of supported ops.
+  std::string_view title;
+  OpRows rows;
+};
+
+/// The whole table.
+const std::vector<OpFamily>& op_families();
+
 /// Null if the op is not supported.
-const Builder* find_builder(std::string_view op_type);
+const Builder* find_builder(std::string_view domain, std::string_view op_type);
 
 Values build(const Builder& builder, Call& call);
 

@@ -31,11 +31,24 @@ struct Port {
   std::vector<Extent> shape;
 };
 
+/// What a model's file says about itself. None of it affects what the model computes.
+struct Metadata {
+  std::string producer;
+  std::string domain;
+  std::int64_t version = 0;
+  std::string description;
+  std::string graph_name;
+  std::string graph_description;
+  /// Whatever the exporter added, such as the names of classes or a sample rate.
+  std::map<std::string, std::string> properties;
+};
+
 /// A loaded model. Immutable, cheap to copy, and safe to share between threads.
 class PLAIT_API Model {
  public:
   [[nodiscard]] const std::vector<Port>& inputs() const;
   [[nodiscard]] const std::vector<Port>& outputs() const;
+  [[nodiscard]] Metadata metadata() const;
 
   /// The number of elements in the model's stored weights.
   [[nodiscard]] std::int64_t parameter_count() const;

@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "formats/onnx/import.hpp"
+#include "formats/onnx/metadata.hpp"
 
 namespace plait {
 namespace {
@@ -37,6 +38,10 @@ Model::Model(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 const std::vector<Port>& Model::inputs() const { return state_->inputs; }
 const std::vector<Port>& Model::outputs() const { return state_->outputs; }
 std::int64_t Model::parameter_count() const { return state_->parameter_count; }
+
+Metadata Model::metadata() const {
+  return state_->source ? onnx::read_metadata(*state_->source) : Metadata{};
+}
 
 Extent Model::operation_count(const std::map<std::string, std::int64_t>& dims) const {
   const std::vector<sym::Symbol> symbols = state_->function.parameter_symbols();

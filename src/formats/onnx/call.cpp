@@ -127,8 +127,8 @@ std::string_view Call::choice(std::string_view name,
   fail("{} \"{}\" is not supported, only {}", name, chosen, join(supported, ", ", std::identity{}));
 }
 
-Array Call::tensor(std::string_view name) {
-  return to_array(attribute(name, Kind::tensor, true)->tensor, graph_.storage);
+Value Call::tensor(std::string_view name) {
+  return to_value(attribute(name, Kind::tensor, true)->tensor, graph_.storage);
 }
 
 Values Call::items(const Value& list, std::string_view what) {

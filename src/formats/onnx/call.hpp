@@ -69,7 +69,7 @@ class Call {
   std::string_view text(std::string_view name);
   /// One of `supported`, the first of which is the default.
   std::string_view choice(std::string_view name, std::initializer_list<std::string_view> supported);
-  Array tensor(std::string_view name);
+  Value tensor(std::string_view name);
   /// For an attribute that cannot change the result.
   void ignore(std::string_view name) { read_attributes_.insert(name); }
 

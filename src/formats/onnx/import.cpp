@@ -86,6 +86,9 @@ class Importer {
     Values results;
     std::vector<std::string> names;
     for (const ValueInfoProto& output : graph.outputs) {
+      if (nibble_dtype(output.data_type)) {
+        fail("output \"{}\": int4 and uint4 are supported only inside a model", output.name);
+      }
       results.push_back(values_.at(output.name));
       names.emplace_back(output.name);
     }
@@ -95,9 +98,9 @@ class Importer {
 
  private:
   void add_weight(const TensorProto& weight) {
-    const Array array = to_array(weight, state_.storage);
-    parameter_count_ += array.size();
-    define(weight.name, ir::constant(array));
+    const Value value = to_value(weight, state_.storage);
+    parameter_count_ += value.type().elements().offset();
+    define(weight.name, value);
   }
 
   void add_parameter(const ValueInfoProto& input) {

@@ -10,6 +10,8 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "ir/build.hpp"
+#include "ir/quantization.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -53,6 +55,9 @@ constexpr std::array<DataType, 29> data_types = {{
     {"float6e2m3"},
     {"float6e3m2"},
 }};
+
+constexpr std::int64_t uint4_number = 21;
+constexpr std::int64_t int4_number = 22;
 
 /// `wanted` has the tensor's dtype and shape, and no elements yet.
 void require_bytes(const Array& wanted, std::size_t stored) {
@@ -127,6 +132,17 @@ Array with_plain_bools(const Array& array) {
   return plain;
 }
 
+Array read_elements(const TensorProto& tensor, const Array& wanted, Storage& storage) {
+  if (tensor.is_external) return from_external(tensor, wanted, storage.external);
+  return tensor.integers.empty() ? from_pieces(tensor, wanted, storage)
+                                 : from_integers(tensor, wanted);
+}
+
+/// Throws if an extent is negative, or the count overflows.
+std::int64_t element_count(const TensorProto& tensor) {
+  return Array::view(DType::u8, tensor.dims, nullptr).size();
+}
+
 }  // namespace
 
 DType to_dtype(std::int64_t data_type) {
@@ -134,16 +150,37 @@ DType to_dtype(std::int64_t data_type) {
     fail("the element type {} is not supported", data_type);
   }
   const auto& [name, dtype] = data_types[data_type];
+  if (nibble_dtype(data_type)) {
+    fail("the element type {} is supported only for weights and as QuantizeLinear's result", name);
+  }
   if (!dtype) fail("the element type {} is not supported", name);
   return *dtype;
 }
 
+std::optional<DType> nibble_dtype(std::int64_t data_type) {
+  if (data_type == uint4_number) return DType::u8;
+  if (data_type == int4_number) return DType::i8;
+  return std::nullopt;
+}
+
 Array to_array(const TensorProto& tensor, Storage& storage) {
   const Array wanted = Array::view(to_dtype(tensor.data_type), tensor.dims, nullptr);
-  const Array array = tensor.is_external        ? from_external(tensor, wanted, storage.external)
-                      : tensor.integers.empty() ? from_pieces(tensor, wanted, storage)
-                                                : from_integers(tensor, wanted);
+  const Array array = read_elements(tensor, wanted, storage);
   return array.dtype() == DType::boolean ? with_plain_bools(array) : array;
+}
+
+Array stored_array(const TensorProto& tensor, Storage& storage) {
+  if (!nibble_dtype(tensor.data_type)) return to_array(tensor, storage);
+  const std::int64_t count = element_count(tensor);
+  return read_elements(tensor, Array::view(DType::u8, {count - count / 2}, nullptr), storage);
+}
+
+ir::Value to_value(const TensorProto& tensor, Storage& storage) {
+  ir::Value stored = ir::constant(stored_array(tensor, storage));
+  const std::optional<DType> dtype = nibble_dtype(tensor.data_type);
+  if (!dtype) return stored;
+  const ir::Value nibbles = slice(unpack_nibbles(stored, *dtype), 0, 0, element_count(tensor));
+  return reshape(nibbles, ir::to_shape(tensor.dims));
 }
 
 }  // namespace plait::onnx

@@ -105,7 +105,7 @@ std::vector<Weight> list_weights(const Source& source) {
   Storage storage = source.storage;
   std::vector<Weight> weights;
   for (const TensorProto& tensor : graph.initializers) {
-    const Array value = to_array(tensor, storage);
+    const Array value = stored_array(tensor, storage);
     const bool is_trainable =
         is_float(value.dtype()) && !value.shape().empty() && !settings.contains(tensor.name);
     weights.push_back({std::string(tensor.name), value, uses[tensor.name], is_trainable});

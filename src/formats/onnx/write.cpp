@@ -108,7 +108,7 @@ class Rewriter {
   Pieces rewrite_tensor(Message message, std::string_view bytes) {
     const TensorProto tensor = parse_tensor(std::as_bytes(std::span(bytes)));
     std::optional<Array> values = message == Message::initializer ? take(tensor) : std::nullopt;
-    if (!values && tensor.is_external) values = to_array(tensor, storage_);
+    if (!values && tensor.is_external) values = stored_array(tensor, storage_);
     Pieces result;
     if (!values) {
       result.append(bytes);

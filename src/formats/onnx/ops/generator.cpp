@@ -19,12 +19,11 @@ Value constant(Call& call) {
   if (call.has("value_ints")) return list_constant(call.integers("value_ints"));
   if (call.has("value_floats")) return list_constant(call.reals("value_floats"));
   if (!call.has("value")) call.refuse_unread();  // Names a string or a sparse value.
-  return ir::constant(call.tensor("value"));
+  return call.tensor("value");
 }
 
 Value constant_of_shape(Call& call) {
-  const Value fill =
-      call.has("value") ? single(ir::constant(call.tensor("value"))) : ir::scalar(DType::f32, 0);
+  const Value fill = call.has("value") ? single(call.tensor("value")) : ir::scalar(DType::f32, 0);
   return broadcast_to(fill, call.extents(call.input(0), "shape"));
 }
 

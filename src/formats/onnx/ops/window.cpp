@@ -1,6 +1,7 @@
 // Convolutions and pools. ONNX has channels first, and the primitives have them last.
 
-#include "formats/onnx/ops/formula.hpp"
+#include "formats/onnx/ops/window.hpp"
+
 #include "formats/onnx/ops/table.hpp"
 #include "ir/windows.hpp"
 
@@ -9,13 +10,6 @@ namespace {
 
 using ir::Window;
 using ir::WindowAxis;
-
-Value channels_last(const Value& x) {
-  require_rank(x, 3);
-  return move_axis(x, 1, x.rank() - 1);
-}
-
-Value channels_first(const Value& x) { return move_axis(x, x.rank() - 1, 1); }
 
 Integers per_axis(Call& call, std::string_view name, std::size_t count, std::int64_t lowest) {
   const Integers values = call.integers(name, Integers(count, lowest));
@@ -89,15 +83,10 @@ Value finish_conv(Call& call, Value y) {
   return channels_first(y);
 }
 
-Value kernel_first(const Value& weights) {
-  return permute(weights, ir::joined(ir::axis_range(2, weights.rank()), {1, 0}));
-}
-
 Value conv(Call& call) {
   const Value x = channels_last(call.float_input(0));
   const Value& weights = call.input(1);
-  const ir::Conv op{padded_window(call, x, kernel_of(call, weights, x)), groups_of(call)};
-  return finish_conv(call, ir::make(op, {x, kernel_first(weights)}));
+  return finish_conv(call, ir::make(conv_of(call, x, weights), {x, kernel_first(weights)}));
 }
 
 Value conv_transpose(Call& call) {
@@ -165,11 +154,7 @@ Value window_sizes(const Value& x, const Window& stated, Window reach, bool incl
 
 Value average_pool(Call& call) {
   const Value x = channels_last(widen(call.float_input(0)));
-  const Window stated = pool_window(call, x);
-  const Window reach = with_overhang(call, stated);
-  const Value sums = ir::make(ir::Pool{BinaryOp::add, reach}, {x});
-  const Value sizes = window_sizes(x, stated, reach, call.flag("count_include_pad"));
-  return channels_first(cast(sums / sizes, call.input(0).dtype()));
+  return channels_first(cast(window_means(call, x), call.input(0).dtype()));
 }
 
 Value lp_pool(Call& call) {
@@ -180,6 +165,17 @@ Value lp_pool(Call& call) {
 }
 
 }  // namespace
+
+ir::Conv conv_of(Call& call, const Value& x, const Value& weights) {
+  return {padded_window(call, x, kernel_of(call, weights, x)), groups_of(call)};
+}
+
+Value window_means(Call& call, const Value& x) {
+  const Window stated = pool_window(call, x);
+  const Window reach = with_overhang(call, stated);
+  const Value sums = ir::make(ir::Pool{BinaryOp::add, reach}, {x});
+  return sums / window_sizes(x, stated, reach, call.flag("count_include_pad"));
+}
 
 OpRows window_ops() {
   return {

@@ -1,0 +1,27 @@
+#pragma once
+
+// Composites between floats and the integers that stand for them. Scales and zero points broadcast
+// to the first operand's shape.
+
+#include "ir/node.hpp"
+
+namespace plait::ir {
+
+/// The nibbles of u8 `bytes`, low one first, so that the last axis is twice as long. `dtype` is u8,
+/// or i8 to read them as signed.
+Value unpack_nibbles(const Value& bytes, DType dtype);
+/// Whether `x` is a view of what `unpack_nibbles` gave.
+bool holds_nibbles(const Value& x);
+
+/// `round(x / scale) + zero`, saturated to the dtype of `zero`, which has 8 or 16 bits. The
+/// division is in the dtype of `x` and `scale`. Ties go to even, and NaN gives the lowest value.
+Value quantize(const Value& x, const Value& scale, const Value& zero);
+/// The same, saturated to 4 bits. Each element still takes a byte.
+Value quantize_to_nibbles(const Value& x, const Value& scale, const Value& zero);
+/// The same for the i32 sums of a product, which are multiplied by the f32 `factor`.
+Value requantize(const Value& sums, const Value& factor, const Value& zero);
+
+/// `(x - zero) * scale`, computed in f32 or better and rounded once to `dtype`.
+Value dequantize(const Value& x, const Value& scale, const Value& zero, DType dtype);
+
+}  // namespace plait::ir

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <limits>
 #include <ranges>
 #include <set>
 
@@ -17,21 +18,38 @@ namespace {
 using Names = std::set<std::string_view>;
 using Nodes = std::vector<const NodeProto*>;
 
-/// The inputs of `op`, from position `first` on, are shapes, quantizations or statistics.
+/// The inputs of `op`, from position `first` to before `end`, are shapes, quantizations or
+/// statistics.
 struct Settings {
   std::string_view op;
   std::size_t first;
+  std::size_t end = std::numeric_limits<std::size_t>::max();
 };
 
 constexpr auto settings_of_ops = std::to_array<Settings>({
     {"BatchNormalization", 3},
     {"ConstantOfShape", 0},
     {"DequantizeLinear", 1},
+    {"DynamicQuantizeMatMul", 1, 4},
     {"Expand", 1},
+    {"GatherBlockQuantized", 2},
+    {"MatMulIntegerToFloat", 1, 6},
+    {"MatMulNBits", 1, 5},
+    {"NonMaxSuppression", 2},
     {"OneHot", 1},
     {"Pad", 1},
+    {"QGemm", 1},
+    {"QLinearAdd", 1},
+    {"QLinearAveragePool", 1},
+    {"QLinearConcat", 0},
     {"QLinearConv", 1},
+    {"QLinearGlobalAveragePool", 1},
+    {"QLinearLeakyRelu", 1},
     {"QLinearMatMul", 1},
+    {"QLinearMul", 1},
+    {"QLinearSigmoid", 1},
+    {"QLinearSoftmax", 1},
+    {"QLinearWhere", 1},
     {"QuantizeLinear", 1},
     {"Range", 0},
     {"Reshape", 1},
@@ -69,17 +87,35 @@ Names find_activations(const GraphProto& graph, const Nodes& nodes) {
   return activations;
 }
 
+/// A dynamically quantized product is scaled back by the scale that was measured on its input,
+/// times that of its weights. These are the factors of such products.
+Names find_dynamic_scales(const Nodes& nodes) {
+  Names measured;
+  Names factors;
+  for (const NodeProto* node : nodes) {
+    if (node->op_type == "DynamicQuantizeLinear" && node->outputs.size() > 1) {
+      measured.insert(node->outputs[1]);
+    } else if (node->op_type == "Mul" && contains_any(measured, node->inputs)) {
+      factors.insert(node->inputs.begin(), node->inputs.end());
+    }
+  }
+  return factors;
+}
+
 /// The settings of ops, and what they are made from. The search stops at activations: a scale or a
 /// count that is measured on one does not pin all the layers before it.
 Names find_settings(const GraphProto& graph, const Nodes& nodes) {
   const Names activations = find_activations(graph, nodes);
-  Names settings;
+  Names settings = find_dynamic_scales(nodes);
   for (const NodeProto* node : std::views::reverse(nodes)) {
     const std::span inputs = inputs_read(*node);
     const auto* const row = std::ranges::find(settings_of_ops, node->op_type, &Settings::op);
-    std::size_t first = row == settings_of_ops.end() ? inputs.size() : row->first;
-    if (contains_any(settings, node->outputs) && !contains_any(activations, inputs)) first = 0;
-    for (std::size_t i = first; i < inputs.size(); ++i) settings.insert(inputs[i]);
+    const bool makes_a_setting =
+        contains_any(settings, node->outputs) && !contains_any(activations, inputs);
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const bool is_listed = row != settings_of_ops.end() && i >= row->first && i < row->end;
+      if (is_listed || makes_a_setting) settings.insert(inputs[i]);
+    }
   }
   return settings;
 }

@@ -37,23 +37,6 @@ Value gemm(Call& call) {
   return cast(y, dtype);
 }
 
-Value integer_matrix_product(Call& call) {
-  Value a = call.input(0);
-  Value b = call.input(1);
-  if (byte_size(a.dtype()) != 1 || byte_size(b.dtype()) != 1) fail("it takes 8-bit integers");
-  std::optional<Value> a_zero = call.optional_input(2);
-  const std::optional<Value> b_zero = call.optional_input(3);
-  if (!a_zero && !b_zero) return matmul(a, b);
-
-  // A list has a zero point for each row of `a`, or for each column of `b`.
-  if (a_zero && a_zero->rank() == 1 && a.rank() > 1) a_zero = unsqueeze(*a_zero, {1});
-  const auto centered = [](const Value& x, const std::optional<Value>& zero) {
-    const Value wide = cast(x, DType::i32);
-    return zero ? wide - broadcast_to(cast(*zero, DType::i32), x.shape()) : wide;
-  };
-  return matmul(centered(a, a_zero), centered(b, b_zero));
-}
-
 /// A letter, or a negative number for an axis of the ellipsis, counted from its end.
 using Label = int;
 using Labels = std::vector<Label>;
@@ -204,7 +187,6 @@ OpRows contraction_ops() {
       {"Einsum", einsum},
       {"Gemm", gemm},
       {"MatMul", matrix_product},
-      {"MatMulInteger", integer_matrix_product},
   };
 }
 

@@ -29,6 +29,8 @@ struct GraphState {
   ir::Effects effects;
   /// The symbols that stand for unwieldy extents.
   std::vector<std::pair<Expr, Expr>> abbreviations;
+  /// The nodes so far that drew random numbers without a seed.
+  std::int64_t draws = 0;
 };
 
 /// An axis that may count from the end, as a position from 0.
@@ -46,6 +48,9 @@ class Call {
 
   [[nodiscard]] std::int64_t opset() const { return graph_.opset; }
   [[nodiscard]] std::size_t output_count() const { return node_.outputs.size(); }
+
+  /// A number for deriving a random key, which no other node of the model gets.
+  Value draw_number() { return ir::make(ir::FromExtent{graph_.draws++}); }
 
   // Inputs.
 

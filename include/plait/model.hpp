@@ -29,6 +29,8 @@ struct Port {
   std::string name;
   DType dtype = DType::f32;
   std::vector<Extent> shape;
+  /// The name of each axis; none, if they are positional.
+  std::vector<std::string> axes;
 };
 
 /// What a model's file says about itself. None of it affects what the model computes.

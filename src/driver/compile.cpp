@@ -5,7 +5,7 @@
 #include "driver/debug.hpp"
 #include "driver/fold_weights.hpp"
 #include "driver/program.hpp"
-#include "optimize/inline_composites.hpp"
+#include "optimize/lower_to_primitives.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/pack_operands.hpp"
 #include "schedule/schedule.hpp"
@@ -29,13 +29,24 @@ std::vector<Array> evaluate_constants(const ir::Function& f, const Options& opti
   return Program(f, std::move(schedule), code).run({}, 0);
 }
 
+ir::Function run_passes(ir::Function f, const std::vector<Pass>& passes,
+                        rewrite::Control& control) {
+  for (const Pass& pass : passes) {
+    f = pass(f, control);
+    verify(f);
+  }
+  return f;
+}
+
 }  // namespace
 
 ir::Function prepare(const ir::Function& f, const Options& options) {
   Stopwatch stopwatch;
   verify(f);
-  ir::Function g =
-      options.optimize ? optimize::optimize(f, options.target) : optimize::inline_composites(f);
+  rewrite::Control control = options.control;
+  ir::Function g = run_passes(f, options.early_passes, control);
+  if (options.optimize) g = optimize::optimize(g, options.target, control);
+  g = optimize::lower_to_primitives(run_passes(g, options.late_passes, control));
   g = optimize::pack_operands(g, options.target);
   stopwatch.lap("optimize");
   g = fold_weights(

@@ -2,16 +2,20 @@
 
 #include <plait/executable.hpp>
 
+#include <functional>
 #include <memory>
 #include <vector>
 
 #include "backend/llvm/backend.hpp"
 #include "ir/function.hpp"
+#include "rewrite/control.hpp"
 #include "schedule/schedule.hpp"
 
 namespace plait::driver {
 
 using schedule::InPlace;
+
+using Pass = std::function<ir::Function(const ir::Function&, rewrite::Control&)>;
 
 struct Options {
   Target target = backend::host_target();
@@ -19,7 +23,14 @@ struct Options {
   bool fuse = true;
   bool optimize = true;
   std::vector<InPlace> in_place;
+  rewrite::Control control;
+  /// The user's passes: on the graph as it is given, and after the optimizer.
+  std::vector<Pass> early_passes;
+  std::vector<Pass> late_passes;
 };
+
+/// Throws `Error` for options that make no sense.
+Options options_of(const CompileOptions& options);
 
 class Program;
 

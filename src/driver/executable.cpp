@@ -65,23 +65,11 @@ Profile Executable::profile(const std::vector<Array>& inputs) const {
 }
 
 Executable compile(const Model& model, const CompileOptions& options) {
-  if (options.threads < 0) {
-    fail("the number of threads is {}, but cannot be negative", options.threads);
-  }
+  const driver::Options settings = driver::options_of(options);
   const ir::Function& function = model.state().function;
   Executable::State state = {model.inputs(), model.outputs(), function, options.threads};
-  if (options.device == Device::cpu) state.body = driver::CompiledFunction(function);
+  if (options.device == Device::cpu) state.body = driver::CompiledFunction(function, settings);
   return Executable(std::make_shared<const Executable::State>(std::move(state)));
-}
-
-std::string show(const Model& model, Stage stage, const CompileOptions& /*options*/) {
-  const ir::Function& function = model.state().function;
-  switch (stage) {
-    case Stage::graph: return to_string(function);
-    case Stage::optimized: return to_string(driver::prepare(function));
-    case Stage::loops: return to_string(driver::lower(function));
-    default: return backend::generate_assembly(driver::lower(function), backend::host_target());
-  }
 }
 
 }  // namespace plait

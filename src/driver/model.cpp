@@ -4,7 +4,6 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "formats/onnx/import.hpp"
 #include "formats/onnx/metadata.hpp"
 
 namespace plait {
@@ -12,26 +11,66 @@ namespace {
 
 Extent describe(const sym::Expr& extent) { return {extent.constant(), to_string(extent)}; }
 
-Port describe(std::string name, const ir::Type& type) {
-  Port port = {std::move(name), type.dtype, {}};
-  for (const sym::Expr& extent : type.shape) port.shape.push_back(describe(extent));
-  return port;
+std::vector<Port> describe(const driver::PortNames& names, const std::vector<ir::Value>& values) {
+  std::vector<Port> ports;
+  for (const ir::Value& value : values) {
+    const auto& [name, axes] = names.at(ports.size());
+    Port& port = ports.emplace_back(Port{name, value.dtype(), {}, axes});
+    for (const sym::Expr& extent : value.shape()) port.shape.push_back(describe(extent));
+  }
+  return ports;
 }
 
-Model to_model(onnx::Imported imported) {
-  Model::State state = {.function = std::move(imported.function),
-                        .parameter_count = imported.parameter_count,
-                        .source = std::move(imported.source)};
-  for (const ir::Value& input : state.function.parameters()) {
-    state.inputs.push_back(describe(input.node->origin().label, input.type()));
+std::int64_t count_weights(const ir::Function& function) {
+  std::int64_t count = 0;
+  for (const ir::NodePtr& node : function.nodes()) {
+    const auto* constant = node->as<ir::Constant>();
+    if (constant != nullptr && constant->value.size() > 1) count += constant->value.size();
+    if (!is_control_flow(node->op())) continue;
+    for (const auto& [name, region] : regions_of(node->op())) count += count_weights(*region);
   }
-  for (std::size_t i = 0; i < imported.output_names.size(); ++i) {
-    state.outputs.push_back(describe(imported.output_names[i], state.function.results()[i].type()));
-  }
-  return Model(std::make_shared<const Model::State>(std::move(state)));
+  return count;
+}
+
+Model::State state_of(ir::Function function, const driver::PortNames& inputs,
+                      const driver::PortNames& outputs) {
+  Model::State state = {.function = std::move(function)};
+  state.inputs = describe(inputs, state.function.parameters());
+  state.outputs = describe(outputs, state.function.results());
+  return state;
 }
 
 }  // namespace
+
+namespace driver {
+
+PortNames names_of(const std::vector<Port>& ports) {
+  PortNames names;
+  names.reserve(ports.size());
+  for (const Port& port : ports) names.push_back({port.name, port.axes});
+  return names;
+}
+
+Model make_model(ir::Function function, const PortNames& inputs, const PortNames& outputs) {
+  Model::State state = state_of(std::move(function), inputs, outputs);
+  state.parameter_count = count_weights(state.function);
+  return Model(std::make_shared<const Model::State>(std::move(state)));
+}
+
+Model make_model(onnx::Imported imported) {
+  PortNames inputs;
+  PortNames outputs;
+  for (const ir::Value& x : imported.function.parameters()) {
+    inputs.push_back({x.node->origin().label});
+  }
+  for (const std::string& name : imported.output_names) outputs.push_back({name});
+  Model::State state = state_of(std::move(imported.function), inputs, outputs);
+  state.parameter_count = imported.parameter_count;
+  state.source = std::move(imported.source);
+  return Model(std::make_shared<const Model::State>(std::move(state)));
+}
+
+}  // namespace driver
 
 Model::Model(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
@@ -56,9 +95,5 @@ Extent Model::operation_count(const std::map<std::string, std::int64_t>& dims) c
   }
   return describe(substitute(ir::operation_count(state_->function), values));
 }
-
-Model load(const std::filesystem::path& path) { return to_model(onnx::import_file(path)); }
-
-Model load_bytes(std::span<const std::byte> bytes) { return to_model(onnx::import_bytes(bytes)); }
 
 }  // namespace plait

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "formats/onnx/source.hpp"
+#include "formats/onnx/import.hpp"
 #include "ir/function.hpp"
 
 namespace plait {
@@ -18,4 +18,20 @@ struct Model::State {
   std::optional<onnx::Source> source;
 };
 
+namespace driver {
+
+/// What a function does not say of one of its inputs or outputs.
+struct PortName {
+  std::string name;
+  std::vector<std::string> axes = {};
+};
+using PortNames = std::vector<PortName>;
+
+PortNames names_of(const std::vector<Port>& ports);
+
+/// Its stored weights are the constants of more than one element.
+Model make_model(ir::Function function, const PortNames& inputs, const PortNames& outputs);
+Model make_model(onnx::Imported imported);
+
+}  // namespace driver
 }  // namespace plait

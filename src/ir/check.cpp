@@ -15,12 +15,14 @@ std::string side_text(const sym::Expr& side, const sym::Values& values) {
 }  // namespace
 
 bool Check::is_proved() const {
+  if (relation == Relation::never) return false;
   if (relation == Relation::less_equal) return prove_less_equal(left, right);
   if (left == right || (relation == Relation::equal_or_one && left == 1)) return true;
   return prove_less_equal(left, right) && prove_less_equal(right, left);
 }
 
 bool Check::is_refuted() const {
+  if (relation == Relation::never) return true;
   if (relation == Relation::less_equal) return prove_less(right, left);
   return prove_different(left, right) && (relation == Relation::equal || prove_different(left, 1));
 }
@@ -40,6 +42,7 @@ std::string Check::failure(const sym::Values& values) const {
   const std::string found = side_text(left, values);
   const std::string wanted = side_text(right, values);
   switch (relation) {
+    case Relation::never: return subject;
     case Relation::equal: return fmt::format("{}: mismatch: {} is not {}", subject, found, wanted);
     case Relation::less_equal: return fmt::format("{}: {} is more than {}", subject, found, wanted);
     default: return fmt::format("{}: mismatch: {} is neither 1 nor {}", subject, found, wanted);
@@ -47,6 +50,7 @@ std::string Check::failure(const sym::Values& values) const {
 }
 
 std::string to_string(const Check& check) {
+  if (check.relation == Check::Relation::never) return "false";
   const bool ordered = check.relation == Check::Relation::less_equal;
   return fmt::format("{} {} {}{}", to_string(check.left),
                      ordered ? "<=" : "==", to_string(check.right),

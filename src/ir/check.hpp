@@ -10,9 +10,9 @@ namespace plait::ir {
 
 /// A relation between extents that must hold at run time.
 struct Check {
-  enum class Relation : std::uint8_t { equal, less_equal, equal_or_one };
+  enum class Relation : std::uint8_t { equal, less_equal, equal_or_one, never };
 
-  /// `equal_or_one` holds if `left` is `right` or 1.
+  /// `equal_or_one` holds if `left` is `right` or 1. For `never`, `subject` is the whole message.
   Relation relation = Relation::equal;
   sym::Expr left;
   sym::Expr right;

@@ -23,6 +23,12 @@ Expr operation_count(const Node& node) {
         return reads;
       },
       [&](const Composite& op) { return operation_count(*op.body); },
+      [&](const Sort&) { return operand(0).type().elements(); },
+      [&](const If& op) {
+        return max(operation_count(*op.then_branch), operation_count(*op.else_branch));
+      },
+      [&](const While& op) { return op.trips * operation_count(*op.body); },
+      [&](const Scan& op) { return op.length * operation_count(*op.body); },
       [&](const auto&) { return is_elementwise(node.op()) ? outputs() : 0; },
   };
   return std::visit(count, node.op());

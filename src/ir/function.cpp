@@ -101,8 +101,28 @@ std::vector<Symbol> Function::parameter_symbols() const {
 }
 
 std::vector<Symbol> symbols_bound_by(const Node& node) {
-  if (const auto* op = node.as<ToExtent>()) return {op->symbol};
-  return {};
+  const auto symbols = [](const auto& op) -> std::vector<Symbol> {
+    if constexpr (requires { op.symbol; }) return {op.symbol};
+    if constexpr (requires { op.symbols; }) return op.symbols;
+    return {};
+  };
+  return std::visit(symbols, node.op());
+}
+
+std::set<Symbol> inner_symbols(const Function& function) {
+  std::set<Symbol> symbols;
+  for (const NodePtr& binder : function.effects().binders) {
+    for (const Symbol& symbol : symbols_bound_by(*binder)) symbols.insert(symbol);
+  }
+  return symbols;
+}
+
+std::set<Symbol> free_symbols(const Function& function) {
+  std::set<Symbol> symbols;
+  for (const NodePtr& node : function.nodes()) symbols.merge(symbols_of(*node));
+  for (const Check& check : function.effects().checks) symbols.merge(check.symbols());
+  for (const Symbol& symbol : inner_symbols(function)) symbols.erase(symbol);
+  return symbols;
 }
 
 std::vector<Value> inline_call(const Function& function, const std::vector<Value>& arguments) {

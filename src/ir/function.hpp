@@ -41,6 +41,10 @@ class Function {
 
 /// The symbols that `node` binds.
 std::vector<Symbol> symbols_bound_by(const Node& node);
+/// The symbols that the binders of `function` bind.
+std::set<Symbol> inner_symbols(const Function& function);
+/// The others that it mentions.
+std::set<Symbol> free_symbols(const Function& function);
 
 /// Copies the body of `function`, which binds no symbol, onto `arguments`, and gives the results of
 /// the copy. The new nodes come from the current origin.
@@ -53,7 +57,8 @@ void verify(const Function& function);
 std::string to_string(const Function& function);
 
 /// Arithmetic operations: none for leaves and movement, one for each element of an elementwise
-/// result or a reduction's input, and two for each multiply-add.
+/// result or a reduction's input, and two for each multiply-add. An `If` counts its costlier
+/// branch, and a `While` has a symbol for its trips.
 Expr operation_count(const Node& node);
 Expr operation_count(const Function& function);
 

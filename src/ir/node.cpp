@@ -1,5 +1,6 @@
 #include "ir/node.hpp"
 
+#include <atomic>
 #include <utility>
 
 #include "ir/type_rules.hpp"
@@ -35,6 +36,11 @@ Node::~Node() {
     own.pop_back();
   }
   pending = nullptr;
+}
+
+std::uint64_t Node::next_serial() {
+  static std::atomic<std::uint64_t> next = 0;
+  return next.fetch_add(1, std::memory_order_relaxed);
 }
 
 OriginScope::OriginScope(Origin origin)

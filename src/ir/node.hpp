@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
@@ -52,6 +53,9 @@ class Node {
   /// What the type rule needs of the symbols and could not prove.
   [[nodiscard]] const std::vector<Check>& checks() const { return checks_; }
   [[nodiscard]] const Origin& origin() const { return origin_; }
+  /// Rises in order of creation.
+  [[nodiscard]] std::uint64_t serial() const { return serial_; }
+  static std::uint64_t next_serial();
 
  private:
   Op op_;
@@ -59,6 +63,7 @@ class Node {
   std::vector<Type> types_;
   std::vector<Check> checks_;
   Origin origin_;
+  std::uint64_t serial_ = next_serial();
 };
 
 inline const Type& Value::type() const { return node->types()[index]; }

@@ -26,7 +26,19 @@ struct Flattener {
 
   void add(const Expr& value) { parts.emplace_back(value); }
   void add(const std::string& value) { parts.emplace_back(value); }
-  void add(const std::shared_ptr<const Function>& region) { parts.emplace_back(region.get()); }
+  template <class T>
+  void add(const std::shared_ptr<T>& shared) {
+    parts.emplace_back(shared.get());
+  }
+  void add(const Attribute& attribute) {
+    add_all(attribute.name, attribute.value.index());
+    std::visit([&](const auto& value) { add(value); }, attribute.value);
+  }
+  template <class T>
+  void add(const std::optional<T>& value) {
+    add(value.has_value());
+    if (value) add(*value);
+  }
   void add(const Type& type) { add_all(type.dtype, type.shape); }
   void add(const WindowAxis& axis) {
     add_all(axis.kernel, axis.stride, axis.before, axis.after, axis.dilation);
@@ -81,6 +93,21 @@ std::string array_text(const Array& array) {
   return array.shape().empty() ? to_string(values.front()) : bracketed(values);
 }
 
+std::string settings_text(const Attributes& attributes) {
+  const auto quoted = [](const std::string& text) { return '"' + text + '"'; };
+  const auto value_text = Overloaded{
+      [](const Array& array) {
+        return array.size() > small_constant_elements ? type_text(array) : array_text(array);
+      },
+      quoted,
+      [&](const std::vector<std::string>& texts) { return "[" + join(texts, ", ", quoted) + "]"; },
+  };
+  const auto text = [&](const Attribute& attribute) {
+    return attribute.name + "=" + std::visit(value_text, attribute.value);
+  };
+  return attributes.empty() ? "" : "{" + join(attributes, ", ", text) + "}";
+}
+
 /// Empty for what is shown elsewhere.
 const auto field_text = Overloaded{
     [](const Expr& value) { return to_string(value); },
@@ -89,11 +116,28 @@ const auto field_text = Overloaded{
     [](const Shape& extents) { return bracketed(extents); },
     [](const Window& window) { return window_text(window); },
     [](const Array& array) { return array_text(array); },
+    [](const Attributes& attributes) { return settings_text(attributes); },
+    []<class T>(const std::optional<T>& value) {
+      return std::string(value ? to_string(*value) : "");
+    },
     [](const auto& other) -> std::string {
       if constexpr (std::is_convertible_v<decltype(other), Expr>) return to_string(Expr(other));
       return "";
     },
 };
+
+/// Calls `visit` with the name of each field of the type `T`, and the field.
+template <class T>
+void for_each_field(auto& op, const auto& visit) {
+  const auto visit_one = [&]<class Value>(Field<Value> field) {
+    if constexpr (std::is_same_v<std::remove_const_t<Value>, T>) visit(field.name, field.value);
+  };
+  std::visit(
+      [&](auto& attributes) {
+        attributes.fields(attributes, [&](auto... fields) { (visit_one(fields), ...); });
+      },
+      op);
+}
 
 template <class... Kinds>
 bool is_any_of(const Op& op) {
@@ -120,6 +164,7 @@ std::string_view name_of(const Op& op) {
       [](const Binary& binary) { return to_string(binary.kind); },
       [](const Compare& compare) { return to_string(compare.kind); },
       [](const Composite& composite) { return std::string_view(composite.kind); },
+      [](const Custom& custom) { return std::string_view(custom.kind); },
       [](const auto& other) { return other.name; },
   };
   return std::visit(name, op);
@@ -148,6 +193,33 @@ bool is_elementwise(const Op& op) {
 
 bool is_view(const Op& op) { return is_any_of<Reshape, Expand, Permute, Slice>(op); }
 
+bool is_control_flow(const Op& op) { return is_any_of<If, While, Scan>(op); }
+
+std::vector<std::pair<std::string_view, Region>> regions_of(const Op& op) {
+  std::vector<std::pair<std::string_view, Region>> regions;
+  for_each_field<Region>(op, [&](std::string_view name, const Region& region) {
+    if (region) regions.emplace_back(name, region);
+  });
+  return regions;
+}
+
+Op with_regions(Op op, const std::function<Region(const Region&)>& change) {
+  for_each_field<Region>(op, [&](std::string_view /*name*/, Region& region) {
+    if (region) region = change(region);
+  });
+  return op;
+}
+
+std::optional<DType>* compute_type_of(Op& op) {
+  std::optional<DType>* found = nullptr;
+  for_each_field<std::optional<DType>>(op, [&](auto /*name*/, auto& field) { found = &field; });
+  return found;
+}
+
+const std::optional<DType>* compute_type_of(const Op& op) {
+  return compute_type_of(const_cast<Op&>(op));
+}
+
 bool same_op(const Op& a, const Op& b) {
   return a.index() == b.index() && parts_of(a) == parts_of(b);
 }
@@ -166,9 +238,7 @@ void collect_symbols(const Op& op, std::set<Symbol>& symbols) {
   for (const Part& part : parts_of(op)) {
     if (const auto* expr = std::get_if<Expr>(&part)) collect_symbols(*expr, symbols);
   }
-  if (const auto* composite = std::get_if<Composite>(&op)) {
-    for (const NodePtr& node : composite->body->nodes()) collect_symbols(node->op(), symbols);
-  }
+  for (const auto& [name, region] : regions_of(op)) symbols.merge(free_symbols(*region));
 }
 
 }  // namespace plait::ir

@@ -6,7 +6,9 @@
 
 #include <plait/array.hpp>
 
+#include <functional>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -19,6 +21,7 @@
 namespace plait::ir {
 
 class Function;
+using Region = std::shared_ptr<const Function>;
 
 /// The name of an attribute, and a reference to it.
 template <class T>
@@ -183,16 +186,33 @@ struct Gather {
   static void fields(auto& op, auto visit) { visit(Field{"axis", op.axis}); }
 };
 
-/// The transpose of `Gather`. Operands: a tensor, indices as for `Gather`, and updates of the
-/// indices' shape. The result is the tensor after `x[indices[i, j], j] += updates[i, j]` for axis
-/// 0. Repeated indices add up in order, and one out of range is a run-time error.
+/// Operands: a tensor, indices as for `Gather`, and updates of the indices' shape. With add it is
+/// the transpose of `Gather`: the result is the tensor after `x[indices[i, j], j] += updates[i, j]`
+/// for axis 0. Updates apply in order, and an index out of range is a run-time error.
 struct Scatter {
   static constexpr std::string_view name = "scatter";
   int axis;
-  static void fields(auto& op, auto visit) { visit(Field{"axis", op.axis}); }
+  /// Add, mul, max or min. Without one, an update replaces the element.
+  std::optional<BinaryOp> kind = BinaryOp::add;
+  static void fields(auto& op, auto visit) {
+    visit(Field{"axis", op.axis}, Field{"kind", op.kind});
+  }
 };
 
-// Ops that combine many elements. f16 and bf16 accumulate in f32 and round once.
+/// The positions along `axis`, as i64, of the `count` least elements in order; with `descending`,
+/// of the greatest. Equal elements keep their order, and NaN is above all numbers.
+struct Sort {
+  static constexpr std::string_view name = "sort";
+  int axis;
+  Expr count;
+  bool descending = false;
+  static void fields(auto& op, auto visit) {
+    visit(Field{"axis", op.axis}, Field{"count", op.count}, Field{"descending", op.descending});
+  }
+};
+
+// Ops that combine many elements. f16 and bf16 accumulate in f32 and round once. An op that has a
+// `compute` type casts its operands to that, and its result back to the dtype that it has without.
 
 /// `kind` is add, mul, max or min. The `axes`, in rising order, disappear.
 struct Reduce {
@@ -225,9 +245,11 @@ struct Contract {
   AxisList right_batch;
   AxisList left_sum;
   AxisList right_sum;
+  std::optional<DType> compute = std::nullopt;
   static void fields(auto& op, auto visit) {
     visit(Field{"left_batch", op.left_batch}, Field{"right_batch", op.right_batch},
-          Field{"left_sum", op.left_sum}, Field{"right_sum", op.right_sum});
+          Field{"left_sum", op.left_sum}, Field{"right_sum", op.right_sum},
+          Field{"compute", op.compute});
   }
 
   /// The axes of an operand that are neither batch axes nor summed.
@@ -242,8 +264,9 @@ struct Conv {
   static constexpr std::string_view name = "conv";
   Window window;
   std::int64_t groups = 1;
+  std::optional<DType> compute = std::nullopt;
   static void fields(auto& op, auto visit) {
-    visit(Field{"window", op.window}, Field{"groups", op.groups});
+    visit(Field{"window", op.window}, Field{"groups", op.groups}, Field{"compute", op.compute});
   }
 };
 
@@ -252,38 +275,125 @@ struct Pool {
   static constexpr std::string_view name = "pool";
   BinaryOp kind;
   Window window;
+  std::optional<DType> compute = std::nullopt;
   static void fields(auto& op, auto visit) {
-    visit(Field{"kind", op.kind}, Field{"window", op.window});
+    visit(Field{"kind", op.kind}, Field{"window", op.window}, Field{"compute", op.compute});
   }
 };
 
-// Ops with regions.
+// Ops with regions. A region gets every value through its parameters, and sees the symbols of the
+// functions around it. The symbols that it binds itself stay inside, and so do its checks.
 
 /// A named function of its operands, with a result for each of the body's. Code that does not know
 /// the name uses the body. The body's parameters have the operands' types, and it binds no symbol.
 struct Composite {
   static constexpr std::string_view name = "composite";
   std::string kind;
-  std::shared_ptr<const Function> body;
+  Region body;
   /// The axes of the first operand that it works along, for the kinds that have any.
   AxisList axes = {};
   /// Custom derivative rules, or null. Each takes the operands, then the results. `jvp` goes on
   /// with a tangent for each operand and gives one for each result; `vjp` goes on with a cotangent
   /// for each result and gives one for each operand. A rule may cover only the first operands: the
   /// others follow the body. The derivatives of values that are not floats mean nothing.
-  std::shared_ptr<const Function> jvp = nullptr;
-  std::shared_ptr<const Function> vjp = nullptr;
+  Region jvp = nullptr;
+  Region vjp = nullptr;
   static void fields(auto& op, auto visit) {
     visit(Field{"kind", op.kind}, Field{"body", op.body}, Field{"axes", op.axes},
           Field{"jvp", op.jvp}, Field{"vjp", op.vjp});
   }
 };
 
-using Op = std::variant<Parameter, Constant, Iota, FromExtent, ToExtent, Unary, Binary, Compare,
-                        Select, Cast, Bitcast, Reshape, Expand, Permute, Pad, Slice, Concat, Gather,
-                        Scatter, Reduce, Cumulate, Contract, Conv, Pool, Composite>;
+// Control flow. A node that has `symbols` binds them, so it must be among its function's `binders`.
+// Each stands alone as an extent of one or more results. control.hpp has the builders.
 
-/// The op's name; for an elementwise op or a composite, that of its kind.
+/// Operands: a bool of rank 0, then the captured values, which are the parameters of both branches.
+/// Runs one branch. An extent of `types` is that of both branches, or else one of `symbols`.
+struct If {
+  static constexpr std::string_view name = "if";
+  Region then_branch;
+  Region else_branch;
+  std::vector<Type> types;
+  std::vector<Symbol> symbols = {};
+  static void fields(auto& op, auto visit) {
+    visit(Field{"then", op.then_branch}, Field{"else", op.else_branch}, Field{"types", op.types},
+          Field{"symbols", op.symbols});
+  }
+};
+
+/// Operands: the first carried values, then the captured ones; the body has a parameter for each,
+/// and gives the next carried values. It runs while the first of those, a bool of rank 0, is true,
+/// and at most `bound` times. The results are the last carried values.
+///
+/// `symbols` are the carried extents that change: in the body, those of the current values, and
+/// after the loop, those of the last.
+struct While {
+  static constexpr std::string_view name = "while";
+  Region body;
+  std::optional<Expr> bound = std::nullopt;
+  std::vector<Symbol> symbols = {};
+  /// Only for counting operations: nothing binds it.
+  Symbol trips = Symbol::extent("trips");
+  static void fields(auto& op, auto visit) {
+    visit(Field{"body", op.body}, Field{"bound", op.bound}, Field{"symbols", op.symbols});
+  }
+};
+
+/// Operands: `carried` first values, `scanned` values whose axis 0 is `length`, then the captured
+/// ones. The body runs once for each position of that axis, from the last if `reverse`, and sees
+/// the scanned values without it. It gives the next carried values, then any others, which the
+/// node stacks at that position of a new axis 0. `symbols` are as for `While`.
+struct Scan {
+  static constexpr std::string_view name = "scan";
+  Region body;
+  int carried = 0;
+  int scanned = 0;
+  Expr length;
+  bool reverse = false;
+  std::vector<Symbol> symbols = {};
+  static void fields(auto& op, auto visit) {
+    visit(Field{"body", op.body}, Field{"carried", op.carried}, Field{"scanned", op.scanned},
+          Field{"length", op.length}, Field{"reverse", op.reverse}, Field{"symbols", op.symbols});
+  }
+};
+
+// Ops from outside Plait.
+
+/// A setting of a custom op. Numbers are arrays, of rank 0 or more.
+struct Attribute {
+  std::string name;
+  std::variant<Array, std::string, std::vector<std::string>> value;
+};
+using Attributes = std::vector<Attribute>;
+
+/// Fills `results`, which have the node's types. It may throw, and many threads may call it at
+/// once.
+using Native = std::function<void(const std::vector<Array>& operands, std::vector<Array>& results)>;
+
+/// An op that Plait knows only by its `types`. Without `native` it is opaque: it cannot be run, and
+/// may have `symbols`, for extents that nothing else binds. An op that has a body or derivative
+/// rules is a `Composite`, whose body may be one of these.
+struct Custom {
+  static constexpr std::string_view name = "custom";
+  std::string kind;
+  std::vector<Type> types;
+  std::shared_ptr<const Native> native = nullptr;
+  std::string domain = {};
+  Attributes attributes = {};
+  std::vector<Symbol> symbols = {};
+  static void fields(auto& op, auto visit) {
+    visit(Field{"kind", op.kind}, Field{"types", op.types}, Field{"native", op.native},
+          Field{"domain", op.domain}, Field{"attributes", op.attributes},
+          Field{"symbols", op.symbols});
+  }
+};
+
+using Op =
+    std::variant<Parameter, Constant, Iota, FromExtent, ToExtent, Unary, Binary, Compare, Select,
+                 Cast, Bitcast, Reshape, Expand, Permute, Pad, Slice, Concat, Gather, Scatter, Sort,
+                 Reduce, Cumulate, Contract, Conv, Pool, Composite, If, While, Scan, Custom>;
+
+/// The op's name; for an elementwise, composite or custom op, that of its kind.
 std::string_view name_of(const Op& op);
 /// "axes=[1], kind=add". Leaves out what the name or the result's type says, and regions.
 std::string attributes_text(const Op& op);
@@ -292,13 +402,24 @@ std::string attributes_text(const Op& op);
 bool is_elementwise(const Op& op);
 /// Reshape, Expand, Permute and Slice: each element of the result is one of the only operand's.
 bool is_view(const Op& op);
+/// If, While and Scan.
+bool is_control_flow(const Op& op);
+
+/// The regions that the op has, with the names of their fields.
+std::vector<std::pair<std::string_view, Region>> regions_of(const Op& op);
+/// `op` with what `change` makes of each of its regions.
+Op with_regions(Op op, const std::function<Region(const Region&)>& change);
+
+/// The field of a Contract, a Conv or a Pool; null for any other op.
+const std::optional<DType>* compute_type_of(const Op& op);
+std::optional<DType>* compute_type_of(Op& op);
 
 /// Equal attributes. Regions, and constants of more than a few elements, are equal only to
 /// themselves.
 bool same_op(const Op& a, const Op& b);
 std::size_t hash_op(const Op& op);
 
-/// The symbols in the op's attributes, regions included.
+/// The symbols in the op's attributes, and those that its regions take from outside.
 void collect_symbols(const Op& op, std::set<Symbol>& symbols);
 
 }  // namespace plait::ir

@@ -10,23 +10,32 @@ namespace {
 
 class Printer {
  public:
-  std::string print(const Function& function) {
+  explicit Printer(std::size_t& count) : count_(count) {}
+
+  std::string print(std::string_view name, const Function& function, const std::string& indent) {
     const auto declare = [&](const Value& x) { return define(x) + label_text(*x.node, " "); };
-    std::string text = "function(" + join(function.parameters(), ", ", declare) + ") {\n";
+    const std::string inner = indent + "  ";
+    std::string text =
+        fmt::format("{}{}({}) {{\n", indent, name, join(function.parameters(), ", ", declare));
     for (const Check& check : function.effects().checks) {
-      text += "  check " + to_string(check) + "\n";
+      text += inner + "check " + to_string(check) + "\n";
     }
     for (const NodePtr& node : function.nodes()) {
-      if (node->as<Parameter>() == nullptr) text += line(node);
+      if (node->as<Parameter>() != nullptr) continue;
+      text += inner + line(node);
+      if (!is_control_flow(node->op())) continue;
+      for (const auto& [field, region] : regions_of(node->op())) {
+        text += Printer(count_).print(field, *region, inner + "  ");
+      }
     }
-    return text + "  return " + uses(function.results()) + "\n}\n";
+    return text + inner + "return " + uses(function.results()) + "\n" + indent + "}\n";
   }
 
  private:
   std::string line(const NodePtr& node) {
     const std::string operands = uses(node->operands());
     const std::string attributes = attributes_text(node->op());
-    return fmt::format("  {} = {}({}{}{}){}\n",
+    return fmt::format("{} = {}({}{}{}){}\n",
                        join(results_of(node), ", ", [&](const Value& x) { return define(x); }),
                        name_of(node->op()), operands,
                        operands.empty() || attributes.empty() ? "" : ", ", attributes,
@@ -34,9 +43,8 @@ class Printer {
   }
 
   std::string define(const Value& value) {
-    const std::size_t number = numbers_.size();
-    numbers_[value] = number;
-    return fmt::format("%{}: {}", number, to_string(value.type()));
+    numbers_[value] = count_;
+    return fmt::format("%{}: {}", count_++, to_string(value.type()));
   }
 
   std::string uses(const std::vector<Value>& values) {
@@ -48,11 +56,16 @@ class Printer {
     return label.empty() ? "" : fmt::format("{}\"{}\"", lead, label);
   }
 
+  /// The values so far, of all regions.
+  std::size_t& count_;
   std::unordered_map<Value, std::size_t> numbers_;
 };
 
 }  // namespace
 
-std::string to_string(const Function& function) { return Printer().print(function); }
+std::string to_string(const Function& function) {
+  std::size_t count = 0;
+  return Printer(count).print("function", function, "");
+}
 
 }  // namespace plait::ir

@@ -52,4 +52,14 @@ std::vector<T> joined(std::vector<T> first, const std::vector<T>& second) {
   return first;
 }
 
+/// The first `count` items, and those after them.
+template <class T>
+std::vector<T> first_of(const std::vector<T>& items, std::size_t count) {
+  return {items.begin(), items.begin() + static_cast<std::ptrdiff_t>(count)};
+}
+template <class T>
+std::vector<T> rest_of(const std::vector<T>& items, std::size_t count) {
+  return {items.begin() + static_cast<std::ptrdiff_t>(count), items.end()};
+}
+
 }  // namespace plait::ir

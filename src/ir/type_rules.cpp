@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "ir/function.hpp"
+#include "ir/region_rules.hpp"
 
 namespace plait::ir {
 namespace {
@@ -130,11 +131,20 @@ class TypeRules {
     require_axes({op.axis}, type(0));
     require(is_integer(type(1).dtype), "the indices must be integers");
     require(type(0).dtype == type(2).dtype, "dtypes do not mix");
-    require(type(0).dtype != DType::boolean, "it is not defined for bool");
+    if (op.kind)
+      require_reducer(*op.kind, {BinaryOp::add, BinaryOp::mul, BinaryOp::max, BinaryOp::min});
     common_shape(op.axis);
     need(Relation::equal, type(1).shape[op.axis], type(2).shape[op.axis],
          "the number of indices and of updates");
     return type(0);
+  }
+
+  Type rule(const Sort& op) {
+    require_axes({op.axis}, only());
+    Shape shape = only().shape;
+    need(Relation::less_equal, op.count, shape[op.axis], "the count and the extent of the axis");
+    shape[op.axis] = op.count;
+    return {DType::i64, shape};
   }
 
   Type rule(const Cumulate& op) {
@@ -151,6 +161,7 @@ class TypeRules {
   }
 
   Type rule(const Contract& op) {
+    require_computable(op.compute);
     const DType dtype = product_dtype();
     const AxisList left = joined(op.left_batch, op.left_sum);
     const AxisList right = joined(op.right_batch, op.right_sum);
@@ -169,6 +180,7 @@ class TypeRules {
   }
 
   Type rule(const Conv& op) {
+    require_computable(op.compute);
     const DType dtype = product_dtype();
     Shape shape = windowed_shape(op.window);
     const Shape& weights = type(1).shape;
@@ -186,51 +198,38 @@ class TypeRules {
   }
 
   Type rule(const Pool& op) {
+    require_count(1);
+    require_computable(op.compute);
     require_reducer(op.kind, {BinaryOp::add, BinaryOp::max});
     return {only().dtype, windowed_shape(op.window)};
   }
 
   std::vector<Type> rule(const Composite& op) {
-    const std::vector<Value>& parameters = op.body->parameters();
-    require_count(parameters.size());
-    require(op.body->effects().binders.empty(), "its body must bind no symbol");
-    for (std::size_t i = 0; i < parameters.size(); ++i) {
-      require(type(i) == parameters[i].type(), "its body takes other types");
-    }
     checks_ = op.body->effects().checks;
-    const std::vector<Type> inputs = types_of(operands_);
-    std::vector<Type> outputs = types_of(op.body->results());
-    // A rule may cover only the first operands: the others follow the body.
-    const std::vector<Type> primals = joined(inputs, outputs);
-    const auto covered = [&](std::ptrdiff_t count) {
-      return std::vector(
-          inputs.begin(),
-          inputs.begin() + std::min(std::max<std::ptrdiff_t>(count, 0), std::ssize(inputs)));
-    };
-    if (op.jvp) {
-      const std::ptrdiff_t count = std::ssize(op.jvp->parameters()) - std::ssize(primals);
-      require_derivative("jvp", *op.jvp, joined(primals, covered(count)), outputs);
-    }
-    if (op.vjp) {
-      require_derivative("vjp", *op.vjp, joined(primals, outputs),
-                         covered(std::ssize(op.vjp->results())));
-    }
-    return outputs;
+    return region_rule(op);
+  }
+
+  std::vector<Type> rule(const If& op) { return region_rule(op); }
+  std::vector<Type> rule(const While& op) { return region_rule(op); }
+  std::vector<Type> rule(const Custom& op) { return region_rule(op); }
+
+  std::vector<Type> rule(const Scan& op) {
+    need_not_negative(op.length, "the length");
+    return region_rule(op);
   }
 
   // Parts of rules.
 
-  void require_derivative(const char* name, const Function& derivative,
-                          const std::vector<Type>& takes, const std::vector<Type>& gives) {
-    require(derivative.effects().binders.empty(), "its rules must bind no symbol");
-    const auto compare = [&](const char* verb, const std::vector<Type>& found,
-                             const std::vector<Type>& wanted) {
-      if (found == wanted) return;
-      reject(fmt::format("its {} rule must {} {}, not {}", name, verb, bracketed(wanted),
-                         bracketed(found)));
-    };
-    compare("take", types_of(derivative.parameters()), takes);
-    compare("give", types_of(derivative.results()), gives);
+  std::vector<Type> region_rule(const auto& op) {
+    try {
+      return result_types(op, types_of(operands_));
+    } catch (const Error& broken_rule) {
+      reject(broken_rule.what());
+    }
+  }
+
+  void require_computable(const std::optional<DType>& compute) {
+    require(compute != DType::boolean, "bool is no compute type");
   }
 
   Type leaf(Type result) {
@@ -299,7 +298,7 @@ class TypeRules {
 
   void require_reducer(BinaryOp kind, std::initializer_list<BinaryOp> allowed) {
     require(std::ranges::count(allowed, kind) > 0, "that is not a reducer");
-    require(row_of(kind).takes(only().dtype), "its reducer is not defined for this dtype");
+    require(row_of(kind).takes(type(0).dtype), "its reducer is not defined for this dtype");
   }
 
   void require_axes(const AxisList& axes, const Type& of) {

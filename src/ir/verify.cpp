@@ -18,7 +18,7 @@ void verify_parameters(const Function& function) {
         fail("parameter {} is listed twice", i);
       }
     } else if (const Node& node = *function.nodes()[i]; node.as<Parameter>() != nullptr) {
-      fail("{}a parameter is used outside its function", message_prefix(node.origin()));
+      fail("{}a parameter is used outside its function or region", message_prefix(node.origin()));
     }
   }
 }
@@ -32,7 +32,7 @@ void require_bound(const std::set<Symbol>& used, const std::set<Symbol>& bound,
 
 void verify_region(const Function& function, std::set<Symbol> bound) {
   verify_parameters(function);
-  for (const Symbol& symbol : function.parameter_symbols()) bound.insert(symbol);
+
   for (const NodePtr& node : function.nodes()) {
     const std::string prefix = message_prefix(node->origin());
     for (const Symbol& symbol : symbols_bound_by(*node)) {
@@ -42,11 +42,7 @@ void verify_region(const Function& function, std::set<Symbol> bound) {
       if (!bound.insert(symbol).second) fail("{}\"{}\" is bound twice", prefix, symbol.name());
     }
     require_bound(symbols_of(*node), bound, prefix);
-    if (const auto* composite = node->as<Composite>()) {
-      for (const auto& region : {composite->body, composite->jvp, composite->vjp}) {
-        if (region) verify_region(*region, bound);
-      }
-    }
+    for (const auto& [name, region] : regions_of(node->op())) verify_region(*region, bound);
   }
   for (const Check& check : function.effects().checks) {
     require_bound(check.symbols(), bound, check.subject + ": ");
@@ -55,6 +51,9 @@ void verify_region(const Function& function, std::set<Symbol> bound) {
 
 }  // namespace
 
-void verify(const Function& function) { verify_region(function, {}); }
+void verify(const Function& function) {
+  const std::vector<Symbol> symbols = function.parameter_symbols();
+  verify_region(function, {symbols.begin(), symbols.end()});
+}
 
 }  // namespace plait::ir

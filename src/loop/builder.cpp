@@ -133,6 +133,10 @@ void Builder::repeat(const Expr& begin, const Expr& end,
   emit(For{position, begin, end, nested([&] { body(position); })});
 }
 
+void Builder::repeat_while(Register condition, const std::function<void()>& body) {
+  emit(While{nested(body)}, {condition});
+}
+
 void Builder::when(Register condition, const std::function<void()>& then_body,
                    const std::function<void()>& else_body) {
   emit(If{nested(then_body), nested(else_body)}, {condition});

@@ -53,6 +53,8 @@ class Builder {
   void repeat(const Expr& count, const std::function<void(const Expr&)>& body);
   /// Runs `body` for each index in [`begin`, `end`); `begin` is not negative.
   void repeat(const Expr& begin, const Expr& end, const std::function<void(const Expr&)>& body);
+  /// Runs `body` until it has assigned false to the variable `condition`; never, if that is false.
+  void repeat_while(Register condition, const std::function<void()>& body);
   void when(Register condition, const std::function<void()>& then_body,
             const std::function<void()>& else_body = nullptr);
   /// Branches on `a < b`; emits only one side if that can be decided now.

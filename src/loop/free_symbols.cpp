@@ -20,6 +20,7 @@ std::set<Symbol> free_symbols(const Block& body) {
         use(op.begin);
         use(op.end);
       },
+      [&](const While& op) { symbols.merge(free_symbols(op.body)); },
       [&](const If& op) {
         symbols.merge(free_symbols(op.then_block));
         symbols.merge(free_symbols(op.else_block));

@@ -172,6 +172,10 @@ class Printer {
     write("for {} in {} .. {} ", index, begin, text(loop.end));
     print(loop.body);
   }
+  void describe(const While& loop) {
+    write("while {} ", operands());
+    print(loop.body);
+  }
   void describe(const If& branch) {
     write("if {} ", operands());
     print(branch.then_block);

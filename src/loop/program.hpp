@@ -133,6 +133,10 @@ struct For {
   Expr end;
   Block body;
 };
+/// Runs `body` for as long as the operand, a variable that holds a scalar bool, is true.
+struct While {
+  Block body;
+};
 /// The operand is a scalar bool.
 struct If {
   Block then_block;
@@ -172,9 +176,10 @@ struct Allocate {
 
 inline constexpr int out_of_memory = -1;
 
-using Operation = std::variant<Literal, Index, Unary, Binary, Compare, Select, MultiplyAdd, Cast,
-                               Bitcast, Splat, ReduceLanes, Variable, Assign, Bind, Lanes, Load,
-                               Store, Prefetch, Alias, For, If, Fail, Call, Launch, Allocate>;
+using Operation =
+    std::variant<Literal, Index, Unary, Binary, Compare, Select, MultiplyAdd, Cast, Bitcast, Splat,
+                 ReduceLanes, Variable, Assign, Bind, Lanes, Load, Store, Prefetch, Alias, For,
+                 While, If, Fail, Call, Launch, Allocate>;
 
 struct Instruction {
   Operation operation;

@@ -258,6 +258,12 @@ class Verifier {
     check(loop.body);
     symbols_.roll_back(symbols);
   }
+  void check(const While& loop) {
+    is_statement(1);
+    has_type(operand(0), DType::boolean, 1);
+    require(registers_.find(operand(0).id)->is_variable, "the condition must be a variable");
+    check(loop.body);
+  }
   void check(const If& branch) {
     is_statement(1);
     has_type(operand(0), DType::boolean, 1);

@@ -23,9 +23,7 @@ struct SameComputation {
   }
 };
 
-}  // namespace
-
-ir::Function merge_common_subexpressions(const ir::Function& f, rewrite::Control& control) {
+ir::Function merge_in_one_region(const ir::Function& f, rewrite::Control& control) {
   std::unordered_set<ir::NodePtr, HashOfComputation, SameComputation> computed(f.nodes().size());
   return rewrite::rebuild(f, [&](const ir::NodePtr& node, const ir::Node& /*original*/) {
     const auto [first, is_new] = computed.insert(node);
@@ -33,6 +31,13 @@ ir::Function merge_common_subexpressions(const ir::Function& f, rewrite::Control
     control.record(rule_name, *node);
     return ir::results_of(*first);
   });
+}
+
+}  // namespace
+
+ir::Function merge_common_subexpressions(const ir::Function& f, rewrite::Control& control) {
+  return rewrite::in_every_region(
+      f, [&](const ir::Function& region) { return merge_in_one_region(region, control); });
 }
 
 }  // namespace plait::optimize

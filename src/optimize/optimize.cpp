@@ -4,7 +4,7 @@
 #include "optimize/fold_batch_norm.hpp"
 #include "optimize/fold_constants.hpp"
 #include "optimize/fold_padding.hpp"
-#include "optimize/inline_composites.hpp"
+#include "optimize/lower_to_primitives.hpp"
 #include "optimize/merge_common_subexpressions.hpp"
 #include "optimize/simplify.hpp"
 
@@ -24,8 +24,8 @@ ir::Function tidy(ir::Function f, rewrite::Control& control) {
 
 }  // namespace
 
-ir::Function optimize(ir::Function f, const Target& /*target*/, rewrite::Control control) {
-  f = inline_composites(f);
+ir::Function optimize(ir::Function f, const Target& /*target*/, rewrite::Control& control) {
+  f = lower_to_primitives(f);
   // First, while a permute of a 1x1 image is still a permute and not yet a reshape.
   f = choose_layouts(f, control);
   f = tidy(f, control);

@@ -8,6 +8,6 @@ namespace plait::optimize {
 
 /// Rewrites `f` into the form that the scheduler takes. Large constants are left unfolded, for the
 /// driver to fold with compiled code.
-ir::Function optimize(ir::Function f, const Target& target, rewrite::Control control = {});
+ir::Function optimize(ir::Function f, const Target& target, rewrite::Control& control);
 
 }  // namespace plait::optimize

@@ -83,9 +83,7 @@ Value pack_convolution(ir::Conv op, const Value& input, const Value& weights,
   return ir::make(std::move(op), {padded, reshape(packed, weights.shape())});
 }
 
-}  // namespace
-
-ir::Function pack_operands(const ir::Function& f, const Target& target) {
+ir::Function pack_in_one_region(const ir::Function& f, const Target& target) {
   const auto constants = rewrite::constant_nodes(f);
   return rewrite::rebuild(
       f, [&](const ir::NodePtr& node, const ir::Node& original) -> std::vector<Value> {
@@ -105,6 +103,13 @@ ir::Function pack_operands(const ir::Function& f, const Target& target) {
                                    target);
         return {reshape(cast(sums, type.dtype), type.shape)};
       });
+}
+
+}  // namespace
+
+ir::Function pack_operands(const ir::Function& f, const Target& target) {
+  return rewrite::in_every_region(
+      f, [&](const ir::Function& region) { return pack_in_one_region(region, target); });
 }
 
 }  // namespace plait::optimize

@@ -7,6 +7,9 @@
 #include "base/overloaded.hpp"
 #include "base/text.hpp"
 #include "ir/arguments.hpp"
+#include "ir/composites.hpp"
+#include "ir/compute_type.hpp"
+#include "reference/control.hpp"
 #include "reference/primitives.hpp"
 
 namespace plait::reference {
@@ -63,20 +66,14 @@ class LiveArrays {
   std::unordered_map<ir::Value, Array> arrays_;
 };
 
-/// `values` has the symbols of the arguments and of the enclosing functions.
-std::vector<Array> run_body(const ir::Function& function, const std::vector<Array>& arguments,
-                            sym::Values values) {
-  std::vector<ir::Check> waiting = enforce_ready(function.effects().checks, values);
-  LiveArrays live(function);
-  live.define(function.parameters(), arguments);
-  for (const ir::NodePtr& node : function.nodes()) {
-    if (node->as<ir::Parameter>() != nullptr) continue;
-    const std::size_t bound = values.size();
-    live.define(ir::results_of(node), interpret(*node, live.use(node->operands()), values));
-    if (values.size() > bound) waiting = enforce_ready(waiting, values);
-  }
-  for (const ir::Check& check : waiting) enforce(check, values);
-  return live.use(function.results());
+/// Gives the node's result for operands in its compute type.
+Array compute_in_own_type(const ir::Node& node, const std::vector<Array>& operands,
+                          const sym::Values& values) {
+  const ir::Region explicit_casts = ir::trace_region(
+      ir::types_of(node.operands()), [&](const std::vector<ir::Value>& parameters) {
+        return std::vector{ir::with_explicit_casts(node.op(), parameters)};
+      });
+  return run_region(*explicit_casts, operands, values).front();
 }
 
 void require_operands(const ir::Node& node, const std::vector<Array>& operands,
@@ -105,9 +102,24 @@ void bind_extent(const sym::Symbol& symbol, std::int64_t value, const Origin& or
 
 }  // namespace
 
+std::vector<Array> run_region(const ir::Function& function, const std::vector<Array>& arguments,
+                              sym::Values values) {
+  std::vector<ir::Check> waiting = enforce_ready(function.effects().checks, values);
+  LiveArrays live(function);
+  live.define(function.parameters(), arguments);
+  for (const ir::NodePtr& node : function.nodes()) {
+    if (node->as<ir::Parameter>() != nullptr) continue;
+    const std::size_t bound = values.size();
+    live.define(ir::results_of(node), interpret(*node, live.use(node->operands()), values));
+    if (values.size() > bound) waiting = enforce_ready(waiting, values);
+  }
+  for (const ir::Check& check : waiting) enforce(check, values);
+  return live.use(function.results());
+}
+
 std::vector<Array> interpret(const ir::Function& function, const std::vector<Array>& arguments) {
   std::vector<Array> results =
-      run_body(function, arguments, ir::bind_arguments(function.parameters(), arguments));
+      run_region(function, arguments, ir::bind_arguments(function.parameters(), arguments));
   for (Array& result : results) result = result.copy();
   return results;
 }
@@ -117,6 +129,7 @@ std::vector<Array> interpret(const ir::Node& node, const std::vector<Array>& ope
   require_operands(node, operands, values);
   for (const ir::Check& check : node.checks()) enforce(check, values);
   using Arrays = std::vector<Array>;
+  if (ir::fixed_compute_type(node.op())) return {compute_in_own_type(node, operands, values)};
   return std::visit(
       Overloaded{
           [](const ir::Parameter&) -> Arrays { fail("a parameter has no value of its own"); },
@@ -125,7 +138,11 @@ std::vector<Array> interpret(const ir::Node& node, const std::vector<Array>& ope
             bind_extent(op.symbol, element(operands[0], 0).to_integer(), node.origin(), values);
             return operands;
           },
-          [&](const ir::Composite& op) { return run_body(*op.body, operands, values); },
+          [&](const ir::Composite& op) { return run_region(*op.body, operands, values); },
+          [&](const ir::If& op) { return run(op, node, operands, values); },
+          [&](const ir::While& op) { return run(op, node, operands, values); },
+          [&](const ir::Scan& op) { return run(op, node, operands, values); },
+          [&](const ir::Custom&) { return run_custom(node, operands, values); },
           [&](const auto& op) {
             const ir::Type& type = node.types().front();
             Array result = Array::allocate(type.dtype, ir::evaluate(type.shape, values));

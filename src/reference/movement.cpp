@@ -105,7 +105,7 @@ void compute(const ir::Scatter& op, const Call& call, Array& result) {
   result = call.operands[0].copy();
   for_each_index(op, call, [&](std::int64_t offset, std::int64_t place) {
     const Scalar update = element(call.operands[2], offset);
-    set_element(result, place, apply(BinaryOp::add, element(result, place), update));
+    set_element(result, place, op.kind ? apply(*op.kind, element(result, place), update) : update);
   });
 }
 

@@ -45,6 +45,7 @@ void compute(const ir::Gather& op, const Call& call, Array& result);
 void compute(const ir::Scatter& op, const Call& call, Array& result);
 
 // reductions.cpp
+void compute(const ir::Sort& op, const Call& call, Array& result);
 void compute(const ir::Cumulate& op, const Call& call, Array& result);
 void compute(const ir::Reduce& op, const Call& call, Array& result);
 void compute(const ir::Contract& op, const Call& call, Array& result);

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "reference/accumulate.hpp"
 #include "reference/positions.hpp"
 #include "reference/primitives.hpp"
@@ -6,6 +8,11 @@ namespace plait::reference {
 namespace {
 
 int rank_of(const Array& array) { return static_cast<int>(array.shape().size()); }
+
+bool sorts_below(Scalar a, Scalar b) {
+  return apply(CompareOp::less, a, b) ||
+         (apply(CompareOp::equal, a, a) && apply(CompareOp::not_equal, b, b));
+}
 
 /// [batch, rows, depth] times [batch, depth, columns].
 template <class Number>
@@ -57,6 +64,28 @@ void compute(const ir::Cumulate& op, const Call& call, Array& result) {
       const std::int64_t offset = first + (op.reverse ? length - 1 - i : i) * stride;
       total.include(element(x, offset));
       set_element(result, offset, total.result());
+    }
+  }
+}
+
+void compute(const ir::Sort& op, const Call& call, Array& result) {
+  const Array& x = call.operands[0];
+  const std::int64_t length = x.shape()[op.axis];
+  const std::int64_t count = result.shape()[op.axis];
+  const std::int64_t stride = count_along(x, ir::axis_range(op.axis + 1, rank_of(x)));
+  std::vector<std::int64_t> order(length);
+  for (std::int64_t line = 0; line < x.size() / length; ++line) {
+    const auto offset = [&](std::int64_t extent, std::int64_t i) {
+      return (line / stride * extent + i) * stride + line % stride;
+    };
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::sort(order, [&](std::int64_t i, std::int64_t j) {
+      const Scalar a = element(x, offset(length, op.descending ? j : i));
+      const Scalar b = element(x, offset(length, op.descending ? i : j));
+      return sorts_below(a, b) || (!sorts_below(b, a) && i < j);
+    });
+    for (std::int64_t i = 0; i < count; ++i) {
+      set_element(result, offset(count, i), Scalar::from_integer(DType::i64, order[i]));
     }
   }
 }

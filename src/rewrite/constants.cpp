@@ -5,7 +5,8 @@
 namespace plait::rewrite {
 
 bool is_static(const ir::Node& node) {
-  return node.as<ir::Parameter>() == nullptr && ir::symbols_of(node).empty();
+  return node.as<ir::Parameter>() == nullptr && node.as<ir::Custom>() == nullptr &&
+         !is_control_flow(node.op()) && ir::symbols_of(node).empty();
 }
 
 std::unordered_set<const ir::Node*> constant_nodes(const ir::Function& f) {

@@ -6,8 +6,8 @@
 
 namespace plait::rewrite {
 
-/// Whether the node's operands alone decide its results: it is no parameter, and it neither
-/// mentions nor binds a symbol.
+/// Whether the node can be computed ahead from its operands alone: it is no parameter, loop, branch
+/// or custom op, and it neither mentions nor binds a symbol.
 bool is_static(const ir::Node& node);
 
 /// The nodes that depend only on constants and have static shapes, the constants included.

@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "ir/build.hpp"
+#include "ir/control.hpp"
 
 namespace plait::rewrite {
 namespace {
@@ -57,8 +58,12 @@ class Copier {
   void change(ir::Op& op) const {
     const auto change_fields = [&](auto... fields) { (change(fields.value), ...); };
     std::visit([&](auto& attributes) { attributes.fields(attributes, change_fields); }, op);
+    const bool may_be_skipped = is_control_flow(op);
+    op = ir::with_regions(std::move(op), [&](const ir::Region& region) {
+      return copy_region(*region, may_be_skipped);
+    });
   }
-  void change(ir::Expr& expr) const { expr = substitute(expr, substitution_); }
+  void change(ir::Expr& expr) const { expr = sym::substitute(expr, substitution_); }
   void change(ir::Symbol& symbol) const {
     symbol = changed(ir::Expr(symbol)).symbol().value_or(symbol);
   }
@@ -68,24 +73,43 @@ class Copier {
       change(*expr);
     }
   }
-  void change(std::shared_ptr<const ir::Function>& region) const {
-    if (region == nullptr) return;
-    Values parameters;
-    for (const Value& parameter : region->parameters()) {
-      parameters.push_back(ir::parameter("", changed(parameter.type())));
-    }
-    ir::Effects effects;
-    Values results = copy(*region, parameters, effects);
-    region = std::make_shared<const ir::Function>(parameters, results, std::move(effects));
+  template <class T>
+  void change(std::optional<T>& value) const {
+    if (value) change(*value);
   }
   template <class T>
   void change(std::vector<T>& items) const {
     for (T& item : items) change(item);
   }
-  /// The attributes that have no symbols.
+  /// The attributes that have no symbols of their own.
   template <class T>
-    requires std::is_scalar_v<T> || std::is_same_v<T, std::string> || std::is_same_v<T, Array>
+    requires std::is_scalar_v<T> || std::is_same_v<T, std::string> || std::is_same_v<T, Array> ||
+             std::is_same_v<T, ir::Attribute>
   void change(T& /*attribute*/) const {}
+  template <class T>
+  void change(std::shared_ptr<T>& /*shared*/) const {}
+
+  /// A region that cannot fit the new extents is an error only if it runs.
+  [[nodiscard]] ir::Region copy_region(const ir::Function& region, bool may_be_skipped) const {
+    Values parameters;
+    for (const Value& parameter : region.parameters()) {
+      const ir::OriginScope scope(parameter.node->origin());
+      parameters.push_back(ir::make(ir::Parameter{changed(parameter.type())}));
+    }
+    try {
+      ir::Effects effects;
+      Values results = copy(region, parameters, effects);
+      return std::make_shared<const ir::Function>(parameters, results, std::move(effects));
+    } catch (const Error& error) {
+      if (!may_be_skipped) throw;
+      sym::Substitution emptied = substitution_;
+      for (const ir::Symbol& symbol : inner_symbols(region)) emptied[symbol] = 0;
+      ir::Effects effects;
+      Values results = ir::failure(Copier(emptied).changed(ir::types_of(region.results())),
+                                   error.what(), effects);
+      return std::make_shared<const ir::Function>(parameters, results, std::move(effects));
+    }
+  }
 
   sym::Substitution substitution_;
 };
@@ -127,6 +151,15 @@ sym::Substitution bind_symbols(const ir::Function& f, const Values& arguments) {
 
 Values splice(const ir::Function& f, const Values& arguments, ir::Effects& effects) {
   return Copier({}).copy(f, arguments, effects);
+}
+
+Values splice(const ir::Function& f, const Values& arguments, sym::Substitution substitution,
+              ir::Effects& effects) {
+  return Copier(std::move(substitution)).copy(f, arguments, effects);
+}
+
+ir::Op substitute(ir::Op op, sym::Substitution substitution) {
+  return Copier(std::move(substitution)).changed(std::move(op));
 }
 
 Values instantiate(const ir::Function& f, const Values& arguments, ir::Effects& effects) {

@@ -32,6 +32,27 @@ ir::Function rebuild(const ir::Function& f, const Rebuilder& rebuilder) {
   return redirect(f, stand_in);
 }
 
+ir::Function in_every_region(const ir::Function& f,
+                             const std::function<ir::Function(const ir::Function&)>& pass) {
+  const auto has_regions = [](const NodePtr& node) { return is_control_flow(node->op()); };
+  if (std::ranges::none_of(f.nodes(), has_regions)) return pass(f);
+
+  const auto enter = [&](const ir::Region& region) {
+    return std::make_shared<const ir::Function>(in_every_region(*region, pass));
+  };
+  std::unordered_map<const ir::Node*, NodePtr> copies(f.nodes().size());
+  const auto stand_in = [&](const Value& x) { return Value{copies.at(x.node.get()), x.index}; };
+  for (const NodePtr& node : f.nodes()) {
+    std::vector<Value> operands = node->operands();
+    std::ranges::transform(operands, operands.begin(), stand_in);
+    const ir::OriginScope scope(node->origin());
+    copies[node.get()] = has_regions(node)
+                             ? ir::make_node(with_regions(node->op(), enter), std::move(operands))
+                             : ir::with_operands(node, std::move(operands));
+  }
+  return pass(redirect(f, stand_in));
+}
+
 ir::Function redirect(const ir::Function& f, const std::function<Value(const Value&)>& stand_in) {
   std::vector<Value> results = f.results();
   std::ranges::transform(results, results.begin(), stand_in);

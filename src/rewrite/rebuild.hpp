@@ -17,6 +17,11 @@ using Rebuilder =
 /// it makes have the origin of the one that they replace.
 ir::Function rebuild(const ir::Function& f, const Rebuilder& rebuilder);
 
+/// Runs `pass` on each branch and loop body within `f`, the innermost first, and then on `f`. It
+/// must keep their parameters, and the types of their results.
+ir::Function in_every_region(const ir::Function& f,
+                             const std::function<ir::Function(const ir::Function&)>& pass);
+
 /// `f` with the stand-ins of its results and binders. Its parameters and checks stay.
 ir::Function redirect(const ir::Function& f,
                       const std::function<ir::Value(const ir::Value&)>& stand_in);

@@ -198,22 +198,28 @@ class Sweep final : public Facts {
   bool changed_ = false;
 };
 
-}  // namespace
-
-ir::Function apply_rules(const ir::Function& f, const std::vector<Rule>& rules, Control& control) {
+ir::Function sweep_until_settled(ir::Function f, const std::vector<Rule>& rules, Control& control) {
   std::int64_t patience = patience_for(f);
-  ir::Function current = f;
   // A rewrite can take away a use that kept an earlier node from matching.
   while (true) {
     Sweep sweep(rules, control, Sweep::NewNodes::offered, patience);
-    current = sweep.run(current);
-    if (!sweep.changed()) return current;
+    f = sweep.run(f);
+    if (!sweep.changed()) return f;
   }
 }
 
+}  // namespace
+
+ir::Function apply_rules(const ir::Function& f, const std::vector<Rule>& rules, Control& control) {
+  return in_every_region(
+      f, [&](const ir::Function& region) { return sweep_until_settled(region, rules, control); });
+}
+
 ir::Function apply_once(const ir::Function& f, const std::vector<Rule>& rules, Control& control) {
-  std::int64_t patience = patience_for(f);
-  return Sweep(rules, control, Sweep::NewNodes::left_alone, patience).run(f);
+  return in_every_region(f, [&](const ir::Function& region) {
+    std::int64_t patience = patience_for(region);
+    return Sweep(rules, control, Sweep::NewNodes::left_alone, patience).run(region);
+  });
 }
 
 }  // namespace plait::rewrite

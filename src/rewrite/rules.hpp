@@ -24,10 +24,10 @@ struct Rule {
   std::function<Replacement(const Match&)> replace;
 };
 
-/// Rewrites `f` until no rule applies, to its own nodes or to new ones. A node is offered to the
-/// rules in their order, after its operands; parameters, binders and nodes with several results are
-/// not offered. Throws `Error` if a replacement has the wrong type, or the rules go round in
-/// circles.
+/// Rewrites `f`, with its branches and loop bodies, until no rule applies to old nodes or new. A
+/// node is offered to the rules in their order, after its operands; parameters, binders and nodes
+/// with several results are not offered. Throws `Error` if a replacement has the wrong type, or the
+/// rules go round in circles.
 ir::Function apply_rules(const ir::Function& f, const std::vector<Rule>& rules, Control& control);
 
 /// Rewrites each node of `f` at most once, and leaves the new ones alone. So it ends even if a

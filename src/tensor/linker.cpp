@@ -44,8 +44,9 @@ ir::Function Linker::function(Values results) const {
 }
 
 Values Linker::results_of(const Step& step) {
-  const auto copy = step.generic ? rewrite::instantiate : rewrite::splice;
-  return copy(*step.body, values_of(step.operands), effects_);
+  const Values arguments = values_of(step.operands);
+  return step.generic ? rewrite::instantiate(*step.body, arguments, effects_)
+                      : rewrite::splice(*step.body, arguments, effects_);
 }
 
 }  // namespace plait::tensor

@@ -11,7 +11,7 @@ constexpr std::size_t compared_constant_bytes = 1024;
 /// Whether an error at run time may cite the node's origin, which must then be the right one.
 bool may_fail(const ir::Node& node) {
   return node.as<ir::Gather>() != nullptr || node.as<ir::Scatter>() != nullptr ||
-         node.as<ir::ToExtent>() != nullptr;
+         node.as<ir::ToExtent>() != nullptr || node.as<ir::Custom>() != nullptr;
 }
 
 class Writer {
@@ -44,6 +44,19 @@ class Writer {
   void add(const std::shared_ptr<const ir::Function>& region) {
     add(region != nullptr);
     if (region != nullptr) add(*region);
+  }
+  void add(const std::shared_ptr<const ir::Native>& native) {
+    add(native.get());
+    structure.natives.push_back(native);
+  }
+  void add(const ir::Attribute& attribute) {
+    add_all(attribute.name, attribute.value.index());
+    std::visit([&](const auto& value) { add(value); }, attribute.value);
+  }
+  template <class T>
+  void add(const std::optional<T>& value) {
+    add(value.has_value());
+    if (value) add(*value);
   }
   void add(const ir::Check& check) { add_all(check.relation, check.left, check.right); }
   void add(const ir::Type& type) { add_all(type.dtype, type.shape); }

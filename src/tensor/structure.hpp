@@ -14,6 +14,7 @@ struct Structure {
   std::string key;
   /// The constants that the key knows by address, kept so that no other takes their place.
   std::vector<Array> constants;
+  std::vector<std::shared_ptr<const ir::Native>> natives;
 
   /// The memory that it keeps.
   [[nodiscard]] std::size_t bytes() const;

@@ -1,5 +1,6 @@
 // The jvp rules of movement, reductions and products.
 
+#include "base/error.hpp"
 #include "base/overloaded.hpp"
 #include "transform/linear.hpp"
 
@@ -115,9 +116,8 @@ Tangents jvp_rule(const Perturbed& at) {
   using Result = Tangents;
   const Value d = present(at.tangents).front();
   const auto rule = Overloaded{
-      [&](const OneOf<Parameter, Constant, Iota, FromExtent, ToExtent, Compare, Bitcast> auto&) {
-        return Result{std::nullopt};
-      },
+      [&](const OneOf<Parameter, Constant, Iota, FromExtent, ToExtent, Compare, Bitcast,
+                      Sort> auto&) { return Result{std::nullopt}; },
       [&](const OneOf<Select, Cast, Reshape, Expand, Permute, Pad, Slice, Concat> auto&) {
         return Result{on_tangents(at)};
       },
@@ -128,6 +128,9 @@ Tangents jvp_rule(const Perturbed& at) {
       [&](const Reduce& op) { return Result{reduce_rule(op, at.operand(0), at.result(), d)}; },
       [&](const Cumulate& op) { return Result{cumulate_rule(op, at.operand(0), at.result(), d)}; },
       [&](const Composite& op) { return jvp_rule(op, at); },
+      [&](const OneOf<If, While, Scan, Custom> auto&) -> Result {
+        fail("{}{} has no derivative", message_prefix(at.node->origin()), name_of(at.node->op()));
+      },
   };
   return std::visit(rule, at.node->op());
 }

@@ -15,7 +15,7 @@
 #include "optimize/fold_batch_norm.hpp"
 #include "optimize/fold_constants.hpp"
 #include "optimize/fold_padding.hpp"
-#include "optimize/inline_composites.hpp"
+#include "optimize/lower_to_primitives.hpp"
 #include "optimize/merge_common_subexpressions.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/simplify.hpp"
@@ -24,6 +24,10 @@
 
 namespace plait::optimize {
 namespace {
+
+ir::Function fully_optimized(const ir::Function& f, rewrite::Control control = {}) {
+  return optimize(f, avx2_target(), control);
+}
 
 using namespace ir;
 using rewrite::Control;
@@ -289,7 +293,7 @@ TEST(InlineComposites, InlinesNestedBodiesUnderTheCompositesOrigin) {
       return std::vector{relu(operands[0]), sigmoid(operands[0])};
     });
   }();
-  const Function inlined = inline_composites(function_of(results));
+  const Function inlined = lower_to_primitives(function_of(results));
   expect_same_meaning(function_of(results), inlined, 0);
   for (const NodePtr& node : inlined.nodes()) {
     EXPECT_EQ(node->as<Composite>(), nullptr);
@@ -453,7 +457,7 @@ TEST(Optimize, LeavesNoNeedlessPermuteOnActivations) {
     for (const Expr& n : {batch(), Expr(1)}) {
       SCOPED_TRACE(network.name);
       const Function f = function_of({network.build(input({n, 3, 8, 8}))});
-      const Function optimized = optimize(f, avx2_target());
+      const Function optimized = fully_optimized(f);
       expect_same_meaning(f, optimized, 1e-4);
       EXPECT_EQ(work_of(optimized)["permute"], network.permutes) << to_string(optimized);
     }
@@ -464,7 +468,7 @@ TEST(Optimize, KeepsImagesOfAnySizeChannelsLast) {
   const Value image = input({batch(), 3, Symbol::extent("height", 7), Symbol::extent("width", 10)});
   for (const auto build : {resnet, efficientnet}) {
     const Function f = function_of({build(image)});
-    const Function optimized = optimize(f, avx2_target());
+    const Function optimized = fully_optimized(f);
     expect_same_meaning(f, optimized, 1e-4);
     EXPECT_EQ(work_of(optimized)["permute"], 1) << to_string(optimized);
   }
@@ -474,7 +478,7 @@ TEST(Optimize, LeavesOneAdditionOfBatchNormAndBias) {
   for (const int side : {1, 4}) {
     const Function f =
         function_of({batch_norm(batch_norm(conv(input({batch(), 3, side, side}), 4)))});
-    const Function optimized = optimize(f, avx2_target());
+    const Function optimized = fully_optimized(f);
     expect_same_meaning(f, optimized, 1e-5);
     auto work = work_of(optimized);
     EXPECT_EQ(work["add"], 1);
@@ -486,13 +490,13 @@ TEST(Optimize, IsRightWhereverItIsStopped) {
   const Function f = function_of({relu(batch_norm(conv(input({batch(), 2, 2, 2}), 2, 1)))});
   int rewrites = 0;
   const auto count = [&](std::string_view, const Node&) { ++rewrites; };
-  optimize(f, avx2_target(), {.observer = count});
+  fully_optimized(f, {.observer = count});
   const int all = rewrites;
   ASSERT_GT(all, 0);
   for (int limit = 0; limit < all; ++limit) {
     rewrites = 0;
     const Control control = {.rewrites_left = limit, .observer = count};
-    expect_same_meaning(f, optimize(f, avx2_target(), control), 1e-5);
+    expect_same_meaning(f, fully_optimized(f, control), 1e-5);
     EXPECT_EQ(rewrites, limit);
   }
 }
@@ -541,7 +545,7 @@ TEST(Optimize, KeepsTheMeaningOfRandomGraphs) {
     std::vector<Value> values = {channels_first(make(Pool{max, square_window(1, 1, 0)}, {image}))};
     while (values.size() < 14) values.push_back(random_step(values, random));
     const Function f = function_of({values[7], values[10], values.back()});
-    expect_same_meaning(f, optimize(f, avx2_target()), 1e-3);
+    expect_same_meaning(f, fully_optimized(f), 1e-3);
   }
 }
 

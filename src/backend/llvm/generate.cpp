@@ -34,6 +34,8 @@ std::size_t size_of(const loop::Block& block) {
   for (const loop::Instruction& instruction : block) {
     if (const auto* loop = std::get_if<loop::For>(&instruction.operation)) {
       size += loop_size + size_of(loop->body);
+    } else if (const auto* open_loop = std::get_if<loop::While>(&instruction.operation)) {
+      size += loop_size + size_of(open_loop->body);
     } else if (const auto* branch = std::get_if<loop::If>(&instruction.operation)) {
       size += size_of(branch->then_block) + size_of(branch->else_block);
     }

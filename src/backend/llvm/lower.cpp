@@ -231,6 +231,16 @@ class Lowering {
     continue_in(after);
   }
 
+  void lower(const loop::While& loop, const Instruction& at) {
+    llvm::BasicBlock* body = append_block(ir_);
+    llvm::BasicBlock* after = append_block(ir_);
+    ir_.CreateCondBr(operand(at, 0), body, after);
+    continue_in(body);
+    lower(loop.body);
+    ir_.CreateCondBr(operand(at, 0), body, after);
+    continue_in(after);
+  }
+
   void lower(const loop::If& branch, const Instruction& at) {
     llvm::BasicBlock* then_block = append_block(ir_);
     llvm::BasicBlock* after = append_block(ir_);

@@ -51,6 +51,8 @@ class Call {
 
   /// A number for deriving a random key, which no other node of the model gets.
   Value draw_number() { return ir::make(ir::FromExtent{graph_.draws++}); }
+  /// For the builders of ir/control.hpp.
+  ir::Effects& effects() { return graph_.effects; }
 
   // Inputs.
 

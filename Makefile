@@ -9,7 +9,7 @@ CONFIGURE = cmake --preset release --log-level=WARNING
 COMPILE = cmake --build build --parallel $(JOBS)
 VENV = .venv/bin
 
-.PHONY: build demo install test lint format bench check-training clean configure-all
+.PHONY: build demo install test test-models lint format docs bench check-training clean configure-all
 .NOTPARALLEL:
 
 build:
@@ -29,7 +29,11 @@ install: build
 test: configure-all
 	$(COMPILE)
 	ctest --test-dir build --parallel $(JOBS) --output-on-failure --no-tests=error
-	$(VENV)/pytest -q
+	$(VENV)/pytest -q --numprocesses $(JOBS) --dist worksteal
+
+test-models: configure-all
+	$(COMPILE) --target plait_python
+	PYTHONPATH=build/python $(VENV)/python bench/check_models.py $(ARGS)
 
 lint: configure-all
 	@scripts/install_packages.sh lint
@@ -38,6 +42,10 @@ lint: configure-all
 format: .venv/installed
 	@scripts/install_packages.sh lint
 	scripts/lint.sh --format
+
+docs: configure-all
+	$(COMPILE) --target plait_tests
+	PLAIT_WRITE_DOCS=1 build/bin/plait_tests --gtest_filter='OpPage.*'
 
 bench: configure-all
 	$(COMPILE) --target plait_python plait_train_step

@@ -15,7 +15,8 @@ import numpy as np
 import onnxruntime
 
 from agreement import TOLERANCE, relative_error
-from models import EXPORTERS, MODELS, Feed
+from inputs import Feed
+from models import EXPORTERS, MODELS
 from prepare import prepare, run, torch_python
 
 BENCH = Path(__file__).resolve().parent
@@ -77,10 +78,10 @@ def fine_tune(name: str, folder: Path) -> bool:
     """Repeats one batch with made-up labels: a class for each image, a vector for each token."""
     model = MODELS[name]
     prepare([model], EXPORTERS[:1])
-    path = model.path(EXPORTERS[0])
+    path = model.path()
     feed = model.inputs.make({"batch": 4, "sequence": 16})
     output = onnxruntime.InferenceSession(path).run(None, feed)[0]
-    is_text = "sequence" in model.inputs.dynamic_axes
+    is_text = "input_ids" in feed
     labels = np.roll(output, 1, axis=0) if is_text else np.arange(len(output))
     np.savez(folder / "data.npz", allow_pickle=False, labels=labels, **feed)
     loss = "mse" if is_text else "cross-entropy"

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from inference import compile_and_check, time_against_peers
 from matmul import measure_matmul
-from models import EXPORTERS, MODELS, Model
+from models import EXPORTERS, MODELS, TIMED, Model
 from prepare import prepare
 from report import Report, as_json, as_tables
 from training import STEPS, time_training
@@ -17,7 +17,7 @@ from training import STEPS, time_training
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    names = [*MODELS, "matmul", *STEPS]
+    names = [*TIMED, "matmul", *STEPS]
     parser.add_argument("--models", nargs="+", choices=names, default=names, help="default: all")
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2], help="default: 1 2")
     parser.add_argument(

@@ -1,100 +1,46 @@
-"""Writes the benchmark's ONNX files to the cache. Needs PyTorch: `prepare.py` provides it."""
+"""Writes one model's ONNX file to the cache. Needs PyTorch: `prepare.py` provides it."""
 
 import argparse
 import shutil
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
+import onnx
 import onnxscript.optimizer
-import timm
 import torch
-import torchvision
-import transformers
 from huggingface_hub import hf_hub_download
 
 from agreement import TOLERANCE, relative_error
-from models import EXPORTERS, MODELS, Inputs, Model
+from inputs import BATCH, Inputs
+from models import EXPORTERS, MODELS, Converted, Exported, Model, Published
+from networks import Network, batch_norms, build, example
 
-# Exporters take an extent of 1 for a constant. No model is checked at this one.
-TRACED_EXTENT = 4
-
-
-class Logits(torch.nn.Module):  # type: ignore[misc, unused-ignore]
-    """Picks the one tensor of interest from a Transformers classifier's result."""
-
-    def __init__(self, classifier: torch.nn.Module) -> None:
-        super().__init__()
-        self.classifier = classifier
-
-    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
-        return self.classifier(pixels).logits
+# ONNX Runtime is imported where it is used. Before conda-forge's PyTorch, it would load a
+# libstdc++ that is too old for that.
 
 
-def example(inputs: Inputs) -> dict[str, torch.Tensor]:
-    feed = inputs.make(dict.fromkeys(inputs.dynamic_axes, TRACED_EXTENT))
-    return {name: torch.from_numpy(array) for name, array in feed.items()}
-
-
-def batch_norms(module: torch.nn.Module) -> list[torch.nn.BatchNorm2d]:
-    return [layer for layer in module.modules() if isinstance(layer, torch.nn.BatchNorm2d)]
-
-
-def randomize(module: torch.nn.Module, inputs: Inputs) -> None:
-    """Gives an untrained network weights under which a wrong kernel shows in the logits.
-
-    With the default statistics the signal dies out within a few layers and the logits are the
-    last bias. So each batch norm gets the statistics of real activations, perturbed.
-    """
-    module.requires_grad_(False)
-    norms = batch_norms(module)
-    for norm in norms:
-        norm.weight.uniform_(0.5, 1.5)
-        norm.bias.uniform_(0.0, 1.0)
-        norm.momentum = 1.0
-    module.train()(*example(inputs).values())
-    for norm in norms:
-        norm.running_mean.add_(0.1 * torch.randn_like(norm.running_mean) * norm.running_var.sqrt())
-        norm.running_var.mul_(torch.empty_like(norm.running_var).uniform_(0.8, 1.25))
-    for layer in module.modules():
-        if isinstance(layer, torch.nn.Linear):
-            layer.reset_parameters()
-
-
-def build(model: Model) -> torch.nn.Module:
-    torch.manual_seed(0)
-    if model.source == "timm":
-        module = timm.create_model(model.identifier, pretrained=True)
-    elif model.source == "transformers":
-        classifiers = transformers.AutoModelForImageClassification
-        module = Logits(classifiers.from_pretrained(model.identifier))
-    else:
-        module = torchvision.models.get_model(model.identifier, weights=None)
-        randomize(module, model.inputs)
-    return module.eval()
-
-
-def export_torchscript(module: torch.nn.Module, inputs: Inputs, path: Path) -> None:
-    feed = example(inputs)
+def export_torchscript(network: Network, inputs: Inputs, path: Path) -> None:
     torch.onnx.export(
-        module,
-        tuple(feed.values()),
+        network,
+        example(inputs),
         path,
-        input_names=list(feed),
-        output_names=["logits"],
-        dynamic_axes={name: dict(enumerate(inputs.dynamic_axes)) for name in [*feed, "logits"]},
+        input_names=list(inputs.dynamic_axes),
+        output_names=list(network.output_names),
+        dynamic_axes={**inputs.dynamic_axes, **dict.fromkeys(network.output_names, BATCH)},
         dynamo=False,
     )
 
 
-def export_dynamo(module: torch.nn.Module, inputs: Inputs, path: Path) -> None:
-    feed = example(inputs)
+def export_dynamo(network: Network, inputs: Inputs, path: Path) -> None:
     program = torch.onnx.export(
-        module,
-        tuple(feed.values()),
-        input_names=list(feed),
-        output_names=["logits"],
-        dynamic_shapes=(dict(enumerate(inputs.dynamic_axes)),) * len(feed),
+        network,
+        example(inputs),
+        input_names=list(inputs.dynamic_axes),
+        output_names=list(network.output_names),
+        dynamic_shapes=(tuple(inputs.dynamic_axes.values()),),
         dynamo=True,
         optimize=False,
         verbose=False,
@@ -102,7 +48,7 @@ def export_dynamo(module: torch.nn.Module, inputs: Inputs, path: Path) -> None:
     # ONNX Script 0.5.6 folds a batch norm into a convolution under a bias named after the
     # convolution's input. Where two share an input, as in ResNet's downsampling blocks, one bias
     # replaces the other. So batch norms stay in the file, and each runtime folds them itself.
-    if batch_norms(module):
+    if batch_norms(network):
         onnxscript.optimizer.fold_constants(program.model, onnx_shape_inference=True)
         onnxscript.optimizer.remove_unused_nodes(program.model)
     else:
@@ -110,28 +56,49 @@ def export_dynamo(module: torch.nn.Module, inputs: Inputs, path: Path) -> None:
     program.save(path, external_data=True)
 
 
-def error_against_pytorch(module: torch.nn.Module, inputs: Inputs, path: Path) -> float:
-    # Imported before conda-forge's PyTorch, it would load a libstdc++ that is too old for that.
+def error_against_pytorch(network: Network, inputs: Inputs, path: Path) -> float:
     import onnxruntime
 
-    feed = inputs.make(inputs.checked_sizes[1])
-    with torch.no_grad():
-        expected = module(*map(torch.from_numpy, feed.values())).numpy()
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    return relative_error(session.run(None, feed), [expected])
+    feed = inputs.make_plausible(inputs.checked_sizes[1], partial(session.run, None))
+    with torch.no_grad():
+        expected = [output.numpy() for output in network(*map(torch.from_numpy, feed.values()))]
+    return relative_error(session.run(None, feed), expected)
+
+
+def export(source: Exported, inputs: Inputs, exporter: str, path: Path) -> None:
+    network = build(source, inputs)
+    {"torchscript": export_torchscript, "dynamo": export_dynamo}[exporter](network, inputs, path)
+    error = error_against_pytorch(network, inputs, path)
+    print(f"{path.name} differs from PyTorch by {error:.1e} of the largest output", file=sys.stderr)
+    if error > TOLERANCE:
+        raise SystemExit(f"the export of {path.name} is wrong, and was not kept")
+
+
+def convert(source: Converted, inputs: Inputs, path: Path) -> None:
+    from onnxruntime.quantization import QuantFormat, quantize_dynamic, quantize_static
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+
+    original = MODELS[source.original].path()
+    match source.form:
+        case "dynamic int8":
+            quantize_dynamic(original, path)
+        case "qdq int8":
+            feeds = iter([inputs.make({"batch": 8})])
+            calibration = SimpleNamespace(get_next=lambda: next(feeds, None))
+            quantize_static(original, path, calibration, QuantFormat.QDQ, per_channel=True)
+        case "f16":
+            onnx.save(convert_float_to_float16(onnx.load(original)), path)
 
 
 def write(model: Model, exporter: str, path: Path) -> None:
-    if model.source == "published":
-        shutil.copyfile(hf_hub_download(model.identifier, "onnx/model.onnx"), path)
-        return
-    module = build(model)
-    export = {"torchscript": export_torchscript, "dynamo": export_dynamo}[exporter]
-    export(module, model.inputs, path)
-    error = error_against_pytorch(module, model.inputs, path)
-    print(f"{path.name} differs from PyTorch by {error:.1e} of the largest output", file=sys.stderr)
-    if error > TOLERANCE:
-        raise SystemExit(f"the {exporter} export of {model.name} is wrong, and was not kept")
+    match model.source:
+        case Exported():
+            export(model.source, model.inputs, exporter, path)
+        case Published(repository, file):
+            shutil.copyfile(hf_hub_download(repository, file), path)
+        case Converted():
+            convert(model.source, model.inputs, path)
 
 
 def main() -> None:

@@ -8,8 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from agreement import relative_error
+from inputs import Runner
 from models import Model
-from runtimes import PEERS, REFERENCE, Runner, open_peers, open_plait
+from runtimes import PEERS, REFERENCE, open_peers, open_plait
 from timing import PAUSE_SECONDS, median_seconds
 
 
@@ -40,7 +41,7 @@ def compile_and_check(model: Model, path: Path, threads: int) -> tuple[Runner, C
         del os.environ["PLAIT_CACHE_DIR"]
 
     reference = PEERS[REFERENCE](path, threads)
-    feeds = map(model.inputs.make, model.inputs.checked_sizes)
+    feeds = (model.inputs.make_plausible(size, reference) for size in model.inputs.checked_sizes)
     errors = [relative_error(runner(feed), reference(feed)) for feed in feeds]
     return runner, Check(path.name, threads, compile_seconds, errors)
 

@@ -1,85 +1,118 @@
-"""The benchmark's models, as data: where each comes from and what it is fed."""
+"""The models that are checked and timed, as data: where each comes from and what it is fed."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-import numpy as np
-from numpy.typing import NDArray
-
+import inputs
 from cache import cache_folder
-
-Size = Mapping[str, int]
-Feed = dict[str, NDArray[Any]]
 
 EXPORTERS = ("torchscript", "dynamo")
 
 
 @dataclass(frozen=True)
-class Inputs:
-    """A family of inputs that several models take."""
+class Exported:
+    """A PyTorch module, which `networks.py` builds. Torchvision's have random weights."""
 
-    make: Callable[[Size], Feed]
-    dynamic_axes: tuple[str, ...]  # The names of every input's leading axes.
-    timed_size: Size
-    checked_sizes: tuple[Size, ...]
+    kind: Literal[
+        "timm",
+        "torchvision",
+        "image classifier",
+        "text classifier",
+        "detector",
+        "speech encoder",
+        "speech decoder",
+        "language model",
+    ]
+    identifier: str
+
+
+@dataclass(frozen=True)
+class Published:
+    """An ONNX file on Hugging Face, as it is."""
+
+    repository: str
+    file: str
+
+
+@dataclass(frozen=True)
+class Converted:
+    """Another model's first file, narrowed by ONNX Runtime's tools."""
+
+    original: str
+    form: Literal["dynamic int8", "qdq int8", "f16"]
 
 
 @dataclass(frozen=True)
 class Model:
-    """`source` names the library that builds `identifier`, or says that its ONNX is published."""
-
     name: str
-    source: Literal["timm", "transformers", "torchvision", "published"]
-    identifier: str
-    inputs: Inputs
+    source: Exported | Published | Converted
+    inputs: inputs.Inputs
 
-    def path(self, exporter: str) -> Path:
-        """A published model has one file, whichever exporter is asked for."""
-        plain = self.source == "published" or exporter == EXPORTERS[0]
+    @property
+    def has_random_weights(self) -> bool:
+        return isinstance(self.source, Exported) and self.source.kind == "torchvision"
+
+    def path(self, exporter: str = EXPORTERS[0]) -> Path:
+        """A model that is not exported has one file, whichever exporter is asked for."""
+        plain = not isinstance(self.source, Exported) or exporter == EXPORTERS[0]
         stem = self.name if plain else f"{self.name}-{exporter}"
         return cache_folder() / "models" / f"{stem}.onnx"
 
 
-def random_images(size: Size) -> Feed:
-    shape = (size["batch"], 3, 224, 224)
-    return {"input": np.random.default_rng(0).standard_normal(shape, dtype=np.float32)}
-
-
-def random_sentences(size: Size) -> Feed:
-    """BERT's inputs. The first row is full, and each later one has more padding."""
-    batch, sequence = size["batch"], size["sequence"]
-    lengths = np.linspace(sequence, 1, batch, endpoint=False).round()
-    mask = (np.arange(sequence) < lengths[:, None]).astype(np.int64)
-    words = np.random.default_rng(0).integers(1000, 30000, mask.shape, dtype=np.int64)
-    return {"input_ids": words * mask, "attention_mask": mask, "token_type_ids": mask * 0}
-
-
-IMAGES = Inputs(
-    make=random_images,
-    dynamic_axes=("batch",),
-    timed_size={"batch": 1},
-    checked_sizes=({"batch": 1}, {"batch": 2}, {"batch": 3}),
-)
-SENTENCES = Inputs(
-    make=random_sentences,
-    dynamic_axes=("batch", "sequence"),
-    timed_size={"batch": 1, "sequence": 128},
-    checked_sizes=(
-        {"batch": 1, "sequence": 128},
-        {"batch": 2, "sequence": 61},
-        {"batch": 5, "sequence": 17},
-    ),
-)
+WHISPER = "openai/whisper-tiny"
+# "Once upon a time, there was a"
+GPT2_PROMPT = (7454, 2402, 257, 640, 11, 612, 373, 257)
+SMOLLM2_PROMPT = (6403, 1980, 253, 655, 28, 665, 436, 253)
 
 MODELS = {
     model.name: model
     for model in (
-        Model("resnet18", "timm", "resnet18.a1_in1k", IMAGES),
-        Model("resnet50", "timm", "resnet50.a1_in1k", IMAGES),
-        Model("mobilenetv2", "torchvision", "mobilenet_v2", IMAGES),
-        Model("vit-base", "transformers", "google/vit-base-patch16-224", IMAGES),
-        Model("minilm", "published", "Xenova/all-MiniLM-L6-v2", SENTENCES),
+        Model("resnet18", Exported("timm", "resnet18.a1_in1k"), inputs.IMAGES),
+        Model("resnet50", Exported("timm", "resnet50.a1_in1k"), inputs.IMAGES),
+        Model("resnet50-int8", Converted("resnet50", "qdq int8"), inputs.IMAGES),
+        Model("mobilenetv2", Exported("torchvision", "mobilenet_v2"), inputs.IMAGES),
+        Model("efficientnet-b0", Exported("torchvision", "efficientnet_b0"), inputs.IMAGES),
+        Model(
+            "vit-base", Exported("image classifier", "google/vit-base-patch16-224"), inputs.IMAGES
+        ),
+        Model("detr", Exported("detector", "facebook/detr-resnet-50"), inputs.PADDED_IMAGES),
+        Model(
+            "minilm",
+            Published("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+            inputs.TYPED_SENTENCES,
+        ),
+        Model("minilm-int8", Converted("minilm", "dynamic int8"), inputs.TYPED_SENTENCES),
+        Model("minilm-f16", Converted("minilm", "f16"), inputs.TYPED_SENTENCES),
+        Model(
+            "distilbert",
+            Exported(
+                "text classifier", "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+            ),
+            inputs.SENTENCES,
+        ),
+        Model(
+            "distilgpt2",
+            Exported("language model", "distilbert/distilgpt2"),
+            inputs.decoder_inputs(layers=6, heads=12, head_size=64, prompt=GPT2_PROMPT),
+        ),
+        # Llama's architecture: rotary embeddings, and nine query heads in three groups.
+        Model(
+            "smollm2",
+            Exported("language model", "HuggingFaceTB/SmolLM2-135M-Instruct"),
+            inputs.decoder_inputs(layers=30, heads=3, head_size=64, prompt=SMOLLM2_PROMPT),
+        ),
+        Model("whisper-encoder", Exported("speech encoder", WHISPER), inputs.SPECTROGRAMS),
+        Model("whisper-decoder", Exported("speech decoder", WHISPER), inputs.TRANSCRIPTS),
+        Model(
+            "piper",
+            Published(
+                "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+            ),
+            inputs.PHONEMES,
+        ),
     )
 }
+
+# Those that `compare.py` times. `check_models.py` checks them all.
+TIMED = ("resnet18", "resnet50", "mobilenetv2", "vit-base", "minilm")

@@ -1,4 +1,4 @@
-"""Makes the benchmark's missing ONNX files, and the PyTorch environment that exports them."""
+"""Makes the models' missing ONNX files, and the PyTorch environment that exports them."""
 
 import argparse
 import shutil
@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from cache import cache_folder
-from models import EXPORTERS, MODELS, Model
+from models import EXPORTERS, MODELS, Converted, Model
 
 EXPORT_PACKAGES = ("torchvision", "timm", "transformers", "onnx", "onnxscript")
 
@@ -45,6 +45,8 @@ def torch_python() -> Path:
 def prepare(models: Iterable[Model], exporters: Sequence[str]) -> None:
     """Fetches or exports each file that the cache lacks."""
     for model in models:
+        if isinstance(model.source, Converted):
+            prepare([MODELS[model.source.original]], EXPORTERS[:1])
         for exporter in exporters:
             if not model.path(exporter).exists():
                 print(f"Making {model.path(exporter)}", file=sys.stderr)

@@ -1,18 +1,14 @@
 """The runtimes under comparison. Each opens an ONNX file and gives a function that runs it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 import onnxruntime
 import plait
-from numpy.typing import NDArray
 
-from models import Feed
-
-Runner = Callable[[Feed], Sequence[NDArray[Any]]]
+from inputs import Runner
 
 
 def open_session(library: ModuleType, path: Path, threads: int) -> Runner:

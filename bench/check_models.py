@@ -1,0 +1,134 @@
+"""Checks Plait's outputs against ONNX Runtime's on real models, at several sizes. Nothing is timed.
+
+An error is the worst difference in any output, as a share of that output's largest value. Exits
+with status 1 if any check fails.
+"""
+
+import argparse
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import plait
+
+import large_model
+from agreement import TOLERANCE, relative_error
+from cache import cache_folder
+from inputs import Inputs, Runner
+from models import EXPORTERS, MODELS, Converted, Model
+from prepare import prepare
+from runtimes import PEERS, REFERENCE, open_plait
+
+F16_TOLERANCE = 1e-2
+# Quantized models round at each layer, so two right runtimes drift apart. Each is held against the
+# model in f32, and Plait may be this many times as far from it as the reference is.
+QUANTIZED_MARGIN = 1.5
+GREEDY_TOKENS = 32
+ALL_CORES = 0
+
+
+@dataclass(frozen=True)
+class Finding:
+    holds: bool
+    text: str
+
+
+def within(limit: float, error: float, subject: str, source_of_limit: str = "") -> Finding:
+    return Finding(error <= limit, f"{subject}: error {error:.1e} of {limit:.1e}{source_of_limit}")
+
+
+def check_sizes(model: Model, runner: Runner, reference: Runner) -> Iterator[Finding]:
+    source, original, limit = model.source, None, TOLERANCE
+    if isinstance(source, Converted) and source.form == "f16":
+        limit = F16_TOLERANCE
+    elif isinstance(source, Converted):
+        original = PEERS[REFERENCE](MODELS[source.original].path(), ALL_CORES)
+
+    for size in model.inputs.checked_sizes:
+        feed = model.inputs.make_plausible(size, reference)
+        subject = " ".join(f"{axis}={extent}" for axis, extent in size.items())
+        if original is None:
+            yield within(limit, relative_error(runner(feed), reference(feed)), subject)
+            continue
+        exact = original(feed)
+        ours, theirs = (relative_error(run(feed), exact) for run in (runner, reference))
+        source_of_limit = f" ({QUANTIZED_MARGIN} times {REFERENCE}'s, against f32)"
+        yield within(QUANTIZED_MARGIN * theirs, ours, subject, source_of_limit)
+
+
+def greedy_tokens(runner: Runner, inputs: Inputs) -> list[int]:
+    """Starts from an empty past, and hands each call's keys and values to the next."""
+    feed = inputs.make({"batch": 1, "sequence": 1, "past": 0})
+    tokens, seen = list(inputs.prompt), 0
+    for _ in range(GREEDY_TOKENS):
+        feed["input_ids"] = np.array([tokens[seen:]], np.int64)
+        feed["position_ids"] = np.arange(seen, len(tokens), dtype=np.int64)[None]
+        feed["attention_mask"] = np.ones((1, len(tokens)), np.int64)
+        logits, *present = runner(feed)
+        feed.update(zip(inputs.past_names, present, strict=True))
+        seen = len(tokens)
+        tokens.append(int(logits[0, -1].argmax()))
+    return tokens[-GREEDY_TOKENS:]
+
+
+def check_file(model: Model, path: Path) -> Iterator[Finding]:
+    runner, reference = open_plait(path, ALL_CORES), PEERS[REFERENCE](path, ALL_CORES)
+    yield from check_sizes(model, runner, reference)
+    if model.inputs.prompt:
+        ours, theirs = (greedy_tokens(run, model.inputs) for run in (runner, reference))
+        same = int(np.equal(ours, theirs).sum())
+        yield Finding(ours == theirs, f"{same} of {GREEDY_TOKENS} greedy tokens are the same")
+
+
+def check_large_model() -> Iterator[Finding]:
+    with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
+        path = Path(folder, "model.onnx")
+        weights = large_model.write(path)
+        gigabytes = sum(weight.nbytes for weight in weights.values()) / 1e9
+        runner = open_plait(path, ALL_CORES)
+        for count in (1, 7):
+            tokens = large_model.spread_tokens(count)
+            error = relative_error(runner({"tokens": tokens}), [large_model.run(weights, tokens)])
+            yield within(TOLERANCE, error, f"{gigabytes:.1f} GB, tokens={count}, against NumPy")
+
+
+def report(title: str, findings: Iterable[Finding]) -> bool:
+    """Prints each finding as it comes. A refusal is a failure of this file alone."""
+    passed = True
+    try:
+        for finding in findings:
+            print(f"{'ok' if finding.holds else 'WRONG':6} {title}: {finding.text}", flush=True)
+            passed &= finding.holds
+    except plait.Error as error:
+        print(f"FAILED {title}: {error}", flush=True)
+        return False
+    return passed
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    names = [*MODELS, large_model.NAME]
+    parser.add_argument("--models", nargs="+", choices=names, default=names, help="default: all")
+    parser.add_argument(
+        "--exporters", nargs="+", choices=EXPORTERS, default=EXPORTERS, help="default: all"
+    )
+    arguments = parser.parse_args()
+    models = [MODELS[name] for name in arguments.models if name in MODELS]
+    prepare(models, arguments.exporters)
+
+    failed = []
+    for model in models:
+        for path in dict.fromkeys(map(model.path, arguments.exporters)):
+            title = f"{path.stem} (random weights)" if model.has_random_weights else path.stem
+            if not report(title, check_file(model, path)):
+                failed.append(path.stem)
+    if large_model.NAME in arguments.models and not report(large_model.NAME, check_large_model()):
+        failed.append(large_model.NAME)
+    if failed:
+        raise SystemExit(f"failed: {', '.join(failed)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -22,6 +22,7 @@ std::string_view describe(Kind kind) {
     case Kind::text: return "a string";
     case Kind::reals: return "a list of floats";
     case Kind::integers: return "a list of integers";
+    case Kind::texts: return "a list of strings";
     default: return "a tensor";
   }
 }
@@ -118,6 +119,10 @@ std::vector<float> Call::reals(std::string_view name) {
 
 std::string_view Call::text(std::string_view name) {
   return attribute(name, Kind::text, true)->text;
+}
+
+std::vector<std::string_view> Call::texts(std::string_view name) {
+  return attribute(name, Kind::texts, true)->texts;
 }
 
 std::string_view Call::choice(std::string_view name,

@@ -74,6 +74,7 @@ class Call {
   Integers integers(std::string_view name, std::optional<Integers> fallback = {});
   std::vector<float> reals(std::string_view name);
   std::string_view text(std::string_view name);
+  std::vector<std::string_view> texts(std::string_view name);
   /// One of `supported`, the first of which is the default.
   std::string_view choice(std::string_view name, std::initializer_list<std::string_view> supported);
   Value tensor(std::string_view name);

@@ -101,7 +101,7 @@ TensorProto read_tensor(std::string_view bytes) {
 
 AttributeProto::Kind attribute_kind(std::int64_t number) {
   using enum AttributeProto::Kind;
-  for (const AttributeProto::Kind kind : {real, integer, text, tensor, reals, integers}) {
+  for (const AttributeProto::Kind kind : {real, integer, text, tensor, reals, integers, texts}) {
     if (number == static_cast<std::int64_t>(kind)) return kind;
   }
   return other;
@@ -122,6 +122,7 @@ AttributeProto read_attribute(Reader reader) {
         break;
       case varint(8):
       case delimited(8): append_integers(reader, attribute.integers); break;
+      case delimited(9): attribute.texts.push_back(read_bytes(reader)); break;
       case varint(20): attribute.kind = attribute_kind(reader.get_int64()); break;
       default: reader.skip();
     }

@@ -37,6 +37,7 @@ struct AttributeProto {
     tensor = 4,
     reals = 6,
     integers = 7,
+    texts = 8,
     other = 255,
   };
 
@@ -48,6 +49,7 @@ struct AttributeProto {
   TensorProto tensor;
   std::vector<float> reals;
   std::vector<std::int64_t> integers;
+  std::vector<std::string_view> texts;
 };
 
 struct NodeProto {

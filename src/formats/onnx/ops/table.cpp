@@ -33,6 +33,7 @@ const std::vector<OpFamily>& op_families() {
       {"Quantization", quantization_ops()},
       {"Quantized layers", quantized_layer_ops()},
       {"Quantized products", integer_product_ops()},
+      {"Recurrent networks", recurrent_ops()},
       {"Reductions", reduction_ops()},
       {"Reshaping", reshaping_ops()},
       {"Resizing", resizing_ops()},

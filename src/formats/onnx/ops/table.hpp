@@ -37,6 +37,7 @@ OpRows normalization_ops();
 OpRows packed_weight_ops();
 OpRows quantization_ops();
 OpRows quantized_layer_ops();
+OpRows recurrent_ops();
 OpRows reduction_ops();
 OpRows reshaping_ops();
 OpRows resizing_ops();

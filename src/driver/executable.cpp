@@ -7,9 +7,20 @@
 #include "base/text.hpp"
 #include "driver/compile.hpp"
 #include "driver/model.hpp"
+#include "ir/custom.hpp"
 #include "reference/interpreter.hpp"
 
 namespace plait {
+namespace {
+
+void refuse_opaque_nodes(const ir::Function& function) {
+  for (const ir::NodePtr& node : function.nodes()) {
+    if (node->as<ir::Custom>() != nullptr) require_native(*node);
+    for (const auto& [name, region] : regions_of(node->op())) refuse_opaque_nodes(*region);
+  }
+}
+
+}  // namespace
 
 struct Executable::State {
   std::vector<Port> inputs;
@@ -66,7 +77,8 @@ Profile Executable::profile(const std::vector<Array>& inputs) const {
 
 Executable compile(const Model& model, const CompileOptions& options) {
   const driver::Options settings = driver::options_of(options);
-  const ir::Function& function = model.state().function;
+  const ir::Function& function = model.state().function();
+  refuse_opaque_nodes(function);
   Executable::State state = {model.inputs(), model.outputs(), function, options.threads};
   if (options.device == Device::cpu) state.body = driver::CompiledFunction(function, settings);
   return Executable(std::make_shared<const Executable::State>(std::move(state)));

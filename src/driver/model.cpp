@@ -34,9 +34,9 @@ std::int64_t count_weights(const ir::Function& function) {
 
 Model::State state_of(ir::Function function, const driver::PortNames& inputs,
                       const driver::PortNames& outputs) {
-  Model::State state = {.function = std::move(function)};
-  state.inputs = describe(inputs, state.function.parameters());
-  state.outputs = describe(outputs, state.function.results());
+  Model::State state = {.graph = std::move(function)};
+  state.inputs = describe(inputs, state.function().parameters());
+  state.outputs = describe(outputs, state.function().results());
   return state;
 }
 
@@ -53,7 +53,7 @@ PortNames names_of(const std::vector<Port>& ports) {
 
 Model make_model(ir::Function function, const PortNames& inputs, const PortNames& outputs) {
   Model::State state = state_of(std::move(function), inputs, outputs);
-  state.parameter_count = count_weights(state.function);
+  state.parameter_count = count_weights(state.function());
   return Model(std::make_shared<const Model::State>(std::move(state)));
 }
 
@@ -72,6 +72,11 @@ Model make_model(onnx::Imported imported) {
 
 }  // namespace driver
 
+const ir::Function& Model::State::function() const {
+  if (!graph) fail("the model has no single graph, so it can only be run: {}", obstacle);
+  return *graph;
+}
+
 Model::Model(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
 const std::vector<Port>& Model::inputs() const { return state_->inputs; }
@@ -83,7 +88,7 @@ Metadata Model::metadata() const {
 }
 
 Extent Model::operation_count(const std::map<std::string, std::int64_t>& dims) const {
-  const std::vector<sym::Symbol> symbols = state_->function.parameter_symbols();
+  const std::vector<sym::Symbol> symbols = state_->function().parameter_symbols();
   sym::Substitution values;
   for (const auto& [name, value] : dims) {
     const auto found = std::ranges::find(symbols, name, &sym::Symbol::name);
@@ -93,7 +98,7 @@ Extent Model::operation_count(const std::map<std::string, std::int64_t>& dims) c
     }
     values.emplace(*found, value);
   }
-  return describe(substitute(ir::operation_count(state_->function), values));
+  return describe(substitute(ir::operation_count(state_->function()), values));
 }
 
 }  // namespace plait

@@ -10,12 +10,18 @@
 namespace plait {
 
 struct Model::State {
-  ir::Function function;
+  /// Absent if the model needs a function for each set of values of some inputs.
+  std::optional<ir::Function> graph;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::int64_t parameter_count = 0;
-  /// What `function` was imported from, if it was.
+  /// What the model was imported from, if it was.
   std::optional<onnx::Source> source;
+  /// Why there is no `graph`.
+  std::string obstacle;
+
+  /// The one function that serves all inputs. Throws `Error` if there is none.
+  [[nodiscard]] const ir::Function& function() const;
 };
 
 namespace driver {

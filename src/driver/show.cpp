@@ -6,7 +6,7 @@
 namespace plait {
 
 std::string show(const Model& model, Stage stage, const CompileOptions& options) {
-  const ir::Function& function = model.state().function;
+  const ir::Function& function = model.state().function();
   const driver::Options settings = driver::options_of(options);
   switch (stage) {
     case Stage::graph: return to_string(function);

@@ -15,7 +15,7 @@ using Weights = std::map<std::string, Tensor>;
 
 /// The model as a function of `given`, and then of its inputs.
 ir::Function with_weights_as_parameters(const Model& model, const Weights& given, Where where) {
-  if (given.empty()) return model.state().function;
+  if (given.empty()) return model.state().function();
   const std::optional<onnx::Source>& source = model.state().source;
   const std::vector<onnx::Weight> stored =
       source ? list_weights(*source) : std::vector<onnx::Weight>();

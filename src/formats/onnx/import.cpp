@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/memory.hpp"
 #include "base/text.hpp"
+#include "formats/onnx/custom.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "formats/onnx/order.hpp"
 #include "ir/build.hpp"
@@ -20,22 +21,6 @@ constexpr std::int64_t likely_length = 128;
 
 /// NumPy's limit. Without one, a chain of gathers could double the rank at each node.
 constexpr int highest_rank = 64;
-
-void refuse_unsupported_ops(const GraphProto& graph) {
-  std::map<std::pair<std::string_view, std::string_view>, int> counts;
-  for (const NodeProto& node : graph.nodes) {
-    if (find_builder(node.domain, node.op_type) == nullptr) {
-      ++counts[{node.domain.empty() ? "ai.onnx" : node.domain, node.op_type}];
-    }
-  }
-  if (counts.empty()) return;
-  fail("unsupported op{}: {}", counts.size() == 1 ? "" : "s",
-       join(counts, ", ", [](const auto& entry) {
-         const auto& [op, count] = entry;
-         return fmt::format("{} (domain {}, {} node{})", op.second, op.first, count,
-                            count == 1 ? "" : "s");
-       }));
-}
 
 void require_sane_size(const ir::Type& type) {
   if (type.rank() > highest_rank) fail("a rank of {} is too high", type.rank());
@@ -61,13 +46,14 @@ void on_behalf_of(std::string_view label, const std::string& subject, Step step)
 class Importer {
  public:
   Importer(std::int64_t opset, const Source& source, Values parameters, StandIns stand_ins)
-      : bytes_(source.bytes),
+      : source_(source),
         stand_ins_(std::move(stand_ins)),
         state_{opset, source.storage},
         parameters_(std::move(parameters)) {}
 
   Imported import(const GraphProto& graph) {
     const std::vector<const NodeProto*> nodes = dependency_order(graph);
+    declarations_ = declarations_of(graph);
     for (const auto& [name, value] : stand_ins_) define(name, value);
     for (const TensorProto& weight : graph.initializers) {
       if (values_.contains(weight.name)) continue;
@@ -93,7 +79,7 @@ class Importer {
       names.emplace_back(output.name);
     }
     return {ir::Function(parameters_, results, state_.effects), names, parameter_count_,
-            Source{bytes_, state_.storage}};
+            Source{source_.bytes, state_.storage, source_.definitions}};
   }
 
  private:
@@ -131,9 +117,16 @@ class Importer {
     for (const std::string_view name : node.inputs) {
       inputs.push_back(name.empty() ? Value{} : values_.at(name));
     }
-    Call call(node, std::move(inputs), state_);
-    const Values results = build(*find_builder(node.domain, node.op_type), call);
-    call.refuse_unread();
+    Call call(node, inputs, state_);
+    Values results;
+    if (const ir::Definition* definition = find_definition(source_.definitions, node)) {
+      results = build_defined(*definition, node, inputs, state_);
+    } else if (const Builder* builder = find_builder(node.domain, node.op_type)) {
+      results = build(*builder, call);
+      call.refuse_unread();
+    } else {
+      results = build_opaque(node, inputs, declarations_, symbols_, state_);
+    }
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
       if (node.outputs[i].empty()) continue;
       if (i >= results.size()) fail("output {} is not supported", i);
@@ -146,19 +139,20 @@ class Importer {
     values_.emplace(name, value);
   }
 
-  std::span<const std::byte> bytes_;
+  const Source& source_;
+  Declarations declarations_;
   StandIns stand_ins_;
   GraphState state_;
   std::unordered_map<std::string_view, Value> values_;
-  std::map<std::string_view, ir::Symbol> symbols_;
+  NamedExtents symbols_;
   Values parameters_;
   std::int64_t parameter_count_ = 0;
 };
 
 Imported import_model(const Source& source, Values parameters = {}, StandIns stand_ins = {}) {
   const ModelProto model = parse_model(source.bytes);
-  refuse_unsupported_ops(model.graph);
-  if (model.graph.has_sparse_initializers) fail("sparse initializers are not supported");
+  refuse_unsupported_ops(model.graph, source.definitions);
+  if (!model.graph.sparse_initializers.empty()) fail("sparse initializers are not supported");
   if (model.graph.outputs.empty()) fail("the graph has no outputs");
   const auto opset = model.opsets.find("");
   if (opset == model.opsets.end() || opset->second < 1) {
@@ -170,20 +164,20 @@ Imported import_model(const Source& source, Values parameters = {}, StandIns sta
 
 }  // namespace
 
-Imported import_file(const std::filesystem::path& path) {
+Imported import_file(const std::filesystem::path& path, const ir::Definitions& definitions) {
   const MappedFile file = map_file(path);
   try {
-    return import_model({file.bytes, {file.owner, ExternalData(path)}});
+    return import_model({file.bytes, {file.owner, ExternalData(path)}, definitions});
   } catch (const Error& error) {
     fail("{}: {}", path.string(), error.what());
   }
 }
 
-Imported import_bytes(std::span<const std::byte> bytes) {
+Imported import_bytes(std::span<const std::byte> bytes, const ir::Definitions& definitions) {
   const std::shared_ptr<void> owner = allocate_bytes(bytes.size());
   const std::span copy(static_cast<std::byte*>(owner.get()), bytes.size());
   std::ranges::copy(bytes, copy.begin());
-  return import_model({copy, {owner, ExternalData(std::nullopt)}});
+  return import_model({copy, {owner, ExternalData(std::nullopt)}, definitions});
 }
 
 ir::Function import_onto(const Source& source, Values parameters, StandIns stand_ins) {

@@ -23,8 +23,8 @@ struct Imported {
   Source source;
 };
 
-Imported import_file(const std::filesystem::path& path);
-Imported import_bytes(std::span<const std::byte> bytes);
+Imported import_file(const std::filesystem::path& path, const ir::Definitions& definitions = {});
+Imported import_bytes(std::span<const std::byte> bytes, const ir::Definitions& definitions = {});
 
 /// Values that take the place of the initializers and inputs of their names.
 using StandIns = std::map<std::string, ir::Value>;

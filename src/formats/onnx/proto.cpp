@@ -99,15 +99,39 @@ TensorProto read_tensor(std::string_view bytes) {
   return tensor;
 }
 
+SparseTensorProto read_sparse_tensor(Reader reader) {
+  SparseTensorProto tensor;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case delimited(1): tensor.values = read_tensor(read_bytes(reader)); break;
+      case delimited(2): tensor.indices = read_tensor(read_bytes(reader)); break;
+      case varint(3):
+      case delimited(3): append_integers(reader, tensor.dims); break;
+      default: reader.skip();
+    }
+  }
+  return tensor;
+}
+
 AttributeProto::Kind attribute_kind(std::int64_t number) {
   using enum AttributeProto::Kind;
-  for (const AttributeProto::Kind kind : {real, integer, text, tensor, reals, integers, texts}) {
+  for (const AttributeProto::Kind kind :
+       {real, integer, text, tensor, graph, reals, integers, texts, sparse_tensor}) {
     if (number == static_cast<std::int64_t>(kind)) return kind;
   }
   return other;
 }
 
-AttributeProto read_attribute(Reader reader) {
+void read_graph(Reader reader, GraphProto& graph, int depth);
+
+std::shared_ptr<const GraphProto> read_subgraph(const Reader& reader, int depth) {
+  if (depth > deepest_nesting) fail("its graphs are nested more than {} deep", deepest_nesting);
+  const auto graph = std::make_shared<GraphProto>();
+  read_graph(reader, *graph, depth);
+  return graph;
+}
+
+AttributeProto read_attribute(Reader reader, int depth) {
   AttributeProto attribute;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
@@ -116,6 +140,7 @@ AttributeProto read_attribute(Reader reader) {
       case varint(3): attribute.integer = reader.get_int64(); break;
       case delimited(4): attribute.text = read_bytes(reader); break;
       case delimited(5): attribute.tensor = read_tensor(read_bytes(reader)); break;
+      case delimited(6): attribute.graph = read_subgraph(reader.get_message(), depth + 1); break;
       case fixed32(7): attribute.reals.push_back(reader.get_float()); break;
       case delimited(7):
         for (const float value : reader.get_packed_float()) attribute.reals.push_back(value);
@@ -124,13 +149,23 @@ AttributeProto read_attribute(Reader reader) {
       case delimited(8): append_integers(reader, attribute.integers); break;
       case delimited(9): attribute.texts.push_back(read_bytes(reader)); break;
       case varint(20): attribute.kind = attribute_kind(reader.get_int64()); break;
+      case delimited(21): attribute.reference = read_bytes(reader); break;
+      case delimited(22):
+        attribute.sparse_tensor =
+            std::make_shared<SparseTensorProto>(read_sparse_tensor(reader.get_message()));
+        break;
       default: reader.skip();
     }
   }
+  using Kind = AttributeProto::Kind;
+  if (attribute.kind != Kind::graph) attribute.graph = nullptr;
+  const bool is_hollow = (attribute.kind == Kind::graph && !attribute.graph) ||
+                         (attribute.kind == Kind::sparse_tensor && !attribute.sparse_tensor);
+  if (is_hollow) attribute.kind = Kind::other;
   return attribute;
 }
 
-NodeProto read_node(Reader reader) {
+NodeProto read_node(Reader reader, int depth) {
   NodeProto node;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
@@ -138,8 +173,11 @@ NodeProto read_node(Reader reader) {
       case delimited(2): node.outputs.push_back(read_bytes(reader)); break;
       case delimited(3): node.name = read_bytes(reader); break;
       case delimited(4): node.op_type = read_bytes(reader); break;
-      case delimited(5): node.attributes.push_back(read_attribute(reader.get_message())); break;
+      case delimited(5):
+        node.attributes.push_back(read_attribute(reader.get_message(), depth));
+        break;
       case delimited(7): node.domain = read_domain(reader); break;
+      case delimited(8): node.overload = read_bytes(reader); break;
       default: reader.skip();
     }
   }
@@ -191,14 +229,17 @@ ValueInfoProto read_value_info(Reader reader) {
 }
 
 /// Adds to `graph`: protobuf merges a message that comes in several parts.
-void read_graph(Reader reader, GraphProto& graph) {
+void read_graph(Reader reader, GraphProto& graph, int depth) {
   while (reader.next()) {
     switch (reader.tag_and_type()) {
-      case delimited(1): graph.nodes.push_back(read_node(reader.get_message())); break;
+      case delimited(1): graph.nodes.push_back(read_node(reader.get_message(), depth)); break;
       case delimited(5): graph.initializers.push_back(read_tensor(read_bytes(reader))); break;
       case delimited(11): graph.inputs.push_back(read_value_info(reader.get_message())); break;
       case delimited(12): graph.outputs.push_back(read_value_info(reader.get_message())); break;
-      case delimited(15): graph.has_sparse_initializers = true; [[fallthrough]];
+      case delimited(13): graph.value_info.push_back(read_value_info(reader.get_message())); break;
+      case delimited(15):
+        graph.sparse_initializers.push_back(read_sparse_tensor(reader.get_message()));
+        break;
       default: reader.skip();
     }
   }
@@ -216,16 +257,40 @@ std::pair<std::string_view, std::int64_t> read_opset(Reader reader) {
   return opset;
 }
 
+FunctionProto read_function(Reader reader) {
+  FunctionProto function;
+  GraphProto& body = function.body;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case delimited(1): function.name = read_bytes(reader); break;
+      case delimited(4): body.inputs.push_back({read_bytes(reader)}); break;
+      case delimited(5): body.outputs.push_back({read_bytes(reader)}); break;
+      case delimited(7): body.nodes.push_back(read_node(reader.get_message(), 0)); break;
+      case delimited(9): function.opsets.insert(read_opset(reader.get_message())); break;
+      case delimited(10): function.domain = read_domain(reader); break;
+      case delimited(11):
+        function.defaults.push_back(read_attribute(reader.get_message(), 0));
+        break;
+      case delimited(12): body.value_info.push_back(read_value_info(reader.get_message())); break;
+      case delimited(13): function.overload = read_bytes(reader); break;
+      default: reader.skip();
+    }
+  }
+  return function;
+}
+
 ModelProto read_model(std::string_view bytes) {
   ModelProto model;
   bool has_graph = false;
   for (Reader reader = reader_of(bytes); reader.next();) {
     switch (reader.tag_and_type()) {
+      case varint(1): model.ir_version = reader.get_int64(); break;
       case delimited(7):
-        read_graph(reader.get_message(), model.graph);
+        read_graph(reader.get_message(), model.graph, 0);
         has_graph = true;
         break;
       case delimited(8): model.opsets.insert(read_opset(reader.get_message())); break;
+      case delimited(25): model.functions.push_back(read_function(reader.get_message())); break;
       default: reader.skip();
     }
   }

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -27,6 +28,15 @@ struct TensorProto {
   std::map<std::string_view, std::string_view> external_data;
 };
 
+/// Zeros of the shape `dims`, but for `values` at `indices`. Its name is that of `values`.
+struct SparseTensorProto {
+  TensorProto values;
+  TensorProto indices;
+  std::vector<std::int64_t> dims;
+};
+
+struct GraphProto;
+
 struct AttributeProto {
   /// ONNX's own numbers. The kinds that are not listed are never read.
   enum class Kind : std::uint8_t {
@@ -35,9 +45,11 @@ struct AttributeProto {
     integer = 2,
     text = 3,
     tensor = 4,
+    graph = 5,
     reals = 6,
     integers = 7,
     texts = 8,
+    sparse_tensor = 11,
     other = 255,
   };
 
@@ -50,6 +62,10 @@ struct AttributeProto {
   std::vector<float> reals;
   std::vector<std::int64_t> integers;
   std::vector<std::string_view> texts;
+  std::shared_ptr<const GraphProto> graph;
+  std::shared_ptr<const SparseTensorProto> sparse_tensor;
+  /// In a function: the function's attribute that gives the value, if one does.
+  std::string_view reference;
 };
 
 struct NodeProto {
@@ -61,6 +77,10 @@ struct NodeProto {
   std::vector<std::string_view> inputs;
   std::vector<std::string_view> outputs;
   std::vector<AttributeProto> attributes;
+  /// Chooses among the model's functions of one name.
+  std::string_view overload;
+  /// The default domain's version in the function that the node came from; otherwise 0.
+  std::int64_t opset = 0;
 
   /// The node's name, or its first output's if it has none.
   [[nodiscard]] std::string_view label() const {
@@ -87,14 +107,35 @@ struct GraphProto {
   std::vector<TensorProto> initializers;
   std::vector<ValueInfoProto> inputs;
   std::vector<ValueInfoProto> outputs;
-  bool has_sparse_initializers = false;
+  /// The types that the file states for other values.
+  std::vector<ValueInfoProto> value_info;
+  std::vector<SparseTensorProto> sparse_initializers;
+};
+
+/// The version of each domain.
+using Opsets = std::map<std::string_view, std::int64_t>;
+
+struct FunctionProto {
+  std::string_view domain;
+  std::string_view name;
+  std::string_view overload;
+  /// Its inputs and outputs have names alone.
+  GraphProto body;
+  /// The attributes that have defaults.
+  std::vector<AttributeProto> defaults;
+  Opsets opsets;
 };
 
 struct ModelProto {
   GraphProto graph;
-  /// The version of each domain.
-  std::map<std::string_view, std::int64_t> opsets;
+  Opsets opsets;
+  std::vector<FunctionProto> functions;
+  std::int64_t ir_version = 0;
 };
+
+/// How deep graphs may lie in each other, which bounds every recursion over them. Protobuf's own
+/// parsers stop at about this depth.
+inline constexpr int deepest_nesting = 32;
 
 /// These throw an `Error` that says what the bytes are instead, if they can tell.
 ModelProto parse_model(std::span<const std::byte> bytes);

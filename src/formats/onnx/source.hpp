@@ -4,6 +4,7 @@
 #include <span>
 
 #include "formats/onnx/tensor.hpp"
+#include "ir/custom.hpp"
 
 namespace plait::onnx {
 
@@ -11,6 +12,8 @@ namespace plait::onnx {
 struct Source {
   std::span<const std::byte> bytes;
   Storage storage;
+  /// What the user has said that ops mean. These win over the built-in ones.
+  ir::Definitions definitions = {};
 };
 
 }  // namespace plait::onnx

@@ -53,7 +53,7 @@ ir::Type output_type(const Model& model, const NamedArrays& arrays, std::int64_t
     shape.front() = size;
     batch.push_back(Array::view(array.dtype(), shape, array.data()));
   }
-  const ir::Function& function = model.state().function;
+  const ir::Function& function = model.state().function();
   sym::Substitution sizes;
   for (const auto& [symbol, value] : ir::bind_arguments(function.parameters(), batch)) {
     sizes.emplace(symbol, value);

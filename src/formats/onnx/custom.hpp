@@ -1,0 +1,39 @@
+#pragma once
+
+// Ops that are not in the importer's table: those that the user defines, and opaque ones.
+
+#include <map>
+#include <string_view>
+#include <unordered_map>
+
+#include "formats/onnx/call.hpp"
+#include "ir/custom.hpp"
+
+namespace plait::onnx {
+
+/// The tensors of a graph whose element types and ranks the file states.
+using Declarations = std::unordered_map<std::string_view, const ValueInfoProto*>;
+Declarations declarations_of(const GraphProto& graph);
+
+/// The extents of the model's inputs, by the names that the file gives them.
+using NamedExtents = std::map<std::string_view, Expr>;
+
+/// Whether the dimension is the same as any other of its name.
+bool is_named(const Dimension& dimension);
+
+/// The last that is for the node's op, or null.
+const ir::Definition* find_definition(const ir::Definitions& definitions, const NodeProto& node);
+
+/// Throws an `Error` that lists the ops, of `graph` and of the graphs in it, that are not known and
+/// cannot be opaque.
+void refuse_unsupported_ops(const GraphProto& graph, const ir::Definitions& definitions);
+
+// An input that is left out has no node. If a later one is given, its operand is an empty f32 list.
+
+Values build_defined(const ir::Definition& definition, const NodeProto& node, const Values& inputs,
+                     GraphState& graph);
+/// A node of the declared types. It binds a symbol for each extent that is not among `extents`.
+Values build_opaque(const NodeProto& node, const Values& inputs, const Declarations& declarations,
+                    const NamedExtents& extents, GraphState& graph);
+
+}  // namespace plait::onnx

@@ -22,6 +22,7 @@ LAYERS = (
     "backend",
     "driver",
     "tensor",
+    "graph",
     "nn",
 )
 USERS_OF_THE_PUBLIC_API = ("bench", "cli", "examples", "python")

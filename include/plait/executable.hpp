@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,24 @@ enum class Device : std::uint8_t {
   reference,
 };
 
+namespace graph {
+
+/// A step that rewrites a graph; <plait/rewrite.hpp> makes them. Cheap to copy.
+class PLAIT_API Pass {
+ public:
+  /// The model after this pass alone.
+  Model operator()(const Model& model) const;
+
+  struct State;
+  explicit Pass(std::shared_ptr<const State> state);
+  [[nodiscard]] const State& state() const { return *state_; }
+
+ private:
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace graph
+
 struct CompileOptions {
   Device device = Device::cpu;
   /// The threads that a call may use; 0 means one for each available core. Results have the same
@@ -24,6 +43,14 @@ struct CompileOptions {
   int threads = 0;
   /// Forbids algorithms that trade accuracy for speed.
   bool precise = false;
+
+  /// These run in order: on the graph as it was built, and after the optimizer, on primitives.
+  std::vector<graph::Pass> passes = {};
+  std::vector<graph::Pass> late_passes = {};
+  /// The names of the rules to leave out, Plait's own or those of the passes.
+  std::vector<std::string> disabled_rules = {};
+  /// Rewriting stops after this many. Halving it finds the rewrite behind a wrong result.
+  std::optional<std::int64_t> max_rewrites = std::nullopt;
 };
 
 /// One launch of a kernel. Times are in seconds, from the start of the call.

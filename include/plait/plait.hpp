@@ -12,7 +12,9 @@
 #include <plait/ops.hpp>
 #include <plait/optimizers.hpp>
 #include <plait/safetensors.hpp>
+#include <plait/symbols.hpp>
 #include <plait/tensor.hpp>
+#include <plait/trace.hpp>
 #include <plait/train.hpp>
 #include <plait/transforms.hpp>
 #include <plait/tree.hpp>

@@ -133,8 +133,9 @@ Size operation_count(const F& f, const Args&... arguments) {
 /// shape or a quantization are left out, as are scalars and the statistics of batch norms.
 PLAIT_API std::map<std::string, Tensor> weights(const Model& model);
 
-/// The model's outputs, for a positional tensor for each of its inputs. `weights` stand in for the
-/// stored ones of the same names; the rest are frozen.
+/// The model's outputs, for a tensor for each of its inputs. Tensors have the names that their
+/// ports have, in any order. `weights` stand in for the stored ones of the same names; the rest are
+/// frozen.
 PLAIT_API std::vector<Tensor> call(const Model& model, const std::vector<Tensor>& inputs,
                                    const std::map<std::string, Tensor>& weights = {},
                                    Where where = Where::current());

@@ -17,11 +17,8 @@ struct Size::Formula {
 
 namespace {
 
+using tensor::expr_of;
 using tensor::to_size;
-
-sym::Expr expr_of(const Size& size) {
-  return size.is_dynamic() ? size.formula()->expr : sym::Expr(size.value());
-}
 
 sym::Expr divisor_of(const Size& size) {
   if (size == 0) fail("a size is divided by zero");
@@ -87,13 +84,20 @@ std::ostream& operator<<(std::ostream& out, const Shape& shape) { return out << 
 
 namespace tensor {
 
+sym::Expr expr_of(const Size& size) {
+  return size.is_dynamic() ? size.formula()->expr : sym::Expr(size.value());
+}
+
 sym::Expr to_expr(const Size& size) {
   const sym::Expr expr = expr_of(size);
   std::set<sym::Symbol> symbols;
   collect_symbols(expr, symbols);
   if (!std::ranges::all_of(symbols,
                            [](const auto& symbol) { return owner_of(symbol) != nullptr; })) {
-    fail("the dynamic size {} has escaped from the jit that traced it", to_string(expr));
+    fail(
+        "the dynamic size {} has escaped from the jit that traced it, or is a symbol outside "
+        "trace()",
+        to_string(expr));
   }
   return expr;
 }

@@ -4,9 +4,8 @@
 #include <map>
 #include <unordered_map>
 
-#include "ir/build.hpp"
-#include "rewrite/instantiate.hpp"
 #include "tensor/dependence.hpp"
+#include "tensor/freeze.hpp"
 #include "tensor/program.hpp"
 #include "tensor/read.hpp"
 #include "tensor/trace.hpp"
@@ -17,7 +16,6 @@ namespace {
 using tensor::Cell;
 using tensor::CellPtr;
 using tensor::Cells;
-using tensor::Values;
 
 /// A function as it was traced for one signature.
 struct Traced {
@@ -33,29 +31,11 @@ struct Traced {
   std::map<std::pair<std::string, std::vector<int>>, tensor::Program> programs;
 };
 
-Traced freeze(tensor::Closure closure) {
-  Traced traced = {.names = std::move(closure.names)};
-  Cells frozen;
-  for (const CellPtr& cell : closure.captured) {
-    (cell->trace != nullptr ? traced.captured : frozen).push_back(cell);
-  }
-  tensor::compute(frozen);
-
-  const Values& parameters = closure.function.parameters();
-  Values arguments(parameters.begin(), parameters.end() - std::ssize(closure.captured));
-  Values kept = arguments;
-  const auto lock = tensor::lock_history();
-  for (const CellPtr& cell : closure.captured) {
-    if (cell->trace != nullptr) kept.push_back(parameters[arguments.size()]);
-    arguments.push_back(cell->trace != nullptr ? kept.back() : ir::constant(shared_value(*cell)));
-  }
-  traced.frozen = tensor::lineage_of(frozen);
-  traced.frozen.add(closure.hidden);
-  ir::Effects effects;
-  Values results = rewrite::splice(closure.function, arguments, effects);
-  traced.function = std::make_shared<const ir::Function>(kept, results, std::move(effects));
-  traced.siblings = tensor::siblings_used(*traced.function);
-  return traced;
+Traced traced_from(tensor::Closure closure) {
+  tensor::Siblings siblings = tensor::siblings_used(closure.function);
+  return {std::make_shared<const ir::Function>(std::move(closure.function)),
+          std::move(closure.captured), std::move(closure.hidden), std::move(siblings),
+          std::move(closure.names)};
 }
 
 /// The positions at which an expiring argument meets a result of its type.
@@ -175,27 +155,14 @@ class JitCache::State {
 
   tensor::Closure trace(FlatCall& call) const {
     tensor::Tracer tracer("jit", where_);
-    std::vector<std::optional<sym::Symbol>> symbols(dynamic_.size());
-    Tensors parameters;
-    for (const Tensor* x : call.arguments.pointers()) {
-      ir::Type type = tensor::type_of(*x);
-      for (int axis = 0; axis < type.rank(); ++axis) {
-        const std::optional<std::size_t> index = dynamic_index(*x, axis);
-        if (!index) continue;
-        std::optional<sym::Symbol>& symbol = symbols[*index];
-        const std::int64_t likely = std::max<std::int64_t>(sym::likely(type.shape[axis]), 1);
-        if (!symbol) symbol = tracer.new_extent(dynamic_[*index], likely);
-        type.shape[axis] = *symbol;
-      }
-      parameters.push_back(tracer.parameter(std::move(type), x->axes()));
-    }
-    return tracer.close(call.invoke(std::move(parameters)), true);
+    Tensors parameters = tensor::dynamic_parameters(tracer, call.arguments.tensors(), dynamic_);
+    return tensor::close_and_freeze(tracer, call.invoke(std::move(parameters)));
   }
 
   std::shared_ptr<Traced> find_or_trace(FlatCall& call) {
     std::string signature = signature_of(call);
     if (const auto found = traces_.find(signature); found != traces_.end()) return found->second;
-    auto traced = std::make_shared<Traced>(freeze(trace(call)));
+    auto traced = std::make_shared<Traced>(traced_from(trace(call)));
     traced->result = call.result;
     // One that has parts of an outer trace is of no use once that has ended.
     if (traced->captured.empty() && tensor::owner_of(*traced->function) == nullptr) {

@@ -46,6 +46,8 @@ std::string shape_text(const Tensor& x);
 /// "f32[batch: 2, pixel: 3]".
 std::string type_text(const Tensor& x);
 
+sym::Expr expr_of(const Size& size);
+/// The same, for an op: it throws if no open trace has the symbols.
 sym::Expr to_expr(const Size& size);
 Size to_size(const sym::Expr& expr);
 ir::Shape extents_of(const Shape& shape);

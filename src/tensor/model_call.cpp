@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <plait/transforms.hpp>
 
 #include <algorithm>
@@ -31,6 +32,19 @@ ir::Function with_weights_as_parameters(const Model& model, const Weights& given
   return import_onto(source.value(), parameters, stand_ins);
 }
 
+tensor::Names axes_of(const Port& port) { return {port.axes.begin(), port.axes.end()}; }
+
+/// `x` with its axes in the order of `port`.
+Tensor in_order_of(const Port& port, const Tensor& x, Where where) {
+  const tensor::Names names = axes_of(port);
+  if (x.axes().empty() || names.empty()) return x;
+  if (!std::ranges::is_permutation(x.axes(), names)) {
+    tensor::fail_at(where, "call: input \"{}\" has the axes [{}], but got {}", port.name,
+                    fmt::join(port.axes, ", "), tensor::shape_text(x));
+  }
+  return positional(x, names, where);
+}
+
 }  // namespace
 
 Weights weights(const Model& model) {
@@ -51,14 +65,19 @@ std::vector<Tensor> call(const Model& model, const std::vector<Tensor>& inputs,
   }
   std::vector<Tensor> arguments;
   for (const auto& [name, value] : weights) arguments.push_back(value);
-  arguments.insert(arguments.end(), inputs.begin(), inputs.end());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    arguments.push_back(in_order_of(model.inputs()[i], inputs[i], where));
+  }
   for (const Tensor& argument : arguments) {
     if (argument.axes().empty()) continue;
-    tensor::fail_at(where, "call: a model takes positional tensors, but got {}; use positional()",
+    tensor::fail_at(where, "call: the model takes positional tensors, but got {}; use positional()",
                     tensor::shape_text(argument));
   }
+  std::vector<tensor::Names> names;
+  names.reserve(model.outputs().size());
+  for (const Port& port : model.outputs()) names.push_back(axes_of(port));
   return record_call(with_weights_as_parameters(model, weights, where), tensor::cells_of(arguments),
-                     std::vector<tensor::Names>(model.outputs().size()), where);
+                     std::move(names), where);
 }
 
 }  // namespace plait

@@ -122,7 +122,8 @@ Closure Tracer::close(const std::vector<Tensor>& results, bool take_constants) {
 
 TracePtr owner_of(const sym::Symbol& symbol) {
   for (const Tracer* tracer = current_tracer(); tracer != nullptr; tracer = tracer->outer()) {
-    if (tracer->trace()->symbols.contains(symbol)) return tracer->trace();
+    TracePtr trace = tracer->trace();
+    if (trace->has_every_symbol || trace->symbols.contains(symbol)) return trace;
   }
   return nullptr;
 }

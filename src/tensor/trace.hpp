@@ -17,6 +17,8 @@ struct Trace {
   std::atomic<bool> open = true;
   /// Those that exist only within it.
   std::set<sym::Symbol> symbols;
+  /// It builds a graph that is not run here, so any symbol may stand in it.
+  bool has_every_symbol = false;
 };
 using TracePtr = std::shared_ptr<const Trace>;
 
@@ -45,6 +47,7 @@ class Tracer {
   Tensor parameter(ir::Type type, Names names);
   std::vector<Tensor> parameters_like(const std::vector<Tensor>& tensors);
 
+  void adopt_every_symbol() { trace_->has_every_symbol = true; }
   /// Takes on the symbols that the step of `cell` binds at run time.
   void adopt_binders(const CellPtr& cell);
 

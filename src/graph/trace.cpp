@@ -1,0 +1,94 @@
+#include <plait/trace.hpp>
+
+#include <algorithm>
+#include <set>
+
+#include "graph/symbol_inputs.hpp"
+#include "ir/build.hpp"
+#include "rewrite/instantiate.hpp"
+#include "tensor/freeze.hpp"
+
+namespace plait::detail {
+namespace {
+
+driver::PortName port_for(std::string name, const Tensor& x) {
+  driver::PortName port = {std::move(name)};
+  for (const Axis axis : x.axes()) port.axes.emplace_back(axis.name());
+  return port;
+}
+
+driver::PortNames input_ports(const std::vector<NamedTensors>& arguments,
+                              const std::vector<std::string>& names) {
+  if (!names.empty() && names.size() != arguments.size()) {
+    fail("trace: there are {} names for {} arguments", names.size(), arguments.size());
+  }
+  driver::PortNames ports;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const std::string name = names.empty() ? fmt::format("input{}", i) : names[i];
+    for (const auto& [path, x] : arguments[i]) {
+      ports.push_back(port_for(path.empty() ? name : fmt::format("{}.{}", name, path), x));
+    }
+  }
+  return ports;
+}
+
+driver::PortNames output_ports(const NamedTensors& results) {
+  driver::PortNames ports;
+  ports.reserve(results.size());
+  for (const auto& [path, y] : results) {
+    const bool has_name = !path.empty() && (path.front() < '0' || path.front() > '9');
+    ports.push_back(port_for(has_name ? path : "output" + path, y));
+  }
+  return ports;
+}
+
+void require_distinct_names(const std::vector<Port>& ports, std::string_view role) {
+  std::set<std::string_view> seen;
+  for (const Port& port : ports) {
+    if (!seen.insert(port.name).second) fail("trace: two {} are named \"{}\"", role, port.name);
+  }
+}
+
+void require_dynamic_axes(const tensor::Names& dynamic, const std::vector<Tensor>& examples) {
+  for (const Axis axis : dynamic) {
+    if (std::ranges::any_of(examples, [&](const Tensor& x) { return x.has(axis); })) continue;
+    fail("trace: no argument has the dynamic axis \"{}\"", axis.name());
+  }
+}
+
+/// `f`, whose parameters have the ports' names as their labels.
+ir::Function with_labels(const ir::Function& f, const driver::PortNames& ports) {
+  std::vector<ir::Value> parameters;
+  parameters.reserve(ports.size());
+  for (std::size_t i = 0; i < ports.size(); ++i) {
+    parameters.push_back(ir::parameter(ports[i].name, f.parameters()[i].type()));
+  }
+  ir::Effects effects;
+  const std::vector<ir::Value> results = rewrite::splice(f, parameters, effects);
+  return {parameters, results, std::move(effects)};
+}
+
+}  // namespace
+
+Model trace(const std::function<NamedTensors(std::vector<Tensor>)>& f, const TraceOptions& options,
+            const std::vector<NamedTensors>& arguments) {
+  const driver::PortNames inputs = input_ports(arguments, options.names);
+  const std::vector<Tensor> examples = flatten(arguments);
+  require_dynamic_axes(options.dynamic, examples);
+
+  tensor::Tracer tracer("trace", {});
+  tracer.adopt_every_symbol();
+  const NamedTensors results = f(tensor::dynamic_parameters(tracer, examples, options.dynamic));
+  const tensor::Closure closure = tensor::close_and_freeze(tracer, flatten(results));
+  if (!closure.captured.empty()) {
+    fail("trace: the function captures a tensor of the {} around it; make that an argument",
+         closure.captured.front()->trace->kind);
+  }
+  Model model = graph::model_with_symbol_inputs(with_labels(closure.function, inputs), inputs,
+                                                output_ports(results));
+  require_distinct_names(model.inputs(), "inputs");
+  require_distinct_names(model.outputs(), "outputs");
+  return model;
+}
+
+}  // namespace plait::detail

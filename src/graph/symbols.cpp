@@ -83,7 +83,7 @@ std::vector<std::string> symbols(const Size& size) {
 }
 
 std::vector<std::string> symbols(const Model& model) {
-  return distinct_names(open_symbols(graph::without_symbol_inputs(model.state().function)));
+  return distinct_names(open_symbols(graph::without_symbol_inputs(model.state().function())));
 }
 
 Size substitute(const Size& size, const Substitution& values) {
@@ -100,7 +100,7 @@ std::int64_t evaluate(const Size& size, const Substitution& values) {
 }
 
 Model substitute(const Model& model, const Substitution& values) {
-  const ir::Function f = graph::without_symbol_inputs(model.state().function);
+  const ir::Function f = graph::without_symbol_inputs(model.state().function());
   const Symbols open = open_symbols(f);
   for (const auto& [name, value] : values) {
     if (std::ranges::count(open, name, &sym::Symbol::name) > 0) continue;

@@ -33,7 +33,7 @@ bool is_window(const Value& value) {
 
 bool is_anchor(const Value& value) {
   return is_product(*value.node) || is_window(value) || value.as<ir::Scatter>() != nullptr ||
-         value.as<ir::Cumulate>() != nullptr;
+         value.as<ir::Cumulate>() != nullptr || value.as<ir::Sort>() != nullptr;
 }
 
 NodeTraits::NodeTraits(const ir::Function& function) {

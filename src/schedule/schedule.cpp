@@ -24,6 +24,8 @@ KernelLaunch generate(const Kernel& kernel, Library& library) {
   if (kernel.anchor->as<ir::Scatter>() != nullptr) {
     return writer.finish("scatter", cpu::emit_scatter(writer));
   }
+  if (kernel.anchor->as<ir::Sort>() != nullptr)
+    return writer.finish("sort", cpu::emit_sort(writer));
   return writer.finish("cumulate", cpu::emit_cumulate(writer));
 }
 

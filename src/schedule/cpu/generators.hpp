@@ -20,4 +20,7 @@ Expr emit_window(KernelWriter& writer);
 Expr emit_scatter(KernelWriter& writer);
 Expr emit_cumulate(KernelWriter& writer);
 
+/// A heap sort of each line, parallel over the lines.
+Expr emit_sort(KernelWriter& writer);
+
 }  // namespace plait::schedule::cpu

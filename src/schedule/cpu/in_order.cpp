@@ -54,6 +54,7 @@ class Lines {
 Expr emit_scatter(KernelWriter& writer) {
   const Value& result = writer.kernel.root;
   const int axis = result.as<ir::Scatter>()->axis;
+  const std::optional<BinaryOp> kind = result.as<ir::Scatter>()->kind;
   const Lines lines(writer, result.shape(), axis);
 
   writer.builder.repeat(result.shape()[axis], [&](const Expr& position) {
@@ -64,11 +65,11 @@ Expr emit_scatter(KernelWriter& writer) {
   });
   writer.builder.repeat(result.operand(1).shape()[axis], [&](const Expr& position) {
     lines.for_each(position, [&](Index index, Evaluator evaluator) {
-      const Register update = evaluator.evaluate(result.operand(2), index);
+      Register element = evaluator.evaluate(result.operand(2), index);
       index[axis] = evaluator.addressed_position(*result.node, axis, index);
       const loop::Address address = writer.address_of(result, index);
-      evaluator.store(address,
-                      emit_binary(writer.builder, BinaryOp::add, evaluator.load(address), update));
+      if (kind) element = emit_binary(writer.builder, *kind, evaluator.load(address), element);
+      evaluator.store(address, element);
     });
   });
   return lines.tasks();

@@ -71,6 +71,29 @@ Values skip_layer_norm(Call& call) {
   return {cast(y, dtype), broadcast_to(center, inverse.shape()), inverse, cast(sum, dtype)};
 }
 
+/// The second output has the number of tokens that the mask shows in each example.
+Values embed_layer_norm(Call& call) {
+  call.ignore("mask_index_type");
+  const Value& words = call.input(0);
+  require_rank(words, 2, 2);
+  const auto rows = [&](std::size_t table, const Value& indices) {
+    require_rank(call.float_input(table), 2, 2);
+    return widen(take(call.input(table), indices, 0));
+  };
+  Value sum = rows(2, words);
+  const Value positions = call.optional_input(8).value_or(ir::iota(words.shape()[1]));
+  sum = sum + broadcast_to(rows(3, positions), sum.shape());
+  if (const auto segments = call.optional_input(1)) {
+    sum = sum + broadcast_to(rows(4, *segments), sum.shape());
+  }
+  const Value scaled = standardize(sum, {2}, call.real("epsilon", 1e-12)) *
+                       broadcast_to(widen(call.input(5)), sum.shape());
+  const Value mask = call.optional_input(7).value_or(ir::zeros(words.type()));
+  const DType dtype = call.input(2).dtype();
+  return {cast(plus_input(call, scaled, 6), dtype),
+          reduce(BinaryOp::add, cast(equal(mask, 1), DType::i32), {1}), cast(sum, dtype)};
+}
+
 }  // namespace
 
 OpRows fused_ops() {
@@ -78,6 +101,7 @@ OpRows fused_ops() {
       // Files have this one in the default domain, which does not define it.
       {"SimplifiedLayerNormalization", simplified_layer_norm},
       {"BiasGelu", after_bias<ir::gelu>, microsoft_domain},
+      {"EmbedLayerNormalization", embed_layer_norm, microsoft_domain},
       {"FastGelu", after_bias<ir::gelu_tanh>, microsoft_domain},
       {"FusedMatMul", fused_matmul, microsoft_domain},
       {"Gelu", [](Call& call) { return ir::gelu(call.float_input(0)); }, microsoft_domain},

@@ -94,7 +94,8 @@ Value one_hot(Call& call) {
   require_length(values.size(), 2, "values");
   const int rank = indices.rank() + 1;
   const int axis = settle_axis(call.integer("axis", -1), rank);
-  const Value wrapped = select(indices < 0, indices + ir::from_extent(depth), indices);
+  const Value end = ir::from_extent(call.opset() < 11 ? 0 : depth);
+  const Value wrapped = select(indices < 0, indices + end, indices);
   const Value is_hot = equal(unsqueeze(wrapped, {axis}), along(ir::iota(depth), axis, rank));
   return select(is_hot, values[1], values[0]);
 }

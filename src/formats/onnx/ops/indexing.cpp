@@ -1,4 +1,4 @@
-// Gathers. An index out of range is a run-time error.
+// Gathers and scatters. An index out of range is a run-time error.
 
 #include "formats/onnx/ops/formula.hpp"
 #include "formats/onnx/ops/table.hpp"
@@ -25,15 +25,20 @@ Value gather(Call& call) {
   return reshape(slice(x, axis, start, 1), ir::pick(x.shape(), ir::other_axes(x.rank(), {axis})));
 }
 
-Value gather_elements(Call& call) {
-  Value x = call.input(0);
-  const Value& indices = indices_of(call);
+/// The part of `x` that `indices` reach: on the axes other than `axis`, they may be the shorter.
+Value reached_corner(Value x, const Value& indices, int axis) {
   require_rank(indices, x.rank(), x.rank());
-  const int axis = settle_axis(call.integer("axis", 0), x.rank());
   for (const int other : ir::other_axes(x.rank(), {axis})) {
     x = slice(x, other, 0, indices.shape()[other]);
   }
-  return ir::make(ir::Gather{axis}, {x, indices});
+  return x;
+}
+
+Value gather_elements(Call& call) {
+  const Value& x = call.input(0);
+  const Value& indices = indices_of(call);
+  const int axis = settle_axis(call.integer("axis", 0), x.rank());
+  return ir::make(ir::Gather{axis}, {reached_corner(x, indices, axis), indices});
 }
 
 /// The row-major position of each index, whose coordinates lie along the last axis of `indices`.
@@ -52,19 +57,24 @@ Value flat_positions(const Value& indices, const Shape& extents) {
   return select(is_outside, ir::from_extent(product(extents)), position);
 }
 
-Value gather_nd(Call& call) {
-  const Value& x = call.input(0);
-  const Value indices = cast(indices_of(call), DType::i64);
+/// The end of the axes of `x` that `indices` address, after `batch_dims` that the two share.
+int end_of_addressed(const Value& x, const Value& indices, std::int64_t batch_dims) {
   require_rank(indices, 1);
-  const std::int64_t batch_dims = call.integer("batch_dims", 0);
   const std::int64_t depth = indices.shape().back().constant().value_or(-1);
   if (batch_dims < 0 || batch_dims >= indices.rank() || depth < 0 ||
       depth > x.rank() - batch_dims) {
     fail("the indices {} do not fit {} with batch_dims {}", to_string(indices.type()),
          to_string(x.type()), batch_dims);
   }
+  return static_cast<int>(batch_dims + depth);
+}
+
+Value gather_nd(Call& call) {
+  const Value& x = call.input(0);
+  const Value indices = cast(indices_of(call), DType::i64);
+  const std::int64_t batch_dims = call.integer("batch_dims", 0);
+  const int end = end_of_addressed(x, indices, batch_dims);
   const int first = static_cast<int>(batch_dims);
-  const int end = first + static_cast<int>(depth);
   const Shape batch = extents_between(x, 0, first);
   const Shape indexed = extents_between(x, first, end);
   const Shape rest = extents_between(x, end, x.rank());
@@ -80,6 +90,112 @@ Value gather_nd(Call& call) {
   return reshape(found, ir::joined(positions.shape(), rest));
 }
 
+Value reverse_sequence(Call& call) {
+  const Value& x = call.input(0);
+  require_rank(x, 2);
+  const AxisList axes =
+      settle_axes({call.integer("batch_axis", 1), call.integer("time_axis", 0)}, x.rank());
+  const Expr& steps = x.shape()[axes[1]];
+  require_rank(indices_of(call), 1, 1);
+  const Value length = along(cast(indices_of(call), DType::i64), axes[0], x.rank());
+  const Value time = along(ir::iota(steps), axes[1], x.rank());
+  const Value source = select(time < length, length - 1 - time, time);
+  const Value checked = select(length < 0, ir::from_extent(steps), source);
+  return ir::make(ir::Gather{axes[1]}, {x, broadcast_to(checked, x.shape())});
+}
+
+/// Each element becomes the mean of itself and its updates. That of integers is rounded down.
+Value scatter_mean(const Value& x, const Value& indices, const Value& updates, int axis) {
+  if (x.dtype() == DType::boolean) fail("the mean is not defined for bool");
+  const DType dtype = is_float(x.dtype())            ? DType::f64
+                      : is_signed_integer(x.dtype()) ? DType::i64
+                                                     : DType::u64;
+  const auto total = [&](const Value& own, const Value& added) {
+    return ir::make(ir::Scatter{axis}, {own, indices, added});
+  };
+  const Scalar one = traits(dtype).one;
+  const Value counts = total(ir::full(x.shape(), one), ir::full(updates.shape(), one));
+  const Value own = cast(x, dtype);
+  const Value added = cast(updates, dtype);
+  if (is_float(dtype)) return cast(total(own, added) / counts, x.dtype());
+
+  // Quotients and remainders add up apart, as the terms themselves might overflow.
+  const Value shares = ir::make(ir::Gather{axis}, {counts, indices});
+  const auto rem = [](const Value& a, const Value& b) { return binary(BinaryOp::rem, a, b); };
+  const Value rest = total(rem(own, counts), rem(added, shares));
+  const Value rest_rounded_down = rest / counts - cast(rem(rest, counts) < 0, dtype);
+  return cast(total(own / counts, added / shares) + rest_rounded_down, x.dtype());
+}
+
+/// `ir::Scatter`, with the node's reduction. For bool, a sum is "or" and a product "and".
+Value scatter_with_reduction(Call& call, const Value& x, const Value& indices, const Value& updates,
+                             int axis) {
+  const auto name = call.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
+  if (name == "mean") return scatter_mean(x, indices, updates, axis);
+  const bool is_bool = x.dtype() == DType::boolean;
+  std::optional<BinaryOp> kind;
+  if (name == "add") kind = is_bool ? BinaryOp::max : BinaryOp::add;
+  if (name == "mul") kind = is_bool ? BinaryOp::min : BinaryOp::mul;
+  if (name == "max") kind = BinaryOp::max;
+  if (name == "min") kind = BinaryOp::min;
+  return ir::make(ir::Scatter{axis, kind}, {x, indices, updates});
+}
+
+Value scatter_elements(Call& call) {
+  const Value& x = call.input(0);
+  const Value& indices = indices_of(call);
+  const int axis = settle_axis(call.integer("axis", 0), x.rank());
+  const Value corner = reached_corner(x, indices, axis);
+  const Value changed = scatter_with_reduction(call, corner, indices, call.input(2), axis);
+  if (corner == x) return with_shape(changed, x.shape());
+
+  const Shape none(x.rank(), 0);
+  Shape beyond = x.shape();
+  for (int i = 0; i < x.rank(); ++i) beyond[i] = beyond[i] - changed.shape()[i];
+  const auto grown = [&](const Value& part) { return pad(part, none, beyond, like(part, 0)); };
+  return select(grown(ir::full(changed.shape(), traits(DType::boolean).one)), grown(changed), x);
+}
+
+Value scatter_nd(Call& call) {
+  const Value& x = call.input(0);
+  const Value indices = cast(indices_of(call), DType::i64);
+  const int end = end_of_addressed(x, indices, 0);
+  const Shape indexed = extents_between(x, 0, end);
+  const Shape rest = extents_between(x, end, x.rank());
+  const Value positions = flat_positions(indices, indexed);
+
+  const Value& updates = call.input(2);
+  const Shape wanted = ir::joined(positions.shape(), rest);
+  require_length(updates.shape().size(), wanted.size(), "the shape of the updates");
+  for (std::size_t axis = 0; axis < wanted.size(); ++axis) {
+    call.require(Relation::equal, updates.shape()[axis], wanted[axis], "an extent of the updates");
+  }
+  // Each index addresses a row of a matrix.
+  const Shape rows = {positions.type().elements(), product(rest)};
+  const Value table = reshape(x, {product(indexed), rows[1]});
+  const Value places = broadcast_to(reshape(positions, {rows[0], 1}), rows);
+  return reshape(scatter_with_reduction(call, table, places, reshape(updates, rows), 0), x.shape());
+}
+
+Value tensor_scatter(Call& call) {
+  const Value& cache = call.input(0);
+  const Value& update = call.input(1);
+  const int axis = settle_axis(call.integer("axis", -2), cache.rank());
+  if (axis == 0) fail("axis 0 is the batch, and cannot be the sequence too");
+  require_rank(update, cache.rank(), cache.rank());
+  const Value capacity = ir::from_extent(cache.shape()[axis]);
+  Value places = along(ir::iota(update.shape()[axis]), axis, cache.rank());
+  if (const auto starts = call.optional_input(2)) {
+    require_rank(*starts, 1, 1);
+    places = places + along(cast(*starts, DType::i64), 0, cache.rank());
+  }
+  const bool is_circular = call.choice("mode", {"linear", "circular"}) == "circular";
+  places =
+      is_circular ? binary(BinaryOp::rem, places, capacity) : select(places < 0, capacity, places);
+  return ir::make(ir::Scatter{axis, std::nullopt},
+                  {cache, broadcast_to(places, update.shape()), update});
+}
+
 }  // namespace
 
 OpRows indexing_ops() {
@@ -87,6 +203,11 @@ OpRows indexing_ops() {
       {"Gather", gather},
       {"GatherElements", gather_elements},
       {"GatherND", gather_nd},
+      {"ReverseSequence", reverse_sequence},
+      {"Scatter", scatter_elements},
+      {"ScatterElements", scatter_elements},
+      {"ScatterND", scatter_nd},
+      {"TensorScatter", tensor_scatter},
   };
 }
 

@@ -37,6 +37,7 @@ const std::vector<OpFamily>& op_families() {
       {"Reductions", reduction_ops()},
       {"Reshaping", reshaping_ops()},
       {"Resizing", resizing_ops()},
+      {"Selection and sorting", selection_ops()},
       {"Slicing and joining", slicing_ops()},
   };
   return families;

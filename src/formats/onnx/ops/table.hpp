@@ -41,6 +41,7 @@ OpRows recurrent_ops();
 OpRows reduction_ops();
 OpRows reshaping_ops();
 OpRows resizing_ops();
+OpRows selection_ops();
 OpRows slicing_ops();
 OpRows window_ops();
 

@@ -7,13 +7,13 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "ir/build.hpp"
+#include "ir/elementary.hpp"
 #include "ir/function.hpp"
 
 namespace plait::ir {
 namespace {
 
 Value exp(const Value& x) { return unary(UnaryOp::exp, x); }
-Value log(const Value& x) { return unary(UnaryOp::log, x); }
 Value sum(const Value& x, const AxisList& axes) { return reduce(BinaryOp::add, x, axes, true); }
 Value widen(const Value& x) { return cast(x, widened(x.dtype())); }
 
@@ -39,11 +39,12 @@ Value below_maximum(const Value& x, const AxisList& axes) {
   return x - reduce(BinaryOp::max, x, axes, true);
 }
 
-/// log(1 + x), which stays accurate where 1 + x rounds: the quotient undoes that rounding.
-Value log_one_plus(const Value& x) {
-  const Value rounded = x + like(x, 1);
-  const Value kept = rounded - like(x, 1);
-  return select(compare(CompareOp::equal, kept, like(x, 0)), x, log(rounded) * (x / kept));
+/// `log(sum(exp(shifted)))`, where the maximum is 0. The terms that are 1 are summed apart, so that
+/// they do not round away the others.
+Value log_of_total(const Value& shifted, const AxisList& axes) {
+  const Value terms = exp(shifted);
+  const Value ones = unary(UnaryOp::floor, terms);
+  return log1p(sum(terms - ones, axes) + (sum(ones, axes) - like(terms, 1)));
 }
 
 Value attention_scores(const Value& query, const Value& key, std::optional<double> scale) {
@@ -133,7 +134,7 @@ Value sigmoid(const Value& x) {
 
 Value softplus(const Value& x) {
   return float_composite("softplus", x, [](const Value& v) {
-    return binary(BinaryOp::max, v, like(v, 0)) + log_one_plus(exp(-unary(UnaryOp::abs, v)));
+    return binary(BinaryOp::max, v, like(v, 0)) + log1p(exp(-unary(UnaryOp::abs, v)));
   });
 }
 
@@ -146,9 +147,9 @@ Value gelu(const Value& x) {
 
 Value gelu_tanh(const Value& x) {
   return float_composite("gelu_tanh", x, [](const Value& v) {
-    const Value tanh =
-        unary(UnaryOp::tanh, v * (v * v * like(v, gelu_cubic) + like(v, gelu_linear)));
-    return v * like(v, 0.5) * (tanh + like(v, 1));
+    // (1 + tanh(u)) / 2 is the sigmoid of 2u, which does not cancel where u is negative.
+    const Value minus_twice = v * (v * v * like(v, -2 * gelu_cubic) + like(v, -2 * gelu_linear));
+    return v / (exp(minus_twice) + like(v, 1));
   });
 }
 
@@ -163,7 +164,7 @@ Value softmax(const Value& x, const AxisList& axes) {
 Value log_softmax(const Value& x, const AxisList& axes) {
   const auto body = [&](const Value& v) {
     const Value shifted = below_maximum(v, axes);
-    return shifted - log(sum(exp(shifted), axes));
+    return shifted - log_of_total(shifted, axes);
   };
   return float_composite("log_softmax", x, body, axes);
 }
@@ -207,7 +208,7 @@ Value sparse_cross_entropy(const Value& logits, const Value& targets, int axis) 
     const Value maximum = reduce(BinaryOp::max, v, {axis}, true);
     const Value chosen =
         widen(make(Gather{axis}, {operands[0], checked_targets(v, operands[1], axis)}));
-    const Value loss = log(sum(exp(v - maximum), {axis})) + (maximum - chosen);
+    const Value loss = log_of_total(v - maximum, {axis}) + (maximum - chosen);
     return {cast(reshape(loss, shape), logits.dtype())};
   };
   return composite("sparse_cross_entropy", {logits, targets}, trace, {axis}).front();

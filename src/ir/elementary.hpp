@@ -1,0 +1,24 @@
+#pragma once
+
+// The elementary functions that are not primitives, as formulas of those. They take f32 or f64, and
+// are accurate over the whole range, as are their derivatives.
+
+#include "ir/node.hpp"
+
+namespace plait::ir {
+
+/// `log(1 + x)` and `exp(x) - 1`, without the cancellation near 0.
+Value log1p(const Value& x);
+Value expm1(const Value& x);
+
+Value asin(const Value& x);
+Value acos(const Value& x);
+Value atan(const Value& x);
+
+Value sinh(const Value& x);
+Value cosh(const Value& x);
+Value asinh(const Value& x);
+Value acosh(const Value& x);
+Value atanh(const Value& x);
+
+}  // namespace plait::ir

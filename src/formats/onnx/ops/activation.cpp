@@ -73,22 +73,11 @@ Value prelu(Call& call) {
   return select(x < 0, x * broadcast_to(call.input(1), x.shape()), x);
 }
 
-Values dropout(Call& call) {
-  const Value& x = call.input(0);
-  call.ignore("ratio");
-  call.ignore("seed");
-  call.optional_input(1);
-  const std::optional<Value> training = call.optional_input(2);
-  if (training && call.known_extent(*training) != 0) fail("training mode is not supported");
-  return {x, ir::full(x.shape(), traits(call.opset() < 10 ? x.dtype() : DType::boolean).one)};
-}
-
 }  // namespace
 
 OpRows activation_ops() {
   return {
       {"Celu", widely<celu>},
-      {"Dropout", dropout},
       {"Elu", widely<elu>},
       {"GeGLU", widely<gated<chosen_gelu>>},
       {"Gelu", [](Call& call) { return chosen_gelu(call, call.float_input(0)); }},

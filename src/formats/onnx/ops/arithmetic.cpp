@@ -1,7 +1,5 @@
 // Elementwise arithmetic, logic, comparisons and casts.
 
-#include <numbers>
-
 #include "formats/onnx/ops/formula.hpp"
 #include "formats/onnx/ops/table.hpp"
 
@@ -132,56 +130,19 @@ Value where(Call& call) { return select(call.input(0), call.input(1), call.input
 
 Value reciprocal(const Value& x) { return 1 / x; }
 
-/// The factor undoes the rounding of `x + 1`.
-Value log1p(const Value& x) {
-  const Value is_own_result = equal(x + 1, 1) | equal(x, infinity);
-  const Value safe = select(is_own_result, like(x, 1), x);
-  const Value sum = safe + 1;
-  return select(is_own_result, x, log(sum) * (safe / (sum - 1)));
-}
-
-/// By way of `exp(|x| / 2)`, as `exp(x)` overflows before the result does.
-Value cosh(const Value& x) {
-  const Value root = exp(abs(x) * 0.5);
-  return root * (root * 0.5) + 0.5 / (root * root);
-}
-
-Value sinh(const Value& x) { return tanh(x) * cosh(x); }
-
-/// Above this, `x * x + 1` is `x * x` in every dtype, and may overflow.
-constexpr double huge = 1e9;
-
-/// `log(2 * x)` where `x` is huge, and otherwise `formula(x)`.
-Value unless_huge(const Value& x, Value (*formula)(const Value&)) {
-  const Value is_huge = x > huge;
-  const Value harmless = like(x, 2);
-  return select(is_huge, log(select(is_huge, x, harmless)) + std::numbers::ln2,
-                formula(select(is_huge, harmless, x)));
-}
-
-Value asinh(const Value& x) {
-  const Value magnitude = select(x < 0, -x, x);  // `abs` has no slope at 0.
-  const Value size = unless_huge(
-      magnitude, [](const Value& a) { return log1p(a + a * a / (sqrt(a * a + 1) + 1)); });
-  return select(x < 0, -size, size);
-}
-
-Value acosh(const Value& x) {
-  return unless_huge(x, [](const Value& a) { return log1p(a - 1 + sqrt(a - 1) * sqrt(a + 1)); });
-}
-
-Value atanh(const Value& x) { return (log1p(x) - log1p(-x)) * 0.5; }
-
 }  // namespace
 
 OpRows arithmetic_ops() {
   return {
       {"Abs", unary_op<UnaryOp::abs>},
-      {"Acosh", float_op<acosh>},
+      {"Acos", float_op<ir::acos>},
+      {"Acosh", float_op<ir::acosh>},
       {"Add", binary_op<BinaryOp::add>},
       {"And", binary_op<BinaryOp::bit_and>},
-      {"Asinh", float_op<asinh>},
-      {"Atanh", float_op<atanh>},
+      {"Asin", float_op<ir::asin>},
+      {"Asinh", float_op<ir::asinh>},
+      {"Atan", float_op<ir::atan>},
+      {"Atanh", float_op<ir::atanh>},
       {"BitCast", bit_cast},
       {"BitShift", bit_shift},
       {"BitwiseAnd", binary_op<BinaryOp::bit_and>},
@@ -193,12 +154,12 @@ OpRows arithmetic_ops() {
       {"Ceil", unary_op<UnaryOp::ceil>},
       {"Clip", clip},
       {"Cos", unary_op<UnaryOp::cos>},
-      {"Cosh", float_op<cosh>},
+      {"Cosh", float_op<ir::cosh>},
       {"Div", binary_op<BinaryOp::div>},
       {"Equal", compare_op<CompareOp::equal>},
       {"Erf", unary_op<UnaryOp::erf>},
       {"Exp", unary_op<UnaryOp::exp>},
-      {"Expm1", float_op<expm1>},
+      {"Expm1", float_op<ir::expm1>},
       {"Floor", unary_op<UnaryOp::floor>},
       {"Greater", compare_op<CompareOp::greater>},
       {"GreaterOrEqual", compare_op<CompareOp::greater_equal>},
@@ -207,7 +168,7 @@ OpRows arithmetic_ops() {
       {"Less", compare_op<CompareOp::less>},
       {"LessOrEqual", compare_op<CompareOp::less_equal>},
       {"Log", unary_op<UnaryOp::log>},
-      {"Log1p", float_op<log1p>},
+      {"Log1p", float_op<ir::log1p>},
       {"Max", variadic_op<BinaryOp::max>},
       {"Mean", mean},
       {"Min", variadic_op<BinaryOp::min>},
@@ -221,7 +182,7 @@ OpRows arithmetic_ops() {
       {"Round", unary_op<UnaryOp::round>},
       {"Sign", sign},
       {"Sin", unary_op<UnaryOp::sin>},
-      {"Sinh", float_op<sinh>},
+      {"Sinh", float_op<ir::sinh>},
       {"Sqrt", unary_op<UnaryOp::sqrt>},
       {"Sub", binary_op<BinaryOp::sub>},
       {"Sum", variadic_op<BinaryOp::add>},

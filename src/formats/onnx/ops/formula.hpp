@@ -10,6 +10,7 @@
 #include "base/error.hpp"
 #include "formats/onnx/call.hpp"
 #include "ir/build.hpp"
+#include "ir/elementary.hpp"
 
 namespace plait::onnx {
 
@@ -53,8 +54,11 @@ inline Value log(const Value& x) { return unary(UnaryOp::log, x); }
 inline Value tanh(const Value& x) { return unary(UnaryOp::tanh, x); }
 inline Value pow(const Value& a, double b) { return binary(BinaryOp::pow, a, like(a, b)); }
 
-/// `exp(x) - 1`, without the cancellation near 0.
-inline Value expm1(const Value& x) { return tanh(x * 0.5) * (exp(x) + 1); }
+/// The distance from 0 of a walk of `x` steps that turns at 0 and at `limit`, which may be 0.
+inline Value reflected(const Value& x, const Value& limit) {
+  const Value phase = binary(BinaryOp::rem, abs(x), limit * 2);
+  return min(phase, abs(limit * 2 - phase));
+}
 
 /// The `p`th root of a sum of powers. Its slope at 0 is 0, as a norm's is in PyTorch.
 inline Value norm_root(const Value& total, double p = 2) {
@@ -77,6 +81,24 @@ inline Value along(const Value& list, int axis, int rank) {
   return unsqueeze(list, ir::other_axes(rank, {axis}));
 }
 
+template <class T>
+Value list_constant(const std::vector<T>& values) {
+  return ir::constant(Array::from(values, {std::ssize(values)}));
+}
+
+/// One position of `axis`, which disappears.
+inline Value at(const Value& x, int axis, const Expr& position) {
+  const Value part = slice(x, axis, position, 1);
+  return reshape(part, ir::pick(x.shape(), ir::other_axes(x.rank(), {axis})));
+}
+
+/// `x`, with the end of `axis` cut or filled with zeros to make `extent`.
+inline Value with_extent(const Value& x, int axis, const Expr& extent) {
+  Shape after(x.rank(), 0);
+  after[axis] = extent - x.shape()[axis];
+  return pad_or_slice(x, Shape(x.rank(), 0), after, like(x, 0));
+}
+
 inline Shape extents_between(const Value& x, int first, int end) {
   return ir::pick(x.shape(), ir::axis_range(first, end));
 }
@@ -86,6 +108,14 @@ inline void require_rank(const Value& x, int lowest,
   if (x.rank() >= lowest && x.rank() <= highest) return;
   fail("{} has the wrong rank: it must be at {} {}", to_string(x.type()),
        x.rank() < lowest ? "least" : "most", x.rank() < lowest ? lowest : highest);
+}
+
+inline void require_shape(Call& call, const Value& x, const Shape& shape, std::string_view what) {
+  require_rank(x, static_cast<int>(shape.size()), static_cast<int>(shape.size()));
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    call.require(Relation::equal, x.shape()[axis], shape[axis],
+                 fmt::format("axis {} of {}", axis, what));
+  }
 }
 
 inline void require_length(std::size_t length, std::size_t wanted, std::string_view what) {

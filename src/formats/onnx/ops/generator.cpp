@@ -8,11 +8,6 @@
 namespace plait::onnx {
 namespace {
 
-template <class T>
-Value list_constant(const std::vector<T>& values) {
-  return ir::constant(Array::from(values, {std::ssize(values)}));
-}
-
 Value constant(Call& call) {
   if (call.has("value_int")) return ir::from_extent(call.integer("value_int"));
   if (call.has("value_float")) return ir::scalar(DType::f32, call.real("value_float"));

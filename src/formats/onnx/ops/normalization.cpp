@@ -23,16 +23,30 @@ AxisList trailing_axes(Call& call, const Value& x) {
   return ir::axis_range(settle_axis(call.integer("axis", -1), x.rank()), x.rank());
 }
 
-Value batch_norm(Call& call) {
-  if (call.flag("training_mode")) fail("training mode is not supported");
-  call.ignore("momentum");
+/// In training mode, the statistics are those of the batch, and the stored ones move towards them.
+Values batch_norm(Call& call) {
   call.ignore("spatial");  // The shape of the statistics says the same.
   const Value x = widen(call.float_input(0));
   const auto input = [&](std::size_t position) { return cast(call.input(position), x.dtype()); };
-  const Value factor = input(1) / sqrt(input(4) + epsilon(call));
-  const Value result =
-      (x - per_channel(input(3), x)) * per_channel(factor, x) + per_channel(input(2), x);
-  return cast(result, call.input(0).dtype());
+  const auto normalized = [&](const Value& center, const Value& variance) {
+    const Value factor = input(1) / sqrt(variance + epsilon(call));
+    const Value y =
+        (x - per_channel(center, x)) * per_channel(factor, x) + per_channel(input(2), x);
+    return cast(y, call.input(0).dtype());
+  };
+  const double momentum = call.real("momentum", 0.9);
+  const bool trains = call.opset() < 14 ? call.output_count() > 1 : call.flag("training_mode");
+  if (!trains) return {normalized(input(3), input(4))};
+
+  const AxisList axes = ir::other_axes(x.rank(), ir::axis_range(1, 1 + input(3).rank()));
+  const Value center = mean(x, axes);
+  const Value deviation = x - per_channel(center, x);
+  const Value variance = mean(deviation * deviation, axes);
+  const auto updated = [&](std::size_t position, const Value& seen) {
+    return cast(input(position) * momentum + seen * (1 - momentum), call.input(position).dtype());
+  };
+  return {normalized(center, variance), updated(3, center), updated(4, variance),
+          cast(center, call.input(3).dtype()), cast(variance, call.input(4).dtype())};
 }
 
 Values layer_norm(Call& call) {

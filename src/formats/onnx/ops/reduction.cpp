@@ -5,6 +5,7 @@
 #include "formats/onnx/ops/formula.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "ir/composites.hpp"
+#include "ir/control.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -71,33 +72,54 @@ Value global_lp_pool(Call& call) {
   return cast(norm_root(total, p), x.dtype());
 }
 
-Value running_sums(Call& call, Value x, int axis) {
+Value running_totals(Call& call, BinaryOp op, Value x, int axis) {
   const bool reverse = call.flag("reverse");
   if (call.flag("exclusive")) {
     std::vector<Expr> before(x.rank(), 0);
     std::vector<Expr> after = before;
     before[axis] = reverse ? -1 : 1;
     after[axis] = reverse ? 1 : -1;
-    x = pad(x, before, after, ir::constant(traits(x.dtype()).zero));
+    x = pad(x, before, after, ir::constant(identity_of(op, x.dtype())));
   }
-  return cumulate(BinaryOp::add, x, axis, reverse);
+  return cumulate(op, x, axis, reverse);
 }
 
-Value cumulative_sum(Call& call) {
+template <BinaryOp op>
+Value cumulative_op(Call& call) {
   const Value& x = call.input(0);
   require_rank(x, 1);
   const Value stated = single(call.input(1));
   if (const auto known = call.known_extent(stated); known && known->constant()) {
-    return running_sums(call, x, settle_axis(known->offset(), x.rank()));
+    return running_totals(call, op, x, settle_axis(known->offset(), x.rank()));
   }
-  // An axis that is given at run time chooses among the sums along each.
+  // An axis that is given at run time chooses among the totals along each.
   call.require(Relation::less_equal, call.extent(stated, "axis", -x.rank()), x.rank() - 1, "axis");
-  Value sums = running_sums(call, x, 0);
+  Value totals = running_totals(call, op, x, 0);
   for (int axis = 1; axis < x.rank(); ++axis) {
     const Value is_chosen = equal(stated, axis) | equal(stated, axis - x.rank());
-    sums = select(is_chosen, running_sums(call, x, axis), sums);
+    totals = select(is_chosen, running_totals(call, op, x, axis), totals);
   }
-  return sums;
+  return totals;
+}
+
+Value log_add_exp(const Value& a, const Value& b) {
+  const Value larger = max(a, b);
+  const Value gap = select(abs(larger) < infinity, min(a, b) - larger, like(a, 0));
+  return larger + log1p(exp(gap));
+}
+
+/// No one shift would suit all the prefixes, so this goes step by step.
+Value cumulative_log_sum_exp(Call& call) {
+  const Value& x = call.float_input(0);
+  const int axis = settle_axis(call.integer("axis", 0), x.rank());
+  const Value terms = move_axis(cast(x, DType::f64), axis, 0);
+  const Value none = broadcast_to(like(terms, -infinity), extents_between(terms, 1, x.rank()));
+  const auto step = [](const Values& given, ir::Effects& /*effects*/) {
+    return Values(2, log_add_exp(given[0], given[1]));
+  };
+  const Values results =
+      ir::scan({none}, {{terms}, x.shape()[axis]}, step, call.effects(), ir::Extents::fixed);
+  return cast(move_axis(results[1], 0, axis), x.dtype());
 }
 
 /// The position on `axis` of the first or the last extreme. A NaN beats every number.
@@ -146,11 +168,13 @@ OpRows reduction_ops() {
   return {
       {"ArgMax", arg_op<BinaryOp::max>},
       {"ArgMin", arg_op<BinaryOp::min>},
-      {"CumSum", cumulative_sum},
+      {"CumProd", cumulative_op<BinaryOp::mul>},
+      {"CumSum", cumulative_op<BinaryOp::add>},
       {"GlobalAveragePool", global_pool<ir::mean>},
       {"GlobalLpPool", global_lp_pool},
       {"GlobalMaxPool", global_pool<plain<BinaryOp::max>>},
       {"Hardmax", row_op<hardmax>},
+      {"LogCumSumExp", cumulative_log_sum_exp},
       {"LogSoftmax", row_op<ir::log_softmax>},
       {"ReduceL1", reduce_op<l1>},
       {"ReduceL2", reduce_op<l2>},

@@ -1,6 +1,10 @@
 // Resize and Upsample. Each axis is resampled in turn, by gathers at computed positions.
 
+#include <algorithm>
+#include <utility>
+
 #include "formats/onnx/ops/formula.hpp"
+#include "formats/onnx/ops/interpolation.hpp"
 #include "formats/onnx/ops/table.hpp"
 
 namespace plait::onnx {
@@ -13,26 +17,32 @@ struct Stretch {
   Expr extent;
   Value grow;
   Value shrink;
+  /// Whether the scale is known to be 1.
+  bool keeps_scale = false;
 };
 
 struct Method {
-  std::string_view mode;
   std::string_view coordinates;
   std::string_view rounding;
-  double cubic_coefficient;
+  /// None for the nearest pixel.
+  std::optional<Filter> filter;
   bool exclude_outside;
+  bool antialias;
+
+  [[nodiscard]] bool crops() const { return coordinates == "tf_crop_and_resize"; }
 };
 
 Method method_of(Call& call) {
-  if (call.flag("antialias")) fail("antialias is not supported");
-  call.ignore("extrapolation_value");  // It concerns tf_crop_and_resize, which is refused.
   Method method = {
-      call.choice("mode", {"nearest", "linear", "cubic"}),
       call.choice("coordinate_transformation_mode",
                   {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
-                   "asymmetric", "tf_half_pixel_for_nn"}),
+                   "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}),
       call.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}),
-      call.real("cubic_coeff_a", -0.75), call.flag("exclude_outside")};
+      Filter{call.real("cubic_coeff_a", -0.75)}, call.flag("exclude_outside"),
+      call.flag("antialias")};
+  const std::string_view mode = call.choice("mode", {"nearest", "linear", "cubic"});
+  if (mode == "nearest") method.filter = std::nullopt;
+  if (mode == "linear") method.filter = Filter{};
   if (call.opset() < 11) {
     method.coordinates = "asymmetric";
     method.rounding = "by_direction";
@@ -40,15 +50,45 @@ Method method_of(Call& call) {
   return method;
 }
 
-/// Where each position of the result lies among the `source` positions of the input.
-Value source_coordinates(std::string_view mode, const Stretch& stretch, const Expr& source) {
-  const auto& [axis, extent, grow, shrink] = stretch;
-  const Value position = cast(ir::iota(extent), grow.dtype());
-  const Value from = cast(ir::from_extent(source), grow.dtype());
-  const Value to = cast(ir::from_extent(extent), grow.dtype());
+AxisList resized_axes(Call& call) {
+  const int rank = call.input(0).rank();
+  return call.has("axes") ? settle_axes(call.integers("axes"), rank) : ir::axis_range(0, rank);
+}
+
+/// Where the region of interest starts and ends on `axis`, as shares of it.
+std::pair<Value, Value> region_on(Call& call, int axis) {
+  const AxisList axes = resized_axes(call);
+  const Values bounds = Call::items(widen(call.float_input(1)), "roi");
+  require_length(bounds.size(), 2 * axes.size(), "roi");
+  const auto i = static_cast<std::size_t>(std::ranges::find(axes, axis) - axes.begin());
+  return {bounds[i], bounds[axes.size() + i]};
+}
+
+bool changes_nothing(Call& call, const Method& method, const Stretch& stretch) {
+  if (!stretch.keeps_scale) return false;
+  if (!method.crops()) return true;
+  const auto [start, end] = region_on(call, stretch.axis);
+  return call.known_extent(equal(start, 0) & equal(end, 1)) == 1;
+}
+
+/// Where each position of the result lies among those of the input.
+Value source_coordinates(Call& call, const Method& method, const Stretch& stretch) {
+  const std::string_view mode = method.coordinates;
+  const Value& grow = stretch.grow;
+  const Value& shrink = stretch.shrink;
+  const Value position = cast(ir::iota(stretch.extent), grow.dtype());
+  const Value from = cast(ir::from_extent(call.input(0).shape()[stretch.axis]), grow.dtype());
+  const Value to = cast(ir::from_extent(stretch.extent), grow.dtype());
   if (mode == "asymmetric") return position * shrink / grow;
-  if (mode == "align_corners") {
-    return select(to > 1, position * (from - 1) / (to - 1), like(to, 0));
+  if (mode == "align_corners") return position * (from - 1) / max(to - 1, 1);
+  if (method.crops()) {
+    const auto [start, end] = region_on(call, stretch.axis);
+    const Value first = cast(start, from.dtype()) * (from - 1);
+    const Value last = cast(end, from.dtype()) * (from - 1);
+    // The last position must not pass the edge by a rounding, and so be extrapolated.
+    const Value spread =
+        select(position < to - 1, first + position * (last - first) / (to - 1), last);
+    return select(to > 1, spread, (first + last) * 0.5);
   }
   Value center = (position + 0.5) * shrink / grow;
   if (mode == "tf_half_pixel_for_nn") return center;
@@ -65,50 +105,75 @@ Value nearest(std::string_view rounding, const Stretch& stretch, const Value& co
   return select(stretch.grow < stretch.shrink, ceil(coordinate), floor(coordinate));
 }
 
-/// The weight of a sample at `distance`, which is at most 1 for linear and 2 for cubic.
-Value weight_at(const Method& method, const Value& distance) {
-  if (method.mode == "linear") return 1 - distance;
-  const double a = method.cubic_coefficient;
-  const Value& d = distance;
-  return select(d > 1, (((d - 5) * d + 8) * d - 4) * a, (d * (a + 2) - (a + 3)) * d * d + 1);
-}
-
-Value resample(const Method& method, const Value& x, const Stretch& stretch) {
-  const Expr& source = x.shape()[stretch.axis];
-  const Value coordinate = source_coordinates(method.coordinates, stretch, source);
-  const Value last = ir::from_extent(source - 1);
-  const auto sample = [&](const Value& position) {
-    return take(x, max(min(cast(position, DType::i64), last), 0), stretch.axis);
-  };
-  if (method.mode == "nearest") return sample(nearest(method.rounding, stretch, coordinate));
-
-  const int radius = method.mode == "linear" ? 1 : 2;
-  std::optional<Value> blend;
-  Value total_weight = like(x, 0);
-  for (int offset = 1 - radius; offset <= radius; ++offset) {
-    const Value position = floor(coordinate) + offset;
-    Value weight = weight_at(method, abs(coordinate - position));
-    if (method.exclude_outside) {
-      const Value is_outside = (position < 0) | (position > cast(last, position.dtype()));
-      weight = select(is_outside, like(weight, 0), weight);
-    }
-    weight = along(cast(weight, x.dtype()), stretch.axis, x.rank());
-    blend = blend ? *blend + sample(position) * weight : sample(position) * weight;
-    total_weight = total_weight + weight;
+/// [tap, position]. To antialias, the filter is widened as much as the axis shrinks.
+Taps resizing_taps(Call& call, const Method& method, const Filter& filter, const Stretch& stretch,
+                   const Value& coordinates) {
+  const Value last = ir::from_extent(call.input(0).shape()[stretch.axis] - 1);
+  Expr radius = filter.radius();
+  std::optional<Value> sharpness;
+  if (method.antialias) {
+    const Value spread = max(stretch.shrink / stretch.grow, 1);
+    const Value reach = cast(ceil(spread * filter.radius()), DType::i64);
+    radius = call.extent(select(ir::from_extent(stretch.extent) > 0, reach, like(reach, 1)),
+                         "the filter's radius", 1);
+    sharpness = 1 / spread;
   }
-  return method.exclude_outside ? blend.value_or(x) / total_weight : blend.value_or(x);
+  auto [positions, weights] =
+      taps_around(unsqueeze(coordinates, {0}), 0, filter, radius, sharpness);
+  if (method.exclude_outside) {
+    weights = select((positions < 0) | (positions > last), like(weights, 0), weights);
+  }
+  if (method.exclude_outside || method.antialias) {
+    weights = weights / reduce(BinaryOp::add, weights, {0}, true);
+  }
+  return {positions, weights};
 }
 
+Value resample(Call& call, const Method& method, const Value& x, const Stretch& stretch,
+               const Value& coordinates) {
+  const int axis = stretch.axis;
+  const auto pixels = [&](const Value& positions) {
+    return take(x, max(min(positions, ir::from_extent(x.shape()[axis] - 1)), 0), axis);
+  };
+  if (!method.filter) {
+    return pixels(cast(nearest(method.rounding, stretch, coordinates), DType::i64));
+  }
+  // A pixel with no weight may be infinite, and even of another image if the scale turns out 1.
+  const auto weighted = [&](const Value& positions, const Value& weights) {
+    const int rank = x.rank() + weights.rank() - 1;
+    const Value factor =
+        unsqueeze(cast(weights, x.dtype()), ir::axis_range(weights.rank(), rank - axis));
+    return select(equal(factor, 0), like(x, 0), pixels(positions) * factor);
+  };
+  const Taps taps = resizing_taps(call, method, *method.filter, stretch, coordinates);
+  if (method.antialias)
+    return reduce(BinaryOp::add, weighted(taps.positions, taps.weights), {axis});
+  // Written out, a few taps fuse with whatever reads the result.
+  const auto term = [&](int i) {
+    return weighted(at(taps.positions, 0, i), at(taps.weights, 0, i));
+  };
+  Value blend = term(0);
+  for (int i = 1; i < 2 * method.filter->radius(); ++i) blend = blend + term(i);
+  return blend;
+}
+
+/// Scales are f32, and so are the sizes that follow from them, as in ONNX Runtime.
 std::vector<Stretch> from_scales(Call& call, const AxisList& axes, const Value& list) {
   const Values scales = Call::items(cast(list, DType::f32), "scales");
   require_length(scales.size(), axes.size(), "scales");
+  const DType dtype = call.input(0).dtype() == DType::f64 ? DType::f64 : DType::f32;
   std::vector<Stretch> stretches;
+  stretches.reserve(axes.size());
   for (std::size_t i = 0; i < axes.size(); ++i) {
-    if (call.known_extent(equal(scales[i], 1)) == 1) continue;
-    call.extent(scales[i] > 0, "scale > 0", 1);
-    const Value source = cast(call.extent_value(call.input(0).shape()[axes[i]]), DType::f32);
-    const Expr extent = call.extent(cast(source * scales[i], DType::i64), "size");
-    stretches.push_back({axes[i], extent, scales[i], like(source, 1)});
+    const bool keeps_scale = call.known_extent(equal(scales[i], 1)) == 1;
+    Expr extent = call.input(0).shape()[axes[i]];
+    if (!keeps_scale) {
+      call.extent(scales[i] > 0, "scale > 0", 1);
+      const Value source = cast(call.extent_value(extent), DType::f32);
+      extent = call.extent(cast(source * scales[i], DType::i64), "size");
+    }
+    stretches.push_back(
+        {axes[i], extent, cast(scales[i], dtype), ir::scalar(dtype, 1), keeps_scale});
   }
   return stretches;
 }
@@ -131,24 +196,19 @@ std::vector<Stretch> from_sizes(Call& call, const AxisList& axes, const Value& l
   const std::string_view policy =
       call.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   std::vector<Stretch> stretches;
+  stretches.reserve(axes.size());
   for (std::size_t i = 0; i < axes.size(); ++i) {
     const Expr& source = call.input(0).shape()[axes[i]];
-    if (sizes[i] == source && policy == "stretch") continue;
     stretches.push_back({axes[i], sizes[i], cast(ir::from_extent(sizes[i]), DType::f64),
-                         cast(ir::from_extent(source), DType::f64)});
+                         cast(ir::from_extent(source), DType::f64), sizes[i] == source});
   }
   if (policy != "stretch") keep_aspect_ratio(call, policy == "not_larger", stretches);
   return stretches;
 }
 
 std::vector<Stretch> stretches_of(Call& call) {
-  const int rank = call.input(0).rank();
-  const AxisList axes =
-      call.has("axes") ? settle_axes(call.integers("axes"), rank) : ir::axis_range(0, rank);
-  if (call.opset() < 9) {
-    const std::vector<float> scales = call.reals("scales");
-    return from_scales(call, axes, ir::constant(Array::from(scales, {std::ssize(scales)})));
-  }
+  const AxisList axes = resized_axes(call);
+  if (call.opset() < 9) return from_scales(call, axes, list_constant(call.reals("scales")));
   if (call.opset() < 11) return from_scales(call, axes, call.input(1));
 
   call.optional_input(1);                   // The region concerns tf_crop_and_resize.
@@ -164,9 +224,22 @@ std::vector<Stretch> stretches_of(Call& call) {
 
 Value resize(Call& call) {
   const Method method = method_of(call);
-  Value x = method.mode == "nearest" ? call.input(0) : widen(call.float_input(0));
-  for (const Stretch& stretch : stretches_of(call)) x = resample(method, x, stretch);
-  return cast(x, call.input(0).dtype());
+  const Value& input = call.input(0);
+  Value x = method.filter ? cast(input, blending_dtype(input.dtype())) : input;
+  std::optional<Value> is_outside;
+  for (const Stretch& stretch : stretches_of(call)) {
+    if (changes_nothing(call, method, stretch)) continue;
+    const Value coordinates = source_coordinates(call, method, stretch);
+    x = resample(call, method, x, stretch, coordinates);
+    if (!method.crops()) continue;
+    const Value last = cast(ir::from_extent(input.shape()[stretch.axis] - 1), coordinates.dtype());
+    const Value here = along((coordinates < 0) | (coordinates > last), stretch.axis, x.rank());
+    is_outside = is_outside ? *is_outside | here : here;
+  }
+  const double fill = call.real("extrapolation_value", 0);
+  if (is_outside) x = select(*is_outside, like(x, fill), x);
+  return cast(x.dtype() != input.dtype() && !is_float(input.dtype()) ? unary(UnaryOp::round, x) : x,
+              input.dtype());
 }
 
 }  // namespace

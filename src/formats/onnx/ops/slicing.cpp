@@ -113,9 +113,7 @@ Value padding_sources(std::string_view mode, const Value& position, const Value&
   const auto remainder = [](const Value& a, const Value& b) { return binary(BinaryOp::rem, a, b); };
   if (mode == "edge") return max(min(position, extent - 1), 0);
   if (mode == "wrap") return remainder(remainder(position, extent) + extent, extent);
-  const Value period = (extent - 1) * 2;
-  const Value phase = remainder(abs(position), period);
-  return min(phase, abs(period - phase));
+  return reflected(position, extent - 1);
 }
 
 /// Negative counts crop first, so that only what is kept gets repeated.

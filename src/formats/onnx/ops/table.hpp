@@ -30,20 +30,27 @@ OpRows arithmetic_ops();
 OpRows attention_ops();
 OpRows contraction_ops();
 OpRows fused_ops();
+OpRows convolution_ops();
 OpRows generator_ops();
 OpRows indexing_ops();
 OpRows integer_product_ops();
+OpRows loss_ops();
 OpRows normalization_ops();
+OpRows pooling_ops();
 OpRows packed_weight_ops();
 OpRows quantization_ops();
 OpRows quantized_layer_ops();
+OpRows random_ops();
 OpRows recurrent_ops();
 OpRows reduction_ops();
+OpRows region_ops();
 OpRows reshaping_ops();
 OpRows resizing_ops();
+OpRows sampling_ops();
 OpRows selection_ops();
+OpRows signal_ops();
 OpRows slicing_ops();
-OpRows window_ops();
+OpRows text_ops();
 
 struct OpFamily {
   /// A heading for the list of supported ops.

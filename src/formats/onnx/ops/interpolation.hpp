@@ -1,0 +1,48 @@
+#pragma once
+
+// Reading an image between its pixels.
+
+#include <optional>
+
+#include "formats/onnx/call.hpp"
+
+namespace plait::onnx {
+
+/// How much a pixel counts, by its distance from the point that is read.
+struct Filter {
+  /// The free coefficient of a cubic filter. Without one, the filter is linear.
+  std::optional<double> cubic = std::nullopt;
+
+  /// The distance from which the weight is 0.
+  [[nodiscard]] int radius() const { return cubic ? 2 : 1; }
+  [[nodiscard]] Value weight_at(const Value& distance) const;
+};
+
+/// The pixels of one axis that a filter reads. They may lie outside the image.
+struct Taps {
+  Value positions;
+  Value weights;
+};
+
+/// The `2 * radius` pixels around each coordinate. They go along `axis`, where `coordinates` has
+/// extent 1. A `sharpness` below 1 widens the filter.
+Taps taps_around(const Value& coordinates, int axis, const Filter& filter, const Expr& radius,
+                 const std::optional<Value>& sharpness = std::nullopt);
+
+/// Taps for each list of coordinates, which broadcast to [batch, points...]. Each gets an axis of
+/// its own, so that they broadcast to [batch, taps..., points...].
+std::vector<Taps> taps_of_points(const Values& coordinates, const Filter& filter);
+
+/// The pixels of [batch, channels, spatial...] at `positions`, one for each spatial axis, which
+/// broadcast to [batch, points...]. Gives [batch, channels, points...], with 0 outside the image.
+Value pixels_at(const Value& image, const Values& positions);
+
+/// Each pixel times its weight: [batch, channels, taps..., points...].
+Value weighted_pixels(const Value& image, const std::vector<Taps>& taps);
+/// The sums of those over the taps.
+Value interpolate(const Value& image, const std::vector<Taps>& taps);
+
+/// The floats in which pixels of `dtype` are blended.
+DType blending_dtype(DType dtype);
+
+}  // namespace plait::onnx

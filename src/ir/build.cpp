@@ -23,19 +23,23 @@ Shape part_of(const Shape& shape, int first, int end) {
   return pick(shape, axis_range(first, end));
 }
 
-/// Whether `b` is 1 whenever `a` is. Then `a` is the extent of any valid broadcast of the two.
-bool is_one_with(const Expr& b, const Expr& a) {
-  if (b == 1 || prove_different(a, 1)) return true;
-  const std::optional<Symbol> symbol = a.symbol();
-  return symbol && substitute(b, {{*symbol, 1}}) == 1;
-}
-
 /// The operands of `x`, if it is one operation of this kind and nothing more.
 std::optional<std::pair<Expr, Expr>> operands_of(const Expr& x, sym::Atom::Kind kind) {
   if (x.offset() != 0 || x.terms().size() != 1) return std::nullopt;
   const auto& [coefficient, factors] = x.terms().front();
   if (coefficient != 1 || factors.size() != 1 || factors[0].kind != kind) return std::nullopt;
   return std::pair{factors[0].left, factors[0].right};
+}
+
+/// Whether `b` is 1 whenever `a` is. Then `a` is the extent of any valid broadcast of the two.
+bool is_one_with(const Expr& b, const Expr& a) {
+  if (b == 1 || prove_different(a, 1)) return true;
+  if (const std::optional<Symbol> symbol = a.symbol()) return substitute(b, {{*symbol, 1}}) == 1;
+  // What a slice from one end leaves of `a`.
+  const auto sides = operands_of(b, sym::Atom::Kind::min);
+  if (!sides) return false;
+  const auto& [left, right] = *sides;
+  return (left == a && prove_less(0, right)) || (right == a && prove_less(0, left));
 }
 
 /// Whether `whole` is `part`, or what `broadcast_extent` made of `part` and other extents.

@@ -51,6 +51,8 @@ TEST_F(Graph, TwoSymbolsBroadcastWhicheverIsOne) {
     EXPECT_EQ(evaluate(broadcast_extent(n, m), {{n, a}, {m, b}}), expected);
   }
   EXPECT_EQ(broadcast_extent(min(n, 512), n), n);
+  EXPECT_EQ(broadcast_extent(n + m, min(n + m, 1)), n + m);
+  EXPECT_EQ(evaluate(broadcast_extent(n + m, min(n + m, n)), {{n, 0}, {m, 1}}), 0);
 }
 
 TEST_F(Graph, OperationsAreCountedAsExpressions) {

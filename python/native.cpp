@@ -9,8 +9,8 @@
 #include <nanobind/stl/vector.h>
 #include <plait/plait.hpp>
 
-#include <cstring>
 #include <deque>
+#include <string_view>
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -82,25 +82,48 @@ nb::list run(const Executable& executable, const std::vector<Input>& inputs) {
   return results;
 }
 
-Executable compile_file(const std::filesystem::path& path, int threads, bool precise) {
+Model load_file(const std::filesystem::path& path) {
   const nb::gil_scoped_release unlocked;
-  return compile(load(path), {.threads = threads, .precise = precise});
+  return load(path);
 }
 
-Executable compile_bytes(const nb::bytes& model, int threads, bool precise) {
+Model load_python_bytes(const nb::bytes& model) {
   const std::span bytes(static_cast<const std::byte*>(model.data()), model.size());
   const nb::gil_scoped_release unlocked;
-  return compile(load_bytes(bytes), {.threads = threads, .precise = precise});
+  return load_bytes(bytes);
 }
 
-/// A message may quote a damaged file, so it need not be valid UTF-8.
+Executable compile_model(const Model& model, int threads, bool precise) {
+  const nb::gil_scoped_release unlocked;
+  return compile(model, {.threads = threads, .precise = precise});
+}
+
+/// Text that comes from a file, or quotes one, need not be valid UTF-8.
+nb::object decode(std::string_view text) {
+  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+}
+
+/// Under ONNX Runtime's names.
+nb::dict metadata_of(const Model& model) {
+  const Metadata metadata = model.metadata();
+  const nb::dict properties;
+  for (const auto& [key, value] : metadata.properties) properties[decode(key)] = decode(value);
+  nb::dict fields;
+  fields["producer_name"] = decode(metadata.producer);
+  fields["domain"] = decode(metadata.domain);
+  fields["version"] = metadata.version;
+  fields["description"] = decode(metadata.description);
+  fields["graph_name"] = decode(metadata.graph_name);
+  fields["graph_description"] = decode(metadata.graph_description);
+  fields["custom_metadata_map"] = properties;
+  return fields;
+}
+
 void raise_error(const std::exception_ptr& thrown, void* error_type) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    const auto length = static_cast<Py_ssize_t>(std::strlen(error.what()));
-    const nb::object message = nb::steal(PyUnicode_DecodeUTF8(error.what(), length, "replace"));
-    PyErr_SetObject(static_cast<PyObject*>(error_type), message.ptr());
+    PyErr_SetObject(static_cast<PyObject*>(error_type), decode(error.what()).ptr());
   }
 }
 
@@ -124,6 +147,9 @@ void define_types(nb::module_& module) {
       .def_ro("name", &Port::name)
       .def_ro("dtype", &Port::dtype)
       .def_ro("shape", &Port::shape);
+  nb::class_<Model>(module, "Model")
+      .def("metadata", metadata_of)
+      .def("compile", compile_model, "threads"_a, "precise"_a);
   nb::class_<Executable>(module, "Executable")
       .def_prop_ro("inputs", &Executable::inputs)
       .def_prop_ro("outputs", &Executable::outputs)
@@ -140,6 +166,6 @@ NB_MODULE(_native, module) {
   module.attr("version") = PLAIT_VERSION;
   define_error(module);
   define_types(module);
-  module.def("compile_file", compile_file, "path"_a, "threads"_a, "precise"_a);
-  module.def("compile_bytes", compile_bytes, "model"_a, "threads"_a, "precise"_a);
+  module.def("load_file", load_file, "path"_a);
+  module.def("load_bytes", load_python_bytes, "model"_a);
 }

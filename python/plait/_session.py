@@ -1,6 +1,7 @@
 """A compiled model, behind ONNX Runtime's interface."""
 
 import os
+import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,8 +25,21 @@ class NodeArg:
     name: str
     type: str
     """In ONNX's words: "tensor(float)"."""
-    shape: list[int | str]
-    """For each axis, its size, or the symbol or expression that gives it."""
+    shape: list[int | str | None]
+    """For each axis, its size, or an expression over the file's names for sizes, or else None."""
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    """What a model's file says about itself."""
+
+    producer_name: str
+    domain: str
+    version: int
+    description: str
+    graph_name: str
+    graph_description: str
+    custom_metadata_map: dict[str, str]
 
 
 class InferenceSession:
@@ -42,16 +56,24 @@ class InferenceSession:
     ) -> None:
         self._provider = choose_provider(providers)
         self._options = sess_options or SessionOptions()
-        self._executable = _compile(path_or_bytes, self._options)
+        _check_options(self._options)
+        model = _load(path_or_bytes)
+        self._metadata = ModelMetadata(**model.metadata())
+        self._executable = model.compile(
+            self._options.intra_op_num_threads, bool(self._options.precise)
+        )
         self._input_dtypes = {port.name: port.dtype for port in self._executable.inputs}
         self._output_dtypes = [port.dtype for port in self._executable.outputs]
         self._output_positions = {port.name: i for i, port in enumerate(self._executable.outputs)}
 
     def get_inputs(self) -> list[NodeArg]:
-        return [_describe(port) for port in self._executable.inputs]
+        return self._describe(self._executable.inputs)
 
     def get_outputs(self) -> list[NodeArg]:
-        return [_describe(port) for port in self._executable.outputs]
+        return self._describe(self._executable.outputs)
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return self._metadata
 
     def get_providers(self) -> list[str]:
         return [self._provider]
@@ -79,6 +101,19 @@ class InferenceSession:
         outputs = self._executable.run(inputs)
         return [as_output(outputs[i], self._output_dtypes[i]) for i in positions]
 
+    def _describe(self, ports: Sequence[_native.Port]) -> list[NodeArg]:
+        made_up = _made_up_symbols(self._executable.inputs)
+
+        def entry(extent: _native.Extent) -> int | str | None:
+            if extent.size is not None or made_up.search(extent.text):
+                return extent.size
+            return extent.text
+
+        return [
+            NodeArg(port.name, f"tensor({SPELLINGS[port.dtype].onnx})", [*map(entry, port.shape)])
+            for port in ports
+        ]
+
     def _find_outputs(self, names: Sequence[str] | None) -> Sequence[int]:
         if not names:
             return range(len(self._output_dtypes))
@@ -91,7 +126,7 @@ class InferenceSession:
             raise Error(f'the model has no output "{error.args[0]}"; it has {known}') from None
 
 
-def _compile(model: ModelSource, options: SessionOptions) -> _native.Executable:
+def _check_options(options: SessionOptions) -> None:
     threads = options.intra_op_num_threads
     if threads < 0:
         raise Error(f"intra_op_num_threads must be 0 or more, not {threads}")
@@ -99,13 +134,21 @@ def _compile(model: ModelSource, options: SessionOptions) -> _native.Executable:
         if getattr(options, name):
             warnings.warn(f"Plait ignores {name}, and writes no such file", stacklevel=3)
 
+
+def _load(model: ModelSource) -> _native.Model:
     if isinstance(model, bytes | bytearray | memoryview):
-        return _native.compile_bytes(bytes(model), threads, bool(options.precise))
+        return _native.load_bytes(bytes(model))
     if isinstance(model, str | os.PathLike):
-        return _native.compile_file(model, threads, bool(options.precise))
+        return _native.load_file(model)
     raise TypeError(f"expected a path or a model's bytes, got {type(model).__name__}")
 
 
-def _describe(port: _native.Port) -> NodeArg:
-    shape = [extent.text if extent.size is None else extent.size for extent in port.shape]
-    return NodeArg(port.name, f"tensor({SPELLINGS[port.dtype].onnx})", shape)
+def _made_up_symbols(inputs: Sequence[_native.Port]) -> re.Pattern[str]:
+    """The importer calls an unnamed axis "image_0", and a size that data decides "shape #0"."""
+    unnamed = (
+        rf"(?<!\w){re.escape(extent.text)}(?!\w)"
+        for port in inputs
+        for axis, extent in enumerate(port.shape)
+        if extent.text == f"{port.name}_{axis}"
+    )
+    return re.compile("|".join([r" #\d", *unnamed]))

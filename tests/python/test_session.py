@@ -67,6 +67,24 @@ def test_one_session_serves_every_size(session, batch):
     assert_dense_outputs(session.run(None, dense_feed(batch)), dense_feed(batch))
 
 
+def test_an_axis_without_a_name_is_none():
+    nodes = [helper.make_node("Concat", ["x", "x"], ["y"], axis=1)]
+    shape = ["x_0_rows", None, 3]
+    model = make_model(nodes, [port("x", "f4", shape)], [port("y", "f4", None)])
+    session = open_session(model)
+    assert session.get_inputs()[0].shape == session.get_outputs()[0].shape == shape
+
+
+def test_metadata_is_as_in_onnxruntime():
+    model = dense()
+    model.producer_name, model.domain, model.model_version = "a tool", "org.example", 2**40
+    model.doc_string, model.graph.doc_string = "Über the model", "About the graph"
+    helper.set_model_props(model, {"classes": "cat, dog", "empty": ""})
+    expected = onnxruntime.InferenceSession(model.SerializeToString()).get_modelmeta()
+    for field, value in vars(open_session(model).get_modelmeta()).items():
+        assert value == getattr(expected, field)
+
+
 def test_a_model_may_be_a_path_object(tmp_path):
     onnx.save(dense(), tmp_path / "model.onnx")
     session = plait.InferenceSession(tmp_path / "model.onnx")

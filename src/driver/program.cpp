@@ -1,12 +1,36 @@
 #include "driver/program.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <exception>
 
 #include "base/error.hpp"
 #include "ir/arguments.hpp"
+#include "ir/custom.hpp"
 #include "runtime/thread_pool.hpp"
 
 namespace plait::driver {
+namespace {
+
+/// `words` are the addresses of the node's operands and results, and then all their extents.
+void call_with_words(const ir::Node& node, const std::int64_t* words) {
+  const std::int64_t* extents = words + node.operands().size() + node.types().size();
+  const auto views = [&](const std::vector<ir::Type>& types) {
+    std::vector<Array> arrays;
+    arrays.reserve(types.size());
+    for (const ir::Type& type : types) {
+      arrays.push_back(Array::view(type.dtype, {extents, extents + type.rank()},
+                                   std::bit_cast<void*>(*words++)));
+      extents += type.rank();
+    }
+    return arrays;
+  };
+  const std::vector<Array> operands = views(ir::types_of(node.operands()));
+  std::vector<Array> results = views(node.types());
+  ir::call_native(node, operands, results);
+}
+
+}  // namespace
 
 Program::Program(const ir::Function& f, schedule::Schedule schedule,
                  const backend::ObjectCode& code)
@@ -37,11 +61,23 @@ std::vector<Array> Program::run(const std::vector<Array>& arguments, int threads
   }
   buffers.push_back(bound.data());
 
+  std::exception_ptr native_error;
+  const auto call_native = [&](std::int32_t function, const std::int64_t* words) {
+    try {
+      call_with_words(*schedule_.natives[function], words);
+      return 0;
+    } catch (...) {
+      native_error = std::current_exception();
+      return 1;
+    }
+  };
   const runtime::CallResult call =
       caller_.call(buffers.data(), integers.data(),
                    {.threads = threads,
                     .output_count = static_cast<int>(result_types_.size()),
-                    .time_launches = profile != nullptr});
+                    .time_launches = profile != nullptr,
+                    .call_native = call_native});
+  if (native_error) std::rethrow_exception(native_error);
   for (std::size_t i = 0; i < bound.size(); ++i) values[schedule_.bound_symbols[i]] = bound[i];
   if (call.status == loop::out_of_memory) fail("out of memory: the inputs need more than there is");
   if (call.status != 0) throw Error(schedule_.failures.at(call.status - 1)(values));
@@ -60,12 +96,22 @@ std::vector<Array> Program::run(const std::vector<Array>& arguments, int threads
 
 Profile Program::describe(const runtime::CallResult& call, const sym::Values& values) const {
   Profile profile = {.workspace_bytes = call.workspace_bytes};
+  // Within a loop, extents are those of the last step; the trips of a `while` are not known.
+  const sym::Substitution known(values.begin(), values.end());
+  std::map<int, KernelTime> sites;
   for (const runtime::LaunchTime& launch : call.launches) {
-    const schedule::Site& site = schedule_.sites.at(launch.site);
-    const ir::Type result = {site.result.dtype,
-                             ir::to_shape(ir::evaluate(site.result.shape, values))};
-    profile.kernels.push_back({site.name, to_string(result), launch.start, launch.duration,
-                               evaluate(site.operations, values)});
+    const auto [entry, is_new] = sites.try_emplace(launch.site);
+    if (is_new) {
+      const schedule::Site& site = schedule_.sites.at(launch.site);
+      ir::Type result = site.result;
+      for (sym::Expr& extent : result.shape) extent = substitute(extent, known);
+      entry->second = {.name = site.name,
+                       .result = to_string(result),
+                       .operations = substitute(site.operations, known).constant().value_or(0)};
+    }
+    KernelTime& time = profile.kernels.emplace_back(entry->second);
+    time.start = launch.start;
+    time.duration = launch.duration;
   }
   return profile;
 }

@@ -85,18 +85,21 @@ class Printer {
                        highest == none.highest ? "" : "=" + std::to_string(highest));
   }
 
-  template <class Invocation>
-  std::string invocation_text(const Invocation& invocation) {
-    const int routine = invocation.routine;
-    const bool is_known =
-        program_ != nullptr && routine >= 0 && routine < std::ssize(program_->routines);
+  std::string arguments_text(const auto& invocation) {
     std::string arguments =
         join(invocation.buffers, ", ", [&](const Address& address) { return "&" + text(address); });
     for (const Expr& integer : invocation.integers) {
       arguments += (arguments.empty() ? "" : ", ") + text(integer);
     }
+    return arguments;
+  }
+
+  std::string invocation_text(const auto& invocation) {
+    const int routine = invocation.routine;
+    const bool is_known =
+        program_ != nullptr && routine >= 0 && routine < std::ssize(program_->routines);
     return fmt::format("{}.{}({})", is_known ? program_->routines[routine].name : "routine",
-                       routine, arguments);
+                       routine, arguments_text(invocation));
   }
 
   void print(const Block& block) {
@@ -189,9 +192,22 @@ class Printer {
     write("launch {}", invocation_text(launch));
     write(" tasks {} site {}", text(launch.tasks), launch.site);
   }
+  void describe(const NativeCall& call) {
+    write("call native.{}({}) site {}", call.function, arguments_text(call), call.site);
+  }
+  void describe(const Copy& copy) {
+    write("&{} <- ", text(copy.to));
+    write("&{}, ", text(copy.from));
+    write("{} bytes", text(copy.bytes));
+  }
   void describe(const Allocate& allocate) {
-    write("{} = allocate {} bytes", declare(allocate.buffer), text(allocate.bytes));
-    if (allocate.output) write(" as output {}", *allocate.output);
+    write("{} = allocate {} bytes as output {}", declare(allocate.buffer), text(allocate.bytes),
+          allocate.output);
+  }
+  void describe(const Reserve& reserve) {
+    write("{} = reserve {} bytes", declare(reserve.buffer), text(reserve.bytes));
+    write(" in slot {}", text(reserve.slot));
+    if (reserve.kept != 0) write(", keeping {}", text(reserve.kept));
   }
 
   const Program* program_;

@@ -165,13 +165,36 @@ struct Launch {
   Expr tasks;
   int site;
 };
-/// Makes `buffer` new memory, 64-byte aligned, which lasts until the call ends. If there is none,
-/// the host fails with `out_of_memory`.
+/// Calls the user's C function at position `function`, which may fail as a kernel does.
+struct NativeCall {
+  int function;
+  std::vector<Address> buffers;
+  std::vector<Expr> integers;
+  int site;
+};
+/// The two ranges do not overlap.
+struct Copy {
+  Address to;
+  Address from;
+  Expr bytes;
+};
+
+// These make `buffer` 64-byte aligned memory. If there is none, the host fails with
+// `out_of_memory`.
+
+/// New memory, which becomes a result of the program.
 struct Allocate {
   Buffer buffer;
   Expr bytes;
-  /// The result of the program that the memory becomes; absent for a temporary.
-  std::optional<int> output;
+  int output;
+};
+/// The memory of a numbered slot, as it was left. If that is too small, the slot moves to more, and
+/// only its first `kept` bytes come along.
+struct Reserve {
+  Buffer buffer;
+  Expr bytes;
+  Expr slot;
+  Expr kept = 0;
 };
 
 inline constexpr int out_of_memory = -1;
@@ -179,7 +202,7 @@ inline constexpr int out_of_memory = -1;
 using Operation =
     std::variant<Literal, Index, Unary, Binary, Compare, Select, MultiplyAdd, Cast, Bitcast, Splat,
                  ReduceLanes, Variable, Assign, Bind, Lanes, Load, Store, Prefetch, Alias, For,
-                 While, If, Fail, Call, Launch, Allocate>;
+                 While, If, Fail, Call, Launch, NativeCall, Copy, Allocate, Reserve>;
 
 struct Instruction {
   Operation operation;

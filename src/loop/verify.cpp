@@ -284,10 +284,28 @@ class Verifier {
     check_arguments(launch, Routine::Kind::kernel, implicit_kernel_integers);
     use(launch.tasks);
   }
+  void check(const NativeCall& call) const {
+    is_statement(0);
+    require(routine_.kind == Routine::Kind::host, "only the host calls a C function");
+    for (const Address& address : call.buffers) use(address);
+    for (const Expr& integer : call.integers) use(integer);
+  }
+  void check(const Copy& copy) const {
+    is_statement(0);
+    require(routine_.kind == Routine::Kind::host, "only the host copies");
+    use(copy.to);
+    use(copy.from);
+    use(copy.bytes);
+  }
+  void check(const Reserve& reserve) {
+    use(reserve.slot);
+    use(reserve.kept);
+    check(Allocate{reserve.buffer, reserve.bytes, 0});
+  }
   void check(const Allocate& allocate) {
     is_statement(0);
     require(routine_.kind == Routine::Kind::host, "only the host allocates");
-    require(allocate.output.value_or(0) >= 0, "an output's number is not negative");
+    require(allocate.output >= 0, "an output's number is not negative");
     use(allocate.bytes);
     define(allocate.buffer);
   }

@@ -18,8 +18,12 @@ struct Services {
   /// Gives 0, or the lowest status among the tasks that failed.
   std::int32_t (*launch)(Services* self, Kernel kernel, const std::int64_t* arguments,
                          std::int64_t tasks, std::int32_t site);
-  /// `output` is -1 for a temporary. Gives null if there is no memory.
+  /// `arguments` are as for a kernel, and so is the result.
+  std::int32_t (*call_native)(Services* self, std::int32_t function, const std::int64_t* arguments,
+                              std::int32_t site);
+  /// As `Allocate` and `Reserve` of the loop IR. They give null if there is no memory.
   void* (*allocate)(Services* self, std::int64_t bytes, std::int32_t output);
+  void* (*reserve)(Services* self, std::int64_t bytes, std::int64_t slot, std::int64_t kept);
 };
 
 /// The host routine. Gives 0, or the status of a failure.

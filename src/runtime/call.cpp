@@ -1,7 +1,9 @@
 #include "runtime/call.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <cstring>
 #include <exception>
 #include <utility>
 
@@ -32,14 +34,19 @@ std::int32_t run_tasks(Kernel kernel, const std::int64_t* arguments, std::int64_
 /// The services of one call, and what they gather for its result.
 class CallServices : public Services {
  public:
-  CallServices(const CallOptions& options, std::vector<MemoryBlock>& blocks)
-      : Services{launch_service, allocate_service}, options_(options), blocks_(blocks) {
+  CallServices(const CallOptions& options, std::vector<MemoryBlock>& slots)
+      : Services{launch_service, native_service, allocate_service, reserve_service},
+        options_(options),
+        slots_(slots) {
     result_.outputs.resize(options.output_count);
     if (options.time_launches) start_ = Clock::now();
   }
 
   CallResult finish(std::int32_t status) {
     result_.status = status;
+    for (MemoryBlock& block : slots_) {
+      result_.workspace_bytes += static_cast<std::int64_t>(std::exchange(block.used, 0));
+    }
     return std::move(result_);
   }
 
@@ -47,51 +54,62 @@ class CallServices : public Services {
   static std::int32_t launch_service(Services* self, Kernel kernel, const std::int64_t* arguments,
                                      std::int64_t tasks, std::int32_t site) noexcept {
     auto& call = static_cast<CallServices&>(*self);
-    if (!call.options_.time_launches) {
-      return run_tasks(kernel, arguments, tasks, call.options_.threads);
-    }
-    const Clock::time_point start = Clock::now();
-    const std::int32_t status = run_tasks(kernel, arguments, tasks, call.options_.threads);
-    call.result_.launches.push_back(
-        {site, seconds(start - call.start_), seconds(Clock::now() - start)});
-    return status;
+    return call.timed(site,
+                      [&] { return run_tasks(kernel, arguments, tasks, call.options_.threads); });
+  }
+
+  static std::int32_t native_service(Services* self, std::int32_t function,
+                                     const std::int64_t* arguments, std::int32_t site) noexcept {
+    auto& call = static_cast<CallServices&>(*self);
+    return call.timed(site, [&] { return call.options_.call_native(function, arguments); });
   }
 
   static void* allocate_service(Services* self, std::int64_t bytes, std::int32_t output) noexcept {
     auto& call = static_cast<CallServices&>(*self);
-    if (bytes < 0) return nullptr;
+    return or_null(bytes,
+                   [&] { return (call.result_.outputs.at(output) = allocate_bytes(bytes)).get(); });
+  }
+
+  static void* reserve_service(Services* self, std::int64_t bytes, std::int64_t slot,
+                               std::int64_t kept) noexcept {
+    auto& call = static_cast<CallServices&>(*self);
+    return or_null(bytes, [&] { return call.reserve_slot(bytes, slot, kept); });
+  }
+
+  static void* or_null(std::int64_t bytes, const auto& take_memory) {
     try {
-      return output < 0 ? call.allocate_temporary(bytes) : call.allocate_output(bytes, output);
+      return bytes < 0 ? nullptr : take_memory();
     } catch (const std::exception&) {
       return nullptr;
     }
   }
 
-  /// A program allocates in the same order on each call, so the k-th temporary takes the k-th
-  /// block.
-  void* allocate_temporary(std::size_t bytes) {
-    if (blocks_used_ == blocks_.size()) blocks_.emplace_back();
-    MemoryBlock& block = blocks_[blocks_used_++];
+  std::int32_t timed(std::int32_t site, const auto& run) {
+    if (!options_.time_launches) return run();
+    const Clock::time_point start = Clock::now();
+    const std::int32_t status = run();
+    result_.launches.push_back({site, seconds(start - start_), seconds(Clock::now() - start)});
+    return status;
+  }
+
+  void* reserve_slot(std::size_t bytes, std::size_t slot, std::size_t kept) {
+    if (slot >= slots_.size()) slots_.resize(slot + 1);
+    MemoryBlock& block = slots_[slot];
     if (!block.memory || block.bytes < bytes) {
-      block = {};  // Freed first, so that the two are never held at once.
-      block = {allocate_bytes(bytes), bytes};
+      // A slot that grows within a call is a loop's, and is likely to grow again.
+      const std::size_t capacity = std::max(bytes, block.used + block.used / 2);
+      if (kept == 0) block.memory = nullptr;  // So that the old and the new are never both held.
+      std::shared_ptr<void> memory = allocate_bytes(capacity);
+      if (kept > 0) std::memcpy(memory.get(), block.memory.get(), kept);
+      block.memory = std::move(memory);
+      block.bytes = capacity;
     }
-    result_.workspace_bytes += static_cast<std::int64_t>(bytes);
+    block.used = std::max(block.used, bytes);
     return block.memory.get();
   }
 
-  void* allocate_output(std::size_t bytes, std::size_t output) {
-    std::shared_ptr<void>& memory = result_.outputs.at(output);
-    if (memory) replaced_outputs_.push_back(memory);
-    memory = allocate_bytes(bytes);
-    return memory.get();
-  }
-
-  CallOptions options_;
-  std::vector<MemoryBlock>& blocks_;
-  std::size_t blocks_used_ = 0;
-  /// An output that is allocated again may still be read until the call ends.
-  std::vector<std::shared_ptr<void>> replaced_outputs_;
+  const CallOptions& options_;
+  std::vector<MemoryBlock>& slots_;
   Clock::time_point start_;
   CallResult result_;
 };

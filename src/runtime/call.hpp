@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -20,6 +21,8 @@ struct CallOptions {
   int threads = 1;
   int output_count = 0;
   bool time_launches = false;
+  /// Serves `Services::call_native`.
+  std::function<std::int32_t(std::int32_t function, const std::int64_t* arguments)> call_native;
 };
 
 struct CallResult {
@@ -33,6 +36,8 @@ struct CallResult {
 struct MemoryBlock {
   std::shared_ptr<void> memory;
   std::size_t bytes = 0;
+  /// The most that the current call has asked for.
+  std::size_t used = 0;
 };
 
 /// Calls one compiled program, from any number of threads. Each concurrent call has a workspace of

@@ -44,7 +44,7 @@ Register Evaluator::evaluate(const Value& value, const Index& index) {
     if (const std::optional<Scalar> same = ir::uniform_value(value)) {
       return writer_->builder.literal(*same);
     }
-    const bool is_loaded = !is_output && writer_->library.is_stored(value);
+    const bool is_loaded = !is_output && writer_->is_stored(value);
     return is_loaded ? load(writer_->address_of(value, index)) : compute(value, index);
   }();
   emitted_[value].emplace_back(index, element);

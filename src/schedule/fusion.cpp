@@ -33,7 +33,9 @@ class Partitioner {
       : traits_(function), fuse_(fuse) {
     for (const Value& result : function.results()) demand(result, caller);
     for (const Value& root : roots) demand(root, before_all_kernels);
-    for (const ir::NodePtr& node : function.nodes() | std::views::reverse) place({node, 0});
+    for (const ir::NodePtr& node : function.nodes() | std::views::reverse) {
+      stands_alone(*node) ? place_alone(node) : place({node, 0});
+    }
   }
 
   Fusion finish() && {
@@ -59,6 +61,29 @@ class Partitioner {
       if (!demands_.contains(value) && try_to_inline(value, accesses)) return;
       if (!try_to_store_on_the_way(value, accesses)) start_kernel(value);
     }
+    store(value, accesses);
+  }
+
+  void place_alone(const ir::NodePtr& node) {
+    const int kernel = static_cast<int>(drafts_.size());
+    drafts_.push_back({{.root = {node, 0}, .nodes = {node}}, RowPlan({})});
+    for (const Value& result : results_of(node)) {
+      drafts_[kernel].kernel.outputs.push_back({result, fresh_index(result.shape())});
+      store(result, accesses_[result]);
+    }
+    const bool is_kernel = is_scalar_control(*node);
+    for (const Value& operand : node->operands()) {
+      if (is_kernel) {
+        Access access = Access{.kernel = kernel}.guarded_at(fresh_index(operand.shape()));
+        access.repeats = true;
+        read(operand, access);
+      } else {
+        read_in_place(without_reshapes(operand), kernel);
+      }
+    }
+  }
+
+  void store(const Value& value, const std::vector<Access>& accesses) {
     stored_.insert(value);
     for (const Access& access : accesses) {
       const Expr offset = flatten(value.shape(), access.index);
@@ -181,22 +206,23 @@ class Partitioner {
   }
 
   void read_operands_of_anchor(const Value& anchor, int kernel) {
-    const auto read_in_place = [&](const Value& value) {
-      demand(value, kernel);
-      drafts_[kernel].kernel.reads.push_back({value, std::nullopt});
-    };
     if (const std::optional<Product> product = Product::of(anchor)) {
-      read_in_place(product->left_source);
-      read_in_place(without_reshapes(product->panels));
+      read_in_place(product->left_source, kernel);
+      read_in_place(without_reshapes(product->panels), kernel);
       return;
     }
     for (const Value& operand : anchor.node->operands()) {
       if (is_window(anchor)) {
-        read_in_place(without_reshapes(operand));
+        read_in_place(without_reshapes(operand), kernel);
       } else {
         read(operand, Access{.kernel = kernel}.guarded_at(fresh_index(operand.shape())));
       }
     }
+  }
+
+  void read_in_place(const Value& value, int kernel) {
+    demand(value, kernel);
+    drafts_[kernel].kernel.reads.push_back({value, std::nullopt});
   }
 
   /// `value` must be in memory before `kernel` runs.

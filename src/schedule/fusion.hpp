@@ -38,7 +38,8 @@ struct Read {
 };
 
 /// The work of one launch: `root` is stored, and what it needs is loaded or computed on the way.
-/// A kernel has an anchor, or row steps, or neither.
+/// A kernel has an anchor, or row steps, or neither; or its root stands alone, and it stores all
+/// the results of that node.
 struct Kernel {
   Value root;
   /// What it stores: the root, then the values on the way to it that later kernels need too.

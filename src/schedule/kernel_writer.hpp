@@ -16,14 +16,9 @@ namespace plait::schedule {
 /// What the kernels of one program share.
 class Library {
  public:
-  Library(const Target& target, const Plan& plan) : target_(target), plan_(plan) {}
+  explicit Library(const Target& target) : target_(target) {}
 
   [[nodiscard]] const Target& target() const { return target_; }
-  [[nodiscard]] bool is_stored(const Value& value) const {
-    return plan_.fusion.stored.contains(value);
-  }
-  /// The value whose memory a stored one has: the parameter that it overwrites, or itself.
-  [[nodiscard]] const Value& home_of(const Value& value) const;
   /// The number of threads of the call.
   [[nodiscard]] const Symbol& threads() const { return threads_; }
 
@@ -38,7 +33,7 @@ class Library {
 
  private:
   const Target& target_;
-  const Plan& plan_;
+
   Symbol threads_ = Symbol::bounded("threads", {1, max_threads});
   std::unordered_map<std::string, int> positions_;
 };
@@ -58,7 +53,8 @@ struct KernelLaunch {
 /// The routine of one kernel, as a generator writes it. Its parameters follow from what it uses.
 class KernelWriter {
  public:
-  KernelWriter(Library& shared, const Kernel& fused) : library(shared), kernel(fused) {}
+  KernelWriter(Library& shared, const Plan& plan, const Kernel& fused)
+      : library(shared), kernel(fused), plan_(plan) {}
 
   Library& library;
   const Kernel& kernel;
@@ -66,6 +62,7 @@ class KernelWriter {
 
   [[nodiscard]] const Symbol& task() const { return task_; }
   [[nodiscard]] bool is_output(const Value& value) const;
+  [[nodiscard]] bool is_stored(const Value& value) const;
 
   /// The place of an element of `value`, which is stored or is a view of a stored value.
   loop::Address address_of(const Value& value, const Index& index);
@@ -79,6 +76,10 @@ class KernelWriter {
   KernelLaunch finish(std::string name, const Expr& tasks);
 
  private:
+  /// The value whose memory a stored one has: the parameter that it overwrites, or itself.
+  [[nodiscard]] const Value& home_of(const Value& value) const;
+
+  const Plan& plan_;
   Symbol task_ = Symbol::extent("task");
   Symbol worker_ = Symbol::extent("worker");
   std::vector<std::pair<Value, loop::Buffer>> buffers_;

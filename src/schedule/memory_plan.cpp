@@ -45,10 +45,13 @@ std::optional<std::size_t> best_free_slot(const std::vector<Slot>& slots,
 
 }  // namespace
 
+Expr exact_bytes(const ir::Type& type) {
+  return type.elements() * static_cast<std::int64_t>(byte_size(type.dtype));
+}
+
 Expr aligned_bytes(const ir::Type& type) {
   constexpr auto alignment = static_cast<std::int64_t>(buffer_alignment);
-  const Expr bytes = type.elements() * static_cast<std::int64_t>(byte_size(type.dtype));
-  return ceil_div(bytes, alignment) * alignment;
+  return ceil_div(exact_bytes(type), alignment) * alignment;
 }
 
 MemoryPlan plan_memory(const std::vector<Lifetime>& lifetimes) {

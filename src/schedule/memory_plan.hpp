@@ -6,6 +6,7 @@
 
 namespace plait::schedule {
 
+sym::Expr exact_bytes(const ir::Type& type);
 /// The bytes of a buffer of `type`, rounded up so that the next one is aligned too.
 sym::Expr aligned_bytes(const ir::Type& type);
 

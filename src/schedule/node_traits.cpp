@@ -20,6 +20,21 @@ bool is_cheap(const ir::Node& node) {
          node.as<ir::FromExtent>() != nullptr;
 }
 
+bool is_single(const ir::Type& type) { return type.elements() == 1; }
+
+/// Leaves and views may be larger, as tables to take elements from.
+bool fits_in_registers(const ir::NodePtr& node) {
+  if (node->as<ir::Custom>() != nullptr) return false;
+  if (node->operands().empty() && !is_control_flow(node->op())) return true;
+  if (is_view(node->op())) return true;
+  if (!std::ranges::all_of(node->types(), is_single)) return false;
+  if (const auto* scan = node->as<ir::Scan>(); scan != nullptr) {
+    if (scan->carried < std::ssize(node->types())) return false;
+  }
+  return is_elementwise(node->op()) || node->as<ir::Gather>() != nullptr ||
+         is_scalar_control(*node);
+}
+
 }  // namespace
 
 bool is_given(const Value& value) {
@@ -34,6 +49,26 @@ bool is_window(const Value& value) {
 bool is_anchor(const Value& value) {
   return is_product(*value.node) || is_window(value) || value.as<ir::Scatter>() != nullptr ||
          value.as<ir::Cumulate>() != nullptr || value.as<ir::Sort>() != nullptr;
+}
+
+bool stands_alone(const ir::Node& node) {
+  return is_control_flow(node.op()) || node.as<ir::Custom>() != nullptr;
+}
+
+bool is_scalar_control(const ir::Node& node) {
+  if (!is_control_flow(node.op()) || !symbols_bound_by(node).empty()) return false;
+  return std::ranges::all_of(regions_of(node.op()), [](const auto& named) {
+    const ir::Function& region = *named.second;
+    return region.effects().binders.empty() && region.effects().checks.empty() &&
+           std::ranges::all_of(types_of(region.results()), is_single) &&
+           std::ranges::all_of(region.nodes(), fits_in_registers);
+  });
+}
+
+bool has_own_extents(const Value& value) {
+  return std::ranges::any_of(symbols_bound_by(*value.node), [&](const Symbol& symbol) {
+    return std::ranges::count(value.shape(), Expr(symbol)) > 0;
+  });
 }
 
 NodeTraits::NodeTraits(const ir::Function& function) {

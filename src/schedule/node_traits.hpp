@@ -14,6 +14,15 @@ bool is_window(const ir::Value& value);
 /// An op with a kernel generator of its own.
 bool is_anchor(const ir::Value& value);
 
+/// A branch, a loop or a custom op. It is a step of its own, which takes and gives whole values.
+bool stands_alone(const ir::Node& node);
+/// A branch or a loop that computes only single elements. It is one kernel, which keeps them in
+/// registers; the host runs any other.
+bool is_scalar_control(const ir::Node& node);
+
+/// A result of a branch or a loop, with an extent that the node itself binds.
+bool has_own_extents(const ir::Value& value);
+
 /// What fusion must know of the nodes before a value.
 class NodeTraits {
  public:

@@ -23,8 +23,8 @@ void require_valid(const ir::Function& function, const std::vector<InPlace>& pai
   }
 }
 
-/// Results that kernels can write straight into the caller's memory. One that is given, or that
-/// comes twice, is copied.
+/// Results that kernels can write straight into the caller's memory. One that is given, that comes
+/// twice, or whose size is known only once it is there, is copied.
 std::vector<Value> writable_results(const ir::Function& function,
                                     const std::vector<InPlace>& pairs) {
   std::vector<Value> results;
@@ -33,7 +33,8 @@ std::vector<Value> writable_results(const ir::Function& function,
     const Value source = without_reshapes(result);
     const auto pair = std::ranges::find(pairs, std::ssize(results), &InPlace::result);
     const bool stays = pair != pairs.end() && source == function.parameters()[pair->parameter];
-    const bool is_copied = !stays && (is_given(source) || !seen.insert(source).second);
+    const bool is_copied =
+        !stays && (is_given(source) || has_own_extents(source) || !seen.insert(source).second);
     results.push_back(is_copied ? copy_of(source) : source);
   }
   return results;
@@ -41,7 +42,8 @@ std::vector<Value> writable_results(const ir::Function& function,
 
 bool can_fail(const Kernel& kernel) {
   return std::ranges::any_of(kernel.nodes, [](const ir::NodePtr& node) {
-    return node->as<ir::Gather>() != nullptr || node->as<ir::Scatter>() != nullptr;
+    return node->as<ir::Gather>() != nullptr || node->as<ir::Scatter>() != nullptr ||
+           stands_alone(*node);
   });
 }
 
@@ -70,7 +72,7 @@ std::unordered_set<Value> find_conflicts(const Plan& plan) {
     for (const Read& read : kernel.reads) needed.insert(read.value);
   }
   for (const ir::NodePtr& binder : plan.function.effects().binders) {
-    needed.insert(binder->operands().front());
+    if (binder->as<ir::ToExtent>() != nullptr) needed.insert(binder->operands().front());
   }
   std::unordered_set<Value> parameters;
   for (const auto& [result, parameter] : plan.overwritten) parameters.insert(parameter);

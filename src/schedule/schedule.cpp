@@ -1,19 +1,26 @@
 #include "schedule/schedule.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <filesystem>
 #include <ranges>
 
 #include "base/text.hpp"
+#include "ir/custom.hpp"
 #include "schedule/cpu/generators.hpp"
-#include "schedule/host.hpp"
+#include "schedule/host/host.hpp"
 #include "schedule/node_traits.hpp"
 #include "schedule/product.hpp"
 
 namespace plait::schedule {
 namespace {
 
-KernelLaunch generate(const Kernel& kernel, Library& library) {
-  KernelWriter writer(library, kernel);
+KernelLaunch generate(const Plan& plan, const Kernel& kernel, Library& library) {
+  KernelWriter writer(library, plan, kernel);
+  if (stands_alone(*kernel.root.node)) {
+    return writer.finish("scalars", cpu::emit_scalar_control(writer));
+  }
   if (!kernel.anchor) {
     return writer.finish(kernel.steps.empty() ? "map" : "rows", cpu::emit_rows(writer));
   }
@@ -29,7 +36,7 @@ KernelLaunch generate(const Kernel& kernel, Library& library) {
   return writer.finish("cumulate", cpu::emit_cumulate(writer));
 }
 
-/// `conv+add+max "/layer1/conv2"`: the kernel's ops in order, and the label of the weightiest.
+/// `conv+add+max "/layer1/conv2"`: the kernel's ops in order, and the origin of the weightiest.
 Site describe(const Kernel& kernel) {
   std::vector<std::string> names;
   Expr operations = 0;
@@ -38,27 +45,73 @@ Site describe(const Kernel& kernel) {
     if (std::ranges::count(names, name) == 0) names.push_back(name);
     operations = operations + operation_count(*node);
   }
-  const std::string& label = kernel.anchor.value_or(kernel.root).node->origin().label;
-  const std::string name = join(names, "+", std::identity());
-  return {label.empty() ? name : name + " \"" + label + "\"", kernel.root.type(), operations};
+  const auto& [label, location] = kernel.anchor.value_or(kernel.root).node->origin();
+  std::string name = join(names, "+", std::identity());
+  if (!label.empty()) name += " \"" + label + "\"";
+  if (location.file != nullptr) {
+    name += fmt::format(" {}:{}", std::filesystem::path(location.file).filename().string(),
+                        location.line);
+  }
+  return {name, kernel.root.type(), operations};
 }
+
+/// Turns a function, and the regions within it, into the steps that the host takes.
+class Stepper {
+ public:
+  Stepper(Library& library, std::vector<Site>& sites, bool fuse)
+      : library_(library), sites_(sites), fuse_(fuse) {}
+
+  Block block_of(const ir::Function& function, std::vector<InPlace> in_place) {
+    const Plan plan = make_plan(function, {library_.target(), fuse_, std::move(in_place)});
+    Block block = {plan.function};
+    for (const Kernel& kernel : plan.fusion.kernels) block.steps.push_back(step_of(plan, kernel));
+    return block;
+  }
+
+ private:
+  Step step_of(const Plan& plan, const Kernel& kernel) {
+    Step step = {.site = static_cast<int>(sites_.size())};
+    sites_.push_back(describe(kernel));
+    for (const Element& output : kernel.outputs) {
+      if (!plan.overwritten.contains(output.value)) step.outputs.push_back(output.value);
+    }
+    const ir::NodePtr& node = kernel.root.node;
+    if (stands_alone(*node) && !is_scalar_control(*node)) {
+      step.node = node;
+      for (const Read& read : kernel.reads) step.inputs.push_back(read.value);
+      add_regions(step);
+    } else if (stands_alone(*node) || kernel.root.type().elements() != 0) {
+      step.launch = generate(plan, kernel, library_);
+      step.inputs = step.launch->buffers;
+    }
+    return step;
+  }
+
+  void add_regions(Step& step) {
+    if (step.node->as<ir::Custom>() != nullptr) {
+      require_native(*step.node);
+    } else if (const auto* op = step.node->as<ir::If>()) {
+      step.blocks = {block_of(*op->then_branch, {}), block_of(*op->else_branch, {})};
+    } else {
+      const LoopBody body = loop_body_of(step.node);
+      step.carries = body.carries;
+      step.blocks = {block_of(body.function, body.in_place())};
+    }
+  }
+
+  Library& library_;
+  std::vector<Site>& sites_;
+  bool fuse_;
+};
 
 }  // namespace
 
 Schedule schedule(const ir::Function& function, const Options& options) {
-  const Plan plan = make_plan(function, options);
-  Library library(options.target, plan);
+  Library library(options.target);
   Schedule result = {.in_place = options.in_place};
-  std::vector<Step> steps;
-  for (const Kernel& kernel : plan.fusion.kernels) {
-    Step& step = steps.emplace_back();
-    for (const Element& output : kernel.outputs) {
-      if (!plan.overwritten.contains(output.value)) step.outputs.push_back(output.value);
-    }
-    if (kernel.root.type().elements() != 0) step.launch = generate(kernel, library);
-    result.sites.push_back(describe(kernel));
-  }
-  write_host(plan.function, steps, library, result);
+  const Block block =
+      Stepper(library, result.sites, options.fuse).block_of(function, options.in_place);
+  write_host(block, library, result);
   result.program.routines = std::move(library.routines);
   result.failures = std::move(library.failures);
   return result;

@@ -51,6 +51,9 @@ struct Schedule {
   /// Status `i + 1` is `failures[i]`.
   std::vector<FailureText> failures;
   std::vector<Site> sites;
+  /// The custom ops that the host calls. Each gets its operands and results as buffers, and all
+  /// their extents as integers.
+  std::vector<ir::NodePtr> natives;
   /// The host allocates every result but these.
   std::vector<InPlace> in_place;
 };

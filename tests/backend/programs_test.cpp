@@ -202,7 +202,7 @@ loop::Program filling_program() {
   builder.when_less(count, 1, [&] { builder.emit(loop::Fail{2}); });
   const Buffer temporary = builder.new_buffer(DType::i64);
   const Buffer output = builder.new_buffer(DType::i64);
-  builder.emit(loop::Allocate{temporary, Expr(count) * 8});
+  builder.emit(loop::Reserve{temporary, Expr(count) * 8, 0});
   builder.emit(loop::Launch{1, {{temporary, 0}}, {2, limit}, count, 7});
   builder.emit(loop::Allocate{output, 24, 0});
   const Symbol last = builder.bind(builder.load({temporary, Expr(count) - 1}));

@@ -120,8 +120,8 @@ TEST(ThreadPool, CountsTheCoresThatAffinityAllows) {
 /// waits at the latch, if there is one.
 std::int32_t allocating_entry(void* const* buffers, const std::int64_t* sizes, Services* services) {
   auto* addresses = static_cast<void**>(buffers[0]);
-  addresses[0] = services->allocate(services, sizes[0], -1);
-  addresses[1] = services->allocate(services, sizes[1], -1);
+  addresses[0] = services->reserve(services, sizes[0], 0, 0);
+  addresses[1] = services->reserve(services, sizes[1], 1, 0);
   addresses[2] = services->allocate(services, 8, 1);
   if (buffers[1] != nullptr) static_cast<std::latch*>(buffers[1])->arrive_and_wait();
   return 0;

@@ -273,12 +273,32 @@ class Lowering {
     return_if(ir_.CreateIsNotNull(status), status);
   }
 
+  void lower(const loop::NativeCall& call, const Instruction&) {
+    Value* words = pack(arguments(call.buffers, call.integers));
+    Value* status = call_service(offsetof(runtime::Services, call_native), ir_.getInt32Ty(),
+                                 {ir_.getInt32(call.function), words, ir_.getInt32(call.site)});
+    return_if(ir_.CreateIsNotNull(status), status);
+  }
+
+  void lower(const loop::Copy& copy, const Instruction&) {
+    ir_.CreateMemCpy(memory_.pointer(copy.to), {}, memory_.pointer(copy.from), {},
+                     indices_.evaluate(copy.bytes));
+  }
+
   void lower(const loop::Allocate& allocate, const Instruction&) {
-    Value* start = call_service(
-        offsetof(runtime::Services, allocate), ir_.getPtrTy(),
-        {indices_.evaluate(allocate.bytes), ir_.getInt32(allocate.output.value_or(-1))});
+    take_memory(allocate.buffer, offsetof(runtime::Services, allocate),
+                {indices_.evaluate(allocate.bytes), ir_.getInt32(allocate.output)});
+  }
+
+  void lower(const loop::Reserve& reserve, const Instruction&) {
+    take_memory(reserve.buffer, offsetof(runtime::Services, reserve),
+                arguments({}, {reserve.bytes, reserve.slot, reserve.kept}));
+  }
+
+  void take_memory(const loop::Buffer& buffer, std::size_t service, std::vector<Value*> values) {
+    Value* start = call_service(service, ir_.getPtrTy(), std::move(values));
     return_if(ir_.CreateIsNull(start), ir_.getInt32(loop::out_of_memory));
-    memory_.bind(allocate.buffer, start);
+    memory_.bind(buffer, start);
   }
 
   /// Keeps the blocks in the order of the source.

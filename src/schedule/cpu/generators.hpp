@@ -23,4 +23,7 @@ Expr emit_cumulate(KernelWriter& writer);
 /// A heap sort of each line, parallel over the lines.
 Expr emit_sort(KernelWriter& writer);
 
+/// A branch or a loop over single elements, as one task.
+Expr emit_scalar_control(KernelWriter& writer);
+
 }  // namespace plait::schedule::cpu

@@ -1,0 +1,224 @@
+// The straight-line part of the host: checks, memory and steps, each as early as its symbols allow.
+
+#include <algorithm>
+
+#include "schedule/host/routine.hpp"
+#include "schedule/memory_plan.hpp"
+#include "schedule/node_traits.hpp"
+
+namespace plait::schedule {
+namespace {
+
+struct Temporary {
+  Lifetime lifetime;
+  /// Absent for a kernel's scratch.
+  std::optional<Value> value;
+};
+
+class BlockWriter {
+ public:
+  BlockWriter(HostRoutine& host, const Block& block, Surroundings surroundings)
+      : host_(host),
+        builder_(host.builder),
+        function_(block.function),
+        steps_(block.steps),
+        destination_(std::move(surroundings.destination)),
+        known_(std::move(surroundings.known)),
+        pending_checks_(function_.effects().checks) {
+    for (const Value& parameter : function_.parameters()) {
+      places_.emplace(parameter, surroundings.arguments.at(places_.size()));
+    }
+    for (const ir::NodePtr& binder : function_.effects().binders) {
+      if (binder->as<ir::ToExtent>() != nullptr) pending_binders_.push_back(binder);
+    }
+  }
+
+  void write() {
+    list_temporaries();
+    catch_up();
+    for (int position = 0; position < std::ssize(steps_); ++position) {
+      const std::size_t known_before = known_.size();
+      bind_ready_symbols();
+      if (known_.size() > known_before) catch_up();
+      run_step(position);
+    }
+    bind_ready_symbols();
+  }
+
+ private:
+  /// Does what has waited for the symbols that are now known.
+  void catch_up() {
+    run_ready_checks();
+    lay_out_workspace();
+  }
+
+  void list_temporaries() {
+    const std::unordered_map<Value, int> last_reads = find_last_reads();
+    for (int position = 0; position < std::ssize(steps_); ++position) {
+      const Step& step = steps_[position];
+      for (const Value& value : step.outputs) {
+        if (result_of(value) || has_own_extents(value)) continue;
+        unplanned_.push_back(
+            {{aligned_bytes(value.type()), position, last_reads.at(value)}, value});
+      }
+      if (step.launch && step.launch->scratch_bytes != 0) {
+        unplanned_.push_back({{step.launch->scratch_bytes, position, position}, std::nullopt});
+      }
+    }
+  }
+
+  [[nodiscard]] std::unordered_map<Value, int> find_last_reads() const {
+    std::unordered_map<Value, int> last_reads;
+    for (int position = 0; position < std::ssize(steps_); ++position) {
+      for (const Value& value : steps_[position].outputs) last_reads[value] = position;
+      for (const Value& value : steps_[position].inputs) last_reads[value] = position;
+    }
+    for (const ir::NodePtr& binder : pending_binders_) {
+      last_reads[binder->operands().front()] = static_cast<int>(steps_.size());
+    }
+    return last_reads;
+  }
+
+  /// Reserves one workspace for all the temporaries whose sizes have just become known.
+  void lay_out_workspace() {
+    std::vector<Temporary> ready;
+    std::vector<Lifetime> lifetimes;
+    std::erase_if(unplanned_, [&](const Temporary& temporary) {
+      if (!is_known(temporary.lifetime.bytes)) return false;
+      if (temporary.value) require_size_fits(*temporary.value);
+      ready.push_back(temporary);
+      lifetimes.push_back(temporary.lifetime);
+      return true;
+    });
+    if (ready.empty()) return;
+
+    const MemoryPlan plan = plan_memory(lifetimes);
+    std::vector<Expr> starts = {0};
+    for (const Expr& bytes : plan.slot_bytes) starts.push_back(builder_.let(starts.back() + bytes));
+    const loop::Buffer workspace =
+        host_.reserve(DType::u8, starts.back(), host_.new_slots()).buffer;
+    for (std::size_t i = 0; i < ready.size(); ++i) {
+      const auto& [lifetime, value] = ready[i];
+      (value ? planned_[*value] : scratch_[lifetime.first]) = {workspace, starts[plan.slots[i]]};
+    }
+  }
+
+  void run_step(int position) {
+    const Step& step = steps_[position];
+    for (const Value& value : step.outputs) places_[value] = new_place(value);
+    std::vector<Address> inputs = places_of(step.inputs);
+    if (step.launch) {
+      if (step.launch->scratch_bytes != 0) inputs.push_back(scratch_.at(position));
+      launch(*step.launch, std::move(inputs), step.site);
+    } else if (step.node && step.blocks.empty()) {
+      host_.call_native(step, ir::joined(inputs, places_of(step.outputs)));
+    } else if (step.node) {
+      run_control(step, inputs);
+    }
+  }
+
+  void launch(const KernelLaunch& kernel, std::vector<Address> buffers, int site) {
+    for (const auto& [symbol, value] : kernel.definitions) {
+      builder_.bind(symbol, builder_.index(value));
+    }
+    builder_.emit(
+        loop::Launch{kernel.routine, std::move(buffers), kernel.integers, kernel.tasks, site});
+  }
+
+  void run_control(const Step& step, const std::vector<Address>& operands) {
+    std::vector<Address> results = places_of(step.outputs);
+    write_control(host_, step, known_, operands, results);
+    for (const Value& result : step.outputs) places_[result] = results[result.index];
+    const std::vector<Symbol> symbols = symbols_bound_by(*step.node);
+    known_.insert(symbols.begin(), symbols.end());
+    if (!symbols.empty()) catch_up();
+  }
+
+  Address new_place(const Value& value) {
+    if (has_own_extents(value)) return {};
+    const std::optional<int> result = result_of(value);
+    if (!result) return {builder_.alias(value.dtype(), planned_.at(value)), 0};
+    require_size_fits(value);
+    return destination_(*result, value.type());
+  }
+
+  std::vector<Address> places_of(const std::vector<Value>& values) {
+    std::vector<Address> places;
+    places.reserve(values.size());
+    for (const Value& x : values) {
+      places.push_back(x.as<ir::Constant>() != nullptr ? host_.constant(x) : places_.at(x));
+    }
+    return places;
+  }
+
+  /// Binds each symbol as soon as its value is in memory, which is before any kernel needs it.
+  void bind_ready_symbols() {
+    std::erase_if(pending_binders_, [&](const ir::NodePtr& binder) {
+      const Value& operand = binder->operands().front();
+      if (!is_given(operand) && !places_.contains(operand)) return false;
+      const Symbol& symbol = binder->as<ir::ToExtent>()->symbol;
+      const loop::Register value = builder_.load(places_of({operand}).front());
+      host_.report(symbol, value);
+      host_.require_within_bounds(symbol, value, binder->origin());
+      builder_.bind(symbol, value);
+      known_.insert(symbol);
+      run_ready_checks();
+      return true;
+    });
+  }
+
+  void run_ready_checks() {
+    std::erase_if(pending_checks_, [&](const ir::Check& check) {
+      if (!is_known(check.left) || !is_known(check.right)) return false;
+      host_.enforce(check);
+      return true;
+    });
+  }
+
+  void require_size_fits(const Value& value) {
+    const Expr elements = value.type().elements();
+    const auto known = [&](const Expr& extent) { return is_known(extent); };
+    if (elements.constant() || !std::ranges::all_of(value.shape(), known) ||
+        std::ranges::count(fitting_, elements) > 0) {
+      return;
+    }
+    fitting_.push_back(elements);
+    host_.require_size_fits(value);
+  }
+
+  [[nodiscard]] bool is_known(const Expr& expr) const {
+    return std::ranges::all_of(symbols_in({expr}),
+                               [&](const Symbol& symbol) { return known_.contains(symbol); });
+  }
+
+  [[nodiscard]] std::optional<int> result_of(const Value& value) const {
+    const std::vector<Value>& results = function_.results();
+    const auto found = std::ranges::find(results, value);
+    return found == results.end() ? std::nullopt : std::optional<int>(found - results.begin());
+  }
+
+  HostRoutine& host_;
+  loop::Builder& builder_;
+  const ir::Function& function_;
+  const std::vector<Step>& steps_;
+  std::function<Address(int, const ir::Type&)> destination_;
+
+  std::set<Symbol> known_;
+  std::vector<ir::Check> pending_checks_;
+  std::vector<ir::NodePtr> pending_binders_;
+  std::vector<Expr> fitting_;  // The element counts that have passed `require_size_fits`.
+
+  std::unordered_map<Value, Address> places_;
+  std::vector<Temporary> unplanned_;
+  // Places in the workspaces, of values and of each step's scratch.
+  std::unordered_map<Value, Address> planned_;
+  std::unordered_map<int, Address> scratch_;
+};
+
+}  // namespace
+
+void write_block(HostRoutine& host, const Block& block, Surroundings surroundings) {
+  BlockWriter(host, block, std::move(surroundings)).write();
+}
+
+}  // namespace plait::schedule

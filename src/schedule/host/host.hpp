@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "schedule/kernel_writer.hpp"
+#include "schedule/loop_body.hpp"
+
+namespace plait::schedule {
+
+struct Step;
+
+/// A function or a region, as the host sees it.
+struct Block {
+  /// That of its plan.
+  ir::Function function;
+  std::vector<Step> steps;
+};
+
+/// A launch, or a node that the host runs itself; neither, if there are no elements to compute.
+struct Step {
+  int site = 0;
+  /// The values whose memory it uses, and those that it needs memory for.
+  std::vector<Value> inputs;
+  std::vector<Value> outputs;
+  std::optional<KernelLaunch> launch;
+
+  /// A branch, a loop or a custom op. `inputs` has the memory of each operand.
+  ir::NodePtr node;
+  std::vector<Block> blocks;
+  std::vector<Carry> carries;
+};
+
+/// Writes the routine that checks extents, lays out memory and takes the steps, into `schedule`.
+void write_host(const Block& block, Library& library, Schedule& schedule);
+
+}  // namespace plait::schedule

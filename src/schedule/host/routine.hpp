@@ -1,0 +1,74 @@
+#pragma once
+
+#include <functional>
+#include <set>
+#include <unordered_map>
+#include <vector>
+
+#include "loop/builder.hpp"
+#include "schedule/host/host.hpp"
+
+namespace plait::schedule {
+
+using loop::Address;
+
+/// The host routine while it is written: what all its blocks share.
+class HostRoutine {
+ public:
+  HostRoutine(const ir::Function& function, Library& library, Schedule& schedule);
+
+  loop::Builder builder;
+
+  [[nodiscard]] const std::vector<Address>& arguments() const { return arguments_; }
+  [[nodiscard]] std::set<Symbol> given_symbols() const;
+  Address constant(const Value& value);
+
+  /// The first of `count` slots that nothing else uses.
+  int new_slots(int count = 1);
+  Address reserve(DType dtype, const Expr& bytes, const Expr& slot, const Expr& kept = 0);
+  Address allocate_output(DType dtype, const Expr& bytes, int output);
+  void copy(const Address& to, const Address& from, const ir::Type& type);
+  void call_native(const Step& step, std::vector<Address> buffers);
+
+  /// Tells the caller the value of `symbol`, for its messages and its results' extents.
+  void report(const Symbol& symbol, loop::Register value);
+  void bind(const Symbol& symbol, loop::Register value);
+
+  // Each makes the call fail if it must.
+
+  void enforce(const ir::Check& check);
+  void require_within_bounds(const Symbol& symbol, loop::Register value, const Origin& origin);
+  void require_size_fits(const Value& value);
+
+  void finish();
+
+ private:
+  Address declare(DType dtype);
+  loop::Register is_broken(const ir::Check& check);
+  void fail_when(loop::Register condition, FailureText text);
+
+  Library& library_;
+  Schedule& schedule_;
+  loop::Routine& routine_;
+  std::vector<Address> arguments_;
+  std::unordered_map<Value, Address> constants_;
+  loop::Buffer reported_ = builder.new_buffer(DType::i64);
+  int slots_ = 0;
+};
+
+/// What a block is given by the code around it.
+struct Surroundings {
+  std::vector<Address> arguments;
+  std::set<Symbol> known;
+  /// The memory for a result that is not in place. It is asked for once, when `type` is known.
+  std::function<Address(int result, const ir::Type& type)> destination;
+};
+
+void write_block(HostRoutine& host, const Block& block, Surroundings surroundings);
+
+/// Runs the branch or the loop of `step`, and binds its symbols. `results` has the memory of each
+/// result that has no extents of its own, and gets that of the others.
+void write_control(HostRoutine& host, const Step& step, const std::set<Symbol>& known,
+                   const std::vector<Address>& operands, std::vector<Address>& results);
+
+}  // namespace plait::schedule

@@ -6,6 +6,7 @@
 #include "driver/fold_weights.hpp"
 #include "driver/program.hpp"
 #include "optimize/lower_to_primitives.hpp"
+#include "optimize/move_invariants.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/pack_operands.hpp"
 #include "schedule/schedule.hpp"
@@ -48,6 +49,8 @@ ir::Function prepare(const ir::Function& f, const Options& options) {
   if (options.optimize) g = optimize::optimize(g, options.target, control);
   g = optimize::lower_to_primitives(run_passes(g, options.late_passes, control));
   g = optimize::pack_operands(g, options.target);
+  g = optimize::hoist_invariants(g);
+  if (options.optimize) g = optimize::tidy_regions(g, control);
   stopwatch.lap("optimize");
   g = fold_weights(
       g, [&](const ir::Function& constants) { return evaluate_constants(constants, options); });

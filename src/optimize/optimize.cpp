@@ -1,12 +1,16 @@
 #include "optimize/optimize.hpp"
 
+#include <algorithm>
+
 #include "optimize/choose_layouts.hpp"
 #include "optimize/fold_batch_norm.hpp"
 #include "optimize/fold_constants.hpp"
 #include "optimize/fold_padding.hpp"
 #include "optimize/lower_to_primitives.hpp"
 #include "optimize/merge_common_subexpressions.hpp"
+#include "optimize/move_invariants.hpp"
 #include "optimize/simplify.hpp"
+#include "optimize/simplify_control.hpp"
 
 namespace plait::optimize {
 namespace {
@@ -18,6 +22,7 @@ ir::Function tidy(ir::Function f, rewrite::Control& control) {
   // Also before folding, which would leave equal computations as large constants that differ.
   f = merge_common_subexpressions(f, control);
   f = fold_constants(f, control);
+  f = simplify_control(f, control);
   f = merge_common_subexpressions(f, control);
   return simplify(f, control);
 }
@@ -25,13 +30,19 @@ ir::Function tidy(ir::Function f, rewrite::Control& control) {
 }  // namespace
 
 ir::Function optimize(ir::Function f, const Target& /*target*/, rewrite::Control& control) {
-  f = lower_to_primitives(f);
+  f = simplify_control(sink_constants(lower_to_primitives(f)), control);
   // First, while a permute of a 1x1 image is still a permute and not yet a reshape.
   f = choose_layouts(f, control);
   f = tidy(f, control);
   f = fold_padding(f, control);
   f = fold_batch_norm(f, control);
   return tidy(f, control);
+}
+
+ir::Function tidy_regions(const ir::Function& f, rewrite::Control& control) {
+  const auto has_regions = [](const ir::NodePtr& node) { return is_control_flow(node->op()); };
+  if (std::ranges::none_of(f.nodes(), has_regions)) return f;
+  return merge_common_subexpressions(simplify_control(f, control), control);
 }
 
 }  // namespace plait::optimize

@@ -10,4 +10,7 @@ namespace plait::optimize {
 /// driver to fold with compiled code.
 ir::Function optimize(ir::Function f, const Target& target, rewrite::Control& control);
 
+/// After hoisting: regions let go of what they no longer use, and share what they have in common.
+ir::Function tidy_regions(const ir::Function& f, rewrite::Control& control);
+
 }  // namespace plait::optimize

@@ -6,6 +6,7 @@ void for_each_trip(loop::Builder& builder, const ir::Node& loop,
                    const std::function<loop::Register()>& condition,
                    const std::function<void(const sym::Expr&)>& trip) {
   if (const auto* scan = loop.as<ir::Scan>()) {
+    if (scan->length == 0) return;
     // A loop even for one trip, since what a trip binds must end with it.
     const sym::Symbol count = builder.bind(builder.index(scan->length), {.lowest = 0});
     builder.repeat(count, [&](const sym::Expr& done) {

@@ -33,6 +33,7 @@ std::vector<OpCase> reduction_cases();
 std::vector<OpCase> contraction_cases();
 std::vector<OpCase> window_cases();
 std::vector<OpCase> training_cases();
+std::vector<OpCase> control_cases();
 
 std::vector<DType> only_f32();
 std::vector<DType> float_dtypes();

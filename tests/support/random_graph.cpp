@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "ir/composites.hpp"
+#include "ir/control.hpp"
 
 namespace plait::test {
 namespace {
@@ -20,6 +21,7 @@ constexpr int leaf_bound = 3;
 constexpr double exact_limit = 1 << 22;
 constexpr std::int64_t most_elements = 3000;
 constexpr int highest_rank = 5;
+constexpr int deepest_nesting = 2;
 
 struct Bounded {
   Value value;
@@ -42,9 +44,7 @@ class Generator {
     values_.push_back(leaf(any_dtype(), any_shape()));
     for (const std::size_t count = 6 + below(14); values_.size() < count;) {
       const Bounded next = any_op(recent());
-      const bool fits = next.value.rank() <= highest_rank && next.bound <= exact_limit &&
-                        elements(next.value.shape()) <= most_elements;
-      if (fits && next.value != values_.back().value) values_.push_back(next);
+      if (fits(next) && next.value != values_.back().value) values_.push_back(next);
     }
     add_results();
     return trial_.finish();
@@ -59,6 +59,7 @@ class Generator {
         &Generator::surround,  &Generator::join,      &Generator::look_up, &Generator::collapse,
         &Generator::normalize, &Generator::multiply,  &Generator::multiply};
     if (x.bound > std::sqrt(exact_limit)) return wrap(x);
+    if (depth_ < deepest_nesting && one_in(12)) return control(x);
     const auto op = x.value.rank() == 0 || one_in(3) ? one_of(any_rank) : one_of(with_axes);
     return (this->*op)(x);
   }
@@ -68,7 +69,7 @@ class Generator {
     std::vector<Value> all;
     all.reserve(values_.size());
     for (const Bounded& x : values_) all.push_back(x.value);
-    const Function whole({}, all);
+    const Function whole({}, all, trial_.effects());
     std::unordered_set<Value> used;
     for (const NodePtr& node : whole.nodes()) {
       used.insert(node->operands().begin(), node->operands().end());
@@ -200,7 +201,7 @@ class Generator {
   Bounded look_up(const Bounded& x) {
     const int axis = below(x.value.rank());
     const Expr extent = x.value.shape()[axis];
-    if (!prove_less(0, extent)) return surround(x);
+    if (!prove_less(0, extent) || !is_given(extent)) return surround(x);
     const Value indices = trial_.input(DType::i32, {any_extent()}, integers(-extent, extent - 1));
     return {take(x.value, indices, axis), x.bound};
   }
@@ -262,9 +263,86 @@ class Generator {
     return places;
   }
 
+  // Control flow.
+
+  Bounded control(const Bounded& x) {
+    ++depth_;
+    const Bounded result = x.value.rank() > 0 && one_in(2) ? sweep(x)
+                           : one_in(2)                     ? choose(x)
+                                                           : iterate(x);
+    --depth_;
+    return result;
+  }
+
+  /// A few ops on `x`, which bind their symbols in `effects`.
+  Bounded chain(Bounded x, Effects& effects) {
+    Effects* outer = std::exchange(effects_, &effects);
+    for (int count = 1 + below(3); count > 0; --count) {
+      const Bounded next = any_op(x);
+      if (fits(next)) x = next;
+    }
+    effects_ = outer;
+    return x;
+  }
+
+  /// The sum of a chain, made small again, on top of `x`.
+  Bounded stirred(const Bounded& x, Effects& effects) {
+    const Value terms = cast(wrap(chain(x, effects)).value, x.value.dtype());
+    return wrap({x.value + reduce(BinaryOp::add, terms, axis_range(0, terms.rank()))});
+  }
+
+  Bounded choose(const Bounded& x) {
+    const Value sum = reduce(BinaryOp::add, wrap(x).value, axis_range(0, x.value.rank()));
+    const Value condition = compare(CompareOp::less, wrap({sum}).value, like(sum, 8));
+    Bounded yes;
+    const auto chained = [&](Effects& effects) {
+      yes = chain(x, effects);
+      return std::vector{reshape(cast(yes.value, x.value.dtype()), {yes.value.type().elements()})};
+    };
+    const auto flat = [&](Effects&) {
+      return std::vector{reshape(x.value, {x.value.type().elements()})};
+    };
+    const Value chosen = cond(condition, chained, flat, *effects_).front();
+    if (const auto symbol = chosen.shape()[0].symbol(); symbol && !largest_.contains(*symbol)) {
+      largest_[*symbol] = std::max(elements(yes.value.shape()), elements(x.value.shape()));
+    }
+    return {chosen, std::max(x.bound, yes.bound)};
+  }
+
+  Bounded iterate(const Bounded& x) {
+    const Bounded start = wrap(x);
+    const auto step = [&](const std::vector<Value>& carried, Effects& effects) {
+      return std::vector{carried[0], stirred({carried[1], start.bound}, effects).value};
+    };
+    const Expr trips = one_in(2) ? min(trial_.size(0), 3) : below(4);
+    return {while_loop({scalar(DType::boolean, 1), start.value}, trips, step, *effects_,
+                       Extents::fixed)[1],
+            start.bound};
+  }
+
+  Bounded sweep(const Bounded& x) {
+    const Bounded rows = wrap(x);
+    const auto step = [&](const std::vector<Value>& values, Effects& effects) {
+      const Value next = stirred({values[0] + values[1], 2 * rows.bound}, effects).value;
+      return std::vector{next, one_in(2) ? next : values[0]};
+    };
+    const Value first = zeros({x.value.dtype(), rest_of(x.value.shape(), 1)});
+    return {scan({first}, {{rows.value}, x.value.shape()[0], one_in(2)}, step, *effects_,
+                 Extents::fixed)[below(2)],
+            rows.bound};
+  }
+
   // Choices.
 
+  [[nodiscard]] bool fits(const Bounded& x) const {
+    return x.value.rank() <= highest_rank && x.bound <= exact_limit &&
+           elements(x.value.shape()) <= most_elements;
+  }
+
   Bounded leaf(DType dtype, const Shape& shape) {
+    if (!std::ranges::all_of(shape, [&](const Expr& extent) { return is_given(extent); })) {
+      return {broadcast_to(leaf(dtype, {}).value, shape), leaf_bound};
+    }
     const Fill fill = integers(-leaf_bound, leaf_bound);
     return {one_in(2) && !values_.empty() ? trial_.weights(dtype, shape, fill)
                                           : trial_.input(dtype, shape, fill),
@@ -309,6 +387,15 @@ class Generator {
     return order;
   }
 
+  /// Whether it follows from the trial's sizes, so that an input may have it.
+  [[nodiscard]] bool is_given(const Expr& extent) const {
+    std::set<Symbol> symbols;
+    collect_symbols(extent, symbols);
+    return std::ranges::all_of(symbols, [&](const Symbol& symbol) {
+      return trial_.size(0) == symbol || trial_.size(1) == symbol;
+    });
+  }
+
   /// The most in any run.
   [[nodiscard]] std::int64_t elements(const Shape& shape) const {
     std::int64_t count = 1;
@@ -327,6 +414,8 @@ class Generator {
   TrialBuilder trial_;
   sym::Values largest_;
   std::vector<Bounded> values_;
+  Effects* effects_ = &trial_.effects();
+  int depth_ = 0;
 };
 
 }  // namespace

@@ -40,6 +40,8 @@ class TrialBuilder {
   ir::Value weights(DType dtype, ir::Shape shape, Fill fill = {});
   /// An extent that is `value`, an i64 of rank 0 from 0 to `highest`.
   ir::Expr extent_from(const ir::Value& value, std::int64_t highest);
+  /// For the builders of control flow.
+  ir::Effects& effects() { return effects_; }
   void result(const ir::Value& value, const Tolerance& tolerance = {});
 
   [[nodiscard]] Trial finish();

@@ -305,13 +305,14 @@ std::vector<std::size_t> places_of(const std::vector<std::string>& names) {
   return places;
 }
 
-/// All but those that are there for their size or their integers.
+/// All but those that are there for their size or their integers, and control flow, which has
+/// tests of its own.
 std::vector<std::size_t> small_cases() {
   const std::vector<std::size_t> left_out = places_of(
       {"large_map", "reduce_long", "reduce_long_inexact", "contract_remainders", "contract_inexact",
        "contract_mixed_bytes", "conv_deep", "conv_inexact", "gather_indices"});
   std::vector<std::size_t> places;
-  for (std::size_t i = 0; i < op_cases().size(); ++i) {
+  for (std::size_t i = 0; i < op_cases().size() - control_cases().size(); ++i) {
     if (std::ranges::count(left_out, i) == 0) places.push_back(i);
   }
   return places;

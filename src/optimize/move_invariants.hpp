@@ -1,0 +1,14 @@
+#pragma once
+
+#include "ir/function.hpp"
+
+namespace plait::optimize {
+
+/// Puts the constants that a branch or a loop captures inside it, where passes can see them.
+ir::Function sink_constants(const ir::Function& f);
+
+/// Moves out of a loop what is the same at every step, such as the packing of a weight, and moves
+/// out of a branch what depends on constants alone. Nothing that can fail moves.
+ir::Function hoist_invariants(const ir::Function& f);
+
+}  // namespace plait::optimize

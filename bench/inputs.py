@@ -85,6 +85,10 @@ def typed_sentences(size: Size) -> Feed:
     return feed | {"token_type_ids": np.zeros_like(feed["input_ids"])}
 
 
+def series(size: Size) -> Feed:
+    return {"input": noise(size["batch"], size["sequence"], 128)}
+
+
 def spectrograms(size: Size) -> Feed:
     return {"input_features": noise(size["batch"], 80, 3000) / 2}
 
@@ -154,6 +158,7 @@ SENTENCES = Inputs(sentences, {"input_ids": TOKENS, "attention_mask": TOKENS}, T
 TYPED_SENTENCES = Inputs(
     typed_sentences, {**SENTENCES.dynamic_axes, "token_type_ids": TOKENS}, TEXT_SIZES
 )
+SERIES = Inputs(series, {"input": TOKENS}, TEXT_SIZES)
 SPECTROGRAMS = Inputs(spectrograms, {"input_features": BATCH}, BATCH_SIZES[:2])
 TRANSCRIPTS = Inputs(
     transcripts,

@@ -12,7 +12,7 @@ EXPORTERS = ("torchscript", "dynamo")
 
 @dataclass(frozen=True)
 class Exported:
-    """A PyTorch module, which `networks.py` builds. Torchvision's have random weights."""
+    """A PyTorch module, which `networks.py` builds. Torchvision's and the LSTM are untrained."""
 
     kind: Literal[
         "timm",
@@ -23,6 +23,7 @@ class Exported:
         "speech encoder",
         "speech decoder",
         "language model",
+        "lstm",
     ]
     identifier: str
 
@@ -51,12 +52,16 @@ class Model:
 
     @property
     def has_random_weights(self) -> bool:
-        return isinstance(self.source, Exported) and self.source.kind == "torchvision"
+        return isinstance(self.source, Exported) and self.source.kind in ("torchvision", "lstm")
+
+    def exporter_for(self, wanted: str) -> str:
+        """Some models have one file: those not exported, and the LSTM, which dynamo unrolls."""
+        has_choice = isinstance(self.source, Exported) and self.source.kind != "lstm"
+        return wanted if has_choice else EXPORTERS[0]
 
     def path(self, exporter: str = EXPORTERS[0]) -> Path:
-        """A model that is not exported has one file, whichever exporter is asked for."""
-        plain = not isinstance(self.source, Exported) or exporter == EXPORTERS[0]
-        stem = self.name if plain else f"{self.name}-{exporter}"
+        exporter = self.exporter_for(exporter)
+        stem = self.name if exporter == EXPORTERS[0] else f"{self.name}-{exporter}"
         return cache_folder() / "models" / f"{stem}.onnx"
 
 
@@ -102,6 +107,7 @@ MODELS = {
             Exported("language model", "HuggingFaceTB/SmolLM2-135M-Instruct"),
             inputs.decoder_inputs(layers=30, heads=3, head_size=64, prompt=SMOLLM2_PROMPT),
         ),
+        Model("lstm", Exported("lstm", "two layers of 256"), inputs.SERIES),
         Model("whisper-encoder", Exported("speech encoder", WHISPER), inputs.SPECTROGRAMS),
         Model("whisper-decoder", Exported("speech decoder", WHISPER), inputs.TRANSCRIPTS),
         Model(
@@ -115,4 +121,4 @@ MODELS = {
 }
 
 # Those that `compare.py` times. `check_models.py` checks them all.
-TIMED = ("resnet18", "resnet50", "mobilenetv2", "vit-base", "minilm")
+TIMED = ("resnet18", "resnet50", "mobilenetv2", "vit-base", "minilm", "lstm")

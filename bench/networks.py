@@ -96,6 +96,9 @@ def build(source: Exported, inputs: Inputs) -> Network:
             module = torchvision.models.get_model(name, weights=None)
             randomize(module, inputs)
             return Network(module, lambda net, x: [net(x)])
+        case "lstm":
+            module = torch.nn.LSTM(128, 256, num_layers=2, batch_first=True)
+            return Network(module, lambda net, x: [net(x)[0]], ["states"])
         case "image classifier":
             module = pretrained("AutoModelForImageClassification", name)
             return Network(module, lambda net, x: [net(x).logits])

@@ -47,7 +47,7 @@ def prepare(models: Iterable[Model], exporters: Sequence[str]) -> None:
     for model in models:
         if isinstance(model.source, Converted):
             prepare([MODELS[model.source.original]], EXPORTERS[:1])
-        for exporter in exporters:
+        for exporter in map(model.exporter_for, exporters):
             if not model.path(exporter).exists():
                 print(f"Making {model.path(exporter)}", file=sys.stderr)
                 run(torch_python(), Path(__file__).with_name("export.py"), model.name, exporter)

@@ -90,7 +90,7 @@ class PanelEmitter {
 
     builder_.repeat(trips, [&](const Expr& trip) {
       const auto line = static_cast<int>(buffer_alignment / byte_size(kind_.dtype));
-      for (int column = 0; column < kind_.width; column += line) {
+      for (int column = 0; column < kind_.width && kind_.wanted <= kind_.width; column += line) {
         builder_.emit(loop::Prefetch{{next, trip * kind_.width + column}});
       }
       for (int i = 0; i < unroll_; ++i) emit_step(sums, rows, panel, trip * unroll_ + i);
@@ -104,8 +104,10 @@ class PanelEmitter {
                  const Expr& step) {
     std::vector<Register> right;
     right.reserve(vectors_);
+    const int per_panel = kind_.width / lanes_;
     for (int i = 0; i < vectors_; ++i) {
-      right.push_back(builder_.load({panel, step * kind_.width + column(i)}, lanes_));
+      const Expr start = ahead_ * (i / per_panel) + step * kind_.width;
+      right.push_back(builder_.load({panel, start + column(i % per_panel)}, lanes_));
     }
     for (std::size_t row = 0; row < rows.size(); ++row) {
       const Register left = builder_.load(

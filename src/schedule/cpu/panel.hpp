@@ -10,7 +10,8 @@ namespace plait::schedule::cpu {
 /// What the helper is specialized for.
 struct PanelKind {
   DType dtype;
-  /// The columns of the panel, and how many of them, in whole vectors, are wanted.
+  /// The columns of a panel, and how many, in whole vectors, are wanted. If that is more, they go
+  /// on in the next panels.
   int width;
   int wanted;
   /// The most rows that a tile can have.
@@ -34,7 +35,7 @@ struct PanelCall {
   Expr sums_stride;
   /// 0 to overwrite the sums; more to add to them.
   Expr accumulate;
-  /// From `panel` to the one that is needed next, which is prefetched.
+  /// From `panel` to the one that is needed next. It is prefetched, unless it is wanted too.
   Expr ahead;
 };
 

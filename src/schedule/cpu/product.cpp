@@ -15,6 +15,9 @@ namespace {
 /// The multiply-adds that repay waking one more thread.
 constexpr std::int64_t work_for_a_thread = 1 << 16;
 
+/// The vector sums that keep two multiply-add units busy, at a latency of four cycles.
+constexpr int independent_sums = 8;
+
 /// The depth as `runs` runs of `length` steps, along which the left operand has one stride.
 struct Depth {
   Shape run_axes;
@@ -151,7 +154,23 @@ class ProductEmitter {
     const loop::Buffer left =
         left_address(batch_, zeros(product_.rows), zeros(product_.depth)).buffer;
 
-    builder_.repeat(task_panels_.begin, task_panels_.end, [&](const Expr& panel) {
+    const auto call_for = [&](const Expr& panel, const Expr& ahead) {
+      return PanelCall{.left = {left, steps.begin * depth_.stride},
+                       .row_offsets = row_offsets_,
+                       .run_offsets = run_offsets_,
+                       .panel = {panels.buffer, panels.offset + panel * panel_size + start},
+                       .sums = {sums_, (panel - task_panels_.begin) * width_},
+                       .rows = task_rows_.end - task_rows_.begin,
+                       .runs = runs.end - runs.begin,
+                       .length = steps.end - steps.begin,
+                       .stride = depth_.stride,
+                       .sums_stride = sums_stride_,
+                       .accumulate = earlier_blocks,
+                       .ahead = ahead};
+    };
+    const Expr first =
+        multiply_single_row([&](const Expr& panel) { return call_for(panel, panel_size); });
+    builder_.repeat(first, task_panels_.end, [&](const Expr& panel) {
       // After the task's last panel comes its first again, one block deeper; after the last block,
       // the next task's first panel.
       const Register is_last_panel = is_at_least(panel + 1, task_panels_.end);
@@ -160,20 +179,25 @@ class ProductEmitter {
                           builder_.index((task_panels_.begin - panel) * panel_size + block_size));
       const Symbol ahead =
           builder_.bind(builder_.select(is_last_panel, wrapped, builder_.index(panel_size)));
-      multiply_one_panel(panel,
-                         {.left = {left, steps.begin * depth_.stride},
-                          .row_offsets = row_offsets_,
-                          .run_offsets = run_offsets_,
-                          .panel = {panels.buffer, panels.offset + panel * panel_size + start},
-                          .sums = {sums_, (panel - task_panels_.begin) * width_},
-                          .rows = task_rows_.end - task_rows_.begin,
-                          .runs = runs.end - runs.begin,
-                          .length = steps.end - steps.begin,
-                          .stride = depth_.stride,
-                          .sums_stride = sums_stride_,
-                          .accumulate = earlier_blocks,
-                          .ahead = ahead});
+      multiply_one_panel(panel, call_for(panel, ahead));
     });
+  }
+
+  /// One row by one panel has too few sums to hide a multiply-add's latency, so a task of one row
+  /// takes several panels at a time. Gives the first panel that is left.
+  Expr multiply_single_row(const std::function<PanelCall(const Expr&)>& call_for) {
+    const int together = independent_sums * lanes_ / width_;
+    const Expr whole_panels = floor_div(product_.columns, width_);
+    const bool is_often_single = rows_ == 1 || rows_.symbol();
+    if (!is_often_single || prove_less(whole_panels, together)) return task_panels_.begin;
+    const Expr count = max(min(task_panels_.end, whole_panels) - task_panels_.begin, 0);
+    const Expr is_single = max(2 - (task_rows_.end - task_rows_.begin), 0);
+    const Expr groups = builder_.let(floor_div(count, together) * is_single);
+    builder_.repeat(groups, [&](const Expr& group) {
+      multiply_panel(writer_, {dtype_, width_, together * width_, 1},
+                     call_for(task_panels_.begin + group * together));
+    });
+    return task_panels_.begin + groups * together;
   }
 
   /// A last panel that is known to be short leaves out its empty vectors.

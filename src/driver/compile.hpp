@@ -22,6 +22,8 @@ struct Options {
   /// Off, these leave out what is not needed for a right result.
   bool fuse = true;
   bool optimize = true;
+  /// Forbids trading accuracy for speed.
+  bool precise = false;
   std::vector<InPlace> in_place;
   rewrite::Control control;
   /// The user's passes: on the graph as it is given, and after the optimizer.

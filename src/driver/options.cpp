@@ -7,7 +7,7 @@ Options options_of(const CompileOptions& options) {
   if (options.threads < 0) {
     fail("the number of threads is {}, but cannot be negative", options.threads);
   }
-  return {};
+  return {.precise = options.precise};
 }
 
 }  // namespace plait::driver

@@ -127,11 +127,11 @@ CallResult Caller::call(void* const* buffers, const std::int64_t* integers,
   }
 
   CallServices services(options, workspace);
-  const std::int32_t status = entry_(buffers, integers, &services);
+  CallResult result = services.finish(entry_(buffers, integers, &services));
 
   const std::scoped_lock lock(mutex_);
   idle_.push_back(std::move(workspace));
-  return services.finish(status);
+  return result;
 }
 
 }  // namespace plait::runtime

@@ -10,6 +10,7 @@
 #include <unordered_map>
 
 #include "ir/build.hpp"
+#include "ir/winograd.hpp"
 #include "schedule/access.hpp"
 #include "schedule/node_traits.hpp"
 #include "schedule/product.hpp"
@@ -212,7 +213,9 @@ class Partitioner {
       return;
     }
     for (const Value& operand : anchor.node->operands()) {
-      if (is_window(anchor)) {
+      if (is_winograd_input(anchor)) {
+        read_in_place(without_reshapes(image_of_tiles(anchor)), kernel);
+      } else if (is_window(anchor) || is_winograd_output(anchor)) {
         read_in_place(without_reshapes(operand), kernel);
       } else {
         read(operand, Access{.kernel = kernel}.guarded_at(fresh_index(operand.shape())));

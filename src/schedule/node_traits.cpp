@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "ir/build.hpp"
 #include "ir/panels.hpp"
+#include "ir/winograd.hpp"
 #include "rewrite/uses.hpp"
 #include "schedule/index_map.hpp"
 
@@ -46,8 +48,18 @@ bool is_window(const Value& value) {
          (value.as<ir::Conv>() != nullptr && !is_product(*value.node));
 }
 
+Value image_of_tiles(const Value& points) {
+  const Value& padded = points.operand(0);
+  const auto* op = padded.as<ir::Pad>();
+  const bool adds_only_a_border = op != nullptr && op->before[0] == 0 && op->after[0] == 0 &&
+                                  op->before[3] == 0 && op->after[3] == 0 &&
+                                  ir::uniform_value(padded.operand(1)) == traits(DType::f32).zero;
+  return adds_only_a_border ? padded.operand(0) : padded;
+}
+
 bool is_anchor(const Value& value) {
-  return is_product(*value.node) || is_window(value) || value.as<ir::Scatter>() != nullptr ||
+  return is_winograd_input(value) || is_winograd_output(value) || is_product(*value.node) ||
+         is_window(value) || value.as<ir::Scatter>() != nullptr ||
          value.as<ir::Cumulate>() != nullptr || value.as<ir::Sort>() != nullptr;
 }
 

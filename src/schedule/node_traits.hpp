@@ -11,6 +11,8 @@ namespace plait::schedule {
 bool is_given(const ir::Value& value);
 /// A pool or a depthwise convolution.
 bool is_window(const ir::Value& value);
+/// What a Winograd input transform reads: its operand, less the padding, which it does itself.
+ir::Value image_of_tiles(const ir::Value& points);
 /// An op with a kernel generator of its own.
 bool is_anchor(const ir::Value& value);
 

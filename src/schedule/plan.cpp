@@ -11,7 +11,10 @@ namespace {
 
 using Overwritten = std::unordered_map<Value, Value>;
 
-Value copy_of(const Value& value) { return ir::make(ir::Reshape{value.shape()}, {value}); }
+Value copy_of(const Value& value) {
+  const ir::OriginScope scope(value.node->origin());
+  return ir::make(ir::Reshape{value.shape()}, {value});
+}
 
 void require_valid(const ir::Function& function, const std::vector<InPlace>& pairs) {
   for (const auto [parameter, result] : pairs) {

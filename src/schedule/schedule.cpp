@@ -8,6 +8,7 @@
 
 #include "base/text.hpp"
 #include "ir/custom.hpp"
+#include "ir/winograd.hpp"
 #include "schedule/cpu/generators.hpp"
 #include "schedule/host/host.hpp"
 #include "schedule/node_traits.hpp"
@@ -18,22 +19,21 @@ namespace {
 
 KernelLaunch generate(const Plan& plan, const Kernel& kernel, Library& library) {
   KernelWriter writer(library, plan, kernel);
-  if (stands_alone(*kernel.root.node)) {
-    return writer.finish("scalars", cpu::emit_scalar_control(writer));
-  }
-  if (!kernel.anchor) {
-    return writer.finish(kernel.steps.empty() ? "map" : "rows", cpu::emit_rows(writer));
-  }
-  if (const std::optional<Product> product = Product::of(*kernel.anchor)) {
+  const auto by = [&](const char* name, const auto& emit) {
+    return writer.finish(name, emit(writer));
+  };
+  if (stands_alone(*kernel.root.node)) return by("scalars", cpu::emit_scalar_control);
+  if (!kernel.anchor) return by(kernel.steps.empty() ? "map" : "rows", cpu::emit_rows);
+  const Value& anchor = *kernel.anchor;
+  if (const std::optional<Product> product = Product::of(anchor)) {
     return writer.finish("product", cpu::emit_product(writer, *product));
   }
-  if (is_window(*kernel.anchor)) return writer.finish("window", cpu::emit_window(writer));
-  if (kernel.anchor->as<ir::Scatter>() != nullptr) {
-    return writer.finish("scatter", cpu::emit_scatter(writer));
-  }
-  if (kernel.anchor->as<ir::Sort>() != nullptr)
-    return writer.finish("sort", cpu::emit_sort(writer));
-  return writer.finish("cumulate", cpu::emit_cumulate(writer));
+  if (is_window(anchor)) return by("window", cpu::emit_window);
+  if (is_winograd_input(anchor)) return by("to_points", cpu::emit_winograd_input);
+  if (is_winograd_output(anchor)) return by("from_points", cpu::emit_winograd_output);
+  if (anchor.as<ir::Scatter>() != nullptr) return by("scatter", cpu::emit_scatter);
+  if (anchor.as<ir::Sort>() != nullptr) return by("sort", cpu::emit_sort);
+  return by("cumulate", cpu::emit_cumulate);
 }
 
 /// `conv+add+max "/layer1/conv2"`: the kernel's ops in order, and the origin of the weightiest.

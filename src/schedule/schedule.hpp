@@ -59,7 +59,7 @@ struct Schedule {
 };
 
 /// Fuses, plans memory and generates kernels. `function` has no composites but those of
-/// `pack_operands`, which must have run.
+/// `choose_winograd` and of `pack_operands`, which must have run.
 Schedule schedule(const ir::Function& function, const Options& options);
 
 }  // namespace plait::schedule

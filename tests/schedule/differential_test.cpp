@@ -1,5 +1,6 @@
 // Compiled code against the interpreter, on the table of op cases and on random graphs.
-// PLAIT_TEST_SEEDS sets how many graphs there are.
+// PLAIT_TEST_SEEDS sets how many graphs there are. Most results must be exact, so compilation is
+// precise; what trades accuracy for speed has tests of its own.
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>
@@ -29,10 +30,10 @@ Variant scheduled_for(std::string name, Target target) {
   target.triple = host.triple;
   target.cpu = host.cpu;
   target.features = host.features;
-  return {std::move(name), {.target = std::move(target)}};
+  return {std::move(name), {.target = std::move(target), .precise = true}};
 }
 
-Variant for_host() { return {"the host's schedule", {}}; }
+Variant for_host() { return {"the host's schedule", {.precise = true}}; }
 Variant unfused() { return {"unfused", {.fuse = false, .optimize = false}}; }
 
 /// The families of CPU that the host's schedule does not stand for.

@@ -16,6 +16,10 @@ Expr emit_product(KernelWriter& writer, const Product& product);
 /// A pool or a depthwise convolution, vectorized over channels.
 Expr emit_window(KernelWriter& writer);
 
+/// The two transforms of the tiles of a Winograd convolution.
+Expr emit_winograd_input(KernelWriter& writer);
+Expr emit_winograd_output(KernelWriter& writer);
+
 /// These go along their axis in order, and are parallel over the others.
 Expr emit_scatter(KernelWriter& writer);
 Expr emit_cumulate(KernelWriter& writer);

@@ -50,6 +50,15 @@ Expr known_below(loop::Builder& builder, const Expr& position, const Expr& exten
   return symbol;
 }
 
+Register is_within(loop::Builder& builder, const Expr& position, const Expr& extent) {
+  // As unsigned numbers, negative positions are beyond the end too.
+  const auto as_unsigned = [&](const Expr& value) {
+    return builder.bitcast(builder.index(value), DType::u64);
+  };
+  const Register left = as_unsigned(position);
+  return builder.compare(CompareOp::less, left, as_unsigned(extent));
+}
+
 void for_each_point(loop::Builder& builder, const Shape& extents, const std::vector<Range>& box,
                     const std::function<void(const Index&)>& body) {
   nest_from(builder, extents, box, {}, body);

@@ -28,6 +28,9 @@ Boxes share_out(KernelWriter& writer, const Shape& extents, const Expr& work);
 /// `position`, as an expression that the simplifier knows to be in [0, `extent`).
 Expr known_below(loop::Builder& builder, const Expr& position, const Expr& extent);
 
+/// Whether `position` is in [0, `extent`), as a scalar.
+Register is_within(loop::Builder& builder, const Expr& position, const Expr& extent);
+
 /// Loops over a box within `extents`, or over all of them, in row-major order.
 void for_each_point(loop::Builder& builder, const Shape& extents, const std::vector<Range>& box,
                     const std::function<void(const Index&)>& body);

@@ -179,11 +179,7 @@ class WindowEmitter {
     if (span.is_interior || (prove_less_equal(0, position) && prove_less(position, width))) {
       return builder_.cast(span.evaluator.load(address), dtype_);
     }
-    const auto as_unsigned = [&](const Expr& value) {
-      return builder_.bitcast(builder_.index(value), DType::u64);
-    };
-    const Register inside =
-        builder_.compare(CompareOp::less, as_unsigned(position), as_unsigned(width));
+    const Register inside = is_within(builder_, position, width);
     const Register element = builder_.cast(span.evaluator.load(address, inside), dtype_);
     return padding().bits() == 0 ? element
                                  : builder_.select(inside, element, builder_.literal(padding()));

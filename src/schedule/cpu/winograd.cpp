@@ -1,0 +1,162 @@
+// A tile is transformed down its columns into scratch memory, and then along its rows. Vectors run
+// along the channels.
+
+#include "ir/winograd.hpp"
+
+#include "schedule/cpu/generators.hpp"
+#include "schedule/cpu/loops.hpp"
+#include "schedule/node_traits.hpp"
+
+namespace plait::schedule::cpu {
+namespace {
+
+class TileTransform {
+ public:
+  /// The place of an element: its tile, its row and column in that, and its channel.
+  struct Place {
+    const Index& tile;
+    Expr row;
+    Expr column;
+    Expr channel;
+  };
+  using Read = std::function<Register(Evaluator&, const Place&)>;
+  using Write = std::function<void(Evaluator&, const Place&, Register)>;
+
+  /// `points` is [point, point, batch, tile, tile, channels].
+  TileTransform(KernelWriter& writer, const Shape& points, ir::Matrix matrix)
+      : writer_(writer),
+        builder_(writer.builder),
+        tiles_(points.begin() + 2, points.end() - 1),
+        channels_(points.back()),
+        size_(static_cast<int>(matrix.front().size())),
+        matrix_(std::move(matrix)),
+        halfway_(writer.scratch(DType::f32, channels_ * size_ * std::ssize(matrix_))) {}
+
+  /// `rows_of` tells how many rows of a tile's result are wanted.
+  Expr emit(const Read& read, const std::function<Expr(const Index&)>& rows_of,
+            const Write& write) {
+    const Boxes boxes = share_out(writer_, tiles_, channels_ * size_ * size_);
+    for_each_point(builder_, tiles_, boxes.ranges, [&](const Index& tile) {
+      for_each_line(size_, [&](Evaluator& evaluator, const Expr& column, const Expr& channel) {
+        transform([&](int row) { return read(evaluator, {tile, row, column, channel}); },
+                  [&](int row, Register x) { evaluator.store(halfway(row, column, channel), x); });
+      });
+      for_each_line(rows_of(tile), [&](Evaluator& evaluator, const Expr& row, const Expr& channel) {
+        transform(
+            [&](int column) { return evaluator.load(halfway(row, column, channel)); },
+            [&](int column, Register x) { write(evaluator, {tile, row, column, channel}, x); });
+      });
+    });
+    return boxes.tasks;
+  }
+
+ private:
+  void for_each_line(const Expr& count,
+                     const std::function<void(Evaluator&, const Expr&, const Expr&)>& body) {
+    const int lanes = lanes_for(channels_, writer_.library.target().lanes(DType::f32));
+    builder_.repeat(count, [&](const Expr& line) {
+      for_each_vector(builder_, channels_, lanes, {0, ceil_div(channels_, lanes)},
+                      [&](const Expr& channel, const Strip& strip) {
+                        Evaluator evaluator = Evaluator(writer_).within(strip);
+                        body(evaluator, line, channel);
+                      });
+    });
+  }
+
+  /// The matrix times one line.
+  void transform(const std::function<Register(int)>& element,
+                 const std::function<void(int, Register)>& give) {
+    std::vector<Register> line(size_);
+    for (int i = 0; i < size_; ++i) line[i] = element(i);
+    for (int i = 0; i < std::ssize(matrix_); ++i) give(i, weighted_sum(matrix_[i], line));
+  }
+
+  Register weighted_sum(const std::vector<double>& factors, const std::vector<Register>& terms) {
+    std::optional<Register> sum;
+    for (std::size_t i = terms.size(); i-- > 0;) {
+      if (factors[i] == 0) continue;
+      const Register& x = terms[i];
+      if (factors[i] == 1) {
+        sum = sum ? builder_.binary(BinaryOp::add, *sum, x) : x;
+      } else {
+        const Register factor = builder_.literal(x, factors[i]);
+        sum = sum ? builder_.multiply_add(x, factor, *sum)
+                  : builder_.binary(BinaryOp::mul, x, factor);
+      }
+    }
+    return sum.value();
+  }
+
+  [[nodiscard]] loop::Address halfway(const Expr& row, const Expr& column,
+                                      const Expr& channel) const {
+    return {halfway_, (row * size_ + column) * channels_ + channel};
+  }
+
+  KernelWriter& writer_;
+  loop::Builder& builder_;
+  Shape tiles_;
+  Expr channels_;
+  int size_;
+  ir::Matrix matrix_;
+  loop::Buffer halfway_;
+};
+
+using TilePlace = TileTransform::Place;
+
+int side_of(const Shape& points) { return static_cast<int>(points.front().offset()) - 2; }
+
+Index in_image(const TilePlace& at, int side) {
+  return {at.tile[0], at.tile[1] * side + at.row, at.tile[2] * side + at.column, at.channel};
+}
+
+Index in_points(const TilePlace& at) {
+  return {at.row, at.column, at.tile[0], at.tile[1], at.tile[2], at.channel};
+}
+
+}  // namespace
+
+Expr emit_winograd_input(KernelWriter& writer) {
+  loop::Builder& builder = writer.builder;
+  const Value points = writer.kernel.anchor.value();
+  const int side = side_of(points.shape());
+  const Value image = image_of_tiles(points);
+  const auto* padding = image == points.operand(0) ? nullptr : points.operand(0).as<ir::Pad>();
+
+  const auto read = [&](Evaluator& evaluator, const TilePlace& at) {
+    Index index = in_image(at, side);
+    Register inside = builder.literal(traits(DType::boolean).one);
+    for (const int axis : {1, 2}) {
+      if (padding != nullptr) index[axis] = index[axis] - padding->before[axis];
+      inside = builder.binary(BinaryOp::bit_and, inside,
+                              is_within(builder, index[axis], image.shape()[axis]));
+    }
+    return evaluator.load(writer.address_of(image, index), inside);
+  };
+  const auto write = [](Evaluator& evaluator, const TilePlace& at, Register x) {
+    evaluator.finish_anchor(in_points(at), x);
+  };
+  return TileTransform(writer, points.shape(), ir::winograd_matrices(side).input)
+      .emit(read, [&](const Index&) { return side + 2; }, write);
+}
+
+Expr emit_winograd_output(KernelWriter& writer) {
+  const Value image = writer.kernel.anchor.value();
+  const Value& points = image.operand(0);
+  const int side = side_of(points.shape());
+
+  const auto read = [&](Evaluator& evaluator, const TilePlace& at) {
+    return evaluator.load(writer.address_of(points, in_points(at)));
+  };
+  const auto rows_of = [&](const Index& tile) {
+    return min(image.shape()[1] - tile[1] * side, side);
+  };
+  const auto write = [&](Evaluator& evaluator, const TilePlace& at, Register x) {
+    const Index index = in_image(at, side);
+    writer.builder.when_less(index[2], image.shape()[2],
+                             [&] { evaluator.finish_anchor(index, x); });
+  };
+  return TileTransform(writer, points.shape(), ir::winograd_matrices(side).output)
+      .emit(read, rows_of, write);
+}
+
+}  // namespace plait::schedule::cpu

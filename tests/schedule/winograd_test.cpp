@@ -1,0 +1,106 @@
+#include "ir/winograd.hpp"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "driver/compile.hpp"
+#include "ir/build.hpp"
+#include "ir/composites.hpp"
+#include "reference/interpreter.hpp"
+#include "support/samples.hpp"
+
+namespace plait::test {
+namespace {
+
+struct Winograd : testing::Test {
+  static constexpr double allowed_error = 2e-5;
+
+  static ir::Conv padded_by(std::int64_t before, std::int64_t after, std::int64_t stride = 1) {
+    const ir::WindowAxis axis = {.kernel = 3, .stride = stride, .before = before, .after = after};
+    return {{axis, axis}};
+  }
+
+  ir::Value weights(std::int64_t channels, std::int64_t features) {
+    return ir::constant(sample(DType::f32, {3, 3, channels, features}, reals(-1, 1), random));
+  }
+
+  /// The side of the tiles that the convolution gets; 0 for the direct method.
+  static std::int64_t side_chosen(const ir::Function& f, const driver::Options& options = {}) {
+    const ir::Function prepared = driver::prepare(f, options);
+    for (const ir::NodePtr& node : prepared.nodes()) {
+      if (ir::is_winograd_input({node, 0})) return node->types()[0].shape[0].offset() - 2;
+    }
+    return 0;
+  }
+
+  static void expect_close(const Array& actual, const Array& expected) {
+    double largest = 0;
+    for (std::int64_t i = 0; i < expected.size(); ++i) {
+      largest = std::max(largest, std::abs(element(expected, i).to_double()));
+    }
+    EXPECT_EQ(difference(actual, expected, {.absolute = allowed_error * largest}), "");
+  }
+
+  Random random;
+};
+
+TEST_F(Winograd, HasBodiesThatMeanTheConvolution) {
+  const ir::Value x = ir::parameter("x", {DType::f32, {2, 7, 5, 3}});
+  const ir::Value w = weights(3, 2);
+  const std::vector<Array> image = {sample(DType::f32, {2, 7, 5, 3}, reals(-1, 1), random)};
+  const ir::Conv op = padded_by(1, 2);
+  const Array expected = reference::interpret({{x}, {ir::make(op, {x, w})}}, image)[0];
+  for (const int side : {2, 4}) {
+    expect_close(reference::interpret({{x}, {winograd_convolution(op, x, w, side)}}, image)[0],
+                 expected);
+  }
+}
+
+TEST_F(Winograd, MatchesTheDirectMethodAtAllSizesWithTheSameBitsOnAnyThreads) {
+  const ir::Shape shape = {sym::Symbol::extent("n", 1), sym::Symbol::extent("h"),
+                           sym::Symbol::extent("w"), 35};
+  const ir::Value x = ir::parameter("x", {DType::f32, shape});
+  const ir::Value given = ir::parameter("w", {DType::f32, {3, 3, 35, 43}});
+  const ir::Value same = ir::make(padded_by(1, 1), {x, weights(35, 35)});
+  const ir::Function f(
+      {x, given}, {ir::relu(same + x), permute(ir::make(padded_by(2, 1), {x, given}), {0, 3, 1, 2}),
+                   ir::make(padded_by(-1, 3), {x, weights(35, 64)})});
+  ASSERT_EQ(side_chosen(f), 4);
+  const driver::CompiledFunction compiled(f);
+  using Extents = std::vector<std::int64_t>;
+  for (const Extents& extents :
+       {Extents{2, 9, 14, 35}, Extents{1, 1, 1, 35}, Extents{0, 4, 4, 35}, Extents{1, 0, 3, 35}}) {
+    const std::vector<Array> arguments = {sample(DType::f32, extents, reals(-1, 1), random),
+                                          sample(DType::f32, {3, 3, 35, 43}, reals(-1, 1), random)};
+    const std::vector<Array> expected = reference::interpret(f, arguments);
+    const std::vector<Array> alone = compiled.run(arguments, 1);
+    const std::vector<Array> shared = compiled.run(arguments, 3);
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+      expect_close(alone[i], expected[i]);
+      EXPECT_EQ(difference(shared[i], alone[i]), "");
+    }
+  }
+}
+
+TEST_F(Winograd, IsChosenByCostAndNeverWhenPrecise) {
+  const auto layer = [&](std::int64_t extent, std::int64_t channels, std::int64_t stride = 1) {
+    const ir::Value x = ir::parameter("x", {DType::f32, {1, extent, extent, channels}});
+    return ir::Function({x}, {ir::make(padded_by(1, 1, stride), {x, weights(channels, 128)})});
+  };
+  EXPECT_EQ(side_chosen(layer(28, 128)), 4);
+  EXPECT_EQ(side_chosen(layer(7, 256)), 2);
+  EXPECT_EQ(side_chosen(layer(2, 128)), 0);
+  EXPECT_EQ(side_chosen(layer(28, 3)), 0);
+  EXPECT_EQ(side_chosen(layer(28, 128, 2)), 0);
+  EXPECT_EQ(side_chosen(layer(28, 128), {.precise = true}), 0);
+
+  const ir::Function small = layer(7, 256);
+  const std::vector<Array> image = {sample(DType::f32, {1, 7, 7, 256}, reals(-1, 1), random)};
+  expect_close(driver::CompiledFunction(small).run(image)[0],
+               reference::interpret(small, image)[0]);
+}
+
+}  // namespace
+}  // namespace plait::test

@@ -9,6 +9,8 @@ namespace {
 
 /// A larger factor costs more multiplies, and a smaller one more passes over memory.
 constexpr std::int64_t largest_factor = 32;
+/// Up to this, one product beats the nine of the method for any length.
+constexpr std::int64_t largest_prime_factor = 256;
 
 Value imaginary_part(const Value& z) { return slice(z, z.rank() - 1, 1, 1); }
 
@@ -66,7 +68,9 @@ std::optional<Shape> small_factors(const Expr& length) {
   for (std::int64_t factor = largest_factor; factor > 1; --factor) {
     for (; rest % factor == 0; rest /= factor) factors.emplace_back(factor);
   }
-  return rest == 1 ? std::optional(factors) : std::nullopt;
+  if (rest > largest_prime_factor) return std::nullopt;
+  if (rest > 1) factors.emplace_back(rest);
+  return factors;
 }
 
 /// Bluestein's method. As `2jk = j^2 + k^2 - (k - j)^2`, the transform is a convolution with a

@@ -14,11 +14,11 @@ ZEROS = [0, 0]
 
 SMOOTH = ["Asinh", "Celu", "Elu", "Erf", "Gelu", 'Gelu<approximate = "tanh">', "HardSigmoid"]
 SMOOTH += ["HardSwish", "Mish", "Shrink<lambd = 0.25>", "Sigmoid", "Softplus", "Softsign", "Swish"]
-SMOOTH += ["Tanh", "ThresholdedRelu"]
+SMOOTH += ["Atan", "Tanh", "ThresholdedRelu"]
 SLOPES = [
     *[(op, WIDE) for op in SMOOTH],
     *[(op, AROUND_KINK) for op in ("LeakyRelu", "Relu", "Selu")],
-    *[(op, NARROW) for op in ("Atanh", "Cosh", "Expm1", "Log1p", "Sinh")],
+    *[(op, NARROW) for op in ("Acos", "Asin", "Atanh", "Cosh", "Expm1", "Log1p", "Sinh")],
     ("Acosh", [1.5, 100]),
 ]
 FLAT_AT_ZERO = [

@@ -47,6 +47,29 @@ def test_a_long_transform_of_prime_length_is_accurate():
     np.testing.assert_allclose(y @ [1, 1j], np.fft.fft(x @ [1, 1j]), rtol=0, atol=1e-10)
 
 
+@pytest.mark.parametrize(
+    ("node", "expected"),
+    [
+        (Node("Gemm", np.full((1, 8), 200, "f2"), np.full((8, 1), 200, "f2"), alpha=0.01), 3200),
+        (Node("Einsum", *(np.full(1, x, "f2") for x in (400, 400, 0.125)), equation="i,i,i"), 2e4),
+        (Node("Sum", *(np.array(x, "f2") for x in (6e4, 6e4, -6e4))), 6e4),
+        (Node("ReduceMean", np.full(4, 2**30, "i4")), 2**30),
+        (Node("ReduceL2", np.full(4, 2**20, "i4")), 2**21),
+        (Node("Pow", np.array(-1, "f4"), np.array(2**24 + 1)), -1),
+        (Node("Range", np.array(3), np.array(8), np.array(2**63 - 1)), 3),
+    ],
+    ids=lambda value: getattr(value, "name", ""),
+)
+def test_a_result_that_fits_survives_a_step_that_would_not(node, expected):
+    assert node.by_plait()[0].item() == expected
+
+
+def test_a_mask_of_one_key_broadcasts_before_opset_24():
+    x = noise(1, 2, 3, 4)
+    masked = Node("Attention", x, x, x, np.ones((3, 1), bool), opset=23)
+    assert_same(masked.by_plait(symbolic=True), Node("Attention", x, x, x, opset=23).by_plait())
+
+
 def test_a_scale_of_one_at_run_time_keeps_images_apart():
     x = np.array([1, np.inf, 3], "f4").reshape(3, 1, 1)
     (y,) = Node("Resize", x, None, np.ones(3, "f4"), mode="cubic").by_plait()

@@ -42,11 +42,22 @@ Value variadic_op(Call& call) {
   return combine(call, op, call.all_inputs());
 }
 
-Value mean(Call& call) {
+Value wide_sum(Call& call) {
   Values operands = call.all_inputs();
   for (Value& operand : operands) operand = widen(operand);
-  const Value total = combine(call, BinaryOp::add, operands);
-  return cast(total / static_cast<double>(operands.size()), call.float_input(0).dtype());
+  return combine(call, BinaryOp::add, operands);
+}
+
+Value mean(Call& call) {
+  const auto count = static_cast<double>(call.all_inputs().size());
+  return cast(wide_sum(call) / count, call.float_input(0).dtype());
+}
+
+/// A large integer would lose its last bit, and with it the sign of a power.
+bool fits_f32(const Value& x) {
+  if (x.dtype() == DType::f32 || byte_size(x.dtype()) < 4) return true;
+  const std::optional<Scalar> value = uniform_value(x);
+  return value && cast(*value, DType::f32).to_double() == value->to_double();
 }
 
 /// The exponent may have another dtype than the base, which is the result's.
@@ -58,7 +69,7 @@ Value power(Call& call) {
     dtype = base.dtype();
   } else if (!is_float(base.dtype()) && !is_float(exponent.dtype())) {
     dtype = DType::i64;
-  } else if (is_float(base.dtype()) && exponent.dtype() != DType::f64) {
+  } else if (is_float(base.dtype()) && fits_f32(exponent)) {
     dtype = widened(base.dtype());
   }
   return cast(binary(BinaryOp::pow, cast(base, dtype), cast(exponent, dtype)), base.dtype());
@@ -185,7 +196,7 @@ OpRows arithmetic_ops() {
       {"Sinh", float_op<ir::sinh>},
       {"Sqrt", unary_op<UnaryOp::sqrt>},
       {"Sub", binary_op<BinaryOp::sub>},
-      {"Sum", variadic_op<BinaryOp::add>},
+      {"Sum", [](Call& call) { return cast(wide_sum(call), call.input(0).dtype()); }},
       {"Tan", unary_op<UnaryOp::tan>},
       {"Tanh", unary_op<UnaryOp::tanh>},
       {"Where", where},

@@ -41,12 +41,14 @@ Value for_each_head(const Value& x, const Expr& heads) {
   return reshape(broadcast_to(unsqueeze(x, {2}), copies), {shape[0], heads, shape[2], shape[3]});
 }
 
-/// The given mask as a bias. It forbids any keys that it is too short to cover.
-Value mask_bias(const Value& mask, const Value& scores) {
+/// The given mask as a bias. From opset 24, it forbids any keys that it is too short to cover.
+Value mask_bias(Call& call, const Value& mask, const Value& scores) {
   require_rank(mask, 1, 4);
   const Value forbidden = like(scores, -infinity);
   const Value bias = mask.dtype() == DType::boolean ? select(mask, like(scores, 0), forbidden)
                                                     : cast(mask, scores.dtype());
+  if (call.opset() < 24) return bias;
+  call.require(Relation::less_equal, mask.shape().back(), scores.shape().back(), "the mask's keys");
   const Shape none(mask.rank(), 0);
   Shape after = none;
   after.back() = scores.shape().back() - mask.shape().back();
@@ -56,7 +58,7 @@ Value mask_bias(const Value& mask, const Value& scores) {
 /// What is added to the scores, if anything: minus infinity where a query may not see a key.
 std::optional<Value> attention_bias(Call& call, const Value& scores) {
   std::optional<Value> bias;
-  if (const auto mask = call.optional_input(3)) bias = mask_bias(*mask, scores);
+  if (const auto mask = call.optional_input(3)) bias = mask_bias(call, *mask, scores);
   const auto forbid = [&](const Value& where) {
     bias = select(where, like(scores, -infinity), bias.value_or(like(scores, 0)));
   };

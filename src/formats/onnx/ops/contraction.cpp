@@ -19,17 +19,19 @@ Value matrix_product(Call& call) {
 }
 
 Value gemm(Call& call) {
+  const double alpha = call.real("alpha", 1);
   const auto matrix = [&](std::size_t position, std::string_view transposed) {
-    const Value& x = call.input(position);
+    // A product may overflow narrow floats before it is scaled down.
+    const Value x = alpha == 1 ? call.input(position) : widen(call.input(position));
     return call.flag(transposed) && x.rank() > 1 ? move_axis(x, x.rank() - 1, x.rank() - 2) : x;
   };
   if (call.opset() < 29) require_rank(call.input(0), 2, 2);
   require_rank(call.input(1), 2, 2);
   const DType dtype = call.input(0).dtype();
-  const double alpha = call.real("alpha", 1);
   const double beta = call.real("beta", 1);
   // An integer product may be scaled by a fraction.
-  const DType scaled_dtype = is_float(dtype) || (alpha == 1 && beta == 1) ? dtype : DType::f64;
+  DType scaled_dtype = is_float(dtype) ? widened(dtype) : DType::f64;
+  if (alpha == 1 && beta == 1) scaled_dtype = dtype;
   const auto scaled = [&](const Value& x, double factor) {
     return factor == 1 ? cast(x, scaled_dtype) : cast(x, scaled_dtype) * factor;
   };
@@ -154,7 +156,8 @@ std::vector<Labelled> label_operands(Call& call, std::string_view terms) {
     if (std::ssize(labels) != x.rank()) {
       fail("the term \"{}\" does not fit {}", term, to_string(x.type()));
     }
-    operands.push_back({x, labels});
+    // With more than one product, narrow floats would round, or overflow, on the way.
+    operands.push_back({inputs.size() > 2 ? widen(x) : x, labels});
   }
   return operands;
 }
@@ -233,7 +236,7 @@ Value einsum(Call& call) {
   result = sum_except(result, wanted);
   AxisList order;
   for (const Label label : wanted) order.push_back(axis_of(result.labels, label));
-  return permute(result.value, order);
+  return cast(permute(result.value, order), call.input(0).dtype());
 }
 
 }  // namespace

@@ -41,7 +41,9 @@ Value range_length(const Value& start, const Value& limit, const Value& delta) {
     const Value steps = cast(limit - start, DType::f64) / cast(delta, DType::f64);
     return max(cast(ceil(steps), DType::i64), 0);
   }
-  return ceil_quotient(max(select(delta < 0, start - limit, limit - start), 0), abs(delta));
+  constexpr double longest_step = 0x1p62;  // A longer one would overflow the rounding up.
+  const Value span = max(select(delta < 0, start - limit, limit - start), 0);
+  return ceil_quotient(span, abs(min(max(delta, -longest_step), longest_step)));
 }
 
 Value range(Call& call) {

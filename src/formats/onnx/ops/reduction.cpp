@@ -19,6 +19,8 @@ Value plain(const Value& x, const AxisList& axes, bool keep_axes) {
 
 constexpr Reducer sum = plain<BinaryOp::add>;
 
+Value as_floats(const Value& x) { return is_float(x.dtype()) ? widen(x) : cast(x, DType::f64); }
+
 Value l1(const Value& x, const AxisList& axes, bool keep_axes) {
   return sum(abs(x), axes, keep_axes);
 }
@@ -29,15 +31,21 @@ Value sum_square(const Value& x, const AxisList& axes, bool keep_axes) {
 }
 
 Value l2(const Value& x, const AxisList& axes, bool keep_axes) {
-  return norm_root(sum_square(x, axes, keep_axes));
+  return norm_root(sum_square(as_floats(x), axes, keep_axes));
+}
+
+/// The mean of integers fits their dtype even where their sum does not.
+Value average(const Value& x, const AxisList& axes, bool keep_axes) {
+  const bool is_narrow = is_integer(x.dtype()) && byte_size(x.dtype()) < 8;
+  return mean(is_narrow ? cast(x, DType::i64) : x, axes, keep_axes);
 }
 
 Value log_sum(const Value& x, const AxisList& axes, bool keep_axes) {
-  return log(sum(widen(x), axes, keep_axes));
+  return log(sum(as_floats(x), axes, keep_axes));
 }
 
 Value log_sum_exp(const Value& x, const AxisList& axes, bool keep_axes) {
-  const Value wide = is_float(x.dtype()) ? widen(x) : cast(x, DType::f64);
+  const Value wide = as_floats(x);
   const Value peak = reduce(BinaryOp::max, wide, axes, keep_axes);
   const Value shift = select(abs(peak) < infinity, peak, like(peak, 0));
   return log(sum(exp(wide - (keep_axes ? shift : unsqueeze(shift, axes))), axes, keep_axes)) +
@@ -181,7 +189,7 @@ OpRows reduction_ops() {
       {"ReduceLogSum", reduce_op<log_sum>},
       {"ReduceLogSumExp", reduce_op<log_sum_exp>},
       {"ReduceMax", reduce_op<plain<BinaryOp::max>>},
-      {"ReduceMean", reduce_op<ir::mean>},
+      {"ReduceMean", reduce_op<average>},
       {"ReduceMin", reduce_op<plain<BinaryOp::min>>},
       {"ReduceProd", reduce_op<plain<BinaryOp::mul>>},
       {"ReduceSum", reduce_op<sum, 13>},

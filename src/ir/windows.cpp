@@ -25,7 +25,7 @@ Value by_group(const Value& weights, std::int64_t groups) {
 /// A convolution of stride 1 with flipped weights, over `x` spread out by the strides.
 Value transpose_by_interleaving(Value x, Value weights, const Conv& op, const Shape& extents) {
   const int count = static_cast<int>(op.window.size());
-  Conv transposed = {{}, op.groups};
+  Conv transposed = {{}, op.groups, op.compute};
   Shape shape;
   for (int i = 0; i < count; ++i) {
     const WindowAxis& axis = op.window[i];
@@ -98,7 +98,7 @@ Value depth_to_space(const Value& x, const Conv& op, const Expr& width) {
 
 Value transpose_by_phases(const Value& x, const Value& weights, const Conv& op,
                           const Shape& extents) {
-  Conv transposed = {{}, op.groups};
+  Conv transposed = {{}, op.groups, op.compute};
   Shape starts;
   for (std::size_t i = 0; i < op.window.size(); ++i) {
     const WindowAxis& axis = op.window[i];
@@ -154,7 +154,7 @@ Expr input_extent(const WindowAxis& axis, const Expr& output) {
 Value conv_weight_transpose(const Value& x, const Value& cotangent, const Conv& op) {
   // The batch is summed as channels are, the cotangent is the kernel, and stride and dilation swap.
   const int count = static_cast<int>(op.window.size());
-  Conv transposed = {{}, op.groups};
+  Conv transposed = {{}, op.groups, op.compute};
   Shape taps;
   for (int i = 0; i < count; ++i) {
     const WindowAxis& axis = op.window[i];

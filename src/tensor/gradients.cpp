@@ -103,8 +103,9 @@ std::vector<Tensor> gradients(const Tensor& loss, const std::vector<Tensor>& var
   lock.unlock();
 
   const ir::OriginScope scope(tensor::origin_of(where));
-  const ir::Function backward =
-      linker.function(transform::pull_back(inputs, {output}, {ir::scalar(loss.dtype(), 1)}));
+  const ir::Function both =
+      transform::pull_back(linker.function({output}), inputs, {0}, {ir::scalar(loss.dtype(), 1)});
+  const ir::Function backward(both.parameters(), ir::rest_of(both.results(), 1), both.effects());
   return record_call(backward, backward_operands(backward, linker.inputs(), cells, where),
                      tensor::names_of(variables), where, inside);
 }

@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "transform/linear.hpp"
+#include "transform/split.hpp"
 #include "transform/structural_zero.hpp"
 
 namespace plait::transform {
@@ -57,10 +58,8 @@ std::vector<Value> parameters_like(const std::vector<Value>& values, const std::
   return parameters;
 }
 
-Function extended(const Function& function, const std::vector<Value>& parameters,
-                  const std::vector<Value>& results) {
-  return {joined(function.parameters(), parameters), joined(function.results(), results),
-          function.effects()};
+Function extended(const Function& function, const std::vector<Value>& parameters) {
+  return {joined(function.parameters(), parameters), function.results(), function.effects()};
 }
 
 }  // namespace
@@ -68,15 +67,15 @@ Function extended(const Function& function, const std::vector<Value>& parameters
 Function jvp(const Function& function, const std::vector<int>& inputs) {
   const std::vector<Value> primals = pick(function.parameters(), inputs);
   const std::vector<Value> tangents = parameters_like(primals, "tangent", function);
-  return extended(function, tangents, push_forward(primals, function.results(), tangents));
+  return extended(push_forward(function, primals, tangents), tangents);
 }
 
 Function vjp(const Function& function, const std::vector<int>& inputs,
              const std::vector<int>& outputs) {
   const std::vector<Value> results = pick(function.results(), outputs);
   const std::vector<Value> cotangents = parameters_like(results, "cotangent", function);
-  return extended(function, cotangents,
-                  pull_back(pick(function.parameters(), inputs), results, cotangents));
+  return extended(pull_back(function, pick(function.parameters(), inputs), outputs, cotangents),
+                  cotangents);
 }
 
 Function value_and_grad(const Function& function, const std::vector<int>& inputs) {
@@ -87,22 +86,31 @@ Function value_and_grad(const Function& function, const std::vector<int>& inputs
          results.empty() ? "nothing" : to_string(results[0].type()));
   }
   const Value one = full(results[0].shape(), traits(results[0].dtype()).one);
-  return extended(function, {},
-                  pull_back(pick(function.parameters(), inputs), {results[0]}, {one}));
+  return pull_back(function, pick(function.parameters(), inputs), {0}, {one});
 }
 
-std::vector<Value> push_forward(const std::vector<Value>& inputs, const std::vector<Value>& outputs,
-                                const std::vector<Value>& tangents) {
-  const Tangents seeds = checked_seeds("tangent", tangents, inputs);
-  return with_zeros(tangents_of(outputs, inputs, seeds, Purpose::evaluate), outputs);
+Function push_forward(const Function& function, const Values& inputs, const Values& tangents) {
+  const Dual dual = tangents_of(function, inputs, checked_seeds("tangent", tangents, inputs),
+                                Mask(function.results().size(), true), Purpose::evaluate);
+  return {function.parameters(), joined(dual.results, with_zeros(dual.tangents, dual.results)),
+          dual.effects};
 }
 
-std::vector<Value> pull_back(const std::vector<Value>& inputs, const std::vector<Value>& outputs,
-                             const std::vector<Value>& cotangents) {
-  const Tangents seeds = checked_seeds("cotangent", cotangents, outputs);
+Function pull_back(const Function& function, const Values& inputs, const std::vector<int>& outputs,
+                   const Values& cotangents) {
+  const std::size_t count = function.results().size();
+  const Tangents seeds = checked_seeds("cotangent", cotangents, pick(function.results(), outputs));
+  Mask wanted(count, false);
+  for (const int output : marked(outputs, presence(seeds))) wanted[output] = true;
+
   const Tangents directions = stand_ins({inputs.begin(), inputs.end()});
-  const Tangents tangents = tangents_of(outputs, inputs, directions, Purpose::transpose);
-  return with_zeros(transpose(with_zeros(tangents, outputs), present(directions), seeds), inputs);
+  const Dual dual = tangents_of(function, inputs, directions, wanted, Purpose::transpose);
+  const Values tangents = pick(with_zeros(dual.tangents, dual.results), outputs);
+  const Function both = split({function.parameters(), joined(dual.results, tangents), dual.effects},
+                              present(directions));
+  const Tangents found = transpose(rest_of(both.results(), count), present(directions), seeds);
+  return {function.parameters(), joined(first_of(both.results(), count), with_zeros(found, inputs)),
+          both.effects()};
 }
 
 }  // namespace plait::transform

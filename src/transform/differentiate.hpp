@@ -9,7 +9,8 @@
 
 namespace plait::transform {
 
-// The new functions share the parameters and nodes of `function`, and keep its effects. `inputs`
+// The new functions share the parameters of `function`, and keep its effects. A branch or a loop
+// that a derivative passes through is rebuilt, so take the results from the new function. `inputs`
 // and `outputs` are positions among its parameters and its results.
 
 /// Takes the parameters, then a tangent for each of `inputs`. Gives the results, then the tangent
@@ -25,17 +26,15 @@ ir::Function vjp(const ir::Function& function, const std::vector<int>& inputs,
 /// result, which must be a float of one element.
 ir::Function value_and_grad(const ir::Function& function, const std::vector<int>& inputs);
 
-// The same within a graph. `inputs` may be any values, even ones computed from each other. Nothing
-// is built for a given tangent or cotangent that is a structural zero.
+// The same, for `inputs` that may be any values of `function`, even ones computed from each other.
+// They add no parameter. Nothing is built for a tangent or cotangent that is a structural zero.
 
-/// The tangents of `outputs`, from one for each of `inputs`.
-std::vector<ir::Value> push_forward(const std::vector<ir::Value>& inputs,
-                                    const std::vector<ir::Value>& outputs,
-                                    const std::vector<ir::Value>& tangents);
+/// Gives the results, then their tangents, from one for each of `inputs`.
+ir::Function push_forward(const ir::Function& function, const std::vector<ir::Value>& inputs,
+                          const std::vector<ir::Value>& tangents);
 
-/// The cotangents of `inputs`, from one for each of `outputs`.
-std::vector<ir::Value> pull_back(const std::vector<ir::Value>& inputs,
-                                 const std::vector<ir::Value>& outputs,
-                                 const std::vector<ir::Value>& cotangents);
+/// Gives the results, then the cotangents of `inputs`, from one for each of `outputs`.
+ir::Function pull_back(const ir::Function& function, const std::vector<ir::Value>& inputs,
+                       const std::vector<int>& outputs, const std::vector<ir::Value>& cotangents);
 
 }  // namespace plait::transform

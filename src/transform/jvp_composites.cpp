@@ -103,11 +103,14 @@ Tangents by_standard_rule(Rule rule, const Composite& op, const Perturbed& at) {
   return tangents;
 }
 
-Tangents by_body(const Function& body, const Perturbed& at) {
+/// The results are those of a copy of the body.
+Dual by_body(const Function& body, const Perturbed& at) {
   const Tangents seeds = stand_ins(at.tangents);
-  return substituted(tangents_of(body.results(), body.parameters(), seeds, at.purpose),
-                     joined(body.parameters(), present(seeds)),
-                     joined(at.node->operands(), present(at.tangents)));
+  const Dual dual = tangents_of(body, body.parameters(), seeds, at.wanted, at.purpose);
+  const Tangents copies = substituted(
+      joined(Tangents(dual.results.begin(), dual.results.end()), dual.tangents),
+      joined(body.parameters(), present(seeds)), joined(at.node->operands(), present(at.tangents)));
+  return {present(first_of(copies, at.wanted.size())), rest_of(copies, at.wanted.size())};
 }
 
 /// A node that stands for the tangents: it computes none, but its transpose is `vjp`. So that rule
@@ -116,15 +119,20 @@ std::vector<Value> awaiting_transpose(const Function& vjp, const NodePtr& node,
                                       const std::vector<Value>& tangents) {
   const std::vector<Value> results = results_of(node);
   const std::vector<Value> primals = joined(node->operands(), results);
-  const std::vector<Value> operands = joined(primals, tangents);
+  // It takes only the primals that the rule reads, since a loop has to save them all.
+  const Values used = extract(vjp, vjp.results(), [](const Value&) { return false; }).operands;
+  const Mask is_read = mask_of(first_of(vjp.parameters(), primals.size()),
+                               [&](const Value& x) { return std::ranges::count(used, x) > 0; });
+  const Values read = marked(primals, is_read);
+  const std::vector<Value> operands = joined(read, tangents);
   const std::vector<Type> types = types_of(results);
   const auto body = [&](const std::vector<Value>&) {
     return with_zeros(Tangents(results.size()), results);
   };
   const auto rule = [&](const std::vector<Value>& given) {
-    const std::vector<Value> known(given.begin(), given.begin() + std::ssize(primals));
+    const Values known = with_zeros(scattered(is_read, first_of(given, read.size())), primals);
     const std::vector<Value> cotangents(given.end() - std::ssize(results), given.end());
-    return joined(with_zeros(Tangents(known.size()), known),
+    return joined(with_zeros(Tangents(read.size()), read),
                   inline_call(vjp, joined(known, cotangents)));
   };
   const Composite op = {
@@ -163,7 +171,7 @@ Tangents by_rule_and_body(const Composite& op, const Perturbed& at) {
   std::fill_n(others.tangents.begin(), covered, std::nullopt);
 
   Tangents sum = present(others.tangents).empty() ? Tangents(at.node->types().size())
-                                                  : by_body(*op.body, others);
+                                                  : by_body(*op.body, others).tangents;
   if (present(given).empty()) return sum;
   const Tangents ruled = by_custom_rule(op, at.node, given, uses_vjp, at.purpose);
   std::ranges::transform(sum, ruled, sum.begin(), plus);
@@ -172,10 +180,14 @@ Tangents by_rule_and_body(const Composite& op, const Perturbed& at) {
 
 }  // namespace
 
-Tangents jvp_rule(const Composite& op, const Perturbed& at) {
-  if (op.jvp || op.vjp) return by_rule_and_body(op, at);
-  if (const Rule rule = standard_rule(op.kind)) return by_standard_rule(rule, op, at);
-  return by_body(*op.body, at);
+Dual jvp_rule(const Composite& op, const Perturbed& at) {
+  const Values results = results_of(at.node);
+  if (op.jvp || op.vjp) return {results, by_rule_and_body(op, at)};
+  if (const Rule rule = standard_rule(op.kind)) return {results, by_standard_rule(rule, op, at)};
+  Dual dual = by_body(*op.body, at);
+  // The composite stays, for those who know its name, unless a loop would then run twice.
+  if (!has_control_flow(*op.body)) dual.results = results;
+  return dual;
 }
 
 }  // namespace plait::transform

@@ -151,7 +151,9 @@ Tangent jvp_rule(const Pool& op, const Perturbed& at) {
   if (op.kind == BinaryOp::add) return make(op, {d});
   const bool is_small = is_at_most(counts_of(op.window, &WindowAxis::kernel), most_taps) &&
                         is_at_most(counts_of(op.window, steps_of), most_steps);
-  return (is_small ? by_steps : by_patches)(op.window, at.operand(0), at.result(), d);
+  // The maximum is one of the elements as the pool saw them.
+  const Value x = cast(cast(at.operand(0), op.compute.value_or(d.dtype())), d.dtype());
+  return (is_small ? by_steps : by_patches)(op.window, x, at.result(), d);
 }
 
 }  // namespace plait::transform

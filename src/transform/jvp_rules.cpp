@@ -2,7 +2,9 @@
 
 #include "base/error.hpp"
 #include "base/overloaded.hpp"
+#include "ir/compute_type.hpp"
 #include "transform/linear.hpp"
+#include "transform/shared_table.hpp"
 
 namespace plait::transform {
 namespace {
@@ -23,32 +25,6 @@ Tangent product_rule(const Perturbed& at) {
   const Tangent& db = at.tangents[1];
   return plus(da ? Tangent(make(at.node->op(), {*da, at.operand(1)})) : std::nullopt,
               db ? Tangent(make(at.node->op(), {at.operand(0), *db})) : std::nullopt);
-}
-
-/// A gather that reads a broadcast `table` before the broadcast, with the axes that share it merged
-/// into `axis`. Its transpose then fills one table, and not one for each copy.
-Value gather_from_source(const Value& table, const Value& indices, int axis) {
-  AxisList before;
-  AxisList merged;
-  AxisList after;
-  Shape single = table.shape();
-  for (int i = 0; i < table.rank(); ++i) {
-    const bool shared =
-        i != axis && table.as<Expand>() != nullptr && table.operand(0).shape()[i] == 1;
-    if (shared) single[i] = 1;
-    (shared || i == axis ? merged : i < axis ? before : after).push_back(i);
-  }
-  if (merged.size() == 1) return make(Gather{axis}, {table, indices});
-
-  const AxisList order = joined(joined(before, merged), after);
-  const auto flat = [&](const Value& x) {
-    const Shape middle = {product(pick(x.shape(), merged))};
-    return reshape(permute(x, order),
-                   joined(joined(pick(x.shape(), before), middle), pick(x.shape(), after)));
-  };
-  const Value taken = make(Gather{static_cast<int>(before.size())},
-                           {flat(broadcast_to(table.operand(0), single)), flat(indices)});
-  return permute(reshape(taken, pick(indices.shape(), order)), inverse_permutation(order));
 }
 
 /// For each element, the product of the others along `axes`. With no division, zeros are no special
@@ -112,27 +88,29 @@ concept OneOf = (std::same_as<T, Kinds> || ...);
 
 }  // namespace
 
-Tangents jvp_rule(const Perturbed& at) {
-  using Result = Tangents;
+Dual jvp_rule(const Perturbed& at) {
+  const auto only = [&](const Tangent& tangent) { return Dual{{at.result()}, {tangent}}; };
   const Value d = present(at.tangents).front();
   const auto rule = Overloaded{
       [&](const OneOf<Parameter, Constant, Iota, FromExtent, ToExtent, Compare, Bitcast,
-                      Sort> auto&) { return Result{std::nullopt}; },
+                      Sort> auto&) { return only(std::nullopt); },
       [&](const OneOf<Select, Cast, Reshape, Expand, Permute, Pad, Slice, Concat> auto&) {
-        return Result{on_tangents(at)};
+        return only(on_tangents(at));
       },
-      [&](const OneOf<Unary, Binary, Pool> auto& op) { return Result{jvp_rule(op, at)}; },
-      [&](const OneOf<Contract, Conv> auto&) { return Result{product_rule(at)}; },
-      [&](const Gather& op) { return Result{gather_from_source(d, at.operand(1), op.axis)}; },
-      [&](const Scatter&) { return Result{at.tangents[2] ? on_tangents(at) : d}; },
-      [&](const Reduce& op) { return Result{reduce_rule(op, at.operand(0), at.result(), d)}; },
-      [&](const Cumulate& op) { return Result{cumulate_rule(op, at.operand(0), at.result(), d)}; },
+      [&](const OneOf<Unary, Binary, Scatter, Pool> auto& op) { return only(jvp_rule(op, at)); },
+      [&](const OneOf<Contract, Conv> auto&) { return only(product_rule(at)); },
+      [&](const Gather& op) { return only(gather_from_source(d, at.operand(1), op.axis)); },
+      [&](const Reduce& op) { return only(reduce_rule(op, at.operand(0), at.result(), d)); },
+      [&](const Cumulate& op) { return only(cumulate_rule(op, at.operand(0), at.result(), d)); },
       [&](const Composite& op) { return jvp_rule(op, at); },
-      [&](const OneOf<If, While, Scan, Custom> auto&) -> Result {
-        fail("{}{} has no derivative", message_prefix(at.node->origin()), name_of(at.node->op()));
+      [&](const OneOf<If, While, Scan> auto&) { return jvp_of_control(at); },
+      [&](const Custom& op) -> Dual {
+        fail("{}the custom op \"{}\" has no derivative: give it a jvp or a vjp rule",
+             message_prefix(at.node->origin()), op.kind);
       },
   };
-  return std::visit(rule, at.node->op());
+  const bool rounds = !is_float(fixed_compute_type(at.node->op()).value_or(DType::f32));
+  return rounds ? only(std::nullopt) : std::visit(rule, at.node->op());
 }
 
 }  // namespace plait::transform

@@ -5,6 +5,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "transform/flow.hpp"
+#include "transform/split.hpp"
+
 namespace plait::transform {
 namespace {
 
@@ -35,22 +38,6 @@ class Sums {
 };
 
 bool any(const Tangents& tangents) { return std::ranges::any_of(tangents, &Tangent::has_value); }
-
-bool has_float_result(const Node& node) {
-  return std::ranges::any_of(node.types(), is_float, &Type::dtype);
-}
-
-/// The split: the nodes that depend on `inputs`. All others are primal.
-std::unordered_set<const Node*> linear_nodes(const Function& graph,
-                                             const std::vector<Value>& inputs) {
-  std::unordered_set<const Node*> linear;
-  for (const Value& input : inputs) linear.insert(input.node.get());
-  const auto is_linear = [&](const Value& x) { return linear.contains(x.node.get()); };
-  for (const NodePtr& node : graph.nodes()) {
-    if (std::ranges::any_of(node->operands(), is_linear)) linear.insert(node.get());
-  }
-  return linear;
-}
 
 }  // namespace
 
@@ -83,6 +70,8 @@ std::vector<Value> present(const Tangents& tangents) {
   return values;
 }
 
+Mask presence(const Tangents& tangents) { return mask_of(tangents, &Tangent::has_value); }
+
 Tangents substituted(Tangents results, const std::vector<Value>& parameters,
                      const std::vector<Value>& arguments) {
   const std::vector<Value> copies = inline_call(Function(parameters, present(results)), arguments);
@@ -93,18 +82,40 @@ Tangents substituted(Tangents results, const std::vector<Value>& parameters,
   return results;
 }
 
-Tangents tangents_of(const std::vector<Value>& outputs, const std::vector<Value>& inputs,
-                     const Tangents& seeds, Purpose purpose) {
+Dual tangents_of(const Function& f, const Values& inputs, const Tangents& seeds, const Mask& wanted,
+                 Purpose purpose) {
+  const std::unordered_set<Value> matters = wanted_values(f, wanted);
+  const auto is_wanted = [&](const Value& x) { return matters.contains(x); };
+  StandIns primals;
   Sums tangents;
   tangents.add(inputs, seeds);
-  const Function graph({}, outputs);
-  for (const NodePtr& node : graph.nodes()) {
-    const Perturbed at = {node, tangents.of(node->operands()), purpose};
-    if (!any(at.tangents) || !has_float_result(*node)) continue;
+  for (const NodePtr& original : f.nodes()) {
+    const Values results = results_of(original);
+    const NodePtr node = primals.updated(original);
+    const Perturbed at = {node, tangents.of(original->operands()), mask_of(results, is_wanted),
+                          purpose};
+    if (!any(at.tangents) || !has_mark(at.wanted)) {
+      primals.set(results, results_of(node));
+      continue;
+    }
     const OriginScope scope(node->origin());
-    tangents.add(results_of(node), jvp_rule(at));
+    const Dual dual = jvp_rule(at);
+    primals.set(results, dual.results);
+    tangents.add(results, dual.tangents);
   }
-  return tangents.of(outputs);
+  return {primals.of(f.results()), scattered(wanted, tangents.of(marked(f.results(), wanted))),
+          primals.updated(f.effects())};
+}
+
+std::unordered_set<const Node*> linear_nodes(const Function& graph,
+                                             const std::vector<Value>& inputs) {
+  std::unordered_set<const Node*> linear;
+  for (const Value& input : inputs) linear.insert(input.node.get());
+  const auto is_linear = [&](const Value& x) { return linear.contains(x.node.get()); };
+  for (const NodePtr& node : graph.nodes()) {
+    if (std::ranges::any_of(node->operands(), is_linear)) linear.insert(node.get());
+  }
+  return linear;
 }
 
 Tangents transpose(const std::vector<Value>& outputs, const std::vector<Value>& inputs,
@@ -132,9 +143,10 @@ Tangents transpose_call(const Function& region, const Tangents& arguments, const
     if (!arguments[i]) inputs.push_back(parameters[i]);
   }
   const Tangents inner_seeds = stand_ins(seeds);
-  const Tangents found = substituted(transpose(region.results(), inputs, inner_seeds),
-                                     joined(parameters, present(inner_seeds)),
-                                     joined(with_zeros(arguments, parameters), present(seeds)));
+  const Tangents found =
+      substituted(transpose(split(region, inputs).results(), inputs, inner_seeds),
+                  joined(parameters, present(inner_seeds)),
+                  joined(with_zeros(arguments, parameters), present(seeds)));
   Tangents cotangents;
   auto next = found.begin();
   for (const Tangent& argument : arguments) cotangents.push_back(argument ? std::nullopt : *next++);

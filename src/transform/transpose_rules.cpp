@@ -56,7 +56,8 @@ struct Factor {
 };
 
 /// The cotangent of `own`. The operands come in the order that leaves its innermost axis last.
-Value contract_back(const Value& g, const Factor& own, const Factor& other) {
+Value contract_back(const Value& g, const Factor& own, const Factor& other,
+                    std::optional<DType> compute) {
   AxisList summed;  // The axes of `own` that `other` brings, in the order that it has them.
   for (int axis = 0; axis < other.value.rank(); ++axis) {
     const auto pair = std::ranges::find(other.sum, axis);
@@ -67,10 +68,10 @@ Value contract_back(const Value& g, const Factor& own, const Factor& other) {
     return permute(x, inverse_permutation(joined(joined(own.batch, first), second)));
   };
   if (std::ranges::count(own.rest, innermost_axis(own.value)) > 0) {
-    const Contract op = {other.batch, batch, other.rest, other.rest_in_result};
+    const Contract op = {other.batch, batch, other.rest, other.rest_in_result, compute};
     return ordered(make(op, {other.value, g}), summed, own.rest);
   }
-  const Contract op = {batch, other.batch, other.rest_in_result, other.rest};
+  const Contract op = {batch, other.batch, other.rest_in_result, other.rest, compute};
   return ordered(make(op, {g, other.value}), own.rest, summed);
 }
 
@@ -92,7 +93,8 @@ Value spread_over_tiles(const Value& g, const Window& window, const Shape& exten
   return spatial_region(reshape(copies, joined(merged, channels)), starts, extents, like(g, 0));
 }
 
-Value unpool(Value g, Window window, const Shape& extents) {
+Value unpool(Value g, Pool op, const Shape& extents) {
+  Window& window = op.window;
   bool tiles = true;
   for (std::size_t i = 0; i < window.size(); ++i) {
     const WindowAxis& axis = window[i];
@@ -106,7 +108,16 @@ Value unpool(Value g, Window window, const Shape& extents) {
     axis.before = axis.dilation * (axis.kernel - 1) - axis.before;
     axis.stride = 1;
   }
-  return make(Pool{BinaryOp::add, window}, {g});
+  return make(op, {g});
+}
+
+/// Whether each update of `op`, which replaces elements of a tensor of `shape`, is the last to go
+/// to its place.
+Value is_last_update(const Scatter& op, const Shape& shape, const Value& indices) {
+  const DType dtype = position_dtype(indices.shape()[op.axis]);
+  const Value numbers = positions(indices.shape(), op.axis, dtype);
+  const Value last = make(op, {zeros({dtype, shape}), indices, numbers});
+  return compare(CompareOp::equal, make(Gather{op.axis}, {last, indices}), numbers);
 }
 
 /// Each rule gives the cotangent of the operand at `which_`, from the result's, `g_`.
@@ -196,7 +207,15 @@ class TransposeRules {
   }
 
   [[nodiscard]] Value rule(const Scatter& op) const {
-    return which_ == 0 ? g_ : make(Gather{op.axis}, {g_, primal(1)});
+    const Value& indices = primal(1);
+    if (op.kind == BinaryOp::add) return which_ == 0 ? g_ : make(Gather{op.axis}, {g_, indices});
+    if (op.kind) {
+      require(op.kind == BinaryOp::mul && which_ == 0);
+      return make(op, {g_, indices, primal(2)});
+    }
+    if (which_ == 0) return make(op, {g_, indices, zeros({g_.dtype(), indices.shape()})});
+    return only_where(is_last_update(op, g_.shape(), indices),
+                      make(Gather{op.axis}, {g_, indices}));
   }
 
   [[nodiscard]] Value rule(const Reduce& op) const {
@@ -218,7 +237,8 @@ class TransposeRules {
                          axis_range(static_cast<int>(op.left_batch.size()), middle)};
     const Factor right = {b, op.right_batch, op.right_sum, op.right_rest(b.rank()),
                           axis_range(middle, g_.rank())};
-    return which_ == 0 ? contract_back(g_, left, right) : contract_back(g_, right, left);
+    return which_ == 0 ? contract_back(g_, left, right, op.compute)
+                       : contract_back(g_, right, left, op.compute);
   }
 
   [[nodiscard]] Value rule(const Conv& op) const {
@@ -228,10 +248,10 @@ class TransposeRules {
 
   [[nodiscard]] Value rule(const Pool& op) const {
     require(op.kind == BinaryOp::add);
-    return unpool(g_, op.window, spatial_extents(own().shape()));
+    return unpool(g_, op, spatial_extents(own().shape()));
   }
 
-  [[nodiscard]] Value rule(const auto& /*op*/) const { refuse(); }
+  [[nodiscard]] Value rule(const auto& /*op*/) const { refuse_nonlinear(node_); }
 
   [[nodiscard]] const Value& own() const { return node_.operands()[which_]; }
 
@@ -241,14 +261,7 @@ class TransposeRules {
   }
 
   void require(bool is_linear) const {
-    if (!is_linear) refuse();
-  }
-
-  [[noreturn]] void refuse() const {
-    fail(
-        "{}a custom derivative rule must be linear in its tangents or cotangents to serve the "
-        "other direction, and this {} is not",
-        message_prefix(node_.origin()), name_of(node_.op()));
+    if (!is_linear) refuse_nonlinear(node_);
   }
 
   const Node& node_;
@@ -283,6 +296,7 @@ Tangents transpose_rule(const Node& node, const std::vector<bool>& is_linear,
   if (const auto* op = node.as<Composite>()) {
     return transpose_composite(*op, node, is_linear, cotangents);
   }
+  if (is_control_flow(node.op())) return transpose_control(node, is_linear, cotangents);
   Tangents found(is_linear.size());
   for (int which = 0; which < std::ssize(found); ++which) {
     if (is_linear[which]) {
@@ -290,6 +304,13 @@ Tangents transpose_rule(const Node& node, const std::vector<bool>& is_linear,
     }
   }
   return found;
+}
+
+void refuse_nonlinear(const Node& node) {
+  fail(
+      "{}a custom derivative rule must be linear in its tangents or cotangents to serve the "
+      "other direction, and this {} is not",
+      message_prefix(node.origin()), name_of(node.op()));
 }
 
 }  // namespace plait::transform

@@ -7,7 +7,8 @@
 namespace plait::transform {
 
 /// Maps `function` over a new first axis of `extent`, which the parameters at the positions
-/// `inputs` and all the results get. Throws `Error` if an extent would differ along that axis.
+/// `inputs` and all the results get. Throws `Error` if a result's extent would differ along that
+/// axis.
 ir::Function vmap(const ir::Function& function, const std::vector<int>& inputs,
                   const ir::Expr& extent);
 

@@ -7,55 +7,18 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <cmath>
-#include <cstring>
-#include <numeric>
 #include <unordered_map>
 
 #include "driver/compile.hpp"
 #include "ir/arguments.hpp"
 #include "reference/interpreter.hpp"
-#include "transform/differentiate.hpp"
-#include "transform/vmap.hpp"
+#include "transform/subject.hpp"
 
 namespace plait::test {
 namespace {
 
 using namespace ir;
 using reference::interpret;
-using Arrays = std::vector<Array>;
-using Numbers = std::vector<double>;
-
-Numbers numbers_of(const Array& array) {
-  Numbers numbers(array.size());
-  for (std::int64_t i = 0; i < array.size(); ++i) numbers[i] = element(array, i).to_double();
-  return numbers;
-}
-
-double largest(const Array& array) {
-  double most = 0;
-  for (const double number : numbers_of(array)) {
-    if (std::isfinite(number)) most = std::max(most, std::abs(number));
-  }
-  return most;
-}
-
-/// A function, and a point to study it at.
-struct Subject {
-  Function function;
-  Arrays arguments;
-
-  [[nodiscard]] Arrays run() const { return interpret(function, arguments); }
-
-  /// The parameters that are floats.
-  [[nodiscard]] AxisList inputs() const {
-    AxisList found;
-    for (int i = 0; i < std::ssize(arguments); ++i) {
-      if (is_float(arguments[i].dtype())) found.push_back(i);
-    }
-    return found;
-  }
-};
 
 /// One result of `trial`, as a function of the parameters and weights that it uses, and of one more
 /// parameter for each size.
@@ -126,96 +89,12 @@ void for_each_subject(const OpCase& op_case, const std::function<void(const Subj
   EXPECT_FALSE(done.empty());
 }
 
-Arrays samples_like(const Arrays& arrays, const Fill& fill, Random& random) {
-  Arrays samples;
-  for (const Array& array : arrays) {
-    samples.push_back(sample(array.dtype(), array.shape(), fill, random));
-  }
-  return samples;
-}
-
 /// `subject`, with its floats drawn from `fill`.
 Subject moved(Subject subject, const Fill& fill, Random& random) {
   for (const int i : subject.inputs()) {
     subject.arguments[i] = samples_like({subject.arguments[i]}, fill, random)[0];
   }
   return subject;
-}
-
-double dot(const Arrays& a, const Arrays& b) {
-  double sum = 0;
-  for (std::size_t i = 0; i < a.size(); ++i) {
-    EXPECT_EQ(a[i].shape(), b[i].shape());
-    const Numbers left = numbers_of(a[i]);
-    const Numbers right = numbers_of(b[i]);
-    sum = std::inner_product(left.begin(), left.end(), right.begin(), sum);
-  }
-  return sum;
-}
-
-Arrays results_along(Subject subject, const Arrays& direction, double step) {
-  auto along = direction.begin();
-  for (const int i : subject.inputs()) {
-    Array point = subject.arguments[i].copy();
-    for (std::int64_t k = 0; k < point.size(); ++k) {
-      const double value = element(point, k).to_double() + step * element(*along, k).to_double();
-      set_element(point, k, Scalar::from_double(DType::f64, value));
-    }
-    subject.arguments[i] = point;
-    ++along;
-  }
-  return subject.run();
-}
-
-/// `derived`, which `subject` was transformed into, with just the results that it added.
-Subject derivative(const Subject& subject, const Function& derived, const Arrays& seeds) {
-  verify(derived);
-  const std::vector<Value> added(derived.results().begin() + std::ssize(subject.function.results()),
-                                 derived.results().end());
-  return {{derived.parameters(), added, derived.effects()}, joined(subject.arguments, seeds)};
-}
-
-Subject reverse_of(const Subject& subject, const Arrays& cotangents) {
-  const AxisList outputs = axis_range(0, static_cast<int>(cotangents.size()));
-  return derivative(subject, transform::vjp(subject.function, subject.inputs(), outputs),
-                    cotangents);
-}
-
-/// Holds both modes against central differences in a random direction, wherever those are finite.
-/// Gives the reverse derivative, for the next order, if they all are.
-std::optional<Subject> expect_derivatives(const Subject& subject, Random& random) {
-  constexpr double step = 1e-7;
-  constexpr double tolerance = 1e-5;
-  const Arrays direction =
-      samples_like(pick(subject.arguments, subject.inputs()), reals(-1, 1), random);
-  const Arrays ahead = results_along(subject, direction, step);
-  const Arrays behind = results_along(subject, direction, -step);
-  const Arrays tangents =
-      derivative(subject, transform::jvp(subject.function, subject.inputs()), direction).run();
-  bool all_finite = true;
-  for (std::size_t i = 0; i < tangents.size(); ++i) {
-    Array slopes = ahead[i].copy();
-    for (std::int64_t k = 0; k < slopes.size(); ++k) {
-      const double slope =
-          (element(ahead[i], k).to_double() - element(behind[i], k).to_double()) / (2 * step);
-      all_finite = all_finite && std::isfinite(slope);
-      set_element(
-          slopes, k,
-          std::isfinite(slope) ? Scalar::from_double(DType::f64, slope) : element(tangents[i], k));
-    }
-    const double scale = 1 + largest(slopes) + largest(ahead[i]) / 100;
-    EXPECT_EQ(difference(tangents[i], slopes, {.absolute = tolerance * scale}), "")
-        << "forward\n"
-        << to_string(subject.function);
-  }
-  if (!all_finite) return std::nullopt;
-  const Arrays cotangents = samples_like(ahead, reals(-1, 1), random);
-  Subject reverse = reverse_of(subject, cotangents);
-  const double expected = dot(tangents, cotangents);
-  EXPECT_NEAR(dot(reverse.run(), direction), expected, 1e-9 * (1 + std::abs(expected)))
-      << "reverse\n"
-      << to_string(reverse.function);
-  return reverse;
 }
 
 /// Whether a result is smooth enough for differences: not rounded to a narrower dtype.
@@ -227,15 +106,6 @@ bool needs_positive_operands(const Subject& subject) {
   return name == "sqrt" || name == "log" || name == "pow" || name == "rem";
 }
 
-Array stacked(const Arrays& parts) {
-  Array all = Array::allocate(parts[0].dtype(), joined({std::ssize(parts)}, parts[0].shape()));
-  for (std::size_t i = 0; i < parts.size() && all.size() > 0; ++i) {
-    std::memcpy(static_cast<char*>(all.data()) + i * parts[i].bytes(), parts[i].data(),
-                parts[i].bytes());
-  }
-  return all;
-}
-
 /// The same elements, so still valid ones, in other places.
 Array reversed(const Array& array) {
   Array other = array.copy();
@@ -245,20 +115,10 @@ Array reversed(const Array& array) {
   return other;
 }
 
-void expect_vmap_is_a_loop(const Subject& subject, const Array& first, const AxisList& inputs,
-                           const Expr& two) {
-  Subject second = subject;
-  Arrays both = subject.arguments;
-  for (const int i : inputs) {
-    second.arguments[i] = reversed(subject.arguments[i]);
-    both[i] = stacked({subject.arguments[i], second.arguments[i]});
-  }
-  const Function mapped = transform::vmap(subject.function, inputs, two);
-  verify(mapped);
-  const Array expected = stacked({first, second.run()[0]});
-  EXPECT_EQ(
-      difference(interpret(mapped, both)[0], expected, {.absolute = 1e-12 * largest(expected)}), "")
-      << to_string(mapped);
+void expect_two_lanes(const Subject& subject, const AxisList& inputs, const Expr& two) {
+  Arrays second = subject.arguments;
+  for (const int i : inputs) second[i] = reversed(second[i]);
+  expect_vmap_is_a_loop(subject.function, {subject.arguments, second}, inputs, two);
 }
 
 class EachCase : public testing::TestWithParam<std::size_t> {
@@ -288,11 +148,10 @@ TEST_P(EachCase, AgreesWithALoopUnderVmap) {
         inputs.push_back(i);
       }
     }
-    const Array first = subject.run()[0];
-    expect_vmap_is_a_loop(subject, first, inputs, 2);
+    expect_two_lanes(subject, inputs, 2);
     if (inputs.size() < 2) return;
-    expect_vmap_is_a_loop(subject, first, inputs, Symbol::extent("mapped"));
-    for (const int input : inputs) expect_vmap_is_a_loop(subject, first, {input}, 2);
+    expect_two_lanes(subject, inputs, Symbol::extent("mapped"));
+    for (const int input : inputs) expect_two_lanes(subject, {input}, 2);
   });
 }
 

@@ -10,11 +10,13 @@
 #include "driver/compile.hpp"
 #include "ir/build.hpp"
 #include "ir/composites.hpp"
+#include "ir/compute_type.hpp"
 #include "ir/random.hpp"
 #include "ir/windows.hpp"
 #include "reference/interpreter.hpp"
 #include "transform/differentiate.hpp"
 #include "transform/structural_zero.hpp"
+#include "transform/subject.hpp"
 #include "transform/vmap.hpp"
 
 namespace plait::transform {
@@ -47,9 +49,15 @@ auto near(const Numbers& expected) {
 auto refused(const std::string& cause) { return testing::ThrowsMessage<Error>(HasSubstr(cause)); }
 
 Value ones_like(const Value& x) { return full(x.shape(), traits(x.dtype()).one); }
+Values cotangents(const Values& inputs, const Value& y, const Value& seed) {
+  return rest_of(pull_back({{}, {y}}, inputs, {0}, {seed}).results(), 1);
+}
+Value tangent(const Value& x, const Value& y, const Value& seed) {
+  return push_forward({{}, {y}}, {x}, {seed}).results()[1];
+}
 /// Of the sum of `y`.
-Value gradient(const Value& y, const Value& x) { return pull_back({x}, {y}, {ones_like(y)})[0]; }
-Value slope(const Value& y, const Value& x) { return push_forward({x}, {y}, {ones_like(x)})[0]; }
+Value gradient(const Value& y, const Value& x) { return cotangents({x}, y, ones_like(y))[0]; }
+Value slope(const Value& y, const Value& x) { return tangent(x, y, ones_like(x)); }
 
 template <class Op>
 std::vector<NodePtr> nodes_of(const Value& x) {
@@ -125,10 +133,74 @@ TEST(Derivatives, SelectPassesNothingFromTheSideNotTaken) {
               ElementsAre(1, 0.25));
 }
 
+TEST(Derivatives, OfAScatterGoToTheUpdatesThatCount) {
+  const Value x = tensor({2, 5, 3});
+  const Value updates = tensor({5, 5, 0, 4});
+  const auto gradients = [&](std::optional<BinaryOp> kind) {
+    const Value y = make(Scatter{0, kind}, {x, integers({1, -2, 0, 0}), updates});
+    return read(concat(cotangents({x, updates}, y, ones_like(y)), 0));
+  };
+  const double third = 1.0 / 3;
+  EXPECT_THAT(gradients(std::nullopt), ElementsAre(0, 0, 1, 0, 1, 0, 1));
+  EXPECT_THAT(gradients(BinaryOp::mul), ElementsAre(0, 25, 1, 25, 25, 8, 0));
+  EXPECT_THAT(gradients(BinaryOp::max), near({0, third, 1, third, third, 0, 1}));
+  EXPECT_THAT(gradients(BinaryOp::min), near({0, third, 1, third, third, 1, 0}));
+}
+
+TEST(GraphTransforms, PassThroughEachKindOfScatterAndASort) {
+  const Value x = parameter("x", {DType::f64, {2, 3}});
+  const Value indices = parameter("indices", {DType::i32, {2, Symbol::extent("n")}});
+  const Value updates = parameter("updates", {DType::f64, indices.shape()});
+  Values results = {make(Gather{1}, {x, make(Sort{1, 2, true}, {x})})};
+  for (const std::optional<BinaryOp> kind :
+       {std::optional<BinaryOp>(), {BinaryOp::mul}, {BinaryOp::max}, {BinaryOp::min}}) {
+    results.push_back(make(Scatter{1, kind}, {x, indices, updates}));
+  }
+  const Function f({x, indices, updates}, results);
+  test::Random random;
+  for (const std::int64_t count : {0, 6}) {
+    const auto draw = [&] {
+      return test::Arrays{sample(DType::f64, {2, 3}, test::reals(-2, 2), random),
+                          sample(DType::i32, {2, count}, test::integers(-3, 2), random),
+                          sample(DType::f64, {2, count}, test::reals(-2, 2), random)};
+    };
+    const std::optional<test::Subject> reverse = test::expect_derivatives({f, draw()}, random);
+    EXPECT_TRUE(reverse && test::expect_derivatives(*reverse, random));
+    test::expect_vmap_is_a_loop(f, {draw(), draw()}, {0, 1, 2}, 2);
+  }
+}
+
+TEST(GraphTransforms, KeepTheComputeType) {
+  const Value x = parameter("x", {DType::f32, {1, 8, 2}});
+  const Value w = parameter("w", {DType::f32, {3, 2, 2}});
+  const auto program = [&](DType compute) {
+    const Window window = {{.kernel = 3, .stride = 2}};
+    return Function({x, w}, {make(Conv{window, 1, compute}, {x, w}),
+                             make(Conv{{{.kernel = 3}}, 1, compute}, {x, w}),
+                             make(Contract{{}, {}, {2}, {1}, compute}, {x, w}),
+                             make(Pool{BinaryOp::add, window, compute}, {x})});
+  };
+  const Function both = vjp(program(DType::f64), {0, 1}, {0, 1, 2, 3});
+  for (const Function& f : {jvp(both, {0, 1}), vmap(both, {0}, 2), vmap(both, {1}, 2),
+                            vmap(both, {0, 1}, 2), vmap(both, {0, 1}, Symbol::extent("n"))}) {
+    for (const NodePtr& node : f.nodes()) {
+      if (compute_type_of(node->op()) == nullptr) continue;
+      EXPECT_EQ(fixed_compute_type(node->op()), DType::f64);
+    }
+  }
+  EXPECT_TRUE(is_structural_zero(vjp(program(DType::i32), {0}, {0, 1, 2, 3}).results().back()));
+}
+
+TEST(Derivatives, OfMaxPoolingFindTheWinnerInTheComputeType) {
+  const Value x = tensor({0.1, 0.3});
+  const Value y = make(Pool{BinaryOp::max, {{.kernel = 2}}, DType::f16}, {reshape(x, {1, 2, 1})});
+  EXPECT_THAT(read(gradient(y, x)), ElementsAre(0, 1));
+}
+
 TEST(Derivatives, ReachInputsThatAreComputedFromEachOther) {
   const Value x = tensor({3});
   const Value square = x * x;
-  const Values both = pull_back({x, square}, {square * x}, {ones_like(x)});
+  const Values both = cotangents({x, square}, square * x, ones_like(x));
   EXPECT_THAT(read(concat(both, 0)), ElementsAre(27, 3));
 }
 
@@ -139,7 +211,7 @@ TEST(Derivatives, AreStructuralZerosWhereNothingPasses) {
     EXPECT_TRUE(is_structural_zero(gradient(y * y, x)));
     EXPECT_TRUE(is_structural_zero(slope(y * y, x)));
   }
-  EXPECT_TRUE(is_structural_zero(pull_back({x}, {x * x}, {-zeros(x.type())})[0]));
+  EXPECT_TRUE(is_structural_zero(cotangents({x}, x * x, -zeros(x.type()))[0]));
   EXPECT_THAT(read(gradient(detach(x) * x, x)), ElementsAre(1.5, 2));
 }
 
@@ -160,11 +232,11 @@ TEST(StructuralZeros, AreKnownFromTheGraphAlone) {
 TEST(Derivatives, RefuseSeedsThatDoNotFit) {
   const Value x = parameter("x", {DType::f64, {Symbol::extent("m")}});
   const Value seed = parameter("seed", {DType::f64, {Symbol::extent("n")}});
-  EXPECT_THAT([&] { pull_back({x}, {x}, {number(1)}); },
+  EXPECT_THAT([&] { cotangents({x}, x, number(1)); },
               refused("cotangent of f64[m] cannot be f64[]"));
   EXPECT_THAT([&] { value_and_grad({{x}, {x}}, {0}); },
               refused("a float of one element, not f64[m]"));
-  const Function f({x, seed}, push_forward({x}, {-x}, {seed}));
+  const Function f({x, seed}, {tangent(x, -x, seed)});
   const std::vector<Array> arguments = {Array::from<double>({1}, {1}),
                                         Array::from<double>({1, 2}, {2})};
   EXPECT_THAT([&] { reference::interpret(f, arguments); }, refused("mismatch"));

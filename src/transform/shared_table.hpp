@@ -1,0 +1,11 @@
+#pragma once
+
+#include "ir/node.hpp"
+
+namespace plait::transform {
+
+/// A gather that reads a broadcast `table` before the broadcast, with the axes that share it merged
+/// into `axis`. Its transpose then fills one table, and not one for each copy.
+ir::Value gather_from_source(const ir::Value& table, const ir::Value& indices, int axis);
+
+}  // namespace plait::transform

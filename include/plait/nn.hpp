@@ -12,6 +12,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 namespace plait::nn {
 
@@ -135,6 +136,80 @@ struct PLAIT_API MultiHeadAttention {
   /// Takes the keys and the values from `memory`.
   Tensor operator()(const Tensor& x, AxisRef time, const Tensor& memory, AxisRef memory_time,
                     const AttentionOptions& options = {}, Where where = Where::current()) const;
+};
+
+// Recurrent layers. A call goes along `time`, and gives the pair of the hidden state at each
+// position and the last state. `step` takes one position, and gives the next state. `input` and
+// `hidden` lead to the gates, which lie side by side in PyTorch's order.
+
+template <class State>
+struct SequenceOptions {
+  /// Zeros by default. It repeats along the batch axes that it lacks.
+  std::optional<State> initial = std::nullopt;
+  /// Integers with batch axes. From its length on, a sequence keeps its state and gives zeros.
+  std::optional<Tensor> lengths = std::nullopt;
+  /// Goes from the end of each sequence to its start.
+  bool reverse = false;
+  PLAIT_FIELDS(initial, lengths, reverse)
+};
+
+/// `state = tanh(input(x) + hidden(state))`, or with `relu` in the place of `tanh`.
+struct PLAIT_API RNN {
+  using State = Tensor;
+
+  Linear input;
+  Linear hidden;
+  bool relu = false;
+  PLAIT_FIELDS(input, hidden, relu)
+
+  RNN() = default;
+  RNN(const Tensor& key, const Dim& from, const Dim& to, Bias with_bias = Bias::yes,
+      Where where = Where::current());
+  std::pair<Tensor, State> operator()(const Tensor& x, AxisRef time,
+                                      const SequenceOptions<State>& options = {},
+                                      Where where = Where::current()) const;
+  [[nodiscard]] State step(const Tensor& x, const std::optional<State>& state,
+                           Where where = Where::current()) const;
+};
+
+/// The gates are reset, update and candidate.
+struct PLAIT_API GRU {
+  using State = Tensor;
+
+  Linear input;
+  Linear hidden;
+  PLAIT_FIELDS(input, hidden)
+
+  GRU() = default;
+  GRU(const Tensor& key, const Dim& from, const Dim& to, Bias with_bias = Bias::yes,
+      Where where = Where::current());
+  std::pair<Tensor, State> operator()(const Tensor& x, AxisRef time,
+                                      const SequenceOptions<State>& options = {},
+                                      Where where = Where::current()) const;
+  [[nodiscard]] State step(const Tensor& x, const std::optional<State>& state,
+                           Where where = Where::current()) const;
+};
+
+/// The gates are input, forget, candidate and output.
+struct PLAIT_API LSTM {
+  struct State {
+    Tensor hidden;
+    Tensor cell;
+    PLAIT_FIELDS(hidden, cell)
+  };
+
+  Linear input;
+  Linear hidden;
+  PLAIT_FIELDS(input, hidden)
+
+  LSTM() = default;
+  LSTM(const Tensor& key, const Dim& from, const Dim& to, Bias with_bias = Bias::yes,
+       Where where = Where::current());
+  std::pair<Tensor, State> operator()(const Tensor& x, AxisRef time,
+                                      const SequenceOptions<State>& options = {},
+                                      Where where = Where::current()) const;
+  [[nodiscard]] State step(const Tensor& x, const std::optional<State>& state,
+                           Where where = Where::current()) const;
 };
 
 }  // namespace plait::nn

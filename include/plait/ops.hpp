@@ -70,11 +70,23 @@ PLAIT_API Tensor operator+(const Operand& a, const Operand& b);
 PLAIT_API Tensor operator-(const Operand& a, const Operand& b);
 PLAIT_API Tensor operator*(const Operand& a, const Operand& b);
 PLAIT_API Tensor operator/(const Operand& a, const Operand& b);
+/// The remainder has the sign of `a`, as in C++.
+PLAIT_API Tensor operator%(const Operand& a, const Operand& b);
 PLAIT_API Tensor operator&(const Operand& a, const Operand& b);
 PLAIT_API Tensor operator|(const Operand& a, const Operand& b);
 PLAIT_API Tensor pow(const Operand& base, const Operand& exponent);
 PLAIT_API Tensor maximum(const Operand& a, const Operand& b);
 PLAIT_API Tensor minimum(const Operand& a, const Operand& b);
+
+// `a += b` is `a = a + b`: copies of `a` keep the old value.
+
+inline Tensor& operator+=(Tensor& a, const Operand& b) { return a = Operand(a, b.where()) + b; }
+inline Tensor& operator-=(Tensor& a, const Operand& b) { return a = Operand(a, b.where()) - b; }
+inline Tensor& operator*=(Tensor& a, const Operand& b) { return a = Operand(a, b.where()) * b; }
+inline Tensor& operator/=(Tensor& a, const Operand& b) { return a = Operand(a, b.where()) / b; }
+inline Tensor& operator%=(Tensor& a, const Operand& b) { return a = Operand(a, b.where()) % b; }
+inline Tensor& operator&=(Tensor& a, const Operand& b) { return a = Operand(a, b.where()) & b; }
+inline Tensor& operator|=(Tensor& a, const Operand& b) { return a = Operand(a, b.where()) | b; }
 
 PLAIT_API Tensor operator==(const Operand& a, const Operand& b);
 PLAIT_API Tensor operator!=(const Operand& a, const Operand& b);
@@ -137,6 +149,9 @@ PLAIT_API Tensor gather(const Tensor& x, const Operand& indices, AxisRef axis);
 /// Adds `updates` where `gather` would read. They are a scalar, or have the axes that it gives.
 PLAIT_API Tensor scatter_add(const Tensor& x, const Operand& indices, const Operand& updates,
                              AxisRef axis);
+/// The same, but the updates replace the elements. Of repeated indices, the last wins.
+PLAIT_API Tensor scatter(const Tensor& x, const Operand& indices, const Operand& updates,
+                         AxisRef axis);
 
 // Movement.
 

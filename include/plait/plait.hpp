@@ -3,6 +3,7 @@
 // IWYU pragma: begin_exports
 #include <plait/array.hpp>
 #include <plait/axis.hpp>
+#include <plait/control.hpp>
 #include <plait/dtype.hpp>
 #include <plait/error.hpp>
 #include <plait/executable.hpp>

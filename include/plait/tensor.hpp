@@ -91,7 +91,7 @@ class PLAIT_API Operand {
 
   [[nodiscard]] bool is_tensor() const { return kind_ == Kind::tensor; }
   /// The tensor's dtype, that of the number's C++ type, or i64 for a `Size`.
-  [[nodiscard]] DType dtype() const { return is_tensor() ? tensor_.dtype() : own_dtype_; }
+  [[nodiscard]] DType dtype() const;
   /// The tensor as it is, or the number as a scalar of `dtype`. Throws if the number does not fit.
   [[nodiscard]] Tensor to_tensor(DType dtype) const;
   [[nodiscard]] Tensor to_tensor() const { return to_tensor(dtype()); }

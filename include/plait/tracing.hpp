@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <initializer_list>
 #include <memory>
+#include <string_view>
 #include <tuple>
 #include <type_traits>
 #include <utility>
@@ -29,6 +30,11 @@ class PLAIT_API FlatCall {
 
   /// Runs the function on arguments that hold `tensors`, and sets `result`.
   virtual Tensors invoke(Tensors tensors) = 0;
+
+  /// The tensors of the arguments. A path starts with the argument's position.
+  [[nodiscard]] virtual NamedTensors named_arguments() const = 0;
+  /// Throws, in the name of `transform`, if an argument holds a tensor with no value.
+  void require_assigned(std::string_view transform, Where where) const;
 
   Leaves arguments;
   /// For each argument, the number of tensors up to its end.
@@ -50,7 +56,6 @@ class Call final : public FlatCall {
   }
 
   Tensors invoke(Tensors tensors) override {
-    using Copies = std::tuple<std::decay_t<const Args>...>;
     const auto tree =
         std::make_shared<Result>(std::apply(f_, unflatten(Copies(values_), std::move(tensors))));
     Leaves leaves;
@@ -60,11 +65,17 @@ class Call final : public FlatCall {
     return results;
   }
 
+  [[nodiscard]] NamedTensors named_arguments() const override {
+    return flatten_named(Copies(values_));
+  }
+
   [[nodiscard]] Result rebuild(Tensors tensors) const {
     return unflatten(*static_cast<const Result*>(result.get()), std::move(tensors));
   }
 
  private:
+  using Copies = std::tuple<std::decay_t<const Args>...>;
+
   static inline char type_tag = 0;
 
   const F& f_;

@@ -19,6 +19,15 @@ Value gates_of(const Recurrence& layer, const Value& x, int place, int count = 1
 
 Value plus_optional(const Value& x, const std::optional<Value>& y) { return y ? x + *y : x; }
 
+/// What a scan of one position gives, without the loop.
+States single_step(States values, const States& scanned, const StepBuilder& step,
+                   Effects& effects) {
+  for (const Value& x : scanned) values.push_back(reshape(x, rest_of(x.shape(), 1)));
+  States results = step(values, effects);
+  results.back() = unsqueeze(results.back(), {0});
+  return results;
+}
+
 Recurred scan_cell(const Recurrence& layer, const CellStep& cell, Effects& effects) {
   const std::optional<Value> bias =
       layer.input_bias ? plus_optional(*layer.input_bias, layer.state_bias) : layer.state_bias;
@@ -42,7 +51,9 @@ Recurred scan_cell(const Recurrence& layer, const CellStep& cell, Effects& effec
     }
     return joined(next, {output});
   };
-  const States results = scan(layer.initial, scanned, step, effects, Extents::fixed);
+  const States results = scanned.length == 1
+                             ? single_step(layer.initial, scanned.values, step, effects)
+                             : scan(layer.initial, scanned, step, effects, Extents::fixed);
   return {results.back(), first_of(results, count)};
 }
 

@@ -7,6 +7,7 @@
 namespace plait::tensor {
 
 Closure trace_call(std::string_view kind, detail::FlatCall& call, Where where) {
+  call.require_assigned(kind, where);
   Tracer tracer(kind, where);
   return tracer.close(call.invoke(tracer.parameters_like(call.arguments.tensors())));
 }

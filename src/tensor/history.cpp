@@ -145,7 +145,7 @@ Tensor hold(CellPtr cell, Names names) {
 }
 
 const CellPtr& cell_of(const Tensor& x) {
-  if (x.state() == nullptr) fail("a tensor is used that was never assigned, or was moved from");
+  if (x.state() == nullptr) throw Error(unassigned_text("an operand"));
   return x.state()->cell;
 }
 

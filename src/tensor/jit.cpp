@@ -99,6 +99,7 @@ class JitCache::State {
   State(std::vector<Axis> dynamic, Where where) : dynamic_(std::move(dynamic)), where_(where) {}
 
   Tensors run(FlatCall& call, std::initializer_list<bool> expiring) {
+    call.require_assigned("jit", where_);
     const std::vector<Tensor*>& tensors = call.arguments.pointers();
     Cells cells;
     cells.reserve(tensors.size());

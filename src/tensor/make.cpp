@@ -17,6 +17,16 @@ Tensor data(Array array, Names names, Cell::Source source) {
 
 }  // namespace
 
+std::string unassigned_text(std::string_view role) {
+  return fmt::format("{} is a Tensor with no value: it was never assigned, or was moved from",
+                     role);
+}
+
+const Tensor& assigned(const Tensor& x, std::string_view op, std::string_view role, Where where) {
+  if (x.state() != nullptr) return x;
+  fail_at(where, "{}{}{}", op, op.empty() ? "" : ": ", unassigned_text(role));
+}
+
 void require_names_fit(const Names& names, int rank, Where where) {
   const auto text = [&] { return join(names, ", ", std::mem_fn(&Axis::name)); };
   if (!names.empty() && std::ssize(names) != rank) {
@@ -58,7 +68,7 @@ std::string shape_text(const Tensor& x) { return to_string(x.shape()); }
 std::string type_text(const Tensor& x) { return std::string(to_string(x.dtype())) + shape_text(x); }
 
 int position_of(std::string_view op, const Tensor& x, const AxisRef& axis, Where where) {
-  const Names& names = x.axes();
+  const Names& names = assigned(x, op, "an operand", where).axes();
   if (axis.axis) {
     const auto found = std::ranges::find(names, *axis.axis);
     if (found != names.end()) return static_cast<int>(found - names.begin());

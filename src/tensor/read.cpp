@@ -94,6 +94,7 @@ void compute(const Cells& cells) {
 }  // namespace tensor
 
 void evaluate(const std::vector<Tensor>& tensors, Where where) {
+  for (const Tensor& x : tensors) tensor::assigned(x, "", "what is read", where);
   const tensor::Cells cells = tensor::cells_of(tensors);
   for (const tensor::CellPtr& cell : cells) {
     require_not_escaped(*cell, where);

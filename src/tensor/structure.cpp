@@ -58,7 +58,9 @@ class Writer {
     add(value.has_value());
     if (value) add(*value);
   }
-  void add(const ir::Check& check) { add_all(check.relation, check.left, check.right); }
+  void add(const ir::Check& check) {
+    add_all(check.relation, check.left, check.right, check.subject);
+  }
   void add(const ir::Type& type) { add_all(type.dtype, type.shape); }
   void add(const ir::WindowAxis& axis) {
     add_all(axis.kernel, axis.stride, axis.before, axis.after, axis.dilation);

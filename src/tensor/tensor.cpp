@@ -78,7 +78,7 @@ Size Tensor::extent(AxisRef axis, Where where) const {
 Array Tensor::to_array(Where where) const { return value_of(*this, where).copy(); }
 
 Array Tensor::read(DType dtype, bool single, Where where) const {
-  if (dtype != this->dtype()) {
+  if (dtype != tensor::assigned(*this, "", "what is read", where).dtype()) {
     fail_at(where, "the tensor holds {}, not {}", to_string(this->dtype()), to_string(dtype));
   }
   if (single && tensor::type_of(*this).elements() != 1) {
@@ -87,8 +87,12 @@ Array Tensor::read(DType dtype, bool single, Where where) const {
   return to_array(where);
 }
 
+DType Operand::dtype() const {
+  return is_tensor() ? tensor::assigned(tensor_, "", "an operand", where_).dtype() : own_dtype_;
+}
+
 Tensor Operand::to_tensor(DType dtype) const {
-  if (is_tensor()) return tensor_;
+  if (is_tensor()) return tensor::assigned(tensor_, "", "an operand", where_);
   if (integer_.is_dynamic()) {
     return tensor::make_tensor({}, {}, where_, [&](const Values&) {
       return ir::cast(ir::from_extent(tensor::to_expr(integer_)), dtype);

@@ -26,7 +26,7 @@ TracePtr trace_of(const Step& step) {
   for (const CellPtr& operand : step.operands) trace = inner_of(trace, operand->trace);
   const Tracer* tracer = Tracer::innermost();
   if (tracer == nullptr || trace == tracer->trace()) return trace;
-  if (!step.body->effects().binders.empty()) return tracer->trace();
+  if (tracer->keeps_all() || !step.body->effects().binders.empty()) return tracer->trace();
   return inner_of(trace, owner_of(*step.body));
 }
 
@@ -56,9 +56,10 @@ std::vector<Tensor> run_at_once(const Step& step, const Cells& results,
 
 }  // namespace
 
-Tracer::Tracer(std::string_view kind, Where where)
+Tracer::Tracer(std::string_view kind, Where where, Keeps keeps)
     : trace_(std::make_shared<Trace>()),
       outer_(std::exchange(current_tracer(), this)),
+      keeps_all_(keeps == Keeps::all || (outer_ != nullptr && outer_->keeps_all_)),
       where_(where) {
   trace_->kind = kind;
 }
@@ -95,6 +96,7 @@ void Tracer::adopt_binders(const CellPtr& cell) {
 }
 
 Closure Tracer::close(const std::vector<Tensor>& results, bool take_constants) {
+  for (const Tensor& result : results) assigned(result, trace_->kind, "a result", where_);
   const Cells cells = cells_of(results);
   for (const CellPtr& cell : cells) require_not_escaped(*cell, where_);
   std::vector<Names> names;

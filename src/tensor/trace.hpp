@@ -35,7 +35,11 @@ struct Closure {
 /// While it lives, its trace is the innermost of this thread.
 class Tracer {
  public:
-  Tracer(std::string_view kind, Where where);
+  /// Which of the steps that are recorded meanwhile belong to it. A branch or a loop keeps all,
+  /// since they must run only when it does; and so do the tracers within one.
+  enum class Keeps : std::uint8_t { dependent, all };
+
+  Tracer(std::string_view kind, Where where, Keeps keeps = Keeps::dependent);
   Tracer(const Tracer&) = delete;
   Tracer& operator=(const Tracer&) = delete;
   ~Tracer();
@@ -43,6 +47,7 @@ class Tracer {
   /// Null outside all traces.
   static Tracer* innermost();
 
+  void adopt(const sym::Symbol& symbol) { trace_->symbols.insert(symbol); }
   sym::Symbol new_extent(const Axis& axis, std::int64_t likely);
   Tensor parameter(ir::Type type, Names names);
   std::vector<Tensor> parameters_like(const std::vector<Tensor>& tensors);
@@ -57,10 +62,12 @@ class Tracer {
 
   [[nodiscard]] TracePtr trace() const { return trace_; }
   [[nodiscard]] const Tracer* outer() const { return outer_; }
+  [[nodiscard]] bool keeps_all() const { return keeps_all_; }
 
  private:
   std::shared_ptr<Trace> trace_;
   Tracer* outer_;
+  bool keeps_all_;
   Where where_;
   Cells parameters_;
   Cells binders_;

@@ -61,7 +61,20 @@ Seeds seeds_of(std::string_view role, const Tensors& changes, const Tensors& val
 
 }  // namespace
 
+void FlatCall::require_assigned(std::string_view transform, Where where) const {
+  if (std::ranges::all_of(arguments.pointers(), [](auto* x) { return x->state() != nullptr; })) {
+    return;
+  }
+  for (const auto& [path, x] : named_arguments()) {
+    const std::size_t dot = path.find('.');
+    const std::string field =
+        dot == std::string::npos ? "" : fmt::format("\"{}\" of ", path.substr(dot + 1));
+    tensor::assigned(x, transform, fmt::format("{}argument {}", field, path.substr(0, dot)), where);
+  }
+}
+
 std::pair<Tensors, Tensors> jvp(FlatCall& call, const Tensors& tangents, Where where) {
+  call.require_assigned("jvp", where);
   Seeds seeds = seeds_of("jvp: the tangent", tangents, call.arguments.tensors(), where);
   const Closure closure = tensor::trace_call("jvp", call, where);
   seeds.hidden.add(closure.hidden);
@@ -142,6 +155,7 @@ Closure trace_example(FlatCall& call, Axis axis, Where where) {
 }  // namespace
 
 Tensors vmap(FlatCall& call, Axis axis, Where where) {
+  call.require_assigned("vmap", where);
   const Tensors arguments = call.arguments.tensors();
   std::vector<int> mapped;
   for (int i = 0; i < std::ssize(arguments); ++i) {

@@ -1,5 +1,6 @@
-"""The examples that train, in a reduced form, and the tour of named axes."""
+"""The examples that train, in a reduced form, the tour of named axes, and generation."""
 
+import itertools
 import re
 import subprocess
 
@@ -50,3 +51,13 @@ def test_the_gpt_refuses_a_text_that_it_cannot_use(tmp_path, text, message):
     result = example("gpt", tmp_path / "text")
     assert result.returncode == 1
     assert message in result.stderr
+
+
+def test_generation_with_a_cache_gives_the_tokens_of_recomputation():
+    output = output_of("generate")
+    cached = re.findall(r"With a cache: +\[(.*)\]", output)
+    assert cached == re.findall(r"Recomputed: +\[(.*)\]", output)
+    assert len(cached) == 2
+    # Were each token to decide the next alone, a wrong cache could not show.
+    tokens = max(cached, key=len).split(", ")
+    assert len(set(itertools.pairwise(tokens))) > len(set(tokens)) > 5

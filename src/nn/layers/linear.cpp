@@ -21,11 +21,6 @@ Axis inner_axis(const Tensor& weight, const Axes& spatial, Axis output) {
   return tensor::without(weight.axes(), others).at(0);
 }
 
-void require_free_output(const Site& site, const Tensor& x, const AxisRef& input,
-                         const AxisRef& output) {
-  if (output.axis && output != input) site.require_new({"the input", x}, *output.axis);
-}
-
 }  // namespace
 
 Linear::Linear(const Tensor& key, const Dim& from, const Dim& to, Bias with_bias, Where where)
@@ -39,6 +34,7 @@ Linear::Linear(const Tensor& key, const Dim& from, const Dim& to, Bias with_bias
 
 Tensor Linear::operator()(const Tensor& x, Where where) const {
   const Site site = {"Linear", where};
+  site.require_assigned({"the weight", weight});
   const AxisRef inner = output.axis ? AxisRef(inner_axis(weight, {}, *output.axis)) : AxisRef(0);
   require_input(site, x, input, weight, weight.extent(inner));
   require_free_output(site, x, input, output);
@@ -75,6 +71,7 @@ Conv::Conv(const Tensor& key, const Shape& kernel, const Dim& from, const Dim& t
 
 Tensor Conv::operator()(const Tensor& x, Where where) const {
   const Site site = {"Conv", where};
+  site.require_assigned({"the weight", weight});
   const int count = static_cast<int>(spatial.size());
   const AxisRef inner =
       output.axis ? AxisRef(inner_axis(weight, spatial, *output.axis)) : AxisRef(count);

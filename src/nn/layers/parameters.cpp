@@ -49,6 +49,11 @@ void require_input(const Site& site, const Tensor& x, const AxisRef& axis, const
             to_string(input.extent(position)), input.text(), to_string(extent), weights.text());
 }
 
+void require_free_output(const Site& site, const Tensor& x, const AxisRef& input,
+                         const AxisRef& output) {
+  if (output.axis && output != input) site.require_new({"the input", x}, *output.axis);
+}
+
 Tensor per_channel(const Tensor& values, const Tensor& x, Where where) {
   if (!x.axes().empty()) return values;
   return broadcast(values, std::vector<Dim>(x.rank() - 2, 1), where);

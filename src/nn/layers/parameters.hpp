@@ -25,6 +25,10 @@ AxisRef axis_or(const Dim& dim, int position);
 void require_input(const Site& site, const Tensor& x, const AxisRef& axis, const Tensor& weight,
                    const Size& extent);
 
+/// Throws if `x` has the axis `output`, which is to take the place of `input`.
+void require_free_output(const Site& site, const Tensor& x, const AxisRef& input,
+                         const AxisRef& output);
+
 /// `values`, one for each channel, ready to meet `x`, which has its channels by name or on axis 1.
 Tensor per_channel(const Tensor& values, const Tensor& x, Where where);
 

@@ -9,10 +9,12 @@ namespace {
 using namespace tensor;
 
 Tensor each(const Tensor& x, Where where, const std::function<Value(const Value&)>& build) {
-  return make_tensor({x}, x.axes(), where, [&](const Values& v) { return build(v[0]); });
+  const Names& names = assigned(x, "", "the operand", where).axes();
+  return make_tensor({x}, names, where, [&](const Values& v) { return build(v[0]); });
 }
 
 void require_takes(const Site& site, const ElementwiseRow& row, const Input& x) {
+  site.require_assigned(x);
   if (row.takes(x.tensor.dtype())) return;
   site.fail("it is not defined for {}, the dtype of {}", to_string(x.tensor.dtype()), x.text());
 }
@@ -122,6 +124,7 @@ Tensor operator+(const Operand& a, const Operand& b) { return binary(BinaryOp::a
 Tensor operator-(const Operand& a, const Operand& b) { return binary(BinaryOp::sub, a, b); }
 Tensor operator*(const Operand& a, const Operand& b) { return binary(BinaryOp::mul, a, b); }
 Tensor operator/(const Operand& a, const Operand& b) { return binary(BinaryOp::div, a, b); }
+Tensor operator%(const Operand& a, const Operand& b) { return binary(BinaryOp::rem, a, b); }
 Tensor operator&(const Operand& a, const Operand& b) { return binary(BinaryOp::bit_and, a, b); }
 Tensor operator|(const Operand& a, const Operand& b) { return binary(BinaryOp::bit_or, a, b); }
 Tensor maximum(const Operand& a, const Operand& b) { return binary(BinaryOp::max, a, b); }

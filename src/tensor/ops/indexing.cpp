@@ -1,4 +1,4 @@
-// Reading and adding at positions that a tensor holds.
+// Reading and writing at positions that a tensor holds.
 
 #include "tensor/ops/site.hpp"
 
@@ -31,12 +31,14 @@ class Selection {
   }
 
   /// `updates` are a scalar, or have the shape of what is selected.
-  [[nodiscard]] Value scatter_add(const Value& x, const Value& indices,
-                                  const Value& updates) const {
-    if (!batched_) return ir::scatter_add(x, indices, updates, axis_);
+  [[nodiscard]] Value scatter(std::optional<BinaryOp> kind, const Value& x, const Value& indices,
+                              const Value& updates) const {
+    const ir::Scatter op = {axis_, kind};
+    // The builder of the sum lays the operands out as every kind wants them.
+    if (!batched_)
+      return ir::make(op, ir::scatter_add(x, indices, updates, axis_).node->operands());
     const Value places = spread(indices);
-    return ir::make(ir::Scatter{axis_},
-                    {x, flattened(places), flattened(broadcast_to(updates, places.shape()))});
+    return ir::make(op, {x, flattened(places), flattened(broadcast_to(updates, places.shape()))});
   }
 
  private:
@@ -92,6 +94,19 @@ Value fit_updates(const Site& site, const Input& selected, const Input& updates,
   return value;
 }
 
+Tensor scatter_at(const Site& site, std::optional<BinaryOp> kind, const Tensor& x,
+                  const Tensor& indices, const Operand& updates, const AxisRef& axis) {
+  const Selection selection(site, x, indices, axis);
+  const Tensor written = updates.to_tensor(x.dtype());
+  const Input given = {"the updates", written};
+  site.require_one_dtype({"the operand", x}, given);
+  const Tensor selected = gather_at(site, x, indices, axis);  // Only its shape is used.
+  return make_tensor({x, indices, written}, x.axes(), site.where, [&](const Values& v) {
+    return selection.scatter(kind, v[0], v[1],
+                             fit_updates(site, {"the selection", selected}, given, v[2]));
+  });
+}
+
 }  // namespace
 
 Tensor gather(const Tensor& x, const Operand& indices, AxisRef axis) {
@@ -99,16 +114,13 @@ Tensor gather(const Tensor& x, const Operand& indices, AxisRef axis) {
 }
 
 Tensor scatter_add(const Tensor& x, const Operand& indices, const Operand& updates, AxisRef axis) {
-  const Site site = {"scatter_add", indices.where()};
-  const Tensor places = indices.to_tensor();
-  const Tensor added = updates.to_tensor(x.dtype());
-  site.require_one_dtype({"the operand", x}, {"the updates", added});
-  const Selection selection(site, x, places, axis);
-  const Tensor selected = gather_at(site, x, places, axis);  // Only its shape is used.
-  return make_tensor({x, places, added}, x.axes(), site.where, [&](const Values& v) {
-    return selection.scatter_add(
-        v[0], v[1], fit_updates(site, {"the selection", selected}, {"the updates", added}, v[2]));
-  });
+  return scatter_at({"scatter_add", indices.where()}, BinaryOp::add, x, indices.to_tensor(),
+                    updates, axis);
+}
+
+Tensor scatter(const Tensor& x, const Operand& indices, const Operand& updates, AxisRef axis) {
+  return scatter_at({"scatter", indices.where()}, std::nullopt, x, indices.to_tensor(), updates,
+                    axis);
 }
 
 }  // namespace plait

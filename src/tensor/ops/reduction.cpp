@@ -17,6 +17,7 @@ Names names_left(const Tensor& x, const AxisList& axes) {
 }
 
 void require_reducible(const Site& site, BinaryOp op, const Tensor& x) {
+  site.require_assigned({"the operand", x});
   if (row_of(op).takes(x.dtype())) return;
   site.fail("the operand {} is bool; cast() it to a number first", shape_text(x));
 }

@@ -25,6 +25,7 @@ Value checked(const Value& value, int axis, ir::Check check) {
 std::string Input::text() const { return fmt::format("{} {}", role, shape_text(tensor)); }
 
 bool Site::require_one_kind(std::initializer_list<Input> inputs) const {
+  for (const Input& input : inputs) require_assigned(input);
   const auto* named = std::ranges::find_if(inputs, [](auto& x) { return !x.names().empty(); });
   if (named == inputs.end()) return false;
   for (const Input& input : inputs) {
@@ -36,17 +37,21 @@ bool Site::require_one_kind(std::initializer_list<Input> inputs) const {
 }
 
 void Site::require_one_dtype(const Input& a, const Input& b) const {
+  require_assigned(a);
+  require_assigned(b);
   if (a.tensor.dtype() == b.tensor.dtype()) return;
   fail("dtypes do not mix: {} in {} but {} in {}; convert one with cast()",
        to_string(a.tensor.dtype()), a.text(), to_string(b.tensor.dtype()), b.text());
 }
 
 void Site::require_float(const Input& x) const {
+  require_assigned(x);
   if (is_float(x.tensor.dtype())) return;
   fail("{} must have a float dtype, not {}", x.text(), to_string(x.tensor.dtype()));
 }
 
 void Site::require_integer(const Input& x) const {
+  require_assigned(x);
   if (is_integer(x.tensor.dtype())) return;
   fail("{} must have an integer dtype, not {}", x.text(), to_string(x.tensor.dtype()));
 }

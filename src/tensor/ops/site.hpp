@@ -46,6 +46,7 @@ struct Site {
     return positions_of(op, x, axes, where);
   }
 
+  void require_assigned(const Input& x) const { assigned(x.tensor, op, x.role, where); }
   /// Whether any input is named. Throws if another is positional and no scalar.
   bool require_one_kind(std::initializer_list<Input> inputs) const;
   void require_one_dtype(const Input& a, const Input& b) const;

@@ -64,6 +64,7 @@ Cases binary_cases() {
   add("sub", operator-, [](double x, double y) { return x - y; });
   add("mul", operator*, [](double x, double y) { return x * y; });
   add("div", operator/, [](double x, double y) { return x / y; });
+  add("rem", operator%, std::fmod);
   add("pow", pow, std::pow);
   add("maximum", maximum, std::fmax);
   add("minimum", minimum, std::fmin);
@@ -215,6 +216,18 @@ Cases indexing_cases() {
        [](In x) { return scatter_add(x[0], x[1], x[2], 1); },
        {a(2), b(3)},
        scattered({i(2), j(2)})},
+      {"scatter",
+       {varied({a(2), b(3)}), indices({2, 0, -1}, {i(3)}), varied({a(2), i(3)})},
+       [](In x) { return scatter(x[0], x[1], x[2], b); },
+       [](In x) { return scatter(x[0], x[1], x[2], 1); },
+       {a(2), b(3)},
+       [](At p) {
+         double value = p[0];
+         for (int k = 0; k < 3; ++k) {
+           if (std::fmod(p.with(i, k)[1] + 3, 3) == p(b)) value = p.with(i, k)[2];
+         }
+         return value;
+       }},
       {"scatter_add_with_a_batch_axis",
        {varied({a(2), b(3)}), batched, varied({a(2), i(4)})},
        [](In x) { return scatter_add(x[0], x[1], x[2], b); },

@@ -56,6 +56,15 @@ TEST_F(Ops, CompareInSixDirections) {
   EXPECT_THAT(doubles((x < 1) | (x > 1)), ElementsAre(1, 0, 1));
 }
 
+TEST_F(Ops, AssignInPlaceWithoutChangingCopies) {
+  const Tensor original = iota(a(3));
+  Tensor x = original;
+  ((((x += original) -= 9) *= 3) /= 2) %= 7;
+  EXPECT_THAT(doubles(x), ElementsAre(-6, -3, 0));
+  EXPECT_THAT(doubles((x &= 6) |= 1), ElementsAre(3, 5, 1));
+  EXPECT_THAT(doubles(original), ElementsAre(0, 1, 2));
+}
+
 TEST_F(Ops, GiveALiteralTheDtypeBesideIt) {
   EXPECT_THAT((7 / (iota(a(3), DType::i8) + 1.0)).to_vector<std::int8_t>(), ElementsAre(7, 3, 2));
   EXPECT_EQ((0.1 * zeros({}, DType::f16)).dtype(), DType::f16);

@@ -17,6 +17,10 @@ class Fixed:
     value: np.ndarray
 
 
+def fixed(values, dtype=None):
+    return Fixed(np.asarray(values, dtype))
+
+
 def integers(*values):
     return Fixed(np.array(values, "i8"))
 
@@ -30,14 +34,20 @@ def noise(*shape, dtype="f4", scale=1.0):
 
 
 class Node:
-    """An input is an array, `Fixed`, or None if it is left out."""
+    """An input is an array, `Fixed`, or None if it is left out. `op` may start with a domain."""
 
     def __init__(self, op, *inputs, opset=22, outputs=1, **attributes):
         names = ["" if x is None else f"in{i}" for i, x in enumerate(inputs)]
         named = dict(zip(names, inputs, strict=True))
-        self.node = helper.make_node(op, names, [f"out{i}" for i in range(outputs)], **attributes)
+        domain, _, op = op.rpartition(".")
+        results = [f"out{i}" for i in range(outputs)]
+        self.node = helper.make_node(op, names, results, domain=domain, **attributes)
         self.fixed = {name: x.value for name, x in named.items() if isinstance(x, Fixed)}
-        self.feeds = {name: x for name, x in named.items() if isinstance(x, np.ndarray)}
+        self.feeds = {
+            name: np.asarray(x)
+            for name, x in named.items()
+            if isinstance(x, np.ndarray | np.generic)
+        }
         self.opset = opset
         self.name = "-".join([op, *(f"{key}={value}" for key, value in attributes.items())])
 
@@ -55,6 +65,8 @@ class Node:
         weights = [numpy_helper.from_array(x, name) for name, x in self.fixed.items()]
         graph = helper.make_graph([self.node], "test", ports, results, weights)
         opsets = [helper.make_opsetid("", self.opset)]
+        if self.node.domain:
+            opsets.append(helper.make_opsetid(self.node.domain, 1))
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
     def by_plait(self, symbolic=False):

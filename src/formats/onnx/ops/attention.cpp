@@ -1,45 +1,12 @@
 // Attention, linear attention and rotary position embeddings.
 
-#include "formats/onnx/ops/formula.hpp"
+#include "formats/onnx/ops/heads.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "ir/composites.hpp"
 #include "ir/control.hpp"
 
 namespace plait::onnx {
 namespace {
-
-/// An input as [batch, heads, length, width]. At rank 3 it is [batch, length, heads * width].
-Value with_heads(Call& call, std::size_t position, std::string_view attribute) {
-  const Value& x = call.float_input(position);
-  require_rank(x, 3, 4);
-  call.ignore(attribute);
-  if (x.rank() == 4) return x;
-  const std::int64_t heads = call.integer(attribute);
-  if (heads < 1) fail("{} must be positive, not {}", attribute, heads);
-  const Shape& shape = x.shape();
-  return move_axis(reshape(x, {shape[0], shape[1], heads, floor_div(shape[2], heads)}), 2, 1);
-}
-
-/// Undoes `with_heads`, for a result that has the layout and the dtype of the first input.
-Value like_first_input(Call& call, const Value& y) {
-  const Value& x = call.input(0);
-  if (x.rank() == 4) return cast(y, x.dtype());
-  const Shape& shape = y.shape();
-  return cast(reshape(move_axis(y, 1, 2), {shape[0], shape[2], shape[1] * shape[3]}), x.dtype());
-}
-
-Value after_past(Call& call, std::size_t position, const Value& x) {
-  const std::optional<Value> past = call.optional_input(position);
-  return past ? ir::concat({*past, x}, 2) : x;
-}
-
-/// Repeats each head of the keys or the values for the query heads that share it.
-Value for_each_head(const Value& x, const Expr& heads) {
-  const Shape& shape = x.shape();
-  if (shape[1] == heads) return x;
-  const Shape copies = {shape[0], shape[1], floor_div(heads, shape[1]), shape[2], shape[3]};
-  return reshape(broadcast_to(unsqueeze(x, {2}), copies), {shape[0], heads, shape[2], shape[3]});
-}
 
 /// The given mask as a bias. From opset 24, it forbids any keys that it is too short to cover.
 Value mask_bias(Call& call, const Value& mask, const Value& scores) {
@@ -85,10 +52,6 @@ Value zero_if_blind(const Value& x, const std::optional<Value>& bias) {
   if (!bias) return x;
   const Value peak = reduce(BinaryOp::max, *bias, {bias->rank() - 1}, true);
   return select(equal(peak, -infinity), like(x, 0), x);
-}
-
-Value default_scale(const Value& query) {
-  return 1 / sqrt(cast(ir::from_extent(query.shape()[3]), query.dtype()));
 }
 
 Values attention(Call& call) {
@@ -179,28 +142,15 @@ Values linear_attention(Call& call) {
 
 Value rotary_embedding(Call& call) {
   const Value x = widen(with_heads(call, 0, "num_heads"));
-  const Expr& width = x.shape()[3];
   const std::int64_t stated = call.integer("rotary_embedding_dim", 0);
-  const Expr rotated = stated == 0 ? width : stated;
-  const Expr half = floor_div(rotated, 2);
-  const bool interleaved = call.flag("interleaved");
-  const Value first = slice(x, 3, 0, half, interleaved ? 2 : 1);
-  const Value second = interleaved ? slice(x, 3, 1, half, 2) : slice(x, 3, half, half);
   const auto table = [&](std::size_t position) {
-    Value cache = widen(call.float_input(position));
-    if (const auto positions = call.optional_input(3)) cache = take(cache, *positions, 0);
-    require_rank(cache, 3, 3);
-    return broadcast_to(unsqueeze(cache, {1}), first.shape());
+    const Value cache = widen(call.float_input(position));
+    const std::optional<Value> positions = call.optional_input(3);
+    return positions ? take(cache, *positions, 0) : cache;
   };
-  const Value cosine = table(1);
-  const Value sine = table(2);
-  const int pair_axis = interleaved ? 4 : 3;
-  const Value pairs = ir::concat({unsqueeze(cosine * first - sine * second, {pair_axis}),
-                                  unsqueeze(sine * first + cosine * second, {pair_axis})},
-                                 pair_axis);
-  Value y = reshape(pairs, ir::joined(extents_between(x, 0, 3), {rotated}));
-  if (rotated != width) y = ir::concat({y, slice(x, 3, rotated, width - rotated)}, 3);
-  return like_first_input(call, y);
+  const Expr rotated = stated == 0 ? x.shape()[3] : stated;
+  return like_first_input(call,
+                          rotate_pairs(x, table(1), table(2), rotated, call.flag("interleaved")));
 }
 
 }  // namespace

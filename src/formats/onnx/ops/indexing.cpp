@@ -165,11 +165,7 @@ Value scatter_nd(Call& call) {
   const Value positions = flat_positions(indices, indexed);
 
   const Value& updates = call.input(2);
-  const Shape wanted = ir::joined(positions.shape(), rest);
-  require_length(updates.shape().size(), wanted.size(), "the shape of the updates");
-  for (std::size_t axis = 0; axis < wanted.size(); ++axis) {
-    call.require(Relation::equal, updates.shape()[axis], wanted[axis], "an extent of the updates");
-  }
+  require_shape(call, updates, ir::joined(positions.shape(), rest), "the updates");
   // Each index addresses a row of a matrix.
   const Shape rows = {positions.type().elements(), product(rest)};
   const Value table = reshape(x, {product(indexed), rows[1]});

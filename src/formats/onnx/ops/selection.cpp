@@ -132,11 +132,8 @@ struct BoxEnds {
 
 BoxEnds box_ends(Call& call, const Shape& shape) {
   const Value boxes = widen(call.float_input(0));
-  require_rank(boxes, 3, 3);
   const Shape wanted = {shape[0], shape[2], 4};
-  for (int axis = 0; axis < 3; ++axis) {
-    call.require(Relation::equal, boxes.shape()[axis], wanted[axis], "an extent of the boxes");
-  }
+  require_shape(call, boxes, wanted, "the boxes");
   const Value by_number = move_axis(with_shape(boxes, wanted), 2, 1);
   const auto number = [&](int i) { return broadcast_to(slice(by_number, 1, i, 1), shape); };
   if (call.flag("center_point_box")) {

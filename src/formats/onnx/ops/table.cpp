@@ -25,6 +25,7 @@ const std::vector<OpFamily>& op_families() {
       {"Attention", attention_ops()},
       {"Constants and generators", generator_ops()},
       {"Convolutions", convolution_ops()},
+      {"Fused attention", fused_attention_ops()},
       {"Fused parts of transformers", fused_ops()},
       {"Indexing", indexing_ops()},
       {"Losses", loss_ops()},

@@ -29,6 +29,7 @@ OpRows activation_ops();
 OpRows arithmetic_ops();
 OpRows attention_ops();
 OpRows contraction_ops();
+OpRows fused_attention_ops();
 OpRows fused_ops();
 OpRows convolution_ops();
 OpRows generator_ops();

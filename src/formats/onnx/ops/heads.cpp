@@ -1,0 +1,68 @@
+#include "formats/onnx/ops/heads.hpp"
+
+namespace plait::onnx {
+
+Expr head_count(Call& call, std::string_view attribute) {
+  const std::int64_t heads = call.integer(attribute);
+  if (heads < 1) fail("{} must be positive, not {}", attribute, heads);
+  return heads;
+}
+
+Value split_heads(const Value& x, const Expr& heads) {
+  require_rank(x, 3, 3);
+  const Shape& shape = x.shape();
+  return move_axis(reshape(x, {shape[0], shape[1], heads, floor_div(shape[2], heads)}), 2, 1);
+}
+
+Value with_heads(Call& call, std::size_t position, std::string_view attribute) {
+  const Value& x = call.float_input(position);
+  require_rank(x, 3, 4);
+  call.ignore(attribute);
+  return x.rank() == 4 ? x : split_heads(x, head_count(call, attribute));
+}
+
+Value like_first_input(Call& call, const Value& y) {
+  const Value& x = call.input(0);
+  if (x.rank() == 4) return cast(y, x.dtype());
+  const Shape& shape = y.shape();
+  return cast(reshape(move_axis(y, 1, 2), {shape[0], shape[2], shape[1] * shape[3]}), x.dtype());
+}
+
+Value after_past(Call& call, std::size_t position, const Value& x) {
+  const std::optional<Value> past = call.optional_input(position);
+  return past ? ir::concat({*past, x}, 2) : x;
+}
+
+Value for_each_head(const Value& x, const Expr& heads) {
+  const Shape& shape = x.shape();
+  if (shape[1] == heads) return x;
+  const Shape copies = {shape[0], shape[1], floor_div(heads, shape[1]), shape[2], shape[3]};
+  return reshape(broadcast_to(unsqueeze(x, {2}), copies), {shape[0], heads, shape[2], shape[3]});
+}
+
+Value default_scale(const Value& query) {
+  return 1 / sqrt(cast(ir::from_extent(query.shape()[3]), query.dtype()));
+}
+
+Value rotate_pairs(const Value& x, const Value& cosines, const Value& sines, const Expr& rotated,
+                   bool interleaved) {
+  const Expr half = floor_div(rotated, 2);
+  const Value first = slice(x, 3, 0, half, interleaved ? 2 : 1);
+  const Value second = interleaved ? slice(x, 3, 1, half, 2) : slice(x, 3, half, half);
+  const auto for_all_heads = [&](const Value& table) {
+    require_rank(table, 3, 3);
+    return broadcast_to(unsqueeze(table, {1}), first.shape());
+  };
+  const Value cosine = for_all_heads(cosines);
+  const Value sine = for_all_heads(sines);
+  const int pair_axis = interleaved ? 4 : 3;
+  const Value pairs = ir::concat({unsqueeze(cosine * first - sine * second, {pair_axis}),
+                                  unsqueeze(sine * first + cosine * second, {pair_axis})},
+                                 pair_axis);
+  Value y = reshape(pairs, ir::joined(extents_between(x, 0, 3), {rotated}));
+  const Expr& width = x.shape()[3];
+  if (rotated == width) return y;
+  return with_shape(ir::concat({y, slice(x, 3, rotated, width - rotated)}, 3), x.shape());
+}
+
+}  // namespace plait::onnx

@@ -1,0 +1,31 @@
+#pragma once
+
+// What the attention ops of all domains share. They work on [batch, heads, length, width].
+
+#include "formats/onnx/ops/formula.hpp"
+
+namespace plait::onnx {
+
+/// A count of heads, which must be positive.
+Expr head_count(Call& call, std::string_view attribute);
+/// From [batch, length, heads * width].
+Value split_heads(const Value& x, const Expr& heads);
+
+/// An input, whose heads are split by the count in `attribute` if its rank is 3.
+Value with_heads(Call& call, std::size_t position, std::string_view attribute);
+/// Undoes `with_heads`, for a result that has the layout and the dtype of the first input.
+Value like_first_input(Call& call, const Value& y);
+
+/// `x`, after the input at `position` if there is one.
+Value after_past(Call& call, std::size_t position, const Value& x);
+/// Repeats each head of the keys or the values for the query heads that share it.
+Value for_each_head(const Value& x, const Expr& heads);
+/// The reciprocal root of the width.
+Value default_scale(const Value& query);
+
+/// Turns pairs of the first `rotated` features by angles whose cosines and sines are
+/// [batch, length, rotated / 2]. A pair is two neighbours if `interleaved`, and else half apart.
+Value rotate_pairs(const Value& x, const Value& cosines, const Value& sines, const Expr& rotated,
+                   bool interleaved);
+
+}  // namespace plait::onnx

@@ -11,6 +11,7 @@
 #include "driver/compile.hpp"
 #include "ir/build.hpp"
 #include "ir/composites.hpp"
+#include "support/op_cases.hpp"
 #include "transform/differentiate.hpp"
 #include "transform/structural_zero.hpp"
 #include "transform/subject.hpp"
@@ -361,22 +362,50 @@ TEST_P(EachControlProgram, ComposesVmapAndDerivativesInEitherOrder) {
                                       : expect_tangents(batch, direction(batch)).has_value());
 }
 
-TEST_P(EachControlProgram, HasACompiledDerivativeThatMatchesTheInterpreter) {
-  std::optional<driver::CompiledFunction> compiled;
-  for (const auto& [rows, k] : {std::pair{4, 3}, {3, 1}, {0, 0}}) {
-    const Subject subject = derivative(at(rows, k));
-    if (!compiled) compiled.emplace(subject.function);
-    const Arrays expected = subject.run();
-    const Arrays actual = compiled->run(subject.arguments);
-    for (std::size_t i = 0; i < expected.size(); ++i) {
-      EXPECT_EQ(difference(actual[i], expected[i], {.absolute = 1e-10}), "") << "result " << i;
-    }
+void expect_agreement(const driver::CompiledFunction& compiled, const Subject& subject) {
+  const Arrays expected = subject.run();
+  const Arrays actual = compiled.run(subject.arguments);
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    EXPECT_EQ(difference(actual[i], expected[i], {.absolute = 1e-10}), "") << "result " << i;
   }
+}
+
+TEST_P(EachControlProgram, HasACompiledDerivativeThatMatchesTheInterpreter) {
+  const driver::CompiledFunction compiled(derivative(at(1, 1)).function);
+  for (const auto& [rows, k] : {std::pair{4, 3}, {3, 1}, {0, 0}}) {
+    expect_agreement(compiled, derivative(at(rows, k)));
+  }
+}
+
+TEST_P(EachControlProgram, HasACompiledVmapThatMatchesTheInterpreter) {
+  const Subject batch = mapped(at(3, 2), {0, 2, 3}, Symbol::extent("lanes"));
+  expect_agreement(driver::CompiledFunction(batch.function), batch);
 }
 
 INSTANTIATE_TEST_SUITE_P(Transformed, EachControlProgram,
                          testing::Range<std::size_t>(0, programs().size()),
                          [](const auto& test) { return programs()[test.param].name; });
+
+TEST(ControlOpCases, PassThroughVmapAndForwardMode) {
+  Random random;
+  for (const OpCase& op_case : control_cases()) {
+    SCOPED_TRACE(op_case.name);
+    const Trial trial = op_case.symbolic(DType::f64);
+    Subject subject = {trial.function, trial.arguments(trial.runs.front())};
+    const AxisList inputs = subject.inputs();
+    const auto draw = [&] {
+      for (const int i : inputs) {
+        subject.arguments[i] = samples_like({subject.arguments[i]}, reals(-1, 1), random)[0];
+      }
+      return subject.arguments;
+    };
+    expect_vmap_is_a_loop(trial.function, {draw(), draw()}, inputs, 2);
+    const Arrays direction = pick(draw(), inputs);
+    if (op_case.name != "native_calls") {
+      EXPECT_TRUE(expect_tangents({trial.function, draw()}, direction));
+    }
+  }
+}
 
 template <class Op>
 std::vector<const Op*> ops_in(const Function& f) {
@@ -414,6 +443,27 @@ TEST(ControlDerivatives, LeaveOneProductInTheBackwardStepAndStackTheLeast) {
   EXPECT_EQ(scans[1]->carried, 2);  // For the state and the bias.
   EXPECT_EQ(ops_in<Contract>(*scans[1]->body).size(), 1);
   EXPECT_EQ(ops_in<Contract>(gradient).size(), 3);
+}
+
+TEST(ControlDerivatives, StackTheGatesOfAnLstmAndNotTheirSlopes) {
+  const Function gradient = gradient_of([](Scope& s) {
+    const Value weights = concat({s.w, s.w, s.w, s.w}, 1);
+    const auto step = [&](const Values& v, Effects&) {
+      const Value sums = matmul(v[0], weights) + matmul(v[2], weights);
+      const auto gate = [&](int which) { return slice(sums, 0, 3 * which, 3); };
+      const Value memory = sigmoid(gate(0)) * v[1] + sigmoid(gate(1)) * squash(gate(2));
+      const Value state = sigmoid(gate(3)) * squash(memory);
+      return Values{state, memory, state};
+    };
+    return Values{total(s.over_rows({s.h, s.h}, step)[2])};
+  });
+  const std::vector<const Scan*> scans = ops_in<Scan>(gradient);
+  ASSERT_EQ(scans.size(), 2);
+  // The output, four gates, both old values and the squashed memory.
+  EXPECT_EQ(count_stacks(*scans[0]), 8);
+  EXPECT_EQ(count_stacks(*scans[1]), 1);
+  EXPECT_EQ(scans[1]->carried, 2);
+  EXPECT_EQ(ops_in<Contract>(*scans[1]->body).size(), 1);
 }
 
 TEST(ControlDerivatives, FillTheGradientOfATableWithOneScatter) {

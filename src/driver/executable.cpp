@@ -1,34 +1,53 @@
 #include <plait/executable.hpp>
 
 #include <algorithm>
-#include <variant>
+#include <functional>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "driver/compile.hpp"
 #include "driver/model.hpp"
-#include "ir/custom.hpp"
-#include "reference/interpreter.hpp"
+#include "driver/variants.hpp"
 
 namespace plait {
-namespace {
-
-void refuse_opaque_nodes(const ir::Function& function) {
-  for (const ir::NodePtr& node : function.nodes()) {
-    if (node->as<ir::Custom>() != nullptr) require_native(*node);
-    for (const auto& [name, region] : regions_of(node->op())) refuse_opaque_nodes(*region);
-  }
-}
-
-}  // namespace
 
 struct Executable::State {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
-  /// Native code, or the graph for the interpreter.
-  std::variant<driver::CompiledFunction, ir::Function> body;
-  int threads = 0;
+  std::vector<std::string> optional_inputs;
+  /// Serves all values of `inputs`, if one function does.
+  std::shared_ptr<const driver::Runner> general;
+  /// Null if `general` is all there is to it.
+  std::shared_ptr<driver::Variants> variants;
 };
+
+namespace {
+
+/// What `arrange` puts in the place of an optional input that is not given.
+const Array& not_given() {
+  static const Array marker = Array::allocate(DType::u8, {1});
+  return marker;
+}
+
+/// Calls `use` with the function that serves `inputs`, and with its arguments.
+template <class Use>
+auto with_runner(const Executable::State& state, const std::vector<Array>& inputs, Use use) {
+  const std::size_t required = state.inputs.size();
+  const bool has_optional =
+      inputs.size() > required && inputs.size() == required + state.optional_inputs.size();
+  if (state.general && !has_optional) return use(*state.general, inputs);
+  if (inputs.size() != required && !has_optional) {
+    fail("expected {} inputs, but got {}", required, inputs.size());
+  }
+  NamedArrays named;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].data() == not_given().data()) continue;
+    named.emplace_back(i < required ? state.inputs[i].name : state.optional_inputs[i - required],
+                       inputs[i]);
+  }
+  return use(*state.variants->runner_for(named), onnx::arrays_of(named));
+}
+
+}  // namespace
 
 Executable::Executable(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
@@ -36,10 +55,7 @@ const std::vector<Port>& Executable::inputs() const { return state_->inputs; }
 const std::vector<Port>& Executable::outputs() const { return state_->outputs; }
 
 std::vector<Array> Executable::run(const std::vector<Array>& inputs) const {
-  if (const auto* graph = std::get_if<ir::Function>(&state_->body)) {
-    return reference::interpret(*graph, inputs);
-  }
-  return std::get<driver::CompiledFunction>(state_->body).run(inputs, state_->threads);
+  return with_runner(*state_, inputs, std::mem_fn(&driver::Runner::run));
 }
 
 std::vector<Array> Executable::arrange(const NamedArrays& inputs) const {
@@ -50,7 +66,8 @@ std::vector<Array> Executable::arrange(const NamedArrays& inputs) const {
                : join(ports, ", ", [](const Port& port) { return '"' + port.name + '"'; });
   };
   for (const auto& [name, array] : inputs) {
-    if (std::ranges::count(ports, name, &Port::name) == 0) {
+    if (std::ranges::count(ports, name, &Port::name) == 0 &&
+        std::ranges::count(state_->optional_inputs, name) == 0) {
       fail("unknown input \"{}\": the model expects {}", name, expected());
     }
     if (std::ranges::count(inputs, name, &NamedArrays::value_type::first) > 1) {
@@ -66,21 +83,28 @@ std::vector<Array> Executable::arrange(const NamedArrays& inputs) const {
     }
     arranged.push_back(found->second);
   }
+  if (inputs.size() == ports.size()) return arranged;
+  for (const std::string& name : state_->optional_inputs) {
+    const auto found = std::ranges::find(inputs, name, &NamedArrays::value_type::first);
+    arranged.push_back(found == inputs.end() ? not_given() : found->second);
+  }
   return arranged;
 }
 
 Profile Executable::profile(const std::vector<Array>& inputs) const {
-  const auto* compiled = std::get_if<driver::CompiledFunction>(&state_->body);
-  if (compiled == nullptr) fail("the reference interpreter has no kernels to profile");
-  return compiled->profile(inputs, state_->threads);
+  return with_runner(*state_, inputs, std::mem_fn(&driver::Runner::profile));
 }
 
 Executable compile(const Model& model, const CompileOptions& options) {
-  const driver::Options settings = driver::options_of(options);
-  const ir::Function& function = model.state().function();
-  refuse_opaque_nodes(function);
-  Executable::State state = {model.inputs(), model.outputs(), function, options.threads};
-  if (options.device == Device::cpu) state.body = driver::CompiledFunction(function, settings);
+  driver::options_of(options);  // Throws now what a variant would throw later.
+  const Model::State& given = model.state();
+  Executable::State state = {given.inputs, given.outputs, given.optional_inputs};
+  const bool is_general = given.graph && given.premises.outcomes.empty();
+  if (is_general) state.general = std::make_shared<driver::Runner>(given.function(), options);
+  if (given.source && (!is_general || !given.optional_inputs.empty())) {
+    state.variants = std::make_shared<driver::Variants>(*given.source, options);
+    if (given.graph && !is_general) state.variants->add(given.function(), given.premises);
+  }
   return Executable(std::make_shared<const Executable::State>(std::move(state)));
 }
 

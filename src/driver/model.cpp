@@ -58,13 +58,13 @@ Model make_model(ir::Function function, const PortNames& inputs, const PortNames
 }
 
 Model make_model(onnx::Imported imported) {
-  PortNames inputs;
-  PortNames outputs;
-  for (const ir::Value& x : imported.function.parameters()) {
-    inputs.push_back({x.node->origin().label});
+  Model::State state = {.inputs = imported.inputs, .outputs = imported.outputs};
+  if (imported.function) {
+    state = state_of(*imported.function, names_of(imported.inputs), names_of(imported.outputs));
   }
-  for (const std::string& name : imported.output_names) outputs.push_back({name});
-  Model::State state = state_of(std::move(imported.function), inputs, outputs);
+  state.obstacle = std::move(imported.obstacle);
+  state.premises = std::move(imported.premises);
+  state.optional_inputs = std::move(imported.optional_inputs);
   state.parameter_count = imported.parameter_count;
   state.source = std::move(imported.source);
   return Model(std::make_shared<const Model::State>(std::move(state)));
@@ -88,6 +88,7 @@ Metadata Model::metadata() const {
 }
 
 Extent Model::operation_count(const std::map<std::string, std::int64_t>& dims) const {
+  if (!state_->graph) return {std::nullopt, "unknown"};
   const std::vector<sym::Symbol> symbols = state_->function().parameter_symbols();
   sym::Substitution values;
   for (const auto& [name, value] : dims) {

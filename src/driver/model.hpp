@@ -19,6 +19,9 @@ struct Model::State {
   std::optional<onnx::Source> source;
   /// Why there is no `graph`.
   std::string obstacle;
+  /// As in `onnx::Imported`.
+  onnx::Premises premises;
+  std::vector<std::string> optional_inputs;
 
   /// The one function that serves all inputs. Throws `Error` if there is none.
   [[nodiscard]] const ir::Function& function() const;

@@ -138,7 +138,7 @@ def test_another_kind_of_file_is_named(data, kind):
         ("out = Concat(x, x)", r'\(Concat\): the attribute "axis" is missing'),
         ("out = Transpose<perm = [0, -2]>(x)", r"\(Transpose\): axis 0 is given twice"),
         ("out = Add(x, i)", r"\(Add\): .*f32.*i64"),
-        ("out = Unsqueeze(x, i)", r"\(Unsqueeze\): axes must be constant"),
+        ("out = Unsqueeze(x, i)", r'\(Unsqueeze\): axes must be constant.*"out" is not stated'),
         ("out = Conv(x, x)", r"\(Conv\): .*rank"),
         ("z = Sub(one, one) out = Slice(x, z, one, z, z)", r"\(Slice\): .*step"),
         ("s = Concat<axis = 0>(huge, huge) out = ConstantOfShape(s)", r"\(ConstantOfShape\)"),

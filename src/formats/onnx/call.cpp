@@ -4,6 +4,10 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "formats/onnx/errors.hpp"
+#include "formats/onnx/order.hpp"
+#include "formats/onnx/scope.hpp"
+#include "formats/onnx/sparse.hpp"
 #include "ir/build.hpp"
 
 namespace plait::onnx {
@@ -15,6 +19,9 @@ using Relation = ir::Check::Relation;
 /// What schedules are costed for, where an extent depends on data.
 constexpr std::int64_t likely_extent = 32;
 
+/// Odd, and so large that the numbers of different steps, loops and nodes do not meet.
+constexpr std::int64_t step_multiplier = 0x5851'f42d'4c95'7f2d;
+
 std::string_view describe(Kind kind) {
   switch (kind) {
     case Kind::real: return "a float";
@@ -23,6 +30,7 @@ std::string_view describe(Kind kind) {
     case Kind::reals: return "a list of floats";
     case Kind::integers: return "a list of integers";
     case Kind::texts: return "a list of strings";
+    case Kind::graph: return "a graph";
     default: return "a tensor";
   }
 }
@@ -44,9 +52,26 @@ AxisList settle_axes(const Integers& axes, int rank) {
   return settled;
 }
 
+std::int64_t Call::opset() const { return node_.opset != 0 ? node_.opset : region_.model.opset; }
+
+Value Call::draw_number() {
+  const Value number = ir::make(ir::FromExtent{region_.model.draws++});
+  return region_.step ? *region_.step + number : number;
+}
+
+ir::Effects& Call::effects() { return region_.effects; }
+
+const Item& Call::item(std::size_t position) {
+  static const Item left_out;
+  read_inputs_.insert(position);
+  return position < inputs_.size() ? inputs_[position] : left_out;
+}
+
 const Value& Call::input(std::size_t position) {
-  if (!optional_input(position)) fail("input {} is missing", position);
-  return inputs_[position];
+  if (item(position).is_absent()) fail("input {} is missing", position);
+  const auto* tensor = item(position).as<Value>();
+  if (tensor == nullptr) fail("input {} must be a tensor, not a sequence", position);
+  return *tensor;
 }
 
 const Value& Call::float_input(std::size_t position) {
@@ -56,9 +81,8 @@ const Value& Call::float_input(std::size_t position) {
 }
 
 std::optional<Value> Call::optional_input(std::size_t position) {
-  read_inputs_.insert(position);
-  if (position >= inputs_.size() || !inputs_[position].node) return std::nullopt;
-  return inputs_[position];
+  if (item(position).is_absent()) return std::nullopt;
+  return input(position);
 }
 
 Values Call::all_inputs() {
@@ -129,17 +153,53 @@ std::string_view Call::choice(std::string_view name,
                               std::initializer_list<std::string_view> supported) {
   const std::string_view chosen = has(name) ? text(name) : *supported.begin();
   if (std::ranges::count(supported, chosen) > 0) return chosen;
-  fail("{} \"{}\" is not supported, only {}", name, chosen, join(supported, ", ", std::identity{}));
+  throw Unsupported(fmt::format("{} \"{}\" is not supported, only {}", name, chosen,
+                                join(supported, ", ", std::identity{})));
 }
 
 Value Call::tensor(std::string_view name) {
-  return to_value(attribute(name, Kind::tensor, true)->tensor, graph_.storage);
+  Storage& storage = region_.model.source.storage;
+  const auto found = std::ranges::find(node_.attributes, name, &AttributeProto::name);
+  if (found != node_.attributes.end() && found->kind == Kind::sparse_tensor) {
+    return to_value(*attribute(name, Kind::sparse_tensor, true)->sparse_tensor, storage);
+  }
+  return to_value(attribute(name, Kind::tensor, true)->tensor, storage);
+}
+
+const GraphProto& Call::graph(std::string_view name) {
+  return *attribute(name, Kind::graph, true)->graph;
+}
+
+Items Call::run(const GraphProto& graph, const Items& arguments) {
+  const std::vector<const ValueInfoProto*> inputs = inputs_of(graph, false);
+  if (inputs.size() != arguments.size()) {
+    throw Unsupported(
+        fmt::format("its subgraph must have {} inputs, not {}", arguments.size(), inputs.size()));
+  }
+  Scope scope(graph, region_, &scope_);
+  for (std::size_t i = 0; i < inputs.size(); ++i) scope.define(inputs[i]->name, arguments[i]);
+  return scope.import();
+}
+
+Values Call::in_region(ir::Effects& effects, const std::optional<Value>& number,
+                       const std::function<Values(Call&)>& build) {
+  RegionState region = {region_.model, effects, &region_, region_.step, {}, region_.abbreviations};
+  region.tracker.arithmetic() = region_.tracker.arithmetic();
+  if (number) {
+    const Value earlier = region_.step.value_or(ir::from_extent(0)) + ir::from_extent(1);
+    region.step = (earlier + *number) * ir::from_extent(step_multiplier);
+  }
+  Call inner(node_, {}, region, scope_);
+  return build(inner);
 }
 
 Values Call::items(const Value& list, std::string_view what) {
   const std::optional<std::int64_t> length = list.type().elements().constant();
   if (list.rank() > 1 || !length || *length > Tracker::capacity) {
-    fail("{} must be a short list of fixed length, not {}", what, to_string(list.type()));
+    const std::string message = fmt::format("{} must be a short list of fixed length, not {}", what,
+                                            to_string(list.type()));
+    if (list.rank() > 1 || length) throw Error(message);
+    throw Undecided(message, {ir::from_extent(list.shape()[0])});
   }
   const Value flat = ir::reshape(list, {*length});
   Values all;
@@ -151,19 +211,35 @@ Values Call::items(const Value& list, std::string_view what) {
 
 Integers Call::constants(const Value& list, std::string_view what) {
   Integers numbers;
-  for (const Value& item : items(list, what)) {
-    const std::optional<Expr> known = known_extent(item);
-    if (!known || !known->constant()) {
-      fail("{} must be constant: a value that is given at run time is not supported", what);
-    }
-    numbers.push_back(known->offset());
-  }
+  const std::string why = fmt::format("{} must be constant, but depends on a run-time value", what);
+  for (const Value& entry : items(list, what)) numbers.push_back(decide(entry, why));
   return numbers;
+}
+
+std::int64_t Call::decide(const Value& x, std::string_view why) {
+  Inputs& inputs = region_.model.inputs;
+  const std::optional<Expr> known = known_extent(x);
+  if (known && known->constant()) return known->offset();
+  if (!known || !inputs.follows_from_extents(*known)) throw Undecided(std::string(why), {x});
+  const std::optional<std::int64_t> outcome = inputs.outcome(*known, std::nullopt);
+  if (!outcome) throw Restart(std::string(why));
+  return *outcome;
+}
+
+std::int64_t Call::suppose(const Expr& x, std::int64_t usual) {
+  if (x.constant()) return x.offset();
+  Inputs& inputs = region_.model.inputs;
+  return inputs.follows_from_extents(x) ? inputs.outcome(x, usual).value_or(usual) : usual;
+}
+
+std::optional<std::int64_t> Call::known_number(const Value& x) {
+  const std::optional<Expr> known = known_extent(x);
+  return known ? known->constant() : std::nullopt;
 }
 
 std::optional<Expr> Call::known_extent(const Value& x) {
   if (is_float(x.dtype())) fail("integers are needed, not {}", to_string(x.dtype()));
-  const std::vector<Known>* elements = graph_.tracker.elements(x);
+  const std::vector<Known>* elements = region_.tracker.elements(x);
   if (elements == nullptr || elements->size() != 1) return std::nullopt;
   const std::optional<Symbolic> known = to_symbolic(elements->front());
   if (!known) return std::nullopt;
@@ -182,7 +258,7 @@ Expr Call::extent(const Value& x, std::string_view what, std::optional<std::int6
 }
 
 Expr Call::bind(const Value& x, std::string_view what, sym::Bounds bounds) {
-  std::vector<ir::NodePtr>& binders = graph_.effects.binders;
+  std::vector<ir::NodePtr>& binders = region_.effects.binders;
   const auto symbol =
       ir::Symbol::bounded(fmt::format("{} #{}", what, binders.size()), bounds, likely_extent);
   binders.push_back(
@@ -192,17 +268,17 @@ Expr Call::bind(const Value& x, std::string_view what, sym::Bounds bounds) {
 
 Shape Call::extents(const Value& list, std::string_view what, std::optional<std::int64_t> lowest) {
   Shape shape;
-  for (const Value& item : items(list, what)) shape.push_back(extent(item, what, lowest));
+  for (const Value& entry : items(list, what)) shape.push_back(extent(entry, what, lowest));
   return shape;
 }
 
 Value Call::extent_value(const Expr& extent) {
-  graph_.tracker.arithmetic().note_extent(extent);
+  region_.tracker.arithmetic().note_extent(extent);
   return ir::from_extent(extent);
 }
 
 Value Call::abbreviated(Value x) {
-  auto& abbreviations = graph_.abbreviations;
+  auto& abbreviations = region_.abbreviations;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Expr formula = x.shape()[axis];
     if (!is_unwieldy(formula)) continue;
@@ -222,19 +298,20 @@ void Call::require(Relation relation, const Expr& left, const Expr& right, std::
   if (check.is_refuted()) throw Error(check.failure());
   check.subject =
       fmt::format("{}{}: {}", message_prefix(ir::OriginScope::current()), node_.op_type, what);
-  graph_.effects.checks.push_back(std::move(check));
+  region_.effects.checks.push_back(std::move(check));
 }
 
 void Call::refuse_unread() const {
   for (std::size_t position = 0; position < inputs_.size(); ++position) {
-    if (inputs_[position].node && !read_inputs_.contains(position)) {
-      fail("input {} is not supported in opset {}", position, opset());
+    if (!inputs_[position].is_absent() && !read_inputs_.contains(position)) {
+      throw Unsupported(fmt::format("input {} is not supported in opset {}", position, opset()));
     }
   }
   for (const AttributeProto& given : node_.attributes) {
     // ONNX reserves two underscores for the notes of tools.
     if (!read_attributes_.contains(given.name) && !given.name.starts_with("__")) {
-      fail("the attribute \"{}\" is not supported in opset {}", given.name, opset());
+      throw Unsupported(
+          fmt::format("the attribute \"{}\" is not supported in opset {}", given.name, opset()));
     }
   }
 }

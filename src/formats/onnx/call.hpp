@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <optional>
 #include <set>
 #include <string_view>
 #include <vector>
 
+#include "formats/onnx/item.hpp"
 #include "formats/onnx/proto.hpp"
 #include "formats/onnx/tensor.hpp"
 #include "formats/onnx/tracker.hpp"
@@ -15,23 +17,10 @@
 namespace plait::onnx {
 
 using ir::AxisList;
-using ir::Expr;
-using ir::Shape;
-using ir::Value;
-using Values = std::vector<Value>;
 using Integers = std::vector<std::int64_t>;
 
-/// What the nodes of one graph share.
-struct GraphState {
-  std::int64_t opset = 0;
-  Storage storage;
-  Tracker tracker;
-  ir::Effects effects;
-  /// The symbols that stand for unwieldy extents.
-  std::vector<std::pair<Expr, Expr>> abbreviations;
-  /// The nodes so far that drew random numbers without a seed.
-  std::int64_t draws = 0;
-};
+struct RegionState;
+class Scope;
 
 /// An axis that may count from the end, as a position from 0.
 int settle_axis(std::int64_t axis, int rank);
@@ -42,23 +31,26 @@ AxisList settle_axes(const Integers& axes, int rank);
 /// to which the importer adds the node's name and op.
 class Call {
  public:
-  /// An input that is left out has no node.
-  Call(const NodeProto& node, Values inputs, GraphState& graph)
-      : node_(node), inputs_(std::move(inputs)), graph_(graph) {}
+  Call(const NodeProto& node, Items inputs, RegionState& region, const Scope& scope)
+      : node_(node), inputs_(std::move(inputs)), region_(region), scope_(scope) {}
 
-  [[nodiscard]] std::int64_t opset() const { return graph_.opset; }
+  [[nodiscard]] std::int64_t opset() const;
+  [[nodiscard]] std::size_t input_count() const { return inputs_.size(); }
   [[nodiscard]] std::size_t output_count() const { return node_.outputs.size(); }
 
-  /// A number for deriving a random key, which no other node of the model gets.
-  Value draw_number() { return ir::make(ir::FromExtent{graph_.draws++}); }
+  /// A number for deriving a random key, which no other node of the model and no other step of a
+  /// loop gets.
+  Value draw_number();
   /// For the builders of ir/control.hpp.
-  ir::Effects& effects() { return graph_.effects; }
+  ir::Effects& effects();
 
   // Inputs.
 
   const Value& input(std::size_t position);
   const Value& float_input(std::size_t position);
   std::optional<Value> optional_input(std::size_t position);
+  /// An input that need not be a tensor.
+  const Item& item(std::size_t position);
   /// One or more.
   Values all_inputs();
   /// A list of integers that is the attribute `name` before opset `since`, and an input from then.
@@ -77,16 +69,36 @@ class Call {
   std::vector<std::string_view> texts(std::string_view name);
   /// One of `supported`, the first of which is the default.
   std::string_view choice(std::string_view name, std::initializer_list<std::string_view> supported);
+  /// Dense or sparse.
   Value tensor(std::string_view name);
+  const GraphProto& graph(std::string_view name);
   /// For an attribute that cannot change the result.
   void ignore(std::string_view name) { read_attributes_.insert(name); }
 
+  // Subgraphs.
+
+  /// Imports `graph` here, where it sees the names that the node does. Gives its outputs.
+  Items run(const GraphProto& graph, const Items& arguments);
+  /// Calls `build` with this node as it is seen from a branch, or from step `number` of a loop.
+  Values in_region(ir::Effects& effects, const std::optional<Value>& number,
+                   const std::function<Values(Call&)>& build);
+
+  // Values that decide ranks and axes. Where those come from the model's inputs, the model is
+  // specialized to them.
+
+  /// The elements of a list, each as a value of rank 0. `what` names it in messages.
+  static Values items(const Value& list, std::string_view what);
+  Integers constants(const Value& list, std::string_view what);
+  /// A single integer or bool. `why` is the message if there is no knowing it.
+  std::int64_t decide(const Value& x, std::string_view why);
+  /// `usual`, unless the model is being specialized and `x` follows from its inputs' extents. A
+  /// builder that gets `usual` must still `require` it.
+  std::int64_t suppose(const Expr& x, std::int64_t usual);
+
   // Values that decide shapes. `what` names one in messages.
 
-  /// The elements of a list, each as a value of rank 0.
-  static Values items(const Value& list, std::string_view what);
-  /// The elements of a list that must not depend on the model's inputs.
-  Integers constants(const Value& list, std::string_view what);
+  /// A single integer or bool, if it is a constant.
+  std::optional<std::int64_t> known_number(const Value& x);
   /// A single integer as an expression, if it does not depend on data.
   std::optional<Expr> known_extent(const Value& x);
   /// A single integer as an expression: a new symbol, if it depends on data.
@@ -111,8 +123,9 @@ class Call {
   const AttributeProto* attribute(std::string_view name, AttributeProto::Kind kind, bool required);
 
   const NodeProto& node_;
-  Values inputs_;
-  GraphState& graph_;
+  Items inputs_;
+  RegionState& region_;
+  const Scope& scope_;
   std::set<std::size_t> read_inputs_;
   std::set<std::string_view> read_attributes_;
 };

@@ -1,10 +1,12 @@
 #include "formats/onnx/custom.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "formats/onnx/ops/table.hpp"
+#include "formats/onnx/order.hpp"
 #include "ir/build.hpp"
 #include "ir/control.hpp"
 
@@ -33,9 +35,6 @@ void count_unsupported(const GraphProto& graph, const ir::Definitions& definitio
         find_builder(node.domain, node.op_type) == nullptr && !can_be_opaque(node, declarations)) {
       ++counts[{node.domain.empty() ? "ai.onnx" : node.domain, node.op_type}];
     }
-    for (const AttributeProto& attribute : node.attributes) {
-      if (attribute.graph) count_unsupported(*attribute.graph, definitions, counts);
-    }
   }
 }
 
@@ -63,12 +62,16 @@ ir::Attributes custom_attributes(const NodeProto& node, Storage& storage) {
   return attributes;
 }
 
-Values custom_operands(Values inputs) {
-  while (!inputs.empty() && !inputs.back().node) inputs.pop_back();
-  for (Value& input : inputs) {
-    if (!input.node) input = ir::constant(Array::allocate(DType::f32, {0}));
+Values custom_operands(Call& call) {
+  std::size_t count = call.input_count();
+  while (count > 0 && call.item(count - 1).is_absent()) --count;
+  Values operands;
+  operands.reserve(count);
+  for (std::size_t i = 0; i < count; ++i) {
+    operands.push_back(
+        call.optional_input(i).value_or(ir::constant(Array::allocate(DType::f32, {0}))));
   }
-  return inputs;
+  return operands;
 }
 
 /// Adds the extents that are new to `extents`, and to the symbols of `op`.
@@ -81,8 +84,7 @@ ir::Type opaque_type(const ValueInfoProto& info, NamedExtents& extents, ir::Cust
       type.shape.push_back(found->second);
     } else {
       const ir::Symbol& symbol = op.symbols.emplace_back(
-          ir::Symbol::extent(is_named(dimension) ? std::string(dimension.name)
-                                                 : fmt::format("{}_{}", info.name, type.rank())));
+          ir::Symbol::extent(dimension_name(dimension, info.name, type.shape.size())));
       if (is_named(dimension)) extents.emplace(dimension.name, symbol);
       type.shape.emplace_back(symbol);
     }
@@ -102,11 +104,6 @@ Declarations declarations_of(const GraphProto& graph) {
   return declarations;
 }
 
-bool is_named(const Dimension& dimension) {
-  // Some converters write "?" or "-1" for every extent that they do not know.
-  return !dimension.name.empty() && dimension.name != "?" && dimension.name != "-1";
-}
-
 const ir::Definition* find_definition(const ir::Definitions& definitions, const NodeProto& node) {
   for (auto definition = definitions.rbegin(); definition != definitions.rend(); ++definition) {
     const bool is_default = definition->domain == "ai.onnx" && node.domain.empty();
@@ -119,7 +116,7 @@ const ir::Definition* find_definition(const ir::Definitions& definitions, const 
 
 void refuse_unsupported_ops(const GraphProto& graph, const ir::Definitions& definitions) {
   OpCounts counts;
-  count_unsupported(graph, definitions, counts);
+  for (const GraphProto* part : graphs_within(graph)) count_unsupported(*part, definitions, counts);
   if (counts.empty()) return;
   fail("unsupported op{}: {}", counts.size() == 1 ? "" : "s",
        join(counts, ", ", [](const auto& entry) {
@@ -129,22 +126,22 @@ void refuse_unsupported_ops(const GraphProto& graph, const ir::Definitions& defi
        }));
 }
 
-Values build_defined(const ir::Definition& definition, const NodeProto& node, const Values& inputs,
-                     GraphState& graph) {
-  return definition.build(custom_operands(inputs), custom_attributes(node, graph.storage));
+Values build_defined(const ir::Definition& definition, const NodeProto& node, Call& call,
+                     Storage& storage) {
+  return definition.build(custom_operands(call), custom_attributes(node, storage));
 }
 
-Values build_opaque(const NodeProto& node, const Values& inputs, const Declarations& declarations,
-                    const NamedExtents& extents, GraphState& graph) {
+Values build_opaque(const NodeProto& node, Call& call, const Declarations& declarations,
+                    const NamedExtents& extents, Storage& storage) {
   ir::Custom op = {.kind = std::string(node.op_type),
                    .domain = std::string(node.domain),
-                   .attributes = custom_attributes(node, graph.storage)};
+                   .attributes = custom_attributes(node, storage)};
   NamedExtents known = extents;
   for (const std::string_view name : node.outputs) {
     op.types.push_back(name.empty() ? ir::Type{DType::f32, {0}}
                                     : opaque_type(*declarations.at(name), known, op));
   }
-  return ir::make_control(std::move(op), custom_operands(inputs), graph.effects);
+  return ir::make_control(std::move(op), custom_operands(call), call.effects());
 }
 
 }  // namespace plait::onnx

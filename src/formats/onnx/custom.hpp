@@ -2,11 +2,11 @@
 
 // Ops that are not in the importer's table: those that the user defines, and opaque ones.
 
-#include <map>
 #include <string_view>
 #include <unordered_map>
 
 #include "formats/onnx/call.hpp"
+#include "formats/onnx/inputs.hpp"
 #include "ir/custom.hpp"
 
 namespace plait::onnx {
@@ -15,12 +15,6 @@ namespace plait::onnx {
 using Declarations = std::unordered_map<std::string_view, const ValueInfoProto*>;
 Declarations declarations_of(const GraphProto& graph);
 
-/// The extents of the model's inputs, by the names that the file gives them.
-using NamedExtents = std::map<std::string_view, Expr>;
-
-/// Whether the dimension is the same as any other of its name.
-bool is_named(const Dimension& dimension);
-
 /// The last that is for the node's op, or null.
 const ir::Definition* find_definition(const ir::Definitions& definitions, const NodeProto& node);
 
@@ -28,12 +22,12 @@ const ir::Definition* find_definition(const ir::Definitions& definitions, const 
 /// cannot be opaque.
 void refuse_unsupported_ops(const GraphProto& graph, const ir::Definitions& definitions);
 
-// An input that is left out has no node. If a later one is given, its operand is an empty f32 list.
+// An input that is left out before one that is given becomes an empty f32 list.
 
-Values build_defined(const ir::Definition& definition, const NodeProto& node, const Values& inputs,
-                     GraphState& graph);
+Values build_defined(const ir::Definition& definition, const NodeProto& node, Call& call,
+                     Storage& storage);
 /// A node of the declared types. It binds a symbol for each extent that is not among `extents`.
-Values build_opaque(const NodeProto& node, const Values& inputs, const Declarations& declarations,
-                    const NamedExtents& extents, GraphState& graph);
+Values build_opaque(const NodeProto& node, Call& call, const Declarations& declarations,
+                    const NamedExtents& extents, Storage& storage);
 
 }  // namespace plait::onnx

@@ -1,165 +1,150 @@
 #include "formats/onnx/import.hpp"
 
 #include <algorithm>
-#include <map>
-#include <unordered_map>
 
 #include "base/error.hpp"
 #include "base/memory.hpp"
-#include "base/text.hpp"
-#include "formats/onnx/custom.hpp"
-#include "formats/onnx/ops/table.hpp"
+#include "formats/onnx/errors.hpp"
+#include "formats/onnx/functions.hpp"
 #include "formats/onnx/order.hpp"
-#include "ir/build.hpp"
+#include "formats/onnx/scope.hpp"
 
 namespace plait::onnx {
 namespace {
 
-/// What schedules are costed for: axis 0 is most often a batch, and any other a length.
-constexpr std::int64_t likely_batch = 1;
-constexpr std::int64_t likely_length = 128;
+using InputList = std::vector<const ValueInfoProto*>;
 
-/// NumPy's limit. Without one, a chain of gathers could double the rank at each node.
-constexpr int highest_rank = 64;
+/// How many nodes one import may visit: so many, and so many more for each node of the model.
+constexpr std::int64_t least_allowance = 100'000;
+constexpr std::int64_t allowance_for_each_node = 256;
 
-void require_sane_size(const ir::Type& type) {
-  if (type.rank() > highest_rank) fail("a rank of {} is too high", type.rank());
-  if (const auto extents = ir::static_extents(type.shape)) {
-    Array::view(type.dtype, *extents, nullptr);  // Throws if the size overflows.
+Value result_for(const ValueInfoProto& output, const Item& item) {
+  if (nibble_dtype(output.data_type)) {
+    fail("output \"{}\": int4 and uint4 are supported only inside a model", output.name);
   }
+  const auto* tensor = item.as<Value>();
+  if (tensor != nullptr && !item.is_present) return *tensor;
+  throw Unsupported(fmt::format(
+      "output \"{}\": only tensors are supported, not sequences or optionals", output.name));
 }
 
-/// Runs `step` with `label` as the origin of its nodes, and starts its errors with `subject`.
-template <class Step>
-void on_behalf_of(std::string_view label, const std::string& subject, Step step) {
-  const ir::OriginScope scope({std::string(label)});
-  try {
-    step();
-  } catch (const Error& error) {
-    std::string_view message = error.what();
-    const std::string prefix = message_prefix(ir::OriginScope::current());
-    if (message.starts_with(prefix)) message.remove_prefix(prefix.size());
-    fail("{}: {}", subject, message);
-  }
-}
-
+/// One attempt at a function. It may throw `Restart`.
 class Importer {
  public:
-  Importer(std::int64_t opset, const Source& source, Values parameters, StandIns stand_ins)
-      : source_(source),
-        stand_ins_(std::move(stand_ins)),
-        state_{opset, source.storage},
-        parameters_(std::move(parameters)) {}
-
-  Imported import(const GraphProto& graph) {
-    const std::vector<const NodeProto*> nodes = dependency_order(graph);
-    declarations_ = declarations_of(graph);
-    for (const auto& [name, value] : stand_ins_) define(name, value);
-    for (const TensorProto& weight : graph.initializers) {
-      if (values_.contains(weight.name)) continue;
-      on_behalf_of(weight.name, fmt::format("initializer \"{}\"", weight.name),
-                   [&] { add_weight(weight); });
+  Importer(const InlinedModel& model, const Source& source, const NamedArrays* arguments,
+           Pins& pins)
+      : graph_(model.graph()),
+        state_{source, 0, Inputs(arguments, pins), {}, least_allowance},
+        scope_(graph_, region_) {
+    const Opsets& opsets = model.proto().opsets;
+    if (const auto opset = opsets.find(""); opset != opsets.end()) state_.opset = opset->second;
+    for (const GraphProto* graph : graphs_within(graph_)) {
+      state_.allowance += allowance_for_each_node * std::ssize(graph->nodes);
     }
-    for (const ValueInfoProto& input : graph.inputs) {
-      if (values_.contains(input.name)) continue;
-      on_behalf_of(input.name, fmt::format("input \"{}\"", input.name),
-                   [&] { add_parameter(input); });
-    }
-    for (const NodeProto* node : nodes) {
-      on_behalf_of(node->label(), fmt::format("node \"{}\" ({})", node->label(), node->op_type),
-                   [&] { add_node(*node); });
-    }
-    Values results;
-    std::vector<std::string> names;
-    for (const ValueInfoProto& output : graph.outputs) {
-      if (nibble_dtype(output.data_type)) {
-        fail("output \"{}\": int4 and uint4 are supported only inside a model", output.name);
-      }
-      results.push_back(values_.at(output.name));
-      names.emplace_back(output.name);
-    }
-    return {ir::Function(parameters_, results, state_.effects), names, parameter_count_,
-            Source{source_.bytes, state_.storage, source_.definitions}};
   }
+
+  /// A name of the main graph means that graph's value, even where a subgraph has it too.
+  void replace(StandIns stand_ins) {
+    const auto take = [&](std::string_view name) {
+      if (const auto entry = stand_ins.extract(std::string(name)))
+        scope_.define(name, entry.mapped());
+    };
+    for (const ValueInfoProto& input : graph_.inputs) take(input.name);
+    for (const TensorProto& tensor : graph_.initializers) take(tensor.name);
+    state_.stand_ins = std::move(stand_ins);
+  }
+
+  /// The function takes `parameters`, and then `inputs`.
+  ir::Function import(const InputList& inputs, const Values& parameters = {}) {
+    for (const ValueInfoProto* input : inputs) scope_.add_input(*input);
+    state_.inputs.bind_arguments();
+    const Items outputs = scope_.import();
+    Values results;
+    std::ranges::transform(graph_.outputs, outputs, std::back_inserter(results), result_for);
+    return {ir::joined(parameters, state_.inputs.parameters()), results, effects_};
+  }
+
+  [[nodiscard]] const Premises& premises() const { return state_.inputs.premises(); }
+  [[nodiscard]] const Storage& storage() const { return state_.source.storage; }
 
  private:
-  void add_weight(const TensorProto& weight) {
-    const Value value = to_value(weight, state_.storage);
-    parameter_count_ += value.type().elements().offset();
-    define(weight.name, value);
-  }
-
-  void add_parameter(const ValueInfoProto& input) {
-    if (!input.is_tensor) fail("only tensors are supported, not sequences, maps or optionals");
-    if (!input.shape) fail("its rank is not given");
-    ir::Type type{to_dtype(input.data_type)};
-    for (const Dimension& dimension : *input.shape) {
-      type.shape.push_back(extent_of(dimension, input.name, type.rank()));
-    }
-    parameters_.push_back(ir::parameter(std::string(input.name), type));
-    define(input.name, parameters_.back());
-  }
-
-  Expr extent_of(const Dimension& dimension, std::string_view input, int axis) {
-    if (dimension.value >= 0) return dimension.value;
-    const std::int64_t likely = axis == 0 ? likely_batch : likely_length;
-    // Some converters write "?" or "-1" for every extent that they do not know.
-    if (dimension.name.empty() || dimension.name == "?" || dimension.name == "-1") {
-      return ir::Symbol::extent(fmt::format("{}_{}", input, axis), likely);
-    }
-    return symbols_
-        .try_emplace(dimension.name, ir::Symbol::extent(std::string(dimension.name), likely))
-        .first->second;
-  }
-
-  void add_node(const NodeProto& node) {
-    Values inputs;
-    for (const std::string_view name : node.inputs) {
-      inputs.push_back(name.empty() ? Value{} : values_.at(name));
-    }
-    Call call(node, inputs, state_);
-    Values results;
-    if (const ir::Definition* definition = find_definition(source_.definitions, node)) {
-      results = build_defined(*definition, node, inputs, state_);
-    } else if (const Builder* builder = find_builder(node.domain, node.op_type)) {
-      results = build(*builder, call);
-      call.refuse_unread();
-    } else {
-      results = build_opaque(node, inputs, declarations_, symbols_, state_);
-    }
-    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
-      if (node.outputs[i].empty()) continue;
-      if (i >= results.size()) fail("output {} is not supported", i);
-      define(node.outputs[i], state_.tracker.simplified(call.abbreviated(results[i])));
-    }
-  }
-
-  void define(std::string_view name, const Value& value) {
-    require_sane_size(value.type());
-    values_.emplace(name, value);
-  }
-
-  const Source& source_;
-  Declarations declarations_;
-  StandIns stand_ins_;
-  GraphState state_;
-  std::unordered_map<std::string_view, Value> values_;
-  NamedExtents symbols_;
-  Values parameters_;
-  std::int64_t parameter_count_ = 0;
+  const GraphProto& graph_;
+  ModelState state_;
+  ir::Effects effects_;
+  RegionState region_ = {state_, effects_};
+  Scope scope_;
 };
 
-Imported import_model(const Source& source, Values parameters = {}, StandIns stand_ins = {}) {
-  const ModelProto model = parse_model(source.bytes);
-  refuse_unsupported_ops(model.graph, source.definitions);
-  if (!model.graph.sparse_initializers.empty()) fail("sparse initializers are not supported");
-  if (model.graph.outputs.empty()) fail("the graph has no outputs");
-  const auto opset = model.opsets.find("");
-  if (opset == model.opsets.end() || opset->second < 1) {
-    fail("the model names no opset for the default domain; it may be truncated");
+Port stated_port(const ValueInfoProto& info, bool is_input, const std::string& obstacle) {
+  Port port = {std::string(info.name)};
+  if (obstacle.empty()) return port;
+  if (!info.is_tensor || info.data_type == 0) {
+    fail("{}; and \"{}\" is not stated to be a tensor of some element type", obstacle, info.name);
   }
-  return Importer(opset->second, source, std::move(parameters), std::move(stand_ins))
-      .import(model.graph);
+  port.dtype = to_dtype(info.data_type);
+  for (const Dimension& dimension : info.shape.value_or(std::vector<Dimension>{})) {
+    const std::size_t axis = port.shape.size();
+    if (dimension.value >= 0) {
+      port.shape.push_back({dimension.value, std::to_string(dimension.value)});
+    } else if (is_input || is_named(dimension)) {
+      port.shape.push_back({std::nullopt, dimension_name(dimension, info.name, axis)});
+    } else {
+      port.shape.push_back({std::nullopt, fmt::format("{} #{}", info.name, axis)});
+    }
+  }
+  return port;
+}
+
+/// Also maps all external data, so that a later import finds the files as they are now.
+std::int64_t count_stored_elements(const GraphProto& main, Storage& storage) {
+  std::int64_t count = 0;
+  const auto add = [&](const TensorProto& tensor) {
+    try {
+      if (tensor.is_external) stored_array(tensor, storage);
+      return Array::view(DType::u8, tensor.dims, nullptr).size();
+    } catch (const Error& error) {
+      fail("initializer \"{}\": {}", tensor.name, error.what());
+    }
+  };
+  for (const GraphProto* graph : graphs_within(main)) {
+    for (const TensorProto& tensor : graph->initializers)
+      count = (Expr(count) + add(tensor)).offset();
+    for (const auto& tensor : graph->sparse_initializers)
+      count = (Expr(count) + add(tensor.values)).offset();
+  }
+  return count;
+}
+
+Imported import_model(const Source& source) {
+  const InlinedModel model(source);
+  const GraphProto& graph = model.graph();
+  refuse_unsupported_ops(graph, source.definitions);
+  if (graph.outputs.empty()) fail("the graph has no outputs");
+
+  Imported imported = {.source = source};
+  const InputList inputs = inputs_of(graph, false);
+  Pins pins;
+  Importer importer(model, source, nullptr, pins);
+  try {
+    imported.function = importer.import(inputs);
+    imported.premises = importer.premises();
+  } catch (const Restart& restart) {
+    imported.obstacle = restart.reason;
+  }
+  imported.source.storage = importer.storage();
+  imported.parameter_count = count_stored_elements(graph, imported.source.storage);
+  for (const ValueInfoProto* input : inputs) {
+    imported.inputs.push_back(stated_port(*input, true, imported.obstacle));
+  }
+  for (const ValueInfoProto& output : graph.outputs) {
+    imported.outputs.push_back(stated_port(output, false, imported.obstacle));
+  }
+  // Before version 4 of the format, every initializer had to be listed as an input.
+  if (model.proto().ir_version >= 4) {
+    for (const auto* input : inputs_of(graph, true))
+      imported.optional_inputs.emplace_back(input->name);
+  }
+  return imported;
 }
 
 }  // namespace
@@ -180,8 +165,37 @@ Imported import_bytes(std::span<const std::byte> bytes, const ir::Definitions& d
   return import_model({copy, {owner, ExternalData(std::nullopt)}, definitions});
 }
 
+Specialized specialize(const Source& source, const NamedArrays& arguments) {
+  const InlinedModel model(source);
+  InputList inputs;
+  for (const auto& [name, array] : arguments) {
+    inputs.push_back(&*std::ranges::find(model.graph().inputs, name, &ValueInfoProto::name));
+  }
+  // Each restart has pinned something more.
+  for (Pins pins;;) {
+    Importer importer(model, source, &arguments, pins);
+    try {
+      ir::Function function = importer.import(inputs);
+      return {std::move(function), importer.premises()};
+    } catch (const Restart&) {
+      continue;
+    }
+  }
+}
+
 ir::Function import_onto(const Source& source, Values parameters, StandIns stand_ins) {
-  return import_model(source, std::move(parameters), std::move(stand_ins)).function;
+  const InlinedModel model(source);
+  InputList inputs = inputs_of(model.graph(), false);
+  std::erase_if(inputs,
+                [&](const auto* input) { return stand_ins.contains(std::string(input->name)); });
+  Pins pins;
+  Importer importer(model, source, nullptr, pins);
+  importer.replace(std::move(stand_ins));
+  try {
+    return importer.import(inputs, parameters);
+  } catch (const Restart& restart) {
+    fail("the model has no single graph, so it can only be run: {}", restart.reason);
+  }
 }
 
 }  // namespace plait::onnx

@@ -1,13 +1,17 @@
 #pragma once
 
+#include <plait/model.hpp>
+
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "formats/onnx/premises.hpp"
 #include "formats/onnx/source.hpp"
 #include "ir/function.hpp"
 
@@ -15,9 +19,17 @@ namespace plait::onnx {
 
 struct Imported {
   /// Its parameters are labelled with the inputs' names, and its weights with their own. Weights
-  /// are views of the file.
-  ir::Function function;
-  std::vector<std::string> output_names;
+  /// are views of the file. Absent if an input decides a rank or an axis: see `specialize`.
+  std::optional<ir::Function> function;
+  /// Where they do not hold, `function` fails a check, and the model can be specialized instead.
+  Premises premises;
+  /// Why there is no `function`.
+  std::string obstacle;
+  /// With a `function`, these have only their names. Otherwise they are as the file states them.
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  /// The inputs that have initializers, and so may be left out.
+  std::vector<std::string> optional_inputs;
   /// The number of elements in the stored weights.
   std::int64_t parameter_count = 0;
   Source source;
@@ -25,6 +37,15 @@ struct Imported {
 
 Imported import_file(const std::filesystem::path& path, const ir::Definitions& definitions = {});
 Imported import_bytes(std::span<const std::byte> bytes, const ir::Definitions& definitions = {});
+
+struct Specialized {
+  ir::Function function;
+  Premises premises;
+};
+
+/// A function for `arguments`, and for all others that meet its premises. They are the model's
+/// inputs in order, and then any of the optional ones.
+Specialized specialize(const Source& source, const NamedArrays& arguments);
 
 /// Values that take the place of the initializers and inputs of their names.
 using StandIns = std::map<std::string, ir::Value>;

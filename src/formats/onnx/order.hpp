@@ -1,13 +1,26 @@
 #pragma once
 
+// How the names of a graph, and of the graphs in it, refer to each other.
+
+#include <string_view>
 #include <vector>
 
 #include "formats/onnx/proto.hpp"
 
 namespace plait::onnx {
 
-/// The nodes, each after those that it reads from, and otherwise as in the file. Throws `Error` if
-/// a name is defined twice or not at all, or if the nodes form a cycle.
-std::vector<const NodeProto*> dependency_order(const GraphProto& graph);
+/// The nodes, each after those that it or its subgraphs read from, and otherwise as in the file.
+/// Throws `Error` if the nodes form a cycle, or a name is defined twice; or not at all, unless the
+/// graph `is_nested` and so may have it from outside.
+std::vector<const NodeProto*> dependency_order(const GraphProto& graph, bool is_nested = false);
+
+/// The inputs that have initializers, or those that have none.
+std::vector<const ValueInfoProto*> inputs_of(const GraphProto& graph, bool with_initializers);
+
+/// Those of its inputs, its initializers and its nodes' outputs.
+std::vector<std::string_view> names_defined_by(const GraphProto& graph);
+
+/// `graph`, and then the graphs in it, at any depth.
+std::vector<const GraphProto*> graphs_within(const GraphProto& graph);
 
 }  // namespace plait::onnx

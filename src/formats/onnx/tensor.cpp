@@ -10,6 +10,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "formats/onnx/errors.hpp"
 #include "ir/build.hpp"
 #include "ir/quantization.hpp"
 
@@ -147,13 +148,14 @@ std::int64_t element_count(const TensorProto& tensor) {
 
 DType to_dtype(std::int64_t data_type) {
   if (data_type < 0 || data_type >= std::ssize(data_types)) {
-    fail("the element type {} is not supported", data_type);
+    throw Unsupported(fmt::format("the element type {} is not supported", data_type));
   }
   const auto& [name, dtype] = data_types[data_type];
   if (nibble_dtype(data_type)) {
-    fail("the element type {} is supported only for weights and as QuantizeLinear's result", name);
+    throw Unsupported(fmt::format(
+        "the element type {} is supported only for weights and as QuantizeLinear's result", name));
   }
-  if (!dtype) fail("the element type {} is not supported", name);
+  if (!dtype) throw Unsupported(fmt::format("the element type {} is not supported", name));
   return *dtype;
 }
 

@@ -10,6 +10,7 @@
 #include <set>
 
 #include "base/dtype.hpp"
+#include "formats/onnx/functions.hpp"
 #include "formats/onnx/order.hpp"
 
 namespace plait::onnx {
@@ -63,6 +64,17 @@ constexpr auto settings_of_ops = std::to_array<Settings>({
     {"Upsample", 1},
 });
 
+/// In order of dependency, those of a subgraph before the node that has it. Names that several
+/// subgraphs use are taken for one, which at worst keeps a weight from training.
+void list_nodes(const GraphProto& graph, bool is_nested, Nodes& nodes) {
+  for (const NodeProto* node : dependency_order(graph, is_nested)) {
+    for (const AttributeProto& attribute : node->attributes) {
+      if (attribute.graph) list_nodes(*attribute.graph, true, nodes);
+    }
+    nodes.push_back(node);
+  }
+}
+
 /// The inputs of which the node needs more than the type.
 std::span<const std::string_view> inputs_read(const NodeProto& node) {
   if (node.op_type == "Shape" || node.op_type == "Size") return {};
@@ -77,10 +89,11 @@ bool contains_any(const Names& names, std::span<const std::string_view> candidat
 /// The values that depend on the elements of the model's inputs.
 Names find_activations(const GraphProto& graph, const Nodes& nodes) {
   Names activations;
-  for (const ValueInfoProto& input : graph.inputs) activations.insert(input.name);
-  for (const TensorProto& weight : graph.initializers) activations.erase(weight.name);
+  for (const GraphProto* part : graphs_within(graph)) {
+    for (const ValueInfoProto* input : inputs_of(*part, false)) activations.insert(input->name);
+  }
   for (const NodeProto* node : nodes) {
-    if (contains_any(activations, inputs_read(*node))) {
+    if (node->op_type == "If" || contains_any(activations, inputs_read(*node))) {
       activations.insert(node->outputs.begin(), node->outputs.end());
     }
   }
@@ -130,17 +143,51 @@ std::map<std::string_view, int> count_uses(const Nodes& nodes) {
   return uses;
 }
 
+void append_signature(const GraphProto& graph, std::string& text) {
+  for (const NodeProto& node : graph.nodes) {
+    text += fmt::format("{} = {}({})", fmt::join(node.outputs, ","), node.op_type,
+                        fmt::join(node.inputs, ","));
+    for (const AttributeProto& attribute : node.attributes) {
+      text += fmt::format(" {}={};{:08x};{};{}", attribute.name, attribute.integer,
+                          std::bit_cast<std::uint32_t>(attribute.real), attribute.text,
+                          fmt::join(attribute.integers, ","));
+      if (attribute.graph) append_signature(*attribute.graph, text);
+    }
+    text += '\n';
+  }
+}
+
 }  // namespace
 
+std::vector<const TensorProto*> named_initializers(const GraphProto& graph) {
+  const std::vector<const GraphProto*> graphs = graphs_within(graph);
+  std::map<std::string_view, int> counts;
+  for (const ValueInfoProto& input : graph.inputs) ++counts[input.name];
+  for (const GraphProto* part : graphs) {
+    for (const TensorProto& tensor : part->initializers) ++counts[tensor.name];
+    for (const auto& tensor : part->sparse_initializers) ++counts[tensor.values.name];
+  }
+  std::vector<const TensorProto*> named;
+  for (const GraphProto* part : graphs) {
+    for (const TensorProto& tensor : part->initializers) {
+      if (part == &graph || counts[tensor.name] == 1) named.push_back(&tensor);
+    }
+  }
+  return named;
+}
+
 std::vector<Weight> list_weights(const Source& source) {
-  const GraphProto graph = parse_model(source.bytes).graph;
-  const Nodes nodes = dependency_order(graph);
-  const Names settings = find_settings(graph, nodes);
+  const InlinedModel inlined(source);
+  Nodes nodes;
+  list_nodes(inlined.graph(), false, nodes);
+  const Names settings = find_settings(inlined.graph(), nodes);
   std::map<std::string_view, int> uses = count_uses(nodes);
 
   Storage storage = source.storage;
   std::vector<Weight> weights;
-  for (const TensorProto& tensor : graph.initializers) {
+  const GraphProto graph = parse_model(source.bytes).graph;
+  for (const TensorProto* named : named_initializers(graph)) {
+    const TensorProto& tensor = *named;
     const Array value = stored_array(tensor, storage);
     const bool is_trainable =
         is_float(value.dtype()) && !value.shape().empty() && !settings.contains(tensor.name);
@@ -150,18 +197,8 @@ std::vector<Weight> list_weights(const Source& source) {
 }
 
 std::string graph_signature(const Source& source) {
-  const GraphProto graph = parse_model(source.bytes).graph;
   std::string text;
-  for (const NodeProto& node : graph.nodes) {
-    text += fmt::format("{} = {}({})", fmt::join(node.outputs, ","), node.op_type,
-                        fmt::join(node.inputs, ","));
-    for (const AttributeProto& attribute : node.attributes) {
-      text += fmt::format(" {}={};{:08x};{};{}", attribute.name, attribute.integer,
-                          std::bit_cast<std::uint32_t>(attribute.real), attribute.text,
-                          fmt::join(attribute.integers, ","));
-    }
-    text += '\n';
-  }
+  append_signature(InlinedModel(source).graph(), text);
   return text;
 }
 

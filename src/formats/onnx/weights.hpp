@@ -20,7 +20,11 @@ struct Weight {
   bool is_trainable = false;
 };
 
-/// In the order of the file.
+/// The initializers that a name alone tells apart: those of the main graph in the order of the
+/// file, then those of subgraphs whose names no other initializer and no input of the model has.
+std::vector<const TensorProto*> named_initializers(const GraphProto& graph);
+
+/// One for each of `named_initializers`.
 std::vector<Weight> list_weights(const Source& source);
 
 /// The nodes' ops, connections and plain attributes as text, for telling whether two files hold one

@@ -7,25 +7,30 @@
 #include <array>
 #include <deque>
 #include <map>
+#include <set>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "formats/atomic_file.hpp"
+#include "formats/onnx/weights.hpp"
 
 namespace plait::onnx {
 namespace {
 
 namespace fs = std::filesystem;
 
-enum class Message : std::uint8_t { model, graph, node, attribute, initializer, tensor };
+enum class Message : std::uint8_t { model, function, graph, node, attribute, sparse, tensor };
 
 /// The fields, by their numbers in onnx.proto, that lead to tensors.
 std::optional<Message> nested_message(Message parent, std::uint32_t field) {
-  if (parent == Message::model && field == 7) return Message::graph;
-  if (parent == Message::graph && field == 1) return Message::node;
-  if (parent == Message::graph && field == 5) return Message::initializer;
-  if (parent == Message::node && field == 5) return Message::attribute;
-  if (parent == Message::attribute && field == 5) return Message::tensor;
+  using enum Message;
+  if ((parent == model && field == 7) || (parent == attribute && field == 6)) return graph;
+  if (parent == model && field == 25) return function;
+  if ((parent == graph && field == 1) || (parent == function && field == 7)) return node;
+  if ((parent == node && field == 5) || (parent == function && field == 11)) return attribute;
+  if ((parent == graph && field == 15) || (parent == attribute && field == 22)) return sparse;
+  if ((parent == graph || parent == attribute) && field == 5) return tensor;
+  if (parent == sparse && (field == 1 || field == 2)) return tensor;
   return std::nullopt;
 }
 
@@ -72,6 +77,9 @@ class Rewriter {
       : storage_(source.storage),
         unplaced_(weights.begin(), weights.end()),
         location_(std::move(location)) {
+    const GraphProto graph = parse_model(source.bytes).graph;
+    for (const TensorProto* tensor : named_initializers(graph))
+      named_.insert(tensor->encoded.data());
     model_ = rewrite(Message::model,
                      {reinterpret_cast<const char*>(source.bytes.data()), source.bytes.size()});
     if (!unplaced_.empty()) fail("the model has no weight \"{}\"", unplaced_.begin()->first);
@@ -82,9 +90,7 @@ class Rewriter {
 
  private:
   Pieces rewrite(Message message, std::string_view bytes) {
-    if (message == Message::initializer || message == Message::tensor) {
-      return rewrite_tensor(message, bytes);
-    }
+    if (message == Message::tensor) return rewrite_tensor(bytes);
     Pieces result;
     protozero::pbf_reader reader(bytes.data(), bytes.size());
     for (const char* start = bytes.data(); reader.next(); start = reader.data().data()) {
@@ -105,9 +111,9 @@ class Rewriter {
     return result;
   }
 
-  Pieces rewrite_tensor(Message message, std::string_view bytes) {
+  Pieces rewrite_tensor(std::string_view bytes) {
     const TensorProto tensor = parse_tensor(std::as_bytes(std::span(bytes)));
-    std::optional<Array> values = message == Message::initializer ? take(tensor) : std::nullopt;
+    std::optional<Array> values = named_.contains(bytes.data()) ? take(tensor) : std::nullopt;
     if (!values && tensor.is_external) values = stored_array(tensor, storage_);
     Pieces result;
     if (!values) {
@@ -174,6 +180,8 @@ class Rewriter {
 
   Storage storage_;
   std::map<std::string_view, Array> unplaced_;
+  /// Where the initializers start that `weights` can name.
+  std::set<const char*> named_;
   std::string location_;
   /// What the pieces point into, beside the source.
   std::deque<std::string> texts_;

@@ -67,7 +67,7 @@ ir::Function import_nodes(const std::vector<TestNode>& nodes) {
     write_input({graph, 11}, "y", "d");
     pbf_writer(graph, 12).add_string(1, nodes.back().output);
   }
-  return import_bytes(std::as_bytes(std::span(bytes))).function;
+  return import_bytes(std::as_bytes(std::span(bytes))).function.value();
 }
 
 /// Each node but the parameters, with its type.

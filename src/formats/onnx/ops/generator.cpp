@@ -13,7 +13,8 @@ Value constant(Call& call) {
   if (call.has("value_float")) return ir::scalar(DType::f32, call.real("value_float"));
   if (call.has("value_ints")) return list_constant(call.integers("value_ints"));
   if (call.has("value_floats")) return list_constant(call.reals("value_floats"));
-  if (!call.has("value")) call.refuse_unread();  // Names a string or a sparse value.
+  if (call.has("sparse_value")) return call.tensor("sparse_value");
+  if (!call.has("value")) call.refuse_unread();  // Names a string.
   return call.tensor("value");
 }
 

@@ -76,6 +76,11 @@ Value reshape_op(Call& call) {
   return reshape(x, target ? *target : general_target(call, x, entries, zero_copies));
 }
 
+Items identity(Call& call) {
+  if (call.input_count() == 0) fail("input 0 is missing");
+  return {call.item(0)};
+}
+
 Value flatten(Call& call) {
   const Value& x = call.input(0);
   const std::int64_t stated = call.integer("axis", 1);
@@ -93,10 +98,11 @@ Value squeeze(Call& call) {
   const bool finds_axes = axes.empty();
   for (int axis = 0; finds_axes && axis < x.rank(); ++axis) {
     const Expr& extent = x.shape()[axis];
-    if (extent == 1) {
+    const Expr distance = max(extent - 1, 1 - extent);
+    if (call.suppose(min(distance, 1), 1) == 0) {
       axes.push_back(axis);
     } else {
-      call.require(Relation::less_equal, 1, max(extent - 1, 1 - extent),
+      call.require(Relation::less_equal, 1, distance,
                    "without axes, an extent that is 1 only at run time is not supported");
     }
   }
@@ -192,7 +198,7 @@ OpRows reshaping_ops() {
       {"DepthToSpace", depth_to_space},
       {"Expand", expand},
       {"Flatten", flatten},
-      {"Identity", [](Call& call) { return call.input(0); }},
+      {"Identity", identity},
       {"Reshape", reshape_op},
       {"SpaceToDepth", space_to_depth},
       {"Squeeze", squeeze},

@@ -24,6 +24,7 @@ const std::vector<OpFamily>& op_families() {
       {"Arithmetic and logic", arithmetic_ops()},
       {"Attention", attention_ops()},
       {"Constants and generators", generator_ops()},
+      {"Control flow", control_ops()},
       {"Convolutions", convolution_ops()},
       {"Fused attention", fused_attention_ops()},
       {"Fused parts of transformers", fused_ops()},
@@ -44,6 +45,7 @@ const std::vector<OpFamily>& op_families() {
       {"Resizing", resizing_ops()},
       {"Sampling", sampling_ops()},
       {"Selection and sorting", selection_ops()},
+      {"Sequences and optionals", sequence_ops()},
       {"Signals", signal_ops()},
       {"Slicing and joining", slicing_ops()},
       {"Text", text_ops()},
@@ -57,8 +59,11 @@ const Builder* find_builder(std::string_view domain, std::string_view op_type) {
   return row == index.end() ? nullptr : &row->second;
 }
 
-Values build(const Builder& builder, Call& call) {
-  return std::visit([&](auto function) { return Values{function(call)}; }, builder);
+Items build(const Builder& builder, Call& call) {
+  if (const auto* function = std::get_if<Items (*)(Call&)>(&builder)) return (*function)(call);
+  if (const auto* function = std::get_if<Value (*)(Call&)>(&builder)) return {(*function)(call)};
+  const Values results = std::get<Values (*)(Call&)>(builder)(call);
+  return {results.begin(), results.end()};
 }
 
 }  // namespace plait::onnx

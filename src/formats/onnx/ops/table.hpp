@@ -12,7 +12,7 @@
 namespace plait::onnx {
 
 /// Builds an op's outputs from primitives, in every opset. It may give more than the node wants.
-using Builder = std::variant<Value (*)(Call&), Values (*)(Call&)>;
+using Builder = std::variant<Value (*)(Call&), Values (*)(Call&), Items (*)(Call&)>;
 
 /// Domains, as `NodeProto` spells them.
 inline constexpr std::string_view default_domain;
@@ -29,6 +29,7 @@ OpRows activation_ops();
 OpRows arithmetic_ops();
 OpRows attention_ops();
 OpRows contraction_ops();
+OpRows control_ops();
 OpRows fused_attention_ops();
 OpRows fused_ops();
 OpRows convolution_ops();
@@ -49,6 +50,7 @@ OpRows reshaping_ops();
 OpRows resizing_ops();
 OpRows sampling_ops();
 OpRows selection_ops();
+OpRows sequence_ops();
 OpRows signal_ops();
 OpRows slicing_ops();
 OpRows text_ops();
@@ -65,6 +67,6 @@ const std::vector<OpFamily>& op_families();
 /// Null if the op is not supported.
 const Builder* find_builder(std::string_view domain, std::string_view op_type);
 
-Values build(const Builder& builder, Call& call);
+Items build(const Builder& builder, Call& call);
 
 }  // namespace plait::onnx

@@ -1,0 +1,71 @@
+#pragma once
+
+// The state of an import, at three levels. A subgraph has a scope of its own, and also a region of
+// its own unless it is inlined.
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "formats/onnx/custom.hpp"
+#include "formats/onnx/inputs.hpp"
+#include "formats/onnx/item.hpp"
+#include "formats/onnx/source.hpp"
+#include "formats/onnx/tracker.hpp"
+
+namespace plait::onnx {
+
+struct ModelState {
+  Source source;
+  std::int64_t opset = 0;
+  Inputs inputs;
+  /// Values that take the place of initializers in subgraphs.
+  std::map<std::string, Value> stand_ins;
+  /// How many more nodes may be imported. A loop's body is imported several times, so the work can
+  /// grow exponentially with the nesting.
+  std::int64_t allowance = 0;
+  /// The nodes so far that drew random numbers without a seed.
+  std::int64_t draws = 0;
+};
+
+/// What the nodes that always run together share. Nothing that is learnt here holds outside.
+struct RegionState {
+  ModelState& model;
+  ir::Effects& effects;
+  const RegionState* outer = nullptr;
+  /// In a loop: an i64 that differs from step to step, of this loop and of those around it.
+  std::optional<Value> step = std::nullopt;
+  Tracker tracker = {};
+  /// The symbols that stand for unwieldy extents.
+  std::vector<std::pair<Expr, Expr>> abbreviations = {};
+};
+
+/// The names of one graph, and the import of its nodes.
+class Scope {
+ public:
+  Scope(const GraphProto& graph, RegionState& region, const Scope* outer = nullptr);
+
+  void define(std::string_view name, Item item);
+  void add_input(const ValueInfoProto& input);
+  /// Imports the initializers whose names are still free, and then the nodes. Gives the outputs.
+  Items import();
+
+ private:
+  [[nodiscard]] const Item& find(std::string_view name) const;
+  void add_weights();
+  void add_node(const NodeProto& node);
+  Items build_node(const NodeProto& node, Call& call);
+
+  const GraphProto& graph_;
+  RegionState& region_;
+  const Scope* outer_;
+  std::vector<const NodeProto*> order_;
+  Declarations declarations_;
+  std::unordered_map<std::string_view, Item> items_;
+};
+
+}  // namespace plait::onnx

@@ -24,6 +24,28 @@ void scatters(TrialBuilder& t, DType dtype) {
   t.result(scatter_add(x, indices({}, columns), scalar(dtype, 1), 1));
 }
 
+/// Sizes are as for `scatters`.
+void scatter_kinds(TrialBuilder& t, DType dtype) {
+  const Expr rows = t.size(0) + 1;
+  const Shape shape = {t.size(2), t.size(1)};
+  const Value x = t.input(dtype, {rows, t.size(1)}, spiked);
+  const Value indices = t.input(DType::i32, shape, integers(-rows, rows - 1));
+  const Value updates = t.input(dtype, shape, spiked);
+  t.result(make(Scatter{0, std::nullopt}, {x, indices, updates}));
+  for (const BinaryOp op : {BinaryOp::mul, BinaryOp::max, BinaryOp::min}) {
+    if (row_of(op).takes(dtype)) t.result(make(Scatter{0, op}, {x, indices, updates}));
+  }
+}
+
+/// Sizes: lines, the elements that are kept, and those beyond them.
+void sorts(TrialBuilder& t, DType dtype) {
+  const Expr count = t.size(1);
+  const Expr length = count + t.size(2);
+  const Value x = t.input(dtype, {t.size(0), length}, spiked);
+  t.result(make(Gather{1}, {x, make(Sort{1, count, true}, {x})}));
+  t.result(-make(Sort{0, length}, {t.input(dtype, {length, t.size(0)}, special)}));
+}
+
 void cumulations(TrialBuilder& t, DType dtype) {
   const Shape shape = {t.size(0), t.size(1)};
   const Value x = t.input(dtype, shape, spiked);
@@ -114,6 +136,11 @@ std::vector<OpCase> training_cases() {
   const std::vector<Sizes> images = {{2, 3, 2}, {1, 0, 0}, {0, 1, 1}};
   return {
       {"scatter", number_dtypes(), {{4, 18, 11}, {0, 0, 3}, {2, 2, 0}}, scatters},
+      {"scatter_kinds",
+       {DType::f32, DType::boolean, DType::f16, DType::i8, DType::u64},
+       {{4, 19, 11}, {0, 1, 3}, {2, 2, 0}},
+       scatter_kinds},
+      {"sort", every_dtype(), {{3, 6, 31}, {2, 1, 0}, {2, 0, 3}, {0, 2, 1}, {1, 0, 0}}, sorts},
       {"cumulate", every_dtype(), tables, cumulations},
       {"argmax", {DType::f32, DType::i8, DType::boolean}, tables, first_maxima},
       {"cross_entropy", {DType::f32, DType::bf16}, tables, cross_entropies},

@@ -226,8 +226,10 @@ Values split_scan(const Scan& op, const Mixed& mixed) {
 /// A scan of `bound` steps, each of which is skipped once the condition fails.
 Scan as_scan(const While& op, const Node& node) {
   if (!op.bound) {
-    fail("{}reverse mode through a while loop needs a bound on its trips: give it one",
-         message_prefix(node.origin()));
+    fail(
+        "{}reverse mode through a while loop needs a bound on its trips: give it one, "
+        "as in while_loop(condition, body, initial, {{.bound = n}})",
+        message_prefix(node.origin()));
   }
   const Values parameters = parameters_for(op.body->parameters());
   const Values kept = parameters_for(parameters);

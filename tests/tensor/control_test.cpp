@@ -280,6 +280,44 @@ TEST_P(TensorControl, AStepMayTakeAGradient) {
       ElementsAre(3.5, 4.5));
 }
 
+TEST_P(TensorControl, ABoundMayBeADynamicSize) {
+  const auto power = [](const Tensor& x, const Tensor& times) {
+    return while_loop(always, [&](const Tensor& y) { return y * x; }, x,
+                      {.bound = times.extent(tick) - 1});
+  };
+  const auto slope = jit(grad(power), {.dynamic = {tick}});
+  EXPECT_EQ(slope(scalar(2), zeros({tick(3)})).item<float>(), 12);
+  EXPECT_EQ(slope(scalar(2), zeros({tick(0)})).item<float>(), 1);
+}
+
+TEST_P(TensorControl, ALoopThatGrowsMayNestAndBecomeAModel) {
+  const auto outer = [](const Tensor& list) {
+    const Size wanted = 2 * list.extent(tick);
+    return while_loop([&](const Tensor& x) { return x.extent(tick) < full({}, wanted); },
+                      [](const Tensor& x) { return appended(x, sum(x)); }, list);
+  };
+  const auto doubled = [&](const Tensor& list) {
+    return while_loop(always, outer, list, {.bound = 2});
+  };
+  const Tensor one = full({tick(1)}, 1.0F);
+  const Model model = trace(doubled, {.dynamic = {tick}}, one);
+  EXPECT_THAT(floats(call(model, {one})[0]), ElementsAre(1, 1, 2, 4));
+}
+
+TEST_P(TensorControl, GradientsPassBesideExtentsThatChange) {
+  const auto loss = [](const Tensor& x) {
+    const Tensor ones =
+        while_loop(always, [](const Tensor& list) { return appended(list, scalar(1)); },
+                   zeros({tick(0)}), {.bound = 3});
+    const Tensor scaled = ones * x;
+    return sum(cond(x > 0, [&] { return appended(scaled, x * x); }, [&] { return scaled; }));
+  };
+  const Tensor x = scalar(2);
+  EXPECT_EQ(grad(loss)(x).item<float>(), 7);
+  EXPECT_EQ(gradients(loss(x), {x})[0].item<float>(), 7);
+  EXPECT_EQ(jit(grad(loss))(-x).item<float>(), 3);
+}
+
 using Constructs = On<Device::reference>;
 
 TEST_F(Constructs, AScanSeesWholeTheInputsThatLackItsAxis) {
@@ -305,7 +343,7 @@ TEST_F(Constructs, AnUnboundedLoopHasATangentButNoGradient) {
   };
   EXPECT_EQ(jvp(squared, scalar(2), scalar(1)).second.item<float>(), 32);
   EXPECT_THAT(error_of([&] { grad(squared)(scalar(2)); }),
-              AllOf(HasSubstr("control_test.cpp"), HasSubstr("bound")));
+              AllOf(HasSubstr("control_test.cpp"), HasSubstr("{.bound = n}")));
 }
 
 TEST_F(Constructs, TheirTensorsCannotBeReadOrKept) {

@@ -1,11 +1,7 @@
-add_executable(plait_train_step train_step.cpp)
-target_link_libraries(plait_train_step PRIVATE plait::plait)
-set_target_properties(plait_train_step PROPERTIES
-  OUTPUT_NAME train_step
-  RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-
-add_executable(plait_tensor_overhead tensor_overhead.cpp)
-target_link_libraries(plait_tensor_overhead PRIVATE plait::plait)
-set_target_properties(plait_tensor_overhead PROPERTIES
-  OUTPUT_NAME tensor_overhead
-  RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+foreach(name rewrite_scaling tensor_overhead train_step)
+  add_executable(plait_${name} ${name}.cpp)
+  target_link_libraries(plait_${name} PRIVATE plait::plait)
+  set_target_properties(plait_${name} PROPERTIES
+    OUTPUT_NAME ${name}
+    RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endforeach()

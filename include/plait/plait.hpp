@@ -2,16 +2,21 @@
 
 // IWYU pragma: begin_exports
 #include <plait/array.hpp>
+#include <plait/attributes.hpp>
 #include <plait/axis.hpp>
+#include <plait/compute_type.hpp>
 #include <plait/control.hpp>
+#include <plait/custom.hpp>
 #include <plait/dtype.hpp>
 #include <plait/error.hpp>
 #include <plait/executable.hpp>
+#include <plait/graph.hpp>
 #include <plait/model.hpp>
 #include <plait/nn.hpp>
 #include <plait/npy.hpp>
 #include <plait/ops.hpp>
 #include <plait/optimizers.hpp>
+#include <plait/rewrite.hpp>
 #include <plait/safetensors.hpp>
 #include <plait/symbols.hpp>
 #include <plait/tensor.hpp>

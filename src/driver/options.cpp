@@ -1,13 +1,72 @@
+#include "driver/options.hpp"
+
+#include <fmt/format.h>
+
 #include "base/error.hpp"
-#include "driver/compile.hpp"
+#include "optimize/lower_to_primitives.hpp"
 
-namespace plait::driver {
+namespace plait {
 
-Options options_of(const CompileOptions& options) {
+graph::Pass::Pass(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+namespace driver {
+namespace {
+
+/// The passes say which rules they have as they run, so there is no list to keep in step.
+std::set<std::string> optimizer_rules() {
+  std::set<std::string> names;
+  prepare(ir::Function({}, {}), {.control = {.roll = &names}});
+  return names;
+}
+
+std::vector<Pass> steps_of(const std::vector<graph::Pass>& passes) {
+  std::vector<Pass> steps;
+  steps.reserve(passes.size());
+  for (const graph::Pass& pass : passes) steps.push_back(pass.state().run);
+  return steps;
+}
+
+}  // namespace
+
+std::set<std::string> rule_names(const CompileOptions& options) {
+  static const std::set<std::string> own = optimizer_rules();
+  std::set<std::string> names = own;
+  for (const graph::Pass& pass : ir::joined(options.passes, options.late_passes)) {
+    names.insert(pass.state().rules.begin(), pass.state().rules.end());
+  }
+  return names;
+}
+
+void require_valid(const CompileOptions& options) {
   if (options.threads < 0) {
     fail("the number of threads is {}, but cannot be negative", options.threads);
   }
-  return {.precise = options.precise};
+  if (options.max_rewrites && *options.max_rewrites < 0) {
+    fail("the number of rewrites is {}, but cannot be negative", *options.max_rewrites);
+  }
+  for (const std::string& name : options.disabled_rules) {
+    const std::set<std::string> known = rule_names(options);
+    if (known.contains(name)) continue;
+    fail("there is no rule \"{}\" to disable; the rules are {}", name, fmt::join(known, ", "));
+  }
 }
 
-}  // namespace plait::driver
+Options options_of(const CompileOptions& options) {
+  require_valid(options);
+  const std::vector<std::string>& disabled = options.disabled_rules;
+  return {.precise = options.precise,
+          .control = {{disabled.begin(), disabled.end()}, options.max_rewrites},
+          .early_passes = steps_of(options.passes),
+          .late_passes = steps_of(options.late_passes)};
+}
+
+ir::Function after_user_passes(ir::Function f, const Options& options) {
+  rewrite::Control control = options.control;
+  for (const Pass& pass : options.early_passes) f = pass(f, control);
+  if (!options.late_passes.empty()) f = optimize::lower_to_primitives(f);
+  for (const Pass& pass : options.late_passes) f = pass(f, control);
+  return f;
+}
+
+}  // namespace driver
+}  // namespace plait

@@ -20,6 +20,9 @@ struct graph::Pass::State {
 
 namespace driver {
 
+/// Throws `Error` for options that make no sense.
+void require_valid(const CompileOptions& options);
+
 /// Those of the optimizer, and of the user's passes.
 std::set<std::string> rule_names(const CompileOptions& options);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "driver/options.hpp"
 #include "ir/custom.hpp"
 #include "reference/interpreter.hpp"
 
@@ -28,7 +29,8 @@ Runner::Runner(const ir::Function& function, const CompileOptions& options)
   if (options.device == Device::cpu) {
     body_ = CompiledFunction(function, settings);
   } else {
-    refuse_opaque_nodes(function);
+    body_ = after_user_passes(function, settings);
+    refuse_opaque_nodes(std::get<ir::Function>(body_));
   }
 }
 

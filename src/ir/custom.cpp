@@ -3,6 +3,26 @@
 #include "base/error.hpp"
 
 namespace plait::ir {
+namespace {
+
+constexpr std::string_view custom_prefix = "custom.";
+
+bool is_custom_composite(const Op& op) {
+  const auto* composite = std::get_if<Composite>(&op);
+  return composite != nullptr && composite->kind.starts_with(custom_prefix);
+}
+
+}  // namespace
+
+std::string custom_kind(std::string_view name) { return std::string(custom_prefix).append(name); }
+
+bool is_custom(const Op& op) {
+  return std::holds_alternative<Custom>(op) || is_custom_composite(op);
+}
+
+std::string_view plain_name_of(const Op& op) {
+  return name_of(op).substr(is_custom_composite(op) ? custom_prefix.size() : 0);
+}
 
 void require_native(const Node& node) {
   const Custom& op = *node.as<Custom>();

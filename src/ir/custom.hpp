@@ -18,6 +18,13 @@ struct Definition {
 };
 using Definitions = std::vector<Definition>;
 
+/// The kind of a user's composite. Its prefix keeps it apart from the standard ones.
+std::string custom_kind(std::string_view name);
+/// Whether it is a `Custom`, or a user's composite.
+bool is_custom(const Op& op);
+/// `name_of`, less that prefix.
+std::string_view plain_name_of(const Op& op);
+
 /// Throws `Error` if `node`, a `Custom`, is opaque.
 void require_native(const Node& node);
 /// Calls its C function. A failure is an `Error` that names the node.

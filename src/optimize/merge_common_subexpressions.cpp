@@ -36,6 +36,7 @@ ir::Function merge_in_one_region(const ir::Function& f, rewrite::Control& contro
 }  // namespace
 
 ir::Function merge_common_subexpressions(const ir::Function& f, rewrite::Control& control) {
+  control.introduce(rule_name);
   return rewrite::in_every_region(
       f, [&](const ir::Function& region) { return merge_in_one_region(region, control); });
 }

@@ -175,6 +175,8 @@ ir::Function simplify_own_nodes(const ir::Function& f, rewrite::Control& control
 }  // namespace
 
 ir::Function simplify_control(const ir::Function& f, rewrite::Control& control) {
+  control.introduce(known_branch_rule);
+  control.introduce(pruning_rule);
   ir::Function current = f;
   // What one node no longer needs, those before it and within it need no longer give.
   for (bool changed = true; std::exchange(changed, false);) {

@@ -19,6 +19,12 @@ struct Control {
   std::optional<std::int64_t> rewrites_left;
   /// Told of each rewrite: the rule's name, and the node that it replaces.
   std::function<void(std::string_view, const ir::Node&)> observer;
+  /// If set, it gains the name of each rule that a pass has, whether or not that applies.
+  std::set<std::string>* roll = nullptr;
+
+  void introduce(std::string_view rule) const {
+    if (roll != nullptr) roll->emplace(rule);
+  }
 
   [[nodiscard]] bool allows(std::string_view rule) const {
     return rewrites_left.value_or(1) > 0 && !disabled.contains(rule);

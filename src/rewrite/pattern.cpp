@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <atomic>
 
-#include "base/error.hpp"
 #include "ir/build.hpp"
+#include "ir/custom.hpp"
 
 namespace plait::rewrite {
 
@@ -25,12 +25,27 @@ Pattern::Test is_op_of_kind(Kind kind) {
   };
 }
 
+Pattern named_op(std::string name, bool is_custom, std::vector<Pattern> operands) {
+  const auto test = [name = std::move(name), is_custom](const Value& x, const Facts&) {
+    return ir::plain_name_of(x.node->op()) == name && ir::is_custom(x.node->op()) == is_custom;
+  };
+  return {Pattern::Form::node, test, std::move(operands), Pattern::Order::either_if_commuting};
+}
+
+bool always(const Value& /*x*/, const Facts& /*facts*/) { return true; }
+
 }  // namespace
 
 Pattern::Pattern(Test test, std::vector<Pattern> operands, Order order)
+    : Pattern(Form::node, std::move(test), std::move(operands), order) {
+  if (parts_.empty()) form_ = Form::leaf;
+}
+
+Pattern::Pattern(Form form, Test test, std::vector<Pattern> parts, Order order)
     : id_(new_capture_id()),
+      form_(form),
       tests_{std::move(test)},
-      operands_(std::move(operands)),
+      parts_(std::move(parts)),
       order_(order) {}
 
 Pattern Pattern::where(Test test) const {
@@ -50,49 +65,20 @@ bool Pattern::match(const Value& value, const Facts& facts,
 }
 
 bool Pattern::admits(const Value& value, const Facts& facts) const {
-  return (operands_.empty() || operands_.size() == value.node->operands().size()) &&
+  return (form_ != Form::node || parts_.empty() ||
+          parts_.size() == value.node->operands().size()) &&
+         (!single_use_ || facts.use_count(value) == 1) &&
          std::ranges::all_of(tests_, [&](const Test& test) { return test(value, facts); });
 }
 
-const Value& Match::operator[](const Pattern& part) const {
-  const Value* value = find(part);
-  if (value == nullptr) fail("a rule asks for a capture that is not in its pattern");
-  return *value;
+Pattern any() { return Pattern(always); }
+
+Pattern op(std::string name, std::vector<Pattern> operands) {
+  return named_op(std::move(name), false, std::move(operands));
 }
 
-const Value* Match::find(const Pattern& part) const {
-  for (const auto& [pattern, value] : captures_) {
-    if (pattern->id_ == part.id_) return value;
-  }
-  return nullptr;
-}
-
-// Backtracks over operand orders. It recurses once for each part of the pattern.
-bool Match::solve(Goals goals, const std::function<bool(const Match&)>& accept) {
-  if (goals.empty()) return accept(*this);
-  const Pattern& pattern = *goals.back().first;
-  const Value& value = *goals.back().second;
-  goals.pop_back();
-  const Value* earlier = find(pattern);
-  if ((earlier != nullptr && *earlier != value) || !pattern.admits(value, facts_)) return false;
-
-  const auto solve_operands = [&](bool reversed) {
-    Goals deeper = goals;
-    const std::size_t count = pattern.operands_.size();
-    for (std::size_t i = count; i-- > 0;) {
-      deeper.emplace_back(&pattern.operands_[i], &value.operand(reversed ? count - 1 - i : i));
-    }
-    return solve(std::move(deeper), accept);
-  };
-  captures_.emplace_back(&pattern, &value);
-  const bool solved =
-      solve_operands(false) || (pattern.order_ == Pattern::Order::either && solve_operands(true));
-  captures_.pop_back();
-  return solved;
-}
-
-Pattern any() {
-  return Pattern([](const Value&, const Facts&) { return true; });
+Pattern custom(std::string name, std::vector<Pattern> operands) {
+  return named_op(std::move(name), true, std::move(operands));
 }
 
 Pattern unary(UnaryOp kind, Pattern x) {
@@ -101,11 +87,23 @@ Pattern unary(UnaryOp kind, Pattern x) {
 
 Pattern binary(BinaryOp kind, Pattern a, Pattern b) {
   return Pattern(is_op_of_kind<ir::Binary>(kind), {std::move(a), std::move(b)},
-                 row_of(kind).commutes ? Pattern::Order::either : Pattern::Order::given);
+                 Pattern::Order::either_if_commuting);
 }
 
 Pattern elementwise() {
   return Pattern([](const Value& x, const Facts&) { return ir::is_elementwise(x.node->op()); });
+}
+
+Pattern either(Pattern first, Pattern second) {
+  return {Pattern::Form::choice, always, {std::move(first), std::move(second)}};
+}
+
+Pattern viewed(Pattern source) { return {Pattern::Form::views, always, {std::move(source)}}; }
+
+Pattern either_order(const Pattern& x) {
+  Pattern looser = x;
+  looser.order_ = Pattern::Order::either;
+  return looser;
 }
 
 Pattern uniform(double value) {
@@ -120,8 +118,11 @@ Pattern constant(const Pattern& x) {
 }
 
 Pattern single_use(const Pattern& x) {
-  return x.where(
-      [](const Value& value, const Facts& facts) { return facts.use_count(value) == 1; });
+  Pattern narrower = x;
+  narrower.single_use_ = true;
+  if (x.form_ == Pattern::Form::node) return narrower;
+  for (Pattern& part : narrower.parts_) part = single_use(part);
+  return narrower;
 }
 
 }  // namespace plait::rewrite

@@ -20,16 +20,38 @@ ir::Function rebuild(const ir::Function& f, const Rebuilder& rebuilder) {
     std::vector<Value> results = ir::results_of(node);
     if (is_replaceable(*node)) {
       const ir::OriginScope scope(node->origin());
-      const std::vector<Value> replacements = rebuilder(node, *original);
-      if (replacements.size() != results.size()) {
-        fail("{}a pass replaces the {} results of {} with {}", message_prefix(node->origin()),
-             results.size(), ir::name_of(node->op()), replacements.size());
-      }
-      for (Value& result : results) result = conform(replacements[result.index], result, "a pass");
+      results = conform(rebuilder(node, *original), node, "a pass");
     }
     stand_ins.emplace(original.get(), std::move(results));
   }
   return redirect(f, stand_in);
+}
+
+ir::Function rebuild_deeply(const ir::Function& f, const DeepRebuilder& rebuilder) {
+  std::unordered_map<const ir::Node*, std::vector<Value>> stand_ins(f.nodes().size());
+  const auto stand_ins_for = [&](std::vector<Value> values) {
+    for (Value& x : values) x = stand_ins.at(x.node.get())[x.index];
+    return values;
+  };
+  const auto enter = [&](const ir::Region& region) {
+    return std::make_shared<const ir::Function>(rebuild_deeply(*region, rebuilder));
+  };
+  ir::Effects effects = {.checks = f.effects().checks};
+  for (const NodePtr& original : f.nodes()) {
+    const ir::OriginScope scope(original->origin());
+    const std::vector<Value> operands = stand_ins_for(original->operands());
+    const NodePtr node = regions_of(original->op()).empty()
+                             ? ir::with_operands(original, operands)
+                             : ir::make_node(with_regions(original->op(), enter), operands);
+    std::vector<Value> results = ir::results_of(node);
+    if (node->as<ir::Parameter>() == nullptr) {
+      results = conform(rebuilder(node, original, effects), node, "a pass");
+    }
+    const bool is_kept = !results.empty() && results.front().node == node;
+    if (is_kept && !symbols_bound_by(*node).empty()) effects.binders.push_back(node);
+    stand_ins.emplace(original.get(), std::move(results));
+  }
+  return {f.parameters(), stand_ins_for(f.results()), std::move(effects)};
 }
 
 ir::Function in_every_region(const ir::Function& f,
@@ -71,6 +93,18 @@ Value conform(const Value& replacement, const Value& replaced, std::string_view 
          to_string(replaced.type()), to_string(replacement.type()));
   }
   return ir::make(ir::Reshape{replaced.shape()}, {replacement});
+}
+
+std::vector<Value> conform(std::vector<Value> replacements, const NodePtr& replaced,
+                           std::string_view author) {
+  if (replacements.size() != replaced->types().size()) {
+    fail("{}{} replaces the {} results of {} with {}", message_prefix(replaced->origin()), author,
+         replaced->types().size(), ir::name_of(replaced->op()), replacements.size());
+  }
+  for (int i = 0; i < std::ssize(replacements); ++i) {
+    replacements[i] = conform(replacements[i], Value{replaced, i}, author);
+  }
+  return replacements;
 }
 
 bool is_replaceable(const ir::Node& node) {

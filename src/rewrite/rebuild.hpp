@@ -17,6 +17,12 @@ using Rebuilder =
 /// it makes have the origin of the one that they replace.
 ir::Function rebuild(const ir::Function& f, const Rebuilder& rebuilder);
 
+/// The same for every node but the parameters, in all regions, those of composites included. The
+/// nodes that `rebuilder` makes may bind symbols, if it adds them to the effects.
+using DeepRebuilder = std::function<std::vector<ir::Value>(
+    const ir::NodePtr& node, const ir::NodePtr& original, ir::Effects& effects)>;
+ir::Function rebuild_deeply(const ir::Function& f, const DeepRebuilder& rebuilder);
+
 /// Runs `pass` on each branch and loop body within `f`, the innermost first, and then on `f`. It
 /// must keep their parameters, and the types of their results.
 ir::Function in_every_region(const ir::Function& f,
@@ -29,6 +35,9 @@ ir::Function redirect(const ir::Function& f,
 /// `replacement` with exactly the type of `replaced`: extents that differ only in form are
 /// reshaped. Throws `Error`, which blames `author`, if the types cannot be equal.
 ir::Value conform(const ir::Value& replacement, const ir::Value& replaced, std::string_view author);
+/// The same, for each result of a node.
+std::vector<ir::Value> conform(std::vector<ir::Value> replacements, const ir::NodePtr& replaced,
+                               std::string_view author);
 
 /// False for parameters and binders, which the function refers to by identity.
 bool is_replaceable(const ir::Node& node);

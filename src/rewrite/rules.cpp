@@ -16,6 +16,25 @@ using ir::Value;
 /// Rules that need more rewrites than this are taken to undo each other.
 std::int64_t patience_for(const ir::Function& f) { return 1000 + 50 * std::ssize(f.nodes()); }
 
+/// A value for each result of the matched node; none, if the rule leaves it as it is.
+std::vector<Value> replacements_by(const Rule& rule, const Match& match) {
+  const NodePtr& node = match.root().node;
+  const ir::OriginScope scope(node->origin());
+  std::vector<Value> built;
+  if (rule.replace_all) {
+    built = rule.replace_all(match);
+  } else if (const Replacement only = rule.replace(match)) {
+    built = {*only};
+  }
+  if (built.empty() || built == ir::results_of(node)) return {};
+  const std::string author = "the rule \"" + rule.name + "\"";
+  if (std::ranges::count(built, node, &Value::node) > 0) {
+    fail("{}{} must replace all the results of {}, or none", message_prefix(node->origin()), author,
+         ir::name_of(node->op()));
+  }
+  return conform(std::move(built), node, author);
+}
+
 /// One pass over a function, operands first. A replacement is settled before the nodes that use it
 /// are looked at, so a rewrite can travel down a whole chain in one sweep. Use counts are kept
 /// exact as nodes come and go.
@@ -135,38 +154,36 @@ class Sweep final : public Facts {
   }
 
   bool rewrite(const NodePtr& node, State& state) {
-    if (node->types().size() != 1 || !is_replaceable(*node)) return false;
-    const Value value = {node, 0};
+    if (!is_replaceable(*node)) return false;
+    const Value first = {node, 0};
     for (const Rule& rule : rules_) {
-      const Replacement replacement = replacement_by(rule, value);
-      if (!replacement) continue;
+      if (node->types().size() != 1 && !rule.replace_all) continue;
+      std::vector<Value> replacements;
+      rule.pattern.match(first, *this, [&](const Match& match) {
+        if (control_.allows(rule.name)) replacements = replacements_by(rule, match);
+        return !replacements.empty();
+      });
+      if (replacements.empty()) continue;
       control_.record(rule.name, *node);
-      changed_ = true;
-      if (new_nodes_ == NewNodes::left_alone) keep_new_nodes(*replacement, node);
-      const int uses = state.uses[0];
-      add_uses(*replacement, uses);
-      add_uses(value, -uses);
+      hand_over(node, state, std::move(replacements));
       if (new_nodes_ == NewNodes::offered && (--patience_ < 0 || state.is_used())) {
         fail("{}rewriting does not end: the rule \"{}\" applies again and again",
              message_prefix(node->origin()), rule.name);
       }
-      state.successors = {*replacement};
       return true;
     }
     return false;
   }
 
-  Replacement replacement_by(const Rule& rule, const Value& value) const {
-    Replacement replacement;
-    rule.pattern.match(value, *this, [&](const Match& match) {
-      if (!control_.allows(rule.name)) return false;
-      const ir::OriginScope scope(value.node->origin());
-      const Replacement built = rule.replace(match);
-      if (!built || *built == value) return false;
-      replacement = conform(*built, value, "the rule \"" + rule.name + "\"");
-      return true;
-    });
-    return replacement;
+  void hand_over(const NodePtr& node, State& state, std::vector<Value> replacements) {
+    changed_ = true;
+    const std::vector<int> uses = state.uses;
+    for (int i = 0; i < std::ssize(uses); ++i) {
+      if (new_nodes_ == NewNodes::left_alone) keep_new_nodes(replacements[i], node);
+      add_uses(replacements[i], uses[i]);
+      add_uses({node, i}, -uses[i]);
+    }
+    state.successors = std::move(replacements);
   }
 
   /// Settles the nodes that a rule has made, as they are.
@@ -211,11 +228,13 @@ ir::Function sweep_until_settled(ir::Function f, const std::vector<Rule>& rules,
 }  // namespace
 
 ir::Function apply_rules(const ir::Function& f, const std::vector<Rule>& rules, Control& control) {
+  for (const Rule& rule : rules) control.introduce(rule.name);
   return in_every_region(
       f, [&](const ir::Function& region) { return sweep_until_settled(region, rules, control); });
 }
 
 ir::Function apply_once(const ir::Function& f, const std::vector<Rule>& rules, Control& control) {
+  for (const Rule& rule : rules) control.introduce(rule.name);
   return in_every_region(f, [&](const ir::Function& region) {
     std::int64_t patience = patience_for(region);
     return Sweep(rules, control, Sweep::NewNodes::left_alone, patience).run(region);

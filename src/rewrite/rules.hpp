@@ -22,11 +22,14 @@ struct Rule {
   Pattern pattern;
   /// The nodes that it makes have the origin of the matched one.
   std::function<Replacement(const Match&)> replace;
+  /// In its place, for a rule that also takes nodes with several results: it gives a value for
+  /// each, or none. The pattern is matched against the first.
+  std::function<std::vector<ir::Value>(const Match&)> replace_all = nullptr;
 };
 
 /// Rewrites `f`, with its branches and loop bodies, until no rule applies to old nodes or new. A
-/// node is offered to the rules in their order, after its operands; parameters, binders and nodes
-/// with several results are not offered. Throws `Error` if a replacement has the wrong type, or the
+/// node is offered to the rules in their order, after its operands; parameters and binders are
+/// not offered. Throws `Error` if a replacement has the wrong type, or the
 /// rules go round in circles.
 ir::Function apply_rules(const ir::Function& f, const std::vector<Rule>& rules, Control& control);
 

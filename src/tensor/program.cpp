@@ -1,14 +1,16 @@
 #include "tensor/program.hpp"
 
 #include <plait/tensor.hpp>
+#include <plait/tree.hpp>
 
 #include <atomic>
 #include <list>
 #include <mutex>
 #include <optional>
 #include <unordered_map>
+#include <utility>
 
-#include "base/error.hpp"
+#include "driver/options.hpp"
 #include "reference/interpreter.hpp"
 #include "tensor/structure.hpp"
 
@@ -30,6 +32,26 @@ Settings& settings() {
   static Settings settings;
   return settings;
 }
+
+int thread_count() {
+  const std::lock_guard lock(settings().mutex);
+  return settings().options.threads;
+}
+
+/// While it lives, the reads of this thread come from a user's rule. They are compiled without the
+/// passes, whose rule might otherwise ask for the very read that it is rewriting.
+class Compiling {
+ public:
+  Compiling() { ++depth(); }
+  Compiling(const Compiling&) = delete;
+  Compiling& operator=(const Compiling&) = delete;
+  ~Compiling() { --depth(); }
+
+  static int& depth() {
+    thread_local int depth = 0;
+    return depth;
+  }
+};
 
 struct Entry {
   explicit Entry(tensor::Structure of_function) : structure(std::move(of_function)) {}
@@ -72,16 +94,19 @@ class Cache {
 }  // namespace
 
 void set_tensor_options(const CompileOptions& options) {
-  if (options.threads < 0) {
-    fail("the number of threads is {}, but cannot be negative", options.threads);
-  }
+  driver::require_valid(options);
   const std::lock_guard lock(settings().mutex);
   settings().options = options;
 }
 
 CompileOptions tensor_options() {
   const std::lock_guard lock(settings().mutex);
-  return settings().options;
+  CompileOptions options = settings().options;
+  if (Compiling::depth() > 0) {
+    options.passes = options.late_passes = {};
+    options.disabled_rules = {};
+  }
+  return options;
 }
 
 std::int64_t compilation_count() { return settings().compilations; }
@@ -91,8 +116,13 @@ namespace tensor {
 Program::Program(const ir::Function& f, const CompileOptions& options,
                  std::vector<driver::InPlace> in_place)
     : body_(f) {
+  const Compiling compiling;
+  driver::Options steps = driver::options_of(options);
+  steps.in_place = std::move(in_place);
   if (options.device == Device::cpu) {
-    body_ = driver::CompiledFunction(f, {.in_place = std::move(in_place)});
+    body_ = driver::CompiledFunction(f, steps);
+  } else {
+    body_ = driver::after_user_passes(f, steps);
   }
   ++settings().compilations;
 }
@@ -101,11 +131,20 @@ std::vector<Array> Program::run(const std::vector<Array>& arguments) const {
   if (const auto* graph = std::get_if<ir::Function>(&body_)) {
     return reference::interpret(*graph, arguments);
   }
-  return std::get<driver::CompiledFunction>(body_).run(arguments, tensor_options().threads);
+  return std::get<driver::CompiledFunction>(body_).run(arguments, thread_count());
 }
 
 std::string key_of(const CompileOptions& options) {
-  return {static_cast<char>(options.device), static_cast<char>(options.precise)};
+  detail::Leaves key;
+  key.add(options.device)
+      .add(options.precise)
+      .add(options.disabled_rules)
+      .add(options.max_rewrites);
+  for (const auto* passes : {&options.passes, &options.late_passes}) {
+    key.add(passes->size());
+    for (const graph::Pass& pass : *passes) key.add(pass.state().id);
+  }
+  return key.structure();
 }
 
 std::shared_ptr<const Program> cached_program(const ir::Function& f) {

@@ -9,8 +9,8 @@
 namespace plait::ir {
 namespace {
 
-constexpr const char* input_name = "winograd_input";
-constexpr const char* output_name = "winograd_output";
+constexpr const char* to_points_name = "winograd_input";
+constexpr const char* from_points_name = "winograd_output";
 constexpr int taps = 3;
 
 /// The last point is infinity. For tiles of 4, these err less than the usual 0, ±1 and ±2, and
@@ -93,13 +93,13 @@ Value winograd_convolution(const Conv& op, const Value& x, const Value& weights,
     const Value whole = reshape(tiles, {shape[0], covered[0], covered[1], shape[3]});
     return {slice(slice(whole, 1, 0, shape[1]), 2, 0, shape[2])};
   };
-  const Value points = composite(input_name, {pad(x, before, after, like(x, 0))}, to_points)[0];
+  const Value points = composite(to_points_name, {pad(x, before, after, like(x, 0))}, to_points)[0];
   const Value products = make(Contract{{0, 1}, {0, 1}, {5}, {2}},
                               {points, transformed(matrices.weights, weights, {0, 1})});
-  return composite(output_name, {products}, to_image)[0];
+  return composite(from_points_name, {products}, to_image)[0];
 }
 
-bool is_winograd_input(const Value& x) { return as_composite(x, input_name) != nullptr; }
-bool is_winograd_output(const Value& x) { return as_composite(x, output_name) != nullptr; }
+bool is_winograd_input(const Value& x) { return as_composite(x, to_points_name) != nullptr; }
+bool is_winograd_output(const Value& x) { return as_composite(x, from_points_name) != nullptr; }
 
 }  // namespace plait::ir

@@ -1,4 +1,4 @@
-foreach(name rewrite_scaling tensor_overhead train_step)
+foreach(name rewrite_scaling scalar_loop tensor_overhead train_step)
   add_executable(plait_${name} ${name}.cpp)
   target_link_libraries(plait_${name} PRIVATE plait::plait)
   set_target_properties(plait_${name} PROPERTIES

@@ -4,10 +4,11 @@
 
 #include <algorithm>
 #include <array>
-#include <chrono>
 #include <cstdio>
 #include <limits>
 #include <stdexcept>
+
+#include "stopwatch.hpp"
 
 namespace {
 
@@ -20,12 +21,7 @@ constexpr int nodes_in_a_block = 4;
 template <class F>
 double least_milliseconds(const F& f) {
   double least = std::numeric_limits<double>::infinity();
-  for (int i = 0; i < repeats; ++i) {
-    const auto start = std::chrono::steady_clock::now();
-    f();
-    const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-    least = std::min(least, time.count());
-  }
+  for (int i = 0; i < repeats; ++i) least = std::min(least, milliseconds(f));
   return least;
 }
 

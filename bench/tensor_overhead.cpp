@@ -2,21 +2,14 @@
 
 #include <plait/plait.hpp>
 
-#include <chrono>
 #include <cstdio>
 #include <vector>
+
+#include "stopwatch.hpp"
 
 namespace {
 
 using plait::Tensor;
-
-template <class F>
-double milliseconds(const F& f) {
-  const auto start = std::chrono::steady_clock::now();
-  f();
-  const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-  return time.count();
-}
 
 void time_chain(int length) {
   const Tensor x = Tensor::from<float>({1}, {});

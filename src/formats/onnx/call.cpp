@@ -13,7 +13,7 @@
 namespace plait::onnx {
 namespace {
 
-using Kind = AttributeProto::Kind;
+using AttributeKind = AttributeProto::Kind;
 using Relation = ir::Check::Relation;
 
 /// What schedules are costed for, where an extent depends on data.
@@ -22,15 +22,15 @@ constexpr std::int64_t likely_extent = 32;
 /// Odd, and so large that the numbers of different steps, loops and nodes do not meet.
 constexpr std::int64_t step_multiplier = 0x5851'f42d'4c95'7f2d;
 
-std::string_view describe(Kind kind) {
+std::string_view describe(AttributeKind kind) {
   switch (kind) {
-    case Kind::real: return "a float";
-    case Kind::integer: return "an integer";
-    case Kind::text: return "a string";
-    case Kind::reals: return "a list of floats";
-    case Kind::integers: return "a list of integers";
-    case Kind::texts: return "a list of strings";
-    case Kind::graph: return "a graph";
+    case AttributeKind::real: return "a float";
+    case AttributeKind::integer: return "an integer";
+    case AttributeKind::text: return "a string";
+    case AttributeKind::reals: return "a list of floats";
+    case AttributeKind::integers: return "a list of integers";
+    case AttributeKind::texts: return "a list of strings";
+    case AttributeKind::graph: return "a graph";
     default: return "a tensor";
   }
 }
@@ -107,7 +107,7 @@ bool Call::has(std::string_view name) const {
   return std::ranges::count(node_.attributes, name, &AttributeProto::name) > 0;
 }
 
-const AttributeProto* Call::attribute(std::string_view name, Kind kind, bool required) {
+const AttributeProto* Call::attribute(std::string_view name, AttributeKind kind, bool required) {
   const auto found = std::ranges::find(node_.attributes, name, &AttributeProto::name);
   if (found == node_.attributes.end()) {
     if (required) fail("the attribute \"{}\" is missing", name);
@@ -119,7 +119,7 @@ const AttributeProto* Call::attribute(std::string_view name, Kind kind, bool req
 }
 
 std::int64_t Call::integer(std::string_view name, std::optional<std::int64_t> fallback) {
-  const AttributeProto* found = attribute(name, Kind::integer, !fallback);
+  const AttributeProto* found = attribute(name, AttributeKind::integer, !fallback);
   return found != nullptr ? found->integer : fallback.value_or(0);
 }
 
@@ -128,25 +128,25 @@ bool Call::flag(std::string_view name, bool fallback) {
 }
 
 double Call::real(std::string_view name, std::optional<double> fallback) {
-  const AttributeProto* found = attribute(name, Kind::real, !fallback);
+  const AttributeProto* found = attribute(name, AttributeKind::real, !fallback);
   return found != nullptr ? found->real : static_cast<float>(fallback.value_or(0));
 }
 
 Integers Call::integers(std::string_view name, std::optional<Integers> fallback) {
-  const AttributeProto* found = attribute(name, Kind::integers, !fallback);
+  const AttributeProto* found = attribute(name, AttributeKind::integers, !fallback);
   return found != nullptr ? found->integers : std::move(fallback).value_or(Integers{});
 }
 
 std::vector<float> Call::reals(std::string_view name) {
-  return attribute(name, Kind::reals, true)->reals;
+  return attribute(name, AttributeKind::reals, true)->reals;
 }
 
 std::string_view Call::text(std::string_view name) {
-  return attribute(name, Kind::text, true)->text;
+  return attribute(name, AttributeKind::text, true)->text;
 }
 
 std::vector<std::string_view> Call::texts(std::string_view name) {
-  return attribute(name, Kind::texts, true)->texts;
+  return attribute(name, AttributeKind::texts, true)->texts;
 }
 
 std::string_view Call::choice(std::string_view name,
@@ -160,14 +160,14 @@ std::string_view Call::choice(std::string_view name,
 Value Call::tensor(std::string_view name) {
   Storage& storage = region_.model.source.storage;
   const auto found = std::ranges::find(node_.attributes, name, &AttributeProto::name);
-  if (found != node_.attributes.end() && found->kind == Kind::sparse_tensor) {
-    return to_value(*attribute(name, Kind::sparse_tensor, true)->sparse_tensor, storage);
+  if (found != node_.attributes.end() && found->kind == AttributeKind::sparse_tensor) {
+    return to_value(*attribute(name, AttributeKind::sparse_tensor, true)->sparse_tensor, storage);
   }
-  return to_value(attribute(name, Kind::tensor, true)->tensor, storage);
+  return to_value(attribute(name, AttributeKind::tensor, true)->tensor, storage);
 }
 
 const GraphProto& Call::graph(std::string_view name) {
-  return *attribute(name, Kind::graph, true)->graph;
+  return *attribute(name, AttributeKind::graph, true)->graph;
 }
 
 Items Call::run(const GraphProto& graph, const Items& arguments) {

@@ -214,6 +214,24 @@ MODELS = {
         appending(prefix(1), "y = ConcatFromSequence<axis = 1>(s) z = SequenceAt(s, last)"),
         SOME_TRIPS,
     ),
+    "a_loop_reads_the_list_that_it_grows": (
+        ("int64 n, float[3] x", "float[?, 3] y"),
+        "start = SequenceConstruct(x) s = Loop"
+        + body(
+            "list",
+            "longer",
+            "u = SequenceAt(list, last) e = Sin(u) longer = SequenceInsert(list, e)",
+        )
+        + "(n, yes, start) y = ConcatFromSequence<axis = 0, new_axis = 1>(s)",
+        TRIPS,
+    ),
+    "a_loop_appends_to_a_list_that_has_elements": (
+        ("int64 n, float[3] x", "float[?] y"),
+        "u = Concat<axis = 0>(x, x) start = SequenceConstruct(u) s = Loop"
+        + body("list", "longer", "longer = SequenceInsert(list, x)")
+        + "(n, yes, start) y = ConcatFromSequence<axis = 0>(s)",
+        TRIPS,
+    ),
     "branches_give_lists_of_different_lengths": (
         ("bool c, float[n, 2] x", "float[?, 2] y"),
         f"""s = If{branches("r = SequenceConstruct(x, x)", "r = SequenceEmpty()")}(c)
@@ -343,16 +361,19 @@ def test_graphs_cannot_nest_without_limit():
         load(model)
 
 
-def test_weights_train_inside_a_loop_and_a_branch(command):
-    scale = "<then_branch = t () => (r) <float[2] inner = {1, 1}> {r = Mul(s, inner)},"
+def test_weights_train_through_a_branch_a_loop_and_its_list(command):
     step = body(
-        "s",
-        "next",
-        f"""is_first = Equal(i, zero)
-        next = If{scale} else_branch = e () => (r) <float[2] bias = {{0, 0}}> {{r = Add(s, bias)}}>
-            (is_first)""",
+        "s, list",
+        "next, longer",
+        """is_first = Equal(i, zero)
+        next = If<then_branch = t () => (r) <float[2] scale = {1, 1}> {r = Mul(s, scale)},
+            else_branch = e () => (r) <float[2] bias = {0, 0}> {r = Add(s, bias)}>(is_first)
+        longer = SequenceInsert(list, next)""",
     )
-    onnx.save(graph("float[n, 2] x", "float[n, 2] y", f"y = Loop{step}(two, yes, x)"), "m.onnx")
+    nodes = (
+        f"none = SequenceEmpty() z, all = Loop{step}(two, yes, x, none) y = SequenceAt(all, one)"
+    )
+    onnx.save(graph("float[n, 2] x", "float[n, 2] y", nodes), "m.onnx")
     assert "parameters: 12" in command("show", "m.onnx").stdout
     x = floats(32, 2)
     np.savez("data.npz", x=x, target=x * 3 - 1)

@@ -128,7 +128,7 @@ def test_another_kind_of_file_is_named(data, kind):
         ("x = Neg(i) out = Relu(x)", '"x" is defined twice'),
         ("out = Add(x, out)", "cycle"),
         ("y = Relu(x)", "no outputs"),
-        ("y = a.b.Odd(x) z = a.b.Relu(y) out = Det(z)", "Odd .domain a.b.*Relu .*Det .domain ai"),
+        ("y = a.b.Odd(x) z = a.b.Relu(y) out = Zap(z)", "Odd .domain a.b.*Relu .*Zap .domain ai"),
         ("out = Add(x)", r'node "out" \(Add\): input 1 is missing'),
         ("out = Relu(x, x)", r"\(Relu\): input 1 is not supported"),
         ("out = Relu<slope = 2>(x)", r'\(Relu\): the attribute "slope" is not supported'),

@@ -1,10 +1,10 @@
 """Symbolic extents and old opsets, which ONNX's node tests lack, against ONNX Runtime."""
 
 import numpy as np
-import onnxruntime
 import plait
 import pytest
 
+from onnx_graphs import with_onnxruntime
 from onnx_models import assert_same, load, parse, run
 
 NUMBERS = f"""
@@ -147,13 +147,6 @@ MODELS = {
         f"out = Sum({', '.join(f'x{i}' for i in range(16))})",
     ),
 }
-
-
-def with_onnxruntime(model):
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = 3
-    return onnxruntime.InferenceSession(model.SerializeToString(), options)
 
 
 @pytest.mark.parametrize("name", MODELS)

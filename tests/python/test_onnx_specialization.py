@@ -35,6 +35,10 @@ MODELS = {
         "(float[n, 1, m] x) => (float[] y) {y = Squeeze(x)}",
         [[floats(n, 1, m)] for n, m in [(3, 2), (1, 2), (1, 1), (0, 4), (1, 3)]],
     ),
+    "a_model_relies_on_squeezing_its_batch": (
+        "(float[n, 2, 3] x) => (float[3, 2] y) {u = Squeeze(x) y = Transpose<perm = [1, 0]>(u)}",
+        [[floats(1, 2, 3)]],
+    ),
     "axes_are_captured_by_a_loop": (
         """(float[2, 3] x, int64[1] axes) => (float[2, 3] y) <int64 two = {2}> {
         y = Loop<body = b (int64 i, bool go, float[2, 3] s) => (bool go_on, float[2, 3] next)

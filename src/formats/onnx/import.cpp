@@ -130,6 +130,12 @@ Imported import_model(const Source& source) {
     imported.premises = importer.premises();
   } catch (const Restart& restart) {
     imported.obstacle = restart.reason;
+  } catch (const Unsupported&) {
+    throw;
+  } catch (const Error& error) {
+    // The fault may lie only in what was supposed of the inputs.
+    if (importer.premises().outcomes.empty()) throw;
+    imported.obstacle = error.what();
   }
   imported.source.storage = importer.storage();
   imported.parameter_count = count_stored_elements(graph, imported.source.storage);

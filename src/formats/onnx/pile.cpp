@@ -57,9 +57,9 @@ Expr shared_extent(Call& call, const Pile& pile, int axis, std::int64_t if_empty
   const Value extents = extents_on(pile, axis);
   const Value greatest = reduce(BinaryOp::max, extents, {0});
   const Value most = select(greatest < 0, ir::from_extent(if_empty), greatest);
-  // Bound last, the extent is checked before anything can use it.
   const Expr least = call.extent(min(reduce(BinaryOp::min, extents, {0}), most), "least");
-  Expr extent = call.extent(most, "greatest");
+  // Depending on `least`, the extent is checked before anything can use it.
+  Expr extent = call.extent(max(most, ir::from_extent(least)), "greatest");
   call.require(Relation::equal, least, extent, fmt::format("axis {} of the tensors to join", axis));
   return extent;
 }

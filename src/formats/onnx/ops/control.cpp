@@ -3,10 +3,12 @@
 #include "formats/onnx/ops/control.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "formats/onnx/iteration.hpp"
 #include "formats/onnx/ops/formula.hpp"
 #include "formats/onnx/ops/table.hpp"
+#include "formats/onnx/order.hpp"
 #include "formats/onnx/pile.hpp"
 
 namespace plait::onnx {
@@ -35,10 +37,9 @@ Value scan_output(Call& call, const Item& sequence, const ValueInfoProto& stated
 }
 
 /// The last carried items, then the stacked tensors: those of the last outputs of `body`.
-Items loop_outputs(Call& call, const Iteration& iteration, const GraphProto& body) {
-  Iterated done = iterate(call, iteration);
-  const std::size_t first = body.outputs.size() - iteration.yields;
-  for (std::size_t i = 0; i < iteration.yields; ++i) {
+Items loop_outputs(Call& call, Iterated done, const GraphProto& body) {
+  const std::size_t first = body.outputs.size() - done.yielded.size();
+  for (std::size_t i = 0; i < done.yielded.size(); ++i) {
     done.carried.emplace_back(scan_output(call, done.yielded[i], body.outputs[first + i]));
   }
   return std::move(done.carried);
@@ -58,6 +59,32 @@ std::optional<Value> trip_count(Call& call) {
   return count;
 }
 
+/// The positions of the carried sequences to which `body` appends a tensor, and does nothing else.
+std::vector<std::size_t> find_appended(const GraphProto& body, const Items& initial) {
+  std::map<std::string_view, int> uses;
+  for (const GraphProto* graph : graphs_within(body)) {
+    for (const ValueInfoProto& output : graph->outputs) ++uses[output.name];
+    for (const NodeProto& node : graph->nodes) {
+      for (const std::string_view name : node.inputs) ++uses[name];
+    }
+  }
+  const std::vector<const ValueInfoProto*> inputs = inputs_of(body, false);
+  std::vector<std::size_t> appended;
+  for (std::size_t i = 0; i < initial.size() && 2 + i < inputs.size(); ++i) {
+    const std::string_view before = inputs[2 + i]->name;
+    const std::string_view after = body.outputs[1 + i].name;
+    const auto appends = [&](const NodeProto& node) {
+      return node.domain.empty() && node.op_type == "SequenceInsert" && node.inputs.size() == 2 &&
+             node.inputs[0] == before && node.outputs == std::vector{after};
+    };
+    if (is_sequence(initial[i]) && uses[before] == 1 && uses[after] == 1 &&
+        std::ranges::any_of(body.nodes, appends)) {
+      appended.push_back(i);
+    }
+  }
+  return appended;
+}
+
 Items loop_op(Call& call) {
   const GraphProto& body = call.graph("body");
   const Value truth = ir::scalar(DType::boolean, 1);
@@ -65,16 +92,31 @@ Items loop_op(Call& call) {
   Iteration iteration = {trip_count(call), has_condition ? condition_of(call.item(1)) : truth};
   for (std::size_t i = 2; i < call.input_count(); ++i) iteration.initial.push_back(call.item(i));
   const std::size_t carried = iteration.initial.size();
-  iteration.yields = count_yields(body, 1 + carried);
+  const std::size_t scan_outputs = count_yields(body, 1 + carried);
+
+  // What is only appended is yielded instead: a scan can stack that, and it has a gradient.
+  const std::vector<std::size_t> appended = find_appended(body, iteration.initial);
+  for (const std::size_t i : appended) iteration.initial[i] = Item(Values{});
+  iteration.yields = scan_outputs + appended.size();
+
   iteration.step = [&](Call& inner, const Value& number, const Items& items, const Values&) {
     const Items outputs = inner.run(body, joined(Items{number, truth}, items));
     Step step = {rest_of(first_of(outputs, 1 + carried), 1),
                  tensors_of(rest_of(outputs, 1 + carried), "a scan output")};
+    for (const std::size_t i : appended) {
+      step.yielded.push_back(std::get<Values>(step.carried[i].content).front());
+      step.carried[i] = Item(Values{});
+    }
     // The specification has a counted loop without a condition ignore that of its body.
     if (has_condition || !iteration.count) step.proceeds = condition_of(outputs.front());
     return step;
   };
-  return loop_outputs(call, iteration, body);
+  Iterated done = iterate(call, iteration);
+  for (std::size_t k = 0; k < appended.size(); ++k) {
+    done.carried[appended[k]] = chained(call.item(2 + appended[k]), done.yielded[scan_outputs + k]);
+  }
+  done.yielded.resize(scan_outputs);
+  return loop_outputs(call, std::move(done), body);
 }
 
 /// Scans axis 0 of `scanned`, and stacks along axis 0.
@@ -95,7 +137,7 @@ Values plain_scan(Call& call, const GraphProto& body, const Values& initial, Val
                                count_yields(body, initial.size()),
                                step,
                                scanned};
-  return tensors_of(loop_outputs(call, iteration, body), "a state");
+  return tensors_of(loop_outputs(call, iterate(call, iteration), body), "a state");
 }
 
 /// A list with an entry for each scanned input or output, all 0 by default.
@@ -150,7 +192,7 @@ Values batched_scan(Call& call, const GraphProto& body) {
                                body.outputs.size(),
                                example,
                                lengths ? joined(inputs, {*lengths}) : inputs};
-  return tensors_of(loop_outputs(call, iteration, body), "an output");
+  return tensors_of(loop_outputs(call, iterate(call, iteration), body), "an output");
 }
 
 Values scan_op(Call& call) {
@@ -182,6 +224,10 @@ Value condition_of(const Item& item) {
   const auto* x = item.as<Value>();
   if (x == nullptr || x->dtype() != DType::boolean) fail("a condition must be a bool");
   return single(*x);
+}
+
+bool is_sequence(const Item& item) {
+  return item.as<Values>() != nullptr || item.as<Pile>() != nullptr;
 }
 
 Values tensors_of(const Items& items, std::string_view what) {

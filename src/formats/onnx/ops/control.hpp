@@ -1,5 +1,7 @@
 #pragma once
 
+// What the ops of control flow and of sequences share.
+
 #include "formats/onnx/call.hpp"
 
 namespace plait::onnx {
@@ -8,6 +10,8 @@ Items if_op(Call& call);
 
 /// A bool of one element, with rank 0.
 Value condition_of(const Item& item);
+
+bool is_sequence(const Item& item);
 
 /// `what` names them in the error for one that is not a tensor.
 Values tensors_of(const Items& items, std::string_view what);

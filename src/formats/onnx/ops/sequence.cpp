@@ -16,10 +16,6 @@ namespace {
 /// A list has nodes for each element, which a pile does not.
 constexpr std::int64_t longest_list = 1024;
 
-bool is_sequence(const Item& item) {
-  return item.as<Values>() != nullptr || item.as<Pile>() != nullptr;
-}
-
 const Item& sequence_input(Call& call) {
   const Item& item = call.item(0);
   if (!is_sequence(item)) fail("input 0 must be a sequence");

@@ -170,10 +170,10 @@ TRANSCRIPTS = Inputs(
     {"input_ids": TOKENS, "encoder_hidden_states": BATCH},
     ({"batch": 1, "sequence": 1}, {"batch": 2, "sequence": 19}, {"batch": 1, "sequence": 100}),
 )
-# The voice amplifies rounding: a change of one ULP in its embeddings can move a waveform by over
-# 1e-4. At these sizes, which are of a few words, it moves by less than 2e-5.
+# The voice amplifies rounding: for some texts ONNX Runtime is itself over 1e-4 from the answer in
+# f64. At these sizes, which are of a word or two, it is within about 2e-5.
 PHONEMES = Inputs(
     phonemes,
     {"input": TOKENS, "input_lengths": BATCH, "scales": {}},
-    ({"batch": 1, "sequence": 12}, {"batch": 2, "sequence": 18}, {"batch": 1, "sequence": 4}),
+    ({"batch": 1, "sequence": 18}, {"batch": 2, "sequence": 12}, {"batch": 1, "sequence": 4}),
 )

@@ -1,44 +1,39 @@
-"""ONNX's own node tests for the ops that docs/onnx.md lists, and the models in tests/cases."""
+"""All of ONNX's own node tests, and the models in tests/cases."""
 
+import itertools
 import re
+import tomllib
 import warnings
 
-import ml_dtypes
 import numpy as np
 import onnx
-import onnxruntime
 import plait
 import pytest
 from onnx import numpy_helper
+from onnx.backend.test import BackendTest
 from onnx.backend.test.case.node import collect_testcases
 
 from folders import ROOT
-from onnx_models import assert_same, load, parse, run
-
-OP_TABLE = (ROOT / "docs" / "onnx.md").read_text().split("| Family | Ops |")[1].split("\n\n")[0]
-OPS = {op for row in OP_TABLE.splitlines()[2:] for op in row.split("|")[2].strip().split(", ")}
-
-# The names of the cases that are refused, and what the message must say.
-REFUSED = {
-    r"(?i)float[468]e|int[24]|string": "element type .* is not supported",
-    r"identity_(opt|sequence)": "only tensors are supported",
-    r"training_dropout|training_mode": "training mode is not supported",
-    r"maxpool_with_argmax": "output 1 is not supported",
-    r"antialias": "antialias is not supported",
-    r"tf_crop_and_resize": '"tf_crop_and_resize" is not supported',
-}
-
-# This case counts the part of a window that hangs past the input. ONNX Runtime does not, and gives
-# the expected values instead.
-DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+from onnx_models import assert_same, run
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
-    NODE_CASES = [
-        case
-        for case in collect_testcases()
-        if "_expanded" not in case.name and {node.op_type for node in case.model.graph.node} <= OPS
-    ]
+    NODE_CASES = {case.name.removeprefix("test_"): case for case in collect_testcases(None)}
+
+EXCEPTIONS = tomllib.loads((ROOT / "tests" / "cases" / "node_exceptions.toml").read_text())
+
+
+def listed(kind):
+    """From each case of this kind of exception to the first entry that names it."""
+    return {
+        name: entry
+        for entry in reversed(EXCEPTIONS[kind])
+        for name in filter(re.compile("|".join(entry["cases"])).fullmatch, NODE_CASES)
+    }
+
+
+REFUSED, DIFFERENT, RANDOM = map(listed, ("refused", "different", "random"))
+PASSING = NODE_CASES.keys() - {*REFUSED, *DIFFERENT, *RANDOM}
 
 
 def as_array(value):
@@ -46,44 +41,47 @@ def as_array(value):
     return numpy_helper.to_array(value) if is_proto else np.asarray(value)
 
 
-def refusal_of(case):
-    return next((cause for names, cause in REFUSED.items() if re.search(names, case.name)), None)
+def run_case(case):
+    """The actual outputs and the expected ones."""
+    ((inputs, expected),) = case.data_sets
+    prepared = plait.backend.prepare(case.model)
+    return prepared.run(list(map(as_array, inputs))), list(map(as_array, expected))
 
 
-def with_constant_axes(model, inputs):
-    """ONNX's cases give `axes` at run time, which real models do not."""
-    fixed = onnx.ModelProto()
-    fixed.CopyFrom(model)
-    named = dict(zip((port.name for port in model.graph.input), inputs, strict=True))
-    if "axes" in named:
-        fixed.graph.initializer.append(numpy_helper.from_array(named.pop("axes"), "axes"))
-    return fixed, list(named.values())
+def check(case):
+    """With the comparison of ONNX's runner, at the case's own tolerances."""
+    actual, expected = run_case(case)
+    BackendTest.assert_similar_outputs(expected, actual, case.rtol, case.atol)
 
 
-@pytest.mark.parametrize("case", [c for c in NODE_CASES if not refusal_of(c)], ids=lambda c: c.name)
-def test_a_node_case_gives_its_expected_values(case):
-    inputs, expected = ([as_array(value) for value in values] for values in case.data_sets[0])
-    model, inputs = with_constant_axes(case.model, inputs)
-    if case.name == DISPUTED:
-        expected = run(onnxruntime.InferenceSession(model.SerializeToString()), inputs)
-    # The expected values of narrow floats were rounded at each step, and Plait rounds once.
-    dtype = expected[0].dtype
-    steps = 2 * float(ml_dtypes.finfo(dtype).eps) if dtype.name in ("float16", "bfloat16") else 0
-    assert_same(run(load(model), inputs), expected, max(case.rtol, steps), max(case.atol, 1e-6))
+@pytest.mark.parametrize("name", sorted(PASSING))
+def test_a_node_case_gives_its_expected_values(name):
+    check(NODE_CASES[name])
 
 
-@pytest.mark.parametrize("case", [c for c in NODE_CASES if refusal_of(c)], ids=lambda c: c.name)
-def test_a_node_case_is_refused_by_name(case):
-    with pytest.raises(plait.Error, match=refusal_of(case)):
-        load(case.model)
+@pytest.mark.parametrize("name", sorted(REFUSED))
+def test_a_listed_node_case_is_refused_by_name(name):
+    with pytest.raises(plait.Error, match=REFUSED[name]["message"]):
+        plait.backend.prepare(NODE_CASES[name].model)
 
 
-def test_the_manual_lists_exactly_the_supported_ops():
-    known = {schema.name for schema in onnx.defs.get_all_schemas() if schema.domain == ""}
-    model = parse("float[1] x", " ".join(f"out_{op} = {op}(x)" for op in sorted(known)))
-    with pytest.raises(plait.Error, match="unsupported ops") as refusal:
-        load(model)
-    assert known - set(re.findall(r"(\w+) \(domain ai.onnx", str(refusal.value))) == OPS
+@pytest.mark.parametrize("name", sorted(DIFFERENT))
+def test_a_listed_node_case_still_differs_in_its_values(name):
+    with pytest.raises(AssertionError, match="Not equal to tolerance"):
+        check(NODE_CASES[name])
+
+
+@pytest.mark.parametrize("name", sorted(RANDOM))
+def test_a_random_node_case_gives_its_expected_types(name):
+    for got, wanted in zip(*run_case(NODE_CASES[name]), strict=True):
+        assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
+
+
+def test_every_exception_names_a_case_and_gives_a_reason():
+    for entry in itertools.chain(*EXCEPTIONS.values()):
+        assert entry["reason"]
+        for pattern in entry["cases"]:
+            assert any(map(re.compile(pattern).fullmatch, NODE_CASES)), pattern
 
 
 def tensors(folder, kind):

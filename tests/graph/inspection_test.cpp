@@ -6,7 +6,7 @@
 namespace plait::graph_test {
 namespace {
 
-struct Tracing : On<Device::reference> {};
+struct TracedModels : On<Device::reference> {};
 struct Inspection : On<Device::reference> {};
 struct Symbols : On<Device::reference> {};
 struct ComputeTypes : On<Device::reference> {};
@@ -28,7 +28,7 @@ Tensor affine_loss(const Affine& layer, const Tensor& x) {
   return sum(contract(x, layer.weight, pixel) + layer.bias);
 }
 
-TEST_F(Tracing, NamesPortsByTheirPathsAndKeepsAxisNames) {
+TEST_F(TracedModels, NamesPortsByTheirPathsAndKeepsAxisNames) {
   const Affine layer = {pixels({3, 4}), scalar(1)};
   const Model model = trace(value_and_grad(affine_loss), {.dynamic = {batch}}, layer, rows(1));
   EXPECT_THAT(port_names(model.inputs()), ElementsAre("input0.weight", "input0.bias", "input1"));
@@ -49,7 +49,7 @@ TEST_F(Tracing, NamesPortsByTheirPathsAndKeepsAxisNames) {
   EXPECT_THAT(port_names(named.outputs()), ElementsAre("weight", "bias"));
 }
 
-TEST_F(Tracing, FreezesCapturedTensorsAndRefusesWhatCannotStandAlone) {
+TEST_F(TracedModels, FreezesCapturedTensorsAndRefusesWhatCannotStandAlone) {
   Tensor scale = pixels({1, 2}) + 1;
   const auto scaled = [&](const Tensor& x) { return x * scale; };
   const Model model = trace(scaled, pixels({0, 0}));

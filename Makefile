@@ -32,7 +32,7 @@ test: configure-all
 	$(VENV)/pytest -q --numprocesses $(JOBS) --dist worksteal
 
 test-models: configure-all
-	$(COMPILE) --target plait_python
+	$(COMPILE) --target plait_cli plait_python
 	PYTHONPATH=build/python $(VENV)/python bench/check_models.py $(ARGS)
 
 lint: configure-all

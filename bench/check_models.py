@@ -1,10 +1,13 @@
 """Checks Plait's outputs against ONNX Runtime's on real models, at several sizes. Nothing is timed.
+Each is also converted to a .plait file, which must give the same bits.
 
 An error is the worst difference in any output, as a share of that output's largest value. Exits
 with status 1 if any check fails.
 """
 
 import argparse
+import filecmp
+import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -16,6 +19,7 @@ import plait
 import large_model
 from agreement import TOLERANCE, relative_error
 from cache import cache_folder
+from check_training import PLAIT
 from inputs import Inputs, Runner
 from models import EXPORTERS, MODELS, Converted, Model
 from prepare import prepare
@@ -73,9 +77,22 @@ def greedy_tokens(runner: Runner, inputs: Inputs) -> list[int]:
     return tokens[-GREEDY_TOKENS:]
 
 
+def check_saved(model: Model, path: Path, runner: Runner, reference: Runner) -> Iterator[Finding]:
+    feed = model.inputs.make_plausible(model.inputs.checked_sizes[0], reference)
+    with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
+        first, second = Path(folder, "first.plait"), Path(folder, "second.plait")
+        for source, target in ((path, first), (first, second)):
+            subprocess.run([PLAIT, "convert", source, "-o", target], check=True)
+        outputs = (runner(feed), open_plait(first, ALL_CORES)(feed))
+        before, after = ([(y.dtype, y.shape, y.tobytes()) for y in ys] for ys in outputs)
+        yield Finding(before == after, "its .plait file gives the same bits")
+        yield Finding(filecmp.cmp(first, second, shallow=False), "that saves to the same bytes")
+
+
 def check_file(model: Model, path: Path) -> Iterator[Finding]:
     runner, reference = open_plait(path, ALL_CORES), PEERS[REFERENCE](path, ALL_CORES)
     yield from check_sizes(model, runner, reference)
+    yield from check_saved(model, path, runner, reference)
     if model.inputs.prompt:
         ours, theirs = (greedy_tokens(run, model.inputs) for run in (runner, reference))
         same = int(np.equal(ours, theirs).sum())

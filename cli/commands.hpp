@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plait/executable.hpp>
+#include <plait/show.hpp>
 #include <plait/train.hpp>
 
 #include <cstdint>
@@ -45,11 +46,20 @@ void bench_command(const BenchArguments& arguments, const CompileOptions& option
 
 struct ShowArguments {
   std::filesystem::path model;
-  /// Absent for a summary of the model.
+  /// Without one, the text is a summary of the model, and the other formats are of its graph.
   std::optional<Stage> stage;
+  Format format = Format::text;
 };
 
 void show_command(const ShowArguments& arguments, const CompileOptions& options);
+
+struct ConvertArguments {
+  std::filesystem::path model;
+  std::filesystem::path output;
+  std::map<std::string, std::int64_t> dims;
+};
+
+void convert_command(const ConvertArguments& arguments);
 
 struct TrainArguments {
   std::filesystem::path model;

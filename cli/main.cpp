@@ -52,7 +52,7 @@ void add_choice(CLI::App& command, const std::string& flag, Target& target,
 }
 
 void add_model(CLI::App& command, std::filesystem::path& model) {
-  command.add_option("MODEL", model, "An ONNX file")->required();
+  command.add_option("MODEL", model, "An ONNX or .plait file")->required();
 }
 
 void add_compile_options(CLI::App& command, CompileOptions& options) {
@@ -149,7 +149,14 @@ CLI::App* add_show(CLI::App& app, ShowArguments& arguments) {
                      {"loops", Stage::loops},
                      {"asm", Stage::assembly}},
                     "Print the model as it stands at this stage");
-  command->add_option("--format")->description("The output's form")->check(CLI::IsMember({"text"}));
+  add_choice<Format>(*command, "--format", arguments.format,
+                     {{"text", Format::text}, {"json", Format::json}, {"dot", Format::dot}},
+                     "text, the default; or a graph as JSON, or as a drawing for Graphviz");
+  command->callback([&arguments] {
+    if (arguments.format != Format::text && arguments.stage > Stage::optimized) {
+      throw CLI::ValidationError("--format", "json and dot are for the stages graph and optimized");
+    }
+  });
   return command;
 }
 
@@ -174,6 +181,15 @@ CLI::Option* add_number(CLI::App& command, const std::string& flag, Target& targ
 CLI::Option* add_file(CLI::App& command, const std::string& flag, std::filesystem::path& path,
                       const std::string& type, const std::string& help) {
   return command.add_option(flag, path, help)->type_name(type)->check(file_name());
+}
+
+CLI::App* add_convert(CLI::App& app, ConvertArguments& arguments) {
+  CLI::App* command = app.add_subcommand("convert", "Save a model as a .plait file");
+  add_model(*command, arguments.model);
+  add_file(*command, "-o,--output", arguments.output, "OUT.plait", "The file to write")->required();
+  add_list(*command, "--dim", "NAME=N", "Fix the size of a symbol", CLI::Validator(),
+           [&arguments](const Texts& texts) { add_dims(arguments.dims, texts); });
+  return command;
 }
 
 void add_train_options(CLI::App& command, TrainOptions& options) {
@@ -207,7 +223,7 @@ CLI::App* add_train(CLI::App& app, TrainArguments& arguments) {
   add_model(*command, arguments.model);
   add_file(*command, "--data", arguments.data, "FILE.npz", "An array for each input, and labels")
       ->required();
-  add_file(*command, "-o,--output", arguments.output, "OUT.onnx", "The model with its new weights")
+  add_file(*command, "-o,--output", arguments.output, "OUT", "The model with its new weights")
       ->required();
   add_train_options(*command, arguments.options);
   CLI::Option* epochs =
@@ -229,10 +245,12 @@ ExitStatus dispatch(int argc, const char* const* argv) {
   CheckArguments check;
   BenchArguments bench;
   ShowArguments show;
+  ConvertArguments convert;
   TrainArguments train;
   CompileOptions options;
-  for (CLI::App* command : {add_run(app, run), add_check(app, check), add_bench(app, bench),
-                            add_show(app, show), add_train(app, train)}) {
+  for (CLI::App* command :
+       {add_run(app, run), add_check(app, check), add_bench(app, bench), add_show(app, show),
+        add_convert(app, convert), add_train(app, train)}) {
     add_compile_options(*command, options);
   }
 
@@ -253,6 +271,7 @@ ExitStatus dispatch(int argc, const char* const* argv) {
   if (app.got_subcommand("run")) run_command(run, options);
   if (app.got_subcommand("bench")) bench_command(bench, options);
   if (app.got_subcommand("show")) show_command(show, options);
+  if (app.got_subcommand("convert")) convert_command(convert);
   if (app.got_subcommand("train")) {
     if (const int signal = train_command(train, options)) return interrupted_by(signal);
   }

@@ -1,5 +1,5 @@
 #include <fmt/core.h>
-#include <plait/plait.hpp>
+#include <plait/show.hpp>
 
 #include "commands.hpp"
 #include "text.hpp"
@@ -25,8 +25,9 @@ void print_summary(const Model& model) {
 
 void show_command(const ShowArguments& arguments, const CompileOptions& options) {
   const Model model = load(arguments.model);
-  if (arguments.stage) {
-    const std::string text = show(model, *arguments.stage, options);
+  if (arguments.stage || arguments.format != Format::text) {
+    const std::string text =
+        show(model, arguments.stage.value_or(Stage::graph), arguments.format, options);
     fmt::print("{}{}", text, text.ends_with('\n') ? "" : "\n");
   } else {
     print_summary(model);

@@ -49,6 +49,10 @@ bool is_same_file(const fs::path& a, const fs::path& b) {
 
 /// Only a model may replace a model, and a checkpoint a checkpoint.
 void check_paths(const TrainArguments& arguments) {
+  if (arguments.model.extension() == ".plait" && arguments.output.extension() == ".onnx") {
+    throw Error(fmt::format("{}: a .plait model cannot be written as ONNX; name a .plait file",
+                            arguments.output.string()));
+  }
   const std::vector<std::pair<std::string_view, fs::path>> files = {
       {"model", arguments.model},
       {"data", arguments.data},

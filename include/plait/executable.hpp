@@ -95,10 +95,4 @@ class PLAIT_API Executable {
 
 PLAIT_API Executable compile(const Model& model, const CompileOptions& options = {});
 
-/// A step of compilation.
-enum class Stage : std::uint8_t { graph, optimized, loops, assembly };
-
-/// The model as it stands at `stage`, for people to read. The text may change between releases.
-PLAIT_API std::string show(const Model& model, Stage stage, const CompileOptions& options = {});
-
 }  // namespace plait

@@ -66,10 +66,11 @@ class PLAIT_API Model {
   std::shared_ptr<const State> state_;
 };
 
-/// Loads an ONNX file, with any external data that it names.
+/// Loads a .plait file, or an ONNX file with any external data that it names. The contents tell
+/// which it is.
 PLAIT_API Model load(const std::filesystem::path& path);
 
-/// Loads an ONNX model from memory, which is copied. The model cannot have external data.
+/// The same from memory, which is copied. An ONNX model cannot have external data.
 PLAIT_API Model load_bytes(std::span<const std::byte> bytes);
 
 /// Loads a file that holds one ONNX `TensorProto`, such as a test case's `input_0.pb`.

@@ -18,6 +18,8 @@
 #include <plait/optimizers.hpp>
 #include <plait/rewrite.hpp>
 #include <plait/safetensors.hpp>
+#include <plait/save.hpp>
+#include <plait/show.hpp>
 #include <plait/symbols.hpp>
 #include <plait/tensor.hpp>
 #include <plait/trace.hpp>

@@ -46,8 +46,7 @@ struct TrainedWeight {
   int uses = 0;
 };
 
-/// Fine-tunes an ONNX model, a step at a time: what `plait train` does. The model itself never
-/// changes.
+/// Fine-tunes a model, a step at a time: what `plait train` does. The model itself never changes.
 class PLAIT_API Trainer {
  public:
   /// `data` has an array for each of the model's inputs and one of labels, with the examples along
@@ -68,7 +67,8 @@ class PLAIT_API Trainer {
   double step();
 
   /// Each file appears whole or not at all. These throw if training has made a weight NaN or
-  /// infinite.
+  /// infinite. The model is an ONNX file if it came from one, unless `path` ends in ".plait";
+  /// otherwise it is a .plait file.
   void save_model(const std::filesystem::path& path) const;
   void save_checkpoint(const std::filesystem::path& path) const;
 

@@ -70,6 +70,16 @@ Model make_model(onnx::Imported imported) {
   return Model(std::make_shared<const Model::State>(std::move(state)));
 }
 
+Model make_model(plait_file::Contents contents) {
+  Model::State state =
+      state_of(std::move(contents.function), names_of(contents.inputs), names_of(contents.outputs));
+  state.parameter_count = contents.parameter_count;
+  state.weights = std::move(contents.weights);
+  state.unfolded = std::move(contents.unfolded);
+  state.metadata = std::move(contents.metadata);
+  return Model(std::make_shared<const Model::State>(std::move(state)));
+}
+
 }  // namespace driver
 
 const ir::Function& Model::State::function() const {
@@ -84,7 +94,7 @@ const std::vector<Port>& Model::outputs() const { return state_->outputs; }
 std::int64_t Model::parameter_count() const { return state_->parameter_count; }
 
 Metadata Model::metadata() const {
-  return state_->source ? onnx::read_metadata(*state_->source) : Metadata{};
+  return state_->source ? onnx::read_metadata(*state_->source) : state_->metadata;
 }
 
 Extent Model::operation_count(const std::map<std::string, std::int64_t>& dims) const {

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "formats/onnx/import.hpp"
+#include "formats/plait_file/file.hpp"
 #include "ir/function.hpp"
 
 namespace plait {
@@ -17,6 +18,12 @@ struct Model::State {
   std::int64_t parameter_count = 0;
   /// What the model was imported from, if it was.
   std::optional<onnx::Source> source;
+
+  // What a .plait file says in place of `source`. weights.hpp reads either, and has `changed`,
+  // which gives a model another function and keeps these.
+  std::optional<std::vector<Weight>> weights;
+  std::optional<ir::Function> unfolded;
+  Metadata metadata;
   /// Why there is no `graph`.
   std::string obstacle;
   /// As in `onnx::Imported`.
@@ -41,6 +48,7 @@ PortNames names_of(const std::vector<Port>& ports);
 /// Its stored weights are the constants of more than one element.
 Model make_model(ir::Function function, const PortNames& inputs, const PortNames& outputs);
 Model make_model(onnx::Imported imported);
+Model make_model(plait_file::Contents contents);
 
 }  // namespace driver
 }  // namespace plait

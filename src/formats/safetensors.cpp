@@ -8,25 +8,23 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <set>
+#include <tuple>
 
 #include "base/dtype.hpp"
 #include "base/error.hpp"
 #include "base/memory.hpp"
 #include "base/text.hpp"
 #include "formats/atomic_file.hpp"
-#include "formats/mapped_file.hpp"
+#include "formats/json.hpp"
+#include "formats/unique_names.hpp"
 
 namespace plait {
 namespace {
-
-using Json = nlohmann::json;
 
 /// The format's own limit, in bytes.
 constexpr std::uint64_t longest_json_header = 100'000'000;
 /// The header, a tensor's entry, and its shape.
 constexpr int deepest_header = 3;
-constexpr std::string_view metadata_key = "__metadata__";
 
 /// In the order of `all_dtypes`.
 constexpr std::array<std::string_view, all_dtypes.size()> dtype_names = {
@@ -76,10 +74,10 @@ Entry read_entry(const std::string& name, const Json& entry) {
   }
 }
 
-std::map<std::string, std::string> read_metadata(const Json& object) {
+TextMap read_metadata(const Json& object) {
   if (object.is_null()) return {};
   if (!object.is_object()) fail("its metadata are not a JSON object");
-  std::map<std::string, std::string> metadata;
+  TextMap metadata;
   for (const auto& [key, value] : object.get_ref<const Json::object_t&>()) {
     if (!value.is_string()) fail("its metadata \"{}\" is not a string", key);
     metadata.emplace(key, value.get<std::string>());
@@ -91,30 +89,15 @@ std::string_view find_header(std::span<const std::byte> file) {
   std::uint64_t length = 0;
   const std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
   if (text.size() <= sizeof length) fail("not a safetensors file: it has {} bytes", text.size());
-  std::memcpy(&length, text.data(), sizeof length);
-  const std::string_view rest = text.substr(sizeof length);
-  if (!rest.starts_with('{') || length > longest_json_header) {
+  if (!is_safetensors(file)) {
     fail("not a safetensors file: it does not start with a length and a JSON header");
   }
+  std::memcpy(&length, text.data(), sizeof length);
+  const std::string_view rest = text.substr(sizeof length);
   if (length > rest.size()) {
     fail("the file is truncated: its header has {} bytes, but only {} follow", length, rest.size());
   }
   return rest.substr(0, length);
-}
-
-Json parse_header(std::string_view text) {
-  std::set<std::string> names;
-  const auto inspect = [&](int depth, Json::parse_event_t event, const Json& parsed) {
-    if (depth > deepest_header) fail("its header is nested too deeply");
-    const bool is_name = depth == 1 && event == Json::parse_event_t::key;
-    if (is_name && !names.insert(parsed.get<std::string>()).second) {
-      fail("two tensors are named {}", parsed.dump());
-    }
-    return true;
-  };
-  Json header = Json::parse(text, inspect, /*allow_exceptions=*/false);
-  if (!header.is_object()) fail("its header is not valid JSON");
-  return header;
 }
 
 void require_exact_cover(const std::vector<Entry>& entries, std::uint64_t data_bytes) {
@@ -145,42 +128,38 @@ void require_plain_bools(const std::string& name, const Array& array) {
   }
 }
 
-Safetensors read_contents(const MappedFile& file) {
-  const std::string_view text = find_header(file.bytes);
-  const std::span data = file.bytes.subspan(sizeof(std::uint64_t) + text.size());
-  const Json header = parse_header(text);
+/// The widest elements go first, which aligns each array to its elements without a hole. Those that
+/// are to start at a multiple of `alignment` go before them, with fillers where it takes any.
+NamedArrays in_stored_order(NamedArrays arrays, std::size_t alignment) {
+  const auto rank = [&](const auto& named) {
+    const auto& [name, array] = named;
+    const int width = static_cast<int>(byte_size(array.dtype()));
+    const bool is_small = array.bytes() < alignment;
+    const bool leaves_gap = !is_small && array.bytes() % alignment != 0;
+    return std::tuple(is_small, leaves_gap, -width, std::string_view(name));
+  };
+  std::ranges::sort(arrays, {}, rank);
 
-  Safetensors contents;
-  std::vector<Entry> entries;
-  for (const auto& [key, value] : header.get_ref<const Json::object_t&>()) {
-    if (key == metadata_key) {
-      contents.metadata = read_metadata(value);
-    } else {
-      entries.push_back(read_entry(key, value));
+  static constexpr std::array<std::byte, buffer_alignment> zeros = {};
+  UniqueNames names;
+  for (const auto& [name, array] : arrays) names.take(name);
+  NamedArrays stored;
+  std::size_t offset = 0;
+  for (const auto& [name, array] : arrays) {
+    const std::size_t unit = array.bytes() < alignment ? byte_size(array.dtype()) : alignment;
+    if (const std::size_t gap = (unit - offset % unit) % unit; gap > 0 && array.size() > 0) {
+      const Array filler = Array::view(DType::u8, {static_cast<std::int64_t>(gap)}, zeros.data());
+      stored.emplace_back(names.take("padding"), filler);
+      offset += gap;
     }
+    stored.emplace_back(name, array);
+    offset += array.bytes();
   }
-  require_exact_cover(entries, data.size());
-  for (const auto& [name, empty, offset] : entries) {
-    const Array array = Array::view(empty.dtype(), empty.shape(), data.data() + offset, file.owner);
-    if (array.dtype() == DType::boolean) require_plain_bools(name, array);
-    contents.arrays.emplace_back(name, array);
-  }
-  return contents;
-}
-
-/// The widest elements go first, which aligns every array without a hole.
-NamedArrays in_stored_order(NamedArrays arrays) {
-  std::ranges::sort(arrays, [](const auto& a, const auto& b) {
-    const std::size_t a_width = byte_size(a.second.dtype());
-    const std::size_t b_width = byte_size(b.second.dtype());
-    return a_width != b_width ? a_width > b_width : a.first < b.first;
-  });
-  return arrays;
+  return stored;
 }
 
 /// Ends in as many spaces as align the data.
-std::string make_header(const NamedArrays& arrays,
-                        const std::map<std::string, std::string>& metadata) {
+std::string make_header(const NamedArrays& arrays, const TextMap& metadata) {
   Json header = Json::object();
   if (!metadata.empty()) header[metadata_key] = metadata;
   std::size_t offset = 0;
@@ -200,17 +179,48 @@ std::string make_header(const NamedArrays& arrays,
 
 }  // namespace
 
+bool is_safetensors(std::span<const std::byte> file) {
+  std::uint64_t length = 0;
+  if (file.size() <= sizeof length) return false;
+  std::memcpy(&length, file.data(), sizeof length);
+  return file[sizeof length] == std::byte{'{'} && length <= longest_json_header;
+}
+
+Safetensors parse_safetensors(const MappedFile& file,
+                              const std::function<void(const TextMap&)>& admit) {
+  const std::string_view text = find_header(file.bytes);
+  const std::span data = file.bytes.subspan(sizeof(std::uint64_t) + text.size());
+  const Json header = parse_json(text, "its header", deepest_header);
+
+  Safetensors contents;
+  if (header.contains(metadata_key)) contents.metadata = read_metadata(header[metadata_key]);
+  if (admit) admit(contents.metadata);
+  std::vector<Entry> entries;
+  for (const auto& [key, value] : header.get_ref<const Json::object_t&>()) {
+    if (key != metadata_key) entries.push_back(read_entry(key, value));
+  }
+  require_exact_cover(entries, data.size());
+  for (const auto& [name, empty, offset] : entries) {
+    const Array array = Array::view(empty.dtype(), empty.shape(), data.data() + offset, file.owner);
+    if (array.dtype() == DType::boolean) require_plain_bools(name, array);
+    contents.arrays.emplace_back(name, array);
+  }
+  return contents;
+}
+
 Safetensors read_safetensors(const std::filesystem::path& path) {
   const MappedFile file = map_file(path);
   try {
-    return read_contents(file);
+    return parse_safetensors(file);
   } catch (const Error& error) {
     fail("{}: {}", path.string(), error.what());
   }
 }
 
-void write_safetensors(const std::filesystem::path& path, const Safetensors& contents) {
-  const NamedArrays arrays = in_stored_order(contents.arrays);
+void write_safetensors(const std::filesystem::path& path, const Safetensors& contents,
+                       Alignment alignment) {
+  const NamedArrays arrays = in_stored_order(
+      contents.arrays, alignment == Alignment::buffers ? buffer_alignment : SIZE_MAX);
   std::string header;
   try {
     header = make_header(arrays, contents.metadata);

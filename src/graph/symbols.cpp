@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "driver/weights.hpp"
 #include "graph/symbol_inputs.hpp"
 #include "rewrite/instantiate.hpp"
 #include "tensor/make.hpp"
@@ -65,6 +66,30 @@ sym::Substitution by_identity(const Symbols& known, const Substitution& values) 
   return substitution;
 }
 
+/// `function` has the ports of `model`.
+Model substituted(const Model& model, const ir::Function& function, const Substitution& values) {
+  const ir::Function f = graph::without_symbol_inputs(function);
+  const Symbols open = open_symbols(f);
+  for (const auto& [name, value] : values) {
+    if (std::ranges::count(open, name, &sym::Symbol::name) > 0) continue;
+    fail("the model has no symbol \"{}\"; it has [{}]", name,
+         fmt::join(distinct_names(open), ", "));
+  }
+  const sym::Substitution substitution = by_identity(open, values);
+  std::vector<ir::Value> parameters;
+  parameters.reserve(f.parameters().size());
+  for (const ir::Value& old : f.parameters()) {
+    const ir::OriginScope scope(old.node->origin());
+    parameters.push_back(ir::make(rewrite::substitute(old.node->op(), substitution)));
+  }
+  ir::Effects effects;
+  const std::vector<ir::Value> results = rewrite::splice(f, parameters, substitution, effects);
+  return graph::model_with_symbol_inputs(
+      {parameters, results, std::move(effects)},
+      ir::first_of(driver::names_of(model.inputs()), parameters.size()),
+      driver::names_of(model.outputs()));
+}
+
 }  // namespace
 
 Size symbol(std::string_view name) {
@@ -100,26 +125,8 @@ std::int64_t evaluate(const Size& size, const Substitution& values) {
 }
 
 Model substitute(const Model& model, const Substitution& values) {
-  const ir::Function f = graph::without_symbol_inputs(model.state().function());
-  const Symbols open = open_symbols(f);
-  for (const auto& [name, value] : values) {
-    if (std::ranges::count(open, name, &sym::Symbol::name) > 0) continue;
-    fail("the model has no symbol \"{}\"; it has [{}]", name,
-         fmt::join(distinct_names(open), ", "));
-  }
-  const sym::Substitution substitution = by_identity(open, values);
-  std::vector<ir::Value> parameters;
-  parameters.reserve(f.parameters().size());
-  for (const ir::Value& old : f.parameters()) {
-    const ir::OriginScope scope(old.node->origin());
-    parameters.push_back(ir::make(rewrite::substitute(old.node->op(), substitution)));
-  }
-  ir::Effects effects;
-  const std::vector<ir::Value> results = rewrite::splice(f, parameters, substitution, effects);
-  return graph::model_with_symbol_inputs(
-      {parameters, results, std::move(effects)},
-      ir::first_of(driver::names_of(model.inputs()), parameters.size()),
-      driver::names_of(model.outputs()));
+  return driver::changed(model,
+                         [&](const ir::Function& f) { return substituted(model, f, values); });
 }
 
 }  // namespace plait

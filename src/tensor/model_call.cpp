@@ -4,8 +4,7 @@
 #include <algorithm>
 
 #include "driver/model.hpp"
-#include "formats/onnx/import.hpp"
-#include "formats/onnx/weights.hpp"
+#include "driver/weights.hpp"
 #include "ir/build.hpp"
 #include "tensor/trace.hpp"
 
@@ -17,19 +16,17 @@ using Weights = std::map<std::string, Tensor>;
 /// The model as a function of `given`, and then of its inputs.
 ir::Function with_weights_as_parameters(const Model& model, const Weights& given, Where where) {
   if (given.empty()) return model.state().function();
-  const std::optional<onnx::Source>& source = model.state().source;
-  const std::vector<onnx::Weight> stored =
-      source ? list_weights(*source) : std::vector<onnx::Weight>();
+  const std::vector<Weight> stored = driver::weights_of(model);
   tensor::Values parameters;
-  onnx::StandIns stand_ins;
+  driver::StandIns stand_ins;
   for (const auto& [name, value] : given) {
-    const auto found = std::ranges::find(stored, name, &onnx::Weight::name);
+    const auto found = std::ranges::find(stored, name, &Weight::name);
     if (found == stored.end()) tensor::fail_at(where, "call: the model has no weight \"{}\"", name);
     const ir::Type type = {found->value.dtype(), ir::to_shape(found->value.shape())};
     parameters.push_back(ir::parameter(name, type));
     stand_ins.emplace(name, parameters.back());
   }
-  return import_onto(source.value(), parameters, stand_ins);
+  return driver::apply(model, parameters, stand_ins);
 }
 
 tensor::Names axes_of(const Port& port) { return {port.axes.begin(), port.axes.end()}; }
@@ -48,10 +45,8 @@ Tensor in_order_of(const Port& port, const Tensor& x, Where where) {
 }  // namespace
 
 Weights weights(const Model& model) {
-  const std::optional<onnx::Source>& source = model.state().source;
-  if (!source) return {};
   Weights trainable;
-  for (const onnx::Weight& weight : list_weights(*source)) {
+  for (const Weight& weight : driver::weights_of(model)) {
     if (weight.is_trainable) trainable.emplace(weight.name, tensor::borrow(weight.value));
   }
   return trainable;

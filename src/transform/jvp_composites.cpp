@@ -95,6 +95,14 @@ Rule standard_rule(std::string_view kind) {
   return found == rules.end() ? nullptr : found->second;
 }
 
+/// A file may give a standard kind to any body.
+bool fits_standard_rule(const Composite& op, const Node& node) {
+  const std::vector<Value>& operands = node.operands();
+  if (node.types().size() != (op.kind == "standardize" ? 2 : 1)) return false;
+  if (op.kind == "sparse_cross_entropy") return operands.size() == 2 && op.axes.size() == 1;
+  return operands.size() == 1 && operands.front().rank() == node.types().front().rank();
+}
+
 Tangents by_standard_rule(Rule rule, const Composite& op, const Perturbed& at) {
   const auto widen = [](const Value& x) { return cast(x, widened(x.dtype())); };
   const Value d = present(at.tangents).front();
@@ -183,7 +191,9 @@ Tangents by_rule_and_body(const Composite& op, const Perturbed& at) {
 Dual jvp_rule(const Composite& op, const Perturbed& at) {
   const Values results = results_of(at.node);
   if (op.jvp || op.vjp) return {results, by_rule_and_body(op, at)};
-  if (const Rule rule = standard_rule(op.kind)) return {results, by_standard_rule(rule, op, at)};
+  if (const Rule rule = standard_rule(op.kind); rule && fits_standard_rule(op, *at.node)) {
+    return {results, by_standard_rule(rule, op, at)};
+  }
   Dual dual = by_body(*op.body, at);
   // The composite stays, for those who know its name, unless a loop would then run twice.
   if (!has_control_flow(*op.body)) dual.results = results;

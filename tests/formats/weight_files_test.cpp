@@ -87,7 +87,7 @@ TEST(Safetensors, SaysWhatIsWrongWithAFile) {
       {file_of("{" + good + "}", "a"), "truncated: tensor \"w\""},
       {file_of("{" + good + "}", "abc"), "1 bytes follow"},
       {file_of("{" + good, "ab"), "not valid JSON"},
-      {file_of("{" + good + "," + good + "}", "ab"), "two tensors"},
+      {file_of("{" + good + "," + good + "}", "ab"), "\"w\" twice"},
       {file_of("{" + good + ",\"v" + good.substr(2) + "}", "ab"), "starts at byte 0"},
       {file_of("{\"w\":" + std::string(100000, '[')), "nested too deeply"},
       {file_of(R"({"w":3})"), "no dtype"},
@@ -212,7 +212,7 @@ TEST(OnnxWriter, GivesAModelThatIsTooLargeADataFileOfItsOwn) {
   EXPECT_EQ(folder.read("model.onnx.data"), old_data);
   remove(folder / "model.onnx.data");
   EXPECT_LE(file_size(path), length);
-  const std::vector<onnx::Weight> weights = list_weights(onnx::import_file(path).source);
+  const std::vector<Weight> weights = list_weights(onnx::import_file(path).source);
   ASSERT_EQ(weights.size(), 2);
   EXPECT_EQ(bytes_of(weights[0].value), std::string(length, 'c'));
   EXPECT_EQ(bytes_of(weights[1].value), std::string(length, 'b'));

@@ -10,8 +10,8 @@ class Command:
 
     def __call__(self, *arguments, status=0):
         command = [BUILD / "bin" / "plait", *map(str, arguments)]
-        result = subprocess.run(command, capture_output=True, text=True, check=False)
-        assert result.returncode == status, result.stdout + result.stderr
+        result = subprocess.run(command, capture_output=True, errors="replace", check=False)
+        assert status in (None, result.returncode), result.stdout + result.stderr
         return result
 
     def refuses(self, *arguments, status=1):

@@ -259,8 +259,10 @@ Expr Call::extent(const Value& x, std::string_view what, std::optional<std::int6
 
 Expr Call::bind(const Value& x, std::string_view what, sym::Bounds bounds) {
   std::vector<ir::NodePtr>& binders = region_.effects.binders;
-  const auto symbol =
-      ir::Symbol::bounded(fmt::format("{} #{}", what, binders.size()), bounds, likely_extent);
+  // One word, as it stands in formulas: "2*size_3 + 1".
+  std::string name = fmt::format("{}_{}", what, binders.size() + 1);
+  std::ranges::replace(name, ' ', '_');
+  const auto symbol = ir::Symbol::bounded(std::move(name), bounds, likely_extent);
   binders.push_back(
       ir::make_node(ir::ToExtent{symbol}, {ir::reshape(ir::cast(x, DType::i64), {})}));
   return symbol;

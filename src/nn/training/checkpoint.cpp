@@ -6,9 +6,12 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <unordered_map>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "driver/model.hpp"
+#include "formats/onnx/weights.hpp"
 #include "formats/safetensors.hpp"
 
 namespace plait::training {
@@ -112,16 +115,36 @@ Progress to_progress(const Safetensors& file, const Identity& identity, Progress
   return progress;
 }
 
+/// The ops and their connections. Checkpoints store its hash, so its form cannot change.
+std::string signature_of(const ir::Function& function) {
+  std::unordered_map<const ir::Node*, std::size_t> numbers;
+  const auto use = [&](const ir::Value& x) {
+    return fmt::format("{}.{}", numbers.at(x.node.get()), x.index);
+  };
+  std::string text;
+  for (const ir::NodePtr& node : function.nodes()) {
+    numbers.emplace(node.get(), numbers.size());
+    text += fmt::format("{}({})\n", name_of(node->op()), join(node->operands(), ",", use));
+    for (const auto& [name, region] : regions_of(node->op())) text += signature_of(*region);
+  }
+  return text + join(function.results(), ",", use) + "\n";
+}
+
+std::string signature_of(const Model::State& model) {
+  if (model.source) return onnx::graph_signature(*model.source);
+  return signature_of(model.unfolded ? *model.unfolded : model.function());
+}
+
 }  // namespace
 
-Identity identify(const onnx::Source& source, const Selection& weights,
-                  const std::vector<Array>& examples, const TrainOptions& options) {
+Identity identify(const Model& model, const Selection& weights, const std::vector<Array>& examples,
+                  const TrainOptions& options) {
   // The trained weights' values are left out, so that a run can go on from its own output.
-  Fingerprint model;
-  model.add(onnx::graph_signature(source));
-  for (const onnx::Weight& weight : weights.frozen) {
-    model.add(weight.name);
-    model.add(weight.value);
+  Fingerprint graph;
+  graph.add(signature_of(model.state()));
+  for (const Weight& weight : weights.frozen) {
+    graph.add(weight.name);
+    graph.add(weight.value);
   }
   Fingerprint data;
   for (const Array& array : examples) data.add(array);
@@ -129,13 +152,13 @@ Identity identify(const onnx::Source& source, const Selection& weights,
   constexpr std::array losses = {"cross-entropy", "mse"};
   constexpr std::array optimizers = {"sgd", "adam", "adamw"};
   Identity identity;
-  identity.settings = {{"model", model.text()},
+  identity.settings = {{"model", graph.text()},
                        {"data", data.text()},
                        {"loss", losses.at(static_cast<std::size_t>(options.loss))},
                        {"optimizer", optimizers.at(static_cast<std::size_t>(options.optimizer))},
                        {"batch", std::to_string(options.batch)},
                        {"seed", options.shuffle ? std::to_string(options.seed) : "unshuffled"}};
-  for (const onnx::Weight& weight : weights.trained) identity.weight_names.push_back(weight.name);
+  for (const Weight& weight : weights.trained) identity.weight_names.push_back(weight.name);
   return identity;
 }
 

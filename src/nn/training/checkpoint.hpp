@@ -31,8 +31,8 @@ struct Identity {
   std::vector<std::string> weight_names;
 };
 
-Identity identify(const onnx::Source& source, const Selection& weights,
-                  const std::vector<Array>& examples, const TrainOptions& options);
+Identity identify(const Model& model, const Selection& weights, const std::vector<Array>& examples,
+                  const TrainOptions& options);
 
 void write_checkpoint(const std::filesystem::path& path, const Identity& identity,
                       const Progress& progress);

@@ -18,15 +18,15 @@ std::regex compile_pattern(const std::string& pattern, std::string_view option) 
 }
 
 /// The names in which `pattern` is found.
-std::set<std::string> matches(const std::vector<onnx::Weight>& weights, const std::string& pattern,
+std::set<std::string> matches(const std::vector<Weight>& weights, const std::string& pattern,
                               std::string_view option) {
   const std::regex expression = compile_pattern(pattern, option);
   std::set<std::string> names;
-  for (const onnx::Weight& weight : weights) {
+  for (const Weight& weight : weights) {
     if (std::regex_search(weight.name, expression)) names.insert(weight.name);
   }
   if (names.empty()) {
-    const auto example = std::ranges::find(weights, true, &onnx::Weight::is_trainable);
+    const auto example = std::ranges::find(weights, true, &Weight::is_trainable);
     fail("{} \"{}\" matches no weight; the model's have names such as \"{}\"", option, pattern,
          example->name);
   }
@@ -35,8 +35,8 @@ std::set<std::string> matches(const std::vector<onnx::Weight>& weights, const st
 
 }  // namespace
 
-Selection select_weights(const std::vector<onnx::Weight>& weights, const TrainOptions& options) {
-  if (std::ranges::none_of(weights, &onnx::Weight::is_trainable)) {
+Selection select_weights(const std::vector<Weight>& weights, const TrainOptions& options) {
+  if (std::ranges::none_of(weights, &Weight::is_trainable)) {
     fail(
         "the model has no weights to train: none of its initializers is a float of rank 1 or more");
   }
@@ -45,7 +45,7 @@ Selection select_weights(const std::vector<onnx::Weight>& weights, const TrainOp
   if (!options.freeze.empty()) forbidden = matches(weights, options.freeze, "freeze");
 
   Selection selection;
-  for (const onnx::Weight& weight : weights) {
+  for (const Weight& weight : weights) {
     const bool trains =
         weight.is_trainable && allowed.contains(weight.name) && !forbidden.contains(weight.name);
     (trains ? selection.trained : selection.frozen).push_back(weight);

@@ -4,8 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/scalar.hpp"
-#include "driver/model.hpp"
-#include "formats/onnx/import.hpp"
+#include "driver/weights.hpp"
 #include "ir/build.hpp"
 #include "ir/composites.hpp"
 #include "nn/update_rule.hpp"
@@ -48,21 +47,18 @@ Value mean_loss(const Value& output, const Value& labels, TrainOptions::Loss los
 }
 
 /// Takes the weights, widened, and then the batch.
-ir::Function trace_loss(const Model& model, const std::vector<onnx::Weight>& weights,
-                        const Values& batch, TrainOptions::Loss loss) {
+ir::Function trace_loss(const Model& model, const std::vector<Weight>& weights, const Values& batch,
+                        TrainOptions::Loss loss) {
   Values parameters;
-  onnx::StandIns stand_ins;
-  for (const onnx::Weight& weight : weights) {
+  driver::StandIns stand_ins;
+  for (const Weight& weight : weights) {
     const DType dtype = weight.value.dtype();
     parameters.push_back(
         ir::parameter(weight.name, {widened(dtype), ir::to_shape(weight.value.shape())}));
     stand_ins.emplace(weight.name, cast(parameters.back(), dtype));
   }
-  for (std::size_t i = 0; i < model.inputs().size(); ++i) {
-    stand_ins.emplace(model.inputs()[i].name, batch[i]);
-  }
-  const ir::Function forward =
-      import_onto(*model.state().source, ir::joined(parameters, batch), stand_ins);
+  const ir::Function forward = driver::apply(model, ir::joined(parameters, batch), stand_ins,
+                                             ir::first_of(batch, model.inputs().size()));
   const ir::OriginScope scope({"loss"});
   return {forward.parameters(),
           {mean_loss(forward.results().front(), batch.back(), loss)},
@@ -70,9 +66,8 @@ ir::Function trace_loss(const Model& model, const std::vector<onnx::Weight>& wei
 }
 
 /// Takes the state, the count of steps and the batch. Gives the state and the loss.
-ir::Function trace_step(const Model& model, const std::vector<onnx::Weight>& weights,
-                        const Values& batch, const nn::Optimizer& optimizer,
-                        TrainOptions::Loss loss) {
+ir::Function trace_step(const Model& model, const std::vector<Weight>& weights, const Values& batch,
+                        const nn::Optimizer& optimizer, TrainOptions::Loss loss) {
   const int count = static_cast<int>(weights.size());
   const ir::Function both =
       transform::value_and_grad(trace_loss(model, weights, batch, loss), ir::axis_range(0, count));
@@ -110,7 +105,7 @@ driver::CompiledFunction compile_in_place(const ir::Function& step, std::size_t 
 
 }  // namespace
 
-Step::Step(const Model& model, const std::vector<onnx::Weight>& weights,
+Step::Step(const Model& model, const std::vector<Weight>& weights,
            const std::vector<Array>& examples, const nn::Optimizer& optimizer,
            const TrainOptions& options)
     : function_(trace_step(model, weights, batch_parameters(model, examples, options), optimizer,

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "driver/compile.hpp"
-#include "formats/onnx/weights.hpp"
+#include "formats/weight.hpp"
 #include "ir/function.hpp"
 
 namespace plait::training {
@@ -16,9 +16,8 @@ namespace plait::training {
 class Step {
  public:
   /// `examples` are the model's inputs, and then the labels.
-  Step(const Model& model, const std::vector<onnx::Weight>& weights,
-       const std::vector<Array>& examples, const nn::Optimizer& optimizer,
-       const TrainOptions& options);
+  Step(const Model& model, const std::vector<Weight>& weights, const std::vector<Array>& examples,
+       const nn::Optimizer& optimizer, const TrainOptions& options);
 
   /// Gives the loss before the update. `state` is the weights, widened, and then each moment of
   /// them in turn. It is updated in place, so nothing else may hold its memory.

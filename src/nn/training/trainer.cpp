@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "base/scalar.hpp"
 #include "driver/model.hpp"
+#include "driver/weights.hpp"
 #include "formats/onnx/write.hpp"
 #include "nn/training/batches.hpp"
 #include "nn/training/checkpoint.hpp"
@@ -53,12 +54,12 @@ nn::Optimizer with_settings(nn::Optimizer optimizer, const Progress& progress) {
   return optimizer;
 }
 
-Progress fresh_start(const std::vector<onnx::Weight>& weights, const nn::Optimizer& optimizer) {
+Progress fresh_start(const std::vector<Weight>& weights, const nn::Optimizer& optimizer) {
   const auto settings = [](const auto& chosen) {
     return Progress{.learning_rate = chosen.rate, .weight_decay = chosen.weight_decay};
   };
   Progress progress = std::visit(settings, optimizer);
-  for (const onnx::Weight& weight : weights) {
+  for (const Weight& weight : weights) {
     progress.state.push_back(converted(weight.value, widened(weight.value.dtype())));
   }
   for (std::size_t i = 0; i < nn::count_moments(optimizer) * weights.size(); ++i) {
@@ -72,8 +73,8 @@ Progress fresh_start(const std::vector<onnx::Weight>& weights, const nn::Optimiz
 }  // namespace
 
 struct Trainer::State {
-  onnx::Source source;
-  std::vector<onnx::Weight> stored;
+  Model model;
+  std::vector<Weight> stored;
   training::Identity identity;
   training::Batches batches;
   training::Step step;
@@ -90,7 +91,7 @@ struct Trainer::State {
   [[nodiscard]] NamedArrays tuned_weights() const {
     require_sound();
     NamedArrays tuned;
-    for (const onnx::Weight& weight : stored) {
+    for (const Weight& weight : stored) {
       const Array& wide = progress.state[tuned.size()];
       const DType dtype = weight.value.dtype();
       tuned.emplace_back(weight.name, wide.dtype() == dtype ? wide : converted(wide, dtype));
@@ -106,14 +107,13 @@ struct Trainer::State {
 };
 
 Trainer::Trainer(const Model& model, const NamedArrays& data, const TrainOptions& options) {
-  if (!model.state().source) fail("only a model that was loaded from ONNX can be trained");
   if (options.compile.threads < 0) {
     fail("the number of threads is {}, but cannot be negative", options.compile.threads);
   }
-  const onnx::Source& source = *model.state().source;
-  const training::Selection selection = training::select_weights(list_weights(source), options);
+  const training::Selection selection =
+      training::select_weights(driver::weights_of(model), options);
   const std::vector<Array> examples = training::checked_examples(model, data, options);
-  const training::Identity identity = identify(source, selection, examples, options);
+  const training::Identity identity = identify(model, selection, examples, options);
 
   const nn::Optimizer optimizer = default_optimizer(options.optimizer);
   Progress progress = fresh_start(selection.trained, optimizer);
@@ -123,10 +123,10 @@ Trainer::Trainer(const Model& model, const NamedArrays& data, const TrainOptions
 
   const training::Step step(model, selection.trained, examples, with_settings(optimizer, progress),
                             options);
-  state_ = std::make_unique<State>(State{source, selection.trained, identity,
+  state_ = std::make_unique<State>(State{model, selection.trained, identity,
                                          training::Batches(examples, options), step,
                                          std::move(progress)});
-  for (const onnx::Weight& weight : selection.trained) {
+  for (const Weight& weight : selection.trained) {
     state_->weights.push_back(
         {weight.name, weight.value.dtype(), weight.value.shape(), weight.uses});
   }
@@ -157,7 +157,13 @@ double Trainer::step() {
 }
 
 void Trainer::save_model(const std::filesystem::path& path) const {
-  write_with_weights(path, state_->source, state_->tuned_weights());
+  const NamedArrays tuned = state_->tuned_weights();
+  const std::optional<onnx::Source>& source = state_->model.state().source;
+  if (source && path.extension() != ".plait") {
+    write_with_weights(path, *source, tuned);
+  } else {
+    plait_file::write(path, driver::contents_of(state_->model), tuned);
+  }
 }
 
 void Trainer::save_checkpoint(const std::filesystem::path& path) const {

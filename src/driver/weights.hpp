@@ -1,0 +1,35 @@
+#pragma once
+
+#include <plait/model.hpp>
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "formats/plait_file/file.hpp"
+#include "formats/weight.hpp"
+#include "ir/function.hpp"
+
+namespace plait::driver {
+
+/// Those that the model's file lists. A model that has no file has one for each labelled constant
+/// of rank 1 or more, and the floats among them are trainable.
+std::vector<Weight> weights_of(const Model& model);
+
+/// Values that take the place of the weights of their names.
+using StandIns = std::map<std::string, ir::Value>;
+
+/// The model as a function of `parameters`, from which `weights` and `inputs` are made. Without
+/// `inputs`, it has the model's own as further parameters.
+ir::Function apply(const Model& model, std::vector<ir::Value> parameters, StandIns weights,
+                   const std::vector<ir::Value>& inputs = {});
+
+/// All that there is to save of the model.
+plait_file::Contents contents_of(const Model& model);
+
+/// The model that `change` makes of the function of `model`, with the weights and the metadata of
+/// `model`. It must leave the weights in the graph as they are.
+Model changed(const Model& model, const std::function<Model(const ir::Function&)>& change);
+
+}  // namespace plait::driver

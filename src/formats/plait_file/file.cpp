@@ -1,0 +1,56 @@
+#include "formats/plait_file/file.hpp"
+
+#include <algorithm>
+
+#include "formats/plait_file/graph.hpp"
+#include "formats/safetensors.hpp"
+
+namespace plait::plait_file {
+namespace {
+
+constexpr const char* graph_key = "plait";
+
+}  // namespace
+
+bool is_plait_file(const std::filesystem::path& path, std::span<const std::byte> bytes) {
+  constexpr std::size_t header = sizeof(std::uint64_t);
+  return is_safetensors(bytes) || (path.extension() == ".plait" &&
+                                   (bytes.size() <= header || bytes[header] == std::byte{'{'}));
+}
+
+Contents read(const MappedFile& file) {
+  // The version comes first: a newer file may have dtypes that this release does not know.
+  std::optional<JsonPlace> graph;
+  const Safetensors stored = parse_safetensors(file, [&](const TextMap& metadata) {
+    const auto found = metadata.find(graph_key);
+    if (found == metadata.end()) {
+      fail("this is a safetensors file with weights but no graph: its metadata have no \"{}\"",
+           graph_key);
+    }
+    graph = open_graph(found->second);
+  });
+  return decode(graph.value(), stored.arrays);
+}
+
+void write(const std::filesystem::path& path, Contents contents, const NamedArrays& new_values) {
+  if (!new_values.empty() && contents.unfolded) {
+    contents.function = std::move(*contents.unfolded);
+    contents.unfolded.reset();
+  }
+  Encoded encoded = encode(contents);
+  for (const auto& [name, value] : new_values) {
+    const auto weight = std::ranges::find(contents.weights, name, &Weight::name);
+    encoded.tensors.at(weight - contents.weights.begin()).second = value;
+  }
+  try {
+    decode(open_graph(encoded.graph), encoded.tensors);
+  } catch (const Error& error) {
+    fail("{}: the model cannot be saved: {}", path.string(), error.what());
+  }
+  write_safetensors(path, {std::move(encoded.tensors), {{graph_key, std::move(encoded.graph)}}},
+                    Alignment::buffers);
+}
+
+std::string to_json(const Contents& contents) { return encode(contents).graph; }
+
+}  // namespace plait::plait_file

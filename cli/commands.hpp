@@ -53,6 +53,9 @@ struct ShowArguments {
 
 void show_command(const ShowArguments& arguments, const CompileOptions& options);
 
+/// Lists the rules instead, if `model` is empty.
+void rewrites_command(const std::filesystem::path& model, const CompileOptions& options);
+
 struct ConvertArguments {
   std::filesystem::path model;
   std::filesystem::path output;

@@ -1,7 +1,9 @@
 // The command's flags and exit status. CLI11 is slow to compile, so no other file sees it.
 
 #include <CLI/CLI.hpp>
+#include <plait/rewrite.hpp>
 
+#include <algorithm>
 #include <charconv>
 #include <csignal>
 #include <cstdio>
@@ -183,6 +185,24 @@ CLI::Option* add_file(CLI::App& command, const std::string& flag, std::filesyste
   return command.add_option(flag, path, help)->type_name(type)->check(file_name());
 }
 
+void add_rewrite_options(CLI::App& command, CompileOptions& options) {
+  const auto is_rule = [](const std::string& name) {
+    return std::ranges::count(graph::rule_names(), name) > 0;
+  };
+  command.add_option("--disable-rule", options.disabled_rules, "Leave out a rule of the optimizer")
+      ->allow_extra_args(false)
+      ->type_name("NAME")
+      ->check(expecting("a name that `plait rewrites` lists", is_rule));
+  add_number<std::int64_t>(command, "--max-rewrites", options.max_rewrites, 0,
+                           "Stop the optimizer after this many rewrites");
+}
+
+CLI::App* add_rewrites(CLI::App& app, std::filesystem::path& model) {
+  CLI::App* command = app.add_subcommand("rewrites", "List the optimizer's rules, or its rewrites");
+  command->add_option("MODEL", model, "The model whose rewrites to list")->check(file_name());
+  return command;
+}
+
 CLI::App* add_convert(CLI::App& app, ConvertArguments& arguments) {
   CLI::App* command = app.add_subcommand("convert", "Save a model as a .plait file");
   add_model(*command, arguments.model);
@@ -245,13 +265,15 @@ ExitStatus dispatch(int argc, const char* const* argv) {
   CheckArguments check;
   BenchArguments bench;
   ShowArguments show;
+  std::filesystem::path rewritten;
   ConvertArguments convert;
   TrainArguments train;
   CompileOptions options;
   for (CLI::App* command :
        {add_run(app, run), add_check(app, check), add_bench(app, bench), add_show(app, show),
-        add_convert(app, convert), add_train(app, train)}) {
+        add_rewrites(app, rewritten), add_convert(app, convert), add_train(app, train)}) {
     add_compile_options(*command, options);
+    add_rewrite_options(*command, options);
   }
 
   try {
@@ -271,6 +293,7 @@ ExitStatus dispatch(int argc, const char* const* argv) {
   if (app.got_subcommand("run")) run_command(run, options);
   if (app.got_subcommand("bench")) bench_command(bench, options);
   if (app.got_subcommand("show")) show_command(show, options);
+  if (app.got_subcommand("rewrites")) rewrites_command(rewritten, options);
   if (app.got_subcommand("convert")) convert_command(convert);
   if (app.got_subcommand("train")) {
     if (const int signal = train_command(train, options)) return interrupted_by(signal);

@@ -1,3 +1,5 @@
+#include "driver/load.hpp"
+
 #include <plait/save.hpp>
 
 #include "base/error.hpp"
@@ -5,28 +7,51 @@
 #include "driver/weights.hpp"
 #include "formats/onnx/import.hpp"
 #include "formats/plait_file/file.hpp"
+#include "rewrite/define.hpp"
 
 namespace plait {
+namespace driver {
+namespace {
 
-Model load(const std::filesystem::path& path) {
+Model read_plait_file(const MappedFile& file, const ir::Definitions& definitions) {
+  plait_file::Contents contents = plait_file::read(file);
+  if (!definitions.empty()) {
+    contents.function = rewrite::define_opaque_nodes(contents.function, definitions);
+    if (contents.unfolded) {
+      contents.unfolded = rewrite::define_opaque_nodes(*contents.unfolded, definitions);
+    }
+  }
+  return make_model(std::move(contents));
+}
+
+}  // namespace
+
+Model load_defined(const std::filesystem::path& path, const ir::Definitions& definitions) {
   const MappedFile file = map_file(path);
   if (!plait_file::is_plait_file(path, file.bytes)) {
-    return driver::make_model(onnx::import_file(path));
+    return make_model(onnx::import_file(path, definitions));
   }
   try {
-    return driver::make_model(plait_file::read(file));
+    return read_plait_file(file, definitions);
   } catch (const Error& error) {
     fail("{}: {}", path.string(), error.what());
   }
 }
 
-Model load_bytes(std::span<const std::byte> bytes) {
-  if (!plait_file::is_plait_file({}, bytes)) return driver::make_model(onnx::import_bytes(bytes));
+Model load_defined(std::span<const std::byte> bytes, const ir::Definitions& definitions) {
+  if (!plait_file::is_plait_file({}, bytes)) {
+    return make_model(onnx::import_bytes(bytes, definitions));
+  }
   const auto copy = std::make_shared<const Array>(
       Array::view(DType::u8, {std::ssize(bytes)}, bytes.data()).copy());
   const std::span copied(static_cast<const std::byte*>(copy->data()), bytes.size());
-  return driver::make_model(plait_file::read({copied, copy}));
+  return read_plait_file({copied, copy}, definitions);
 }
+
+}  // namespace driver
+
+Model load(const std::filesystem::path& path) { return driver::load_defined(path, {}); }
+Model load_bytes(std::span<const std::byte> bytes) { return driver::load_defined(bytes, {}); }
 
 void save(const std::filesystem::path& path, const Model& model) {
   plait_file::write(path, driver::contents_of(model));

@@ -59,6 +59,7 @@ struct FieldReader {
   void add(const char* /*name*/, const ir::Window& window) {
     const auto add_list = [&](const char* name, ir::Expr ir::WindowAxis::* member) {
       ir::Shape list;
+      list.reserve(window.size());
       for (const ir::WindowAxis& axis : window) list.push_back(axis.*member);
       add(name, list);
     };

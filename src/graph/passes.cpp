@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "driver/model.hpp"
+#include "driver/weights.hpp"
 #include "graph/handles.hpp"
 #include "graph/patterns.hpp"
 #include "ir/custom.hpp"
@@ -77,9 +78,11 @@ Pass make_pass(driver::Pass run, std::vector<std::string> rules) {
 }
 
 Model Pass::operator()(const Model& model) const {
-  rewrite::Control control;
-  return driver::make_model(state_->run(model.state().function(), control),
-                            driver::names_of(model.inputs()), driver::names_of(model.outputs()));
+  return driver::changed(model, [&](const ir::Function& f) {
+    rewrite::Control control;
+    return driver::make_model(state_->run(f, control), driver::names_of(model.inputs()),
+                              driver::names_of(model.outputs()));
+  });
 }
 
 Pass apply_rules(const std::vector<Rule>& rules) {

@@ -209,4 +209,12 @@ int first_captured(const Op& op) {
   return std::holds_alternative<If>(op) ? 1 : carried_count(op);
 }
 
+std::size_t first_captured_parameter(const Node& node) {
+  return node.as<If>() != nullptr ? 0 : first_captured(node.op());
+}
+
+const Value& operand_for(const Node& node, std::size_t position) {
+  return node.operands()[node.as<If>() != nullptr ? position + 1 : position];
+}
+
 }  // namespace plait::ir

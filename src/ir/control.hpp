@@ -63,5 +63,9 @@ std::vector<Value> make_control(Op op, std::vector<Value> operands, Effects& eff
 int carried_count(const Op& op);
 /// The position of the first captured operand of an If, a While or a Scan.
 int first_captured(const Op& op);
+/// The same, among the parameters of its regions.
+std::size_t first_captured_parameter(const Node& node);
+/// The operand that the parameter at `position` of its regions stands for.
+const Value& operand_for(const Node& node, std::size_t position);
 
 }  // namespace plait::ir

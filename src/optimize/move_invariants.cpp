@@ -4,7 +4,6 @@
 #include <unordered_map>
 
 #include "ir/control.hpp"
-#include "optimize/control_nodes.hpp"
 #include "optimize/worth_storing.hpp"
 #include "rewrite/constants.hpp"
 #include "rewrite/rebuild.hpp"
@@ -115,8 +114,8 @@ class Hoister {
 
 ir::Function sink_constants(const ir::Function& f) {
   std::optional<Movable> constants;
-  return rebuild_control(f, [&](const ir::NodePtr& node, const ir::NodePtr& /*original*/,
-                                ir::Effects& effects) {
+  return rewrite::rebuild_control(f, [&](const ir::NodePtr& node, const ir::NodePtr& /*original*/,
+                                         ir::Effects& effects) {
     if (!constants) constants = spread(f, {}, rewrite::is_static);
     const auto fill = [&](const ir::Region& region) {
       StandIns stand_ins;
@@ -133,7 +132,7 @@ ir::Function sink_constants(const ir::Function& f) {
 
 ir::Function hoist_invariants(const ir::Function& f) {
   return rewrite::in_every_region(f, [](const ir::Function& region) {
-    return rebuild_control(
+    return rewrite::rebuild_control(
         region, [](const ir::NodePtr& node, const ir::NodePtr& /*original*/, ir::Effects& effects) {
           return Hoister(*node).rebuild(effects);
         });

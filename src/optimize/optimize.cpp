@@ -1,7 +1,5 @@
 #include "optimize/optimize.hpp"
 
-#include <algorithm>
-
 #include "optimize/choose_layouts.hpp"
 #include "optimize/fold_batch_norm.hpp"
 #include "optimize/fold_constants.hpp"
@@ -11,6 +9,7 @@
 #include "optimize/move_invariants.hpp"
 #include "optimize/simplify.hpp"
 #include "optimize/simplify_control.hpp"
+#include "rewrite/rebuild.hpp"
 
 namespace plait::optimize {
 namespace {
@@ -40,8 +39,7 @@ ir::Function optimize(ir::Function f, const Target& /*target*/, rewrite::Control
 }
 
 ir::Function tidy_regions(const ir::Function& f, rewrite::Control& control) {
-  const auto has_regions = [](const ir::NodePtr& node) { return is_control_flow(node->op()); };
-  if (std::ranges::none_of(f.nodes(), has_regions)) return f;
+  if (!rewrite::has_control_flow(f)) return f;
   return merge_common_subexpressions(simplify_control(f, control), control);
 }
 

@@ -6,7 +6,6 @@
 #include "ir/build.hpp"
 #include "ir/control.hpp"
 #include "ir/region_rules.hpp"
-#include "optimize/control_nodes.hpp"
 #include "rewrite/instantiate.hpp"
 #include "rewrite/rebuild.hpp"
 #include "rewrite/uses.hpp"
@@ -160,8 +159,8 @@ ir::Function simplify_own_nodes(const ir::Function& f, rewrite::Control& control
     control.record(rule, node);
     return changed = true;
   };
-  return rebuild_control(f, [&](const ir::NodePtr& node, const ir::NodePtr& original,
-                                ir::Effects& effects) {
+  return rewrite::rebuild_control(f, [&](const ir::NodePtr& node, const ir::NodePtr& original,
+                                         ir::Effects& effects) {
     if (const ir::Region taken = known_branch(*node); taken && applies(known_branch_rule, *node)) {
       return inline_branch(*node, *taken, effects);
     }

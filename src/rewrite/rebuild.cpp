@@ -4,49 +4,26 @@
 #include <unordered_map>
 
 #include "base/error.hpp"
+#include "ir/control.hpp"
 
 namespace plait::rewrite {
 
 using ir::NodePtr;
 using ir::Value;
 
-ir::Function rebuild(const ir::Function& f, const Rebuilder& rebuilder) {
-  std::unordered_map<const ir::Node*, std::vector<Value>> stand_ins(f.nodes().size());
-  const auto stand_in = [&](const Value& x) { return stand_ins.at(x.node.get())[x.index]; };
-  for (const NodePtr& original : f.nodes()) {
-    std::vector<Value> operands = original->operands();
-    std::ranges::transform(operands, operands.begin(), stand_in);
-    const NodePtr node = ir::with_operands(original, std::move(operands));
-    std::vector<Value> results = ir::results_of(node);
-    if (is_replaceable(*node)) {
-      const ir::OriginScope scope(node->origin());
-      results = conform(rebuilder(node, *original), node, "a pass");
-    }
-    stand_ins.emplace(original.get(), std::move(results));
-  }
-  return redirect(f, stand_in);
-}
-
-ir::Function rebuild_deeply(const ir::Function& f, const DeepRebuilder& rebuilder) {
+ir::Function rebuild_with_effects(const ir::Function& f, const EffectfulRebuilder& rebuilder) {
   std::unordered_map<const ir::Node*, std::vector<Value>> stand_ins(f.nodes().size());
   const auto stand_ins_for = [&](std::vector<Value> values) {
     for (Value& x : values) x = stand_ins.at(x.node.get())[x.index];
     return values;
   };
-  const auto enter = [&](const ir::Region& region) {
-    return std::make_shared<const ir::Function>(rebuild_deeply(*region, rebuilder));
-  };
   ir::Effects effects = {.checks = f.effects().checks};
   for (const NodePtr& original : f.nodes()) {
-    const ir::OriginScope scope(original->origin());
-    const std::vector<Value> operands = stand_ins_for(original->operands());
-    const NodePtr node = regions_of(original->op()).empty()
-                             ? ir::with_operands(original, operands)
-                             : ir::make_node(with_regions(original->op(), enter), operands);
-    std::vector<Value> results = ir::results_of(node);
-    if (node->as<ir::Parameter>() == nullptr) {
-      results = conform(rebuilder(node, original, effects), node, "a pass");
-    }
+    const NodePtr node = ir::with_operands(original, stand_ins_for(original->operands()));
+    const ir::OriginScope scope(node->origin());
+    std::vector<Value> results = node->as<ir::Parameter>() != nullptr
+                                     ? ir::results_of(node)
+                                     : rebuilder(node, original, effects);
     const bool is_kept = !results.empty() && results.front().node == node;
     if (is_kept && !symbols_bound_by(*node).empty()) effects.binders.push_back(node);
     stand_ins.emplace(original.get(), std::move(results));
@@ -54,25 +31,51 @@ ir::Function rebuild_deeply(const ir::Function& f, const DeepRebuilder& rebuilde
   return {f.parameters(), stand_ins_for(f.results()), std::move(effects)};
 }
 
+ir::Function rebuild(const ir::Function& f, const Rebuilder& rebuilder) {
+  return rebuild_with_effects(f, [&](const NodePtr& node, const NodePtr& original, ir::Effects&) {
+    if (!is_replaceable(*node)) return ir::results_of(node);
+    return conform(rebuilder(node, *original), node, "a pass");
+  });
+}
+
+ir::Function rebuild_control(const ir::Function& f, const EffectfulRebuilder& rebuilder) {
+  if (!has_control_flow(f)) return f;
+  return rebuild_with_effects(f, [&](const NodePtr& node, const NodePtr& original,
+                                     ir::Effects& effects) {
+    return is_control_flow(node->op()) ? rebuilder(node, original, effects) : ir::results_of(node);
+  });
+}
+
+ir::Function rebuild_deeply(const ir::Function& f, const EffectfulRebuilder& rebuilder) {
+  const auto enter = [&](const ir::Region& region) {
+    return std::make_shared<const ir::Function>(rebuild_deeply(*region, rebuilder));
+  };
+  return rebuild_with_effects(f, [&](const NodePtr& plain, const NodePtr& original,
+                                     ir::Effects& effects) {
+    const NodePtr node = regions_of(plain->op()).empty()
+                             ? plain
+                             : ir::make_node(with_regions(plain->op(), enter), plain->operands());
+    std::vector<Value> results = conform(rebuilder(node, original, effects), node, "a pass");
+    if (node != plain && !symbols_bound_by(*node).empty() && results.front().node == node) {
+      effects.binders.push_back(node);
+    }
+    return results;
+  });
+}
+
 ir::Function in_every_region(const ir::Function& f,
                              const std::function<ir::Function(const ir::Function&)>& pass) {
-  const auto has_regions = [](const NodePtr& node) { return is_control_flow(node->op()); };
-  if (std::ranges::none_of(f.nodes(), has_regions)) return pass(f);
-
   const auto enter = [&](const ir::Region& region) {
     return std::make_shared<const ir::Function>(in_every_region(*region, pass));
   };
-  std::unordered_map<const ir::Node*, NodePtr> copies(f.nodes().size());
-  const auto stand_in = [&](const Value& x) { return Value{copies.at(x.node.get()), x.index}; };
-  for (const NodePtr& node : f.nodes()) {
-    std::vector<Value> operands = node->operands();
-    std::ranges::transform(operands, operands.begin(), stand_in);
-    const ir::OriginScope scope(node->origin());
-    copies[node.get()] = has_regions(node)
-                             ? ir::make_node(with_regions(node->op(), enter), std::move(operands))
-                             : ir::with_operands(node, std::move(operands));
-  }
-  return pass(redirect(f, stand_in));
+  return pass(rebuild_control(f, [&](const NodePtr& node, const NodePtr&, ir::Effects& effects) {
+    return make_control(with_regions(node->op(), enter), node->operands(), effects);
+  }));
+}
+
+bool has_control_flow(const ir::Function& f) {
+  return std::ranges::any_of(f.nodes(),
+                             [](const NodePtr& node) { return is_control_flow(node->op()); });
 }
 
 ir::Function redirect(const ir::Function& f, const std::function<Value(const Value&)>& stand_in) {

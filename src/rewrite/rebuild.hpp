@@ -17,11 +17,19 @@ using Rebuilder =
 /// it makes have the origin of the one that they replace.
 ir::Function rebuild(const ir::Function& f, const Rebuilder& rebuilder);
 
-/// The same for every node but the parameters, in all regions, those of composites included. The
-/// nodes that `rebuilder` makes may bind symbols, if it adds them to the effects.
-using DeepRebuilder = std::function<std::vector<ir::Value>(
+/// This one is given binders too. The nodes that it makes may bind symbols, if it adds them to
+/// `effects`.
+using EffectfulRebuilder = std::function<std::vector<ir::Value>(
     const ir::NodePtr& node, const ir::NodePtr& original, ir::Effects& effects)>;
-ir::Function rebuild_deeply(const ir::Function& f, const DeepRebuilder& rebuilder);
+
+/// For every node of `f` but its parameters. An unused result needs no stand-in.
+ir::Function rebuild_with_effects(const ir::Function& f, const EffectfulRebuilder& rebuilder);
+/// The same, for its branches and loops alone.
+ir::Function rebuild_control(const ir::Function& f, const EffectfulRebuilder& rebuilder);
+/// For the nodes of all regions too, those of composites included.
+ir::Function rebuild_deeply(const ir::Function& f, const EffectfulRebuilder& rebuilder);
+
+bool has_control_flow(const ir::Function& f);
 
 /// Runs `pass` on each branch and loop body within `f`, the innermost first, and then on `f`. It
 /// must keep their parameters, and the types of their results.

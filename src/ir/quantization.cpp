@@ -67,7 +67,8 @@ Value unpack_nibbles(const Value& bytes, DType dtype) {
 bool holds_nibbles(const Value& x) {
   const Value* source = &x;
   while (is_view(source->node->op())) source = &source->operand(0);
-  return as_composite(*source, "unpack_nibbles") != nullptr;
+  return as_composite(*source, "unpack_nibbles") != nullptr ||
+         as_composite(*source, "quantize_to_nibbles") != nullptr;
 }
 
 Value quantize(const Value& x, const Value& scale, const Value& zero) {

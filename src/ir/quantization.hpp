@@ -10,7 +10,7 @@ namespace plait::ir {
 /// The nibbles of u8 `bytes`, low one first, so that the last axis is twice as long. `dtype` is u8,
 /// or i8 to read them as signed.
 Value unpack_nibbles(const Value& bytes, DType dtype);
-/// Whether `x` is a view of what `unpack_nibbles` gave.
+/// Whether `x` is a view of what `unpack_nibbles` or `quantize_to_nibbles` gave.
 bool holds_nibbles(const Value& x);
 
 /// `round(x / scale) + zero`, saturated to the dtype of `zero`, which has 8 or 16 bits. The

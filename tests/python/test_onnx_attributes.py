@@ -9,6 +9,7 @@ from onnx_models import assert_same
 from single_ops import Fixed, Node, floats, integers, noise
 
 IMAGES = noise(2, 3, 7, 9)
+SPIKED = np.where(IMAGES > 2, np.inf, IMAGES)
 BYTES = (noise(1, 2, 5, 6) * 40 + 128).astype("u1")
 GRID = noise(2, 4, 5, 2, scale=1.5)
 BOXES = np.array([[0, 0, 8, 6], [-3, 2.5, 4, 20], [5, 5, 5, 5], [1.2, 0.3, 17, 3]], "f4")
@@ -38,6 +39,10 @@ def statistics(*shape):
 
 
 LIKE_ONNXRUNTIME = [
+    Node("ConvTranspose", SPIKED, Fixed(noise(3, 2, 3, 5)), strides=[2, 3], pads=[1, 0, 2, 4]),
+    Node(
+        "ConvTranspose", SPIKED, noise(3, 1, 3, 3), strides=[2, 2], group=3, output_padding=[1, 0]
+    ),
     resize(IMAGES, floats(1, 1, 1.7, 0.6), mode="cubic", exclude_outside=1),
     resize(IMAGES, floats(1, 1, 0.6, 0.6), mode="linear", coordinates="align_corners"),
     resize(IMAGES, np.array([1, 1, 0.4, 2], "f4"), mode="linear", coordinates="asymmetric"),
@@ -111,6 +116,7 @@ LIKE_ONNXRUNTIME = [
 ]
 
 LIKE_THE_REFERENCE = [
+    Node("ConvTranspose", IMAGES, Fixed(noise(3, 2, 1, 2)), strides=[3, 3], auto_pad="SAME_UPPER"),
     resize(IMAGES, floats(1, 1, 0.3, 2), mode="cubic", antialias=1),
     resize(IMAGES, sizes=np.array([2, 4]), mode="linear", antialias=1, axes=[-1, 1]),
     resize(IMAGES, sizes=integers(2, 3, 3, 4), mode="linear", antialias=1, exclude_outside=1),
@@ -200,6 +206,8 @@ def test_an_op_agrees_with_the_reference(node):
         (Node("NegativeLogLikelihoodLoss", noise(2, 4, 3), TARGETS), "out of range"),
         (Node("MaxUnpool", noise(1, 1, 1), np.array([[[2]]]), kernel_shape=[2]), "out of range"),
         (Node("Col2Im", noise(1, 4, 5), integers(3, 3), integers(2, 2)), "the number of blocks"),
+        (Node("TopK", noise(3), np.array([-1]), outputs=2), "TopK_k_1 is -1"),
+        (Node("LRN", IMAGES, size=0), "size must be positive"),
         (Node("Det", noise(2, 3)), "the rows and the columns"),
         (Node("RandomNormalLike", TARGETS), "must be a float"),
     ],

@@ -299,8 +299,9 @@ def test_what_cannot_fit_fails_only_if_it_runs(misfit):
         run(session, [np.array(True), x])
 
 
-def test_each_step_draws_its_own_numbers():
-    step = body("s", "next, float[3] e", "next = Neg(s) e = RandomUniformLike(s)")
+@pytest.mark.parametrize("seed", ["", "<seed = 1.0>"])
+def test_each_step_draws_its_own_numbers(seed):
+    step = body("s", "next, float[3] e", f"next = Neg(s) e = RandomUniformLike{seed}(s)")
     session = load(graph("float[3] x", "float[2, 3] y", f'z, y = Loop{step}(two, "", x)'))
     assert len(set(run(session, [floats(3)])[0].flat)) == 6
 

@@ -44,6 +44,17 @@ CASES = {
         "FusedMatMul", reals(4, 2, 3, 5), reals(2, 3, 6, 4), alpha=0.3, transA=1, transB=1,
         transBatchA=1,
     ),
+    "gemm and tanh": fused(
+        "FusedGemm", reals(2, 3), fixed(reals(4, 3)), reals(4), transB=1, activation="Tanh",
+    ),
+    "gemm and leaky relu": fused(
+        "FusedGemm", reals(2, 3), reals(3, 4), alpha=2.0, activation="LeakyRelu",
+        activation_alpha=0.3,
+    ),
+    "convolution, sum and clip": fused(
+        "FusedConv", reals(2, 2, 5, 5), fixed(reals(3, 2, 3, 3)), reals(3), reals(2, 3, 3, 3),
+        activation="Clip", activation_params=[-1.0, 2.0],
+    ),
     "gelu": fused("Gelu", reals(9)),
     "bias gelu": fused("BiasGelu", reals(2, 9), reals(9)),
     "fast gelu": fused("FastGelu", reals(2, 9), reals(9)),

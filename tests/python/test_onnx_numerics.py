@@ -51,6 +51,17 @@ def test_a_long_transform_of_prime_length_is_accurate():
     ("node", "expected"),
     [
         (Node("Gemm", np.full((1, 8), 200, "f2"), np.full((8, 1), 200, "f2"), alpha=0.01), 3200),
+        (Node("Gemm", np.array([[2**60 + 1]]), np.array([[1]]), alpha=2.0), 2**61 + 2),
+        (
+            Node(
+                "ScatterND",
+                np.zeros(1, "f2"),
+                np.zeros((4096, 1), "i8"),
+                np.ones(4096, "f2"),
+                reduction="add",
+            ),
+            4096,
+        ),
         (Node("Einsum", *(np.full(1, x, "f2") for x in (400, 400, 0.125)), equation="i,i,i"), 2e4),
         (Node("Sum", *(np.array(x, "f2") for x in (6e4, 6e4, -6e4))), 6e4),
         (Node("ReduceMean", np.full(4, 2**30, "i4")), 2**30),

@@ -311,6 +311,7 @@ REFUSED = {
     "float8e4m3fn is not": Node("QuantizeLinear", reals(2), scales(), fixed(0, float8_e4m3fn)),
     "int2 is not": Node("DequantizeLinear", fixed([1], int2), float32(1), opset=25),
     "int4 is supported only": Node("DequantizeLinear", codes(int4, 2), scales()),
+    "a cast to 4-bit": Node("CastLike", reals(2), fixed(0, int4)),
     "zero point of u8 values": Node("DequantizeLinear", codes(uint8, 2), scales(), int8(0)),
     "number of blocks": Node("QuantizeLinear", reals(7), scales(2), axis=0, block_size=3),
     "8-bit integers": Node("MatMulInteger", codes(int16, 2), codes(int8, 2)),

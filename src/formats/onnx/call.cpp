@@ -54,8 +54,8 @@ AxisList settle_axes(const Integers& axes, int rank) {
 
 std::int64_t Call::opset() const { return node_.opset != 0 ? node_.opset : region_.model.opset; }
 
-Value Call::draw_number() {
-  const Value number = ir::make(ir::FromExtent{region_.model.draws++});
+Value Call::draw_number(bool is_seeded) {
+  const Value number = ir::from_extent(region_.model.draws[is_seeded ? &node_ : nullptr]++);
   return region_.step ? *region_.step + number : number;
 }
 
@@ -259,8 +259,8 @@ Expr Call::extent(const Value& x, std::string_view what, std::optional<std::int6
 
 Expr Call::bind(const Value& x, std::string_view what, sym::Bounds bounds) {
   std::vector<ir::NodePtr>& binders = region_.effects.binders;
-  // One word, as it stands in formulas: "2*size_3 + 1".
-  std::string name = fmt::format("{}_{}", what, binders.size() + 1);
+  // One word, as it stands in formulas: "2*Resize_size_3 + 1".
+  std::string name = fmt::format("{}_{}_{}", node_.op_type, what, binders.size() + 1);
   std::ranges::replace(name, ' ', '_');
   const auto symbol = ir::Symbol::bounded(std::move(name), bounds, likely_extent);
   binders.push_back(

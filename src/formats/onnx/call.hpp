@@ -38,9 +38,9 @@ class Call {
   [[nodiscard]] std::size_t input_count() const { return inputs_.size(); }
   [[nodiscard]] std::size_t output_count() const { return node_.outputs.size(); }
 
-  /// A number for deriving a random key, which no other node of the model and no other step of a
-  /// loop gets.
-  Value draw_number();
+  /// A number for deriving a random key, which differs at each step of a loop. Unless `is_seeded`,
+  /// no other node of the model gets it either.
+  Value draw_number(bool is_seeded);
   /// For the builders of ir/control.hpp.
   ir::Effects& effects();
 

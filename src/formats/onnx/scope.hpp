@@ -28,8 +28,9 @@ struct ModelState {
   /// How many more nodes may be imported. A loop's body is imported several times, so the work can
   /// grow exponentially with the nesting.
   std::int64_t allowance = 0;
-  /// The nodes so far that drew random numbers without a seed.
-  std::int64_t draws = 0;
+  /// How often each seeded node drew random numbers, as that of an unrolled loop does several
+  /// times. The nodes without a seed count together, under null.
+  std::map<const NodeProto*, std::int64_t> draws = {};
 };
 
 /// What the nodes that always run together share. Nothing that is learnt here holds outside.

@@ -1,11 +1,34 @@
 // Activations, in forms that do not overflow on large finite inputs.
 
+#include "formats/onnx/ops/activation.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
 #include "formats/onnx/ops/formula.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "ir/composites.hpp"
 
 namespace plait::onnx {
 namespace {
+
+constexpr std::array<ActivationRow, 11> activation_rows = {{
+    {"Relu", [](const Value& x, double, double) { return relu(x); }},
+    {"Tanh", [](const Value& x, double, double) { return tanh(x); }},
+    {"Sigmoid", [](const Value& x, double, double) { return sigmoid(x); }},
+    {"Softplus", [](const Value& x, double, double) { return softplus(x); }},
+    {"Softsign", [](const Value& x, double, double) { return x / (abs(x) + 1); }},
+    {"Affine", [](const Value& x, double a, double b) { return x * a + b; }, 1, 0},
+    {"ScaledTanh", [](const Value& x, double a, double b) { return tanh(x * b) * a; }, 1, 1},
+    {"HardSigmoid", [](const Value& x, double a, double b) { return min(max(x * a + b, 0), 1); },
+     0.2, 0.5},
+    {"LeakyRelu", [](const Value& x, double a, double) { return select(x < 0, x * a, x); }, 0.01},
+    {"ThresholdedRelu",
+     [](const Value& x, double a, double) { return select(x < a, like(x, 0), x); }, 1},
+    {"Elu", [](const Value& x, double a, double) { return select(x < 0, expm1(min(x, 0)) * a, x); },
+     1},
+}};
 
 /// An op whose formula takes several steps, and so gets its first input widened.
 template <Value (*formula)(Call&, const Value&)>
@@ -14,13 +37,10 @@ Value widely(Call& call) {
   return cast(formula(call, widen(x)), x.dtype());
 }
 
-Value leaky_relu(Call& call, const Value& x) {
-  return select(x < 0, x * call.real("alpha", 0.01), x);
-}
-
-Value elu(Call& call, const Value& x) {
-  return select(x < 0, expm1(min(x, 0)) * call.real("alpha", 1), x);
-}
+Value leaky_relu(Call& call, const Value& x) { return named_activation(call, "LeakyRelu", x); }
+Value elu(Call& call, const Value& x) { return named_activation(call, "Elu", x); }
+Value hard_sigmoid(Call& call, const Value& x) { return named_activation(call, "HardSigmoid", x); }
+Value softsign(Call& call, const Value& x) { return named_activation(call, "Softsign", x); }
 
 Value selu(Call& call, const Value& x) {
   const double alpha = call.real("alpha", 1.6732632423543772);
@@ -32,13 +52,7 @@ Value celu(Call& call, const Value& x) {
   return select(x < 0, expm1(min(x, 0) / alpha) * alpha, x);
 }
 
-Value hard_sigmoid(Call& call, const Value& x) {
-  return min(max(x * call.real("alpha", 0.2) + call.real("beta", 0.5), 0), 1);
-}
-
 Value hard_swish(Call& /*call*/, const Value& x) { return x * min(max(x * (1.0 / 6) + 0.5, 0), 1); }
-
-Value softsign(Call& /*call*/, const Value& x) { return x / (abs(x) + 1); }
 
 Value mish(Call& /*call*/, const Value& x) { return x * tanh(softplus(x)); }
 
@@ -74,6 +88,20 @@ Value prelu(Call& call) {
 }
 
 }  // namespace
+
+const ActivationRow& find_activation(std::string_view name) {
+  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
+  for (const ActivationRow& row : activation_rows) {
+    if (std::ranges::equal(row.name, name, {}, lower, lower)) return row;
+  }
+  fail("the activation \"{}\" is not supported", name);
+}
+
+Value named_activation(Call& call, std::string_view name, const Value& x) {
+  const ActivationRow& row = find_activation(name);
+  const double alpha = row.alpha ? call.real("alpha", row.alpha) : 0;
+  return row.formula(x, alpha, row.beta ? call.real("beta", row.beta) : 0);
+}
 
 OpRows activation_ops() {
   return {

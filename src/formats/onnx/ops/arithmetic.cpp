@@ -2,6 +2,7 @@
 
 #include "formats/onnx/ops/formula.hpp"
 #include "formats/onnx/ops/table.hpp"
+#include "ir/quantization.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -131,6 +132,11 @@ Value cast_to(Call& call, DType dtype) {
   return cast(call.input(0), dtype);
 }
 
+Value cast_like(Call& call) {
+  if (holds_nibbles(call.input(1))) fail("a cast to 4-bit integers is not supported");
+  return cast_to(call, call.input(1).dtype());
+}
+
 Value bit_cast(Call& call) {
   const Value& x = call.input(0);
   const DType dtype = to_dtype(call.integer("to"));
@@ -161,7 +167,7 @@ OpRows arithmetic_ops() {
       {"BitwiseOr", binary_op<BinaryOp::bit_or>},
       {"BitwiseXor", binary_op<BinaryOp::bit_xor>},
       {"Cast", [](Call& call) { return cast_to(call, to_dtype(call.integer("to"))); }},
-      {"CastLike", [](Call& call) { return cast_to(call, call.input(1).dtype()); }},
+      {"CastLike", cast_like},
       {"Ceil", unary_op<UnaryOp::ceil>},
       {"Clip", clip},
       {"Cos", unary_op<UnaryOp::cos>},

@@ -29,9 +29,10 @@ Value gemm(Call& call) {
   require_rank(call.input(1), 2, 2);
   const DType dtype = call.input(0).dtype();
   const double beta = call.real("beta", 1);
+  DType scaled_dtype = alpha == 1 && beta == 1 ? dtype : widened(dtype);
   // An integer product may be scaled by a fraction.
-  DType scaled_dtype = is_float(dtype) ? widened(dtype) : DType::f64;
-  if (alpha == 1 && beta == 1) scaled_dtype = dtype;
+  const auto fits = [&](double x) { return Scalar::from_double(dtype, x).to_double() == x; };
+  if (!is_float(dtype) && !(fits(alpha) && fits(beta))) scaled_dtype = DType::f64;
   const auto scaled = [&](const Value& x, double factor) {
     return factor == 1 ? cast(x, scaled_dtype) : cast(x, scaled_dtype) * factor;
   };

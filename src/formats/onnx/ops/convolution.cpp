@@ -20,11 +20,7 @@ Shape kernel_of(Call& call, const Value& weights, const Value& x) {
   return ir::to_shape(stated);
 }
 
-std::int64_t groups_of(Call& call) {
-  const std::int64_t groups = call.integer("group", 1);
-  if (groups < 1) fail("group must be positive, not {}", groups);
-  return groups;
-}
+std::int64_t groups_of(Call& call) { return positive_attribute(call, "group", 1); }
 
 Value finish_conv(Call& call, Value y) {
   if (const auto bias = call.optional_input(2)) {
@@ -40,6 +36,26 @@ Value conv(Call& call) {
   return finish_conv(call, ir::make(conv_of(call, x, weights), {x, kernel_first(weights)}));
 }
 
+/// `ir::conv_transpose` fills a kernel up to whole strides with zeros, which would turn an infinite
+/// input into NaN where it does not reach. So the taps beyond the last whole stride go apart.
+Value transpose_in_parts(const Value& x, const Value& weights, const ir::Conv& op,
+                         const Shape& extents) {
+  for (int i = 0; i < std::ssize(op.window); ++i) {
+    const WindowAxis& axis = op.window[i];
+    const Expr whole = floor_div(axis.kernel, axis.stride) * axis.stride;
+    if (!whole.constant() || axis.dilation != 1 || whole == 0 || whole == axis.kernel) continue;
+    const auto part = [&](const Expr& first, const Expr& end) {
+      ir::Conv narrow = op;
+      narrow.window[i] = {end - first, axis.stride, axis.before - first,
+                          axis.after - (axis.kernel - end)};
+      return transpose_in_parts(widen(x), widen(slice(weights, i, first, end - first)), narrow,
+                                extents);
+    };
+    return cast(part(0, whole) + part(whole, axis.kernel), x.dtype());
+  }
+  return ir::conv_transpose(x, weights, op, extents);
+}
+
 Value conv_transpose(Call& call) {
   const Value x = channels_last(call.float_input(0));
   const Shape kernel = kernel_of(call, call.input(1), x);
@@ -53,14 +69,16 @@ Value conv_transpose(Call& call) {
     const Expr full_extent = spread_extent - axis.stride + span_of(axis) + extra[i];
     if (call.has("output_shape") || auto_pad(call).starts_with("SAME")) {
       const Expr total = full_extent - (call.has("output_shape") ? wanted[i] : spread_extent);
-      axis.before = floor_div(max(total, 0) + (auto_pad(call) == "SAME_UPPER" ? 0 : 1), 2);
+      // What `output_shape` asks for beyond the full extent goes at the end, as in ONNX Runtime.
+      const Expr shared = call.has("output_shape") ? max(total, 0) : total;
+      axis.before = floor_div(shared + (auto_pad(call) == "SAME_UPPER" ? 0 : 1), 2);
       axis.after = total - axis.before;
     }
     axis.after = axis.after - extra[i];
     extents.push_back(input_extent(axis, x.shape()[i + 1]));
   }
   const Value weights = kernel_first(call.input(1));
-  return finish_conv(call, ir::conv_transpose(x, weights, {window, groups_of(call)}, extents));
+  return finish_conv(call, transpose_in_parts(x, weights, {window, groups_of(call)}, extents));
 }
 
 /// A depthwise convolution that looks only back, into a history that it hands on.

@@ -103,6 +103,13 @@ inline Shape extents_between(const Value& x, int first, int end) {
   return ir::pick(x.shape(), ir::axis_range(first, end));
 }
 
+inline std::int64_t positive_attribute(Call& call, std::string_view name,
+                                       std::optional<std::int64_t> fallback = {}) {
+  const std::int64_t value = call.integer(name, fallback);
+  if (value < 1) fail("{} must be positive, not {}", name, value);
+  return value;
+}
+
 inline void require_rank(const Value& x, int lowest,
                          int highest = std::numeric_limits<int>::max()) {
   if (x.rank() >= lowest && x.rank() <= highest) return;

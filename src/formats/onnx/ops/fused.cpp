@@ -1,5 +1,6 @@
 // The ops into which ONNX Runtime's optimizer fuses the parts of a transformer.
 
+#include "formats/onnx/ops/activation.hpp"
 #include "formats/onnx/ops/formula.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "ir/composites.hpp"
@@ -26,6 +27,33 @@ Value fused_matmul(Call& call) {
   };
   const Value y = matmul(operand(0, "transBatchA", "transA"), operand(1, "transBatchB", "transB"));
   return cast(y * call.real("alpha", 1), call.input(0).dtype());
+}
+
+/// What the op `name` of the default domain gives for this node, widened.
+Value plain_result(Call& call, std::string_view name) {
+  return widen(std::get<Value (*)(Call&)>(*find_builder("", name))(call));
+}
+
+/// `y` after the node's activation, if it has one. Clip takes `alpha` and `beta` as its bounds.
+Value activated(Call& call, const Value& y, double alpha, double beta) {
+  if (!call.has("activation")) return y;
+  const std::string_view name = call.text("activation");
+  return name == "Clip" ? min(max(y, alpha), beta) : find_activation(name).formula(y, alpha, beta);
+}
+
+Value fused_gemm(Call& call) {
+  const DType dtype = call.float_input(0).dtype();
+  const double alpha = call.real("activation_alpha", 0);
+  const double beta = call.real("activation_beta", 0);
+  return cast(activated(call, plain_result(call, "Gemm"), alpha, beta), dtype);
+}
+
+Value fused_conv(Call& call) {
+  std::vector<float> parameters;
+  if (call.has("activation_params")) parameters = call.reals("activation_params");
+  parameters.resize(2);
+  const Value y = plus_input(call, plain_result(call, "Conv"), 3);
+  return cast(activated(call, y, parameters[0], parameters[1]), call.input(0).dtype());
 }
 
 template <Value (*activation)(const Value&)>
@@ -103,6 +131,8 @@ OpRows fused_ops() {
       {"BiasGelu", after_bias<ir::gelu>, microsoft_domain},
       {"EmbedLayerNormalization", embed_layer_norm, microsoft_domain},
       {"FastGelu", after_bias<ir::gelu_tanh>, microsoft_domain},
+      {"FusedConv", fused_conv, microsoft_domain},
+      {"FusedGemm", fused_gemm, microsoft_domain},
       {"FusedMatMul", fused_matmul, microsoft_domain},
       {"Gelu", [](Call& call) { return ir::gelu(call.float_input(0)); }, microsoft_domain},
       {"QuickGelu", quick_gelu, microsoft_domain},

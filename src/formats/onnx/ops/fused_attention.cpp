@@ -73,7 +73,8 @@ Values attention_with_projections(Call& call) {
   parts.reserve(widths.size());
   Expr start = 0;
   for (const Expr& width : widths) {
-    parts.push_back(split_heads(slice(all, 2, start, width), head_count(call, "num_heads")));
+    parts.push_back(
+        split_heads(slice(all, 2, start, width), positive_attribute(call, "num_heads")));
     start = start + width;
   }
   call.require(Relation::equal, start, all.shape()[2], "the width of the weights");
@@ -144,8 +145,8 @@ Value rotary_embedding_at_positions(Call& call) {
 /// The queries, the keys and the values, which may come side by side in the first input.
 Values grouped_operands(Call& call) {
   require_rank(call.float_input(0), 3, 3);
-  const Expr heads = head_count(call, "num_heads");
-  const Expr groups = head_count(call, "kv_num_heads");
+  const Expr heads = positive_attribute(call, "num_heads");
+  const Expr groups = positive_attribute(call, "kv_num_heads");
   if (call.optional_input(1)) {
     return {split_heads(call.input(0), heads), split_heads(call.input(1), groups),
             split_heads(call.input(2), groups)};

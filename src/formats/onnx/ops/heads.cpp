@@ -2,12 +2,6 @@
 
 namespace plait::onnx {
 
-Expr head_count(Call& call, std::string_view attribute) {
-  const std::int64_t heads = call.integer(attribute);
-  if (heads < 1) fail("{} must be positive, not {}", attribute, heads);
-  return heads;
-}
-
 Value split_heads(const Value& x, const Expr& heads) {
   require_rank(x, 3, 3);
   const Shape& shape = x.shape();
@@ -18,7 +12,7 @@ Value with_heads(Call& call, std::size_t position, std::string_view attribute) {
   const Value& x = call.float_input(position);
   require_rank(x, 3, 4);
   call.ignore(attribute);
-  return x.rank() == 4 ? x : split_heads(x, head_count(call, attribute));
+  return x.rank() == 4 ? x : split_heads(x, positive_attribute(call, attribute));
 }
 
 Value like_first_input(Call& call, const Value& y) {

@@ -6,8 +6,6 @@
 
 namespace plait::onnx {
 
-/// A count of heads, which must be positive.
-Expr head_count(Call& call, std::string_view attribute);
 /// From [batch, length, heads * width].
 Value split_heads(const Value& x, const Expr& heads);
 

@@ -138,7 +138,10 @@ Value scatter_with_reduction(Call& call, const Value& x, const Value& indices, c
   if (name == "mul") kind = is_bool ? BinaryOp::min : BinaryOp::mul;
   if (name == "max") kind = BinaryOp::max;
   if (name == "min") kind = BinaryOp::min;
-  return ir::make(ir::Scatter{axis, kind}, {x, indices, updates});
+  if (name != "add" && name != "mul") {
+    return ir::make(ir::Scatter{axis, kind}, {x, indices, updates});
+  }
+  return cast(ir::make(ir::Scatter{axis, kind}, {widen(x), indices, widen(updates)}), x.dtype());
 }
 
 Value scatter_elements(Call& call) {

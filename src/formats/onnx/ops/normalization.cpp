@@ -80,8 +80,7 @@ Value group_norm(Call& call) {
   call.ignore("stash_type");
   const Value& x = call.float_input(0);
   require_rank(x, 2);
-  const std::int64_t groups = call.integer("num_groups");
-  if (groups < 1) fail("num_groups must be positive, not {}", groups);
+  const std::int64_t groups = positive_attribute(call, "num_groups");
   const Shape leading = {x.shape()[0], groups, floor_div(x.shape()[1], groups)};
   const Value grouped = reshape(x, ir::joined(leading, extents_between(x, 2, x.rank())));
   const Value y = standardize(grouped, ir::axis_range(2, grouped.rank()), epsilon(call));
@@ -115,12 +114,11 @@ Value mean_variance_norm(Call& call) {
 Value local_response_norm(Call& call) {
   const Value x = widen(call.float_input(0));
   require_rank(x, 2);
-  const Expr size = call.integer("size");
-  const ir::WindowAxis window{
-      .kernel = size, .before = floor_div(size - 1, 2), .after = floor_div(size, 2)};
+  const std::int64_t size = positive_attribute(call, "size");
+  const ir::WindowAxis window{.kernel = size, .before = (size - 1) / 2, .after = size / 2};
   const Shape rows = {x.shape()[0], x.shape()[1], product(extents_between(x, 2, x.rank()))};
   const Value sums = ir::make(ir::Pool{BinaryOp::add, {window}}, {reshape(x * x, rows)});
-  const double factor = call.real("alpha", 1e-4) / static_cast<double>(size.offset());
+  const double factor = call.real("alpha", 1e-4) / static_cast<double>(size);
   const Value base = reshape(sums, x.shape()) * factor + call.real("bias", 1);
   return cast(x / pow(base, call.real("beta", 0.75)), call.input(0).dtype());
 }

@@ -29,12 +29,6 @@ Value first_of_last_axis(const Value& x, const Expr& count) {
 
 Value middle_code(int bits) { return ir::scalar(DType::u8, 1 << (bits - 1)); }
 
-std::int64_t positive_attribute(Call& call, std::string_view name) {
-  const std::int64_t value = call.integer(name);
-  if (value < 1) fail("{} must be positive, not {}", name, value);
-  return value;
-}
-
 /// The weights of a MatMulNBits, as [N, K].
 Value block_weights(Call& call, DType dtype) {
   const int bits = weight_bits(call);

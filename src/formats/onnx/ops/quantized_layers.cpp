@@ -1,6 +1,7 @@
 // The ops that ONNX Runtime's quantizer writes between products. Each is a float op on dequantized
 // inputs, whose result is quantized again.
 
+#include "formats/onnx/ops/activation.hpp"
 #include "formats/onnx/ops/quantization.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "formats/onnx/ops/window.hpp"
@@ -50,7 +51,7 @@ Value qlinear_concat(Call& call) {
 Value sigmoid_layer(Call& /*call*/, const Value& x) { return ir::sigmoid(x); }
 
 Value leaky_relu_layer(Call& call, const Value& x) {
-  return select(x < 0, x * call.real("alpha", 0.01), x);
+  return named_activation(call, "LeakyRelu", x);
 }
 
 /// Before opset 13, a row is all the axes from `axis` on.

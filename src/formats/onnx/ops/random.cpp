@@ -4,6 +4,7 @@
 #include "ir/random.hpp"
 
 #include <bit>
+#include <limits>
 
 #include "formats/onnx/ops/formula.hpp"
 #include "formats/onnx/ops/table.hpp"
@@ -11,14 +12,16 @@
 namespace plait::onnx {
 namespace {
 
-Value key_for(std::int64_t seed) { return ir::constant(ir::random_key(seed)); }
+/// Stands in for a seed that is left out. As a float it is NaN, which nobody chooses.
+constexpr std::int64_t no_seed = std::numeric_limits<std::int64_t>::max();
 
-Value unseeded_key(Call& call) { return derive_key(key_for(0), call.draw_number()); }
+Value key_for(Call& call, std::int64_t seed) {
+  return derive_key(ir::constant(ir::random_key(seed)), call.draw_number(seed != no_seed));
+}
 
 /// The seed is a float in every op but Dropout.
 Value key_of(Call& call) {
-  return call.has("seed") ? key_for(std::bit_cast<std::int64_t>(call.real("seed")))
-                          : unseeded_key(call);
+  return key_for(call, call.has("seed") ? std::bit_cast<std::int64_t>(call.real("seed")) : no_seed);
 }
 
 DType drawn_dtype(Call& call, DType fallback) {
@@ -81,7 +84,7 @@ Values dropout(Call& call) {
   }
   const Value wide = widen(call.float_input(0));
   const Value ratio = select(single(training), cast(single(stated), wide.dtype()), like(wide, 0));
-  const Value key = call.has("seed") ? key_for(call.integer("seed")) : unseeded_key(call);
+  const Value key = key_for(call, call.integer("seed", no_seed));
   const Value is_kept = ~(uniform(key, wide.type()) < ratio);
   return {cast(wide * select(is_kept, 1 / (1 - ratio), like(wide, 0)), x.dtype()), is_kept};
 }

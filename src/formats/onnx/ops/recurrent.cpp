@@ -4,9 +4,8 @@
 #include "ir/recurrent.hpp"
 
 #include <algorithm>
-#include <array>
-#include <cctype>
 
+#include "formats/onnx/ops/activation.hpp"
 #include "formats/onnx/ops/formula.hpp"
 #include "formats/onnx/ops/table.hpp"
 
@@ -15,40 +14,6 @@ namespace {
 
 using ir::Activation;
 using Activations = std::vector<Activation>;
-
-struct ActivationRow {
-  std::string_view name;
-  Value (*formula)(const Value& x, double alpha, double beta);
-  /// The defaults of those that it takes.
-  std::optional<double> alpha = std::nullopt;
-  std::optional<double> beta = std::nullopt;
-};
-
-constexpr std::array<ActivationRow, 11> activation_rows = {{
-    {"Relu", [](const Value& x, double, double) { return relu(x); }},
-    {"Tanh", [](const Value& x, double, double) { return tanh(x); }},
-    {"Sigmoid", [](const Value& x, double, double) { return sigmoid(x); }},
-    {"Softplus", [](const Value& x, double, double) { return softplus(x); }},
-    {"Softsign", [](const Value& x, double, double) { return x / (abs(x) + 1); }},
-    {"Affine", [](const Value& x, double a, double b) { return x * a + b; }, 1, 0},
-    {"ScaledTanh", [](const Value& x, double a, double b) { return tanh(x * b) * a; }, 1, 1},
-    {"HardSigmoid", [](const Value& x, double a, double b) { return min(max(x * a + b, 0), 1); },
-     0.2, 0.5},
-    {"LeakyRelu", [](const Value& x, double a, double) { return select(x < 0, x * a, x); }, 0.01},
-    {"ThresholdedRelu",
-     [](const Value& x, double a, double) { return select(x < a, like(x, 0), x); }, 1},
-    {"Elu", [](const Value& x, double a, double) { return select(x < 0, expm1(min(x, 0)) * a, x); },
-     1},
-}};
-
-/// Exporters differ in how they capitalize the names.
-const ActivationRow& find_activation(std::string_view name) {
-  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
-  for (const ActivationRow& row : activation_rows) {
-    if (std::ranges::equal(row.name, name, {}, lower, lower)) return row;
-  }
-  fail("the activation \"{}\" is not supported", name);
-}
 
 /// The alphas or the betas. Each activation that has one takes the next.
 class ActivationSettings {

@@ -67,7 +67,8 @@ struct BinSamples {
 
 BinSamples aligned_samples(Call& call, const Value& regions, int number) {
   const RegionAxis region(call, regions, number);
-  const std::int64_t bins = call.integer(number == 0 ? "output_height" : "output_width", 1);
+  const std::int64_t bins =
+      positive_attribute(call, number == 0 ? "output_height" : "output_width", 1);
   const bool half_pixel =
       call.opset() >= 16 && call.choice("coordinate_transformation_mode",
                                         {"half_pixel", "output_half_pixel"}) == "half_pixel";

@@ -162,9 +162,7 @@ struct Blocks {
 
 Blocks blocks_of(Call& call) {
   require_rank(call.input(0), 4, 4);
-  const std::int64_t size = call.integer("blocksize");
-  if (size < 1) fail("blocksize must be positive, not {}", size);
-  return {size, call.choice("mode", {"DCR", "CRD"}) == "DCR"};
+  return {positive_attribute(call, "blocksize"), call.choice("mode", {"DCR", "CRD"}) == "DCR"};
 }
 
 Value depth_to_space(Call& call) {

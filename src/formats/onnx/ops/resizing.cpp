@@ -115,7 +115,7 @@ Taps resizing_taps(Call& call, const Method& method, const Filter& filter, const
     const Value spread = max(stretch.shrink / stretch.grow, 1);
     const Value reach = cast(ceil(spread * filter.radius()), DType::i64);
     radius = call.extent(select(ir::from_extent(stretch.extent) > 0, reach, like(reach, 1)),
-                         "the filter's radius", 1);
+                         "filter radius", 1);
     sharpness = 1 / spread;
   }
   auto [positions, weights] =
@@ -146,8 +146,9 @@ Value resample(Call& call, const Method& method, const Value& x, const Stretch& 
     return select(equal(factor, 0), like(x, 0), pixels(positions) * factor);
   };
   const Taps taps = resizing_taps(call, method, *method.filter, stretch, coordinates);
-  if (method.antialias)
+  if (method.antialias) {
     return reduce(BinaryOp::add, weighted(taps.positions, taps.weights), {axis});
+  }
   // Written out, a few taps fuse with whatever reads the result.
   const auto term = [&](int i) {
     return weighted(at(taps.positions, 0, i), at(taps.weights, 0, i));

@@ -108,8 +108,7 @@ Value deform_conv(Call& call) {
   const Value x = widen(call.float_input(0));
   const Value weights = widen(call.float_input(1));
   const ir::Conv op = conv_of(call, channels_last(x), weights);
-  const std::int64_t offset_groups = call.integer("offset_group", 1);
-  if (offset_groups < 1) fail("offset_group must be positive, not {}", offset_groups);
+  const std::int64_t offset_groups = positive_attribute(call, "offset_group", 1);
   const Shape spatial = extents_between(x, 2, x.rank());
   const Shape kernel = extents_between(weights, 2, x.rank());
   Shape output = spatial;

@@ -48,7 +48,7 @@ Value slice_axis(Call& call, const Value& x, int axis, const Value& stated_start
   const Value first = position_on(call, x.shape()[axis], stated_start);
   const Value end = position_on(call, x.shape()[axis], stated_end);
   const Value backward = step < 0;
-  call.extent(abs(step), "the size of the step", 1);
+  call.extent(abs(step), "step size", 1);
 
   const Value start = select(backward, min(max(first, 0), size - 1), max(first, 0));
   // This is min(end, size) - start, with the differences taken first so that symbols cancel.

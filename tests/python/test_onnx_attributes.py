@@ -113,6 +113,7 @@ LIKE_ONNXRUNTIME = [
     ),
     Node("MelWeightMatrix", *map(scalar, (40, 400, 16000)), scalar(20, "f4"), scalar(7600, "f4")),
     Node("HammingWindow", scalar(9), periodic=0, output_datatype=11),
+    Node("STFT", noise(2, 30), Fixed(scalar(5)), noise(8)),
 ]
 
 LIKE_THE_REFERENCE = [

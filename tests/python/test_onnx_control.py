@@ -45,6 +45,8 @@ def prefix(axis):
 
 SQUEEZE_IF_ONE = f"""shape = Shape(x) extent = Gather(shape, one) is_one = Equal(extent, one)
     y = If{branches("r = Squeeze(x, second_axis)", "r = Identity(x)")}(is_one)"""
+SUM_AND_RANK = """sum = ReduceSum<keepdims = 0>(y) extents = Shape(y) rank = Size(extents)
+    e = Sub(sum, rank)"""
 BELOW_LIMIT = "total = ReduceL1<keepdims = 0>(next) go_on = Less(total, limit)"
 
 MODELS = {
@@ -145,6 +147,42 @@ MODELS = {
         ("int64 n, float[3] x", "float[] y"),
         f"y = Loop{body('float[] s', 'next', 'next = Unsqueeze(s, first_axis)')}(n, yes, x)",
         TRIPS,
+    ),
+    "a_sum_starts_from_a_scalar": (
+        ("int64 n, float[3] x", "float[] y, int64[?] steps"),
+        "y, steps = Loop"
+        + body("float[] s", "next, int64 step", "next = Add(s, x) step = Add(i, one)")
+        + "(n, yes, limit)",
+        [[n, floats(3)] for n in (300, 1, 0)],
+    ),
+    "a_while_loop_starts_from_a_scalar": (
+        ("float first, float[n] x", "float[] y"),
+        "y = Loop"
+        + body("float[] s", "next", "size = Abs(x) next = Add(s, size)", BELOW_LIMIT)
+        + '("", yes, first)',
+        [[np.float32(first), floats(3)] for first in (0, 50)],
+    ),
+    "a_body_declares_its_number_with_rank_1": (
+        ("int64 n, bool[1] c", "int64[?] y"),
+        """y = Loop<body = b (int64[1] i, bool[1] go, int64[?] s) => (bool[1] go_on, next)
+            {go_on = Identity(go) next = Concat<axis = 0>(s, i)}>(n, c, second_axis)""",
+        [[3, [True]], [3, [False]]],
+    ),
+    "data_chooses_a_rank_for_a_while": (
+        ("float[n] u", "int64 e"),
+        f"x = NonZero(u) {SQUEEZE_IF_ONE} {SUM_AND_RANK}",
+        [[np.array(u, "f4")] for u in ([0, 1, 2], [0, 3], [0, 0])],
+    ),
+    "data_chooses_a_rank_in_a_loop": (
+        ("float[3, n] u", "int64[2] z"),
+        "last_u, z = Loop"
+        + body(
+            "s",
+            "next, e",
+            f"next = Neg(s) row = Gather(s, i) x = NonZero(row) {SQUEEZE_IF_ONE} " + SUM_AND_RANK,
+        )
+        + "(two, yes, u)",
+        [[np.array([[0, 1, 2], [0, 0, 3], [0, 0, 0]], "f4")]],
     ),
     "nested_loops_shadow_names": (
         ("int64 n, float[3] x", "float[3] y"),

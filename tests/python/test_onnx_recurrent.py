@@ -6,6 +6,7 @@ import onnxruntime
 import plait
 import pytest
 from onnx import helper, numpy_helper
+from onnxruntime.quantization import quantize_dynamic
 
 from onnx_models import assert_same, load, run
 
@@ -168,3 +169,14 @@ def test_a_length_outside_the_input_is_an_error():
 def test_a_wrong_attribute_is_refused_by_name(options, message):
     with pytest.raises(plait.Error, match=message):
         load(recurrent("LSTM", "B", **options))
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_a_quantized_lstm_is_as_near_to_the_original_as_onnxruntime(per_channel, tmp_path):
+    original = onnx.shape_inference.infer_shapes(recurrent("LSTM", ALL, **BOTH))
+    quantize_dynamic(original, tmp_path / "int8.onnx", per_channel=per_channel)
+    model = onnx.load(tmp_path / "int8.onnx")
+    assert [node.op_type for node in model.graph.node] == ["DynamicQuantizeLSTM"]
+    inputs = inputs_of(model, *RUNS[0])
+    exact, ours, theirs = (run(s, inputs)[0] for s in (peer(original), load(model), peer(model)))
+    assert abs(ours - exact).max() <= 1.5 * abs(theirs - exact).max()

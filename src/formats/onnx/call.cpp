@@ -181,6 +181,10 @@ Items Call::run(const GraphProto& graph, const Items& arguments) {
   return scope.import();
 }
 
+Items Call::run_rest(Items results) {
+  return scope_.import_after(node_, std::move(results), region_);
+}
+
 Values Call::in_region(ir::Effects& effects, const std::optional<Value>& number,
                        const std::function<Values(Call&)>& build) {
   RegionState region = {region_.model, effects, &region_, region_.step, {}, region_.abbreviations};

@@ -79,6 +79,9 @@ class Call {
 
   /// Imports `graph` here, where it sees the names that the node does. Gives its outputs.
   Items run(const GraphProto& graph, const Items& arguments);
+  /// Imports the nodes that follow this one here, as if it gave `results`. Gives their graph's
+  /// outputs.
+  Items run_rest(Items results);
   /// Calls `build` with this node as it is seen from a branch, or from step `number` of a loop.
   Values in_region(ir::Effects& effects, const std::optional<Value>& number,
                    const std::function<Values(Call&)>& build);

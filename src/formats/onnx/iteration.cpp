@@ -149,6 +149,50 @@ Iterated before_any_step(const Iteration& iteration) {
   return {iteration.initial, Items(iteration.yields, Item(Values{}))};
 }
 
+/// Throws `Undecided` if no single body can serve all steps.
+Iterated looped(Call& call, const Iteration& iteration) {
+  const ir::Effects before = call.effects();
+  try {
+    return LoopBuilder(call, iteration).build();
+  } catch (const Unsupported&) {
+    call.effects() = before;
+    throw;
+  } catch (const Error& error) {
+    call.effects() = before;
+    const Expr steps = planned_steps(call, iteration);
+    if (prove_less(0, steps)) throw;
+    call.require(Relation::less_equal, steps, 0,
+                 fmt::format("{}; so no step can run", error.what()));
+    return before_any_step(iteration);
+  }
+}
+
+bool have_same_rank(const Item& a, const Item& b) {
+  const auto* x = a.as<Value>();
+  const auto* y = b.as<Value>();
+  return x == nullptr || y == nullptr || x->rank() == y->rank();
+}
+
+/// The first step, which gave `first`, and then a loop of the others, if they can be one.
+std::optional<Iterated> with_rest_looped(Call& call, const Iteration& whole, const Iterated& first,
+                                         const Value& proceeds) {
+  Iteration rest = whole;
+  if (whole.count) rest.count = *whole.count - 1;
+  rest.enters = proceeds;
+  rest.initial = first.carried;
+  for (Value& x : rest.scanned) x = slice(x, 0, 1, x.shape()[0] - 1);
+  rest.step = [&](Call& inner, const Value& number, const Items& carried, const Values& slices) {
+    return whole.step(inner, number + 1, carried, slices);
+  };
+  try {
+    Iterated done = looped(call, rest);
+    std::ranges::transform(first.yielded, done.yielded, done.yielded.begin(), chained);
+    return done;
+  } catch (const Undecided&) {
+    return std::nullopt;
+  }
+}
+
 }  // namespace
 
 Iterated unrolled(Call& call, const Iteration& iteration, const std::string& reason) {
@@ -169,26 +213,19 @@ Iterated unrolled(Call& call, const Iteration& iteration, const std::string& rea
       done.yielded[k] = chained(done.yielded[k], Item(Values{made.yielded[k]}));
     }
     proceeds = made.proceeds.value_or(proceeds);
+    // A sum often starts from a scalar, or a result from a placeholder, and then keeps its rank.
+    if (i == 0 && !std::ranges::equal(iteration.initial, done.carried, have_same_rank)) {
+      if (const auto all = with_rest_looped(call, iteration, done, proceeds)) return *all;
+    }
   }
   return done;
 }
 
 Iterated iterate(Call& call, const Iteration& iteration) {
-  const ir::Effects before = call.effects();
   try {
-    return LoopBuilder(call, iteration).build();
+    return looped(call, iteration);
   } catch (const Undecided& error) {
-    call.effects() = before;
     return unrolled(call, iteration, error.what());
-  } catch (const Unsupported&) {
-    throw;
-  } catch (const Error& error) {
-    call.effects() = before;
-    const Expr steps = planned_steps(call, iteration);
-    if (prove_less(0, steps)) throw;
-    call.require(Relation::less_equal, steps, 0,
-                 fmt::format("{}; so no step can run", error.what()));
-    return before_any_step(iteration);
   }
 }
 

@@ -42,7 +42,8 @@ struct Iterated {
 /// run one.
 Iterated iterate(Call& call, const Iteration& iteration);
 
-/// Builds each step by itself. `reason` says why a loop would not do.
+/// Builds each step by itself, or only the first if that settles the ranks. `reason` says why a
+/// loop would not do.
 Iterated unrolled(Call& call, const Iteration& iteration, const std::string& reason);
 
 }  // namespace plait::onnx

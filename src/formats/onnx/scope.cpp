@@ -1,7 +1,10 @@
 #include "formats/onnx/scope.hpp"
 
+#include <algorithm>
+
 #include "base/error.hpp"
 #include "formats/onnx/errors.hpp"
+#include "formats/onnx/ops/control.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "formats/onnx/order.hpp"
 #include "formats/onnx/sparse.hpp"
@@ -12,6 +15,9 @@ namespace {
 
 /// NumPy's limit. Without one, a chain of gathers could double the rank at each node.
 constexpr int highest_rank = 64;
+
+/// Each fork doubles the code for the nodes that follow it.
+constexpr int most_forks = 5;
 
 void require_sane_size(const ir::Type& type) {
   if (type.rank() > highest_rank) fail("a rank of {} is too high", type.rank());
@@ -60,6 +66,7 @@ Scope::Scope(const GraphProto& graph, RegionState& region, const Scope* outer)
     : graph_(graph),
       region_(region),
       outer_(outer),
+      forks_(outer != nullptr ? outer->forks_ : 0),
       order_(dependency_order(graph, outer != nullptr)),
       declarations_(declarations_of(graph)) {}
 
@@ -75,15 +82,45 @@ void Scope::add_input(const ValueInfoProto& input) {
 
 Items Scope::import() {
   add_weights();
-  for (const NodeProto* node : order_) {
-    on_behalf_of(region_, node->label(),
-                 fmt::format("node \"{}\" ({})", node->label(), node->op_type),
-                 [&] { add_node(*node); });
+  return import_from(0);
+}
+
+Items Scope::import_after(const NodeProto& node, Items results, RegionState& region) const {
+  Scope rest(graph_, region, this);
+  ++rest.forks_;
+  Call call(node, {}, region, rest);
+  rest.define_outputs(node, std::move(results), call);
+  return rest.import_from(std::ranges::find(rest.order_, &node) - rest.order_.begin() + 1);
+}
+
+Items Scope::import_from(std::size_t first) {
+  for (std::size_t i = first; i < order_.size(); ++i) {
+    const NodeProto& node = *order_[i];
+    try {
+      on_behalf_of(region_, node.label(),
+                   fmt::format("node \"{}\" ({})", node.label(), node.op_type),
+                   [&] { add_node(node); });
+    } catch (const Undecided&) {
+      if (const std::optional<Items> outputs = forked_at(node)) return *outputs;
+      throw;
+    }
   }
   Items outputs;
   outputs.reserve(graph_.outputs.size());
   for (const ValueInfoProto& output : graph_.outputs) outputs.push_back(find(output.name));
   return outputs;
+}
+
+/// The graph's outputs, if `node` is an If whose branches lead to outputs of the same ranks.
+std::optional<Items> Scope::forked_at(const NodeProto& node) {
+  if (!node.domain.empty() || node.op_type != "If" || forks_ == most_forks) return std::nullopt;
+  const ir::OriginScope origin({std::string(node.label())});
+  Call call(node, {find(node.inputs.at(0))}, region_, *this);
+  try {
+    return if_with_rest(call);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
 }
 
 const Item& Scope::find(std::string_view name) const {
@@ -120,7 +157,10 @@ void Scope::add_node(const NodeProto& node) {
     inputs.push_back(name.empty() ? Item() : find(name));
   }
   Call call(node, std::move(inputs), region_, *this);
-  Items results = build_node(node, call);
+  define_outputs(node, build_node(node, call), call);
+}
+
+void Scope::define_outputs(const NodeProto& node, Items results, Call& call) {
   for (std::size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i].empty()) continue;
     if (i >= results.size()) throw Unsupported(fmt::format("output {} is not supported", i));

@@ -54,16 +54,23 @@ class Scope {
   void add_input(const ValueInfoProto& input);
   /// Imports the initializers whose names are still free, and then the nodes. Gives the outputs.
   Items import();
+  /// Imports the nodes that follow `node` into `region`, as if it gave `results`.
+  Items import_after(const NodeProto& node, Items results, RegionState& region) const;
 
  private:
   [[nodiscard]] const Item& find(std::string_view name) const;
   void add_weights();
+  Items import_from(std::size_t first);
+  std::optional<Items> forked_at(const NodeProto& node);
   void add_node(const NodeProto& node);
+  void define_outputs(const NodeProto& node, Items results, Call& call);
   Items build_node(const NodeProto& node, Call& call);
 
   const GraphProto& graph_;
   RegionState& region_;
   const Scope* outer_;
+  /// The number of Ifs that have taken these nodes into their branches.
+  int forks_;
   std::vector<const NodeProto*> order_;
   Declarations declarations_;
   std::unordered_map<std::string_view, Item> items_;

@@ -1,6 +1,7 @@
 // If.
 
 #include <algorithm>
+#include <functional>
 
 #include "formats/onnx/errors.hpp"
 #include "formats/onnx/forms.hpp"
@@ -10,6 +11,8 @@
 
 namespace plait::onnx {
 namespace {
+
+using BranchImport = std::function<Items(Call&, const GraphProto& branch)>;
 
 struct Branch {
   const GraphProto* graph;
@@ -21,8 +24,12 @@ struct Branch {
 /// first has a fault: it is the other that tells the types.
 class BranchesBuilder {
  public:
-  BranchesBuilder(Call& call, Value condition, const GraphProto& yes, const GraphProto& no)
-      : call_(call), condition_(std::move(condition)), first_{&yes}, second_{&no} {}
+  BranchesBuilder(Call& call, BranchImport import)
+      : call_(call),
+        import_(std::move(import)),
+        condition_(condition_of(call.input(0))),
+        first_{&call.graph("then_branch")},
+        second_{&call.graph("else_branch")} {}
 
   Items build() {
     const auto first = [&](ir::Effects& effects) { return build_first(effects); };
@@ -67,7 +74,7 @@ class BranchesBuilder {
     if (branch.fault) return items;
     try {
       call_.in_region(effects, std::nullopt, [&](Call& inner) {
-        items = inner.run(*branch.graph, {});
+        items = import_(inner, *branch.graph);
         return Values{};
       });
     } catch (const Unsupported&) {
@@ -80,6 +87,7 @@ class BranchesBuilder {
   }
 
   Call& call_;
+  BranchImport import_;
   Value condition_;
   Branch first_;
   Branch second_;
@@ -100,11 +108,19 @@ Items if_op(Call& call) {
   if (const std::optional<std::int64_t> known = call.known_number(condition)) {
     return inlined(*known);
   }
+  const auto alone = [](Call& inner, const GraphProto& branch) { return inner.run(branch, {}); };
   try {
-    return BranchesBuilder(call, condition, yes, no).build();
+    return BranchesBuilder(call, alone).build();
   } catch (const Undecided& error) {
     return inlined(call.decide(condition, error.what()));
   }
+}
+
+Items if_with_rest(Call& call) {
+  const auto with_rest = [](Call& inner, const GraphProto& branch) {
+    return inner.run_rest(inner.run(branch, {}));
+  };
+  return BranchesBuilder(call, with_rest).build();
 }
 
 }  // namespace plait::onnx

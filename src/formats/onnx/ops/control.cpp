@@ -85,6 +85,16 @@ std::vector<std::size_t> find_appended(const GraphProto& body, const Items& init
   return appended;
 }
 
+/// The step's number and the condition have rank 0, but some bodies declare them with rank 1.
+Items as_declared(Items arguments, const GraphProto& body) {
+  const std::vector<const ValueInfoProto*> inputs = inputs_of(body, false);
+  for (std::size_t i = 0; i < std::min<std::size_t>(inputs.size(), 2); ++i) {
+    const auto& shape = inputs[i]->shape;
+    if (shape && shape->size() == 1) arguments[i] = reshape(*arguments[i].as<Value>(), {1});
+  }
+  return arguments;
+}
+
 Items loop_op(Call& call) {
   const GraphProto& body = call.graph("body");
   const Value truth = ir::scalar(DType::boolean, 1);
@@ -100,7 +110,7 @@ Items loop_op(Call& call) {
   iteration.yields = scan_outputs + appended.size();
 
   iteration.step = [&](Call& inner, const Value& number, const Items& items, const Values&) {
-    const Items outputs = inner.run(body, joined(Items{number, truth}, items));
+    const Items outputs = inner.run(body, as_declared(joined(Items{number, truth}, items), body));
     Step step = {rest_of(first_of(outputs, 1 + carried), 1),
                  tensors_of(rest_of(outputs, 1 + carried), "a scan output")};
     for (const std::size_t i : appended) {

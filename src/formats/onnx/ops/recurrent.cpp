@@ -7,7 +7,9 @@
 
 #include "formats/onnx/ops/activation.hpp"
 #include "formats/onnx/ops/formula.hpp"
+#include "formats/onnx/ops/quantization.hpp"
 #include "formats/onnx/ops/table.hpp"
+#include "ir/quantization.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -36,6 +38,8 @@ struct CellKind {
   int gates;
   int states;
   std::vector<std::string_view> activations;
+  /// W and R are integers, and are stored with the gates last.
+  bool is_quantized = false;
 };
 
 /// A node, with its sequences first and its dtype widened.
@@ -50,7 +54,7 @@ class RecurrentNode {
     require_rank(call.float_input(0), 3, 3);
     require_rank(call.input(2), 3, 3);
     inputs_ = swap_if_batch_first(widen(call.input(0)));
-    width_ = call.has("hidden_size") ? call.integer("hidden_size") : call.input(2).shape()[2];
+    width_ = call.has("hidden_size") ? call.integer("hidden_size") : weights(2).shape()[2];
     if (call.has("clip")) clip_ = call.real("clip");
     if (clip_ && !(*clip_ > 0)) fail("clip must be above 0, not {}", *clip_);
   }
@@ -124,13 +128,30 @@ class RecurrentNode {
     return widen(reshape(slice(all, 0, direction, 1), shape));
   }
 
+  /// W or R, as floats with the gates on axis 1.
+  Value weights(std::size_t position) {
+    const Value& stored = call_.input(position);
+    if (!kind_.is_quantized) return stored;
+    require_rank(stored, 3, 3);
+    // A scale and its zero point are for one direction, or for one column of it.
+    const auto per_column = [&](const Value& x) {
+      require_rank(x, 1, 2);
+      return unsqueeze(x, x.rank() == 1 ? AxisList{1, 2} : AxisList{1});
+    };
+    const std::size_t scale = position == 1 ? 8 : 10;
+    const Value floats = ir::dequantize(stored, per_column(call_.float_input(scale)),
+                                        per_column(zero_point(call_, scale + 1, stored.dtype())),
+                                        call_.input(0).dtype());
+    return permute(floats, {0, 2, 1});
+  }
+
   ir::Recurrence read_layer(int direction) {
     const Expr gates = width_ * kind_.gates;
     ir::Recurrence layer = {
         .inputs = inputs_,
         .input_weights =
-            permute(share(call_.input(1), "W", {gates, inputs_.shape()[2]}, direction), {1, 0}),
-        .state_weights = permute(share(call_.input(2), "R", {gates, width_}, direction), {1, 0}),
+            permute(share(weights(1), "W", {gates, inputs_.shape()[2]}, direction), {1, 0}),
+        .state_weights = permute(share(weights(2), "R", {gates, width_}, direction), {1, 0}),
         .reverse = direction_ == "reverse" || direction == 1};
     if (const std::optional<Value> biases = optional_gates(3, "B", 2 * kind_.gates, direction)) {
       layer.input_bias = slice(*biases, 0, 0, gates);
@@ -214,8 +235,13 @@ Values gated_recurrent_unit(Call& call) {
   });
 }
 
+/// ONNX Runtime's quantized one also rounds the inputs and each state to 8 bits. This does not.
+template <bool is_quantized>
 Values long_short_term_memory(Call& call) {
-  RecurrentNode node(call, {.gates = 4, .states = 2, .activations = {"Sigmoid", "Tanh", "Tanh"}});
+  RecurrentNode node(call, {.gates = 4,
+                            .states = 2,
+                            .activations = {"Sigmoid", "Tanh", "Tanh"},
+                            .is_quantized = is_quantized});
   return node.outputs(
       [&](int direction, const ir::Recurrence& layer, const Activations& activations) {
         const ir::LstmCell cell = {.input = 0,
@@ -234,7 +260,12 @@ Values long_short_term_memory(Call& call) {
 }  // namespace
 
 OpRows recurrent_ops() {
-  return {{"GRU", gated_recurrent_unit}, {"LSTM", long_short_term_memory}, {"RNN", simple_rnn}};
+  return {
+      {"GRU", gated_recurrent_unit},
+      {"LSTM", long_short_term_memory<false>},
+      {"RNN", simple_rnn},
+      {"DynamicQuantizeLSTM", long_short_term_memory<true>, microsoft_domain},
+  };
 }
 
 }  // namespace plait::onnx

@@ -12,9 +12,8 @@ namespace {
 
 Value precise(const Value& x) { return cast(x, DType::f64); }
 
-/// The first input, whose last axis has a real part and perhaps an imaginary one.
-Value complex_signal(Call& call) {
-  const Value& x = call.float_input(0);
+/// The last axis of `x` has a real part and perhaps an imaginary one.
+Value complex_signal(Call& call, const Value& x) {
   require_rank(x, 2);
   call.require(Relation::equal_or_one, x.shape().back(), 2, "the parts of each number");
   return with_extent(precise(x), x.rank() - 1, 2);
@@ -54,7 +53,7 @@ int signal_axis(Call& call, int rank) {
 }
 
 Value dft(Call& call) {
-  const Value x = complex_signal(call);
+  const Value x = complex_signal(call, call.float_input(0));
   const int axis = signal_axis(call, x.rank());
   const bool inverse = call.flag("inverse");
   const bool one_sided = call.flag("onesided");
@@ -68,8 +67,10 @@ Value dft(Call& call) {
 }
 
 Value stft(Call& call) {
-  const Value x = complex_signal(call);
-  require_rank(x, 3, 3);
+  const Value& signal = call.float_input(0);
+  require_rank(signal, 2, 3);
+  // PyTorch leaves out the last axis of a real signal, and ONNX Runtime allows that.
+  const Value x = complex_signal(call, signal.rank() == 2 ? unsqueeze(signal, {2}) : signal);
   const Expr step = call.extent(single(call.input(1)), "frame_step", 1);
   const std::optional<Value> window = call.optional_input(2);
   Expr length = x.shape()[1];
@@ -85,7 +86,7 @@ Value stft(Call& call) {
   const Value starts = ir::iota(floor_div(x.shape()[1] - length, step) + 1) * ir::from_extent(step);
   Value frames = take(x, along(starts, 0, 2) + ir::iota(length), 1);
   if (window) frames = frames * reshape(precise(*window), {length, 1});
-  return cast(spectrum_of(call, frames, call.flag("onesided", true)), call.input(0).dtype());
+  return cast(spectrum_of(call, frames, call.flag("onesided", true)), signal.dtype());
 }
 
 Value as_requested(Call& call, const Value& y) {

@@ -33,15 +33,10 @@ bool KernelWriter::is_stored(const Value& value) const {
   return value.as<ir::Constant>() != nullptr || plan_.fusion.stored.contains(value);
 }
 
-const Value& KernelWriter::home_of(const Value& value) const {
-  const auto found = plan_.overwritten.find(value);
-  return found == plan_.overwritten.end() ? value : found->second;
-}
-
 loop::Address KernelWriter::address_of(const Value& value, const Index& index) {
   const Element element =
       look_through_views(value, index, [&](const Value& x) { return is_stored(x); });
-  const Value& home = home_of(element.value);
+  const Value& home = plan_.home_of(element.value);
   auto found = std::ranges::find(buffers_, home, &std::pair<Value, loop::Buffer>::first);
   if (found == buffers_.end()) {
     found = buffers_.emplace(buffers_.end(), home, builder.new_buffer(value.dtype()));

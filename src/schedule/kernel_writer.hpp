@@ -63,6 +63,7 @@ class KernelWriter {
   [[nodiscard]] const Symbol& task() const { return task_; }
   [[nodiscard]] bool is_output(const Value& value) const;
   [[nodiscard]] bool is_stored(const Value& value) const;
+  [[nodiscard]] bool is_patch() const { return plan_.patches.contains(kernel.root); }
 
   /// The place of an element of `value`, which is stored or is a view of a stored value.
   loop::Address address_of(const Value& value, const Index& index);
@@ -76,9 +77,6 @@ class KernelWriter {
   KernelLaunch finish(std::string name, const Expr& tasks);
 
  private:
-  /// The value whose memory a stored one has: the parameter that it overwrites, or itself.
-  [[nodiscard]] const Value& home_of(const Value& value) const;
-
   const Plan& plan_;
   Symbol task_ = Symbol::extent("task");
   Symbol worker_ = Symbol::extent("worker");

@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "schedule/node_traits.hpp"
 #include "schedule/order.hpp"
+#include "schedule/patches.hpp"
 
 namespace plait::schedule {
 namespace {
@@ -50,9 +51,10 @@ bool can_fail(const Kernel& kernel) {
   });
 }
 
-bool overwrites(const Kernel& kernel, const Overwritten& overwritten) {
-  return std::ranges::any_of(
-      kernel.outputs, [&](const Element& output) { return overwritten.contains(output.value); });
+bool runs_last(const Kernel& kernel, const Plan& plan) {
+  return std::ranges::any_of(kernel.outputs, [&](const Element& output) {
+    return plan.overwritten.contains(output.value) && !plan.patches.contains(output.value);
+  });
 }
 
 /// Whether `kernel` reads the parameters that get overwritten only where it writes them itself.
@@ -68,7 +70,7 @@ bool reads_in_step(const Kernel& kernel, const Overwritten& overwritten,
   });
 }
 
-/// The results in place whose kernels are not free to run last, in any order.
+/// The parameters that are overwritten by kernels that are not free to run last, in any order.
 std::unordered_set<Value> find_conflicts(const Plan& plan) {
   std::unordered_set<Value> needed;
   for (const Kernel& kernel : plan.fusion.kernels) {
@@ -82,6 +84,7 @@ std::unordered_set<Value> find_conflicts(const Plan& plan) {
 
   std::unordered_set<Value> conflicts;
   for (const Kernel& kernel : plan.fusion.kernels) {
+    if (!runs_last(kernel, plan)) continue;
     const auto is_needed = [&](const Element& output) { return needed.contains(output.value); };
     if (!kernel.stores_early && !can_fail(kernel) &&
         std::ranges::none_of(kernel.outputs, is_needed) &&
@@ -89,7 +92,7 @@ std::unordered_set<Value> find_conflicts(const Plan& plan) {
       continue;
     }
     for (const Element& output : kernel.outputs) {
-      if (plan.overwritten.contains(output.value)) conflicts.insert(output.value);
+      if (plan.overwritten.contains(output.value)) conflicts.insert(plan.home_of(output.value));
     }
   }
   return conflicts;
@@ -100,7 +103,7 @@ std::unordered_set<Value> find_conflicts(const Plan& plan) {
 std::vector<Value> find_late_work(const Plan& plan) {
   std::vector<Value> found;
   for (const Kernel& kernel : plan.fusion.kernels) {
-    if (!overwrites(kernel, plan.overwritten)) continue;
+    if (!runs_last(kernel, plan)) continue;
     for (const ir::NodePtr& node : kernel.nodes) {
       const Value value = {node, 0};
       if (value != kernel.root && (is_anchor(value) || value.as<ir::Reduce>() != nullptr))
@@ -110,36 +113,67 @@ std::vector<Value> find_late_work(const Plan& plan) {
   return found;
 }
 
+/// A plan whose kernels are not yet in their order, and may be in conflict.
+Plan draft_plan(const ir::Function& function, std::vector<Value> roots, const Options& options,
+                OnFailure on_failure) {
+  Plan plan = {.function = function};
+  for (const InPlace& pair : options.in_place) {
+    const Value& parameter = function.parameters()[pair.parameter];
+    const Value& result = function.results()[pair.result];
+    if (!is_given(result)) plan.overwritten[result] = parameter;
+    if (on_failure == OnFailure::keep_arguments) continue;
+    for (const Value& patch : find_patches(function, parameter, result)) {
+      plan.overwritten[patch] = parameter;
+      plan.patches.insert(patch);
+      roots = ir::joined(std::move(roots), needed_before(patch));
+    }
+  }
+  plan.fusion = partition(function, roots, options.fuse);
+  return plan;
+}
+
+/// Gives the parameters that would still be read after a patch has changed them.
+std::unordered_set<Value> put_in_order(Plan& plan) {
+  // Kernels do not record which of them wait for a symbol, so none may overtake a binder.
+  const bool has_binders = !plan.function.effects().binders.empty();
+  const auto is_last = [&](const Kernel& kernel) { return runs_last(kernel, plan); };
+  std::vector<Kernel>& kernels = plan.fusion.kernels;
+  kernels = order_kernels(std::move(kernels), is_last, !has_binders);
+  const std::span<Kernel> movable(kernels.begin(), std::ranges::find_if(kernels, is_last));
+  for (const ir::NodePtr& node : plan.function.nodes()) {
+    if (plan.patches.contains({node, 0})) delay_patch({node, 0}, movable, has_binders);
+  }
+  std::unordered_set<Value> conflicts;
+  for (const Value& patch : plan.patches) {
+    if (!is_last_reader(patch, kernels)) conflicts.insert(plan.home_of(patch));
+  }
+  return conflicts;
+}
+
 }  // namespace
 
-Plan make_plan(const ir::Function& function, const Options& options) {
+const Value& Plan::home_of(const Value& value) const {
+  const auto found = overwritten.find(value);
+  return found == overwritten.end() ? value : found->second;
+}
+
+Plan make_plan(const ir::Function& function, const Options& options, OnFailure on_failure) {
   require_valid(function, options.in_place);
   std::vector<Value> results = writable_results(function, options.in_place);
   std::vector<Value> roots;
   // A result in conflict is computed apart and copied at the end, which conflicts with nothing.
   while (true) {
-    Plan plan = {.function = {function.parameters(), results, function.effects()}};
-    plan.fusion = partition(plan.function, roots, options.fuse);
-    for (const auto [parameter, result] : options.in_place) {
-      if (!is_given(results[result])) {
-        plan.overwritten[results[result]] = function.parameters()[parameter];
-      }
-    }
+    Plan plan = draft_plan({function.parameters(), results, function.effects()}, roots, options,
+                           on_failure);
     if (const std::vector<Value> late_work = find_late_work(plan); !late_work.empty()) {
       roots = ir::joined(roots, late_work);
       continue;
     }
-    const std::unordered_set<Value> conflicts = find_conflicts(plan);
-    if (conflicts.empty()) {
-      // Kernels do not record which of them wait for a symbol, so none may overtake a binder.
-      plan.fusion.kernels = order_kernels(
-          std::move(plan.fusion.kernels),
-          [&](const Kernel& kernel) { return overwrites(kernel, plan.overwritten); },
-          function.effects().binders.empty());
-      return plan;
-    }
+    std::unordered_set<Value> conflicts = find_conflicts(plan);
+    if (conflicts.empty()) conflicts = put_in_order(plan);
+    if (conflicts.empty()) return plan;
     for (Value& result : results) {
-      if (conflicts.contains(result)) result = copy_of(roots.emplace_back(result));
+      if (conflicts.contains(plan.home_of(result))) result = copy_of(roots.emplace_back(result));
     }
   }
 }

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "schedule/fusion.hpp"
 #include "schedule/schedule.hpp"
@@ -11,12 +13,20 @@ namespace plait::schedule {
 struct Plan {
   /// Its results are distinct outputs of kernels, or parameters that stay in place unchanged.
   ir::Function function;
-  /// The kernels that overwrite a parameter come last, so a failure leaves every argument whole.
+  /// The kernels that overwrite a parameter come last, but for patches.
   Fusion fusion;
-  /// The parameter that each result in place is written over.
+  /// The parameter that each result in place, and each patch, is written over.
   std::unordered_map<Value, Value> overwritten;
+  /// The scatters that change their table where it is.
+  std::unordered_set<Value> patches;
+
+  /// The value whose memory a stored one has: the parameter that it overwrites, or itself.
+  [[nodiscard]] const Value& home_of(const Value& value) const;
 };
 
-Plan make_plan(const ir::Function& function, const Options& options);
+/// What a failure must leave of the arguments that results are written over.
+enum class OnFailure : std::uint8_t { keep_arguments, lose_arguments };
+
+Plan make_plan(const ir::Function& function, const Options& options, OnFailure on_failure);
 
 }  // namespace plait::schedule

@@ -61,8 +61,10 @@ class Stepper {
   Stepper(Library& library, std::vector<Site>& sites, bool fuse)
       : library_(library), sites_(sites), fuse_(fuse) {}
 
-  Block block_of(const ir::Function& function, std::vector<InPlace> in_place) {
-    const Plan plan = make_plan(function, {library_.target(), fuse_, std::move(in_place)});
+  Block block_of(const ir::Function& function, std::vector<InPlace> in_place = {},
+                 OnFailure on_failure = OnFailure::keep_arguments) {
+    const Plan plan =
+        make_plan(function, {library_.target(), fuse_, std::move(in_place)}, on_failure);
     Block block = {plan.function};
     for (const Kernel& kernel : plan.fusion.kernels) block.steps.push_back(step_of(plan, kernel));
     return block;
@@ -78,7 +80,7 @@ class Stepper {
     const ir::NodePtr& node = kernel.root.node;
     if (stands_alone(*node) && !is_scalar_control(*node)) {
       step.node = node;
-      for (const Read& read : kernel.reads) step.inputs.push_back(read.value);
+      for (const Read& read : kernel.reads) step.inputs.push_back(plan.home_of(read.value));
       add_regions(step);
     } else if (stands_alone(*node) || kernel.root.type().elements() != 0) {
       step.launch = generate(plan, kernel, library_);
@@ -91,11 +93,11 @@ class Stepper {
     if (step.node->as<ir::Custom>() != nullptr) {
       require_native(*step.node);
     } else if (const auto* op = step.node->as<ir::If>()) {
-      step.blocks = {block_of(*op->then_branch, {}), block_of(*op->else_branch, {})};
+      step.blocks = {block_of(*op->then_branch), block_of(*op->else_branch)};
     } else {
       const LoopBody body = loop_body_of(step.node);
       step.carries = body.carries;
-      step.blocks = {block_of(body.function, body.in_place())};
+      step.blocks = {block_of(body.function, body.in_place(), OnFailure::lose_arguments)};
     }
   }
 

@@ -57,12 +57,14 @@ Expr emit_scatter(KernelWriter& writer) {
   const std::optional<BinaryOp> kind = result.as<ir::Scatter>()->kind;
   const Lines lines(writer, result.shape(), axis);
 
-  writer.builder.repeat(result.shape()[axis], [&](const Expr& position) {
-    lines.for_each(position, [&](const Index& index, Evaluator evaluator) {
-      evaluator.store(writer.address_of(result, index),
-                      evaluator.evaluate(result.operand(0), index));
+  if (!writer.is_patch()) {
+    writer.builder.repeat(result.shape()[axis], [&](const Expr& position) {
+      lines.for_each(position, [&](const Index& index, Evaluator evaluator) {
+        evaluator.store(writer.address_of(result, index),
+                        evaluator.evaluate(result.operand(0), index));
+      });
     });
-  });
+  }
   writer.builder.repeat(result.operand(1).shape()[axis], [&](const Expr& position) {
     lines.for_each(position, [&](Index index, Evaluator evaluator) {
       Register element = evaluator.evaluate(result.operand(2), index);

@@ -76,6 +76,21 @@ Value causal_mask(const Expr& queries, const Expr& keys) {
   return compare(CompareOp::less_equal, positions({keys}, 0, dtype), last_seen);
 }
 
+/// Whether `masks` hide every key from a query, as [..., queries, 1]. It takes no pass over the
+/// scores, which are most often much larger.
+Value is_blind(const Value& scores, const std::vector<Value>& masks) {
+  Shape shape(scores.rank(), 1);
+  for (const Value& mask : masks) {
+    for (int i = 0, axis = scores.rank() - mask.rank(); i < mask.rank(); ++i, ++axis) {
+      if (mask.shape()[i] != 1) shape[axis] = scores.shape()[axis];
+    }
+  }
+  Value bias = zeros({scores.dtype(), shape});
+  for (const Value& mask : masks) bias = masked(bias, mask);
+  return compare(CompareOp::equal, reduce(BinaryOp::max, bias, {bias.rank() - 1}, true),
+                 constant(traits(bias.dtype()).lowest));
+}
+
 }  // namespace
 
 std::shared_ptr<const Function> trace_region(const std::vector<Type>& parameters,
@@ -225,12 +240,19 @@ Value attention(const Value& query, const Value& key, const Value& value,
   if (options.mask) inputs.push_back(*options.mask);
   const auto trace = [&](const std::vector<Value>& operands) -> std::vector<Value> {
     Value scores = attention_scores(widen(operands[0]), widen(operands[1]), options.scale);
-    const int keys = scores.rank() - 1;
-    if (options.mask) scores = masked(scores, operands[3]);
-    if (options.causal) {
-      scores = masked(scores, causal_mask(scores.shape()[keys - 1], scores.shape()[keys]));
+    const int last = scores.rank() - 1;
+    const Expr queries = scores.shape()[last - 1];
+    const Expr keys = scores.shape()[last];
+    std::vector<Value> masks = rest_of(operands, 3);
+    if (options.causal) masks.push_back(causal_mask(queries, keys));
+    for (const Value& mask : masks) scores = masked(scores, mask);
+    std::optional<Value> blind;
+    if (options.mask || (options.causal && !prove_less_equal(queries, keys))) {
+      blind = is_blind(scores, masks);
     }
-    return {cast(matmul(softmax(scores, {keys}), widen(operands[2])), query.dtype())};
+    // A softmax of no key is NaN, which would reach the gradients even from a result not chosen.
+    const auto seen = [&](const Value& x) { return blind ? select(*blind, like(x, 0), x) : x; };
+    return {cast(seen(matmul(softmax(seen(scores), {last}), widen(operands[2]))), query.dtype())};
   };
   return composite("attention", inputs, trace).front();
 }

@@ -126,6 +126,21 @@ TEST_F(Ops, CountWithAScalarUpdate) {
   EXPECT_THAT(doubles(scatter_add(zeros({a(3)}), places, 1, a)), ElementsAre(1, 0, 3));
 }
 
+TEST_F(Ops, GiveZerosForAQueryThatSeesNoKey) {
+  const Tensor queries = zeros({3, 1});
+  const Tensor keys = Tensor::from<float>({2, 4}, {2, 1});
+  const Tensor last_key = Tensor::from<int>({0, 1}, {2}) == 1;
+  const Tensor hidden = log(Tensor::from<float>({1, 0, 1}, {3, 1}));
+  const auto attend = [&](const Tensor& q, const AttentionOptions& options) {
+    return attention(q, keys, keys, options);
+  };
+  EXPECT_THAT(doubles(attend(queries, {.causal = true})), ElementsAre(0, 2, 3));
+  EXPECT_THAT(doubles(attend(queries, {.causal = true, .mask = last_key})), ElementsAre(0, 0, 4));
+  EXPECT_THAT(doubles(attend(queries, {.mask = hidden})), ElementsAre(3, 0, 3));
+  const auto loss = [&](const Tensor& q) { return sum(attend(q, {.mask = hidden})); };
+  EXPECT_THAT(doubles(grad(loss)(queries)), ElementsAre(1, 0, 1));
+}
+
 TEST_F(Ops, PassNoDerivativeThroughDetach) {
   const auto loss = [](const Tensor& x) { return sum(x * detach(x)); };
   EXPECT_THAT(doubles(grad(loss)(iota(a(3), DType::f64))), ElementsAre(0, 1, 2));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/misfit.hpp"
 #include "base/text.hpp"
 #include "ir/function.hpp"
 #include "ir/region_rules.hpp"
@@ -334,7 +335,7 @@ class TypeRules {
     Check check = {relation, left, right, {}};
     if (check.is_proved()) return;
     check.subject = subject() + ": " + what();
-    if (check.is_refuted()) throw Error(check.failure());
+    if (check.is_refuted()) throw Misfit(check.failure());
     checks_.push_back(std::move(check));
   }
 

@@ -5,6 +5,7 @@
 #include <ostream>
 #include <set>
 
+#include "base/misfit.hpp"
 #include "base/text.hpp"
 #include "tensor/make.hpp"
 #include "tensor/trace.hpp"
@@ -21,7 +22,7 @@ using tensor::expr_of;
 using tensor::to_size;
 
 sym::Expr divisor_of(const Size& size) {
-  if (size == 0) fail("a size is divided by zero");
+  if (size == 0) throw Misfit("a size is divided by zero");
   return expr_of(size);
 }
 
@@ -72,7 +73,8 @@ Shape::Shape(std::vector<Dim> dims, Where where) : dims_(std::move(dims)) {
                       dim.axis->name());
     }
     if (!dim.extent.is_dynamic() && dim.extent.value() < 0) {
-      tensor::fail_at(where, "the shape {} has a negative extent", dims_text(dims_));
+      throw Misfit(fmt::format("{}the shape {} has a negative extent",
+                               message_prefix(tensor::origin_of(where)), dims_text(dims_)));
     }
   }
 }

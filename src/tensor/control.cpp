@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <array>
-#include <exception>
 
+#include "base/misfit.hpp"
 #include "tensor/construct.hpp"
 #include "tensor/derivative.hpp"
 
@@ -21,41 +21,9 @@ using tensor::Subject;
 using tensor::Tracer;
 using tensor::Values;
 
-/// While it lives, a loop is being traced. Its first trace has the first extents, which a branch
-/// for later steps may not fit; so the error of a branch counts only if the last trace has it too.
-class LoopScope {
- public:
-  LoopScope() : outer_(std::exchange(innermost(), this)) {}
-  LoopScope(const LoopScope&) = delete;
-  LoopScope& operator=(const LoopScope&) = delete;
-  ~LoopScope() { innermost() = outer_; }
-
-  /// Leaves the error that is being handled to the innermost loop; outside all, throws it again.
-  static void put_off_error() { hand_to(innermost(), std::current_exception()); }
-
-  void start_trace() { error_ = nullptr; }
-  void finish() const {
-    if (error_) hand_to(outer_, error_);
-  }
-
- private:
-  static LoopScope*& innermost() {
-    thread_local LoopScope* loop = nullptr;
-    return loop;
-  }
-
-  static void hand_to(LoopScope* loop, const std::exception_ptr& error) {
-    if (loop == nullptr) std::rethrow_exception(error);
-    if (!loop->error_) loop->error_ = error;
-  }
-
-  LoopScope* outer_;
-  std::exception_ptr error_;
-};
-
 struct TracedBranch {
   FlatTree result;
-  /// Unset if tracing failed, with `error`.
+  /// Unset if the branch does not fit the extents at hand. Taking it then gives `error`.
   std::optional<Closure> closure;
   std::string error;
 };
@@ -66,8 +34,7 @@ TracedBranch trace_branch(const Site& site, std::string_view role, const FlatBra
     FlatTree result = branch();
     Closure closure = tracer.close(tensors_of(site, {role, result}));
     return {std::move(result), std::move(closure), {}};
-  } catch (const Error& error) {
-    LoopScope::put_off_error();
+  } catch (const Misfit& error) {
     return {{}, std::nullopt, error.what()};
   }
 }
@@ -92,8 +59,7 @@ class LoopTrace {
   [[nodiscard]] const Tensors& initial() const { return tensors_; }
 
   /// Stand-ins for the carried values, which are the first of `values`.
-  Tensors start(Tracer& tracer, const Values& values) {
-    scope_.start_trace();
+  Tensors start(Tracer& tracer, const Values& values) const {
     Tensors carried;
     carried.reserve(tensors_.size());
     for (const Tensor& first : tensors_) {
@@ -120,13 +86,10 @@ class LoopTrace {
     return tensors;
   }
 
-  void finish() const { scope_.finish(); }
-
  private:
   Site site_;
   Subject initial_;
   Tensors tensors_;
-  LoopScope scope_;
 };
 
 /// Whether what is recorded now ends up in a lazy program, and in no region of it.
@@ -162,9 +125,9 @@ class ScanInputs {
       if (axis.axis && !is_positional && !tensors_[i].has(*axis.axis)) continue;
       scanned_.push_back(i);
       if (!prove_different(extent(i), extent(scanned_[0]))) continue;
-      site.fail("{} is {} in {} but {} in {}", tensor::axis_text(tensors_[i], position(i)),
-                to_string(extent(scanned_[0])), xs.text(scanned_[0]), to_string(extent(i)),
-                xs.text(i));
+      site.misfit("{} is {} in {} but {} in {}", tensor::axis_text(tensors_[i], position(i)),
+                  to_string(extent(scanned_[0])), xs.text(scanned_[0]), to_string(extent(i)),
+                  xs.text(i));
     }
     if (!scanned_.empty()) return;
     site.fail("no input has the axis {}",
@@ -232,7 +195,7 @@ Tensors cond(const Tensor& predicate, const FlatBranch& if_true, const FlatBranc
   const TracedBranch first = trace_branch(site, first_role, if_true);
   const TracedBranch second = trace_branch(site, second_role, if_false);
   const std::optional<Closure>& model = first.closure ? first.closure : second.closure;
-  if (!model) throw Error(first.error);
+  if (!model) throw Misfit(first.error);
   std::vector<ir::AxisList> orders;
   if (first.closure && second.closure) {
     orders = match_trees(site, {first_role, first.result}, {second_role, second.result});
@@ -265,7 +228,7 @@ Tensors while_loop(const FlatCondition& condition, const FlatBody& body, const F
   const Subject state = {"the initial state", initial};
   Construct construct(where);
   const Values first = construct.values_of(with_condition(tensors_of(site, state)));
-  LoopTrace loop(site, state);
+  const LoopTrace loop(site, state);
   const auto step = [&](const Values& values, ir::Effects& effects) {
     Tracer tracer(site.op, where, Tracer::Keeps::all);
     const Values carried = ir::rest_of(values, 1);
@@ -274,7 +237,6 @@ Tensors while_loop(const FlatCondition& condition, const FlatBody& body, const F
   };
   const Values last =
       ir::while_loop(first, bound_of(site, options, construct), step, construct.effects());
-  loop.finish();
   return construct.finish(ir::rest_of(last, 1), tensor::names_of(loop.initial()));
 }
 
@@ -282,7 +244,7 @@ std::pair<Tensors, Tensors> scan(const FlatStep& step, const FlatTree& initial, 
                                  const AxisRef& axis, const ScanOptions& options, Where where) {
   const Site site = {"scan", where};
   const ScanInputs inputs(site, {"the inputs", xs}, axis);
-  LoopTrace loop(site, {"the initial carry", initial});
+  const LoopTrace loop(site, {"the initial carry", initial});
   const std::size_t count = loop.initial().size();
   Construct construct(where);
   std::vector<Names> names;
@@ -302,7 +264,6 @@ std::pair<Tensors, Tensors> scan(const FlatStep& step, const FlatTree& initial, 
   const Values first = construct.values_of(loop.initial());
   Values values =
       ir::scan(first, inputs.values(construct, options.reverse), trace_step, construct.effects());
-  loop.finish();
   const Tensors results = construct.finish(std::move(values), std::move(names));
   return {ir::first_of(results, count), ir::rest_of(results, count)};
 }

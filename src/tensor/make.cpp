@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/misfit.hpp"
 #include "base/text.hpp"
 #include "tensor/trace.hpp"
 
@@ -104,8 +105,9 @@ void require_same_extent(std::string_view op, Axis axis, const Tensor& a, const 
   const sym::Expr& first = type_of(a).shape[position_of(op, a, axis, where)];
   const sym::Expr& second = type_of(b).shape[position_of(op, b, axis, where)];
   if (first == second || !prove_different(first, second)) return;
-  fail_at(where, "{}: axis \"{}\" is {} in {} but {} in {}", op, axis.name(), to_string(first),
-          shape_text(a), to_string(second), shape_text(b));
+  throw Misfit(fmt::format("{}{}: axis \"{}\" is {} in {} but {} in {}",
+                           message_prefix(origin_of(where)), op, axis.name(), to_string(first),
+                           shape_text(a), to_string(second), shape_text(b)));
 }
 
 Origin origin_of(Where where) {

@@ -172,8 +172,10 @@ Halves halve_step(const Scan& op, const Mixed& mixed, const Mask& linear, const 
   Halves halves = halve(*op.body, linear, roles, mixed.linear_results, op.carried);
   const std::set<Symbol> used = free_symbols(halves.linear.function);
   if (std::ranges::any_of(op.symbols, [&](const Symbol& x) { return used.contains(x); })) {
-    fail("{}reverse mode cannot pass through a carried value that changes extent",
-         message_prefix(mixed.node->origin()));
+    fail(
+        "{}reverse mode cannot pass through a carried value that changes extent; give it a fixed "
+        "extent, and write to it with scatter",
+        message_prefix(mixed.node->origin()));
   }
   return halves;
 }

@@ -228,6 +228,28 @@ TEST_P(TensorControl, WorkThatIsNotTakenDoesNotRun) {
               AllOf(HasSubstr("control_test.cpp"), HasSubstr("gather")));
 }
 
+TEST_P(TensorControl, FixedExtentsThatDoNotFitABranchFailOnlyIfItIsTaken) {
+  const std::map<std::string, std::function<Tensor(const Tensor&)>> misfits = {
+      {"add", [](const Tensor& x) { return x + pixels({1}); }},
+      {"do not broadcast", [](const Tensor& x) { return positional(x, pixel) + zeros({3}); }},
+      {"matmul", [](const Tensor& x) { return matmul(positional(x, pixel), zeros({3})); }},
+      {"split", [](const Tensor& x) { return split(x, pixel, {tick(3)}); }},
+      {"pad", [](const Tensor& x) { return pad(x, {{pixel, -3, 0}}); }},
+      {"max_pool", [](const Tensor& x) { return max_pool(x, pixel, {.kernel = 9, .stride = 1}); }},
+      {"argmax", [](const Tensor& x) { return argmax(slice(x, pixel, 0, 0), pixel); }},
+      {"negative", [](const Tensor& x) { return zeros({tick(x.extent(pixel) - 3)}); }}};
+  for (const auto& entry : misfits) {
+    const auto f = [&](const Tensor& x, bool taken) {
+      return cond(flag(taken), [&] { return sum(entry.second(x)); }, [&] { return sum(x * x); });
+    };
+    const Tensor x = pixels({1, 2});
+    EXPECT_EQ(f(x, false).item<float>(), 5);
+    EXPECT_THAT(floats(jit(grad(f))(x, false)), ElementsAre(2, 4));
+    EXPECT_THAT(error_of([&] { floats(f(x, true)); }),
+                AllOf(HasSubstr("control_test.cpp"), HasSubstr(entry.first)));
+  }
+}
+
 TEST_P(TensorControl, ABranchThatIsNotTakenConstrainsNoShape) {
   const auto add_if_alike = jit(
       [](const Tensor& x, const Tensor& y, const Tensor& alike) {
@@ -377,8 +399,9 @@ TEST_F(Constructs, ReportMistakesWithTheLineAndThePath) {
                  "while_loop: the initial state and the next state differ in a setting");
   EXPECT_MISTAKE(while_loop(always, unchanged, x, {.bound = -1}), "while_loop: the bound is -1");
   const auto unfit = [&] { return x + pixels({1}); };
-  const auto branches = [&](const Tensor&) { return cond(yes, giving(x), unfit); };
-  EXPECT_THAT(error_of([&] { while_loop(always, branches, x); }), HasSubstr("add: axis \"pixel\""));
+  const auto unknown = [&] { return sum(x, tick); };
+  EXPECT_THAT(error_of([&] { cond(yes, unfit, unfit); }), HasSubstr("add: axis \"pixel\""));
+  EXPECT_THAT(error_of([&] { cond(yes, giving(x), unknown); }), HasSubstr("sum: there is no axis"));
 
   const auto step = giving(Pair(x, x));
   EXPECT_MISTAKE(scan(step, x, x, tick), "scan: no input has the axis \"tick\"");

@@ -74,7 +74,7 @@ Tensor BatchNorm::train(const Tensor& x, Where where) {
     count = count * shape[axis].extent;
   }
   if (count == 0 || count == 1) {
-    site.fail("training needs more than one value for each channel of {}", to_string(shape));
+    site.misfit("training needs more than one value for each channel of {}", to_string(shape));
   }
   const Tensor y =
       Operand(layer_norm(x, others, epsilon, where), where) * per_channel(weight, x, where) +

@@ -140,8 +140,8 @@ class RecurrentCall {
               ? axis + static_cast<int>(shape.size()) - given.tensor.rank()
               : tensor::find_name(tensor::names_of(shape), given.names()[axis]).value_or(-1);
       if (place >= 0 && !prove_different(given.extent(axis), extents[place])) continue;
-      site_.fail("{} of {} does not fit the shape {}", tensor::axis_text(given.tensor, axis),
-                 given.text(), to_string(shape));
+      site_.misfit("{} of {} does not fit the shape {}", tensor::axis_text(given.tensor, axis),
+                   given.text(), to_string(shape));
     }
     return expand(given.tensor, shape, site_.where);
   }

@@ -29,8 +29,8 @@ void require_broadcast(const Site& site, const Input& left, const Input& right) 
     const Expr& a = left.extent(i);
     const Expr& b = right.extent(j);
     if (!prove_different(a, b) || !prove_different(a, 1) || !prove_different(b, 1)) continue;
-    site.fail("{} and {} do not broadcast: axis {} is {} in one but {} in the other", left.text(),
-              right.text(), i - left.tensor.rank(), to_string(a), to_string(b));
+    site.misfit("{} and {} do not broadcast: axis {} is {} in one but {} in the other", left.text(),
+                right.text(), i - left.tensor.rank(), to_string(a), to_string(b));
   }
 }
 

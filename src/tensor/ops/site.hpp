@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/misfit.hpp"
 #include "ir/build.hpp"
 #include "tensor/make.hpp"
 
@@ -37,6 +38,12 @@ struct Site {
   template <class... Args>
   [[noreturn]] void fail(fmt::format_string<Args...> message, Args&&... args) const {
     fail_at(where, "{}: {}", op, fmt::format(message, std::forward<Args>(args)...));
+  }
+  /// The same, for a `Misfit`.
+  template <class... Args>
+  [[noreturn]] void misfit(fmt::format_string<Args...> message, Args&&... args) const {
+    throw Misfit(fmt::format("{}{}: {}", message_prefix(origin_of(where)), op,
+                             fmt::format(message, std::forward<Args>(args)...)));
   }
 
   [[nodiscard]] int position(const Tensor& x, const AxisRef& axis) const {

@@ -46,7 +46,7 @@ TEST_F(PatchPlan, ATableThatIsNeededAfterwardsIsCopied) {
 TEST(Patches, GiveWhatTheInterpreterGives) {
   using Pair = std::pair<Tensor, Tensor>;
   using In = const Tensor&;
-  const auto at = [](In x, In i) { return gather(x, i, 0); };
+  const auto at = [](In x, const Operand& i) { return gather(x, i, 0); };
   const auto put = [](In x, In i, In row) { return scatter(x, i, row, 0); };
   const auto bump = [&](In x, In i) { return put(x, i, at(x, i - 1) * 2 + 1); };
   const std::map<std::string, std::function<Pair(In, In, In)>> steps = {

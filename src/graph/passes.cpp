@@ -1,6 +1,7 @@
 #include "graph/passes.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/text.hpp"
 #include "driver/model.hpp"
@@ -22,10 +23,10 @@ Origin origin_of(const rewrite::Match& match) {
   Origin origin = match.root().node->origin();
   const std::vector<ir::NodePtr> nodes = match.nodes();
   std::vector<std::string> labels = {origin.label};
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    const auto& [label, location] = (*node)->origin();
+  for (const ir::NodePtr& node : nodes | std::views::reverse) {
+    const auto& [label, location] = node->origin();
     if (origin.location.file == nullptr) origin.location = location;
-    if (label.empty() || is_view((*node)->op()) || std::ranges::count(labels, label) > 0) continue;
+    if (label.empty() || is_view(node->op()) || std::ranges::count(labels, label) > 0) continue;
     if (origin.label.size() + label.size() > longest_label) continue;
     labels.push_back(label);
     origin.label = origin.label.empty() ? label : fmt::format("{} + {}", label, origin.label);

@@ -188,7 +188,10 @@ Value standardize(const Value& x, const AxisList& axes, double epsilon) {
   require(is_float(x.dtype()), "standardize", {x}, "the operand must be a float");
   const auto trace = [&](const std::vector<Value>& operands) -> std::vector<Value> {
     const Value v = widen(operands[0]);
-    const Value centered = v - mean(v, axes, true);
+    // The mean is rounded, which shows where it is far larger than the spread. What is left of it
+    // after one subtraction is small, and so has all its digits.
+    const Value rough = v - mean(v, axes, true);
+    const Value centered = rough - mean(rough, axes, true);
     const Value variance = mean(centered * centered, axes, true);
     const Value scale = like(v, 1) / unary(UnaryOp::sqrt, variance + like(v, epsilon));
     return {cast(centered * scale, x.dtype()), scale};

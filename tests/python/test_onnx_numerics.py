@@ -75,6 +75,14 @@ def test_a_result_that_fits_survives_a_step_that_would_not(node, expected):
     assert node.by_plait()[0].item() == expected
 
 
+@pytest.mark.parametrize("width", [7, 96, 5000])
+def test_a_norm_keeps_its_digits_beside_a_large_mean(width):
+    x = noise(3, width) + np.float32(1e4)
+    (y,) = Node("LayerNormalization", x, np.ones(width, "f4"), epsilon=0.0).by_plait()
+    exact = x.astype("f8") - x.mean(axis=1, keepdims=True, dtype="f8")
+    np.testing.assert_allclose(y, exact / exact.std(axis=1, keepdims=True), rtol=0, atol=2e-6)
+
+
 def test_a_mask_of_one_key_broadcasts_before_opset_24():
     x = noise(1, 2, 3, 4)
     masked = Node("Attention", x, x, x, np.ones((3, 1), bool), opset=23)

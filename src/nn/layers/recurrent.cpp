@@ -109,7 +109,7 @@ class RecurrentCall {
     return positional(layer.weight, {layer.weight.axes()[1 - output], layer.output}, site_.where);
   }
 
-  [[nodiscard]] const Tensor& with_gates(const Tensor& parameter) const {
+  [[nodiscard]] Tensor with_gates(const Tensor& parameter) const {
     site_.require_one_dtype({"the input", x_}, {"the parameter", parameter});
     const ir::Shape& shape = tensor::type_of(parameter).shape;
     const ir::Expr gates = tensor::to_expr(width_ * cell_.gates);

@@ -12,8 +12,8 @@ namespace {
 Value mask_bias(Call& call, const Value& mask, const Value& scores) {
   require_rank(mask, 1, 4);
   const Value forbidden = like(scores, -infinity);
-  const Value bias = mask.dtype() == DType::boolean ? select(mask, like(scores, 0), forbidden)
-                                                    : cast(mask, scores.dtype());
+  Value bias = mask.dtype() == DType::boolean ? select(mask, like(scores, 0), forbidden)
+                                              : cast(mask, scores.dtype());
   if (call.opset() < 24) return bias;
   call.require(Relation::less_equal, mask.shape().back(), scores.shape().back(), "the mask's keys");
   const Shape none(mask.rank(), 0);

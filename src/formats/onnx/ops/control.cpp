@@ -54,7 +54,7 @@ std::optional<Value> trip_count(Call& call) {
   const std::optional<Value> stated = call.optional_input(0);
   if (!stated) return std::nullopt;
   if (!is_integer(stated->dtype())) fail("the trip count is {}", to_string(stated->type()));
-  const Value count = max(cast(single(*stated), DType::i64), 0);
+  Value count = max(cast(single(*stated), DType::i64), 0);
   if (call.known_number(count).value_or(0) >= meant_as_endless) return std::nullopt;
   return count;
 }

@@ -66,6 +66,8 @@ struct Decoder {
   }
 };
 
+State start_from(const Tensor& prompt) { return {prompt}; }
+
 Tensor goes_on(const State& state) {
   return (gather(state.tokens, -1, place) != end_word) & (state.tokens.extent(place) < longest);
 }
@@ -74,11 +76,12 @@ Tensor goes_on(const State& state) {
 
 int main() {
   const Decoder decoder;
-  const auto generate =
-      jit([&](const Tensor& prompt) { return while_loop(goes_on, decoder, State{prompt}).tokens; },
+  const auto generate = jit(
+      [&](const Tensor& prompt) { return while_loop(goes_on, decoder, start_from(prompt)).tokens; },
+      {.dynamic = {place}});
+  const auto recompute =
+      jit([&](const Tensor& prefix) { return decoder(start_from(prefix)).tokens; },
           {.dynamic = {place}});
-  const auto recompute = jit([&](const Tensor& prefix) { return decoder(State{prefix}).tokens; },
-                             {.dynamic = {place}});
 
   for (const std::vector<std::int64_t>& words_given :
        {std::vector<std::int64_t>{7}, {3, 1, 4, 1}}) {

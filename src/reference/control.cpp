@@ -9,8 +9,6 @@
 namespace plait::reference {
 namespace {
 
-using Arrays = std::vector<Array>;
-
 /// Gives the symbols of `node` the extents of `arrays`, which stand for its first results.
 void bind_extents(const ir::Node& node, const Arrays& arrays, sym::Values& values) {
   for (const sym::Symbol& symbol : symbols_bound_by(node)) {

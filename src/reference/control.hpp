@@ -10,6 +10,8 @@
 
 namespace plait::reference {
 
+using Arrays = std::vector<Array>;
+
 /// `values` has the symbols of the arguments and of the enclosing functions.
 std::vector<Array> run_region(const ir::Function& function, const std::vector<Array>& arguments,
                               sym::Values values);

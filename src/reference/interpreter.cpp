@@ -128,7 +128,7 @@ std::vector<Array> interpret(const ir::Node& node, const std::vector<Array>& ope
                              sym::Values& values) {
   require_operands(node, operands, values);
   for (const ir::Check& check : node.checks()) enforce(check, values);
-  using Arrays = std::vector<Array>;
+
   if (ir::fixed_compute_type(node.op())) return {compute_in_own_type(node, operands, values)};
   return std::visit(
       Overloaded{

@@ -108,7 +108,7 @@ std::optional<ir::Expr> bound_of(const Site& site, const WhileOptions& options,
   const ir::Expr bound = tensor::to_expr(*options.bound);
   if (prove_less(bound, 0)) site.fail("the bound is {}, but cannot be negative", to_string(bound));
   if (!bound.constant() || !is_recorded_lazily()) return max(bound, 0);
-  const auto symbol = ir::Symbol::extent("bound");
+  auto symbol = ir::Symbol::extent("bound");
   const Tensor number = tensor::literal(Scalar::from_integer(DType::i64, bound.offset()));
   construct.effects().binders.push_back(
       ir::make_node(ir::ToExtent{symbol}, construct.values_of({number})));

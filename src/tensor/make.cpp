@@ -23,7 +23,7 @@ std::string unassigned_text(std::string_view role) {
                      role);
 }
 
-const Tensor& assigned(const Tensor& x, std::string_view op, std::string_view role, Where where) {
+Tensor assigned(const Tensor& x, std::string_view op, std::string_view role, Where where) {
   if (x.state() != nullptr) return x;
   fail_at(where, "{}{}{}", op, op.empty() ? "" : ": ", unassigned_text(role));
 }

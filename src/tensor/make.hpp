@@ -40,7 +40,7 @@ Tensor own(Array array, Names names = {});
 /// The message for a tensor that has no value.
 std::string unassigned_text(std::string_view role);
 /// `x`, which must have a value.
-const Tensor& assigned(const Tensor& x, std::string_view op, std::string_view role, Where where);
+Tensor assigned(const Tensor& x, std::string_view op, std::string_view role, Where where);
 
 /// Throws unless there are no names, or a different one for each axis.
 void require_names_fit(const Names& names, int rank, Where where);

@@ -46,7 +46,7 @@ class Writer {
     if (region != nullptr) add(*region);
   }
   void add(const std::shared_ptr<const ir::Native>& native) {
-    add(native.get());
+    add(static_cast<const void*>(native.get()));
     structure.natives.push_back(native);
   }
   void add(const ir::Attribute& attribute) {

@@ -218,7 +218,7 @@ TEST_P(TensorControl, WorkThatIsNotTakenDoesNotRun) {
     const Tensor looped = while_loop([&](const Tensor&) { return taken; },
                                      [&](const Tensor&) { return beyond(); }, sum(x), {.bound = 1});
     const auto step = [&](const Tensor&, const Tensor&) { return Pair(beyond(), beyond()); };
-    const Tensor scanned = scan(step, looped, zeros({tick(0)}), tick).first;
+    Tensor scanned = scan(step, looped, zeros({tick(0)}), tick).first;
     return cond(taken, [&] { return jit(beyond)(); }, [&] { return scanned; });
   };
   const auto compiled = jit(guarded);
@@ -331,7 +331,7 @@ TEST_P(TensorControl, GradientsPassBesideExtentsThatChange) {
     const Tensor ones =
         while_loop(always, [](const Tensor& list) { return appended(list, scalar(1)); },
                    zeros({tick(0)}), {.bound = 3});
-    const Tensor scaled = ones * x;
+    Tensor scaled = ones * x;
     return sum(cond(x > 0, [&] { return appended(scaled, x * x); }, [&] { return scaled; }));
   };
   const Tensor x = scalar(2);

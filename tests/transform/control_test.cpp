@@ -240,7 +240,7 @@ std::vector<Program> branch_programs() {
 }
 
 std::vector<Program> while_programs() {
-  const auto with_bound = [](std::optional<Expr> bound) {
+  const auto with_bound = [](const std::optional<Expr>& bound) {
     return [=](Scope& s) {
       return Values{
           s.repeat(bound, [&](const Values& v) { return s.cell(v[1] * take(s.w, v[0], 0)); })};

@@ -9,6 +9,7 @@
 #include "graph/handles.hpp"
 #include "graph/patterns.hpp"
 #include "ir/custom.hpp"
+#include "optimize/move_invariants.hpp"
 #include "rewrite/rules.hpp"
 
 namespace plait::graph {
@@ -56,7 +57,7 @@ Pass pass_of_rules(const std::vector<Rule>& rules, decltype(rewrite::apply_rules
     names.push_back(rule.name);
   }
   const auto run = [=](const ir::Function& f, rewrite::Control& control) {
-    return apply(f, converted, control);
+    return apply(optimize::sink_constants(f), converted, control);
   };
   return make_pass(run, std::move(names));
 }

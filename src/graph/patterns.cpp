@@ -42,6 +42,7 @@ std::vector<Tensor> copy_onto(const std::vector<Tensor>& given, const tensor::Va
 }  // namespace
 
 Pattern Pattern::where(std::function<bool(const Value&)> predicate) const {
+  if (!predicate) fail("where: the predicate is empty");
   return wrapped(inner(*this).where(
       [holds = std::move(predicate)](const ir::Value& x) { return holds(handle_of(x)); }));
 }
@@ -50,6 +51,10 @@ Pattern any() { return wrapped(rewrite::any()); }
 Pattern uniform(double value) { return wrapped(rewrite::uniform(value)); }
 
 Pattern op(std::string name, const std::vector<Pattern>& inputs) {
+  if (name.empty() || name.front() < 'a' || name.front() > 'z') {
+    fail("there is no op \"{}\": Plait's own are in lower case, and custom() matches the others",
+         name);
+  }
   return wrapped(rewrite::op(std::move(name), inner(inputs)));
 }
 

@@ -1,3 +1,4 @@
+#include <plait/symbols.hpp>
 #include <plait/trace.hpp>
 
 #include <algorithm>
@@ -6,7 +7,9 @@
 #include "graph/symbol_inputs.hpp"
 #include "ir/build.hpp"
 #include "rewrite/instantiate.hpp"
+#include "rewrite/rebuild.hpp"
 #include "tensor/freeze.hpp"
+#include "tensor/make.hpp"
 
 namespace plait::detail {
 namespace {
@@ -56,6 +59,33 @@ void require_dynamic_axes(const tensor::Names& dynamic, const std::vector<Tensor
   }
 }
 
+/// Makes a `symbol(name)` in `f` the extent of the dynamic axis of that name, if there is one.
+sym::Substitution namesakes_of_axes(const ir::Function& f) {
+  const std::set<sym::Symbol> used = free_symbols(f);
+  sym::Substitution namesakes;
+  for (const sym::Symbol& extent : f.parameter_symbols()) {
+    for (const sym::Symbol& other : used) {
+      if (other == extent || other.name() != extent.name()) continue;
+      if (tensor::expr_of(symbol(other.name())) == other) namesakes.emplace(other, extent);
+    }
+  }
+  return namesakes;
+}
+
+/// `f`, whose constant arrays of floats have labels, which makes them weights.
+ir::Function with_named_weights(const ir::Function& f) {
+  int count = 0;
+  return rewrite::rebuild(f, [&](const ir::NodePtr& node, const ir::Node& /*original*/) {
+    const auto* op = node->as<ir::Constant>();
+    if (op == nullptr || op->value.shape().empty() || !is_float(op->value.dtype()) ||
+        !node->origin().label.empty()) {
+      return results_of(node);
+    }
+    const ir::OriginScope scope({fmt::format("weight{}", count++), node->origin().location});
+    return results_of(ir::make_node(*op, {}));
+  });
+}
+
 /// `f`, whose parameters have the ports' names as their labels.
 ir::Function with_labels(const ir::Function& f, const driver::PortNames& ports) {
   std::vector<ir::Value> parameters;
@@ -64,7 +94,8 @@ ir::Function with_labels(const ir::Function& f, const driver::PortNames& ports) 
     parameters.push_back(ir::parameter(ports[i].name, f.parameters()[i].type()));
   }
   ir::Effects effects;
-  const std::vector<ir::Value> results = rewrite::splice(f, parameters, effects);
+  const std::vector<ir::Value> results =
+      rewrite::splice(f, parameters, namesakes_of_axes(f), effects);
   return {parameters, results, std::move(effects)};
 }
 
@@ -84,8 +115,8 @@ Model trace(const std::function<NamedTensors(std::vector<Tensor>)>& f, const Tra
     fail("trace: the function captures a tensor of the {} around it; make that an argument",
          closure.captured.front()->trace->kind);
   }
-  Model model = graph::model_with_symbol_inputs(with_labels(closure.function, inputs), inputs,
-                                                output_ports(results));
+  Model model = graph::model_with_symbol_inputs(
+      with_named_weights(with_labels(closure.function, inputs)), inputs, output_ports(results));
   require_distinct_names(model.inputs(), "inputs");
   require_distinct_names(model.outputs(), "outputs");
   return model;

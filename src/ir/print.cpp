@@ -21,7 +21,8 @@ class Printer {
       text += inner + "check " + to_string(check) + "\n";
     }
     for (const NodePtr& node : function.nodes()) {
-      if (node->as<Parameter>() != nullptr) continue;
+      // Another function's parameter, which the verifier would reject, gets a line of its own.
+      if (node->as<Parameter>() != nullptr && numbers_.contains({node, 0})) continue;
       text += inner + line(node);
       if (!is_control_flow(node->op())) continue;
       for (const auto& [field, region] : regions_of(node->op())) {

@@ -17,21 +17,22 @@ const ir::Definition* definition_for(const ir::Node& node, const ir::Definitions
   return nullptr;
 }
 
-/// Binds the symbols of `op` to the extents that `results` have in their places.
-void bind_to_results(const ir::Custom& op, const std::vector<ir::Value>& results,
-                     ir::Effects& effects) {
+}  // namespace
+
+std::vector<ir::NodePtr> binders_in_place_of(const ir::Custom& op,
+                                             const std::vector<ir::Value>& results) {
+  std::vector<ir::NodePtr> binders;
   std::set<ir::Symbol> unbound(op.symbols.begin(), op.symbols.end());
   for (std::size_t i = 0; i < results.size(); ++i) {
     for (int axis = 0; axis < results[i].rank(); ++axis) {
       const std::optional<ir::Symbol> symbol = op.types[i].shape[axis].symbol();
       if (!symbol || unbound.erase(*symbol) == 0) continue;
       const ir::Value extent = ir::from_extent(results[i].shape()[axis]);
-      effects.binders.push_back(ir::make_node(ir::ToExtent{*symbol}, {extent}));
+      binders.push_back(ir::make_node(ir::ToExtent{*symbol}, {extent}));
     }
   }
+  return binders;
 }
-
-}  // namespace
 
 ir::Function define_opaque_nodes(const ir::Function& f, const ir::Definitions& definitions) {
   const auto define = [&](const ir::NodePtr& node, const ir::NodePtr&, ir::Effects& effects) {
@@ -40,7 +41,7 @@ ir::Function define_opaque_nodes(const ir::Function& f, const ir::Definitions& d
     const ir::Custom& op = *node->as<ir::Custom>();
     const std::vector<ir::Value> built = definition->build(node->operands(), op.attributes);
     std::vector<ir::Value> results = conform(built, node, "its definition");
-    bind_to_results(op, built, effects);
+    effects.binders = ir::joined(std::move(effects.binders), binders_in_place_of(op, built));
     return results;
   };
   return rebuild_deeply(f, define);

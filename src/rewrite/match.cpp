@@ -23,7 +23,7 @@ bool commutes(const Value& x) {
 
 // Backtracks over the ways of each part. It recurses once for each part of the pattern.
 bool Match::solve(Goals goals, const std::function<bool(const Match&)>& accept) {
-  if (goals.empty()) return accept(*this);
+  if (goals.empty()) return has_no_other_uses() && accept(*this);
   const Pattern& pattern = *goals.back().first;
   const Value& value = *goals.back().second;
   goals.pop_back();
@@ -51,7 +51,8 @@ std::vector<Match::Goals> Match::ways(const Pattern& pattern, const Value& value
   } else if (pattern.form_ == Pattern::Form::views) {
     for (const Value* x = &value;; x = &x->operand(0)) {
       all.push_back({{&parts.front(), x}});
-      if (!is_view(x->node->op()) || (pattern.single_use_ && facts_.use_count(*x) != 1)) break;
+      const bool is_shared = pattern.single_use_ && x != &value && facts_.use_count(*x) != 1;
+      if (!is_view(x->node->op()) || is_shared) break;
     }
     std::ranges::reverse(all);
   } else {
@@ -67,6 +68,19 @@ std::vector<Match::Goals> Match::ways(const Pattern& pattern, const Value& value
   return all;
 }
 
+bool Match::has_no_other_uses() const {
+  return std::ranges::all_of(captures_, [&](const auto& capture) {
+    const Pattern& pattern = *capture.first;
+    const Value& value = *capture.second;
+    if (!pattern.single_use_ || facts_.use_count(value) == 1) return true;
+    const auto is_this = [&](const auto& other) { return other.first->id_ == pattern.id_; };
+    if (std::ranges::count_if(captures_, is_this) == 1) return false;
+    std::ptrdiff_t within = 0;
+    for (const NodePtr& node : nodes()) within += std::ranges::count(node->operands(), value);
+    return within == facts_.use_count(value);
+  });
+}
+
 const Value* Match::find(const Pattern& part) const {
   for (const auto& [pattern, value] : captures_) {
     if (pattern->id_ == part.id_) return value;
@@ -76,8 +90,9 @@ const Value* Match::find(const Pattern& part) const {
 
 const Value& Match::operator[](const Pattern& part) const {
   const Value* value = find(part);
-  if (value == nullptr)
+  if (value == nullptr) {
     fail("a rule asks for a capture that is not in its pattern, or did not match");
+  }
   return *value;
 }
 
@@ -95,8 +110,9 @@ std::vector<NodePtr> Match::views_at(std::size_t capture) const {
 
 std::vector<NodePtr> Match::views(const Pattern& part) const {
   for (std::size_t i = 0; i < captures_.size(); ++i) {
-    if (captures_[i].first->id_ == part.id_ && part.form_ == Pattern::Form::views)
+    if (captures_[i].first->id_ == part.id_ && part.form_ == Pattern::Form::views) {
       return views_at(i);
+    }
   }
   fail("a rule asks for the views of what is not a viewed() part of its match");
 }

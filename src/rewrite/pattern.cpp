@@ -67,7 +67,6 @@ bool Pattern::match(const Value& value, const Facts& facts,
 bool Pattern::admits(const Value& value, const Facts& facts) const {
   return (form_ != Form::node || parts_.empty() ||
           parts_.size() == value.node->operands().size()) &&
-         (!single_use_ || facts.use_count(value) == 1) &&
          std::ranges::all_of(tests_, [&](const Test& test) { return test(value, facts); });
 }
 
@@ -103,6 +102,8 @@ Pattern viewed(Pattern source) { return {Pattern::Form::views, always, {std::mov
 Pattern either_order(const Pattern& x) {
   Pattern looser = x;
   looser.order_ = Pattern::Order::either;
+  if (x.form_ == Pattern::Form::node) return looser;
+  for (Pattern& part : looser.parts_) part = either_order(part);
   return looser;
 }
 

@@ -95,6 +95,8 @@ class Match {
   explicit Match(const Facts& facts) : facts_(facts) {}
   [[nodiscard]] const ir::Value* find(const Pattern& part) const;
   [[nodiscard]] std::vector<ir::NodePtr> views_at(std::size_t capture) const;
+  /// Whether each `single_use` holds. That of a part which occurs twice needs the whole match.
+  [[nodiscard]] bool has_no_other_uses() const;
   bool solve(Goals goals, const std::function<bool(const Match&)>& accept);
   /// What the parts of `pattern` must match for it to match `value`, in each way that it can.
   [[nodiscard]] std::vector<Goals> ways(const Pattern& pattern, const ir::Value& value) const;
@@ -133,7 +135,7 @@ Pattern either_order(const Pattern& x);
 Pattern uniform(double value);
 /// Depends only on constants, and has a static shape.
 Pattern constant(const Pattern& x = any());
-/// Has no use but the one in the pattern, so that the rewrite does not duplicate it. For `viewed`,
+/// Has no use but those in the pattern, so that the rewrite does not duplicate it. For `viewed`,
 /// that holds of each view and of the source.
 Pattern single_use(const Pattern& x);
 

@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "rewrite/constants.hpp"
+#include "rewrite/define.hpp"
 #include "rewrite/rebuild.hpp"
 
 namespace plait::rewrite {
@@ -16,8 +17,21 @@ using ir::Value;
 /// Rules that need more rewrites than this are taken to undo each other.
 std::int64_t patience_for(const ir::Function& f) { return 1000 + 50 * std::ssize(f.nodes()); }
 
-/// A value for each result of the matched node; none, if the rule leaves it as it is.
-std::vector<Value> replacements_by(const Rule& rule, const Match& match) {
+/// Whether the extents of `values` are worked out from those that only `node` gives.
+bool need_extents_of(const ir::Node& node, const std::vector<Value>& values) {
+  const std::vector<ir::Symbol> bound = symbols_bound_by(node);
+  if (bound.empty()) return false;
+  std::set<ir::Symbol> needed;
+  for (const Value& value : values) {
+    for (const ir::Expr& extent : value.shape()) collect_symbols(extent, needed);
+  }
+  return std::ranges::find_first_of(bound, needed) != bound.end();
+}
+
+/// A value for each result of the matched node; none, if the rule leaves it as it is. `binders`
+/// gains those for the extents that an opaque node had left open.
+std::vector<Value> replacements_by(const Rule& rule, const Match& match,
+                                   std::vector<NodePtr>& binders) {
   const NodePtr& node = match.root().node;
   const ir::OriginScope scope(node->origin());
   std::vector<Value> built;
@@ -26,13 +40,17 @@ std::vector<Value> replacements_by(const Rule& rule, const Match& match) {
   } else if (const Replacement only = rule.replace(match)) {
     built = {*only};
   }
-  if (built.empty() || built == ir::results_of(node)) return {};
+  if (built.empty() || built == ir::results_of(node) || need_extents_of(*node, built)) return {};
   const std::string author = "the rule \"" + rule.name + "\"";
   if (std::ranges::count(built, node, &Value::node) > 0) {
     fail("{}{} must replace all the results of {}, or none", message_prefix(node->origin()), author,
          ir::name_of(node->op()));
   }
-  return conform(std::move(built), node, author);
+  std::vector<Value> replacements = conform(built, node, author);
+  if (const auto* custom = node->as<ir::Custom>()) {
+    binders = ir::joined(std::move(binders), binders_in_place_of(*custom, built));
+  }
+  return replacements;
 }
 
 /// One pass over a function, operands first. A replacement is settled before the nodes that use it
@@ -52,7 +70,13 @@ class Sweep final : public Facts {
     for (const NodePtr& binder : f.effects().binders) add_uses({binder, 0}, 1);
     for (const NodePtr& node : f.nodes()) settle(node);
     if (!changed_) return f;
-    return redirect(f, [&](const Value& x) { return stand_in(x); });
+    ir::Effects effects = {.checks = f.effects().checks};
+    for (const NodePtr& binder : f.effects().binders) {
+      const NodePtr heir = stand_in({binder, 0}).node;
+      if (symbols_bound_by(*heir) == symbols_bound_by(*binder)) effects.binders.push_back(heir);
+    }
+    effects.binders = ir::joined(std::move(effects.binders), new_binders_);
+    return {f.parameters(), stand_ins(f.results()), std::move(effects)};
   }
 
   [[nodiscard]] bool changed() const { return changed_; }
@@ -154,13 +178,13 @@ class Sweep final : public Facts {
   }
 
   bool rewrite(const NodePtr& node, State& state) {
-    if (!is_replaceable(*node)) return false;
+    if (!is_replaceable(*node) && node->as<ir::Custom>() == nullptr) return false;
     const Value first = {node, 0};
     for (const Rule& rule : rules_) {
       if (node->types().size() != 1 && !rule.replace_all) continue;
       std::vector<Value> replacements;
       rule.pattern.match(first, *this, [&](const Match& match) {
-        if (control_.allows(rule.name)) replacements = replacements_by(rule, match);
+        if (control_.allows(rule.name)) replacements = replacements_by(rule, match, new_binders_);
         return !replacements.empty();
       });
       if (replacements.empty()) continue;
@@ -212,6 +236,7 @@ class Sweep final : public Facts {
   NewNodes new_nodes_;
   std::int64_t& patience_;
   std::unordered_map<NodePtr, State> states_;
+  std::vector<NodePtr> new_binders_;
   bool changed_ = false;
 };
 

@@ -28,9 +28,9 @@ struct Rule {
 };
 
 /// Rewrites `f`, with its branches and loop bodies, until no rule applies to old nodes or new. A
-/// node is offered to the rules in their order, after its operands; parameters and binders are
-/// not offered. Throws `Error` if a replacement has the wrong type, or the
-/// rules go round in circles.
+/// node is offered to the rules in their order, after its operands; parameters are not, nor any
+/// binder but an opaque one. Throws `Error` if a replacement has the wrong type, or the rules go
+/// round in circles.
 ir::Function apply_rules(const ir::Function& f, const std::vector<Rule>& rules, Control& control);
 
 /// Rewrites each node of `f` at most once, and leaves the new ones alone. So it ends even if a

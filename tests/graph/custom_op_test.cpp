@@ -178,6 +178,12 @@ TEST_F(CustomOps, ThatAreOpaqueCanBeInspectedAndReplacedByARule) {
   };
   const Pass pass = apply_rules({{"define", custom("Scale"), define}});
   EXPECT_THAT(output_of(model, {vector_of({1, 2})}, {.passes = {pass}}), ElementsAre(-3, -6));
+
+  const Model open = load_scale("unknown");
+  EXPECT_THAT(output_of(open, {vector_of({1, 2})}, {.passes = {pass}}), ElementsAre(-3, -6));
+  const auto circular = [](const Match& m) { return zeros(m.root().outputs()[0].type().shape); };
+  const Model same = apply_rules({{"circular", custom("Scale"), circular}})(open);
+  EXPECT_EQ(ops_of(same), ops_of(open));
 }
 
 TEST_F(CustomOps, AreGivenAgainToAPlaitFile) {

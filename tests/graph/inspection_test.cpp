@@ -64,6 +64,31 @@ TEST_F(TracedModels, FreezesCapturedTensorsAndRefusesWhatCannotStandAlone) {
   EXPECT_THAT(error_of([&] { jit(outer)(scale); }), HasSubstr("captures a tensor of the jit"));
 }
 
+TEST_F(TracedModels, HaveTheirCapturedTensorsAsWeights) {
+  const Tensor w = vector_of({2, 3});
+  const auto f = [&](const Tensor& x) {
+    return until_large([&](const Tensor& y) { return y * w; }, x * w + 1);
+  };
+  const Model model = trace(f, w);
+  ASSERT_EQ(weights(model).size(), 1);
+  EXPECT_THAT(weights(model).at("weight0").to_vector<float>(), ElementsAre(2, 3));
+  const Tensor y = call(model, {vector_of({1, 0})}, {{"weight0", vector_of({10, 1})}}).at(0);
+  EXPECT_THAT(y.to_vector<float>(), ElementsAre(110, 1));
+}
+
+TEST_F(TracedModels, TakeTheSymbolOfADynamicAxisForItsExtent) {
+  const auto f = [](const Tensor& x) { return x * symbol("pixel"); };
+  const Model model = trace(f, {.dynamic = {pixel}}, pixels({0, 0}));
+  EXPECT_THAT(output_of(model, {pixels({1, 2, 3})}), ElementsAre(3, 6, 9));
+}
+
+TEST_F(Inspection, PrintsAFunctionThatTheVerifierWouldReject) {
+  const auto same = [](const Tensor& x) { return x; };
+  const Function f(trace(same, scalar(1)));
+  const Function other(trace(same, scalar(1)));
+  EXPECT_THAT(to_string(f.with_results(other.results())), HasSubstr("%1: f32[] = parameter("));
+}
+
 TEST_F(Inspection, GivesProducersConsumersAndWhatANodeKnows) {
   const int line = __LINE__ + 2;
   const auto body = [](const Tensor& x) {

@@ -28,6 +28,7 @@ TEST_F(UserRules, MatchWhatTheirPatternsSayAndNoNearMiss) {
   using T = const Tensor&;
   const Pattern x = any();
   const Pattern exp_x = op("exp", x);
+  const Pattern viewed_exp = viewed(exp_x);
   const auto is_first = [](const Value& value) { return value.producer().label() == "input0"; };
   const std::vector<Case> cases = {
       {"one capture twice", op("mul", x, x), [](T a, T) { return a * a; },
@@ -51,6 +52,17 @@ TEST_F(UserRules, MatchWhatTheirPatternsSayAndNoNearMiss) {
          const Tensor e = exp(a);
          return -e + e;
        }},
+      {"single use in two places", op("mul", single_use(viewed_exp), op("sin", viewed_exp)),
+       [](T a, T) {
+         const Tensor e = reshape(exp(a), {1, 2});
+         return sin(e) * e;
+       },
+       [](T a, T) {
+         const Tensor e = reshape(exp(a), {1, 2});
+         return sin(e) * e + e;
+       }},
+      {"either order within a choice", either_order(either(op("tan"), op("sub", exp_x, any()))),
+       [](T a, T b) { return b - exp(a); }, [](T a, T b) { return b - a; }},
       {"single use of a view", op("neg", single_use(viewed(exp_x))),
        [](T a, T) { return -permute(reshape(exp(a), {1, 2}), {1, 0}); },
        [](T a, T) {
@@ -132,6 +144,25 @@ TEST_F(UserRules, ReachIntoLoopsAndBranches) {
   EXPECT_THAT(
       output_of(model, {scalar(1), scalar(10)}, {.passes = {apply_rules({sum_to_difference()})}}),
       ElementsAre(889));
+}
+
+TEST_F(UserRules, SeeTheConstantsThatARegionCaptures) {
+  const Tensor five = vector_of({5});
+  const auto step = [&](const Tensor& y) {
+    return cond(sum(y) > 0, [&] { return y * 2 + five; }, [&] { return y; });
+  };
+  const Model model = trace([&](const Tensor& a) { return until_large(step, a); }, five);
+  const Pattern x = any();
+  const Pass pass = apply_once({
+      {"triple", op("mul", x, uniform(2)), [=](const Match& m) { return m[x] * 3; }},
+      {"drop_shift", op("add", x, constant()), [=](const Match& m) { return m[x]; }},
+  });
+  EXPECT_THAT(output_of(pass(model), {five}), ElementsAre(135));
+  EXPECT_THAT(output_of(model, {five}, {.passes = {pass}}), ElementsAre(135));
+}
+
+TEST_F(UserRules, RefuseAnOnnxNameForAnOp) {
+  EXPECT_THAT(error_of([] { op("Conv"); }), HasSubstr("there is no op \"Conv\""));
 }
 
 TEST_F(UserRules, MatchAndReplaceNodesWithSeveralOutputs) {

@@ -20,9 +20,11 @@ constexpr int end_word = 0;
 
 /// The keys and the values of the places that a block has seen. At first there are none.
 struct Cache {
-  Tensor keys = zeros({place(0), embed(width)});
-  Tensor values = keys;
+  Tensor keys;
+  Tensor values;
   PLAIT_FIELDS(keys, values)
+
+  Cache() : keys(zeros({place(0), embed(width)})), values(keys) {}
 };
 
 struct Block {

@@ -100,6 +100,7 @@ Executable compile_model(const Model& model, int threads, bool precise) {
 
 /// Text that comes from a file, or quotes one, need not be valid UTF-8.
 nb::object decode(std::string_view text) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is given.
   return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
 }
 

@@ -204,7 +204,7 @@ struct Sizes {
   Sizes() = default;
   Sizes(std::initializer_list<Size> sizes) : values(sizes) {}
   template <std::convertible_to<Size> T>
-  Sizes(T size) : values(1, size) {}
+  Sizes(const T& size) : values(1, size) {}
   // NOLINTEND(*-explicit-constructor)
 
   std::vector<Size> values;

@@ -255,3 +255,10 @@ def test_only_graphs_have_other_formats(command):
     command.refuses("show", VERSION_1, "--stage", "loops", "--format", "json", status=2)
     optimized = command("show", VERSION_1, "--stage", "optimized", "--format", "json").stdout
     assert json.loads(optimized)["outputs"] == read(VERSION_1)[0]["outputs"]
+
+
+def test_converting_never_replaces_an_onnx_file(command):
+    before = parse("float[2] x", "out = Relu(x)").SerializeToString()
+    Path("model.onnx").write_bytes(before)
+    assert "as ONNX" in command.refuses("convert", "model.onnx", "-o", "model.onnx")
+    assert Path("model.onnx").read_bytes() == before

@@ -14,7 +14,6 @@ namespace plait::onnx {
 namespace {
 
 using AttributeKind = AttributeProto::Kind;
-using Relation = ir::Check::Relation;
 
 /// What schedules are costed for, where an extent depends on data.
 constexpr std::int64_t likely_extent = 32;
@@ -248,14 +247,15 @@ std::optional<Expr> Call::known_extent(const Value& x) {
   const std::optional<Symbolic> known = to_symbolic(elements->front());
   if (!known) return std::nullopt;
   for (const Expr& margin : known->margins) {
-    require(Relation::less_equal, 0, margin, "the room for an extent in an i32 or an f32");
+    require(ir::Check::Relation::less_equal, 0, margin,
+            "the room for an extent in an i32 or an f32");
   }
   return known->numerator;
 }
 
 Expr Call::extent(const Value& x, std::string_view what, std::optional<std::int64_t> lowest) {
   if (const std::optional<Expr> known = known_extent(x)) {
-    if (lowest) require(Relation::less_equal, *lowest, *known, what);
+    if (lowest) require(ir::Check::Relation::less_equal, *lowest, *known, what);
     return *known;
   }
   return bind(x, what, lowest ? sym::Bounds{.lowest = *lowest} : sym::Bounds{});
@@ -298,7 +298,8 @@ Value Call::abbreviated(Value x) {
   return x;
 }
 
-void Call::require(Relation relation, const Expr& left, const Expr& right, std::string_view what) {
+void Call::require(ir::Check::Relation relation, const Expr& left, const Expr& right,
+                   std::string_view what) {
   ir::Check check = {relation, left, right, std::string(what)};
   if (check.is_proved()) return;
   if (check.is_refuted()) throw Error(check.failure());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -105,10 +106,10 @@ Declarations declarations_of(const GraphProto& graph) {
 }
 
 const ir::Definition* find_definition(const ir::Definitions& definitions, const NodeProto& node) {
-  for (auto definition = definitions.rbegin(); definition != definitions.rend(); ++definition) {
-    const bool is_default = definition->domain == "ai.onnx" && node.domain.empty();
-    if (definition->kind == node.op_type && (is_default || definition->domain == node.domain)) {
-      return &*definition;
+  for (const ir::Definition& definition : definitions | std::views::reverse) {
+    const bool is_default = definition.domain == "ai.onnx" && node.domain.empty();
+    if (definition.kind == node.op_type && (is_default || definition.domain == node.domain)) {
+      return &definition;
     }
   }
   return nullptr;

@@ -189,7 +189,7 @@ Specialized specialize(const Source& source, const NamedArrays& arguments) {
   }
 }
 
-ir::Function import_onto(const Source& source, Values parameters, StandIns stand_ins) {
+ir::Function import_onto(const Source& source, const Values& parameters, StandIns stand_ins) {
   const InlinedModel model(source);
   InputList inputs = inputs_of(model.graph(), false);
   std::erase_if(inputs,

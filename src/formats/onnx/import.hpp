@@ -53,7 +53,7 @@ using StandIns = std::map<std::string, ir::Value>;
 /// Imports the model again, onto `stand_ins`, which are made from `parameters`. An input that has
 /// none adds a parameter. Nothing is worked out from the stored values of a replaced initializer,
 /// whereas a first import folds small ones into the masks and the indices that they decide.
-ir::Function import_onto(const Source& source, std::vector<ir::Value> parameters,
+ir::Function import_onto(const Source& source, const std::vector<ir::Value>& parameters,
                          StandIns stand_ins);
 
 }  // namespace plait::onnx

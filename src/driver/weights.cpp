@@ -155,7 +155,7 @@ ir::Function apply(const Model& model, std::vector<Value> parameters, StandIns w
   const Model::State& state = model.state();
   if (state.source) {
     for (std::size_t i = 0; i < inputs.size(); ++i) weights[state.inputs[i].name] = inputs[i];
-    return import_onto(*state.source, std::move(parameters), std::move(weights));
+    return import_onto(*state.source, parameters, std::move(weights));
   }
   const ir::Function& f = state.unfolded ? *state.unfolded : state.function();
   std::vector<Value> arguments = inputs.empty() ? f.parameters() : inputs;

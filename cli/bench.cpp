@@ -104,6 +104,7 @@ void bench_command(const BenchArguments& arguments, const CompileOptions& option
   const Clock::time_point before_compile = Clock::now();
   const Executable executable = compile(model, options);
   report.compile_seconds = seconds_since(before_compile);
+  report.is_from_cache = executable.is_from_cache();
 
   const std::vector<Array> inputs = make_inputs(executable, report.dims);
   const auto call = [&] { std::ignore = executable.run(inputs); };

@@ -101,7 +101,8 @@ void write_whole(const fs::path& path, const std::string& text) {
 void print_as_text(const BenchReport& report) {
   for (const auto& [name, size] : report.dims) fmt::print("dim      {} = {}\n", name, size);
   fmt::print("load     {:.1f} ms\n", report.load_seconds * 1e3);
-  fmt::print("compile  {:.1f} ms\n", report.compile_seconds * 1e3);
+  fmt::print("compile  {:.1f} ms{}\n", report.compile_seconds * 1e3,
+             report.is_from_cache ? ", from the cache" : "");
   fmt::print("latency  ");
   for (const auto& [name, fraction] : percentiles) {
     fmt::print("{} {:.4g} ms, ", name, latency(report, fraction) * 1e3);
@@ -121,6 +122,7 @@ void print_as_json(const BenchReport& report) {
   Json json = {{"dims", report.dims},
                {"load_ms", report.load_seconds * 1e3},
                {"compile_ms", report.compile_seconds * 1e3},
+               {"from_cache", report.is_from_cache},
                {"calls", report.latencies.size()},
                {"latency_ms", Json::object()},
                {"operations", nullptr},

@@ -26,6 +26,7 @@ struct BenchReport {
   Dims dims;
   double load_seconds = 0;
   double compile_seconds = 0;
+  bool is_from_cache = false;
   /// The seconds that each call took, in ascending order. Never empty.
   std::vector<double> latencies;
   /// Absent if the count depends on the data.

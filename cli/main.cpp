@@ -65,9 +65,9 @@ void add_compile_options(CLI::App& command, CompileOptions& options) {
                      {{"cpu", Device::cpu}, {"reference", Device::reference}},
                      "cpu, the default, or the slow reference interpreter");
   command.add_flag("--precise", options.precise, "Use no algorithm that trades accuracy for speed");
-  // It has nothing to switch off, as no command keeps a cache.
-  command.add_flag("--no-cache")
-      ->description("Read nothing from a cache, and write nothing to one");
+  command.add_flag_callback(
+      "--no-cache", [&options] { options.cache = false; },
+      "Read nothing from the disk cache, and write nothing to it");
 }
 
 using Texts = std::vector<std::string>;

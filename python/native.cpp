@@ -93,9 +93,9 @@ Model load_python_bytes(const nb::bytes& model) {
   return load_bytes(bytes);
 }
 
-Executable compile_model(const Model& model, int threads, bool precise) {
+Executable compile_model(const Model& model, int threads, bool precise, bool cache) {
   const nb::gil_scoped_release unlocked;
-  return compile(model, {.threads = threads, .precise = precise});
+  return compile(model, {.threads = threads, .precise = precise, .cache = cache});
 }
 
 /// Text that comes from a file, or quotes one, need not be valid UTF-8.
@@ -150,7 +150,7 @@ void define_types(nb::module_& module) {
       .def_ro("shape", &Port::shape);
   nb::class_<Model>(module, "Model")
       .def("metadata", metadata_of)
-      .def("compile", compile_model, "threads"_a, "precise"_a);
+      .def("compile", compile_model, "threads"_a, "precise"_a, "cache"_a);
   nb::class_<Executable>(module, "Executable")
       .def_prop_ro("inputs", &Executable::inputs)
       .def_prop_ro("outputs", &Executable::outputs)

@@ -43,6 +43,8 @@ struct CompileOptions {
   int threads = 0;
   /// Forbids algorithms that trade accuracy for speed.
   bool precise = false;
+  /// Off, nothing is read from the disk cache, and nothing is written to it.
+  bool cache = true;
 
   /// These run in order: on the graph as it was built, and after the optimizer, on primitives.
   std::vector<graph::Pass> passes = {};
@@ -76,6 +78,8 @@ class PLAIT_API Executable {
  public:
   [[nodiscard]] const std::vector<Port>& inputs() const;
   [[nodiscard]] const std::vector<Port>& outputs() const;
+  /// Whether `compile` found the code and the packed weights in the disk cache.
+  [[nodiscard]] bool is_from_cache() const;
 
   /// Takes an array for each of `inputs()`, and gives a new one for each of `outputs()`.
   [[nodiscard]] std::vector<Array> run(const std::vector<Array>& inputs) const;

@@ -19,13 +19,16 @@ class ExecutionMode(enum.IntEnum):
 
 @dataclass(slots=True, kw_only=True)
 class SessionOptions:
-    """Only the first two fields have an effect. Setting an unknown field is an error."""
+    """Only the first three fields have an effect. Setting an unknown field is an error."""
 
     intra_op_num_threads: int = 0
     """The threads that a call may use; 0 means one for each available core."""
 
     precise: bool = False
     """Forbids algorithms that trade accuracy for speed."""
+
+    cache: bool = True
+    """Off, nothing is read from the disk cache, and nothing is written to it."""
 
     inter_op_num_threads: int = 0
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL

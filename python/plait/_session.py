@@ -60,7 +60,9 @@ class InferenceSession:
         model = _load(path_or_bytes)
         self._metadata = ModelMetadata(**model.metadata())
         self._executable = model.compile(
-            self._options.intra_op_num_threads, bool(self._options.precise)
+            self._options.intra_op_num_threads,
+            bool(self._options.precise),
+            bool(self._options.cache),
         )
         self._input_dtypes = {port.name: port.dtype for port in self._executable.inputs}
         self._output_dtypes = [port.dtype for port in self._executable.outputs]

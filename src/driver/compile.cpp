@@ -2,6 +2,8 @@
 
 #include "driver/compile.hpp"
 
+#include <utility>
+
 #include "driver/debug.hpp"
 #include "driver/fold_weights.hpp"
 #include "driver/program.hpp"
@@ -24,11 +26,16 @@ Target runnable_here(Target target) {
   return target;
 }
 
+/// `schedule` is that of `f`.
+Compiled generate_code(const ir::Function& f, schedule::Schedule schedule, const Target& target) {
+  backend::ObjectCode code = backend::generate_objects(std::exchange(schedule.program, {}), target);
+  return {f.parameters(), types_of(f.results()), std::move(schedule), std::move(code)};
+}
+
 std::vector<Array> evaluate_constants(const ir::Function& f, const Options& options) {
   const Target target = runnable_here(options.target);
-  schedule::Schedule schedule = schedule::schedule(f, {target, options.fuse});
-  const backend::ObjectCode code = backend::generate_objects(schedule.program, target);
-  return Program(f, std::move(schedule), code).run({}, 0);
+  return Program(generate_code(f, schedule::schedule(f, {target, options.fuse}), target))
+      .run({}, 0);
 }
 
 ir::Function run_passes(ir::Function f, const std::vector<Pass>& passes,
@@ -77,8 +84,8 @@ CompiledFunction::CompiledFunction(const ir::Function& f, const Options& options
   debug(Debug::assembly,
         [&] { return backend::generate_assembly(schedule.program, options.target); });
 
-  const backend::ObjectCode code = backend::generate_objects(schedule.program, options.target);
-  program_ = std::make_shared<const Program>(prepared, std::move(schedule), code);
+  program_ =
+      std::make_shared<const Program>(generate_code(prepared, std::move(schedule), options.target));
   stopwatch.lap("generate code");
 }
 

@@ -24,6 +24,8 @@ struct Options {
   bool optimize = true;
   /// Forbids trading accuracy for speed.
   bool precise = false;
+  /// Whether to use the disk cache.
+  bool cache = false;
   std::vector<InPlace> in_place;
   rewrite::Control control;
   /// The user's passes: on the graph as it is given, and after the optimizer.
@@ -44,9 +46,11 @@ class CompiledFunction {
 
   [[nodiscard]] std::vector<Array> run(const std::vector<Array>& arguments, int threads = 1) const;
   [[nodiscard]] Profile profile(const std::vector<Array>& arguments, int threads = 1) const;
+  [[nodiscard]] bool is_from_cache() const { return is_from_cache_; }
 
  private:
   std::shared_ptr<const Program> program_;
+  bool is_from_cache_ = false;
 };
 
 /// The steps of compilation: the graph that is scheduled, and the loops that are compiled.

@@ -18,6 +18,7 @@ struct Executable::State {
   std::shared_ptr<const driver::Runner> general;
   /// Null if `general` is all there is to it.
   std::shared_ptr<driver::Variants> variants;
+  bool is_from_cache = false;
 };
 
 namespace {
@@ -53,6 +54,7 @@ Executable::Executable(std::shared_ptr<const State> state) : state_(std::move(st
 
 const std::vector<Port>& Executable::inputs() const { return state_->inputs; }
 const std::vector<Port>& Executable::outputs() const { return state_->outputs; }
+bool Executable::is_from_cache() const { return state_->is_from_cache; }
 
 std::vector<Array> Executable::run(const std::vector<Array>& inputs) const {
   return with_runner(*state_, inputs, std::mem_fn(&driver::Runner::run));
@@ -101,10 +103,12 @@ Executable compile(const Model& model, const CompileOptions& options) {
   Executable::State state = {given.inputs, given.outputs, given.optional_inputs};
   const bool is_general = given.graph && given.premises.outcomes.empty();
   if (is_general) state.general = std::make_shared<driver::Runner>(given.function(), options);
+  std::shared_ptr<const driver::Runner> first = state.general;
   if (given.source && (!is_general || !given.optional_inputs.empty())) {
     state.variants = std::make_shared<driver::Variants>(*given.source, options);
-    if (given.graph && !is_general) state.variants->add(given.function(), given.premises);
+    if (given.graph && !is_general) first = state.variants->add(given.function(), given.premises);
   }
+  state.is_from_cache = first && first->is_from_cache();
   return Executable(std::make_shared<const Executable::State>(std::move(state)));
 }
 

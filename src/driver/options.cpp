@@ -55,6 +55,7 @@ Options options_of(const CompileOptions& options) {
   require_valid(options);
   const std::vector<std::string>& disabled = options.disabled_rules;
   return {.precise = options.precise,
+          .cache = options.cache,
           .control = {{disabled.begin(), disabled.end()}, options.max_rewrites},
           .early_passes = steps_of(options.passes),
           .late_passes = steps_of(options.late_passes)};

@@ -32,17 +32,15 @@ void call_with_words(const ir::Node& node, const std::int64_t* words) {
 
 }  // namespace
 
-Program::Program(const ir::Function& f, schedule::Schedule schedule,
-                 const backend::ObjectCode& code)
-    : parameters_(f.parameters()),
-      parameter_symbols_(f.parameter_symbols()),
-      schedule_(std::move(schedule)),
-      code_(backend::load_code(code)),
+Program::Program(Compiled compiled, std::function<void()> after_launch)
+    : parameters_(std::move(compiled.parameters)),
+      parameter_symbols_(ir::Function(parameters_, {}).parameter_symbols()),
+      result_types_(std::move(compiled.result_types)),
+      schedule_(std::move(compiled.schedule)),
+      code_(backend::load_code(compiled.code)),
       caller_(code_.entry),
-      cores_(runtime::available_cores()) {
-  for (const ir::Value& result : f.results()) result_types_.push_back(result.type());
-  schedule_.program = {};
-}
+      after_launch_(std::move(after_launch)),
+      cores_(runtime::available_cores()) {}
 
 std::vector<Array> Program::run(const std::vector<Array>& arguments, int threads,
                                 Profile* profile) const {
@@ -76,11 +74,12 @@ std::vector<Array> Program::run(const std::vector<Array>& arguments, int threads
                    {.threads = threads,
                     .output_count = static_cast<int>(result_types_.size()),
                     .time_launches = profile != nullptr,
-                    .call_native = call_native});
+                    .call_native = call_native,
+                    .after_launch = after_launch_});
   if (native_error) std::rethrow_exception(native_error);
   for (std::size_t i = 0; i < bound.size(); ++i) values[schedule_.bound_symbols[i]] = bound[i];
   if (call.status == loop::out_of_memory) fail("out of memory: the inputs need more than there is");
-  if (call.status != 0) throw Error(schedule_.failures.at(call.status - 1)(values));
+  if (call.status != 0) throw Error(schedule_.failures.at(call.status - 1).message(values));
 
   if (profile != nullptr) *profile = describe(call, values);
   std::vector<Array> results;

@@ -2,6 +2,7 @@
 
 #include <plait/executable.hpp>
 
+#include <functional>
 #include <vector>
 
 #include "backend/llvm/backend.hpp"
@@ -10,11 +11,20 @@
 
 namespace plait::driver {
 
+/// All that compiling a function gives, and that the disk cache holds.
+struct Compiled {
+  std::vector<ir::Value> parameters;
+  std::vector<ir::Type> result_types;
+  /// Less its loops.
+  schedule::Schedule schedule;
+  backend::ObjectCode code;
+};
+
 /// Loaded code, and the calling of it with arrays.
 class Program {
  public:
-  /// `code` is that of `schedule`, which is that of `f`.
-  Program(const ir::Function& f, schedule::Schedule schedule, const backend::ObjectCode& code);
+  /// `after_launch` is as in `runtime::CallOptions`.
+  explicit Program(Compiled compiled, std::function<void()> after_launch = nullptr);
 
   /// 0 `threads` means one for each core. Fills `profile`, if it is given.
   std::vector<Array> run(const std::vector<Array>& arguments, int threads,
@@ -26,9 +36,10 @@ class Program {
   std::vector<ir::Value> parameters_;
   std::vector<sym::Symbol> parameter_symbols_;
   std::vector<ir::Type> result_types_;
-  schedule::Schedule schedule_;  // Less its loops.
+  schedule::Schedule schedule_;
   backend::LoadedCode code_;
   runtime::Caller caller_;
+  std::function<void()> after_launch_;
   int cores_;
 };
 

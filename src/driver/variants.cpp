@@ -47,6 +47,11 @@ Profile Runner::profile(const std::vector<Array>& arguments) const {
   return compiled->profile(arguments, threads_);
 }
 
+bool Runner::is_from_cache() const {
+  const auto* compiled = std::get_if<CompiledFunction>(&body_);
+  return compiled != nullptr && compiled->is_from_cache();
+}
+
 std::shared_ptr<const Runner> Variants::add(const ir::Function& function,
                                             const onnx::Premises& premises) {
   auto runner = std::make_shared<const Runner>(function, options_);

@@ -20,6 +20,7 @@ class Runner {
 
   [[nodiscard]] std::vector<Array> run(const std::vector<Array>& arguments) const;
   [[nodiscard]] Profile profile(const std::vector<Array>& arguments) const;
+  [[nodiscard]] bool is_from_cache() const;
 
  private:
   /// Native code, or the graph for the interpreter.

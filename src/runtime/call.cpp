@@ -54,8 +54,10 @@ class CallServices : public Services {
   static std::int32_t launch_service(Services* self, Kernel kernel, const std::int64_t* arguments,
                                      std::int64_t tasks, std::int32_t site) noexcept {
     auto& call = static_cast<CallServices&>(*self);
-    return call.timed(site,
-                      [&] { return run_tasks(kernel, arguments, tasks, call.options_.threads); });
+    const std::int32_t status = call.timed(
+        site, [&] { return run_tasks(kernel, arguments, tasks, call.options_.threads); });
+    if (call.options_.after_launch) call.options_.after_launch();
+    return status;
   }
 
   static std::int32_t native_service(Services* self, std::int32_t function,

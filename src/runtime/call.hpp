@@ -23,6 +23,8 @@ struct CallOptions {
   bool time_launches = false;
   /// Serves `Services::call_native`.
   std::function<std::int32_t(std::int32_t function, const std::int64_t* arguments)> call_native;
+  /// If set, it is called when a kernel has ended. It must not throw.
+  std::function<void()> after_launch = nullptr;
 };
 
 struct CallResult {

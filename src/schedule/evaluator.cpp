@@ -14,12 +14,9 @@ namespace {
 /// A concat of more is bisected, so that an element does not cost a test for each piece.
 constexpr std::size_t max_pieces_tried = 3;
 
-FailureText bad_index_text(const ir::Node& node, const Expr& extent) {
-  return [prefix = message_prefix(node.origin()) + std::string(name_of(node.op())),
-          extent](const sym::Values& values) {
-    return fmt::format("{}: an index is out of range for an axis of extent {}", prefix,
-                       to_string(substitute(extent, {values.begin(), values.end()})));
-  };
+Failure bad_index(const ir::Node& node, const Expr& extent) {
+  return {Failure::BadIndex{extent},
+          fmt::format("{}{}: ", message_prefix(node.origin()), name_of(node.op()))};
 }
 
 Register any_of(loop::Builder& builder, Register condition) {
@@ -140,7 +137,7 @@ Expr Evaluator::addressed_position(const ir::Node& node, int axis, const Index& 
       builder.compare(CompareOp::greater_equal, builder.bitcast(position, DType::u64),
                       builder.bitcast(end, DType::u64));
   const Register is_bad = both(outside, outside.lanes == 1 ? any_lane_ : strip_.mask).value();
-  const int code = writer_->library.add_failure(bad_index_text(node, extent));
+  const int code = writer_->library.add_failure(bad_index(node, extent));
   builder.when(any_of(builder, is_bad), [&] { builder.emit(loop::Fail{code}); });
 
   const Symbol taken = Symbol::index("taken", extent);

@@ -20,8 +20,8 @@ int Library::helper(const std::string& name, const std::function<loop::Routine()
   return entry->second;
 }
 
-int Library::add_failure(FailureText text) {
-  failures.push_back(std::move(text));
+int Library::add_failure(Failure failure) {
+  failures.push_back(std::move(failure));
   return static_cast<int>(failures.size());
 }
 

@@ -26,10 +26,10 @@ class Library {
   int add_kernel(loop::Routine routine);
   int helper(const std::string& name, const std::function<loop::Routine()>& generate);
   /// Gives the status code.
-  int add_failure(FailureText text);
+  int add_failure(Failure failure);
 
   std::vector<loop::Routine> routines;
-  std::vector<FailureText> failures;
+  std::vector<Failure> failures;
 
  private:
   const Target& target_;

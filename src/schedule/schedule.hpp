@@ -2,12 +2,12 @@
 
 #include <plait/array.hpp>
 
-#include <functional>
 #include <string>
 #include <vector>
 
 #include "ir/function.hpp"
 #include "loop/program.hpp"
+#include "schedule/failure.hpp"
 #include "target/target.hpp"
 
 namespace plait::schedule {
@@ -29,9 +29,6 @@ struct Options {
   std::vector<InPlace> in_place;
 };
 
-/// The message for a status, given the values of the symbols.
-using FailureText = std::function<std::string(const sym::Values&)>;
-
 /// What a profile says of a launch.
 struct Site {
   std::string name;
@@ -49,7 +46,7 @@ struct Schedule {
   std::vector<Array> constants;
   std::vector<sym::Symbol> bound_symbols;
   /// Status `i + 1` is `failures[i]`.
-  std::vector<FailureText> failures;
+  std::vector<Failure> failures;
   std::vector<Site> sites;
   /// The custom ops that the host calls. Each gets its operands and results as buffers, and all
   /// their extents as integers.

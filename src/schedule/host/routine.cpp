@@ -1,7 +1,5 @@
 #include "schedule/host/routine.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -78,9 +76,7 @@ void HostRoutine::bind(const Symbol& symbol, Register value) {
   builder.bind(symbol, value);
 }
 
-void HostRoutine::enforce(const ir::Check& check) {
-  fail_when(is_broken(check), [check](const sym::Values& values) { return check.failure(values); });
-}
+void HostRoutine::enforce(const ir::Check& check) { fail_when(is_broken(check), {check}); }
 
 void HostRoutine::require_within_bounds(const Symbol& symbol, Register value,
                                         const Origin& origin) {
@@ -89,9 +85,7 @@ void HostRoutine::require_within_bounds(const Symbol& symbol, Register value,
   const Register too_high =
       builder.compare(CompareOp::greater, value, builder.index(bounds.highest));
   fail_when(builder.binary(BinaryOp::bit_or, too_low, too_high),
-            [origin, symbol](const sym::Values& values) {
-              return ir::out_of_bounds_text(origin, symbol, values.at(symbol));
-            });
+            {Failure::OutOfBounds{symbol}, message_prefix(origin)});
 }
 
 /// Multiplies the extents out in f64, where an absurd size cannot wrap round to a small one.
@@ -101,12 +95,7 @@ void HostRoutine::require_size_fits(const Value& value) {
     bytes = builder.binary(BinaryOp::mul, bytes, builder.cast(builder.index(extent), DType::f64));
   }
   fail_when(builder.compare(CompareOp::greater, bytes, builder.literal(bytes, max_buffer_bytes)),
-            [prefix = message_prefix(value.node->origin()),
-             type = value.type()](const sym::Values& values) {
-              const Shape shape = substitute(type.shape, {values.begin(), values.end()});
-              return fmt::format("{}a result of {} is too large", prefix,
-                                 to_string(ir::Type{type.dtype, shape}));
-            });
+            {Failure::TooLarge{value.type()}, message_prefix(value.node->origin())});
 }
 
 void HostRoutine::finish() {
@@ -130,8 +119,8 @@ Register HostRoutine::is_broken(const ir::Check& check) {
                         builder.compare(CompareOp::not_equal, left, builder.index(1)));
 }
 
-void HostRoutine::fail_when(Register condition, FailureText text) {
-  const int code = library_.add_failure(std::move(text));
+void HostRoutine::fail_when(Register condition, Failure failure) {
+  const int code = library_.add_failure(std::move(failure));
   builder.when(condition, [&] { builder.emit(loop::Fail{code}); });
 }
 

@@ -45,7 +45,7 @@ class HostRoutine {
  private:
   Address declare(DType dtype);
   loop::Register is_broken(const ir::Check& check);
-  void fail_when(loop::Register condition, FailureText text);
+  void fail_when(loop::Register condition, Failure failure);
 
   Library& library_;
   Schedule& schedule_;

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <variant>
+
+#include "ir/check.hpp"
+#include "ir/type.hpp"
+
+namespace plait::schedule {
+
+/// What a status of compiled code means. It is plain data, so that the disk cache can hold it.
+struct Failure {
+  /// The value of a symbol that is bound at run time.
+  struct OutOfBounds {
+    sym::Symbol symbol;
+  };
+  struct TooLarge {
+    ir::Type result;
+  };
+  struct BadIndex {
+    sym::Expr extent;
+  };
+
+  std::variant<ir::Check, OutOfBounds, TooLarge, BadIndex> cause;
+  /// The start of the message, which names the node.
+  std::string prefix = {};
+
+  [[nodiscard]] std::string message(const sym::Values& values) const;
+};
+
+}  // namespace plait::schedule

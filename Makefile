@@ -48,9 +48,9 @@ docs: configure-all
 	PLAIT_WRITE_DOCS=1 build/bin/plait_tests --gtest_filter='OpPage.*'
 
 bench: configure-all
-	$(COMPILE) --target plait_python plait_train_step plait_scalar_loop plait_rewrite_scaling
-	$(VENV)/pip install --quiet --upgrade onnxruntime
-	PYTHONPATH=build/python $(VENV)/python bench/compare.py $(ARGS)
+	$(COMPILE) --target plait_cli plait_python plait_train_step plait_scalar_loop plait_rewrite_scaling
+	$(VENV)/pip install --quiet --upgrade onnxruntime openvino
+	$(VENV)/python bench/compare.py $(ARGS)
 	$(if $(ARGS),,build/bench/scalar_loop && build/bench/rewrite_scaling)
 
 check-training: configure-all

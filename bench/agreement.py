@@ -8,6 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 TOLERANCE = 1e-4
+# Quantized models round at each layer, so two right runtimes drift apart. Each is held against the
+# model in f32, and Plait may be this many times as far from it as the reference is.
+QUANTIZED_MARGIN = 1.5
+
+
+def same_bits(first: Sequence[NDArray[Any]], second: Sequence[NDArray[Any]]) -> bool:
+    ours, theirs = ([(y.dtype, y.shape, y.tobytes()) for y in ys] for ys in (first, second))
+    return ours == theirs
 
 
 def relative_error(actual: Sequence[NDArray[Any]], expected: Sequence[NDArray[Any]]) -> float:

@@ -17,18 +17,15 @@ import numpy as np
 import plait
 
 import large_model
-from agreement import TOLERANCE, relative_error
+from agreement import QUANTIZED_MARGIN, TOLERANCE, relative_error, same_bits
 from cache import cache_folder
 from check_training import PLAIT
 from inputs import Inputs, Runner
 from models import EXPORTERS, MODELS, Converted, Model
 from prepare import prepare
-from runtimes import PEERS, REFERENCE, open_plait
+from runtimes import REFERENCE, open_plait, open_reference
 
 F16_TOLERANCE = 1e-2
-# Quantized models round at each layer, so two right runtimes drift apart. Each is held against the
-# model in f32, and Plait may be this many times as far from it as the reference is.
-QUANTIZED_MARGIN = 1.5
 GREEDY_TOKENS = 32
 ALL_CORES = 0
 
@@ -48,7 +45,7 @@ def check_sizes(model: Model, runner: Runner, reference: Runner) -> Iterator[Fin
     if isinstance(source, Converted) and source.form == "f16":
         limit = F16_TOLERANCE
     elif isinstance(source, Converted):
-        original = PEERS[REFERENCE](MODELS[source.original].path(), ALL_CORES)
+        original = open_reference(MODELS[source.original].path(), ALL_CORES)
 
     for size in model.inputs.checked_sizes:
         feed = model.inputs.make_plausible(size, reference)
@@ -83,14 +80,13 @@ def check_saved(model: Model, path: Path, runner: Runner, reference: Runner) -> 
         first, second = Path(folder, "first.plait"), Path(folder, "second.plait")
         for source, target in ((path, first), (first, second)):
             subprocess.run([PLAIT, "convert", source, "-o", target], check=True)
-        outputs = (runner(feed), open_plait(first, ALL_CORES)(feed))
-        before, after = ([(y.dtype, y.shape, y.tobytes()) for y in ys] for ys in outputs)
-        yield Finding(before == after, "its .plait file gives the same bits")
+        before, after = runner(feed), open_plait(first, ALL_CORES)(feed)
+        yield Finding(same_bits(before, after), "its .plait file gives the same bits")
         yield Finding(filecmp.cmp(first, second, shallow=False), "that saves to the same bytes")
 
 
 def check_file(model: Model, path: Path) -> Iterator[Finding]:
-    runner, reference = open_plait(path, ALL_CORES), PEERS[REFERENCE](path, ALL_CORES)
+    runner, reference = open_plait(path, ALL_CORES), open_reference(path, ALL_CORES)
     yield from check_sizes(model, runner, reference)
     yield from check_saved(model, path, runner, reference)
     if model.inputs.prompt:

@@ -1,74 +1,102 @@
-"""Checks Plait's outputs against ONNX Runtime's, and times the two in alternating rounds.
+"""Measures Plait beside its peers, and prints Markdown tables of what this run measured.
 
-Times training steps against PyTorch's likewise. Exits with status 1 if any outputs disagree.
+Each result is also merged into a JSON file. Beside that go the tables (.md) and the chart (.svg) of
+all that it holds. Exits with status 1 if any outputs disagree, or any measurement fails.
 """
 
 import argparse
+import importlib.metadata
+import platform
+import re
+import subprocess
 import sys
-from collections.abc import Sequence
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
-from inference import compile_and_check, time_against_peers
-from matmul import measure_matmul
-from models import EXPORTERS, MODELS, TIMED, Model
-from prepare import prepare
-from report import Report, as_json, as_tables
-from training import STEPS, time_training
+from cache import cache_folder
+from chart import as_chart
+from parts import PARTS, Measurement
+from report import as_tables
+from results import Results, load, save
+from runtimes import PEERS
+from settings import Settings
+
+BUILD = Path(__file__).resolve().parent.parent / "build"
+MODEL_NAMES = list(dict.fromkeys(name for part in PARTS.values() for name in part))
+QUICK = {
+    "parts": ["suite"],
+    "models": ["resnet18", "minilm-16", "lstm"],
+    "threads": [1],
+    "seconds": 0.3,
+}
 
 
-def parse_arguments() -> argparse.Namespace:
+def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    names = [*TIMED, "matmul", *STEPS]
-    parser.add_argument("--models", nargs="+", choices=names, default=names, help="default: all")
-    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2], help="default: 1 2")
-    parser.add_argument(
-        "--exporters",
-        nargs="+",
-        choices=EXPORTERS,
-        default=EXPORTERS,
-        help="the first one's files are checked and timed, the others' only checked (default: all)",
-    )
-    parser.add_argument(
-        "--rounds", type=int, default=9, help="0 checks the models without timing (default: 9)"
-    )
-    parser.add_argument("--json", action="store_true", help="print JSON in place of tables")
-    arguments = parser.parse_args()
-    if min(arguments.threads) < 1 or arguments.rounds < 0:
-        parser.error("--threads must be at least 1, and --rounds at least 0")
+    add = parser.add_argument
+    add("--parts", nargs="*", choices=PARTS, default=list(PARTS), help="default: all")
+    add("--models", nargs="+", choices=MODEL_NAMES, default=MODEL_NAMES, help="default: all")
+    add("--threads", nargs="+", type=int, default=[1, 2], help="default: 1 2")
+    add("--seconds", type=float, default=1.5, help="of turns for each contestant (default: 1.5)")
+    add("--quick", action="store_true", help="by default, three models of the suite on one thread")
+    add("--build", type=Path, default=BUILD, help="the build of Plait to measure (default: build)")
+    add("--results", type=Path, help="the JSON file (default: BUILD/bench/performance.json)")
+    if parser.parse_args(words).quick:
+        parser.set_defaults(**QUICK)
+    arguments = parser.parse_args(words)
+    if min(arguments.threads) < 1 or not arguments.seconds >= 0:
+        parser.error("--threads must be at least 1, and --seconds at least 0")
+    if arguments.parts and not any(chosen(arguments)):
+        parser.error("none of these parts has any of these models")
+    arguments.results = arguments.results or arguments.build / "bench" / "performance.json"
     return arguments
 
 
-def measure_model(
-    report: Report, model: Model, exporters: Sequence[str], threads: Sequence[int], rounds: int
-) -> None:
-    timed, *others = dict.fromkeys(map(model.path, exporters))
-    for count in threads:
-        runner, check = compile_and_check(model, timed, count)
-        report.checks.append(check)
-        if rounds:
-            report.timings.append(time_against_peers(model, timed, count, runner, rounds))
-    for path in others:
-        report.checks.append(compile_and_check(model, path, max(threads))[1])
+def chosen(arguments: argparse.Namespace) -> Iterator[tuple[str, Measurement]]:
+    for part in arguments.parts:
+        for model, measurement in PARTS[part].items():
+            if model in arguments.models:
+                yield f"{part}: {model}", measurement
+
+
+def setup() -> dict[str, str]:
+    named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    versions = {peer: importlib.metadata.version(peer) for peer in PEERS}
+    return {"processor": named[1] if named else platform.machine(), **versions}
+
+
+def publish(results: Results, path: Path) -> None:
+    save(results, path)
+    path.with_suffix(".md").write_text(as_tables(results) + "\n")
+    if results.of("suite"):
+        path.with_suffix(".svg").write_text(as_chart(results))
 
 
 def main() -> None:
-    arguments = parse_arguments()
-    models = [MODELS[name] for name in arguments.models if name in MODELS]
-    prepare(models, arguments.exporters)
+    arguments = parse_arguments(sys.argv[1:])
+    stored, fresh, faults = load(arguments.results), Results(), []
+    start = time.perf_counter()
+    with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
+        build = arguments.build.resolve()
+        settings = Settings(build, Path(scratch), arguments.threads, arguments.seconds)
+        for name, measurement in chosen(arguments):
+            print(f"[{time.perf_counter() - start:4.0f} s] {name}", file=sys.stderr)
+            stored.setup |= setup()
+            try:
+                for row in measurement(settings):
+                    fresh.add(row)
+                    stored.add(row)
+                    save(stored, arguments.results)
+            except subprocess.CalledProcessError as error:
+                faults.append(f"{name}: {error}")
 
-    report = Report()
-    for model in models:
-        print(f"Measuring {model.name}", file=sys.stderr)
-        measure_model(report, model, arguments.exporters, arguments.threads, arguments.rounds)
-    if "matmul" in arguments.models and arguments.rounds:
-        report.matmul = measure_matmul(arguments.rounds)
-    for step in STEPS:
-        if step in arguments.models and arguments.rounds:
-            print(f"Measuring {step}", file=sys.stderr)
-            report.training += [time_training(step, n, arguments.rounds) for n in arguments.threads]
-
-    print(as_json(report) if arguments.json else as_tables(report))
-    if wrong := report.disagreements():
-        raise SystemExit(f"outputs disagree: {', '.join(wrong)}")
+    publish(stored, arguments.results)
+    print(as_tables(fresh if arguments.parts else stored))
+    faults += [f"{row.part}: {row.title}: outputs disagree" for row in fresh.rows if not row.agrees]
+    if faults:
+        raise SystemExit("\n".join(faults))
 
 
 if __name__ == "__main__":

@@ -1,60 +1,88 @@
-"""Checks and times one model."""
+"""The parts of the benchmark that run the models again and again, and check what they give."""
 
-import os
-import tempfile
-import time
-from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from agreement import relative_error
-from inputs import Runner
-from models import Model
-from runtimes import PEERS, REFERENCE, open_peers, open_plait
-from timing import PAUSE_SECONDS, median_seconds
+import numpy as np
+import onnx
 
+from agreement import QUANTIZED_MARGIN, relative_error, same_bits
+from cases import Case
+from contestants import Contestant, contest, converted, enter, outputs_of
+from models import MODELS, Converted
+from results import Row
+from runtimes import PEERS, REFERENCE
+from settings import Settings
 
-@dataclass(frozen=True)
-class Check:
-    file: str
-    threads: int
-    compile_seconds: float
-    errors: list[float]  # One for each checked size.
+LARGE_BATCH = 8
+COMPARED_THREADS = (1, 2, 3)
+# Rounding the weights to 8 bits moves the logits by a few hundredths of the largest.
+NARROW_WEIGHTS_TOLERANCE = 0.1
 
 
-@dataclass(frozen=True)
-class Timing:
-    file: str
-    threads: int
-    milliseconds: dict[str, float]  # Medians, for Plait and each peer.
-    speedups: dict[str, float]  # Each peer's time over Plait's.
+def plait_and(peers: Sequence[str], settings: Settings, case: Case) -> dict[str, Contestant]:
+    return {runtime: enter(settings, runtime, case) for runtime in ("plait", *peers)}
 
 
-def compile_and_check(model: Model, path: Path, threads: int) -> tuple[Runner, Check]:
-    """Compiles once, and compares that one session with the reference at each checked size."""
-    time.sleep(PAUSE_SECONDS)
-    with tempfile.TemporaryDirectory() as empty_cache:
-        os.environ["PLAIT_CACHE_DIR"] = empty_cache  # A cache hit is not a compilation.
-        start = time.perf_counter()
-        runner = open_plait(path, threads)
-        compile_seconds = time.perf_counter() - start
-        del os.environ["PLAIT_CACHE_DIR"]
-
-    reference = PEERS[REFERENCE](path, threads)
-    feeds = (model.inputs.make_plausible(size, reference) for size in model.inputs.checked_sizes)
-    errors = [relative_error(runner(feed), reference(feed)) for feed in feeds]
-    return runner, Check(path.name, threads, compile_seconds, errors)
+def measure_suite(settings: Settings, case: Case) -> Iterator[Row]:
+    for threads in settings.threads:
+        outcome = contest(settings, plait_and(PEERS, settings, case), threads)
+        yield outcome.row("suite", case.title)
 
 
-def time_against_peers(
-    model: Model, path: Path, threads: int, runner: Runner, rounds: int
-) -> Timing:
-    feed = model.inputs.make(model.inputs.timed_size)
-    runners = {"plait": runner, **open_peers(path, threads)}
-    seconds = median_seconds({name: partial(run, feed) for name, run in runners.items()}, rounds)
-    return Timing(
-        path.name,
-        threads,
-        milliseconds={name: 1e3 * median for name, median in seconds.items()},
-        speedups={name: seconds[name] / seconds["plait"] for name in PEERS},
-    )
+def measure_quantized(settings: Settings, case: Case) -> Iterator[Row]:
+    """Errors are against the model in f32."""
+    assert isinstance(case.model.source, Converted)
+    original = replace(case, model=MODELS[case.model.source.original])
+    exact = outputs_of(settings, enter(settings, REFERENCE, original), 1)
+    for threads in settings.threads:
+        outcome = contest(settings, plait_and([REFERENCE], settings, case), threads)
+        limit = QUANTIZED_MARGIN * relative_error(outcome.outputs[REFERENCE], exact)
+        outcome.outputs["f32"] = exact
+        yield outcome.row("int8", case.title, judge="f32", limit=limit)
+
+
+def measure_narrow_weights(settings: Settings, case: Case) -> Iterator[Row]:
+    contestants = plait_and([REFERENCE], settings, case)
+    with converted(settings, case, "--weights", "int8") as narrow:
+        contestants["plait"] = replace(contestants["plait"], model=narrow)
+        for threads in settings.threads:
+            outcome = contest(settings, contestants, threads)
+            yield outcome.row("weights", case.title, limit=NARROW_WEIGHTS_TOLERANCE)
+
+
+def measure_batch(settings: Settings, case: Case) -> Iterator[Row]:
+    threads = max(settings.threads)
+    contestants = plait_and([REFERENCE], settings, case.at_batch(LARGE_BATCH))
+    outcome = contest(settings, contestants, threads)
+    yield outcome.row("batch", case.title)
+
+
+def measure_shapes(settings: Settings, case: Case) -> Iterator[Row]:
+    """A fixed past cannot grow, so here decoding repeats its first call."""
+    threads = min(settings.threads)
+    dynamic = replace(enter(settings, "plait", case), decodes=False)
+    flags = [f"--dim={name}={extent}" for name, extent in symbols(dynamic).items()]
+    with converted(settings, case, *flags) as fixed:
+        contestants = {"dynamic": dynamic, "fixed": replace(dynamic, model=fixed)}
+        yield contest(settings, contestants, threads).row("shapes", case.title, judge="fixed")
+
+
+def symbols(contestant: Contestant) -> dict[str, int]:
+    """The extent that the feed gives to each named axis of the model's inputs."""
+    with np.load(contestant.feed) as feed:
+        return {
+            axis.dim_param: extent
+            for value in onnx.load(contestant.model).graph.input
+            for axis, extent in zip(
+                value.type.tensor_type.shape.dim, feed[value.name].shape, strict=True
+            )
+            if axis.dim_param
+        }
+
+
+def measure_bits(settings: Settings, case: Case) -> Iterator[Row]:
+    plait = enter(settings, "plait", case)
+    first, *others = (outputs_of(settings, plait, threads) for threads in COMPARED_THREADS)
+    agrees = all(same_bits(outputs, first) for outputs in others)
+    yield Row("bits", case.title, max(COMPARED_THREADS), agrees=agrees)

@@ -1,6 +1,6 @@
 """What the models are fed: seeded inputs of any size, and the sizes that are used."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -31,12 +31,8 @@ class Inputs:
     prompt: tuple[int, ...] = ()  # For a language model, the tokens of a text to continue.
 
     @property
-    def timed_size(self) -> Size:
-        return self.checked_sizes[0]
-
-    @property
     def past_names(self) -> list[str]:
-        return [name for name in self.dynamic_axes if name.startswith("past_key_values")]
+        return past_names(self.dynamic_axes)
 
     def make_plausible(self, size: Size, runner: Runner) -> Feed:
         """With past keys and values that the model made itself.
@@ -48,6 +44,10 @@ class Inputs:
             _, *past = runner(self.make({**size, "sequence": size["past"], "past": 0}))
             feed.update(zip(self.past_names, past, strict=True))
         return feed
+
+
+def past_names(names: Iterable[str]) -> list[str]:
+    return [name for name in names if name.startswith("past_key_values")]
 
 
 def noise(*shape: int, seed: int = 0) -> NDArray[np.float32]:

@@ -1,35 +1,33 @@
-"""One matrix product on one thread, as a share of the core's multiply-add peak."""
+"""One matrix product on one thread, as a share of the core's multiply-add peak.
+
+As a script, it is the worker that runs at that peak.
+"""
 
 import ctypes
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 from onnx import TensorProto, helper, numpy_helper, save
 
-from agreement import relative_error
 from cache import cache_folder
+from contestants import Contestant, contest, save_feed
+from inputs import noise
 from prepare import run
-from runtimes import REFERENCE, open_peers, open_plait
-from timing import median_seconds
+from results import Row
+from runtimes import PEERS
+from settings import Settings
+from timing import Call, serve
+from workers import script, start_worker
 
 ROWS, DEPTH, COLUMNS = 128, 384, 1536
 OPERATIONS = 2 * ROWS * DEPTH * COLUMNS
+TITLE = f"{ROWS} by {DEPTH} by {COLUMNS}"
 
 
-@dataclass(frozen=True)
-class MatmulResult:
-    shape: tuple[int, int, int]
-    error: float
-    peak_gflops: float
-    gflops: dict[str, float]  # For Plait and each peer.
-
-
-def write_model() -> Path:
-    weights = np.random.default_rng(0).standard_normal((DEPTH, COLUMNS), dtype=np.float32)
+def write_model(path: Path) -> Path:
+    weights = noise(DEPTH, COLUMNS)
     graph = helper.make_graph(
         [helper.make_node("MatMul", ["input", "weights"], ["output"])],
         "matmul",
@@ -37,12 +35,11 @@ def write_model() -> Path:
         [helper.make_tensor_value_info("output", TensorProto.FLOAT, ["rows", COLUMNS])],
         [numpy_helper.from_array(weights, "weights")],
     )
-    path = cache_folder() / "matmul.onnx"
     save(helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 17)]), path)
     return path
 
 
-def peak_workload() -> Callable[[], object]:
+def peak_workload() -> Call:
     """A function that does the product's number of operations, and touches no memory."""
     source = Path(__file__).with_name("fma_peak.cpp")
     binary = cache_folder() / "fma_peak.so"
@@ -58,14 +55,14 @@ def peak_workload() -> Callable[[], object]:
     return partial(library.run_steps, steps, 1 / steps)
 
 
-def measure_matmul(rounds: int) -> MatmulResult:
-    path = write_model()
-    feed = {"input": np.random.default_rng(1).standard_normal((ROWS, DEPTH), dtype=np.float32)}
-    runners = {"plait": open_plait(path, 1), **open_peers(path, 1)}
-    error = relative_error(runners["plait"](feed), runners[REFERENCE](feed))
+def measure_matmul(settings: Settings) -> Iterator[Row]:
+    rows = save_feed(settings.scratch / "rows.npz", {"input": noise(ROWS, DEPTH, seed=1)})
+    path = write_model(settings.scratch / "matmul.onnx")
+    contestants = {runtime: Contestant(runtime, path, rows) for runtime in ("plait", *PEERS)}
+    with start_worker(script("matmul.py"), 1, {}) as peak:
+        yield contest(settings, contestants, 1, peak=peak).row("matmul", TITLE)
 
-    calls = {name: partial(runner, feed) for name, runner in runners.items()}
-    seconds = median_seconds({**calls, "peak": peak_workload()}, rounds)
-    gflops = {name: OPERATIONS / time / 1e9 for name, time in seconds.items()}
-    peak = gflops.pop("peak")
-    return MatmulResult((ROWS, DEPTH, COLUMNS), error, peak, gflops)
+
+if __name__ == "__main__":
+    workload = peak_workload()
+    serve({}, lambda: workload)

@@ -119,6 +119,3 @@ MODELS = {
         ),
     )
 }
-
-# Those that `compare.py` times. `check_models.py` checks them all.
-TIMED = ("resnet18", "resnet50", "mobilenetv2", "vit-base", "minilm", "lstm")

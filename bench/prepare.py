@@ -1,4 +1,4 @@
-"""Makes the models' missing ONNX files, and the PyTorch environment that exports them."""
+"""Makes the models' missing ONNX files, and the environment that has PyTorch and JAX."""
 
 import argparse
 import shutil
@@ -10,7 +10,7 @@ from pathlib import Path
 from cache import cache_folder
 from models import EXPORTERS, MODELS, Converted, Model
 
-EXPORT_PACKAGES = ("torchvision", "timm", "transformers", "onnx", "onnxscript")
+PACKAGES = ("torchvision", "timm", "transformers", "safetensors", "onnx", "onnxscript", "jax")
 
 
 def run(*command: str | Path) -> None:
@@ -19,27 +19,33 @@ def run(*command: str | Path) -> None:
         raise SystemExit(f"failed: {' '.join(map(str, command))}")
 
 
-def torch_python() -> Path:
-    """The interpreter of an environment that has PyTorch, made on first use."""
-    environment = cache_folder() / "torch-env"
-    python = environment / "bin" / "python"
-    complete = environment / "complete"
-    if complete.exists():
-        return python
+def install_from_conda(environment: Path) -> None:
+    """conda-forge's PyTorch is built for the CPU alone; PyPI's brings gigabytes of CUDA."""
+    verb = "install" if environment.exists() else "create"
+    channel = ("--override-channels", "-c", "conda-forge")
+    packages = ("python=3.12", "pip", "pytorch=*=cpu*", "jaxlib=*=cpu*", *PACKAGES)
+    run("micromamba", verb, "--yes", *channel, "--prefix", environment, *packages)
+    run(environment / "bin" / "python", "-m", "pip", "install", "onnxruntime")
 
-    print(f"Installing PyTorch, {', '.join(EXPORT_PACKAGES)} in {environment}", file=sys.stderr)
-    shutil.rmtree(environment, ignore_errors=True)
-    # conda-forge's PyTorch is built for the CPU alone; PyPI's brings gigabytes of CUDA libraries.
-    if shutil.which("micromamba"):
-        create = ("micromamba", "create", "--yes", "--override-channels", "-c", "conda-forge")
-        packages = ("python=3.12", "pip", "pytorch=*=cpu*", *EXPORT_PACKAGES)
-        run(*create, "--prefix", environment, *packages)
-        run(python, "-m", "pip", "install", "onnxruntime")
-    else:
-        run(sys.executable, "-m", "venv", environment)
-        run(python, "-m", "pip", "install", "torch", "onnxruntime", *EXPORT_PACKAGES)
-    complete.touch()
-    return python
+
+def install_from_pip(environment: Path) -> None:
+    run(sys.executable, "-m", "venv", environment)
+    run(environment / "bin" / "python", "-m", "pip", "install", "torch", "onnxruntime", *PACKAGES)
+
+
+def torch_python() -> Path:
+    """The interpreter of an environment that has PyTorch and JAX, made on first use."""
+    environment = cache_folder() / "torch-env"
+    complete, wanted = environment / "complete", ", ".join(PACKAGES)
+    if not complete.exists():
+        shutil.rmtree(environment, ignore_errors=True)
+    if not complete.exists() or complete.read_text() != wanted:
+        print(f"Installing PyTorch, {wanted} in {environment}", file=sys.stderr)
+        made_by_pip = (environment / "pyvenv.cfg").exists()
+        use_conda = shutil.which("micromamba") and not made_by_pip
+        (install_from_conda if use_conda else install_from_pip)(environment)
+        complete.write_text(wanted)
+    return environment / "bin" / "python"
 
 
 def prepare(models: Iterable[Model], exporters: Sequence[str]) -> None:

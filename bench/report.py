@@ -1,105 +1,154 @@
-"""A run's results, as tables or as JSON."""
+"""Results as Markdown tables."""
 
-import json
-import math
-import statistics
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from statistics import geometric_mean
 
-from agreement import TOLERANCE
-from inference import Check, Timing
-from matmul import MatmulResult
-from runtimes import PEERS, REFERENCE
-from training import TrainingTiming
+from matmul import OPERATIONS
+from results import Results, Row
+from runtimes import REFERENCE
 
-
-@dataclass
-class Report:
-    checks: list[Check] = field(default_factory=list)
-    timings: list[Timing] = field(default_factory=list)
-    matmul: MatmulResult | None = None
-    training: list[TrainingTiming] = field(default_factory=list)
-
-    def disagreements(self) -> list[str]:
-        errors = [(check.file, max(check.errors)) for check in self.checks]
-        if self.matmul:
-            errors.append(("matmul", self.matmul.error))
-        return sorted({name for name, error in errors if error > TOLERANCE})
-
-    def mean_speedups(self) -> dict[int, dict[str, float]]:
-        """The geometric mean over the models, for each thread count and peer."""
-        return {
-            threads: {
-                peer: statistics.geometric_mean(
-                    timing.speedups[peer] for timing in self.timings if timing.threads == threads
-                )
-                for peer in PEERS
-            }
-            for threads in sorted({timing.threads for timing in self.timings})
-        }
+NAMES = {
+    "plait": "Plait",
+    "onnxruntime": "ONNX Runtime",
+    "openvino": "OpenVINO",
+    "eager": "PyTorch eager",
+    "jax": "JAX",
+    "cold": "Plait cold",
+    "cached": "Plait cached",
+    "dynamic": "Dynamic",
+    "fixed": "Fixed",
+    "peak": "FMA peak",
+}
 
 
-def as_json(report: Report) -> str:
-    """JSON has no infinity, so the error of outputs that cannot be compared is null."""
-    text = json.dumps(asdict(report) | {"mean_speedups": report.mean_speedups()})
-    return json.dumps(json.loads(text, parse_constant=lambda _: None), indent=2)
+@dataclass(frozen=True)
+class Text:
+    head: str
+    of: Callable[[Row], str]
 
 
-def as_tables(report: Report) -> str:
-    sections = [check_table(report.checks)] if report.checks else []
-    for threads, means in report.mean_speedups().items():
-        timings = [timing for timing in report.timings if timing.threads == threads]
-        sections.append(timing_table(timings, means))
-    if report.matmul:
-        sections.append(matmul_table(report.matmul))
-    if report.training:
-        sections.append(training_table(report.training))
-    return "\n\n".join(sections)
+@dataclass(frozen=True)
+class Ratio:
+    """A column that has a geometric mean."""
+
+    head: str
+    of: Callable[[Row], float]
 
 
-def table(title: str, rows: Sequence[Sequence[str]]) -> str:
-    """The first column is aligned to the left, and the rest to the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = (
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
-    )
-    return "\n".join([title, *(f"  {line}" for line in lines)])
+Column = Text | Ratio
 
 
-def error_text(error: float) -> str:
-    verdict = "ok" if error <= TOLERANCE else "WRONG"
-    return f"{error:.1e} {verdict}" if math.isfinite(error) else verdict
+def three_digits(value: float) -> str:
+    return f"{value:,.{0 if value >= 99.95 else 1 if value >= 9.995 else 2}f}"
 
 
-def check_table(checks: Sequence[Check]) -> str:
-    rows = [["model", "threads", "compile s", "worst error"]]
-    for check in checks:
-        figures = [str(check.threads), f"{check.compile_seconds:.2f}"]
-        rows.append([check.file, *figures, error_text(max(check.errors))])
-    return table(f"Agreement with {REFERENCE}, as a share of the largest output", rows)
+def thread_text(count: int) -> str:
+    return f"{count} thread{'' if count == 1 else 's'}"
 
 
-def timing_table(timings: Sequence[Timing], means: dict[str, float]) -> str:
-    runtimes = list(timings[0].milliseconds)
-    rows = [["model", *(f"{name} ms" for name in runtimes), *(f"vs {peer}" for peer in means)]]
-    for timing in timings:
-        times = (f"{median:.2f}" for median in timing.milliseconds.values())
-        rows.append([timing.file, *times, *(f"{ratio:.2f}x" for ratio in timing.speedups.values())])
-    rows.append(["geometric mean", *[""] * len(runtimes), *(f"{x:.2f}x" for x in means.values())])
-    return table(f"Medians with --threads {timings[0].threads}; above 1x, Plait is faster", rows)
+def times(row: Row, unit: str = "ms", per_second: float = 1e3) -> list[Column]:
+    def column(name: str) -> Column:
+        head = f"{NAMES.get(name, name)}, {unit}"
+        return Text(head, lambda row: three_digits(per_second * row.seconds[name]))
+
+    return list(map(column, row.seconds))
 
 
-def matmul_table(result: MatmulResult) -> str:
-    rows = [["", "GFLOP/s", "of peak"]]
-    for name, gflops in (result.gflops | {"FMA peak": result.peak_gflops}).items():
-        rows.append([name, f"{gflops:.1f}", f"{gflops / result.peak_gflops:.0%}"])
-    shape = "x".join(map(str, result.shape))
-    return table(f"MatMul {shape} on one thread (error: {error_text(result.error)})", rows)
+def memories(row: Row) -> list[Column]:
+    def column(name: str) -> Column:
+        return Text(f"{NAMES[name]}, MB", lambda row: f"{row.megabytes[name]:,.0f}")
+
+    return list(map(column, row.megabytes))
 
 
-def training_table(timings: Sequence[TrainingTiming]) -> str:
-    rows = [["step", "threads", "compile s", "plait ms", "pytorch ms", "vs pytorch"]]
-    for timing in timings:
-        figures = (f"{x:.2f}" for x in (timing.compile_seconds, *timing.milliseconds.values()))
-        rows.append([timing.step, str(timing.threads), *figures, f"{timing.speedup:.2f}x"])
-    return table("Medians of a training step with AdamW; above 1x, Plait is faster", rows)
+def over_reference(figures: Callable[[Row], dict[str, float]]) -> list[Column]:
+    def column(name: str) -> Column:
+        head = f"{name.capitalize()} / {NAMES[REFERENCE]}"
+        return Ratio(head, lambda row: figures(row)[name] / figures(row)[REFERENCE])
+
+    return [column("cold"), column("cached")]
+
+
+def shares_of_peak(row: Row) -> list[Column]:
+    def column(name: str) -> Column:
+        return Text(NAMES[name], lambda row: f"{row.speedups.get(name, 1) ** -1 * share(row):.0%}")
+
+    def share(row: Row) -> float:
+        return row.speedups["peak"]
+
+    rate = Text("Peak, GFLOP/s", lambda row: three_digits(OPERATIONS / row.seconds["peak"] / 1e9))
+    return [*(column(name) for name in row.seconds if name != "peak"), rate]
+
+
+def error_text(row: Row) -> str:
+    """Plait's error, or if any contestant's is too large, everyone's."""
+    if row.agrees:
+        return f"{next(iter(row.errors.values())):.1e}"
+    return "WRONG: " + ", ".join(f"{name} {error:.1e}" for name, error in row.errors.items())
+
+
+ERROR = Text("Error", error_text)
+THEIR_ERROR = Text(f"{NAMES[REFERENCE]}'s error", lambda row: f"{row.errors[REFERENCE]:.1e}")
+OVER_REFERENCE = Ratio(f"Over {NAMES[REFERENCE]}", lambda row: row.speedups[REFERENCE])
+OVER_FASTEST = Ratio("Over the fastest", lambda row: row.over_fastest)
+OVER_FIXED = Ratio("Dynamic / fixed", lambda row: 1 / row.speedups["fixed"])
+SAME_BITS = Text("The same bits", lambda row: "yes" if row.agrees else "NO")
+
+# A part, a heading, and the columns, for which any row has the contestants' names.
+TABLES: list[tuple[str, str, Callable[[Row], list[Column]]]] = [
+    ("suite", "Inference", lambda row: [*times(row), OVER_REFERENCE, OVER_FASTEST, ERROR]),
+    ("int8", "Quantized models", lambda row: [*times(row), OVER_REFERENCE, ERROR, THEIR_ERROR]),
+    ("weights", "Decoding with int8 weights", lambda row: [*times(row), OVER_REFERENCE, ERROR]),
+    ("training", "Training", lambda row: [*times(row), OVER_FASTEST, ERROR]),
+    (
+        "startup",
+        "From file to first result",
+        lambda row: [*times(row), *over_reference(lambda row: row.seconds)],
+    ),
+    (
+        "startup",
+        "Peak memory",
+        lambda row: [*memories(row), *over_reference(lambda row: row.megabytes)],
+    ),
+    ("attention", "Attention", lambda row: [*memories(row), *times(row), OVER_REFERENCE, ERROR]),
+    ("shapes", "Dynamic shapes", lambda row: [*times(row), OVER_FIXED, ERROR]),
+    ("batch", "Batch 8", lambda row: [*times(row), OVER_REFERENCE, ERROR]),
+    ("bits", "From 1 thread up", lambda _: [SAME_BITS]),
+    ("matmul", "One matrix product", lambda row: [*shares_of_peak(row), ERROR]),
+]
+
+
+def cell(column: Column, row: Row) -> str:
+    return column.of(row) if isinstance(column, Text) else f"{column.of(row):.2f}x"
+
+
+def mean_cell(column: Column, rows: Sequence[Row]) -> str:
+    return "" if isinstance(column, Text) else f"{geometric_mean(map(column.of, rows)):.2f}x"
+
+
+def table(rows: Sequence[Row], columns: Sequence[Column]) -> str:
+    lines = [
+        [thread_text(rows[0].threads), *(column.head for column in columns)],
+        ["---", *("---:" for _ in columns)],
+        *([row.title, *(cell(column, row) for column in columns)] for row in rows),
+    ]
+    means = [mean_cell(column, rows) for column in columns]
+    if len(rows) > 1 and any(means):
+        lines.append(["Geometric mean", *means])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def sections(results: Results) -> Iterator[str]:
+    if results.setup:
+        yield "; ".join(f"{NAMES.get(name, name)} {text}" for name, text in results.setup.items())
+    for part, heading, columns_for in TABLES:
+        if results.of(part):
+            yield f"## {heading}"
+        for threads in results.thread_counts(part):
+            rows = results.of(part, threads)
+            yield table(rows, columns_for(rows[0]))
+
+
+def as_tables(results: Results) -> str:
+    return "\n\n".join(sections(results))

@@ -1,35 +1,67 @@
-"""The runtimes under comparison. Each opens an ONNX file and gives a function that runs it."""
+"""The runtimes under comparison. Each opens a model's file and gives a function that runs it.
 
+A runtime is imported when it is asked for, so that a process's memory is that of one alone.
+"""
+
+import importlib
+import os
+import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from types import ModuleType
+from typing import Any
 
-import onnxruntime
-import plait
-
-from inputs import Runner
-
-
-def open_session(library: ModuleType, path: Path, threads: int) -> Runner:
-    """For a library with ONNX Runtime's interface, whose default is to optimize all that it can."""
-    options = library.SessionOptions()
-    options.intra_op_num_threads = threads
-    session = library.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
-    return partial(session.run, None)
-
+from inputs import Feed, Runner
 
 # Plait's outputs are checked against this peer's.
 REFERENCE = "onnxruntime"
-
-PEERS: dict[str, Callable[[Path, int], Runner]] = {
-    "onnxruntime": partial(open_session, onnxruntime),
-}
+PEERS = (REFERENCE, "openvino")
 
 
-def open_plait(path: Path, threads: int) -> Runner:
-    return open_session(plait, path, threads)
+def library(runtime: str) -> Any:
+    """Imports it with its telemetry off. OpenVINO has none if that package cannot be imported."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    return importlib.import_module(runtime)
 
 
-def open_peers(path: Path, threads: int) -> dict[str, Runner]:
-    return {name: open_peer(path, threads) for name, open_peer in PEERS.items()}
+def session(runtime: str, path: Path, threads: int) -> Any:
+    """For a library with ONNX Runtime's interface, whose default is to optimize all that it can."""
+    options = library(runtime).SessionOptions()
+    options.intra_op_num_threads = threads
+    return library(runtime).InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+
+
+def open_session(runtime: str, path: Path, threads: int) -> Runner:
+    return partial(session(runtime, path, threads).run, None)
+
+
+def compile_openvino(path: Path, threads: int, only_feed: Feed | None = None) -> Any:
+    """Fixes the shapes to those of `only_feed`, as OpenVINO's manual advises for speed."""
+    core = library("openvino").Core()
+    model = core.read_model(path)
+    if only_feed:
+        model.reshape({name: list(array.shape) for name, array in only_feed.items()})
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_NUM_THREADS": threads,
+    }
+    return core.compile_model(model, "CPU", settings)
+
+
+def openvino_runner(compiled: Any) -> Runner:
+    """It copies nothing, so each call overwrites the outputs of the last."""
+    request = compiled.create_infer_request()
+    return lambda feed: request.infer(feed, share_inputs=True, share_outputs=True).to_tuple()
+
+
+def open_for(runtime: str, path: Path, threads: int, feed: Feed) -> Runner:
+    """For feeds that have the shapes of this one."""
+    if runtime == "openvino":
+        return openvino_runner(compile_openvino(path, threads, feed))
+    return open_session(runtime, path, threads)
+
+
+open_plait: Callable[[Path, int], Runner] = partial(open_session, "plait")
+open_reference: Callable[[Path, int], Runner] = partial(open_session, REFERENCE)

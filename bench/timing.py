@@ -1,37 +1,41 @@
-"""Times several functions against each other on a machine whose speed drifts."""
+"""A worker's side of a comparison: it times its own calls, a turn at a time.
 
+A worker is a process that runs one contestant. When it is ready, it prints a line of JSON with what
+it has found so far. Then, for each line that it reads, it times a turn and prints its median, in
+seconds. `workers.py` has the other side.
+"""
+
+import json
+import re
 import statistics
+import sys
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 
-# Long enough for the last contestant's worker threads to stop spinning and give up their cores.
-PAUSE_SECONDS = 0.15
-# Short enough that both sides of a comparison meet the machine in the same state.
-TURN_SECONDS = 0.2
-FEWEST_CALLS_IN_TURN = 2
+# Short enough that all sides of a comparison meet the machine in the same state.
+TURN_SECONDS = 0.1
+
+Call = Callable[[], object]
 
 
-def time_turn(call: Callable[[], object]) -> list[float]:
-    """Seconds for each call of one turn. An untimed first call wakes threads and fills caches."""
-    time.sleep(PAUSE_SECONDS)
-    call()
+def time_turn(call: Call, clock: Callable[[], float] = time.perf_counter) -> float:
+    """The first call wakes threads and fills caches, so it counts only if it takes the turn."""
     samples: list[float] = []
-    end = time.perf_counter() + TURN_SECONDS
-    while len(samples) < FEWEST_CALLS_IN_TURN or time.perf_counter() < end:
-        start = time.perf_counter()
+    end = clock() + TURN_SECONDS
+    while (start := clock()) < end:
         call()
-        samples.append(time.perf_counter() - start)
-    return samples
+        samples.append(clock() - start)
+    return statistics.median(samples[1:] or samples)
 
 
-def median_seconds(calls: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
-    """Each function's median time, over rounds in which they take turns.
+def peak_megabytes() -> float:
+    """Of this process's resident memory. `getrusage` would count its parent's too."""
+    status = Path("/proc/self/status").read_text()
+    return int(re.findall(r"VmHWM:\s*(\d+) kB", status)[0]) * 1024 / 1e6
 
-    The median is over the turns' own medians, so that a turn in a quiet moment, which fits more
-    calls, counts no more than another.
-    """
-    turns: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(rounds):
-        for name, call in calls.items():
-            turns[name].append(statistics.median(time_turn(call)))
-    return {name: statistics.median(medians) for name, medians in turns.items()}
+
+def serve(findings: Mapping[str, object], start_turn: Callable[[], Call]) -> None:
+    print(json.dumps(findings), flush=True)
+    for _ in sys.stdin:
+        print(time_turn(start_turn()), flush=True)

@@ -1,60 +1,63 @@
-// Times Plait's AdamW step: a worker for training.py, which describes what it reads and prints.
-// By itself: `echo | train_step gpt 2`.
+// Times Plait's AdamW step: a worker, as timing.py describes. Given a folder, it writes its first
+// weights and its batches there, for the peers. By itself: `echo | train_step gpt 2`.
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
+#include <filesystem>
 #include <iostream>
 #include <map>
 #include <string>
-#include <thread>
+#include <vector>
 
+#include "stopwatch.hpp"
 #include "trained_networks.hpp"
 
 namespace {
 
 using namespace networks;
-using Clock = std::chrono::steady_clock;
-using Seconds = std::chrono::duration<double>;
 
-// As in timing.py and train_step.py.
-constexpr Seconds pause_time(0.15);
-constexpr Seconds turn_time(0.2);
-constexpr std::size_t fewest_calls_in_turn = 2;
+// As in timing.py and train_peer.py.
+constexpr double turn_seconds = 0.1;
+constexpr int checked_steps = 10;
+
+// Steps go round this many batches, so that their inputs arrive cold, as they do in training.
 constexpr std::size_t batch_count = 64;
 
-double time_call(const auto& call) {
-  const auto start = Clock::now();
-  call();
-  return Seconds(Clock::now() - start).count();
-}
+double seconds(const auto& call) { return milliseconds(call) / 1e3; }
 
 double median_of_turn(const auto& call) {
-  std::this_thread::sleep_for(pause_time);
-  call();
   std::vector<double> samples;
-  const auto end = Clock::now() + turn_time;
-  while (samples.size() < fewest_calls_in_turn || Clock::now() < end) {
-    samples.push_back(time_call(call));
+  for (double spent = 0; spent < turn_seconds; spent += samples.back()) {
+    samples.push_back(seconds(call));
   }
+  if (samples.size() > 1) samples.erase(samples.begin());
   std::ranges::sort(samples);
   return (samples[(samples.size() - 1) / 2] + samples[samples.size() / 2]) / 2;
 }
 
-std::int64_t count_elements(const std::vector<Tensor>& tensors) {
-  std::int64_t count = 0;
-  for (const Tensor& tensor : tensors) count += tensor.to_array().size();
-  return count;
+void answer(const auto& step) {
+  float loss = 0;
+  const double first = seconds([&] { loss = step(); });
+  std::cout << R"({"seconds": )" << first << R"(, "losses": [)" << loss;
+  for (int done = 1; done < checked_steps; ++done) std::cout << ", " << step();
+  std::cout << "]}\n" << std::flush;
+  for (std::string request; std::getline(std::cin, request);) {
+    std::cout << median_of_turn(step) << '\n' << std::flush;
+  }
 }
 
 template <class Network>
-void serve() {
+void serve(const std::filesystem::path& folder) {
   const Network network;
   evaluate(flatten(network));
   std::vector<Examples> batches(batch_count);
   for (Examples& examples : batches) {
     examples = Network::examples();
     evaluate(flatten(examples));
+  }
+  if (!folder.empty()) {
+    save_safetensors(folder / "weights.safetensors", network);
+    save_safetensors(folder / "batches.safetensors", batches);
   }
 
   const nn::AdamW optimizer;
@@ -67,27 +70,23 @@ void serve() {
   });
   auto state = make_train_state(optimizer, network);
   std::size_t steps = 0;
-  const auto step = [&] {
+  answer([&] {
     Tensor loss;
     std::tie(state, loss) = train(std::move(state), batches[steps++ % batch_count]);
     if (!std::isfinite(loss.item<float>())) throw Error("the loss is not finite");
-  };
-
-  std::cout << time_call(step) << ' ' << count_elements(flatten(network)) << '\n' << std::flush;
-  for (std::string request; std::getline(std::cin, request);) {
-    std::cout << median_of_turn(step) << '\n' << std::flush;
-  }
+    return loss.item<float>();
+  });
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  const std::map<std::string, void (*)()> workers = {
+  const std::map<std::string, void (*)(const std::filesystem::path&)> workers = {
       {"mlp", serve<Mlp>}, {"cnn", serve<Cnn>}, {"gpt", serve<Gpt>}};
-  if (argc != 3 || !workers.contains(argv[1])) {
-    std::cerr << "usage: train_step mlp|cnn|gpt THREADS\n";
+  if (argc < 3 || argc > 4 || !workers.contains(argv[1])) {
+    std::cerr << "usage: train_step mlp|cnn|gpt THREADS [FOLDER]\n";
     return 2;
   }
   set_tensor_options({.threads = std::stoi(argv[2])});
-  workers.at(argv[1])();
+  workers.at(argv[1])(argc == 4 ? argv[3] : "");
 }

@@ -1,73 +1,51 @@
-"""Times a training step of Plait's against PyTorch's, each in a process of its own.
+"""Times a training step of Plait's against PyTorch's, eager and compiled, and JAX's.
 
-A worker takes a network's name and a thread count. It prints the seconds of its first step, which
-compiles, and its count of parameters. Then, for each line that it reads, it times one turn as
-`timing.py` does and prints the median in seconds.
+All start from the weights and the batches that Plait's worker writes, so their losses must agree.
 """
 
-import os
-import statistics
-import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
+from cache import cache_folder
+from outcome import Outcome
 from prepare import torch_python
+from results import Row
+from settings import Settings
+from workers import race, script, start_worker
 
-BENCH = Path(__file__).resolve().parent
-STEPS = ("train-mlp", "train-cnn", "train-gpt")
-
-# By default glibc gives large blocks back to the system, and PyTorch faults them in at every step.
-RAISED_MALLOC_THRESHOLDS = {
-    "MALLOC_MMAP_THRESHOLD_": str(1 << 30),
-    "MALLOC_TRIM_THRESHOLD_": str(1 << 31),
+TITLES = {"mlp": "MLP", "cnn": "CNN", "gpt": "GPT"}
+PEERS = {
+    "eager": ("train_pytorch.py",),
+    "torch.compile": ("train_pytorch.py", "--compile"),
+    "jax": ("train_jax.py",),
 }
 
 
-@dataclass(frozen=True)
-class TrainingTiming:
-    step: str
-    threads: int
-    compile_seconds: float
-    milliseconds: dict[str, float]  # Medians, for "plait" and "pytorch".
-    speedup: float  # PyTorch's time over Plait's.
+def peer_environment() -> dict[str, str | Path]:
+    return {
+        # By default glibc gives large blocks back to the system, and each step faults them in.
+        "MALLOC_MMAP_THRESHOLD_": str(1 << 30),
+        "MALLOC_TRIM_THRESHOLD_": str(1 << 31),
+        "TORCHINDUCTOR_CACHE_DIR": cache_folder() / "torch-compile",
+        # Otherwise it starts processes, which would run on through the others' turns.
+        "TORCHINDUCTOR_COMPILE_THREADS": "1",
+    }
 
 
-class Worker:
-    def __init__(
-        self, stack: ExitStack, command: list[str | Path], environment: Mapping[str, str]
-    ) -> None:
-        pipe = subprocess.PIPE
-        process = subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, text=True, env={**os.environ, **environment}
-        )
-        self.process = stack.enter_context(process)
-        self.first_step_seconds, self.parameters = self.answer()
-
-    def answer(self) -> list[float]:
-        assert self.process.stdout is not None
-        line = self.process.stdout.readline()
-        if not line:
-            raise SystemExit(f"a worker stopped: {self.process.args!r}")
-        return [float(word) for word in line.split()]
-
-    def time_turn(self) -> float:
-        print(file=self.process.stdin, flush=True)
-        return self.answer()[0]
-
-
-def time_training(step: str, threads: int, rounds: int) -> TrainingTiming:
-    arguments = [step.removeprefix("train-"), str(threads)]
-    native = BENCH.parent / "build" / "bench" / "train_step"
-    script = BENCH / "train_step.py"
-    with ExitStack() as stack:
-        plait = Worker(stack, [native, *arguments], {})
-        pytorch = Worker(stack, [torch_python(), script, *arguments], RAISED_MALLOC_THRESHOLDS)
-        if plait.parameters != pytorch.parameters:
-            counts = f"{plait.parameters:.0f} and {pytorch.parameters:.0f}"
-            raise SystemExit(f"{step}: the two networks differ: they have {counts} parameters")
-        turns = [(plait.time_turn(), pytorch.time_turn()) for _ in range(rounds)]
-    ours, theirs = (1e3 * statistics.median(side) for side in zip(*turns, strict=True))
-    milliseconds = {"plait": ours, "pytorch": theirs}
-    return TrainingTiming(step, threads, plait.first_step_seconds, milliseconds, theirs / ours)
+def measure_training(settings: Settings, network: str) -> Iterator[Row]:
+    for threads in settings.threads:
+        with settings.folder() as folder, ExitStack() as stack:
+            arguments = (network, str(threads), folder)
+            native = (settings.build / "bench" / "train_step", *arguments)
+            environment = settings.plait_environment(Path(folder, "cache"))
+            workers = {"plait": stack.enter_context(start_worker(native, threads, environment))}
+            for name, (file, *flags) in PEERS.items():
+                command = (*script(file, torch_python()), *arguments, *flags)
+                worker = start_worker(command, threads, peer_environment())
+                workers[name] = stack.enter_context(worker)
+            turns = race(workers, settings.seconds)
+        losses = {name: [np.array(worker.findings["losses"])] for name, worker in workers.items()}
+        yield Outcome(threads, turns, losses).row("training", TITLES[network], judge="eager")

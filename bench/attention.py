@@ -1,0 +1,69 @@
+"""The memory and the time of one attention layer, as the sequence grows."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from contestants import Contestant, contest, save_feed
+from inputs import Feed, noise
+from results import Row
+from runtimes import REFERENCE
+from settings import Settings
+
+LENGTHS = (1024, 2048, 4096, 8192)
+HEADS, HEAD_SIZE = 4, 64
+WIDTH = HEADS * HEAD_SIZE
+
+# As PyTorch exports `scaled_dot_product_attention` with a padding mask.
+GRAPH = f"""
+<ir_version: 8, opset_import: ["": 17]>
+attention (float[batch, sequence, {WIDTH}] x, bool[batch, 1, 1, sequence] mask)
+    => (float[batch, sequence, {WIDTH}] y)
+    <int64[4] apart = {{0, 0, {HEADS}, {HEAD_SIZE}}}, int64[3] together = {{0, 0, {WIDTH}}},
+     float scale = {{{HEAD_SIZE**-0.25}}}, float zero = {{0}}, float hidden = {{-3.4e38}}> {{
+    q = MatMul(x, query)
+    k = MatMul(x, key)
+    v = MatMul(x, value)
+    q_apart = Reshape(q, apart)
+    k_apart = Reshape(k, apart)
+    v_apart = Reshape(v, apart)
+    q_heads = Transpose<perm = [0, 2, 1, 3]>(q_apart)
+    k_heads = Transpose<perm = [0, 2, 3, 1]>(k_apart)
+    v_heads = Transpose<perm = [0, 2, 1, 3]>(v_apart)
+    q_scaled = Mul(q_heads, scale)
+    k_scaled = Mul(k_heads, scale)
+    scores = MatMul(q_scaled, k_scaled)
+    bias = Where(mask, zero, hidden)
+    masked = Add(scores, bias)
+    shares = Softmax<axis = -1>(masked)
+    undefined = IsNaN(shares)
+    guarded = Where(undefined, zero, shares)
+    mixed = MatMul(guarded, v_heads)
+    by_token = Transpose<perm = [0, 2, 1, 3]>(mixed)
+    joined = Reshape(by_token, together)
+    y = MatMul(joined, output)
+}}
+"""
+
+
+def write_model(path: Path) -> Path:
+    model = onnx.parser.parse_model(GRAPH)
+    for seed, name in enumerate(("query", "key", "value", "output"), start=1):
+        weight = noise(WIDTH, WIDTH, seed=seed) / np.float32(WIDTH**0.5)
+        model.graph.initializer.append(onnx.numpy_helper.from_array(weight, name))
+    onnx.save(model, path)
+    return path
+
+
+def padded_tokens(length: int) -> Feed:
+    mask = np.arange(length) < length * 15 // 16
+    return {"x": noise(1, length, WIDTH), "mask": mask.reshape(1, 1, 1, length)}
+
+
+def measure_attention(settings: Settings, length: int) -> Iterator[Row]:
+    path = write_model(settings.scratch / "attention.onnx")
+    feed = save_feed(settings.scratch / "attention.npz", padded_tokens(length))
+    contestants = {runtime: Contestant(runtime, path, feed) for runtime in ("plait", REFERENCE)}
+    yield contest(settings, contestants, max(settings.threads)).row("attention", f"{length:,}")

@@ -1,0 +1,50 @@
+"""What is timed, as data: a model, and the size of its inputs."""
+
+from dataclasses import dataclass, replace
+
+from inputs import Size
+from models import MODELS, Model
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    title: str
+    model: Model
+    size: Size
+
+    @property
+    def decodes(self) -> bool:
+        return self.size.get("past", 0) > 0
+
+    def at_batch(self, batch: int) -> "Case":
+        return replace(self, size={**self.size, "batch": batch})
+
+
+def case(name: str, title: str, model: str = "", **size: int) -> Case:
+    return Case(name, title, MODELS[model or name], {"batch": 1, **size})
+
+
+DECODING = case("distilgpt2-decode", "distilgpt2, decoding", "distilgpt2", sequence=1, past=128)
+
+SUITE = (
+    case("resnet18", "ResNet-18"),
+    case("resnet50", "ResNet-50"),
+    case("mobilenetv2", "MobileNetV2"),
+    case("efficientnet-b0", "EfficientNet-B0"),
+    case("vit-base", "ViT-base"),
+    case("whisper-encoder", "Whisper-tiny's encoder"),
+    case("minilm-16", "MiniLM, 16 tokens", "minilm", sequence=16),
+    case("minilm-128", "MiniLM, 128 tokens", "minilm", sequence=128),
+    case("distilgpt2-128", "distilgpt2, 128 tokens", "distilgpt2", sequence=128, past=0),
+    DECODING,
+    case("lstm", "LSTM", sequence=128),
+)
+
+QUANTIZED = (
+    case("minilm-int8", "MiniLM, dynamic int8", sequence=128),
+    case("resnet50-int8", "ResNet-50, QDQ int8"),
+)
+
+# Plait runs it with int8 weights, and the peer in f32.
+NARROW_DECODING = replace(DECODING, name="distilgpt2-int8", title="distilgpt2, int8 weights")

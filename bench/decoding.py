@@ -1,0 +1,43 @@
+"""Decodes token by token, with each runtime's way to hand keys and values to the next call."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from inputs import Feed, Runner, past_names
+from runtimes import compile_openvino, open_session, openvino_runner
+
+# From the first call's feed to the logits of that call and of each later one.
+Decoder = Callable[[Feed], Iterator[NDArray[Any]]]
+
+
+def later_tokens(first: Feed) -> Iterator[Feed]:
+    """The inputs other than the past. The text is set, so that all runtimes are fed the same."""
+    batch, length = first["attention_mask"].shape
+    for step in itertools.count():
+        yield {
+            "input_ids": first["input_ids"] + step,
+            "attention_mask": np.ones((batch, length + step), np.int64),
+            "position_ids": first["position_ids"] + step,
+        }
+
+
+def feed_back(runners: Sequence[Runner], first: Feed) -> Iterator[NDArray[Any]]:
+    """Each call's outputs are the next one's inputs, without a copy. The runners alternate."""
+    names = past_names(first)
+    past = [first[name] for name in names]
+    for run, tokens in zip(itertools.cycle(runners), later_tokens(first)):
+        logits, *past = run(tokens | dict(zip(names, past, strict=True)))
+        yield logits
+
+
+def open_decoder(runtime: str, path: Path, threads: int) -> Decoder:
+    if runtime == "openvino":
+        compiled = compile_openvino(path, threads)
+        return partial(feed_back, [openvino_runner(compiled), openvino_runner(compiled)])
+    return partial(feed_back, [open_session(runtime, path, threads)])

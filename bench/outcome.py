@@ -1,0 +1,32 @@
+"""What came of one contest, and the row of results that it makes."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
+
+from agreement import TOLERANCE, relative_error
+from results import Row
+from runtimes import REFERENCE
+from workers import Turns, medians, speedups
+
+Outputs = list[NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    threads: int
+    turns: Turns
+    outputs: dict[str, Outputs]
+    megabytes: dict[str, float] = field(default_factory=dict)
+
+    def row(self, part: str, title: str, judge: str = REFERENCE, limit: float = TOLERANCE) -> Row:
+        """The others' outputs must be within `limit` of the judge's."""
+        errors = {
+            name: relative_error(outputs, self.outputs[judge])
+            for name, outputs in self.outputs.items()
+            if name != judge
+        }
+        agrees = all(error <= limit for error in errors.values())
+        figures = (medians(self.turns), speedups(self.turns), self.megabytes, errors)
+        return Row(part, title, self.threads, *figures, agrees=agrees)

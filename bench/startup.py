@@ -1,0 +1,38 @@
+"""The time from a model's file to its first result, and the peak memory, in fresh processes."""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from cases import Case
+from contestants import enter, start
+from results import Row
+from runtimes import REFERENCE
+from settings import Settings
+from workers import Turns, medians, take_turns
+
+# "cold" empties Plait's cache, and so leaves it filled for "cached".
+RUNTIMES = {"cold": "plait", "cached": "plait", REFERENCE: REFERENCE}
+
+
+def measure_startup(settings: Settings, case: Case) -> Iterator[Row]:
+    threads = max(settings.threads)
+    megabytes: Turns = defaultdict(list)
+
+    def first_result(name: str, cache: Path) -> float:
+        if name == "cold" and cache.exists():
+            shutil.rmtree(cache)
+        contestant = replace(enter(settings, RUNTIMES[name], case), decodes=False)
+        with start(settings, contestant, threads, cache) as worker:
+            megabytes[name].append(worker.findings["megabytes"])
+            return float(worker.findings["seconds"])
+
+    with settings.folder() as folder:
+        contestants = {
+            name: partial(first_result, name, Path(folder, "cache")) for name in RUNTIMES
+        }
+        turns = take_turns(contestants, settings.seconds / len(contestants))
+    yield Row("startup", case.title, threads, medians(turns), megabytes=medians(megabytes))

@@ -48,6 +48,10 @@ Register Builder::multiply_add(Register a, Register b, Register c) {
   return binary(BinaryOp::add, binary(BinaryOp::mul, a, b), c);
 }
 
+Register Builder::dot(Register sums, Register words, DType left, Register right) {
+  return emit_value(Dot{left}, {sums, splat(words, sums.lanes), right}, DType::i32, sums.lanes);
+}
+
 Register Builder::cast(Register x, DType dtype) {
   return x.dtype == dtype ? x : emit_lanewise(Cast{}, {x}, dtype);
 }

@@ -77,6 +77,12 @@ struct Compare {
 struct Select {};
 /// `a * b + c`, with one rounding.
 struct MultiplyAdd {};
+/// Operands: i32 sums, i32 words, and a vector of i16 or i8 with as many bits as those. Each word
+/// holds two or four integers of dtype `left`, lowest first. Its lane's sum grows by their products
+/// with the vector's elements in that same place, and wraps.
+struct Dot {
+  DType left;
+};
 /// To the result's dtype, as `plait::cast` does.
 struct Cast {};
 struct Bitcast {};
@@ -200,9 +206,9 @@ struct Reserve {
 inline constexpr int out_of_memory = -1;
 
 using Operation =
-    std::variant<Literal, Index, Unary, Binary, Compare, Select, MultiplyAdd, Cast, Bitcast, Splat,
-                 ReduceLanes, Variable, Assign, Bind, Lanes, Load, Store, Prefetch, Alias, For,
-                 While, If, Fail, Call, Launch, NativeCall, Copy, Allocate, Reserve>;
+    std::variant<Literal, Index, Unary, Binary, Compare, Select, MultiplyAdd, Dot, Cast, Bitcast,
+                 Splat, ReduceLanes, Variable, Assign, Bind, Lanes, Load, Store, Prefetch, Alias,
+                 For, While, If, Fail, Call, Launch, NativeCall, Copy, Allocate, Reserve>;
 
 struct Instruction {
   Operation operation;

@@ -187,6 +187,16 @@ class Verifier {
     is_uniform(3);
     computes_in(result().dtype, is_float(result().dtype));
   }
+  void check(const Dot& dot) const {
+    is_value(3);
+    for (const Register& value : {result(), operand(0), operand(1)}) {
+      has_type(value, DType::i32, result().lanes);
+    }
+    const bool has_pairs = dot.left == DType::i16;
+    require(has_pairs || dot.left == DType::i8 || dot.left == DType::u8,
+            "a dot product takes i16, i8 or u8");
+    has_type(operand(2), has_pairs ? DType::i16 : DType::i8, result().lanes * (has_pairs ? 2 : 4));
+  }
   void check(const Cast&) const {
     is_value(1);
     has_type(operand(0), operand(0).dtype, result().lanes);

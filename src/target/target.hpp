@@ -2,10 +2,21 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "base/dtype.hpp"
 
 namespace plait {
+
+/// The widest exact way in which a CPU sums products of small integers into each i32 lane.
+enum class DotProduct : std::uint8_t {
+  /// Two of i16 by i16.
+  pairs,
+  /// Four of u8 by i8: x86's VNNI.
+  mixed_bytes,
+  /// Four of i8 by i8: Arm's SDOT.
+  signed_bytes,
+};
 
 /// What schedules know of a CPU, and what the back end needs to name it. A schedule for one target
 /// gives right code on any other, so `triple`, `cpu` and `features` may be swapped freely.
@@ -19,6 +30,10 @@ struct Target {
   int vector_registers = 16;
   std::int64_t level1_bytes = 32 << 10;
   std::int64_t level2_bytes = 512 << 10;
+  DotProduct dot_product = DotProduct::pairs;
+
+  /// Whether `features` turns `name` on.
+  [[nodiscard]] bool has_feature(std::string_view name) const;
 
   /// The lanes of a vector of `dtype`; never more than those of f32, so that the dtypes within a
   /// kernel share one count.

@@ -8,6 +8,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "backend/llvm/dot.hpp"
 #include "backend/llvm/memory.hpp"
 #include "runtime/abi.hpp"
 
@@ -53,16 +54,17 @@ llvm::Function* declare(const loop::Program& program, int position, llvm::Module
 /// Fills one function with the body of one routine.
 class Lowering {
  public:
-  Lowering(const loop::Program& program, llvm::Function& function)
+  Lowering(const loop::Program& program, const Target& target, llvm::Function& function)
       : program_(program),
+        target_(target),
         function_(function),
         ir_(llvm::BasicBlock::Create(function.getContext(), "", &function)),
         indices_(ir_),
         memory_(ir_, indices_) {}
 
-  void define(const Routine& routine, const Target& target) {
+  void define(const Routine& routine) {
     // Left alone, LLVM splits 512-bit vectors in two on most CPUs that have them.
-    const std::string vector_bits = std::to_string(8 * target.vector_bytes);
+    const std::string vector_bits = std::to_string(8 * target_.vector_bytes);
     function_.addFnAttr("prefer-vector-width", vector_bits);
     function_.addFnAttr("min-legal-vector-width", vector_bits);
     bind_parameters(routine);
@@ -167,6 +169,11 @@ class Lowering {
     Value* a = operand(at, 0);
     give(at, ir_.CreateIntrinsic(llvm::Intrinsic::fma, {a->getType()},
                                  {a, operand(at, 1), operand(at, 2)}));
+  }
+  void lower(const loop::Dot& dot, const Instruction& at) {
+    Value* sums = operand(at, 0);
+    Value* words = operand(at, 1);
+    give(at, lower_dot(ir_, target_, sums, words, dot.left, operand(at, 2)));
   }
   void lower(const loop::Cast&, const Instruction& at) {
     give(at, lower_cast(ir_, operand(at, 0), at.operands[0].dtype, result_of(at).dtype));
@@ -349,6 +356,7 @@ class Lowering {
   }
 
   const loop::Program& program_;
+  const Target& target_;
   llvm::Function& function_;
   IrBuilder ir_;
   Indices indices_;
@@ -361,13 +369,13 @@ class Lowering {
 
 void lower_host(const loop::Program& program, const Target& target, LLVMModuleRef module) {
   llvm::Function* function = declare(program.host, entry_symbol, *llvm::unwrap(module));
-  Lowering(program, *function).define(program.host, target);
+  Lowering(program, target, *function).define(program.host);
 }
 
 void lower_routine(const loop::Program& program, int position, const Target& target,
                    LLVMModuleRef module) {
   llvm::Function* function = declare(program, position, *llvm::unwrap(module));
-  Lowering(program, *function).define(program.routines[position], target);
+  Lowering(program, target, *function).define(program.routines[position]);
 }
 
 }  // namespace plait::backend

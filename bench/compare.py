@@ -8,6 +8,7 @@ import argparse
 import importlib.metadata
 import platform
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -76,6 +77,7 @@ def publish(results: Results, path: Path) -> None:
 
 def main() -> None:
     arguments = parse_arguments(sys.argv[1:])
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the scratch files go.
     stored, fresh, faults = load(arguments.results), Results(), []
     start = time.perf_counter()
     with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:

@@ -18,7 +18,6 @@ NAMES = {
     "cached": "Plait cached",
     "dynamic": "Dynamic",
     "fixed": "Fixed",
-    "peak": "FMA peak",
 }
 
 
@@ -72,10 +71,7 @@ def over_reference(figures: Callable[[Row], dict[str, float]]) -> list[Column]:
 
 def shares_of_peak(row: Row) -> list[Column]:
     def column(name: str) -> Column:
-        return Text(NAMES[name], lambda row: f"{row.speedups.get(name, 1) ** -1 * share(row):.0%}")
-
-    def share(row: Row) -> float:
-        return row.speedups["peak"]
+        return Text(NAMES[name], lambda row: f"{row.seconds['peak'] / row.seconds[name]:.0%}")
 
     rate = Text("Peak, GFLOP/s", lambda row: three_digits(OPERATIONS / row.seconds["peak"] / 1e9))
     return [*(column(name) for name in row.seconds if name != "peak"), rate]

@@ -1,52 +1,57 @@
-"""Times PyTorch's AdamW step at its best. It answers `training.py` as `train_step.cpp` does."""
+"""Times PyTorch's AdamW step at its best, eager or compiled: a worker, as `timing.py` describes."""
 
-import argparse
-import itertools
-import statistics
-import sys
-import time
+from typing import Any
 
 import torch
+from numpy.typing import NDArray
 
-from timing import time_turn
-from trained_networks import NETWORKS, cross_entropy
+from train_peer import Weights, first_weights, load_batches, make_parser, serve_steps
+from trained_networks import NETWORKS, Examples, cross_entropy
 
-# Steps go round this many batches, so that their inputs arrive cold, as they do in training.
-BATCHES = 64
 IMAGE_RANK = 4
 
 
+def assign(module: torch.nn.Module, weights: Weights) -> None:
+    """Fails unless the names and the shapes are the same."""
+    state = {name: torch.from_numpy(weight) for name, weight in weights.items()}
+    for name, layer in module.named_modules():
+        if isinstance(layer, torch.nn.Linear):
+            state[f"{name}.weight"] = state[f"{name}.weight"].T
+        elif isinstance(layer, torch.nn.Conv2d):
+            state[f"{name}.weight"] = state[f"{name}.weight"].permute(3, 2, 0, 1)
+    module.load_state_dict(state)
+
+
+def as_tensor(array: NDArray[Any]) -> torch.Tensor:
+    """A copy in PyTorch's aligned memory, where images keep their channels last."""
+    tensor = torch.tensor(array)
+    return tensor.permute(0, 3, 1, 2) if array.ndim == IMAGE_RANK else tensor
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("network", choices=NETWORKS)
-    parser.add_argument("threads", type=int)
+    parser = make_parser(__doc__)
+    parser.add_argument("--compile", action="store_true", help="use torch.compile")
     arguments = parser.parse_args()
 
     torch.set_num_threads(arguments.threads)
     torch.set_flush_denormal(True)
-    torch.manual_seed(0)
-    network = NETWORKS[arguments.network]
-    module = network.build().to(memory_format=torch.channels_last)
+    module = NETWORKS[arguments.network].build().to(memory_format=torch.channels_last)
+    assign(module, first_weights(arguments.folder))
     optimizer = torch.optim.AdamW(module.parameters(), fused=True)
-    batches = [network.make_examples(network.batch) for _ in range(BATCHES)]
-    if batches[0][0].dim() == IMAGE_RANK:
-        batches = [(x.to(memory_format=torch.channels_last), y) for x, y in batches]
-    stream = itertools.cycle(batches)
 
-    def step() -> float:
-        inputs, labels = next(stream)
+    def eager_loss(inputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        return cross_entropy(module(inputs), labels)
+
+    loss_of = torch.compile(eager_loss, fullgraph=True) if arguments.compile else eager_loss
+
+    def train(examples: Examples) -> float:
         optimizer.zero_grad(set_to_none=True)
-        loss = cross_entropy(module(inputs), labels)
+        loss = loss_of(*examples)
         loss.backward()
         optimizer.step()
         return float(loss.detach())
 
-    start = time.perf_counter()
-    step()
-    parameters = sum(parameter.numel() for parameter in module.parameters())
-    print(time.perf_counter() - start, parameters, flush=True)
-    for _ in sys.stdin:
-        print(statistics.median(time_turn(step)), flush=True)
+    serve_steps(train, [(as_tensor(x), as_tensor(y)) for x, y in load_batches(arguments.folder)])
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """The networks that are trained beside PyTorch. Needs PyTorch: `prepare.py` provides it.
 
-`train_step.cpp` has the same three, layer for layer.
+`trained_networks.hpp` and `train_jax.py` have the same three, with the same names for the layers.
 """
 
 from collections.abc import Callable
@@ -18,18 +18,29 @@ HEADS = 4
 LAYERS = 4
 
 
-def mlp() -> nn.Module:
-    return nn.Sequential(
-        nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU(), nn.Linear(256, CLASSES)
-    )
+class Mlp(nn.Module):  # type: ignore[misc, unused-ignore]
+    def __init__(self) -> None:
+        super().__init__()
+        self.first = nn.Linear(784, 256)
+        self.second = nn.Linear(256, 256)
+        self.head = nn.Linear(256, CLASSES)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.head(self.second(self.first(x).relu()).relu())
 
 
-def cnn() -> nn.Module:
-    return nn.Sequential(
-        *(nn.Conv2d(1, 32, 3, padding=1), nn.ReLU(inplace=True), nn.MaxPool2d(2)),
-        *(nn.Conv2d(32, 64, 3, padding=1), nn.ReLU(inplace=True), nn.MaxPool2d(2)),
-        *(nn.Flatten(), nn.Linear(64 * 7 * 7, 128), nn.ReLU(), nn.Linear(128, CLASSES)),
-    )
+class Cnn(nn.Module):  # type: ignore[misc, unused-ignore]
+    def __init__(self) -> None:
+        super().__init__()
+        self.first = nn.Conv2d(1, 32, 3, padding=1)
+        self.second = nn.Conv2d(32, 64, 3, padding=1)
+        self.dense = nn.Linear(7 * 7 * 64, 128)
+        self.head = nn.Linear(128, CLASSES)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        x = functional.max_pool2d(self.first(x).relu_(), 2)
+        x = functional.max_pool2d(self.second(x).relu_(), 2)
+        return self.head(self.dense(x.permute(0, 2, 3, 1).flatten(1)).relu())
 
 
 class Block(nn.Module):  # type: ignore[misc, unused-ignore]
@@ -40,9 +51,9 @@ class Block(nn.Module):  # type: ignore[misc, unused-ignore]
         self.attention_norm = nn.LayerNorm(WIDTH)
         self.projections = nn.Linear(WIDTH, 3 * WIDTH)
         self.output = nn.Linear(WIDTH, WIDTH)
-        self.mlp = nn.Sequential(
-            nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 4 * WIDTH), nn.GELU(), nn.Linear(4 * WIDTH, WIDTH)
-        )
+        self.mlp_norm = nn.LayerNorm(WIDTH)
+        self.up = nn.Linear(WIDTH, 4 * WIDTH)
+        self.down = nn.Linear(4 * WIDTH, WIDTH)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         query, key, value = (
@@ -51,7 +62,7 @@ class Block(nn.Module):  # type: ignore[misc, unused-ignore]
         )
         mixed = functional.scaled_dot_product_attention(query, key, value, is_causal=True)
         x = x + self.output(mixed.transpose(1, 2).reshape(-1, CONTEXT, WIDTH))
-        return x + self.mlp(x)
+        return x + self.down(functional.gelu(self.up(self.mlp_norm(x))))
 
 
 class Gpt(nn.Module):  # type: ignore[misc, unused-ignore]
@@ -60,10 +71,11 @@ class Gpt(nn.Module):  # type: ignore[misc, unused-ignore]
         self.tokens = nn.Embedding(VOCABULARY, WIDTH)
         self.positions = nn.Parameter(torch.randn(CONTEXT, WIDTH))
         self.blocks = nn.Sequential(*(Block() for _ in range(LAYERS)))
-        self.head = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, VOCABULARY))
+        self.norm = nn.LayerNorm(WIDTH)
+        self.head = nn.Linear(WIDTH, VOCABULARY)
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
-        return self.head(self.blocks(self.tokens(tokens) + self.positions))
+        return self.head(self.norm(self.blocks(self.tokens(tokens) + self.positions)))
 
 
 Examples = tuple[torch.Tensor, torch.Tensor]
@@ -82,13 +94,12 @@ def random_text(count: int) -> Examples:
 class Network:
     build: Callable[[], nn.Module]
     make_examples: Callable[[int], Examples]
-    batch: int
 
 
 NETWORKS = {
-    "mlp": Network(mlp, labelled_noise(784), batch=128),
-    "cnn": Network(cnn, labelled_noise(1, 28, 28), batch=64),
-    "gpt": Network(Gpt, random_text, batch=12),
+    "mlp": Network(Mlp, labelled_noise(784)),
+    "cnn": Network(Cnn, labelled_noise(1, 28, 28)),
+    "gpt": Network(Gpt, random_text),
 }
 
 

@@ -89,7 +89,9 @@ std::vector<Array> Program::run(const std::vector<Array>& arguments, int threads
     results.push_back(Array::view(type.dtype, ir::evaluate(type.shape, values),
                                   call.outputs[i].get(), call.outputs[i]));
   }
-  for (const auto [parameter, result] : schedule_.in_place) results[result] = arguments[parameter];
+  for (const schedule::InPlace& pair : schedule_.in_place) {
+    results[pair.result] = arguments[pair.parameter];
+  }
   return results;
 }
 

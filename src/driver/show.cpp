@@ -21,8 +21,7 @@ std::string optimized_json(const Model& model, const ir::Function& optimized) {
 std::string draw_kernels(const Model& model, const ir::Function& optimized,
                          const driver::Options& options) {
   const auto cut = [&](const ir::Function& region) {
-    schedule::Plan plan = schedule::make_plan(region, {options.target, options.fuse},
-                                              schedule::OnFailure::keep_arguments);
+    schedule::Plan plan = schedule::make_plan(region, {options.target, options.fuse});
     dot::Kernels kernels;
     for (schedule::Kernel& kernel : plan.fusion.kernels) {
       if (!is_control_flow(kernel.root.node->op())) kernels.push_back(std::move(kernel.nodes));

@@ -23,9 +23,11 @@ void refuse_opaque_nodes(const ir::Function& function) {
 
 }  // namespace
 
-Runner::Runner(const ir::Function& function, const CompileOptions& options)
+Runner::Runner(const ir::Function& function, const CompileOptions& options,
+               std::vector<InPlace> in_place)
     : body_(function), threads_(options.threads) {
-  const Options settings = options_of(options);
+  Options settings = options_of(options);
+  settings.in_place = std::move(in_place);
   if (options.device == Device::cpu) {
     body_ = CompiledFunction(function, settings);
   } else {

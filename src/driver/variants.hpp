@@ -16,7 +16,9 @@ namespace plait::driver {
 /// A function, made ready to run on a device.
 class Runner {
  public:
-  Runner(const ir::Function& function, const CompileOptions& options);
+  /// The interpreter ignores `in_place`.
+  Runner(const ir::Function& function, const CompileOptions& options,
+         std::vector<InPlace> in_place = {});
 
   [[nodiscard]] std::vector<Array> run(const std::vector<Array>& arguments) const;
   [[nodiscard]] Profile profile(const std::vector<Array>& arguments) const;

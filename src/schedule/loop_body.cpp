@@ -28,7 +28,7 @@ std::optional<Value> appended_part(const Value& current, const Value& next) {
 std::vector<InPlace> LoopBody::in_place() const {
   std::vector<InPlace> pairs;
   for (int i = 0; i < std::ssize(carries); ++i) {
-    if (carries[i] == Carry::in_place) pairs.push_back({i, i});
+    if (carries[i] == Carry::in_place) pairs.push_back({i, i, true});
   }
   return pairs;
 }

@@ -44,6 +44,7 @@ std::vector<Value> needed_before(const Value& patch) {
 }
 
 void delay_patch(const Value& patch, std::span<Kernel> kernels, bool alone) {
+  if (is_last_reader(patch, kernels)) return;
   const std::span<Kernel> range = kernels.first(count_until_table_is_free(patch, kernels));
   std::unordered_set<Value> late_values;
   const auto is_late = [&](const Read& read) { return late_values.contains(read.value); };

@@ -18,7 +18,9 @@ Value copy_of(const Value& value) {
 }
 
 void require_valid(const ir::Function& function, const std::vector<InPlace>& pairs) {
-  for (const auto [parameter, result] : pairs) {
+  for (const InPlace& pair : pairs) {
+    const int parameter = pair.parameter;
+    const int result = pair.result;
     if (function.parameters().at(parameter).type() != function.results().at(result).type() ||
         std::ranges::count(pairs, parameter, &InPlace::parameter) > 1 ||
         std::ranges::count(pairs, result, &InPlace::result) > 1) {
@@ -114,14 +116,13 @@ std::vector<Value> find_late_work(const Plan& plan) {
 }
 
 /// A plan whose kernels are not yet in their order, and may be in conflict.
-Plan draft_plan(const ir::Function& function, std::vector<Value> roots, const Options& options,
-                OnFailure on_failure) {
+Plan draft_plan(const ir::Function& function, std::vector<Value> roots, const Options& options) {
   Plan plan = {.function = function};
   for (const InPlace& pair : options.in_place) {
     const Value& parameter = function.parameters()[pair.parameter];
     const Value& result = function.results()[pair.result];
     if (!is_given(result)) plan.overwritten[result] = parameter;
-    if (on_failure == OnFailure::keep_arguments) continue;
+    if (!pair.may_patch) continue;
     for (const Value& patch : find_patches(function, parameter, result)) {
       plan.overwritten[patch] = parameter;
       plan.patches.insert(patch);
@@ -157,14 +158,13 @@ const Value& Plan::home_of(const Value& value) const {
   return found == overwritten.end() ? value : found->second;
 }
 
-Plan make_plan(const ir::Function& function, const Options& options, OnFailure on_failure) {
+Plan make_plan(const ir::Function& function, const Options& options) {
   require_valid(function, options.in_place);
   std::vector<Value> results = writable_results(function, options.in_place);
   std::vector<Value> roots;
   // A result in conflict is computed apart and copied at the end, which conflicts with nothing.
   while (true) {
-    Plan plan = draft_plan({function.parameters(), results, function.effects()}, roots, options,
-                           on_failure);
+    Plan plan = draft_plan({function.parameters(), results, function.effects()}, roots, options);
     if (const std::vector<Value> late_work = find_late_work(plan); !late_work.empty()) {
       roots = ir::joined(roots, late_work);
       continue;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -24,9 +23,6 @@ struct Plan {
   [[nodiscard]] const Value& home_of(const Value& value) const;
 };
 
-/// What a failure must leave of the arguments that results are written over.
-enum class OnFailure : std::uint8_t { keep_arguments, lose_arguments };
-
-Plan make_plan(const ir::Function& function, const Options& options, OnFailure on_failure);
+Plan make_plan(const ir::Function& function, const Options& options);
 
 }  // namespace plait::schedule

@@ -61,10 +61,8 @@ class Stepper {
   Stepper(Library& library, std::vector<Site>& sites, bool fuse)
       : library_(library), sites_(sites), fuse_(fuse) {}
 
-  Block block_of(const ir::Function& function, std::vector<InPlace> in_place = {},
-                 OnFailure on_failure = OnFailure::keep_arguments) {
-    const Plan plan =
-        make_plan(function, {library_.target(), fuse_, std::move(in_place)}, on_failure);
+  Block block_of(const ir::Function& function, std::vector<InPlace> in_place = {}) {
+    const Plan plan = make_plan(function, {library_.target(), fuse_, std::move(in_place)});
     Block block = {plan.function};
     for (const Kernel& kernel : plan.fusion.kernels) block.steps.push_back(step_of(plan, kernel));
     return block;
@@ -97,7 +95,7 @@ class Stepper {
     } else {
       const LoopBody body = loop_body_of(step.node);
       step.carries = body.carries;
-      step.blocks = {block_of(body.function, body.in_place(), OnFailure::lose_arguments)};
+      step.blocks = {block_of(body.function, body.in_place())};
     }
   }
 

@@ -20,6 +20,8 @@ inline constexpr int max_threads = 1024;
 struct InPlace {
   int parameter = 0;
   int result = 0;
+  /// Scatters may change the argument before it is known that the call succeeds.
+  bool may_patch = false;
 };
 
 struct Options {

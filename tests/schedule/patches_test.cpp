@@ -19,10 +19,9 @@ struct PatchPlan : testing::Test {
   }
 
   /// The first result is written over the table.
-  [[nodiscard]] std::size_t count(
-      const std::vector<ir::Value>& results,
-      schedule::OnFailure on_failure = schedule::OnFailure::lose_arguments) const {
-    return make_plan({{table, place}, results}, {.in_place = {{0, 0}}}, on_failure).patches.size();
+  [[nodiscard]] std::size_t count(const std::vector<ir::Value>& results,
+                                  bool may_patch = true) const {
+    return make_plan({{table, place}, results}, {.in_place = {{0, 0, may_patch}}}).patches.size();
   }
 
   const ir::Value table = ir::parameter("table", {DType::f32, {8}});
@@ -40,7 +39,7 @@ TEST_F(PatchPlan, ATableThatIsNeededAfterwardsIsCopied) {
   const ir::Value next = patched(table);
   EXPECT_EQ(count({next, next + table}), 0);
   EXPECT_EQ(count({patched(next), next}), 0);
-  EXPECT_EQ(count({next}, schedule::OnFailure::keep_arguments), 0);
+  EXPECT_EQ(count({next}, false), 0);
 }
 
 TEST(Patches, GiveWhatTheInterpreterGives) {

@@ -20,6 +20,7 @@
 #include <plait/safetensors.hpp>
 #include <plait/save.hpp>
 #include <plait/show.hpp>
+#include <plait/state.hpp>
 #include <plait/symbols.hpp>
 #include <plait/tensor.hpp>
 #include <plait/trace.hpp>

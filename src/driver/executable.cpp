@@ -1,4 +1,4 @@
-#include <plait/executable.hpp>
+#include "driver/executable.hpp"
 
 #include <algorithm>
 #include <functional>
@@ -61,7 +61,11 @@ std::vector<Array> Executable::run(const std::vector<Array>& inputs) const {
 }
 
 std::vector<Array> Executable::arrange(const NamedArrays& inputs) const {
-  const std::vector<Port>& ports = state_->inputs;
+  return driver::arrange(inputs, state_->inputs, state_->optional_inputs);
+}
+
+std::vector<Array> driver::arrange(const NamedArrays& inputs, const std::vector<Port>& ports,
+                                   const std::vector<std::string>& optional_inputs) {
   const auto expected = [&] {
     return ports.empty()
                ? "no inputs"
@@ -69,7 +73,7 @@ std::vector<Array> Executable::arrange(const NamedArrays& inputs) const {
   };
   for (const auto& [name, array] : inputs) {
     if (std::ranges::count(ports, name, &Port::name) == 0 &&
-        std::ranges::count(state_->optional_inputs, name) == 0) {
+        std::ranges::count(optional_inputs, name) == 0) {
       fail("unknown input \"{}\": the model expects {}", name, expected());
     }
     if (std::ranges::count(inputs, name, &NamedArrays::value_type::first) > 1) {
@@ -86,7 +90,7 @@ std::vector<Array> Executable::arrange(const NamedArrays& inputs) const {
     arranged.push_back(found->second);
   }
   if (inputs.size() == ports.size()) return arranged;
-  for (const std::string& name : state_->optional_inputs) {
+  for (const std::string& name : optional_inputs) {
     const auto found = std::ranges::find(inputs, name, &NamedArrays::value_type::first);
     arranged.push_back(found == inputs.end() ? not_given() : found->second);
   }
@@ -97,11 +101,21 @@ Profile Executable::profile(const std::vector<Array>& inputs) const {
   return with_runner(*state_, inputs, std::mem_fn(&driver::Runner::profile));
 }
 
+bool driver::has_general_function(const Model& model) {
+  return model.state().graph && model.state().premises.outcomes.empty();
+}
+
+Executable driver::compile_in_place(const ir::Function& f, const CompileOptions& options,
+                                    std::vector<schedule::InPlace> in_place) {
+  Executable::State state = {.general = std::make_shared<Runner>(f, options, std::move(in_place))};
+  return Executable(std::make_shared<const Executable::State>(std::move(state)));
+}
+
 Executable compile(const Model& model, const CompileOptions& options) {
   driver::options_of(options);  // Throws now what a variant would throw later.
   const Model::State& given = model.state();
   Executable::State state = {given.inputs, given.outputs, given.optional_inputs};
-  const bool is_general = given.graph && given.premises.outcomes.empty();
+  const bool is_general = driver::has_general_function(model);
   if (is_general) state.general = std::make_shared<driver::Runner>(given.function(), options);
   std::shared_ptr<const driver::Runner> first = state.general;
   if (given.source && (!is_general || !given.optional_inputs.empty())) {

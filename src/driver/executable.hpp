@@ -1,0 +1,24 @@
+#pragma once
+
+#include <plait/executable.hpp>
+
+#include <string>
+#include <vector>
+
+#include "ir/function.hpp"
+#include "schedule/schedule.hpp"
+
+namespace plait::driver {
+
+/// Whether one function serves all values of the model's inputs.
+bool has_general_function(const Model& model);
+
+/// The result has no ports: it can only be run and profiled.
+Executable compile_in_place(const ir::Function& f, const CompileOptions& options,
+                            std::vector<schedule::InPlace> in_place);
+
+/// As `Executable::arrange`, for a model with these inputs.
+std::vector<Array> arrange(const NamedArrays& inputs, const std::vector<Port>& ports,
+                           const std::vector<std::string>& optional_inputs = {});
+
+}  // namespace plait::driver

@@ -7,7 +7,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
-#include <plait/plait.hpp>
+#include <plait/error.hpp>
+#include <plait/executable.hpp>
+#include <plait/state.hpp>
 
 #include <deque>
 #include <string_view>
@@ -67,7 +69,8 @@ nb::ndarray<nb::numpy> to_numpy(Array array) {
 
 using Input = std::tuple<std::string, DType, nb::object>;
 
-nb::list run(const Executable& executable, const std::vector<Input>& inputs) {
+template <class Compiled>
+nb::list run(Compiled& executable, const std::vector<Input>& inputs) {
   std::deque<BorrowedArray> borrowed;
   NamedArrays named;
   for (const auto& [name, dtype, array] : inputs) {
@@ -93,9 +96,32 @@ Model load_python_bytes(const nb::bytes& model) {
   return load_bytes(bytes);
 }
 
-Executable compile_model(const Model& model, int threads, bool precise, bool cache) {
+void make_options(CompileOptions* place, int threads, bool precise, bool cache) {
+  std::construct_at(place, CompileOptions{.threads = threads, .precise = precise, .cache = cache});
+}
+
+void make_session(StatefulSession* place, const Model& model,
+                  const std::vector<std::tuple<std::string, std::string>>& names,
+                  const CompileOptions& options) {
+  std::vector<Kept> kept;
+  kept.reserve(names.size());
+  for (const auto& [output, input] : names) kept.push_back({output, input});
   const nb::gil_scoped_release unlocked;
-  return compile(model, {.threads = threads, .precise = precise, .cache = cache});
+  std::construct_at(place, model, kept, options);
+}
+
+nb::ndarray<nb::numpy> get_state(const StatefulSession& session, const std::string& name) {
+  return to_numpy([&] {
+    const nb::gil_scoped_release unlocked;
+    return session.get_state(name);
+  }());
+}
+
+void set_state(StatefulSession& session, const std::string& name, DType dtype, nb::handle array) {
+  const BorrowedArray borrowed(array, dtype);
+  const Array value = borrowed.view();
+  const nb::gil_scoped_release unlocked;
+  session.set_state(name, value);
 }
 
 /// Text that comes from a file, or quotes one, need not be valid UTF-8.
@@ -148,13 +174,29 @@ void define_types(nb::module_& module) {
       .def_ro("name", &Port::name)
       .def_ro("dtype", &Port::dtype)
       .def_ro("shape", &Port::shape);
+}
+
+void define_compilation(nb::module_& module) {
+  const nb::call_guard<nb::gil_scoped_release> unlocked;
+  nb::class_<CompileOptions>(module, "Options").def("__init__", make_options);
   nb::class_<Model>(module, "Model")
+      .def_prop_ro("inputs", &Model::inputs)
       .def("metadata", metadata_of)
-      .def("compile", compile_model, "threads"_a, "precise"_a, "cache"_a);
+      .def("compile", compile, unlocked);
   nb::class_<Executable>(module, "Executable")
       .def_prop_ro("inputs", &Executable::inputs)
       .def_prop_ro("outputs", &Executable::outputs)
-      .def("run", run, "inputs"_a);
+      .def("run", run<const Executable>);
+  nb::class_<StatefulSession>(module, "StatefulSession")
+      .def("__init__", make_session)
+      .def_prop_ro("inputs", &StatefulSession::inputs)
+      .def_prop_ro("outputs", &StatefulSession::outputs)
+      .def_prop_ro("states", &StatefulSession::states)
+      .def("run", run<StatefulSession>)
+      .def("get_state", get_state)
+      .def("set_state", set_state)
+      .def("reset_state", &StatefulSession::reset_state, unlocked)
+      .def("fork", [](const StatefulSession& session) { return session; }, unlocked);
 }
 
 }  // namespace
@@ -167,6 +209,7 @@ NB_MODULE(_native, module) {
   module.attr("version") = PLAIT_VERSION;
   define_error(module);
   define_types(module);
+  define_compilation(module);
   module.def("load_file", load_file, "path"_a);
   module.def("load_bytes", load_python_bytes, "model"_a);
 }

@@ -18,6 +18,7 @@ from plait._options import (
 )
 from plait._providers import get_available_providers, get_device
 from plait._session import InferenceSession, ModelMetadata, NodeArg
+from plait._stateful import StatefulSession
 
 __version__: str = _native.version
 
@@ -30,6 +31,7 @@ __all__ = [
     "NodeArg",
     "RunOptions",
     "SessionOptions",
+    "StatefulSession",
     "get_available_providers",
     "get_device",
     "set_default_logger_severity",

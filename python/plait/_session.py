@@ -59,11 +59,13 @@ class InferenceSession:
         _check_options(self._options)
         model = _load(path_or_bytes)
         self._metadata = ModelMetadata(**model.metadata())
-        self._executable = model.compile(
+        options = _native.Options(
             self._options.intra_op_num_threads,
             bool(self._options.precise),
             bool(self._options.cache),
         )
+        self._made_up = _made_up_symbols(model.inputs)
+        self._executable = self._compile(model, options)
         self._input_dtypes = {port.name: port.dtype for port in self._executable.inputs}
         self._output_dtypes = [port.dtype for port in self._executable.outputs]
         self._output_positions = {port.name: i for i, port in enumerate(self._executable.outputs)}
@@ -103,11 +105,14 @@ class InferenceSession:
         outputs = self._executable.run(inputs)
         return [as_output(outputs[i], self._output_dtypes[i]) for i in positions]
 
-    def _describe(self, ports: Sequence[_native.Port]) -> list[NodeArg]:
-        made_up = _made_up_symbols(self._executable.inputs)
+    def _compile(
+        self, model: _native.Model, options: _native.Options
+    ) -> _native.Executable | _native.StatefulSession:
+        return model.compile(options)
 
+    def _describe(self, ports: Sequence[_native.Port]) -> list[NodeArg]:
         def entry(extent: _native.Extent) -> int | str | None:
-            if extent.size is not None or made_up.search(extent.text):
+            if extent.size is not None or self._made_up.search(extent.text):
                 return extent.size
             return extent.text
 

@@ -7,6 +7,7 @@ find_package(libzip REQUIRED)
 find_package(LLVM 19.1 REQUIRED CONFIG)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+find_library(XXHASH_LIBRARY xxhash REQUIRED)
 llvm_map_components_to_libnames(plait_llvm_libraries orcjit passes
   x86codegen x86desc x86info aarch64codegen aarch64desc aarch64info)
 
@@ -20,7 +21,9 @@ target_include_directories(plait_objects SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 group_by_folder(plait_objects)
 target_link_libraries(plait_objects
   PUBLIC fmt::fmt Threads::Threads
-  PRIVATE libzip::zip nlohmann_json::nlohmann_json ${plait_llvm_libraries})
+  PRIVATE libzip::zip nlohmann_json::nlohmann_json ${XXHASH_LIBRARY} ${plait_llvm_libraries})
+# The disk cache tells builds apart by this.
+target_link_options(plait_objects INTERFACE "LINKER:--build-id")
 
 add_library(plait SHARED $<TARGET_OBJECTS:plait_objects>)
 add_library(plait::plait ALIAS plait)
@@ -29,3 +32,16 @@ target_include_directories(plait PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/
 target_link_libraries(plait PRIVATE plait_objects)
 # Other libraries in the process bring an LLVM of their own; none of ours may be visible to them.
 target_link_options(plait PRIVATE "LINKER:--exclude-libs,ALL,--gc-sections,--no-undefined")
+
+# LLVM's relocations take 4 MB of each process's memory, unless they are packed.
+block()
+  include(CheckSourceRuns)
+  set(CMAKE_REQUIRED_LINK_OPTIONS "LINKER:-z,pack-relative-relocs,--fatal-warnings")
+  if(NOT CMAKE_CROSSCOMPILING)
+    check_source_runs(C "#include <features.h>\nint main(void) { return !__GLIBC_PREREQ(2, 36); }"
+      PLAIT_CAN_PACK_RELOCATIONS)
+  endif()
+  if(PLAIT_CAN_PACK_RELOCATIONS)
+    target_link_options(plait PRIVATE "LINKER:-z,pack-relative-relocs")
+  endif()
+endblock()

@@ -2,11 +2,16 @@
 
 #include "driver/compile.hpp"
 
+#include <map>
+#include <optional>
 #include <utility>
 
+#include "driver/cache/folder.hpp"
+#include "driver/cache/key.hpp"
 #include "driver/debug.hpp"
 #include "driver/fold_weights.hpp"
 #include "driver/program.hpp"
+#include "formats/mapped_pages.hpp"
 #include "optimize/choose_winograd.hpp"
 #include "optimize/lower_to_primitives.hpp"
 #include "optimize/move_invariants.hpp"
@@ -32,10 +37,20 @@ Compiled generate_code(const ir::Function& f, schedule::Schedule schedule, const
   return {f.parameters(), types_of(f.results()), std::move(schedule), std::move(code)};
 }
 
+/// Gives back the pages of a model's files after each kernel, so that the weights are never
+/// resident both as they are stored and as they are packed.
 std::vector<Array> evaluate_constants(const ir::Function& f, const Options& options) {
   const Target target = runnable_here(options.target);
-  return Program(generate_code(f, schedule::schedule(f, {target, options.fuse}), target))
-      .run({}, 0);
+  Compiled compiled = generate_code(f, schedule::schedule(f, {target, options.fuse}), target);
+  std::map<const std::byte*, std::span<const std::byte>> files;
+  for (const Array& constant : compiled.schedule.constants) {
+    const std::span file = mapped_file_at(constant.data());
+    files.emplace(file.data(), file);
+  }
+  const auto release_files = [&] {
+    for (const auto& [start, file] : files) release_pages(file);
+  };
+  return Program(std::move(compiled), release_files).run({}, 0);
 }
 
 ir::Function run_passes(ir::Function f, const std::vector<Pass>& passes,
@@ -45,6 +60,23 @@ ir::Function run_passes(ir::Function f, const std::vector<Pass>& passes,
     verify(f);
   }
   return f;
+}
+
+Compiled compile_afresh(const ir::Function& f, const Options& options) {
+  const ir::Function prepared = prepare(f, options);
+  debug(Debug::graph, [&] { return to_string(prepared); });
+
+  Stopwatch stopwatch;
+  schedule::Schedule schedule =
+      schedule::schedule(prepared, {options.target, options.fuse, options.in_place});
+  stopwatch.lap("schedule");
+  debug(Debug::loops, [&] { return to_string(schedule.program); });
+  debug(Debug::assembly,
+        [&] { return backend::generate_assembly(schedule.program, options.target); });
+
+  Compiled compiled = generate_code(prepared, std::move(schedule), options.target);
+  stopwatch.lap("generate code");
+  return compiled;
 }
 
 }  // namespace
@@ -73,20 +105,27 @@ loop::Program lower(const ir::Function& f, const Options& options) {
 }
 
 CompiledFunction::CompiledFunction(const ir::Function& f, const Options& options) {
-  const ir::Function prepared = prepare(f, options);
-  debug(Debug::graph, [&] { return to_string(prepared); });
-
   Stopwatch stopwatch;
-  schedule::Schedule schedule =
-      schedule::schedule(prepared, {options.target, options.fuse, options.in_place});
-  stopwatch.lap("schedule");
-  debug(Debug::loops, [&] { return to_string(schedule.program); });
-  debug(Debug::assembly,
-        [&] { return backend::generate_assembly(schedule.program, options.target); });
-
-  program_ =
-      std::make_shared<const Program>(generate_code(prepared, std::move(schedule), options.target));
-  stopwatch.lap("generate code");
+  const bool may_cache = options.cache && !is_debugging(Debug::graph);
+  const auto folder = may_cache ? cache::Folder::of_user() : std::nullopt;
+  const auto key = folder ? cache::key_of(f, options) : std::nullopt;
+  std::optional<Compiled> compiled;
+  if (folder && key) {
+    compiled = folder->find(*key);
+    stopwatch.lap("look in the cache");
+  }
+  is_from_cache_ = compiled.has_value();
+  if (!compiled) {
+    compiled = compile_afresh(f, options);
+    stopwatch = {};
+    // The weights are views of files, which someone may have written to meanwhile.
+    if (folder && key && key == cache::key_of(f, options)) {
+      folder->store(*key, *compiled);
+      stopwatch.lap("store in the cache");
+    }
+  }
+  program_ = std::make_shared<const Program>(std::move(*compiled));
+  stopwatch.lap("load code");
 }
 
 std::vector<Array> CompiledFunction::run(const std::vector<Array>& arguments, int threads) const {

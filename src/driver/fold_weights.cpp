@@ -1,13 +1,31 @@
 #include "driver/fold_weights.hpp"
 
+#include <algorithm>
+#include <cstring>
 #include <unordered_map>
 
+#include "formats/mapped_pages.hpp"
 #include "ir/build.hpp"
 #include "optimize/worth_storing.hpp"
 #include "rewrite/constants.hpp"
 #include "rewrite/rebuild.hpp"
 
 namespace plait::driver {
+namespace {
+
+/// Of an array in a mapped file, no more than about one piece is resident at a time.
+Array copy_in_pieces(const Array& array) {
+  constexpr std::size_t piece_bytes = std::size_t{4} << 20;
+  Array copy = Array::allocate(array.dtype(), array.shape());
+  for (std::size_t at = 0; at < array.bytes(); at += piece_bytes) {
+    const std::span piece = memory_of(array).subspan(at, std::min(piece_bytes, array.bytes() - at));
+    std::memcpy(static_cast<std::byte*>(copy.data()) + at, piece.data(), piece.size());
+    release_pages(piece);
+  }
+  return copy;
+}
+
+}  // namespace
 
 ir::Function fold_weights(const ir::Function& f, const Evaluate& evaluate) {
   std::vector<ir::Value> values = optimize::worth_storing(f, rewrite::constant_nodes(f));
@@ -29,7 +47,7 @@ ir::Function fold_weights(const ir::Function& f, const Evaluate& evaluate) {
   return rewrite::rebuild(folded, [&](const ir::NodePtr& node, const ir::Node&) {
     const auto* op = node->as<ir::Constant>();
     if (op == nullptr || owned.contains(op->value.data())) return results_of(node);
-    return std::vector{ir::constant(op->value.copy())};
+    return std::vector{ir::constant(copy_in_pieces(op->value))};
   });
 }
 

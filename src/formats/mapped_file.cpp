@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include "base/error.hpp"
+#include "formats/mapped_pages.hpp"
 
 namespace plait {
 namespace {
@@ -49,7 +50,7 @@ MappedFile map_file(const std::filesystem::path& path) {
   void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
   if (address == MAP_FAILED) fail_to("map", path);
   return {.bytes = {static_cast<const std::byte*>(address), size},
-          .owner = std::shared_ptr<void>(address, [size](void* start) { ::munmap(start, size); })};
+          .owner = own_mapping(address, size)};
 }
 
 }  // namespace plait

@@ -1,8 +1,12 @@
+import os
 import subprocess
 
 import pytest
 
 from folders import BUILD
+
+# Every test compiles afresh, and none touches the user's cache. Those of the cache have their own.
+os.environ.update(PLAIT_CACHE_DIR=str(BUILD / "test-cache"), PLAIT_CACHE_MIB="0")
 
 
 class Command:

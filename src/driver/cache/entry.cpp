@@ -1,0 +1,241 @@
+// An entry is its table of symbols, the fields of `Compiled`, the elements of the constants, and
+// the seal. Each constant starts at a multiple of `buffer_alignment`.
+
+#include "driver/cache/entry.hpp"
+
+#include <array>
+#include <cstring>
+#include <map>
+#include <set>
+#include <string>
+#include <tuple>
+#include <utility>
+
+#include "base/error.hpp"
+#include "base/memory.hpp"
+#include "ir/build.hpp"
+#include "sym/parse.hpp"
+
+namespace plait::driver::cache {
+namespace {
+
+using schedule::Failure;
+
+template <class T, class Kind>
+concept Of = std::same_as<std::remove_const_t<T>, Kind>;
+template <class T>
+concept Number = std::is_arithmetic_v<T> || std::is_enum_v<T>;
+
+// What is stored of each struct. The structured bindings stop compiling when one gains a field, so
+// none can be forgotten.
+
+auto stored_fields(Of<Compiled> auto& compiled) {
+  auto& [parameters, result_types, schedule, code] = compiled;
+  return std::tie(parameters, result_types, schedule, code.files);
+}
+auto stored_fields(Of<schedule::Schedule> auto& schedule) {
+  auto& [loops, constants, bound_symbols, failures, sites, natives, in_place] = schedule;
+  return std::tie(constants, bound_symbols, failures, sites, in_place);
+}
+auto stored_fields(Of<schedule::Site> auto& site) {
+  auto& [name, result, operations] = site;
+  return std::tie(name, result, operations);
+}
+auto stored_fields(Of<schedule::InPlace> auto& pair) {
+  auto& [parameter, result, may_patch] = pair;
+  return std::tie(parameter, result, may_patch);
+}
+auto stored_fields(Of<ir::Check> auto& check) {
+  auto& [relation, left, right, subject] = check;
+  return std::tie(relation, left, right, subject);
+}
+auto stored_fields(Of<ir::Type> auto& type) {
+  auto& [dtype, shape] = type;
+  return std::tie(dtype, shape);
+}
+auto stored_fields(Of<Failure> auto& failure) {
+  auto& [cause, prefix] = failure;
+  return std::tie(cause, prefix);
+}
+auto stored_fields(Of<Failure::OutOfBounds> auto& cause) { return std::tie(cause.symbol); }
+auto stored_fields(Of<Failure::TooLarge> auto& cause) { return std::tie(cause.result); }
+auto stored_fields(Of<Failure::BadIndex> auto& cause) { return std::tie(cause.extent); }
+
+template <class T>
+concept Record = requires(T& value) { stored_fields(value); };
+
+std::size_t padding_after(std::size_t position) { return -position % buffer_alignment; }
+
+class EntryWriter {
+ public:
+  template <class... Items>
+  void write(const Items&... items) {
+    (put(items), ...);
+  }
+
+  /// In the order of their making, which decides the order of terms.
+  [[nodiscard]] const std::set<sym::Symbol>& symbols() const { return symbols_; }
+  static std::string identifier(const sym::Symbol& symbol) {
+    return "s" + std::to_string(symbol.id());
+  }
+
+  std::string fields;
+  /// Those whose types are among `fields`.
+  std::vector<Array> constants;
+
+ private:
+  void put(Number auto value) {
+    fields.append(reinterpret_cast<const char*>(&value), sizeof(value));
+  }
+  void put(const Record auto& record) {
+    std::apply([this](const auto&... all) { write(all...); }, stored_fields(record));
+  }
+  void put(const std::string& text) {
+    put(text.size());
+    fields += text;
+  }
+  template <class T>
+  void put(const std::vector<T>& items) {
+    put(items.size());
+    for (const T& item : items) put(item);
+  }
+  template <class... Cases>
+  void put(const std::variant<Cases...>& choice) {
+    put(choice.index());
+    std::visit([this](const auto& chosen) { write(chosen); }, choice);
+  }
+  void put(const sym::Symbol& symbol) {
+    symbols_.insert(symbol);
+    put(identifier(symbol));
+  }
+  void put(const sym::Expr& expr) {
+    collect_symbols(expr, symbols_);
+    put(to_string(expr, identifier));
+  }
+  void put(const ir::Value& parameter) { write(parameter.node->origin().label, parameter.type()); }
+  void put(const Array& array) {
+    write(array.dtype(), array.shape());
+    constants.push_back(array);
+  }
+
+  std::set<sym::Symbol> symbols_;
+};
+
+class EntryReader {
+ public:
+  explicit EntryReader(MappedFile file) : file_(std::move(file)) {
+    const auto fields_size = next<std::size_t>();
+    next_constant_ = position_ + fields_size;
+    for (auto count = next<std::size_t>(); count > 0; --count) {
+      const auto identifier = next<std::string>();
+      const auto name = next<std::string>();
+      const sym::Bounds bounds = {next<std::int64_t>(), next<std::int64_t>()};
+      symbols_.emplace(identifier, sym::Symbol::bounded(name, bounds, next<std::int64_t>()));
+    }
+  }
+
+  template <class T>
+  T next() {
+    if constexpr (std::same_as<T, sym::Symbol>) {
+      return symbols_.at(next<std::string>());
+    } else if constexpr (std::same_as<T, Failure::OutOfBounds>) {
+      return {next<sym::Symbol>()};
+    } else {
+      T value = {};
+      get(value);
+      return value;
+    }
+  }
+
+ private:
+  void get(Number auto& value) {
+    std::memcpy(&value, take(position_, sizeof(value)), sizeof(value));
+  }
+  void get(Record auto& record) {
+    std::apply([this](auto&... fields) { (this->get(fields), ...); }, stored_fields(record));
+  }
+  void get(std::string& text) {
+    const auto size = next<std::size_t>();
+    text.assign(reinterpret_cast<const char*>(take(position_, size)), size);
+  }
+  template <class T>
+  void get(std::vector<T>& items) {
+    for (auto count = next<std::size_t>(); count > 0; --count) items.push_back(next<T>());
+  }
+  template <class... Cases>
+  void get(std::variant<Cases...>& choice) {
+    auto cases_to_skip = next<std::size_t>();
+    ((cases_to_skip-- == 0 ? void(choice = next<Cases>()) : void()), ...);
+  }
+  void get(sym::Expr& expr) {
+    expr = sym::parse(next<std::string>(),
+                      [this](std::string_view name) { return symbols_.at(std::string(name)); });
+  }
+  void get(ir::Value& parameter) {
+    auto label = next<std::string>();
+    parameter = ir::parameter(std::move(label), next<ir::Type>());
+  }
+  void get(Array& array) {
+    const auto dtype = next<DType>();
+    const auto shape = next<std::vector<std::int64_t>>();
+    take(next_constant_, padding_after(next_constant_));
+    const std::size_t bytes = Array::view(dtype, shape, nullptr).bytes();
+    array = Array::view(dtype, shape, take(next_constant_, bytes), file_.owner);
+  }
+
+  /// Moves `position` past the bytes that it gives.
+  const std::byte* take(std::size_t& position, std::size_t count) const {
+    if (position + count > file_.bytes.size()) fail("an entry of the cache ends too soon");
+    return file_.bytes.data() + std::exchange(position, position + count);
+  }
+
+  MappedFile file_;
+  std::size_t position_ = 0;
+  std::size_t next_constant_ = 0;
+  std::map<std::string, sym::Symbol> symbols_;
+};
+
+}  // namespace
+
+std::vector<Array> entry_body(const Compiled& compiled) {
+  EntryWriter contents;
+  contents.write(compiled);
+  EntryWriter table;
+  table.write(contents.symbols().size());
+  for (const sym::Symbol& symbol : contents.symbols()) {
+    table.write(EntryWriter::identifier(symbol), symbol.name(), symbol.bounds().lowest,
+                symbol.bounds().highest, symbol.likely());
+  }
+  EntryWriter head;
+  head.write(table.fields + contents.fields);
+
+  static constexpr std::array<std::byte, buffer_alignment> zeros = {};
+  std::vector<Array> pieces;
+  pieces.reserve(1 + 2 * contents.constants.size());
+  pieces.push_back(Array::view(DType::u8, {std::ssize(head.fields)}, head.fields.data()).copy());
+  std::size_t size = head.fields.size();
+  for (const Array& constant : contents.constants) {
+    const auto padding = static_cast<std::int64_t>(padding_after(size));
+    pieces.push_back(Array::view(DType::u8, {padding}, zeros.data()));
+    pieces.push_back(constant);
+    size += padding + constant.bytes();
+  }
+  return pieces;
+}
+
+Digest seal_of(std::vector<Bytes> body, const Digest& key) {
+  body.emplace_back(std::as_bytes(std::span(key)));
+  return digest_of(body);
+}
+
+std::optional<Compiled> read_entry(const MappedFile& file, const Digest& key) {
+  if (file.bytes.size() < sizeof(Digest)) return std::nullopt;
+  const Bytes body = file.bytes.first(file.bytes.size() - sizeof(Digest));
+  const Digest seal = seal_of({body}, key);
+  if (std::memcmp(seal.data(), file.bytes.last(sizeof(seal)).data(), sizeof(seal)) != 0) {
+    return std::nullopt;
+  }
+  return EntryReader({body, file.owner}).next<Compiled>();
+}
+
+}  // namespace plait::driver::cache

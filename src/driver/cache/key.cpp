@@ -1,0 +1,69 @@
+#include "driver/cache/key.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "base/text.hpp"
+#include "driver/cache/build_id.hpp"
+#include "formats/mapped_pages.hpp"
+#include "formats/plait_file/graph.hpp"
+
+namespace plait::driver::cache {
+namespace {
+
+// The structured bindings stop compiling when a struct gains a field, so none can be forgotten.
+
+std::string settings_text(const Target& target) {
+  const auto& [triple, cpu, features, vector_bytes, vector_registers, level1_bytes, level2_bytes,
+               dot_product] = target;
+  return fmt::format("{}", std::tuple(triple, cpu, features, vector_bytes, vector_registers,
+                                      level1_bytes, level2_bytes, static_cast<int>(dot_product)));
+}
+
+std::string settings_text(const InPlace& pair) {
+  const auto& [parameter, result, may_patch] = pair;
+  return fmt::format("{}", std::tie(parameter, result, may_patch));
+}
+
+/// Absent if they have a callback.
+std::optional<std::string> settings_text(const Options& options) {
+  const auto& [target, fuse, optimize, precise, cache, in_place, control, early_passes,
+               late_passes] = options;
+  const auto& [disabled, rewrites_left, observer, roll] = control;
+  if (!early_passes.empty() || !late_passes.empty() || observer || roll != nullptr) {
+    return std::nullopt;
+  }
+  const auto list_text = [](const auto& items) {
+    return join(items, "", [](const auto& item) { return settings_text(item); });
+  };
+  return fmt::format("{}", std::tuple(settings_text(target), fuse, optimize, precise,
+                                      list_text(in_place), disabled, rewrites_left.value_or(-1)));
+}
+
+bool has_custom_ops(const ir::Function& f) {
+  return std::ranges::any_of(f.nodes(), [](const ir::NodePtr& node) {
+    return node->as<ir::Custom>() != nullptr ||
+           std::ranges::any_of(regions_of(node->op()),
+                               [](const auto& field) { return has_custom_ops(*field.second); });
+  });
+}
+
+}  // namespace
+
+std::optional<Digest> key_of(const ir::Function& f, const Options& options) {
+  const std::optional<std::string> settings = settings_text(options);
+  if (!settings || build_id().empty() || has_custom_ops(f)) return std::nullopt;
+
+  // What a .plait file would hold, labels and locations included: messages quote those.
+  const plait_file::Encoded encoded = plait_file::encode({.function = f});
+  std::string text = *settings + encoded.graph;
+  for (const auto& [name, array] : encoded.tensors) text += type_text(array);
+  std::vector<Bytes> parts = {build_id(), std::as_bytes(std::span(text))};
+  parts.reserve(parts.size() + encoded.tensors.size());
+  for (const auto& [name, array] : encoded.tensors) parts.push_back(memory_of(array));
+  return digest_of(parts);
+}
+
+}  // namespace plait::driver::cache

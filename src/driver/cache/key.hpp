@@ -1,0 +1,14 @@
+#pragma once
+
+#include <optional>
+
+#include "driver/cache/digest.hpp"
+#include "driver/compile.hpp"
+
+namespace plait::driver::cache {
+
+/// A hash of all that decides what `f` compiles to: its graph and weights as they are now, the
+/// options, the target and the build of Plait. Absent if the user's own code has a part in that.
+std::optional<Digest> key_of(const ir::Function& f, const Options& options);
+
+}  // namespace plait::driver::cache

@@ -41,6 +41,8 @@ SUITE = (
     case("lstm", "LSTM", sequence=128),
 )
 
+ONE_FOR_EACH_FILE = tuple({each.model.name: each for each in SUITE if not each.decodes}.values())
+
 QUANTIZED = (
     case("minilm-int8", "MiniLM, dynamic int8", sequence=128),
     case("resnet50-int8", "ResNet-50, QDQ int8"),

@@ -19,6 +19,7 @@ from pathlib import Path
 from cache import cache_folder
 from chart import as_chart
 from parts import PARTS, Measurement
+from prepare import framework_versions
 from report import as_tables
 from results import Results, load, save
 from runtimes import PEERS
@@ -26,6 +27,7 @@ from settings import Settings
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
 MODEL_NAMES = list(dict.fromkeys(name for part in PARTS.values() for name in part))
+PARTS_HELP = "default: all; with none, it prints all that the JSON file holds"
 QUICK = {
     "parts": ["suite"],
     "models": ["resnet18", "minilm-16", "lstm"],
@@ -37,7 +39,7 @@ QUICK = {
 def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--parts", nargs="*", choices=PARTS, default=list(PARTS), help="default: all")
+    add("--parts", nargs="*", choices=PARTS, default=list(PARTS), help=PARTS_HELP)
     add("--models", nargs="+", choices=MODEL_NAMES, default=MODEL_NAMES, help="default: all")
     add("--threads", nargs="+", type=int, default=[1, 2], help="default: 1 2")
     add("--seconds", type=float, default=1.5, help="of turns for each contestant (default: 1.5)")
@@ -64,7 +66,7 @@ def chosen(arguments: argparse.Namespace) -> Iterator[tuple[str, Measurement]]:
 
 def setup() -> dict[str, str]:
     named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    versions = {peer: importlib.metadata.version(peer) for peer in PEERS}
+    versions = {peer: importlib.metadata.version(peer) for peer in PEERS} | framework_versions()
     return {"processor": named[1] if named else platform.machine(), **versions}
 
 
@@ -85,11 +87,11 @@ def main() -> None:
         settings = Settings(build, Path(scratch), arguments.threads, arguments.seconds)
         for name, measurement in chosen(arguments):
             print(f"[{time.perf_counter() - start:4.0f} s] {name}", file=sys.stderr)
-            stored.setup |= setup()
             try:
                 for row in measurement(settings):
                     fresh.add(row)
                     stored.add(row)
+                    stored.setup |= setup()
                     save(stored, arguments.results)
             except subprocess.CalledProcessError as error:
                 faults.append(f"{name}: {error}")

@@ -7,7 +7,7 @@ import attention
 import inference
 import matmul
 import training
-from cases import NARROW_DECODING, QUANTIZED, SUITE, Case
+from cases import NARROW_DECODING, ONE_FOR_EACH_FILE, QUANTIZED, SUITE, Case
 from results import Row
 from settings import Settings
 from startup import measure_startup
@@ -30,7 +30,7 @@ PARTS: dict[str, dict[str, Measurement]] = {
         f"train-{network}": partial(training.measure_training, network=network)
         for network in training.TITLES
     },
-    "startup": for_each(SUITE, measure_startup),
+    "startup": for_each(ONE_FOR_EACH_FILE, measure_startup),
     "attention": {
         f"attention-{length}": partial(attention.measure_attention, length=length)
         for length in attention.LENGTHS

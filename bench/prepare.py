@@ -1,6 +1,7 @@
 """Makes the models' missing ONNX files, and the environment that has PyTorch and JAX."""
 
 import argparse
+import importlib.metadata
 import shutil
 import subprocess
 import sys
@@ -46,6 +47,16 @@ def torch_python() -> Path:
         (install_from_conda if use_conda else install_from_pip)(environment)
         complete.write_text(wanted)
     return environment / "bin" / "python"
+
+
+def framework_versions() -> dict[str, str]:
+    """Of those that are installed."""
+    folders = [str(path) for path in cache_folder().glob("torch-env/lib/python*/site-packages")]
+    return {
+        name: found.version
+        for name in ("torch", "jax")
+        for found in importlib.metadata.distributions(name=name, path=folders)
+    }
 
 
 def prepare(models: Iterable[Model], exporters: Sequence[str]) -> None:

@@ -9,10 +9,12 @@ from results import Results, Row
 from runtimes import REFERENCE
 
 NAMES = {
+    "processor": "Processor",
     "plait": "Plait",
     "onnxruntime": "ONNX Runtime",
     "openvino": "OpenVINO",
     "eager": "PyTorch eager",
+    "torch": "PyTorch",
     "jax": "JAX",
     "cold": "Plait cold",
     "cached": "Plait cached",
@@ -137,7 +139,7 @@ def table(rows: Sequence[Row], columns: Sequence[Column]) -> str:
 
 def sections(results: Results) -> Iterator[str]:
     if results.setup:
-        yield "; ".join(f"{NAMES.get(name, name)} {text}" for name, text in results.setup.items())
+        yield ", ".join(f"{NAMES.get(name, name)}: {text}" for name, text in results.setup.items())
     for part, heading, columns_for in TABLES:
         if results.of(part):
             yield f"## {heading}"

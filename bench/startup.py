@@ -3,7 +3,6 @@
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -25,7 +24,7 @@ def measure_startup(settings: Settings, case: Case) -> Iterator[Row]:
     def first_result(name: str, cache: Path) -> float:
         if name == "cold" and cache.exists():
             shutil.rmtree(cache)
-        contestant = replace(enter(settings, RUNTIMES[name], case), decodes=False)
+        contestant = enter(settings, RUNTIMES[name], case)
         with start(settings, contestant, threads, cache) as worker:
             megabytes[name].append(worker.findings["megabytes"])
             return float(worker.findings["seconds"])

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from numpy.typing import NDArray
+from torch._inductor.cpu_vec_isa import pick_vec_isa
 
 from train_peer import Weights, first_weights, load_batches, make_parser, serve_steps
 from trained_networks import NETWORKS, Examples, cross_entropy
@@ -33,6 +34,8 @@ def main() -> None:
     parser.add_argument("--compile", action="store_true", help="use torch.compile")
     arguments = parser.parse_args()
 
+    if arguments.compile and not pick_vec_isa():
+        raise SystemExit("torch.compile cannot build vector code here, so it would be no fair peer")
     torch.set_num_threads(arguments.threads)
     torch.set_flush_denormal(True)
     module = NETWORKS[arguments.network].build().to(memory_format=torch.channels_last)

@@ -25,7 +25,10 @@ PEERS = {
 
 
 def peer_environment() -> dict[str, str | Path]:
+    # conda-forge's torch.compile does not link this library, and without it gives up on vectors.
+    sleef = torch_python().parent.parent / "lib" / "libsleef.so"
     return {
+        "LD_PRELOAD": sleef if sleef.exists() else "",
         # By default glibc gives large blocks back to the system, and each step faults them in.
         "MALLOC_MMAP_THRESHOLD_": str(1 << 30),
         "MALLOC_TRIM_THRESHOLD_": str(1 << 31),

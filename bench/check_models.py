@@ -7,6 +7,7 @@ with status 1 if any check fails.
 
 import argparse
 import filecmp
+import os
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -144,4 +145,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    # The compiler is what is checked, and these models would crowd out the user's own cache.
+    with tempfile.TemporaryDirectory(dir=cache_folder()) as own_cache:
+        os.environ["PLAIT_CACHE_DIR"] = own_cache
+        main()

@@ -1,7 +1,7 @@
 """Measures Plait beside its peers, and prints Markdown tables of what this run measured.
 
-Each result is also merged into a JSON file. Beside that go the tables (.md) and the chart (.svg) of
-all that it holds. Exits with status 1 if any outputs disagree, or any measurement fails.
+Each result is also merged into a JSON file, from which a chart is drawn. Exits with status 1 if any
+outputs disagree, or any measurement fails.
 """
 
 import argparse
@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from cache import cache_folder
@@ -21,7 +21,7 @@ from chart import as_chart
 from parts import PARTS, Measurement
 from prepare import framework_versions
 from report import as_tables
-from results import Results, load, save
+from results import Results, Row, load, save
 from runtimes import PEERS
 from settings import Settings
 
@@ -45,7 +45,8 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     add("--seconds", type=float, default=1.5, help="of turns for each contestant (default: 1.5)")
     add("--quick", action="store_true", help="by default, three models of the suite on one thread")
     add("--build", type=Path, default=BUILD, help="the build of Plait to measure (default: build)")
-    add("--results", type=Path, help="the JSON file (default: BUILD/bench/performance.json)")
+    add("--results", type=Path, help="the JSON file (default: BUILD/bench/results.json)")
+    add("--chart", type=Path, help="the SVG file (default: beside the JSON file)")
     if parser.parse_args(words).quick:
         parser.set_defaults(**QUICK)
     arguments = parser.parse_args(words)
@@ -53,7 +54,8 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
         parser.error("--threads must be at least 1, and --seconds at least 0")
     if arguments.parts and not any(chosen(arguments)):
         parser.error("none of these parts has any of these models")
-    arguments.results = arguments.results or arguments.build / "bench" / "performance.json"
+    arguments.results = arguments.results or arguments.build / "bench" / "results.json"
+    arguments.chart = arguments.chart or arguments.results.with_suffix(".svg")
     return arguments
 
 
@@ -70,17 +72,9 @@ def setup() -> dict[str, str]:
     return {"processor": named[1] if named else platform.machine(), **versions}
 
 
-def publish(results: Results, path: Path) -> None:
-    save(results, path)
-    path.with_suffix(".md").write_text(as_tables(results) + "\n")
-    if results.of("suite"):
-        path.with_suffix(".svg").write_text(as_chart(results))
-
-
-def main() -> None:
-    arguments = parse_arguments(sys.argv[1:])
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the scratch files go.
-    stored, fresh, faults = load(arguments.results), Results(), []
+def measure(arguments: argparse.Namespace, record: Callable[[Row], None]) -> list[str]:
+    """Goes on after a fault, and gives the list of them."""
+    faults = []
     start = time.perf_counter()
     with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
         build = arguments.build.resolve()
@@ -89,16 +83,29 @@ def main() -> None:
             print(f"[{time.perf_counter() - start:4.0f} s] {name}", file=sys.stderr)
             try:
                 for row in measurement(settings):
-                    fresh.add(row)
-                    stored.add(row)
-                    stored.setup |= setup()
-                    save(stored, arguments.results)
+                    record(row)
+                    if not row.agrees:
+                        faults.append(f"{name}: outputs disagree with --threads {row.threads}")
             except subprocess.CalledProcessError as error:
                 faults.append(f"{name}: {error}")
+    return faults
 
-    publish(stored, arguments.results)
+
+def main() -> None:
+    arguments = parse_arguments(sys.argv[1:])
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the scratch files go.
+    stored, fresh = load(arguments.results), Results()
+
+    def record(row: Row) -> None:
+        for results in (stored, fresh):
+            results.add(row)
+            results.setup |= setup()
+        save(stored, arguments.results)
+
+    faults = measure(arguments, record)
     print(as_tables(fresh if arguments.parts else stored))
-    faults += [f"{row.part}: {row.title}: outputs disagree" for row in fresh.rows if not row.agrees]
+    if stored.of("suite"):
+        arguments.chart.write_text(as_chart(stored))
     if faults:
         raise SystemExit("\n".join(faults))
 

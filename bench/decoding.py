@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from inputs import Feed, Runner, past_names
-from runtimes import compile_openvino, open_session, openvino_runner
+from runtimes import compile_openvino, library, open_session, openvino_runner, session_arguments
 
 # From the first call's feed to the logits of that call and of each later one.
 Decoder = Callable[[Feed], Iterator[NDArray[Any]]]
@@ -36,7 +36,20 @@ def feed_back(runners: Sequence[Runner], first: Feed) -> Iterator[NDArray[Any]]:
         yield logits
 
 
+def keep_in_place(session: Any, first: Feed) -> Iterator[NDArray[Any]]:
+    for name in past_names(first):
+        session.set_state(name, first[name])
+    for tokens in later_tokens(first):
+        yield session.run(None, tokens)[0]
+
+
 def open_decoder(runtime: str, path: Path, threads: int) -> Decoder:
+    """ONNX Runtime is no faster with I/O binding: a plain call copies nothing either."""
+    if runtime == "plait":
+        arguments = session_arguments(runtime, threads)
+        keep = {"present.*": "past_key_values.*"}
+        session = library(runtime).StatefulSession(path, keep=keep, **arguments)
+        return partial(keep_in_place, session)
     if runtime == "openvino":
         compiled = compile_openvino(path, threads)
         return partial(feed_back, [openvino_runner(compiled), openvino_runner(compiled)])

@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from cases import SUITE
+
 
 @dataclass(frozen=True)
 class Row:
@@ -39,7 +41,10 @@ class Results:
         self.rows = list({each.key: each for each in (*self.rows, row)}.values())
 
     def of(self, part: str, threads: int | None = None) -> list[Row]:
-        return [row for row in self.rows if row.part == part and threads in (None, row.threads)]
+        """The suite's models come in its order, whichever was measured first."""
+        rows = (row for row in self.rows if row.part == part and threads in (None, row.threads))
+        places = {case.title: place for place, case in enumerate(SUITE)}
+        return sorted(rows, key=lambda row: places.get(row.title, len(places)))
 
     def thread_counts(self, part: str) -> list[int]:
         return sorted({row.threads for row in self.of(part)})

@@ -25,15 +25,16 @@ def library(runtime: str) -> Any:
     return importlib.import_module(runtime)
 
 
-def session(runtime: str, path: Path, threads: int) -> Any:
+def session_arguments(runtime: str, threads: int) -> dict[str, Any]:
     """For a library with ONNX Runtime's interface, whose default is to optimize all that it can."""
     options = library(runtime).SessionOptions()
     options.intra_op_num_threads = threads
-    return library(runtime).InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    return {"sess_options": options, "providers": ["CPUExecutionProvider"]}
 
 
 def open_session(runtime: str, path: Path, threads: int) -> Runner:
-    return partial(session(runtime, path, threads).run, None)
+    session = library(runtime).InferenceSession(str(path), **session_arguments(runtime, threads))
+    return partial(session.run, None)
 
 
 def compile_openvino(path: Path, threads: int, only_feed: Feed | None = None) -> Any:

@@ -21,7 +21,8 @@ struct PatchPlan : testing::Test {
   /// The first result is written over the table.
   [[nodiscard]] std::size_t count(const std::vector<ir::Value>& results,
                                   bool may_patch = true) const {
-    return make_plan({{table, place}, results}, {.in_place = {{0, 0, may_patch}}}).patches.size();
+    return schedule::make_plan({{table, place}, results}, {.in_place = {{0, 0, may_patch}}})
+        .patches.size();
   }
 
   const ir::Value table = ir::parameter("table", {DType::f32, {8}});

@@ -112,5 +112,5 @@ def contest(
                 started(settings, contestant, threads)
             )
         turns = race(workers | others, settings.seconds)
-    megabytes = {name: worker.findings["megabytes"] for name, worker in workers.items()}
-    return Outcome(threads, turns, outputs, megabytes)
+    findings = {name: worker.findings for name, worker in workers.items()}
+    return Outcome(threads, turns, outputs, findings)

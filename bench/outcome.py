@@ -18,7 +18,10 @@ class Outcome:
     threads: int
     turns: Turns
     outputs: dict[str, Outputs]
-    megabytes: dict[str, float] = field(default_factory=dict)
+    findings: dict[str, dict[str, Any]] = field(default_factory=dict)  # Each worker's.
+
+    def found(self, figure: str) -> dict[str, float]:
+        return {name: each[figure] for name, each in self.findings.items() if figure in each}
 
     def row(self, part: str, title: str, judge: str = REFERENCE, limit: float = TOLERANCE) -> Row:
         """The others' outputs must be within `limit` of the judge's."""
@@ -27,6 +30,14 @@ class Outcome:
             for name, outputs in self.outputs.items()
             if name != judge
         }
-        agrees = all(error <= limit for error in errors.values())
-        figures = (medians(self.turns), speedups(self.turns), self.megabytes, errors)
-        return Row(part, title, self.threads, *figures, agrees=agrees)
+        return Row(
+            part,
+            title,
+            self.threads,
+            seconds=medians(self.turns),
+            speedups=speedups(self.turns),
+            first_seconds=self.found("seconds"),
+            megabytes=self.found("megabytes"),
+            errors=errors,
+            agrees=all(error <= limit for error in errors.values()),
+        )

@@ -91,6 +91,7 @@ THEIR_ERROR = Text(f"{NAMES[REFERENCE]}'s error", lambda row: f"{row.errors[REFE
 OVER_REFERENCE = Ratio(f"Over {NAMES[REFERENCE]}", lambda row: row.speedups[REFERENCE])
 OVER_FASTEST = Ratio("Over the fastest", lambda row: row.over_fastest)
 OVER_FIXED = Ratio("Dynamic / fixed", lambda row: 1 / row.speedups["fixed"])
+FIRST_STEP = Text("Plait's first step, s", lambda row: f"{row.first_seconds['plait']:.1f}")
 SAME_BITS = Text("The same bits", lambda row: "yes" if row.agrees else "NO")
 
 # A part, a heading, and the columns, for which any row has the contestants' names.
@@ -98,7 +99,7 @@ TABLES: list[tuple[str, str, Callable[[Row], list[Column]]]] = [
     ("suite", "Inference", lambda row: [*times(row), OVER_REFERENCE, OVER_FASTEST, ERROR]),
     ("int8", "Quantized models", lambda row: [*times(row), OVER_REFERENCE, ERROR, THEIR_ERROR]),
     ("weights", "Decoding with int8 weights", lambda row: [*times(row), OVER_REFERENCE, ERROR]),
-    ("training", "Training", lambda row: [*times(row), OVER_FASTEST, ERROR]),
+    ("training", "Training", lambda row: [*times(row), OVER_FASTEST, FIRST_STEP, ERROR]),
     (
         "startup",
         "From file to first result",

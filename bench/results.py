@@ -18,6 +18,7 @@ class Row:
     threads: int
     seconds: dict[str, float] = field(default_factory=dict)
     speedups: dict[str, float] = field(default_factory=dict)  # Plait's, over each other one.
+    first_seconds: dict[str, float] = field(default_factory=dict)  # Compiling, and one call.
     megabytes: dict[str, float] = field(default_factory=dict)
     errors: dict[str, float] = field(default_factory=dict)
     agrees: bool = True

@@ -11,7 +11,7 @@ import numpy as np
 from decoding import open_decoder
 from inputs import Feed
 from runtimes import PEERS, library, open_for
-from timing import peak_megabytes, serve
+from timing import Call, peak_megabytes, serve
 
 # Enough to show that a token sees the keys and values of those before it.
 CHECKED_TOKENS = 3
@@ -35,7 +35,13 @@ def serve_tokens(runtime: str, path: Path, threads: int, feed: Feed, outputs: Pa
     results = [logits.copy() for logits in itertools.islice(decode(feed), CHECKED_TOKENS)]
     if outputs:
         np.savez(outputs, *results)
-    serve({"megabytes": peak_megabytes()}, lambda: decode(feed).__next__)
+
+    def start_turn() -> Call:
+        tokens = decode(feed)
+        next(tokens)  # This one takes the past in, which no later one has to.
+        return tokens.__next__
+
+    serve({}, start_turn)
 
 
 def main() -> None:

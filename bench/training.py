@@ -50,5 +50,7 @@ def measure_training(settings: Settings, network: str) -> Iterator[Row]:
                 worker = start_worker(command, threads, peer_environment())
                 workers[name] = stack.enter_context(worker)
             turns = race(workers, settings.seconds)
-        losses = {name: [np.array(worker.findings["losses"])] for name, worker in workers.items()}
-        yield Outcome(threads, turns, losses).row("training", TITLES[network], judge="eager")
+        findings = {name: worker.findings for name, worker in workers.items()}
+        losses = {name: [np.array(found["losses"])] for name, found in findings.items()}
+        outcome = Outcome(threads, turns, losses, findings)
+        yield outcome.row("training", TITLES[network], judge="eager")

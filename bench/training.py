@@ -24,7 +24,7 @@ PEERS = {
 }
 
 
-def peer_environment() -> dict[str, str | Path]:
+def peer_environment(threads: int) -> dict[str, str | Path]:
     # conda-forge's torch.compile does not link this library, and without it gives up on vectors.
     sleef = torch_python().parent.parent / "lib" / "libsleef.so"
     return {
@@ -32,7 +32,8 @@ def peer_environment() -> dict[str, str | Path]:
         # By default glibc gives large blocks back to the system, and each step faults them in.
         "MALLOC_MMAP_THRESHOLD_": str(1 << 30),
         "MALLOC_TRIM_THRESHOLD_": str(1 << 31),
-        "TORCHINDUCTOR_CACHE_DIR": cache_folder() / "torch-compile",
+        # Its code depends on the count of threads, and its cache's key does not.
+        "TORCHINDUCTOR_CACHE_DIR": cache_folder() / "torch-compile" / str(threads),
         # Otherwise it starts processes, which would run on through the others' turns.
         "TORCHINDUCTOR_COMPILE_THREADS": "1",
     }
@@ -47,7 +48,7 @@ def measure_training(settings: Settings, network: str) -> Iterator[Row]:
             workers = {"plait": stack.enter_context(start_worker(native, threads, environment))}
             for name, (file, *flags) in PEERS.items():
                 command = (*script(file, torch_python()), *arguments, *flags)
-                worker = start_worker(command, threads, peer_environment())
+                worker = start_worker(command, threads, peer_environment(threads))
                 workers[name] = stack.enter_context(worker)
             turns = race(workers, settings.seconds)
         findings = {name: worker.findings for name, worker in workers.items()}

@@ -8,8 +8,7 @@
 namespace plait::sym {
 namespace {
 
-/// Rebuilds `expr` with `leaf(symbol)` for each symbol. Numbers are expressions too, so this also
-/// evaluates.
+/// Rebuilds `expr` with `leaf(symbol)` for each symbol.
 template <class Leaf>
 Expr rebuild(const Expr& expr, const Leaf& leaf) {
   const auto rebuild_atom = [&](const Atom& atom) -> Expr {
@@ -33,6 +32,29 @@ Expr rebuild(const Expr& expr, const Leaf& leaf) {
   return sum;
 }
 
+/// The same for numbers, without making an expression of each: every call of a program needs it.
+template <class Leaf>
+std::int64_t compute(const Expr& expr, const Leaf& leaf) {
+  const auto compute_atom = [&](const Atom& atom) -> std::int64_t {
+    if (atom.symbol) return leaf(*atom.symbol);
+    const std::int64_t a = compute(atom.left, leaf);
+    const std::int64_t b = compute(atom.right, leaf);
+    switch (atom.kind) {
+      case Atom::Kind::floor_div: return floor_quotient(a, b);
+      case Atom::Kind::mod: return floor_remainder(a, b);
+      case Atom::Kind::min: return std::min(a, b);
+      default: return std::max(a, b);
+    }
+  };
+  std::int64_t sum = expr.offset();
+  for (const Term& term : expr.terms()) {
+    std::int64_t value = term.coefficient;
+    for (const Atom& atom : term.factors) value = checked_multiply(value, compute_atom(atom));
+    sum = checked_add(sum, value);
+  }
+  return sum;
+}
+
 bool mentions(const Atom& atom, const Symbol& symbol) {
   if (atom.symbol) return *atom.symbol == symbol;
   return mentions(atom.left, symbol) || mentions(atom.right, symbol);
@@ -48,17 +70,14 @@ Expr substitute(const Expr& expr, const Substitution& substitution) {
 }
 
 std::int64_t evaluate(const Expr& expr, const Values& values) {
-  const auto value_of = [&](const Symbol& symbol) -> Expr {
+  return compute(expr, [&](const Symbol& symbol) {
     const auto found = values.find(symbol);
     if (found == values.end()) fail("the symbol \"{}\" has no value", symbol.name());
     return found->second;
-  };
-  return rebuild(expr, value_of).offset();
+  });
 }
 
-std::int64_t likely(const Expr& expr) {
-  return rebuild(expr, [](const Symbol& symbol) -> Expr { return symbol.likely(); }).offset();
-}
+std::int64_t likely(const Expr& expr) { return compute(expr, std::mem_fn(&Symbol::likely)); }
 
 void collect_symbols(const Expr& expr, std::set<Symbol>& symbols) {
   for (const Term& term : expr.terms()) {

@@ -220,8 +220,10 @@ Appending append_in_place(const ir::Function& f, const std::vector<Feedback>& fe
   for (const Feedback& feedback : feedbacks) {
     const std::optional<Appendix> appendix = find_appendix(f, feedback);
     growths.push_back(appendix ? std::optional(appendix->growth) : std::nullopt);
-    if (!appendix) continue;
     const Value& past = f.parameters()[feedback.parameter];
+    if (f.results()[feedback.result] == past)
+      in_place.push_back({feedback.parameter, feedback.result});
+    if (!appendix) continue;
     const int axis = appendix->growth.axis;
     copy.replace(past, ir::slice(appendix->buffer, axis, 0, past.shape()[axis]));
     // Only the spare room is written, so a call that fails has changed nothing that matters.

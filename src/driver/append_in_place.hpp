@@ -31,7 +31,8 @@ struct Appending {
 /// Gives `f` a further parameter for each feedback that grows: a buffer that starts with the
 /// elements of the feedback's parameter, whose own argument is then needed only for its extents.
 /// The result becomes that buffer, with the new elements scattered behind the old, and all that
-/// read either the parameter or the concat read views of it.
+/// read either the parameter or the concat read views of it. A result that is its parameter
+/// unchanged stays in place too.
 Appending append_in_place(const ir::Function& f, const std::vector<Feedback>& feedbacks);
 
 }  // namespace plait::driver

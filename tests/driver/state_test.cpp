@@ -1,0 +1,112 @@
+#include <gtest/gtest.h>
+#include <plait/state.hpp>
+
+#include <map>
+
+#include "driver/append_in_place.hpp"
+#include "driver/model.hpp"
+#include "ir/build.hpp"
+#include "support/samples.hpp"
+
+namespace plait {
+namespace {
+
+/// Models from `x` and `past` to a sum `y` and `present`. All but `y` are [2, positions, 6].
+struct KeptState : testing::Test {
+  using Value = ir::Value;
+
+  [[nodiscard]] ir::Function function_for(const Value& present, const Value& seen) const {
+    return {{x, past}, {ir::reduce(BinaryOp::add, seen, {1}), present}};
+  }
+
+  static Model model_for(const ir::Function& f) {
+    return driver::make_model(f, {{"x"}, {"past"}}, {{"y"}, {"present"}});
+  }
+
+  Array rows(std::int64_t count) {
+    return test::sample(DType::f32, {2, count, 6}, test::integers(-3, 3), random);
+  }
+
+  /// Gives whether the state grows in place.
+  bool check_against_interpreter(const Value& present, const Value& seen) {
+    const ir::Function f = function_for(present, seen);
+    StatefulSession session(model_for(f), {{"present", "past"}});
+    const Executable by_hand = compile(model_for(f), {.device = Device::reference});
+    Array state = rows(0);
+    for (const int count : {0, 2, 1, 0, 1, 5}) {
+      const Array given = rows(count);
+      const std::vector<Array> expected = by_hand.run({given, state});
+      state = expected[1];
+      EXPECT_EQ(test::difference(session.run({given})[0], expected[0]), "");
+      EXPECT_EQ(test::difference(session.get_state("past"), state), "");
+    }
+    return driver::append_in_place(f, {{1, 1}}).growths[0].has_value();
+  }
+
+  static Value turned(const Value& value) { return ir::permute(value, {0, 2, 1}); }
+  static Value half(const Value& value, int which) { return ir::slice(value, 0, which, 1); }
+  static Value split(const Value& value) { return ir::reshape(value, {2, value.shape()[1], 2, 3}); }
+  static Value merged(const Value& value) { return ir::reshape(value, {2, value.shape()[1], 6}); }
+
+  const Value x = ir::parameter("x", {DType::f32, {2, ir::Symbol::extent("n"), 6}});
+  const Value past = ir::parameter("past", {DType::f32, {2, ir::Symbol::extent("p"), 6}});
+  const Value whole = ir::concat({past, x}, 1);
+  test::Random random;
+};
+
+TEST_F(KeptState, GrowsInPlaceThroughViewsAndStacks) {
+  const Value first = ir::concat({half(past, 0), half(x, 0)}, 1);
+  const Value later = half(x, 1) + ir::reduce(BinaryOp::add, first, {1}, true);
+  const std::map<std::string, Value> presents = {
+      {"three parts", ir::concat({past, x, -x}, 1)},
+      {"its own past again", ir::concat({past, past, x}, 1)},
+      {"transposed", turned(ir::concat({turned(past), turned(x)}, 2))},
+      {"reshaped", merged(ir::concat({split(past), split(x)}, 1))},
+      {"a layer needs the one before",
+       ir::concat({first, ir::concat({half(past, 1), later}, 1)}, 0)}};
+  for (const auto& [name, present] : presents) {
+    SCOPED_TRACE(name);
+    EXPECT_TRUE(check_against_interpreter(present, present));
+  }
+  EXPECT_TRUE(check_against_interpreter(whole, ir::concat({whole, past}, 1)));
+}
+
+TEST_F(KeptState, IsComputedWholeIfItDoesNotStartWithThePast) {
+  const Value swapped = ir::concat({half(whole, 1), half(whole, 0)}, 0);
+  const Value crossed = ir::concat(
+      {ir::concat({half(past, 1), half(x, 0)}, 1), ir::concat({half(past, 0), half(x, 1)}, 1)}, 0);
+  for (const Value& present : {ir::concat({x, past}, 1), ir::concat({ir::flip(past, 1), x}, 1),
+                               -whole, swapped, crossed}) {
+    EXPECT_FALSE(check_against_interpreter(present, present));
+  }
+}
+
+TEST_F(KeptState, IsNotCopiedIfItIsPassedThrough) {
+  StatefulSession session(model_for(function_for(past, past)), {{"present", "past"}});
+  const Array state = rows(3);
+  session.set_state("past", state);
+  EXPECT_EQ(session.profile({rows(1)}).kernels.size(), 1);
+  session.run({rows(1)});
+  EXPECT_EQ(test::difference(session.get_state("past"), state), "");
+}
+
+TEST_F(KeptState, ACallWritesNoMoreAfterALongPast) {
+  StatefulSession session(model_for(function_for(whole, whole)), {{"present", "past"}});
+  const auto after = [&](std::int64_t length) {
+    session.set_state("past", rows(length));
+    return session.profile({rows(1)});
+  };
+  const Profile early = after(1);
+  const Profile late = after(5000);
+  EXPECT_EQ(late.workspace_bytes, early.workspace_bytes);
+  // The one kernel whose result follows the past is the scatter, which has the buffer as its own.
+  ASSERT_EQ(late.kernels.size(), early.kernels.size());
+  std::vector<std::string> growing;
+  for (std::size_t i = 0; i < late.kernels.size(); ++i) {
+    if (late.kernels[i].result != early.kernels[i].result) growing.push_back(late.kernels[i].name);
+  }
+  EXPECT_EQ(growing, std::vector<std::string>{"scatter"});
+}
+
+}  // namespace
+}  // namespace plait

@@ -4,6 +4,7 @@
 #include "optimize/fold_batch_norm.hpp"
 #include "optimize/fold_constants.hpp"
 #include "optimize/fold_padding.hpp"
+#include "optimize/hoist_projections.hpp"
 #include "optimize/lower_to_primitives.hpp"
 #include "optimize/merge_common_subexpressions.hpp"
 #include "optimize/move_invariants.hpp"
@@ -35,6 +36,7 @@ ir::Function optimize(ir::Function f, const Target& /*target*/, rewrite::Control
   f = tidy(f, control);
   f = fold_padding(f, control);
   f = fold_batch_norm(f, control);
+  f = hoist_projections(f, control);
   return tidy(f, control);
 }
 

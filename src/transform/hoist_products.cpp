@@ -24,8 +24,8 @@ bool can_fail_on_data(const Node& node) {
 /// have.
 class EarlyValues {
  public:
-  explicit EarlyValues(const Scan& op)
-      : always_runs_(prove_less(0, op.length)), inner_(inner_symbols(*op.body)) {
+  EarlyValues(const Scan& op, const HoistingPolicy& policy)
+      : policy_(policy), always_runs_(prove_less(0, op.length)), inner_(inner_symbols(*op.body)) {
     const Values& parameters = op.body->parameters();
     early_.insert(parameters.begin() + op.carried, parameters.end());
     invariant_.insert(parameters.begin() + first_captured(op), parameters.end());
@@ -38,9 +38,11 @@ class EarlyValues {
 
   [[nodiscard]] bool is_worth_hoisting(const Value& x) const {
     if (!early_.contains(x)) return false;
-    if (x.as<Gather>() != nullptr) return is_invariant(x.operand(0));
-    return (x.as<Contract>() != nullptr || x.as<Conv>() != nullptr) &&
-           (is_invariant(x.operand(0)) || is_invariant(x.operand(1)));
+    const auto shares = [&](int i) {
+      return is_invariant(x.operand(i)) && policy_.gains(x, x.operand(i));
+    };
+    if (x.as<Gather>() != nullptr) return shares(0);
+    return (x.as<Contract>() != nullptr || x.as<Conv>() != nullptr) && (shares(0) || shares(1));
   }
 
  private:
@@ -50,7 +52,7 @@ class EarlyValues {
     };
     if (!all_in(early_) || mentions_any(*node, inner_)) return;
     const bool invariant = all_in(invariant_);
-    if (!invariant && !regions_of(node->op()).empty()) return;
+    if (!invariant && (!regions_of(node->op()).empty() || !policy_.may_stack({node, 0}))) return;
     if (!always_runs_ && (!node->checks().empty() || (invariant && can_fail_on_data(*node))))
       return;
     for (const Value& result : results_of(node)) {
@@ -59,6 +61,7 @@ class EarlyValues {
     }
   }
 
+  const HoistingPolicy& policy_;
   bool always_runs_;
   std::set<Symbol> inner_;
   std::unordered_set<Value> early_;
@@ -68,12 +71,19 @@ class EarlyValues {
 }  // namespace
 
 Values hoist_products(const NodePtr& node) {
+  const auto always = [](const auto&...) { return true; };
+  return hoist_products(node, {always, always});
+}
+
+Values hoist_products(const NodePtr& node, const HoistingPolicy& policy) {
   const Scan& op = *node->as<Scan>();
   const Function& body = *op.body;
-  const EarlyValues early(op);
+  const EarlyValues early(op, policy);
   const auto is_hoisted = [&](const Value& x) { return early.is_worth_hoisting(x); };
   const auto is_stacked = [&](const Value& x) { return !early.is_invariant(x); };
-  const Part rest = extract(body, body.results(), is_hoisted);
+  Values roots = body.results();
+  for (const NodePtr& binder : body.effects().binders) roots.push_back({binder, 0});
+  const Part rest = extract(body, roots, is_hoisted);
   const Values hoisted = marked(rest.operands, mask_of(rest.operands, is_hoisted));
   if (hoisted.empty()) return results_of(node);
 
@@ -92,7 +102,9 @@ Values hoist_products(const NodePtr& node) {
   const auto step = [&](const Values& given, Effects& effects) {
     StandIns inside = outside;
     inside.set(joined(carried, slices), given);
-    return rewrite::splice(rest.function, inside.of(rest.operands), effects);
+    effects.checks = joined(effects.checks, body.effects().checks);
+    return first_of(rewrite::splice(rest.function, inside.of(rest.operands), effects),
+                    body.results().size());
   };
   return scan(outside.of(carried), {outside.of(slices), op.length, op.reverse}, step, none,
               Extents::fixed);

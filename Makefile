@@ -48,10 +48,12 @@ docs: configure-all
 	PLAIT_WRITE_DOCS=1 build/bin/plait_tests --gtest_filter='OpPage.*'
 
 bench: configure-all
-	$(COMPILE) --target plait_cli plait_python plait_train_step plait_scalar_loop plait_rewrite_scaling
+	$(COMPILE) --target plait_cli plait_python plait_train_step plait_scalar_loop plait_rewrite_scaling \
+	  plait_small_call
 	$(VENV)/pip install --quiet --upgrade onnxruntime openvino
 	$(VENV)/python bench/compare.py $(ARGS)
 	$(if $(ARGS),,build/bench/scalar_loop && build/bench/rewrite_scaling)
+	$(if $(ARGS),,PYTHONPATH=build/python $(VENV)/python bench/small_call.py build/bench/small_call)
 
 check-training: configure-all
 	$(COMPILE) --target plait_cli

@@ -1,7 +1,8 @@
-foreach(name rewrite_scaling scalar_loop tensor_overhead train_step)
+foreach(name rewrite_scaling scalar_loop small_call tensor_overhead train_step)
   add_executable(plait_${name} ${name}.cpp)
   target_link_libraries(plait_${name} PRIVATE plait::plait)
   set_target_properties(plait_${name} PROPERTIES
     OUTPUT_NAME ${name}
     RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 endforeach()
+target_link_libraries(plait_small_call PRIVATE ${CMAKE_DL_LIBS})

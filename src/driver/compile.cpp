@@ -17,6 +17,7 @@
 #include "optimize/move_invariants.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/pack_operands.hpp"
+#include "optimize/recognize_attention.hpp"
 #include "schedule/schedule.hpp"
 
 namespace plait::driver {
@@ -88,6 +89,7 @@ ir::Function prepare(const ir::Function& f, const Options& options) {
   ir::Function g = run_passes(f, options.early_passes, control);
   if (options.optimize) g = optimize::optimize(g, options.target, control);
   g = optimize::lower_to_primitives(run_passes(g, options.late_passes, control));
+  if (options.optimize) g = optimize::recognize_attention(g, control);
   if (options.optimize && !options.precise) g = optimize::choose_winograd(g, control);
   g = optimize::pack_operands(g, options.target);
   g = optimize::hoist_invariants(g);

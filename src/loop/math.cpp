@@ -67,4 +67,16 @@ Register emit_compare(Builder& builder, CompareOp op, Register a, Register b) {
   return builder.compare(op, left, widen(builder, b));
 }
 
+Register emit_exp_of_negative(Builder& builder, Register x) {
+  return math::exp_of_negative({builder, x}).reg();
+}
+
+Register emit_one_plus_exp(Builder& builder, Register x) {
+  return math::one_plus_exp({builder, x}).reg();
+}
+
+Register greater_number(Builder& builder, Register a, Register b) {
+  return builder.select(builder.compare(CompareOp::greater, b, a), b, a);
+}
+
 }  // namespace plait::loop

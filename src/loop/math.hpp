@@ -11,4 +11,14 @@ Register emit_unary(Builder& builder, UnaryOp op, Register x);
 Register emit_binary(Builder& builder, BinaryOp op, Register a, Register b);
 Register emit_compare(Builder& builder, CompareOp op, Register a, Register b);
 
+// Cheaper forms of f32's exp, for where only part of its range matters.
+
+/// For an `x` that is not above 0. It may give 0 in place of a subnormal number.
+Register emit_exp_of_negative(Builder& builder, Register x);
+/// The denominator of a sigmoid.
+Register emit_one_plus_exp(Builder& builder, Register x);
+
+/// The greater of two floats, in one instruction: it is `a` if `b` is NaN.
+Register greater_number(Builder& builder, Register a, Register b);
+
 }  // namespace plait::loop

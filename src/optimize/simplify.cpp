@@ -38,11 +38,15 @@ bool survives_cast(DType from, DType to) {
   return is_float(to) && byte_size(to) > byte_size(from);
 }
 
+/// In 16 bits, one rounding more or less would show.
+bool rounds_finely(const Value& x) { return x.dtype() == DType::f32 || x.dtype() == DType::f64; }
+
 std::vector<Rule> arithmetic_rules() {
   using enum BinaryOp;
   const Pattern x = any();
   const Pattern y = any();
   const Pattern condition = any();
+  const Pattern above_one = binary(add, unary(UnaryOp::exp, y), uniform(1));
   return {
       {"multiply_by_one", binary(mul, x, uniform(1)), just(x)},
       {"divide_by_one", binary(div, x, uniform(1)), just(x)},
@@ -52,6 +56,12 @@ std::vector<Rule> arithmetic_rules() {
       {"power_of_one", binary(pow, x, uniform(1)), just(x)},
       {"square", binary(pow, x, uniform(2)),
        [=](const Match& match) { return match[x] * match[x]; }},
+      {"cube", binary(pow, x.where(rounds_finely), uniform(3)),
+       [=](const Match& match) { return match[x] * match[x] * match[x]; }},
+      // The denominator is at least 1, so its reciprocal cannot overflow.
+      {"multiply_by_sigmoid",
+       binary(mul, x.where(rounds_finely), single_use(binary(div, uniform(1), above_one))),
+       [=](const Match& match) { return match[x] / match[above_one]; }},
       {"divide_by_power_of_two", binary(div, x, y),
        [=](const Match& match) -> Replacement {
          const std::optional<Scalar> reciprocal = exact_reciprocal(match[y]);

@@ -9,6 +9,7 @@
 #include <ranges>
 #include <unordered_map>
 
+#include "ir/attention.hpp"
 #include "ir/build.hpp"
 #include "ir/winograd.hpp"
 #include "schedule/access.hpp"
@@ -218,7 +219,9 @@ class Partitioner {
       } else if (is_window(anchor) || is_winograd_output(anchor)) {
         read_in_place(without_reshapes(operand), kernel);
       } else {
-        read(operand, Access{.kernel = kernel}.guarded_at(fresh_index(operand.shape())));
+        Access access = Access{.kernel = kernel}.guarded_at(fresh_index(operand.shape()));
+        access.repeats = is_tiled_attention(anchor);
+        read(operand, access);
       }
     }
   }

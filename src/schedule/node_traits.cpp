@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/attention.hpp"
 #include "ir/build.hpp"
 #include "ir/panels.hpp"
 #include "ir/winograd.hpp"
@@ -59,7 +60,7 @@ Value image_of_tiles(const Value& points) {
 
 bool is_anchor(const Value& value) {
   return is_winograd_input(value) || is_winograd_output(value) || is_product(*value.node) ||
-         is_window(value) || value.as<ir::Scatter>() != nullptr ||
+         is_window(value) || is_tiled_attention(value) || value.as<ir::Scatter>() != nullptr ||
          value.as<ir::Cumulate>() != nullptr || value.as<ir::Sort>() != nullptr;
 }
 

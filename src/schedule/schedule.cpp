@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "base/text.hpp"
+#include "ir/attention.hpp"
 #include "ir/custom.hpp"
 #include "ir/winograd.hpp"
 #include "schedule/cpu/generators.hpp"
@@ -28,6 +29,7 @@ KernelLaunch generate(const Plan& plan, const Kernel& kernel, Library& library) 
   if (const std::optional<Product> product = Product::of(anchor)) {
     return writer.finish("product", cpu::emit_product(writer, *product));
   }
+  if (is_tiled_attention(anchor)) return by("attention", cpu::emit_attention);
   if (is_window(anchor)) return by("window", cpu::emit_window);
   if (is_winograd_input(anchor)) return by("to_points", cpu::emit_winograd_input);
   if (is_winograd_output(anchor)) return by("from_points", cpu::emit_winograd_output);

@@ -66,24 +66,50 @@ Number wide_exp2(Number x) {
 
 Number is_whole(Number x) { return equal(floor(x), x); }
 
-}  // namespace
+/// exp(x) = 2^n exp(r), with |r| <= ln(2) / 2.
+struct Exponential {
+  /// Its low bits hold n plus the bias that was asked for.
+  Number exponent;
+  /// exp(r) times the factor that was asked for.
+  Number power;
+};
 
-// exp(x) = 2^n exp(r). 2^n is applied as two factors, since it may be beyond the normal numbers. At
-// the lower limit both factors are zero, so very negative inputs make no slow subnormal.
-Number exp(Number x) {
-  constexpr double shifter = integer_shifter + 2 * exponent_bias;
-  x = at_most(at_least(x, -2 * exponent_bias * std::numbers::ln2), 89);
+Exponential split_exponential(Number x, int bias, double factor = 1) {
+  const double shifter = integer_shifter + bias;
   const Number shifted = multiply_add(x, std::numbers::log2e, shifter);
   const Number n = shifted - shifter;
   const Number r = multiply_add(n, -ln2_low, multiply_add(n, -ln2_high, x));
-  // exp(r) for |r| <= ln(2) / 2.
-  const Number power =
-      polynomial(r, {1, 0.9999997, 0.49999148, 0.1666765, 0.041898157, 0.008289483});
-  const Number both_exponents = bits_of(shifted);
+  const double f = factor;
+  const Number power = polynomial(
+      r, {f, f * 0.9999997, f * 0.49999148, f * 0.1666765, f * 0.041898157, f * 0.008289483});
+  return {bits_of(shifted), power};
+}
+
+}  // namespace
+
+// 2^n is applied as two factors, since it may be beyond the normal numbers. At the lower limit both
+// factors are zero, so very negative inputs make no slow subnormal.
+Number exp(Number x) {
+  x = at_most(at_least(x, -2 * exponent_bias * std::numbers::ln2), 89);
+  const auto [both_exponents, power] = split_exponential(x, 2 * exponent_bias);
   const Number first = (both_exponents >> 1) << fraction_bits;
   const Number second = (both_exponents << fraction_bits) - first;
   const Number half_scaled = power * from_bits(first);
   return half_scaled * from_bits(second);
+}
+
+Number exp_of_negative(Number x) {
+  x = at_least(x, -exponent_bias * std::numbers::ln2);
+  const auto [exponent, power] = split_exponential(x, exponent_bias);
+  return power * from_bits(exponent << fraction_bits);
+}
+
+// The smallest powers vanish beside the 1, so one factor of 2^(n - 1) covers all that matter.
+Number one_plus_exp(Number x) {
+  constexpr double negligible = -30;
+  x = at_most(at_least(x, negligible), 89);
+  const auto [exponent, power] = split_exponential(x, exponent_bias - 1, 2);
+  return multiply_add(power, from_bits(exponent << fraction_bits), 1);
 }
 
 Number log(Number x) {

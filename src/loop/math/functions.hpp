@@ -9,6 +9,8 @@ namespace plait::loop::math {
 
 // exponentials.cpp
 Number exp(Number x);
+Number exp_of_negative(Number x);
+Number one_plus_exp(Number x);
 Number log(Number x);
 Number tanh(Number x);
 Number erf(Number x);

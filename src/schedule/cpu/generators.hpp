@@ -13,6 +13,9 @@ Expr emit_rows(KernelWriter& writer);
 /// A matrix product or a dense convolution, in register tiles and cache blocks.
 Expr emit_product(KernelWriter& writer, const Product& product);
 
+/// Attention, in memory that grows with the keys but not with their product with the queries.
+Expr emit_attention(KernelWriter& writer);
+
 /// A pool or a depthwise convolution, vectorized over channels.
 Expr emit_window(KernelWriter& writer);
 

@@ -21,6 +21,11 @@ void nest_from(loop::Builder& builder, const Shape& extents, const std::vector<R
 
 }  // namespace
 
+Range Split::range(loop::Builder& builder, const Expr& part) const {
+  const Expr begin = builder.let(start(part));
+  return {begin, builder.let(start(part + 1))};
+}
+
 Boxes share_out(KernelWriter& writer, const Shape& extents, const Expr& work) {
   Shape sides(extents.size());
   Shape counts(extents.size());
@@ -48,6 +53,14 @@ Expr known_below(loop::Builder& builder, const Expr& position, const Expr& exten
   const Symbol symbol = Symbol::index("i", extent);
   builder.bind(symbol, builder.index(position));
   return symbol;
+}
+
+Index position_in(loop::Builder& builder, const Shape& shape, const Expr& offset) {
+  Index index = unflatten(shape, offset);
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    index[axis] = known_below(builder, index[axis], shape[axis]);
+  }
+  return index;
 }
 
 Register is_within(loop::Builder& builder, const Expr& position, const Expr& extent) {
@@ -93,6 +106,11 @@ void for_each_vector(loop::Builder& builder, const Expr& extent, int lanes, cons
         builder.compare(CompareOp::less, builder.index(lane, lanes), builder.index(left_over));
     body(builder.let(whole) * lanes + lane, strip);
   });
+}
+
+void for_each_vector(loop::Builder& builder, const Expr& extent, int lanes,
+                     const std::function<void(const Expr&, const Strip&)>& body) {
+  for_each_vector(builder, extent, lanes, {0, ceil_div(extent, lanes)}, body);
 }
 
 }  // namespace plait::schedule::cpu

@@ -14,6 +14,15 @@ struct Range {
   Expr end;
 };
 
+/// `count` items in `parts` parts that differ by one at most.
+struct Split {
+  Expr count;
+  Expr parts;
+
+  [[nodiscard]] Expr start(const Expr& part) const { return floor_div(part * count, parts); }
+  [[nodiscard]] Range range(loop::Builder& builder, const Expr& part) const;
+};
+
 /// A space cut into boxes, one for each task.
 struct Boxes {
   Expr tasks;
@@ -27,6 +36,9 @@ Boxes share_out(KernelWriter& writer, const Shape& extents, const Expr& work);
 
 /// `position`, as an expression that the simplifier knows to be in [0, `extent`).
 Expr known_below(loop::Builder& builder, const Expr& position, const Expr& extent);
+
+/// The index at a row-major `offset`, with each position known to be within `shape`.
+Index position_in(loop::Builder& builder, const Shape& shape, const Expr& offset);
 
 /// Whether `position` is in [0, `extent`), as a scalar.
 Register is_within(loop::Builder& builder, const Expr& position, const Expr& extent);
@@ -43,6 +55,9 @@ int lanes_for(const Expr& extent, int lanes);
 /// An axis of `extent` has `ceil_div(extent, lanes)` vectors; this loops over a range of them. The
 /// body is emitted once for whole vectors, and once more, with a mask, if the last may be partial.
 void for_each_vector(loop::Builder& builder, const Expr& extent, int lanes, const Range& vectors,
+                     const std::function<void(const Expr& position, const Strip& strip)>& body);
+/// The same, over all of them.
+void for_each_vector(loop::Builder& builder, const Expr& extent, int lanes,
                      const std::function<void(const Expr& position, const Strip& strip)>& body);
 
 }  // namespace plait::schedule::cpu

@@ -27,14 +27,6 @@ struct Depth {
   [[nodiscard]] Expr runs() const { return product(run_axes); }
 };
 
-/// `count` items in `parts` parts that differ by one at most.
-struct Split {
-  Expr count;
-  Expr parts;
-
-  [[nodiscard]] Expr start(const Expr& part) const { return floor_div(part * count, parts); }
-};
-
 class ProductEmitter {
  public:
   ProductEmitter(KernelWriter& writer, const Product& product)
@@ -109,7 +101,7 @@ class ProductEmitter {
     const Index task = unflatten(grid, writer_.task());
     const Expr tile_part = builder_.let(task[by_columns ? 2 : 1]);
     const Expr panel_part = builder_.let(task[by_columns ? 1 : 2]);
-    batch_ = position_in(product_.batch, task[0]);
+    batch_ = position_in(builder_, product_.batch, task[0]);
     task_rows_ = {builder_.let(tiles.start(tile_part) * tile_rows),
                   builder_.let(min(tiles.start(tile_part + 1) * tile_rows, rows_))};
     task_panels_ = {builder_.let(panels.start(panel_part)),
@@ -237,14 +229,6 @@ class ProductEmitter {
     builder_.repeat(task_rows_.begin, task_rows_.end, [&](const Expr& row) {
       body(row - task_rows_.begin, unflatten(product_.rows, known_below(builder_, row, rows_)));
     });
-  }
-
-  Index position_in(const Shape& shape, const Expr& offset) {
-    Index index = unflatten(shape, offset);
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      index[axis] = known_below(builder_, index[axis], shape[axis]);
-    }
-    return index;
   }
 
   Expr run_offset(const Expr& run) {

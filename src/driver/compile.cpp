@@ -12,12 +12,10 @@
 #include "driver/fold_weights.hpp"
 #include "driver/program.hpp"
 #include "formats/mapped_pages.hpp"
-#include "optimize/choose_winograd.hpp"
 #include "optimize/lower_to_primitives.hpp"
 #include "optimize/move_invariants.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/pack_operands.hpp"
-#include "optimize/recognize_attention.hpp"
 #include "schedule/schedule.hpp"
 
 namespace plait::driver {
@@ -89,8 +87,7 @@ ir::Function prepare(const ir::Function& f, const Options& options) {
   ir::Function g = run_passes(f, options.early_passes, control);
   if (options.optimize) g = optimize::optimize(g, options.target, control);
   g = optimize::lower_to_primitives(run_passes(g, options.late_passes, control));
-  if (options.optimize) g = optimize::recognize_attention(g, control);
-  if (options.optimize && !options.precise) g = optimize::choose_winograd(g, control);
+  if (options.optimize) g = optimize::choose_algorithms(g, options.precise, control);
   g = optimize::pack_operands(g, options.target);
   g = optimize::hoist_invariants(g);
   if (options.optimize) g = optimize::tidy_regions(g, control);

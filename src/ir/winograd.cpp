@@ -10,6 +10,7 @@ namespace plait::ir {
 namespace {
 
 constexpr const char* to_points_name = "winograd_input";
+constexpr const char* cotangent_name = "winograd_cotangent";
 constexpr const char* from_points_name = "winograd_output";
 constexpr int taps = 3;
 
@@ -52,6 +53,32 @@ Value transformed(const Matrix& matrix, const Value& x, const AxisList& tile_axe
   return make(Contract{{}, {}, {2, 3}, tile_axes}, {on_both_axes(matrix, x.dtype()), x});
 }
 
+Matrix flipped(const Matrix& matrix) {
+  Matrix result(matrix.front().size());
+  for (const std::vector<double>& row : matrix) {
+    for (std::size_t i = 0; i < row.size(); ++i) result[i].push_back(row[i]);
+  }
+  return result;
+}
+
+/// Takes the tiles of `x` to the points. They start at every `side` positions from
+/// `-window.before`, until they have covered the spatial extents of `outputs`.
+Value to_points(const char* name, const Matrix& matrix, const Value& x, const Window& window,
+                const Shape& outputs, int side) {
+  const WindowAxis tile = {.kernel = std::ssize(matrix.front()), .stride = side};
+  Shape before(4, 0);
+  Shape after(4, 0);
+  for (const int axis : {1, 2}) {
+    before[axis] = window[axis - 1].before;
+    after[axis] =
+        (ceil_div(outputs[axis], side) - 1) * side + tile.kernel - x.shape()[axis] - before[axis];
+  }
+  const auto body = [&](const std::vector<Value>& padded) -> std::vector<Value> {
+    return {transformed(matrix, patches(padded[0], {tile, tile}, like(x, 0)), {2, 4})};
+  };
+  return composite(name, {pad(x, before, after, like(x, 0))}, body)[0];
+}
+
 }  // namespace
 
 WinogradMatrices winograd_matrices(int side) {
@@ -76,30 +103,39 @@ Value winograd_convolution(const Conv& op, const Value& x, const Value& weights,
   const WinogradMatrices matrices = winograd_matrices(side);
   const Shape shape = make(op, {x, weights}).shape();
   const Shape covered = {ceil_div(shape[1], side) * side, ceil_div(shape[2], side) * side};
-  Shape before(4, 0);
-  Shape after(4, 0);
-  for (const int axis : {1, 2}) {
-    before[axis] = op.window[axis - 1].before;
-    after[axis] = covered[axis - 1] + (taps - 1) - x.shape()[axis] - before[axis];
-  }
-
-  const auto to_points = [&](const std::vector<Value>& padded) -> std::vector<Value> {
-    const WindowAxis tile = {.kernel = side + taps - 1, .stride = side};
-    return {transformed(matrices.input, patches(padded[0], {tile, tile}, like(x, 0)), {2, 4})};
-  };
   const auto to_image = [&](const std::vector<Value>& points) -> std::vector<Value> {
     const Value tiles =
         permute(transformed(matrices.output, points[0], {0, 1}), {2, 3, 0, 4, 1, 5});
     const Value whole = reshape(tiles, {shape[0], covered[0], covered[1], shape[3]});
     return {slice(slice(whole, 1, 0, shape[1]), 2, 0, shape[2])};
   };
-  const Value points = composite(to_points_name, {pad(x, before, after, like(x, 0))}, to_points)[0];
+  const Value points = to_points(to_points_name, matrices.input, x, op.window, shape, side);
   const Value products = make(Contract{{0, 1}, {0, 1}, {5}, {2}},
                               {points, transformed(matrices.weights, weights, {0, 1})});
   return composite(from_points_name, {products}, to_image)[0];
 }
 
-bool is_winograd_input(const Value& x) { return as_composite(x, to_points_name) != nullptr; }
+Value winograd_weight_gradient(const Conv& op, const Value& x, const Value& cotangent, int side) {
+  const WinogradMatrices matrices = winograd_matrices(side);
+  const Shape& shape = cotangent.shape();
+  const Value sums = make(
+      Contract{{0, 1}, {0, 1}, {2, 3, 4}, {2, 3, 4}},
+      {to_points(to_points_name, matrices.input, x, op.window, shape, side),
+       to_points(cotangent_name, flipped(matrices.output), cotangent, Window(2), shape, side)});
+  return transformed(flipped(matrices.weights), sums, {0, 1});
+}
+
+bool is_winograd_input(const Value& x) {
+  return as_composite(x, to_points_name) != nullptr || as_composite(x, cotangent_name) != nullptr;
+}
+
+Matrix winograd_input_matrix(const Value& points) {
+  const int side = static_cast<int>(points.shape().front().offset()) - (taps - 1);
+  const WinogradMatrices matrices = winograd_matrices(side);
+  return as_composite(points, to_points_name) != nullptr ? matrices.input
+                                                         : flipped(matrices.output);
+}
+
 bool is_winograd_output(const Value& x) { return as_composite(x, from_points_name) != nullptr; }
 
 }  // namespace plait::ir

@@ -26,8 +26,13 @@ WinogradMatrices winograd_matrices(int side);
 /// composites, for the scheduler.
 Value winograd_convolution(const Conv& op, const Value& x, const Value& weights, int side);
 
-/// From a padded image to [point, point, batch, tile, tile, channels].
+/// The gradient of that convolution's weights, given that of its result.
+Value winograd_weight_gradient(const Conv& op, const Value& x, const Value& cotangent, int side);
+
+/// From a padded image, or a padded cotangent, to [point, point, batch, tile, tile, channels].
 bool is_winograd_input(const Value& x);
+/// What that does to both axes of a tile.
+Matrix winograd_input_matrix(const Value& points);
 /// From such points to an image, less what the last tiles have beyond it.
 bool is_winograd_output(const Value& x);
 

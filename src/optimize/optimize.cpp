@@ -1,13 +1,17 @@
 #include "optimize/optimize.hpp"
 
 #include "optimize/choose_layouts.hpp"
+#include "optimize/choose_winograd.hpp"
 #include "optimize/fold_batch_norm.hpp"
 #include "optimize/fold_constants.hpp"
 #include "optimize/fold_padding.hpp"
 #include "optimize/hoist_projections.hpp"
 #include "optimize/lower_to_primitives.hpp"
 #include "optimize/merge_common_subexpressions.hpp"
+#include "optimize/merge_siblings.hpp"
 #include "optimize/move_invariants.hpp"
+#include "optimize/order_weight_gradients.hpp"
+#include "optimize/recognize_attention.hpp"
 #include "optimize/simplify.hpp"
 #include "optimize/simplify_control.hpp"
 #include "rewrite/rebuild.hpp"
@@ -38,6 +42,13 @@ ir::Function optimize(ir::Function f, const Target& /*target*/, rewrite::Control
   f = fold_batch_norm(f, control);
   f = hoist_projections(f, control);
   return tidy(f, control);
+}
+
+ir::Function choose_algorithms(ir::Function f, bool precise, rewrite::Control& control) {
+  f = recognize_attention(f, control);
+  f = merge_siblings(f, control);
+  if (!precise) f = choose_winograd(f, control);
+  return order_weight_gradients(f, control);
 }
 
 ir::Function tidy_regions(const ir::Function& f, rewrite::Control& control) {

@@ -13,4 +13,8 @@ ir::Function optimize(ir::Function f, const Target& target, rewrite::Control& co
 /// After hoisting: regions let go of what they no longer use, and share what they have in common.
 ir::Function tidy_regions(const ir::Function& f, rewrite::Control& control);
 
+/// Puts primitives in the forms that the kernels compute fastest, which other passes do not know.
+/// `precise` forbids those that are less accurate.
+ir::Function choose_algorithms(ir::Function f, bool precise, rewrite::Control& control);
+
 }  // namespace plait::optimize

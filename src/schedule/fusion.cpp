@@ -255,6 +255,13 @@ class Partitioner {
 
 }  // namespace
 
+bool can_fail(const Kernel& kernel) {
+  return std::ranges::any_of(kernel.nodes, [](const ir::NodePtr& node) {
+    return node->as<ir::Gather>() != nullptr || node->as<ir::Scatter>() != nullptr ||
+           stands_alone(*node);
+  });
+}
+
 Fusion partition(const ir::Function& function, const std::vector<Value>& roots, bool fuse) {
   return Partitioner(function, roots, fuse).finish();
 }

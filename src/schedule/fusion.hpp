@@ -67,6 +67,9 @@ struct Kernel {
   std::vector<Expr> offsets;
 };
 
+/// Whether it may end the call with an error.
+bool can_fail(const Kernel& kernel);
+
 struct Fusion {
   /// In an order in which they can run.
   std::vector<Kernel> kernels;

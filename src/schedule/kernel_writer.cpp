@@ -9,7 +9,8 @@
 namespace plait::schedule {
 
 int Library::add_kernel(loop::Routine routine) {
-  const auto [entry, is_new] = positions_.emplace(body_text(routine), routines.size());
+  const char* kind = routine.kind == loop::Routine::Kind::helper ? "helper" : "kernel";
+  const auto [entry, is_new] = positions_.emplace(kind + body_text(routine), routines.size());
   if (is_new) routines.push_back(std::move(routine));
   return entry->second;
 }
@@ -34,14 +35,38 @@ bool KernelWriter::is_stored(const Value& value) const {
 }
 
 loop::Address KernelWriter::address_of(const Value& value, const Index& index) {
-  const Element element =
-      look_through_views(value, index, [&](const Value& x) { return is_stored(x); });
-  const Value& home = plan_.home_of(element.value);
+  const Element element = plan_.assembly.locate(
+      look_through_views(value, index, [&](const Value& x) { return is_stored(x); }));
+  return {buffer_of(element.value), element.offset()};
+}
+
+loop::Buffer KernelWriter::buffer_of(const Value& stored) {
+  const Value& home = plan_.home_of(stored);
   auto found = std::ranges::find(buffers_, home, &std::pair<Value, loop::Buffer>::first);
   if (found == buffers_.end()) {
-    found = buffers_.emplace(buffers_.end(), home, builder.new_buffer(value.dtype()));
+    found = buffers_.emplace(buffers_.end(), home, builder.new_buffer(stored.dtype()));
   }
-  return {found->second, element.offset()};
+  return found->second;
+}
+
+std::vector<loop::Address> KernelWriter::streamed_by_epilogue(Index index) {
+  for (const ir::NodePtr& view : kernel.anchor_path | std::views::reverse) {
+    index = result_index(*view, index);
+  }
+  sym::Substitution positions;
+  for (std::size_t axis = 0; axis < index.size(); ++axis) {
+    if (const auto symbol = kernel.index[axis].symbol()) positions.emplace(*symbol, index[axis]);
+  }
+  std::vector<loop::Address> addresses;
+  for (const Element& output : kernel.outputs) {
+    addresses.push_back(address_of(output.value, substitute(output.index, positions)));
+  }
+  for (const auto& [value, offset] : kernel.reads) {
+    if (offset == flatten(kernel.root.shape(), kernel.index)) {
+      addresses.push_back({buffer_of(value), substitute(*offset, positions)});
+    }
+  }
+  return addresses;
 }
 
 loop::Buffer KernelWriter::scratch(DType dtype, const Expr& elements) {
@@ -58,8 +83,10 @@ Expr KernelWriter::on_host(const Expr& value) {
 }
 
 KernelLaunch KernelWriter::finish(std::string name, const Expr& tasks) {
-  loop::Routine routine = {
-      .name = std::move(name), .integers = {task_, worker_}, .body = builder.finish()};
+  loop::Routine routine = {.kind = band ? loop::Routine::Kind::helper : loop::Routine::Kind::kernel,
+                           .name = std::move(name),
+                           .integers = {task_, worker_},
+                           .body = builder.finish()};
   KernelLaunch launch = {.definitions = definitions_, .tasks = tasks};
   for (const auto& [value, buffer] : buffers_) {
     launch.buffers.push_back(value);

@@ -50,6 +50,12 @@ struct KernelLaunch {
   Expr tasks;
 };
 
+/// Some rows of a kernel's root, which is taken as a matrix.
+struct Band {
+  Symbol begin;
+  Symbol end;
+};
+
 /// The routine of one kernel, as a generator writes it. Its parameters follow from what it uses.
 class KernelWriter {
  public:
@@ -59,6 +65,8 @@ class KernelWriter {
   Library& library;
   const Kernel& kernel;
   loop::Builder builder;
+  /// If set, the routine is a helper, whose tasks compute only these rows.
+  std::optional<Band> band;
 
   [[nodiscard]] const Symbol& task() const { return task_; }
   [[nodiscard]] bool is_output(const Value& value) const;
@@ -67,6 +75,10 @@ class KernelWriter {
 
   /// The place of an element of `value`, which is stored or is a view of a stored value.
   loop::Address address_of(const Value& value, const Index& index);
+
+  /// What the epilogue reads and writes of values as large as the anchor, for its element at
+  /// `index`.
+  std::vector<loop::Address> streamed_by_epilogue(Index index);
 
   /// Memory that belongs to the running task. Ask for it before any loop.
   loop::Buffer scratch(DType dtype, const Expr& elements);
@@ -77,6 +89,8 @@ class KernelWriter {
   KernelLaunch finish(std::string name, const Expr& tasks);
 
  private:
+  loop::Buffer buffer_of(const Value& stored);
+
   const Plan& plan_;
   Symbol task_ = Symbol::extent("task");
   Symbol worker_ = Symbol::extent("worker");

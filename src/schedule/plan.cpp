@@ -46,13 +46,6 @@ std::vector<Value> writable_results(const ir::Function& function,
   return results;
 }
 
-bool can_fail(const Kernel& kernel) {
-  return std::ranges::any_of(kernel.nodes, [](const ir::NodePtr& node) {
-    return node->as<ir::Gather>() != nullptr || node->as<ir::Scatter>() != nullptr ||
-           stands_alone(*node);
-  });
-}
-
 bool runs_last(const Kernel& kernel, const Plan& plan) {
   return std::ranges::any_of(kernel.outputs, [&](const Element& output) {
     return plan.overwritten.contains(output.value) && !plan.patches.contains(output.value);
@@ -116,8 +109,9 @@ std::vector<Value> find_late_work(const Plan& plan) {
 }
 
 /// A plan whose kernels are not yet in their order, and may be in conflict.
-Plan draft_plan(const ir::Function& function, std::vector<Value> roots, const Options& options) {
-  Plan plan = {.function = function};
+Plan draft_plan(const ir::Function& function, const Assembly& assembly, std::vector<Value> roots,
+                const Options& options) {
+  Plan plan = {.function = function, .assembly = assembly};
   for (const InPlace& pair : options.in_place) {
     const Value& parameter = function.parameters()[pair.parameter];
     const Value& result = function.results()[pair.result];
@@ -130,6 +124,11 @@ Plan draft_plan(const ir::Function& function, std::vector<Value> roots, const Op
     }
   }
   plan.fusion = partition(function, roots, options.fuse);
+  // A part's loops must suit its place in the whole.
+  for (Kernel& kernel : plan.fusion.kernels) {
+    if (!assembly.corners.contains(kernel.root)) continue;
+    kernel.offsets.push_back(assembly.locate({kernel.root, kernel.index}).offset());
+  }
   return plan;
 }
 
@@ -158,13 +157,17 @@ const Value& Plan::home_of(const Value& value) const {
   return found == overwritten.end() ? value : found->second;
 }
 
-Plan make_plan(const ir::Function& function, const Options& options) {
-  require_valid(function, options.in_place);
+Plan make_plan(const ir::Function& given, const Options& options) {
+  require_valid(given, options.in_place);
+  Assembly assembly;
+  const ir::Function function =
+      options.fuse ? assemble_in_place(given, options.in_place.empty(), assembly) : given;
   std::vector<Value> results = writable_results(function, options.in_place);
-  std::vector<Value> roots;
+  std::vector<Value> roots = assembly.roots();
   // A result in conflict is computed apart and copied at the end, which conflicts with nothing.
   while (true) {
-    Plan plan = draft_plan({function.parameters(), results, function.effects()}, roots, options);
+    Plan plan =
+        draft_plan({function.parameters(), results, function.effects()}, assembly, roots, options);
     if (const std::vector<Value> late_work = find_late_work(plan); !late_work.empty()) {
       roots = ir::joined(roots, late_work);
       continue;

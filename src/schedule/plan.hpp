@@ -3,6 +3,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "schedule/assembly.hpp"
 #include "schedule/fusion.hpp"
 #include "schedule/schedule.hpp"
 
@@ -18,11 +19,12 @@ struct Plan {
   std::unordered_map<Value, Value> overwritten;
   /// The scatters that change their table where it is.
   std::unordered_set<Value> patches;
+  Assembly assembly;
 
   /// The value whose memory a stored one has: the parameter that it overwrites, or itself.
   [[nodiscard]] const Value& home_of(const Value& value) const;
 };
 
-Plan make_plan(const ir::Function& function, const Options& options);
+Plan make_plan(const ir::Function& given, const Options& options);
 
 }  // namespace plait::schedule

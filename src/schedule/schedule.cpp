@@ -18,12 +18,15 @@
 namespace plait::schedule {
 namespace {
 
-KernelLaunch generate(const Plan& plan, const Kernel& kernel, Library& library) {
+KernelLaunch generate(const Plan& plan, const Kernel& kernel, Library& library,
+                      const std::optional<Band>& band = std::nullopt) {
   KernelWriter writer(library, plan, kernel);
+  writer.band = band;
   const auto by = [&](const char* name, const auto& emit) {
     return writer.finish(name, emit(writer));
   };
   if (stands_alone(*kernel.root.node)) return by("scalars", cpu::emit_scalar_control);
+  if (!kernel.anchor && band) return by("map", cpu::emit_map_of_band);
   if (!kernel.anchor) return by(kernel.steps.empty() ? "map" : "rows", cpu::emit_rows);
   const Value& anchor = *kernel.anchor;
   if (const std::optional<Product> product = Product::of(anchor)) {
@@ -38,17 +41,29 @@ KernelLaunch generate(const Plan& plan, const Kernel& kernel, Library& library) 
   return by("cumulate", cpu::emit_cumulate);
 }
 
+KernelLaunch generate(const Plan& plan, const Chain& chain, Library& library) {
+  if (chain.kernels.size() == 1) return generate(plan, chain.kernels.front(), library);
+  KernelWriter writer(library, plan, chain.kernels.back());
+  const auto generate_stage = [&](const Kernel& kernel, const Band& band) {
+    return generate(plan, kernel, library, band);
+  };
+  return writer.finish("chain", cpu::emit_chain(writer, chain, generate_stage));
+}
+
 /// `conv+add+max "/layer1/conv2"`: the kernel's ops in order, and the origin of the weightiest.
-Site describe(const Kernel& kernel) {
-  std::vector<std::string> names;
+Site describe(std::span<const Kernel> kernels) {
   Expr operations = 0;
-  for (const ir::NodePtr& node : kernel.nodes | std::views::reverse) {
-    const std::string name(name_of(node->op()));
-    if (std::ranges::count(names, name) == 0) names.push_back(name);
-    operations = operations + operation_count(*node);
-  }
+  std::string name = join(kernels, " > ", [&](const Kernel& kernel) {
+    std::vector<std::string> names;
+    for (const ir::NodePtr& node : kernel.nodes | std::views::reverse) {
+      const std::string op(name_of(node->op()));
+      if (std::ranges::count(names, op) == 0) names.push_back(op);
+      operations = operations + operation_count(*node);
+    }
+    return join(names, "+", std::identity());
+  });
+  const Kernel& kernel = kernels.back();
   const auto& [label, location] = kernel.anchor.value_or(kernel.root).node->origin();
-  std::string name = join(names, "+", std::identity());
   if (!label.empty()) name += " \"" + label + "\"";
   if (location.file != nullptr) {
     name += fmt::format(" {}:{}", std::filesystem::path(location.file).filename().string(),
@@ -66,16 +81,23 @@ class Stepper {
   Block block_of(const ir::Function& function, std::vector<InPlace> in_place = {}) {
     const Plan plan = make_plan(function, {library_.target(), fuse_, std::move(in_place)});
     Block block = {plan.function};
-    for (const Kernel& kernel : plan.fusion.kernels) block.steps.push_back(step_of(plan, kernel));
+    for (const Chain& chain : find_chains(plan, library_.target(), fuse_)) {
+      if (plan.assembly.wholes.contains(chain.kernels.back().root)) continue;
+      block.steps.push_back(step_of(plan, chain));
+    }
     return block;
   }
 
  private:
-  Step step_of(const Plan& plan, const Kernel& kernel) {
+  Step step_of(const Plan& plan, const Chain& chain) {
+    const Kernel& kernel = chain.kernels.back();
     Step step = {.site = static_cast<int>(sites_.size())};
-    sites_.push_back(describe(kernel));
+    sites_.push_back(describe(chain.kernels));
     for (const Element& output : kernel.outputs) {
-      if (!plan.overwritten.contains(output.value)) step.outputs.push_back(output.value);
+      // An assembled value needs its memory from its first part on.
+      const Value owner = plan.assembly.locate(output).value;
+      const bool is_new = owner == output.value || started_wholes_.insert(owner).second;
+      if (is_new && !plan.overwritten.contains(owner)) step.outputs.push_back(owner);
     }
     const ir::NodePtr& node = kernel.root.node;
     if (stands_alone(*node) && !is_scalar_control(*node)) {
@@ -83,7 +105,7 @@ class Stepper {
       for (const Read& read : kernel.reads) step.inputs.push_back(plan.home_of(read.value));
       add_regions(step);
     } else if (stands_alone(*node) || kernel.root.type().elements() != 0) {
-      step.launch = generate(plan, kernel, library_);
+      step.launch = generate(plan, chain, library_);
       step.inputs = step.launch->buffers;
     }
     return step;
@@ -104,6 +126,7 @@ class Stepper {
   Library& library_;
   std::vector<Site>& sites_;
   bool fuse_;
+  std::unordered_set<Value> started_wholes_;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 // Each generator writes the body of a kernel, and gives the number of its tasks.
 
+#include "schedule/chains.hpp"
 #include "schedule/kernel_writer.hpp"
 #include "schedule/product.hpp"
 
@@ -29,6 +30,11 @@ Expr emit_cumulate(KernelWriter& writer);
 
 /// A heap sort of each line, parallel over the lines.
 Expr emit_sort(KernelWriter& writer);
+
+/// The loop that a chain's kernels share. A product, a window or this map can be one of them.
+using GenerateStage = std::function<KernelLaunch(const Kernel&, const Band&)>;
+Expr emit_chain(KernelWriter& writer, const Chain& chain, const GenerateStage& generate);
+Expr emit_map_of_band(KernelWriter& writer);
 
 /// A branch or a loop over single elements, as one task.
 Expr emit_scalar_control(KernelWriter& writer);

@@ -91,9 +91,12 @@ class ProductEmitter {
           count,
           writer_.on_host(among_threads ? min(ceil_div(parts, sharers) * sharers, count) : parts)};
     };
+    const Range wanted =
+        writer_.band ? Range{writer_.band->begin, writer_.band->end} : Range{0, rows_};
     // Threads divide the larger operand between them, so that each reads only its own part.
     const bool by_columns = likely(product_.columns) > likely(rows_);
-    const Split tiles = split(ceil_div(rows_, tile_rows), blocks_.tiles, !by_columns);
+    const Split tiles =
+        split(ceil_div(wanted.end - wanted.begin, tile_rows), blocks_.tiles, !by_columns);
     const Split panels = split(ceil_div(product_.columns, width_), blocks_.panels, by_columns);
 
     const Shape grid = {batches, (by_columns ? panels : tiles).parts,
@@ -102,8 +105,9 @@ class ProductEmitter {
     const Expr tile_part = builder_.let(task[by_columns ? 2 : 1]);
     const Expr panel_part = builder_.let(task[by_columns ? 1 : 2]);
     batch_ = position_in(builder_, product_.batch, task[0]);
-    task_rows_ = {builder_.let(tiles.start(tile_part) * tile_rows),
-                  builder_.let(min(tiles.start(tile_part + 1) * tile_rows, rows_))};
+    task_rows_ = {
+        builder_.let(wanted.begin + tiles.start(tile_part) * tile_rows),
+        builder_.let(min(wanted.begin + tiles.start(tile_part + 1) * tile_rows, wanted.end))};
     task_panels_ = {builder_.let(panels.start(panel_part)),
                     builder_.let(panels.start(panel_part + 1))};
     return product(grid);

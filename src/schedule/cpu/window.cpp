@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/memory.hpp"
 #include "schedule/cpu/generators.hpp"
 #include "schedule/cpu/loops.hpp"
 
@@ -12,6 +13,8 @@ namespace {
 
 /// Eight independent sums hide a multiply-add's latency, and leave registers for the weights.
 constexpr std::int64_t max_span = 8;
+/// How far prefetches run ahead.
+constexpr std::int64_t spans_ahead = 1;
 /// A wider kernel is a loop, and shares no loads.
 constexpr std::int64_t max_unrolled_taps = 7;
 /// A larger window is summed in f64, at half the speed, since f32 would drift.
@@ -46,33 +49,22 @@ class WindowEmitter {
         span_(span_for(width_)) {}
 
   Expr emit() {
-    const Expr& channels = anchor_.shape().back();
-    const int lanes = lanes_for(channels, writer_.library.target().lanes(dtype_));
     Shape grid(anchor_.shape().begin(), anchor_.shape().end() - 1);
     grid.back() = ceil_div(width_, span_);
-    const Boxes boxes = share_out(writer_, grid, channels * span_ * window_.back().kernel);
-
-    for_each_point(builder_, grid, boxes.ranges, [&](const Index& point) {
-      const auto emit_spans = [&](bool is_interior) {
-        for_each_vector(builder_, channels, lanes, {0, ceil_div(channels, lanes)},
-                        [&](const Expr& channel, const Strip& strip) {
-                          Span span = {{point.begin(), point.end() - 1},
-                                       point.back() * span_,
-                                       channel,
-                                       is_interior,
-                                       Evaluator(writer_).within(strip)};
-                          emit_span(span);
-                        });
-      };
-      const Expr first = point.back() * span_;
-      const Expr last = first + span_ - 1;
-      const Expr reach = input_position(window_.size() - 1, last, window_.back().kernel - 1);
-      const Expr overhang =
-          max(max(-input_position(window_.size() - 1, first, 0), last + 1 - width_),
-              reach + 1 - input_.shape()[window_.size()]);
-      builder_.when_less(0, overhang, [&] { emit_spans(false); }, [&] { emit_spans(true); });
+    const auto at_point = [&](const Index& point) { emit_point(point); };
+    if (!writer_.band) {
+      const Expr work = anchor_.shape().back() * span_ * window_.back().kernel;
+      const Boxes boxes = share_out(writer_, grid, work);
+      for_each_point(builder_, grid, boxes.ranges, at_point);
+      return boxes.tasks;
+    }
+    const Range lines = {floor_div(writer_.band->begin, max(width_, 1)),
+                         floor_div(writer_.band->end, max(width_, 1))};
+    builder_.repeat(lines.begin, lines.end, [&](const Expr& line) {
+      const Index outer = position_in(builder_, {grid.begin(), grid.end() - 1}, line);
+      builder_.repeat(grid.back(), [&](const Expr& span) { at_point(ir::joined(outer, {span})); });
     });
-    return boxes.tasks;
+    return 1;
   }
 
  private:
@@ -93,6 +85,56 @@ class WindowEmitter {
     Index taps;
     std::optional<Index> input;
   };
+
+  /// `point` ends with the number of a span.
+  void emit_point(const Index& point) {
+    const Expr& channels = anchor_.shape().back();
+    const int lanes = lanes_for(channels, writer_.library.target().lanes(dtype_));
+    const Index outer(point.begin(), point.end() - 1);
+    const Expr first = point.back() * span_;
+    const auto emit_spans = [&](bool is_interior) {
+      for_each_vector(builder_, channels, lanes, [&](const Expr& channel, const Strip& strip) {
+        Span span = {outer, first, channel, is_interior, Evaluator(writer_).within(strip)};
+        prefetch_ahead(span);
+        emit_span(span);
+      });
+    };
+    const Expr last = first + span_ - 1;
+    const Expr reach = input_position(window_.size() - 1, last, window_.back().kernel - 1);
+    const Expr overhang = max(max(-input_position(window_.size() - 1, first, 0), last + 1 - width_),
+                              reach + 1 - input_.shape()[window_.size()]);
+    builder_.when_less(0, overhang, [&] { emit_spans(false); }, [&] { emit_spans(true); });
+  }
+
+  /// A span's pixels are too many streams for the hardware to follow. So each vector of channels
+  /// asks for its share of what a later span is the first to touch.
+  void prefetch_ahead(const Span& span) {
+    const Strip& strip = span.evaluator.strip();
+    const std::optional<std::int64_t> stride = window_.back().stride.constant();
+    const std::int64_t bytes = likely(input_.type().elements()) * byte_size(input_.dtype());
+    if (window_.size() != 2 || stride.value_or(3) > 2 || strip.lanes == 1 || strip.mask ||
+        bytes <= writer_.library.target().level2_bytes) {
+      return;
+    }
+    const Expr share = span.channel - strip.varying.front() + anchor_.shape().back() * spans_ahead;
+    const auto prefetch = [&](const loop::Address& start, std::int64_t pixels) {
+      const auto line = static_cast<std::int64_t>(buffer_alignment / byte_size(start.buffer.dtype));
+      for (std::int64_t i = 0; i < pixels * strip.lanes; i += line) {
+        builder_.emit(loop::Prefetch{{start.buffer, start.offset + share * pixels + i}});
+      }
+    };
+    for (std::int64_t line = 1; line <= stride.value_or(1); ++line) {
+      const Index start = {span.outer[0],
+                           input_position(0, span.outer[1], window_[0].kernel - line),
+                           input_position(1, span.first, 0), 0};
+      prefetch(writer_.address_of(input_, start), span_ * stride.value_or(1));
+    }
+    if (writer_.band) return;
+    for (const auto& start :
+         writer_.streamed_by_epilogue(ir::joined(span.outer, {span.first, 0}))) {
+      prefetch(start, span_);
+    }
+  }
 
   void emit_span(Span& span) {
     const Register identity = builder_.literal(padding(), span.evaluator.strip().lanes);

@@ -135,7 +135,7 @@ Expr emit_winograd_input(KernelWriter& writer) {
   const auto write = [](Evaluator& evaluator, const TilePlace& at, Register x) {
     evaluator.finish_anchor(in_points(at), x);
   };
-  return TileTransform(writer, points.shape(), ir::winograd_matrices(side).input)
+  return TileTransform(writer, points.shape(), ir::winograd_input_matrix(points))
       .emit(read, [&](const Index&) { return side + 2; }, write);
 }
 

@@ -1,0 +1,82 @@
+// A task is a band of rows. It does for the chain's kernels what the host does for others: each is
+// a helper, whose own tasks it runs in turn. A root that is passed on has memory for one band only.
+
+#include "schedule/cpu/generators.hpp"
+#include "schedule/cpu/loops.hpp"
+
+namespace plait::schedule::cpu {
+namespace {
+
+/// Where a root would start, if the band in scratch memory were part of it.
+using PassedRoots = std::unordered_map<Value, loop::Address>;
+
+void run_stage(KernelWriter& writer, const KernelLaunch& stage, const PassedRoots& passed,
+               const std::optional<loop::Buffer>& scratch) {
+  loop::Builder& builder = writer.builder;
+  const sym::Substitution alone = {{writer.library.threads(), 1}};
+  for (const auto& [symbol, value] : stage.definitions) {
+    builder.bind(symbol, builder.index(substitute(value, alone)));
+  }
+  std::vector<loop::Address> buffers;
+  for (const Value& value : stage.buffers) {
+    const auto found = passed.find(value);
+    buffers.push_back(found != passed.end() ? found->second
+                                            : writer.address_of(value, Index(value.rank())));
+  }
+  if (scratch) buffers.push_back({*scratch, 0});
+  builder.repeat(substitute(stage.tasks, alone), [&](const Expr& task) {
+    const Expr only_worker = 0;
+    builder.emit(loop::Call{stage.routine, buffers,
+                            ir::joined({task, only_worker}, substitute(stage.integers, alone))});
+  });
+}
+
+}  // namespace
+
+Expr emit_chain(KernelWriter& writer, const Chain& chain, const GenerateStage& generate) {
+  loop::Builder& builder = writer.builder;
+  const Expr& threads = writer.library.threads();
+  const Expr units = writer.on_host(ceil_div(chain.rows, max(chain.unit, 1)));
+  const Expr most_units = writer.on_host(max(floor_div(chain.band_rows, max(chain.unit, 1)), 1));
+  const Split bands = {
+      units, writer.on_host(min(ceil_div(ceil_div(units, most_units), threads) * threads, units))};
+
+  const Band band = {Symbol::extent("first_row"), Symbol::extent("end_row")};
+  builder.bind(band.begin, builder.index(bands.start(writer.task()) * chain.unit));
+  builder.bind(band.end,
+               builder.index(min(bands.start(writer.task() + 1) * chain.unit, chain.rows)));
+
+  PassedRoots passed;
+  for (std::size_t i = 0; i < chain.kernels.size(); ++i) {
+    const Kernel& kernel = chain.kernels[i];
+    if (i + 1 < chain.kernels.size()) {
+      const Expr length = product(Product::of(chain.kernels[i + 1].anchor.value()).value().depth);
+      passed[kernel.root] = {writer.scratch(kernel.root.dtype(), most_units * chain.unit * length),
+                             -(band.begin * length)};
+    }
+    const KernelLaunch stage = generate(kernel, band);
+    std::optional<loop::Buffer> scratch;
+    if (stage.scratch_bytes != 0) {
+      scratch = writer.scratch(DType::u8,
+                               substitute(stage.scratch_bytes, {{writer.library.threads(), 1}}));
+    }
+    run_stage(writer, stage, passed, scratch);
+  }
+  return bands.parts;
+}
+
+Expr emit_map_of_band(KernelWriter& writer) {
+  loop::Builder& builder = writer.builder;
+  const Shape& shape = writer.kernel.root.shape();
+  const int lanes = lanes_for(shape.back(), writer.library.target().lanes(DType::f32));
+  const Band band = writer.band.value();
+  builder.repeat(band.begin, band.end, [&](const Expr& row) {
+    const Index index = position_in(builder, {shape.begin(), shape.end() - 1}, row);
+    for_each_vector(builder, shape.back(), lanes, [&](const Expr& column, const Strip& strip) {
+      Evaluator(writer).within(strip).store_root(ir::joined(index, {column}));
+    });
+  });
+  return 1;
+}
+
+}  // namespace plait::schedule::cpu

@@ -53,7 +53,6 @@ bench: configure-all
 	$(VENV)/pip install --quiet --upgrade onnxruntime openvino
 	$(VENV)/python bench/compare.py $(ARGS)
 	$(if $(ARGS),,build/bench/scalar_loop && build/bench/rewrite_scaling)
-	$(if $(ARGS),,PYTHONPATH=build/python $(VENV)/python bench/small_call.py build/bench/small_call)
 
 check-training: configure-all
 	$(COMPILE) --target plait_cli

@@ -10,6 +10,7 @@ import training
 from cases import NARROW_DECODING, ONE_FOR_EACH_FILE, QUANTIZED, SUITE, Case
 from results import Row
 from settings import Settings
+from small_call import measure_call
 from startup import measure_startup
 
 Measurement = Callable[[Settings], Iterator[Row]]
@@ -30,6 +31,7 @@ PARTS: dict[str, dict[str, Measurement]] = {
         f"train-{network}": partial(training.measure_training, network=network)
         for network in training.TITLES
     },
+    "call": {"small-call": measure_call},
     "startup": for_each(ONE_FOR_EACH_FILE, measure_startup),
     "attention": {
         f"attention-{length}": partial(attention.measure_attention, length=length)

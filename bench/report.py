@@ -89,6 +89,8 @@ def error_text(row: Row) -> str:
 ERROR = Text("Error", error_text)
 THEIR_ERROR = Text(f"{NAMES[REFERENCE]}'s error", lambda row: f"{row.errors[REFERENCE]:.1e}")
 OVER_REFERENCE = Ratio(f"Over {NAMES[REFERENCE]}", lambda row: row.speedups[REFERENCE])
+# For rows whose mean would say nothing.
+EACH_OVER_REFERENCE = Text(OVER_REFERENCE.head, lambda row: cell(OVER_REFERENCE, row))
 OVER_FASTEST = Ratio("Over the fastest", lambda row: row.over_fastest)
 OVER_FIXED = Ratio("Dynamic / fixed", lambda row: 1 / row.speedups["fixed"])
 FIRST_STEP = Text("Plait's first step, s", lambda row: f"{row.first_seconds['plait']:.1f}")
@@ -100,6 +102,7 @@ TABLES: list[tuple[str, str, Callable[[Row], list[Column]]]] = [
     ("int8", "Quantized models", lambda row: [*times(row), OVER_REFERENCE, ERROR, THEIR_ERROR]),
     ("weights", "Decoding with int8 weights", lambda row: [*times(row), OVER_REFERENCE, ERROR]),
     ("training", "Training", lambda row: [*times(row), OVER_FASTEST, FIRST_STEP, ERROR]),
+    ("call", "One small call", lambda row: [*times(row, "µs", 1e6), EACH_OVER_REFERENCE]),
     (
         "startup",
         "From file to first result",
@@ -110,7 +113,11 @@ TABLES: list[tuple[str, str, Callable[[Row], list[Column]]]] = [
         "Peak memory",
         lambda row: [*memories(row), *over_reference(lambda row: row.megabytes)],
     ),
-    ("attention", "Attention", lambda row: [*memories(row), *times(row), OVER_REFERENCE, ERROR]),
+    (
+        "attention",
+        "Attention, by sequence length",
+        lambda row: [*memories(row), *times(row), EACH_OVER_REFERENCE, ERROR],
+    ),
     ("shapes", "Dynamic shapes", lambda row: [*times(row), OVER_FIXED, ERROR]),
     ("batch", "Batch 8", lambda row: [*times(row), OVER_REFERENCE, ERROR]),
     ("bits", "From 1 thread up", lambda _: [SAME_BITS]),

@@ -1,23 +1,25 @@
 """One call of a 64-128-128-10 MLP at batch 1, from C++ and from Python, against ONNX Runtime."""
 
 import itertools
-import statistics
+import os
+import re
 import subprocess
-import sys
-import tempfile
-import timeit
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
-import plait
 from onnx import helper, numpy_helper
 
+from contestants import Contestant, contest, save_feed
+from inputs import noise
+from results import Row
+from runtimes import REFERENCE, library
+from settings import Settings
+
 WIDTHS = (64, 128, 128, 10)
-CALLS = 1000
-ROUNDS = 51
+# A line of `small_call.cpp`'s.
+TIMES = re.compile(r"(1 thread|default threads) +([\d.]+) us, ONNX Runtime +([\d.]+) us")
 
 
 def perceptron() -> onnx.ModelProto:
@@ -39,26 +41,26 @@ def perceptron() -> onnx.ModelProto:
     return helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 18)])
 
 
-def compare_in_python(path: Path) -> None:
-    feed = {"x": np.ones((1, WIDTHS[0]), np.float32)}
-    calls = [partial(side.InferenceSession(path).run, None, feed) for side in (plait, onnxruntime)]
-    rounds = [[timeit.timeit(call, number=CALLS) for call in calls] for _ in range(ROUNDS)]
-    ours, theirs = (statistics.median(times) / CALLS * 1e6 for times in zip(*rounds, strict=True))
-    print(
-        f"  Python, default threads {ours:5.2f} us, "
-        f"ONNX Runtime {theirs:5.2f} us: {theirs / ours:.2f}x"
-    )
+def compare_in_cpp(settings: Settings, path: Path) -> Iterator[Row]:
+    """The program runs both sides, on one thread and on all, and fails if they disagree."""
+    peer = next(Path(library(REFERENCE).__file__).with_name("capi").glob("libonnxruntime.so*"))
+    with settings.folder() as cache:
+        printed = subprocess.check_output(
+            [settings.build / "bench" / "small_call", path, peer],
+            env={**os.environ, **settings.plait_environment(cache)},
+            text=True,
+        )
+    for setting, ours, theirs in TIMES.findall(printed):
+        threads = 1 if setting == "1 thread" else len(os.sched_getaffinity(0))
+        seconds = {"plait": float(ours) / 1e6, REFERENCE: float(theirs) / 1e6}
+        yield Row("call", "From C++", threads, seconds, {REFERENCE: float(theirs) / float(ours)})
 
 
-def main(program: str) -> None:
-    print(f"One call of a {'-'.join(map(str, WIDTHS))} MLP", flush=True)
-    library = next(Path(onnxruntime.__file__).with_name("capi").glob("libonnxruntime.so*"))
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "perceptron.onnx"
-        onnx.save(perceptron(), path)
-        subprocess.run([program, path, library], check=True)
-        compare_in_python(path)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+def measure_call(settings: Settings) -> Iterator[Row]:
+    path = settings.scratch / "perceptron.onnx"
+    onnx.save(perceptron(), path)
+    yield from compare_in_cpp(settings, path)
+    feed = save_feed(settings.scratch / "perceptron.npz", {"x": noise(1, WIDTHS[0])})
+    contestants = {runtime: Contestant(runtime, path, feed) for runtime in ("plait", REFERENCE)}
+    for threads in settings.threads:
+        yield contest(settings, contestants, threads).row("call", "From Python")

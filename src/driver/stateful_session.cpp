@@ -13,10 +13,7 @@
 #include "ir/arguments.hpp"
 
 namespace plait {
-namespace {
-
-using driver::Feedback;
-using driver::Growth;
+namespace driver {
 
 /// What the copies of a session share.
 struct SessionCode {
@@ -35,9 +32,11 @@ struct SessionCode {
   std::optional<Executable> executable;
 };
 
+namespace {
+
 SessionCode compile_session(const Model& model, const std::vector<Kept>& kept,
                             const CompileOptions& options) {
-  SessionCode code = {.feedbacks = driver::find_feedbacks(model, kept)};
+  SessionCode code = {.feedbacks = find_feedbacks(model, kept)};
   ir::AxisList parameters;
   ir::AxisList results;
   for (const Feedback& feedback : code.feedbacks) {
@@ -52,13 +51,13 @@ SessionCode compile_session(const Model& model, const std::vector<Kept>& kept,
   code.outputs = ir::pick(model.outputs(), code.output_positions);
   code.growths.resize(code.feedbacks.size());
 
-  if (options.device == Device::cpu && driver::has_general_function(model)) {
+  if (options.device == Device::cpu && has_general_function(model)) {
     const ir::Function& f = model.state().function();
-    const driver::Appending appending = driver::append_in_place(f, code.feedbacks);
+    const Appending appending = append_in_place(f, code.feedbacks);
     if (!appending.in_place.empty()) {
       code.growths = appending.growths;
       code.parameters = f.parameters();
-      code.executable = driver::compile_in_place(appending.function, options, appending.in_place);
+      code.executable = compile_in_place(appending.function, options, appending.in_place);
       return code;
     }
   }
@@ -83,13 +82,15 @@ Array resized(const Array& x, int axis, std::int64_t extent, std::int64_t count)
   return result;
 }
 
+}  // namespace
+
 /// The value of one state.
-struct Held {
+struct HeldState {
   /// If it grows in place, this is its buffer: only `length` positions of the axis are in use.
   Array array;
   std::int64_t length = 0;
 
-  Held(Array value, const std::optional<Growth>& growth)
+  HeldState(Array value, const std::optional<Growth>& growth)
       : array(std::move(value)), length(growth ? array.shape()[growth->axis] : 0) {}
 
   [[nodiscard]] Array copy(const std::optional<Growth>& growth) const {
@@ -114,17 +115,17 @@ struct Held {
 /// One call of the executable, and the states that it starts from.
 struct SessionCall {
   std::vector<Array> arguments;
-  std::vector<Held> held;
+  std::vector<HeldState> held;
   /// What the `length` of each will be.
   std::vector<std::int64_t> lengths;
 };
 
-}  // namespace
+}  // namespace driver
 
 struct StatefulSession::State {
-  std::shared_ptr<const SessionCode> code;
+  std::shared_ptr<const driver::SessionCode> code;
   /// For each feedback; absent at the start.
-  std::vector<std::optional<Held>> held;
+  std::vector<std::optional<driver::HeldState>> held;
   std::mutex mutex;
 
   [[nodiscard]] std::size_t position_of(const std::string& name) const {
@@ -136,18 +137,19 @@ struct StatefulSession::State {
     return found - code->states.begin();
   }
 
-  [[nodiscard]] Held current(std::size_t i, const std::vector<Array>& inputs = {}) const {
-    if (const std::optional<Held>& value = held[i]) return *value;
+  [[nodiscard]] driver::HeldState current(std::size_t i,
+                                          const std::vector<Array>& inputs = {}) const {
+    if (const std::optional<driver::HeldState>& value = held[i]) return *value;
     return {driver::first_state(code->states[i], code->sources[i], code->inputs, inputs),
             code->growths[i]};
   }
 
-  SessionCall prepare(const std::vector<Array>& inputs) {
+  driver::SessionCall prepare(const std::vector<Array>& inputs) {
     if (inputs.size() != code->inputs.size()) {
       fail("expected {} inputs, but got {}", code->inputs.size(), inputs.size());
     }
-    SessionCall call = {.arguments = std::vector<Array>(inputs.size() + held.size()),
-                        .lengths = std::vector<std::int64_t>(held.size())};
+    driver::SessionCall call = {.arguments = std::vector<Array>(inputs.size() + held.size()),
+                                .lengths = std::vector<std::int64_t>(held.size())};
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       call.arguments[code->input_positions[i]] = inputs[i];
     }
@@ -159,10 +161,10 @@ struct StatefulSession::State {
     return call;
   }
 
-  void add_buffers(SessionCall& call) {
+  void add_buffers(driver::SessionCall& call) {
     const sym::Values extents = ir::bind_arguments(code->parameters, call.arguments);
     for (std::size_t i = 0; i < held.size(); ++i) {
-      const std::optional<Growth>& growth = code->growths[i];
+      const std::optional<driver::Growth>& growth = code->growths[i];
       if (!growth) continue;
       call.lengths[i] = evaluate(growth->length, extents);
       call.held[i].reserve(growth->axis, call.lengths[i]);
@@ -176,7 +178,8 @@ struct StatefulSession::State {
 StatefulSession::StatefulSession(const Model& model, const std::vector<Kept>& kept,
                                  const CompileOptions& options)
     : state_(std::make_unique<State>()) {
-  state_->code = std::make_shared<const SessionCode>(compile_session(model, kept, options));
+  state_->code =
+      std::make_shared<const driver::SessionCode>(driver::compile_session(model, kept, options));
   state_->held.resize(states().size());
 }
 
@@ -186,7 +189,7 @@ StatefulSession::StatefulSession(const StatefulSession& other) : state_(std::mak
   state_->held = other.state_->held;
   for (std::size_t i = 0; i < state_->held.size(); ++i) {
     // Nothing writes to a state that does not grow in place, so that one can be shared.
-    std::optional<Held>& held = state_->held[i];
+    std::optional<driver::HeldState>& held = state_->held[i];
     if (held && state_->code->growths[i]) held->array = held->copy(state_->code->growths[i]);
   }
 }
@@ -205,8 +208,8 @@ const std::vector<Port>& StatefulSession::states() const { return state_->code->
 
 std::vector<Array> StatefulSession::run(const std::vector<Array>& inputs) {
   const std::scoped_lock lock(state_->mutex);
-  const SessionCode& code = *state_->code;
-  SessionCall call = state_->prepare(inputs);
+  const driver::SessionCode& code = *state_->code;
+  driver::SessionCall call = state_->prepare(inputs);
   std::vector<Array> results = code.executable.value().run(call.arguments);
   for (std::size_t i = 0; i < call.held.size(); ++i) {
     call.held[i].array = std::move(results[code.feedbacks[i].result]);
@@ -235,7 +238,7 @@ void StatefulSession::set_state(const std::string& name, const Array& value) {
   const std::scoped_lock lock(state_->mutex);
   const std::size_t i = state_->position_of(name);
   driver::require_fit(states()[i], value);
-  state_->held[i] = Held(value.copy(), state_->code->growths[i]);
+  state_->held[i] = driver::HeldState(value.copy(), state_->code->growths[i]);
 }
 
 void StatefulSession::reset_state() {

@@ -13,6 +13,7 @@
 #include "driver/program.hpp"
 #include "formats/mapped_pages.hpp"
 #include "optimize/lower_to_primitives.hpp"
+#include "optimize/merge_common_subexpressions.hpp"
 #include "optimize/move_invariants.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/pack_operands.hpp"
@@ -89,6 +90,7 @@ ir::Function prepare(const ir::Function& f, const Options& options) {
   g = optimize::lower_to_primitives(run_passes(g, options.late_passes, control));
   if (options.optimize) g = optimize::choose_algorithms(g, options.precise, control);
   g = optimize::pack_operands(g, options.target);
+  if (options.optimize) g = optimize::merge_common_subexpressions(g, control);
   g = optimize::hoist_invariants(g);
   if (options.optimize) g = optimize::tidy_regions(g, control);
   stopwatch.lap("optimize");

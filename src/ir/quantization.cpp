@@ -24,7 +24,10 @@ Value round_and_saturate(const Value& steps, const Value& zero, int bits) {
   Value y = rounded + cast(zero, rounded.dtype());
   y = select(compare(CompareOp::greater, y, lowest), y, lowest);
   y = select(compare(CompareOp::less, y, highest), y, highest);
-  return cast(y, zero.dtype());
+  // From 1.5 / epsilon, floats are 1 apart, so the low bits are the integer. A cast would test the
+  // range again.
+  const Value shifted = y + like(y, 1.5 / traits(y.dtype()).epsilon);
+  return cast(bitcast(shifted, y.dtype() == DType::f64 ? DType::i64 : DType::i32), zero.dtype());
 }
 
 /// A composite that applies `scaling` to `x` and `scale`, and then rounds and saturates.

@@ -1,9 +1,9 @@
 #include "optimize/fold_batch_norm.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "ir/build.hpp"
+#include "optimize/dequantized.hpp"
 #include "optimize/views.hpp"
 #include "rewrite/rules.hpp"
 
@@ -42,18 +42,6 @@ bool is_per_channel(const Value& x, const Facts& facts) {
                      [](const ir::Expr& extent) { return extent == 1; });
 }
 
-/// Scaling by infinity would turn each weight of zero, and with it the whole sum, into NaN.
-bool is_known_finite(const Value& x) {
-  const Value* source = &x;
-  while (ir::is_view(source->node->op())) source = &source->operand(0);
-  const auto* literal = source->as<ir::Constant>();
-  if (literal == nullptr) return false;
-  for (std::int64_t i = 0; i < literal->value.size(); ++i) {
-    if (!std::isfinite(element(literal->value, i).to_double())) return false;
-  }
-  return true;
-}
-
 /// `product * scale`, as a product with scaled weights.
 Value with_scaled_weights(const Value& product, const Value& scale) {
   const Value& weights = product.operand(1);
@@ -70,6 +58,7 @@ std::vector<Rule> batch_norm_rules() {
   const Pattern product = single_use(Pattern(can_absorb_scale));
   const Pattern shift(is_per_channel);
   const Pattern next_shift(is_per_channel);
+  // Scaling by infinity would turn each weight of zero, and with it the whole sum, into NaN.
   const Pattern scale = Pattern(is_per_channel).where(is_known_finite);
   const Pattern shifted = single_use(binary(add, product, shift));
   const auto channels = [](const Match& match, const Pattern& x) {

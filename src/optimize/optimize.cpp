@@ -5,11 +5,13 @@
 #include "optimize/fold_batch_norm.hpp"
 #include "optimize/fold_constants.hpp"
 #include "optimize/fold_padding.hpp"
+#include "optimize/gather_narrow.hpp"
 #include "optimize/hoist_projections.hpp"
 #include "optimize/lower_to_primitives.hpp"
 #include "optimize/merge_common_subexpressions.hpp"
 #include "optimize/merge_siblings.hpp"
 #include "optimize/move_invariants.hpp"
+#include "optimize/multiply_as_integers.hpp"
 #include "optimize/order_weight_gradients.hpp"
 #include "optimize/recognize_attention.hpp"
 #include "optimize/simplify.hpp"
@@ -35,9 +37,12 @@ ir::Function tidy(ir::Function f, rewrite::Control& control) {
 
 ir::Function optimize(ir::Function f, const Target& /*target*/, rewrite::Control& control) {
   f = simplify_control(sink_constants(lower_to_primitives(f)), control);
-  // First, while a permute of a 1x1 image is still a permute and not yet a reshape.
+  // Before small weights are folded to floats.
+  f = multiply_as_integers(f, control);
+  // Early, while a permute of a 1x1 image is still a permute and not yet a reshape.
   f = choose_layouts(f, control);
   f = tidy(f, control);
+  f = gather_narrow(f, control);
   f = fold_padding(f, control);
   f = fold_batch_norm(f, control);
   f = hoist_projections(f, control);

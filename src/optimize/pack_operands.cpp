@@ -2,9 +2,10 @@
 
 #include "ir/build.hpp"
 #include "ir/panels.hpp"
+#include "optimize/dequantized.hpp"
+#include "optimize/pack_factors.hpp"
 #include "rewrite/constants.hpp"
 #include "rewrite/rebuild.hpp"
-#include "target/tile.hpp"
 
 namespace plait::optimize {
 namespace {
@@ -37,14 +38,14 @@ Value multiply_and_sum(const Side& vector, const Side& matrix) {
   const Value row = reshape(
       permute(vector.value, joined(joined(vector.batch, vector.rest()), vector.sum)), aligned);
   const int rank = matrix.value.rank();
-  return reduce(BinaryOp::add, permute(matrix.value, order) * row,
+  const DType dtype = has_8_bits(row) ? DType::i32 : row.dtype();
+  return reduce(BinaryOp::add, cast(permute(matrix.value, order), dtype) * cast(row, dtype),
                 axis_range(rank - static_cast<int>(matrix.sum.size()), rank));
 }
 
 Value multiply(const Side& left, const Side& right, const Target& target) {
-  const int width = panel_width(target, right.value.dtype(), right.count().constant());
-  return ir::make(ir::Contract{left.batch, right.batch, left.sum, right.sum},
-                  {left.value, through_panels(right.value, right.batch, right.sum, width)});
+  const ir::Contract op = {left.batch, right.batch, left.sum, right.sum};
+  return packed_product({op, left.value, right.value}, right.is_constant, target);
 }
 
 Value pack_contraction(const Side& left, const Side& right, const Target& target) {
@@ -64,32 +65,16 @@ Value pack_contraction(const Side& left, const Side& right, const Target& target
                                     axis_range(batch_end, columns_end)));
 }
 
-Value pack_convolution(ir::Conv op, const Value& input, const Value& weights,
-                       const Target& target) {
-  std::vector<Expr> before(input.rank(), 0);
-  std::vector<Expr> after(input.rank(), 0);
-  for (std::size_t i = 0; i < op.window.size(); ++i) {
-    before[i + 1] = std::exchange(op.window[i].before, 0);
-    after[i + 1] = std::exchange(op.window[i].after, 0);
-  }
-  const Value padded = pad(input, before, after, ir::scalar(input.dtype(), 0));
-
-  const int group_axis = weights.rank() - 1;
-  const Expr features = floor_div(weights.shape().back(), op.groups);
-  const Value grouped = reshape(
-      weights, joined(pick(weights.shape(), axis_range(0, group_axis)), {op.groups, features}));
-  const int width = panel_width(target, weights.dtype(), features.constant());
-  const Value packed = through_panels(grouped, {group_axis}, axis_range(0, group_axis), width);
-  return ir::make(std::move(op), {padded, reshape(packed, weights.shape())});
-}
-
 ir::Function pack_in_one_region(const ir::Function& f, const Target& target) {
   const auto constants = rewrite::constant_nodes(f);
   return rewrite::rebuild(
       f, [&](const ir::NodePtr& node, const ir::Node& original) -> std::vector<Value> {
         if (!is_product(*node)) return results_of(node);
         const ir::Type& type = node->types().front();
-        const auto operand = [&](int i) { return cast(node->operands()[i], widened(type.dtype)); };
+        const auto operand = [&](int i) {
+          const Value& x = node->operands()[i];
+          return cast(x, widened(x.dtype()));
+        };
         const auto is_constant = [&](int i) {
           return constants.contains(original.operands()[i].node.get());
         };
@@ -97,7 +82,7 @@ ir::Function pack_in_one_region(const ir::Function& f, const Target& target) {
         const auto* op = node->as<ir::Contract>();
         const Value sums =
             op == nullptr
-                ? pack_convolution(*node->as<ir::Conv>(), operand(0), operand(1), target)
+                ? packed_product({node->op(), operand(0), operand(1)}, is_constant(1), target)
                 : pack_contraction({operand(0), op->left_batch, op->left_sum, is_constant(0)},
                                    {operand(1), op->right_batch, op->right_sum, is_constant(1)},
                                    target);

@@ -15,13 +15,25 @@ bool repeats_elements(const ir::Node& node) {
          node.types().front().elements() != node.operands().front().type().elements();
 }
 
+/// Whether `node` slices a view down to no more elements than there are beneath that view.
+bool undoes_repetition(const ir::Node& node, const NodeSet& dense) {
+  if (node.as<ir::Slice>() == nullptr) return false;
+  const ir::Value* source = &node.operands().front();
+  while (is_view(source->node->op()) || source->as<ir::Cast>() != nullptr) {
+    source = &source->operand(0);
+  }
+  return dense.contains(source->node.get()) &&
+         prove_less_equal(node.types().front().elements(), source->type().elements());
+}
+
 /// The nodes whose elements take no less to make than to store.
 NodeSet dense_nodes(const ir::Function& f) {
   NodeSet dense;
   for (const ir::NodePtr& node : f.nodes()) {
     const auto is_dense = [&](const ir::Value& x) { return dense.contains(x.node.get()); };
     if (is_view(node->op()) || is_elementwise(node->op())) {
-      if (!repeats_elements(*node) && std::ranges::any_of(node->operands(), is_dense)) {
+      if ((!repeats_elements(*node) && std::ranges::any_of(node->operands(), is_dense)) ||
+          undoes_repetition(*node, dense)) {
         dense.insert(node.get());
       }
     } else if (node->as<ir::Iota>() == nullptr) {
@@ -43,8 +55,10 @@ std::vector<ir::Value> worth_storing(const ir::Function& f, const NodeSet& ahead
   std::vector<ir::Value> stored;
   for (const ir::NodePtr& node : f.nodes() | std::views::reverse) {
     if (!needed.contains(node.get())) continue;
-    const bool unpacks = ir::is_in_panels({node, 0});
-    if (unpacks) panels.insert(node->operands().front().node.get());
+    const bool unpacks = ir::is_packed({node, 0});
+    for (const ir::Value& operand : node->operands()) {
+      if (unpacks) panels.insert(operand.node.get());
+    }
     const bool is_free = unpacks || node->as<ir::Reshape>() != nullptr;
     if (ahead.contains(node.get()) && !is_free &&
         (dense.contains(node.get()) || panels.contains(node.get()))) {

@@ -211,6 +211,7 @@ class Partitioner {
     if (const std::optional<Product> product = Product::of(anchor)) {
       read_in_place(product->left_source, kernel);
       read_in_place(without_reshapes(product->panels), kernel);
+      for (const Value& table : product->tables) read_in_place(without_reshapes(table), kernel);
       return;
     }
     for (const Value& operand : anchor.node->operands()) {

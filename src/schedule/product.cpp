@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "ir/panels.hpp"
 
 namespace plait::schedule {
 
@@ -14,7 +13,7 @@ std::optional<Product> Product::of(const Value& value) {
   return is_product(*value.node) ? std::optional(Product(value)) : std::nullopt;
 }
 
-Product::Product(Value value) : value_(std::move(value)) {
+Product::Product(Value value) : dtype(value.dtype()), value_(std::move(value)) {
   const Value& left_operand = value_.operand(0);
   const Value& right = value_.operand(1);
   if (const auto* op = value_.as<ir::Contract>()) {
@@ -28,14 +27,19 @@ Product::Product(Value value) : value_(std::move(value)) {
     depth = {right.shape().begin(), right.shape().end() - 1};
     columns = floor_div(right.shape().back(), batch.front());
   }
-  const Value unpacked = without_reshapes(right);
-  if (!is_in_panels(unpacked)) fail("a product cannot be scheduled before its operands are packed");
-  panels = unpacked.operand(0);
+  const std::optional<ir::PanelForm> packing = panel_form(right);
+  if (!packing) fail("a product cannot be scheduled before its operands are packed");
+  form = *packing;
+  const bool has_dots = form == ir::PanelForm::interleaved;
+  panels = right.operand(0);
+  tables = ir::rest_of(right.node->operands(), 1);
+  width = static_cast<int>(panels.shape()[panels.rank() - (has_dots ? 2 : 1)].offset());
+  left_ = has_dots ? left_operand.operand(0) : left_operand;
   left_source = find_left_source();
 }
 
 Element Product::left(const Index& batch_index, const Index& row, const Index& depth_index) const {
-  return look_through_views(value_.operand(0), left_index(batch_index, row, depth_index),
+  return look_through_views(left_, left_index(batch_index, row, depth_index),
                             [&](const Value& x) { return x == left_source; });
 }
 
@@ -68,14 +72,18 @@ Value Product::find_left_source() const {
   const Index outer = fresh_index(joined(batch, rows));
   const Index inner = fresh_index(depth);
   const auto split = outer.begin() + std::ssize(batch);
+  // A dot product reads neighbours together, so they must stay in their order.
+  const auto is_kept = [&](const Value& x) {
+    return form == ir::PanelForm::interleaved && x.as<ir::Reshape>() == nullptr;
+  };
   const Element source = look_through_views(
-      value_.operand(0), left_index({outer.begin(), split}, {split, outer.end()}, inner));
+      left_, left_index({outer.begin(), split}, {split, outer.end()}, inner), is_kept);
   const Expr offset = source.offset();
   const auto is_strided = [&](const Expr& position) {
     const std::optional<Symbol> symbol = position.symbol();
     return !symbol || stride_of(offset, *symbol).has_value();
   };
-  return std::ranges::all_of(inner, is_strided) ? source.value : value_.operand(0);
+  return std::ranges::all_of(inner, is_strided) ? source.value : left_;
 }
 
 }  // namespace plait::schedule

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
+#include "ir/panels.hpp"
 #include "schedule/index_map.hpp"
 
 namespace plait::schedule {
@@ -19,6 +21,8 @@ class Product {
   /// padding.
   static std::optional<Product> of(const Value& value);
 
+  /// Of the sums.
+  DType dtype;
   Shape batch;
   Shape rows;
   Shape depth;
@@ -27,8 +31,11 @@ class Product {
   /// The value in whose memory the left operand is read: the one beneath its views, if they keep
   /// each depth axis at a fixed stride, and otherwise the operand itself.
   Value left_source;
-  /// The right operand as [batch..., panel, depth..., width].
+  /// The right operand, and its scales and zero points if it has any; see ir/panels.hpp.
   Value panels;
+  std::vector<Value> tables;
+  ir::PanelForm form = ir::PanelForm::plain;
+  int width = 0;
 
   /// An element of the left operand, in `left_source`.
   [[nodiscard]] Element left(const Index& batch_index, const Index& row,
@@ -44,6 +51,8 @@ class Product {
   [[nodiscard]] Value find_left_source() const;
 
   Value value_;
+  /// The left operand, in the dtype in which it is read.
+  Value left_;
 };
 
 }  // namespace plait::schedule

@@ -7,108 +7,17 @@
 #include <plait/error.hpp>
 
 #include <cstdlib>
-#include <cstring>
 
 #include "backend/llvm/backend.hpp"
 #include "base/text.hpp"
 #include "driver/compile.hpp"
 #include "reference/interpreter.hpp"
+#include "support/comparison.hpp"
 #include "support/op_cases.hpp"
 #include "support/random_graph.hpp"
 
 namespace plait::test {
 namespace {
-
-struct Variant {
-  std::string name;
-  driver::Options options;
-};
-
-/// The schedule for `target`, as code for this CPU.
-Variant scheduled_for(std::string name, Target target) {
-  const Target& host = backend::host_target();
-  target.triple = host.triple;
-  target.cpu = host.cpu;
-  target.features = host.features;
-  return {std::move(name), {.target = std::move(target), .precise = true}};
-}
-
-Variant for_host() { return {"the host's schedule", {.precise = true}}; }
-Variant unfused() { return {"unfused", {.fuse = false, .optimize = false}}; }
-
-/// The families of CPU that the host's schedule does not stand for.
-std::vector<Variant> for_other_targets() {
-  std::vector<Variant> variants = {scheduled_for("the AVX2 schedule", avx2_target()),
-                                   scheduled_for("the AVX-512 schedule", avx512_target()),
-                                   scheduled_for("the NEON schedule", neon_target())};
-  std::erase_if(variants, [](const Variant& variant) {
-    const Target& host = backend::host_target();
-    return variant.options.target.vector_bytes == host.vector_bytes &&
-           variant.options.target.vector_registers == host.vector_registers;
-  });
-  return variants;
-}
-
-bool same_bits(const Array& a, const Array& b) {
-  return a.shape() == b.shape() &&
-         (a.size() == 0 || std::memcmp(a.data(), b.data(), a.bytes()) == 0);
-}
-
-/// A trial with the interpreter's results, to hold each way of compiling it against.
-class Comparison {
- public:
-  explicit Comparison(Trial trial) : trial_(std::move(trial)) {
-    for (const sym::Values& sizes : trial_.runs) {
-      const std::vector<Array> arguments = trial_.arguments(sizes);
-      runs_.push_back({sizes, arguments, reference::interpret(trial_.function, arguments)});
-    }
-  }
-
-  void expect_agreement(const Variant& variant) const {
-    std::string faults;
-    try {
-      const driver::CompiledFunction compiled(trial_.function, variant.options);
-      for (const Run& run : runs_) faults += faults_in(compiled, run);
-    } catch (const std::exception& error) {
-      faults += fmt::format("threw: {}\n", error.what());
-    }
-    if (faults.empty()) return;
-    ADD_FAILURE() << variant.name << ":\n" << faults << to_string(trial_.function);
-  }
-
- private:
-  struct Run {
-    sym::Values sizes;
-    std::vector<Array> arguments;
-    std::vector<Array> expected;
-  };
-
-  [[nodiscard]] std::string faults_in(const driver::CompiledFunction& compiled,
-                                      const Run& run) const {
-    std::string faults;
-    const auto report = [&](std::size_t result, const std::string& fault) {
-      const std::string sizes = join(run.sizes, ", ", [](const auto& size) {
-        return fmt::format("{} = {}", size.first.name(), size.second);
-      });
-      if (!fault.empty()) faults += fmt::format("result {} at [{}]: {}\n", result, sizes, fault);
-    };
-    const std::vector<Array> results = compiled.run(run.arguments);
-    for (std::size_t i = 0; i < run.expected.size(); ++i) {
-      report(i, difference(results.at(i), run.expected[i], trial_.tolerances[i]));
-    }
-    for (const int threads : {2, 3}) {
-      const std::vector<Array> shared = compiled.run(run.arguments, threads);
-      for (std::size_t i = 0; i < results.size(); ++i) {
-        if (same_bits(shared.at(i), results[i])) continue;
-        report(i, fmt::format("{} threads give other bits than one", threads));
-      }
-    }
-    return faults;
-  }
-
-  Trial trial_;
-  std::vector<Run> runs_;
-};
 
 class EachOpCase : public testing::TestWithParam<std::size_t> {};
 

@@ -36,17 +36,19 @@ Value* call_intrinsic(IrBuilder& ir, const char* name, llvm::Type* result,
       module.getOrInsertFunction(name, llvm::FunctionType::get(result, types, false)), operands);
 }
 
+/// The integer of `dtype` at `place` in each of the words.
+Value* part_of_words(IrBuilder& ir, Value* words, DType dtype, std::size_t place) {
+  const std::size_t spare_bits = 32 - 8 * byte_size(dtype);
+  Value* at_top = ir.CreateShl(words, spare_bits - 8 * byte_size(dtype) * place);
+  return is_signed_integer(dtype) ? ir.CreateAShr(at_top, spare_bits)
+                                  : ir.CreateLShr(at_top, spare_bits);
+}
+
 Value* portable_dot(IrBuilder& ir, Value* sums, Value* a, DType left, Value* b) {
-  llvm::Type* wide = register_type(ir, DType::i32, lanes_of(b));
-  Value* wide_a = ir.CreateIntCast(a, wide, is_signed_integer(left));
-  Value* products = ir.CreateMul(wide_a, ir.CreateSExt(b, wide));
-  const int lanes = lanes_of(sums);
-  const int group = lanes_of(b) / lanes;
-  for (int place = 0; place < group; ++place) {
-    std::vector<int> chosen(lanes);
-    for (int lane = 0; lane < lanes; ++lane) chosen[lane] = lane * group + place;
-    Value* terms = ir.CreateShuffleVector(products, chosen);
-    sums = ir.CreateAdd(sums, ir.CreateBitCast(terms, sums->getType()));
+  const DType right = left == DType::i16 ? DType::i16 : DType::i8;
+  for (std::size_t place = 0; place < byte_size(DType::i32) / byte_size(left); ++place) {
+    Value* factor = part_of_words(ir, a, left, place);
+    sums = ir.CreateAdd(sums, ir.CreateMul(factor, part_of_words(ir, b, right, place)));
   }
   return sums;
 }
@@ -58,15 +60,16 @@ Value* lower_dot(IrBuilder& ir, const Target& target, Value* sums, Value* words,
   const auto* found = std::ranges::find_if(dot_instructions, [&](const DotInstruction& row) {
     return row.left == left && row.lanes == lanes_of(sums) && target.has_feature(row.feature);
   });
-  Value* elements = ir.CreateBitCast(words, right->getType());
-  if (found == dot_instructions.end()) return portable_dot(ir, sums, elements, left, right);
-
   llvm::Type* type = sums->getType();
+  Value* right_words = ir.CreateBitCast(right, type);
+  if (found == dot_instructions.end()) return portable_dot(ir, sums, words, left, right_words);
+
+  Value* elements = ir.CreateBitCast(words, right->getType());
   const auto call = [&](const std::vector<Value*>& operands) {
     return call_intrinsic(ir, found->intrinsic, type, operands);
   };
   if (left == DType::i16) return ir.CreateAdd(sums, call({elements, right}));
-  if (left == DType::u8) return call({sums, words, ir.CreateBitCast(right, type)});
+  if (left == DType::u8) return call({sums, words, right_words});
   return call({sums, elements, right});
 }
 

@@ -141,7 +141,7 @@ class Drawing {
       feeds[{node, 0}] = {.leaf = node.get()};
       return true;
     }
-    const bool is_packed = ir::is_in_panels({node, 0});
+    const bool is_packed = ir::is_packed({node, 0}) && node->operands().size() == 1;
     if (!is_view(node->op()) && !is_packed) return false;
     Feed feed = feeds.at(node->operands().front());
     const std::string name(name_of(node->op()));

@@ -74,7 +74,7 @@ std::vector<ir::Value> read_references(const JsonPlace& list, const Nodes& earli
 void require_fitting_composite(const ir::NodePtr& node, const JsonPlace& place) {
   const auto* op = node->as<ir::Composite>();
   if (op == nullptr) return;
-  if (ir::is_in_panels({node, 0})) {
+  if (ir::is_packed({node, 0})) {
     place["kind"].reject("the composite \"{}\" is internal to the compiler", op->kind);
   }
   const int rank = node->operands().empty() ? 0 : node->operands().front().rank();

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <span>
+
 #include "base/memory.hpp"
 #include "schedule/cpu/loops.hpp"
 
@@ -10,20 +13,37 @@ namespace {
 
 using loop::Buffer;
 
-/// Steps for each trip of the innermost loop. Each trip prefetches one step's worth of the next
-/// panel, so it is also the number of tiles that share that work.
+/// Steps for each trip of the innermost loop.
 constexpr int steps_per_trip = 4;
+
+/// The elements of `dtype` in a cache line.
+int line_of(DType dtype) { return static_cast<int>(buffer_alignment / byte_size(dtype)); }
+
+std::vector<Buffer> new_tables(loop::Builder& builder, const PanelKind& kind) {
+  std::vector<Buffer> tables(kind.coding.tables);
+  for (Buffer& table : tables) table = builder.new_buffer(kind.dtype);
+  return tables;
+}
+
+std::vector<loop::Address> places_in(const std::vector<Buffer>& buffers, const Expr& offset) {
+  std::vector<loop::Address> places;
+  places.reserve(buffers.size());
+  for (const Buffer& buffer : buffers) places.push_back({buffer, offset});
+  return places;
+}
 
 class PanelEmitter {
  public:
   /// With a stride that is known only at run time, each unrolled step would take a register for
-  /// each row, so there is no unrolling.
+  /// each row, so there is no unrolling. Nor is there for dot products: LLVM would reorder
+  /// the additions that follow `vpmaddwd`, and run out of registers.
   PanelEmitter(const PanelKind& kind, int lanes, std::optional<std::int64_t> stride)
       : kind_(kind),
         lanes_(lanes),
         vectors_(kind.wanted / lanes),
+        step_size_(kind.coding.step_size(kind.width)),
         known_stride_(stride),
-        unroll_(stride ? steps_per_trip : 1) {}
+        unroll_(stride && !kind.coding.left ? steps_per_trip : 1) {}
 
   loop::Routine emit(std::string name) {
     lane_ = builder_.lanes(lanes_);
@@ -34,12 +54,13 @@ class PanelEmitter {
     builder_.repeat(tiles, [&](const Expr& tile) {
       const Expr first = builder_.let(tile * least + min(tile, taller));
       const Expr height = builder_.let(least + min(max(taller - tile, 0), 1));
-      dispatch(kind_.height, height, {first, builder_.let(mod(tile, unroll_))});
+      dispatch(kind_.height, height, {first, builder_.let(mod(tile, sharers()))});
     });
     return {.kind = loop::Routine::Kind::helper,
             .name = std::move(name),
-            .buffers = {left_, row_offsets_, run_offsets_, panel_, sums_},
-            .integers = {rows_, runs_, length_, stride_, sums_stride_, accumulate_, ahead_},
+            .buffers = ir::joined({left_, row_offsets_, run_offsets_, panel_, sums_}, tables_),
+            .integers = {rows_, runs_, length_, stride_, sums_stride_, accumulate_, ahead_,
+                         panel_stride_, table_stride_},
             .body = builder_.finish()};
   }
 
@@ -51,6 +72,20 @@ class PanelEmitter {
   };
   /// A register for each vector of each row.
   using Sums = std::vector<std::vector<Register>>;
+
+  /// What stays the same during a run.
+  struct Run {
+    std::vector<Buffer> rows;
+    /// One for each panel that is wanted.
+    std::vector<PanelReader> readers;
+  };
+
+  /// The tiles that take turns to prefetch the next panel, each a line or more on every trip. A
+  /// single row has to do it all.
+  [[nodiscard]] int sharers() const {
+    if (kind_.height == 1) return 1;
+    return std::clamp(unroll_ * step_size_ / line_of(panel_.dtype), 1, unroll_);
+  }
 
   /// Branches to the code for `height`, which is at most `most`.
   void dispatch(int most, const Expr& height, const Tile& tile) {
@@ -76,45 +111,60 @@ class PanelEmitter {
         [&] { write_sums(sums, tile, false); });
   }
 
-  void emit_run(const Sums& sums, const Tile& tile, const Expr& run) {
-    const Symbol start = builder_.bind(builder_.load({run_offsets_, run}));
-    std::vector<Buffer> rows;
+  void emit_run(const Sums& sums, const Tile& tile, const Expr& number) {
+    Run run;
+    const Symbol start = builder_.bind(builder_.load({run_offsets_, number}));
     for (int row = 0; row < std::ssize(sums); ++row) {
       const Symbol offset = builder_.bind(builder_.load({row_offsets_, tile.first_row + row}));
-      rows.push_back(builder_.alias(kind_.dtype, {left_, offset + start}));
+      run.rows.push_back(builder_.alias(left_.dtype, {left_, offset + start}));
     }
-    const Buffer panel = builder_.alias(kind_.dtype, {panel_, run * length_ * kind_.width});
     const Expr trips = builder_.let(floor_div(length_, unroll_));
-    const Buffer next =
-        builder_.alias(kind_.dtype, {panel, ahead_ + tile.share * trips * kind_.width});
+    const int share = unroll_ * step_size_ / sharers();
+    std::vector<Buffer> next;
+    for (int i = 0; i * kind_.width < kind_.wanted; ++i) {
+      const Buffer panel =
+          builder_.alias(panel_.dtype, {panel_, panel_stride_ * i + number * length_ * step_size_});
+      run.readers.emplace_back(builder_, kind_.coding, kind_.dtype, lanes_, kind_.width,
+                               std::min(kind_.width, kind_.wanted), loop::Address{panel, 0},
+                               places_in(tables_, table_stride_ * i + number * kind_.width));
+      next.push_back(builder_.alias(panel.dtype, {panel, ahead_ + tile.share * trips * share}));
+    }
 
     builder_.repeat(trips, [&](const Expr& trip) {
-      const auto line = static_cast<int>(buffer_alignment / byte_size(kind_.dtype));
-      for (int column = 0; column < kind_.width && kind_.wanted <= kind_.width; column += line) {
-        builder_.emit(loop::Prefetch{{next, trip * kind_.width + column}});
+      for (const Buffer& panel : next) {
+        for (int offset = 0; offset < share; offset += line_of(panel.dtype)) {
+          builder_.emit(loop::Prefetch{{panel, trip * share + offset}});
+        }
       }
-      for (int i = 0; i < unroll_; ++i) emit_step(sums, rows, panel, trip * unroll_ + i);
+      for (int i = 0; i < unroll_; ++i) emit_step(sums, run, trip * unroll_ + i);
     });
     builder_.repeat(trips * unroll_, length_,
-                    [&](const Expr& step) { emit_step(sums, rows, panel, step); });
+                    [&](const Expr& step) { emit_step(sums, run, step); });
   }
 
-  /// Adds the outer product of a column of the rows and a row of the panel.
-  void emit_step(const Sums& sums, const std::vector<Buffer>& rows, Buffer panel,
-                 const Expr& step) {
-    std::vector<Register> right;
-    right.reserve(vectors_);
-    const int per_panel = kind_.width / lanes_;
-    for (int i = 0; i < vectors_; ++i) {
-      const Expr start = ahead_ * (i / per_panel) + step * kind_.width;
-      right.push_back(builder_.load({panel, start + column(i % per_panel)}, lanes_));
-    }
-    for (std::size_t row = 0; row < rows.size(); ++row) {
-      const Register left = builder_.load(
-          {rows[row], step * (known_stride_ ? Expr(*known_stride_) : stride_)}, lanes_);
-      for (int i = 0; i < vectors_; ++i) {
-        builder_.assign(sums[row][i], builder_.multiply_add(left, right[i], sums[row][i]));
+  /// Adds the outer product of a column of the rows and a row of the panel; for nibbles, two.
+  void emit_step(const Sums& sums, const Run& run, const Expr& step) {
+    const Coding& coding = kind_.coding;
+    const Expr stride = known_stride_ ? Expr(*known_stride_) : stride_;
+    for (std::size_t panel = 0; panel < run.readers.size(); ++panel) {
+      for (int part = 0; part < (coding.left ? 1 : coding.group); ++part) {
+        const std::vector<Register> right = run.readers[panel].read(step, part);
+        for (std::size_t row = 0; row < sums.size(); ++row) {
+          const loop::Address place = {run.rows[row], (step * coding.group + part) * stride};
+          add_products(std::span(sums[row]).subspan(panel * right.size()), place, right);
+        }
       }
+    }
+  }
+
+  void add_products(std::span<const Register> sums, const loop::Address& place,
+                    const std::vector<Register>& right) {
+    const std::optional<DType> narrow = kind_.coding.left;
+    const Register left =
+        builder_.load(narrow ? loop::Address{builder_.alias(DType::i32, place), 0} : place, lanes_);
+    for (std::size_t i = 0; i < right.size(); ++i) {
+      builder_.assign(sums[i], narrow ? builder_.dot(sums[i], left, *narrow, right[i])
+                                      : builder_.multiply_add(left, right[i], sums[i]));
     }
   }
 
@@ -135,17 +185,19 @@ class PanelEmitter {
   PanelKind kind_;
   int lanes_;
   int vectors_;
+  int step_size_;
   std::optional<std::int64_t> known_stride_;
   int unroll_;
   loop::Builder builder_;
   Expr lane_;
 
   // The parameters, as `PanelCall` describes them.
-  Buffer left_ = builder_.new_buffer(kind_.dtype);
+  Buffer left_ = builder_.new_buffer(kind_.coding.left.value_or(kind_.dtype));
   Buffer row_offsets_ = builder_.new_buffer(DType::i64);
   Buffer run_offsets_ = builder_.new_buffer(DType::i64);
-  Buffer panel_ = builder_.new_buffer(kind_.dtype);
+  Buffer panel_ = builder_.new_buffer(kind_.coding.stored.value_or(kind_.dtype));
   Buffer sums_ = builder_.new_buffer(kind_.dtype);
+  std::vector<Buffer> tables_ = new_tables(builder_, kind_);
   Symbol rows_ = Symbol::extent("rows");
   Symbol runs_ = Symbol::extent("runs");
   Symbol length_ = Symbol::extent("length");
@@ -153,23 +205,67 @@ class PanelEmitter {
   Symbol sums_stride_ = Symbol::extent("sums_stride");
   Symbol accumulate_ = Symbol::extent("accumulate");
   Symbol ahead_ = Symbol::bounded("ahead");
+  Symbol panel_stride_ = Symbol::extent("panel_stride");
+  Symbol table_stride_ = Symbol::extent("table_stride");
 };
+
+loop::Routine emit_widening(std::string name, const PanelKind& kind, int lanes) {
+  loop::Builder builder;
+  const Buffer wide = builder.new_buffer(kind.dtype);
+  const Buffer panel = builder.new_buffer(kind.coding.stored.value_or(kind.dtype));
+  const std::vector<Buffer> tables = new_tables(builder, kind);
+  const Symbol runs = Symbol::extent("runs");
+  const Symbol length = Symbol::extent("length");
+  const Symbol ahead = Symbol::bounded("ahead");
+  const Expr lane = builder.lanes(lanes);
+
+  builder.repeat(runs, [&](const Expr& run) {
+    const PanelReader reader(builder, kind.coding, kind.dtype, lanes, kind.width, kind.width,
+                             {panel, 0}, places_in(tables, run * kind.width));
+    builder.repeat(run * length, (run + 1) * length, [&](const Expr& step) {
+      builder.emit(loop::Prefetch{{panel, ahead + step * kind.width}});
+      for (int part = 0; part < kind.coding.group; ++part) {
+        Expr place = (step * kind.coding.group + part) * kind.width + lane;
+        for (const Register& vector : reader.read(step, part)) {
+          builder.store({wide, place}, vector);
+          place = place + lanes;
+        }
+      }
+    });
+  });
+  return {.kind = loop::Routine::Kind::helper,
+          .name = std::move(name),
+          .buffers = ir::joined({wide, panel}, tables),
+          .integers = {runs, length, ahead},
+          .body = builder.finish()};
+}
 
 }  // namespace
 
 void multiply_panel(KernelWriter& writer, const PanelKind& kind, const PanelCall& call) {
   const std::optional<std::int64_t> stride = call.stride.constant();
   const std::string name =
-      fmt::format("panel_{}_{}x{}_of_{}_by_{}", to_string(kind.dtype), kind.height, kind.wanted,
-                  kind.width, stride ? std::to_string(*stride) : "any");
+      fmt::format("panel_{}_{}x{}_of_{}_by_{}{}", to_string(kind.dtype), kind.height, kind.wanted,
+                  kind.width, stride ? std::to_string(*stride) : "any", to_string(kind.coding));
   const int lanes = writer.library.target().lanes(kind.dtype);
   const int routine =
       writer.library.helper(name, [&] { return PanelEmitter(kind, lanes, stride).emit(name); });
-  writer.builder.emit(
-      loop::Call{routine,
-                 {call.left, {call.row_offsets, 0}, {call.run_offsets, 0}, call.panel, call.sums},
-                 {call.rows, call.runs, call.length, call.stride, call.sums_stride, call.accumulate,
-                  call.ahead}});
+  writer.builder.emit(loop::Call{
+      routine,
+      ir::joined({call.left, {call.row_offsets, 0}, {call.run_offsets, 0}, call.panel, call.sums},
+                 call.tables),
+      {call.rows, call.runs, call.length, call.stride, call.sums_stride, call.accumulate,
+       call.ahead, call.panel_stride, call.table_stride}});
+}
+
+void widen_panel(KernelWriter& writer, const PanelKind& kind, const PanelCall& call,
+                 loop::Buffer wide) {
+  const std::string name = fmt::format("widen_{}{}", kind.width, to_string(kind.coding));
+  const int lanes = writer.library.target().lanes(kind.dtype);
+  const int routine = writer.library.helper(name, [&] { return emit_widening(name, kind, lanes); });
+  writer.builder.emit(loop::Call{routine,
+                                 ir::joined({{wide, 0}, call.panel}, call.tables),
+                                 {call.runs, call.length, call.ahead}});
 }
 
 }  // namespace plait::schedule::cpu

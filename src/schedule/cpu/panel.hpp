@@ -3,12 +3,14 @@
 // The inner loops of every matrix product: a block of rows times one panel. They are a helper that
 // all kernels of a program share, and they leave their sums in scratch memory for any epilogue.
 
+#include "schedule/cpu/panel_reader.hpp"
 #include "schedule/kernel_writer.hpp"
 
 namespace plait::schedule::cpu {
 
 /// What the helper is specialized for.
 struct PanelKind {
+  /// Of the sums.
   DType dtype;
   /// The columns of a panel, and how many, in whole vectors, are wanted. If that is more, they go
   /// on in the next panels.
@@ -16,10 +18,11 @@ struct PanelKind {
   int wanted;
   /// The most rows that a tile can have.
   int height;
+  Coding coding = {};
 };
 
-/// The depth is `runs` runs of `length` steps. The left operand's element for a row at step `k` of
-/// a run is at `row_offsets[row] + run_offsets[run] + k * stride`.
+/// The depth is `runs` runs of `length` steps. The left operand's element for a row at position
+/// `k` of a run is at `row_offsets[row] + run_offsets[run] + k * stride`.
 struct PanelCall {
   loop::Address left;
   loop::Buffer row_offsets;
@@ -35,10 +38,19 @@ struct PanelCall {
   Expr sums_stride;
   /// 0 to overwrite the sums; more to add to them.
   Expr accumulate;
-  /// From `panel` to the one that is needed next. It is prefetched, unless it is wanted too.
+  /// From `panel` to what the next call reads, which is prefetched.
   Expr ahead;
+
+  std::vector<loop::Address> tables = {};
+  /// From one panel to the next, and likewise in the tables, if several are wanted.
+  Expr panel_stride = 0;
+  Expr table_stride = 0;
 };
 
 void multiply_panel(KernelWriter& writer, const PanelKind& kind, const PanelCall& call);
+
+/// Writes what `call` would read of a narrow panel to `wide`, as a plain one.
+void widen_panel(KernelWriter& writer, const PanelKind& kind, const PanelCall& call,
+                 loop::Buffer wide);
 
 }  // namespace plait::schedule::cpu

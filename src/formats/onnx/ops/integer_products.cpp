@@ -3,28 +3,17 @@
 // exact.
 
 #include <algorithm>
-#include <span>
-#include <utility>
 
 #include "formats/onnx/ops/quantization.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "formats/onnx/ops/window.hpp"
+#include "ir/factors.hpp"
 #include "ir/quantization.hpp"
 
 namespace plait::onnx {
 namespace {
 
 Value to_i32(const Value& x) { return cast(x, DType::i32); }
-
-/// Symmetric quantization has zero points that are all 0, and needs no term for them.
-bool is_symmetric(const Value& zero) {
-  const Value* source = &zero;
-  while (is_view(source->node->op())) source = &source->operand(0);
-  const auto* op = source->as<ir::Constant>();
-  if (op == nullptr) return false;
-  const std::span bytes(static_cast<const std::uint8_t*>(op->value.data()), op->value.bytes());
-  return std::ranges::count(bytes, 0) == std::ssize(bytes);
-}
 
 void require_8_bits(const Value& a, const Value& b) {
   for (const Value& x : {a, b}) {
@@ -57,12 +46,12 @@ Value centered_product(const Quantized& a, const Quantized& b) {
     const Value factor = to_i32(zero.type().elements() == 1 ? single(zero) : zero);
     sums = sums - broadcast_to(totals, sums.shape()) * broadcast_to(factor, sums.shape());
   };
-  if (!is_symmetric(b.zero)) {
+  if (!is_all_zeros(b.zero)) {
     const Value a_zero = for_each_row(a.zero, a.integers);
     const Value centered = to_i32(a.integers) - broadcast_to(to_i32(a_zero), a.integers.shape());
     subtract(centered, a.integers.rank() - 1, b.zero);
   }
-  if (!is_symmetric(a.zero)) {
+  if (!is_all_zeros(a.zero)) {
     const int depth = std::max(b.integers.rank() - 2, 0);
     subtract(to_i32(b.integers), depth, for_each_row(a.zero, b.integers));
   }
@@ -137,50 +126,13 @@ Value matmul_integer_to_float(Call& call) {
 
 // Convolutions, with channels last.
 
-/// `x` with the padding of `window` written out, which leaves the window none.
-Value with_padding_filled(const Value& x, ir::Window& window, const Value& fill) {
-  Shape before(x.rank(), 0);
-  Shape after = before;
-  for (std::size_t i = 0; i < window.size(); ++i) {
-    before[i + 1] = std::exchange(window[i].before, 0);
-    after[i + 1] = std::exchange(window[i].after, 0);
-  }
-  return pad(x, before, after, fill);
-}
-
-/// What `op` gives for `x` and weights that are all 1, in a result of `shape`.
-Value sums_of_windows(const Value& x, const ir::Conv& op, const Shape& shape) {
-  const int last = x.rank() - 1;
-  const auto split = [&](const Shape& whole) {
-    return ir::joined(Shape(whole.begin(), whole.end() - 1),
-                      {op.groups, floor_div(whole.back(), op.groups)});
-  };
-  const Value groups = reduce(BinaryOp::add, reshape(x, split(x.shape())), {last + 1});
-  const Value windows = ir::make(ir::Pool{BinaryOp::add, op.window}, {groups});
-  return reshape(broadcast_to(unsqueeze(windows, {last + 1}), split(shape)), shape);
-}
-
 /// The convolution of `input - input.zero` with `filter - filter.zero`.
 Value centered_conv(Call& call, const Quantized& input, const Quantized& filter) {
   require_8_bits(input.integers, filter.integers);
   require_rank(filter.zero, 0, 1);
-  Value x = channels_last(input.integers);
-  ir::Conv op = conv_of(call, x, filter.integers);
-  const Value weights = kernel_first(filter.integers);
-  // Padding stands for 0, which is the zero point.
-  const Value x_zero = single(input.zero);
-  if (!is_symmetric(x_zero)) x = with_padding_filled(x, op.window, x_zero);
-
-  Value sums = ir::make(op, {x, weights});
-  if (!is_symmetric(filter.zero)) {
-    const Value windows = sums_of_windows(to_i32(x) - to_i32(x_zero), op, sums.shape());
-    sums = sums - windows * broadcast_to(to_i32(filter.zero), sums.shape());
-  }
-  if (!is_symmetric(x_zero)) {
-    const Value totals = reduce(BinaryOp::add, to_i32(weights), ir::axis_range(0, x.rank() - 1));
-    sums = sums - totals * to_i32(x_zero);
-  }
-  return sums;
+  const Value x = channels_last(input.integers);
+  const ir::Factors factors = {conv_of(call, x, filter.integers), x, kernel_first(filter.integers)};
+  return ir::centered_product(factors, single(input.zero), filter.zero);
 }
 
 Value conv_integer(Call& call) {

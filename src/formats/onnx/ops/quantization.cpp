@@ -2,6 +2,8 @@
 
 #include "formats/onnx/ops/quantization.hpp"
 
+#include <algorithm>
+
 #include "formats/onnx/ops/table.hpp"
 #include "ir/quantization.hpp"
 
@@ -77,9 +79,13 @@ Quantized quantized_input(Call& call, std::size_t first) {
 }
 
 Quantized quantize_to_range(const Value& x) {
-  const AxisList axes = ir::axis_range(0, x.rank());
-  const Value lowest = min(reduce(BinaryOp::min, widen(x), axes), 0);
-  const Value span = max(reduce(BinaryOp::max, widen(x), axes), 0) - lowest;
+  // Rows first, so that threads can share that work and it can join the kernel that computes `x`.
+  const auto extreme = [&](BinaryOp op) {
+    const Value rows = reduce(op, widen(x), ir::axis_range(std::max(x.rank() - 1, 0), x.rank()));
+    return reduce(op, rows, ir::axis_range(0, rows.rank()));
+  };
+  const Value lowest = min(extreme(BinaryOp::min), 0);
+  const Value span = max(extreme(BinaryOp::max), 0) - lowest;
   const Value scale = select(equal(span, 0), like(span, 1), span / 255);
   const Value zero = quantize(-lowest, scale, ir::scalar(DType::u8, 0));
   return {quantize(x, scale, zero), scale, zero};

@@ -1,0 +1,229 @@
+// Products of 8-bit integers, and by narrow weights. Scales are powers of two and all else is
+// small whole numbers, so each sum is exact in any order and no result needs a tolerance.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "backend/llvm/backend.hpp"
+#include "ir/composites.hpp"
+#include "ir/panels.hpp"
+#include "ir/quantization.hpp"
+#include "support/comparison.hpp"
+
+namespace plait::test {
+namespace {
+
+using enum DType;
+using ir::Expr;
+using ir::Shape;
+using ir::Value;
+
+struct Narrow : testing::Test {
+  Value stored(DType dtype, const Shape& shape, const Fill& fill = {}) {
+    return t.weights(dtype, shape, fill);
+  }
+  Value scales(const Shape& shape) {
+    Array array = sample(f32, *ir::static_extents(shape), integers(-2, 1), random);
+    for (float& x : std::span(static_cast<float*>(array.data()), array.size())) x = std::exp2(x);
+    return ir::constant(array);
+  }
+  Value rows(const Expr& depth) { return t.input(f32, {t.size(0), depth}); }
+
+  /// [columns, depth], from one for each block of `size` along the depth.
+  static Value in_blocks(const Value& table, std::int64_t size, std::int64_t depth) {
+    const Shape& shape = table.shape();
+    const Value copies = broadcast_to(unsqueeze(table, {2}), {shape[0], shape[1], size});
+    return slice(reshape(copies, {shape[0], shape[1] * size}), 1, 0, depth);
+  }
+  static Value by_transposed(const Value& x, const Value& w) {
+    return matmul(x, permute(w, {1, 0}));
+  }
+  static Value conv(const Value& x, const Value& w, std::int64_t groups = 1) {
+    const ir::WindowAxis axis = {.kernel = w.shape()[0], .stride = 2, .before = 1, .after = 2};
+    return ir::make(ir::Conv{{axis, axis}, groups}, {x, w});
+  }
+
+  /// Compares every target with the interpreter; gives the graph that the host schedules.
+  ir::Function agreed() {
+    const Trial trial = t.finish();
+    const Comparison comparison(trial);
+    comparison.expect_agreement(for_host());
+    for (const Variant& variant : for_other_targets()) comparison.expect_agreement(variant);
+    return driver::prepare(trial.function, for_host().options);
+  }
+
+  /// For each result, what the last product before it reads: "f16", "u8 nibbles + 2 tables".
+  static std::vector<std::string> panels_in(const ir::Function& f) {
+    std::vector<std::string> texts;
+    for (const Value& result : f.results()) {
+      std::string& text = texts.emplace_back();
+      const ir::Function before(f.parameters(), {result});
+      for (const ir::NodePtr& node : before.nodes()) {
+        const std::optional<ir::PanelForm> form = ir::panel_form({node, 0});
+        if (!form) continue;
+        text = to_string(node->operands().front().dtype());
+        if (form == ir::PanelForm::nibbles) text += " nibbles";
+        if (form == ir::PanelForm::interleaved) text += " dots";
+        if (const std::size_t tables = node->operands().size() - 1; tables > 0) {
+          text += " + " + std::to_string(tables);
+        }
+      }
+    }
+    return texts;
+  }
+
+  Random random;
+  TrialBuilder t = TrialBuilder::symbolic({{13}, {1}, {0}, {2}});
+};
+
+using testing::Each;
+using testing::ElementsAre;
+
+TEST_F(Narrow, WeightsStayNarrowInTheirPanels) {
+  const Value x = rows(401);
+  const Value zero = ir::scalar(i8, 0);
+  t.result(matmul(x, cast(stored(f16, {401, 147}), f32)));
+  t.result(by_transposed(x, cast(stored(bf16, {19, 401}), f32)));
+  t.result(matmul(cast(x, f16), stored(f16, {401, 19})));
+  t.result(matmul(x, dequantize(stored(i8, {401, 70}), scales({70}), zero, f32)) * scales({70}));
+  t.result(matmul(x, dequantize(stored(u8, {401, 147}), scales({147}), stored(u8, {147}), f32)));
+  t.result(matmul(x, ir::concat({dequantize(stored(i8, {401, 16}), scales({}), zero, f32),
+                                 cast(stored(i8, {401, 16}), f32)},
+                                1)));
+  t.result(conv(t.input(f32, {t.size(0), 4, 3, 32}),
+                dequantize(stored(u8, {3, 3, 16, 36}), scales({36}), stored(u8, {}), f32), 2));
+  t.result(matmul(t.input(f32, {1, 401}),
+                  dequantize(stored(i8, {401, 75}), scales({}), ir::scalar(i8, -3), f32)));
+  EXPECT_THAT(panels_in(agreed()),
+              ElementsAre("f16", "bf16", "f16", "i8", "u8 + 2", "i8", "u8 + 2", "i8 + 2"));
+}
+
+TEST_F(Narrow, BlocksOfWeightsHaveAScaleAndAZeroPointEach) {
+  const auto blocked = [&](const Value& codes, std::int64_t size,
+                           const std::optional<Fill>& zeros) {
+    const std::int64_t depth = codes.shape()[1].offset();
+    const Shape table = {codes.shape()[0], sym::ceil_div(depth, size)};
+    const Value zero =
+        zeros ? in_blocks(stored(codes.dtype(), table, *zeros), size, depth) : like(codes, 0);
+    const Value scale = in_blocks(scales(table), size, depth);
+    t.result(by_transposed(rows(depth), dequantize(codes, scale, zero, f32)));
+  };
+  const auto nibbles = [&](DType dtype, std::int64_t columns, std::int64_t depth) {
+    return slice(unpack_nibbles(stored(u8, {columns, (depth + 1) / 2}), dtype), 1, 0, depth);
+  };
+  blocked(nibbles(u8, 83, 416), 32, integers(0, 15));
+  blocked(nibbles(i8, 67, 203), 16, std::nullopt);
+  blocked(nibbles(i8, 19, 900), 900, integers(-8, 7));
+  blocked(nibbles(u8, 67, 135), 9, std::nullopt);
+  blocked(stored(i8, {70, 900}), 450, std::nullopt);
+  blocked(stored(u8, {70, 64}), 2, Fill{});
+  EXPECT_THAT(panels_in(agreed()), ElementsAre("u8 nibbles + 2", "u8 nibbles + 2", "u8 nibbles + 2",
+                                               "u8 + 1", "i8 + 1", "f32"));
+}
+
+TEST_F(Narrow, WeightsAreWidenedWhereTheirScalesAreIrregular) {
+  const Value x = rows(128);
+  const Value codes = cast(stored(i8, {40, 128}), f32);
+  t.result(by_transposed(x, codes * scales({128})));
+  t.result(by_transposed(x, codes * slice(in_blocks(scales({40, 5}), 32, 160), 1, 3, 128)));
+  t.result(by_transposed(x, codes * scales({40, 1}) - scales({40, 1})));
+  EXPECT_THAT(panels_in(agreed()), Each("f32"));
+}
+
+TEST_F(Narrow, AnInfiniteScaleIsAppliedToEachWeight) {
+  const Value infinity = ir::scalar(f32, std::numeric_limits<double>::infinity());
+  const Value codes = stored(i8, {128, 40}, integers(0, 1));
+  const Value x = t.input(u8, {t.size(0), 128}, integers(1, 3));
+  t.result(matmul(cast(x, f32), dequantize(codes, infinity, like(codes, 0), f32)));
+  EXPECT_THAT(panels_in(agreed()), ElementsAre("i8 + 1"));
+}
+
+TEST_F(Narrow, AGatherWidensOnlyWhatItTakes) {
+  const Value tokens = t.input(i64, {t.size(0)}, integers(-300, 299));
+  const Value tied = dequantize(stored(i8, {300, 32}), scales({300, 1}), ir::scalar(i8, 0), f32);
+  const Value packed = unpack_nibbles(stored(u8, {300, 32}), u8);
+  t.result(by_transposed(take(tied, tokens, 0), tied));
+  t.result(take(cast(stored(bf16, {32, 300}), f32), tokens, 1));
+  t.result(take(dequantize(packed, in_blocks(scales({300, 2}), 32, 64), like(packed, 8), f16),
+                tokens, 0));
+  t.result(take(packed, tokens, 0));
+  const ir::Function prepared = agreed();
+  for (const ir::NodePtr& node : prepared.nodes()) {
+    if (node->as<ir::Constant>() != nullptr && node->types()[0].dtype == f32) {
+      EXPECT_LE(node->types()[0].elements().offset(), 600);
+    }
+    if (node->as<ir::Gather>() == nullptr) continue;
+    const Value* table = &node->operands().front();
+    while (is_view(table->node->op())) table = &table->operand(0);
+    EXPECT_NE(table->as<ir::Constant>(), nullptr);
+  }
+}
+
+TEST_F(Narrow, BytesOfAnySignednessAreMultipliedWithoutSaturating) {
+  const auto extreme = [](DType dtype) {
+    return dtype == u8 ? integers(254, 255) : integers(-128, -127);
+  };
+  for (const DType left : {u8, i8}) {
+    for (const DType right : {u8, i8}) {
+      t.result(matmul(t.input(left, {t.size(0), 803}, extreme(left)),
+                      stored(right, {803, 70}, extreme(right))));
+    }
+  }
+  t.result(conv(t.input(i8, {t.size(0), 5, 4, 6}), stored(u8, {3, 3, 3, 22}), 2));
+  t.result(matmul(t.input(i8, {3, t.size(0)}), t.input(u8, {t.size(0), 9})));
+  t.result(ir::make(ir::Contract{}, {t.input(u8, {t.size(0)}), t.input(i8, {5})}));
+  agreed();
+}
+
+TEST_F(Narrow, AProductOfDequantizedBytesIsOneOfIntegers) {
+  const auto activations = [&](DType dtype, const Shape& shape) {
+    return dequantize(t.input(dtype, shape), scales({}), t.input(dtype, {}), f32);
+  };
+  const Value image = permute(activations(i8, {t.size(0), 6, 5, 4}), {0, 2, 3, 1});
+  const Value first =
+      conv(image, dequantize(stored(i8, {3, 3, 6, 20}), scales({20}), ir::scalar(i8, 0), f32));
+  const Value step = ir::scalar(f32, 512);
+  const Value zero = ir::scalar(u8, 131);
+  const Value between =
+      dequantize(quantize(first + stored(f32, {20}), step, zero), step, zero, f32);
+  t.result(first);
+  t.result(
+      conv(between, dequantize(stored(u8, {2, 2, 10, 6}), scales({6}), stored(u8, {6}), f32), 2));
+  t.result(by_transposed(activations(u8, {t.size(0), 21}),
+                         dequantize(stored(i8, {9, 21}), scales({9, 1}), stored(i8, {9, 1}), f32)));
+  t.result(matmul(activations(u8, {2, 6, 7}), activations(u8, {2, 7, t.size(0)})));
+  EXPECT_THAT(panels_in(agreed()), Each(testing::EndsWith("8 dots")));
+}
+
+TEST_F(Narrow, AProductStaysInFloatsUnlessItsScalesFactorOut) {
+  const auto small = [&](const Shape& shape) {
+    return cast(t.input(i8, shape, integers(-9, 9)), f32);
+  };
+  const Value x = small({t.size(0), 21});
+  const Value w = cast(stored(i8, {21, 9}), f32);
+  t.result(matmul(x * scales({21}), w));
+  t.result(matmul(x, w * scales({21, 1})));
+  t.result(matmul(x - like(x, 0.5), w));
+  t.result(matmul(x * t.input(f32, {}), w));
+  // Sums of any depth might not fit in i32.
+  t.result(matmul(small({6, t.size(0)}), small({t.size(0), 9})));
+  EXPECT_THAT(panels_in(agreed()), Each("f32"));
+}
+
+TEST_F(Narrow, EachCpuGetsItsOwnDotProduct) {
+  t.result(matmul(t.input(u8, {t.size(0), 64}), stored(i8, {64, 64})));
+  const ir::Function f = t.finish().function;
+  for (const auto& [target, instruction] : {std::pair{avx2_target(), "vpmaddwd"},
+                                            {avx512_target(), "vpdpbusd\t"},
+                                            {neon_target(), "sdot"}}) {
+    const loop::Program program = driver::lower(f, {.target = target});
+    EXPECT_THAT(backend::generate_assembly(program, target), testing::HasSubstr(instruction));
+  }
+}
+
+}  // namespace
+}  // namespace plait::test

@@ -1,0 +1,47 @@
+#pragma once
+
+// Compiled code against the interpreter.
+
+#include <string>
+#include <vector>
+
+#include "driver/compile.hpp"
+#include "support/trial.hpp"
+
+namespace plait::test {
+
+struct Variant {
+  std::string name;
+  driver::Options options;
+};
+
+/// The schedule for `target`, as code for this CPU.
+Variant scheduled_for(std::string name, Target target);
+Variant for_host();
+Variant unfused();
+/// The families of CPU that the host's schedule does not stand for.
+std::vector<Variant> for_other_targets();
+
+/// A trial with the interpreter's results, to hold each way of compiling it against.
+class Comparison {
+ public:
+  explicit Comparison(Trial trial);
+
+  /// Also expects the same bits on 1, 2 and 3 threads.
+  void expect_agreement(const Variant& variant) const;
+
+ private:
+  struct Run {
+    sym::Values sizes;
+    std::vector<Array> arguments;
+    std::vector<Array> expected;
+  };
+
+  [[nodiscard]] std::string faults_in(const driver::CompiledFunction& compiled,
+                                      const Run& run) const;
+
+  Trial trial_;
+  std::vector<Run> runs_;
+};
+
+}  // namespace plait::test

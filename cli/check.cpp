@@ -11,6 +11,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
+fs::path find_model(const fs::path& folder) {
+  const bool is_converted =
+      !fs::exists(folder / "model.onnx") && fs::exists(folder / "model.plait");
+  return folder / (is_converted ? "model.plait" : "model.onnx");
+}
+
 /// In order of their numbers.
 std::vector<fs::path> find_data_sets(const fs::path& folder) {
   std::vector<fs::path> data_sets;
@@ -66,7 +72,7 @@ Comparison check_data_set(const Executable& model, const fs::path& data_set, Tol
 
 Comparison check_folder(const fs::path& folder, Tolerance tolerance,
                         const CompileOptions& options) {
-  const Executable model = compile(load(folder / "model.onnx"), options);
+  const Executable model = compile(load(find_model(folder)), options);
   Comparison total;
   for (const fs::path& data_set : find_data_sets(folder)) {
     merge(total, check_data_set(model, data_set, tolerance));

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <limits>
 #include <set>
 
 #include "base/text.hpp"
@@ -101,6 +102,9 @@ std::int64_t JsonPlace::integer(std::int64_t lowest, std::int64_t highest) const
   expect(value_->is_number_integer(), "an integer");
   const auto value = value_->get<std::int64_t>();
   const bool has_wrapped = value_->is_number_unsigned() && value < 0;
+  if (!has_wrapped && value < lowest && highest == std::numeric_limits<std::int64_t>::max()) {
+    reject("expected an integer of {} or more, but found {}", lowest, value);
+  }
   if (has_wrapped || value < lowest || value > highest) {
     reject("expected an integer from {} to {}, but found {}", lowest, highest, value_->dump());
   }

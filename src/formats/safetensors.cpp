@@ -85,6 +85,37 @@ TextMap read_metadata(const Json& object) {
   return metadata;
 }
 
+/// The length of the JSON object that `text` starts with, by its braces; 0 if they never close.
+std::size_t object_length(std::string_view text) {
+  int depth = 0;
+  bool is_quoted = false;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '"') is_quoted = !is_quoted;
+    if (is_quoted && text[i] == '\\') ++i;
+    if (is_quoted) continue;
+    if (text[i] == '{') ++depth;
+    if (text[i] == '}' && --depth == 0) return i + 1;
+  }
+  return 0;
+}
+
+/// A text editor changes the header's length, but not the number that states it. That would pass
+/// for bad JSON, or for missing or extra data.
+[[noreturn]] void fail_for_edit(std::size_t stated, std::size_t found) {
+  fail(
+      "its header has {} bytes, but the file's first 8 bytes say {}; edit it with a safetensors "
+      "library, which keeps the two equal",
+      found, stated);
+}
+
+/// `rest` is the header, and all that follows it.
+void require_stated_length(std::string_view rest, std::size_t stated) {
+  const std::size_t object = object_length(rest.substr(0, longest_json_header));
+  const std::size_t padded = std::min(rest.find_first_not_of(" \t\r\n", object), rest.size());
+  const bool fits = object <= stated && stated <= padded;
+  if (!fits && Json::accept(rest.substr(0, object))) fail_for_edit(stated, padded);
+}
+
 std::string_view find_header(std::span<const std::byte> file) {
   std::uint64_t length = 0;
   const std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
@@ -97,10 +128,12 @@ std::string_view find_header(std::span<const std::byte> file) {
   if (length > rest.size()) {
     fail("the file is truncated: its header has {} bytes, but only {} follow", length, rest.size());
   }
+  require_stated_length(rest, length);
   return rest.substr(0, length);
 }
 
-void require_exact_cover(const std::vector<Entry>& entries, std::uint64_t data_bytes) {
+void require_exact_cover(const std::vector<Entry>& entries, std::size_t header_bytes,
+                         std::span<const std::byte> data) {
   std::multimap<std::pair<std::uint64_t, std::size_t>, std::string_view> ranges;
   for (const Entry& entry : entries) {
     ranges.emplace(std::pair(entry.offset, entry.array.bytes()), entry.name);
@@ -112,12 +145,18 @@ void require_exact_cover(const std::vector<Entry>& entries, std::uint64_t data_b
            range.first, end);
     }
     end += range.second;
-    if (end > data_bytes) {
+    if (end > data.size()) {
       fail("the file is truncated: tensor \"{}\" ends at byte {} of the data, which have {}", name,
-           end, data_bytes);
+           end, data.size());
     }
   }
-  if (end < data_bytes) fail("{} bytes follow the last tensor", data_bytes - end);
+  const std::size_t extra = data.size() - end;
+  if (extra == 0) return;
+  const auto is_space = [](std::byte byte) { return byte == std::byte{' '}; };
+  if (std::ranges::all_of(data.first(extra), is_space)) {
+    fail_for_edit(header_bytes, header_bytes + extra);
+  }
+  fail("{} bytes follow the last tensor", extra);
 }
 
 /// Kernels rely on a bool being 0 or 1.
@@ -199,7 +238,7 @@ Safetensors parse_safetensors(const MappedFile& file,
   for (const auto& [key, value] : header.get_ref<const Json::object_t&>()) {
     if (key != metadata_key) entries.push_back(read_entry(key, value));
   }
-  require_exact_cover(entries, data.size());
+  require_exact_cover(entries, text.size(), data);
   for (const auto& [name, empty, offset] : entries) {
     const Array array = Array::view(empty.dtype(), empty.shape(), data.data() + offset, file.owner);
     if (array.dtype() == DType::boolean) require_plain_bools(name, array);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "driver/reimport.hpp"
 #include "driver/weights.hpp"
 #include "graph/symbol_inputs.hpp"
 #include "rewrite/instantiate.hpp"
@@ -125,8 +126,15 @@ std::int64_t evaluate(const Size& size, const Substitution& values) {
 }
 
 Model substitute(const Model& model, const Substitution& values) {
-  return driver::changed(model,
-                         [&](const ir::Function& f) { return substituted(model, f, values); });
+  std::map<std::string, std::int64_t> sizes;
+  for (const auto& [name, value] : values) {
+    if (!value.is_dynamic() && value.value() >= 0) sizes.emplace(name, value.value());
+  }
+  const driver::Reimported sized = driver::reimport(model, sizes);
+  Substitution rest = values;
+  for (const std::string& name : sized.fixed) rest.erase(name);
+  return driver::changed(sized.model,
+                         [&](const ir::Function& f) { return substituted(model, f, rest); });
 }
 
 }  // namespace plait

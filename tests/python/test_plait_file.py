@@ -1,6 +1,7 @@
 import copy
 import json
 import random
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -93,6 +94,40 @@ def test_dim_fixes_a_symbol_and_keeps_the_weights(command):
     assert not Path("no").exists()
 
 
+@pytest.mark.parametrize(
+    "body", ["out = Squeeze(y)", "s = Squeeze(y) out = Transpose<perm = [1, 0]>(s)"]
+)
+def test_dim_gives_the_graph_that_those_sizes_decide(command, body):
+    model = parse("float k, float[n, m, 2] x", f"y = Mul(x, k) {body}")
+    model.graph.output[0].type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    feed = {"k": np.array(2, "f4"), "x": np.arange(6, dtype="f4").reshape(1, 3, 2)}
+    graph, _ = convert(command, model, "--dim", "n=1", "m=3")
+    assert [port["name"] for port in graph["inputs"]] == ["k", "x"]
+    assert bits("model.plait", feed) == bits("model.onnx", feed)
+    assert 'no symbol "z"' in command.refuses(
+        "convert", "model.onnx", "-o", "no", "--dim", "n=1", "m=3", "z=1"
+    )
+
+
+def test_an_onnx_file_is_not_replaced_but_a_folder_may_have_either(command):
+    shutil.copytree(MODELS[0], "case")
+    before = Path("case/model.onnx").read_bytes()
+    assert "as ONNX" in command.refuses("convert", "case/model.onnx", "-o", "case/model.onnx")
+    assert Path("case/model.onnx").read_bytes() == before
+    Path("case/model.onnx").rename("case/model.plait")
+    command("convert", "case/model.plait", "-o", "case/model.plait")
+    assert "1 of 1 passed" in command("check", "case").stdout
+
+
+def test_tensors_may_have_any_alignment(command):
+    convert(command, SMALL)
+    whole = Path("model.plait").read_bytes()
+    end = 8 + int.from_bytes(whole[:8], "little")
+    shifted = (end - 7).to_bytes(8, "little") + whole[8:end] + b" " + whole[end:]
+    feed = {"x": np.ones((3, 2), "f4")}
+    assert bits(shifted, feed) == bits("model.onnx", feed)
+
+
 @pytest.mark.parametrize("is_gated", [False, True])
 def test_training_goes_as_it_does_for_the_onnx_file(command, is_gated):
     column = np.zeros((8, 1), np.float32)
@@ -131,11 +166,13 @@ PRODUCT, CLAMP = "functions.1.nodes.2", "functions.1.nodes.3"
 EDITS = [
     ("version", 2, "format version 2, but this release of Plait reads only up to 1"),
     ("version", "1", "version: expected an integer, but found a string"),
-    ("main", 7, "main: expected an integer from 0 to 1, but found 7"),
+    ("main", 7, "main: there is no function 7"),
+    ("version", 0, "version: expected an integer of 1 or more, but found 0"),
+    ("weights.0.uses", -1, "weights[0].uses: a count cannot be negative"),
     ("colour", 1, 'the graph: the field "colour" is unknown'),
     ("inputs", [], "inputs: there are 0, but the main function has 1"),
     ("outputs.0.axes", ["a"], "outputs[0].axes: expected none, or 2 different names"),
-    ("symbols.0.highest", -1, "symbols[0].highest: expected an integer from 0"),
+    ("symbols.0.highest", -1, "symbols[0].highest: expected an integer of 0 or more"),
     ("weights.0.tensor", "v", 'weights[0].tensor: the file has no tensor "v"'),
     (f"{PRODUCT}.op", "matmul", 'functions[1].nodes[2].op ("product"): the op "matmul" is unknown'),
     (f"{PRODUCT}.attributes", {}, 'attributes ("product"): the field "left_batch" is missing'),
@@ -198,10 +235,35 @@ def test_an_edit_gets_a_message_that_says_what_is_wrong_and_where(command):
         nest(nested, depth, uses)
         assert words in refusal(pack(nested, tensors))
 
+    assert 'the tensor "w" is [f16[2, 3]]' in refusal(pack(graph, {"w": np.zeros((2, 3), "f2")}))
+    twins = graph | {"weights": [graph["weights"][0], graph["weights"][0] | {"tensor": "v"}]}
+    assert "weights[1].name: another" in refusal(pack(twins, tensors | {"v": np.zeros(1)}))
+
     graph["symbols"].append(graph["symbols"][0] | {"id": "m", "name": "m"})
     check = {"relation": "equal", "left": "n", "right": "m", "subject": ""}
     unbound = pack(with_edit(graph, "functions.0.checks", [check]), tensors)
     assert 'functions[0].checks[0].right: nothing binds the symbol "m"' in refusal(unbound)
+
+
+def test_what_a_text_editor_or_a_download_does_to_the_file_is_named(command):
+    convert(command, SMALL)
+    whole = Path("model.plait").read_bytes()
+    stated = int.from_bytes(whole[:8], "little")
+    cases = [
+        (
+            whole.replace(b"clamp", b"x" * size),
+            f"has {stated + size - 5} bytes, but the file's first",
+        )
+        for size in (0, 4, 6, 200)
+    ]
+    cases += [
+        (whole[1:], "not a .plait file: it is corrupt"),
+        (whole[:-1], 'truncated: tensor "w"'),
+        (b"version https://git-lfs.github.com/spec/v1", "not a .plait file: it is a Git LFS"),
+    ]
+    for contents, words in cases:
+        Path("edited.plait").write_bytes(contents)
+        assert words in command.refuses("show", "edited.plait")
 
 
 def leaves(value, path=""):

@@ -204,8 +204,9 @@ class Drawing {
     for (int i = 0; i < std::ssize(region.results()); ++i) {
       const ir::Value& y = region.results()[i];
       Feed feed = feeds.at(y);
-      if (feed.leaf != nullptr)
+      if (feed.leaf != nullptr) {
         feed = {add_box({leaf_caption(*feed.leaf, holder)}, "#ffffff", text)};
+      }
       if (region.results().size() > 1) {
         feed.notes.push_back(fmt::format("{} {}", i < carried ? "next" : "gives", i));
       }

@@ -36,12 +36,15 @@ std::vector<Port> read_ports(const JsonPlace& list, const std::vector<ir::Value>
 
 std::vector<Weight> read_weights(const JsonPlace& list, ValueReader& values) {
   std::vector<Weight> weights;
+  std::set<std::string> names;
   std::set<std::string> tensors;
   for (const JsonPlace& item : list.items()) {
     item.refuse_keys_but({"name", "tensor", "trainable", "uses"});
     const Weight& weight =
         weights.emplace_back(Weight{read_text(item["name"]), values.get<Array>(item["tensor"]),
                                     values.get<int>(item["uses"]), item["trainable"].boolean()});
+    if (weight.uses < 0) item["uses"].reject("a count cannot be negative");
+    if (!names.insert(weight.name).second) item["name"].reject("another weight has this name");
     if (!tensors.insert(item["tensor"].string()).second) {
       item["tensor"].reject("this tensor is another weight already");
     }

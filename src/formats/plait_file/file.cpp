@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/onnx/foreign_file.hpp"
 #include "formats/plait_file/graph.hpp"
 #include "formats/safetensors.hpp"
 
@@ -10,15 +11,27 @@ namespace {
 
 constexpr const char* graph_key = "plait";
 
+/// The tag of an ONNX model's first field, its IR version.
+constexpr std::byte onnx_start{0x08};
+
+/// One that only has a wrong length before its header is left to the container's reader.
+void refuse_foreign_file(std::span<const std::byte> bytes) {
+  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  constexpr std::size_t header = sizeof(std::uint64_t);
+  if (text.size() <= header || text[header] == '{') return;
+  fail("not a .plait file: it is {}",
+       onnx::describe_foreign_file(text).value_or("corrupt, or not a safetensors file at all"));
+}
+
 }  // namespace
 
 bool is_plait_file(const std::filesystem::path& path, std::span<const std::byte> bytes) {
-  constexpr std::size_t header = sizeof(std::uint64_t);
-  return is_safetensors(bytes) || (path.extension() == ".plait" &&
-                                   (bytes.size() <= header || bytes[header] == std::byte{'{'}));
+  return is_safetensors(bytes) ||
+         (path.extension() == ".plait" && (bytes.empty() || bytes.front() != onnx_start));
 }
 
 Contents read(const MappedFile& file) {
+  refuse_foreign_file(file.bytes);
   // The version comes first: a newer file may have dtypes that this release does not know.
   std::optional<JsonPlace> graph;
   const Safetensors stored = parse_safetensors(file, [&](const TextMap& metadata) {

@@ -51,23 +51,38 @@ ir::Op blank_op(const JsonPlace& name) {
 }
 
 /// `earlier` are the nodes that may be referred to.
+const ir::NodePtr& read_earlier(const JsonPlace& position, const Nodes& earlier) {
+  const std::int64_t number = position.integer();
+  if (number < 0 || number >= std::ssize(earlier)) {
+    position.reject("node {} is not defined before this in the same function", number);
+  }
+  return earlier[number];
+}
+
 std::vector<ir::Value> read_references(const JsonPlace& list, const Nodes& earlier) {
   std::vector<ir::Value> values;
   for (const JsonPlace& item : list.items()) {
     const std::vector<JsonPlace> parts = item.is_list() ? item.items() : std::vector{item};
     if (item.is_list() && parts.size() != 2) item.reject("expected a node and one of its results");
-    const std::int64_t number = parts.front().integer();
-    if (number < 0 || number >= std::ssize(earlier)) {
-      item.reject("node {} is not defined before this in the same function", number);
-    }
-    const ir::NodePtr& node = earlier[number];
+    const ir::NodePtr& node = read_earlier(parts.front(), earlier);
     const std::int64_t index = item.is_list() ? parts.back().integer() : 0;
     if (index < 0 || index >= std::ssize(node->types())) {
-      item.reject("node {} has no result {}", number, index);
+      item.reject("node {} has no result {}", parts.front().integer(), index);
     }
     values.push_back({node, static_cast<int>(index)});
   }
   return values;
+}
+
+void require_stated_types(const ir::Node& node, const std::vector<ir::Type>& stated,
+                          const JsonPlace& place) {
+  if (std::ranges::equal(stated, node.types(), is_provably)) return;
+  const std::string source =
+      node.as<ir::Constant>() == nullptr
+          ? "the operands and attributes give"
+          : fmt::format("the tensor \"{}\" is", place["attributes"]["value"].string());
+  place["types"].reject("the file says {}, but {} {}", bracketed(stated), source,
+                        bracketed(node.types()));
 }
 
 /// Some passes go by a composite's kind and axes, and do not look at its body.
@@ -89,7 +104,10 @@ class FunctionReader {
       : functions_(functions.items()), sizes_(functions_.size()), values_(values) {}
 
   ir::Function read_main(const JsonPlace& reference) {
-    const std::int64_t number = reference.integer(0, std::ssize(functions_) - 1);
+    const std::int64_t number = reference.integer();
+    if (number < 0 || number >= std::ssize(functions_)) {
+      reference.reject("there is no function {}", number);
+    }
     ir::Function function = read(number, {});
     if (!values_.unbound_uses.empty()) {
       const auto& [symbol, place] = values_.unbound_uses.front();
@@ -135,10 +153,7 @@ class FunctionReader {
     const auto types = values_.get<std::vector<ir::Type>>(place["types"]);
 
     const ir::NodePtr node = build(place, std::move(op), std::move(operands), origin, types);
-    if (!std::ranges::equal(types, node->types(), is_provably)) {
-      place["types"].reject("the file says {}, but the operands and attributes give {}",
-                            bracketed(types), bracketed(node->types()));
-    }
+    require_stated_types(*node, types, place);
     require_fitting_composite(node, place["attributes"]);
     for (const ir::Symbol& symbol : symbols_bound_by(*node)) {
       if (!bind(symbol, uses_before)) place.reject("\"{}\" is bound twice", symbol.name());
@@ -205,7 +220,7 @@ class FunctionReader {
     Nodes binders;
     std::set<const ir::Node*> listed;
     for (const JsonPlace& item : list.items()) {
-      const ir::NodePtr& node = nodes[item.integer(0, std::ssize(nodes) - 1)];
+      const ir::NodePtr& node = read_earlier(item, nodes);
       if (symbols_bound_by(*node).empty()) item.reject("this node binds no symbol");
       if (!listed.insert(node.get()).second) item.reject("this node is listed twice");
       binders.push_back(node);

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <plait/model.hpp>
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+
+namespace plait::driver {
+
+struct Reimported {
+  Model model;
+  /// The symbols that `model` no longer has.
+  std::set<std::string> fixed = {};
+};
+
+/// Where extents decide the form of an ONNX model's graph, as they do the rank after a Squeeze,
+/// imports it again with `sizes` for the symbols of those names. Any other model stays as it is.
+Reimported reimport(const Model& model, const std::map<std::string, std::int64_t>& sizes);
+
+}  // namespace plait::driver

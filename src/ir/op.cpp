@@ -9,6 +9,7 @@
 #include "base/hash.hpp"
 #include "base/overloaded.hpp"
 #include "base/text.hpp"
+#include "ir/flatten.hpp"
 #include "ir/function.hpp"
 
 namespace plait::ir {
@@ -20,28 +21,15 @@ constexpr std::int64_t small_constant_elements = 16;
 /// The plain parts that every attribute comes down to.
 using Part = std::variant<Expr, std::string, const void*>;
 
-/// Flattens attributes into parts, so that two lists are equal just if the attributes are.
-struct Flattener {
+struct PartList : Flattener<PartList> {
   std::vector<Part> parts;
 
+  using Flattener::add;
   void add(const Expr& value) { parts.emplace_back(value); }
   void add(const std::string& value) { parts.emplace_back(value); }
   template <class T>
   void add(const std::shared_ptr<T>& shared) {
     parts.emplace_back(shared.get());
-  }
-  void add(const Attribute& attribute) {
-    add_all(attribute.name, attribute.value.index());
-    std::visit([&](const auto& value) { add(value); }, attribute.value);
-  }
-  template <class T>
-  void add(const std::optional<T>& value) {
-    add(value.has_value());
-    if (value) add(*value);
-  }
-  void add(const Type& type) { add_all(type.dtype, type.shape); }
-  void add(const WindowAxis& axis) {
-    add_all(axis.kernel, axis.stride, axis.before, axis.after, axis.dilation);
   }
   void add(const Array& array) {
     add_all(array.dtype(), array.shape());
@@ -51,27 +39,14 @@ struct Flattener {
       add(std::string(static_cast<const char*>(array.data()), array.bytes()));
     }
   }
-  template <class T>
-    requires std::is_enum_v<T>
-  void add(T value) {
-    add(static_cast<std::int64_t>(value));
-  }
-  template <class T>
-  void add(const std::vector<T>& items) {
-    add(std::ssize(items));
-    for (const T& item : items) add(item);
-  }
-  void add_all(const auto&... values) { (add(values), ...); }
 };
 
 std::vector<Part> parts_of(const Op& op) {
-  Flattener flattener;
-  std::visit(
-      [&](const auto& attributes) {
-        attributes.fields(attributes, [&](auto... fields) { flattener.add_all(fields.value...); });
-      },
-      op);
-  return std::move(flattener.parts);
+  constexpr std::size_t usual_count = 8;
+  PartList list;
+  list.parts.reserve(usual_count);
+  list.add(op);
+  return std::move(list.parts);
 }
 
 std::string window_text(const Window& window) {
@@ -229,7 +204,7 @@ std::size_t hash_op(const Op& op) {
       [](const Expr& value) { return value.hash(); },
       []<class T>(const T& value) { return std::hash<T>{}(value); },
   };
-  std::size_t hash = op.index();
+  std::size_t hash = 0;
   for (const Part& part : parts_of(op)) hash = mix_hash(hash, std::visit(hash_part, part));
   return hash;
 }

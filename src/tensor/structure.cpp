@@ -2,6 +2,8 @@
 
 #include <unordered_map>
 
+#include "ir/flatten.hpp"
+
 namespace plait::tensor {
 namespace {
 
@@ -14,8 +16,10 @@ bool may_fail(const ir::Node& node) {
          node.as<ir::ToExtent>() != nullptr || node.as<ir::Custom>() != nullptr;
 }
 
-class Writer {
+class Writer : public ir::Flattener<Writer> {
  public:
+  using Flattener::add;
+
   void add(const ir::Function& f) {
     std::unordered_map<const ir::Node*, std::size_t> numbers;
     const auto add_values = [&](const std::vector<ir::Value>& values) {
@@ -33,14 +37,6 @@ class Writer {
     add(f.effects().checks);
   }
 
-  Structure structure;
-
- private:
-  void add(const ir::Op& op) {
-    add(op.index());
-    const auto add_fields = [&](auto... fields) { add_all(fields.value...); };
-    std::visit([&](const auto& attributes) { attributes.fields(attributes, add_fields); }, op);
-  }
   void add(const std::shared_ptr<const ir::Function>& region) {
     add(region != nullptr);
     if (region != nullptr) add(*region);
@@ -49,21 +45,8 @@ class Writer {
     add(static_cast<const void*>(native.get()));
     structure.natives.push_back(native);
   }
-  void add(const ir::Attribute& attribute) {
-    add_all(attribute.name, attribute.value.index());
-    std::visit([&](const auto& value) { add(value); }, attribute.value);
-  }
-  template <class T>
-  void add(const std::optional<T>& value) {
-    add(value.has_value());
-    if (value) add(*value);
-  }
   void add(const ir::Check& check) {
     add_all(check.relation, check.left, check.right, check.subject);
-  }
-  void add(const ir::Type& type) { add_all(type.dtype, type.shape); }
-  void add(const ir::WindowAxis& axis) {
-    add_all(axis.kernel, axis.stride, axis.before, axis.after, axis.dilation);
   }
   void add(const ir::Expr& expr) { add_all(expr.offset(), expr.terms()); }
   void add(const sym::Term& term) { add_all(term.coefficient, term.factors); }
@@ -89,17 +72,14 @@ class Writer {
     structure.key += text;
   }
   template <class T>
-  void add(const std::vector<T>& items) {
-    add(items.size());
-    for (const T& item : items) add(item);
-  }
-  template <class T>
-    requires std::is_scalar_v<T>
+    requires std::is_integral_v<T> || std::is_pointer_v<T>
   void add(T value) {
     structure.key.append(reinterpret_cast<const char*>(&value), sizeof(T));
   }
-  void add_all(const auto&... values) { (add(values), ...); }
 
+  Structure structure;
+
+ private:
   std::map<sym::Symbol, std::size_t> symbols_;
 };
 

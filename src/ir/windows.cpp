@@ -1,9 +1,12 @@
 #include "ir/windows.hpp"
 
 #include <algorithm>
+#include <memory>
+#include <utility>
 
 #include "base/error.hpp"
 #include "ir/build.hpp"
+#include "ir/function.hpp"
 
 namespace plait::ir {
 namespace {
@@ -20,6 +23,25 @@ Value by_group(const Value& weights, std::int64_t groups) {
   shape.back() = groups;
   shape.push_back(floor_div(weights.shape().back(), groups));
   return reshape(weights, shape);
+}
+
+/// `x`, by way of a node that needs the kernels, strides and dilations of `window` to be positive,
+/// if any may not be. A transposed convolution has no `Conv` with that window to see to it.
+Value checked_for(const Window& window, const Value& x) {
+  Effects effects;
+  for (const WindowAxis& axis : window) {
+    for (const auto& [what, size] : {std::pair{"kernel's extent", axis.kernel},
+                                     {"stride", axis.stride},
+                                     {"dilation", axis.dilation}}) {
+      const Check check = {
+          Check::Relation::less_equal, 1, size,
+          fmt::format("{}conv_transpose: the {}", message_prefix(OriginScope::current()), what)};
+      if (!check.is_proved()) effects.checks.push_back(check);
+    }
+  }
+  if (effects.checks.empty()) return x;
+  const std::vector<Value> same = {make(Parameter{x.type()})};
+  return make(Composite{"checked", std::make_shared<const Function>(same, same, effects)}, {x});
 }
 
 /// A convolution of stride 1 with flipped weights, over `x` spread out by the strides.
@@ -143,7 +165,7 @@ Value conv_transpose(const Value& x, const Value& weights, const Conv& op, const
   if (std::ranges::any_of(op.window, is_strided) && std::ranges::all_of(op.window, has_phases)) {
     return transpose_by_phases(x, weights, op, extents);
   }
-  return transpose_by_interleaving(x, weights, op, extents);
+  return transpose_by_interleaving(checked_for(op.window, x), weights, op, extents);
 }
 
 Expr input_extent(const WindowAxis& axis, const Expr& output) {

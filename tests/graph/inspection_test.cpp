@@ -225,6 +225,34 @@ TEST_F(Symbols, StandForEveryPartOfAWindow) {
   EXPECT_THAT(error_of([&] { substitute(model, {{"s", 0}}); }), HasSubstr("the stride"));
 }
 
+TEST_F(Symbols, OfATransposedWindowMustBePositiveWhenItRuns) {
+  const auto spread = [](const Tensor& x, const Tensor& w, const Size& stride,
+                         const Size& dilation) {
+    return conv_transpose(x, w, image_row, pixel, {.stride = stride, .dilation = dilation});
+  };
+  const auto f = [&](const Tensor& x, const Tensor& w) {
+    return spread(x, rename(w, batch, image_row), symbol("s"), symbol("d"));
+  };
+  const Tensor x = varied({image_row(4), pixel(3)});
+  const auto weights = [](Axis taps, int k) { return varied({taps(k), pixel(3), feature(2)}); };
+  const Model model = trace(f, {.dynamic = {batch}}, x, weights(batch, 2));
+  ASSERT_THAT(port_names(model.inputs()), ElementsAre("input0", "input1", "d", "s"));
+  const auto number = [](std::int64_t n) { return Array::from<std::int64_t>({n}, {}); };
+  for (const Device device : {Device::cpu, Device::reference}) {
+    const Executable general = compile(model, {.device = device});
+    const auto run = [&](int k, int d, int s) {
+      const Array w = k > 0 ? weights(batch, k).to_array() : Array::allocate(DType::f32, {0, 3, 2});
+      return general.run({x.to_array(), w, number(d), number(s)}).front().to_vector<float>();
+    };
+    EXPECT_THAT(run(3, 2, 2), testing::Pointwise(testing::FloatNear(1e-5F),
+                                                 floats(spread(x, weights(image_row, 3), 2, 2))));
+    EXPECT_THAT(error_of([&] { run(3, 2, 0); }), HasSubstr("conv_transpose: the stride"));
+    EXPECT_THAT(error_of([&] { run(3, 0, 2); }), HasSubstr("conv_transpose: the dilation"));
+    EXPECT_THAT(error_of([&] { run(0, 2, 2); }), HasSubstr("conv_transpose: the kernel"));
+  }
+  EXPECT_THAT(error_of([&] { substitute(model, {{"s", 0}}); }), HasSubstr("the stride"));
+}
+
 TEST_F(Symbols, OfAWindowAreInputsOfTheCompiledModelUntilTheyAreSubstituted) {
   const Model model = symbolic_windows();
   ASSERT_THAT(port_names(model.inputs()), ElementsAre("input0", "input1", "d", "k", "p", "s"));

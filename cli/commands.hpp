@@ -60,9 +60,13 @@ struct ConvertArguments {
   std::filesystem::path model;
   std::filesystem::path output;
   std::map<std::string, std::int64_t> dims;
+  /// The dtype to store the large weights in.
+  std::optional<DType> weights;
+  /// As for `run`: those on which to measure the change in the outputs.
+  std::vector<std::string> inputs;
 };
 
-void convert_command(const ConvertArguments& arguments);
+void convert_command(const ConvertArguments& arguments, const CompileOptions& options);
 
 struct TrainArguments {
   std::filesystem::path model;

@@ -14,11 +14,6 @@ namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
-Number distance(Number actual, Number expected) {
-  if (actual == expected || (std::isnan(actual) && std::isnan(expected))) return 0;
-  return std::isfinite(actual) && std::isfinite(expected) ? std::abs(actual - expected) : infinity;
-}
-
 Number allowed_distance(Number expected, DType dtype, Tolerance tolerance) {
   if (!is_float(dtype) || !std::isfinite(expected)) return 0;
   return tolerance.absolute + tolerance.relative * std::abs(expected);

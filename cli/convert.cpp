@@ -1,14 +1,103 @@
+#include <fmt/core.h>
+#include <plait/narrow.hpp>
 #include <plait/save.hpp>
 #include <plait/symbols.hpp>
 
+#include <algorithm>
+#include <cmath>
+
 #include "commands.hpp"
+#include "elements.hpp"
+#include "inputs.hpp"
+#include "text.hpp"
 
 namespace plait::cli {
+namespace {
 
-void convert_command(const ConvertArguments& arguments) {
-  const Model model = load(arguments.model);
+std::string percent_text(double share) { return fmt::format("{:.3g}%", 100 * share); }
+
+std::string weights_report(const Narrowed& narrowed, DType dtype) {
+  std::string kept;
+  std::int64_t count = 0;
+  std::int64_t before = 0;
+  std::int64_t after = 0;
+  const NarrowedWeight* worst = nullptr;
+  for (const NarrowedWeight& weight : narrowed.weights) {
+    if (!weight.obstacle.empty()) {
+      kept += fmt::format("kept \"{}\" as it is: {}\n", weight.name, weight.obstacle);
+      continue;
+    }
+    ++count;
+    before += static_cast<std::int64_t>(weight.bytes_before);
+    after += static_cast<std::int64_t>(weight.bytes_after);
+    if (worst == nullptr || weight.error > worst->error) worst = &weight;
+  }
+  if (worst == nullptr) return fmt::format("no weight to store as {}\n{}", to_string(dtype), kept);
+  return fmt::format(
+      "{} weight{} stored as {}: {} bytes, from {}\n"
+      "relative error of the weights: {} overall, {} at worst, in \"{}\"\n{}",
+      count, count == 1 ? "" : "s", to_string(dtype), with_separators(after),
+      with_separators(before), percent_text(narrowed.error), percent_text(worst->error),
+      worst->name, kept);
+}
+
+std::string change_text(const Array& before, const Array& after) {
+  if (before.shape() != after.shape()) {
+    return fmt::format("{}, from {}", type_text(after), type_text(before));
+  }
+  std::int64_t changed = 0;
+  Number worst = 0;
+  Number squared_error = 0;
+  Number squared_norm = 0;
+  for (std::int64_t position = 0; position < before.size(); ++position) {
+    const Number value = element(before, position);
+    const Number error = distance(element(after, position), value);
+    if (error > 0) ++changed;
+    worst = std::max(worst, error);
+    squared_error += error * error;
+    if (std::isfinite(value)) squared_norm += value * value;
+  }
+  if (changed == 0) return "no change";
+  if (!is_float(before.dtype())) {
+    return fmt::format("{} of {} elements differ", changed, before.size());
+  }
+  return fmt::format("relative error {}, largest difference {:.3g}",
+                     percent_text(static_cast<double>(std::sqrt(squared_error / squared_norm))),
+                     static_cast<double>(worst));
+}
+
+std::string outputs_report(const Model& wide, const Model& narrow, const NamedArrays& inputs,
+                           const CompileOptions& options) {
+  const auto outputs_of = [&](const Model& model) {
+    const Executable executable = compile(model, options);
+    return executable.run(executable.arrange(inputs));
+  };
+  const std::vector<Array> before = outputs_of(wide);
+  const std::vector<Array> after = outputs_of(narrow);
+  std::string text;
+  for (std::size_t i = 0; i < before.size(); ++i) {
+    text += fmt::format("output \"{}\": {}\n", wide.outputs()[i].name,
+                        change_text(before[i], after[i]));
+  }
+  return text;
+}
+
+}  // namespace
+
+void convert_command(const ConvertArguments& arguments, const CompileOptions& options) {
+  Model model = load(arguments.model);
   const Substitution sizes(arguments.dims.begin(), arguments.dims.end());
-  save(arguments.output, sizes.empty() ? model : substitute(model, sizes));
+  if (!sizes.empty()) model = substitute(model, sizes);
+  if (!arguments.weights) {
+    save(arguments.output, model);
+    return;
+  }
+  const NamedArrays inputs = load_inputs(arguments.inputs, model.inputs());
+  const Narrowed narrowed = narrow_weights(model, *arguments.weights, options);
+  std::string report = weights_report(narrowed, *arguments.weights);
+  if (!arguments.inputs.empty()) report += outputs_report(model, narrowed.model, inputs, options);
+  save(arguments.output, narrowed.model);
+  fmt::print("{}", report);
 }
 
 }  // namespace plait::cli

@@ -55,6 +55,12 @@ Number element(const Array& array, std::int64_t position) {
   __builtin_unreachable();
 }
 
+Number distance(Number a, Number b) {
+  if (a == b || (std::isnan(a) && std::isnan(b))) return 0;
+  const bool are_finite = std::isfinite(a) && std::isfinite(b);
+  return are_finite ? std::abs(a - b) : std::numeric_limits<Number>::infinity();
+}
+
 std::string element_text(Number value, DType dtype, int digits) {
   if (dtype == DType::boolean) return value != 0 ? "true" : "false";
   if (is_float(dtype)) return fmt::format("{:.{}g}", static_cast<double>(value), digits);

@@ -85,18 +85,20 @@ void add_list(CLI::App& command, const std::string& flag, const std::string& typ
       ->needs(option);
 }
 
+CLI::Validator input_file() {
+  return expecting("NAME=FILE.npy or FILE.npz", [](const std::string& text) {
+    return text.ends_with(".npz") || text.find('=') != std::string::npos;
+  });
+}
+
 CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
   CLI::App* command = app.add_subcommand("run", "Run a model once");
   add_model(*command, arguments.model);
-  const auto is_input = [](const std::string& text) {
-    return text.ends_with(".npz") || text.find('=') != std::string::npos;
-  };
   const auto append = [&inputs = arguments.inputs](const Texts& texts) {
     inputs.insert(inputs.end(), texts.begin(), texts.end());
   };
   add_list(*command, "-i,--input", "NAME=FILE.npy|FILE.npz",
-           "One input, or an archive of them by name",
-           expecting("NAME=FILE.npy or FILE.npz", is_input), append);
+           "One input, or an archive of them by name", input_file(), append);
   command->add_option("-o,--output", arguments.output, "Store the outputs, and print no summary")
       ->type_name("OUT.npz")
       ->check(file_name());
@@ -209,6 +211,13 @@ CLI::App* add_convert(CLI::App& app, ConvertArguments& arguments) {
   add_file(*command, "-o,--output", arguments.output, "OUT.plait", "The file to write")->required();
   add_list(*command, "--dim", "NAME=N", "Fix the size of a symbol", CLI::Validator(),
            [&arguments](const Texts& texts) { add_dims(arguments.dims, texts); });
+  add_choice<DType>(*command, "--weights", arguments.weights,
+                    {{"f16", DType::f16}, {"bf16", DType::bf16}, {"int8", DType::i8}},
+                    "Store the large weights narrower, and report the error");
+  command->add_option("-i,--input", arguments.inputs, "Report the error of the outputs on these")
+      ->type_name("NAME=FILE.npy|FILE.npz")
+      ->check(input_file())
+      ->needs("--weights");
   return command;
 }
 
@@ -294,7 +303,7 @@ ExitStatus dispatch(int argc, const char* const* argv) {
   if (app.got_subcommand("bench")) bench_command(bench, options);
   if (app.got_subcommand("show")) show_command(show, options);
   if (app.got_subcommand("rewrites")) rewrites_command(rewritten, options);
-  if (app.got_subcommand("convert")) convert_command(convert);
+  if (app.got_subcommand("convert")) convert_command(convert, options);
   if (app.got_subcommand("train")) {
     if (const int signal = train_command(train, options)) return interrupted_by(signal);
   }

@@ -17,30 +17,36 @@ std::vector<Value> Function::parameters() const {
 std::vector<Value> Function::results() const { return handles_of(state_->function->results()); }
 
 std::vector<Node> Function::nodes() const {
+  // The handles share one block: an allocation for each would cost more than ordering the graph.
+  const std::vector<ir::NodePtr>& all = state_->function->nodes();
+  const auto states = std::make_shared<std::vector<Node::State>>();
+  states->reserve(all.size());
+  for (const ir::NodePtr& node : all) {
+    if (node->as<ir::Parameter>() == nullptr) states->push_back({node});
+  }
   std::vector<Node> instructions;
-  for (const ir::NodePtr& node : state_->function->nodes()) {
-    if (node->as<ir::Parameter>() == nullptr) instructions.push_back(handle_of(node));
+  instructions.reserve(states->size());
+  for (const Node::State& one : *states) {
+    instructions.emplace_back(std::shared_ptr<const Node::State>(states, &one));
   }
   return instructions;
 }
 
 std::vector<Node> Function::consumers(const Value& value) const {
   std::call_once(state_->indexed, [&] {
-    for (const ir::NodePtr& node : state_->function->nodes()) {
-      for (const ir::Value& result : results_of(node)) state_->consumers[result];
-      for (const ir::Value& operand : node->operands()) {
-        std::vector<ir::NodePtr>& users = state_->consumers[operand];
-        if (users.empty() || users.back() != node) users.push_back(node);
-      }
-    }
+    state_->uses = std::make_unique<const rewrite::Uses>(*state_->function);
+    for (const ir::NodePtr& node : state_->function->nodes()) state_->owners[*node] = &node;
   });
-  const auto found = state_->consumers.find(value_of(value));
-  if (found == state_->consumers.end()) {
+  const ir::NodeTable<const ir::NodePtr*>& owners = state_->owners;
+  const ir::Value x = value_of(value);
+  if (owners[*x.node] == nullptr) {
     fail("consumers: this output of {} is not a value of the function", value.producer().op());
   }
   std::vector<Node> users;
-  users.reserve(found->second.size());
-  for (const ir::NodePtr& node : found->second) users.push_back(handle_of(node));
+  for (const rewrite::Use& use : state_->uses->of(x)) {
+    const bool is_repeated = !users.empty() && users.back().state().node.get() == use.consumer;
+    if (use.consumer != nullptr && !is_repeated) users.push_back(handle_of(*owners[*use.consumer]));
+  }
   return users;
 }
 

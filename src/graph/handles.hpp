@@ -7,10 +7,11 @@
 #include <mutex>
 #include <optional>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "ir/function.hpp"
+#include "ir/node_table.hpp"
+#include "rewrite/uses.hpp"
 
 namespace plait::graph {
 
@@ -24,8 +25,10 @@ struct Function::State {
   /// For a region, the symbols that it may take from outside.
   std::set<sym::Symbol> outer_symbols = {};
 
+  // For `consumers`, which fills them in. `owners` points into the function's list of nodes.
   mutable std::once_flag indexed = {};
-  mutable std::unordered_map<ir::Value, std::vector<ir::NodePtr>> consumers = {};
+  mutable std::unique_ptr<const rewrite::Uses> uses = nullptr;
+  mutable ir::NodeTable<const ir::NodePtr*> owners = {};
 };
 
 Node handle_of(ir::NodePtr node);

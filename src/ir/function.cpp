@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <unordered_map>
-#include <unordered_set>
+#include <utility>
 
 #include "base/error.hpp"
+#include "ir/node_table.hpp"
 
 namespace plait::ir {
 namespace {
@@ -29,7 +30,7 @@ class Ordering {
       stack.pop_back();
       if (dependencies_done) {
         nodes.push_back(*node);
-      } else if (seen_.insert(node->get()).second) {
+      } else if (!std::exchange(seen_[**node], true)) {
         stack.push_back({node, true});
         const std::vector<Value>& operands = (*node)->operands();
         for (std::size_t i = operands.size(); i-- > 0;) stack.push_back({&operands[i].node, false});
@@ -52,7 +53,7 @@ class Ordering {
   }
 
   std::map<Symbol, NodePtr> binder_of_;
-  std::unordered_set<const Node*> seen_;
+  NodeTable<bool> seen_;
 };
 
 /// `checks`, then those of `nodes`; of those that ask the same, only the first.

@@ -1,10 +1,10 @@
 #include "rewrite/rebuild.hpp"
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "base/error.hpp"
 #include "ir/control.hpp"
+#include "ir/node_table.hpp"
 
 namespace plait::rewrite {
 
@@ -12,9 +12,9 @@ using ir::NodePtr;
 using ir::Value;
 
 ir::Function rebuild_with_effects(const ir::Function& f, const EffectfulRebuilder& rebuilder) {
-  std::unordered_map<const ir::Node*, std::vector<Value>> stand_ins(f.nodes().size());
+  ir::NodeTable<std::vector<Value>> stand_ins;
   const auto stand_ins_for = [&](std::vector<Value> values) {
-    for (Value& x : values) x = stand_ins.at(x.node.get())[x.index];
+    for (Value& x : values) x = stand_ins[*x.node][x.index];
     return values;
   };
   ir::Effects effects = {.checks = f.effects().checks};
@@ -26,7 +26,7 @@ ir::Function rebuild_with_effects(const ir::Function& f, const EffectfulRebuilde
                                      : rebuilder(node, original, effects);
     const bool is_kept = !results.empty() && results.front().node == node;
     if (is_kept && !symbols_bound_by(*node).empty()) effects.binders.push_back(node);
-    stand_ins.emplace(original.get(), std::move(results));
+    stand_ins[*original] = std::move(results);
   }
   return {f.parameters(), stand_ins_for(f.results()), std::move(effects)};
 }

@@ -1,9 +1,9 @@
 #include "rewrite/rules.hpp"
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "base/error.hpp"
+#include "ir/node_table.hpp"
 #include "rewrite/constants.hpp"
 #include "rewrite/define.hpp"
 #include "rewrite/rebuild.hpp"
@@ -53,6 +53,26 @@ std::vector<Value> replacements_by(const Rule& rule, const Match& match,
   return replacements;
 }
 
+/// A count for each result of a node. Nearly all nodes have one, which needs no allocation.
+class UseCounts {
+ public:
+  [[nodiscard]] int of(int result) const {
+    if (result == 0) return first_;
+    return result <= std::ssize(others_) ? others_[result - 1] : 0;
+  }
+  [[nodiscard]] bool any() const {
+    return first_ != 0 || std::ranges::any_of(others_, std::identity{});
+  }
+  void add(int result, int change) {
+    if (result > std::ssize(others_)) others_.resize(result);
+    (result == 0 ? first_ : others_[result - 1]) += change;
+  }
+
+ private:
+  int first_ = 0;
+  std::vector<int> others_;
+};
+
 /// One pass over a function, operands first. A replacement is settled before the nodes that use it
 /// are looked at, so a rewrite can travel down a whole chain in one sweep. Use counts are kept
 /// exact as nodes come and go.
@@ -65,9 +85,10 @@ class Sweep final : public Facts {
       : rules_(rules), control_(control), new_nodes_(new_nodes), patience_(patience) {}
 
   ir::Function run(const ir::Function& f) {
-    states_.reserve(f.nodes().size());
-    for (const Value& result : f.results()) add_uses(result, 1);
-    for (const NodePtr& binder : f.effects().binders) add_uses({binder, 0}, 1);
+    const auto count = [&](const Value& x) { state_of(x.node).uses.add(x.index, 1); };
+    for (const NodePtr& node : f.nodes()) std::ranges::for_each(node->operands(), count);
+    std::ranges::for_each(f.results(), count);
+    for (const NodePtr& binder : f.effects().binders) count({binder, 0});
     for (const NodePtr& node : f.nodes()) settle(node);
     if (!changed_) return f;
     ir::Effects effects = {.checks = f.effects().checks};
@@ -82,33 +103,25 @@ class Sweep final : public Facts {
   [[nodiscard]] bool changed() const { return changed_; }
 
   [[nodiscard]] int use_count(const Value& value) const override {
-    const auto found = states_.find(value.node);
-    return found == states_.end() ? 0 : found->second.uses[value.index];
+    return states_[*value.node].uses.of(value.index);
   }
 
   [[nodiscard]] bool is_constant(const Value& value) const override {
-    const auto found = states_.find(value.node);
-    return found != states_.end() && found->second.constant;
+    return states_[*value.node].constant;
   }
 
  private:
   struct State {
-    /// For each result. A node with no uses does not count as a use of its operands.
-    std::vector<int> uses;
+    /// A node with no uses does not count as a use of its operands.
+    UseCounts uses;
     /// What has taken the place of each result; empty if nothing has.
     std::vector<Value> successors;
     /// Either the node stays for this sweep, or its successors do.
     bool settled = false;
     bool constant = false;
-
-    [[nodiscard]] bool is_used() const { return std::ranges::any_of(uses, std::identity{}); }
   };
 
-  State& state_of(const NodePtr& node) {
-    State& state = states_[node];
-    state.uses.resize(node->types().size());
-    return state;
-  }
+  State& state_of(const NodePtr& node) { return states_[*node]; }
 
   /// For a settled value.
   Value stand_in(const Value& x) {
@@ -128,9 +141,9 @@ class Sweep final : public Facts {
       const auto [x, change] = pending.back();
       pending.pop_back();
       State& state = state_of(x->node);
-      const bool was_used = state.is_used();
-      state.uses[x->index] += change;
-      if (state.is_used() == was_used) continue;
+      const bool was_used = state.uses.any();
+      state.uses.add(x->index, change);
+      if (state.uses.any() == was_used) continue;
       for (const Value& operand : x->node->operands()) {
         pending.emplace_back(&operand, was_used ? -1 : 1);
       }
@@ -163,7 +176,7 @@ class Sweep final : public Facts {
     } else if (const NodePtr copy = ir::with_operands(node, stand_ins(node->operands()));
                copy != node) {
       // The operands' stand-ins have taken over their uses already, this node's among them.
-      state_of(copy).uses.swap(state.uses);
+      std::swap(state_of(copy).uses, state.uses);
       state.successors = ir::results_of(copy);
     } else {
       note_if_constant(node);
@@ -190,7 +203,7 @@ class Sweep final : public Facts {
       if (replacements.empty()) continue;
       control_.record(rule.name, *node);
       hand_over(node, state, std::move(replacements));
-      if (new_nodes_ == NewNodes::offered && (--patience_ < 0 || state.is_used())) {
+      if (new_nodes_ == NewNodes::offered && (--patience_ < 0 || state.uses.any())) {
         fail("{}rewriting does not end: the rule \"{}\" applies again and again",
              message_prefix(node->origin()), rule.name);
       }
@@ -201,11 +214,11 @@ class Sweep final : public Facts {
 
   void hand_over(const NodePtr& node, State& state, std::vector<Value> replacements) {
     changed_ = true;
-    const std::vector<int> uses = state.uses;
-    for (int i = 0; i < std::ssize(uses); ++i) {
+    const UseCounts uses = state.uses;
+    for (int i = 0; i < std::ssize(replacements); ++i) {
       if (new_nodes_ == NewNodes::left_alone) keep_new_nodes(replacements[i], node);
-      add_uses(replacements[i], uses[i]);
-      add_uses({node, i}, -uses[i]);
+      add_uses(replacements[i], uses.of(i));
+      add_uses({node, i}, -uses.of(i));
     }
     state.successors = std::move(replacements);
   }
@@ -235,7 +248,7 @@ class Sweep final : public Facts {
   Control& control_;
   NewNodes new_nodes_;
   std::int64_t& patience_;
-  std::unordered_map<NodePtr, State> states_;
+  ir::NodeTable<State> states_;
   std::vector<NodePtr> new_binders_;
   bool changed_ = false;
 };

@@ -1,9 +1,10 @@
 #pragma once
 
-#include <unordered_map>
+#include <span>
 #include <vector>
 
 #include "ir/function.hpp"
+#include "ir/node_table.hpp"
 
 namespace plait::rewrite {
 
@@ -21,12 +22,18 @@ class Uses {
   explicit Uses(const ir::Function& f);
 
   /// The consumers in the function's order, then the results. `x * x` uses `x` twice.
-  [[nodiscard]] const std::vector<Use>& of(const ir::Value& value) const;
+  [[nodiscard]] std::span<const Use> of(const ir::Value& value) const;
   [[nodiscard]] int count(const ir::Value& value) const;
   [[nodiscard]] bool is_result(const ir::Value& value) const;
 
  private:
-  std::unordered_map<ir::Value, std::vector<Use>> uses_;
+  /// Counts the function's values from 1. Any other value is 0, which has no uses.
+  [[nodiscard]] std::size_t number_of(const ir::Value& value) const;
+
+  ir::NodeTable<std::size_t> first_numbers_;
+  /// The uses of the value `n` are those from `starts_[n]` to before `starts_[n + 1]`.
+  std::vector<std::size_t> starts_;
+  std::vector<Use> uses_;
 };
 
 }  // namespace plait::rewrite

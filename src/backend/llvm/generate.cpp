@@ -1,5 +1,6 @@
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <exception>
@@ -20,6 +21,10 @@ constexpr const char* routine_passes =
     "loop-mssa(licm),early-cse)";
 /// The host is long and each of its instructions runs about once, so it gets the least effort.
 constexpr const char* host_passes = "function(mem2reg,early-cse)";
+
+/// After this many, LLVM leaves megabytes of freed heap, which are worth giving back to the system.
+/// After fewer, walking a large process's heap could take longer than compiling did.
+constexpr std::size_t fewest_routines_to_trim = 8;
 
 /// What becomes one object file: some kernels and helpers or, if there are none, the host.
 struct Unit {
@@ -131,7 +136,9 @@ std::vector<std::string> generate(const loop::Program& program, const Target& ta
 }  // namespace
 
 ObjectCode generate_objects(const loop::Program& program, const Target& target) {
-  return {generate(program, target, runtime::available_cores(), LLVMObjectFile)};
+  ObjectCode code = {generate(program, target, runtime::available_cores(), LLVMObjectFile)};
+  if (program.routines.size() >= fewest_routines_to_trim) malloc_trim(0);
+  return code;
 }
 
 std::string generate_assembly(const loop::Program& program, const Target& target) {

@@ -86,6 +86,17 @@ Value separate_nibbles(const Value& bytes, const Shape& shape) {
   return reshape(concat({low, binary(BinaryOp::shift_right, both, like(both, 4))}, axis), shape);
 }
 
+/// For [..., width, 4].
+Value rows_with_large_pairs(const Value& panels) {
+  const int rank = panels.rank();
+  const Shape rows = first_of(panels.shape(), rank - 2);
+  const Value pairs = reshape(panels, joined(rows, {panels.shape()[rank - 2] * 2, 2}));
+  const auto half = [&](int which) { return cast(slice(pairs, rank - 1, which, 1), DType::i32); };
+  const Value largest =
+      reduce(BinaryOp::max, unary(UnaryOp::abs, half(0) + half(1)), {rank - 2, rank - 1});
+  return compare(CompareOp::greater, largest, like(largest, largest_unmarked_pair));
+}
+
 Value unpacked_by(const char* kind, const std::vector<Value>& copies,
                   const std::function<Value(const std::vector<Value>&)>& unpack) {
   const auto trace = [&](const std::vector<Value>& operands) {
@@ -104,12 +115,13 @@ Value through_panels(const Value& x, const PanelLayout& layout) {
                      [&](const std::vector<Value>& copies) { return cutter.unpack(copies[0]); });
 }
 
-Value through_interleaved_panels(const Value& x, const PanelLayout& layout, int count) {
+Value through_interleaved_panels(const Value& x, const PanelLayout& layout, int count, bool marks) {
   const PanelCutter cutter(x.shape(), layout);
   const Value plain = cutter.pack(x);
   const auto swapped = [&](const Value& y) { return move_axis(y, y.rank() - 2, y.rank() - 1); };
-  return unpacked_by(kind_of(PanelForm::interleaved),
-                     {swapped(with_neighbours_apart(plain, count))},
+  std::vector<Value> packed = {swapped(with_neighbours_apart(plain, count))};
+  if (marks) packed.push_back(rows_with_large_pairs(packed.front()));
+  return unpacked_by(kind_of(PanelForm::interleaved), packed,
                      [&](const std::vector<Value>& copies) {
                        return cutter.unpack(reshape(swapped(copies[0]), plain.shape()));
                      });

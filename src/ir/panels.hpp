@@ -30,11 +30,16 @@ enum class PanelForm : std::uint8_t {
   interleaved,
 };
 
+/// Two i8 whose sum is at most this far from 0 give an i16 with any two u8.
+inline constexpr int largest_unmarked_pair = 128;
+
 /// `x` itself.
 Value through_panels(const Value& x, const PanelLayout& layout);
 
 /// `x` itself, with `count` neighbours interleaved. That divides the last axis of the depth.
-Value through_interleaved_panels(const Value& x, const PanelLayout& layout, int count);
+/// With `marks`, for four i8, a table has a bool for each row of a panel: whether two of its
+/// products with u8 might sum to more than an i16 holds.
+Value through_interleaved_panels(const Value& x, const PanelLayout& layout, int count, bool marks);
 
 /// `(codes - zero) * scale` in f32. `tables` are the scale and the zero point, or the scale, or
 /// neither: f32 with the shape of `codes`, but for an extent of 1 on the last axis of the depth.

@@ -48,8 +48,8 @@ Register Builder::multiply_add(Register a, Register b, Register c) {
   return binary(BinaryOp::add, binary(BinaryOp::mul, a, b), c);
 }
 
-Register Builder::dot(Register sums, Register words, DType left, Register right) {
-  return emit_value(Dot{left}, {sums, splat(words, sums.lanes), right}, DType::i32, sums.lanes);
+Register Builder::dot(Dot op, Register sums, Register words, Register right) {
+  return emit_value(op, {sums, splat(words, sums.lanes), right}, DType::i32, sums.lanes);
 }
 
 Register Builder::cast(Register x, DType dtype) {

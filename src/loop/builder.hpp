@@ -27,7 +27,7 @@ class Builder {
   Register select(Register condition, Register a, Register b);
   /// `a * b + c`: fused for floats, and two operations for integers.
   Register multiply_add(Register a, Register b, Register c);
-  Register dot(Register sums, Register words, DType left, Register right);
+  Register dot(Dot op, Register sums, Register words, Register right);
   Register cast(Register x, DType dtype);
   Register bitcast(Register x, DType dtype);
   /// `x` itself, if it has `lanes` already.

@@ -147,7 +147,9 @@ class Printer {
   void describe(const Compare& compare) { apply(to_string(compare.op)); }
   void describe(const Select&) { apply("select"); }
   void describe(const MultiplyAdd&) { apply("multiply_add"); }
-  void describe(const Dot& dot) { apply(fmt::format("dot_{}", to_string(dot.left))); }
+  void describe(const Dot& dot) {
+    apply(fmt::format("{}dot_{}", dot.pairs_fit ? "short_" : "", to_string(dot.left)));
+  }
   void describe(const Cast&) { apply("cast"); }
   void describe(const Bitcast&) { apply("bitcast"); }
   void describe(const Splat&) { apply("splat"); }

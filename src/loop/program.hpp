@@ -82,6 +82,8 @@ struct MultiplyAdd {};
 /// with the vector's elements in that same place, and wraps.
 struct Dot {
   DType left;
+  /// A promise that the first two products of four sum to an i16, and so do the other two.
+  bool pairs_fit = false;
 };
 /// To the result's dtype, as `plait::cast` does.
 struct Cast {};

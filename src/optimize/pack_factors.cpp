@@ -5,6 +5,7 @@
 #include "ir/build.hpp"
 #include "ir/panels.hpp"
 #include "optimize/dequantized.hpp"
+#include "optimize/pack_bytes.hpp"
 #include "optimize/repetition.hpp"
 #include "target/tile.hpp"
 
@@ -17,21 +18,6 @@ using sym::Expr;
 
 /// With fewer weights for each scale, the scales would take more room than the codes save.
 constexpr std::int64_t least_scale_block = 8;
-
-ir::PanelLayout layout_for(const Factors& factors, const Target& target) {
-  const Value& right = factors.right;
-  const auto width_for = [&](const Expr& columns) {
-    return panel_width(target, right.dtype(), columns.constant());
-  };
-  if (const auto* op = std::get_if<ir::Contract>(&factors.op)) {
-    const Expr columns = product(ir::pick(right.shape(), op->right_rest(right.rank())));
-    return {op->right_batch, op->right_sum, width_for(columns)};
-  }
-  const std::int64_t groups = std::get<ir::Conv>(factors.op).groups;
-  return {{}, factors.depth_axes(), width_for(floor_div(right.shape().back(), groups)), groups};
-}
-
-// Floats from narrow weights.
 
 /// The product by `weights`, in the place of the right operand. Their scale and their zero point
 /// are the same along the last axis of the depth.
@@ -121,48 +107,24 @@ std::optional<Value> product_by_narrow_weights(const Factors& factors, const Tar
   return product_by_blocks(factors, *weights, are_nibbles, target);
 }
 
-// 8-bit integers.
-
-/// The cast goes before any padding, where the kernel that computes `x` can do it.
-Value cast_before_padding(const Value& x, DType dtype) {
-  if (x.as<ir::Pad>() == nullptr) return cast(x, dtype);
-  return {with_operands(x.node, {cast(x.operand(0), dtype), cast(x.operand(1), dtype)})};
-}
-
-Value product_by_dots(const Factors& factors, const Target& target) {
-  const DType dtype = factors.left.dtype();
-  const DType stored = target.dot_product == DotProduct::pairs ? DType::i16 : dtype;
-  const auto count = static_cast<int>(byte_size(DType::i32) / byte_size(stored));
-  Factors packed = Factors{factors.op, cast_before_padding(factors.left, stored), factors.right}
-                       .with_depth_last()
-                       .with_depth_multiple_of(count);
-  packed.left = ir::through_words(packed.left, dtype);
-  packed.right = through_interleaved_panels(packed.right, layout_for(packed, target), count);
-  return packed.product();
-}
-
-/// Gives `x` the 8-bit `dtype`, and returns the zero point with which it then means the same.
-Value change_signedness(Value& x, DType dtype) {
-  if (x.dtype() == dtype) return like(x, 0);
-  const Value top_bit = ir::scalar(dtype, dtype == DType::u8 ? 128 : -128);
-  x = binary(BinaryOp::bit_xor, bitcast(x, dtype), top_bit);
-  return top_bit;
-}
-
-Value product_of_bytes(Factors factors, const Target& target) {
-  const auto multiply = [&](const Factors& suited) { return product_by_dots(suited, target); };
-  if (target.dot_product == DotProduct::pairs) return multiply(factors);
-  const DType left = target.dot_product == DotProduct::mixed_bytes ? DType::u8 : DType::i8;
-  const Value left_zero = change_signedness(factors.left, left);
-  const Value right_zero = change_signedness(factors.right, DType::i8);
-  return centered_product(factors, left_zero, right_zero, multiply);
-}
-
 }  // namespace
+
+ir::PanelLayout layout_for(const Factors& factors, const Target& target) {
+  const Value& right = factors.right;
+  const auto width_for = [&](const Expr& columns) {
+    return panel_width(target, right.dtype(), columns.constant());
+  };
+  if (const auto* op = std::get_if<ir::Contract>(&factors.op)) {
+    const Expr columns = product(ir::pick(right.shape(), op->right_rest(right.rank())));
+    return {op->right_batch, op->right_sum, width_for(columns)};
+  }
+  const std::int64_t groups = std::get<ir::Conv>(factors.op).groups;
+  return {{}, factors.depth_axes(), width_for(floor_div(right.shape().back(), groups)), groups};
+}
 
 Value packed_product(const Factors& factors, bool is_stored, const Target& target) {
   Factors padded = factors.with_padding_filled(like(factors.left, 0));
-  if (has_8_bits(padded.right)) return product_of_bytes(padded, target);
+  if (has_8_bits(padded.right)) return packed_product_of_bytes(padded, is_stored, target);
   if (is_stored) {
     if (const std::optional<Value> y = product_by_narrow_weights(padded, target)) return *y;
   }

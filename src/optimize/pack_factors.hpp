@@ -1,9 +1,12 @@
 #pragma once
 
 #include "ir/factors.hpp"
+#include "ir/panels.hpp"
 #include "target/target.hpp"
 
 namespace plait::optimize {
+
+ir::PanelLayout layout_for(const ir::Factors& factors, const Target& target);
 
 /// The product, with its operands as its kernel reads them. They are 8-bit integers, or have the
 /// dtype of the sums. A right operand that `is_stored` keeps what narrow numbers it is made of.

@@ -77,7 +77,7 @@ struct Narrow : testing::Test {
   }
 
   Random random;
-  TrialBuilder t = TrialBuilder::symbolic({{13}, {1}, {0}, {2}});
+  TrialBuilder t = TrialBuilder::symbolic({{7}, {1}, {0}});
 };
 
 using testing::Each;
@@ -179,6 +179,30 @@ TEST_F(Narrow, BytesOfAnySignednessAreMultipliedWithoutSaturating) {
   agreed();
 }
 
+TEST_F(Narrow, RareLargeWeightsDoNotSaturateEither) {
+  // Pairs on both sides of the limit, and the largest of all, among weights that are far below it.
+  const auto mostly_small = [&](const Shape& shape) {
+    Array array = sample(i8, *ir::static_extents(shape), integers(-20, 20), random);
+    auto* bytes = static_cast<std::int8_t*>(array.data());
+    std::int64_t place = 2;
+    for (const int sum : {128, 129, -128, -129, 254, -256}) {
+      bytes[place] = static_cast<std::int8_t>(sum / 2);
+      bytes[place + 1] = static_cast<std::int8_t>(sum - sum / 2);
+      place += array.size() / 24 * 4 + 2;
+    }
+    return ir::constant(array);
+  };
+  const Fill highest = integers(255, 255);
+  t.result(by_transposed(t.input(u8, {t.size(0), 1604}, highest), mostly_small({70, 1604})));
+  t.result(by_transposed(t.input(i8, {t.size(0), 203}), mostly_small({160, 203})));
+  t.result(conv(t.input(u8, {t.size(0), 4, 4, 128}, highest),
+                permute(mostly_small({64, 3, 3, 64}), {1, 2, 3, 0}), 2));
+  const Variant avx2 = scheduled_for("the AVX2 schedule", avx2_target());
+  Comparison(t.finish()).expect_agreement(avx2);
+  EXPECT_THAT(panels_in(driver::prepare(t.finish().function, {.target = avx2_target()})),
+              Each("i8 dots + 1"));
+}
+
 TEST_F(Narrow, AProductOfDequantizedBytesIsOneOfIntegers) {
   const auto activations = [&](DType dtype, const Shape& shape) {
     return dequantize(t.input(dtype, shape), scales({}), t.input(dtype, {}), f32);
@@ -196,7 +220,7 @@ TEST_F(Narrow, AProductOfDequantizedBytesIsOneOfIntegers) {
   t.result(by_transposed(activations(u8, {t.size(0), 21}),
                          dequantize(stored(i8, {9, 21}), scales({9, 1}), stored(i8, {9, 1}), f32)));
   t.result(matmul(activations(u8, {2, 6, 7}), activations(u8, {2, 7, t.size(0)})));
-  EXPECT_THAT(panels_in(agreed()), Each(testing::EndsWith("8 dots")));
+  EXPECT_THAT(panels_in(agreed()), Each(testing::HasSubstr("8 dots")));
 }
 
 TEST_F(Narrow, AProductStaysInFloatsUnlessItsScalesFactorOut) {
@@ -216,8 +240,10 @@ TEST_F(Narrow, AProductStaysInFloatsUnlessItsScalesFactorOut) {
 
 TEST_F(Narrow, EachCpuGetsItsOwnDotProduct) {
   t.result(matmul(t.input(u8, {t.size(0), 64}), stored(i8, {64, 64})));
+  t.result(matmul(t.input(u8, {t.size(0), 64}), stored(i8, {64, 64}, integers(-60, 60))));
   const ir::Function f = t.finish().function;
   for (const auto& [target, instruction] : {std::pair{avx2_target(), "vpmaddwd"},
+                                            {avx2_target(), "vpmaddubsw"},
                                             {avx512_target(), "vpdpbusd\t"},
                                             {neon_target(), "sdot"}}) {
     const loop::Program program = driver::lower(f, {.target = target});

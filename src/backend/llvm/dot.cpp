@@ -11,21 +11,34 @@ namespace {
 
 using llvm::Value;
 
+enum class DotKind : std::uint8_t { pmaddwd, pmaddubsw, vpdpbusd, sdot };
+
 struct DotInstruction {
-  const char* feature;
-  DType left;
+  DotKind kind;
   int lanes;
+  const char* feature;
   const char* intrinsic;
 };
 
 constexpr auto dot_instructions = std::to_array<DotInstruction>({
-    {"sse2", DType::i16, 4, "llvm.x86.sse2.pmadd.wd"},
-    {"avx2", DType::i16, 8, "llvm.x86.avx2.pmadd.wd"},
-    {"avx512bw", DType::i16, 16, "llvm.x86.avx512.pmaddw.d.512"},
-    {"avxvnni", DType::u8, 8, "llvm.x86.avx512.vpdpbusd.256"},
-    {"avx512vnni", DType::u8, 16, "llvm.x86.avx512.vpdpbusd.512"},
-    {"dotprod", DType::i8, 4, "llvm.aarch64.neon.sdot.v4i32.v16i8"},
+    {DotKind::pmaddwd, 4, "sse2", "llvm.x86.sse2.pmadd.wd"},
+    {DotKind::pmaddwd, 8, "avx2", "llvm.x86.avx2.pmadd.wd"},
+    {DotKind::pmaddwd, 16, "avx512bw", "llvm.x86.avx512.pmaddw.d.512"},
+    {DotKind::pmaddubsw, 8, "avx2", "llvm.x86.avx2.pmadd.ub.sw"},
+    {DotKind::pmaddubsw, 16, "avx512bw", "llvm.x86.avx512.pmaddubs.w.512"},
+    {DotKind::vpdpbusd, 8, "avxvnni", "llvm.x86.avx512.vpdpbusd.256"},
+    {DotKind::vpdpbusd, 16, "avx512vnni", "llvm.x86.avx512.vpdpbusd.512"},
+    {DotKind::sdot, 4, "dotprod", "llvm.aarch64.neon.sdot.v4i32.v16i8"},
 });
+
+/// Null if the target has no such instruction.
+const char* intrinsic_for(DotKind kind, int lanes, const Target& target) {
+  for (const DotInstruction& row : dot_instructions) {
+    if (row.kind == kind && row.lanes == lanes && target.has_feature(row.feature))
+      return row.intrinsic;
+  }
+  return nullptr;
+}
 
 Value* call_intrinsic(IrBuilder& ir, const char* name, llvm::Type* result,
                       const std::vector<Value*>& operands) {
@@ -55,22 +68,31 @@ Value* portable_dot(IrBuilder& ir, Value* sums, Value* a, DType left, Value* b) 
 
 }  // namespace
 
-Value* lower_dot(IrBuilder& ir, const Target& target, Value* sums, Value* words, DType left,
-                 Value* right) {
-  const auto* found = std::ranges::find_if(dot_instructions, [&](const DotInstruction& row) {
-    return row.left == left && row.lanes == lanes_of(sums) && target.has_feature(row.feature);
-  });
+Value* lower_dot(IrBuilder& ir, const Target& target, const loop::Dot& dot, Value* sums,
+                 Value* words, Value* right) {
+  const int lanes = lanes_of(sums);
+  const auto find = [&](DotKind kind) { return intrinsic_for(kind, lanes, target); };
   llvm::Type* type = sums->getType();
   Value* right_words = ir.CreateBitCast(right, type);
-  if (found == dot_instructions.end()) return portable_dot(ir, sums, words, left, right_words);
-
   Value* elements = ir.CreateBitCast(words, right->getType());
-  const auto call = [&](const std::vector<Value*>& operands) {
-    return call_intrinsic(ir, found->intrinsic, type, operands);
-  };
-  if (left == DType::i16) return ir.CreateAdd(sums, call({elements, right}));
-  if (left == DType::u8) return call({sums, words, right_words});
-  return call({sums, elements, right});
+
+  if (const char* name = find(DotKind::pmaddwd); name != nullptr && dot.left == DType::i16) {
+    return ir.CreateAdd(sums, call_intrinsic(ir, name, type, {elements, right}));
+  }
+  if (const char* name = find(DotKind::vpdpbusd); name != nullptr && dot.left == DType::u8) {
+    return call_intrinsic(ir, name, type, {sums, words, right_words});
+  }
+  if (const char* name = find(DotKind::sdot); name != nullptr && dot.left == DType::i8) {
+    return call_intrinsic(ir, name, type, {sums, elements, right});
+  }
+  if (const char* name = find(DotKind::pmaddubsw);
+      name != nullptr && dot.left == DType::u8 && dot.pairs_fit) {
+    Value* pairs =
+        call_intrinsic(ir, name, register_type(ir, DType::i16, 2 * lanes), {elements, right});
+    return lower_dot(ir, target, {DType::i16}, sums, ir.CreateBitCast(pairs, type),
+                     integer_like(pairs, 1));
+  }
+  return portable_dot(ir, sums, words, dot.left, right_words);
 }
 
 }  // namespace plait::backend

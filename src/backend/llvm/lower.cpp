@@ -173,7 +173,7 @@ class Lowering {
   void lower(const loop::Dot& dot, const Instruction& at) {
     Value* sums = operand(at, 0);
     Value* words = operand(at, 1);
-    give(at, lower_dot(ir_, target_, sums, words, dot.left, operand(at, 2)));
+    give(at, lower_dot(ir_, target_, dot, sums, words, operand(at, 2)));
   }
   void lower(const loop::Cast&, const Instruction& at) {
     give(at, lower_cast(ir_, operand(at, 0), at.operands[0].dtype, result_of(at).dtype));

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <span>
 
 #include "base/memory.hpp"
 #include "schedule/cpu/loops.hpp"
@@ -16,10 +15,13 @@ using loop::Buffer;
 /// Steps for each trip of the innermost loop.
 constexpr int steps_per_trip = 4;
 
+constexpr std::int32_t even_bytes = 0x00ff00ff;
+
 /// The elements of `dtype` in a cache line.
 int line_of(DType dtype) { return static_cast<int>(buffer_alignment / byte_size(dtype)); }
 
 std::vector<Buffer> new_tables(loop::Builder& builder, const PanelKind& kind) {
+  if (kind.coding.has_marks) return {builder.new_buffer(DType::boolean)};
   std::vector<Buffer> tables(kind.coding.tables);
   for (Buffer& table : tables) table = builder.new_buffer(kind.dtype);
   return tables;
@@ -78,6 +80,7 @@ class PanelEmitter {
     std::vector<Buffer> rows;
     /// One for each panel that is wanted.
     std::vector<PanelReader> readers;
+    std::vector<Buffer> marks;
   };
 
   /// The tiles that take turns to prefetch the next panel, each a line or more on every trip. A
@@ -124,9 +127,16 @@ class PanelEmitter {
     for (int i = 0; i * kind_.width < kind_.wanted; ++i) {
       const Buffer panel =
           builder_.alias(panel_.dtype, {panel_, panel_stride_ * i + number * length_ * step_size_});
+      std::vector<loop::Address> tables;
+      if (kind_.coding.has_marks) {
+        run.marks.push_back(builder_.alias(
+            DType::boolean, {tables_.front(), table_stride_ * i + number * length_}));
+      } else {
+        tables = places_in(tables_, table_stride_ * i + number * kind_.width);
+      }
       run.readers.emplace_back(builder_, kind_.coding, kind_.dtype, lanes_, kind_.width,
                                std::min(kind_.width, kind_.wanted), loop::Address{panel, 0},
-                               places_in(tables_, table_stride_ * i + number * kind_.width));
+                               tables);
       next.push_back(builder_.alias(panel.dtype, {panel, ahead_ + tile.share * trips * share}));
     }
 
@@ -142,29 +152,52 @@ class PanelEmitter {
                     [&](const Expr& step) { emit_step(sums, run, step); });
   }
 
-  /// Adds the outer product of a column of the rows and a row of the panel; for nibbles, two.
   void emit_step(const Sums& sums, const Run& run, const Expr& step) {
-    const Coding& coding = kind_.coding;
-    const Expr stride = known_stride_ ? Expr(*known_stride_) : stride_;
     for (std::size_t panel = 0; panel < run.readers.size(); ++panel) {
-      for (int part = 0; part < (coding.left ? 1 : coding.group); ++part) {
-        const std::vector<Register> right = run.readers[panel].read(step, part);
-        for (std::size_t row = 0; row < sums.size(); ++row) {
-          const loop::Address place = {run.rows[row], (step * coding.group + part) * stride};
-          add_products(std::span(sums[row]).subspan(panel * right.size()), place, right);
+      if (!kind_.coding.left) {
+        add_outer_products(sums, run, panel, step);
+      } else if (run.marks.empty()) {
+        add_dots(sums, run, panel, step, std::nullopt);
+      } else {
+        // In a marked step, the even and the odd bytes go apart, so each pair has one product.
+        const auto apart = [&] {
+          for (const std::int32_t bytes : {even_bytes, ~even_bytes})
+            add_dots(sums, run, panel, step, bytes);
+        };
+        builder_.when(builder_.load({run.marks[panel], step}), apart,
+                      [&] { add_dots(sums, run, panel, step, std::nullopt); });
+      }
+    }
+  }
+
+  /// Of a column of the rows and a row of the panel; for nibbles, two of each.
+  void add_outer_products(const Sums& sums, const Run& run, std::size_t panel, const Expr& step) {
+    const Expr stride = known_stride_ ? Expr(*known_stride_) : stride_;
+    for (int part = 0; part < kind_.coding.group; ++part) {
+      const std::vector<Register> right = run.readers[panel].read(step, part);
+      for (std::size_t row = 0; row < sums.size(); ++row) {
+        const Register left =
+            builder_.load({run.rows[row], (step * kind_.coding.group + part) * stride}, lanes_);
+        for (std::size_t i = 0; i < right.size(); ++i) {
+          const Register sum = sums[row][panel * right.size() + i];
+          builder_.assign(sum, builder_.multiply_add(left, right[i], sum));
         }
       }
     }
   }
 
-  void add_products(std::span<const Register> sums, const loop::Address& place,
-                    const std::vector<Register>& right) {
-    const std::optional<DType> narrow = kind_.coding.left;
-    const Register left =
-        builder_.load(narrow ? loop::Address{builder_.alias(DType::i32, place), 0} : place, lanes_);
-    for (std::size_t i = 0; i < right.size(); ++i) {
-      builder_.assign(sums[i], narrow ? builder_.dot(sums[i], left, *narrow, right[i])
-                                      : builder_.multiply_add(left, right[i], sums[i]));
+  /// `kept` are the bits of the left operand's words that take part, if not all do.
+  void add_dots(const Sums& sums, const Run& run, std::size_t panel, const Expr& step,
+                std::optional<std::int32_t> kept) {
+    const loop::Dot dot = {left_.dtype, kind_.coding.has_marks};
+    const std::vector<Register> right = run.readers[panel].read(step);
+    for (std::size_t row = 0; row < sums.size(); ++row) {
+      Register left = builder_.load({builder_.alias(DType::i32, {run.rows[row], 0}), step}, lanes_);
+      if (kept) left = builder_.binary(BinaryOp::bit_and, left, builder_.literal(left, *kept));
+      for (std::size_t i = 0; i < right.size(); ++i) {
+        const Register sum = sums[row][panel * right.size() + i];
+        builder_.assign(sum, builder_.dot(dot, sum, left, right[i]));
+      }
     }
   }
 

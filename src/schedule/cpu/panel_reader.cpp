@@ -12,7 +12,9 @@ using sym::Expr;
 std::string to_string(const Coding& coding) {
   if (!coding.stored) return "";
   const std::string from = fmt::format("_from_{}x{}", to_string(*coding.stored), coding.group);
-  if (coding.left) return fmt::format("{}_and_{}", from, to_string(*coding.left));
+  if (coding.left)
+    return fmt::format("{}_and_{}{}", from, to_string(*coding.left),
+                       coding.has_marks ? "_marked" : "");
   return coding.tables == 0 ? from : from + (coding.tables == 1 ? "_scaled" : "_centered");
 }
 

@@ -20,6 +20,8 @@ struct Coding {
   std::optional<DType> left = std::nullopt;
   /// 1 for scales, 2 for scales and zero points. Each table has a row for each run.
   int tables = 0;
+  /// For dot products, the only table may instead mark the steps whose pairs might not fit an i16.
+  bool has_marks = false;
 
   /// The elements of one step.
   [[nodiscard]] int step_size(int width) const { return left ? width * group : width; }

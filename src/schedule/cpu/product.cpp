@@ -3,6 +3,7 @@
 // cache. The order of each sum depends on the depth alone, so blocks may suit the thread count.
 
 #include <algorithm>
+#include <utility>
 
 #include "schedule/cpu/generators.hpp"
 #include "schedule/cpu/loops.hpp"
@@ -14,6 +15,9 @@ namespace {
 
 /// The vector sums that keep two multiply-add units busy, at a latency of four cycles.
 constexpr int independent_sums = 8;
+
+/// More would spill registers, and take longer to compile.
+constexpr int most_epilogue_lanes = 32;
 
 /// The depth as `runs` runs of `length` steps, along which the left operand has one stride.
 /// A step covers as many positions as the coding of the panels puts together.
@@ -33,6 +37,7 @@ Coding coding_of(const Product& product) {
   if (product.form == ir::PanelForm::interleaved) {
     coding.group = static_cast<int>(product.panels.shape().back().offset());
     coding.left = product.left_source.dtype();
+    coding.has_marks = std::exchange(coding.tables, 0) > 0;
   }
   return coding;
 }
@@ -55,7 +60,8 @@ class ProductEmitter {
 
   Expr emit() {
     const int together = panels_for_a_single_row();
-    const Expr bundle = writer_.on_host(1 + max(min(2 - rows_, 1), 0) * (together - 1));
+    const Expr bundle = writer_.on_host(
+        max(max(min(2 - rows_, 1), 0) * together, std::max(epilogue_lanes() / width_, 1)));
     task_ = choose_task(writer_, product_, blocks_, bundle);
     const std::int64_t most_rows = std::min(blocks_.tiles * tile_rows, rows_.bounds().highest);
     sums_stride_ =
@@ -104,6 +110,13 @@ class ProductEmitter {
     for (const Symbol& symbol : symbols_in(product_.rows)) ones[symbol] = 1;
     const bool has_enough = !prove_less(floor_div(product_.columns, width_), together);
     return has_enough && evaluate(rows_, ones) == 1 ? together : 1;
+  }
+
+  /// Requantizing is a long chain of cheap steps, so it gains from several vectors at a time.
+  [[nodiscard]] int epilogue_lanes() const {
+    int lanes = coding_.left ? std::min(lanes_ * 4, most_epilogue_lanes) : lanes_;
+    while (lanes > lanes_ && mod(product_.columns, lanes) != 0) lanes /= 2;
+    return lanes;
   }
 
   /// A block of the depth is several whole runs if they are short, and otherwise a piece of one.
@@ -172,6 +185,7 @@ class ProductEmitter {
 
     const loop::Buffer left =
         left_address(task_.batch, zeros(product_.rows), zeros(product_.depth)).buffer;
+    const Expr table_row = coding_.has_marks ? depth_.length : width_;
     PanelCall call = {.left = {left, steps.begin * coding_.group * depth_.stride},
                       .row_offsets = row_offsets_,
                       .run_offsets = run_offsets_,
@@ -184,9 +198,10 @@ class ProductEmitter {
                       .sums_stride = sums_stride_,
                       .ahead = ahead,
                       .panel_stride = panel_size,
-                      .table_stride = depth_.runs() * width_};
+                      .table_stride = depth_.runs() * table_row};
+    const Expr in_table = runs.begin * table_row + (coding_.has_marks ? steps.begin : 0);
     for (const Value& table : product_.tables) {
-      call.tables.push_back(in_batch(table, panel * call.table_stride + runs.begin * width_));
+      call.tables.push_back(in_batch(table, panel * call.table_stride + in_table));
     }
     return call;
   }
@@ -217,14 +232,15 @@ class ProductEmitter {
   }
 
   void run_epilogue() {
-    const int per_panel = width_ / lanes_;
-    const Range vectors = {task_.panels.begin * per_panel,
-                           min(task_.panels.end * per_panel, ceil_div(product_.columns, lanes_))};
+    const int lanes = epilogue_lanes();
+    const Range vectors = {
+        floor_div(task_.panels.begin * width_, lanes),
+        min(ceil_div(task_.panels.end * width_, lanes), ceil_div(product_.columns, lanes))};
     for_each_row([&](const Expr& row, const Index& index) {
       for_each_vector(
-          builder_, product_.columns, lanes_, vectors, [&](const Expr& column, const Strip& strip) {
+          builder_, product_.columns, lanes, vectors, [&](const Expr& column, const Strip& strip) {
             const Expr place = row * sums_stride_ + column - task_.panels.begin * width_;
-            const Register sum = builder_.load({sums_, place}, lanes_);
+            const Register sum = builder_.load({sums_, place}, lanes);
             Evaluator(writer_).within(strip).finish_anchor(
                 product_.result_index(task_.batch, index, column), sum);
           });

@@ -1,7 +1,5 @@
 #include "driver/fold_weights.hpp"
 
-#include <algorithm>
-#include <cstring>
 #include <unordered_map>
 
 #include "formats/mapped_pages.hpp"
@@ -11,21 +9,6 @@
 #include "rewrite/rebuild.hpp"
 
 namespace plait::driver {
-namespace {
-
-/// Of an array in a mapped file, no more than about one piece is resident at a time.
-Array copy_in_pieces(const Array& array) {
-  constexpr std::size_t piece_bytes = std::size_t{4} << 20;
-  Array copy = Array::allocate(array.dtype(), array.shape());
-  for (std::size_t at = 0; at < array.bytes(); at += piece_bytes) {
-    const std::span piece = memory_of(array).subspan(at, std::min(piece_bytes, array.bytes() - at));
-    std::memcpy(static_cast<std::byte*>(copy.data()) + at, piece.data(), piece.size());
-    release_pages(piece);
-  }
-  return copy;
-}
-
-}  // namespace
 
 ir::Function fold_weights(const ir::Function& f, const Evaluate& evaluate) {
   std::vector<ir::Value> values = optimize::worth_storing(f, rewrite::constant_nodes(f));

@@ -103,7 +103,7 @@ Value project_all(const Value& x, const std::vector<Projection>& members) {
   return std::ranges::any_of(members, has_bias) ? y + ir::concat(biases, 0) : y;
 }
 
-ir::Function merge_in_one_region(const ir::Function& f, rewrite::Control& control) {
+ir::Function merge_siblings_in_one_region(const ir::Function& f, rewrite::Control& control) {
   struct Place {
     Family* family;
     ir::Expr first_column;
@@ -146,7 +146,7 @@ ir::Function merge_in_one_region(const ir::Function& f, rewrite::Control& contro
 ir::Function merge_siblings(const ir::Function& f, rewrite::Control& control) {
   control.introduce(sibling_rule);
   return rewrite::in_every_region(
-      f, [&](const ir::Function& region) { return merge_in_one_region(region, control); });
+      f, [&](const ir::Function& region) { return merge_siblings_in_one_region(region, control); });
 }
 
 }  // namespace plait::optimize

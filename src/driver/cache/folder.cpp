@@ -2,11 +2,14 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <linux/magic.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cstdlib>
 #include <exception>
@@ -63,6 +66,15 @@ bool is_trusted(const fs::path& file) {
   return ::stat(file.c_str(), &status) == 0 && (status.st_uid == ::geteuid() || status.st_uid == 0);
 }
 
+/// A mapping of such a file outlives its name. Another machine could remove one from under it.
+bool is_on_local_disk(const fs::path& file) {
+  constexpr auto local =
+      std::to_array<std::int64_t>({EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
+                                   F2FS_SUPER_MAGIC, TMPFS_MAGIC, OVERLAYFS_SUPER_MAGIC});
+  struct statfs status = {};
+  return ::statfs(file.c_str(), &status) == 0 && std::ranges::count(local, status.f_type) > 0;
+}
+
 /// A write past this would end the process with a signal.
 std::uintmax_t largest_file() {
   rlimit limit = {};
@@ -93,7 +105,11 @@ std::optional<Compiled> Folder::find(const Digest& key) const {
   if (!is_trusted(file)) return std::nullopt;
   try {
     std::optional<Compiled> compiled = read_entry(map_file(file), key);
-    if (compiled) ::utimensat(AT_FDCWD, file.c_str(), nullptr, 0);
+    if (!compiled) return std::nullopt;
+    ::utimensat(AT_FDCWD, file.c_str(), nullptr, 0);
+    if (!is_on_local_disk(file)) {
+      for (Array& constant : compiled->schedule.constants) constant = copy_in_pieces(constant);
+    }
     return compiled;
   } catch (const std::exception& error) {
     report(error);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bitset>
 #include <chrono>
 #include <cstring>
 #include <exception>
@@ -18,26 +19,28 @@ using Clock = std::chrono::steady_clock;
 double seconds(Clock::duration duration) { return std::chrono::duration<double>(duration).count(); }
 
 std::int32_t run_tasks(Kernel kernel, const std::int64_t* arguments, std::int64_t tasks,
-                       int threads) {
+                       int threads, Direction direction) {
   if (tasks == 1) return kernel(arguments, 0, 0);
   std::atomic<std::int32_t> lowest = 0;
-  parallel_for(tasks, threads, [kernel, arguments, &lowest](std::int64_t task, int worker) {
+  const auto run = [kernel, arguments, &lowest](std::int64_t task, int worker) {
     const std::int32_t status = kernel(arguments, task, worker);
     if (status == 0) return;
     std::int32_t seen = 0;
     while ((seen == 0 || status < seen) && !lowest.compare_exchange_weak(seen, status)) {
     }
-  });
+  };
+  parallel_for(tasks, threads, run, direction);
   return lowest;
 }
 
 /// The services of one call, and what they gather for its result.
 class CallServices : public Services {
  public:
-  CallServices(const CallOptions& options, std::vector<MemoryBlock>& slots)
+  CallServices(const CallOptions& options, std::vector<MemoryBlock>& slots, SpareResults& spares)
       : Services{launch_service, native_service, allocate_service, reserve_service},
         options_(options),
-        slots_(slots) {
+        slots_(slots),
+        spares_(spares) {
     result_.outputs.resize(options.output_count);
     if (options.time_launches) start_ = Clock::now();
   }
@@ -54,8 +57,9 @@ class CallServices : public Services {
   static std::int32_t launch_service(Services* self, Kernel kernel, const std::int64_t* arguments,
                                      std::int64_t tasks, std::int32_t site) noexcept {
     auto& call = static_cast<CallServices&>(*self);
-    const std::int32_t status = call.timed(
-        site, [&] { return run_tasks(kernel, arguments, tasks, call.options_.threads); });
+    const std::int32_t status = call.timed(site, [&] {
+      return run_tasks(kernel, arguments, tasks, call.options_.threads, call.direction_at(site));
+    });
     if (call.options_.after_launch) call.options_.after_launch();
     return status;
   }
@@ -68,14 +72,26 @@ class CallServices : public Services {
 
   static void* allocate_service(Services* self, std::int64_t bytes, std::int32_t output) noexcept {
     auto& call = static_cast<CallServices&>(*self);
-    return or_null(bytes,
-                   [&] { return (call.result_.outputs.at(output) = allocate_bytes(bytes)).get(); });
+    return or_null(bytes, [&] {
+      return (call.result_.outputs.at(output) = call.spares_.allocate(output, bytes)).get();
+    });
   }
 
   static void* reserve_service(Services* self, std::int64_t bytes, std::int64_t slot,
                                std::int64_t kept) noexcept {
     auto& call = static_cast<CallServices&>(*self);
     return or_null(bytes, [&] { return call.reserve_slot(bytes, slot, kept); });
+  }
+
+  /// A launch in a loop goes to and fro, so that it starts with the weights that are still in
+  /// cache.
+  Direction direction_at(std::int32_t site) {
+    if (site > furthest_site_) {
+      furthest_site_ = site;
+      return Direction::forwards;
+    }
+    const bool turns = turned_sites_[static_cast<std::size_t>(site) % turned_sites_.size()].flip();
+    return turns ? Direction::backwards : Direction::forwards;
   }
 
   static void* or_null(std::int64_t bytes, const auto& take_memory) {
@@ -112,6 +128,9 @@ class CallServices : public Services {
 
   const CallOptions& options_;
   std::vector<MemoryBlock>& slots_;
+  SpareResults& spares_;
+  std::int32_t furthest_site_ = -1;
+  std::bitset<64> turned_sites_;
   Clock::time_point start_;
   CallResult result_;
 };
@@ -128,7 +147,7 @@ CallResult Caller::call(void* const* buffers, const std::int64_t* integers,
     idle_.pop_back();
   }
 
-  CallServices services(options, workspace);
+  CallServices services(options, workspace, *spare_results_);
   CallResult result = services.finish(entry_(buffers, integers, &services));
 
   const std::scoped_lock lock(mutex_);

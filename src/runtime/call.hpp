@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/abi.hpp"
+#include "runtime/spare_results.hpp"
 
 namespace plait::runtime {
 
@@ -55,6 +56,7 @@ class Caller {
   using Workspace = std::vector<MemoryBlock>;
 
   Entry entry_;
+  std::shared_ptr<SpareResults> spare_results_ = std::make_shared<SpareResults>();
   mutable std::mutex mutex_;
   mutable std::vector<Workspace> idle_;
 };

@@ -89,6 +89,7 @@ struct Job {
   TaskFunction run = nullptr;
   void* context = nullptr;
   int threads = 0;
+  Direction direction = Direction::forwards;
 };
 
 /// All that a thread needs to start on a job, in one cache line. The alignment also keeps it from
@@ -100,9 +101,15 @@ struct alignas(128) Share {
            unclaimed.fetch_sub(1, std::memory_order_relaxed) > 0;
   }
 
+  void run(std::int64_t task, int worker) const {
+    job.run(job.context, job.direction == Direction::forwards ? task : last - (task - begin),
+            worker);
+  }
+
   Handshake handshake;
   Job job;
   std::int64_t begin = 0;
+  std::int64_t last = 0;
   std::atomic<std::int64_t> end = 0;
   std::atomic<std::int64_t> unclaimed = 0;
 };
@@ -152,6 +159,7 @@ class Pool {
       share.job = job;
       share.begin = begin;
       begin += count;
+      share.last = begin - 1;
       share.end.store(begin, std::memory_order_relaxed);
       share.unclaimed.store(count, std::memory_order_relaxed);
     }
@@ -159,12 +167,12 @@ class Pool {
 
   void work(int worker) {
     Share& own = *shares_[worker];
-    const Job job = own.job;
-    for (std::int64_t task = own.begin; own.claim(); ++task) job.run(job.context, task, worker);
-    for (int distance = 1; distance < job.threads; ++distance) {
-      Share& other = *shares_[(worker + distance) % job.threads];
+    const int threads = own.job.threads;
+    for (std::int64_t task = own.begin; own.claim(); ++task) own.run(task, worker);
+    for (int distance = 1; distance < threads; ++distance) {
+      Share& other = *shares_[(worker + distance) % threads];
       while (other.claim()) {
-        job.run(job.context, other.end.fetch_sub(1, std::memory_order_relaxed) - 1, worker);
+        other.run(other.end.fetch_sub(1, std::memory_order_relaxed) - 1, worker);
       }
     }
   }
@@ -199,12 +207,15 @@ int available_cores() {
   return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
 }
 
-void parallel_for(std::int64_t tasks, int threads, TaskFunction run, void* context) {
+void parallel_for(std::int64_t tasks, int threads, TaskFunction run, void* context,
+                  Direction direction) {
   if (tasks > 1 && threads > 1) {
     const int useful = static_cast<int>(std::min<std::int64_t>(threads, tasks));
-    if (process_pool().try_run(tasks, {run, context, useful})) return;
+    if (process_pool().try_run(tasks, {run, context, useful, direction})) return;
   }
-  for (std::int64_t task = 0; task < tasks; ++task) run(context, task, 0);
+  for (std::int64_t task = 0; task < tasks; ++task) {
+    run(context, direction == Direction::forwards ? task : tasks - 1 - task, 0);
+  }
 }
 
 }  // namespace plait::runtime

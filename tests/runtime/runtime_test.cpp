@@ -46,6 +46,24 @@ TEST(ThreadPool, RunsEachTaskOnceOnAnyNumberOfThreads) {
   }
 }
 
+TEST(ThreadPool, GoesBackwardsThroughEachShareIfAsked) {
+  for (const int threads : {1, 2}) {
+    std::latch all(threads);
+    std::vector<std::vector<std::int64_t>> taken(threads);
+    const auto take = [&](std::int64_t task, int worker) {
+      if (taken[worker].empty()) all.arrive_and_wait();
+      taken[worker].push_back(task);
+    };
+    parallel_for(7, threads, take, Direction::backwards);
+    EXPECT_EQ(taken.front().front(), threads == 1 ? 6 : 3);
+    EXPECT_EQ(taken.back().front(), 6);
+    std::vector<std::int64_t> tasks;
+    for (const auto& some : taken) tasks.insert(tasks.end(), some.begin(), some.end());
+    std::ranges::sort(tasks);
+    EXPECT_EQ(tasks, (std::vector<std::int64_t>{0, 1, 2, 3, 4, 5, 6}));
+  }
+}
+
 TEST(ThreadPool, WakesSleepingWorkersAndASleepingCaller) {
   constexpr std::chrono::milliseconds long_enough_to_sleep(10);
   meet(4);
@@ -155,6 +173,21 @@ TEST(Caller, ReusesTemporariesButNotOutputs) {
   EXPECT_NE(second.addresses[2], first.addresses[2]);
   EXPECT_EQ(second.result.workspace_bytes, 10 + (1 << 20));
   EXPECT_EQ(allocate(caller, {1000, 5}).addresses[1], second.addresses[1]);
+}
+
+TEST(SpareResults, ReuseALargeResultOnlyOnceItIsLetGo) {
+  constexpr std::size_t large = 1 << 20;
+  auto spares = std::make_shared<SpareResults>();
+  std::shared_ptr<void> first = spares->allocate(0, large);
+  const void* const address = first.get();
+  const std::shared_ptr<void> second = spares->allocate(0, large);
+  EXPECT_NE(second.get(), address);
+  first = nullptr;
+  EXPECT_NE(spares->allocate(1, large).get(), address);
+  first = spares->allocate(0, large - 1);
+  EXPECT_EQ(first.get(), address);
+  spares = nullptr;
+  std::fill_n(static_cast<char*>(first.get()), large - 1, 1);
 }
 
 TEST(Caller, GivesNullForImpossibleSizesAndRecovers) {

@@ -163,6 +163,26 @@ TEST(Math, ExpIsExactAtZeroAndAtItsLimits) {
             (Floats{1, 0, 0, 0, 0, infinity, infinity}));
 }
 
+TEST(Math, TheCheaperExponentialsAreAsAccurate) {
+  Floats inputs = landmarks();
+  for (int i = -9000; i < 9000; ++i) inputs.push_back(static_cast<float>(i) * 0.01F);
+  const auto results_of = [&](const auto& emit) {
+    return Compiled([&](Builder& builder, Register x, Register) { return emit(builder, x); })(
+        inputs);
+  };
+  const Floats denominators = results_of(emit_one_plus_exp);
+  const Floats weights = results_of(emit_exp_of_negative);
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const double power = std::exp(static_cast<double>(inputs[i]));
+    const auto error = [](float actual, double wanted) {
+      return error_in_ulps(actual, Scalar::from_double(DType::f32, wanted));
+    };
+    ASSERT_LE(error(denominators[i], 1 + power), 4) << inputs[i];
+    if (inputs[i] > 0 || (power < std::numeric_limits<float>::min() && weights[i] == 0)) continue;
+    ASSERT_LE(error(weights[i], power), 4) << inputs[i];
+  }
+}
+
 TEST(Math, PowIsWithinOneUlpAndHasTheSpecialCasesOfC) {
   Floats bases;
   Floats exponents;

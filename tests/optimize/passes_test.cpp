@@ -178,6 +178,17 @@ Value classify(const Value& x) {
   return matmul(pooled, permute(weights({5, channels_of(x)}), {1, 0}));
 }
 
+TEST(Simplify, RoundsDifferentlyOnlyInWideFloats) {
+  const Value x = input({3, 4});
+  const Value half = input({3, 4}, DType::f16);
+  const auto gate = [](const Value& v, double addend) {
+    return like(v, 1) / (like(v, addend) + unary(UnaryOp::exp, v));
+  };
+  check(simplify, 1e-6,
+        {{"cube", binary(pow, x, number(3)), {binary(pow, half, number(3, DType::f16))}},
+         {"multiply_by_sigmoid", x * gate(x, 1), {x * gate(x, 0), half * gate(half, 1)}}});
+}
+
 TEST(Simplify, DoesOnlyExactArithmetic) {
   const Value x = input({3, 4});
   const Value y = input({3, 4});

@@ -8,6 +8,7 @@
 #include "driver/compile.hpp"
 #include "ir/build.hpp"
 #include "ir/composites.hpp"
+#include "ir/windows.hpp"
 #include "reference/interpreter.hpp"
 #include "support/samples.hpp"
 
@@ -81,6 +82,25 @@ TEST_F(Winograd, MatchesTheDirectMethodAtAllSizesWithTheSameBitsOnAnyThreads) {
       expect_close(alone[i], expected[i]);
       EXPECT_EQ(difference(shared[i], alone[i]), "");
     }
+  }
+}
+
+TEST_F(Winograd, GivesTheGradientOfTheWeights) {
+  const ir::Shape shape = {sym::Symbol::extent("n"), 9, 14, 35};
+  const ir::Value x = ir::parameter("x", {DType::f32, shape});
+  const ir::Value cotangent = ir::parameter("g", {DType::f32, {shape[0], 10, 15, 33}});
+  const ir::Function f({x, cotangent}, {conv_weight_transpose(x, cotangent, padded_by(2, 1))});
+  ASSERT_EQ(side_chosen(f), 4);
+  EXPECT_EQ(side_chosen({{x, cotangent},
+                         {conv_weight_transpose(x, slice(slice(cotangent, 1, 0, 5), 2, 0, 8),
+                                                padded_by(2, 1, 2))}}),
+            0);
+  const driver::CompiledFunction compiled(f);
+  for (const std::int64_t n : {3, 0}) {
+    const std::vector<Array> arguments = {
+        sample(DType::f32, {n, 9, 14, 35}, reals(-1, 1), random),
+        sample(DType::f32, {n, 10, 15, 33}, reals(-1, 1), random)};
+    expect_close(compiled.run(arguments, 2)[0], reference::interpret(f, arguments)[0]);
   }
 }
 

@@ -1,0 +1,126 @@
+// Kernels that share a loop, a product or a buffer.
+
+#include <gmock/gmock.h>
+
+#include "ir/build.hpp"
+#include "ir/composites.hpp"
+#include "ir/windows.hpp"
+#include "support/comparison.hpp"
+
+namespace plait::test {
+namespace {
+
+using ir::Value;
+using testing::Contains;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Not;
+
+struct Sharing : testing::Test {
+  /// With so small a cache, small tensors are worth keeping in it.
+  static Variant small_cache() {
+    Variant variant = scheduled_for("a small cache", avx2_target());
+    variant.options.target.level2_bytes = 16 << 10;
+    return variant;
+  }
+
+  Value input(ir::Shape shape) { return t.input(DType::f32, std::move(shape)); }
+  Value weights(ir::Shape shape) { return t.weights(DType::f32, std::move(shape)); }
+
+  Value conv(const Value& x, int kernel, int features, int stride = 1, int groups = 1) {
+    const ir::Window window(2, {kernel, stride, kernel / 2, kernel / 2});
+    return ir::make(ir::Conv{window, groups},
+                    {x, weights({kernel, kernel, floor_div(x.shape()[3], groups), features})});
+  }
+
+  /// Holds the results against the interpreter's, and gives the names of their launches.
+  std::vector<std::string> checked_kernels(const std::vector<Value>& results) {
+    TrialBuilder copy = t;
+    for (const Value& result : results) copy.result(result);
+    const Trial trial = copy.finish();
+    const Variant variant = small_cache();
+    Comparison(trial).expect_agreement(variant);
+    const ir::Function prepared = driver::prepare(trial.function, variant.options);
+    std::vector<std::string> names;
+    for (const auto& site : schedule::schedule(prepared, {variant.options.target}).sites) {
+      names.push_back(site.name);
+    }
+    return names;
+  }
+
+  TrialBuilder t = TrialBuilder::symbolic({{2, 13, 11}, {1, 1, 1}, {0, 3, 3}, {1, 4, 0}});
+  const Value image = input({t.size(0), t.size(1), t.size(2), 12});
+};
+
+TEST_F(Sharing, ADepthwiseConvolutionAndPointwiseOnesShareALoop) {
+  for (const int stride : {1, 2}) {
+    const Value deep = ir::relu(conv(image, 3, 12, stride, 12));
+    EXPECT_THAT(checked_kernels({conv(conv(deep, 1, 20), 1, 9)}),
+                ElementsAre("conv+max > conv > conv"));
+  }
+}
+
+TEST_F(Sharing, AMapAndTheHalvesOfAnMlpShareALoop) {
+  const Value scaled = image * input({t.size(0), 1, 1, 12});
+  const Value hidden = ir::relu(matmul(scaled, weights({12, 35})));
+  EXPECT_THAT(checked_kernels({matmul(hidden, weights({35, 12})) + image}),
+              ElementsAre("mul > contract+max > contract+add"));
+}
+
+TEST_F(Sharing, LargeWeightsShareALoopOnlyIfThereAreSureToBeManyRows) {
+  const auto mlp = [&](const Value& x) {
+    return matmul(ir::relu(matmul(x, weights({12, 200}))), weights({200, 5}));
+  };
+  EXPECT_THAT(checked_kernels({mlp(input({t.size(0), 800, 12}))}),
+              ElementsAre("contract+max > contract"));
+  EXPECT_THAT(checked_kernels({mlp(image)}), ElementsAre("contract+max", "contract"));
+}
+
+TEST_F(Sharing, NoLoopIsSharedIfOtherRowsOrReadersNeedTheValue) {
+  const Value hidden = ir::relu(matmul(image, weights({12, 8})));
+  const Value next = matmul(hidden, weights({8, 8}));
+  const Value turned = matmul(permute(hidden, {0, 2, 1, 3}), weights({8, 8}));
+  for (const std::vector<Value>& results :
+       {std::vector{next, hidden}, {next + hidden}, {turned}, {conv(hidden, 1, 8, 2)}}) {
+    EXPECT_THAT(checked_kernels(results), Not(Contains(HasSubstr(">"))));
+  }
+}
+
+TEST_F(Sharing, PartsOfAConcatAndOfAPadAreComputedInPlace) {
+  const Value joined = ir::concat({ir::relu(conv(image, 1, 20)), conv(image, 1, 9), image}, 3);
+  for (const Value& result : {joined, conv(joined, 3, 4)}) {
+    const std::vector<std::string> kernels = checked_kernels({result});
+    EXPECT_THAT(kernels, Not(Contains(HasSubstr("concat"))));
+    EXPECT_THAT(kernels, Not(Contains(HasSubstr("pad"))));
+  }
+}
+
+TEST_F(Sharing, APartWithAnotherUseIsCopied) {
+  const Value part = conv(image, 1, 8);
+  EXPECT_THAT(checked_kernels({ir::concat({part, part}, 1)}), Contains("concat"));
+  const Value inner = ir::concat({conv(image, 1, 8), conv(image, 1, 8)}, 3);
+  EXPECT_THAT(checked_kernels({inner, ir::concat({inner, conv(image, 1, 20)}, 3)}),
+              Not(Contains("concat")));
+}
+
+TEST_F(Sharing, SiblingProductsBecomeOneUnlessTheyHaveEpilogues) {
+  const Value x = input({t.size(1), 12});
+  const auto sibling = [&](int columns) { return matmul(x, weights({12, columns})); };
+  const auto summed = [](const Value& y) { return reduce(BinaryOp::add, y, {1}); };
+  EXPECT_THAT(checked_kernels({summed(sibling(16) + weights({16})), summed(sibling(32)),
+                               summed(weights({16}) + sibling(16))}),
+              ElementsAre("contract+add", "reduce", "reduce", "reduce"));
+  EXPECT_THAT(checked_kernels({ir::relu(sibling(16)), sibling(16), summed(sibling(16))}),
+              Contains(HasSubstr("contract")).Times(3));
+}
+
+TEST_F(Sharing, AWeightGradientTransposesNoImage) {
+  for (const int stride : {1, 2}) {
+    const ir::Conv op = {ir::Window(2, {.kernel = 3, .stride = stride, .before = 1, .after = 1})};
+    const Value cotangent = input(ir::make(op, {image, weights({3, 3, 12, 9})}).shape());
+    EXPECT_THAT(checked_kernels({conv_weight_transpose(image, cotangent, op)}), Contains("pad"));
+  }
+}
+
+}  // namespace
+}  // namespace plait::test

@@ -8,7 +8,7 @@ namespace {
 /// A block's columns. More would read the left operand less often, and push the sums out of cache.
 constexpr std::int64_t block_columns = 128;
 /// With the right operand in cache, few rows keep the sums in level 1 for the epilogue.
-constexpr std::int64_t tiles_for_cached_right = 8;
+constexpr std::int64_t tiles_for_cached_right = 4;
 /// A shallower block spends too much of its time storing sums.
 constexpr std::int64_t least_block_depth = 128;
 
@@ -35,7 +35,8 @@ Blocks choose_blocks(const Target& target, DType dtype, int width, std::int64_t 
   return {.tiles = right_stays_cached ? tiles_for_cached_right
                                       : std::max(most_tiles, tiles_for_cached_right),
           .panels = std::max<std::int64_t>(block_columns / width, 1),
-          .depth = block_depth};
+          .depth = block_depth,
+          .keeps_right = right_stays_cached};
 }
 
 }  // namespace plait

@@ -22,6 +22,8 @@ struct Blocks {
   std::int64_t tiles;
   std::int64_t panels;
   std::int64_t depth;
+  /// Whether the right operand stays in cache from task to task, so that only the left one streams.
+  bool keeps_right;
 };
 
 /// `depth` and `columns` are the product's likely extents.

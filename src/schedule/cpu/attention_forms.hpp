@@ -27,6 +27,8 @@ class AttentionInTiles {
   void for_each_panel(const PanelBody& body);
   void start_panels();
   void copy_block(const Range& keys);
+  /// Zero weights and values, which fill the last trip of the second product.
+  void clear_rows(const Range& rows);
   void multiply(loop::Buffer left, loop::Buffer rows, const Expr& count, const Expr& length,
                 const Expr& stride, const loop::Address& panel, const loop::Address& sums,
                 const Expr& accumulate);

@@ -46,16 +46,21 @@ void AttentionInTiles::emit(const Range& panels) {
   panels_ = panels;
   start_panels();
   // With no keys there is still one block, which clears the sums.
-  const Split blocks = {head_.keys, writer_.on_host(max(ceil_div(head_.keys, block_keys), 1))};
+  const Split blocks = {writer_.on_host(ceil_div(head_.keys, steps_per_trip)),
+                        writer_.on_host(max(ceil_div(head_.keys, block_keys), 1))};
   builder_.repeat(blocks.parts, [&](const Expr& block) {
-    const Range keys = blocks.range(builder_, block);
+    const Range trips = blocks.range(builder_, block);
+    const Range keys = {trips.begin * steps_per_trip,
+                        builder_.let(min(trips.end * steps_per_trip, head_.keys))};
     const Expr count = keys.end - keys.begin;
+    const Expr padded = (trips.end - trips.begin) * steps_per_trip;
     copy_block(keys);
+    clear_rows({count, padded});
     for_each_panel([&](const Expr& place, const Expr& query, const Strip& strip) {
       multiply(keys_, key_offsets_, count, head_.width, 1, {queries_, place * head_.width * size_},
                {scores_, 0}, 0);
       weigh_block(keys, place, score_block(keys, query, strip));
-      multiply(values_, feature_offsets_, head_.features, count, value_stride_, {scores_, 0},
+      multiply(values_, feature_offsets_, head_.features, padded, value_stride_, {scores_, 0},
                {sums_, place * head_.features * size_}, block);
     });
   });
@@ -105,11 +110,21 @@ void AttentionInTiles::copy_block(const Range& keys) {
   });
 }
 
+void AttentionInTiles::clear_rows(const Range& rows) {
+  const Register zero = builder_.literal(traits(DType::f32).zero);
+  builder_.repeat(rows.begin, rows.end, [&](const Expr& row) {
+    builder_.store(row_of(scores_, row), builder_.splat(zero, size_));
+    builder_.repeat(head_.features, [&](const Expr& feature) {
+      builder_.store({values_, row * value_stride_ + feature}, zero);
+    });
+  });
+}
+
 void AttentionInTiles::multiply(loop::Buffer left, loop::Buffer rows, const Expr& count,
                                 const Expr& length, const Expr& stride, const loop::Address& panel,
                                 const loop::Address& sums, const Expr& accumulate) {
   // The depth is one run, at the first of the keys' offsets, which is 0.
-  multiply_panel(writer_, {DType::f32, size_, size_, tile_rows},
+  multiply_panel(writer_, {DType::f32, size_, size_, tile_rows, {}, /*prefetches=*/false},
                  {.left = {left, 0},
                   .row_offsets = rows,
                   .run_offsets = key_offsets_,

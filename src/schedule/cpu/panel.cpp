@@ -12,13 +12,15 @@ namespace {
 
 using loop::Buffer;
 
-/// Steps for each trip of the innermost loop.
-constexpr int steps_per_trip = 4;
-
 constexpr std::int32_t even_bytes = 0x00ff00ff;
 
 /// The elements of `dtype` in a cache line.
 int line_of(DType dtype) { return static_cast<int>(buffer_alignment / byte_size(dtype)); }
+
+/// A single row waits for its weights, and for nothing else.
+std::size_t hint_count(const PanelKind& kind) {
+  return kind.height == 1 || !kind.prefetches ? 0 : most_row_hints;
+}
 
 std::vector<Buffer> new_tables(loop::Builder& builder, const PanelKind& kind) {
   if (kind.coding.has_marks) return {builder.new_buffer(DType::boolean)};
@@ -34,43 +36,74 @@ std::vector<loop::Address> places_in(const std::vector<Buffer>& buffers, const E
   return places;
 }
 
+/// What a call is known to have when it is compiled. Each spares every tile some instructions,
+/// which counts where the depth is short.
+struct Known {
+  std::optional<std::int64_t> stride;
+  std::optional<std::int64_t> sums_stride;
+  /// One run, of whole trips.
+  bool is_plain = false;
+};
+
+std::string name_of(const PanelKind& kind, const Known& known) {
+  const auto text = [](const std::optional<std::int64_t>& x) {
+    return x ? std::to_string(*x) : "any";
+  };
+  return fmt::format("panel_{}_{}x{}_of_{}_by_{}_into_{}{}{}{}", to_string(kind.dtype), kind.height,
+                     kind.wanted, kind.width, text(known.stride), text(known.sums_stride),
+                     known.is_plain ? "_plain" : "", kind.prefetches ? "" : "_cached",
+                     to_string(kind.coding));
+}
+
 class PanelEmitter {
  public:
   /// With a stride that is known only at run time, each unrolled step would take a register for
   /// each row, so there is no unrolling. Nor is there for dot products: LLVM would reorder
   /// the additions that follow `vpmaddwd`, and run out of registers.
-  PanelEmitter(const PanelKind& kind, int lanes, std::optional<std::int64_t> stride)
+  PanelEmitter(const PanelKind& kind, int lanes, const Known& known)
       : kind_(kind),
         lanes_(lanes),
         vectors_(kind.wanted / lanes),
         step_size_(kind.coding.step_size(kind.width)),
-        known_stride_(stride),
-        unroll_(stride && !kind.coding.left ? steps_per_trip : 1) {}
+        known_(known),
+        unroll_(known.stride && !kind.coding.left ? steps_per_trip : 1),
+        prefetches_(prefetches_in_a_trip()) {
+    for (std::size_t i = 0; i < hint_count(kind); ++i) {
+      hints_.push_back(builder_.new_buffer(DType::u8));
+      hint_strides_.push_back(Symbol::bounded("hint_stride"));
+    }
+  }
 
   loop::Routine emit(std::string name) {
     lane_ = builder_.lanes(lanes_);
     // The rows are shared evenly among the tiles: a tile of one or two rows would wait on latency.
     const Expr tiles = builder_.let(ceil_div(rows_, kind_.height));
-    const Expr least = builder_.let(floor_div(rows_, tiles));
-    const Expr taller = builder_.let(mod(rows_, tiles));
+    const Expr parts = builder_.let(max(tiles, 1));
+    const Expr least = builder_.let(floor_div(rows_, parts));
+    const Expr taller = builder_.let(rows_ - least * parts);
+    pace_ = builder_.let(
+        ceil_div(unroll_ * step_size_ / std::max(prefetches_, 1), kind_.height == 1 ? 1 : parts));
     builder_.repeat(tiles, [&](const Expr& tile) {
       const Expr first = builder_.let(tile * least + min(tile, taller));
       const Expr height = builder_.let(least + min(max(taller - tile, 0), 1));
-      dispatch(kind_.height, height, {first, builder_.let(mod(tile, sharers()))});
+      if (!hints_.empty()) follow_hints({first, first + height});
+      dispatch(kind_.height, height, {first, tile});
     });
+    const std::vector<Buffer> operands = {left_, row_offsets_, run_offsets_, panel_, sums_};
+    const std::vector<Symbol> sizes = {rows_,   runs_,         length_,
+                                       stride_, sums_stride_,  accumulate_,
+                                       ahead_,  panel_stride_, table_stride_};
     return {.kind = loop::Routine::Kind::helper,
             .name = std::move(name),
-            .buffers = ir::joined({left_, row_offsets_, run_offsets_, panel_, sums_}, tables_),
-            .integers = {rows_, runs_, length_, stride_, sums_stride_, accumulate_, ahead_,
-                         panel_stride_, table_stride_},
+            .buffers = ir::joined(ir::joined(operands, tables_), hints_),
+            .integers = ir::joined(sizes, hint_strides_),
             .body = builder_.finish()};
   }
 
  private:
   struct Tile {
     Expr first_row;
-    /// Which part of the next panel it prefetches.
-    Expr share;
+    Expr number;
   };
   /// A register for each vector of each row.
   using Sums = std::vector<std::vector<Register>>;
@@ -83,11 +116,21 @@ class PanelEmitter {
     std::vector<Buffer> marks;
   };
 
-  /// The tiles that take turns to prefetch the next panel, each a line or more on every trip. A
-  /// single row has to do it all.
-  [[nodiscard]] int sharers() const {
-    if (kind_.height == 1) return 1;
-    return std::clamp(unroll_ * step_size_ / line_of(panel_.dtype), 1, unroll_);
+  /// The tiles share the prefetching of the next panel evenly. Two are enough to cover all its
+  /// lines, but a single row has to do it alone.
+  [[nodiscard]] int prefetches_in_a_trip() const {
+    if (!kind_.prefetches) return 0;
+    const DType stored = kind_.coding.stored.value_or(kind_.dtype);
+    const int lines = unroll_ * step_size_ / line_of(stored);
+    return std::max(kind_.height == 1 ? lines : lines / 2, 1);
+  }
+
+  void follow_hints(const Range& rows) {
+    builder_.repeat(rows.begin, rows.end, [&](const Expr& row) {
+      for (std::size_t i = 0; i < hints_.size(); ++i) {
+        builder_.emit(loop::Prefetch{{hints_[i], row * hint_strides_[i]}});
+      }
+    });
   }
 
   /// Branches to the code for `height`, which is at most `most`.
@@ -108,7 +151,8 @@ class PanelEmitter {
         row.push_back(builder_.variable(builder_.literal(traits(kind_.dtype).zero, lanes_)));
       }
     }
-    builder_.repeat(runs_, [&](const Expr& run) { emit_run(sums, tile, run); });
+    builder_.repeat(known_.is_plain ? Expr(1) : runs_,
+                    [&](const Expr& run) { emit_run(sums, tile, run); });
     builder_.when_less(
         0, accumulate_, [&] { write_sums(sums, tile, true); },
         [&] { write_sums(sums, tile, false); });
@@ -122,7 +166,6 @@ class PanelEmitter {
       run.rows.push_back(builder_.alias(left_.dtype, {left_, offset + start}));
     }
     const Expr trips = builder_.let(floor_div(length_, unroll_));
-    const int share = unroll_ * step_size_ / sharers();
     std::vector<Buffer> next;
     for (int i = 0; i * kind_.width < kind_.wanted; ++i) {
       const Buffer panel =
@@ -137,17 +180,19 @@ class PanelEmitter {
       run.readers.emplace_back(builder_, kind_.coding, kind_.dtype, lanes_, kind_.width,
                                std::min(kind_.width, kind_.wanted), loop::Address{panel, 0},
                                tables);
-      next.push_back(builder_.alias(panel.dtype, {panel, ahead_ + tile.share * trips * share}));
+      next.push_back(
+          builder_.alias(panel.dtype, {panel, ahead_ + tile.number * trips * prefetches_ * pace_}));
     }
 
     builder_.repeat(trips, [&](const Expr& trip) {
       for (const Buffer& panel : next) {
-        for (int offset = 0; offset < share; offset += line_of(panel.dtype)) {
-          builder_.emit(loop::Prefetch{{panel, trip * share + offset}});
+        for (int i = 0; i < prefetches_; ++i) {
+          builder_.emit(loop::Prefetch{{panel, (trip * prefetches_ + i) * pace_}});
         }
       }
       for (int i = 0; i < unroll_; ++i) emit_step(sums, run, trip * unroll_ + i);
     });
+    if (known_.is_plain || unroll_ == 1) return;
     builder_.repeat(trips * unroll_, length_,
                     [&](const Expr& step) { emit_step(sums, run, step); });
   }
@@ -172,7 +217,7 @@ class PanelEmitter {
 
   /// Of a column of the rows and a row of the panel; for nibbles, two of each.
   void add_outer_products(const Sums& sums, const Run& run, std::size_t panel, const Expr& step) {
-    const Expr stride = known_stride_ ? Expr(*known_stride_) : stride_;
+    const Expr stride = known_.stride ? Expr(*known_.stride) : stride_;
     for (int part = 0; part < kind_.coding.group; ++part) {
       const std::vector<Register> right = run.readers[panel].read(step, part);
       for (std::size_t row = 0; row < sums.size(); ++row) {
@@ -202,9 +247,11 @@ class PanelEmitter {
   }
 
   void write_sums(const Sums& sums, const Tile& tile, bool accumulate) {
+    const Expr stride = known_.sums_stride ? Expr(*known_.sums_stride) : sums_stride_;
+    const Buffer start = builder_.alias(kind_.dtype, {sums_, tile.first_row * stride});
     for (int row = 0; row < std::ssize(sums); ++row) {
       for (int i = 0; i < vectors_; ++i) {
-        const loop::Address address = {sums_, (tile.first_row + row) * sums_stride_ + column(i)};
+        const loop::Address address = {start, stride * row + column(i)};
         const Register sum = sums[row][i];
         builder_.store(
             address,
@@ -219,10 +266,13 @@ class PanelEmitter {
   int lanes_;
   int vectors_;
   int step_size_;
-  std::optional<std::int64_t> known_stride_;
+  Known known_;
   int unroll_;
+  int prefetches_;
   loop::Builder builder_;
   Expr lane_;
+  /// From one prefetch to the next.
+  Expr pace_;
 
   // The parameters, as `PanelCall` describes them.
   Buffer left_ = builder_.new_buffer(kind_.coding.left.value_or(kind_.dtype));
@@ -240,6 +290,8 @@ class PanelEmitter {
   Symbol ahead_ = Symbol::bounded("ahead");
   Symbol panel_stride_ = Symbol::extent("panel_stride");
   Symbol table_stride_ = Symbol::extent("table_stride");
+  std::vector<Buffer> hints_;
+  std::vector<Symbol> hint_strides_;
 };
 
 loop::Routine emit_widening(std::string name, const PanelKind& kind, int lanes) {
@@ -276,19 +328,25 @@ loop::Routine emit_widening(std::string name, const PanelKind& kind, int lanes) 
 }  // namespace
 
 void multiply_panel(KernelWriter& writer, const PanelKind& kind, const PanelCall& call) {
-  const std::optional<std::int64_t> stride = call.stride.constant();
-  const std::string name =
-      fmt::format("panel_{}_{}x{}_of_{}_by_{}{}", to_string(kind.dtype), kind.height, kind.wanted,
-                  kind.width, stride ? std::to_string(*stride) : "any", to_string(kind.coding));
+  const Known known = {call.stride.constant(), call.sums_stride.constant(),
+                       call.runs == 1 && mod(call.length, steps_per_trip) == 0};
+  const std::string name = name_of(kind, known);
   const int lanes = writer.library.target().lanes(kind.dtype);
   const int routine =
-      writer.library.helper(name, [&] { return PanelEmitter(kind, lanes, stride).emit(name); });
-  writer.builder.emit(loop::Call{
+      writer.library.helper(name, [&] { return PanelEmitter(kind, lanes, known).emit(name); });
+  loop::Call made = {
       routine,
       ir::joined({call.left, {call.row_offsets, 0}, {call.run_offsets, 0}, call.panel, call.sums},
                  call.tables),
       {call.rows, call.runs, call.length, call.stride, call.sums_stride, call.accumulate,
-       call.ahead, call.panel_stride, call.table_stride}});
+       call.ahead, call.panel_stride, call.table_stride}};
+  std::vector<RowHint> hints = call.hints;
+  hints.resize(hint_count(kind), {call.sums, 0});
+  for (const auto& [start, distance] : hints) {
+    made.buffers.push_back({writer.builder.alias(DType::u8, start), 0});
+    made.integers.push_back(distance * static_cast<std::int64_t>(byte_size(start.buffer.dtype)));
+  }
+  writer.builder.emit(std::move(made));
 }
 
 void widen_panel(KernelWriter& writer, const PanelKind& kind, const PanelCall& call,

@@ -8,6 +8,9 @@
 
 namespace plait::schedule::cpu {
 
+/// Steps for each trip of the innermost loop. A length that is a known multiple of it runs faster.
+inline constexpr int steps_per_trip = 4;
+
 /// What the helper is specialized for.
 struct PanelKind {
   /// Of the sums.
@@ -19,7 +22,16 @@ struct PanelKind {
   /// The most rows that a tile can have.
   int height;
   Coding coding = {};
+  /// Off where all that it reads and writes is in cache.
+  bool prefetches = true;
 };
+
+/// Memory that is needed soon: a cache line for each row, which that row's tile prefetches.
+struct RowHint {
+  loop::Address start;
+  Expr stride;
+};
+inline constexpr std::size_t most_row_hints = 3;
 
 /// The depth is `runs` runs of `length` steps. The left operand's element for a row at position
 /// `k` of a run is at `row_offsets[row] + run_offsets[run] + k * stride`.
@@ -45,6 +57,8 @@ struct PanelCall {
   /// From one panel to the next, and likewise in the tables, if several are wanted.
   Expr panel_stride = 0;
   Expr table_stride = 0;
+
+  std::vector<RowHint> hints = {};
 };
 
 void multiply_panel(KernelWriter& writer, const PanelKind& kind, const PanelCall& call);

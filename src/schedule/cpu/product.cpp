@@ -64,8 +64,7 @@ class ProductEmitter {
         max(max(min(2 - rows_, 1), 0) * together, std::max(epilogue_lanes() / width_, 1)));
     task_ = choose_task(writer_, product_, blocks_, bundle);
     const std::int64_t most_rows = std::min(blocks_.tiles * tile_rows, rows_.bounds().highest);
-    sums_stride_ =
-        std::min(blocks_.panels, ceil_div(product_.columns, width_).bounds().highest) * width_;
+    sums_stride_ = blocks_.panels * width_;
     sums_ = writer_.scratch(product_.dtype, most_rows * sums_stride_);
     row_offsets_ = writer_.scratch(DType::i64, most_rows);
     run_offsets_ = writer_.scratch(DType::i64, runs_in_a_block());
@@ -77,6 +76,8 @@ class ProductEmitter {
       const Expr offset = left_address(task_.batch, index, zeros(product_.depth)).offset;
       builder_.store({row_offsets_, row}, builder_.index(offset));
     });
+    first_row_ = unflatten(product_.rows, task_.rows.begin);
+    for (Expr& position : first_row_) position = builder_.bind(builder_.index(position));
     multiply();
     run_epilogue();
     return task_.count;
@@ -112,9 +113,9 @@ class ProductEmitter {
     return has_enough && evaluate(rows_, ones) == 1 ? together : 1;
   }
 
-  /// Requantizing is a long chain of cheap steps, so it gains from several vectors at a time.
+  /// Several vectors at a time hide each other's latency. Requantizing is the longest chain.
   [[nodiscard]] int epilogue_lanes() const {
-    int lanes = coding_.left ? std::min(lanes_ * 4, most_epilogue_lanes) : lanes_;
+    int lanes = std::min(lanes_ * (coding_.left ? 4 : 2), most_epilogue_lanes);
     while (lanes > lanes_ && mod(product_.columns, lanes) != 0) lanes /= 2;
     return lanes;
   }
@@ -131,7 +132,8 @@ class ProductEmitter {
       return Split{count, writer_.on_host(max(ceil_div(count, most), 1))};
     };
     const Split groups = split(depth_.runs(), runs_in_a_block());
-    const Split pieces = split(depth_.length, blocks_.depth);
+    const int unit = mod(depth_.length, steps_per_trip) == 0 ? steps_per_trip : 1;
+    const Split pieces = split(floor_div(depth_.length, unit), blocks_.depth / unit);
     builder_.repeat(groups.parts, [&](const Expr& group) {
       const Expr first_run = builder_.let(groups.start(group));
       const Expr runs = builder_.let(groups.start(group + 1) - first_run);
@@ -139,9 +141,8 @@ class ProductEmitter {
         builder_.store({run_offsets_, run}, builder_.index(run_offset(first_run + run)));
       });
       builder_.repeat(pieces.parts, [&](const Expr& piece) {
-        const Expr first_step = builder_.let(pieces.start(piece));
-        const Expr length = builder_.let(pieces.start(piece + 1) - first_step);
-        multiply_block({first_run, first_run + runs}, {first_step, first_step + length},
+        const Range units = pieces.range(builder_, piece);
+        multiply_block({first_run, first_run + runs}, {units.begin * unit, units.end * unit},
                        group + piece);
       });
     });
@@ -152,6 +153,7 @@ class ProductEmitter {
     const auto call_for = [&](const Expr& panel, int count) {
       PanelCall call = call_on(panel, count, runs, steps);
       call.accumulate = earlier_blocks;
+      if (count == 1) call.hints = hints_for(panel);
       return call;
     };
     Expr first = task_.panels.begin;
@@ -160,7 +162,9 @@ class ProductEmitter {
       const Expr is_single = max(2 - (task_.rows.end - task_.rows.begin), 0);
       const Expr bundles = builder_.let(floor_div(count, together) * is_single);
       builder_.repeat(bundles, [&](const Expr& bundle) {
-        multiply_panel(writer_, {product_.dtype, width_, together * width_, 1, coding_},
+        // The CPU's own prefetcher keeps up with floats, but not with what takes time to widen.
+        const bool prefetches = coding_.stored.has_value();
+        multiply_panel(writer_, {product_.dtype, width_, together * width_, 1, coding_, prefetches},
                        call_for(first + bundle * together, together));
       });
       first = first + bundles * together;
@@ -204,6 +208,34 @@ class ProductEmitter {
       call.tables.push_back(in_batch(table, panel * call.table_stride + in_table));
     }
     return call;
+  }
+
+  /// What the epilogue will touch for this panel, and a part of the next task's left operand.
+  /// Neighbouring rows stand for all, which is wrong only at the ends of an image's lines.
+  std::vector<RowHint> hints_for(const Expr& panel) {
+    if (rows_ == 1) return {};
+    const auto places_for = [&](const Index& row) {
+      std::vector<loop::Address> places =
+          writer_.streamed_by_epilogue(product_.result_index(task_.batch, row, panel * width_));
+      places.resize(std::min(places.size(), most_row_hints - 1));
+      places.push_back(left_address(task_.batch, row, zeros(product_.depth)));
+      return places;
+    };
+    Index row = first_row_;
+    const std::vector<loop::Address> starts = places_for(row);
+    std::size_t moving = row.size() - 1;
+    while (product_.rows[moving] == 1) --moving;
+    row[moving] = row[moving] + 1;
+    std::vector<RowHint> hints;
+    for (const loop::Address& next : places_for(row)) {
+      const loop::Address& start = starts[hints.size()];
+      hints.push_back({start, next.offset - start.offset});
+    }
+    RowHint& left = hints.back();
+    left.start.offset = left.start.offset + left.stride * (task_.rows.end - task_.rows.begin) +
+                        (panel - task_.panels.begin) * width_;
+    if (!blocks_.keeps_right) hints.pop_back();
+    return hints;
   }
 
   /// A last panel that is known to be short leaves out its empty vectors.
@@ -296,6 +328,7 @@ class ProductEmitter {
   Blocks blocks_;
 
   ProductTask task_;
+  Index first_row_;
   loop::Buffer sums_;
   std::int64_t sums_stride_ = 0;
   loop::Buffer row_offsets_;

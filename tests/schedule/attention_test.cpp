@@ -108,7 +108,7 @@ TEST_F(TiledAttention, KeepsNanAndInfinityWithAndWithoutTheGuard) {
                              ir::positions(shape, 2, DType::i32));
   const Value bias = t.input(DType::f32, shape, spiked);
   const auto weights = [&](double scale) {
-    return weights_of(select(seen, scores_of(q, k) * like(q, scale) + bias, like(q, -infinity)));
+    return weights_of(select(seen, scores_of(q * like(q, scale), k) + bias, like(q, -infinity)));
   };
   t.result(matmul(weights(2), v), close);
   t.result(matmul(zero_for_nan(weights(3)), v), close);

@@ -9,7 +9,8 @@ CONFIGURE = cmake --preset release --log-level=WARNING
 COMPILE = cmake --build build --parallel $(JOBS)
 VENV = .venv/bin
 
-.PHONY: build demo install test test-models lint format docs bench check-training clean configure-all
+.PHONY: build demo install deb wheel test test-models test-install sanitize fuzz lint format docs
+.PHONY: bench check-training clean configure-all
 .NOTPARALLEL:
 
 build:
@@ -26,6 +27,18 @@ demo:
 install: build
 	cmake --install build --prefix "$(PREFIX)"
 
+deb: build
+	@scripts/install_packages.sh package
+	cpack --config build/CPackConfig.cmake
+
+# auditwheel copies the system's libraries that the module needs into the wheel.
+wheel: .venv/installed
+	@scripts/install_packages.sh build python
+	$(VENV)/pip install --quiet auditwheel patchelf
+	CMAKE_CXX_COMPILER_LAUNCHER=ccache $(VENV)/pip wheel --quiet --no-deps --wheel-dir build-wheel \
+	  --config-settings build-dir=build-wheel .
+	PATH="$(CURDIR)/$(VENV):$$PATH" auditwheel repair --wheel-dir dist build-wheel/plait-*.whl
+
 test: configure-all
 	$(COMPILE)
 	ctest --test-dir build --parallel $(JOBS) --output-on-failure --no-tests=error
@@ -34,6 +47,30 @@ test: configure-all
 test-models: configure-all
 	$(COMPILE) --target plait_cli plait_python
 	PYTHONPATH=build/python $(VENV)/python bench/check_models.py $(ARGS)
+
+test-install: configure-all wheel
+	$(COMPILE)
+	$(VENV)/pytest -q tests/install $(ARGS)
+	$(VENV)/python bench/check_neighbours.py
+
+# The tests that start threads.
+CONCURRENT = ThreadPool.*:Caller.*:Embedded.*:KeptState.*:*Thread*:*Concurrent*:*RandomGraph*/1?
+
+sanitize:
+	@scripts/install_packages.sh build test sanitize
+	cmake --preset address --log-level=WARNING
+	cmake --build build-address --parallel $(JOBS) --target plait_tests
+	ctest --test-dir build-address --parallel $(JOBS) --output-on-failure --timeout 3600
+	cmake --preset thread --log-level=WARNING
+	cmake --build build-thread --parallel $(JOBS) --target plait_tests
+	build-thread/bin/plait_tests --gtest_brief=1 --gtest_filter='$(CONCURRENT)'
+
+fuzz: configure-all
+	@scripts/install_packages.sh sanitize
+	$(COMPILE) --target plait_cli
+	cmake --preset address --log-level=WARNING
+	cmake --build build-address --parallel $(JOBS) --target plait_fuzz
+	$(VENV)/python fuzz/run.py $(ARGS)
 
 lint: configure-all
 	@scripts/install_packages.sh lint
@@ -59,10 +96,10 @@ check-training: configure-all
 	$(VENV)/python bench/check_training.py $(ARGS)
 
 clean:
-	rm -rf build .venv
+	rm -rf build build-address build-thread build-wheel dist .venv
 
 configure-all: .venv/installed
-	@scripts/install_packages.sh build dataset python test
+	@scripts/install_packages.sh build dataset python test package
 	$(CONFIGURE) -DPLAIT_TESTS=ON -DPLAIT_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/$(VENV)/python"
 
 .venv/installed: scripts/requirements.txt

@@ -50,14 +50,14 @@ void print_kernel_table(const std::vector<KernelTotal>& kernels) {
   std::size_t width = std::string_view("result").size();
   for (const KernelTotal& kernel : kernels) width = std::max(width, kernel.result.size());
 
-  fmt::print("\n{:>9} {:>6} {:>8} {:>8}  {:<{}}  kernel\n", "ms", "share", "GFLOP/s", "launches",
-             "result", width);
+  print_out("\n{:>9} {:>6} {:>8} {:>8}  {:<{}}  kernel\n", "ms", "share", "GFLOP/s", "launches",
+            "result", width);
   for (const KernelTotal& kernel : kernels) {
-    fmt::print("{:9.4f} {:5.1f}% {:8.1f} {:8}  {:<{}}  {}\n", kernel.seconds * 1e3,
-               100 * ratio(kernel.seconds, total), gflops(kernel.operations, kernel.seconds),
-               kernel.launches, kernel.result, width, kernel.name);
+    print_out("{:9.4f} {:5.1f}% {:8.1f} {:8}  {:<{}}  {}\n", kernel.seconds * 1e3,
+              100 * ratio(kernel.seconds, total), gflops(kernel.operations, kernel.seconds),
+              kernel.launches, kernel.result, width, printable(kernel.name));
   }
-  fmt::print("{:9.4f} in {} kernels\n", total * 1e3, kernels.size());
+  print_out("{:9.4f} in {} kernels\n", total * 1e3, kernels.size());
 }
 
 Json kernels_as_json(const std::vector<KernelTotal>& kernels) {
@@ -99,22 +99,23 @@ void write_whole(const fs::path& path, const std::string& text) {
 }  // namespace
 
 void print_as_text(const BenchReport& report) {
-  for (const auto& [name, size] : report.dims) fmt::print("dim      {} = {}\n", name, size);
-  fmt::print("load     {:.1f} ms\n", report.load_seconds * 1e3);
-  fmt::print("compile  {:.1f} ms{}\n", report.compile_seconds * 1e3,
-             report.is_from_cache ? ", from the cache" : "");
-  fmt::print("latency  ");
+  for (const auto& [name, size] : report.dims)
+    print_out("dim      {} = {}\n", printable(name), size);
+  print_out("load     {:.1f} ms\n", report.load_seconds * 1e3);
+  print_out("compile  {:.1f} ms{}\n", report.compile_seconds * 1e3,
+            report.is_from_cache ? ", from the cache" : "");
+  print_out("latency  ");
   for (const auto& [name, fraction] : percentiles) {
-    fmt::print("{} {:.4g} ms, ", name, latency(report, fraction) * 1e3);
+    print_out("{} {:.4g} ms, ", name, latency(report, fraction) * 1e3);
   }
-  fmt::print("over {} calls\n", report.latencies.size());
+  print_out("over {} calls\n", report.latencies.size());
   if (report.operations) {
-    fmt::print("speed    {:.1f} GFLOP/s, for {} operations\n",
-               gflops(*report.operations, latency(report, 0.5)),
-               with_separators(*report.operations));
+    print_out("speed    {:.1f} GFLOP/s, for {} operations\n",
+              gflops(*report.operations, latency(report, 0.5)),
+              with_separators(*report.operations));
   }
-  fmt::print("memory   {:.1f} MiB of workspace, {:.1f} MiB resident at the peak\n",
-             mebibytes(report.workspace_bytes), mebibytes(report.peak_resident_bytes));
+  print_out("memory   {:.1f} MiB of workspace, {:.1f} MiB resident at the peak\n",
+            mebibytes(report.workspace_bytes), mebibytes(report.peak_resident_bytes));
   if (report.kernels) print_kernel_table(*report.kernels);
 }
 
@@ -137,7 +138,7 @@ void print_as_json(const BenchReport& report) {
     json["gflops"] = gflops(*report.operations, latency(report, 0.5));
   }
   if (report.kernels) json["kernels"] = kernels_as_json(*report.kernels);
-  fmt::print("{}", to_text(json));
+  print_out("{}", to_text(json));
 }
 
 void save_trace(const fs::path& path, const Profile& profile) {

@@ -84,12 +84,12 @@ bool report_folder(const fs::path& folder, Tolerance tolerance, const CompileOpt
   try {
     const Comparison result = check_folder(folder, tolerance, options);
     const bool passed = result.complaint.empty();
-    fmt::print("{:<4}  {}: worst error {:.3g}\n", passed ? "ok" : "FAIL", folder.string(),
-               result.worst_error);
+    print_out("{:<4}  {}: worst error {:.3g}\n", passed ? "ok" : "FAIL", folder.string(),
+              result.worst_error);
     if (!passed) print_message(result.complaint);
     return passed;
   } catch (const std::runtime_error& error) {
-    fmt::print("FAIL  {}: could not be run\n", folder.string());
+    print_out("FAIL  {}: could not be run\n", folder.string());
     print_message(error.what());
     return false;
   }
@@ -103,7 +103,7 @@ bool check_command(const CheckArguments& arguments, const CompileOptions& option
     if (report_folder(folder, arguments.tolerance, options)) ++passed;
     std::fflush(stdout);
   }
-  fmt::print("{} of {} passed\n", passed, arguments.folders.size());
+  print_out("{} of {} passed\n", passed, arguments.folders.size());
   return passed == arguments.folders.size();
 }
 

@@ -2,6 +2,7 @@
 
 #include <plait/executable.hpp>
 #include <plait/show.hpp>
+#include <plait/standalone.hpp>
 #include <plait/train.hpp>
 
 #include <cstdint>
@@ -67,6 +68,16 @@ struct ConvertArguments {
 };
 
 void convert_command(const ConvertArguments& arguments, const CompileOptions& options);
+
+struct CompileArguments {
+  std::filesystem::path model;
+  std::filesystem::path folder;
+  std::string name = "model";
+  std::map<std::string, std::int64_t> dims;
+  StandaloneOptions options;
+};
+
+void compile_command(const CompileArguments& arguments, const CompileOptions& options);
 
 struct TrainArguments {
   std::filesystem::path model;

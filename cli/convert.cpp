@@ -97,7 +97,7 @@ void convert_command(const ConvertArguments& arguments, const CompileOptions& op
   std::string report = weights_report(narrowed, *arguments.weights);
   if (!arguments.inputs.empty()) report += outputs_report(model, narrowed.model, inputs, options);
   save(arguments.output, narrowed.model);
-  fmt::print("{}", report);
+  print_out("{}", report);
 }
 
 }  // namespace plait::cli

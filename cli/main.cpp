@@ -4,6 +4,7 @@
 #include <plait/rewrite.hpp>
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <csignal>
 #include <cstdio>
@@ -221,6 +222,30 @@ CLI::App* add_convert(CLI::App& app, ConvertArguments& arguments) {
   return command;
 }
 
+CLI::App* add_compile(CLI::App& app, CompileArguments& arguments) {
+  CLI::App* command = app.add_subcommand("compile", "Write a C header and a static library");
+  add_model(*command, arguments.model);
+  add_file(*command, "-o,--output", arguments.folder, "DIR", "Gets NAME.h and libNAME.a")
+      ->required();
+  const auto is_name = [](const std::string& text) {
+    const auto fits = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
+    return std::isalpha(static_cast<unsigned char>(text[0])) != 0 &&
+           std::ranges::all_of(text, fits);
+  };
+  command->add_option("--name", arguments.name, "Starts each function's name; by default, model")
+      ->type_name("NAME")
+      ->check(expecting("a C identifier that starts with a letter", is_name));
+  command->add_option("--target", arguments.options.target, "x86_64-linux-gnu or aarch64-linux-gnu")
+      ->type_name("TRIPLE");
+  command->add_option("--cpu", arguments.options.cpu, "As LLVM names it; by default, this one")
+      ->type_name("NAME");
+  command->add_flag("--compact", arguments.options.compact,
+                    "Keep the weights at their original size");
+  add_list(*command, "--dim", "NAME=N", "Fix the size of a symbol", CLI::Validator(),
+           [&arguments](const Texts& texts) { add_dims(arguments.dims, texts); });
+  return command;
+}
+
 void add_train_options(CLI::App& command, TrainOptions& options) {
   using enum TrainOptions::Loss;
   using enum TrainOptions::Optimizer;
@@ -277,13 +302,19 @@ ExitStatus dispatch(int argc, const char* const* argv) {
   std::filesystem::path rewritten;
   ConvertArguments convert;
   TrainArguments train;
+  CompileArguments compile;
   CompileOptions options;
   for (CLI::App* command :
        {add_run(app, run), add_check(app, check), add_bench(app, bench), add_show(app, show),
-        add_rewrites(app, rewritten), add_convert(app, convert), add_train(app, train)}) {
+        add_rewrites(app, rewritten), add_convert(app, convert), add_train(app, train),
+        add_compile(app, compile)}) {
     add_compile_options(*command, options);
     add_rewrite_options(*command, options);
   }
+
+  app.get_subcommand("compile")
+      ->get_option("--threads")
+      ->description("The most threads that a call can use; by default, 16");
 
   try {
     app.parse(argc, argv);
@@ -304,6 +335,7 @@ ExitStatus dispatch(int argc, const char* const* argv) {
   if (app.got_subcommand("show")) show_command(show, options);
   if (app.got_subcommand("rewrites")) rewrites_command(rewritten, options);
   if (app.got_subcommand("convert")) convert_command(convert, options);
+  if (app.got_subcommand("compile")) compile_command(compile, options);
   if (app.got_subcommand("train")) {
     if (const int signal = train_command(train, options)) return interrupted_by(signal);
   }

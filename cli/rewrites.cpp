@@ -2,18 +2,20 @@
 #include <plait/rewrite.hpp>
 
 #include "commands.hpp"
+#include "text.hpp"
 
 namespace plait::cli {
 
 void rewrites_command(const std::filesystem::path& model, const CompileOptions& options) {
   if (model.empty()) {
-    for (const std::string& name : graph::rule_names(options)) fmt::print("{}\n", name);
+    for (const std::string& name : graph::rule_names(options)) print_out("{}\n", name);
     return;
   }
   std::size_t number = 0;
   for (const auto& [rule, op, label, location] : graph::optimized(load(model), options).rewrites) {
-    fmt::print("{} {}: {}{}{}\n", ++number, rule, op, label.empty() ? "" : " \"" + label + '"',
-               location ? fmt::format(" at {}:{}", location->file, location->line) : "");
+    print_out("{} {}: {}{}{}\n", ++number, rule, op,
+              label.empty() ? "" : " \"" + printable(label) + '"',
+              location ? fmt::format(" at {}:{}", location->file, location->line) : "");
   }
 }
 

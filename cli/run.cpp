@@ -56,9 +56,9 @@ std::string statistics(const Array& array) {
 }
 
 void print_summary(const std::string& name, const Array& array) {
-  fmt::print("{}: {}\n", name, type_text(array));
-  if (array.size() > 0) fmt::print("  {}\n", first_elements(array));
-  if (array.size() > 1) fmt::print("  {}\n", statistics(array));
+  print_out("{}: {}\n", printable(name), type_text(array));
+  if (array.size() > 0) print_out("  {}\n", first_elements(array));
+  if (array.size() > 1) print_out("  {}\n", statistics(array));
 }
 
 }  // namespace

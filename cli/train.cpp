@@ -10,6 +10,7 @@
 #include <fstream>
 
 #include "commands.hpp"
+#include "inputs.hpp"
 #include "progress_bar.hpp"
 #include "text.hpp"
 
@@ -72,6 +73,14 @@ void check_paths(const TrainArguments& arguments) {
   }
 }
 
+NamedArrays load_data(const TrainArguments& arguments, const Model& model) {
+  std::vector<Port> ports = model.inputs();
+  if (arguments.options.loss == TrainOptions::Loss::mse && !model.outputs().empty()) {
+    ports.push_back({.name = arguments.options.label, .dtype = model.outputs().front().dtype});
+  }
+  return converted_for(load_npz(arguments.data), ports);
+}
+
 void print_weights(const std::vector<TrainedWeight>& weights) {
   std::size_t width = 0;
   std::int64_t parameters = 0;
@@ -79,12 +88,13 @@ void print_weights(const std::vector<TrainedWeight>& weights) {
     width = std::max(width, weight.name.size());
     parameters += Array::view(weight.dtype, weight.shape, nullptr).size();
   }
-  fmt::print("Training {} weight{}, {} parameters:\n", weights.size(),
-             weights.size() == 1 ? "" : "s", with_separators(parameters));
+  print_out("Training {} weight{}, {} parameters:\n", weights.size(),
+            weights.size() == 1 ? "" : "s", with_separators(parameters));
   for (const auto& [name, dtype, shape, uses] : weights) {
     const std::string times = uses == 2 ? "twice" : fmt::format("{} times", uses);
-    fmt::print("  {:{}}  {}{}\n", name, width, type_text(Array::view(dtype, shape, nullptr)),
-               uses > 1 ? fmt::format("  (shared: used {})", times) : "");
+    print_out("  {:{}}  {}{}\n", printable(name), width,
+              type_text(Array::view(dtype, shape, nullptr)),
+              uses > 1 ? fmt::format("  (shared: used {})", times) : "");
   }
   std::fflush(stdout);
 }
@@ -128,7 +138,7 @@ int train_command(const TrainArguments& arguments, const CompileOptions& options
   TrainOptions train_options = arguments.options;
   train_options.compile = options;
   const Model model = load(arguments.model);
-  Trainer trainer(model, load_npz(arguments.data), train_options);
+  Trainer trainer(model, load_data(arguments, model), train_options);
   const std::int64_t last = last_step(arguments, trainer);
   print_weights(trainer.weights());
   run_steps(trainer, last, arguments.log);

@@ -11,6 +11,7 @@
 #include <plait/executable.hpp>
 #include <plait/state.hpp>
 
+#include <chrono>
 #include <deque>
 #include <string_view>
 
@@ -67,10 +68,52 @@ nb::ndarray<nb::numpy> to_numpy(Array array) {
   return {array.data(), shape.size(), shape.data(), owner, nullptr, numpy_dtype(array.dtype())};
 }
 
+/// The bits of a bf16 tensor that has `__dlpack__`, which NumPy cannot import; otherwise None.
+nb::object bf16_bits(nb::handle tensor) {
+  using Foreign = nb::ndarray<nb::ro, nb::device::cpu>;
+  constexpr nb::dlpack::dtype bf16 = {static_cast<std::uint8_t>(nb::dlpack::dtype_code::Bfloat), 16,
+                                      1};
+  Foreign array;
+  if (!nb::try_cast(tensor, array, false) || array.dtype() != bf16) return nb::none();
+  const nb::capsule owner(std::make_unique<Foreign>(array).release(), [](void* kept) noexcept {
+    std::default_delete<Foreign>()(static_cast<Foreign*>(kept));
+  });
+  const std::vector<std::size_t> shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
+  return nb::cast(nb::ndarray<nb::numpy, nb::ro>(array.data(), shape.size(), shape.data(), owner,
+                                                 array.stride_ptr(), numpy_dtype(DType::bf16)));
+}
+
 using Input = std::tuple<std::string, DType, nb::object>;
 
+/// Lets Python handle signals during a call, which throws if a handler does, and asks whether
+/// `options`, a `RunOptions` or None, says to terminate.
+class Interruptions {
+ public:
+  explicit Interruptions(nb::handle options) : options_(options) {}
+
+  bool operator()() {
+    if (Clock::now() < next_) return false;
+    const nb::gil_scoped_acquire locked;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    next_ = Clock::now() + interval;
+    return !options_.is_none() && nb::cast<bool>(nb::bool_(options_.attr("terminate")));
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  /// Each look may wait 5 ms for the GIL.
+  static constexpr std::chrono::milliseconds interval{100};
+
+  nb::handle options_;
+  Clock::time_point next_ = Clock::now() + interval;
+};
+
 template <class Compiled>
-nb::list run(Compiled& executable, const std::vector<Input>& inputs) {
+nb::list run(Compiled& executable, const std::vector<Input>& inputs, nb::handle run_options) {
+  RunOptions options = {.should_stop = Interruptions(run_options)};
+  if (!run_options.is_none()) {
+    options.memory_limit = nb::cast<std::optional<std::size_t>>(run_options.attr("memory_limit"));
+  }
   std::deque<BorrowedArray> borrowed;
   NamedArrays named;
   for (const auto& [name, dtype, array] : inputs) {
@@ -78,7 +121,7 @@ nb::list run(Compiled& executable, const std::vector<Input>& inputs) {
   }
   const std::vector<Array> outputs = [&] {
     const nb::gil_scoped_release unlocked;
-    return executable.run(executable.arrange(named));
+    return executable.run(executable.arrange(named), options);
   }();
   nb::list results;
   for (const Array& output : outputs) results.append(to_numpy(output));
@@ -186,13 +229,13 @@ void define_compilation(nb::module_& module) {
   nb::class_<Executable>(module, "Executable")
       .def_prop_ro("inputs", &Executable::inputs)
       .def_prop_ro("outputs", &Executable::outputs)
-      .def("run", run<const Executable>);
+      .def("run", run<const Executable>, "inputs"_a, "options"_a.none());
   nb::class_<StatefulSession>(module, "StatefulSession")
       .def("__init__", make_session)
       .def_prop_ro("inputs", &StatefulSession::inputs)
       .def_prop_ro("outputs", &StatefulSession::outputs)
       .def_prop_ro("states", &StatefulSession::states)
-      .def("run", run<StatefulSession>)
+      .def("run", run<StatefulSession>, "inputs"_a, "options"_a.none())
       .def("get_state", get_state)
       .def("set_state", set_state)
       .def("reset_state", &StatefulSession::reset_state, unlocked)
@@ -210,6 +253,7 @@ NB_MODULE(_native, module) {
   define_error(module);
   define_types(module);
   define_compilation(module);
+  module.def("bf16_bits", bf16_bits, "tensor"_a);
   module.def("load_file", load_file, "path"_a);
   module.def("load_bytes", load_python_bytes, "model"_a);
 }

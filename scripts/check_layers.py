@@ -21,6 +21,7 @@ LAYERS = (
     "schedule",
     "backend",
     "driver",
+    "standalone",
     "tensor",
     "graph",
     "nn",

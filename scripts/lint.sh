@@ -5,7 +5,7 @@ set -uo pipefail
 cd "$(dirname "$0")/.." || exit
 PATH=$PWD/.venv/bin:$PATH
 
-mapfile -t sources < <(find bench cli examples include python src tests -name '*.[ch]pp' | sort)
+mapfile -t sources < <(find bench cli examples fuzz include python src tests -name '*.[ch]pp' -o -name '*.[ch]' | sort)
 
 if [[ ${1:-} == --format ]]; then
   clang-format-19 -i "${sources[@]}" && ruff check --quiet --select I --fix . && ruff format .

@@ -1,11 +1,12 @@
 find_package(GTest REQUIRED)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
+include(docs/samples.cmake)
 add_executable(plait_tests ${test_sources})
 group_by_folder(plait_tests)
-target_include_directories(plait_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(plait_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(plait_tests PRIVATE PLAIT_TEST_CASES="${CMAKE_CURRENT_SOURCE_DIR}/cases")
-target_link_libraries(plait_tests PRIVATE plait_objects GTest::gmock GTest::gtest_main)
+target_link_libraries(plait_tests PRIVATE plait_objects plait_fuzz_readers GTest::gmock GTest::gtest_main)
 # The time goes into the library; optimizing the tests' own code would only slow the build.
 target_compile_options(plait_tests PRIVATE -O0)
 

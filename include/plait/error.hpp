@@ -12,4 +12,10 @@ class PLAIT_API Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// A call that has ended early because `RunOptions::should_stop` said so.
+class PLAIT_API Stopped : public Error {
+ public:
+  using Error::Error;
+};
+
 }  // namespace plait

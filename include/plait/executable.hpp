@@ -4,9 +4,12 @@
 #include <plait/export.hpp>
 #include <plait/model.hpp>
 
+#include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -55,6 +58,26 @@ struct CompileOptions {
   std::optional<std::int64_t> max_rewrites = std::nullopt;
 };
 
+/// For one call. Memory that is given here may overlap neither an input nor any other of it.
+struct RunOptions {
+  /// None, or room for each output, of which the result is then a view. A default span leaves that
+  /// output to Plait.
+  std::vector<std::span<std::byte>> outputs = {};
+  /// Room for intermediate values, aligned to 64 bytes. By default the executable keeps its own.
+  std::span<std::byte> workspace = {};
+  /// The most bytes that Plait may take for the outputs and the workspace that are not given.
+  std::optional<std::size_t> memory_limit = std::nullopt;
+  /// Asked often, on the calling thread. If it gives true, the call throws `Stopped`. What it
+  /// throws itself ends the call too.
+  std::function<bool()> should_stop = nullptr;
+};
+
+/// The memory of one call.
+struct Needs {
+  std::vector<std::vector<std::int64_t>> output_shapes;
+  std::size_t workspace_bytes = 0;
+};
+
 /// One launch of a kernel. Times are in seconds, from the start of the call.
 struct KernelTime {
   /// The kind of kernel, and the labels of the nodes that were fused into it.
@@ -82,7 +105,11 @@ class PLAIT_API Executable {
   [[nodiscard]] bool is_from_cache() const;
 
   /// Takes an array for each of `inputs()`, and gives a new one for each of `outputs()`.
-  [[nodiscard]] std::vector<Array> run(const std::vector<Array>& inputs) const;
+  [[nodiscard]] std::vector<Array> run(const std::vector<Array>& inputs,
+                                       const RunOptions& options = {}) const;
+
+  /// What `run` would need for inputs like these. Throws if their elements would decide it.
+  [[nodiscard]] Needs needs(const std::vector<Array>& inputs) const;
 
   /// Puts named inputs in the order that `run` takes. A missing, repeated or unknown name throws.
   [[nodiscard]] std::vector<Array> arrange(const NamedArrays& inputs) const;

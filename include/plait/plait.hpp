@@ -12,6 +12,7 @@
 #include <plait/executable.hpp>
 #include <plait/graph.hpp>
 #include <plait/model.hpp>
+#include <plait/narrow.hpp>
 #include <plait/nn.hpp>
 #include <plait/npy.hpp>
 #include <plait/ops.hpp>
@@ -20,6 +21,7 @@
 #include <plait/safetensors.hpp>
 #include <plait/save.hpp>
 #include <plait/show.hpp>
+#include <plait/standalone.hpp>
 #include <plait/state.hpp>
 #include <plait/symbols.hpp>
 #include <plait/tensor.hpp>

@@ -38,7 +38,7 @@ class PLAIT_API StatefulSession {
   [[nodiscard]] const std::vector<Port>& states() const;
 
   /// As those of `Executable`. `profile` leaves the state as it is.
-  std::vector<Array> run(const std::vector<Array>& inputs);
+  std::vector<Array> run(const std::vector<Array>& inputs, RunOptions options = {});
   [[nodiscard]] std::vector<Array> arrange(const NamedArrays& inputs) const;
   [[nodiscard]] Profile profile(const std::vector<Array>& inputs);
 

@@ -1,12 +1,19 @@
 """How NumPy's arrays and dtypes correspond to Plait's."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, cast
 
 import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from plait._native import DType, Error
+from plait._native import DType, Error, bf16_bits
+
+
+class SupportsDLPack(Protocol):
+    def __dlpack__(self) -> Any: ...
+
+
+InputLike = ArrayLike | SupportsDLPack
 
 
 class Spelling(NamedTuple):
@@ -34,7 +41,7 @@ _FROM_NUMPY = {spelling.numpy: dtype for dtype, spelling in SPELLINGS.items()}
 
 
 def as_input(
-    name: str, value: ArrayLike, expected: DType | None
+    name: str, value: InputLike, expected: DType | None
 ) -> tuple[str, DType, NDArray[Any]]:
     """Copies an array only if it is not contiguous, or not in this machine's byte order.
 
@@ -42,10 +49,12 @@ def as_input(
     """
     try:
         if expected is not None and type(value) in (list, tuple, bool, int, float):
-            array = _from_python(value, SPELLINGS[expected].numpy)
-        else:
+            array = _from_python(cast(ArrayLike, value), SPELLINGS[expected].numpy)
+        elif isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
             array = np.asarray(value, order="C")
-    except (TypeError, ValueError, OverflowError) as error:
+        else:
+            array = np.asarray(_from_dlpack(value), order="C")
+    except (TypeError, ValueError, OverflowError, BufferError, RuntimeError) as error:
         raise Error(f'input "{name}": {error}') from error
 
     if not array.dtype.isnative:
@@ -55,6 +64,16 @@ def as_input(
         wanted = "numbers" if expected is None else expected.name
         raise Error(f'input "{name}": expected {wanted}, got NumPy\'s dtype {array.dtype}')
     return name, dtype, array
+
+
+def _from_dlpack(tensor: Any) -> NDArray[Any]:
+    try:
+        return np.from_dlpack(tensor)
+    except (BufferError, RuntimeError, SystemError):
+        bits = bf16_bits(tensor)
+        if bits is None:
+            raise
+        return bits.view(ml_dtypes.bfloat16)
 
 
 def _from_python(value: ArrayLike, dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -60,7 +60,13 @@ class SessionOptions:
 
 @dataclass(slots=True, kw_only=True)
 class RunOptions:
-    """None of these has an effect."""
+    """Only the first two fields have an effect."""
+
+    terminate: bool = False
+    """Once it is set, from any thread, calls with these options end soon, and raise `Error`."""
+
+    memory_limit: int | None = None
+    """The most bytes that a call may take for its outputs and its intermediate values."""
 
     log_severity_level: int = -1
     log_verbosity_level: int = 0

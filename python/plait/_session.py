@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from plait import _native
-from plait._arrays import SPELLINGS, as_input, as_output
+from plait._arrays import SPELLINGS, InputLike, as_input, as_output
 from plait._native import Error
 from plait._options import RunOptions, SessionOptions
 from plait._providers import Provider, choose_provider
@@ -95,14 +95,16 @@ class InferenceSession:
     def run(
         self,
         output_names: Sequence[str] | None,
-        input_feed: Mapping[str, ArrayLike],
+        input_feed: Mapping[str, InputLike],
         run_options: RunOptions | None = None,
     ) -> list[NDArray[Any]]:
         """Gives the named outputs, or all of them, as new arrays. Releases the GIL meanwhile."""
         positions = self._find_outputs(output_names)
         expected = self._input_dtypes
         inputs = [as_input(name, value, expected.get(name)) for name, value in input_feed.items()]
-        outputs = self._executable.run(inputs)
+        if run_options is not None:
+            _check_run_options(run_options)
+        outputs = self._executable.run(inputs, run_options)
         return [as_output(outputs[i], self._output_dtypes[i]) for i in positions]
 
     def _compile(
@@ -140,6 +142,14 @@ def _check_options(options: SessionOptions) -> None:
     for name in ("enable_profiling", "optimized_model_filepath"):
         if getattr(options, name):
             warnings.warn(f"Plait ignores {name}, and writes no such file", stacklevel=3)
+
+
+def _check_run_options(options: RunOptions) -> None:
+    limit = options.memory_limit
+    if limit is not None and not (isinstance(limit, int) and 0 <= limit < 2**63):
+        raise Error(f"memory_limit must be None or a count of bytes, not {limit!r}")
+    if options.terminate:
+        raise Error("the call was stopped")
 
 
 def _load(model: ModelSource) -> _native.Model:

@@ -4,10 +4,10 @@ import copy
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from plait import _native
-from plait._arrays import as_input, as_output
+from plait._arrays import InputLike, as_input, as_output
 from plait._options import SessionOptions
 from plait._providers import Provider
 from plait._session import InferenceSession, ModelSource, NodeArg
@@ -44,7 +44,7 @@ class StatefulSession(InferenceSession):
         """A copy of what the next call gets for the input `name`."""
         return as_output(self._executable.get_state(name), self._state_dtypes[name])
 
-    def set_state(self, name: str, value: ArrayLike) -> None:
+    def set_state(self, name: str, value: InputLike) -> None:
         self._executable.set_state(*as_input(name, value, self._state_dtypes.get(name)))
 
     def reset_state(self) -> None:

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/error.hpp"
+#include "base/limits.hpp"
 #include "base/memory.hpp"
 #include "base/text.hpp"
 
@@ -11,18 +12,22 @@ namespace plait {
 namespace {
 
 std::int64_t count_elements(DType dtype, const std::vector<std::int64_t>& shape) {
+  if (std::ssize(shape) > most_axes) {
+    fail("a rank of {} is too high: the limit is {}", shape.size(), most_axes);
+  }
   if (std::ranges::any_of(shape, [](std::int64_t extent) { return extent < 0; })) {
     fail("the shape {} has a negative extent", bracketed(shape));
   }
-  if (std::ranges::find(shape, 0) != shape.end()) return 0;
   const auto width = static_cast<std::int64_t>(byte_size(dtype));
   std::int64_t bytes = width;
   for (const std::int64_t extent : shape) {
-    if (__builtin_mul_overflow(bytes, extent, &bytes)) {
+    // The other extents of an empty array count too: its strides are their products.
+    if (__builtin_mul_overflow(bytes, std::max<std::int64_t>(extent, 1), &bytes) ||
+        bytes > most_array_bytes) {
       fail("an array of shape {} is too large", bracketed(shape));
     }
   }
-  return bytes / width;
+  return std::ranges::count(shape, 0) > 0 ? 0 : bytes / width;
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "base/float_mode.hpp"
 #include "driver/cache/folder.hpp"
 #include "driver/cache/key.hpp"
 #include "driver/debug.hpp"
@@ -28,6 +29,7 @@ Target runnable_here(Target target) {
   target.triple = host.triple;
   target.cpu = host.cpu;
   target.features = host.features;
+  target.tune = host.tune;
   return target;
 }
 
@@ -62,6 +64,35 @@ ir::Function run_passes(ir::Function f, const std::vector<Pass>& passes,
   return f;
 }
 
+}  // namespace
+
+ir::Function prepare(const ir::Function& f, const Options& options) {
+  const DefaultFloatMode mode;
+  Stopwatch stopwatch;
+  verify(f);
+  rewrite::Control control = options.control;
+  ir::Function g = run_passes(f, options.early_passes, control);
+  if (options.optimize) g = optimize::optimize(g, options.target, control);
+  g = optimize::lower_to_primitives(run_passes(g, options.late_passes, control));
+  if (options.optimize)
+    g = optimize::choose_algorithms(g, options.precise || options.compact, control);
+  g = optimize::pack_operands(g, options.target);
+  if (options.optimize) g = optimize::merge_common_subexpressions(g, control);
+  g = optimize::hoist_invariants(g);
+  if (options.optimize) g = optimize::tidy_regions(g, control);
+  stopwatch.lap("optimize");
+  g = fold_weights(
+      g, [&](const ir::Function& constants) { return evaluate_constants(constants, options); },
+      options.compact);
+  stopwatch.lap("fold and pack weights");
+  return g;
+}
+
+loop::Program lower(const ir::Function& f, const Options& options) {
+  return schedule::schedule(prepare(f, options), {options.target, options.fuse, options.in_place})
+      .program;
+}
+
 Compiled compile_afresh(const ir::Function& f, const Options& options) {
   const ir::Function prepared = prepare(f, options);
   debug(Debug::graph, [&] { return to_string(prepared); });
@@ -79,33 +110,8 @@ Compiled compile_afresh(const ir::Function& f, const Options& options) {
   return compiled;
 }
 
-}  // namespace
-
-ir::Function prepare(const ir::Function& f, const Options& options) {
-  Stopwatch stopwatch;
-  verify(f);
-  rewrite::Control control = options.control;
-  ir::Function g = run_passes(f, options.early_passes, control);
-  if (options.optimize) g = optimize::optimize(g, options.target, control);
-  g = optimize::lower_to_primitives(run_passes(g, options.late_passes, control));
-  if (options.optimize) g = optimize::choose_algorithms(g, options.precise, control);
-  g = optimize::pack_operands(g, options.target);
-  if (options.optimize) g = optimize::merge_common_subexpressions(g, control);
-  g = optimize::hoist_invariants(g);
-  if (options.optimize) g = optimize::tidy_regions(g, control);
-  stopwatch.lap("optimize");
-  g = fold_weights(
-      g, [&](const ir::Function& constants) { return evaluate_constants(constants, options); });
-  stopwatch.lap("fold and pack weights");
-  return g;
-}
-
-loop::Program lower(const ir::Function& f, const Options& options) {
-  return schedule::schedule(prepare(f, options), {options.target, options.fuse, options.in_place})
-      .program;
-}
-
 CompiledFunction::CompiledFunction(const ir::Function& f, const Options& options) {
+  const DefaultFloatMode mode;
   Stopwatch stopwatch;
   const bool may_cache = options.cache && !is_debugging(Debug::graph);
   const auto folder = may_cache ? cache::Folder::of_user() : std::nullopt;
@@ -129,17 +135,22 @@ CompiledFunction::CompiledFunction(const ir::Function& f, const Options& options
   stopwatch.lap("load code");
 }
 
-std::vector<Array> CompiledFunction::run(const std::vector<Array>& arguments, int threads) const {
-  if (!is_debugging(Debug::timings)) return program_->run(arguments, threads);
+std::vector<Array> CompiledFunction::run(const std::vector<Array>& arguments, int threads,
+                                         const RunOptions& options) const {
+  if (!is_debugging(Debug::timings)) return program_->run(arguments, threads, options);
   Profile profile;
-  std::vector<Array> results = program_->run(arguments, threads, &profile);
+  std::vector<Array> results = program_->run(arguments, threads, options, &profile);
   print_debug(to_string(profile));
   return results;
 }
 
+Needs CompiledFunction::needs(const std::vector<Array>& arguments, int threads) const {
+  return program_->needs(arguments, threads);
+}
+
 Profile CompiledFunction::profile(const std::vector<Array>& arguments, int threads) const {
   Profile profile;
-  program_->run(arguments, threads, &profile);
+  program_->run(arguments, threads, {}, &profile);
   return profile;
 }
 

@@ -24,6 +24,8 @@ struct Options {
   bool optimize = true;
   /// Forbids trading accuracy for speed.
   bool precise = false;
+  /// Keeps the weights from growing, at a cost in time.
+  bool compact = false;
   /// Whether to use the disk cache.
   bool cache = false;
   std::vector<InPlace> in_place;
@@ -37,6 +39,7 @@ struct Options {
 Options options_of(const CompileOptions& options);
 
 class Program;
+struct Compiled;
 
 /// A function as native code, for all values of its symbols. Cheap to copy; many threads may run it
 /// at once.
@@ -44,7 +47,9 @@ class CompiledFunction {
  public:
   explicit CompiledFunction(const ir::Function& f, const Options& options = {});
 
-  [[nodiscard]] std::vector<Array> run(const std::vector<Array>& arguments, int threads = 1) const;
+  [[nodiscard]] std::vector<Array> run(const std::vector<Array>& arguments, int threads = 1,
+                                       const RunOptions& options = {}) const;
+  [[nodiscard]] Needs needs(const std::vector<Array>& arguments, int threads = 1) const;
   [[nodiscard]] Profile profile(const std::vector<Array>& arguments, int threads = 1) const;
   [[nodiscard]] bool is_from_cache() const { return is_from_cache_; }
 
@@ -53,8 +58,10 @@ class CompiledFunction {
   bool is_from_cache_ = false;
 };
 
-/// The steps of compilation: the graph that is scheduled, and the loops that are compiled.
+/// The steps of compilation: the graph that is scheduled, the loops that are compiled, and the
+/// code.
 ir::Function prepare(const ir::Function& f, const Options& options = {});
 loop::Program lower(const ir::Function& f, const Options& options = {});
+Compiled compile_afresh(const ir::Function& f, const Options& options = {});
 
 }  // namespace plait::driver

@@ -56,8 +56,15 @@ const std::vector<Port>& Executable::inputs() const { return state_->inputs; }
 const std::vector<Port>& Executable::outputs() const { return state_->outputs; }
 bool Executable::is_from_cache() const { return state_->is_from_cache; }
 
-std::vector<Array> Executable::run(const std::vector<Array>& inputs) const {
-  return with_runner(*state_, inputs, std::mem_fn(&driver::Runner::run));
+std::vector<Array> Executable::run(const std::vector<Array>& inputs,
+                                   const RunOptions& options) const {
+  return with_runner(*state_, inputs, [&](const driver::Runner& runner, const auto& arguments) {
+    return runner.run(arguments, options);
+  });
+}
+
+Needs Executable::needs(const std::vector<Array>& inputs) const {
+  return with_runner(*state_, inputs, std::mem_fn(&driver::Runner::needs));
 }
 
 std::vector<Array> Executable::arrange(const NamedArrays& inputs) const {

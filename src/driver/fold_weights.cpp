@@ -4,14 +4,16 @@
 
 #include "formats/mapped_pages.hpp"
 #include "ir/build.hpp"
+#include "optimize/without_growth.hpp"
 #include "optimize/worth_storing.hpp"
 #include "rewrite/constants.hpp"
 #include "rewrite/rebuild.hpp"
 
 namespace plait::driver {
 
-ir::Function fold_weights(const ir::Function& f, const Evaluate& evaluate) {
+ir::Function fold_weights(const ir::Function& f, const Evaluate& evaluate, bool compact) {
   std::vector<ir::Value> values = optimize::worth_storing(f, rewrite::constant_nodes(f));
+  if (compact) values = optimize::without_growth(values);
   std::erase_if(values, [](const ir::Value& x) { return x.as<ir::Constant>() != nullptr; });
   std::unordered_map<const ir::Node*, Array> arrays;
   std::unordered_set<const void*> owned;

@@ -3,6 +3,7 @@
 #include <plait/save.hpp>
 
 #include "base/error.hpp"
+#include "base/float_mode.hpp"
 #include "driver/model.hpp"
 #include "driver/weights.hpp"
 #include "formats/onnx/import.hpp"
@@ -27,6 +28,7 @@ Model read_plait_file(const MappedFile& file, const ir::Definitions& definitions
 }  // namespace
 
 Model load_defined(const std::filesystem::path& path, const ir::Definitions& definitions) {
+  const DefaultFloatMode mode;
   const MappedFile file = map_file(path);
   if (!plait_file::is_plait_file(path, file.bytes)) {
     return make_model(onnx::import_file(path, definitions));
@@ -39,6 +41,7 @@ Model load_defined(const std::filesystem::path& path, const ir::Definitions& def
 }
 
 Model load_defined(std::span<const std::byte> bytes, const ir::Definitions& definitions) {
+  const DefaultFloatMode mode;
   if (!plait_file::is_plait_file({}, bytes)) {
     return make_model(onnx::import_bytes(bytes, definitions));
   }

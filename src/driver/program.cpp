@@ -5,9 +5,11 @@
 #include <exception>
 
 #include "base/error.hpp"
+#include "base/memory.hpp"
+#include "driver/given_memory.hpp"
 #include "ir/arguments.hpp"
 #include "ir/custom.hpp"
-#include "runtime/thread_pool.hpp"
+#include "runtime/cores.hpp"
 
 namespace plait::driver {
 namespace {
@@ -43,8 +45,9 @@ Program::Program(Compiled compiled, std::function<void()> after_launch)
       cores_(runtime::available_cores()) {}
 
 std::vector<Array> Program::run(const std::vector<Array>& arguments, int threads,
-                                Profile* profile) const {
-  threads = std::min(threads > 0 ? threads : cores_, schedule::max_threads);
+                                const RunOptions& options, Profile* profile) const {
+  threads = usable(threads);
+  require_usable_memory(options, arguments, result_types_.size());
   sym::Values values = ir::bind_arguments(parameters_, arguments);
   std::vector<std::int64_t> integers;
   integers.reserve(parameter_symbols_.size() + 1);
@@ -59,15 +62,8 @@ std::vector<Array> Program::run(const std::vector<Array>& arguments, int threads
   }
   buffers.push_back(bound.data());
 
-  std::exception_ptr native_error;
-  const auto call_native = [&](std::int32_t function, const std::int64_t* words) {
-    try {
-      call_with_words(*schedule_.natives[function], words);
-      return 0;
-    } catch (...) {
-      native_error = std::current_exception();
-      return 1;
-    }
+  const auto call_native = [this](std::int32_t function, const std::int64_t* words) {
+    call_with_words(*schedule_.natives[function], words);
   };
   const runtime::CallResult call =
       caller_.call(buffers.data(), integers.data(),
@@ -75,8 +71,10 @@ std::vector<Array> Program::run(const std::vector<Array>& arguments, int threads
                     .output_count = static_cast<int>(result_types_.size()),
                     .time_launches = profile != nullptr,
                     .call_native = call_native,
-                    .after_launch = after_launch_});
-  if (native_error) std::rethrow_exception(native_error);
+                    .after_launch = after_launch_,
+                    .memory = {options.outputs, options.workspace, options.memory_limit},
+                    .should_stop = &options.should_stop});
+  if (call.error) std::rethrow_exception(call.error);
   for (std::size_t i = 0; i < bound.size(); ++i) values[schedule_.bound_symbols[i]] = bound[i];
   if (call.status == loop::out_of_memory) fail("out of memory: the inputs need more than there is");
   if (call.status != 0) throw Error(schedule_.failures.at(call.status - 1).message(values));
@@ -93,6 +91,27 @@ std::vector<Array> Program::run(const std::vector<Array>& arguments, int threads
     results[pair.result] = arguments[pair.parameter];
   }
   return results;
+}
+
+Needs Program::needs(const std::vector<Array>& arguments, int threads) const {
+  const auto& [slot_bytes, thread_count, checks, obstacle] = schedule_.footprint;
+  if (!obstacle.empty()) fail("a call's memory cannot be known beforehand: {}", obstacle);
+  sym::Values values = ir::bind_arguments(parameters_, arguments);
+  values[thread_count.symbol().value()] = usable(threads);
+  for (const ir::Check& check : checks) {
+    if (!check.holds(values)) throw Error(check.failure(values));
+  }
+  Needs needs;
+  for (const ir::Type& type : result_types_)
+    needs.output_shapes.push_back(ir::evaluate(type.shape, values));
+  for (const sym::Expr& bytes : slot_bytes) {
+    needs.workspace_bytes += aligned_size(std::max<std::int64_t>(evaluate(bytes, values), 0));
+  }
+  return needs;
+}
+
+int Program::usable(int threads) const {
+  return std::min(threads > 0 ? threads : cores_, schedule::max_threads);
 }
 
 Profile Program::describe(const runtime::CallResult& call, const sym::Values& values) const {

@@ -28,9 +28,11 @@ class Program {
 
   /// 0 `threads` means one for each core. Fills `profile`, if it is given.
   std::vector<Array> run(const std::vector<Array>& arguments, int threads,
-                         Profile* profile = nullptr) const;
+                         const RunOptions& options = {}, Profile* profile = nullptr) const;
+  [[nodiscard]] Needs needs(const std::vector<Array>& arguments, int threads) const;
 
  private:
+  [[nodiscard]] int usable(int threads) const;
   [[nodiscard]] Profile describe(const runtime::CallResult& call, const sym::Values& values) const;
 
   std::vector<ir::Value> parameters_;

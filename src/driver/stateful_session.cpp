@@ -27,6 +27,7 @@ struct SessionCode {
   std::vector<Port> outputs;
   ir::AxisList input_positions;
   ir::AxisList output_positions;
+  std::size_t result_count = 0;
   /// The model's own, if anything grows in place. `executable` then takes the buffers after them.
   std::vector<ir::Value> parameters;
   std::optional<Executable> executable;
@@ -50,6 +51,7 @@ SessionCode compile_session(const Model& model, const std::vector<Kept>& kept,
   code.inputs = ir::pick(model.inputs(), code.input_positions);
   code.outputs = ir::pick(model.outputs(), code.output_positions);
   code.growths.resize(code.feedbacks.size());
+  code.result_count = model.outputs().size();
 
   if (options.device == Device::cpu && has_general_function(model)) {
     const ir::Function& f = model.state().function();
@@ -63,6 +65,17 @@ SessionCode compile_session(const Model& model, const std::vector<Kept>& kept,
   }
   code.executable = compile(model, options);
   return code;
+}
+
+/// From room for the session's outputs to room for the model's, of which the kept ones get none.
+void add_kept_outputs(std::vector<std::span<std::byte>>& rooms, const SessionCode& code) {
+  if (rooms.empty()) return;
+  if (rooms.size() != code.outputs.size()) {
+    fail("expected room for {} outputs, but got it for {}", code.outputs.size(), rooms.size());
+  }
+  std::vector<std::span<std::byte>> all(code.result_count);
+  for (std::size_t i = 0; i < rooms.size(); ++i) all[code.output_positions[i]] = rooms[i];
+  rooms = std::move(all);
 }
 
 /// A new array like `x` but for the extent of `axis`, with the first `count` positions of `x`.
@@ -206,11 +219,12 @@ const std::vector<Port>& StatefulSession::inputs() const { return state_->code->
 const std::vector<Port>& StatefulSession::outputs() const { return state_->code->outputs; }
 const std::vector<Port>& StatefulSession::states() const { return state_->code->states; }
 
-std::vector<Array> StatefulSession::run(const std::vector<Array>& inputs) {
+std::vector<Array> StatefulSession::run(const std::vector<Array>& inputs, RunOptions options) {
   const std::scoped_lock lock(state_->mutex);
   const driver::SessionCode& code = *state_->code;
+  driver::add_kept_outputs(options.outputs, code);
   driver::SessionCall call = state_->prepare(inputs);
-  std::vector<Array> results = code.executable.value().run(call.arguments);
+  std::vector<Array> results = code.executable.value().run(call.arguments, options);
   for (std::size_t i = 0; i < call.held.size(); ++i) {
     call.held[i].array = std::move(results[code.feedbacks[i].result]);
     call.held[i].length = call.lengths[i];

@@ -36,22 +36,33 @@ Runner::Runner(const ir::Function& function, const CompileOptions& options,
   }
 }
 
-std::vector<Array> Runner::run(const std::vector<Array>& arguments) const {
-  if (const auto* graph = std::get_if<ir::Function>(&body_)) {
+std::vector<Array> Runner::run(const std::vector<Array>& arguments,
+                               const RunOptions& options) const {
+  const auto& [outputs, workspace, memory_limit, should_stop] = options;
+  const auto* graph = std::get_if<ir::Function>(&body_);
+  if (graph != nullptr && outputs.empty() && workspace.empty() && !memory_limit && !should_stop) {
     return reference::interpret(*graph, arguments);
   }
-  return std::get<CompiledFunction>(body_).run(arguments, threads_);
+  return compiled("options for a call").run(arguments, threads_, options);
+}
+
+Needs Runner::needs(const std::vector<Array>& arguments) const {
+  return compiled("plan of its memory").needs(arguments, threads_);
 }
 
 Profile Runner::profile(const std::vector<Array>& arguments) const {
-  const auto* compiled = std::get_if<CompiledFunction>(&body_);
-  if (compiled == nullptr) fail("the reference interpreter has no kernels to profile");
-  return compiled->profile(arguments, threads_);
+  return compiled("kernels to profile").profile(arguments, threads_);
+}
+
+const CompiledFunction& Runner::compiled(std::string_view what) const {
+  const auto* function = std::get_if<CompiledFunction>(&body_);
+  if (function == nullptr) fail("the reference interpreter has no {}", what);
+  return *function;
 }
 
 bool Runner::is_from_cache() const {
-  const auto* compiled = std::get_if<CompiledFunction>(&body_);
-  return compiled != nullptr && compiled->is_from_cache();
+  const auto* function = std::get_if<CompiledFunction>(&body_);
+  return function != nullptr && function->is_from_cache();
 }
 
 std::shared_ptr<const Runner> Variants::add(const ir::Function& function,

@@ -20,11 +20,16 @@ class Runner {
   Runner(const ir::Function& function, const CompileOptions& options,
          std::vector<InPlace> in_place = {});
 
-  [[nodiscard]] std::vector<Array> run(const std::vector<Array>& arguments) const;
+  [[nodiscard]] std::vector<Array> run(const std::vector<Array>& arguments,
+                                       const RunOptions& options) const;
+  [[nodiscard]] Needs needs(const std::vector<Array>& arguments) const;
   [[nodiscard]] Profile profile(const std::vector<Array>& arguments) const;
   [[nodiscard]] bool is_from_cache() const;
 
  private:
+  /// Throws for the interpreter, which has no `what`.
+  [[nodiscard]] const CompiledFunction& compiled(std::string_view what) const;
+
   /// Native code, or the graph for the interpreter.
   std::variant<CompiledFunction, ir::Function> body_;
   int threads_;

@@ -42,10 +42,14 @@ void AtomicFile::write(std::span<const std::byte> bytes) {
   }
 }
 
+void AtomicFile::flush() {
+  if (!temporary_.empty() && ::fsync(descriptor_) != 0) fail_to_write();
+}
+
 void AtomicFile::commit() {
   if (temporary_.empty()) return;
-  // Without the flush, a power cut could leave the new name on a file with no contents.
-  if (::fsync(descriptor_) != 0) fail_to_write();
+  // Without this, a power cut could leave the new name on a file with no contents.
+  flush();
   if (std::rename(temporary_.c_str(), destination_.c_str()) != 0) fail_to_write();
   temporary_.clear();
 }

@@ -17,6 +17,8 @@ class AtomicFile {
   ~AtomicFile();
 
   void write(std::span<const std::byte> bytes);
+  /// Waits until the bytes are on the disk, as `commit` does too.
+  void flush();
   void commit();
 
  private:

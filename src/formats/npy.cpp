@@ -41,6 +41,7 @@ NpyHeader read_header(NpySource& source) {
   const std::string magic =
       read_text(source, std::min<std::uint64_t>(source.remaining, npy_magic.size()));
   if (magic.starts_with("PK")) fail("this is an npz archive, not an npy file");
+  if (magic.starts_with('\x80')) fail("this is a pickled Python object, which Plait does not read");
   if (magic != npy_magic) fail("this is not an npy file");
 
   const std::size_t major = read_little_endian(source, 1);

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <deque>
+#include <limits>
 #include <set>
 
 #include "base/error.hpp"
@@ -64,6 +65,20 @@ Array read_member(zip_t* archive, const zip_stat_t& entry) {
   return array;
 }
 
+/// `room` is what the earlier members have left of the archive. Members that overlap could
+/// otherwise make a small file claim any amount.
+void require_room(const zip_stat_t& entry, std::uint64_t& room) {
+  constexpr std::uint64_t best_deflate_ratio = 1032;
+  if (entry.comp_method != ZIP_CM_STORE && entry.comp_method != ZIP_CM_DEFLATE) {
+    fail("it is compressed by method {}, but NumPy and Plait use only deflate", entry.comp_method);
+  }
+  const std::uint64_t ratio = entry.comp_method == ZIP_CM_STORE ? 1 : best_deflate_ratio;
+  if (entry.comp_size > room || entry.size / ratio > entry.comp_size) {
+    fail("the archive is damaged: it claims {} bytes, which is more than it holds", entry.size);
+  }
+  room -= entry.comp_size;
+}
+
 NamedArrays read_archive(std::span<const std::byte> bytes) {
   if (bytes.empty()) fail("the file is empty");
   const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
@@ -72,14 +87,18 @@ NamedArrays read_archive(std::span<const std::byte> bytes) {
   const Source source = source_in_memory(bytes);
   const Archive archive = open_archive(source, ZIP_RDONLY);
   NamedArrays arrays;
+  std::uint64_t room = bytes.size();
   for (zip_int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
     zip_stat_t entry;
-    if (zip_stat_index(archive.get(), index, 0, &entry) != 0) {
+    if (zip_stat_index(archive.get(), index, ZIP_FL_ENC_RAW, &entry) != 0) {
       fail("the archive is damaged: {}", zip_strerror(archive.get()));
     }
     std::string_view name = entry.name;
+    // What archivers add when a folder of npy files is zipped by hand.
+    if (name.ends_with('/') || name.starts_with("__MACOSX/")) continue;
     if (name.ends_with(member_suffix)) name.remove_suffix(member_suffix.size());
     try {
+      require_room(entry, room);
       arrays.emplace_back(name, read_member(archive.get(), entry));
     } catch (const Error& error) {
       fail("array \"{}\": {}", name, error.what());
@@ -144,6 +163,9 @@ void require_storable_names(const std::filesystem::path& path, const NamedArrays
   for (const auto& [name, array] : arrays) {
     if (name.find('\0') != std::string::npos) {
       fail("{}: an array's name has a null character", path.string());
+    }
+    if (name.size() + member_suffix.size() > std::numeric_limits<std::uint16_t>::max()) {
+      fail("{}: a name of {} bytes is too long for an archive", path.string(), name.size());
     }
     if (!seen.insert(name).second) fail("{}: two arrays are named \"{}\"", path.string(), name);
   }

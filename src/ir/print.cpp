@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <unordered_map>
 
@@ -54,7 +54,7 @@ class Printer {
 
   static std::string label_text(const Node& node, const char* lead) {
     const std::string& label = node.origin().label;
-    return label.empty() ? "" : fmt::format("{}\"{}\"", lead, label);
+    return label.empty() ? "" : fmt::format("{}{:?}", lead, label);
   }
 
   /// The values so far, of all regions.

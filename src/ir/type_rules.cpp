@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/limits.hpp"
 #include "base/misfit.hpp"
 #include "base/text.hpp"
 #include "ir/function.hpp"
@@ -362,7 +363,13 @@ class TypeRules {
 }  // namespace
 
 Inferred infer(const Op& op, const std::vector<Value>& operands, const Origin& origin) {
-  return TypeRules(op, operands, origin).infer();
+  Inferred inferred = TypeRules(op, operands, origin).infer();
+  for (const Type& type : inferred.types) {
+    if (type.rank() <= most_axes) continue;
+    fail("{}{}: a rank of {} is too high: the limit is {}", message_prefix(origin), name_of(op),
+         type.rank(), most_axes);
+  }
+  return inferred;
 }
 
 }  // namespace plait::ir

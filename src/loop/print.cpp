@@ -189,6 +189,7 @@ class Printer {
     text_ += " else ";
     print(branch.else_block);
   }
+  void describe(const Poll&) { write("poll"); }
   void describe(const Fail& failure) { write("fail {}", failure.code); }
   void describe(const Call& call) { write("call {}", invocation_text(call)); }
   void describe(const Launch& launch) {

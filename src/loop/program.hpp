@@ -154,6 +154,9 @@ struct If {
 struct Fail {
   int code;
 };
+/// Once in many times, asks the runtime whether to go on, and otherwise leaves with its status.
+/// Only for the host, and for kernels of one task.
+struct Poll {};
 /// Runs the helper at `routine` in `Program::routines`.
 struct Call {
   int routine;
@@ -210,7 +213,7 @@ inline constexpr int out_of_memory = -1;
 using Operation =
     std::variant<Literal, Index, Unary, Binary, Compare, Select, MultiplyAdd, Dot, Cast, Bitcast,
                  Splat, ReduceLanes, Variable, Assign, Bind, Lanes, Load, Store, Prefetch, Alias,
-                 For, While, If, Fail, Call, Launch, NativeCall, Copy, Allocate, Reserve>;
+                 For, While, If, Fail, Poll, Call, Launch, NativeCall, Copy, Allocate, Reserve>;
 
 struct Instruction {
   Operation operation;

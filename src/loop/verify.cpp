@@ -285,6 +285,10 @@ class Verifier {
     require(routine_.kind != Routine::Kind::helper, "a helper cannot fail");
     require(failure.code > 0, "a failure's code is above 0");
   }
+  void check(const Poll&) const {
+    is_statement(0);
+    require(routine_.kind != Routine::Kind::helper, "a helper cannot poll");
+  }
   void check(const Call& call) const {
     require(routine_.kind != Routine::Kind::host, "the host cannot call a helper");
     check_arguments(call, Routine::Kind::helper, 0);

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "base/error.hpp"
+#include "base/float_mode.hpp"
 #include "base/overloaded.hpp"
 #include "base/text.hpp"
 #include "ir/arguments.hpp"
@@ -118,6 +119,7 @@ std::vector<Array> run_region(const ir::Function& function, const std::vector<Ar
 }
 
 std::vector<Array> interpret(const ir::Function& function, const std::vector<Array>& arguments) {
+  const DefaultFloatMode mode;
   std::vector<Array> results =
       run_region(function, arguments, ir::bind_arguments(function.parameters(), arguments));
   for (Array& result : results) result = result.copy();

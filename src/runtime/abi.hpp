@@ -7,10 +7,12 @@
 
 namespace plait::runtime {
 
+struct Services;
+
 /// Runs one task. `arguments` has a word for each of the launch's buffers, then for each of its
-/// integers. Gives 0, or the status of a failure.
+/// integers. Gives 0, or the status of a failure. Of the services it may only `poll`.
 using Kernel = std::int32_t (*)(const std::int64_t* arguments, std::int64_t task,
-                                std::int64_t worker);
+                                std::int64_t worker, Services* services);
 
 /// The services of the runtime. Each takes the table itself, which may be part of a larger object.
 /// None of them throws.
@@ -24,6 +26,8 @@ struct Services {
   /// As `Allocate` and `Reserve` of the loop IR. They give null if there is no memory.
   void* (*allocate)(Services* self, std::int64_t bytes, std::int32_t output);
   void* (*reserve)(Services* self, std::int64_t bytes, std::int64_t slot, std::int64_t kept);
+  /// Gives 0 to go on, or the status to end with. Only the calling thread may ask.
+  std::int32_t (*poll)(Services* self);
 };
 
 /// The host routine. Gives 0, or the status of a failure.

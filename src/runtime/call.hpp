@@ -1,13 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <vector>
 
 #include "runtime/abi.hpp"
-#include "runtime/spare_results.hpp"
+#include "runtime/call_memory.hpp"
 
 namespace plait::runtime {
 
@@ -22,25 +23,23 @@ struct CallOptions {
   int threads = 1;
   int output_count = 0;
   bool time_launches = false;
-  /// Serves `Services::call_native`.
-  std::function<std::int32_t(std::int32_t function, const std::int64_t* arguments)> call_native;
+  /// Serves `Services::call_native`, and throws to fail.
+  std::function<void(std::int32_t function, const std::int64_t* arguments)> call_native;
   /// If set, it is called when a kernel has ended. It must not throw.
   std::function<void()> after_launch = nullptr;
+  MemoryTerms memory = {};
+  /// As in `RunOptions`; null or empty to go on to the end.
+  const std::function<bool()>* should_stop = nullptr;
 };
 
 struct CallResult {
   std::int32_t status = 0;
+  /// What a service has thrown, if that is why the call failed.
+  std::exception_ptr error;
   /// The memory of each output that was allocated.
   std::vector<std::shared_ptr<void>> outputs;
   std::int64_t workspace_bytes = 0;
   std::vector<LaunchTime> launches;
-};
-
-struct MemoryBlock {
-  std::shared_ptr<void> memory;
-  std::size_t bytes = 0;
-  /// The most that the current call has asked for.
-  std::size_t used = 0;
 };
 
 /// Calls one compiled program, from any number of threads. Each concurrent call has a workspace of
@@ -53,8 +52,6 @@ class Caller {
                   const CallOptions& options) const;
 
  private:
-  using Workspace = std::vector<MemoryBlock>;
-
   Entry entry_;
   std::shared_ptr<SpareResults> spare_results_ = std::make_shared<SpareResults>();
   mutable std::mutex mutex_;

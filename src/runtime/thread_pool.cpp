@@ -1,7 +1,6 @@
 #include "runtime/thread_pool.hpp"
 
 #include <pthread.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
@@ -10,6 +9,8 @@
 #include <memory>
 #include <thread>
 #include <vector>
+
+#include "base/float_mode.hpp"
 
 namespace plait::runtime {
 namespace {
@@ -178,6 +179,7 @@ class Pool {
   }
 
   [[noreturn]] void serve(Share* share, int worker) {
+    const DefaultFloatMode mode;  // A thread starts in the mode of the one that made it.
     for (;;) {
       share->handshake.accept();
       work(worker);
@@ -200,12 +202,6 @@ Pool& process_pool() {
 }
 
 }  // namespace
-
-int available_cores() {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) return CPU_COUNT(&allowed);
-  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
-}
 
 void parallel_for(std::int64_t tasks, int threads, TaskFunction run, void* context,
                   Direction direction) {

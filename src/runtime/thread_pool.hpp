@@ -4,9 +4,6 @@
 
 namespace plait::runtime {
 
-/// The cores that this process may run on.
-int available_cores();
-
 enum class Direction : std::uint8_t { forwards, backwards };
 
 using TaskFunction = void (*)(void* context, std::int64_t task, int worker);

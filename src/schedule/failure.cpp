@@ -11,6 +11,9 @@ std::string Failure::message(const sym::Values& values) const {
   const auto explain =
       Overloaded{[&](const ir::Check& check) { return check.failure(values); },
                  [&](const OutOfBounds& fault) {
+                   if (!values.contains(fault.symbol)) {
+                     return fmt::format("{} is out of its range", fault.symbol.name());
+                   }
                    return ir::out_of_bounds_text({}, fault.symbol, values.at(fault.symbol));
                  },
                  [&](TooLarge fault) {

@@ -25,6 +25,7 @@ struct Failure {
   /// The start of the message, which names the node.
   std::string prefix = {};
 
+  /// Symbols that are not among `values` appear by name.
   [[nodiscard]] std::string message(const sym::Values& values) const;
 };
 

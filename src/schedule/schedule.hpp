@@ -38,6 +38,18 @@ struct Site {
   sym::Expr operations;
 };
 
+/// The workspace of a call, as far as the extents of its arguments tell.
+struct Footprint {
+  /// For each slot. It may be negative in a branch that cannot be taken.
+  std::vector<sym::Expr> slot_bytes;
+  /// The symbol in those for the number of threads.
+  sym::Expr threads;
+  /// Those that the extents must pass for all this to mean anything.
+  std::vector<ir::Check> checks;
+  /// If the workspace or a result has an extent that data decide, this names the node.
+  std::string obstacle;
+};
+
 /// A function as loops, and all that is needed to call them.
 ///
 /// The host's buffers are the arguments, then `constants`, then room for an i64 for each of
@@ -55,6 +67,7 @@ struct Schedule {
   std::vector<ir::NodePtr> natives;
   /// The host allocates every result but these.
   std::vector<InPlace> in_place;
+  Footprint footprint;
 };
 
 /// Fuses, plans memory and generates kernels. `function` has no composites but those of

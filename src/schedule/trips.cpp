@@ -12,6 +12,7 @@ void for_each_trip(loop::Builder& builder, const ir::Node& loop,
     builder.repeat(count, [&](const sym::Expr& done) {
       const sym::Symbol position = sym::Symbol::index("step", scan->length);
       builder.bind(position, builder.index(scan->reverse ? count - 1 - done : done));
+      builder.emit(loop::Poll{});
       trip(position);
     });
     return;
@@ -25,6 +26,7 @@ void for_each_trip(loop::Builder& builder, const ir::Node& loop,
   };
   const loop::Register running = builder.variable(goes_on());
   builder.repeat_while(running, [&] {
+    builder.emit(loop::Poll{});
     trip(0);
     builder.assign(left, builder.binary(BinaryOp::sub, left, builder.index(1)));
     builder.assign(running, goes_on());

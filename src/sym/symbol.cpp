@@ -29,6 +29,8 @@ Symbol Symbol::index(std::string name, const Expr& end) {
 }
 
 Symbol Symbol::bounded(std::string name, Bounds bounds, std::int64_t likely) {
+  // Names come from files, and are printed within lines.
+  std::ranges::replace(name, '\n', ' ');
   likely = std::max(bounds.lowest, std::min(likely, bounds.highest));
   return Symbol({std::move(name), bounds, likely, std::nullopt});
 }

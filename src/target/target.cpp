@@ -1,8 +1,24 @@
 #include "target/target.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace plait {
+namespace {
+
+Target family_of(const Target& cpu) {
+  if (cpu.triple.starts_with("aarch64")) return neon_target();
+  if (cpu.has_feature("avx512f")) return avx512_target();
+  return cpu.has_feature("avx") ? avx2_target() : Target{};
+}
+
+DotProduct dot_product_of(const Target& target) {
+  if (target.has_feature("dotprod")) return DotProduct::signed_bytes;
+  const bool has_vnni = target.has_feature(target.vector_bytes == 64 ? "avx512vnni" : "avxvnni");
+  return has_vnni ? DotProduct::mixed_bytes : DotProduct::pairs;
+}
+
+}  // namespace
 
 bool Target::has_feature(std::string_view name) const {
   return (features + ",").find("+" + std::string(name) + ",") != std::string::npos;
@@ -37,6 +53,15 @@ Target neon_target() {
           .vector_registers = 32,
           .level1_bytes = 64 << 10,
           .dot_product = DotProduct::signed_bytes};
+}
+
+Target target_for(std::string triple, std::string cpu, std::string features) {
+  Target target = family_of({.triple = triple, .features = features});
+  target.triple = std::move(triple);
+  target.cpu = std::move(cpu);
+  target.features = std::move(features);
+  target.dot_product = dot_product_of(target);
+  return target;
 }
 
 }  // namespace plait

@@ -25,6 +25,8 @@ struct Target {
   std::string cpu;
   /// As LLVM spells them: "+avx2,+fma".
   std::string features;
+  /// The CPU to order instructions for, if it is not `cpu`.
+  std::string tune = {};
 
   int vector_bytes = 16;
   int vector_registers = 16;
@@ -44,5 +46,8 @@ struct Target {
 Target avx2_target();
 Target avx512_target();
 Target neon_target();
+
+/// That CPU, with the caches that are typical of its family.
+Target target_for(std::string triple, std::string cpu, std::string features);
 
 }  // namespace plait

@@ -89,7 +89,7 @@ TEST_F(PlaitFile, KeepsEveryOpCase) {
 
 TEST_F(PlaitFile, KeepsRandomGraphsAndTheirLoops) {
   for (std::uint64_t seed = 0; seed < 20; ++seed) {
-    const ir::Function f = test::random_graph(seed).function;
+    const ir::Function f = test::random_graph(seed, test::CFunctions::none).function;
     EXPECT_EQ(to_string(driver::lower(recoded(f))), to_string(driver::lower(f))) << seed;
   }
 }

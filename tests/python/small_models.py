@@ -73,7 +73,7 @@ def varied(dtype, shape):
 WRONG_FEEDS = {
     "name": ({"features": None, "feature": np.zeros((2, 5), "f4")}, ["feature", "features"]),
     "missing": ({"offset": None}, ["offset"]),
-    "dtype": ({"features": np.zeros((2, 5), "f8")}, ["features", "f32", "f64"]),
+    "dtype": ({"features": np.zeros((2, 5), "f2")}, ["features", "f32", "f16"]),
     "rank": ({"features": np.zeros((2, 5, 7), "f4")}, ["features", "batch, 5", "2, 5, 7"]),
     "extent": ({"features": np.zeros((2, 6), "f4")}, ["features", "5", "6"]),
     "symbol": ({"offset": np.zeros((7, 3), "f4")}, ["offset", "batch", "2", "7"]),

@@ -95,3 +95,21 @@ def test_the_wrong_kind_of_file_is_named(command):
     Path("array.npy").rename("array.npz")
     assert "this is an npy file" in refusal(command, "array.npz")
     assert "absent.npy: cannot open" in refusal(command, "x=absent.npy")
+
+
+@pytest.mark.parametrize(
+    ("given", "wanted", "words"), [("f8", "f4", "f64 to f32"), (">i4", "i8", "i32 to i64")]
+)
+def test_numpys_default_dtypes_are_converted_with_a_note(command, given, wanted, words):
+    onnx.save(identity(wanted, [2, 3]), "model.onnx")
+    array = np.asfortranarray(varied(np.dtype(given).newbyteorder("="), (2, 3)).astype(given))
+    np.save("données du jour.npy", array)
+    result = command("run", "model.onnx", "-i", "x=données du jour.npy", "-o", "résultat 1.npz")
+    assert result.stderr == f'plait: note: converted "x" from {words}\n'
+    np.testing.assert_array_equal(np.load("résultat 1.npz")["y"], array.astype(wanted), strict=True)
+
+
+def test_a_value_that_f32_cannot_hold_is_not_converted(command):
+    onnx.save(identity("f4", [2]), "model.onnx")
+    np.save("x.npy", [np.inf, 1e300])
+    assert "element 1 is too large" in command.refuses("run", "model.onnx", "-i", "x=x.npy")

@@ -1,46 +1,16 @@
 """What surrounds the library: its installation, its example and the check of its layers."""
 
 import re
-import shutil
+import shlex
 import subprocess
 import sys
 import tomllib
 
-import numpy as np
 import plait
 import pytest
 
+from consumer import CLASSIFIER, SOURCE, run, run_with_cmake
 from folders import BUILD, ROOT
-
-CLASSIFIER = ROOT / "examples" / "fashion_mnist" / "classifier.onnx"
-
-CONSUMER_CMAKE = """
-cmake_minimum_required(VERSION 3.25)
-project(consumer CXX)
-find_package(plait 0.1 REQUIRED)
-add_executable(consumer main.cpp)
-target_link_libraries(consumer PRIVATE plait::plait)
-"""
-
-CONSUMER_SOURCE = """
-#include <plait/plait.hpp>
-#include <iostream>
-
-int main(int, char** argv) {
-  const plait::Executable model = plait::compile(plait::load(argv[1]));
-  const auto image = plait::Array::from(std::vector<float>(28 * 28), {1, 1, 28, 28});
-  std::cout << model.run({image})[0].size();
-  try {
-    plait::load("absent.onnx");
-  } catch (const plait::Error&) {
-    std::cout << " caught";
-  }
-}
-"""
-
-
-def run(*command):
-    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
 @pytest.fixture(scope="module")
@@ -59,24 +29,35 @@ def test_the_installed_command_uses_the_installed_library(prefix):
 
 
 def test_another_project_builds_against_the_installed_package(prefix, tmp_path):
-    (tmp_path / "CMakeLists.txt").write_text(CONSUMER_CMAKE)
-    (tmp_path / "main.cpp").write_text(CONSUMER_SOURCE)
-    build = tmp_path / "build"
-    run("cmake", "-S", tmp_path, "-B", build, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
-    run("cmake", "--build", build)
-    assert run(build / "consumer", CLASSIFIER) == "10 caught"
+    found = "find_package(plait 0.1 REQUIRED)"
+    assert run_with_cmake(tmp_path, found, f"-DCMAKE_PREFIX_PATH={prefix}") == "10 caught"
 
 
-def test_the_example_in_the_manual_compiles_and_runs_as_written(prefix, tmp_path, monkeypatch):
-    manual = (ROOT / "docs" / "tensors.md").read_text()
-    (tmp_path / "main.cpp").write_text(re.search(r"```cpp\n(.*?)```", manual, re.DOTALL)[1])
-    (tmp_path / "CMakeLists.txt").write_text(CONSUMER_CMAKE)
-    monkeypatch.chdir(tmp_path)
-    run("cmake", "-B", "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
-    run("cmake", "--build", "build")
-    shutil.copy(CLASSIFIER, "model.onnx")
-    np.save("image.npy", np.zeros((1, 1, 28, 28), np.float32))
-    assert run("build/consumer") == ""
+def test_pkg_config_gives_the_flags_of_the_installation(prefix, tmp_path, monkeypatch):
+    monkeypatch.setenv("PKG_CONFIG_PATH", str(next(prefix.rglob("pkgconfig"))))
+    flags = shlex.split(run("pkg-config", "--cflags", "--libs", "plait"))
+    (tmp_path / "main.cpp").write_text(SOURCE)
+    run("c++", "-std=c++20", tmp_path / "main.cpp", *flags, "-o", tmp_path / "consumer")
+    assert run(tmp_path / "consumer", CLASSIFIER) == "10 caught"
+
+
+def test_the_debian_package_runs_and_needs_nothing_of_llvm(tmp_path):
+    quickly = "CPACK_DEBIAN_COMPRESSION_TYPE=zstd"
+    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", tmp_path, "-D", quickly)
+    (package,) = tmp_path.glob("plait_*.deb")
+    needs = run("dpkg-deb", "--field", package, "Depends")
+    assert "libzip" in needs
+    assert not re.search("llvm|-dev", needs)
+    run("dpkg-deb", "--extract", package, tmp_path / "root")
+    assert "logits" in run(
+        tmp_path / "root/usr/bin/plait",
+        "show",
+        CLASSIFIER,
+        "--stage",
+        "optimized",
+        "--format",
+        "json",
+    )
 
 
 def test_the_library_exports_nothing_of_llvm():

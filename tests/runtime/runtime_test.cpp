@@ -8,11 +8,15 @@
 #include <atomic>
 #include <bit>
 #include <chrono>
+#include <filesystem>
+#include <fstream>
 #include <latch>
 #include <thread>
 
 #include "runtime/call.hpp"
+#include "runtime/cores.hpp"
 #include "runtime/thread_pool.hpp"
+#include "support/temporary_folder.hpp"
 
 namespace plait::runtime {
 namespace {
@@ -132,6 +136,46 @@ TEST(ThreadPool, CountsTheCoresThatAffinityAllows) {
     if (sched_setaffinity(0, sizeof(one), &one) == 0) cores = available_cores();
   }).join();
   EXPECT_EQ(cores, 1);
+}
+
+TEST(ThreadPool, IdleWorkersFallAsleep) {
+  meet(3);
+  const auto running = [] {
+    int count = 0;
+    for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task")) {
+      std::string status;
+      std::getline(std::ifstream(thread.path() / "stat"), status);
+      count += status.find(") R ") != std::string::npos ? 1 : 0;
+    }
+    return count;
+  };
+  for (int look = 0; look < 6000 && running() > 1; ++look) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  EXPECT_EQ(running(), 1);
+}
+
+TEST(ControlGroups, TheLeastQuotaOnTheWayUpCounts) {
+  const TemporaryFolder root;
+  const auto write = [&](const char* name, const std::string& text) {
+    std::filesystem::create_directories((root / name).parent_path());
+    root.write(name, text);
+  };
+  EXPECT_EQ(cpu_quota(root / ""), std::nullopt);
+  write("proc/self/cgroup", "0::/pods/one/unmounted\n");
+  write("sys/fs/cgroup/pods/one/cpu.max", "max 100000\n");
+  EXPECT_EQ(cpu_quota(root / ""), std::nullopt);
+  write("sys/fs/cgroup/cpu.max", "800000 100000\n");
+  write("sys/fs/cgroup/pods/cpu.max", "250000 100000\n");
+  EXPECT_EQ(cpu_quota(root / ""), 3);
+
+  write("proc/self/cgroup", "5:cpuset:/job\n4:cpu,cpuacct:/job\n");
+  write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
+  write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+  EXPECT_EQ(cpu_quota(root / ""), std::nullopt);
+  write("sys/fs/cgroup/cpu,cpuacct/job/cpu.cfs_quota_us", "50000\n");
+  write("sys/fs/cgroup/cpu,cpuacct/job/cpu.cfs_period_us", "100000\n");
+  EXPECT_EQ(cpu_quota(root / ""), 1);
 }
 
 /// Allocates a temporary of each of two sizes and an output, and gives away their addresses. Then

@@ -126,18 +126,26 @@ TEST(RunTimeErrors, ExtentsThatDoNotBroadcastAreRefused) {
 
 int seed_count() {
   const char* text = std::getenv("PLAIT_TEST_SEEDS");
-  return text == nullptr ? 120 : std::stoi(text);
+  return text == nullptr ? 300 : std::stoi(text);
 }
 
 class RandomGraph : public testing::TestWithParam<int> {};
 
-TEST_P(RandomGraph, MatchesTheInterpreterFusedAndUnfused) {
-  const int seed = GetParam();
-  const Comparison comparison(random_graph(seed));
-  comparison.expect_agreement(for_host());
-  comparison.expect_agreement(unfused());
-  const std::vector<Variant> others = for_other_targets();
-  comparison.expect_agreement(others[seed % others.size()]);
+TEST_P(RandomGraph, MatchesTheInterpreter) {
+  // Seven, as the generator goes by the remainders by three and by four.
+  const int turn = GetParam() % 7;
+  const std::vector<Variant> others = ir::joined(for_other_targets(), {unfused()});
+  Comparison(random_graph(GetParam()))
+      .expect_agreement(turn < std::ssize(others) ? others[turn] : for_host());
+}
+
+TEST(RandomGraphs, UseEveryPrimitive) {
+  std::set<std::size_t> used;
+  for (int seed = 0; seed < 100; ++seed) {
+    const Trial trial = random_graph(seed);
+    for (const ir::NodePtr& node : trial.function.nodes()) used.insert(node->op().index());
+  }
+  EXPECT_EQ(used.size(), std::variant_size_v<ir::Op>);
 }
 
 INSTANTIATE_TEST_SUITE_P(Seed, RandomGraph, testing::Range(0, seed_count()));

@@ -8,7 +8,9 @@
 
 #include "backend/llvm/backend.hpp"
 #include "base/text.hpp"
+#include "driver/program.hpp"
 #include "reference/interpreter.hpp"
+#include "support/guarded_memory.hpp"
 
 namespace plait::test {
 namespace {
@@ -18,7 +20,47 @@ bool same_bits(const Array& a, const Array& b) {
          (a.size() == 0 || std::memcmp(a.data(), b.data(), a.bytes()) == 0);
 }
 
+driver::Compiled with_guarded_constants(driver::Compiled compiled, Guard guard) {
+  compiled.schedule.constants = guarded_copies(compiled.schedule.constants, guard);
+  return compiled;
+}
+
+std::span<std::byte> room_in(Array& array) {
+  return {static_cast<std::byte*>(array.data()), array.bytes()};
+}
+
 }  // namespace
+
+class GuardedProgram {
+ public:
+  GuardedProgram(const driver::Compiled& compiled, Guard guard)
+      : program_(with_guarded_constants(compiled, guard)),
+        result_types_(compiled.result_types),
+        knows_needs_(compiled.schedule.footprint.obstacle.empty()),
+        guard_(guard) {}
+
+  [[nodiscard]] std::vector<Array> run(const std::vector<Array>& given, int threads) const {
+    const std::vector<Array> arguments = guarded_copies(given, guard_);
+    if (!knows_needs_) return program_.run(arguments, threads);
+    const Needs needs = program_.needs(arguments, threads);
+    Array workspace =
+        guarded_array(DType::u8, {static_cast<std::int64_t>(needs.workspace_bytes)}, guard_);
+    RunOptions options = {.workspace = room_in(workspace), .memory_limit = 0};
+    std::vector<Array> outputs(result_types_.size());
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      outputs[i] = guarded_array(result_types_[i].dtype, needs.output_shapes[i], guard_);
+      options.outputs.push_back(room_in(outputs[i]));
+    }
+    static_cast<void>(program_.run(arguments, threads, options));
+    return outputs;
+  }
+
+ private:
+  driver::Program program_;
+  std::vector<ir::Type> result_types_;
+  bool knows_needs_;
+  Guard guard_;
+};
 
 Variant scheduled_for(std::string name, Target target) {
   const Target& host = backend::host_target();
@@ -54,8 +96,10 @@ Comparison::Comparison(Trial trial) : trial_(std::move(trial)) {
 void Comparison::expect_agreement(const Variant& variant) const {
   std::string faults;
   try {
-    const driver::CompiledFunction compiled(trial_.function, variant.options);
-    for (const Run& run : runs_) faults += faults_in(compiled, run);
+    const driver::Compiled compiled = driver::compile_afresh(trial_.function, variant.options);
+    const GuardedProgram after(compiled, Guard::after);
+    const GuardedProgram before(compiled, Guard::before);
+    for (const Run& run : runs_) faults += faults_in(after, before, run);
   } catch (const std::exception& error) {
     faults += fmt::format("threw: {}\n", error.what());
   }
@@ -63,7 +107,8 @@ void Comparison::expect_agreement(const Variant& variant) const {
   ADD_FAILURE() << variant.name << ":\n" << faults << to_string(trial_.function);
 }
 
-std::string Comparison::faults_in(const driver::CompiledFunction& compiled, const Run& run) const {
+std::string Comparison::faults_in(const GuardedProgram& after, const GuardedProgram& before,
+                                  const Run& run) const {
   std::string faults;
   const auto report = [&](std::size_t result, const std::string& fault) {
     const std::string sizes = join(run.sizes, ", ", [](const auto& size) {
@@ -71,12 +116,12 @@ std::string Comparison::faults_in(const driver::CompiledFunction& compiled, cons
     });
     if (!fault.empty()) faults += fmt::format("result {} at [{}]: {}\n", result, sizes, fault);
   };
-  const std::vector<Array> results = compiled.run(run.arguments);
+  const std::vector<Array> results = after.run(run.arguments, 1);
   for (std::size_t i = 0; i < run.expected.size(); ++i) {
     report(i, difference(results.at(i), run.expected[i], trial_.tolerances[i]));
   }
   for (const int threads : {2, 3}) {
-    const std::vector<Array> shared = compiled.run(run.arguments, threads);
+    const std::vector<Array> shared = (threads == 2 ? before : after).run(run.arguments, threads);
     for (std::size_t i = 0; i < results.size(); ++i) {
       if (same_bits(shared.at(i), results[i])) continue;
       report(i, fmt::format("{} threads give other bits than one", threads));

@@ -22,12 +22,15 @@ Variant unfused();
 /// The families of CPU that the host's schedule does not stand for.
 std::vector<Variant> for_other_targets();
 
+class GuardedProgram;
+
 /// A trial with the interpreter's results, to hold each way of compiling it against.
 class Comparison {
  public:
   explicit Comparison(Trial trial);
 
-  /// Also expects the same bits on 1, 2 and 3 threads.
+  /// Also expects the same bits on 1, 2 and 3 threads. The arguments, the weights, the results and
+  /// the workspace all lie against guard pages, at each end in turn.
   void expect_agreement(const Variant& variant) const;
 
  private:
@@ -37,7 +40,7 @@ class Comparison {
     std::vector<Array> expected;
   };
 
-  [[nodiscard]] std::string faults_in(const driver::CompiledFunction& compiled,
+  [[nodiscard]] std::string faults_in(const GuardedProgram& after, const GuardedProgram& before,
                                       const Run& run) const;
 
   Trial trial_;

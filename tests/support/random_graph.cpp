@@ -7,38 +7,22 @@
 
 #include "ir/composites.hpp"
 #include "ir/control.hpp"
+#include "support/random_choices.hpp"
+#include "transform/differentiate.hpp"
 
 namespace plait::test {
 namespace {
 
 using namespace ir;
 
-/// The first run has the largest value of each size.
-const std::vector<Sizes> graph_sizes = {{7, 19}, {1, 1}, {4, 16}, {1, 5}, {2, 1}, {0, 3}, {3, 0}};
-
-constexpr int leaf_bound = 3;
-/// f32 holds every whole number up to here, with room to spare.
-constexpr double exact_limit = 1 << 22;
-constexpr std::int64_t most_elements = 3000;
-constexpr int highest_rank = 5;
 constexpr int deepest_nesting = 2;
 
-struct Bounded {
-  Value value;
-  /// No element is larger in magnitude.
-  double bound = 0;
-};
-
-class Generator {
+class Generator : RandomChoices {
  public:
-  explicit Generator(std::uint64_t seed)
-      : random_(seed),
-        trial_(seed % 4 == 3 ? TrialBuilder::fixed(graph_sizes.front())
-                             : TrialBuilder::symbolic(graph_sizes)) {
-    for (std::size_t i = 0; i < graph_sizes.front().size(); ++i) {
-      if (const auto symbol = trial_.size(i).symbol()) largest_[*symbol] = graph_sizes.front()[i];
-    }
-  }
+  Generator(std::uint64_t seed, CFunctions c_functions)
+      : RandomChoices(seed),
+        is_differentiated_(seed % 3 == 2),
+        calls_out_(c_functions == CFunctions::some && !is_differentiated_) {}
 
   Trial generate() {
     values_.push_back(leaf(any_dtype(), any_shape()));
@@ -47,7 +31,7 @@ class Generator {
       if (fits(next) && next.value != values_.back().value) values_.push_back(next);
     }
     add_results();
-    return trial_.finish();
+    return is_differentiated_ ? with_gradients(trial_.finish()) : trial_.finish();
   }
 
  private:
@@ -60,6 +44,11 @@ class Generator {
         &Generator::normalize, &Generator::multiply,  &Generator::multiply};
     if (x.bound > std::sqrt(exact_limit)) return wrap(x);
     if (depth_ < deepest_nesting && one_in(12)) return control(x);
+    static constexpr std::array rarer = {
+        &Generator::convolve,   &Generator::convolve,    &Generator::gather_windows,
+        &Generator::write_into, &Generator::accumulate,  &Generator::order,
+        &Generator::number,     &Generator::cut_by_data, &Generator::call_out};
+    if (x.value.rank() > 0 && one_in(4)) return (this->*one_of(rarer))(x);
     const auto op = x.value.rank() == 0 || one_in(3) ? one_of(any_rank) : one_of(with_axes);
     return (this->*op)(x);
   }
@@ -79,6 +68,27 @@ class Generator {
     }
   }
 
+  /// Also gives the gradient for each float input, from a cotangent for each float result. These
+  /// are whole or halved, but may outgrow what f32 holds exactly.
+  static Trial with_gradients(Trial trial) {
+    const Function& f = trial.function;
+    std::vector<Value> inputs = f.parameters();
+    std::erase_if(inputs, [](const Value& x) { return !is_float(x.dtype()); });
+    std::vector<int> outputs;
+    std::vector<Value> cotangents;
+    for (int i = 0; i < std::ssize(f.results()); ++i) {
+      const Value& result = f.results()[i];
+      if (!is_float(result.dtype())) continue;
+      const Value places = reshape(iota(result.type().elements()), result.shape());
+      outputs.push_back(i);
+      cotangents.push_back(
+          cast(binary(BinaryOp::rem, places, like(places, 5)) - like(places, 2), result.dtype()));
+    }
+    trial.function = transform::pull_back(f, inputs, outputs, cotangents);
+    trial.tolerances.resize(trial.function.results().size(), {.of_largest = 1e-6});
+    return trial;
+  }
+
   // Elementwise.
 
   /// The remainder by 16, which makes a large value small again without hiding a change in it.
@@ -89,7 +99,10 @@ class Generator {
 
   Bounded map(const Bounded& x) {
     const Value& v = x.value;
-    switch (below(6)) {
+    switch (below(7)) {
+      case 5:
+        return {bitcast(bitcast(v, byte_size(v.dtype()) == 4 ? DType::u32 : DType::u64), v.dtype()),
+                x.bound};
       case 0: return {-v, x.bound};
       case 1: return {relu(v), x.bound};
       case 2: return {cast(v, any_dtype()), x.bound};
@@ -131,6 +144,26 @@ class Generator {
     Shape smaller = pick(shape, axis_range(below(x.value.rank() + 1) / 2, x.value.rank()));
     for (Expr& extent : smaller) extent = one_in(3) ? 1 : extent;
     return leaf(x.value.dtype(), smaller);
+  }
+
+  /// Adds each element's position along an axis, and takes the extent away.
+  Bounded number(const Bounded& x) {
+    const int axis = below(x.value.rank());
+    const Expr extent = x.value.shape()[axis];
+    const Value offsets = positions(x.value.shape(), axis, DType::i64) - from_extent(extent);
+    return {x.value + cast(offsets, x.value.dtype()),
+            x.bound + static_cast<double>(elements({extent}))};
+  }
+
+  /// A C function that reverses the elements.
+  Bounded call_out(const Bounded& x) {
+    if (!calls_out_) return map(x);
+    const auto native = std::make_shared<const Native>([](const auto& operands, auto& results) {
+      const std::int64_t size = operands[0].size();
+      for (std::int64_t i = 0; i < size; ++i)
+        set_element(results[0], i, element(operands[0], size - 1 - i));
+    });
+    return {make(Custom{"reverse", {x.value.type()}, native}, {x.value}), x.bound};
   }
 
   // Movement.
@@ -206,7 +239,97 @@ class Generator {
     return {take(x.value, indices, axis), x.bound};
   }
 
+  Bounded write_into(const Bounded& x) {
+    const int axis = below(x.value.rank());
+    Shape shape = x.value.shape();
+    const Expr extent = std::exchange(shape[axis], any_extent());
+    if (!prove_less(0, extent) || !is_given(extent)) return surround(x);
+    const Value line = trial_.input(DType::i64, {shape[axis]}, integers(-extent, extent - 1));
+    const Value indices = broadcast_to(unsqueeze(line, other_axes(x.value.rank(), {axis})), shape);
+    std::optional<BinaryOp> kind;
+    if (!one_in(3)) kind = is_differentiated_ || one_in(2) ? BinaryOp::add : BinaryOp::max;
+    return {make(Scatter{axis, kind}, {x.value, indices, leaf(x.value.dtype(), shape).value}),
+            x.bound + leaf_bound * static_cast<double>(elements({shape[axis]}))};
+  }
+
+  /// The least or the greatest elements along an axis, in order.
+  Bounded order(const Bounded& x) {
+    const int axis = below(x.value.rank());
+    const Expr extent = x.value.shape()[axis];
+    const Value places =
+        make(Sort{axis, one_in(2) ? extent : min(extent, 2), one_in(2)}, {x.value});
+    return {make(Gather{axis}, {x.value, places}), x.bound};
+  }
+
+  /// As many positions of an axis as the sum of the elements says.
+  Bounded cut_by_data(const Bounded& x) {
+    constexpr int most = 15;
+    const int axis = below(x.value.rank());
+    const Value sum =
+        reduce(BinaryOp::add, cast(x.value, DType::i64), axis_range(0, x.value.rank()));
+    const Symbol count = Symbol::bounded("count", {0, most});
+    effects_->binders.push_back(
+        make_node(ToExtent{count}, {binary(BinaryOp::bit_and, sum, like(sum, most))}));
+    largest_[count] = most;
+    return {slice(x.value, axis, 0, min(count, x.value.shape()[axis])), x.bound};
+  }
+
   // Ops that combine many elements.
+
+  Bounded accumulate(const Bounded& x) {
+    const int axis = below(x.value.rank());
+    if (!is_differentiated_ && one_in(3))
+      return {cumulate(BinaryOp::max, x.value, axis, one_in(2)), x.bound};
+    return {cumulate(BinaryOp::add, x.value, axis, one_in(2)),
+            x.bound * static_cast<double>(elements({x.value.shape()[axis]}))};
+  }
+
+  /// `x` as [batch, spatial..., channels].
+  static Value as_images(const Value& x) {
+    return x.rank() > 2 ? x : unsqueeze(x, x.rank() == 2 ? AxisList{0} : AxisList{0, 2});
+  }
+
+  /// Padded so that even an empty axis has room for it.
+  Window any_window(const Value& images, double& taps) {
+    Window window;
+    for (const Expr& extent : pick(images.shape(), axis_range(1, images.rank() - 1))) {
+      const int kernel = 1 + below(3);
+      const int dilation = one_in(4) ? 2 : 1;
+      const int before = below(2);
+      const std::int64_t lacking =
+          dilation * (kernel - 1) + 1 - before - std::max<std::int64_t>(extent.bounds().lowest, 0);
+      window.push_back(
+          {kernel, 1 + below(2), before, std::max<std::int64_t>(lacking, below(2)), dilation});
+      taps *= kernel;
+    }
+    return window;
+  }
+
+  Bounded convolve(const Bounded& x) {
+    const Value images = as_images(x.value);
+    const Expr channels = images.shape().back();
+    double terms = 1;
+    const Window window = any_window(images, terms);
+    const std::int64_t groups =
+        one_in(3) ? std::max<std::int64_t>(channels.constant().value_or(1), 1) : 1;
+    Shape shape;
+    for (const WindowAxis& axis : window) shape.push_back(axis.kernel);
+    shape.push_back(floor_div(channels, groups));
+    shape.push_back(groups > 1 ? Expr(groups * (1 + below(2))) : any_extent());
+    if (elements(shape) > 4 * most_graph_elements) return map(x);
+    terms *= static_cast<double>(elements({floor_div(channels, groups)}));
+    return {make(Conv{window, groups}, {images, leaf(images.dtype(), shape).value}),
+            x.bound * leaf_bound * terms};
+  }
+
+  Bounded gather_windows(const Bounded& x) {
+    const Value images = as_images(x.value);
+    double taps = 1;
+    const Window window = any_window(images, taps);
+    if (one_in(2)) return {make(Pool{BinaryOp::add, window}, {images}), x.bound * taps};
+    const Value largest = make(Pool{BinaryOp::max, window}, {images});
+    return {binary(BinaryOp::max, largest, like(largest, -x.bound - 1)), x.bound + 1};
+  }
 
   Bounded reduction(const Bounded& x, bool keep_axes) {
     AxisList axes = any_order(x.value.rank());
@@ -217,7 +340,9 @@ class Generator {
       const auto terms = static_cast<double>(elements(shape));
       return {reduce(BinaryOp::add, x.value, axes, keep_axes), x.bound * terms};
     }
-    const Value largest = reduce(BinaryOp::max, x.value, axes, keep_axes);
+    // Ties share a gradient in fractions, which no dtype holds exactly.
+    const Value largest =
+        reduce(BinaryOp::max, is_differentiated_ ? detach(x.value) : x.value, axes, keep_axes);
     if (prove_less(0, product(shape))) return {largest, x.bound};
     return {binary(BinaryOp::max, largest, scalar(x.value.dtype(), -x.bound)), x.bound};
   }
@@ -332,94 +457,16 @@ class Generator {
             rows.bound};
   }
 
-  // Choices.
-
-  [[nodiscard]] bool fits(const Bounded& x) const {
-    return x.value.rank() <= highest_rank && x.bound <= exact_limit &&
-           elements(x.value.shape()) <= most_elements;
-  }
-
-  Bounded leaf(DType dtype, const Shape& shape) {
-    if (!std::ranges::all_of(shape, [&](const Expr& extent) { return is_given(extent); })) {
-      return {broadcast_to(leaf(dtype, {}).value, shape), leaf_bound};
-    }
-    const Fill fill = integers(-leaf_bound, leaf_bound);
-    return {one_in(2) && !values_.empty() ? trial_.weights(dtype, shape, fill)
-                                          : trial_.input(dtype, shape, fill),
-            leaf_bound};
-  }
-
-  /// Usually one of the last few values, so that chains grow long.
-  Bounded recent() {
-    const int count = static_cast<int>(values_.size());
-    return values_[count - 1 - below(one_in(4) ? count : std::min(count, 2))];
-  }
-
-  /// Usually an earlier value whose shape `suits`, if there is one, as `dtype`.
-  std::optional<Bounded> existing(DType dtype, const std::function<bool(const Shape&)>& suits) {
-    std::vector<Bounded> found;
-    std::ranges::copy_if(values_, std::back_inserter(found),
-                         [&](const Bounded& x) { return suits(x.value.shape()); });
-    if (found.empty() || one_in(found.size() == 1 ? 2 : 4)) return std::nullopt;
-    const Bounded chosen = one_of(found);
-    return Bounded{cast(chosen.value, dtype), chosen.bound};
-  }
-
-  DType any_dtype() {
-    return one_in(3) ? one_of(std::array{DType::f64, DType::i32, DType::i64}) : DType::f32;
-  }
-
-  Expr any_extent() {
-    return one_in(3) ? trial_.size(below(2)) : one_of(std::array{1, 2, 3, 4, 6, 8, 13, 16, 33});
-  }
-
-  Shape any_shape() {
-    for (;;) {
-      Shape shape(one_in(8) ? 1 : 2 + below(3));
-      for (Expr& extent : shape) extent = any_extent();
-      if (elements(shape) <= most_elements / 2) return shape;
-    }
-  }
-
-  AxisList any_order(int rank) {
-    AxisList order = axis_range(0, rank);
-    for (int i = 1; i < rank; ++i) std::swap(order[i], order[below(i + 1)]);
-    return order;
-  }
-
-  /// Whether it follows from the trial's sizes, so that an input may have it.
-  [[nodiscard]] bool is_given(const Expr& extent) const {
-    std::set<Symbol> symbols;
-    collect_symbols(extent, symbols);
-    return std::ranges::all_of(symbols, [&](const Symbol& symbol) {
-      return trial_.size(0) == symbol || trial_.size(1) == symbol;
-    });
-  }
-
-  /// The most in any run.
-  [[nodiscard]] std::int64_t elements(const Shape& shape) const {
-    std::int64_t count = 1;
-    for (const Expr& extent : shape) count *= std::max<std::int64_t>(evaluate(extent, largest_), 1);
-    return count;
-  }
-
-  template <class Items>
-  typename Items::value_type one_of(const Items& items) {
-    return items[random_() % items.size()];
-  }
-  int below(int end) { return static_cast<int>(random_() % end); }
-  bool one_in(int count) { return below(count) == 0; }
-
-  Random random_;
-  TrialBuilder trial_;
-  sym::Values largest_;
-  std::vector<Bounded> values_;
+  bool is_differentiated_;
+  bool calls_out_;
   Effects* effects_ = &trial_.effects();
   int depth_ = 0;
 };
 
 }  // namespace
 
-Trial random_graph(std::uint64_t seed) { return Generator(seed).generate(); }
+Trial random_graph(std::uint64_t seed, CFunctions c_functions) {
+  return Generator(seed, c_functions).generate();
+}
 
 }  // namespace plait::test

@@ -6,9 +6,13 @@
 
 namespace plait::test {
 
-/// A graph of movement, elementwise, reduce and contract ops, with shared values and several
-/// results. Most have symbolic extents. Every value is a whole number that its dtype holds exactly,
-/// so the order of a sum changes nothing and no error can hide in a tolerance.
-Trial random_graph(std::uint64_t seed);
+/// A file cannot hold these.
+enum class CFunctions : std::uint8_t { some, none };
+
+/// A graph of any primitives, nested control flow included, with shared values and several results.
+/// Most have symbolic extents, and a third give their gradients too. Every value is a whole number
+/// that its dtype holds exactly, so the order of a sum changes nothing and no error can hide in a
+/// tolerance.
+Trial random_graph(std::uint64_t seed, CFunctions c_functions = CFunctions::some);
 
 }  // namespace plait::test

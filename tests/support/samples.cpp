@@ -131,11 +131,16 @@ std::string difference(const Array& actual, const Array& expected, const Toleran
   if (actual.dtype() != expected.dtype() || actual.shape() != expected.shape()) {
     return fmt::format("expected {}, but got {}", type_text(expected), type_text(actual));
   }
+  Tolerance scaled = tolerance;
+  for (std::int64_t i = 0; tolerance.of_largest > 0 && i < expected.size(); ++i) {
+    const double share = tolerance.of_largest * std::abs(element(expected, i).to_double());
+    scaled.absolute = std::max(scaled.absolute, tolerance.absolute + share);
+  }
   constexpr int most_shown = 4;
   std::string shown;
   std::int64_t count = 0;
   for (std::int64_t i = 0; i < expected.size(); ++i) {
-    if (matches(element(actual, i), element(expected, i), tolerance)) continue;
+    if (matches(element(actual, i), element(expected, i), scaled)) continue;
     if (++count > most_shown) continue;
     shown += fmt::format("; at {}, expected {} but got {}", i, to_string(element(expected, i)),
                          to_string(element(actual, i)));

@@ -63,6 +63,8 @@ struct Tolerance {
   double absolute = 0;
   /// Whether 0 and -0 differ.
   bool signed_zeros = false;
+  /// This share of the largest expected magnitude is added to `absolute`.
+  double of_largest = 0;
 };
 
 /// The steps from one float to another of its dtype; neither is NaN.

@@ -20,8 +20,9 @@ struct ObjectCode {
   std::vector<std::string> files;
 };
 
-/// Compiles on all cores.
-ObjectCode generate_objects(const loop::Program& program, const Target& target);
+/// Compiles on all cores. With a `prefix`, every symbol starts with that, and is hidden.
+ObjectCode generate_objects(const loop::Program& program, const Target& target,
+                            const std::string& prefix = "");
 std::string generate_assembly(const loop::Program& program, const Target& target);
 
 /// Object code for the host, linked into this process.

@@ -1,5 +1,3 @@
-#include <llvm-c/TargetMachine.h>
-#include <llvm-c/Transforms/PassBuilder.h>
 #include <malloc.h>
 
 #include <algorithm>
@@ -8,8 +6,9 @@
 #include <utility>
 
 #include "backend/llvm/backend.hpp"
-#include "backend/llvm/c_api.hpp"
 #include "backend/llvm/lower.hpp"
+#include "backend/llvm/machine.hpp"
+#include "runtime/cores.hpp"
 #include "runtime/thread_pool.hpp"
 
 namespace plait::backend {
@@ -67,62 +66,27 @@ std::vector<Unit> divide(const loop::Program& program, std::size_t count) {
   return units;
 }
 
-Owned<LLVMOpaqueTargetMachine> make_machine(const Target& target, LLVMCodeGenOptLevel effort) {
-  register_targets();
-  LLVMTargetRef architecture = nullptr;
-  char* message = nullptr;
-  if (LLVMGetTargetFromTriple(target.triple.c_str(), &architecture, &message) != 0) {
-    fail("cannot generate code for \"{}\": {}", target.triple, take_message(message));
-  }
-  return own(
-      LLVMCreateTargetMachine(architecture, target.triple.c_str(), target.cpu.c_str(),
-                              target.features.c_str(), effort, LLVMRelocPIC, LLVMCodeModelSmall),
-      LLVMDisposeTargetMachine);
-}
-
-std::string emit(LLVMTargetMachineRef machine, LLVMModuleRef module, LLVMCodeGenFileType form) {
-  char* message = nullptr;
-  LLVMMemoryBufferRef buffer = nullptr;
-  if (LLVMTargetMachineEmitToMemoryBuffer(machine, module, form, &message, &buffer) != 0) {
-    fail("cannot generate code: {}", take_message(message));
-  }
-  const auto owner = own(buffer, LLVMDisposeMemoryBuffer);
-  return {LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer)};
-}
-
-/// Shares nothing of LLVM's with other units, so that they can be compiled at the same time.
 std::string compile(const loop::Program& program, const Unit& unit, const Target& target,
-                    LLVMCodeGenFileType form) {
+                    const std::string& prefix, LLVMCodeGenFileType form) {
   const bool is_host = unit.routines.empty();
-  const auto machine =
-      make_machine(target, is_host ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault);
-  const auto context = own(LLVMContextCreate(), LLVMContextDispose);
-  LLVMContextSetDiscardValueNames(context.get(), 1);
-  const auto module =
-      own(LLVMModuleCreateWithNameInContext("plait", context.get()), LLVMDisposeModule);
-  const auto layout = own(LLVMCreateTargetDataLayout(machine.get()), LLVMDisposeTargetData);
-  LLVMSetTarget(module.get(), target.triple.c_str());
-  LLVMSetModuleDataLayout(module.get(), layout.get());
-
+  const Machine machine(target, is_host ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault);
+  const auto module = machine.new_module(prefix);
   if (is_host) lower_host(program, target, module.get());
   for (const int position : unit.routines) lower_routine(program, position, target, module.get());
-
-  const auto options = own(LLVMCreatePassBuilderOptions(), LLVMDisposePassBuilderOptions);
-  check(LLVMRunPasses(module.get(), is_host ? host_passes : routine_passes, machine.get(),
-                      options.get()),
-        "optimize code");
-  return emit(machine.get(), module.get(), form);
+  machine.run_passes(module.get(), is_host ? host_passes : routine_passes);
+  return machine.emit(module.get(), form);
 }
 
 std::vector<std::string> generate(const loop::Program& program, const Target& target,
-                                  std::size_t most_units, LLVMCodeGenFileType form) {
+                                  const std::string& prefix, std::size_t most_units,
+                                  LLVMCodeGenFileType form) {
   verify(program);  // LLVM would crash on what this rejects.
   const std::vector<Unit> units = divide(program, most_units);
   std::vector<std::string> files(units.size());
   std::vector<std::exception_ptr> errors(units.size());
   runtime::parallel_for(std::ssize(units), runtime::available_cores(), [&](std::int64_t unit, int) {
     try {
-      files[unit] = compile(program, units[unit], target, form);
+      files[unit] = compile(program, units[unit], target, prefix, form);
     } catch (...) {
       errors[unit] = std::current_exception();
     }
@@ -135,15 +99,16 @@ std::vector<std::string> generate(const loop::Program& program, const Target& ta
 
 }  // namespace
 
-ObjectCode generate_objects(const loop::Program& program, const Target& target) {
-  ObjectCode code = {generate(program, target, runtime::available_cores(), LLVMObjectFile)};
+ObjectCode generate_objects(const loop::Program& program, const Target& target,
+                            const std::string& prefix) {
+  ObjectCode code = {generate(program, target, prefix, runtime::available_cores(), LLVMObjectFile)};
   if (program.routines.size() >= fewest_routines_to_trim) malloc_trim(0);
   return code;
 }
 
 std::string generate_assembly(const loop::Program& program, const Target& target) {
   std::string text;
-  for (const std::string& file : generate(program, target, 1, LLVMAssemblyFile)) text += file;
+  for (const std::string& file : generate(program, target, "", 1, LLVMAssemblyFile)) text += file;
   return text;
 }
 

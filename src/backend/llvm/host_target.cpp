@@ -13,27 +13,10 @@ std::int64_t cache_bytes(int name, std::int64_t otherwise) {
   return bytes > 0 ? bytes : otherwise;
 }
 
-Target family_of(const Target& cpu) {
-  if (cpu.triple.starts_with("aarch64")) return neon_target();
-  if (cpu.has_feature("avx512f")) return avx512_target();
-  return cpu.has_feature("avx") ? avx2_target() : Target{};
-}
-
-DotProduct dot_product_of(const Target& target) {
-  if (target.has_feature("dotprod")) return DotProduct::signed_bytes;
-  const bool has_vnni = target.has_feature(target.vector_bytes == 64 ? "avx512vnni" : "avxvnni");
-  return has_vnni ? DotProduct::mixed_bytes : DotProduct::pairs;
-}
-
 Target detect_host() {
-  const Target cpu = {.triple = take_message(LLVMGetDefaultTargetTriple()),
-                      .cpu = take_message(LLVMGetHostCPUName()),
-                      .features = take_message(LLVMGetHostCPUFeatures())};
-  Target target = family_of(cpu);
-  target.triple = cpu.triple;
-  target.cpu = cpu.cpu;
-  target.features = cpu.features;
-  target.dot_product = dot_product_of(target);
+  Target target =
+      target_for(take_message(LLVMGetDefaultTargetTriple()), take_message(LLVMGetHostCPUName()),
+                 take_message(LLVMGetHostCPUFeatures()));
   target.level1_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, target.level1_bytes);
   target.level2_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, target.level2_bytes);
   return target;

@@ -1,5 +1,6 @@
 #include "backend/llvm/lower.hpp"
 
+#include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 
 #include <algorithm>
@@ -19,6 +20,9 @@ using llvm::Value;
 using loop::Instruction;
 using loop::Routine;
 
+/// A scalar loop makes this many trips in well under a millisecond.
+constexpr std::uint64_t trips_for_each_poll = 1 << 12;
+
 /// The signatures are those of runtime/abi.hpp; a helper takes its parameters one by one.
 llvm::FunctionType* signature_of(const Routine& routine, llvm::LLVMContext& context) {
   IrBuilder types(context);
@@ -28,7 +32,7 @@ llvm::FunctionType* signature_of(const Routine& routine, llvm::LLVMContext& cont
     return llvm::FunctionType::get(types.getInt32Ty(), {pointer, pointer, pointer}, false);
   }
   if (routine.kind == Routine::Kind::kernel) {
-    return llvm::FunctionType::get(types.getInt32Ty(), {pointer, word, word}, false);
+    return llvm::FunctionType::get(types.getInt32Ty(), {pointer, word, word, pointer}, false);
   }
   std::vector<llvm::Type*> parameters(routine.buffers.size(), pointer);
   parameters.insert(parameters.end(), routine.integers.size(), word);
@@ -36,9 +40,12 @@ llvm::FunctionType* signature_of(const Routine& routine, llvm::LLVMContext& cont
 }
 
 llvm::Function* declare(const Routine& routine, const std::string& name, llvm::Module& module) {
+  const std::string& prefix = module.getModuleIdentifier();
   auto* function = llvm::cast<llvm::Function>(
-      module.getOrInsertFunction(name, signature_of(routine, module.getContext())).getCallee());
+      module.getOrInsertFunction(prefix + name, signature_of(routine, module.getContext()))
+          .getCallee());
   function->setDoesNotThrow();
+  if (!prefix.empty()) function->setVisibility(llvm::GlobalValue::HiddenVisibility);
   return function;
 }
 
@@ -67,6 +74,7 @@ class Lowering {
     const std::string vector_bits = std::to_string(8 * target_.vector_bytes);
     function_.addFnAttr("prefer-vector-width", vector_bits);
     function_.addFnAttr("min-legal-vector-width", vector_bits);
+    if (!target_.tune.empty()) function_.addFnAttr("tune-cpu", target_.tune);
     bind_parameters(routine);
     if (routine.kind != Routine::Kind::host) memory_.declare_disjoint(routine.buffers);
     lower(routine.body);
@@ -267,6 +275,25 @@ class Lowering {
     return_if(ir_.getTrue(), ir_.getInt32(failure.code));
   }
 
+  void lower(const loop::Poll&, const Instruction&) {
+    if (trips_ == nullptr) {
+      trips_ = allocate_on_stack(ir_, ir_.getInt64Ty());
+      IrBuilder(trips_->getParent(), std::next(trips_->getIterator()))
+          .CreateStore(ir_.getInt64(0), trips_);
+    }
+    Value* trips = ir_.CreateAdd(ir_.CreateLoad(ir_.getInt64Ty(), trips_), ir_.getInt64(1));
+    ir_.CreateStore(trips, trips_);
+    llvm::BasicBlock* ask = append_block(ir_);
+    llvm::BasicBlock* after = append_block(ir_);
+    ir_.CreateCondBr(ir_.CreateIsNull(ir_.CreateAnd(trips, trips_for_each_poll - 1)), ask, after,
+                     llvm::MDBuilder(ir_.getContext()).createUnlikelyBranchWeights());
+    continue_in(ask);
+    Value* status = call_service(offsetof(runtime::Services, poll), ir_.getInt32Ty(), {});
+    return_if(ir_.CreateIsNotNull(status), status);
+    ir_.CreateBr(after);
+    continue_in(after);
+  }
+
   void lower(const loop::Call& call, const Instruction&) {
     ir_.CreateCall(declare(program_, call.routine, *function_.getParent()),
                    arguments(call.buffers, call.integers));
@@ -345,9 +372,9 @@ class Lowering {
     return launch_words_;
   }
 
-  /// Calls the function at `offset` in the host's table of services.
+  /// Calls the function at `offset` in the table of services, which is the last parameter.
   Value* call_service(std::size_t offset, llvm::Type* result, std::vector<Value*> values) {
-    constexpr unsigned services = 2;
+    const unsigned services = function_.arg_size() - 1;
     values.insert(values.begin(), function_.getArg(services));
     std::vector<llvm::Type*> types(values.size());
     std::ranges::transform(values, types.begin(), &Value::getType);
@@ -363,6 +390,8 @@ class Lowering {
   Memory memory_;
   std::unordered_map<int, Slot> slots_;
   llvm::AllocaInst* launch_words_ = nullptr;
+  /// Counts for all the loops that poll, so that short ones nested deeply do too.
+  llvm::AllocaInst* trips_ = nullptr;
 };
 
 }  // namespace

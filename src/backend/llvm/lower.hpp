@@ -1,7 +1,8 @@
 #pragma once
 
 // From the loop IR to LLVM IR. Each function adds to a module; a routine that is used there and
-// not lowered into it stays an external symbol.
+// not lowered into it stays an external symbol. If the module has a name, every symbol starts with
+// that, and is hidden.
 
 #include <llvm-c/Types.h>
 

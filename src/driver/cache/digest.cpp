@@ -7,6 +7,7 @@
 #include <new>
 
 #include "formats/mapped_pages.hpp"
+#include "runtime/cores.hpp"
 #include "runtime/thread_pool.hpp"
 
 namespace plait::driver::cache {

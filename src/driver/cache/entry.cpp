@@ -34,8 +34,12 @@ auto stored_fields(Of<Compiled> auto& compiled) {
   return std::tie(parameters, result_types, schedule, code.files);
 }
 auto stored_fields(Of<schedule::Schedule> auto& schedule) {
-  auto& [loops, constants, bound_symbols, failures, sites, natives, in_place] = schedule;
-  return std::tie(constants, bound_symbols, failures, sites, in_place);
+  auto& [loops, constants, bound_symbols, failures, sites, natives, in_place, footprint] = schedule;
+  return std::tie(constants, bound_symbols, failures, sites, in_place, footprint);
+}
+auto stored_fields(Of<schedule::Footprint> auto& footprint) {
+  auto& [slot_bytes, threads, checks, obstacle] = footprint;
+  return std::tie(slot_bytes, threads, checks, obstacle);
 }
 auto stored_fields(Of<schedule::Site> auto& site) {
   auto& [name, result, operations] = site;

@@ -16,9 +16,9 @@ namespace {
 // The structured bindings stop compiling when a struct gains a field, so none can be forgotten.
 
 std::string settings_text(const Target& target) {
-  const auto& [triple, cpu, features, vector_bytes, vector_registers, level1_bytes, level2_bytes,
-               dot_product] = target;
-  return fmt::format("{}", std::tuple(triple, cpu, features, vector_bytes, vector_registers,
+  const auto& [triple, cpu, features, tune, vector_bytes, vector_registers, level1_bytes,
+               level2_bytes, dot_product] = target;
+  return fmt::format("{}", std::tuple(triple, cpu, features, tune, vector_bytes, vector_registers,
                                       level1_bytes, level2_bytes, static_cast<int>(dot_product)));
 }
 
@@ -29,7 +29,7 @@ std::string settings_text(const InPlace& pair) {
 
 /// Absent if they have a callback.
 std::optional<std::string> settings_text(const Options& options) {
-  const auto& [target, fuse, optimize, precise, cache, in_place, control, early_passes,
+  const auto& [target, fuse, optimize, precise, compact, cache, in_place, control, early_passes,
                late_passes] = options;
   const auto& [disabled, rewrites_left, observer, roll] = control;
   if (!early_passes.empty() || !late_passes.empty() || observer || roll != nullptr) {
@@ -38,7 +38,7 @@ std::optional<std::string> settings_text(const Options& options) {
   const auto list_text = [](const auto& items) {
     return join(items, "", [](const auto& item) { return settings_text(item); });
   };
-  return fmt::format("{}", std::tuple(settings_text(target), fuse, optimize, precise,
+  return fmt::format("{}", std::tuple(settings_text(target), fuse, optimize, precise, compact,
                                       list_text(in_place), disabled, rewrites_left.value_or(-1)));
 }
 

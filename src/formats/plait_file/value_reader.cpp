@@ -2,13 +2,11 @@
 
 #include <charconv>
 
+#include "base/limits.hpp"
 #include "sym/parse.hpp"
 
 namespace plait::plait_file {
 namespace {
-
-/// NumPy's limit.
-constexpr int most_axes = 64;
 
 ir::Symbol read_symbol(const JsonPlace& place) {
   place.refuse_keys_but({"id", "name", "lowest", "highest", "likely"});

@@ -93,13 +93,10 @@ class BlockWriter {
     if (ready.empty()) return;
 
     const MemoryPlan plan = plan_memory(lifetimes);
-    std::vector<Expr> starts = {0};
-    for (const Expr& bytes : plan.slot_bytes) starts.push_back(builder_.let(starts.back() + bytes));
-    const loop::Buffer workspace =
-        host_.reserve(DType::u8, starts.back(), host_.new_slots()).buffer;
+    const std::vector<Address> places = host_.reserve_together(plan.slot_bytes);
     for (std::size_t i = 0; i < ready.size(); ++i) {
       const auto& [lifetime, value] = ready[i];
-      (value ? planned_[*value] : scratch_[lifetime.first]) = {workspace, starts[plan.slots[i]]};
+      (value ? planned_[*value] : scratch_[lifetime.first]) = places[plan.slots[i]];
     }
   }
 
@@ -158,8 +155,8 @@ class BlockWriter {
       if (!is_given(operand) && !places_.contains(operand)) return false;
       const Symbol& symbol = binder->as<ir::ToExtent>()->symbol;
       const loop::Register value = builder_.load(places_of({operand}).front());
-      host_.report(symbol, value);
-      host_.require_within_bounds(symbol, value, binder->origin());
+      host_.report(symbol, value, *binder);
+      host_.guards.require_within_bounds(symbol, value, binder->origin());
       builder_.bind(symbol, value);
       known_.insert(symbol);
       run_ready_checks();
@@ -170,7 +167,7 @@ class BlockWriter {
   void run_ready_checks() {
     std::erase_if(pending_checks_, [&](const ir::Check& check) {
       if (!is_known(check.left) || !is_known(check.right)) return false;
-      host_.enforce(check);
+      host_.guards.enforce(check);
       return true;
     });
   }
@@ -183,7 +180,7 @@ class BlockWriter {
       return;
     }
     fitting_.push_back(elements);
-    host_.require_size_fits(value);
+    host_.guards.require_size_fits(value.type(), value.node->origin());
   }
 
   [[nodiscard]] bool is_known(const Expr& expr) const {

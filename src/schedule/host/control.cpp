@@ -37,7 +37,7 @@ class BoundExtents {
   }
 
   void bind() {
-    for (const auto& [symbol, variable] : variables_) host_.bind(symbol, variable);
+    for (const auto& [symbol, variable] : variables_) host_.bind(symbol, variable, node_);
   }
 
  private:

@@ -1,26 +1,28 @@
 #include "schedule/host/routine.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <utility>
 
+#include "schedule/index_map.hpp"
 #include "schedule/memory_plan.hpp"
 
 namespace plait::schedule {
-namespace {
 
 using loop::Register;
 
-/// No machine has this many bytes, and sums of such sizes still fit an i64.
-constexpr double max_buffer_bytes = 0x1p50;
-
-}  // namespace
-
 HostRoutine::HostRoutine(const ir::Function& function, Library& library, Schedule& schedule)
-    : library_(library), schedule_(schedule), routine_(schedule.program.host) {
+    : guards(builder, library.failures), schedule_(schedule), routine_(schedule.program.host) {
   routine_ = {.kind = loop::Routine::Kind::host,
               .name = "main",
               .integers = ir::joined(function.parameter_symbols(), {library.threads()})};
   for (const Value& x : function.parameters()) arguments_.push_back(declare(x.dtype()));
+  schedule.footprint.threads = library.threads();
+  const std::set<Symbol> given = given_symbols();
+  for (const ir::Check& check : function.effects().checks) {
+    if (std::ranges::includes(given, check.symbols())) schedule.footprint.checks.push_back(check);
+  }
 }
 
 std::set<Symbol> HostRoutine::given_symbols() const {
@@ -39,14 +41,31 @@ Address HostRoutine::constant(const Value& value) {
 int HostRoutine::new_slots(int count) { return std::exchange(slots_, slots_ + count); }
 
 Address HostRoutine::reserve(DType dtype, const Expr& bytes, const Expr& slot, const Expr& kept) {
+  note_size(bytes);
   const loop::Buffer buffer = builder.new_buffer(dtype);
   builder.emit(loop::Reserve{buffer, bytes, slot, kept});
   return {buffer, 0};
 }
 
-Address HostRoutine::allocate_output(DType dtype, const Expr& bytes, int output) {
-  const loop::Buffer buffer = builder.new_buffer(dtype);
-  builder.emit(loop::Allocate{buffer, bytes, output});
+std::vector<Address> HostRoutine::reserve_together(const std::vector<Expr>& parts) {
+  std::vector<Expr> starts = {0};
+  Expr total = 0;
+  for (const Expr& bytes : parts) {
+    starts.push_back(builder.let(starts.back() + bytes));
+    total = total + bytes;
+  }
+  note_size(total);
+  schedule_.footprint.slot_bytes.push_back(total);
+  const loop::Buffer slot = reserve(DType::u8, starts.back(), new_slots()).buffer;
+  std::vector<Address> places(parts.size());
+  for (std::size_t i = 0; i < places.size(); ++i) places[i] = {slot, starts[i]};
+  return places;
+}
+
+Address HostRoutine::allocate_output(const ir::Type& type, int output) {
+  for (const Expr& extent : type.shape) note_size(extent);
+  const loop::Buffer buffer = builder.new_buffer(type.dtype);
+  builder.emit(loop::Allocate{buffer, exact_bytes(type), output});
   return {buffer, 0};
 }
 
@@ -64,38 +83,17 @@ void HostRoutine::call_native(const Step& step, std::vector<Address> buffers) {
   schedule_.natives.push_back(step.node);
 }
 
-void HostRoutine::report(const Symbol& symbol, Register value) {
+void HostRoutine::report(const Symbol& symbol, Register value, const ir::Node& binder) {
+  binders_[symbol] = &binder;
   std::vector<Symbol>& symbols = schedule_.bound_symbols;
   const std::ptrdiff_t position = std::ranges::find(symbols, symbol) - symbols.begin();
   if (position == std::ssize(symbols)) symbols.push_back(symbol);
   builder.store({reported_, position}, value);
 }
 
-void HostRoutine::bind(const Symbol& symbol, Register value) {
-  report(symbol, value);
+void HostRoutine::bind(const Symbol& symbol, Register value, const ir::Node& binder) {
+  report(symbol, value, binder);
   builder.bind(symbol, value);
-}
-
-void HostRoutine::enforce(const ir::Check& check) { fail_when(is_broken(check), {check}); }
-
-void HostRoutine::require_within_bounds(const Symbol& symbol, Register value,
-                                        const Origin& origin) {
-  const sym::Bounds bounds = symbol.bounds();
-  const Register too_low = builder.compare(CompareOp::less, value, builder.index(bounds.lowest));
-  const Register too_high =
-      builder.compare(CompareOp::greater, value, builder.index(bounds.highest));
-  fail_when(builder.binary(BinaryOp::bit_or, too_low, too_high),
-            {Failure::OutOfBounds{symbol}, message_prefix(origin)});
-}
-
-/// Multiplies the extents out in f64, where an absurd size cannot wrap round to a small one.
-void HostRoutine::require_size_fits(const Value& value) {
-  Register bytes = builder.literal(Scalar::from_integer(DType::f64, sizeof(double)));
-  for (const Expr& extent : value.shape()) {
-    bytes = builder.binary(BinaryOp::mul, bytes, builder.cast(builder.index(extent), DType::f64));
-  }
-  fail_when(builder.compare(CompareOp::greater, bytes, builder.literal(bytes, max_buffer_bytes)),
-            {Failure::TooLarge{value.type()}, message_prefix(value.node->origin())});
 }
 
 void HostRoutine::finish() {
@@ -107,27 +105,23 @@ Address HostRoutine::declare(DType dtype) {
   return {routine_.buffers.emplace_back(builder.new_buffer(dtype)), 0};
 }
 
-Register HostRoutine::is_broken(const ir::Check& check) {
-  using enum ir::Check::Relation;
-  if (check.relation == never) return builder.literal(traits(DType::boolean).one);
-  const Register left = builder.index(check.left);
-  const Register right = builder.index(check.right);
-  if (check.relation == less_equal) return builder.compare(CompareOp::greater, left, right);
-  const Register differs = builder.compare(CompareOp::not_equal, left, right);
-  if (check.relation == equal) return differs;
-  return builder.binary(BinaryOp::bit_and, differs,
-                        builder.compare(CompareOp::not_equal, left, builder.index(1)));
-}
-
-void HostRoutine::fail_when(Register condition, Failure failure) {
-  const int code = library_.add_failure(std::move(failure));
-  builder.when(condition, [&] { builder.emit(loop::Fail{code}); });
+void HostRoutine::note_size(const Expr& extent) {
+  std::string& obstacle = schedule_.footprint.obstacle;
+  for (const Symbol& symbol : symbols_in({extent})) {
+    const auto found = binders_.find(symbol);
+    if (found == binders_.end() || !obstacle.empty()) continue;
+    const ir::Node& binder = *found->second;
+    const std::string op =
+        is_control_flow(binder.op()) ? fmt::format("{}: ", name_of(binder.op())) : "";
+    obstacle = fmt::format("{}{}data decide the extent \"{}\"", message_prefix(binder.origin()), op,
+                           symbol.name());
+  }
 }
 
 void write_host(const Block& block, Library& library, Schedule& schedule) {
   HostRoutine host(block.function, library, schedule);
   const auto output = [&](int result, const ir::Type& type) {
-    return host.allocate_output(type.dtype, aligned_bytes(type), result);
+    return host.allocate_output(type, result);
   };
   write_block(host, block, {host.arguments(), host.given_symbols(), output});
   host.finish();

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <set>
 #include <unordered_map>
 #include <vector>
 
 #include "loop/builder.hpp"
+#include "schedule/host/guards.hpp"
 #include "schedule/host/host.hpp"
 
 namespace plait::schedule {
@@ -18,6 +20,7 @@ class HostRoutine {
   HostRoutine(const ir::Function& function, Library& library, Schedule& schedule);
 
   loop::Builder builder;
+  Guards guards;
 
   [[nodiscard]] const std::vector<Address>& arguments() const { return arguments_; }
   [[nodiscard]] std::set<Symbol> given_symbols() const;
@@ -26,33 +29,29 @@ class HostRoutine {
   /// The first of `count` slots that nothing else uses.
   int new_slots(int count = 1);
   Address reserve(DType dtype, const Expr& bytes, const Expr& slot, const Expr& kept = 0);
-  Address allocate_output(DType dtype, const Expr& bytes, int output);
+  /// A new slot for `parts`, whose sizes stay the same throughout a call. Gives the place of each.
+  std::vector<Address> reserve_together(const std::vector<Expr>& parts);
+  Address allocate_output(const ir::Type& type, int output);
   void copy(const Address& to, const Address& from, const ir::Type& type);
   void call_native(const Step& step, std::vector<Address> buffers);
 
   /// Tells the caller the value of `symbol`, for its messages and its results' extents.
-  void report(const Symbol& symbol, loop::Register value);
-  void bind(const Symbol& symbol, loop::Register value);
-
-  // Each makes the call fail if it must.
-
-  void enforce(const ir::Check& check);
-  void require_within_bounds(const Symbol& symbol, loop::Register value, const Origin& origin);
-  void require_size_fits(const Value& value);
+  void report(const Symbol& symbol, loop::Register value, const ir::Node& binder);
+  void bind(const Symbol& symbol, loop::Register value, const ir::Node& binder);
 
   void finish();
 
  private:
   Address declare(DType dtype);
-  loop::Register is_broken(const ir::Check& check);
-  void fail_when(loop::Register condition, Failure failure);
+  /// Notes that some memory has the size `extent`, which data may decide.
+  void note_size(const Expr& extent);
 
-  Library& library_;
   Schedule& schedule_;
   loop::Routine& routine_;
   std::vector<Address> arguments_;
   std::unordered_map<Value, Address> constants_;
   loop::Buffer reported_ = builder.new_buffer(DType::i64);
+  std::map<Symbol, const ir::Node*> binders_;
   int slots_ = 0;
 };
 

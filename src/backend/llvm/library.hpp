@@ -1,0 +1,39 @@
+#pragma once
+
+#include <plait/array.hpp>
+
+#include <string>
+#include <vector>
+
+#include "loop/program.hpp"
+#include "target/target.hpp"
+
+namespace plait::backend {
+
+/// What goes into a static library. library.ll has the C functions that tie it together.
+struct LibraryParts {
+  /// Starts every symbol.
+  std::string name;
+  /// Called as `schedule::Schedule` says.
+  loop::Program program;
+  std::vector<Array> constants;
+  std::size_t inputs = 0;
+  std::size_t dims = 0;
+  std::size_t bound_symbols = 0;
+  int most_threads = 1;
+
+  /// A host routine with the same integers as `program`'s. It fills its one buffer with i64: the
+  /// start of each slot of the workspace, the end of the last, and then each output's sizes.
+  loop::Program measure;
+  std::size_t slots = 0;
+  /// An output's sizes are its count of elements, and then this many extents.
+  std::vector<int> output_ranks;
+
+  /// For each status from 1 on.
+  std::vector<std::string> messages;
+};
+
+/// The bytes of the archive. `target` is a portable one.
+std::string generate_library(const LibraryParts& parts, const Target& target);
+
+}  // namespace plait::backend

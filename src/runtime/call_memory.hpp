@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "runtime/spare_results.hpp"
+
+namespace plait::runtime {
+
+struct MemoryBlock {
+  std::shared_ptr<void> memory;
+  std::size_t bytes = 0;
+  /// The most that the current call has asked for.
+  std::size_t used = 0;
+};
+
+/// A block for each slot that compiled code reserves.
+using Workspace = std::vector<MemoryBlock>;
+
+/// What the caller has said of a call's memory. A span without an address is left to the runtime.
+struct MemoryTerms {
+  std::span<const std::span<std::byte>> outputs = {};
+  std::span<std::byte> workspace = {};
+  std::optional<std::size_t> limit = std::nullopt;
+};
+
+/// The memory of one call. Throws `Error` where the terms, or the system, leave too little.
+class CallMemory {
+ public:
+  /// With a workspace in `terms`, `slots` starts empty, and its blocks lie in that.
+  CallMemory(const MemoryTerms& terms, Workspace& slots, SpareResults& spares)
+      : terms_(terms), slots_(slots), spares_(spares), unused_(terms.workspace) {}
+
+  /// As the services of these names.
+  std::shared_ptr<void> allocate(std::size_t bytes, int output);
+  void* reserve(std::size_t bytes, std::size_t slot, std::size_t kept);
+
+  /// Gives the bytes that the slots have used, and readies them for another call.
+  std::int64_t finish();
+
+ private:
+  void count(std::size_t bytes);
+  [[nodiscard]] std::size_t spare_bytes() const;
+  std::shared_ptr<void> new_block(std::size_t bytes);
+
+  const MemoryTerms& terms_;
+  Workspace& slots_;
+  SpareResults& spares_;
+  /// Of the caller's workspace.
+  std::span<std::byte> unused_;
+  /// What counts against the limit.
+  std::size_t taken_ = 0;
+};
+
+}  // namespace plait::runtime

@@ -1,0 +1,63 @@
+#include "runtime/cores.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+#include <string>
+#include <thread>
+
+namespace plait::runtime {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Version 2 has both numbers in one file, with "max" for no quota. Version 1 has -1.
+std::optional<int> quota_of_group(const fs::path& group) {
+  double quota = 0;
+  double period = 0;
+  if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
+    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
+    std::ifstream(group / "cpu.cfs_period_us") >> period;
+  }
+  if (quota <= 0 || period <= 0) return std::nullopt;
+  return static_cast<int>(std::min<double>(std::ceil(quota / period), CPU_SETSIZE));
+}
+
+int cores_by_affinity() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) return CPU_COUNT(&allowed);
+  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+}
+
+}  // namespace
+
+std::optional<int> cpu_quota(const fs::path& root) {
+  std::optional<int> least;
+  std::ifstream groups(root / "proc/self/cgroup");
+  std::string number;
+  std::string controllers;
+  std::string path;
+  while (getline(groups, number, ':') && getline(groups, controllers, ':') &&
+         getline(groups, path)) {
+    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos)
+      continue;
+    // A container may see its own group as the top, so folders on the way up can be missing.
+    const fs::path top = root / "sys/fs/cgroup" / controllers;
+    for (fs::path group = fs::path(path).relative_path();; group = group.parent_path()) {
+      const std::optional<int> quota = quota_of_group(top / group);
+      if (quota && (!least || *quota < *least)) least = quota;
+      if (group.empty()) break;
+    }
+  }
+  return least;
+}
+
+int available_cores() {
+  static const std::optional<int> quota = cpu_quota();
+  const int cores = cores_by_affinity();
+  return std::min(cores, quota.value_or(cores));
+}
+
+}  // namespace plait::runtime

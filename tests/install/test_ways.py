@@ -1,0 +1,60 @@
+"""The ways of installing that build Plait anew, from the last commit. `make test-install` runs them."""
+
+import shutil
+import sys
+import zipfile
+
+import pytest
+
+from consumer import CLASSIFIER, run, run_with_cmake
+from folders import ROOT
+
+SCRIPT = f"""
+import numpy, plait
+session = plait.InferenceSession({str(CLASSIFIER)!r})
+print(session.run(None, {{"image": numpy.zeros((3, 1, 28, 28), "f4")}})[0].shape)
+"""
+
+
+@pytest.fixture
+def place(tmp_path_factory, monkeypatch):
+    """The same folder each time, so that ccache serves a second build."""
+    folder = tmp_path_factory.getbasetemp() / "place"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    monkeypatch.setenv("CMAKE_CXX_COMPILER_LAUNCHER", "ccache")
+    return folder
+
+
+def test_fetch_content(place):
+    lines = f"""include(FetchContent)
+        FetchContent_Declare(plait GIT_REPOSITORY file://{ROOT} GIT_TAG origin/HEAD)
+        FetchContent_MakeAvailable(plait)"""
+    assert run_with_cmake(place, lines) == "10 caught"
+
+
+def test_add_subdirectory(place):
+    run("git", "clone", "--quiet", ROOT, "build/_deps/plait-src")
+    lines = "add_subdirectory(build/_deps/plait-src _deps/plait-build)"
+    assert run_with_cmake(place, lines) == "10 caught"
+
+
+def run_after_pip(*what):
+    run(sys.executable, "-m", "venv", "env")
+    run("env/bin/pip", "install", "--quiet", *what)
+    return run("env/bin/python", "-c", SCRIPT)
+
+
+@pytest.mark.usefixtures("place")
+def test_a_wheel():
+    (wheel,) = (ROOT / "dist").glob("plait-*.whl")
+    assert {"plait/py.typed", "plait/_native.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
+    assert run_after_pip(wheel) == "(3, 10)\n"
+
+
+@pytest.mark.usefixtures("place")
+def test_a_git_url():
+    unoptimized = "--config-settings=cmake.define.CMAKE_CXX_FLAGS_RELEASE=-O0"
+    assert run_after_pip(f"git+file://{ROOT}", unoptimized) == "(3, 10)\n"

@@ -1,0 +1,16 @@
+// The sanitizers call these by name, if they are linked.
+
+// NOLINTBEGIN(readability-identifier-naming)
+
+/// LLVM's inline allocators poison memory that its uninstrumented libraries then hand out. Some
+/// tests ask for more memory than there is.
+extern "C" [[gnu::visibility("default")]] const char* __asan_default_options() {
+  return "allow_user_poisoning=0:allocator_may_return_null=1";
+}
+
+/// A test starts threads in a forked child.
+extern "C" [[gnu::visibility("default")]] const char* __tsan_default_options() {
+  return "die_after_fork=0:allocator_may_return_null=1";
+}
+
+// NOLINTEND(readability-identifier-naming)

@@ -2,6 +2,7 @@
 
 #include "optimize/choose_layouts.hpp"
 #include "optimize/choose_winograd.hpp"
+#include "optimize/compute_only_sliced.hpp"
 #include "optimize/fold_batch_norm.hpp"
 #include "optimize/fold_constants.hpp"
 #include "optimize/fold_padding.hpp"
@@ -46,6 +47,7 @@ ir::Function optimize(ir::Function f, const Target& /*target*/, rewrite::Control
   f = fold_padding(f, control);
   f = fold_batch_norm(f, control);
   f = hoist_projections(f, control);
+  f = compute_only_sliced(f, control);
   return tidy(f, control);
 }
 

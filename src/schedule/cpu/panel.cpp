@@ -165,6 +165,8 @@ class PanelEmitter {
       const Symbol offset = builder_.bind(builder_.load({row_offsets_, tile.first_row + row}));
       run.rows.push_back(builder_.alias(left_.dtype, {left_, offset + start}));
     }
+    // Short tiles are rare, unless there are no others, and would take long to compile.
+    const int unroll = 2 * std::ssize(sums) > kind_.height || std::ssize(sums) == 1 ? unroll_ : 1;
     const Expr trips = builder_.let(floor_div(length_, unroll_));
     std::vector<Buffer> next;
     for (int i = 0; i * kind_.width < kind_.wanted; ++i) {
@@ -190,7 +192,9 @@ class PanelEmitter {
           builder_.emit(loop::Prefetch{{panel, (trip * prefetches_ + i) * pace_}});
         }
       }
-      for (int i = 0; i < unroll_; ++i) emit_step(sums, run, trip * unroll_ + i);
+      builder_.repeat(unroll_ / unroll, [&](const Expr& part) {
+        for (int i = 0; i < unroll; ++i) emit_step(sums, run, trip * unroll_ + part + i);
+      });
     });
     if (known_.is_plain || unroll_ == 1) return;
     builder_.repeat(trips * unroll_, length_,

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/memory.hpp"
 #include "schedule/cpu/generators.hpp"
 #include "schedule/cpu/loops.hpp"
 #include "schedule/cpu/panel.hpp"
@@ -72,8 +73,15 @@ class ProductEmitter {
       wide_panel_ = writer_.scratch(product_.dtype, blocks_.depth * coding_.group * width_);
     }
 
+    if (should_pack_left()) {
+      packed_left_ = writer_.scratch(product_.dtype,
+                                     sym::ceil_div(most_rows, line()) * line() * blocks_.depth);
+    }
+
     for_each_row([&](const Expr& row, const Index& index) {
-      const Expr offset = left_address(task_.batch, index, zeros(product_.depth)).offset;
+      const Expr offset = packed_left_
+                              ? packed_offset(row)
+                              : left_address(task_.batch, index, zeros(product_.depth)).offset;
       builder_.store({row_offsets_, row}, builder_.index(offset));
     });
     first_row_ = unflatten(product_.rows, task_.rows.begin);
@@ -142,10 +150,51 @@ class ProductEmitter {
       });
       builder_.repeat(pieces.parts, [&](const Expr& piece) {
         const Range units = pieces.range(builder_, piece);
-        multiply_block({first_run, first_run + runs}, {units.begin * unit, units.end * unit},
-                       group + piece);
+        const Range steps = {units.begin * unit, units.end * unit};
+        if (packed_left_) pack_left(steps);
+        multiply_block({first_run, first_run + runs}, steps, group + piece);
       });
     });
+  }
+
+  /// A transposed left operand has each step far from the last, where neither the cache's sets nor
+  /// its prefetcher serve it well. A copy pays if several panels read it.
+  bool should_pack_left() {
+    constexpr int least_readers = 4;
+    if (coding_.stored || depth_.runs() != 1 || rows_ == 1 || likely(depth_.stride) <= 2 * line() ||
+        likely(product_.columns) < least_readers * width_) {
+      return false;
+    }
+    const Symbol row = Symbol::index("row", rows_);
+    const Expr offset =
+        left_address(zeros(product_.batch), unflatten(product_.rows, row), zeros(product_.depth))
+            .offset;
+    return stride_of(offset, row) == Expr(1);
+  }
+
+  /// The copy is [line of rows][step][row].
+  [[nodiscard]] Expr packed_offset(const Expr& row) const {
+    return floor_div(row, line()) * line() * blocks_.depth + mod(row, line());
+  }
+
+  void pack_left(const Range& steps) {
+    const loop::Address start = left_address(task_.batch, first_row_, zeros(product_.depth));
+    const Expr rows = task_.rows.end - task_.rows.begin;
+    builder_.repeat(steps.begin, steps.end, [&](const Expr& step) {
+      for_each_vector(builder_, rows, line(), [&](const Expr& row, const Strip& strip) {
+        const Expr lane = strip.varying.front();
+        const Register elements = Evaluator(writer_).within(strip).load(
+            {start.buffer, start.offset + step * depth_.stride + row});
+        builder_.store(
+            {*packed_left_, (row - lane) * blocks_.depth + (step - steps.begin) * line() + lane},
+            elements);
+      });
+    });
+  }
+
+  /// The elements of a cache line.
+  [[nodiscard]] int line() const {
+    return static_cast<int>(buffer_alignment / byte_size(product_.dtype));
   }
 
   void multiply_block(const Range& runs, const Range& steps, const Expr& earlier_blocks) {
@@ -203,6 +252,10 @@ class ProductEmitter {
                       .ahead = ahead,
                       .panel_stride = panel_size,
                       .table_stride = depth_.runs() * table_row};
+    if (packed_left_) {
+      call.left = {*packed_left_, 0};
+      call.stride = line();
+    }
     const Expr in_table = runs.begin * table_row + (coding_.has_marks ? steps.begin : 0);
     for (const Value& table : product_.tables) {
       call.tables.push_back(in_batch(table, panel * call.table_stride + in_table));
@@ -234,7 +287,7 @@ class ProductEmitter {
     RowHint& left = hints.back();
     left.start.offset = left.start.offset + left.stride * (task_.rows.end - task_.rows.begin) +
                         (panel - task_.panels.begin) * width_;
-    if (!blocks_.keeps_right) hints.pop_back();
+    if (!blocks_.keeps_right || packed_left_) hints.pop_back();
     return hints;
   }
 
@@ -334,6 +387,7 @@ class ProductEmitter {
   loop::Buffer row_offsets_;
   loop::Buffer run_offsets_;
   std::optional<loop::Buffer> wide_panel_;
+  std::optional<loop::Buffer> packed_left_;
 };
 
 }  // namespace

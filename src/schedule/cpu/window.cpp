@@ -92,18 +92,11 @@ class WindowEmitter {
     const int lanes = lanes_for(channels, writer_.library.target().lanes(dtype_));
     const Index outer(point.begin(), point.end() - 1);
     const Expr first = point.back() * span_;
-    const auto emit_spans = [&](bool is_interior) {
-      for_each_vector(builder_, channels, lanes, [&](const Expr& channel, const Strip& strip) {
-        Span span = {outer, first, channel, is_interior, Evaluator(writer_).within(strip)};
-        prefetch_ahead(span);
-        emit_span(span);
-      });
-    };
-    const Expr last = first + span_ - 1;
-    const Expr reach = input_position(window_.size() - 1, last, window_.back().kernel - 1);
-    const Expr overhang = max(max(-input_position(window_.size() - 1, first, 0), last + 1 - width_),
-                              reach + 1 - input_.shape()[window_.size()]);
-    builder_.when_less(0, overhang, [&] { emit_spans(false); }, [&] { emit_spans(true); });
+    for_each_vector(builder_, channels, lanes, [&](const Expr& channel, const Strip& strip) {
+      Span span = {outer, first, channel, false, Evaluator(writer_).within(strip)};
+      prefetch_ahead(span);
+      emit_span(span);
+    });
   }
 
   /// A span's pixels are too many streams for the hardware to follow. So each vector of channels
@@ -144,20 +137,29 @@ class WindowEmitter {
     for (std::size_t axis = 0; axis + 1 < window_.size(); ++axis) {
       outer_taps.push_back(window_[axis].kernel);
     }
-    for_each_point(builder_, outer_taps,
-                   [&](const Index& taps) { emit_line_or_padding(span, taps); });
+    const auto emit_lines = [&](bool is_interior) {
+      span.is_interior = is_interior;
+      for_each_point(builder_, outer_taps,
+                     [&](const Index& taps) { emit_line_or_padding(span, taps); });
+    };
+    builder_.when_less(0, overhang_of(span), [&] { emit_lines(false); }, [&] { emit_lines(true); });
 
     for (int i = 0; i < span_; ++i) {
       const auto finish = [&] {
         const Index index = ir::joined(span.outer, {span.first + i, span.channel});
         span.evaluator.finish_anchor(index, builder_.cast(span.totals[i], anchor_.dtype()));
       };
-      if (span.is_interior) {
-        finish();
-      } else {
-        builder_.when_less(span.first + i, width_, finish);
-      }
+      builder_.when_less(span.first + i, width_, finish);
     }
+  }
+
+  /// Above 0 unless the span is interior.
+  [[nodiscard]] Expr overhang_of(const Span& span) const {
+    const std::size_t axis = window_.size() - 1;
+    const Expr last = span.first + span_ - 1;
+    const Expr reach = input_position(axis, last, window_.back().kernel - 1);
+    return max(max(-input_position(axis, span.first, 0), last + 1 - width_),
+               reach + 1 - input_.shape()[axis + 1]);
   }
 
   void emit_line_or_padding(Span& span, const Index& taps) {
@@ -192,6 +194,14 @@ class WindowEmitter {
       weights.push_back(builder_.cast(
           span.evaluator.load(writer_.address_of(anchor_.operand(1), index)), dtype_));
     }
+    if (!line.input) {
+      Register nothing = builder_.literal(padding());
+      for (const Register& weight : weights)
+        nothing = builder_.multiply_add(builder_.literal(weight, 0), weight, nothing);
+      for (const Register& total : span.totals)
+        builder_.assign(total, builder_.binary(BinaryOp::add, total, nothing));
+      return;
+    }
     std::vector<std::pair<Expr, Register>> loaded;
     for (int output = 0; output < span_; ++output) {
       const Register total = span.totals[output];
@@ -210,7 +220,7 @@ class WindowEmitter {
 
   Register read_input(Span& span, const Line& line, const Expr& position) {
     const Expr& width = input_.shape()[window_.size()];
-    if (!line.input || prove_less(position, 0) || prove_less_equal(width, position)) {
+    if (prove_less(position, 0) || prove_less_equal(width, position)) {
       return builder_.literal(padding());
     }
 

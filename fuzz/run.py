@@ -3,6 +3,7 @@
 import argparse
 import io
 import os
+import random
 import subprocess
 import sys
 import warnings
@@ -11,12 +12,15 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import onnx
 import safetensors.numpy
 from onnx.backend.test.loader import load_model_tests
+from onnx_variants import variant
 
 ROOT = Path(__file__).resolve().parents[1]
 CASES = ROOT / "tests" / "cases"
 LARGEST_SEED = 16_000
+VARIANTS_OF_EACH = 40
 ARRAYS = [
     np.arange(6, dtype=">f4").reshape(2, 3),
     np.asfortranarray(np.arange(24, dtype="i8").reshape(2, 3, 4)),
@@ -25,11 +29,20 @@ ARRAYS = [
 ]
 
 
-def onnx_seeds() -> Iterator[bytes]:
-    yield from (path.read_bytes() for path in CASES.rglob("*.onnx"))
+def models() -> list[onnx.ModelProto]:
     with warnings.catch_warnings(action="ignore"):
         cases = load_model_tests(kind="node")
-    yield from (case.model.SerializeToString() for case in cases if case.model is not None)
+    own = [onnx.load(path) for path in sorted((CASES / "models").glob("*/model.onnx"))]
+    return own + [case.model for case in cases if case.model is not None]
+
+
+def onnx_seeds() -> Iterator[bytes]:
+    yield from (path.read_bytes() for path in (CASES / "broken").glob("*.onnx"))
+    chance = random.Random(0)
+    for model in models():
+        yield model.SerializeToString()
+        if len(model.graph.node) < 5 and model.ByteSize() < LARGEST_SEED:
+            yield from (variant(model, chance) for _ in range(VARIANTS_OF_EACH))
 
 
 def both_forms(file: bytes) -> Iterator[bytes]:
@@ -42,8 +55,8 @@ def both_forms(file: bytes) -> Iterator[bytes]:
 def plait_seeds() -> Iterator[bytes]:
     yield from both_forms((CASES / "plait" / "version_1.plait").read_bytes())
     source, converted = ROOT / "build" / "seed.onnx", ROOT / "build" / "seed.plait"
-    for number, model in enumerate(onnx_seeds()):
-        source.write_bytes(model)
+    for number, model in enumerate(models()):
+        onnx.save(model, source)
         command = [ROOT / "build" / "bin" / "plait", "convert", source, "-o", converted]
         if number % 8 == 0 and subprocess.run(command, capture_output=True).returncode == 0:
             yield from both_forms(converted.read_bytes())

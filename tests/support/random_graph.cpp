@@ -21,12 +21,14 @@ class Generator : RandomChoices {
  public:
   Generator(std::uint64_t seed, CFunctions c_functions)
       : RandomChoices(seed),
+        is_long_(seed < 300 || seed % 100 < 12),
         is_differentiated_(seed % 3 == 2),
         calls_out_(c_functions == CFunctions::some && !is_differentiated_) {}
 
   Trial generate() {
     values_.push_back(leaf(any_dtype(), any_shape()));
-    for (const std::size_t count = 6 + below(14); values_.size() < count;) {
+    for (const std::size_t count = is_long_ ? 6 + below(14) : 3 + below(7);
+         values_.size() < count;) {
       const Bounded next = any_op(recent());
       if (fits(next) && next.value != values_.back().value) values_.push_back(next);
     }
@@ -410,10 +412,10 @@ class Generator : RandomChoices {
     return x;
   }
 
-  /// The sum of a chain, made small again, on top of `x`.
-  Bounded stirred(const Bounded& x, Effects& effects) {
-    const Value terms = cast(wrap(chain(x, effects)).value, x.value.dtype());
-    return wrap({x.value + reduce(BinaryOp::add, terms, axis_range(0, terms.rank()))});
+  /// The sum of a chain from `start`, made small again, on top of `x`.
+  Bounded stirred(const Value& x, const Bounded& start, Effects& effects) {
+    const Value terms = cast(wrap(chain(start, effects)).value, x.dtype());
+    return wrap({x + reduce(BinaryOp::add, terms, axis_range(0, terms.rank()))});
   }
 
   Bounded choose(const Bounded& x) {
@@ -437,7 +439,7 @@ class Generator : RandomChoices {
   Bounded iterate(const Bounded& x) {
     const Bounded start = wrap(x);
     const auto step = [&](const std::vector<Value>& carried, Effects& effects) {
-      return std::vector{carried[0], stirred({carried[1], start.bound}, effects).value};
+      return std::vector{carried[0], stirred(carried[1], {carried[1], start.bound}, effects).value};
     };
     const Expr trips = one_in(2) ? min(trial_.size(0), 3) : below(4);
     return {while_loop({scalar(DType::boolean, 1), start.value}, trips, step, *effects_,
@@ -448,7 +450,10 @@ class Generator : RandomChoices {
   Bounded sweep(const Bounded& x) {
     const Bounded rows = wrap(x);
     const auto step = [&](const std::vector<Value>& values, Effects& effects) {
-      const Value next = stirred({values[0] + values[1], 2 * rows.bound}, effects).value;
+      // Through many steps, a gradient would grow beyond what any dtype holds exactly.
+      const bool may_explode = is_differentiated_ && elements({x.value.shape()[0]}) > 4;
+      const Value start = (may_explode ? detach(values[0]) : values[0]) + values[1];
+      const Value next = stirred(values[0] + values[1], {start, 2 * rows.bound}, effects).value;
       return std::vector{next, one_in(2) ? next : values[0]};
     };
     const Value first = zeros({x.value.dtype(), rest_of(x.value.shape(), 1)});
@@ -457,6 +462,8 @@ class Generator : RandomChoices {
             rows.bound};
   }
 
+  /// Compiling takes nearly all the time, so most programs of a long run are short.
+  bool is_long_;
   bool is_differentiated_;
   bool calls_out_;
   Effects* effects_ = &trial_.effects();

@@ -92,7 +92,7 @@ class EntryWriter {
     fields.append(reinterpret_cast<const char*>(&value), sizeof(value));
   }
   void put(const Record auto& record) {
-    std::apply([this](const auto&... all) { write(all...); }, stored_fields(record));
+    std::apply([this](const auto&... all) { this->write(all...); }, stored_fields(record));
   }
   void put(const std::string& text) {
     put(text.size());
@@ -106,7 +106,7 @@ class EntryWriter {
   template <class... Cases>
   void put(const std::variant<Cases...>& choice) {
     put(choice.index());
-    std::visit([this](const auto& chosen) { write(chosen); }, choice);
+    std::visit([this](const auto& chosen) { this->write(chosen); }, choice);
   }
   void put(const sym::Symbol& symbol) {
     symbols_.insert(symbol);

@@ -43,6 +43,8 @@ SUITE = (
 
 ONE_FOR_EACH_FILE = tuple({each.model.name: each for each in SUITE if not each.decodes}.values())
 
+EXPORTED = tuple(each for each in SUITE if each.model.name in ("minilm", "resnet18"))
+
 QUANTIZED = (
     case("minilm-int8", "MiniLM, dynamic int8", sequence=128),
     case("resnet50-int8", "ResNet-50, QDQ int8"),

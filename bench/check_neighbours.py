@@ -1,4 +1,4 @@
-"""Checks that Plait works in one process with PyTorch, JAX and ONNX Runtime, in any order of import.
+"""Checks Plait in one process with PyTorch, JAX and ONNX Runtime, in any order of import.
 
 It runs itself for each order, with the interpreter that has those, for which it builds the package.
 """

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -9,6 +10,7 @@ import onnx
 from agreement import QUANTIZED_MARGIN, relative_error, same_bits
 from cases import Case
 from contestants import Contestant, contest, converted, enter, outputs_of
+from exported import export
 from models import MODELS, Converted
 from results import Row
 from runtimes import PEERS, REFERENCE
@@ -66,6 +68,21 @@ def measure_shapes(settings: Settings, case: Case) -> Iterator[Row]:
     with converted(settings, case, *flags) as fixed:
         contestants = {"dynamic": dynamic, "fixed": replace(dynamic, model=fixed)}
         yield contest(settings, contestants, threads).row("shapes", case.title, judge="fixed")
+
+
+def measure_standalone(settings: Settings, case: Case) -> Iterator[Row]:
+    """The library must give the bits of the code in process."""
+    in_process = enter(settings, "plait", case)
+    with settings.folder() as folder:
+        model = export(settings.build / "bin" / "plait", in_process.model, Path(folder))
+        contestants = {
+            "exported": replace(in_process, runtime="exported", model=model),
+            "plait": in_process,
+        }
+        for threads in settings.threads:
+            yield contest(settings, contestants, threads).row(
+                "standalone", case.title, judge="plait", limit=0
+            )
 
 
 def symbols(contestant: Contestant) -> dict[str, int]:

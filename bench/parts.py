@@ -7,7 +7,7 @@ import attention
 import inference
 import matmul
 import training
-from cases import NARROW_DECODING, ONE_FOR_EACH_FILE, QUANTIZED, SUITE, Case
+from cases import EXPORTED, NARROW_DECODING, ONE_FOR_EACH_FILE, QUANTIZED, SUITE, Case
 from results import Row
 from settings import Settings
 from small_call import measure_call
@@ -40,5 +40,6 @@ PARTS: dict[str, dict[str, Measurement]] = {
     "shapes": for_each(SUITE, inference.measure_shapes),
     "batch": for_each(SUITE, inference.measure_batch),
     "bits": for_each(SUITE, inference.measure_bits),
+    "standalone": for_each(EXPORTED, inference.measure_standalone),
     "matmul": {"matmul": matmul.measure_matmul},
 }

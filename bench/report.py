@@ -19,6 +19,7 @@ NAMES = {
     "cold": "Plait cold",
     "cached": "Plait cached",
     "dynamic": "Dynamic",
+    "exported": "Standalone",
     "fixed": "Fixed",
 }
 
@@ -93,6 +94,7 @@ OVER_REFERENCE = Ratio(f"Over {NAMES[REFERENCE]}", lambda row: row.speedups[REFE
 EACH_OVER_REFERENCE = Text(OVER_REFERENCE.head, lambda row: cell(OVER_REFERENCE, row))
 OVER_FASTEST = Ratio("Over the fastest", lambda row: row.over_fastest)
 OVER_FIXED = Ratio("Dynamic / fixed", lambda row: 1 / row.speedups["fixed"])
+OVER_JIT = Ratio("Over Plait in process", lambda row: row.speedups["plait"])
 FIRST_STEP = Text("Plait's first step, s", lambda row: f"{row.first_seconds['plait']:.1f}")
 SAME_BITS = Text("The same bits", lambda row: "yes" if row.agrees else "NO")
 
@@ -121,6 +123,7 @@ TABLES: list[tuple[str, str, Callable[[Row], list[Column]]]] = [
     ("shapes", "Dynamic shapes", lambda row: [*times(row), OVER_FIXED, ERROR]),
     ("batch", "Batch 8", lambda row: [*times(row), OVER_REFERENCE, ERROR]),
     ("bits", "From 1 thread up", lambda _: [SAME_BITS]),
+    ("standalone", "Standalone libraries", lambda row: [*times(row), OVER_JIT, ERROR]),
     ("matmul", "One matrix product", lambda row: [*shares_of_peak(row), ERROR]),
 ]
 

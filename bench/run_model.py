@@ -46,7 +46,7 @@ def serve_tokens(runtime: str, path: Path, threads: int, feed: Feed, outputs: Pa
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runtime", choices=["plait", *PEERS])
+    parser.add_argument("runtime", choices=["plait", "exported", *PEERS])
     parser.add_argument("model", type=Path)
     parser.add_argument("threads", type=int)
     parser.add_argument("feed", type=Path, help="an .npz file of the inputs")

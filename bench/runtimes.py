@@ -61,6 +61,8 @@ def open_for(runtime: str, path: Path, threads: int, feed: Feed) -> Runner:
     """For feeds that have the shapes of this one."""
     if runtime == "openvino":
         return openvino_runner(compile_openvino(path, threads, feed))
+    if runtime == "exported":
+        return library(runtime).open_exported(path, threads, feed)  # type: ignore[no-any-return]
     return open_session(runtime, path, threads)
 
 

@@ -27,7 +27,7 @@ def add_attribute(model: onnx.ModelProto, chance: random.Random) -> None:
     node = chance.choice(model.graph.node)
     name, known = chance.choice(list(onnx.defs.get_schema(node.op_type).attributes.items()))
     values = chance.choices(INTEGERS, k=chance.randrange(1, 5))
-    is_list = known.type.name == "INTS"
+    is_list = known.type == onnx.defs.OpSchema.AttrType.INTS
     node.attribute.insert(0, onnx.helper.make_attribute(name, values if is_list else values[0]))
 
 
@@ -96,4 +96,4 @@ def variant(original: onnx.ModelProto, chance: random.Random) -> bytes:
             change(model, chance)
         except (IndexError, KeyError, ValueError, NotImplementedError, onnx.defs.SchemaError):
             continue  # The model has nothing of that kind to change.
-    return model.SerializeToString()
+    return bytes(model.SerializeToString())

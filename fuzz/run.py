@@ -57,7 +57,13 @@ def plait_seeds() -> Iterator[bytes]:
     source, converted = ROOT / "build" / "seed.onnx", ROOT / "build" / "seed.plait"
     for number, model in enumerate(models()):
         onnx.save(model, source)
-        command = [ROOT / "build" / "bin" / "plait", "convert", source, "-o", converted]
+        command: list[str | Path] = [
+            ROOT / "build" / "bin" / "plait",
+            "convert",
+            source,
+            "-o",
+            converted,
+        ]
         if number % 8 == 0 and subprocess.run(command, capture_output=True).returncode == 0:
             yield from both_forms(converted.read_bytes())
 

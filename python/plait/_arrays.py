@@ -73,7 +73,7 @@ def _from_dlpack(tensor: Any) -> NDArray[Any]:
         bits = bf16_bits(tensor)
         if bits is None:
             raise
-        return bits.view(ml_dtypes.bfloat16)
+        return as_output(bits, DType.bf16)
 
 
 def _from_python(value: ArrayLike, dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""The ways of installing that build Plait anew, from the last commit. `make test-install` runs them."""
+"""The ways of installing that build Plait anew, from the last commit: `make test-install`."""
 
 import shutil
 import sys

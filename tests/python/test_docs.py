@@ -1,4 +1,4 @@
-"""The samples of the README and the manual, as they are written. tests/docs runs the C++ fragments."""
+"""The samples of the README and the manual, as written. tests/docs runs the C++ fragments."""
 
 import json
 import os

@@ -198,11 +198,14 @@ def test_every_dtype_passes_through(command):
 
 def test_a_loop_and_a_branch_are_exported(command):
     body = """n = Shape<end = 1>(x) steps = Squeeze(n) go = Constant<value = bool {1}>()
-        out = Loop(steps, go, x) <body = step (int64 i, bool on, float[n, 4] y) => (bool more, float[n, 4] next) {
-            more = Identity(on) total = ReduceSum<keepdims = 0>(y) limit = Constant<value = float {9}>()
-            large = Greater(total, limit)
-            next = If(large) <then_branch = a () => (float[n, 4] p) {p = Softmax(y)},
-                              else_branch = b () => (float[n, 4] q) {e = Exp(y) s = Softmax<axis = 0>(e) q = Add(e, s)}>}>"""
+        out = Loop(steps, go, x) <
+          body = step (int64 i, bool on, float[n, 4] y) => (bool more, float[n, 4] next) {
+            more = Identity(on) total = ReduceSum<keepdims = 0>(y)
+            limit = Constant<value = float {9}>() large = Greater(total, limit)
+            next = If(large) <
+              then_branch = a () => (float[n, 4] p) {p = Softmax(y)},
+              else_branch = b () => (float[n, 4] q) {
+                e = Exp(y) s = Softmax<axis = 0>(e) q = Add(e, s)}>}>"""
     model = parse("float[n, 4] x", body)
     library = Library(command, model)
     for rows in (0, 1, 6):

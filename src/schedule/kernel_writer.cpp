@@ -58,6 +58,7 @@ std::vector<loop::Address> KernelWriter::streamed_by_epilogue(Index index) {
     if (const auto symbol = kernel.index[axis].symbol()) positions.emplace(*symbol, index[axis]);
   }
   std::vector<loop::Address> addresses;
+  addresses.reserve(kernel.outputs.size() + kernel.reads.size());
   for (const Element& output : kernel.outputs) {
     addresses.push_back(address_of(output.value, substitute(output.index, positions)));
   }

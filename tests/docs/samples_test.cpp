@@ -165,9 +165,9 @@ TEST_F(Manual, Ops) {
   const Tensor weights = full({feature(3), channel(2), height(3), width(3)}, 1.0F);
   const Tensor images = full({1, 2, 6, 6}, 1.0F), filters = full({3, 2, 3, 3}, 1.0F);
   const Tensor query = full({time(3), width(4)}, 1.0F), key = full({memory(5), width(4)}, 1.0F),
-               value = key;
+               value = -key;
   const Tensor visible = full({memory(5)}, 1.0F) > 0, q = full({3, 4}, 1.0F),
-               k = full({5, 4}, 1.0F), v = k;
+               k = full({5, 4}, 1.0F), v = -k;
   const auto samples = [&] {
 #include "samples/ops_1.inc"
 #include "samples/ops_2.inc"
@@ -196,7 +196,7 @@ TEST_F(Manual, State) {
       "gpt2.onnx",
       trace(decode, {.dynamic = {time}, .names = {"ids", "mask", "positions", "past_key_values"}},
             one, one, one, Named{{"key", full({time(2)}, 1.0F)}}));
-  const Array ids = Array::from<float>({1}, {}), mask = ids, positions = ids;
+  const Array ids = Array::from<float>({1}, {}), mask = ids.copy(), positions = ids.copy();
 #include "samples/state_1.inc"
   EXPECT_THAT(logits.to_vector<float>(), ElementsAre(2));
   EXPECT_THAT(other.run({ids, mask, positions})[0].to_vector<float>(), ElementsAre(4));

@@ -65,14 +65,16 @@ struct Projections : testing::Test {
 };
 
 TEST_F(Projections, OfTheSlicesAreDoneBeforeTheLoop) {
-  const Step cell = [&](auto h, auto x, auto&) { return matmul(x, weight) + matmul(h, weight); };
+  const Step cell = [&](const auto& h, const auto& x, auto&) {
+    return matmul(x, weight) + matmul(h, weight);
+  };
   EXPECT_EQ(count_hoisted(cell), 1);
   EXPECT_EQ(count_hoisted(cell, true), 1);
-  EXPECT_EQ(count_hoisted([&](auto h, auto x, auto&) {
+  EXPECT_EQ(count_hoisted([&](const auto& h, const auto& x, auto&) {
               return h + x + matmul(-matmul(x * x, weights(4, 16)), weights(16, 4));
             }),
             2);
-  EXPECT_EQ(count_hoisted([&](auto h, auto x, auto&) {
+  EXPECT_EQ(count_hoisted([&](const auto& h, const auto& x, auto&) {
               const Value words = cast(reduce(BinaryOp::max, x, {1}), DType::i64);
               return h + matmul(take(weight, words, 0), weight);
             }),
@@ -83,15 +85,15 @@ TEST_F(Projections, OfTheSlicesAreDoneBeforeTheLoop) {
 
 TEST_F(Projections, StayWhereTheyWaitForTheStateOrWouldGainNothing) {
   const std::vector<Step> misses = {
-      [&](auto h, auto x, auto&) { return matmul(x + h, weight); },
+      [&](const auto& h, const auto& x, auto&) { return matmul(x + h, weight); },
       // No operand is shared between steps.
-      [&](auto h, auto x, auto&) { return matmul(h, matmul(permute(x, {1, 0}), x)); },
+      [&](const auto& h, const auto& x, auto&) { return matmul(h, matmul(permute(x, {1, 0}), x)); },
       // Far wider than the slices.
-      [&](auto h, auto x, auto&) {
+      [&](const auto& h, const auto& x, auto&) {
         return h + reduce(BinaryOp::max, matmul(x, weights(4, 100)), {1}, true);
       },
       // The weight can fail to be found, which a scan of no trips must not.
-      [&](auto h, auto x, auto&) {
+      [&](const auto& h, const auto& x, auto&) {
         const Value places = ir::constant(Array::from<std::int64_t>({3, 2, 1, 0}, {4}));
         return h + matmul(x, take(weight, places, 0));
       }};
@@ -102,17 +104,18 @@ TEST_F(Projections, StayWhereAStepHasRowsEnough) {
   for (const int rows : {63, 64}) {
     batch = rows;
     slices = ir::parameter("slices", {DType::f32, {steps, batch, 4}});
-    EXPECT_EQ(count_hoisted([&](auto h, auto x, auto&) { return h + matmul(x, weight); }),
-              64 - rows);
+    EXPECT_EQ(
+        count_hoisted([&](const auto& h, const auto& x, auto&) { return h + matmul(x, weight); }),
+        64 - rows);
   }
 }
 
 TEST_F(Projections, LeaveTheChecksOfAStepInTheLoop) {
-  const Step checks = [&](auto h, auto x, ir::Effects& effects) {
+  const Step checks = [&](const auto& h, const auto& x, ir::Effects& effects) {
     effects.checks.push_back({ir::Check::Relation::equal, batch, 5, "the batch"});
     return h + matmul(x, weight);
   };
-  const Step binds = [&](auto h, auto x, ir::Effects& effects) {
+  const Step binds = [&](const auto& h, const auto& x, ir::Effects& effects) {
     const Value negative = cast(reduce(BinaryOp::add, h, {0, 1}) - like(h, 1), DType::i64);
     effects.binders.push_back(ir::make_node(ir::ToExtent{ir::Symbol::extent("size")}, {negative}));
     return h + matmul(x, weight);

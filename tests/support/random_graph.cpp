@@ -7,6 +7,7 @@
 
 #include "ir/composites.hpp"
 #include "ir/control.hpp"
+#include "reference/interpreter.hpp"
 #include "support/random_choices.hpp"
 #include "transform/differentiate.hpp"
 
@@ -17,12 +18,14 @@ using namespace ir;
 
 constexpr int deepest_nesting = 2;
 
+bool has_gradients(std::uint64_t seed) { return seed % 3 == 2; }
+
 class Generator : RandomChoices {
  public:
   Generator(std::uint64_t seed, CFunctions c_functions)
       : RandomChoices(seed),
         is_long_(seed < 300 || seed % 100 < 12),
-        is_differentiated_(seed % 3 == 2),
+        is_differentiated_(has_gradients(seed)),
         calls_out_(c_functions == CFunctions::some && !is_differentiated_) {}
 
   Trial generate() {
@@ -412,10 +415,10 @@ class Generator : RandomChoices {
     return x;
   }
 
-  /// The sum of a chain from `start`, made small again, on top of `x`.
-  Bounded stirred(const Value& x, const Bounded& start, Effects& effects) {
-    const Value terms = cast(wrap(chain(start, effects)).value, x.dtype());
-    return wrap({x + reduce(BinaryOp::add, terms, axis_range(0, terms.rank()))});
+  /// The sum of a chain, made small again, on top of `x`.
+  Bounded stirred(const Bounded& x, Effects& effects) {
+    const Value terms = cast(wrap(chain(x, effects)).value, x.value.dtype());
+    return wrap({x.value + reduce(BinaryOp::add, terms, axis_range(0, terms.rank()))});
   }
 
   Bounded choose(const Bounded& x) {
@@ -439,7 +442,7 @@ class Generator : RandomChoices {
   Bounded iterate(const Bounded& x) {
     const Bounded start = wrap(x);
     const auto step = [&](const std::vector<Value>& carried, Effects& effects) {
-      return std::vector{carried[0], stirred(carried[1], {carried[1], start.bound}, effects).value};
+      return std::vector{carried[0], stirred({carried[1], start.bound}, effects).value};
     };
     const Expr trips = one_in(2) ? min(trial_.size(0), 3) : below(4);
     return {while_loop({scalar(DType::boolean, 1), start.value}, trips, step, *effects_,
@@ -450,10 +453,7 @@ class Generator : RandomChoices {
   Bounded sweep(const Bounded& x) {
     const Bounded rows = wrap(x);
     const auto step = [&](const std::vector<Value>& values, Effects& effects) {
-      // Through many steps, a gradient would grow beyond what any dtype holds exactly.
-      const bool may_explode = is_differentiated_ && elements({x.value.shape()[0]}) > 4;
-      const Value start = (may_explode ? detach(values[0]) : values[0]) + values[1];
-      const Value next = stirred(values[0] + values[1], {start, 2 * rows.bound}, effects).value;
+      const Value next = stirred({values[0] + values[1], 2 * rows.bound}, effects).value;
       return std::vector{next, one_in(2) ? next : values[0]};
     };
     const Value first = zeros({x.value.dtype(), rest_of(x.value.shape(), 1)});
@@ -470,10 +470,27 @@ class Generator : RandomChoices {
   int depth_ = 0;
 };
 
+/// The generator bounds values as it goes, but not gradients, which a loop can make grow without
+/// end.
+bool stays_exact(const Trial& trial) {
+  for (const sym::Values& sizes : trial.runs) {
+    for (const Array& result : reference::interpret(trial.function, trial.arguments(sizes))) {
+      for (std::int64_t i = 0; i < result.size(); ++i) {
+        if (!(std::abs(element(result, i).to_double()) <= exact_limit)) return false;
+      }
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 Trial random_graph(std::uint64_t seed, CFunctions c_functions) {
-  return Generator(seed, c_functions).generate();
+  // The step keeps the remainders that decide a program's kind.
+  for (constexpr std::uint64_t step = 300'000'000;; seed += step) {
+    Trial trial = Generator(seed, c_functions).generate();
+    if (!has_gradients(seed) || stays_exact(trial)) return trial;
+  }
 }
 
 }  // namespace plait::test

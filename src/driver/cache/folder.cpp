@@ -39,7 +39,7 @@ std::string_view variable(const char* name) {
 }
 
 std::optional<fs::path> chosen_path() {
-  if (const fs::path own = variable("PLAIT_CACHE_DIR"); !own.empty()) return own;
+  if (fs::path own = variable("PLAIT_CACHE_DIR"); !own.empty()) return own;
   if (const fs::path all = variable("XDG_CACHE_HOME"); all.is_absolute()) return all / "plait";
   if (const fs::path home = variable("HOME"); !home.empty()) return home / ".cache" / "plait";
   return std::nullopt;

@@ -16,6 +16,14 @@ using Clock = std::chrono::steady_clock;
 
 double seconds(Clock::duration duration) { return std::chrono::duration<double>(duration).count(); }
 
+/// UBSan would look for a function's type just before its code, where there may be no memory.
+#ifdef __clang__
+[[clang::no_sanitize("function")]]
+#endif
+std::int32_t call_compiled(auto function, auto... arguments) {
+  return function(arguments...);
+}
+
 /// The status of a call in which a service has thrown. It is below that of any kernel.
 constexpr std::int32_t thrown = -2;
 
@@ -81,7 +89,7 @@ class CallServices : public Services {
                          Direction direction) {
     const auto run_one = [&](std::int64_t task, int worker) {
       const std::int32_t stop = worker == 0 ? poll_service(this) : 0;
-      return stop != 0 ? stop : kernel(arguments, task, worker, this);
+      return stop != 0 ? stop : call_compiled(kernel, arguments, task, worker, this);
     };
     if (tasks == 1) return run_one(0, 0);
     std::atomic<std::int32_t> lowest = 0;
@@ -157,7 +165,7 @@ CallResult Caller::call(void* const* buffers, const std::int64_t* integers,
   }
 
   CallServices services(options, workspace, *spare_results_);
-  CallResult result = services.finish(entry_(buffers, integers, &services));
+  CallResult result = services.finish(call_compiled(entry_, buffers, integers, &services));
 
   // A call that has failed may have grown without bound, so its memory is not kept.
   if (const std::scoped_lock lock(mutex_); is_own && !result.error)

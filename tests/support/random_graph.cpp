@@ -472,11 +472,22 @@ class Generator : RandomChoices {
 
 /// The generator bounds values as it goes, but not gradients, which a loop can make grow without
 /// end.
+/// Values on the way count too, since a large one that cancels has swallowed small ones.
 bool stays_exact(const Trial& trial) {
+  const Function& f = trial.function;
+  std::vector<Value> floats;
+  for (const NodePtr& node : f.nodes()) {
+    std::ranges::copy_if(results_of(node), std::back_inserter(floats),
+                         [](const Value& x) { return is_float(x.dtype()); });
+  }
   for (const sym::Values& sizes : trial.runs) {
-    for (const Array& result : reference::interpret(trial.function, trial.arguments(sizes))) {
-      for (std::int64_t i = 0; i < result.size(); ++i) {
-        if (!(std::abs(element(result, i).to_double()) <= exact_limit)) return false;
+    for (const Array& array :
+         reference::interpret({f.parameters(), floats, f.effects()}, trial.arguments(sizes))) {
+      for (std::int64_t i = 0; i < array.size(); ++i) {
+        // Minus infinity is the maximum of no elements.
+        const double value = element(array, i).to_double();
+        if (value != -std::numeric_limits<double>::infinity() && !(std::abs(value) <= exact_limit))
+          return false;
       }
     }
   }

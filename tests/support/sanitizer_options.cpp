@@ -13,4 +13,9 @@ extern "C" [[gnu::visibility("default")]] const char* __tsan_default_options() {
   return "die_after_fork=0:allocator_may_return_null=1";
 }
 
+/// LLVM publishes its lazy globals with atomics, which its uninstrumented libraries do not report.
+extern "C" [[gnu::visibility("default")]] const char* __tsan_default_suppressions() {
+  return "race:llvm::object_creator\n";
+}
+
 // NOLINTEND(readability-identifier-naming)

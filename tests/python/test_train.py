@@ -284,7 +284,7 @@ def test_a_run_that_diverges_overwrites_nothing(command, flags, words):
         ({"y": np.zeros(9, "i8")}, "", '"y" has 9 examples, but "x" has 10'),
         ({"y": np.int64(0)}, "", '"y" is a scalar'),
         ({"x": np.zeros((0, 4), "f4"), "y": np.zeros(0, "i8")}, "", "no examples"),
-        ({"x": np.zeros((10, 4))}, "", "f64"),
+        ({"x": np.zeros((10, 4), "f2")}, "", "f16"),
         ({"x": np.zeros((10, 5), "f4")}, "", "5"),
         ({"y": np.arange(10, dtype="u1")}, "", "label 3 of example 3"),
         ({"y": -np.arange(10)}, "", "label -1 of example 1"),
@@ -304,6 +304,14 @@ def test_bad_input_is_refused_before_anything_is_written(command, arrays, flags,
     np.savez("data.npz", **{k: v for k, v in (mlp_data() | arrays).items() if v is not None})
     assert words in command.refuses(*train(flags))
     assert sorted(path.name for path in Path().iterdir()) == ["data.npz", "model.onnx"]
+
+
+def test_data_in_f64_are_converted_with_a_note(command):
+    command(*train())
+    expected = losses()
+    np.savez("data.npz", **mlp_data() | {"x": mlp_data()["x"].astype("f8")})
+    assert 'converted "x" from f64 to f32' in command(*train()).stderr
+    assert losses() == expected
 
 
 def test_a_fixed_batch_size_trains_only_in_whole_batches(command):

@@ -79,6 +79,8 @@ struct CompileArguments {
 
 void compile_command(const CompileArguments& arguments, const CompileOptions& options);
 
+void devices_command();
+
 struct TrainArguments {
   std::filesystem::path model;
   std::filesystem::path data;
@@ -86,6 +88,8 @@ struct TrainArguments {
   /// Each is empty for none.
   std::filesystem::path checkpoint;
   std::filesystem::path log;
+  /// The steps between checkpoints; unset, they are a minute apart.
+  std::optional<std::int64_t> checkpoint_every;
   /// Totals, which include what a resumed checkpoint has done. `steps`, if given, decides.
   int epochs = 1;
   std::optional<std::int64_t> steps;

@@ -58,13 +58,30 @@ void add_model(CLI::App& command, std::filesystem::path& model) {
   command.add_option("MODEL", model, "An ONNX or .plait file")->required();
 }
 
+std::optional<std::pair<Device, int>> parse_device(const std::string& text) {
+  const std::size_t colon = text.find(':');
+  const std::optional<int> index =
+      colon == std::string::npos ? 0 : parse_non_negative<int>(text.substr(colon + 1));
+  for (const Device device : {Device::cpu, Device::reference, Device::opencl, Device::cuda}) {
+    if (index && text.substr(0, colon) == to_string(device)) return std::pair(device, *index);
+  }
+  return std::nullopt;
+}
+
 void add_compile_options(CLI::App& command, CompileOptions& options) {
   command.add_option("--threads", options.threads, "Threads to use; by default, one for each core")
       ->type_name("N")
       ->check(expecting("a whole number", parse_non_negative<int>));
-  add_choice<Device>(command, "--device", options.device,
-                     {{"cpu", Device::cpu}, {"reference", Device::reference}},
-                     "cpu, the default, or the slow reference interpreter");
+  const auto choose = [&options](const std::string& text) {
+    std::tie(options.device, options.device_index) = parse_device(text).value();
+  };
+  const auto is_device = [](const std::string& text) { return parse_device(text).has_value(); };
+  command
+      .add_option_function<std::string>(
+          "--device", choose, "cpu, the default; reference, the slow interpreter; opencl or cuda")
+      ->type_name("NAME[:N]")
+      ->check(expecting("cpu, reference, opencl[:N] or cuda[:N]", is_device));
+  command.add_flag("--tf32", options.tf32, "Let cuBLAS multiply in TF32");
   command.add_flag("--precise", options.precise, "Use no algorithm that trades accuracy for speed");
   command.add_flag_callback(
       "--no-cache", [&options] { options.cache = false; },
@@ -285,7 +302,10 @@ CLI::App* add_train(CLI::App& app, TrainArguments& arguments) {
   add_number<std::int64_t>(*command, "--steps", arguments.steps, 0, "Batches, through any epochs")
       ->excludes(epochs);
   add_file(*command, "--checkpoint", arguments.checkpoint, "FILE",
-           "Save the run here when it ends or is interrupted");
+           "Save the run here once a minute, and when it ends or is interrupted");
+  add_number<std::int64_t>(*command, "--checkpoint-every", arguments.checkpoint_every, 1,
+                           "Steps between checkpoints")
+      ->needs("--checkpoint");
   add_file(*command, "--log", arguments.log, "FILE", "Write a line of JSON for each step");
   return command;
 }
@@ -312,6 +332,7 @@ ExitStatus dispatch(int argc, const char* const* argv) {
     add_rewrite_options(*command, options);
   }
 
+  app.add_subcommand("devices", "List the devices that --device can name");
   app.get_subcommand("compile")
       ->get_option("--threads")
       ->description("The most threads that a call can use; by default, 16");
@@ -330,6 +351,7 @@ ExitStatus dispatch(int argc, const char* const* argv) {
   }
 
   if (app.got_subcommand("check")) return check_command(check, options) ? done : failed;
+  if (app.got_subcommand("devices")) devices_command();
   if (app.got_subcommand("run")) run_command(run, options);
   if (app.got_subcommand("bench")) bench_command(bench, options);
   if (app.got_subcommand("show")) show_command(show, options);

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <plait/error.hpp>
 #include <plait/npy.hpp>
+#include <plait/ranks.hpp>
 #include <unistd.h>
 
 #include <algorithm>
@@ -111,22 +112,41 @@ std::int64_t last_step(const TrainArguments& arguments, const Trainer& trainer) 
   return last;
 }
 
-void run_steps(Trainer& trainer, std::int64_t last, const fs::path& log_path) {
+/// The loss; absent if a signal has come, before the step or while it waited for other ranks.
+std::optional<double> try_step(Trainer& trainer) {
+  const auto is_interrupted = [] { return stop_signal != 0; };
+  try {
+    return is_interrupted() ? std::nullopt : std::optional(trainer.step(is_interrupted));
+  } catch (const Stopped&) {
+    return std::nullopt;
+  }
+}
+
+void run_steps(Trainer& trainer, std::int64_t last, const TrainArguments& arguments) {
   std::ofstream log;
-  if (!log_path.empty()) {
-    log.open(log_path, trainer.steps_done() > 0 ? std::ios::app : std::ios::trunc);
-    if (!log) fail_to_write(log_path, errno);
+  if (!arguments.log.empty()) {
+    log.open(arguments.log, trainer.steps_done() > 0 ? std::ios::app : std::ios::trunc);
+    if (!log) fail_to_write(arguments.log, errno);
   }
   ProgressBar bar(last);
-  while (trainer.steps_done() < last && stop_signal == 0) {
+  auto saved = std::chrono::steady_clock::now();
+  while (trainer.steps_done() < last) {
     const auto start = std::chrono::steady_clock::now();
-    const double loss = trainer.step();
+    const std::optional<double> loss = try_step(trainer);
+    if (!loss) return;
     const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-    bar.record(trainer.steps_done(), loss, time.count());
-    if (log_path.empty()) continue;
-    log << fmt::format("{{\"step\": {}, \"loss\": {}, \"ms\": {:.3f}}}\n", trainer.steps_done(),
-                       loss, 1e3 * time.count());
-    if (!log.flush()) fail_to_write(log_path, errno);
+    const std::int64_t step = trainer.steps_done();
+    bar.record(step, *loss, time.count());
+    if (log.is_open()) {
+      log << fmt::format("{{\"step\": {}, \"loss\": {}, \"ms\": {:.3f}}}\n", step, *loss,
+                         1e3 * time.count());
+      if (!log.flush()) fail_to_write(arguments.log, errno);
+    }
+    const bool is_due = arguments.checkpoint_every ? step % *arguments.checkpoint_every == 0
+                                                   : start - saved >= std::chrono::minutes(1);
+    if (!is_due || arguments.checkpoint.empty() || step == last) continue;
+    trainer.save_checkpoint(arguments.checkpoint);
+    saved = std::chrono::steady_clock::now();
   }
 }
 
@@ -134,14 +154,22 @@ void run_steps(Trainer& trainer, std::int64_t last, const fs::path& log_path) {
 
 int train_command(const TrainArguments& arguments, const CompileOptions& options) {
   stop_between_steps_on_interrupt();
-  check_paths(arguments);
+  const bool is_first_rank = ranks::own() == 0;
+  if (is_first_rank) check_paths(arguments);
   TrainOptions train_options = arguments.options;
   train_options.compile = options;
+  train_options.data_parallel = true;
   const Model model = load(arguments.model);
   Trainer trainer(model, load_data(arguments, model), train_options);
   const std::int64_t last = last_step(arguments, trainer);
+  if (!is_first_rank) {
+    while (trainer.steps_done() < last) {
+      if (!try_step(trainer)) return stop_signal;
+    }
+    return 0;
+  }
   print_weights(trainer.weights());
-  run_steps(trainer, last, arguments.log);
+  run_steps(trainer, last, arguments);
 
   if (trainer.steps_done() < last) {
     const std::string checkpoint = arguments.checkpoint.empty()

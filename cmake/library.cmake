@@ -14,7 +14,9 @@ llvm_map_components_to_libnames(plait_llvm_libraries orcjit passes irreader obje
 file(GLOB_RECURSE plait_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cpp)
 
 # Each of these texts becomes `plait::embedded::NAME`, in "embedded/FILE.hpp".
-file(GLOB_RECURSE plait_texts CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.ll ${PROJECT_SOURCE_DIR}/src/*.h)
+file(GLOB_RECURSE plait_texts CONFIGURE_DEPENDS
+  ${PROJECT_SOURCE_DIR}/src/*.ll ${PROJECT_SOURCE_DIR}/src/*.h
+  ${PROJECT_SOURCE_DIR}/src/*.cl ${PROJECT_SOURCE_DIR}/src/*.cu)
 foreach(path IN LISTS plait_texts)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
   cmake_path(GET path FILENAME file)
@@ -38,7 +40,8 @@ target_include_directories(plait_objects SYSTEM
 group_by_folder(plait_objects)
 target_link_libraries(plait_objects
   PUBLIC fmt::fmt Threads::Threads
-  PRIVATE libzip::zip nlohmann_json::nlohmann_json ${XXHASH_LIBRARY} ${plait_llvm_libraries})
+  PRIVATE libzip::zip nlohmann_json::nlohmann_json ${XXHASH_LIBRARY} ${plait_llvm_libraries}
+    ${CMAKE_DL_LIBS})
 # The disk cache tells builds apart by this.
 target_link_options(plait_objects INTERFACE "LINKER:--build-id")
 

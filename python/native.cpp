@@ -139,8 +139,14 @@ Model load_python_bytes(const nb::bytes& model) {
   return load_bytes(bytes);
 }
 
-void make_options(CompileOptions* place, int threads, bool precise, bool cache) {
-  std::construct_at(place, CompileOptions{.threads = threads, .precise = precise, .cache = cache});
+void make_options(CompileOptions* place, int threads, bool precise, bool cache, Device device,
+                  int device_index, bool tf32) {
+  std::construct_at(place, CompileOptions{.device = device,
+                                          .threads = threads,
+                                          .precise = precise,
+                                          .cache = cache,
+                                          .device_index = device_index,
+                                          .tf32 = tf32});
 }
 
 void make_session(StatefulSession* place, const Model& model,
@@ -212,6 +218,10 @@ void define_types(nb::module_& module) {
     const auto dtype = static_cast<DType>(i);
     dtypes.value(std::string(to_string(dtype)).c_str(), dtype);
   }
+  nb::enum_<Device>(module, "Device")
+      .value("cpu", Device::cpu)
+      .value("opencl", Device::opencl)
+      .value("cuda", Device::cuda);
   nb::class_<Extent>(module, "Extent").def_ro("size", &Extent::size).def_ro("text", &Extent::text);
   nb::class_<Port>(module, "Port")
       .def_ro("name", &Port::name)
@@ -254,6 +264,7 @@ NB_MODULE(_native, module) {
   define_types(module);
   define_compilation(module);
   module.def("bf16_bits", bf16_bits, "tensor"_a);
+  module.def("require_device", [](Device kind) { devices(kind); }, "kind"_a);
   module.def("load_file", load_file, "path"_a);
   module.def("load_bytes", load_python_bytes, "model"_a);
 }

@@ -11,6 +11,9 @@
 #include <vector>
 
 namespace plait {
+namespace detail {
+class Mirror;
+}
 
 /// A dense, row-major array in memory. Copies share their elements.
 class PLAIT_API Array {
@@ -52,10 +55,14 @@ class PLAIT_API Array {
   /// The number of elements.
   [[nodiscard]] std::int64_t size() const { return size_; }
   [[nodiscard]] std::size_t bytes() const;
-  [[nodiscard]] const void* data() const { return data_.get(); }
-  [[nodiscard]] void* data() { return data_.get(); }
+  [[nodiscard]] const void* data() const { return mirror_ ? mirrored_data() : data_.get(); }
+  [[nodiscard]] void* data() { return mirror_ ? mirrored_data() : data_.get(); }
 
  private:
+  friend class detail::Mirror;
+
+  [[nodiscard]] const void* mirrored_data() const;
+  [[nodiscard]] void* mirrored_data();
   void require_size(std::size_t count) const;
   [[nodiscard]] Array checked_copy(DType wanted) const;
 
@@ -63,6 +70,8 @@ class PLAIT_API Array {
   std::vector<std::int64_t> shape_ = {0};
   std::int64_t size_ = 0;
   std::shared_ptr<void> data_;
+  /// Has the elements instead, if a GPU may hold them. No array that Plait returns has one.
+  std::shared_ptr<detail::Mirror> mirror_;
 };
 
 /// Arrays with their names, in order.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plait/array.hpp>
+#include <plait/device.hpp>
 #include <plait/export.hpp>
 #include <plait/model.hpp>
 
@@ -14,12 +15,6 @@
 #include <vector>
 
 namespace plait {
-
-enum class Device : std::uint8_t {
-  cpu,
-  /// The slow interpreter that defines what programs mean.
-  reference,
-};
 
 namespace graph {
 
@@ -56,6 +51,11 @@ struct CompileOptions {
   std::vector<std::string> disabled_rules = {};
   /// Rewriting stops after this many. Halving it finds the rewrite behind a wrong result.
   std::optional<std::int64_t> max_rewrites = std::nullopt;
+
+  /// Which of `devices(device)`.
+  int device_index = 0;
+  /// Lets cuBLAS round the factors of f32 products to 11 significant bits, unless `precise`.
+  bool tf32 = false;
 };
 
 /// For one call. Memory that is given here may overlap neither an input nor any other of it.
@@ -63,7 +63,8 @@ struct RunOptions {
   /// None, or room for each output, of which the result is then a view. A default span leaves that
   /// output to Plait.
   std::vector<std::span<std::byte>> outputs = {};
-  /// Room for intermediate values, aligned to 64 bytes. By default the executable keeps its own.
+  /// Room for intermediate values, aligned to 64 bytes. By default the executable keeps its own. A
+  /// GPU needs none.
   std::span<std::byte> workspace = {};
   /// The most bytes that Plait may take for the outputs and the workspace that are not given.
   std::optional<std::size_t> memory_limit = std::nullopt;

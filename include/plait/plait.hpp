@@ -7,6 +7,7 @@
 #include <plait/compute_type.hpp>
 #include <plait/control.hpp>
 #include <plait/custom.hpp>
+#include <plait/device.hpp>
 #include <plait/dtype.hpp>
 #include <plait/error.hpp>
 #include <plait/executable.hpp>
@@ -17,6 +18,8 @@
 #include <plait/npy.hpp>
 #include <plait/ops.hpp>
 #include <plait/optimizers.hpp>
+#include <plait/place.hpp>
+#include <plait/ranks.hpp>
 #include <plait/rewrite.hpp>
 #include <plait/safetensors.hpp>
 #include <plait/save.hpp>

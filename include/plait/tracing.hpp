@@ -3,6 +3,7 @@
 // How the templates of transforms.hpp reach the library. Nothing here is for direct use.
 
 #include <plait/axis.hpp>
+#include <plait/device.hpp>
 #include <plait/export.hpp>
 #include <plait/tensor.hpp>
 #include <plait/tree.hpp>
@@ -135,6 +136,7 @@ PLAIT_API std::pair<Tensors, Tensors> value_and_grad(FlatCall& call, Where where
 PLAIT_API Tensors vmap(FlatCall& call, Axis axis, Where where);
 PLAIT_API Tensors custom_jvp(FlatCall& call, FlatRule rule, Where where);
 PLAIT_API Tensors custom_vjp(FlatCall& call, FlatRule rule, Where where);
+PLAIT_API Tensors call_at(FlatCall& call, const Place& place, Where where);
 PLAIT_API Size count_operations(FlatCall& call);
 
 }  // namespace plait::detail

@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -36,6 +37,9 @@ struct TrainOptions {
   /// A checkpoint to go on from. It must be of the same model, data, batches, loss and optimizer.
   std::filesystem::path resume;
   CompileOptions compile;
+  /// Under `mpirun`, the ranks share out each batch, and sum their gradients. All must make the
+  /// same calls with the same data. Rank 0 alone reads `resume` and writes files.
+  bool data_parallel = false;
 };
 
 struct TrainedWeight {
@@ -64,7 +68,11 @@ class PLAIT_API Trainer {
 
   /// Trains on the next batch, and gives its loss before the update. The first call compiles.
   /// Throws if the loss is NaN or infinite; after that, nothing can be saved.
-  double step();
+  ///
+  /// `should_stop` is asked while the step waits for other ranks. If it gives true, the step throws
+  /// `Stopped` and changes nothing: the run can be saved, but the ranks cannot go on.
+  double step(const std::function<bool()>& should_stop);
+  double step() { return step(nullptr); }
 
   /// Each file appears whole or not at all. These throw if training has made a weight NaN or
   /// infinite. The model is an ONNX file if it came from one, unless `path` ends in ".plait";

@@ -26,6 +26,11 @@ class DType(enum.Enum):
     f32 = 11
     f64 = 12
 
+class Device(enum.Enum):
+    cpu = 0
+    opencl = 2
+    cuda = 3
+
 class Extent:
     @property
     def size(self) -> int | None: ...
@@ -50,7 +55,9 @@ class Executable:
     ) -> list[NDArray[Any]]: ...
 
 class Options:
-    def __init__(self, threads: int, precise: bool, cache: bool) -> None: ...
+    def __init__(
+        self, threads: int, precise: bool, cache: bool, device: Device, index: int, tf32: bool
+    ) -> None: ...
 
 class Model:
     @property
@@ -75,5 +82,6 @@ class StatefulSession:
     def fork(self) -> StatefulSession: ...
 
 def bf16_bits(tensor: object) -> NDArray[Any] | None: ...
+def require_device(kind: Device) -> None: ...
 def load_file(path: str | os.PathLike[str]) -> Model: ...
 def load_bytes(model: bytes) -> Model: ...

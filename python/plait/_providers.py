@@ -1,28 +1,73 @@
 """Execution providers: ONNX Runtime's names for the devices that a model can run on."""
 
+import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-from plait._native import Error
+from plait import _native
+from plait._native import Device, Error
 
-Provider = str | tuple[str, Mapping[str, object]]
+ProviderOptions = Mapping[str, object]
+Provider = str | tuple[str, ProviderOptions]
 """A name, or a name with options."""
+
+CPU = "CPUExecutionProvider"
+CUDA = "CUDAExecutionProvider"
+# OpenCL comes last, since its device may be the CPU itself, and far slower than Plait's own code.
+_DEVICES = {CUDA: Device.cuda, CPU: Device.cpu, "OpenCLExecutionProvider": Device.opencl}
+
+
+@dataclass(frozen=True)
+class Choice:
+    name: str
+    device: Device
+    index: int = 0
+    tf32: bool = False
 
 
 def get_available_providers() -> list[str]:
-    return ["CPUExecutionProvider"]
+    return [name for name in _DEVICES if not _obstacle(name)]
 
 
 def get_device() -> str:
-    return "CPU"
+    return "CPU" if _obstacle(CUDA) else "GPU"
 
 
-def choose_provider(wanted: Sequence[Provider] | None) -> str:
+def choose_provider(
+    wanted: Sequence[Provider] | None, options: Sequence[ProviderOptions] | None
+) -> Choice:
     """The first available provider of those wanted. Wanting none in particular gives the CPU."""
-    available = get_available_providers()
-    if isinstance(wanted, str):
-        wanted = [wanted]
-    names = [entry if isinstance(entry, str) else entry[0] for entry in wanted or available]
-    for name in names:
-        if name in available:
-            return name
-    raise Error(f"none of the providers {names} is available; Plait has {available}")
+    entries = [wanted] if isinstance(wanted, str) else wanted or [CPU]
+    obstacles = []
+    for position, entry in enumerate(entries):
+        listed = options[position] if options and position < len(options) else {}
+        name, settings = (entry, listed) if isinstance(entry, str) else entry
+        if obstacle := _obstacle(name):
+            obstacles.append(f"{name}: {obstacle}")
+            continue
+        if obstacles:
+            warnings.warn(f"using {name} in place of {'; '.join(obstacles)}", stacklevel=3)
+        if name == CPU:
+            return Choice(name, Device.cpu)
+        tf32 = _whole_number(settings, "use_tf32") != 0
+        return Choice(name, _DEVICES[name], _whole_number(settings, "device_id"), tf32)
+    raise Error(f"no provider is available: {'; '.join(obstacles)}")
+
+
+def _obstacle(name: str) -> str | None:
+    if name not in _DEVICES:
+        return f"Plait has only {', '.join(_DEVICES)}"
+    try:
+        _native.require_device(_DEVICES[name])
+    except Error as error:
+        return str(error)
+    return None
+
+
+def _whole_number(settings: ProviderOptions, key: str) -> int:
+    """ONNX Runtime takes a number or its text."""
+    text = str(settings.get(key, 0))
+    text = {"True": "1", "False": "0"}.get(text, text)
+    if not (text.isdecimal() and int(text) < 2**31):
+        raise Error(f"{key} must be a whole number, not {settings[key]!r}")
+    return int(text)

@@ -13,7 +13,7 @@ from plait import _native
 from plait._arrays import SPELLINGS, InputLike, as_input, as_output
 from plait._native import Error
 from plait._options import RunOptions, SessionOptions
-from plait._providers import Provider, choose_provider
+from plait._providers import Choice, Provider, choose_provider
 
 ModelSource = str | os.PathLike[str] | bytes
 
@@ -54,18 +54,25 @@ class InferenceSession:
         *,
         disabled_optimizers: Iterable[str] | None = None,
     ) -> None:
-        self._provider = choose_provider(providers)
+        self._source = path_or_bytes
         self._options = sess_options or SessionOptions()
         _check_options(self._options)
-        model = _load(path_or_bytes)
-        self._metadata = ModelMetadata(**model.metadata())
+        self._open(choose_provider(providers, provider_options))
+
+    def _open(self, provider: Choice) -> None:
+        model = _load(self._source)
         options = _native.Options(
             self._options.intra_op_num_threads,
             bool(self._options.precise),
             bool(self._options.cache),
+            provider.device,
+            provider.index,
+            provider.tf32,
         )
-        self._made_up = _made_up_symbols(model.inputs)
         self._executable = self._compile(model, options)
+        self._provider = provider
+        self._metadata = ModelMetadata(**model.metadata())
+        self._made_up = _made_up_symbols(model.inputs)
         self._input_dtypes = {port.name: port.dtype for port in self._executable.inputs}
         self._output_dtypes = [port.dtype for port in self._executable.outputs]
         self._output_positions = {port.name: i for i, port in enumerate(self._executable.outputs)}
@@ -80,14 +87,17 @@ class InferenceSession:
         return self._metadata
 
     def get_providers(self) -> list[str]:
-        return [self._provider]
+        return [self._provider.name]
 
     def set_providers(
         self,
         providers: Sequence[Provider] | None = None,
         provider_options: Sequence[Mapping[str, object]] | None = None,
     ) -> None:
-        self._provider = choose_provider(providers)
+        """Another device loads and compiles the model again."""
+        provider = choose_provider(providers, provider_options)
+        if provider != self._provider:
+            self._open(provider)
 
     def get_session_options(self) -> SessionOptions:
         return self._options

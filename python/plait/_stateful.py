@@ -61,4 +61,8 @@ class StatefulSession(InferenceSession):
         return other
 
     def _compile(self, model: _native.Model, options: _native.Options) -> _native.StatefulSession:
-        return _native.StatefulSession(model, self._kept, options)
+        session = _native.StatefulSession(model, self._kept, options)
+        if hasattr(self, "_executable"):
+            for name, dtype in self._state_dtypes.items():
+                session.set_state(*as_input(name, self.get_state(name), dtype))
+        return session

@@ -10,7 +10,7 @@ from onnx import helper
 from onnx.backend import base
 
 from plait._native import Error
-from plait._providers import get_device
+from plait._providers import CPU, CUDA, get_device
 from plait._session import InferenceSession
 
 __all__ = [
@@ -45,7 +45,8 @@ class Backend(base.Backend):
 
     @classmethod
     def supports_device(cls, device: str) -> bool:
-        return device.partition(":")[0] == get_device()
+        kind = device.partition(":")[0]
+        return kind == "CPU" or (kind == "CUDA" and get_device() == "GPU")
 
     @classmethod
     def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
@@ -55,9 +56,11 @@ class Backend(base.Backend):
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
         if not cls.supports_device(device):
-            raise Error(f'the device "{device}" is not available; Plait has "{get_device()}"')
+            raise Error(f'the device "{device}" is not available; "CPU" is')
         source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
-        return BackendRep(InferenceSession(source))
+        kind, _, index = device.partition(":")
+        provider = (CUDA if kind == "CUDA" else CPU, {"device_id": index or 0})
+        return BackendRep(InferenceSession(source, providers=[provider]))
 
     @classmethod
     def run_node(

@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "backend/gpu/source.hpp"
 #include "base/float_mode.hpp"
 #include "driver/cache/folder.hpp"
 #include "driver/cache/key.hpp"
@@ -18,6 +19,7 @@
 #include "optimize/move_invariants.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/pack_operands.hpp"
+#include "optimize/shape_for_gpu.hpp"
 #include "schedule/schedule.hpp"
 
 namespace plait::driver {
@@ -30,19 +32,23 @@ Target runnable_here(Target target) {
   target.cpu = host.cpu;
   target.features = host.features;
   target.tune = host.tune;
+  target.gpu = std::nullopt;
   return target;
 }
 
 /// `schedule` is that of `f`.
 Compiled generate_code(const ir::Function& f, schedule::Schedule schedule, const Target& target) {
+  GpuCompiled gpu = target.gpu ? compile_kernels(f, schedule, *target.gpu) : GpuCompiled{};
   backend::ObjectCode code = backend::generate_objects(std::exchange(schedule.program, {}), target);
-  return {f.parameters(), types_of(f.results()), std::move(schedule), std::move(code)};
+  return {f.parameters(), types_of(f.results()), std::move(schedule), std::move(code),
+          std::move(gpu)};
 }
 
 /// Gives back the pages of a model's files after each kernel, so that the weights are never
 /// resident both as they are stored and as they are packed.
-std::vector<Array> evaluate_constants(const ir::Function& f, const Options& options) {
+std::vector<Array> evaluate_constants(ir::Function f, const Options& options) {
   const Target target = runnable_here(options.target);
+  if (options.target.gpu) f = optimize::pack_operands(f, target);
   Compiled compiled = generate_code(f, schedule::schedule(f, {target, options.fuse}), target);
   std::map<const std::byte*, std::span<const std::byte>> files;
   for (const Array& constant : compiled.schedule.constants) {
@@ -75,8 +81,8 @@ ir::Function prepare(const ir::Function& f, const Options& options) {
   if (options.optimize) g = optimize::optimize(g, options.target, control);
   g = optimize::lower_to_primitives(run_passes(g, options.late_passes, control));
   if (options.optimize)
-    g = optimize::choose_algorithms(g, options.precise || options.compact, control);
-  g = optimize::pack_operands(g, options.target);
+    g = optimize::choose_algorithms(g, options.target, options.precise || options.compact, control);
+  g = options.target.gpu ? optimize::shape_for_gpu(g) : optimize::pack_operands(g, options.target);
   if (options.optimize) g = optimize::merge_common_subexpressions(g, control);
   g = optimize::hoist_invariants(g);
   if (options.optimize) g = optimize::tidy_regions(g, control);
@@ -93,6 +99,11 @@ loop::Program lower(const ir::Function& f, const Options& options) {
       .program;
 }
 
+std::string code_text(const loop::Program& program, const Target& target) {
+  return target.gpu ? backend::gpu::print_kernels(program, *target.gpu).image
+                    : backend::generate_assembly(program, target);
+}
+
 Compiled compile_afresh(const ir::Function& f, const Options& options) {
   const ir::Function prepared = prepare(f, options);
   debug(Debug::graph, [&] { return to_string(prepared); });
@@ -102,8 +113,7 @@ Compiled compile_afresh(const ir::Function& f, const Options& options) {
       schedule::schedule(prepared, {options.target, options.fuse, options.in_place});
   stopwatch.lap("schedule");
   debug(Debug::loops, [&] { return to_string(schedule.program); });
-  debug(Debug::assembly,
-        [&] { return backend::generate_assembly(schedule.program, options.target); });
+  debug(Debug::assembly, [&] { return code_text(schedule.program, options.target); });
 
   Compiled compiled = generate_code(prepared, std::move(schedule), options.target);
   stopwatch.lap("generate code");
@@ -136,11 +146,12 @@ CompiledFunction::CompiledFunction(const ir::Function& f, const Options& options
 }
 
 std::vector<Array> CompiledFunction::run(const std::vector<Array>& arguments, int threads,
-                                         const RunOptions& options) const {
-  if (!is_debugging(Debug::timings)) return program_->run(arguments, threads, options);
-  Profile profile;
-  std::vector<Array> results = program_->run(arguments, threads, options, &profile);
-  print_debug(to_string(profile));
+                                         const RunOptions& options, Profile* profile) const {
+  if (profile != nullptr || !is_debugging(Debug::timings))
+    return program_->run(arguments, threads, options, profile);
+  Profile timings;
+  std::vector<Array> results = program_->run(arguments, threads, options, &timings);
+  print_debug(to_string(timings));
   return results;
 }
 

@@ -47,8 +47,10 @@ class CompiledFunction {
  public:
   explicit CompiledFunction(const ir::Function& f, const Options& options = {});
 
+  /// As `Program::run`.
   [[nodiscard]] std::vector<Array> run(const std::vector<Array>& arguments, int threads = 1,
-                                       const RunOptions& options = {}) const;
+                                       const RunOptions& options = {},
+                                       Profile* profile = nullptr) const;
   [[nodiscard]] Needs needs(const std::vector<Array>& arguments, int threads = 1) const;
   [[nodiscard]] Profile profile(const std::vector<Array>& arguments, int threads = 1) const;
   [[nodiscard]] bool is_from_cache() const { return is_from_cache_; }
@@ -63,5 +65,8 @@ class CompiledFunction {
 ir::Function prepare(const ir::Function& f, const Options& options = {});
 loop::Program lower(const ir::Function& f, const Options& options = {});
 Compiled compile_afresh(const ir::Function& f, const Options& options = {});
+
+/// The assembly of `program`, or for a GPU the source of its kernels.
+std::string code_text(const loop::Program& program, const Target& target);
 
 }  // namespace plait::driver

@@ -1,9 +1,10 @@
 #include "driver/executable.hpp"
 
 #include <algorithm>
-#include <functional>
+#include <tuple>
 
 #include "base/error.hpp"
+#include "base/mirror.hpp"
 #include "base/text.hpp"
 #include "driver/model.hpp"
 #include "driver/variants.hpp"
@@ -15,10 +16,13 @@ struct Executable::State {
   std::vector<Port> outputs;
   std::vector<std::string> optional_inputs;
   /// Serves all values of `inputs`, if one function does.
-  std::shared_ptr<const driver::Runner> general;
+  driver::RunnerPtr general;
   /// Null if `general` is all there is to it.
   std::shared_ptr<driver::Variants> variants;
   bool is_from_cache = false;
+  int threads = 0;
+  /// Whether results may stay on a GPU.
+  bool is_for_session = false;
 };
 
 namespace {
@@ -41,11 +45,27 @@ auto with_runner(const Executable::State& state, const std::vector<Array>& input
   }
   NamedArrays named;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i].data() == not_given().data()) continue;
+    if (!Mirror::has_mirror(inputs[i]) && inputs[i].data() == not_given().data()) continue;
     named.emplace_back(i < required ? state.inputs[i].name : state.optional_inputs[i - required],
                        inputs[i]);
   }
   return use(*state.variants->runner_for(named), onnx::arrays_of(named));
+}
+
+Executable::State state_for(const Model& model, const CompileOptions& options) {
+  driver::options_of(options);  // Throws now what a variant would throw later.
+  const Model::State& given = model.state();
+  Executable::State state = {given.inputs, given.outputs, given.optional_inputs};
+  const bool is_general = driver::has_general_function(model);
+  if (is_general) state.general = driver::make_runner(given.function(), options);
+  driver::RunnerPtr first = state.general;
+  if (given.source && (!is_general || !given.optional_inputs.empty())) {
+    state.variants = std::make_shared<driver::Variants>(*given.source, options);
+    if (given.graph && !is_general) first = state.variants->add(given.function(), given.premises);
+  }
+  state.is_from_cache = first && first->is_from_cache();
+  state.threads = options.threads;
+  return state;
 }
 
 }  // namespace
@@ -58,13 +78,18 @@ bool Executable::is_from_cache() const { return state_->is_from_cache; }
 
 std::vector<Array> Executable::run(const std::vector<Array>& inputs,
                                    const RunOptions& options) const {
-  return with_runner(*state_, inputs, [&](const driver::Runner& runner, const auto& arguments) {
-    return runner.run(arguments, options);
-  });
+  std::vector<Array> results =
+      with_runner(*state_, inputs, [&](const driver::Runner& runner, const auto& arguments) {
+        return runner.run(arguments, state_->threads, options, nullptr);
+      });
+  if (!state_->is_for_session) Mirror::make_plain(results);
+  return results;
 }
 
 Needs Executable::needs(const std::vector<Array>& inputs) const {
-  return with_runner(*state_, inputs, std::mem_fn(&driver::Runner::needs));
+  return with_runner(*state_, inputs, [&](const driver::Runner& runner, const auto& arguments) {
+    return runner.needs(arguments, state_->threads);
+  });
 }
 
 std::vector<Array> Executable::arrange(const NamedArrays& inputs) const {
@@ -105,7 +130,12 @@ std::vector<Array> driver::arrange(const NamedArrays& inputs, const std::vector<
 }
 
 Profile Executable::profile(const std::vector<Array>& inputs) const {
-  return with_runner(*state_, inputs, std::mem_fn(&driver::Runner::profile));
+  Profile times;
+  std::ignore =
+      with_runner(*state_, inputs, [&](const driver::Runner& runner, const auto& arguments) {
+        return runner.run(arguments, state_->threads, {}, &times);
+      });
+  return times;
 }
 
 bool driver::has_general_function(const Model& model) {
@@ -114,23 +144,20 @@ bool driver::has_general_function(const Model& model) {
 
 Executable driver::compile_in_place(const ir::Function& f, const CompileOptions& options,
                                     std::vector<schedule::InPlace> in_place) {
-  Executable::State state = {.general = std::make_shared<Runner>(f, options, std::move(in_place))};
+  Executable::State state = {.general = make_runner(f, options, std::move(in_place)),
+                             .threads = options.threads,
+                             .is_for_session = true};
+  return Executable(std::make_shared<const Executable::State>(std::move(state)));
+}
+
+Executable driver::compile_for_session(const Model& model, const CompileOptions& options) {
+  Executable::State state = state_for(model, options);
+  state.is_for_session = true;
   return Executable(std::make_shared<const Executable::State>(std::move(state)));
 }
 
 Executable compile(const Model& model, const CompileOptions& options) {
-  driver::options_of(options);  // Throws now what a variant would throw later.
-  const Model::State& given = model.state();
-  Executable::State state = {given.inputs, given.outputs, given.optional_inputs};
-  const bool is_general = driver::has_general_function(model);
-  if (is_general) state.general = std::make_shared<driver::Runner>(given.function(), options);
-  std::shared_ptr<const driver::Runner> first = state.general;
-  if (given.source && (!is_general || !given.optional_inputs.empty())) {
-    state.variants = std::make_shared<driver::Variants>(*given.source, options);
-    if (given.graph && !is_general) first = state.variants->add(given.function(), given.premises);
-  }
-  state.is_from_cache = first && first->is_from_cache();
-  return Executable(std::make_shared<const Executable::State>(std::move(state)));
+  return Executable(std::make_shared<const Executable::State>(state_for(model, options)));
 }
 
 }  // namespace plait

@@ -13,7 +13,10 @@ namespace plait::driver {
 /// Whether one function serves all values of the model's inputs.
 bool has_general_function(const Model& model);
 
-/// The result has no ports: it can only be run and profiled.
+// The results of these two may have mirrors.
+
+Executable compile_for_session(const Model& model, const CompileOptions& options);
+/// It has no ports: it can only be run and profiled.
 Executable compile_in_place(const ir::Function& f, const CompileOptions& options,
                             std::vector<schedule::InPlace> in_place);
 

@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/memory.hpp"
+#include "base/mirror.hpp"
 #include "formats/mapped_pages.hpp"
 
 namespace plait::driver {
@@ -34,6 +35,8 @@ void require_usable_memory(const RunOptions& options, const std::vector<Array>& 
       return i < outputs.size() ? fmt::format("output {}", i) : "the workspace";
     };
     for (std::size_t j = 0; j < arguments.size(); ++j) {
+      // Such memory is Plait's own.
+      if (Mirror::has_mirror(arguments[j]) || arguments[j].data() == nullptr) continue;
       if (overlap(written, memory_of(arguments[j]))) fail("{} overlaps input {}", name(), j);
     }
     for (std::size_t j = 0; j < i; ++j) {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "backend/gpus.hpp"
 #include "base/error.hpp"
 #include "optimize/lower_to_primitives.hpp"
 
@@ -41,6 +42,12 @@ void require_valid(const CompileOptions& options) {
   if (options.threads < 0) {
     fail("the number of threads is {}, but cannot be negative", options.threads);
   }
+  if (is_gpu(options.device)) {
+    backend::open_gpu(options.device, options.device_index);
+  } else if (options.device_index != 0) {
+    fail("there is no device {}:{}; only GPUs have indices", to_string(options.device),
+         options.device_index);
+  }
   if (options.max_rewrites && *options.max_rewrites < 0) {
     fail("the number of rewrites is {}, but cannot be negative", *options.max_rewrites);
   }
@@ -54,11 +61,23 @@ void require_valid(const CompileOptions& options) {
 Options options_of(const CompileOptions& options) {
   require_valid(options);
   const std::vector<std::string>& disabled = options.disabled_rules;
-  return {.precise = options.precise,
+  Target target = backend::host_target();
+  if (is_gpu(options.device)) {
+    target.gpu = backend::open_gpu(options.device, options.device_index).target();
+    target.gpu->tf32 = options.tf32 && !options.precise;
+  }
+  return {.target = std::move(target),
+          .precise = options.precise,
           .cache = options.cache,
           .control = {{disabled.begin(), disabled.end()}, options.max_rewrites},
           .early_passes = steps_of(options.passes),
           .late_passes = steps_of(options.late_passes)};
+}
+
+CompileOptions options_at(const Place& place, CompileOptions options) {
+  options.device = place.device.value();
+  options.device_index = place.device_index;
+  return options;
 }
 
 ir::Function after_user_passes(ir::Function f, const Options& options) {

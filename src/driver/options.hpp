@@ -20,11 +20,14 @@ struct graph::Pass::State {
 
 namespace driver {
 
-/// Throws `Error` for options that make no sense.
+/// Throws `Error` for options that make no sense, and for a device that is missing.
 void require_valid(const CompileOptions& options);
 
 /// Those of the optimizer, and of the user's passes.
 std::set<std::string> rule_names(const CompileOptions& options);
+
+/// `place` has a device.
+CompileOptions options_at(const Place& place, CompileOptions options);
 
 /// `f` after the user's passes alone, as the interpreter gets it.
 ir::Function after_user_passes(ir::Function f, const Options& options);

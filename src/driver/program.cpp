@@ -15,7 +15,7 @@ namespace plait::driver {
 namespace {
 
 /// `words` are the addresses of the node's operands and results, and then all their extents.
-void call_with_words(const ir::Node& node, const std::int64_t* words) {
+void call_with_words(const ir::Node& node, const std::int64_t* words, const GpuProgram* gpu) {
   const std::int64_t* extents = words + node.operands().size() + node.types().size();
   const auto views = [&](const std::vector<ir::Type>& types) {
     std::vector<Array> arrays;
@@ -29,7 +29,8 @@ void call_with_words(const ir::Node& node, const std::int64_t* words) {
   };
   const std::vector<Array> operands = views(ir::types_of(node.operands()));
   std::vector<Array> results = views(node.types());
-  ir::call_native(node, operands, results);
+  gpu != nullptr ? gpu->call_native(node, operands, results)
+                 : ir::call_native(node, operands, results);
 }
 
 }  // namespace
@@ -42,7 +43,11 @@ Program::Program(Compiled compiled, std::function<void()> after_launch)
       code_(backend::load_code(compiled.code)),
       caller_(code_.entry),
       after_launch_(std::move(after_launch)),
-      cores_(runtime::available_cores()) {}
+      cores_(runtime::available_cores()) {
+  if (!is_gpu(compiled.gpu.device)) return;
+  gpu_ = std::make_unique<const GpuProgram>(code_.entry, compiled.gpu, schedule_);
+  schedule_.constants.clear();
+}
 
 std::vector<Array> Program::run(const std::vector<Array>& arguments, int threads,
                                 const RunOptions& options, Profile* profile) const {
@@ -55,25 +60,20 @@ std::vector<Array> Program::run(const std::vector<Array>& arguments, int threads
   integers.push_back(threads);
 
   std::vector<std::int64_t> bound(schedule_.bound_symbols.size());
-  std::vector<void*> buffers;
-  buffers.reserve(arguments.size() + schedule_.constants.size() + 1);
-  for (const auto* arrays : {&arguments, &schedule_.constants}) {
-    for (const Array& array : *arrays) buffers.push_back(const_cast<void*>(array.data()));
-  }
-  buffers.push_back(bound.data());
-
   const auto call_native = [this](std::int32_t function, const std::int64_t* words) {
-    call_with_words(*schedule_.natives[function], words);
+    call_with_words(*schedule_.natives[function], words, gpu_.get());
   };
+  const runtime::CallOptions terms = {
+      .threads = threads,
+      .output_count = static_cast<int>(result_types_.size()),
+      .time_launches = profile != nullptr,
+      .call_native = call_native,
+      .after_launch = after_launch_,
+      .memory = {options.outputs, options.workspace, options.memory_limit},
+      .should_stop = &options.should_stop};
   const runtime::CallResult call =
-      caller_.call(buffers.data(), integers.data(),
-                   {.threads = threads,
-                    .output_count = static_cast<int>(result_types_.size()),
-                    .time_launches = profile != nullptr,
-                    .call_native = call_native,
-                    .after_launch = after_launch_,
-                    .memory = {options.outputs, options.workspace, options.memory_limit},
-                    .should_stop = &options.should_stop});
+      gpu_ ? gpu_->call(arguments, integers.data(), bound.data(), terms)
+           : call_on_cpu(arguments, integers.data(), bound.data(), terms);
   if (call.error) std::rethrow_exception(call.error);
   for (std::size_t i = 0; i < bound.size(); ++i) values[schedule_.bound_symbols[i]] = bound[i];
   if (call.status == loop::out_of_memory) fail("out of memory: the inputs need more than there is");
@@ -86,11 +86,28 @@ std::vector<Array> Program::run(const std::vector<Array>& arguments, int threads
     const ir::Type& type = result_types_[i];
     results.push_back(Array::view(type.dtype, ir::evaluate(type.shape, values),
                                   call.outputs[i].get(), call.outputs[i]));
+    if (!gpu_) continue;
+    void* const room = given_room(terms.memory, static_cast<int>(i), results[i].bytes());
+    results[i] = GpuProgram::result(results[i], call.outputs[i], room);
   }
   for (const schedule::InPlace& pair : schedule_.in_place) {
-    results[pair.result] = arguments[pair.parameter];
+    if (!gpu_) results[pair.result] = arguments[pair.parameter];
   }
   return results;
+}
+
+runtime::CallResult Program::call_on_cpu(const std::vector<Array>& arguments,
+                                         const std::int64_t* integers, std::int64_t* bound,
+                                         const runtime::CallOptions& options) const {
+  std::vector<void*> buffers;
+  buffers.reserve(arguments.size() + schedule_.constants.size() + 1);
+  for (const auto* arrays : {&arguments, &schedule_.constants}) {
+    for (const Array& array : *arrays) buffers.push_back(const_cast<void*>(array.data()));
+  }
+  buffers.push_back(bound);
+  for (const schedule::InPlace& pair : schedule_.in_place)
+    Mirror::keep_on_host(arguments[pair.parameter]);
+  return caller_.call(buffers.data(), integers, options);
 }
 
 Needs Program::needs(const std::vector<Array>& arguments, int threads) const {
@@ -104,6 +121,7 @@ Needs Program::needs(const std::vector<Array>& arguments, int threads) const {
   Needs needs;
   for (const ir::Type& type : result_types_)
     needs.output_shapes.push_back(ir::evaluate(type.shape, values));
+  if (gpu_) return needs;
   for (const sym::Expr& bytes : slot_bytes) {
     needs.workspace_bytes += aligned_size(std::max<std::int64_t>(evaluate(bytes, values), 0));
   }

@@ -3,9 +3,11 @@
 #include <plait/executable.hpp>
 
 #include <functional>
+#include <memory>
 #include <vector>
 
 #include "backend/llvm/backend.hpp"
+#include "driver/gpu_program.hpp"
 #include "runtime/call.hpp"
 #include "schedule/schedule.hpp"
 
@@ -18,6 +20,7 @@ struct Compiled {
   /// Less its loops.
   schedule::Schedule schedule;
   backend::ObjectCode code;
+  GpuCompiled gpu = {};
 };
 
 /// Loaded code, and the calling of it with arrays.
@@ -26,13 +29,16 @@ class Program {
   /// `after_launch` is as in `runtime::CallOptions`.
   explicit Program(Compiled compiled, std::function<void()> after_launch = nullptr);
 
-  /// 0 `threads` means one for each core. Fills `profile`, if it is given.
+  /// 0 `threads` means one for each core. Fills `profile`, if it is given. A GPU keeps its
+  /// results until they are read; see base/mirror.hpp.
   std::vector<Array> run(const std::vector<Array>& arguments, int threads,
                          const RunOptions& options = {}, Profile* profile = nullptr) const;
   [[nodiscard]] Needs needs(const std::vector<Array>& arguments, int threads) const;
 
  private:
   [[nodiscard]] int usable(int threads) const;
+  runtime::CallResult call_on_cpu(const std::vector<Array>& arguments, const std::int64_t* integers,
+                                  std::int64_t* bound, const runtime::CallOptions& options) const;
   [[nodiscard]] Profile describe(const runtime::CallResult& call, const sym::Values& values) const;
 
   std::vector<ir::Value> parameters_;
@@ -41,6 +47,8 @@ class Program {
   schedule::Schedule schedule_;
   backend::LoadedCode code_;
   runtime::Caller caller_;
+  /// Null for the CPU.
+  std::unique_ptr<const GpuProgram> gpu_;
   std::function<void()> after_launch_;
   int cores_;
 };

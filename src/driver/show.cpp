@@ -3,9 +3,12 @@
 #include "base/error.hpp"
 #include "driver/compile.hpp"
 #include "driver/model.hpp"
+#include "driver/options.hpp"
 #include "driver/weights.hpp"
 #include "formats/dot/draw.hpp"
 #include "schedule/plan.hpp"
+#include "transform/partition.hpp"
+#include "transform/places.hpp"
 
 namespace plait {
 namespace {
@@ -42,11 +45,14 @@ std::string show_graph(const Model& model, Format format) {
 
 std::string show_optimized(const Model& model, Format format, const driver::Options& options) {
   const ir::Function optimized = driver::prepare(model.state().function(), options);
-  switch (format) {
-    case Format::text: return to_string(optimized);
-    case Format::json: return optimized_json(model, optimized);
-    default: return draw_kernels(model, optimized, options);
-  }
+  return format == Format::json ? optimized_json(model, optimized)
+                                : draw_kernels(model, optimized, options);
+}
+
+std::string text_at(Stage stage, const ir::Function& f, const driver::Options& options) {
+  if (stage == Stage::optimized) return to_string(driver::prepare(f, options));
+  const loop::Program program = driver::lower(f, options);
+  return stage == Stage::loops ? to_string(program) : driver::code_text(program, options.target);
 }
 
 }  // namespace
@@ -54,11 +60,19 @@ std::string show_optimized(const Model& model, Format format, const driver::Opti
 std::string show(const Model& model, Stage stage, Format format, const CompileOptions& options) {
   const driver::Options settings = driver::options_of(options);
   if (stage == Stage::graph) return show_graph(model, format);
-  if (stage == Stage::optimized) return show_optimized(model, format, settings);
-  if (format != Format::text) fail("show: loops and assembly have no format but text");
-  const loop::Program program = driver::lower(model.state().function(), settings);
-  return stage == Stage::loops ? to_string(program)
-                               : backend::generate_assembly(program, settings.target);
+  const ir::Function& f = model.state().function();
+  if (!transform::has_places(f)) {
+    if (format == Format::text) return text_at(stage, f, settings);
+    if (stage == Stage::optimized) return show_optimized(model, format, settings);
+    fail("show: loops and assembly have no format but text");
+  }
+  if (format != Format::text) fail("show: the parts of a split model have no format but text");
+  return to_string(
+      transform::partition(f, {options.device, options.device_index}, transform::ranks_needed(f)),
+      [&](const transform::PlacedPart& part) {
+        return text_at(stage, part.function,
+                       driver::options_of(driver::options_at(part.place, options)));
+      });
 }
 
 }  // namespace plait

@@ -6,11 +6,13 @@
 #include <optional>
 
 #include "base/error.hpp"
+#include "base/mirror.hpp"
 #include "base/text.hpp"
 #include "driver/executable.hpp"
 #include "driver/feedbacks.hpp"
 #include "driver/model.hpp"
 #include "ir/arguments.hpp"
+#include "transform/places.hpp"
 
 namespace plait {
 namespace driver {
@@ -53,7 +55,8 @@ SessionCode compile_session(const Model& model, const std::vector<Kept>& kept,
   code.growths.resize(code.feedbacks.size());
   code.result_count = model.outputs().size();
 
-  if (options.device == Device::cpu && has_general_function(model)) {
+  if (options.device != Device::reference && has_general_function(model) &&
+      !transform::has_places(model.state().function())) {
     const ir::Function& f = model.state().function();
     const Appending appending = append_in_place(f, code.feedbacks);
     if (!appending.in_place.empty()) {
@@ -63,7 +66,7 @@ SessionCode compile_session(const Model& model, const std::vector<Kept>& kept,
       return code;
     }
   }
-  code.executable = compile(model, options);
+  code.executable = compile_for_session(model, options);
   return code;
 }
 
@@ -115,7 +118,8 @@ struct HeldState {
     if (!growth) return array;
     std::vector<std::int64_t> shape = array.shape();
     shape[growth->axis] = length;
-    return Array::view(array.dtype(), std::move(shape), array.data());
+    return Array::view(array.dtype(), std::move(shape),
+                       Mirror::has_mirror(array) ? nullptr : array.data());
   }
 
   /// Doubling moves each element about once, however long the state gets.
@@ -230,7 +234,9 @@ std::vector<Array> StatefulSession::run(const std::vector<Array>& inputs, RunOpt
     call.held[i].length = call.lengths[i];
     state_->held[i] = std::move(call.held[i]);
   }
-  return ir::pick(results, code.output_positions);
+  results = ir::pick(results, code.output_positions);
+  Mirror::make_plain(results);
+  return results;
 }
 
 std::vector<Array> StatefulSession::arrange(const NamedArrays& inputs) const {

@@ -5,35 +5,12 @@
 #include <deque>
 #include <memory>
 #include <mutex>
-#include <variant>
 #include <vector>
 
-#include "driver/compile.hpp"
+#include "driver/runner.hpp"
 #include "formats/onnx/import.hpp"
 
 namespace plait::driver {
-
-/// A function, made ready to run on a device.
-class Runner {
- public:
-  /// The interpreter ignores `in_place`.
-  Runner(const ir::Function& function, const CompileOptions& options,
-         std::vector<InPlace> in_place = {});
-
-  [[nodiscard]] std::vector<Array> run(const std::vector<Array>& arguments,
-                                       const RunOptions& options) const;
-  [[nodiscard]] Needs needs(const std::vector<Array>& arguments) const;
-  [[nodiscard]] Profile profile(const std::vector<Array>& arguments) const;
-  [[nodiscard]] bool is_from_cache() const;
-
- private:
-  /// Throws for the interpreter, which has no `what`.
-  [[nodiscard]] const CompiledFunction& compiled(std::string_view what) const;
-
-  /// Native code, or the graph for the interpreter.
-  std::variant<CompiledFunction, ir::Function> body_;
-  int threads_;
-};
 
 /// The functions of an ONNX model whose inputs decide ranks or axes, each made when it is first
 /// needed. Many threads may use it at once.
@@ -43,19 +20,19 @@ class Variants {
       : source_(std::move(source)), options_(std::move(options)) {}
 
   /// Compiles `function`, and keeps it.
-  std::shared_ptr<const Runner> add(const ir::Function& function, const onnx::Premises& premises);
+  RunnerPtr add(const ir::Function& function, const onnx::Premises& premises);
   /// `arguments` are as for `onnx::specialize`.
-  std::shared_ptr<const Runner> runner_for(const NamedArrays& arguments);
+  RunnerPtr runner_for(const NamedArrays& arguments);
 
  private:
   struct Variant {
     std::vector<ir::Value> parameters;
     onnx::Premises premises;
-    std::shared_ptr<const Runner> runner;
+    RunnerPtr runner;
   };
 
   /// Null if none serves them.
-  std::shared_ptr<const Runner> find(const NamedArrays& arguments);
+  RunnerPtr find(const NamedArrays& arguments);
 
   onnx::Source source_;
   CompileOptions options_;

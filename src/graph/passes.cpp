@@ -25,7 +25,7 @@ Origin origin_of(const rewrite::Match& match) {
   const std::vector<ir::NodePtr> nodes = match.nodes();
   std::vector<std::string> labels = {origin.label};
   for (const ir::NodePtr& node : nodes | std::views::reverse) {
-    const auto& [label, location] = node->origin();
+    const auto& [label, location, place] = node->origin();
     if (origin.location.file == nullptr) origin.location = location;
     if (label.empty() || is_view(node->op()) || std::ranges::count(labels, label) > 0) continue;
     if (origin.label.size() + label.size() > longest_label) continue;

@@ -38,6 +38,8 @@ void call_native(const Node& node, const std::vector<Array>& operands,
   const Custom& op = *node.as<Custom>();
   try {
     (*op.native)(operands, results);
+  } catch (const Stopped&) {
+    throw;
   } catch (const std::exception& error) {
     fail("{}{}: {}", message_prefix(node.origin()), op.kind, error.what());
   }

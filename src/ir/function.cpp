@@ -126,6 +126,13 @@ std::set<Symbol> free_symbols(const Function& function) {
   return symbols;
 }
 
+bool any_node(const Function& function, const std::function<bool(const Node&)>& holds) {
+  return std::ranges::any_of(function.nodes(), [&](const NodePtr& node) {
+    const auto holds_within = [&](const auto& field) { return any_node(*field.second, holds); };
+    return holds(*node) || std::ranges::any_of(regions_of(node->op()), holds_within);
+  });
+}
+
 std::vector<Value> inline_call(const Function& function, const std::vector<Value>& arguments) {
   if (arguments.size() != function.parameters().size()) {
     fail("the function takes {} arguments, not {}", function.parameters().size(), arguments.size());

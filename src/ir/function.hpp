@@ -46,6 +46,9 @@ std::set<Symbol> inner_symbols(const Function& function);
 /// The others that it mentions.
 std::set<Symbol> free_symbols(const Function& function);
 
+/// Whether `holds` for a node of `function`, or of a region within it.
+bool any_node(const Function& function, const std::function<bool(const Node&)>& holds);
+
 /// Copies the body of `function`, which binds no symbol, onto `arguments`, and gives the results of
 /// the copy. The new nodes come from the current origin.
 std::vector<Value> inline_call(const Function& function, const std::vector<Value>& arguments);

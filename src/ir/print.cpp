@@ -40,7 +40,7 @@ class Printer {
                        join(results_of(node), ", ", [&](const Value& x) { return define(x); }),
                        name_of(node->op()), operands,
                        operands.empty() || attributes.empty() ? "" : ", ", attributes,
-                       label_text(*node, "  # "));
+                       place_text(*node) + label_text(*node, "  # "));
   }
 
   std::string define(const Value& value) {
@@ -50,6 +50,11 @@ class Printer {
 
   std::string uses(const std::vector<Value>& values) {
     return join(values, ", ", [&](const Value& x) { return fmt::format("%{}", numbers_.at(x)); });
+  }
+
+  static std::string place_text(const Node& node) {
+    const std::string place = to_string(node.origin().place);
+    return place.empty() ? "" : " on " + place;
   }
 
   static std::string label_text(const Node& node, const char* lead) {

@@ -122,6 +122,17 @@ Buffer Builder::alias(DType dtype, Address start) {
   return buffer;
 }
 
+Buffer Builder::local(DType dtype, std::int64_t elements) {
+  const Buffer buffer = new_buffer(dtype);
+  emit(Local{buffer, elements});
+  return buffer;
+}
+
+Register Builder::fetch(Address address) {
+  const DType dtype = address.buffer.dtype;
+  return emit_value(Fetch{std::move(address)}, {}, dtype, 1);
+}
+
 void Builder::repeat(const Expr& count, const std::function<void(const Expr&)>& body) {
   repeat(0, count, body);
 }

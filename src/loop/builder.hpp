@@ -49,6 +49,8 @@ class Builder {
   Register load(Address address, int lanes = 1, std::optional<Register> mask = std::nullopt);
   void store(Address address, Register value, std::optional<Register> mask = std::nullopt);
   Buffer alias(DType dtype, Address start);
+  Buffer local(DType dtype, std::int64_t elements);
+  Register fetch(Address address);
 
   /// Runs `body` for each index below `count`. A count of 0 or 1 makes no loop.
   void repeat(const Expr& count, const std::function<void(const Expr&)>& body);

@@ -24,6 +24,7 @@ class Printer {
       parameters += (parameters.empty() ? "" : ", ") + declare(symbol, "n");
     }
     write("({}) ", parameters);
+    if (routine.group_size > 0) write("in groups of {} ", routine.group_size);
     print(routine.body);
     return std::move(text_) + "\n";
   }
@@ -172,6 +173,10 @@ class Printer {
     const std::string start = text(alias.start);
     write("{} = &{}", declare(alias.buffer), start);
   }
+  void describe(const Local& local) {
+    write("{} = local {}", declare(local.buffer), local.elements);
+  }
+  void describe(const Barrier&) { write("barrier"); }
   void describe(const For& loop) {
     const std::string& index = name(loop.index, "i");
     const std::string begin = text(loop.begin);
@@ -199,6 +204,7 @@ class Printer {
   void describe(const NativeCall& call) {
     write("call native.{}({}) site {}", call.function, arguments_text(call), call.site);
   }
+  void describe(const Fetch& fetch) { write("fetch {}", text(fetch.address)); }
   void describe(const Copy& copy) {
     write("&{} <- ", text(copy.to));
     write("&{}, ", text(copy.from));
@@ -234,7 +240,7 @@ std::string to_string(const Program& program) {
   std::string text;
   for (std::size_t position = 0; position < program.routines.size(); ++position) {
     const Routine& routine = program.routines[position];
-    text += fmt::format("{} {}.{}{}\n", routine.kind == Routine::Kind::kernel ? "kernel" : "helper",
+    text += fmt::format("{} {}.{}{}\n", routine.kind == Routine::Kind::helper ? "helper" : "kernel",
                         routine.name, position, Printer(&program).print(routine));
   }
   return text + "host" + Printer(&program).print(program.host);

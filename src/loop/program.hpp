@@ -132,6 +132,17 @@ struct Alias {
   Address start;
 };
 
+// Only in the kernels of a GPU.
+
+/// Makes `buffer` fast memory that the items of a work group share, aligned to 16 bytes. A vector
+/// of neighbours in it must start at a multiple of its lanes.
+struct Local {
+  Buffer buffer;
+  std::int64_t elements;
+};
+/// Waits until all items of the group are here, and lets each see what the others have stored.
+struct Barrier {};
+
 // Control.
 
 /// Runs `body` with `index` at `begin`, `begin + 1`, ..., `end - 1`; not at all if `end <= begin`.
@@ -183,7 +194,11 @@ struct NativeCall {
   std::vector<Expr> integers;
   int site;
 };
-/// The two ranges do not overlap.
+/// A scalar `Load` from the kernels' memory, once the launches so far have ended.
+struct Fetch {
+  Address address;
+};
+/// Within the kernels' memory. The two ranges do not overlap.
 struct Copy {
   Address to;
   Address from;
@@ -210,10 +225,10 @@ struct Reserve {
 
 inline constexpr int out_of_memory = -1;
 
-using Operation =
-    std::variant<Literal, Index, Unary, Binary, Compare, Select, MultiplyAdd, Dot, Cast, Bitcast,
-                 Splat, ReduceLanes, Variable, Assign, Bind, Lanes, Load, Store, Prefetch, Alias,
-                 For, While, If, Fail, Poll, Call, Launch, NativeCall, Copy, Allocate, Reserve>;
+using Operation = std::variant<Literal, Index, Unary, Binary, Compare, Select, MultiplyAdd, Dot,
+                               Cast, Bitcast, Splat, ReduceLanes, Variable, Assign, Bind, Lanes,
+                               Load, Store, Prefetch, Alias, Local, Barrier, For, While, If, Fail,
+                               Poll, Call, Launch, NativeCall, Fetch, Copy, Allocate, Reserve>;
 
 struct Instruction {
   Operation operation;
@@ -230,10 +245,15 @@ struct Routine {
     host,
     /// Launched. Its first two `integers` are not passed by the launch: they are the task, and the
     /// number of the worker that runs it, which is below the call's thread count and which no other
-    /// task of the launch has at the same time.
+    /// task of the launch has at the same time. On a GPU a task is a work group, and the workers
+    /// are
+    /// its items.
     kernel,
     /// Called by kernels, and compiled once for all of them. It cannot fail.
     helper,
+    /// Launched, with the arguments of a `runtime::BlasProduct`. It has no body: the GPU's library
+    /// does the work.
+    blas,
   };
 
   Kind kind = Kind::kernel;
@@ -242,11 +262,15 @@ struct Routine {
   std::vector<Buffer> buffers;
   std::vector<Symbol> integers;
   Block body;
+  /// For a GPU: the items of each work group.
+  int group_size = 0;
 };
 
 struct Program {
   std::vector<Routine> routines;
   Routine host;
+  /// The routines then run on a GPU, and the memory that they are given is its own.
+  bool is_for_gpu = false;
 };
 
 /// Registers and symbols are numbered as they appear, so two routines that differ only in their

@@ -50,6 +50,9 @@ class Verifier {
       require(routine_.integers.size() >= implicit_kernel_integers,
               "a kernel's first integers are its task and its worker");
     }
+    require((routine_.group_size > 0) ==
+                (program_.is_for_gpu && routine_.kind == Routine::Kind::kernel),
+            "the kernels of a GPU have a group size, and nothing else has");
     for (const Buffer& buffer : routine_.buffers) define(buffer);
     for (const Symbol& symbol : routine_.integers) define(symbol, 1);
     check(routine_.body);
@@ -257,6 +260,16 @@ class Verifier {
     define(alias.buffer);
   }
 
+  void check(const Local& local) {
+    check(Barrier{});
+    require(local.elements > 0, "local memory is not empty");
+    define(local.buffer);
+  }
+  void check(const Barrier&) const {
+    is_statement(0);
+    require(routine_.group_size > 0, "only a GPU's kernel has work groups");
+  }
+
   // Control.
 
   void check(const For& loop) {
@@ -304,6 +317,12 @@ class Verifier {
     for (const Address& address : call.buffers) use(address);
     for (const Expr& integer : call.integers) use(integer);
   }
+  void check(const Fetch& fetch) const {
+    is_value(0);
+    require(routine_.kind == Routine::Kind::host, "only the host fetches");
+    has_type(result(), fetch.address.buffer.dtype, 1);
+    use(fetch.address);
+  }
   void check(const Copy& copy) const {
     is_statement(0);
     require(routine_.kind == Routine::Kind::host, "only the host copies");
@@ -332,7 +351,9 @@ class Verifier {
     require(invocation.routine >= 0 && invocation.routine < std::ssize(program_.routines),
             "there is no such routine");
     const Routine& callee = program_.routines[invocation.routine];
-    require(callee.kind == kind, "kernels are launched, and helpers are called");
+    const bool is_blas = callee.kind == Routine::Kind::blas;
+    require((is_blas ? Routine::Kind::kernel : callee.kind) == kind,
+            "kernels are launched, and helpers are called");
     require(invocation.buffers.size() == callee.buffers.size() &&
                 invocation.integers.size() + implicit_integers == callee.integers.size(),
             "the number of arguments is wrong");

@@ -51,7 +51,9 @@ ir::Function optimize(ir::Function f, const Target& /*target*/, rewrite::Control
   return tidy(f, control);
 }
 
-ir::Function choose_algorithms(ir::Function f, bool precise, rewrite::Control& control) {
+ir::Function choose_algorithms(ir::Function f, const Target& target, bool precise,
+                               rewrite::Control& control) {
+  if (target.gpu) return merge_siblings(f, control);
   f = recognize_attention(f, control);
   f = merge_siblings(f, control);
   if (!precise) f = choose_winograd(f, control);

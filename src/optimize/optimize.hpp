@@ -15,6 +15,7 @@ ir::Function tidy_regions(const ir::Function& f, rewrite::Control& control);
 
 /// Puts primitives in the forms that the kernels compute fastest, which other passes do not know.
 /// `precise` forbids those that are less accurate.
-ir::Function choose_algorithms(ir::Function f, bool precise, rewrite::Control& control);
+ir::Function choose_algorithms(ir::Function f, const Target& target, bool precise,
+                               rewrite::Control& control);
 
 }  // namespace plait::optimize

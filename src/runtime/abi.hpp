@@ -28,6 +28,38 @@ struct Services {
   void* (*reserve)(Services* self, std::int64_t bytes, std::int64_t slot, std::int64_t kept);
   /// Gives 0 to go on, or the status to end with. Only the calling thread may ask.
   std::int32_t (*poll)(Services* self);
+
+  // Only code for a GPU has these, and it has no `launch`. Its buffers are the GPU's addresses. The
+  // work may wait in a queue, so a kernel's failure shows in a later `fetch`, or when the call
+  // ends.
+
+  std::int32_t (*enqueue)(Services* self, std::int32_t routine, const std::int64_t* arguments,
+                          std::int64_t groups, std::int32_t site);
+  std::int32_t (*copy)(Services* self, std::int64_t to, std::int64_t from, std::int64_t bytes);
+  std::int32_t (*fetch)(Services* self, void* to, std::int64_t from, std::int64_t bytes);
+};
+
+/// The arguments of a batch of f32 matrix products that a GPU's library computes. The result is
+/// dense and row-major. Places within a buffer are in elements.
+struct BlasProduct {
+  struct Operand {
+    std::int64_t start;
+    std::int64_t is_column_major;
+    /// Between rows, or between columns.
+    std::int64_t stride;
+    std::int64_t batch_stride;
+  };
+
+  std::int64_t left_buffer;
+  std::int64_t right_buffer;
+  std::int64_t result_buffer;
+  Operand left;
+  Operand right;
+  std::int64_t result_start;
+  std::int64_t batch;
+  std::int64_t rows;
+  std::int64_t columns;
+  std::int64_t depth;
 };
 
 /// The host routine. Gives 0, or the status of a failure.

@@ -36,7 +36,7 @@ struct CallResult {
   std::int32_t status = 0;
   /// What a service has thrown, if that is why the call failed.
   std::exception_ptr error;
-  /// The memory of each output that was allocated.
+  /// The memory of each output that was allocated; on a GPU, a `GpuMemory`.
   std::vector<std::shared_ptr<void>> outputs;
   std::int64_t workspace_bytes = 0;
   std::vector<LaunchTime> launches;

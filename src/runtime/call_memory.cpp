@@ -11,22 +11,28 @@
 namespace plait::runtime {
 namespace {
 
-std::shared_ptr<void> borrowed(std::span<std::byte> memory) {
-  return {std::shared_ptr<void>(), memory.data()};
-}
+std::shared_ptr<void> borrowed(void* memory) { return {std::shared_ptr<void>(), memory}; }
 
 }  // namespace
 
-std::shared_ptr<void> CallMemory::allocate(std::size_t bytes, int output) {
-  if (terms_.outputs.empty() || terms_.outputs[output].data() == nullptr) {
-    count(bytes);
-    return spares_.allocate(output, bytes);
-  }
-  const std::span<std::byte> given = terms_.outputs[output];
-  if (given.size() < bytes) {
+void require_within_limit(const MemoryTerms& terms, std::size_t bytes) {
+  if (!terms.limit || bytes <= *terms.limit) return;
+  fail("out of memory: the call needs {} bytes or more, but its limit is {}", bytes, *terms.limit);
+}
+
+void* given_room(const MemoryTerms& terms, int output, std::size_t bytes) {
+  if (terms.outputs.empty()) return nullptr;
+  const std::span<std::byte> given = terms.outputs[output];
+  if (given.data() != nullptr && given.size() < bytes) {
     fail("output {} needs {} bytes, but was given {}", output, bytes, given.size());
   }
-  return borrowed(given);
+  return given.data();
+}
+
+std::shared_ptr<void> CallMemory::allocate(std::size_t bytes, int output) {
+  if (void* room = given_room(terms_, output, bytes)) return borrowed(room);
+  count(bytes);
+  return spares_.allocate(output, bytes);
 }
 
 void* CallMemory::reserve(std::size_t bytes, std::size_t slot, std::size_t kept) {
@@ -54,10 +60,7 @@ std::int64_t CallMemory::finish() {
 }
 
 void CallMemory::count(std::size_t bytes) {
-  if (bytes > spare_bytes()) {
-    fail("out of memory: the call needs {} bytes or more, but its limit is {}", taken_ + bytes,
-         terms_.limit.value_or(0));
-  }
+  require_within_limit(terms_, taken_ + bytes);
   taken_ += bytes;
 }
 
@@ -72,7 +75,7 @@ std::shared_ptr<void> CallMemory::new_block(std::size_t bytes) {
          terms_.workspace.size() - unused_.size() + bytes, terms_.workspace.size());
   }
   const std::size_t step = std::min(aligned_size(bytes), unused_.size());
-  return borrowed(std::exchange(unused_, unused_.subspan(step)));
+  return borrowed(std::exchange(unused_, unused_.subspan(step)).data());
 }
 
 }  // namespace plait::runtime

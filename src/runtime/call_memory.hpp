@@ -28,6 +28,11 @@ struct MemoryTerms {
   std::optional<std::size_t> limit = std::nullopt;
 };
 
+/// Throws `Error` if `bytes` are more than a limit of `terms`.
+void require_within_limit(const MemoryTerms& terms, std::size_t bytes);
+/// The room that `terms` give for an output, or null. Throws `Error` if it is too small.
+void* given_room(const MemoryTerms& terms, int output, std::size_t bytes);
+
 /// The memory of one call. Throws `Error` where the terms, or the system, leave too little.
 class CallMemory {
  public:

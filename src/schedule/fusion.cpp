@@ -31,8 +31,9 @@ constexpr int before_all_kernels = std::numeric_limits<int>::max();
 
 class Partitioner {
  public:
-  Partitioner(const ir::Function& function, const std::vector<Value>& roots, bool fuse)
-      : traits_(function), fuse_(fuse) {
+  Partitioner(const ir::Function& function, const std::vector<Value>& roots, bool fuse,
+              std::optional<std::size_t> most_inputs)
+      : traits_(function), fuse_(fuse), most_inputs_(most_inputs) {
     for (const Value& result : function.results()) demand(result, caller);
     for (const Value& root : roots) demand(root, before_all_kernels);
     for (const ir::NodePtr& node : function.nodes() | std::views::reverse) {
@@ -54,6 +55,19 @@ class Partitioner {
     Kernel kernel;
     RowPlan rows;
   };
+
+  /// At most this many values would be in memory for a kernel that has these nodes and no more.
+  static std::size_t count_inputs(const std::vector<ir::NodePtr>& nodes) {
+    std::unordered_set<Value> inputs;
+    for (const ir::NodePtr& node : nodes) {
+      for (Value x : node->operands()) {
+        while (is_view(x.node->op())) x = Value(x.operand(0));
+        if (!ir::uniform_value(x)) inputs.insert(x);
+      }
+    }
+    for (const ir::NodePtr& node : nodes) inputs.erase({node, 0});
+    return inputs.size();
+  }
 
   void place(const Value& value) {
     if (value.as<ir::ToExtent>() != nullptr) demand(value.operand(0), before_all_kernels);
@@ -148,6 +162,9 @@ class Partitioner {
   std::optional<Access> admit(const Value& value, const Access& access) {
     auto& [kernel, rows] = drafts_[access.kernel];
     if (kernel.nodes.size() >= max_kernel_nodes) return std::nullopt;
+    if (most_inputs_ && count_inputs(ir::joined(kernel.nodes, {value.node})) > *most_inputs_) {
+      return std::nullopt;
+    }
     if (is_anchor(value)) {
       const bool fits = access.is_one_to_one && !kernel.anchor && rows.is_empty() &&
                         value.as<ir::Scatter>() == nullptr;
@@ -221,7 +238,7 @@ class Partitioner {
         read_in_place(without_reshapes(operand), kernel);
       } else {
         Access access = Access{.kernel = kernel}.guarded_at(fresh_index(operand.shape()));
-        access.repeats = is_tiled_attention(anchor);
+        access.repeats = is_tiled_attention(anchor) || is_product(*anchor.node);
         read(operand, access);
       }
     }
@@ -248,6 +265,7 @@ class Partitioner {
 
   NodeTraits traits_;
   bool fuse_;
+  std::optional<std::size_t> most_inputs_;
   std::unordered_map<Value, std::vector<Access>> accesses_;
   std::unordered_map<Value, int> demands_;
   std::unordered_set<Value> stored_;
@@ -263,8 +281,9 @@ bool can_fail(const Kernel& kernel) {
   });
 }
 
-Fusion partition(const ir::Function& function, const std::vector<Value>& roots, bool fuse) {
-  return Partitioner(function, roots, fuse).finish();
+Fusion partition(const ir::Function& function, const std::vector<Value>& roots, bool fuse,
+                 std::optional<std::size_t> most_inputs) {
+  return Partitioner(function, roots, fuse, most_inputs).finish();
 }
 
 }  // namespace plait::schedule

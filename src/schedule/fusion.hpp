@@ -78,7 +78,8 @@ struct Fusion {
 };
 
 /// Cuts a function into kernels. Its results become outputs, and each of `roots` starts a kernel.
-/// Without `fuse`, only views are read through.
-Fusion partition(const ir::Function& function, const std::vector<Value>& roots, bool fuse);
+/// Without `fuse`, only views are read through. A kernel stops growing at `most_inputs`.
+Fusion partition(const ir::Function& function, const std::vector<Value>& roots, bool fuse,
+                 std::optional<std::size_t> most_inputs);
 
 }  // namespace plait::schedule

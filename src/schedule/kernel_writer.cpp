@@ -35,9 +35,13 @@ bool KernelWriter::is_stored(const Value& value) const {
 }
 
 loop::Address KernelWriter::address_of(const Value& value, const Index& index) {
-  const Element element = plan_.assembly.locate(
-      look_through_views(value, index, [&](const Value& x) { return is_stored(x); }));
+  const Element element = locate(value, index);
   return {buffer_of(element.value), element.offset()};
+}
+
+Element KernelWriter::locate(const Value& value, const Index& index) const {
+  return plan_.assembly.locate(
+      look_through_views(value, index, [&](const Value& x) { return is_stored(x); }));
 }
 
 loop::Buffer KernelWriter::buffer_of(const Value& stored) {
@@ -72,7 +76,8 @@ std::vector<loop::Address> KernelWriter::streamed_by_epilogue(Index index) {
 
 loop::Buffer KernelWriter::scratch(DType dtype, const Expr& elements) {
   if (!scratch_) scratch_ = builder.new_buffer(DType::u8);
-  const Expr start = worker_ * scratch_stride_ + on_host(scratch_bytes_);
+  const Expr start =
+      (group_size > 0 ? Expr(0) : worker_ * scratch_stride_) + on_host(scratch_bytes_);
   scratch_bytes_ = scratch_bytes_ + aligned_bytes({dtype, {elements}});
   return builder.alias(dtype, {*scratch_, start});
 }
@@ -87,7 +92,8 @@ KernelLaunch KernelWriter::finish(std::string name, const Expr& tasks) {
   loop::Routine routine = {.kind = band ? loop::Routine::Kind::helper : loop::Routine::Kind::kernel,
                            .name = std::move(name),
                            .integers = {task_, worker_},
-                           .body = builder.finish()};
+                           .body = builder.finish(),
+                           .group_size = group_size};
   KernelLaunch launch = {.definitions = definitions_, .tasks = tasks};
   for (const auto& [value, buffer] : buffers_) {
     launch.buffers.push_back(value);
@@ -97,7 +103,7 @@ KernelLaunch KernelWriter::finish(std::string name, const Expr& tasks) {
     routine.buffers.push_back(*scratch_);
     launch.definitions.emplace_back(scratch_stride_, scratch_bytes_);
     // The host cannot plan memory in terms of symbols that it defines only at the launch.
-    Expr bytes = scratch_bytes_ * library.threads();
+    Expr bytes = group_size > 0 ? scratch_bytes_ : scratch_bytes_ * library.threads();
     for (const auto& definition : definitions_ | std::views::reverse) {
       bytes = substitute(bytes, {definition});
     }

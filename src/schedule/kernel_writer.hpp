@@ -67,20 +67,26 @@ class KernelWriter {
   loop::Builder builder;
   /// If set, the routine is a helper, whose tasks compute only these rows.
   std::optional<Band> band;
+  /// As in `loop::Routine`.
+  int group_size = 0;
 
   [[nodiscard]] const Symbol& task() const { return task_; }
+  [[nodiscard]] const Symbol& worker() const { return worker_; }
   [[nodiscard]] bool is_output(const Value& value) const;
   [[nodiscard]] bool is_stored(const Value& value) const;
   [[nodiscard]] bool is_patch() const { return plan_.patches.contains(kernel.root); }
 
   /// The place of an element of `value`, which is stored or is a view of a stored value.
   loop::Address address_of(const Value& value, const Index& index);
+  /// The same element, in the value beneath the views, which need not be stored.
+  [[nodiscard]] Element locate(const Value& value, const Index& index) const;
 
   /// What the epilogue reads and writes of values as large as the anchor, for its element at
   /// `index`.
   std::vector<loop::Address> streamed_by_epilogue(Index index);
 
-  /// Memory that belongs to the running task. Ask for it before any loop.
+  /// Memory that belongs to the running task. On a GPU it belongs to all tasks, and lasts through
+  /// the launches of one step. Ask for it before any loop.
   loop::Buffer scratch(DType dtype, const Expr& elements);
 
   /// A symbol for `value`, which does not depend on the task; the host computes it, once.

@@ -10,6 +10,10 @@
 namespace plait::schedule {
 namespace {
 
+/// OpenCL promises a kernel 1,024 bytes of arguments, and a buffer takes 16. The rest are for the
+/// outputs and the extents.
+constexpr std::size_t most_gpu_inputs = 40;
+
 using Overwritten = std::unordered_map<Value, Value>;
 
 Value copy_of(const Value& value) {
@@ -123,7 +127,8 @@ Plan draft_plan(const ir::Function& function, const Assembly& assembly, std::vec
       roots = ir::joined(std::move(roots), needed_before(patch));
     }
   }
-  plan.fusion = partition(function, roots, options.fuse);
+  plan.fusion = partition(function, roots, options.fuse,
+                          options.target.gpu ? std::optional(most_gpu_inputs) : std::nullopt);
   // A part's loops must suit its place in the whole.
   for (Kernel& kernel : plan.fusion.kernels) {
     if (!assembly.corners.contains(kernel.root)) continue;

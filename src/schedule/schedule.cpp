@@ -7,48 +7,14 @@
 #include <ranges>
 
 #include "base/text.hpp"
-#include "ir/attention.hpp"
 #include "ir/custom.hpp"
-#include "ir/winograd.hpp"
 #include "schedule/cpu/generators.hpp"
+#include "schedule/gpu/generators.hpp"
 #include "schedule/host/host.hpp"
 #include "schedule/node_traits.hpp"
-#include "schedule/product.hpp"
 
 namespace plait::schedule {
 namespace {
-
-KernelLaunch generate(const Plan& plan, const Kernel& kernel, Library& library,
-                      const std::optional<Band>& band = std::nullopt) {
-  KernelWriter writer(library, plan, kernel);
-  writer.band = band;
-  const auto by = [&](const char* name, const auto& emit) {
-    return writer.finish(name, emit(writer));
-  };
-  if (stands_alone(*kernel.root.node)) return by("scalars", cpu::emit_scalar_control);
-  if (!kernel.anchor && band) return by("map", cpu::emit_map_of_band);
-  if (!kernel.anchor) return by(kernel.steps.empty() ? "map" : "rows", cpu::emit_rows);
-  const Value& anchor = *kernel.anchor;
-  if (const std::optional<Product> product = Product::of(anchor)) {
-    return writer.finish("product", cpu::emit_product(writer, *product));
-  }
-  if (is_tiled_attention(anchor)) return by("attention", cpu::emit_attention);
-  if (is_window(anchor)) return by("window", cpu::emit_window);
-  if (is_winograd_input(anchor)) return by("to_points", cpu::emit_winograd_input);
-  if (is_winograd_output(anchor)) return by("from_points", cpu::emit_winograd_output);
-  if (anchor.as<ir::Scatter>() != nullptr) return by("scatter", cpu::emit_scatter);
-  if (anchor.as<ir::Sort>() != nullptr) return by("sort", cpu::emit_sort);
-  return by("cumulate", cpu::emit_cumulate);
-}
-
-KernelLaunch generate(const Plan& plan, const Chain& chain, Library& library) {
-  if (chain.kernels.size() == 1) return generate(plan, chain.kernels.front(), library);
-  KernelWriter writer(library, plan, chain.kernels.back());
-  const auto generate_stage = [&](const Kernel& kernel, const Band& band) {
-    return generate(plan, kernel, library, band);
-  };
-  return writer.finish("chain", cpu::emit_chain(writer, chain, generate_stage));
-}
 
 /// `conv+add+max "/layer1/conv2"`: the kernel's ops in order, and the origin of the weightiest.
 Site describe(std::span<const Kernel> kernels) {
@@ -63,7 +29,7 @@ Site describe(std::span<const Kernel> kernels) {
     return join(names, "+", std::identity());
   });
   const Kernel& kernel = kernels.back();
-  const auto& [label, location] = kernel.anchor.value_or(kernel.root).node->origin();
+  const auto& [label, location, place] = kernel.anchor.value_or(kernel.root).node->origin();
   if (!label.empty()) name += " \"" + label + "\"";
   if (location.file != nullptr) {
     name += fmt::format(" {}:{}", std::filesystem::path(location.file).filename().string(),
@@ -81,7 +47,8 @@ class Stepper {
   Block block_of(const ir::Function& function, std::vector<InPlace> in_place = {}) {
     const Plan plan = make_plan(function, {library_.target(), fuse_, std::move(in_place)});
     Block block = {plan.function};
-    for (const Chain& chain : find_chains(plan, library_.target(), fuse_)) {
+    const bool shares_loops = fuse_ && !library_.target().gpu;
+    for (const Chain& chain : find_chains(plan, library_.target(), shares_loops)) {
       if (plan.assembly.wholes.contains(chain.kernels.back().root)) continue;
       block.steps.push_back(step_of(plan, chain));
     }
@@ -105,8 +72,11 @@ class Stepper {
       for (const Read& read : kernel.reads) step.inputs.push_back(plan.home_of(read.value));
       add_regions(step);
     } else if (stands_alone(*node) || kernel.root.type().elements() != 0) {
-      step.launch = generate(plan, chain, library_);
-      step.inputs = step.launch->buffers;
+      step.launches = library_.target().gpu ? gpu::generate(plan, kernel, library_)
+                                            : std::vector{cpu::generate(plan, chain, library_)};
+      for (const KernelLaunch& launch : step.launches) {
+        step.inputs = ir::joined(std::move(step.inputs), launch.buffers);
+      }
     }
     return step;
   }
@@ -137,6 +107,7 @@ Schedule schedule(const ir::Function& function, const Options& options) {
   const Block block =
       Stepper(library, result.sites, options.fuse).block_of(function, options.in_place);
   write_host(block, library, result);
+  result.program.is_for_gpu = options.target.gpu.has_value();
   result.program.routines = std::move(library.routines);
   result.failures = std::move(library.failures);
   return result;

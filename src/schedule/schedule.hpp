@@ -70,8 +70,8 @@ struct Schedule {
   Footprint footprint;
 };
 
-/// Fuses, plans memory and generates kernels. `function` has no composites but those of
-/// `choose_winograd` and of `pack_operands`, which must have run.
+/// Fuses, plans memory and generates kernels. For a CPU, `function` has no composites but those of
+/// `choose_algorithms` and of `pack_operands`, which must have run. For a GPU it has none.
 Schedule schedule(const ir::Function& function, const Options& options);
 
 }  // namespace plait::schedule

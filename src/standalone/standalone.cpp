@@ -13,6 +13,7 @@
 #include "standalone/header.hpp"
 #include "standalone/measure.hpp"
 #include "sym/parse.hpp"
+#include "transform/places.hpp"
 
 namespace plait {
 namespace standalone {
@@ -90,6 +91,8 @@ void compile_standalone(const Model& model, const std::filesystem::path& folder,
                         const std::string& name, const StandaloneOptions& options) {
   standalone::require_usable_name(name);
   if (options.compile.device != Device::cpu) fail("a standalone library is for the CPU alone");
+  if (transform::has_places(model.state().function()))
+    fail("a standalone library cannot be split between places");
   driver::Options settings = driver::options_of(options.compile);
   settings.target = backend::portable_target(options.target, options.cpu);
   settings.compact = options.compact;

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <plait/device.hpp>
+
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -18,6 +21,26 @@ enum class DotProduct : std::uint8_t {
   signed_bytes,
 };
 
+/// What schedules know of a GPU, and what names it.
+struct GpuTarget {
+  Device device = Device::opencl;
+  int index = 0;
+  std::string name = {};
+  /// All else that its code depends on: the architecture, and the compiler's version.
+  std::string toolchain = {};
+
+  /// The items of a work group: a power of two, from 16 to 256.
+  int group_size = 256;
+  int compute_units = 1;
+  bool has_f64 = true;
+  /// Whether its library multiplies matrices, and whether that may use TF32.
+  bool has_blas = false;
+  bool tf32 = false;
+
+  /// So many groups keep it busy while some wait for memory.
+  [[nodiscard]] std::int64_t busy_groups() const { return 2 * std::int64_t{compute_units}; }
+};
+
 /// What schedules know of a CPU, and what the back end needs to name it. A schedule for one target
 /// gives right code on any other, so `triple`, `cpu` and `features` may be swapped freely.
 struct Target {
@@ -33,6 +56,8 @@ struct Target {
   std::int64_t level1_bytes = 32 << 10;
   std::int64_t level2_bytes = 512 << 10;
   DotProduct dot_product = DotProduct::pairs;
+  /// If set, the kernels run there, and the CPU runs only the host routine.
+  std::optional<GpuTarget> gpu = std::nullopt;
 
   /// Whether `features` turns `name` on.
   [[nodiscard]] bool has_feature(std::string_view name) const;

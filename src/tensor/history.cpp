@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "base/mirror.hpp"
 #include "tensor/dependence.hpp"
 
 namespace plait::tensor {
@@ -134,6 +135,10 @@ void drop_history(const Cells& cells) {
     cell->lost = find_lineage(*cell);
     cell->step = nullptr;
   }
+}
+
+std::shared_ptr<const Array> as_value(Array array) {
+  return std::make_shared<const Array>(Mirror::of(std::move(array)));
 }
 
 Array shared_value(const Cell& cell) {

@@ -104,6 +104,9 @@ Lineage lineage_of(const Cells& cells);
 
 void drop_history(const Cells& cells);
 
+/// What a cell holds of `array`. A GPU that reads it keeps its copy.
+std::shared_ptr<const Array> as_value(Array array);
+
 /// The value of a computed cell, as an array that counts among its holders.
 Array shared_value(const Cell& cell);
 

@@ -11,7 +11,7 @@ namespace {
 
 Tensor data(Array array, Names names, Cell::Source source) {
   const auto cell = std::make_shared<Cell>(ir::Type{array.dtype(), ir::to_shape(array.shape())});
-  cell->value = std::make_shared<const Array>(std::move(array));
+  cell->value = as_value(std::move(array));
   cell->source = source;
   return hold(cell, std::move(names));
 }

@@ -11,7 +11,6 @@
 #include <utility>
 
 #include "driver/options.hpp"
-#include "reference/interpreter.hpp"
 #include "tensor/structure.hpp"
 
 namespace plait {
@@ -114,29 +113,21 @@ std::int64_t compilation_count() { return settings().compilations; }
 namespace tensor {
 
 Program::Program(const ir::Function& f, const CompileOptions& options,
-                 std::vector<driver::InPlace> in_place)
-    : body_(f) {
+                 std::vector<driver::InPlace> in_place) {
   const Compiling compiling;
-  driver::Options steps = driver::options_of(options);
-  steps.in_place = std::move(in_place);
-  if (options.device == Device::cpu) {
-    body_ = driver::CompiledFunction(f, steps);
-  } else {
-    body_ = driver::after_user_passes(f, steps);
-  }
+  runner_ = driver::make_runner(f, options, std::move(in_place));
   ++settings().compilations;
 }
 
 std::vector<Array> Program::run(const std::vector<Array>& arguments) const {
-  if (const auto* graph = std::get_if<ir::Function>(&body_)) {
-    return reference::interpret(*graph, arguments);
-  }
-  return std::get<driver::CompiledFunction>(body_).run(arguments, thread_count());
+  return runner_->run(arguments, thread_count(), {}, nullptr);
 }
 
 std::string key_of(const CompileOptions& options) {
   detail::Leaves key;
   key.add(options.device)
+      .add(options.device_index)
+      .add(options.tf32)
       .add(options.precise)
       .add(options.disabled_rules)
       .add(options.max_rewrites);

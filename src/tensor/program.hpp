@@ -4,10 +4,9 @@
 
 #include <memory>
 #include <string>
-#include <variant>
 #include <vector>
 
-#include "driver/compile.hpp"
+#include "driver/runner.hpp"
 
 namespace plait::tensor {
 
@@ -21,8 +20,7 @@ class Program {
   [[nodiscard]] std::vector<Array> run(const std::vector<Array>& arguments) const;
 
  private:
-  /// The graph for the interpreter, or native code.
-  std::variant<ir::Function, driver::CompiledFunction> body_;
+  driver::RunnerPtr runner_;
 };
 
 /// Differs between options that need different programs.

@@ -78,7 +78,7 @@ void compute(const Cells& cells) {
 
   if (!function.results().empty()) {
     for (Array& result : cached_program(function)->run(arguments)) {
-      values.push_back(std::make_shared<const Array>(std::move(result)));
+      values.push_back(as_value(std::move(result)));
     }
   }
 

@@ -31,6 +31,8 @@ class Writer : public ir::Flattener<Writer> {
       numbers.emplace(node.get(), numbers.size());
       add(node->op());
       add_values(node->operands());
+      const auto& [device, index, rank] = node->origin().place;
+      add_all(device, index, rank);
       if (may_fail(*node)) add(message_prefix(node->origin()));
     }
     add_values(f.results());

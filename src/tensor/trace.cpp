@@ -202,7 +202,7 @@ std::vector<Tensor> hold_results(const std::shared_ptr<Step>& step, std::vector<
   std::vector<Tensor> results;
   for (Array& value : values) {
     cells.push_back(std::make_shared<Cell>(ir::Type{value.dtype(), ir::to_shape(value.shape())}));
-    cells.back()->value = std::make_shared<const Array>(std::move(value));
+    cells.back()->value = as_value(std::move(value));
     results.push_back(hold(cells.back(), names[results.size()]));
   }
   attach(step, cells);

@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/overloaded.hpp"
+#include "ir/all_reduce.hpp"
 #include "ir/compute_type.hpp"
 #include "transform/linear.hpp"
 #include "transform/shared_table.hpp"
@@ -105,6 +106,7 @@ Dual jvp_rule(const Perturbed& at) {
       [&](const Composite& op) { return jvp_rule(op, at); },
       [&](const OneOf<If, While, Scan> auto&) { return jvp_of_control(at); },
       [&](const Custom& op) -> Dual {
+        if (is_all_reduce(*at.node)) return only(all_reduce(d));
         fail("{}the custom op \"{}\" has no derivative: give it a jvp or a vjp rule",
              message_prefix(at.node->origin()), op.kind);
       },

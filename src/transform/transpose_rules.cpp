@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "ir/all_reduce.hpp"
 #include "ir/windows.hpp"
 #include "transform/linear.hpp"
 
@@ -296,6 +297,7 @@ Tangents transpose_rule(const Node& node, const std::vector<bool>& is_linear,
   if (const auto* op = node.as<Composite>()) {
     return transpose_composite(*op, node, is_linear, cotangents);
   }
+  if (is_all_reduce(node)) return {all_reduce(cotangents.front().value())};
   if (is_control_flow(node.op())) return transpose_control(node, is_linear, cotangents);
   Tangents found(is_linear.size());
   for (int which = 0; which < std::ssize(found); ++which) {

@@ -20,7 +20,8 @@ struct ObjectCode {
   std::vector<std::string> files;
 };
 
-/// Compiles on all cores. With a `prefix`, every symbol starts with that, and is hidden.
+/// Compiles on all cores. With a `prefix`, every symbol starts with that, and is hidden. Of a
+/// program for a GPU, this is the host routine alone.
 ObjectCode generate_objects(const loop::Program& program, const Target& target,
                             const std::string& prefix = "");
 std::string generate_assembly(const loop::Program& program, const Target& target);

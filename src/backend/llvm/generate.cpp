@@ -81,7 +81,8 @@ std::vector<std::string> generate(const loop::Program& program, const Target& ta
                                   const std::string& prefix, std::size_t most_units,
                                   LLVMCodeGenFileType form) {
   verify(program);  // LLVM would crash on what this rejects.
-  const std::vector<Unit> units = divide(program, most_units);
+  const std::vector<Unit> units =
+      program.is_for_gpu ? std::vector<Unit>(1) : divide(program, most_units);
   std::vector<std::string> files(units.size());
   std::vector<std::exception_ptr> errors(units.size());
   runtime::parallel_for(std::ssize(units), runtime::available_cores(), [&](std::int64_t unit, int) {

@@ -2,7 +2,7 @@
 ; routine. They are in LLVM's own language, so that exporting needs no C compiler. library.cpp fills
 ; in the words between dollar signs.
 
-; The services, then what they work with: the outputs, the workspace, the sizes, the pool, the threads.
+; A CPU's five services, then what they work with: the outputs, the workspace, the sizes, the pool, the threads.
 %Call = type { [5 x ptr], ptr, ptr, ptr, ptr, i32 }
 ; One launch on a pool: the kernel, its arguments, the call, and the lowest status of a failure.
 %Job = type { ptr, ptr, ptr, i32 }

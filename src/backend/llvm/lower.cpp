@@ -11,6 +11,7 @@
 
 #include "backend/llvm/dot.hpp"
 #include "backend/llvm/memory.hpp"
+#include "base/error.hpp"
 #include "runtime/abi.hpp"
 
 namespace plait::backend {
@@ -223,6 +224,9 @@ class Lowering {
     memory_.alias(alias.buffer, alias.start);
   }
 
+  void lower(const loop::Local&, const Instruction&) { fail("a CPU has no local memory"); }
+  void lower(const loop::Barrier&, const Instruction&) { fail("a CPU has no work groups"); }
+
   // Control.
 
   /// With the test at the bottom, which is the form that LLVM's loop passes want.
@@ -288,8 +292,7 @@ class Lowering {
     ir_.CreateCondBr(ir_.CreateIsNull(ir_.CreateAnd(trips, trips_for_each_poll - 1)), ask, after,
                      llvm::MDBuilder(ir_.getContext()).createUnlikelyBranchWeights());
     continue_in(ask);
-    Value* status = call_service(offsetof(runtime::Services, poll), ir_.getInt32Ty(), {});
-    return_if(ir_.CreateIsNotNull(status), status);
+    try_service(offsetof(runtime::Services, poll), {});
     ir_.CreateBr(after);
     continue_in(after);
   }
@@ -301,22 +304,42 @@ class Lowering {
 
   void lower(const loop::Launch& launch, const Instruction&) {
     Value* words = pack(arguments(launch.buffers, launch.integers));
-    Value* status = call_service(offsetof(runtime::Services, launch), ir_.getInt32Ty(),
-                                 {declare(program_, launch.routine, *function_.getParent()), words,
-                                  indices_.evaluate(launch.tasks), ir_.getInt32(launch.site)});
-    return_if(ir_.CreateIsNotNull(status), status);
+    Value* tasks = indices_.evaluate(launch.tasks);
+    if (program_.is_for_gpu) {
+      try_service(offsetof(runtime::Services, enqueue),
+                  {ir_.getInt32(launch.routine), words, tasks, ir_.getInt32(launch.site)});
+    } else {
+      try_service(offsetof(runtime::Services, launch),
+                  {declare(program_, launch.routine, *function_.getParent()), words, tasks,
+                   ir_.getInt32(launch.site)});
+    }
   }
 
   void lower(const loop::NativeCall& call, const Instruction&) {
     Value* words = pack(arguments(call.buffers, call.integers));
-    Value* status = call_service(offsetof(runtime::Services, call_native), ir_.getInt32Ty(),
-                                 {ir_.getInt32(call.function), words, ir_.getInt32(call.site)});
-    return_if(ir_.CreateIsNotNull(status), status);
+    try_service(offsetof(runtime::Services, call_native),
+                {ir_.getInt32(call.function), words, ir_.getInt32(call.site)});
+  }
+
+  void lower(const loop::Fetch& fetch, const Instruction& at) {
+    loop::Address source = fetch.address;
+    if (program_.is_for_gpu) {
+      Value* word = allocate_on_stack(ir_, ir_.getInt64Ty());
+      try_service(offsetof(runtime::Services, fetch),
+                  {word, memory_.pointer(source), ir_.getInt64(byte_size(source.buffer.dtype))});
+      source = {{.dtype = source.buffer.dtype}, 0};
+      memory_.bind(source.buffer, word);
+    }
+    give(at, memory_.load(source, 1, nullptr));
   }
 
   void lower(const loop::Copy& copy, const Instruction&) {
-    ir_.CreateMemCpy(memory_.pointer(copy.to), {}, memory_.pointer(copy.from), {},
-                     indices_.evaluate(copy.bytes));
+    const std::vector<Value*> values = arguments({copy.to, copy.from}, {copy.bytes});
+    if (program_.is_for_gpu) {
+      try_service(offsetof(runtime::Services, copy), values);
+    } else {
+      ir_.CreateMemCpy(values[0], {}, values[1], {}, values[2]);
+    }
   }
 
   void lower(const loop::Allocate& allocate, const Instruction&) {
@@ -380,6 +403,12 @@ class Lowering {
     std::ranges::transform(values, types.begin(), &Value::getType);
     Value* callee = load_word(ir_.getPtrTy(), services, offset / sizeof(void*));
     return ir_.CreateCall(llvm::FunctionType::get(result, types, false), callee, values);
+  }
+
+  /// The same, for a service that gives a status: the routine ends with any but 0.
+  void try_service(std::size_t offset, std::vector<Value*> values) {
+    Value* status = call_service(offset, ir_.getInt32Ty(), std::move(values));
+    return_if(ir_.CreateIsNotNull(status), status);
   }
 
   const loop::Program& program_;

@@ -30,8 +30,17 @@ concept Number = std::is_arithmetic_v<T> || std::is_enum_v<T>;
 // none can be forgotten.
 
 auto stored_fields(Of<Compiled> auto& compiled) {
-  auto& [parameters, result_types, schedule, code] = compiled;
-  return std::tie(parameters, result_types, schedule, code.files);
+  auto& [parameters, result_types, schedule, code, gpu] = compiled;
+  return std::tie(parameters, result_types, schedule, code.files, gpu);
+}
+auto stored_fields(Of<GpuCompiled> auto& gpu) {
+  auto& [device, index, tf32, code, unread] = gpu;
+  auto& [image, kernels, can_fail] = code;
+  return std::tie(device, index, tf32, image, kernels, can_fail, unread);
+}
+auto stored_fields(Of<runtime::GpuKernel> auto& kernel) {
+  auto& [name, group_size, buffers, integers] = kernel;
+  return std::tie(name, group_size, buffers, integers);
 }
 auto stored_fields(Of<schedule::Schedule> auto& schedule) {
   auto& [loops, constants, bound_symbols, failures, sites, natives, in_place, footprint] = schedule;

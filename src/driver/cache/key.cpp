@@ -2,7 +2,6 @@
 
 #include <fmt/ranges.h>
 
-#include <algorithm>
 #include <tuple>
 
 #include "base/text.hpp"
@@ -15,11 +14,19 @@ namespace {
 
 // The structured bindings stop compiling when a struct gains a field, so none can be forgotten.
 
+std::string settings_text(const GpuTarget& target) {
+  const auto& [device, index, name, toolchain, group_size, compute_units, has_f64, has_blas, tf32] =
+      target;
+  return fmt::format("{}", std::tuple(to_string(device), index, name, toolchain, group_size,
+                                      compute_units, has_f64, has_blas, tf32));
+}
+
 std::string settings_text(const Target& target) {
   const auto& [triple, cpu, features, tune, vector_bytes, vector_registers, level1_bytes,
-               level2_bytes, dot_product] = target;
+               level2_bytes, dot_product, gpu] = target;
   return fmt::format("{}", std::tuple(triple, cpu, features, tune, vector_bytes, vector_registers,
-                                      level1_bytes, level2_bytes, static_cast<int>(dot_product)));
+                                      level1_bytes, level2_bytes, static_cast<int>(dot_product),
+                                      gpu ? settings_text(*gpu) : ""));
 }
 
 std::string settings_text(const InPlace& pair) {
@@ -43,11 +50,7 @@ std::optional<std::string> settings_text(const Options& options) {
 }
 
 bool has_custom_ops(const ir::Function& f) {
-  return std::ranges::any_of(f.nodes(), [](const ir::NodePtr& node) {
-    return node->as<ir::Custom>() != nullptr ||
-           std::ranges::any_of(regions_of(node->op()),
-                               [](const auto& field) { return has_custom_ops(*field.second); });
-  });
+  return any_node(f, [](const ir::Node& node) { return node.as<ir::Custom>() != nullptr; });
 }
 
 }  // namespace

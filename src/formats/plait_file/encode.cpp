@@ -74,6 +74,8 @@ class FunctionWriter {
 
   [[nodiscard]] const std::vector<std::string>& functions() const { return functions_; }
 
+  [[nodiscard]] bool has_places() const { return has_places_; }
+
  private:
   using Numbers = std::unordered_map<const ir::Node*, std::size_t>;
 
@@ -92,6 +94,12 @@ class FunctionWriter {
     if (origin.label != holder.label) members.emplace_back("label", value_(origin.label));
     if (!is_same_place(origin.location, holder.location)) {
       members.emplace_back("location", location_text(origin.location));
+    }
+    if (const auto& [device, index, rank] = origin.place; origin.place != Place{}) {
+      members.emplace_back("place", object_of({{"device", value_(device)},
+                                               {"index", value_(index)},
+                                               {"rank", value_(rank)}}));
+      has_places_ = true;
     }
     return object_of(members);
   }
@@ -122,6 +130,7 @@ class FunctionWriter {
   }
 
   ValueWriter& value_;
+  bool has_places_ = false;
   std::vector<std::string> functions_;
   std::unordered_map<std::string, std::size_t> shared_;
   std::int64_t nodes_seen_ = 0;
@@ -179,7 +188,7 @@ Encoded encode(const Contents& contents) {
   if (contents.unfolded) unfolded = writer.add(*contents.unfolded);
 
   const Members members = {
-      {"version", value(newest_version)},
+      {"version", value(writer.has_places() ? newest_version : 1)},
       {"metadata", metadata_text(contents.metadata, value)},
       {"symbols", value.symbols()},
       {"inputs", ports_text(contents.inputs, contents.function.parameters(), value)},

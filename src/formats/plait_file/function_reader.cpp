@@ -22,7 +22,20 @@ const char* lasting_copy(const std::string& file) {
   return files.insert(file).first->c_str();
 }
 
+Place read_place(const JsonPlace& item) {
+  item.refuse_keys_but({"device", "index", "rank"});
+  constexpr std::int64_t most = std::numeric_limits<int>::max();
+  Place place;
+  if (!item["device"].is_null()) ValueReader::read(item["device"], place.device.emplace());
+  place.device_index = static_cast<int>(
+      item["index"].integer(0, is_gpu(place.device.value_or(Device::cpu)) ? most : 0));
+  if (!item["rank"].is_null()) place.rank = static_cast<int>(item["rank"].integer(0, most));
+  return place;
+}
+
 Origin read_origin(const JsonPlace& node, Origin origin) {
+  const std::optional<JsonPlace> place = node.find("place");
+  origin.place = place ? read_place(*place) : Place{};
   if (const std::optional<JsonPlace> label = node.find("label")) origin.label = read_text(*label);
   const std::optional<JsonPlace> location = node.find("location");
   if (!location) return origin;
@@ -146,7 +159,7 @@ class FunctionReader {
 
   ir::NodePtr read_node(const JsonPlace& item, const Nodes& earlier, const Origin& origin) {
     const JsonPlace place = item.with_note(origin.label.empty() ? "" : '"' + origin.label + '"');
-    place.refuse_keys_but({"op", "operands", "attributes", "types", "label", "location"});
+    place.refuse_keys_but({"op", "operands", "attributes", "types", "label", "location", "place"});
     const std::size_t uses_before = values_.unbound_uses.size();
     ir::Op op = read_op(place, origin);
     std::vector<ir::Value> operands = read_references(place["operands"], earlier);

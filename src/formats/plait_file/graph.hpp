@@ -13,7 +13,8 @@
 
 namespace plait::plait_file {
 
-inline constexpr std::int64_t newest_version = 1;
+/// Version 2 has added places. A file without any is still of version 1.
+inline constexpr std::int64_t newest_version = 2;
 
 /// The most nodes, with those of its regions, of a function that is the region of several nodes.
 /// Passes visit it once for each use, so without a limit a short file could take for ever.

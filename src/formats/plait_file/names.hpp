@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/arithmetic.hpp"
+#include "base/place.hpp"
 #include "ir/check.hpp"
 
 namespace plait::plait_file {
@@ -23,6 +24,7 @@ inline std::string_view stored_name(ir::Check::Relation relation) {
 }
 
 constexpr DType last_of(DType /*any*/) { return all_dtypes.back(); }
+constexpr Device last_of(Device /*any*/) { return Device::cuda; }
 constexpr UnaryOp last_of(UnaryOp /*any*/) { return UnaryOp::tan; }
 constexpr BinaryOp last_of(BinaryOp /*any*/) { return BinaryOp::shift_right; }
 constexpr CompareOp last_of(CompareOp /*any*/) { return CompareOp::greater_equal; }

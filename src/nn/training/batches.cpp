@@ -28,21 +28,22 @@ Array take_rows(const Array& array, std::span<const std::int64_t> rows) {
 
 }  // namespace
 
-Batches::Batches(std::vector<Array> examples, const TrainOptions& options)
+Batches::Batches(std::vector<Array> examples, const TrainOptions& options, Team team)
     : examples_(std::move(examples)),
+      team_(team),
       count_(examples_.front().shape().front()),
       size_(options.batch),
       shuffle_(options.shuffle),
       seed_(options.seed),
       order_(count_) {}
 
-std::vector<Array> Batches::at(std::int64_t step) {
+Batch Batches::at(std::int64_t step) {
   if (const std::int64_t epoch = step / per_epoch(); epoch != epoch_) start_epoch(epoch);
   const std::int64_t first = step % per_epoch() * size_;
-  const std::span rows = std::span(order_).subspan(first, std::min(size_, count_ - first));
-  std::vector<Array> batch;
-  batch.reserve(examples_.size());
-  for (const Array& array : examples_) batch.push_back(take_rows(array, rows));
+  const Team::Share share = team_.share_of(std::min(size_, count_ - first));
+  const std::span rows = std::span(order_).subspan(first + share.first, share.count);
+  Batch batch = {.weight = share.weight};
+  for (const Array& array : examples_) batch.arrays.push_back(take_rows(array, rows));
   return batch;
 }
 

@@ -5,10 +5,10 @@
 #include "base/error.hpp"
 #include "base/scalar.hpp"
 #include "driver/weights.hpp"
+#include "ir/all_reduce.hpp"
 #include "ir/build.hpp"
 #include "ir/composites.hpp"
 #include "nn/update_rule.hpp"
-#include "reference/interpreter.hpp"
 #include "transform/differentiate.hpp"
 #include "transform/structural_zero.hpp"
 
@@ -20,11 +20,13 @@ using Values = std::vector<Value>;
 
 /// The data fix every extent but the first, and that one too unless the last batch is short.
 Values batch_parameters(const Model& model, const std::vector<Array>& examples,
-                        const TrainOptions& options) {
+                        const TrainOptions& options, Team team) {
   const std::int64_t count = examples.front().shape().front();
-  const std::int64_t size = std::min(count, options.batch);
+  const std::int64_t size = team.share_of(std::min(count, options.batch)).count;
+  const std::int64_t last = team.share_of((count - 1) % options.batch + 1).count;
   const ir::Expr extent =
-      count % size == 0 ? ir::Expr(size) : ir::Expr(ir::Symbol::bounded("batch", {1, size}, size));
+      last == size ? ir::Expr(size)
+                   : ir::Expr(ir::Symbol::bounded("batch", {1, std::max(size, last)}, size));
   Values parameters;
   for (std::size_t i = 0; i < examples.size(); ++i) {
     ir::Type type = {examples[i].dtype(), ir::to_shape(examples[i].shape())};
@@ -32,6 +34,7 @@ Values batch_parameters(const Model& model, const std::vector<Array>& examples,
     const bool is_input = i < model.inputs().size();
     parameters.push_back(ir::parameter(is_input ? model.inputs()[i].name : options.label, type));
   }
+  parameters.push_back(ir::parameter("weight", {DType::f64}));
   return parameters;
 }
 
@@ -46,9 +49,9 @@ Value mean_loss(const Value& output, const Value& labels, TrainOptions::Loss los
   return mean_of(sparse_cross_entropy(x, reshape(labels, one_for_each), x.rank() - 1));
 }
 
-/// Takes the weights, widened, and then the batch.
+/// Takes the weights, widened, and then the batch, which ends with its weight.
 ir::Function trace_loss(const Model& model, const std::vector<Weight>& weights, const Values& batch,
-                        TrainOptions::Loss loss) {
+                        TrainOptions::Loss loss, Team team) {
   Values parameters;
   driver::StandIns stand_ins;
   for (const Weight& weight : weights) {
@@ -60,18 +63,30 @@ ir::Function trace_loss(const Model& model, const std::vector<Weight>& weights, 
   const ir::Function forward = driver::apply(model, ir::joined(parameters, batch), stand_ins,
                                              ir::first_of(batch, model.inputs().size()));
   const ir::OriginScope scope({"loss"});
-  return {forward.parameters(),
-          {mean_loss(forward.results().front(), batch.back(), loss)},
-          forward.effects()};
+  Value mean = mean_loss(forward.results().front(), batch.end()[-2], loss);
+  if (team.size > 1) mean = mean * cast(batch.back(), mean.dtype());
+  return {forward.parameters(), {mean}, forward.effects()};
+}
+
+/// The loss, and the gradients that are not known to be zero, summed over the ranks.
+Values sum_over_ranks(Values results) {
+  ir::AxisList positions = {0};
+  for (int i = 1; i < std::ssize(results); ++i) {
+    if (!transform::is_structural_zero(results[i])) positions.push_back(i);
+  }
+  const Values sums = all_reduce_in_buckets(ir::pick(results, positions));
+  for (std::size_t i = 0; i < sums.size(); ++i) results[positions[i]] = sums[i];
+  return results;
 }
 
 /// Takes the state, the count of steps and the batch. Gives the state and the loss.
 ir::Function trace_step(const Model& model, const std::vector<Weight>& weights, const Values& batch,
-                        const nn::Optimizer& optimizer, TrainOptions::Loss loss) {
+                        const nn::Optimizer& optimizer, TrainOptions::Loss loss, Team team) {
   const int count = static_cast<int>(weights.size());
-  const ir::Function both =
-      transform::value_and_grad(trace_loss(model, weights, batch, loss), ir::axis_range(0, count));
-  const Values gradients(both.results().begin() + 1, both.results().begin() + 1 + count);
+  const ir::Function both = transform::value_and_grad(trace_loss(model, weights, batch, loss, team),
+                                                      ir::axis_range(0, count));
+  const Values totals = team.size > 1 ? sum_over_ranks(both.results()) : both.results();
+  const Values gradients = ir::rest_of(totals, 1);
   if (std::ranges::all_of(gradients, transform::is_structural_zero)) {
     fail("no trained weight gets a gradient from the model's first output, so none would change");
   }
@@ -92,36 +107,35 @@ ir::Function trace_step(const Model& model, const std::vector<Weight>& weights, 
     own = nn::apply_update(optimizer, scalars, own, gradients[i]);
     for (std::size_t j = i; j < state.size(); j += count) results[j] = own[j / count];
   }
-  results.push_back(both.results().front());
+  results.push_back(totals.front());
   state.push_back(steps);
   return {ir::joined(state, batch), results, both.effects()};
 }
 
-driver::CompiledFunction compile_in_place(const ir::Function& step, std::size_t state_count) {
-  driver::Options options;
-  for (int i = 0; std::cmp_less(i, state_count); ++i) options.in_place.push_back({i, i});
-  return driver::CompiledFunction(step, options);
+driver::RunnerPtr compile_in_place(const ir::Function& step, std::size_t state_count,
+                                   CompileOptions options) {
+  std::vector<driver::InPlace> in_place(state_count);
+  for (int i = 0; i < std::ssize(in_place); ++i) in_place[i] = {i, i};
+  options.cache = false;
+  return driver::make_runner(step, options, std::move(in_place));
 }
 
 }  // namespace
 
 Step::Step(const Model& model, const std::vector<Weight>& weights,
            const std::vector<Array>& examples, const nn::Optimizer& optimizer,
-           const TrainOptions& options)
-    : function_(trace_step(model, weights, batch_parameters(model, examples, options), optimizer,
-                           options.loss)),
+           const TrainOptions& options, Team team)
+    : function_(trace_step(model, weights, batch_parameters(model, examples, options, team),
+                           optimizer, options.loss, team)),
       options_(options.compile) {}
 
-double Step::run(std::vector<Array>& state, std::int64_t steps_done,
-                 const std::vector<Array>& batch) {
-  if (options_.device == Device::cpu && !compiled_) {
-    compiled_ = compile_in_place(function_, state.size());
-  }
+double Step::run(std::vector<Array>& state, std::int64_t steps_done, const Batch& batch) {
+  if (!runner_) runner_ = compile_in_place(function_, state.size(), options_);
   std::vector<Array> arguments = state;
   arguments.push_back(to_array(Scalar::from_integer(DType::i64, steps_done)));
-  arguments.insert(arguments.end(), batch.begin(), batch.end());
-  state = compiled_ ? compiled_->run(arguments, options_.threads)
-                    : reference::interpret(function_, arguments);
+  arguments.insert(arguments.end(), batch.arrays.begin(), batch.arrays.end());
+  arguments.push_back(to_array(Scalar::from_double(DType::f64, batch.weight)));
+  state = runner_->run(arguments, options_.threads, {}, nullptr);
   const double loss = element(state.back(), 0).to_double();
   state.pop_back();
   return loss;

@@ -3,9 +3,12 @@
 #include <cmath>
 #include <cstring>
 
+#include "backend/mpi/ranks.hpp"
 #include "base/error.hpp"
+#include "base/mirror.hpp"
 #include "base/scalar.hpp"
 #include "driver/model.hpp"
+#include "driver/options.hpp"
 #include "driver/weights.hpp"
 #include "formats/onnx/write.hpp"
 #include "nn/training/batches.hpp"
@@ -74,6 +77,7 @@ Progress fresh_start(const std::vector<Weight>& weights, const nn::Optimizer& op
 
 struct Trainer::State {
   Model model;
+  training::Team team;
   std::vector<Weight> stored;
   training::Identity identity;
   training::Batches batches;
@@ -90,9 +94,11 @@ struct Trainer::State {
   /// The trained weights in their stored dtypes. Throws unless they are fit to be saved.
   [[nodiscard]] NamedArrays tuned_weights() const {
     require_sound();
+    std::vector<Array> trained = ir::first_of(progress.state, stored.size());
+    Mirror::make_plain(trained);
     NamedArrays tuned;
     for (const Weight& weight : stored) {
-      const Array& wide = progress.state[tuned.size()];
+      const Array& wide = trained[tuned.size()];
       const DType dtype = weight.value.dtype();
       tuned.emplace_back(weight.name, wide.dtype() == dtype ? wide : converted(wide, dtype));
       if (has_diverged(tuned.back().second, weight.value)) {
@@ -107,24 +113,27 @@ struct Trainer::State {
 };
 
 Trainer::Trainer(const Model& model, const NamedArrays& data, const TrainOptions& options) {
-  if (options.compile.threads < 0) {
-    fail("the number of threads is {}, but cannot be negative", options.compile.threads);
-  }
+  driver::require_valid(options.compile);
+  const auto team = training::Team::of(options);
   const training::Selection selection =
       training::select_weights(driver::weights_of(model), options);
   const std::vector<Array> examples = training::checked_examples(model, data, options);
   const training::Identity identity = identify(model, selection, examples, options);
 
   const nn::Optimizer optimizer = default_optimizer(options.optimizer);
-  Progress progress = fresh_start(selection.trained, optimizer);
-  if (!options.resume.empty()) progress = read_checkpoint(options.resume, identity, progress);
-  progress.learning_rate = options.learning_rate.value_or(progress.learning_rate);
-  progress.weight_decay = options.weight_decay.value_or(progress.weight_decay);
+  team.require_agreement(identity);
+  Progress progress = team.start_together([&] {
+    Progress start = fresh_start(selection.trained, optimizer);
+    if (!options.resume.empty()) start = read_checkpoint(options.resume, identity, start);
+    start.learning_rate = options.learning_rate.value_or(start.learning_rate);
+    start.weight_decay = options.weight_decay.value_or(start.weight_decay);
+    return start;
+  });
 
   const training::Step step(model, selection.trained, examples, with_settings(optimizer, progress),
-                            options);
-  state_ = std::make_unique<State>(State{model, selection.trained, identity,
-                                         training::Batches(examples, options), step,
+                            options, team);
+  state_ = std::make_unique<State>(State{model, team, selection.trained, identity,
+                                         training::Batches(examples, options, team), step,
                                          std::move(progress)});
   for (const Weight& weight : selection.trained) {
     state_->weights.push_back(
@@ -140,8 +149,9 @@ const std::vector<TrainedWeight>& Trainer::weights() const { return state_->weig
 std::int64_t Trainer::steps_per_epoch() const { return state_->batches.per_epoch(); }
 std::int64_t Trainer::steps_done() const { return state_->progress.steps; }
 
-double Trainer::step() {
+double Trainer::step(const std::function<bool()>& should_stop) {
   state_->require_sound();
+  const backend::mpi::Impatience impatience(should_stop);
   Progress& progress = state_->progress;
   const double loss =
       state_->step.run(progress.state, progress.steps, state_->batches.at(progress.steps));
@@ -157,6 +167,7 @@ double Trainer::step() {
 }
 
 void Trainer::save_model(const std::filesystem::path& path) const {
+  if (state_->team.rank != 0) return;
   const NamedArrays tuned = state_->tuned_weights();
   const std::optional<onnx::Source>& source = state_->model.state().source;
   if (source && path.extension() != ".plait") {
@@ -167,6 +178,7 @@ void Trainer::save_model(const std::filesystem::path& path) const {
 }
 
 void Trainer::save_checkpoint(const std::filesystem::path& path) const {
+  if (state_->team.rank != 0) return;
   std::ignore = state_->tuned_weights();
   write_checkpoint(path, state_->identity, state_->progress);
 }

@@ -4,7 +4,7 @@
 // made, and so before any branch between them.
 
 #include "schedule/attention.hpp"
-#include "schedule/cpu/loops.hpp"
+#include "schedule/cpu/tasks.hpp"
 
 namespace plait::schedule::cpu {
 

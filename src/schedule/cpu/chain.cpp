@@ -2,7 +2,7 @@
 // a helper, whose own tasks it runs in turn. A root that is passed on has memory for one band only.
 
 #include "schedule/cpu/generators.hpp"
-#include "schedule/cpu/loops.hpp"
+#include "schedule/cpu/tasks.hpp"
 
 namespace plait::schedule::cpu {
 namespace {

@@ -1,12 +1,14 @@
 #pragma once
 
-// Each generator writes the body of a kernel, and gives the number of its tasks.
-
 #include "schedule/chains.hpp"
 #include "schedule/kernel_writer.hpp"
 #include "schedule/product.hpp"
 
 namespace plait::schedule::cpu {
+
+KernelLaunch generate(const Plan& plan, const Chain& chain, Library& library);
+
+// Each generator writes the body of a kernel, and gives the number of its tasks.
 
 /// A kernel without an anchor: a plain map, or reductions over rows with the work around them.
 Expr emit_rows(KernelWriter& writer);
@@ -35,8 +37,5 @@ Expr emit_sort(KernelWriter& writer);
 using GenerateStage = std::function<KernelLaunch(const Kernel&, const Band&)>;
 Expr emit_chain(KernelWriter& writer, const Chain& chain, const GenerateStage& generate);
 Expr emit_map_of_band(KernelWriter& writer);
-
-/// A branch or a loop over single elements, as one task.
-Expr emit_scalar_control(KernelWriter& writer);
 
 }  // namespace plait::schedule::cpu

@@ -3,7 +3,7 @@
 
 #include "loop/math.hpp"
 #include "schedule/cpu/generators.hpp"
-#include "schedule/cpu/loops.hpp"
+#include "schedule/cpu/tasks.hpp"
 
 namespace plait::schedule::cpu {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "schedule/cpu/loops.hpp"
+#include "schedule/cpu/tasks.hpp"
 #include "schedule/rows.hpp"
 
 namespace plait::schedule::cpu {
@@ -13,25 +13,6 @@ constexpr double irregular_cost = 4;
 /// What a mask adds to a vector's cost.
 constexpr double partial_vector_cost = 2;
 constexpr int max_lanes = 16;
-
-bool lie_as_one(const Symbol& outer, const Symbol& inner, const std::vector<Expr>& offsets) {
-  return std::ranges::all_of(offsets, [&](const Expr& offset) {
-    const std::optional<Expr> outer_stride = stride_of(offset, outer);
-    const std::optional<Expr> inner_stride = stride_of(offset, inner);
-    return outer_stride && inner_stride && *outer_stride == *inner_stride * *inner.end();
-  });
-}
-
-Nest merge_axes(const Domain& axes, const std::vector<Expr>& offsets) {
-  Nest nest(1);
-  for (const Symbol& axis : axes) {
-    if (!nest.back().axes.empty() && !lie_as_one(nest.back().axes.back(), axis, offsets)) {
-      nest.emplace_back();
-    }
-    nest.back().axes.push_back(axis);
-  }
-  return nest;
-}
 
 class Chooser {
  public:
@@ -59,16 +40,9 @@ class Chooser {
  private:
   [[nodiscard]] double cost(const Loop& loop) const {
     const int lanes = lanes_for(loop.extent(), lanes_);
-    const Symbol vector = Symbol::extent("vector");
-    const Symbol lane = Symbol::index("lane", lanes);
-    sym::Substitution positions;
-    loop.place(vector * lanes + lane, positions);
-
     auto total = static_cast<double>(kernel_.nodes.size());
-    for (const Expr& offset : kernel_.offsets) {
-      const std::optional<Expr> stride = stride_of(substitute(offset, positions), lane);
-      const bool is_whole = stride && stride->bounds().lowest >= 0 && stride->bounds().highest <= 1;
-      total += is_whole ? 1 : lanes * (stride ? 1 : irregular_cost);
+    for (const std::optional<Expr>& stride : lane_strides(loop, lanes, kernel_.offsets)) {
+      total += is_dense(stride) ? 1 : lanes * (stride ? 1 : irregular_cost);
     }
     // An extent that is only likely to be small must not decide much: it may be huge.
     const std::int64_t extent =
@@ -84,13 +58,6 @@ class Chooser {
 };
 
 }  // namespace
-
-Expr Loop::extent() const { return product(extents_of(axes)); }
-
-void Loop::place(const Expr& position, sym::Substitution& positions) const {
-  const Index index = unflatten(extents_of(axes), position);
-  for (std::size_t i = 0; i < axes.size(); ++i) positions.insert_or_assign(axes[i], index[i]);
-}
 
 LoopOrder choose_loops(const Kernel& kernel, const Target& target) {
   LoopOrder order = {.rows = merge_axes(kernel.rows, kernel.offsets)};

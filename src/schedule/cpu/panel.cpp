@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/memory.hpp"
-#include "schedule/cpu/loops.hpp"
+#include "schedule/cpu/tasks.hpp"
 
 namespace plait::schedule::cpu {
 namespace {

@@ -7,9 +7,9 @@
 
 #include "base/memory.hpp"
 #include "schedule/cpu/generators.hpp"
-#include "schedule/cpu/loops.hpp"
 #include "schedule/cpu/panel.hpp"
 #include "schedule/cpu/product_task.hpp"
+#include "schedule/cpu/tasks.hpp"
 
 namespace plait::schedule::cpu {
 namespace {

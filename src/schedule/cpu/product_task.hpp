@@ -1,6 +1,6 @@
 #pragma once
 
-#include "schedule/cpu/loops.hpp"
+#include "schedule/cpu/tasks.hpp"
 #include "schedule/product.hpp"
 #include "target/tile.hpp"
 

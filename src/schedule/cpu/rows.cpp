@@ -2,7 +2,7 @@
 
 #include "schedule/cpu/generators.hpp"
 #include "schedule/cpu/loop_order.hpp"
-#include "schedule/cpu/loops.hpp"
+#include "schedule/cpu/tasks.hpp"
 
 namespace plait::schedule::cpu {
 namespace {

@@ -8,7 +8,8 @@
 #include <utility>
 
 #include "schedule/cpu/generators.hpp"
-#include "schedule/cpu/loops.hpp"
+#include "schedule/cpu/tasks.hpp"
+#include "schedule/sort_key.hpp"
 
 namespace plait::schedule::cpu {
 namespace {
@@ -85,23 +86,6 @@ loop::Routine sift_routine() {
           .body = builder.finish()};
 }
 
-/// A u64 that rises with `x`. The two zeros share one, and every NaN has the highest.
-Register sort_key(loop::Builder& builder, Register x) {
-  if (!is_float(x.dtype) && !is_signed_integer(x.dtype)) return builder.cast(x, DType::u64);
-  const Register sign = builder.literal(Scalar::from_bits(DType::u64, std::uint64_t{1} << 63));
-  if (!is_float(x.dtype)) {
-    const Register bits = builder.bitcast(builder.cast(x, DType::i64), DType::u64);
-    return builder.binary(BinaryOp::bit_xor, bits, sign);
-  }
-  const Register wide = builder.cast(builder.cast(x, widened(x.dtype)), DType::f64);
-  const Register size = builder.bitcast(builder.unary(UnaryOp::abs, wide), DType::u64);
-  const Register key = builder.select(
-      builder.compare(CompareOp::less, wide, builder.literal(wide, 0)),
-      builder.binary(BinaryOp::sub, sign, size), builder.binary(BinaryOp::add, sign, size));
-  return builder.select(builder.compare(CompareOp::equal, wide, wide), key,
-                        builder.literal(traits(DType::u64).highest));
-}
-
 }  // namespace
 
 Expr emit_sort(KernelWriter& writer) {
@@ -124,8 +108,7 @@ Expr emit_sort(KernelWriter& writer) {
     // The first elements fill the heap from its last slot. Each later one may replace the top.
     builder.repeat(length, [&](const Expr& position) {
       index[op.axis] = position;
-      Register key = sort_key(builder, Evaluator(writer).evaluate(anchor.operand(0), index));
-      if (op.descending) key = builder.unary(UnaryOp::bit_not, key);
+      const Register key = sort_key(writer, index);
       const HeapEntry entry = {key, builder.bitcast(builder.index(position), DType::u64)};
       builder.when_less(
           position, op.count, [&] { put(op.count - 1 - position, entry, op.count); },

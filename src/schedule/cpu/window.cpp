@@ -6,7 +6,7 @@
 
 #include "base/memory.hpp"
 #include "schedule/cpu/generators.hpp"
-#include "schedule/cpu/loops.hpp"
+#include "schedule/cpu/tasks.hpp"
 
 namespace plait::schedule::cpu {
 namespace {

@@ -4,7 +4,7 @@
 #include "ir/winograd.hpp"
 
 #include "schedule/cpu/generators.hpp"
-#include "schedule/cpu/loops.hpp"
+#include "schedule/cpu/tasks.hpp"
 #include "schedule/node_traits.hpp"
 
 namespace plait::schedule::cpu {

@@ -61,8 +61,9 @@ class BlockWriter {
         unplanned_.push_back(
             {{aligned_bytes(value.type()), position, last_reads.at(value)}, value});
       }
-      if (step.launch && step.launch->scratch_bytes != 0) {
-        unplanned_.push_back({{step.launch->scratch_bytes, position, position}, std::nullopt});
+      if (!step.launches.empty() && step.launches.front().scratch_bytes != 0) {
+        unplanned_.push_back(
+            {{step.launches.front().scratch_bytes, position, position}, std::nullopt});
       }
     }
   }
@@ -103,23 +104,22 @@ class BlockWriter {
   void run_step(int position) {
     const Step& step = steps_[position];
     for (const Value& value : step.outputs) places_[value] = new_place(value);
-    std::vector<Address> inputs = places_of(step.inputs);
-    if (step.launch) {
-      if (step.launch->scratch_bytes != 0) inputs.push_back(scratch_.at(position));
-      launch(*step.launch, std::move(inputs), step.site);
-    } else if (step.node && step.blocks.empty()) {
-      host_.call_native(step, ir::joined(inputs, places_of(step.outputs)));
+    for (const KernelLaunch& kernel : step.launches) launch(kernel, position);
+    if (step.node && step.blocks.empty()) {
+      host_.call_native(step, places_of(ir::joined(step.inputs, step.outputs)));
     } else if (step.node) {
-      run_control(step, inputs);
+      run_control(step, places_of(step.inputs));
     }
   }
 
-  void launch(const KernelLaunch& kernel, std::vector<Address> buffers, int site) {
+  void launch(const KernelLaunch& kernel, int position) {
+    std::vector<Address> buffers = places_of(kernel.buffers);
+    if (kernel.scratch_bytes != 0) buffers.push_back(scratch_.at(position));
     for (const auto& [symbol, value] : kernel.definitions) {
       builder_.bind(symbol, builder_.index(value));
     }
-    builder_.emit(
-        loop::Launch{kernel.routine, std::move(buffers), kernel.integers, kernel.tasks, site});
+    builder_.emit(loop::Launch{kernel.routine, std::move(buffers), kernel.integers, kernel.tasks,
+                               steps_[position].site});
   }
 
   void run_control(const Step& step, const std::vector<Address>& operands) {
@@ -154,7 +154,7 @@ class BlockWriter {
       const Value& operand = binder->operands().front();
       if (!is_given(operand) && !places_.contains(operand)) return false;
       const Symbol& symbol = binder->as<ir::ToExtent>()->symbol;
-      const loop::Register value = builder_.load(places_of({operand}).front());
+      const loop::Register value = builder_.fetch(places_of({operand}).front());
       host_.report(symbol, value, *binder);
       host_.guards.require_within_bounds(symbol, value, binder->origin());
       builder_.bind(symbol, value);

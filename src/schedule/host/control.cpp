@@ -61,7 +61,7 @@ void write_branches(HostRoutine& host, const Step& step, const std::set<Symbol>&
     extents.assign(branch.results(), results.size());
   };
   host.builder.when(
-      host.builder.load(operands[0]), [&] { take(step.blocks[0], *op.then_branch); },
+      host.builder.fetch(operands[0]), [&] { take(step.blocks[0], *op.then_branch); },
       [&] { take(step.blocks[1], *op.else_branch); });
   extents.bind();
   for (int i = 0; i < std::ssize(results); ++i) results[i] = place(i, op.types[i]);
@@ -92,7 +92,7 @@ class LoopWriter {
     }
     extents_.assign(node_.operands(), carried_);
     for_each_trip(
-        builder_, node_, [&] { return builder_.load(results_[0]); },
+        builder_, node_, [&] { return builder_.fetch(results_[0]); },
         [&](const Expr& position) { write_trip(position); });
     const Expr turn = bind_state();
     for (int i = 0; i < carried_; ++i) results_[i] = current(i, node_.types()[i], turn);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "schedule/kernel_writer.hpp"
@@ -17,13 +16,14 @@ struct Block {
   std::vector<Step> steps;
 };
 
-/// A launch, or a node that the host runs itself; neither, if there are no elements to compute.
+/// Launches, or a node that the host runs itself; neither, if there are no elements to compute.
 struct Step {
   int site = 0;
   /// The values whose memory it uses, and those that it needs memory for.
   std::vector<Value> inputs;
   std::vector<Value> outputs;
-  std::optional<KernelLaunch> launch;
+  /// They share the scratch of the first.
+  std::vector<KernelLaunch> launches;
 
   /// A branch, a loop or a custom op. `inputs` has the memory of each operand.
   ir::NodePtr node;

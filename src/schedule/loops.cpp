@@ -1,10 +1,7 @@
-#include "schedule/cpu/loops.hpp"
+#include "schedule/loops.hpp"
 
-namespace plait::schedule::cpu {
+namespace plait::schedule {
 namespace {
-
-/// Elements for each task. Fewer would balance threads better, and spend more on handing tasks out.
-constexpr std::int64_t task_elements = 1 << 14;
 
 void nest_from(loop::Builder& builder, const Shape& extents, const std::vector<Range>& box,
                const Index& outer, const std::function<void(const Index&)>& body) {
@@ -20,31 +17,6 @@ void nest_from(loop::Builder& builder, const Shape& extents, const std::vector<R
 }
 
 }  // namespace
-
-Range Split::range(loop::Builder& builder, const Expr& part) const {
-  const Expr begin = builder.let(start(part));
-  return {begin, builder.let(start(part + 1))};
-}
-
-Boxes share_out(KernelWriter& writer, const Shape& extents, const Expr& work) {
-  Shape sides(extents.size());
-  Shape counts(extents.size());
-  Expr room = writer.on_host(max(sym::floor_div(task_elements, max(work, 1)), 1));
-  for (std::size_t axis = extents.size(); axis-- > 0;) {
-    sides[axis] = room;
-    counts[axis] = writer.on_host(ceil_div(extents[axis], room));
-    room = writer.on_host(max(floor_div(room, max(extents[axis], 1)), 1));
-  }
-
-  Boxes boxes = {.tasks = product(counts)};
-  const Index box = unflatten(counts, writer.task());
-  for (std::size_t axis = 0; axis < extents.size(); ++axis) {
-    const Expr begin = writer.builder.let(box[axis] * sides[axis]);
-    const Expr end = begin + sides[axis];
-    boxes.ranges.push_back({begin, sides[axis] == 1 ? end : min(end, extents[axis])});
-  }
-  return boxes;
-}
 
 Expr known_below(loop::Builder& builder, const Expr& position, const Expr& extent) {
   if (extent == 1) return 0;
@@ -113,4 +85,4 @@ void for_each_vector(loop::Builder& builder, const Expr& extent, int lanes,
   for_each_vector(builder, extent, lanes, {0, ceil_div(extent, lanes)}, body);
 }
 
-}  // namespace plait::schedule::cpu
+}  // namespace plait::schedule

@@ -1,13 +1,14 @@
 // A region is copied onto the values that it captures, so that the evaluator can read those as any
 // kernel does. Only carried values and the results of branches are variables.
 
+#include "schedule/scalar_control.hpp"
+
 #include "ir/build.hpp"
 #include "ir/control.hpp"
-#include "schedule/cpu/generators.hpp"
 #include "schedule/evaluator.hpp"
 #include "schedule/trips.hpp"
 
-namespace plait::schedule::cpu {
+namespace plait::schedule {
 namespace {
 
 using Registers = std::vector<Register>;
@@ -129,4 +130,4 @@ Expr emit_scalar_control(KernelWriter& writer) {
   return 1;
 }
 
-}  // namespace plait::schedule::cpu
+}  // namespace plait::schedule

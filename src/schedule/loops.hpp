@@ -7,32 +7,12 @@
 
 #include "schedule/evaluator.hpp"
 
-namespace plait::schedule::cpu {
+namespace plait::schedule {
 
 struct Range {
   Expr begin;
   Expr end;
 };
-
-/// `count` items in `parts` parts that differ by one at most.
-struct Split {
-  Expr count;
-  Expr parts;
-
-  [[nodiscard]] Expr start(const Expr& part) const { return floor_div(part * count, parts); }
-  [[nodiscard]] Range range(loop::Builder& builder, const Expr& part) const;
-};
-
-/// A space cut into boxes, one for each task.
-struct Boxes {
-  Expr tasks;
-  /// The running task's box.
-  std::vector<Range> ranges;
-};
-
-/// Cuts `extents` into boxes of a few microseconds' work, keeping the later axes whole if it can.
-/// `work` counts the elements that one point stands for.
-Boxes share_out(KernelWriter& writer, const Shape& extents, const Expr& work);
 
 /// `position`, as an expression that the simplifier knows to be in [0, `extent`).
 Expr known_below(loop::Builder& builder, const Expr& position, const Expr& extent);
@@ -60,4 +40,4 @@ void for_each_vector(loop::Builder& builder, const Expr& extent, int lanes, cons
 void for_each_vector(loop::Builder& builder, const Expr& extent, int lanes,
                      const std::function<void(const Expr& position, const Strip& strip)>& body);
 
-}  // namespace plait::schedule::cpu
+}  // namespace plait::schedule

@@ -1,0 +1,141 @@
+#include "backend/mpi/job.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <cstdlib>
+#include <memory>
+#include <optional>
+
+#include "base/error.hpp"
+
+namespace plait::backend::mpi {
+namespace {
+
+/// Above those of the channels.
+constexpr int goodbye_tag = 100;
+/// MPI counts in an int.
+constexpr std::size_t largest_piece = std::size_t{1} << 30;
+
+void check(int status, const char* action) {
+  if (status != 0) fail("MPI cannot {}: error {}", action, status);
+}
+
+std::unique_ptr<Job> join_if_launched() {
+  const char* const pmi_size = std::getenv("PMI_SIZE");
+  const int others_size = pmi_size == nullptr ? 1 : std::atoi(pmi_size);
+  if (std::getenv("OMPI_COMM_WORLD_SIZE") == nullptr && std::getenv("PMIX_RANK") == nullptr &&
+      others_size <= 1) {
+    return nullptr;
+  }
+  auto job = std::make_unique<Job>();
+  if (job->size() >= others_size) return job;
+  std::ignore = job.release();  // It leaves when the process does.
+  fail("another MPI's launcher has started this process; Plait needs Open MPI's mpirun");
+}
+
+}  // namespace
+
+Job* Job::instance() {
+  static Job* const job = join_if_launched().release();
+  return job;
+}
+
+const std::function<bool()>*& Job::should_stop() {
+  thread_local const std::function<bool()>* asked = nullptr;
+  return asked;
+}
+
+Job::Job() {
+  int was_initialized = 0;
+  int threading = 0;
+  check(api_.is_initialized(&was_initialized), "start");
+  if (was_initialized == 0)
+    check(api_.initialize(nullptr, nullptr, threads_take_turns, &threading), "start");
+  check(api_.duplicate(api_.world, &communicator_), "start");
+  check(api_.set_error_handler(communicator_, api_.errors_return), "start");
+  check(api_.get_size(communicator_, &size_), "start");
+  check(api_.get_rank(communicator_, &rank_), "start");
+  // A program that has started MPI itself also ends it.
+  if (was_initialized == 0) on_exit(leave, this);
+}
+
+std::unique_lock<std::mutex> Job::lock() {
+  std::unique_lock turn(mutex_);
+  if (is_waiting_) fail("the ranks are out of step, since a wait for one has been given up");
+  return turn;
+}
+
+void Job::send(const void* data, std::size_t bytes, int to, int tag) {
+  for (std::size_t done = 0; done < bytes; done += largest_piece) {
+    const int count = static_cast<int>(std::min(bytes - done, largest_piece));
+    Handle request = nullptr;
+    check(api_.start_send(static_cast<const std::byte*>(data) + done, count, api_.byte, to, tag,
+                          communicator_, &request),
+          "send");
+    wait(request, to);
+  }
+}
+
+void Job::receive(void* data, std::size_t bytes, int from, int tag) {
+  for (std::size_t done = 0; done < bytes; done += largest_piece) {
+    const int count = static_cast<int>(std::min(bytes - done, largest_piece));
+    Handle request = nullptr;
+    check(api_.start_receive(static_cast<std::byte*>(data) + done, count, api_.byte, from, tag,
+                             communicator_, &request),
+          "receive");
+    wait(request, from);
+  }
+}
+
+std::vector<std::int64_t> Job::greatest(const std::vector<std::int64_t>& words) {
+  std::vector<std::int64_t> result(words.size());
+  Handle request = nullptr;
+  check(api_.start_all_reduce(words.data(), result.data(), static_cast<int>(words.size()),
+                              api_.library["ompi_mpi_int64_t"], api_.max, communicator_, &request),
+        "meet");
+  wait(request, any_source);
+  return result;
+}
+
+void Job::sum(const void* from, void* to, std::size_t count, std::size_t width,
+              const std::string& type) {
+  Handle element = api_.library[("ompi_mpi_" + type).c_str()];
+  for (std::size_t done = 0; done < count; done += largest_piece / width) {
+    check(api_.all_reduce(static_cast<const std::byte*>(from) + done * width,
+                          static_cast<std::byte*>(to) + done * width,
+                          static_cast<int>(std::min(count - done, largest_piece / width)), element,
+                          api_.sum, communicator_),
+          "reduce");
+  }
+}
+
+void Job::leave(int status, void* job) {
+  const Job& self = *static_cast<const Job*>(job);
+  if (status != 0 || self.is_waiting_) return;
+  for (int peer = 0; peer < self.size_; ++peer) {
+    if (peer != self.rank_)
+      self.api_.send(nullptr, 0, self.api_.byte, peer, goodbye_tag, self.communicator_);
+  }
+  self.api_.finalize();
+}
+
+void Job::wait(Handle request, int peer) {
+  // What a rank has sent before its goodbye may take a moment longer to come through.
+  constexpr std::chrono::seconds grace(2);
+  std::optional<std::chrono::steady_clock::time_point> deadline;
+  is_waiting_ = true;
+  for (int is_done = 0; check(api_.test(&request, &is_done, nullptr), "wait"), is_done == 0;) {
+    int has_left = 0;
+    check(api_.probe(peer, goodbye_tag, communicator_, &has_left, nullptr), "wait");
+    if (has_left != 0 && !deadline) deadline = std::chrono::steady_clock::now() + grace;
+    if (deadline && std::chrono::steady_clock::now() > *deadline) {
+      fail("{} has ended, while rank {} waits for it",
+           peer == any_source ? "a rank" : fmt::format("rank {}", peer), rank_);
+    }
+    if (should_stop() != nullptr && (*should_stop())())
+      throw Stopped("the wait for other ranks was stopped");
+  }
+  is_waiting_ = false;
+}
+
+}  // namespace plait::backend::mpi

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <plait/executable.hpp>
+
+#include <memory>
+#include <vector>
+
+#include "driver/compile.hpp"
+
+namespace plait::driver {
+
+/// A function, made ready to run. Many threads may run it at once.
+class Runner {
+ public:
+  Runner() = default;
+  Runner(const Runner&) = delete;
+  Runner& operator=(const Runner&) = delete;
+  virtual ~Runner() = default;
+
+  /// As `Program::run`.
+  [[nodiscard]] virtual std::vector<Array> run(const std::vector<Array>& arguments, int threads,
+                                               const RunOptions& options,
+                                               Profile* profile) const = 0;
+  [[nodiscard]] virtual Needs needs(const std::vector<Array>& arguments, int threads) const = 0;
+  [[nodiscard]] virtual bool is_from_cache() const = 0;
+};
+
+using RunnerPtr = std::shared_ptr<const Runner>;
+
+/// The interpreter ignores `in_place`, and so does a function whose nodes have places.
+RunnerPtr make_runner(const ir::Function& f, const CompileOptions& options,
+                      std::vector<InPlace> in_place = {});
+
+/// All of `f` on the device of `options`, whatever its places.
+RunnerPtr make_device_runner(const ir::Function& f, const CompileOptions& options,
+                             std::vector<InPlace> in_place = {});
+
+}  // namespace plait::driver

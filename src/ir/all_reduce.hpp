@@ -1,0 +1,19 @@
+#pragma once
+
+// Sums over the ranks of a job. In a graph each is an opaque custom op, which the driver connects.
+
+#include <vector>
+
+#include "ir/node.hpp"
+
+namespace plait::ir {
+
+/// For an integer, f32 or f64. It is linear, and its own transpose.
+Value all_reduce(const Value& x);
+bool is_all_reduce(const Node& node);
+
+/// The sums of numbers of any dtypes. Small ones are joined into buckets, since a message costs
+/// time whatever its size.
+std::vector<Value> all_reduce_in_buckets(const std::vector<Value>& values);
+
+}  // namespace plait::ir

@@ -1,0 +1,143 @@
+#pragma once
+
+// A GPU, as all but its back end see it. It has one queue, which works in order.
+
+#include <plait/array.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/mirror.hpp"
+#include "target/target.hpp"
+
+namespace plait::runtime {
+
+/// Never 0. Within one allocation, it counts bytes.
+using GpuAddress = std::int64_t;
+
+/// A routine of the loop IR. It takes its buffers, its integers, and the address of the status.
+struct GpuKernel {
+  std::string name;
+  /// 0 for a `BlasProduct`.
+  int group_size = 0;
+  int buffers = 0;
+  int integers = 0;
+
+  [[nodiscard]] bool is_blas() const { return group_size == 0; }
+};
+
+/// The kernels of one program.
+struct GpuCode {
+  /// Source or machine code, as the device has it.
+  std::string image;
+  std::vector<GpuKernel> kernels;
+  /// Whether any may set the status.
+  bool can_fail = false;
+};
+
+struct GpuCommand {
+  /// Stands for a copy, whose words are the two addresses, the target first, and the bytes.
+  static constexpr int copy = -1;
+
+  int kernel = copy;
+  std::int64_t groups = 0;
+  std::vector<std::int64_t> words;
+
+  bool operator==(const GpuCommand&) const = default;
+};
+using GpuCommands = std::vector<GpuCommand>;
+
+/// Loaded kernels. Their GPU must be locked while they are used.
+class GpuModule {
+ public:
+  GpuModule() = default;
+  GpuModule(const GpuModule&) = delete;
+  GpuModule& operator=(const GpuModule&) = delete;
+  virtual ~GpuModule() = default;
+
+  /// Does not wait for them.
+  virtual void submit(const GpuCommands& commands) = 0;
+};
+
+class GpuMemory;
+
+/// Lasts as long as the process. Every failure is an `Error` that names it.
+class Gpu {
+ public:
+  Gpu(const Gpu&) = delete;
+  Gpu& operator=(const Gpu&) = delete;
+  virtual ~Gpu() = default;
+
+  [[nodiscard]] const GpuTarget& target() const { return target_; }
+  /// "cuda:0 (NVIDIA H100)".
+  [[nodiscard]] std::string title() const;
+  /// Keeps other threads' work out of the queue. All that follows takes it by itself.
+  [[nodiscard]] std::unique_lock<std::recursive_mutex> lock() { return std::unique_lock(turn_); }
+
+  /// Gives the image of kernels that `backend::print_kernels` has written.
+  [[nodiscard]] virtual std::string compile(const std::string& source) const = 0;
+  virtual std::unique_ptr<GpuModule> load(const GpuCode& code, bool tf32) = 0;
+
+  /// Memory that was let go of is used again, the lowest address first: so calls of one size see
+  /// the same addresses.
+  std::shared_ptr<GpuMemory> allocate(std::size_t bytes);
+  /// Gives that back to the driver.
+  void release_idle_memory();
+  /// The elements of `array` here; see base/mirror.hpp.
+  std::shared_ptr<GpuMemory> copy_of(const Array& array);
+
+  // The host's memory is done with when these return. The last two wait for the queue.
+  virtual void write(GpuAddress to, const void* from, std::size_t bytes) = 0;
+  virtual void read(void* to, GpuAddress from, std::size_t bytes) = 0;
+  virtual void finish() = 0;
+
+ protected:
+  explicit Gpu(GpuTarget target) : target_(std::move(target)) {}
+
+  /// Aligned to 64 bytes; absent if there is too little.
+  virtual std::optional<GpuAddress> try_allocate(std::size_t bytes) = 0;
+  virtual void deallocate(GpuAddress address) = 0;
+
+ private:
+  friend class GpuMemory;
+
+  std::optional<GpuAddress> take_idle(std::size_t capacity);
+  void put_idle(std::size_t capacity, GpuAddress address);
+
+  GpuTarget target_;
+  std::recursive_mutex turn_;
+
+  /// Guards the rest, and is never held while the driver works.
+  std::mutex pool_;
+  std::map<std::size_t, std::set<GpuAddress>> idle_;
+  std::size_t idle_bytes_ = 0;
+  std::size_t live_bytes_ = 0;
+  std::size_t most_live_bytes_ = 0;
+};
+
+/// It may be let go of while commands that use it are in the queue.
+class GpuMemory : public DeviceMemory {
+ public:
+  GpuMemory(Gpu& gpu, GpuAddress address, std::size_t capacity)
+      : gpu_(gpu), address_(address), capacity_(capacity) {}
+  ~GpuMemory() override { gpu_.put_idle(capacity_, address_); }
+
+  [[nodiscard]] GpuAddress address() const { return address_; }
+  [[nodiscard]] std::size_t capacity() const { return capacity_; }
+  [[nodiscard]] const void* device() const override { return &gpu_; }
+  void download(void* to, std::size_t bytes) const override { gpu_.read(to, address_, bytes); }
+
+ private:
+  Gpu& gpu_;
+  GpuAddress address_;
+  std::size_t capacity_;
+};
+
+}  // namespace plait::runtime

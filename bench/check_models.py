@@ -96,6 +96,12 @@ def check_file(model: Model, path: Path) -> Iterator[Finding]:
         yield Finding(ours == theirs, f"{same} of {GREEDY_TOKENS} greedy tokens are the same")
 
 
+def check_device(model: Model, path: Path, provider: str) -> Iterator[Finding]:
+    """Against Plait on the CPU."""
+    session, cpu = plait.InferenceSession(path, providers=[provider]), open_plait(path, ALL_CORES)
+    yield from check_sizes(model, lambda feed: session.run(None, feed), cpu)
+
+
 def check_large_model() -> Iterator[Finding]:
     with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
         path = Path(folder, "model.onnx")
@@ -128,6 +134,7 @@ def main() -> None:
     parser.add_argument(
         "--exporters", nargs="+", choices=EXPORTERS, default=EXPORTERS, help="default: all"
     )
+    parser.add_argument("--provider", help="check this one against the CPU instead")
     arguments = parser.parse_args()
     models = [MODELS[name] for name in arguments.models if name in MODELS]
     prepare(models, arguments.exporters)
@@ -136,7 +143,9 @@ def main() -> None:
     for model in models:
         for path in dict.fromkeys(map(model.path, arguments.exporters)):
             title = f"{path.stem} (random weights)" if model.has_random_weights else path.stem
-            if not report(title, check_file(model, path)):
+            provider = arguments.provider
+            findings = check_device(model, path, provider) if provider else check_file(model, path)
+            if not report(title, findings):
                 failed.append(path.stem)
     if large_model.NAME in arguments.models and not report(large_model.NAME, check_large_model()):
         failed.append(large_model.NAME)

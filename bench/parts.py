@@ -6,6 +6,7 @@ from functools import partial
 import attention
 import inference
 import matmul
+import ranks
 import training
 from cases import EXPORTED, NARROW_DECODING, ONE_FOR_EACH_FILE, QUANTIZED, SUITE, Case
 from results import Row
@@ -31,6 +32,7 @@ PARTS: dict[str, dict[str, Measurement]] = {
         f"train-{network}": partial(training.measure_training, network=network)
         for network in training.TITLES
     },
+    "ranks": {f"ranks-{size}": partial(ranks.measure_ranks, batch=size) for size in ranks.BATCHES},
     "call": {"small-call": measure_call},
     "startup": for_each(ONE_FOR_EACH_FILE, measure_startup),
     "attention": {

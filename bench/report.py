@@ -21,6 +21,8 @@ NAMES = {
     "dynamic": "Dynamic",
     "exported": "Standalone",
     "fixed": "Fixed",
+    "one": "One rank",
+    "two": "Two ranks",
 }
 
 
@@ -95,6 +97,7 @@ EACH_OVER_REFERENCE = Text(OVER_REFERENCE.head, lambda row: cell(OVER_REFERENCE,
 OVER_FASTEST = Ratio("Over the fastest", lambda row: row.over_fastest)
 OVER_FIXED = Ratio("Dynamic / fixed", lambda row: 1 / row.speedups["fixed"])
 OVER_JIT = Ratio("Over Plait in process", lambda row: row.speedups["plait"])
+OVER_ONE_RANK = Text("Over one rank", lambda row: f"{row.speedups['one']:.2f}x")
 FIRST_STEP = Text("Plait's first step, s", lambda row: f"{row.first_seconds['plait']:.1f}")
 SAME_BITS = Text("The same bits", lambda row: "yes" if row.agrees else "NO")
 
@@ -104,6 +107,7 @@ TABLES: list[tuple[str, str, Callable[[Row], list[Column]]]] = [
     ("int8", "Quantized models", lambda row: [*times(row), OVER_REFERENCE, ERROR, THEIR_ERROR]),
     ("weights", "Decoding with int8 weights", lambda row: [*times(row), OVER_REFERENCE, ERROR]),
     ("training", "Training", lambda row: [*times(row), OVER_FASTEST, FIRST_STEP, ERROR]),
+    ("ranks", "Data-parallel training", lambda row: [*times(row), OVER_ONE_RANK, ERROR]),
     ("call", "One small call", lambda row: [*times(row, "µs", 1e6), EACH_OVER_REFERENCE]),
     (
         "startup",

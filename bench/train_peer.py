@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from safetensors.numpy import load_file
 
 from timing import serve
 
@@ -29,7 +28,7 @@ def make_parser(description: str | None) -> argparse.ArgumentParser:
 
 def first_weights(folder: Path) -> Weights:
     """In Plait's layouts. Attention's three projections are joined, as the peers do best so."""
-    weights = load_file(folder / "weights.safetensors")
+    weights = dict(np.load(folder / "weights.npz"))
     for name in [name for name in weights if ".query." in name]:
         parts = [weights.pop(name.replace("query", part)) for part in ("query", "key", "value")]
         weights[name.replace("query", "projections")] = np.concatenate(parts, axis=-1)
@@ -38,7 +37,7 @@ def first_weights(folder: Path) -> Weights:
 
 def load_batches(folder: Path) -> list[tuple[NDArray[Any], NDArray[Any]]]:
     """Inputs and labels. Images have their channels last."""
-    arrays = load_file(folder / "batches.safetensors")
+    arrays = dict(np.load(folder / "batches.npz"))
     return [(arrays[f"{n}.0"], arrays[f"{n}.1"]) for n in range(len(arrays) // 2)]
 
 

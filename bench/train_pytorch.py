@@ -6,6 +6,7 @@ import torch
 from numpy.typing import NDArray
 from torch._inductor.cpu_vec_isa import pick_vec_isa
 
+from gpu_networks import strict_f32_device
 from train_peer import Weights, first_weights, load_batches, make_parser, serve_steps
 from trained_networks import NETWORKS, Examples, cross_entropy
 
@@ -32,14 +33,17 @@ def as_tensor(array: NDArray[Any]) -> torch.Tensor:
 def main() -> None:
     parser = make_parser(__doc__)
     parser.add_argument("--compile", action="store_true", help="use torch.compile")
+    parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
 
-    if arguments.compile and not pick_vec_isa():
+    device = strict_f32_device(arguments.device)
+    if arguments.compile and device.type == "cpu" and not pick_vec_isa():
         raise SystemExit("torch.compile cannot build vector code here, so it would be no fair peer")
     torch.set_num_threads(arguments.threads)
     torch.set_flush_denormal(True)
     module = NETWORKS[arguments.network].build().to(memory_format=torch.channels_last)
     assign(module, first_weights(arguments.folder))
+    module.to(device)
     optimizer = torch.optim.AdamW(module.parameters(), fused=True)
 
     def eager_loss(inputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
@@ -54,7 +58,8 @@ def main() -> None:
         optimizer.step()
         return float(loss.detach())
 
-    serve_steps(train, [(as_tensor(x), as_tensor(y)) for x, y in load_batches(arguments.folder)])
+    batches = load_batches(arguments.folder)
+    serve_steps(train, [(as_tensor(x).to(device), as_tensor(y).to(device)) for x, y in batches])
 
 
 if __name__ == "__main__":

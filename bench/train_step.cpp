@@ -46,6 +46,13 @@ void answer(const auto& step) {
   }
 }
 
+void save_tree(const std::filesystem::path& path, const auto& tree) {
+  NamedArrays arrays;
+  for (const auto& [name, tensor] : flatten_named(tree))
+    arrays.emplace_back(name, tensor.to_array());
+  save_npz(path, arrays);
+}
+
 template <class Network>
 void serve(const std::filesystem::path& folder) {
   const Network network;
@@ -56,8 +63,8 @@ void serve(const std::filesystem::path& folder) {
     evaluate(flatten(examples));
   }
   if (!folder.empty()) {
-    save_safetensors(folder / "weights.safetensors", network);
-    save_safetensors(folder / "batches.safetensors", batches);
+    save_tree(folder / "weights.npz", network);
+    save_tree(folder / "batches.npz", batches);
   }
 
   const nn::AdamW optimizer;
@@ -83,10 +90,13 @@ void serve(const std::filesystem::path& folder) {
 int main(int argc, char** argv) {
   const std::map<std::string, void (*)(const std::filesystem::path&)> workers = {
       {"mlp", serve<Mlp>}, {"cnn", serve<Cnn>}, {"gpt", serve<Gpt>}};
-  if (argc < 3 || argc > 4 || !workers.contains(argv[1])) {
-    std::cerr << "usage: train_step mlp|cnn|gpt THREADS [FOLDER]\n";
+  const std::map<std::string, Device> devices = {
+      {"cpu", Device::cpu}, {"opencl", Device::opencl}, {"cuda", Device::cuda}};
+  const std::string device = argc == 5 ? argv[4] : "cpu";
+  if (argc < 3 || argc > 5 || !workers.contains(argv[1]) || !devices.contains(device)) {
+    std::cerr << "usage: train_step mlp|cnn|gpt THREADS [FOLDER [cpu|opencl|cuda]]\n";
     return 2;
   }
-  set_tensor_options({.threads = std::stoi(argv[2])});
-  workers.at(argv[1])(argc == 4 ? argv[3] : "");
+  set_tensor_options({.device = devices.at(device), .threads = std::stoi(argv[2])});
+  workers.at(argv[1])(argc > 3 ? argv[3] : "");
 }

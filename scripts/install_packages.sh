@@ -9,7 +9,8 @@ declare -A groups=(
            zipmerge ziptool"
   [dataset]="dataset-fashion-mnist"
   [python]="python3-dev python3-venv ca-certificates"
-  [test]="libgtest-dev libgmock-dev graphviz pkgconf gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user"
+  [test]="libgtest-dev libgmock-dev graphviz pkgconf gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+          ocl-icd-libopencl1 pocl-opencl-icd openmpi-bin"
   [package]="dpkg-dev file git"
   [sanitize]="clang-19 libclang-rt-19-dev llvm-19"
   [lint]="clang-format-19 clang-tidy-19"

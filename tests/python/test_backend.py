@@ -60,8 +60,8 @@ def test_a_node_runs_alone():
     assert plait.backend.run_node(old_clip, [x], opset_version=10)[0].tolist() == [0, 0.5, 3]
 
 
-def test_only_the_cpu_is_supported():
+def test_cuda_is_supported_only_where_there_is_a_gpu():
     assert plait.backend.supports_device("CPU")
-    assert not plait.backend.supports_device("CUDA:0")
-    with pytest.raises(plait.Error, match='"CUDA" is not available'):
-        plait.backend.prepare(dense(), "CUDA")
+    assert plait.backend.supports_device("CUDA:0") == (plait.get_device() == "GPU")
+    with pytest.raises(plait.Error, match='"TPU" is not available'):
+        plait.backend.prepare(dense(), "TPU")

@@ -89,11 +89,12 @@ def tensors(folder, kind):
     return [as_array(onnx.load_tensor(folder / f"{kind}_{i}.pb")) for i in range(count)]
 
 
+@pytest.mark.parametrize("provider", ["CPUExecutionProvider", "OpenCLExecutionProvider"])
 @pytest.mark.parametrize(
     "folder", sorted((ROOT / "tests" / "cases" / "models").iterdir()), ids=lambda path: path.name
 )
-def test_a_small_model_gives_its_expected_values(folder):
-    session = plait.InferenceSession(folder / "model.onnx")
+def test_a_small_model_gives_its_expected_values(folder, provider):
+    session = plait.InferenceSession(folder / "model.onnx", providers=[provider])
     data_sets = sorted(folder.glob("test_data_set_*"))
     assert data_sets
     for data in data_sets:

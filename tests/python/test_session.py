@@ -54,7 +54,7 @@ def test_code_written_for_onnxruntime_gives_the_same_results(tmp_path):
         session = runtime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         ports = [(p.name, p.shape, p.type) for p in session.get_inputs() + session.get_outputs()]
         outputs = session.run(["active", "scores"], dense_feed(3), runtime.RunOptions())
-        return (ports, session.get_providers(), runtime.get_device()), outputs
+        return (ports, session.get_providers()), outputs
 
     facts, outputs = program(plait)
     expected_facts, expected_outputs = program(onnxruntime)
@@ -218,16 +218,17 @@ def test_a_bad_model_is_refused_by_the_constructor(tmp_path):
 
 
 def test_an_unavailable_provider_gives_way_only_to_one_that_is_listed():
-    assert plait.get_available_providers() == ["CPUExecutionProvider"]
     with pytest.raises(plait.Error, match="TensorrtExecutionProvider"):
         open_session(dense(), providers=["TensorrtExecutionProvider"])
     providers = [("TensorrtExecutionProvider", {"device_id": 0}), "CPUExecutionProvider"]
-    assert open_session(dense(), providers=providers).get_providers() == ["CPUExecutionProvider"]
+    with pytest.warns(UserWarning, match="using CPUExecutionProvider in place of Tensorrt"):
+        session = open_session(dense(), providers=providers)
+    assert session.get_providers() == ["CPUExecutionProvider"]
 
 
 def test_providers_can_be_chosen_again():
     session = open_session(dense(), disabled_optimizers=["ConstantFolding"])
-    session.set_providers(["TensorrtExecutionProvider", "CPUExecutionProvider"], [{}, {}])
+    session.set_providers(["CPUExecutionProvider", "TensorrtExecutionProvider"], [{}, {}])
     with pytest.raises(plait.Error, match="TensorrtExecutionProvider"):
         session.set_providers(["TensorrtExecutionProvider"])
     assert session.get_providers() == ["CPUExecutionProvider"]

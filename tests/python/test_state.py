@@ -89,11 +89,14 @@ def history(empty_history):
     return empty_history.fork()
 
 
+@pytest.mark.parametrize("provider", ["CPUExecutionProvider", "OpenCLExecutionProvider"])
 @pytest.mark.parametrize("name", DECODERS)
-def test_kept_outputs_are_as_if_passed_by_hand(name):
+def test_kept_outputs_are_as_if_passed_by_hand(name, provider):
     text, shapes = DECODERS[name]
     model = model_of(text)
-    session = plait.StatefulSession(model.SerializeToString(), keep={"present.*": "past.*"})
+    session = plait.StatefulSession(
+        model.SerializeToString(), providers=[provider], keep={"present.*": "past.*"}
+    )
     theirs = with_onnxruntime(model)
     states = {f"past.{key}": np.zeros(shape, np.float32) for key, shape in shapes.items()}
     assert [port.name for port in session.get_states()] == list(states)
@@ -120,6 +123,16 @@ def test_a_state_can_be_read_set_and_reset(history):
     assert total(history, 1) == 80
     history.reset_state()
     assert total(history, 1) == 20
+
+
+def test_a_state_goes_along_to_another_device_and_stays_apart_from_a_forks(history):
+    total(history, 0, 1)
+    history.set_providers(["OpenCLExecutionProvider"])
+    assert total(history, 2) == 60
+    fork = history.fork()
+    with pytest.raises(plait.Error, match="out of range"):
+        total(history, 7)
+    assert [total(history, 0), total(fork, 2), total(history)] == [70, 90, 70]
 
 
 def test_a_call_that_fails_leaves_the_state_whole(history):

@@ -6,8 +6,6 @@
 #include <gmock/gmock.h>
 #include <plait/error.hpp>
 
-#include <cstdlib>
-
 #include "backend/llvm/backend.hpp"
 #include "base/text.hpp"
 #include "driver/compile.hpp"
@@ -124,11 +122,6 @@ TEST(RunTimeErrors, ExtentsThatDoNotBroadcastAreRefused) {
                  "n = 2 is neither 1 nor");
 }
 
-int seed_count() {
-  const char* text = std::getenv("PLAIT_TEST_SEEDS");
-  return text == nullptr ? 300 : std::stoi(text);
-}
-
 class RandomGraph : public testing::TestWithParam<int> {};
 
 TEST_P(RandomGraph, MatchesTheInterpreter) {
@@ -148,7 +141,7 @@ TEST(RandomGraphs, UseEveryPrimitive) {
   EXPECT_EQ(used.size(), std::variant_size_v<ir::Op>);
 }
 
-INSTANTIATE_TEST_SUITE_P(Seed, RandomGraph, testing::Range(0, seed_count()));
+INSTANTIATE_TEST_SUITE_P(Seed, RandomGraph, testing::Range(0, seed_count(300)));
 
 }  // namespace
 }  // namespace plait::test

@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "driver/program.hpp"
 #include "reference/interpreter.hpp"
+#include "support/gpu.hpp"
 #include "support/guarded_memory.hpp"
 
 namespace plait::test {
@@ -36,7 +37,7 @@ class GuardedProgram {
   GuardedProgram(const driver::Compiled& compiled, Guard guard)
       : program_(with_guarded_constants(compiled, guard)),
         result_types_(compiled.result_types),
-        knows_needs_(compiled.schedule.footprint.obstacle.empty()),
+        knows_needs_(compiled.schedule.footprint.obstacle.empty() && !is_gpu(compiled.gpu.device)),
         guard_(guard) {}
 
   [[nodiscard]] std::vector<Array> run(const std::vector<Array>& given, int threads) const {
@@ -98,8 +99,10 @@ void Comparison::expect_agreement(const Variant& variant) const {
   try {
     const driver::Compiled compiled = driver::compile_afresh(trial_.function, variant.options);
     const GuardedProgram after(compiled, Guard::after);
-    const GuardedProgram before(compiled, Guard::before);
-    for (const Run& run : runs_) faults += faults_in(after, before, run);
+    if (variant.options.target.gpu) expect_to_compile_for_cuda(trial_.function, variant.options);
+    std::optional<GuardedProgram> before;
+    if (!variant.options.target.gpu) before.emplace(compiled, Guard::before);
+    for (const Run& run : runs_) faults += faults_in(after, before ? *before : after, run);
   } catch (const std::exception& error) {
     faults += fmt::format("threw: {}\n", error.what());
   }

@@ -30,7 +30,8 @@ class Comparison {
   explicit Comparison(Trial trial);
 
   /// Also expects the same bits on 1, 2 and 3 threads. The arguments, the weights, the results and
-  /// the workspace all lie against guard pages, at each end in turn.
+  /// the workspace all lie against guard pages, at each end in turn. On a GPU it just runs three
+  /// times.
   void expect_agreement(const Variant& variant) const;
 
  private:

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstdlib>
 #include <unordered_set>
 
 #include "ir/composites.hpp"
@@ -502,6 +503,11 @@ Trial random_graph(std::uint64_t seed, CFunctions c_functions) {
     Trial trial = Generator(seed, c_functions).generate();
     if (!has_gradients(seed) || stays_exact(trial)) return trial;
   }
+}
+
+int seed_count(int usual) {
+  const char* text = std::getenv("PLAIT_TEST_SEEDS");
+  return text == nullptr ? usual : std::stoi(text);
 }
 
 }  // namespace plait::test

@@ -15,4 +15,7 @@ enum class CFunctions : std::uint8_t { some, none };
 /// tolerance.
 Trial random_graph(std::uint64_t seed, CFunctions c_functions = CFunctions::some);
 
+/// PLAIT_TEST_SEEDS, or else `usual`.
+int seed_count(int usual);
+
 }  // namespace plait::test

@@ -12,6 +12,7 @@
 #include "driver/compile.hpp"
 #include "ir/arguments.hpp"
 #include "reference/interpreter.hpp"
+#include "support/gpu.hpp"
 #include "transform/subject.hpp"
 
 namespace plait::test {
@@ -183,16 +184,18 @@ std::string name_of_case(const testing::TestParamInfo<std::size_t>& test) {
 
 INSTANTIATE_TEST_SUITE_P(Transformed, EachCase, testing::ValuesIn(small_cases()), name_of_case);
 
-class SampledCase : public EachCase {};
-
-TEST_P(SampledCase, HasACompiledGradientThatMatchesTheInterpreterAtAllSizes) {
-  const Trial trial = op_case().symbolic(DType::f32);
+void expect_compiled_gradient(const OpCase& op_case, const driver::Options& options) {
+  Random random;
+  const Trial trial = op_case.symbolic(DType::f32);
   std::optional<driver::CompiledFunction> compiled;
   std::optional<Function> gradient;
   for (const sym::Values& sizes : trial.runs) {
-    const Subject subject = moved({trial.function, trial.arguments(sizes)}, reals(-2, 2), random_);
-    const Arrays cotangents = samples_like(subject.run(), reals(-1, 1), random_);
-    if (!compiled) compiled.emplace(gradient.emplace(reverse_of(subject, cotangents).function));
+    const Subject subject = moved({trial.function, trial.arguments(sizes)}, reals(-2, 2), random);
+    const Arrays cotangents = samples_like(subject.run(), reals(-1, 1), random);
+    if (!compiled) {
+      compiled.emplace(gradient.emplace(reverse_of(subject, cotangents).function), options);
+      if (options.target.gpu) expect_to_compile_for_cuda(*gradient, options);
+    }
     const Arrays arguments = joined(subject.arguments, cotangents);
     const Arrays expected = interpret(gradient.value(), arguments);
     const Arrays actual = compiled->run(arguments, 2);
@@ -202,6 +205,20 @@ TEST_P(SampledCase, HasACompiledGradientThatMatchesTheInterpreterAtAllSizes) {
           << "input " << i;
     }
   }
+}
+
+class GpuGradient : public EachCase {};
+
+TEST_P(GpuGradient, MatchesTheInterpreterAtAllSizes) {
+  expect_compiled_gradient(op_case(), for_large_gpu().options);
+}
+
+INSTANTIATE_TEST_SUITE_P(Gpu, GpuGradient, testing::ValuesIn(small_cases()), name_of_case);
+
+class SampledCase : public EachCase {};
+
+TEST_P(SampledCase, HasACompiledGradientThatMatchesTheInterpreterAtAllSizes) {
+  expect_compiled_gradient(op_case(), {});
 }
 
 INSTANTIATE_TEST_SUITE_P(

@@ -1,0 +1,125 @@
+"""`plait train` under mpirun."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+import fashion_cnn
+from folders import BUILD, ROOT
+from training_cases import mlp, mlp_data
+
+MPIRUN = [ROOT / "scripts" / "mpirun_here.sh", "--bind-to", "none"]
+PATIENCE = 120
+
+
+@pytest.fixture(autouse=True)
+def mlp_files(command):
+    onnx.save(mlp(), "model.onnx")
+    np.savez("data.npz", **mlp_data())
+
+
+def train(flags, name="ranks"):
+    files = f"--data data.npz -o {name}.onnx --log {name}.log"
+    return f"train model.onnx {files} --threads 1 {flags}".split()
+
+
+def job(count, arguments):
+    return ["-n", str(count), BUILD / "bin" / "plait", *arguments]
+
+
+def mpirun(*words):
+    return subprocess.run(
+        [*MPIRUN, *words], capture_output=True, text=True, check=False, timeout=PATIENCE
+    )
+
+
+def losses(name="ranks"):
+    """By step. A run that is resumed repeats the steps after its checkpoint."""
+    lines = map(json.loads, Path(f"{name}.log").read_text().splitlines())
+    return list({line["step"]: line["loss"] for line in lines}.values())
+
+
+def assert_as_one_rank(command, flags):
+    command(*train(flags, "alone"))
+    np.testing.assert_allclose(losses(), losses("alone"), rtol=0, atol=1e-4)
+    ours, theirs = (onnx.load(f"{name}.onnx").graph.initializer for name in ("ranks", "alone"))
+    for a, b in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(numpy_helper.to_array(a), numpy_helper.to_array(b), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("count", "batch"),
+    [(2, 4), (2, 7), (2, 3), (3, 8)],
+    ids=["even", "odd", "a last batch of one", "three ranks for the last two"],
+)
+def test_ranks_follow_the_loss_of_one(command, count, batch):
+    flags = f"--label y --batch {batch} --lr 0.05 --steps 20"
+    result = mpirun(*job(count, train(flags)))
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("Training 4 weights") == 1
+    assert len(Path("ranks.log").read_text().splitlines()) == 20
+    assert_as_one_rank(command, flags)
+
+
+def test_two_ranks_train_the_cnn_as_one_does(command):
+    fashion_cnn.write_model(Path("model.onnx"))
+    fashion_cnn.write_data(Path("data.npz"), 9 * 32 + 7)
+    flags = "--label labels --optimizer sgd --lr 0.05 --steps 20"
+    assert mpirun(*job(2, train(flags))).returncode == 0
+    assert_as_one_rank(command, flags)
+
+
+def ranks_of(process):
+    children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+
+    def rank(pid):
+        return Path(f"/proc/{pid}/environ").read_bytes().partition(b"OMPI_COMM_WORLD_RANK=")[2][:1]
+
+    return list(map(int, sorted(children, key=rank)))
+
+
+@pytest.mark.parametrize("victim", [0, 1])
+def test_a_rank_that_dies_ends_the_job_and_the_checkpoint_resumes(command, victim):
+    usual = "--label y --batch 4 --optimizer sgd --lr 0.0001"
+    endless = train(f"{usual} --steps 1000000000 --checkpoint saved --checkpoint-every 50")
+    with subprocess.Popen([*MPIRUN, *job(2, endless)], stdout=subprocess.DEVNULL) as process:
+        deadline = time.monotonic() + PATIENCE
+        while not Path("saved").exists() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        os.kill(ranks_of(process)[victim], signal.SIGKILL)
+        assert process.wait(PATIENCE) != 0
+    assert not Path("ranks.onnx").exists()
+
+    flags = f"{usual} --steps {len(losses()) + 5}"
+    assert mpirun(*job(2, train(f"{flags} --resume saved"))).returncode == 0
+    assert_as_one_rank(command, flags)
+
+
+def test_a_rank_that_ends_early_is_an_error_and_no_hang():
+    first, second = (job(1, train(f"--label y --steps {steps}")) for steps in (9, 5))
+    result = mpirun(*first, ":", *second)
+    assert result.returncode != 0
+    assert "a rank has ended, while rank 0 waits for it" in result.stderr
+
+
+def test_ranks_with_other_options_are_refused():
+    first, second = (job(1, train(f"--label y --seed {seed}")) for seed in (1, 2))
+    result = mpirun(*first, ":", *second)
+    assert result.returncode != 0
+    assert "the ranks differ in their model, their data or their options" in result.stderr
+
+
+def test_only_rank_0_needs_the_checkpoint_and_the_folder(command):
+    command(*train("--label y --steps 3 --checkpoint saved"))
+    first = job(1, train("--label y --steps 6 --resume saved"))
+    second = job(1, train("--label y --steps 6 --resume absent", "nowhere/ranks"))
+    assert mpirun(*first, ":", *second).returncode == 0
+    assert_as_one_rank(command, "--label y --steps 6")

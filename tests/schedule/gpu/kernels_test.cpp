@@ -1,0 +1,170 @@
+// Which kernels a GPU gets, and those of its schedules that only large sizes reach.
+
+#include <gmock/gmock.h>
+
+#include <numeric>
+
+#include "ir/composites.hpp"
+#include "support/gpu.hpp"
+#include "support/op_cases.hpp"
+
+namespace plait::test {
+namespace {
+
+using namespace ir;
+using testing::Contains;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Not;
+
+/// Sums of these are exact in any order.
+const Fill small_whole = integers(-2, 2);
+
+std::vector<std::string> kernels_of(const Trial& trial, const Variant& variant) {
+  const loop::Program program = driver::lower(trial.function, variant.options);
+  std::vector<std::string> names;
+  for (const loop::Instruction& instruction : program.host.body) {
+    const auto* launch = std::get_if<loop::Launch>(&instruction.operation);
+    if (launch != nullptr) names.push_back(program.routines[launch->routine].name);
+  }
+  return names;
+}
+
+std::string source_of(const Trial& trial, const Variant& variant) {
+  const std::string text =
+      driver::code_text(driver::lower(trial.function, variant.options), variant.options.target);
+  return text.substr(text.find("\nKERNEL("));
+}
+
+Variant with_blas(bool has_blas) {
+  Variant variant = for_large_gpu();
+  variant.options.target.gpu->has_blas = has_blas;
+  return variant;
+}
+
+Trial dense_layer(const Sizes& sizes) {
+  TrialBuilder t = TrialBuilder::fixed(sizes);
+  const Value x = t.input(DType::f32, {t.size(0), t.size(1)}, small_whole);
+  const Value w = t.weights(DType::f32, {t.size(1), t.size(2)}, small_whole);
+  t.result(relu(matmul(x, w) + t.weights(DType::f32, {t.size(2)}, small_whole)));
+  return t.finish();
+}
+
+TEST(GpuKernels, SoftmaxAndLayerNormAreOneKernelEach) {
+  TrialBuilder t = TrialBuilder::symbolic({{3, 1000}});
+  const Value x = t.input(DType::f32, {t.size(0), t.size(1)});
+  t.result(softmax(x, {1}));
+  t.result(standardize(t.input(DType::f32, {t.size(0), 384}), {1}, 1e-5) *
+           t.weights(DType::f32, {384}));
+  const Trial trial = t.finish();
+  EXPECT_THAT(kernels_of(trial, for_large_gpu()), ElementsAre("rows", "rows"));
+  EXPECT_THAT(source_of(trial, for_large_gpu()),
+              testing::AllOf(HasSubstr("LOCAL("), HasSubstr("load4(")));
+}
+
+TEST(GpuKernels, AProductHasItsEpilogue) {
+  EXPECT_THAT(kernels_of(dense_layer({100, 64, 96}), with_blas(false)), ElementsAre("product"));
+}
+
+TEST(GpuKernels, AConvolutionCopiesNeitherPatchesNorPadding) {
+  TrialBuilder t = TrialBuilder::symbolic({{2, 9}});
+  const Value x = t.input(DType::f32, {t.size(0), t.size(1), t.size(1), 8});
+  const WindowAxis same = {3, 1, 1, 1};
+  t.result(relu(make(Conv{{same, same}}, {x, t.weights(DType::f32, {3, 3, 8, 16})})));
+  EXPECT_THAT(kernels_of(t.finish(), for_large_gpu()), ElementsAre("product"));
+}
+
+TEST(GpuKernels, TheTwoDialectsDifferOnlyInTheirPreludes) {
+  Variant opencl = with_blas(false);
+  Variant cuda = opencl;
+  opencl.options.target.gpu->device = Device::opencl;
+  cuda.options.target.gpu->device = Device::cuda;
+  const Trial trial = dense_layer({100, 64, 96});
+  EXPECT_EQ(source_of(trial, opencl), source_of(trial, cuda));
+}
+
+TEST(GpuKernels, FewTilesShareOutTheirDepth) {
+  const Trial trial = dense_layer({33, 3000, 70});
+  EXPECT_THAT(kernels_of(trial, with_blas(false)), ElementsAre("product", "epilogue"));
+  Comparison(trial).expect_agreement(with_blas(false));
+}
+
+TEST(GpuKernels, ManyTilesAreLarger) {
+  Variant variant = with_blas(false);
+  variant.options.target.gpu->compute_units = 2;
+  for (const int columns : {130, 101}) {
+    const Trial trial = dense_layer({261, 37, columns});
+    EXPECT_THAT(source_of(trial, variant), HasSubstr(", 2112)")) << "local memory for 128 rows";
+    Comparison(trial).expect_agreement(variant);
+  }
+}
+
+TEST(GpuKernels, TheLibraryTakesOnlyLargePlainProducts) {
+  EXPECT_THAT(kernels_of(dense_layer({128, 384, 256}), with_blas(true)),
+              ElementsAre("blas", "epilogue"));
+  EXPECT_THAT(kernels_of(dense_layer({32, 64, 32}), with_blas(true)), Not(Contains("blas")));
+
+  const auto kernels_for = [](const std::function<Value(const Value&)>& left) {
+    TrialBuilder t = TrialBuilder::fixed({256});
+    t.result(matmul(left(t.input(DType::f32, {256, 256})), t.input(DType::f32, {256, 256})));
+    return kernels_of(t.finish(), with_blas(true));
+  };
+  EXPECT_THAT(kernels_for([](const Value& x) { return permute(x, {1, 0}); }), ElementsAre("blas"));
+  EXPECT_THAT(kernels_for([](const Value& x) { return flip(x, 0); }), Not(Contains("blas")));
+}
+
+TEST(GpuKernels, LargeProductsMatchInEveryLayout) {
+  TrialBuilder t = TrialBuilder::symbolic({{3, 70}, {1, 1}, {0, 5}, {2, 0}});
+  const Expr batch = t.size(0);
+  const Expr n = t.size(1);
+  const auto input = [&](const Shape& shape) { return t.input(DType::f32, shape, small_whole); };
+  const auto turned = [](const Value& x) { return move_axis(x, x.rank() - 1, x.rank() - 2); };
+  const Value x = input({batch, n, 48});
+  t.result(matmul(x, input({48, 40})));
+  t.result(relu(matmul(x, turned(input({batch, 36, 48})))));
+  t.result(matmul(turned(x), x));
+  t.result(matmul(slice(x, 2, 3, 40), slice(input({44, 50}), 0, 2, 40)));
+  t.result(concat({matmul(input({batch * n, 48}), input({48, 32})), input({2, 32})}, 0));
+  const Trial trial = t.finish();
+  EXPECT_EQ(std::ranges::count(kernels_of(trial, with_blas(true)), "blas"), 5);
+  Comparison(trial).expect_agreement(for_gpu());
+}
+
+TEST(GpuKernels, ALongReductionToFewResultsGoesInTwoStages) {
+  for (const Shape& shape : {Shape{100'003}, Shape{5000, 3}}) {
+    TrialBuilder t = TrialBuilder::fixed({1});
+    t.result(reduce(BinaryOp::add, t.input(DType::f32, shape, small_whole), {0}));
+    const Trial trial = t.finish();
+    EXPECT_THAT(kernels_of(trial, for_large_gpu()), ElementsAre("rows", "rows"));
+    Comparison(trial).expect_agreement(for_large_gpu());
+  }
+}
+
+TEST(GpuKernels, TeamsSortAndCumulateLongLines) {
+  TrialBuilder t = TrialBuilder::symbolic({{2, 3001}, {5, 257}, {1, 1}});
+  const Value x = t.input(DType::f32, {t.size(0), t.size(1)}, integers(-500, 500));
+  t.result(make(Sort{1, t.size(1), true}, {x}));
+  t.result(cumulate(BinaryOp::add, x, 1, true));
+  t.result(cumulate(BinaryOp::max, x, 1));
+  Comparison(t.finish()).expect_agreement(for_large_gpu());
+}
+
+TEST(GpuKernels, NoKernelTakesMoreArgumentsThanOpenClPromises) {
+  TrialBuilder t = TrialBuilder::symbolic({{5}});
+  std::vector<Value> parts(300);
+  for (Value& part : parts) part = t.input(DType::i32, {t.size(0)}, small_whole);
+  t.result(concat(parts, 0));
+  t.result(std::accumulate(parts.begin() + 1, parts.begin() + 120, parts[0]));
+  const Trial trial = t.finish();
+  Variant variant = for_gpu();
+  for (const bool fuse : {true, false}) {
+    variant.options.fuse = fuse;
+    for (const loop::Routine& kernel : driver::lower(trial.function, variant.options).routines) {
+      EXPECT_LE(16 * (kernel.buffers.size() + 1) + 8 * kernel.integers.size(), 1024);
+    }
+  }
+  Comparison(trial).expect_agreement(for_gpu());
+}
+
+}  // namespace
+}  // namespace plait::test

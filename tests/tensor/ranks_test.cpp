@@ -1,0 +1,129 @@
+// Two processes run these side by side, under mpirun.
+
+#include <plait/ranks.hpp>
+
+#include "support/gpu.hpp"
+#include "support/random_places.hpp"
+#include "support/split_network.hpp"
+#include "tensor/fixture.hpp"
+
+namespace plait::tensor_test {
+namespace {
+
+using test::SplitNetwork;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+class TwoRanks : public On<Device::cpu> {
+ protected:
+  void SetUp() override {
+    ASSERT_EQ(ranks::count(), 2) << "start these with mpirun -n 2";
+    set_tensor_options({.threads = 1});
+  }
+
+  const int own_ = ranks::own();
+};
+
+TEST_F(TwoRanks, ArraysArriveWholeAndInOrder) {
+  const std::vector<Array> arrays = {Array::from(Floats(1 << 20, 0.5), {1 << 10, 1 << 10}),
+                                     Array::allocate(DType::bf16, {3, 0}),
+                                     Array::from<bool>({true}, {})};
+  for (const Array& sent : arrays) {
+    if (own_ == 0) ranks::send(sent, 1);
+    const Array got = ranks::receive(1 - own_);
+    if (own_ == 1) ranks::send(got, 0);
+    EXPECT_EQ(test::difference(got, sent, {}), "");
+  }
+  EXPECT_THAT(error_of([&] { ranks::send({}, own_); }), HasSubstr("to itself"));
+  EXPECT_THAT(error_of([&] { ranks::send({}, 2); }), HasSubstr("no rank 2: there are 2"));
+}
+
+TEST_F(TwoRanks, ASplitNetworkGivesTheUnsplitOutputsAndGradients) {
+  SplitNetwork{{.rank = 0}, {.rank = 1}}.expect_the_unsplit_results();
+  SplitNetwork{{.rank = 1}, {test::gpu_device(), 0, 0}}.expect_the_unsplit_results();
+}
+
+/// Each value is too large to be sent before its receiver is there.
+TEST_F(TwoRanks, ValuesThatCrossBothWaysAtOnceDoNotDeadlock) {
+  const auto add_at = [](int rank) {
+    return on({.rank = rank}, [](const Tensor& a, const Tensor& b) { return a + b; });
+  };
+  const auto f = [&](const Tensor& x) {
+    Tensor a = x;
+    Tensor b = x;
+    for (int round = 0; round < 3; ++round)
+      std::tie(a, b) = std::pair(add_at(0)(a, b), add_at(1)(b, a));
+    return a + b;
+  };
+  EXPECT_THAT(floats(jit(f)(pixels(Floats(1 << 18, 1)))), testing::Each(16));
+}
+
+TEST_F(TwoRanks, RandomPlacesChangeNoResult) {
+  for (int seed = 0; seed < 40; ++seed) {
+    test::expect_no_change_from_places(seed, {{.rank = 0}, {.rank = 1}, {Device::cpu}},
+                                       Device::reference);
+  }
+}
+
+TEST_F(TwoRanks, AFailureOnOneIsAnErrorOnBothAndTheNextCallWorks) {
+  const auto look_up =
+      on({.rank = 1}, [](const Tensor& x, const Tensor& i) { return gather(x, i, pixel); });
+  const auto f = jit([&](const Tensor& x, const Tensor& i) { return look_up(x, i) * 2; });
+  const auto at = [&](int index) {
+    return f(pixels({1, 2}), Tensor::from<int>({index}, {})).item<float>();
+  };
+  EXPECT_THAT(error_of([&] { return at(2); }), HasSubstr("gather: an index is out of range"));
+  EXPECT_EQ(at(1), 4);
+}
+
+TEST_F(TwoRanks, AllReduceSumsATreeOfAnyDtypesAndSizes) {
+  const Tensor x = pixels({1, 2}) * (own_ + 1);
+  const auto sums = ranks::all_reduce(std::vector{x, cast(x, DType::f16), cast(x, DType::i64),
+                                                  full({batch(1 << 21)}, 1.0F), x + 1});
+  for (int i = 0; i < 3; ++i) EXPECT_THAT(floats(cast(sums[i], DType::f32)), ElementsAre(3, 6));
+  EXPECT_EQ(sums[1].dtype(), DType::f16);
+  EXPECT_THAT(floats(sums[3]), testing::Each(2));
+  EXPECT_THAT(floats(sums[4]), ElementsAre(5, 8));
+}
+
+TEST_F(TwoRanks, AllReduceIsItsOwnDerivative) {
+  const auto loss = [&](const Tensor& x) { return sum(ranks::all_reduce(x * x)) * (own_ + 1); };
+  const Tensor x = pixels({1, 2}) * (own_ + 1);
+  EXPECT_THAT(floats(jit(grad(loss))(x)), ElementsAre(6 * (own_ + 1), 12 * (own_ + 1)));
+  EXPECT_EQ(jvp(loss, x, pixels({1, 0})).second.item<float>(), 6 * (own_ + 1));
+}
+
+TEST_F(TwoRanks, RanksThatSumDifferentThingsGetAnError) {
+  EXPECT_THAT(error_of([&] { return ranks::all_reduce(pixels(Floats(2 + own_))); }),
+              HasSubstr("the ranks differ"));
+  EXPECT_THAT(floats(ranks::all_reduce(pixels({1}))), ElementsAre(2));
+}
+
+TEST_F(TwoRanks, ATrainerFollowsTheLossOfOneRank) {
+  const SplitNetwork::Weights w = SplitNetwork::weights();
+  const Model model = trace([&](const Tensor& x) { return SplitNetwork()(w, x); },
+                            {.dynamic = {batch}}, SplitNetwork::inputs(2));
+  // The last batches have three examples, and one.
+  for (const auto& [examples, device] :
+       {std::pair{19, Device::cpu}, {17, Device::cpu}, {19, test::gpu_device()}}) {
+    const NamedArrays data = {{model.inputs()[0].name, SplitNetwork::inputs(examples).to_array()},
+                              {"labels", (iota(examples) % 4).to_array()}};
+    TrainOptions options = {.learning_rate = 0.05, .batch = 8, .compile = {.threads = 1}};
+    Trainer alone(model, data, options);
+    options.data_parallel = true;
+    options.compile.device = device;
+    Trainer together(model, data, options);
+    for (int step = 0; step < 20; ++step) EXPECT_NEAR(together.step(), alone.step(), 1e-4) << step;
+
+    options.seed = own_;
+    EXPECT_THAT(error_of([&] { return Trainer(model, data, options); }),
+                HasSubstr("the ranks differ"));
+    options.seed = 0;
+    options.resume = "missing.checkpoint";
+    EXPECT_THAT(error_of([&] { return Trainer(model, data, options); }),
+                HasSubstr("missing.checkpoint"));
+  }
+}
+
+}  // namespace
+}  // namespace plait::tensor_test

@@ -1,7 +1,7 @@
 """ResNet-18 and MiniLM in plain PyTorch, for a machine that can download nothing.
 
-Their weights are random, and the same for every caller. `python gpu_networks.py FOLDER` exports each
-graph without them, which needs `onnx`; `write_weights` puts them beside it, and needs only PyTorch.
+Their weights are random, and the same for every caller. `python gpu_networks.py FOLDER` exports
+each graph without them, which needs `onnx`. `write_weights` puts them beside it, and does not.
 """
 
 import sys

@@ -11,7 +11,9 @@ namespace {
 constexpr const char* all_reduce_kind = "all_reduce";
 constexpr const char* own_domain = "plait";
 /// At this size, a message's time on the wire is well above its latency.
-constexpr std::int64_t bucket_bytes = 4 << 20;
+constexpr std::int64_t bucket_bytes = 1 << 20;
+/// To copy so much into a bucket takes longer than a message of its own.
+constexpr std::int64_t least_lone_bytes = 256 << 10;
 
 /// Replaces the values at `positions`, which have one dtype, with their sums.
 void sum_together(std::vector<Value>& values, const AxisList& positions) {
@@ -56,6 +58,10 @@ std::vector<Value> all_reduce_in_buckets(const std::vector<Value>& values) {
     // A likely size might differ between the ranks.
     const std::int64_t bytes = values[i].type().elements().constant().value_or(0) *
                                static_cast<std::int64_t>(byte_size(dtype));
+    if (bytes >= least_lone_bytes) {
+      sum_together(sums, {i});
+      continue;
+    }
     Bucket& bucket = open[dtype];
     if (!bucket.positions.empty() && bucket.bytes + bytes > bucket_bytes) {
       sum_together(sums, std::exchange(bucket, {}).positions);

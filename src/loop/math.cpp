@@ -27,6 +27,17 @@ Register f32_unary(Builder& builder, UnaryOp op, Register x) {
   }
 }
 
+/// A function that tends to 1 and -1, as an integer: 0 until it rounds to those in f64. The last
+/// bit of a device's own function would move that point.
+Register step_at(Builder& builder, Register x, int first_one) {
+  const auto side = [&](CompareOp op, int edge) {
+    return builder.cast(builder.compare(op, x, builder.literal(x, edge)), x.dtype);
+  };
+  const Register above = side(CompareOp::greater_equal, first_one);
+  if (!is_signed_integer(x.dtype)) return above;
+  return builder.binary(BinaryOp::sub, above, side(CompareOp::less_equal, -first_one));
+}
+
 Register integer_unary(Builder& builder, UnaryOp op, Register x) {
   switch (op) {
     case UnaryOp::neg:
@@ -35,6 +46,8 @@ Register integer_unary(Builder& builder, UnaryOp op, Register x) {
     case UnaryOp::floor:
     case UnaryOp::ceil:
     case UnaryOp::round: return x;
+    case UnaryOp::tanh: return step_at(builder, x, 20);
+    case UnaryOp::erf: return step_at(builder, x, 6);
     default: return builder.cast(builder.unary(op, builder.cast(x, DType::f64)), x.dtype);
   }
 }

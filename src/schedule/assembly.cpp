@@ -25,7 +25,8 @@ bool joins_parts(const ir::Node& node) {
 bool reads_from_memory(const rewrite::Use& use) {
   const ir::Node* reader = use.consumer;
   return reader == nullptr || joins_parts(*reader) || reader->as<ir::Conv>() != nullptr ||
-         reader->as<ir::Pool>() != nullptr || reader->as<ir::Contract>() != nullptr;
+         reader->as<ir::Pool>() != nullptr || reader->as<ir::Contract>() != nullptr ||
+         reader->as<ir::Custom>() != nullptr;
 }
 
 /// The concats and pads that are read from memory, and of which most comes from anchors' kernels,

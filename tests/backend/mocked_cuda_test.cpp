@@ -29,8 +29,8 @@ class MockedCuda : public On<Device::cuda> {
   static Executable layers(CompileOptions options = {}) {
     const Tensor w = weights();
     const auto f = [&](const Tensor& x) {
-      const Tensor y = relu(contract(x, w, {pixel}));
-      return sum(y, {batch}) / width;
+      const Tensor y = contract(x, w, {pixel});
+      return sum(y / max(y, {feature}), {batch});
     };
     options.device = Device::cuda;
     return compile(trace(f, {.dynamic = {batch}}, zeros({batch(128), pixel(width)})), options);

@@ -12,7 +12,7 @@ namespace {
 /// What CUDA C++ has without any header.
 constexpr const char* built_ins = R"(
 #include <math.h>
-#define __global__ inline
+#define __global__
 #define __device__
 #define __launch_bounds__(items)
 #define __shared__ static

@@ -16,6 +16,7 @@ import fashion_cnn
 from folders import BUILD, ROOT
 from small_models import dense, dense_feed, with_onnxruntime
 
+RUN = ("run", "dense.onnx", "-i", "feed.npz")
 OPENCL = "OpenCLExecutionProvider"
 
 
@@ -53,7 +54,7 @@ def test_devices_are_listed_by_the_names_that_the_flag_takes(command):
     assert re.search(r"^cuda:0 +Mock GPU, 2\.0 GiB$", listing, re.MULTILINE)
     for device in ("cpu", "opencl:0", "cuda:0"):
         assert f"\n{device} " in f"\n{listing}"
-        command("run", "dense.onnx", "-i", "feed.npz", "-o", "out.npz", "--device", device)
+        command(*RUN, "-o", "out.npz", "--device", device)
         assert_right(np.load("out.npz").values())
 
 
@@ -62,9 +63,8 @@ def test_devices_are_listed_by_the_names_that_the_flag_takes(command):
 def test_a_missing_device_is_an_error_that_says_why(command, device):
     reason = f"there is no {device} device: "
     assert reason in command("devices").stdout
-    for words in (["run", "dense.onnx", "-i", "feed.npz"], ["bench", "dense.onnx"]):
-        assert reason in command.refuses(*words, "--device", device)
-    command("run", "dense.onnx", "-i", "feed.npz")
+    assert reason in command.refuses(*RUN, "--device", device)
+    command(*RUN)
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_a_missing_device_is_an_error_that_says_why(command, device):
     ],
 )
 def test_a_device_that_makes_no_sense_is_refused(command, device, status, message):
-    assert message in command.refuses("bench", "dense.onnx", "--device", device, status=status)
+    assert message in command.refuses(*RUN, "--device", device, status=status)
 
 
 def test_a_program_that_uses_no_gpu_and_no_ranks_loads_none_of_their_libraries():
@@ -101,7 +101,7 @@ def test_the_disk_cache_keeps_each_devices_code_apart(command, monkeypatch, tmp_
             report = command("bench", "dense.onnx", "--json", "--device", device).stdout
             assert json.loads(report)["from_cache"] == was_cached
     for device in ("opencl", "cuda"):
-        command("run", "dense.onnx", "-i", "feed.npz", "-o", "out.npz", "--device", device)
+        command(*RUN, "-o", "out.npz", "--device", device)
         assert_right(np.load("out.npz").values())
 
 

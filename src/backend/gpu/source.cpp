@@ -31,6 +31,16 @@ std::string both(const std::string& a, const std::string& b) {
   return a.empty() || b.empty() ? a + b : a + " && " + b;
 }
 
+bool is_short_and_straight(const loop::For& loop) {
+  constexpr std::int64_t most_unrolled_trips = 16;
+  const auto nests = [](const Instruction& next) {
+    return std::holds_alternative<loop::For>(next.operation) ||
+           std::holds_alternative<loop::If>(next.operation);
+  };
+  const std::optional<std::int64_t> trips = (loop.end - loop.begin).constant();
+  return trips && *trips <= most_unrolled_trips && std::ranges::none_of(loop.body, nests);
+}
+
 class KernelPrinter {
  public:
   KernelPrinter(const Survey& survey, bool heeds_status, std::string& text)
@@ -277,6 +287,7 @@ class KernelPrinter {
     const std::string type = std::max(index_type(op.begin.bounds()), index_type(op.end.bounds()));
     const std::string name = fmt::format("s{}", symbols_++);
     indices_.bind(op.index, {name});
+    if (is_short_and_straight(op)) line("#pragma unroll");
     nested(fmt::format("for ({0} {1} = {2}; {1} < {3}; ++{1})", type, name,
                        indices_.print(op.begin), indices_.print(op.end)),
            [&] { print(op.body); });

@@ -70,10 +70,12 @@ ir::Function trace_loss(const Model& model, const std::vector<Weight>& weights, 
 
 /// The loss, and the gradients that are not known to be zero, summed over the ranks.
 Values sum_over_ranks(Values results) {
-  ir::AxisList positions = {0};
+  ir::AxisList positions;
   for (int i = 1; i < std::ssize(results); ++i) {
     if (!transform::is_structural_zero(results[i])) positions.push_back(i);
   }
+  // Last, so that the kernels keep the order, and thus the fusion, that they have on one rank.
+  positions.push_back(0);
   const Values sums = all_reduce_in_buckets(ir::pick(results, positions));
   for (std::size_t i = 0; i < sums.size(); ++i) results[positions[i]] = sums[i];
   return results;

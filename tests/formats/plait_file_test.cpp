@@ -212,6 +212,16 @@ TEST_F(PlaitFile, RunsVersion1) {
   }
 }
 
+TEST_F(PlaitFile, RunsVersion2) {
+  const Model model = load(version_1.parent_path() / "version_2.plait");
+  for (const Model& same : {model, reloaded(model)}) {
+    EXPECT_THAT(show(same, Stage::graph),
+                AllOf(HasSubstr(" on reference\n"), HasSubstr(" on cpu of rank 0\n")));
+    EXPECT_THAT(compile(same).run({Array::from<float>({4, 9}, {2})})[0].to_vector<float>(),
+                testing::ElementsAre(-2, -3));
+  }
+}
+
 TEST_F(PlaitFile, RefusesAFileThatIsCutAnywhere) {
   reloaded(load(version_1));
   const std::string bytes = folder.read("model");

@@ -37,7 +37,7 @@ PROGRAMS = {name: text for name, text in samples("cpp").items() if "int main" in
 COMMANDS = {
     page.stem: lines
     for page in PAGES
-    if (lines := re.findall(r"^    ((?:plait|cc) .*)", page.read_text(), re.MULTILINE))
+    if (lines := re.findall(r"^    ((?:plait|cc|mpirun) .*)", page.read_text(), re.MULTILINE))
 }
 
 
@@ -102,7 +102,8 @@ def test_the_commands_of_a_page_succeed(page):
     for name in ("data", "examples"):
         np.savez(name, image=IMAGES, labels=[1, 2])
     settings = os.environ | {"PATH": f"{BUILD / 'bin'}:{os.environ['PATH']}"}
-    for line in COMMANDS[page]:
+    for text in COMMANDS[page]:
+        line = text.replace("mpirun", str(ROOT / "scripts" / "mpirun_here.sh"))
         assert (
             subprocess.run(["bash", "-o", "pipefail", "-c", line], env=settings).returncode == 0
         ), line

@@ -115,10 +115,9 @@ ir::Function trace_step(const Model& model, const std::vector<Weight>& weights, 
 }
 
 driver::RunnerPtr compile_in_place(const ir::Function& step, std::size_t state_count,
-                                   CompileOptions options) {
+                                   const CompileOptions& options) {
   std::vector<driver::InPlace> in_place(state_count);
   for (int i = 0; i < std::ssize(in_place); ++i) in_place[i] = {i, i};
-  options.cache = false;
   return driver::make_runner(step, options, std::move(in_place));
 }
 

@@ -9,6 +9,7 @@
 #include <csignal>
 #include <cstring>
 #include <fstream>
+#include <thread>
 
 #include "commands.hpp"
 #include "inputs.hpp"
@@ -164,7 +165,10 @@ int train_command(const TrainArguments& arguments, const CompileOptions& options
   const std::int64_t last = last_step(arguments, trainer);
   if (!is_first_rank) {
     while (trainer.steps_done() < last) {
-      if (!try_step(trainer)) return stop_signal;
+      if (try_step(trainer)) continue;
+      // Once a rank has gone, mpirun kills the rest, and rank 0 is still writing its checkpoint.
+      std::this_thread::sleep_for(std::chrono::seconds(10));
+      return stop_signal;
     }
     return 0;
   }

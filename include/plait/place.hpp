@@ -15,7 +15,8 @@
 
 namespace plait {
 
-/// `f`, a function over trees of tensors, with all its ops at `place`.
+/// `f`, a function over trees of tensors, with all its ops at `place`. With a rank, and outside a
+/// transform, a call runs at once.
 template <class F>
 auto on(Place place, F f, Where where = Where::current()) {
   return [place, f = std::move(f), where](const auto&... arguments) {
@@ -24,7 +25,7 @@ auto on(Place place, F f, Where where = Where::current()) {
   };
 }
 
-/// `model`, with some nodes at `place`: those in whose labels the regular expression (ECMAScript)
+/// `model`, with some ops at `place`: those in whose labels the regular expression (ECMAScript)
 /// `labels` is found. Throws if there is none.
 PLAIT_API Model placed(const Model& model, const std::string& labels, Place place);
 

@@ -39,6 +39,7 @@ struct TrainOptions {
   CompileOptions compile;
   /// Under `mpirun`, the ranks share out each batch, and sum their gradients. All must make the
   /// same calls with the same data. Rank 0 alone reads `resume` and writes files.
+  /// A model that is placed on ranks takes each batch whole, whatever this says.
   bool data_parallel = false;
 };
 

@@ -28,6 +28,8 @@ struct Duty {
   struct Run {
     RunnerPtr runner;
     std::vector<int> outputs;
+    /// Why there is no runner. Other ranks learn of it only in a call.
+    std::exception_ptr error = nullptr;
   };
   struct Send {
     int to;
@@ -69,6 +71,7 @@ class SplitCall {
  private:
   void perform(const Duty::Run& run, const std::vector<Array>& inputs) {
     if (error_) return;
+    if (run.error) std::rethrow_exception(run.error);
     Profile part;
     const std::chrono::duration<double> before = std::chrono::steady_clock::now() - start_;
     std::vector<Array> outputs =
@@ -111,6 +114,7 @@ class SplitRunner : public Runner {
     }
     const transform::Partition partition =
         transform::partition(f, {options.device, options.device_index}, ranks);
+    has_peers_ = ranks > 1;
     results_ = partition.results;
     value_count_ = partition.value_count;
     for (const transform::Action& action : partition.actions) {
@@ -149,14 +153,22 @@ class SplitRunner : public Runner {
     fail("a function that is split between places cannot {}", what);
   }
 
+  Duty::Run prepare(const transform::PlacedPart& part, const CompileOptions& options) {
+    try {
+      const RunnerPtr runner = make_device_runner(part.function, options_at(part.place, options));
+      is_from_cache_ = is_from_cache_ && runner->is_from_cache();
+      return {runner, part.outputs};
+    } catch (const Error&) {
+      if (!has_peers_) throw;
+      return {.error = std::current_exception()};
+    }
+  }
+
   void add_duty(const transform::Action& action, int rank, const CompileOptions& options) {
     const auto add = Overloaded{
         [&](const transform::PlacedPart& part) {
           if (part.place.rank.value_or(rank) != rank) return;
-          const RunnerPtr runner =
-              make_device_runner(part.function, options_at(part.place, options));
-          is_from_cache_ = is_from_cache_ && runner->is_from_cache();
-          duties_.push_back({Duty::Run{runner, part.outputs}, part.inputs});
+          duties_.push_back({prepare(part, options), part.inputs});
         },
         [&](const transform::Send& x) {
           if (x.from.rank == rank && x.to.rank != rank)
@@ -186,6 +198,7 @@ class SplitRunner : public Runner {
   std::vector<Duty> duties_;
   std::vector<int> results_;
   int value_count_ = 0;
+  bool has_peers_ = false;
   bool is_from_cache_ = true;
 };
 

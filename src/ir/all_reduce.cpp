@@ -15,13 +15,18 @@ constexpr std::int64_t bucket_bytes = 1 << 20;
 /// To copy so much into a bucket takes longer than a message of its own.
 constexpr std::int64_t least_lone_bytes = 256 << 10;
 
+/// Open MPI's vector code saturates narrow integers, which must wrap.
+DType summed_as(DType dtype) {
+  return is_integer(dtype) && byte_size(dtype) < 4 ? DType::i32 : widened(dtype);
+}
+
 /// Replaces the values at `positions`, which have one dtype, with their sums.
 void sum_together(std::vector<Value>& values, const AxisList& positions) {
   std::vector<Value> parts;
   parts.reserve(positions.size());
   for (const int i : positions) {
     const Value& x = values[i];
-    parts.push_back(reshape(cast(x, widened(x.dtype())), {x.type().elements()}));
+    parts.push_back(reshape(cast(x, summed_as(x.dtype())), {x.type().elements()}));
   }
   const Value sums = all_reduce(concat(parts, 0));
   Expr start = 0;
@@ -52,7 +57,7 @@ std::vector<Value> all_reduce_in_buckets(const std::vector<Value>& values) {
   std::vector<Value> sums = values;
   std::map<DType, Bucket> open;
   for (int i = 0; i < std::ssize(values); ++i) {
-    const DType dtype = widened(values[i].dtype());
+    const DType dtype = summed_as(values[i].dtype());
     if (dtype == DType::boolean)
       fail("{}all_reduce does not take bool", message_prefix(OriginScope::current()));
     // A likely size might differ between the ranks.

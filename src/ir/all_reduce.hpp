@@ -8,7 +8,7 @@
 
 namespace plait::ir {
 
-/// For an integer, f32 or f64. It is linear, and its own transpose.
+/// For a dtype of 32 bits or more. It is linear, and its own transpose.
 Value all_reduce(const Value& x);
 bool is_all_reduce(const Node& node);
 

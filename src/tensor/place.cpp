@@ -30,11 +30,12 @@ Model placed(const Model& model, const std::string& labels, Place place) {
     fail("placed: \"{}\" is not a regular expression: {}", labels, error.what());
   }
   const auto matches = [&](const ir::Node& node) {
-    return node.as<ir::Parameter>() == nullptr && std::regex_search(node.origin().label, pattern);
+    return node.as<ir::Parameter>() == nullptr && node.as<ir::Constant>() == nullptr &&
+           std::regex_search(node.origin().label, pattern);
   };
   if (std::ranges::none_of(model.state().function().nodes(),
                            [&](const ir::NodePtr& node) { return matches(*node); })) {
-    fail("placed: no node's label matches \"{}\"", labels);
+    fail("placed: no op's label matches \"{}\"", labels);
   }
   return driver::changed(model, [&](const ir::Function& f) {
     return driver::make_model(transform::put_within(f, place, matches),

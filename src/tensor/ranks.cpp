@@ -9,11 +9,7 @@ namespace plait {
 
 std::vector<Tensor> detail::all_reduce(const std::vector<Tensor>& tensors, Where where) {
   for (const Tensor& x : tensors) tensor::assigned(x, "all_reduce", "an operand", where);
-  std::vector<Tensor> sums =
-      tensor::make_tensors(tensors, tensor::names_of(tensors), where, ir::all_reduce_in_buckets);
-  // A read that only some ranks make must not be the one that sums.
-  if (tensor::Tracer::innermost() == nullptr) evaluate(sums, where);
-  return sums;
+  return tensor::make_tensors(tensors, tensor::names_of(tensors), where, ir::all_reduce_in_buckets);
 }
 
 int ranks::count() { return backend::mpi::count(); }

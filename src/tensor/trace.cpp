@@ -7,6 +7,7 @@
 #include "tensor/dependence.hpp"
 #include "tensor/linker.hpp"
 #include "tensor/read.hpp"
+#include "transform/places.hpp"
 
 namespace plait::tensor {
 namespace {
@@ -185,6 +186,11 @@ std::vector<Tensor> record(Cells operands, std::vector<Names> names, Where where
     results.push_back(hold(cells[i], std::move(names.at(i))));
   }
   mark_siblings(results, siblings_used(*step->body));
+  if (tracer == nullptr && transform::involves_ranks(*step->body)) {
+    // Every rank must run the same program at this point, whatever each has read or will read.
+    compute(step->operands);
+    compute(cells);
+  }
   return results;
 }
 

@@ -14,6 +14,7 @@
 #include "base/text.hpp"
 #include "ir/all_reduce.hpp"
 #include "ir/build.hpp"
+#include "rewrite/uses.hpp"
 #include "transform/part_builder.hpp"
 
 namespace plait::transform {
@@ -42,7 +43,8 @@ void require_one_place(const ir::Node& node, const Place& place) {
 
 class Partitioner {
  public:
-  Partitioner(const ir::Function& f, const Place& usual, int ranks) : f_(f), usual_(usual) {
+  Partitioner(const ir::Function& f, const Place& usual, int ranks)
+      : f_(f), uses_(f), usual_(usual) {
     for (int rank = 0; rank < ranks; ++rank) ranks_.emplace_back(rank);
     if (ranks == 0) ranks_.emplace_back();
     for (const Value& parameter : f.parameters()) number_of(parameter);
@@ -68,14 +70,28 @@ class Partitioner {
   }
 
  private:
-  /// A node that needs nothing from a call has no stage: each part that uses it computes it.
+  /// Whether the node has been given a place, and its value is used beyond that.
+  [[nodiscard]] bool leaves_its_place(const NodePtr& node, const Place& place) const {
+    if (node->origin().place == Place{} || node->as<ir::Constant>() != nullptr) return false;
+    const auto is_elsewhere = [&](const rewrite::Use& use) {
+      return use.consumer == nullptr || within(use.consumer->origin().place, usual_) != place;
+    };
+    return std::ranges::any_of(results_of(node), [&](const Value& x) {
+      return std::ranges::any_of(uses_.of(x), is_elsewhere);
+    });
+  }
+
+  /// A node that needs nothing from a call has no stage, so that it stays a constant: each part
+  /// that uses it computes it.
   void assign(const NodePtr& node) {
     if (node->as<ir::Parameter>() != nullptr) return;
     Stage stage = {0, within(node->origin().place, usual_)};
     require_one_place(*node, stage.place);
     const std::vector<ir::Symbol> symbols = bound_symbols_among(symbols_around(*node));
     const std::vector<Value> needs = ir::joined(node->operands(), values_of(symbols));
-    const bool stands_alone = node->as<ir::Custom>() != nullptr || !symbols_bound_by(*node).empty();
+    const bool stands_alone = node->as<ir::Custom>() != nullptr ||
+                              !symbols_bound_by(*node).empty() ||
+                              leaves_its_place(node, stage.place);
     if (!stands_alone &&
         std::ranges::none_of(needs, [&](const Value& x) { return is_variable(x); }))
       return;
@@ -209,6 +225,7 @@ class Partitioner {
   int number_of(const Value& x) { return numbers_.try_emplace(x, numbers_.size()).first->second; }
 
   const ir::Function& f_;
+  rewrite::Uses uses_;
   Place usual_;
   std::vector<std::optional<int>> ranks_;
   std::vector<Value> carriers_;

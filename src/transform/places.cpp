@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "base/error.hpp"
+#include "ir/all_reduce.hpp"
 #include "rewrite/rebuild.hpp"
 
 namespace plait::transform {
@@ -30,6 +31,11 @@ ir::Function put_within(const ir::Function& f, const Place& place,
 
 bool has_places(const ir::Function& f) {
   return any_node(f, [](const ir::Node& node) { return node.origin().place != Place{}; });
+}
+
+bool involves_ranks(const ir::Function& f) {
+  return any_node(
+      f, [](const ir::Node& node) { return node.origin().place.rank || is_all_reduce(node); });
 }
 
 int ranks_needed(const ir::Function& f) {

@@ -12,6 +12,8 @@ ir::Function put_within(const ir::Function& f, const Place& place,
                         const std::function<bool(const ir::Node&)>& chosen);
 
 bool has_places(const ir::Function& f);
+/// Whether a node has a rank, or sums over them.
+bool involves_ranks(const ir::Function& f);
 /// The fewest ranks that its places fit; 0 if they name none.
 int ranks_needed(const ir::Function& f);
 

@@ -7,8 +7,10 @@
 #include <fstream>
 #include <iostream>
 
+#include "driver/model.hpp"
 #include "formats/onnx/ops/formula.hpp"
 #include "formats/onnx/ops/table.hpp"
+#include "ir/build.hpp"
 #include "support/temporary_folder.hpp"
 
 // A sample names its results for the reader, and may reuse a name from the text around it.
@@ -279,8 +281,6 @@ TEST_F(ManualOnOpenCl, Places) {
               testing::Pointwise(FloatNear(1e-5), net.head(relu(net.body(x))).to_vector<float>()));
 
   auto state = make_train_state(nn::Adam(), net);
-#include "driver/model.hpp"
-#include "ir/build.hpp"
 #include "samples/places_2.inc"
   EXPECT_LT(value_of(loss_of(state.parameters, x, y)), value_of(loss_of(net, x, y)));
 }

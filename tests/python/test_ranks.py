@@ -103,6 +103,28 @@ def test_a_rank_that_dies_ends_the_job_and_the_checkpoint_resumes(command, victi
     assert_as_one_rank(command, flags)
 
 
+def test_an_interrupted_job_leaves_the_checkpoint_of_its_last_step():
+    fashion_cnn.write_model(Path("model.onnx"))
+    fashion_cnn.write_data(Path("data.npz"), 64)
+    usual = "--label labels --batch 8"
+    time_to_write = ["--mca", "odls_base_sigkill_timeout", "5"]
+    endless = job(2, train(f"{usual} --steps 1000000000 --checkpoint saved"))
+    with subprocess.Popen([*MPIRUN, *time_to_write, *endless], stderr=subprocess.PIPE) as process:
+        assert any(line.startswith(b"step 1/") for line in process.stderr)
+        process.send_signal(signal.SIGINT)
+        process.communicate(timeout=PATIENCE)
+    assert process.returncode != 0
+    steps = len(losses())
+    assert mpirun(*job(2, train(f"{usual} --steps {steps + 1} --resume saved"))).returncode == 0
+    assert len(Path("ranks.log").read_text().splitlines()) == steps + 1
+
+
+def test_a_fixed_batch_size_is_that_of_each_rank():
+    onnx.save(mlp(batch=5), "model.onnx")
+    assert "5 on each of 2 ranks" in mpirun(*job(2, train("--label y --batch 5"))).stderr
+    assert mpirun(*job(2, train("--label y --batch 10"))).returncode == 0
+
+
 def test_a_rank_that_ends_early_is_an_error_and_no_hang():
     first, second = (job(1, train(f"--label y --steps {steps}")) for steps in (9, 5))
     result = mpirun(*first, ":", *second)

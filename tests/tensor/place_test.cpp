@@ -94,12 +94,14 @@ TEST(Places, MistakesAreErrors) {
               HasSubstr("cannot be negative"));
   EXPECT_THAT(error_of([&] { return on({.device_index = 1}, negated)(x); }),
               HasSubstr("needs a GPU"));
+  const auto of_constants = jit(on({Device::opencl, 99}, [&] { return exp(x); }));
+  EXPECT_THAT(error_of(of_constants), HasSubstr("no device opencl:99"));
   const auto in_a_branch = [&] {
     return floats(cond(sum(x) > 0, [&] { return on(interpreted, negated)(x); }, [&] { return x; }));
   };
   EXPECT_THAT(error_of(in_a_branch), HasSubstr("no op within it can have another place"));
   EXPECT_THAT(error_of([&] { return placed(model_of({}), "nothing", {}); }),
-              HasSubstr("no node's label"));
+              HasSubstr("no op's label"));
   EXPECT_THAT(error_of([&] { return placed(model_of({}), "(", {}); }),
               HasSubstr("not a regular expression"));
 }

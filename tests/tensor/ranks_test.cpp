@@ -76,6 +76,56 @@ TEST_F(TwoRanks, AFailureOnOneIsAnErrorOnBothAndTheNextCallWorks) {
   EXPECT_EQ(at(1), 4);
 }
 
+TEST_F(TwoRanks, APartThatCannotBeCompiledIsAnErrorOnBoth) {
+  const auto negated = [](const Tensor& x) { return -x; };
+  EXPECT_THAT(error_of([&] { return on({Device::opencl, 99, 1}, negated)(pixels({1})); }),
+              HasSubstr("no device opencl:99"));
+  EXPECT_THAT(floats(on({.rank = 1}, negated)(pixels({2}))), ElementsAre(-2));
+}
+
+TEST_F(TwoRanks, AReadThatOnlyOneMakesDisturbsNothing) {
+  const auto square = on({.rank = 1}, [](const Tensor& x) { return x * x; });
+  const auto loss = [](const Tensor& x) { return sum(ranks::all_reduce(x * x)); };
+  for (const int reader : {0, 1}) {
+    const Tensor x = pixels({1, 2}) + 0;
+    const Tensor y = square(x);
+    const Tensor slope = grad(loss)(x);
+    if (own_ == reader) {
+      EXPECT_THAT(floats(y + slope), ElementsAre(5, 12));
+    }
+    EXPECT_THAT(floats(square(x * 10)), ElementsAre(100, 400));
+    EXPECT_THAT(floats(ranks::all_reduce(x * 100)), ElementsAre(200, 400));
+  }
+}
+
+TEST_F(TwoRanks, AnOpOnConstantsRunsAtItsPlace) {
+  const Tensor own = pixels({1, 2}) * (own_ + 1);
+  EXPECT_THAT(floats(jit(on({.rank = 1}, [&] { return own * 3; }))()), ElementsAre(6, 12));
+}
+
+TEST_F(TwoRanks, NarrowIntegersWrap) {
+  const Tensor sum = ranks::all_reduce(full({pixel(300)}, 200, DType::u8));
+  EXPECT_THAT(sum.to_vector<std::uint8_t>(), testing::Each(144));
+}
+
+TEST_F(TwoRanks, ASplitModelTrainsAsTheUnsplitOne) {
+  const SplitNetwork::Weights w = SplitNetwork::weights();
+  const auto trainer_of = [&](const SplitNetwork& network, bool data_parallel) {
+    const Model model = trace([&](const Tensor& x) { return network(w, x); }, {.dynamic = {batch}},
+                              SplitNetwork::inputs(2));
+    return Trainer(
+        model,
+        {{"input0", SplitNetwork::inputs(7).to_array()}, {"labels", (iota(7) % 4).to_array()}},
+        {.learning_rate = 0.05,
+         .batch = 4,
+         .compile = {.threads = 1},
+         .data_parallel = data_parallel});
+  };
+  Trainer whole = trainer_of({}, false);
+  Trainer split = trainer_of({{.rank = 0}, {.rank = 1}}, true);
+  for (int step = 0; step < 5; ++step) EXPECT_NEAR(split.step(), whole.step(), 1e-5);
+}
+
 TEST_F(TwoRanks, AllReduceSumsATreeOfAnyDtypesAndSizes) {
   const Tensor x = pixels({1, 2}) * (own_ + 1);
   const auto sums = ranks::all_reduce(std::vector{x, cast(x, DType::f16), cast(x, DType::i64),

@@ -44,9 +44,9 @@ void post(const Array& array, bool is_failure, int to, Channel channel) {
 }
 
 std::string c_name(DType dtype) {
+  if (byte_size(dtype) < 4) fail("ranks cannot sum {}", to_string(dtype));
   if (is_integer(dtype))
     return fmt::format("{}int{}_t", is_signed_integer(dtype) ? "" : "u", 8 * byte_size(dtype));
-  if (dtype != DType::f32 && dtype != DType::f64) fail("ranks cannot sum {}", to_string(dtype));
   return dtype == DType::f32 ? "float" : "double";
 }
 

@@ -22,7 +22,8 @@ void send(const Array& array, int to, Channel channel);
 void send_failure(const std::string& message, int to, Channel channel);
 Array receive(int from, Channel channel);
 
-/// Throws on all ranks unless they have the same `mark`, dtype and size. Not for bool, f16 or bf16.
+/// Throws on all ranks unless they have the same `mark`, dtype and size. For dtypes of 32 bits or
+/// more.
 void all_reduce(const Array& x, Array& sum, std::int64_t mark);
 
 /// Gives each rank what `make` gives on rank 0, or throws on each what it has thrown there.

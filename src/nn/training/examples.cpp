@@ -34,14 +34,16 @@ std::int64_t count_examples(const NamedArrays& arrays) {
   return first.shape().front();
 }
 
-void require_free_batch(const Port& input, std::int64_t count, std::int64_t batch) {
+void require_free_batch(const Port& input, std::int64_t count, std::int64_t batch, int shares) {
   if (input.shape.empty()) fail("input \"{}\" is a scalar, with no axis of examples", input.name);
   const std::optional<std::int64_t> fixed = input.shape.front().size;
-  if (!fixed || (std::min(batch, count) == *fixed && count % *fixed == 0)) return;
+  const std::int64_t total = fixed.value_or(0) * shares;
+  if (!fixed || (std::min(batch, count) == total && count % total == 0)) return;
   fail(
-      "input \"{0}\" has a fixed batch size of {1}, but there are {2} examples in batches of {3}: "
-      "export the model with a dynamic first axis, or use batches of {1} that divide the data",
-      input.name, *fixed, count, batch);
+      "input \"{}\" has a fixed batch size of {}{}, but there are {} examples in batches of {}: "
+      "export the model with a dynamic first axis, or use batches of {} that divide the data",
+      input.name, *fixed, shares > 1 ? fmt::format(" on each of {} ranks", shares) : "", count,
+      batch, total);
 }
 
 /// The type of the first output for a batch of `size`.
@@ -107,7 +109,7 @@ void require_fitting_labels(const Model& model, const NamedArrays& arrays, std::
 }  // namespace
 
 std::vector<Array> checked_examples(const Model& model, const NamedArrays& data,
-                                    const TrainOptions& options) {
+                                    const TrainOptions& options, int shares) {
   if (options.batch < 1) fail("the batch size is {}, but must be 1 or more", options.batch);
   NamedArrays arrays;
   for (const Port& input : model.inputs()) {
@@ -116,8 +118,9 @@ std::vector<Array> checked_examples(const Model& model, const NamedArrays& data,
   arrays.push_back(find_array(data, options.label, "the labels"));
 
   const std::int64_t count = count_examples(arrays);
-  for (const Port& input : model.inputs()) require_free_batch(input, count, options.batch);
-  require_fitting_labels(model, arrays, std::min(count, options.batch), options.loss);
+  for (const Port& input : model.inputs()) require_free_batch(input, count, options.batch, shares);
+  require_fitting_labels(model, arrays, (std::min(count, options.batch) - 1) / shares + 1,
+                         options.loss);
 
   std::vector<Array> examples;
   examples.reserve(arrays.size());

@@ -64,7 +64,7 @@ ir::Function trace_loss(const Model& model, const std::vector<Weight>& weights, 
                                              ir::first_of(batch, model.inputs().size()));
   const ir::OriginScope scope({"loss"});
   Value mean = mean_loss(forward.results().front(), batch.end()[-2], loss);
-  if (team.size > 1) mean = mean * cast(batch.back(), mean.dtype());
+  if (team.shares > 1) mean = mean * cast(batch.back(), mean.dtype());
   return {forward.parameters(), {mean}, forward.effects()};
 }
 
@@ -87,7 +87,7 @@ ir::Function trace_step(const Model& model, const std::vector<Weight>& weights, 
   const int count = static_cast<int>(weights.size());
   const ir::Function both = transform::value_and_grad(trace_loss(model, weights, batch, loss, team),
                                                       ir::axis_range(0, count));
-  const Values totals = team.size > 1 ? sum_over_ranks(both.results()) : both.results();
+  const Values totals = team.shares > 1 ? sum_over_ranks(both.results()) : both.results();
   const Values gradients = ir::rest_of(totals, 1);
   if (std::ranges::all_of(gradients, transform::is_structural_zero)) {
     fail("no trained weight gets a gradient from the model's first output, so none would change");

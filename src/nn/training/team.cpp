@@ -5,19 +5,24 @@
 #include "backend/mpi/ranks.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "driver/model.hpp"
 #include "ir/type.hpp"
+#include "transform/places.hpp"
 
 namespace plait::training {
 
 namespace mpi = backend::mpi;
 
-Team Team::of(const TrainOptions& options) {
-  return options.data_parallel ? Team{mpi::own_rank(), mpi::count()} : Team{};
+Team Team::of(const Model& model, const TrainOptions& options) {
+  const bool is_split = transform::ranks_needed(model.state().function()) > 0;
+  if (!is_split && !options.data_parallel) return {};
+  return {mpi::own_rank(), mpi::count(), is_split ? 1 : mpi::count()};
 }
 
 Team::Share Team::share_of(std::int64_t examples) const {
-  const std::int64_t first = examples * rank / size;
-  const std::int64_t count = examples * (rank + 1) / size - first;
+  const int own = rank % shares;
+  const std::int64_t first = examples * own / shares;
+  const std::int64_t count = examples * (own + 1) / shares - first;
   return {first, std::max<std::int64_t>(count, 1),
           static_cast<double>(count) / static_cast<double>(examples)};
 }

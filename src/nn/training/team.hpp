@@ -9,10 +9,12 @@ namespace plait::training {
 
 /// The ranks that train one model together, or this process alone.
 struct Team {
-  static Team of(const TrainOptions& options);
+  static Team of(const Model& model, const TrainOptions& options);
 
   int rank = 0;
   int size = 1;
+  /// Into which each batch is cut. A model that is split between the ranks takes it whole.
+  int shares = 1;
 
   /// This rank's examples of a batch.
   struct Share {

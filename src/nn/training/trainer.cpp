@@ -114,10 +114,10 @@ struct Trainer::State {
 
 Trainer::Trainer(const Model& model, const NamedArrays& data, const TrainOptions& options) {
   driver::require_valid(options.compile);
-  const auto team = training::Team::of(options);
+  const auto team = training::Team::of(model, options);
   const training::Selection selection =
       training::select_weights(driver::weights_of(model), options);
-  const std::vector<Array> examples = training::checked_examples(model, data, options);
+  const std::vector<Array> examples = training::checked_examples(model, data, options, team.shares);
   const training::Identity identity = identify(model, selection, examples, options);
 
   const nn::Optimizer optimizer = default_optimizer(options.optimizer);

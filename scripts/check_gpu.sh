@@ -44,8 +44,8 @@ unpack() {
 }
 
 check() {
-  local shards
-  shards=$(nproc)
+  # Each takes a context on the GPU, and so some of its memory.
+  local shards=$(($(nproc) < 8 ? $(nproc) : 8))
   seq 0 $((shards - 1)) | PLAIT_TEST_GPU=$device GTEST_TOTAL_SHARDS=$shards xargs -P "$shards" -I {} \
     env GTEST_SHARD_INDEX={} "$root/bin/plait_tests" --gtest_brief=1 --gtest_filter='Gpu*'
 }

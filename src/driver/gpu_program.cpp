@@ -34,11 +34,6 @@ GpuProgram::GpuProgram(runtime::Entry entry, const GpuCompiled& compiled,
   for (const Array& constant : schedule.constants) constants_.push_back(gpu_.copy_of(constant));
 }
 
-GpuProgram::~GpuProgram() {
-  constants_.clear();
-  gpu_.release_idle_memory();
-}
-
 runtime::CallResult GpuProgram::call(const std::vector<Array>& arguments,
                                      const std::int64_t* integers, std::int64_t* bound,
                                      const runtime::CallOptions& options) const {

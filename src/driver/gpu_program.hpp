@@ -28,9 +28,6 @@ GpuCompiled compile_kernels(const ir::Function& f, const schedule::Schedule& sch
 class GpuProgram {
  public:
   GpuProgram(runtime::Entry entry, const GpuCompiled& compiled, const schedule::Schedule& schedule);
-  GpuProgram(const GpuProgram&) = delete;
-  GpuProgram& operator=(const GpuProgram&) = delete;
-  ~GpuProgram();
 
   /// `bound` is the room for the symbols that the host binds. The results in place have outputs
   /// too.
@@ -47,6 +44,7 @@ class GpuProgram {
 
   runtime::Gpu& gpu_;
   runtime::GpuCaller caller_;
+  /// They go before the caller does, which gives their memory back to the driver.
   std::vector<Memory> constants_;
   std::vector<int> unread_;
   std::vector<schedule::InPlace> in_place_;

@@ -31,7 +31,7 @@ Value in_stages(BinaryOp kind, const Value& x, const AxisList& axes) {
   const Expr length = product(pick(x.shape(), axes));
   const bool is_contiguous = !axes.empty() && axes.back() == x.rank() - 1;
   const std::int64_t chunk = is_contiguous ? contiguous_chunk : strided_chunk;
-  if (likely(length) < least_chunks * chunk || likely(product(results)) >= enough_results) {
+  if (!may_well_reach(length, least_chunks * chunk) || likely(product(results)) >= enough_results) {
     return reduce(kind, x, axes);
   }
   const DType dtype = widened(x.dtype());

@@ -25,24 +25,43 @@ std::string Gpu::title() const {
 
 std::shared_ptr<GpuMemory> Gpu::allocate(std::size_t bytes) {
   const std::size_t capacity = capacity_for(bytes);
-  std::optional<GpuAddress> address = take_idle(capacity);
-  if (!address) {
-    std::unique_lock pool(pool_);
-    const bool hoards = idle_bytes_ > most_live_bytes_;
-    pool.unlock();
-    const auto queue = lock();
-    if (hoards) release_idle_memory();
-    address = try_allocate(capacity);
-    if (!address) {
-      release_idle_memory();
-      address = try_allocate(capacity);
-    }
-    if (!address) fail("out of memory: {} cannot allocate {} bytes", title(), bytes);
-  }
+  const std::optional<Block> idle = take_idle(capacity);
+  const Block block = idle ? *idle : new_block(capacity);
   const std::scoped_lock pool(pool_);
   live_bytes_ += capacity;
   most_live_bytes_ = std::max(most_live_bytes_, live_bytes_);
-  return std::make_shared<GpuMemory>(*this, *address, capacity);
+  return std::make_shared<GpuMemory>(*this, block);
+}
+
+Gpu::Block Gpu::new_block(std::size_t capacity) {
+  std::unique_lock pool(pool_);
+  const bool hoards = idle_bytes_ > most_live_bytes_;
+  pool.unlock();
+  const auto queue = lock();
+  if (hoards) release_idle_memory();
+  std::optional<GpuAddress> address = try_allocate(capacity);
+  if (!address) {
+    release_idle_memory();
+    address = try_allocate(capacity);
+  }
+  if (!address) fail("out of memory: {} cannot allocate {} bytes", title(), capacity);
+  return {capacity, blocks_made_++, *address};
+}
+
+void Gpu::retire(std::unique_ptr<GpuModule> module) {
+  std::unique_lock pool(pool_);
+  retired_.push_back(std::move(module));
+  pool.unlock();
+  tidy_up();
+}
+
+void Gpu::tidy_up() {
+  const std::unique_lock queue(turn_, std::try_to_lock);
+  if (!queue) return;
+  std::unique_lock pool(pool_);
+  const auto retired = std::exchange(retired_, {});
+  pool.unlock();
+  if (!retired.empty()) release_idle_memory();
 }
 
 void Gpu::release_idle_memory() {
@@ -51,9 +70,7 @@ void Gpu::release_idle_memory() {
   const auto idle = std::exchange(idle_, {});
   idle_bytes_ = 0;
   pool.unlock();
-  for (const auto& [capacity, addresses] : idle) {
-    for (const GpuAddress address : addresses) deallocate(address);
-  }
+  for (const Block& block : idle) deallocate(block.address);
 }
 
 std::shared_ptr<GpuMemory> Gpu::copy_of(const Array& array) {
@@ -65,19 +82,19 @@ std::shared_ptr<GpuMemory> Gpu::copy_of(const Array& array) {
   return std::static_pointer_cast<GpuMemory>(Mirror::copy_on(this, array, upload));
 }
 
-std::optional<GpuAddress> Gpu::take_idle(std::size_t capacity) {
+std::optional<Gpu::Block> Gpu::take_idle(std::size_t capacity) {
   const std::scoped_lock pool(pool_);
-  std::set<GpuAddress>& addresses = idle_[capacity];
-  if (addresses.empty()) return std::nullopt;
+  const auto oldest = idle_.lower_bound({capacity, 0, 0});
+  if (oldest == idle_.end() || oldest->capacity != capacity) return std::nullopt;
   idle_bytes_ -= capacity;
-  return addresses.extract(addresses.begin()).value();
+  return idle_.extract(oldest).value();
 }
 
-void Gpu::put_idle(std::size_t capacity, GpuAddress address) {
+void Gpu::put_idle(const Block& block) {
   const std::scoped_lock pool(pool_);
-  idle_[capacity].insert(address);
-  idle_bytes_ += capacity;
-  live_bytes_ -= capacity;
+  idle_.insert(block);
+  idle_bytes_ += block.capacity;
+  live_bytes_ -= block.capacity;
 }
 
 }  // namespace plait::runtime

@@ -6,7 +6,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -85,11 +84,14 @@ class Gpu {
   [[nodiscard]] virtual std::string compile(const std::string& source) const = 0;
   virtual std::unique_ptr<GpuModule> load(const GpuCode& code, bool tf32) = 0;
 
-  /// Memory that was let go of is used again, the lowest address first: so calls of one size see
+  /// Memory that was let go of is used again, the oldest first: so calls of one size see
   /// the same addresses.
   std::shared_ptr<GpuMemory> allocate(std::size_t bytes);
-  /// Gives that back to the driver.
-  void release_idle_memory();
+  /// Unloads `module` and gives that memory back to the driver, as soon as no other thread has its
+  /// turn. It never waits: a call may be asking `should_stop`, which may need this thread's locks.
+  void retire(std::unique_ptr<GpuModule> module);
+  /// Does so for those that were retired during a turn which has now ended.
+  void tidy_up();
   /// The elements of `array` here; see base/mirror.hpp.
   std::shared_ptr<GpuMemory> copy_of(const Array& array);
 
@@ -108,36 +110,47 @@ class Gpu {
  private:
   friend class GpuMemory;
 
-  std::optional<GpuAddress> take_idle(std::size_t capacity);
-  void put_idle(std::size_t capacity, GpuAddress address);
+  struct Block {
+    std::size_t capacity;
+    /// How many were made before it.
+    std::int64_t number;
+    GpuAddress address;
+
+    auto operator<=>(const Block&) const = default;
+  };
+
+  Block new_block(std::size_t capacity);
+  void release_idle_memory();
+  std::optional<Block> take_idle(std::size_t capacity);
+  void put_idle(const Block& block);
 
   GpuTarget target_;
   std::recursive_mutex turn_;
+  std::int64_t blocks_made_ = 0;
 
   /// Guards the rest, and is never held while the driver works.
   std::mutex pool_;
-  std::map<std::size_t, std::set<GpuAddress>> idle_;
+  std::set<Block> idle_;
   std::size_t idle_bytes_ = 0;
   std::size_t live_bytes_ = 0;
   std::size_t most_live_bytes_ = 0;
+  std::vector<std::unique_ptr<GpuModule>> retired_;
 };
 
 /// It may be let go of while commands that use it are in the queue.
 class GpuMemory : public DeviceMemory {
  public:
-  GpuMemory(Gpu& gpu, GpuAddress address, std::size_t capacity)
-      : gpu_(gpu), address_(address), capacity_(capacity) {}
-  ~GpuMemory() override { gpu_.put_idle(capacity_, address_); }
+  GpuMemory(Gpu& gpu, const Gpu::Block& block) : gpu_(gpu), block_(block) {}
+  ~GpuMemory() override { gpu_.put_idle(block_); }
 
-  [[nodiscard]] GpuAddress address() const { return address_; }
-  [[nodiscard]] std::size_t capacity() const { return capacity_; }
+  [[nodiscard]] GpuAddress address() const { return block_.address; }
+  [[nodiscard]] std::size_t capacity() const { return block_.capacity; }
   [[nodiscard]] const void* device() const override { return &gpu_; }
-  void download(void* to, std::size_t bytes) const override { gpu_.read(to, address_, bytes); }
+  void download(void* to, std::size_t bytes) const override { gpu_.read(to, address(), bytes); }
 
  private:
   Gpu& gpu_;
-  GpuAddress address_;
-  std::size_t capacity_;
+  Gpu::Block block_;
 };
 
 }  // namespace plait::runtime

@@ -15,7 +15,7 @@ namespace plait::runtime {
 namespace {
 
 /// A long loop waits for the GPU after this many, which bounds its memory and lets it be stopped.
-constexpr std::size_t most_waiting_commands = 4096;
+constexpr std::size_t most_waiting_commands = 1024;
 
 }  // namespace
 
@@ -154,12 +154,18 @@ GpuCaller::GpuCaller(Entry entry, Gpu& gpu, const GpuCode& code, bool tf32)
       module_(gpu.load(code, tf32)),
       status_(gpu.copy_of(Array::from<std::int32_t>({0}, {}))) {}
 
+GpuCaller::~GpuCaller() { gpu_.retire(std::move(module_)); }
+
 CallResult GpuCaller::call(void* const* buffers, const std::int64_t* integers,
                            const CallOptions& options) const {
   const DefaultFloatMode mode;
-  const auto lock = gpu_.lock();
-  Work work(*this, options);
-  return work.finish(call_compiled(entry_, buffers, integers, &work));
+  CallResult result = [&] {
+    const auto lock = gpu_.lock();
+    Work work(*this, options);
+    return work.finish(call_compiled(entry_, buffers, integers, &work));
+  }();
+  gpu_.tidy_up();
+  return result;
 }
 
 }  // namespace plait::runtime

@@ -12,6 +12,9 @@ namespace plait::runtime {
 class GpuCaller {
  public:
   GpuCaller(Entry entry, Gpu& gpu, const GpuCode& code, bool tf32);
+  GpuCaller(const GpuCaller&) = delete;
+  GpuCaller& operator=(const GpuCaller&) = delete;
+  ~GpuCaller();
 
   /// `buffers` are the GPU's addresses. When it returns, the GPU has done the work.
   CallResult call(void* const* buffers, const std::int64_t* integers,

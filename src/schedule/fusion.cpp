@@ -69,6 +69,19 @@ class Partitioner {
     return inputs.size();
   }
 
+  /// The constants in its regions that are in memory.
+  static std::size_t count_tables(const ir::Node& node) {
+    std::size_t count = 0;
+    for (const auto& [name, region] : regions_of(node.op())) {
+      for (const ir::NodePtr& inner : region->nodes()) {
+        const bool is_table =
+            inner->as<ir::Constant>() != nullptr && !ir::uniform_value({inner, 0});
+        count += is_table ? 1 : count_tables(*inner);
+      }
+    }
+    return count;
+  }
+
   void place(const Value& value) {
     if (value.as<ir::ToExtent>() != nullptr) demand(value.operand(0), before_all_kernels);
     std::vector<Access> accesses = std::move(accesses_[value]);
@@ -87,7 +100,11 @@ class Partitioner {
       drafts_[kernel].kernel.outputs.push_back({result, fresh_index(result.shape())});
       store(result, accesses_[result]);
     }
-    const bool is_kernel = is_scalar_control(*node);
+    const bool is_kernel =
+        is_scalar_control(*node) &&
+        (!most_inputs_ ||
+         node->operands().size() + node->types().size() + count_tables(*node) <= *most_inputs_);
+    drafts_[kernel].kernel.is_for_host = !is_kernel;
     for (const Value& operand : node->operands()) {
       if (is_kernel) {
         Access access = Access{.kernel = kernel}.guarded_at(fresh_index(operand.shape()));

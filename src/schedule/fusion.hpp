@@ -46,6 +46,8 @@ struct Kernel {
   std::vector<Element> outputs;
   /// A row step stores one of them, so not all reads come before all stores.
   bool stores_early = false;
+  /// Its root stands alone, and is no launch: the host runs it.
+  bool is_for_host = false;
   std::vector<Read> reads;
   /// The nodes that do the work, from the root back.
   std::vector<ir::NodePtr> nodes;

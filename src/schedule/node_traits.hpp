@@ -18,7 +18,7 @@ bool is_anchor(const ir::Value& value);
 
 /// A branch, a loop or a custom op. It is a step of its own, which takes and gives whole values.
 bool stands_alone(const ir::Node& node);
-/// A branch or a loop that computes only single elements. It is one kernel, which keeps them in
+/// A branch or a loop that computes only single elements. It can be one kernel, which keeps them in
 /// registers; the host runs any other.
 bool is_scalar_control(const ir::Node& node);
 

@@ -67,7 +67,7 @@ class Stepper {
       if (is_new && !plan.overwritten.contains(owner)) step.outputs.push_back(owner);
     }
     const ir::NodePtr& node = kernel.root.node;
-    if (stands_alone(*node) && !is_scalar_control(*node)) {
+    if (kernel.is_for_host) {
       step.node = node;
       for (const Read& read : kernel.reads) step.inputs.push_back(plan.home_of(read.value));
       add_regions(step);

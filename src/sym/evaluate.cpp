@@ -79,6 +79,13 @@ std::int64_t evaluate(const Expr& expr, const Values& values) {
 
 std::int64_t likely(const Expr& expr) { return compute(expr, std::mem_fn(&Symbol::likely)); }
 
+bool may_well_reach(const Expr& expr, std::int64_t value) {
+  std::set<Symbol> symbols;
+  collect_symbols(expr, symbols);
+  const auto is_open = [](const Symbol& symbol) { return symbol.likely() <= 1; };
+  return (std::ranges::any_of(symbols, is_open) ? expr.bounds().highest : likely(expr)) >= value;
+}
+
 void collect_symbols(const Expr& expr, std::set<Symbol>& symbols) {
   for (const Term& term : expr.terms()) {
     for (const Atom& atom : term.factors) {

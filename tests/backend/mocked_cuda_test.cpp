@@ -55,6 +55,17 @@ TEST_F(MockedCuda, ACallAtASizeSeenBeforeIsOneGraphAndAllocatesNothing) {
   EXPECT_EQ(counted("allocations"), 0);
 }
 
+TEST_F(MockedCuda, NoGraphIsReplayedAfterMemoryHasGoneBackToTheDriver) {
+  const Executable model = layers();
+  for (int call = 0; call < 3; ++call) expect_right(model, 70);
+  std::ignore = layers();
+  counted("graphs");
+  counted("graph launches");
+  for (int call = 0; call < 3; ++call) expect_right(model, 70);
+  EXPECT_EQ(counted("graphs"), 1);
+  EXPECT_GE(counted("graph launches"), 2);
+}
+
 TEST_F(MockedCuda, OnlyInputsAndOutputsTravel) {
   const Executable model = layers();
   counted("bytes up");

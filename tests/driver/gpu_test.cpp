@@ -5,6 +5,7 @@
 #include <gmock/gmock.h>
 #include <plait/plait.hpp>
 
+#include <future>
 #include <thread>
 
 #include "backend/gpus.hpp"
@@ -103,6 +104,20 @@ TEST_F(GpuPrograms, ManyThreadsMayCallOneProgram) {
   }
 }
 
+TEST_F(GpuPrograms, DestroyingAProgramDoesNotWaitForAnotherOnesCall) {
+  std::optional<Executable> other = doubling();
+  std::future<void> destroyed;
+  const auto should_stop = [&] {
+    if (other) destroyed = std::async(std::launch::async, [&] { other.reset(); });
+    return destroyed.wait_for(std::chrono::minutes(1)) != std::future_status::ready;
+  };
+  EXPECT_THAT(doubling()
+                  .run({Array::from<float>({1}, {1})}, {.should_stop = should_stop})[0]
+                  .to_vector<float>(),
+              ElementsAre(2));
+  EXPECT_FALSE(other);
+}
+
 TEST_F(GpuPrograms, StateIsUpdatedWhereItIs) {
   const auto step = jit([](const Tensor& w, const Tensor& x) { return w + x; });
   const Tensor x = pixels({1, 2});
@@ -148,6 +163,23 @@ TEST_F(GpuPrograms, AFailedCallLeavesTheStateWhole) {
   places[123] = 0;
   run();
   EXPECT_THAT(held.to_vector<float>(), testing::Each(301 * 301));
+}
+
+TEST_F(GpuPrograms, AFailedCallLeavesTheStateWholeThatALargeProductReplaces) {
+  const ir::Value state = ir::parameter("state", {DType::f32, {256, 256}});
+  const ir::Value table = ir::parameter("table", state.type());
+  const ir::Value indices = ir::parameter("indices", {DType::i64, {256}});
+  const driver::RunnerPtr step = driver::make_runner(
+      {{state, table, indices}, {matmul(take(table, indices, 0), table)}}, options_, {{0, 0}});
+  const auto filled = [](float value) { return Array::from(Floats(256 * 256, value), {256, 256}); };
+  Array held = filled(0);
+  const auto run = [&](float value, std::int64_t place) {
+    held = step->run({held, filled(value), Array::from(std::vector(256, place), {256})}, 1, {},
+                     nullptr)[0];
+  };
+  run(1, 0);
+  EXPECT_THAT(error_of([&] { run(2, 256); }), HasSubstr("out of range"));
+  EXPECT_THAT(held.to_vector<float>(), testing::Each(256));
 }
 
 TEST_F(GpuPrograms, TensorsTrainAsOnTheCpu) {

@@ -143,6 +143,7 @@ void CudaGpu::deallocate(GpuAddress address) {
   const Turn turn(*this);
   driver().synchronize(stream_);
   driver().deallocate(address);
+  ++deallocations_;
 }
 
 void CudaGpu::start_blas() {

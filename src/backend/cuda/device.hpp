@@ -33,6 +33,8 @@ class CudaGpu : public runtime::Gpu {
 
   void require(int status, const char* action) const;
   [[nodiscard]] Handle stream() const { return stream_; }
+  /// Within a turn.
+  [[nodiscard]] std::int64_t deallocations() const { return deallocations_; }
   /// Within a turn. The first one must not be captured.
   void multiply(const runtime::BlasProduct& product, bool tf32);
 
@@ -45,6 +47,7 @@ class CudaGpu : public runtime::Gpu {
   int capability_;
   Handle context_ = nullptr;
   Handle stream_ = nullptr;
+  std::int64_t deallocations_ = 0;
   Handle blas_ = nullptr;
   std::shared_ptr<runtime::GpuMemory> blas_workspace_;
 };

@@ -50,7 +50,10 @@ void CudaModule::submit(const GpuCommands& commands) {
     return;
   }
   seen_.splice(seen_.begin(), seen_, found);
-  if (!found->graph) found->graph = capture(commands);
+  if (!found->graph || found->deallocations != gpu_.deallocations()) {
+    found->graph = capture(commands);
+    found->deallocations = gpu_.deallocations();
+  }
   gpu_.require(driver().launch_graph(found->graph.get(), gpu_.stream()), "launch a graph");
 }
 

@@ -22,6 +22,8 @@ class CudaModule : public runtime::GpuModule {
   struct Seen {
     runtime::GpuCommands commands;
     Owned graph = {nullptr, nullptr};
+    /// The GPU's, at the capture. A graph must not outlive its memory, even if the address does.
+    std::int64_t deallocations = 0;
   };
 
   void launch_each(const runtime::GpuCommands& commands);

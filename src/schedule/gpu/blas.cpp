@@ -13,8 +13,10 @@ namespace plait::schedule::gpu {
 namespace {
 
 /// Below this, the launch that the epilogue then needs costs more than the library saves.
-constexpr std::int64_t least_multiply_adds = 1 << 22;
+constexpr double least_multiply_adds = 1 << 22;
 constexpr std::int64_t least_side = 16;
+/// What a side counts as if it may well be any size.
+constexpr std::int64_t open_side = 64;
 
 constexpr std::size_t blas_buffers = 3;
 constexpr std::size_t blas_integers =
@@ -60,18 +62,27 @@ std::optional<Shape> as_matrix(const Factor& factor, const Index& rows, const In
 }
 
 bool is_large(const ProductShape& shape) {
-  const Shape sides = {product(shape.rows), shape.columns, product(shape.depth)};
-  return std::ranges::all_of(sides, [](const Expr& side) { return likely(side) >= least_side; }) &&
-         likely(product(sides) * product(shape.batch)) >= least_multiply_adds;
+  auto multiply_adds = static_cast<double>(likely(product(shape.batch)));
+  for (const Expr& side : {product(shape.rows), shape.columns, product(shape.depth)}) {
+    const std::int64_t size =
+        std::max(likely(side), may_well_reach(side, open_side) ? open_side : 0);
+    if (size < least_side) return false;
+    multiply_adds *= static_cast<double>(size);
+  }
+  return multiply_adds >= least_multiply_adds;
 }
 
-/// Where the result starts in the root's memory, if it is the root and lies there as it is.
-std::optional<std::pair<Value, Expr>> place_without_epilogue(const KernelWriter& writer) {
+/// Where the result starts in the root's memory, if it is the root and lies there as it is. The
+/// library goes on after a kernel has failed, so it must not write over a parameter.
+std::optional<std::pair<Value, Expr>> place_without_epilogue(const KernelWriter& writer,
+                                                             const Plan& plan) {
   const Kernel& kernel = writer.kernel;
   if (without_reshapes(kernel.root) != kernel.anchor || kernel.outputs.size() > 1)
     return std::nullopt;
   const Element element = writer.locate(kernel.root, kernel.index);
-  if (even_stride(element.offset(), kernel.index) != Expr(1)) return std::nullopt;
+  if (plan.overwritten.contains(element.value) ||
+      even_stride(element.offset(), kernel.index) != Expr(1))
+    return std::nullopt;
   return std::pair(element.value, at_origin(element.offset(), kernel.index));
 }
 
@@ -104,7 +115,7 @@ bool try_to_add_blas_product(Launcher& launcher) {
   }
 
   const Plan& plan = launcher.plan;
-  const auto direct = place_without_epilogue(writer);
+  const auto direct = place_without_epilogue(writer, plan);
   KernelLaunch& launch = launcher.launches.emplace_back();
   launch.routine = launcher.library.helper("blas", blas_routine);
   launch.buffers = {plan.home_of(left.element.value), plan.home_of(right.element.value)};
@@ -113,7 +124,7 @@ bool try_to_add_blas_product(Launcher& launcher) {
                                       product(shape.rows), shape.columns, product(shape.depth)});
   launch.tasks = min(shape.value.type().elements(), 1);
   if (direct) {
-    launch.buffers.push_back(plan.home_of(direct->first));
+    launch.buffers.push_back(direct->first);
     return true;
   }
   launch.scratch_bytes = max(aligned_bytes(shape.value.type()), 1);

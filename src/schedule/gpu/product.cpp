@@ -16,7 +16,7 @@ constexpr int step_bytes = 64;
 /// A part of the depth with fewer steps would spend more on its sums than on making them.
 constexpr std::int64_t least_part_steps = 8;
 /// A longer run of multiply-adds in one register drifts.
-constexpr std::int64_t longest_part = 1024;
+constexpr std::int64_t longest_run = 1024;
 
 /// How the items of a group lie over its tile.
 struct Tiling {
@@ -84,7 +84,6 @@ struct ProductPlan {
     const Expr to_fill =
         floor_div(launcher.target.busy_groups(), max(product(tiling.grid(shape)), 1));
     parts = max(min(to_fill, floor_div(steps, least_part_steps)), 1);
-    if (is_float(dtype)) parts = max(parts, ceil_div(depth.count(), longest_part));
     if (prove_less_equal(parts, 1)) parts = 1;
   }
 
@@ -120,15 +119,20 @@ class TileEmitter {
     for (Expr& extent : grid) extent = writer_.on_host(extent);
     const Index at = position_in(builder_, grid, group_number(writer_, product(grid)));
     tile_ = {at[0], at[1], at[2], at[3]};
-    for (int i = 0; i < tiling_.rows * tiling_.vectors; ++i) {
-      sums_.push_back(builder_.variable(builder_.literal(traits(plan_.dtype).zero, vector_lanes)));
-    }
+    sums_ = new_block();
     if (plan_.steps != 0) go_through_depth();
     store_sums();
     return product(grid);
   }
 
  private:
+  std::vector<Register> new_block() {
+    std::vector<Register> block(static_cast<std::size_t>(tiling_.rows * tiling_.vectors));
+    for (Register& sum : block)
+      sum = builder_.variable(builder_.literal(traits(plan_.dtype).zero, vector_lanes));
+    return block;
+  }
+
   /// Each trip fetches one step while it multiplies the one before.
   void go_through_depth() {
     const ProductShape& shape = plan_.shape;
@@ -141,15 +145,30 @@ class TileEmitter {
     const Expr steps = writer_.on_host(ceil_div(plan_.steps, plan_.parts));
     const Expr first = builder_.let(tile_.part * steps);
     const Expr end = builder_.let(min((first + steps) * plan_.depth_step, plan_.depth.count()));
+    const bool is_long =
+        is_float(plan_.dtype) && !prove_less_equal(plan_.depth.count(), longest_run);
+    const std::vector<Register> totals = is_long ? new_block() : sums_;
     builder_.repeat(steps + 1, [&](const Expr& trip) {
       left.fetch(first + trip, end);
       right.fetch(first + trip, end);
       builder_.when_less(0, trip, [&] { multiply(left, right); });
+      if (is_long) {
+        builder_.when_less(mod(trip, longest_run / plan_.depth_step), 1, [&] { end_run(totals); });
+      }
       builder_.emit(loop::Barrier{});
       left.put();
       right.put();
       builder_.emit(loop::Barrier{});
     });
+    if (is_long) end_run(totals);
+    sums_ = totals;
+  }
+
+  void end_run(const std::vector<Register>& totals) {
+    for (std::size_t i = 0; i < sums_.size(); ++i) {
+      builder_.assign(totals[i], builder_.binary(BinaryOp::add, totals[i], sums_[i]));
+      builder_.assign(sums_[i], builder_.literal(sums_[i], 0));
+    }
   }
 
   void multiply(const OperandTile& left, const OperandTile& right) {

@@ -106,7 +106,9 @@ class RowsEmitter {
  private:
   /// Neighbouring items go along the longest pass, or across the rows, as its memory lies.
   Teams form_teams() {
-    const auto length = [](const Sweep& sweep) { return likely(sweep.count()); };
+    const auto length = [](const Sweep& sweep) {
+      return std::pair(likely(sweep.count()), sweep.count().bounds().highest);
+    };
     const auto longest = std::ranges::max_element(domains_, {}, length) - domains_.begin();
     const std::vector<Expr> offsets = offsets_along(kernel_.domains[longest]);
     const bool goes_along = domains_[longest].follow(offsets) >= rows_.follow(offsets);

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "ir/composites.hpp"
+#include "ir/control.hpp"
 #include "support/gpu.hpp"
 #include "support/op_cases.hpp"
 
@@ -40,6 +41,24 @@ Variant with_blas(bool has_blas) {
   Variant variant = for_large_gpu();
   variant.options.target.gpu->has_blas = has_blas;
   return variant;
+}
+
+void expect_few_arguments(const Trial& trial) {
+  Variant variant = for_gpu();
+  for (const bool fuse : {true, false}) {
+    variant.options.fuse = fuse;
+    for (const loop::Routine& kernel : driver::lower(trial.function, variant.options).routines) {
+      EXPECT_LE(16 * (kernel.buffers.size() + 1) + 8 * kernel.integers.size(), 1024);
+    }
+  }
+  Comparison(trial).expect_agreement(for_gpu());
+}
+
+/// A function of an input whose first extent is likely to be 1, as in an ONNX model.
+Trial of_batch(const Shape& rest, const std::function<Value(const Value&)>& f) {
+  const Symbol n = Symbol::extent("n", 1);
+  const Value x = parameter("x", {DType::f32, joined({n}, rest)});
+  return {{{x}, {f(x)}}, {small_whole}, {{}}, {{{n, 0}}, {{n, 1}}, {{n, 300}}}};
 }
 
 Trial dense_layer(const Sizes& sizes) {
@@ -155,15 +174,50 @@ TEST(GpuKernels, NoKernelTakesMoreArgumentsThanOpenClPromises) {
   for (Value& part : parts) part = t.input(DType::i32, {t.size(0)}, small_whole);
   t.result(concat(parts, 0));
   t.result(std::accumulate(parts.begin() + 1, parts.begin() + 120, parts[0]));
-  const Trial trial = t.finish();
-  Variant variant = for_gpu();
-  for (const bool fuse : {true, false}) {
-    variant.options.fuse = fuse;
-    for (const loop::Routine& kernel : driver::lower(trial.function, variant.options).routines) {
-      EXPECT_LE(16 * (kernel.buffers.size() + 1) + 8 * kernel.integers.size(), 1024);
-    }
+  expect_few_arguments(t.finish());
+}
+
+TEST(GpuKernels, NorDoesALoopOverManySingleElements) {
+  TrialBuilder t = TrialBuilder::symbolic({{5}});
+  std::vector<Value> terms(70);
+  for (Value& term : terms) term = t.input(DType::i32, {}, small_whole);
+  const auto step = [&](const std::vector<Value>& x, Effects&) {
+    return std::vector{std::accumulate(terms.begin(), terms.end(), x[0] * x[1])};
+  };
+  t.result(scan({terms[0]}, {{t.input(DType::i32, {t.size(0)}, small_whole)}, t.size(0)}, step,
+                t.effects())[0]);
+  expect_few_arguments(t.finish());
+}
+
+TEST(GpuKernels, ABatchMayBeLarge) {
+  for (const Shape& rest : {Shape{}, Shape{3}}) {
+    const Trial sum = of_batch(rest, [](const Value& x) { return reduce(BinaryOp::add, x, {0}); });
+    EXPECT_THAT(kernels_of(sum, for_large_gpu()), ElementsAre("rows", "rows"));
+    Comparison(sum).expect_agreement(for_large_gpu());
   }
-  Comparison(trial).expect_agreement(for_gpu());
+  const Trial many_results = of_batch(
+      {5000}, [](const Value& x) { return reduce(BinaryOp::max, permute(x, {1, 0}), {1}); });
+  EXPECT_THAT(kernels_of(many_results, for_large_gpu()), ElementsAre("rows"));
+
+  const auto layer = [](std::int64_t width) {
+    const Value w = constant(Array::from(std::vector<float>(width * width, 2), {width, width}));
+    return of_batch({width}, [&](const Value& x) { return matmul(x, w); });
+  };
+  EXPECT_THAT(kernels_of(layer(512), with_blas(true)), ElementsAre("blas"));
+  EXPECT_THAT(kernels_of(layer(32), with_blas(true)), Not(Contains("blas")));
+}
+
+TEST(GpuKernels, ALongDepthNeitherDriftsNorNeedsScratch) {
+  constexpr std::int64_t depth = 50'000;
+  Variant variant = with_blas(false);
+  variant.options.target.gpu->compute_units = 1;
+  const Value x = parameter("x", {DType::f32, {2, 9, depth}});
+  const Trial trial = {{{x}, {matmul(x, permute(x, {0, 2, 1}))}}};
+  EXPECT_THAT(kernels_of(trial, variant), ElementsAre("product"));
+  const Array tenths = Array::from(std::vector(18 * depth, 0.1F), {2, 9, depth});
+  EXPECT_THAT(
+      driver::CompiledFunction(trial.function, variant.options).run({tenths})[0].to_vector<float>(),
+      testing::Each(testing::FloatNear(500, 0.01)));
 }
 
 }  // namespace

@@ -53,7 +53,7 @@ class Bench:
         self.scratch = scratch
 
     def plait(self, *words: object) -> str:
-        command = [self.build / "bin" / "plait", *map(str, words), "--no-cache"]
+        command = [str(self.build / "bin" / "plait"), *map(str, words), "--no-cache"]
         return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
     def outputs(self, model: Path, x: torch.Tensor, device: str) -> list[NDArray[Any]]:

@@ -7,6 +7,7 @@
 #include "driver/split_runner.hpp"
 
 #include <chrono>
+#include <ranges>
 #include <set>
 
 #include "backend/mpi/ranks.hpp"
@@ -121,9 +122,9 @@ class SplitRunner : public Runner {
       add_duty(action, ranks == 0 ? 0 : mpi::own_rank(), options);
     }
     std::set<int> needed_later(results_.begin(), results_.end());
-    for (auto duty = duties_.rbegin(); duty != duties_.rend(); ++duty) {
-      for (const int value : duty->inputs) {
-        if (needed_later.insert(value).second) duty->spent.push_back(value);
+    for (Duty& duty : duties_ | std::views::reverse) {
+      for (const int value : duty.inputs) {
+        if (needed_later.insert(value).second) duty.spent.push_back(value);
       }
     }
   }

@@ -97,7 +97,8 @@ TEST(Places, MistakesAreErrors) {
   const auto of_constants = jit(on({Device::opencl, 99}, [&] { return exp(x); }));
   EXPECT_THAT(error_of(of_constants), HasSubstr("no device opencl:99"));
   const auto in_a_branch = [&] {
-    return floats(cond(sum(x) > 0, [&] { return on(interpreted, negated)(x); }, [&] { return x; }));
+    return floats(
+        cond(sum(x) > 0, [&] { return on(interpreted, negated)(x); }, [&] { return x * 2; }));
   };
   EXPECT_THAT(error_of(in_a_branch), HasSubstr("no op within it can have another place"));
   EXPECT_THAT(error_of([&] { return placed(model_of({}), "nothing", {}); }),

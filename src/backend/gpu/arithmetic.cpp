@@ -62,7 +62,7 @@ string literal_text(Scalar value) {
 }
 
 string unary_text(UnaryOp op, DType dtype, const string& x) {
-  const string negated = is_float(dtype) ? "-" + x : "0 - " + word(dtype, x);
+  string negated = is_float(dtype) ? "-" + x : "0 - " + word(dtype, x);
   if (op == UnaryOp::neg) return negated;
   if (op == UnaryOp::bit_not) return (dtype == DType::boolean ? "!" : "~") + x;
   if (is_float(dtype)) {

@@ -54,14 +54,15 @@ std::vector<Handle> find_devices() {
     };
     std::ranges::copy(queried<Handle, Count>(query), std::back_inserter(devices));
   }
-  std::erase_if(devices, [](Handle device) {
-    return property<std::size_t>(device, max_work_group_size) < least_group_size;
-  });
-  if (devices.empty()) fail("no driver offers one; Debian's pocl-opencl-icd does, on any CPU");
-  std::ranges::stable_partition(devices, [](Handle device) {
-    return (property<Flags>(device, device_type) & gpu_type) != 0;
-  });
-  return devices;
+  std::vector<Handle> gpus;
+  std::vector<Handle> others;
+  for (Handle device : devices) {
+    if (property<std::size_t>(device, max_work_group_size) < least_group_size) continue;
+    ((property<Flags>(device, device_type) & gpu_type) != 0 ? gpus : others).push_back(device);
+  }
+  std::ranges::copy(others, std::back_inserter(gpus));
+  if (gpus.empty()) fail("no driver offers one; Debian's pocl-opencl-icd does, on any CPU");
+  return gpus;
 }
 
 GpuTarget target_of(Handle device, int index) {

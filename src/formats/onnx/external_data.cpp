@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/error.hpp"
+#include "formats/lfs_pointer.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -56,6 +57,9 @@ const MappedFile& ExternalData::open(std::string_view location) {
   auto file = files_.find(location);
   if (file == files_.end()) {
     file = files_.emplace(location, map_file(resolve(*model_, location))).first;
+  }
+  if (is_lfs_pointer(file->second.bytes)) {
+    fail("its external data \"{}\" is {}", location, lfs_pointer_description);
   }
   return file->second;
 }

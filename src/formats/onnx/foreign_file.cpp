@@ -5,6 +5,8 @@
 #include <cctype>
 #include <string>
 
+#include "formats/lfs_pointer.hpp"
+
 namespace plait::onnx {
 namespace {
 
@@ -14,8 +16,7 @@ struct Signature {
   std::string_view description;
 };
 
-constexpr std::array<Signature, 10> signatures = {{
-    {0, "version https://git-lfs", "a Git LFS pointer; `git lfs pull` fetches the real file"},
+constexpr std::array<Signature, 9> signatures = {{
     {0, "PK\x03\x04", "a zip archive, such as a PyTorch checkpoint; export the model to ONNX"},
     {0, "\x1f\x8b", "a gzip archive; unpack it first"},
     {257, "ustar", "a tar archive; unpack it first"},
@@ -46,6 +47,7 @@ bool is_html(std::string_view text) {
 
 std::optional<std::string_view> describe_foreign_file(std::string_view bytes) {
   if (bytes.empty()) return "empty";
+  if (is_lfs_pointer(std::as_bytes(std::span(bytes)))) return lfs_pointer_description;
   for (const auto& [offset, start, description] : signatures) {
     if (offset < bytes.size() && bytes.substr(offset).starts_with(start)) return description;
   }

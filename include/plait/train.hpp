@@ -41,6 +41,9 @@ struct TrainOptions {
   /// same calls with the same data. Rank 0 alone reads `resume` and writes files.
   /// A model that is placed on ranks takes each batch whole, whatever this says.
   bool data_parallel = false;
+  /// The first output's axis of classes, for cross-entropy. A negative one counts from the end.
+  /// Unset, it follows from the shapes of the output and the labels.
+  std::optional<int> class_axis;
 };
 
 struct TrainedWeight {

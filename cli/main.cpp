@@ -272,6 +272,10 @@ void add_train_options(CLI::App& command, TrainOptions& options) {
   add_choice<TrainOptions::Loss>(command, "--loss", options.loss,
                                  {{"cross-entropy", cross_entropy}, {"mse", mse}},
                                  "Of the first output; by default, cross-entropy");
+  command
+      .add_option("--class-axis", options.class_axis,
+                  "The output's axis of classes, where the shapes leave it open")
+      ->type_name("N");
   add_choice<TrainOptions::Optimizer>(command, "--optimizer", options.optimizer,
                                       {{"sgd", sgd}, {"adam", adam}, {"adamw", adamw}},
                                       "By default, adam");
@@ -279,12 +283,17 @@ void add_train_options(CLI::App& command, TrainOptions& options) {
   add_number(command, "--weight-decay", options.weight_decay, 0.0,
              "By default, 0.01 for adamw and otherwise 0");
   add_number<std::int64_t>(command, "--batch", options.batch, 1, "By default, 32 examples");
-  add_number<std::uint64_t>(command, "--seed", options.seed, 0, "For shuffling; by default, 0");
+  add_number<std::uint64_t>(command, "--seed", options.seed, 0,
+                            "For shuffling and dropout; by default, 0");
   command.add_flag_callback(
       "--no-shuffle", [&options] { options.shuffle = false; }, "Keep the examples in order");
-  command.add_option("--only", options.only, "Train only the weights whose names contain a match")
+  command
+      .add_option("--only", options.only,
+                  "Train only the weights whose names or nodes contain a match")
       ->type_name("REGEX");
-  command.add_option("--freeze", options.freeze, "Keep the weights whose names contain a match")
+  command
+      .add_option("--freeze", options.freeze,
+                  "Keep the weights whose names or nodes contain a match")
       ->type_name("REGEX");
   add_file(command, "--resume", options.resume, "FILE", "Go on from a checkpoint");
 }

@@ -6,7 +6,6 @@ copies of its input and its output. Exits with status 1 if any outputs disagree.
 
 import argparse
 import json
-import shutil
 import statistics
 import subprocess
 import sys
@@ -22,7 +21,7 @@ import torch
 from numpy.typing import NDArray
 
 from agreement import TOLERANCE, relative_error
-from gpu_networks import NETWORKS, export_graph, strict_f32_device, write_weights
+from gpu_networks import NETWORKS, strict_f32_device, write_model
 from timing import time_turn
 from workers import medians, race, script, start_worker
 
@@ -47,7 +46,6 @@ class Figures:
 class Bench:
     def __init__(self, arguments: argparse.Namespace, scratch: Path) -> None:
         self.build: Path = arguments.build
-        self.graphs: Path = arguments.build / "gpu_graphs"
         self.device: str = arguments.device
         self.peer_device = strict_f32_device("cuda" if torch.cuda.is_available() else "cpu")
         self.scratch = scratch
@@ -78,15 +76,8 @@ class Bench:
 
     @torch.no_grad()  # type: ignore[untyped-decorator, unused-ignore]
     def inference(self, name: str, batches: list[int]) -> list[Figures]:
-        network, folder = NETWORKS[name], self.scratch / name
-        folder.mkdir()
-        model = folder / "model.onnx"
-        if self.graphs.exists():
-            shutil.copy(self.graphs / name / model.name, model)
-        else:
-            export_graph(name, folder)
-        module = network.with_weights()
-        write_weights(module, folder)
+        network = NETWORKS[name]
+        model, module = write_model(name, self.build, self.scratch / name)
         module.to(self.peer_device)
 
         rows = []
@@ -96,7 +87,7 @@ class Bench:
             judges = [[module(x.to(self.peer_device)).cpu().numpy()]]
             if batch == 1:
                 judges.append(self.outputs(model, x, "reference"))
-            dims = [f"{dim}={x.shape[axis]}" for axis, dim in network.dynamic_axes.items()]
+            dims = network.dims_of(x)
             report = self.plait("bench", model, "--json", "--device", self.device, "--dim", *dims)
             seconds = {"plait": json.loads(report)["latency_ms"]["p50"] / 1e3}
             seconds.update(self.peer_seconds(module, x))

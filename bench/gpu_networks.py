@@ -1,9 +1,10 @@
 """ResNet-18 and MiniLM in plain PyTorch, for a machine that can download nothing.
 
 Their weights are random, and the same for every caller. `python gpu_networks.py FOLDER` exports
-each graph without them, which needs `onnx`. `write_weights` puts them beside it, and does not.
+each graph without them, which needs `onnx`. `write_model` puts them beside it, and does not.
 """
 
+import shutil
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -84,6 +85,10 @@ class Network:
     make_input: Callable[[int], torch.Tensor]
     dynamic_axes: dict[int, str]
 
+    def dims_of(self, x: torch.Tensor) -> list[str]:
+        """As `plait bench --dim` takes them."""
+        return [f"{dim}={x.shape[axis]}" for axis, dim in self.dynamic_axes.items()]
+
     def with_weights(self) -> nn.Module:
         """No two are equal, or the exporter would merge them."""
         torch.manual_seed(0)
@@ -123,9 +128,18 @@ def export_graph(name: str, folder: Path) -> None:
     onnx.save(model, path)
 
 
-def write_weights(module: nn.Module, folder: Path) -> None:
-    for name, weight in module.state_dict().items():
-        weight.numpy().tofile(folder / name)
+def write_model(name: str, build: Path, folder: Path) -> tuple[Path, nn.Module]:
+    """The ONNX file and its module. The graph is the one that came with `build`, if one did."""
+    folder.mkdir()
+    path, packed = folder / "model.onnx", build / "gpu_graphs" / name / "model.onnx"
+    if packed.exists():
+        shutil.copy(packed, path)
+    else:
+        export_graph(name, folder)
+    module = NETWORKS[name].with_weights()
+    for key, weight in module.state_dict().items():
+        weight.numpy().tofile(folder / key)
+    return path, module
 
 
 if __name__ == "__main__":

@@ -4,8 +4,9 @@
 #   check_gpu.sh pack                 Makes dist/plait-gpu.tar.xz, for a machine that cannot build.
 #   check_gpu.sh [cuda|opencl] [check|time] [flags of bench/gpu.py]
 #                                     Unpacks that if it is there, and otherwise builds.
+#   check_gpu.sh cpu                  Likewise, and times the CPU on ever more threads.
 #
-# The timing needs a python3, or $PYTHON, that has PyTorch and NumPy.
+# The timing needs a python3, or $PYTHON, that has PyTorch and NumPy; for cpu, ONNX Runtime too.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 bundle=dist/plait-gpu.tar.xz
@@ -56,8 +57,8 @@ if [[ ${1:-} == pack ]]; then
 fi
 device=${1:-cuda}
 steps=${2:-check time}
-if [[ ! $device =~ ^(cuda|opencl)$ || ! $steps =~ ^(check|time|check\ time)$ ]]; then
-  sed -n '2,8s/^# \?//p' "$0" >&2
+if [[ ! $device =~ ^(cuda|opencl|cpu)$ || ! $steps =~ ^(check|time|check\ time)$ ]]; then
+  sed -n '2,9s/^# \?//p' "$0" >&2
   exit 2
 fi
 
@@ -69,6 +70,11 @@ if [[ -f $bundle ]]; then
 else
   build
   root=$PWD/build
+fi
+
+if [[ $device == cpu ]]; then
+  "$python" bench/threads.py "$root"
+  exit
 fi
 
 # Without a toolkit, PyTorch's own copies of NVRTC and cuBLAS serve.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/extension.hpp"
 #include "formats/onnx/foreign_file.hpp"
 #include "formats/plait_file/graph.hpp"
 #include "formats/safetensors.hpp"
@@ -27,7 +28,7 @@ void refuse_foreign_file(std::span<const std::byte> bytes) {
 
 bool is_plait_file(const std::filesystem::path& path, std::span<const std::byte> bytes) {
   return is_safetensors(bytes) ||
-         (path.extension() == ".plait" && (bytes.empty() || bytes.front() != onnx_start));
+         (has_extension(path, ".plait") && (bytes.empty() || bytes.front() != onnx_start));
 }
 
 Contents read(const MappedFile& file) {
@@ -47,7 +48,7 @@ Contents read(const MappedFile& file) {
 
 void write(const std::filesystem::path& path, Contents contents, const NamedArrays& new_values) {
   // It would most likely replace the ONNX file that the model came from, which nothing brings back.
-  if (path.extension() == ".onnx") {
+  if (has_extension(path, ".onnx")) {
     fail("{}: the model cannot be saved as ONNX; name a .plait file", path.string());
   }
   if (!new_values.empty() && contents.unfolded) {

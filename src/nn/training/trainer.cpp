@@ -10,6 +10,7 @@
 #include "driver/model.hpp"
 #include "driver/options.hpp"
 #include "driver/weights.hpp"
+#include "formats/extension.hpp"
 #include "formats/onnx/write.hpp"
 #include "nn/training/batches.hpp"
 #include "nn/training/checkpoint.hpp"
@@ -170,7 +171,7 @@ void Trainer::save_model(const std::filesystem::path& path) const {
   if (state_->team.rank != 0) return;
   const NamedArrays tuned = state_->tuned_weights();
   const std::optional<onnx::Source>& source = state_->model.state().source;
-  if (source && path.extension() != ".plait") {
+  if (source && !has_extension(path, ".plait")) {
     write_with_weights(path, *source, tuned);
   } else {
     plait_file::write(path, driver::contents_of(state_->model), tuned);

@@ -9,8 +9,6 @@ import os
 import sys
 from pathlib import Path
 
-import numpy as np
-
 ROOT = Path(__file__).resolve().parents[1]
 MODEL = ROOT / "examples" / "fashion_mnist" / "classifier.onnx"
 MODULES = ("plait", "torch", "jax", "onnxruntime")
@@ -19,6 +17,8 @@ MODULES = ("plait", "torch", "jax", "onnxruntime")
 def check(order: list[str]) -> None:
     """Each has compiled or started its threads by the time that the process forks."""
     modules = {name: importlib.import_module(name) for name in order}
+    import numpy as np  # Not earlier: it would load the C++ library on the others' behalf.
+
     plait, torch, jax, onnxruntime = (modules[name] for name in MODULES)
     images = np.random.default_rng(0).random((16, 1, 28, 28), np.float32)
     (expected,) = onnxruntime.InferenceSession(MODEL).run(None, {"image": images})

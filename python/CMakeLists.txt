@@ -13,6 +13,9 @@ set_target_properties(plait_python PROPERTIES
   OUTPUT_NAME _native
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/plait
   INSTALL_RPATH $ORIGIN)
+# The search path must be an RPATH. With a RUNPATH the loader passes over the interpreter's own, so
+# conda's Python would get the system's older libstdc++, and then fail to import conda's packages.
+target_link_options(plait_python PRIVATE "LINKER:--disable-new-dtags")
 
 if(SKBUILD)
   install(TARGETS plait_python plait LIBRARY DESTINATION plait)

@@ -7,6 +7,7 @@
 #include <plait/compute_type.hpp>
 #include <plait/control.hpp>
 #include <plait/custom.hpp>
+#include <plait/declarations.hpp>
 #include <plait/device.hpp>
 #include <plait/dtype.hpp>
 #include <plait/error.hpp>

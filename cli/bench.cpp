@@ -8,6 +8,7 @@
 #include "bench_inputs.hpp"
 #include "bench_report.hpp"
 #include "commands.hpp"
+#include "files.hpp"
 
 namespace plait::cli {
 namespace {
@@ -98,6 +99,7 @@ void bench_command(const BenchArguments& arguments, const CompileOptions& option
   const Clock::time_point before_load = Clock::now();
   const Model model = load(arguments.model);
   report.load_seconds = seconds_since(before_load);
+  check_outputs(files_of(model, arguments.model), {{"profile", arguments.trace}});
   report.dims = complete_dims(model.inputs(), arguments.dims);
   report.operations = model.operation_count(report.dims).size;
 

@@ -21,7 +21,7 @@ struct RunArguments {
   std::filesystem::path model;
   /// Each is "NAME=FILE.npy" or "FILE.npz".
   std::vector<std::string> inputs;
-  /// Empty to print a summary instead.
+  /// An npz archive, or an npy file for the only output. Empty to print a summary instead.
   std::filesystem::path output;
 };
 

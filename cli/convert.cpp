@@ -8,6 +8,7 @@
 
 #include "commands.hpp"
 #include "elements.hpp"
+#include "files.hpp"
 #include "inputs.hpp"
 #include "text.hpp"
 
@@ -86,13 +87,16 @@ std::string outputs_report(const Model& wide, const Model& narrow, const NamedAr
 
 void convert_command(const ConvertArguments& arguments, const CompileOptions& options) {
   Model model = load(arguments.model);
+  const std::vector<InputFile> files = parse_inputs(arguments.inputs, model);
+  check_outputs(files_of(model, arguments.model, files), {{"model", arguments.output}});
+  require_honest_name(arguments.output, {".plait", ".safetensors"});
   const Substitution sizes(arguments.dims.begin(), arguments.dims.end());
   if (!sizes.empty()) model = substitute(model, sizes);
   if (!arguments.weights) {
     save(arguments.output, model);
     return;
   }
-  const NamedArrays inputs = load_inputs(arguments.inputs, model.inputs());
+  const NamedArrays inputs = load_inputs(files, model);
   const Narrowed narrowed = narrow_weights(model, *arguments.weights, options);
   std::string report = weights_report(narrowed, *arguments.weights);
   if (!arguments.inputs.empty()) report += outputs_report(model, narrowed.model, inputs, options);

@@ -1,5 +1,7 @@
 #include "inputs.hpp"
 
+#include <fmt/format.h>
+#include <plait/declarations.hpp>
 #include <plait/error.hpp>
 #include <plait/npy.hpp>
 
@@ -12,6 +14,13 @@
 namespace plait::cli {
 namespace {
 
+/// The inputs that a call must have, and those that it may.
+std::vector<Port> ports_to_feed(const Model& model) {
+  std::vector<Port> ports = model.inputs();
+  std::ranges::copy(declarations(model).optional_inputs, std::back_inserter(ports));
+  return ports;
+}
+
 /// Where the name ends in "NAME=FILE", or `npos` for a bare archive. Names and paths may both have
 /// an equals sign of their own, so the model's names decide.
 std::size_t name_length(const std::string& argument, const std::vector<Port>& ports) {
@@ -19,7 +28,7 @@ std::size_t name_length(const std::string& argument, const std::vector<Port>& po
     const auto is_named = [&](const Port& port) { return port.name == argument.substr(0, length); };
     if (argument[length] == '=' && std::ranges::any_of(ports, is_named)) return length;
   }
-  return argument.ends_with(".npz") ? std::string::npos : argument.find('=');
+  return has_extension(argument, ".npz") ? std::string::npos : argument.find('=');
 }
 
 Array to_f32(const std::string& name, const Array& array) {
@@ -54,15 +63,47 @@ NamedArrays converted_for(NamedArrays arrays, const std::vector<Port>& ports) {
   return arrays;
 }
 
-NamedArrays load_inputs(const std::vector<std::string>& arguments, const std::vector<Port>& ports) {
-  NamedArrays inputs;
+std::vector<InputFile> parse_inputs(const std::vector<std::string>& arguments, const Model& model) {
+  const std::vector<Port> ports = ports_to_feed(model);
+  std::vector<InputFile> files;
   for (const std::string& argument : arguments) {
     const std::size_t length = name_length(argument, ports);
     if (length == std::string::npos) {
-      std::ranges::move(load_npz(argument), std::back_inserter(inputs));
+      files.push_back({.path = argument});
     } else {
-      inputs.emplace_back(argument.substr(0, length), load_npy(argument.substr(length + 1)));
+      files.push_back({.name = argument.substr(0, length), .path = argument.substr(length + 1)});
     }
+  }
+  return files;
+}
+
+Files files_of(const Model& model, const std::filesystem::path& path,
+               const std::vector<InputFile>& inputs) {
+  Files files = files_of(model, path);
+  for (const InputFile& input : inputs) files.push_back({"input", input.path});
+  return files;
+}
+
+NamedArrays load_inputs(const std::vector<InputFile>& files, const Model& model) {
+  const std::vector<Port> ports = ports_to_feed(model);
+  std::vector<std::string> given;
+  const auto is_taken = [&](const std::string& name) {
+    given.push_back(name);
+    return std::ranges::count(ports, name, &Port::name) > 0;
+  };
+  NamedArrays inputs;
+  for (const auto& [name, path] : files) {
+    if (name) {
+      inputs.emplace_back(given.emplace_back(*name), load_npy(path));
+    } else {
+      std::ranges::move(load_npz(path, is_taken), std::back_inserter(inputs));
+    }
+  }
+  // An array that was passed over may be the missing input under a wrong name.
+  for (const Port& port : model.inputs()) {
+    if (given.size() == inputs.size() || std::ranges::count(given, port.name) > 0) continue;
+    throw Error(fmt::format("missing input \"{}\": the arrays that were given are [{}]", port.name,
+                            fmt::join(given, ", ")));
   }
   return converted_for(std::move(inputs), ports);
 }

@@ -3,8 +3,12 @@
 #include <plait/array.hpp>
 #include <plait/model.hpp>
 
+#include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "files.hpp"
 
 namespace plait::cli {
 
@@ -12,7 +16,21 @@ namespace plait::cli {
 /// name that is f32 or i64, and says so.
 NamedArrays converted_for(NamedArrays arrays, const std::vector<Port>& ports);
 
-/// Each argument is "NAME=FILE.npy" or "FILE.npz". The arrays are converted as above.
-NamedArrays load_inputs(const std::vector<std::string>& arguments, const std::vector<Port>& ports);
+/// An npy file for one input, or an npz archive of inputs by name.
+struct InputFile {
+  /// Absent for an archive.
+  std::optional<std::string> name;
+  std::filesystem::path path;
+};
+
+/// Each argument is "NAME=FILE.npy" or "FILE.npz".
+std::vector<InputFile> parse_inputs(const std::vector<std::string>& arguments, const Model& model);
+
+/// All that a command reads: the files of the model at `path`, and `inputs`.
+Files files_of(const Model& model, const std::filesystem::path& path,
+               const std::vector<InputFile>& inputs);
+
+/// The arrays are converted as above. An archive's arrays that `model` does not take are not read.
+NamedArrays load_inputs(const std::vector<InputFile>& files, const Model& model);
 
 }  // namespace plait::cli

@@ -10,6 +10,7 @@
 #include <cstdio>
 
 #include "commands.hpp"
+#include "files.hpp"
 #include "text.hpp"
 
 namespace plait::cli {
@@ -105,7 +106,7 @@ void add_list(CLI::App& command, const std::string& flag, const std::string& typ
 
 CLI::Validator input_file() {
   return expecting("NAME=FILE.npy or FILE.npz", [](const std::string& text) {
-    return text.ends_with(".npz") || text.find('=') != std::string::npos;
+    return has_extension(text, ".npz") || text.find('=') != std::string::npos;
   });
 }
 
@@ -118,7 +119,7 @@ CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
   add_list(*command, "-i,--input", "NAME=FILE.npy|FILE.npz",
            "One input, or an archive of them by name", input_file(), append);
   command->add_option("-o,--output", arguments.output, "Store the outputs, and print no summary")
-      ->type_name("OUT.npz")
+      ->type_name("OUT.npz|OUT.npy")
       ->check(file_name());
   return command;
 }

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <plait/plait.hpp>
 
 #include <algorithm>
@@ -8,6 +8,7 @@
 
 #include "commands.hpp"
 #include "elements.hpp"
+#include "files.hpp"
 #include "inputs.hpp"
 #include "text.hpp"
 
@@ -61,14 +62,34 @@ void print_summary(const std::string& name, const Array& array) {
   if (array.size() > 1) print_out("  {}\n", statistics(array));
 }
 
+/// An npy file holds one array.
+void require_one_output(const std::filesystem::path& path, const std::vector<Port>& ports) {
+  std::set<std::string_view> names;
+  for (const Port& port : ports) names.insert(port.name);
+  if (names.size() == 1) return;
+  throw Error(fmt::format(
+      "{}: an npy file holds one array, but the model has {} outputs, [{}]; name a .npz file",
+      path.string(), names.size(), fmt::join(names, ", ")));
+}
+
 }  // namespace
 
 void run_command(const RunArguments& arguments, const CompileOptions& options) {
-  const Executable model = compile(load(arguments.model), options);
-  const NamedArrays inputs = load_inputs(arguments.inputs, model.inputs());
-  const NamedArrays outputs = name_outputs(model.run(model.arrange(inputs)), model.outputs());
+  const Model model = load(arguments.model);
+  const std::vector<InputFile> files = parse_inputs(arguments.inputs, model);
+  check_outputs(files_of(model, arguments.model, files), {{"output", arguments.output}});
+  require_honest_name(arguments.output, {".npz", ".npy"});
+  const bool is_npy = has_extension(arguments.output, ".npy");
+  if (is_npy) require_one_output(arguments.output, model.outputs());
+
+  const NamedArrays inputs = load_inputs(files, model);
+  const Executable executable = compile(model, options);
+  const NamedArrays outputs =
+      name_outputs(executable.run(executable.arrange(inputs)), executable.outputs());
   if (arguments.output.empty()) {
     for (const auto& [name, array] : outputs) print_summary(name, array);
+  } else if (is_npy) {
+    save_npy(arguments.output, outputs.front().second);
   } else {
     save_npz(arguments.output, outputs);
   }

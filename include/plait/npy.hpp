@@ -4,6 +4,8 @@
 #include <plait/export.hpp>
 
 #include <filesystem>
+#include <functional>
+#include <string>
 
 namespace plait {
 
@@ -13,5 +15,9 @@ PLAIT_API Array load_npy(const std::filesystem::path& path);
 PLAIT_API void save_npy(const std::filesystem::path& path, const Array& array);
 PLAIT_API NamedArrays load_npz(const std::filesystem::path& path);
 PLAIT_API void save_npz(const std::filesystem::path& path, const NamedArrays& arrays);
+
+/// Reads only the arrays for whose names `is_wanted` holds. The others may be anything.
+PLAIT_API NamedArrays load_npz(const std::filesystem::path& path,
+                               const std::function<bool(const std::string&)>& is_wanted);
 
 }  // namespace plait

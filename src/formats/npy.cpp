@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "formats/atomic_file.hpp"
+#include "formats/lfs_pointer.hpp"
 #include "formats/mapped_file.hpp"
 #include "formats/npy_header.hpp"
 
@@ -106,6 +107,7 @@ Array load_npy(const std::filesystem::path& path) {
     rest = rest.subspan(target.size());
   };
   try {
+    if (is_lfs_pointer(file.bytes)) fail("this is {}", lfs_pointer_description);
     return read_npy({.remaining = file.bytes.size(), .read = read});
   } catch (const Error& error) {
     fail("{}: {}", path.string(), error.what());

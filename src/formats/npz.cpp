@@ -10,6 +10,8 @@
 
 #include "base/error.hpp"
 #include "formats/atomic_file.hpp"
+#include "formats/extension.hpp"
+#include "formats/lfs_pointer.hpp"
 #include "formats/mapped_file.hpp"
 #include "formats/npy.hpp"
 #include "formats/npy_header.hpp"
@@ -79,8 +81,16 @@ void require_room(const zip_stat_t& entry, std::uint64_t& room) {
   room -= entry.comp_size;
 }
 
-NamedArrays read_archive(std::span<const std::byte> bytes) {
+/// The name of the array that a member holds.
+std::string array_name(std::string member) {
+  if (has_extension(member, member_suffix)) member.resize(member.size() - member_suffix.size());
+  return member;
+}
+
+NamedArrays read_archive(std::span<const std::byte> bytes,
+                         const std::function<bool(const std::string&)>& is_wanted) {
   if (bytes.empty()) fail("the file is empty");
+  if (is_lfs_pointer(bytes)) fail("this is {}", lfs_pointer_description);
   const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   if (text.starts_with(npy_magic)) fail("this is an npy file, not an npz archive");
 
@@ -93,10 +103,11 @@ NamedArrays read_archive(std::span<const std::byte> bytes) {
     if (zip_stat_index(archive.get(), index, ZIP_FL_ENC_RAW, &entry) != 0) {
       fail("the archive is damaged: {}", zip_strerror(archive.get()));
     }
-    std::string_view name = entry.name;
+    const std::string_view member = entry.name;
     // What archivers add when a folder of npy files is zipped by hand.
-    if (name.ends_with('/') || name.starts_with("__MACOSX/")) continue;
-    if (name.ends_with(member_suffix)) name.remove_suffix(member_suffix.size());
+    if (member.ends_with('/') || member.starts_with("__MACOSX/")) continue;
+    const std::string name = array_name(entry.name);
+    if (!is_wanted(name)) continue;
     try {
       require_room(entry, room);
       arrays.emplace_back(name, read_member(archive.get(), entry));
@@ -174,9 +185,14 @@ void require_storable_names(const std::filesystem::path& path, const NamedArrays
 }  // namespace
 
 NamedArrays load_npz(const std::filesystem::path& path) {
+  return load_npz(path, [](const std::string&) { return true; });
+}
+
+NamedArrays load_npz(const std::filesystem::path& path,
+                     const std::function<bool(const std::string&)>& is_wanted) {
   const MappedFile file = map_file(path);
   try {
-    return read_archive(file.bytes);
+    return read_archive(file.bytes, is_wanted);
   } catch (const Error& error) {
     fail("{}: {}", path.string(), error.what());
   }

@@ -16,6 +16,7 @@
 #include "base/text.hpp"
 #include "formats/atomic_file.hpp"
 #include "formats/json.hpp"
+#include "formats/lfs_pointer.hpp"
 #include "formats/unique_names.hpp"
 
 namespace plait {
@@ -120,6 +121,7 @@ std::string_view find_header(std::span<const std::byte> file) {
   std::uint64_t length = 0;
   const std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
   if (text.size() <= sizeof length) fail("not a safetensors file: it has {} bytes", text.size());
+  if (is_lfs_pointer(file)) fail("this is {}", lfs_pointer_description);
   if (!is_safetensors(file)) {
     fail("not a safetensors file: it does not start with a length and a JSON header");
   }

@@ -7,6 +7,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
+#include <plait/declarations.hpp>
 #include <plait/error.hpp>
 #include <plait/executable.hpp>
 #include <plait/state.hpp>
@@ -112,7 +113,9 @@ template <class Compiled>
 nb::list run(Compiled& executable, const std::vector<Input>& inputs, nb::handle run_options) {
   RunOptions options = {.should_stop = Interruptions(run_options)};
   if (!run_options.is_none()) {
-    options.memory_limit = nb::cast<std::optional<std::size_t>>(run_options.attr("memory_limit"));
+    // ONNX Runtime's own options have no such field.
+    const nb::object limit = nb::getattr(run_options, "memory_limit", nb::none());
+    options.memory_limit = nb::cast<std::optional<std::size_t>>(limit);
   }
   std::deque<BorrowedArray> borrowed;
   NamedArrays named;
@@ -195,6 +198,18 @@ nb::dict metadata_of(const Model& model) {
   return fields;
 }
 
+/// The optional inputs, and the names of each port's sizes.
+nb::tuple declarations_of(const Model& model) {
+  const Declarations declared = declarations(model);
+  const nb::dict size_names;
+  for (const auto& [port, names] : declared.size_names) {
+    nb::list decoded;
+    for (const std::string& name : names) decoded.append(decode(name));
+    size_names[decode(port)] = decoded;
+  }
+  return nb::make_tuple(declared.optional_inputs, size_names);
+}
+
 void raise_error(const std::exception_ptr& thrown, void* error_type) {
   try {
     std::rethrow_exception(thrown);
@@ -235,6 +250,7 @@ void define_compilation(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def_prop_ro("inputs", &Model::inputs)
       .def("metadata", metadata_of)
+      .def("declarations", declarations_of)
       .def("compile", compile, unlocked);
   nb::class_<Executable>(module, "Executable")
       .def_prop_ro("inputs", &Executable::inputs)

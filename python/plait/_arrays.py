@@ -1,10 +1,13 @@
 """How NumPy's arrays and dtypes correspond to Plait's."""
 
+import math
+from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple, Protocol, cast
 
 import ml_dtypes
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from plait._native import DType, Error, bf16_bits
 
@@ -13,31 +16,92 @@ class SupportsDLPack(Protocol):
     def __dlpack__(self) -> Any: ...
 
 
-InputLike = ArrayLike | SupportsDLPack
+class Value(Protocol):
+    """An `OrtValue`, be it Plait's or ONNX Runtime's."""
+
+    def data_ptr(self) -> int: ...
+    def data_type(self) -> str: ...
+    def device_name(self) -> str: ...
+    def numpy(self) -> NDArray[Any]: ...
+    def shape(self) -> Sequence[int]: ...
+
+
+InputLike = ArrayLike | SupportsDLPack | Value
+ElementType = DTypeLike | int
+"""One of NumPy's dtypes, or ONNX's number for it."""
 
 
 class Spelling(NamedTuple):
     numpy: np.dtype[Any]
-    onnx: str
+    tensor_type: str
+    number: int
+    """In `TensorProto.DataType`."""
 
 
 SPELLINGS = {
-    DType.bool: Spelling(np.dtype(np.bool_), "bool"),
-    DType.i8: Spelling(np.dtype(np.int8), "int8"),
-    DType.i16: Spelling(np.dtype(np.int16), "int16"),
-    DType.i32: Spelling(np.dtype(np.int32), "int32"),
-    DType.i64: Spelling(np.dtype(np.int64), "int64"),
-    DType.u8: Spelling(np.dtype(np.uint8), "uint8"),
-    DType.u16: Spelling(np.dtype(np.uint16), "uint16"),
-    DType.u32: Spelling(np.dtype(np.uint32), "uint32"),
-    DType.u64: Spelling(np.dtype(np.uint64), "uint64"),
-    DType.f16: Spelling(np.dtype(np.float16), "float16"),
-    DType.bf16: Spelling(np.dtype(ml_dtypes.bfloat16), "bfloat16"),
-    DType.f32: Spelling(np.dtype(np.float32), "float"),
-    DType.f64: Spelling(np.dtype(np.float64), "double"),
+    DType.bool: Spelling(np.dtype(np.bool_), "tensor(bool)", 9),
+    DType.i8: Spelling(np.dtype(np.int8), "tensor(int8)", 3),
+    DType.i16: Spelling(np.dtype(np.int16), "tensor(int16)", 5),
+    DType.i32: Spelling(np.dtype(np.int32), "tensor(int32)", 6),
+    DType.i64: Spelling(np.dtype(np.int64), "tensor(int64)", 7),
+    DType.u8: Spelling(np.dtype(np.uint8), "tensor(uint8)", 2),
+    DType.u16: Spelling(np.dtype(np.uint16), "tensor(uint16)", 4),
+    DType.u32: Spelling(np.dtype(np.uint32), "tensor(uint32)", 12),
+    DType.u64: Spelling(np.dtype(np.uint64), "tensor(uint64)", 13),
+    DType.f16: Spelling(np.dtype(np.float16), "tensor(float16)", 10),
+    DType.bf16: Spelling(np.dtype(ml_dtypes.bfloat16), "tensor(bfloat16)", 16),
+    DType.f32: Spelling(np.dtype(np.float32), "tensor(float)", 1),
+    DType.f64: Spelling(np.dtype(np.float64), "tensor(double)", 11),
 }
 
 _FROM_NUMPY = {spelling.numpy: dtype for dtype, spelling in SPELLINGS.items()}
+_FROM_NUMBER = {spelling.number: dtype for dtype, spelling in SPELLINGS.items()}
+_FROM_TENSOR_TYPE = {spelling.tensor_type: dtype for dtype, spelling in SPELLINGS.items()}
+
+
+def find_dtype(element_type: ElementType) -> DType:
+    """Also takes a tensor's type, such as "tensor(float)"."""
+    try:
+        if isinstance(element_type, int):
+            return _FROM_NUMBER[element_type]
+        if isinstance(element_type, str) and element_type in _FROM_TENSOR_TYPE:
+            return _FROM_TENSOR_TYPE[element_type]
+        return _FROM_NUMPY[np.dtype(element_type)]
+    except (KeyError, TypeError):
+        raise Error(f"expected a type of numbers, got {element_type!r}") from None
+
+
+def require_host(device_type: str) -> None:
+    if device_type.lower() != "cpu":
+        raise Error(
+            f'expected memory on the device "cpu", got "{device_type}": on every provider, '
+            "Plait takes and gives arrays in the host's memory"
+        )
+
+
+def view_at(
+    address: int, element_type: ElementType, shape: Sequence[int], owner: object = None
+) -> NDArray[Any]:
+    """An array of the memory at `address`, which keeps `owner` alive."""
+    dtype = SPELLINGS[find_dtype(element_type)].numpy
+    if any(extent < 0 for extent in shape):
+        raise Error(f"expected extents of 0 or more, got {list(shape)}")
+    size = math.prod(map(int, shape)) * dtype.itemsize
+    if size == 0:
+        return np.empty(shape, dtype)
+    if not address:
+        raise Error(f"expected the address of {dtype}{list(shape)}, got a null pointer")
+    interface = {"version": 3, "data": (int(address), False), "typestr": "|u1", "shape": (size,)}
+    memory = SimpleNamespace(__array_interface__=interface, owner=owner)
+    return np.asarray(memory).view(dtype).reshape(shape)
+
+
+def view_of(value: Value) -> NDArray[Any]:
+    """Shares the value's memory, unless that is a GPU's."""
+    # ONNX Runtime's `numpy` has no bf16, and in older releases it copies.
+    if type(value).__module__.startswith("onnxruntime") and value.device_name().lower() == "cpu":
+        return view_at(value.data_ptr(), value.data_type(), value.shape(), value)
+    return value.numpy()
 
 
 def as_input(
@@ -50,10 +114,10 @@ def as_input(
     try:
         if expected is not None and type(value) in (list, tuple, bool, int, float):
             array = _from_python(cast(ArrayLike, value), SPELLINGS[expected].numpy)
-        elif isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
+        elif isinstance(value, np.ndarray):
             array = np.asarray(value, order="C")
         else:
-            array = np.asarray(_from_dlpack(value), order="C")
+            array = np.asarray(_from_foreign(value), order="C")
     except (TypeError, ValueError, OverflowError, BufferError, RuntimeError) as error:
         raise Error(f'input "{name}": {error}') from error
 
@@ -66,7 +130,11 @@ def as_input(
     return name, dtype, array
 
 
-def _from_dlpack(tensor: Any) -> NDArray[Any]:
+def _from_foreign(tensor: Any) -> Any:
+    if hasattr(tensor, "device_name") and hasattr(tensor, "data_ptr"):
+        return view_of(tensor)
+    if not hasattr(tensor, "__dlpack__"):
+        return tensor
     try:
         return np.from_dlpack(tensor)
     except (BufferError, RuntimeError, SystemError):
@@ -77,9 +145,16 @@ def _from_dlpack(tensor: Any) -> NDArray[Any]:
 
 
 def _from_python(value: ArrayLike, dtype: np.dtype[Any]) -> NDArray[Any]:
-    array = np.asarray(value, dtype, order="C")
-    if dtype.kind in "biu" and not np.array_equal(array, value):
-        raise ValueError(f"the values are not all exact as {dtype}")
+    with np.errstate(over="ignore"):
+        array = np.asarray(value, dtype, order="C")
+    if dtype.kind in "biu":
+        if not np.array_equal(array, value):
+            raise ValueError(f"the values are not all exact as {dtype}")
+    elif not np.isfinite(array).all():
+        # NumPy makes a NaN of None, and an infinity of a number that is too large.
+        for given in np.asarray(value, object)[~np.isfinite(array)]:
+            if given is None or math.isfinite(given):
+                raise ValueError(f"{dtype} cannot hold {given}")
     return array
 
 

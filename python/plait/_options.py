@@ -17,12 +17,18 @@ class ExecutionMode(enum.IntEnum):
     ORT_PARALLEL = 1
 
 
+class ExecutionOrder(enum.IntEnum):
+    DEFAULT = 0
+    PRIORITY_BASED = 1
+    MEMORY_EFFICIENT = 2
+
+
 @dataclass(slots=True, kw_only=True)
 class SessionOptions:
     """Only the first three fields have an effect. Setting an unknown field is an error."""
 
     intra_op_num_threads: int = 0
-    """The threads that a call may use; 0 means one for each available core."""
+    """The threads that a call may use; 0 or less means one for each available core."""
 
     precise: bool = False
     """Forbids algorithms that trade accuracy for speed."""
@@ -33,6 +39,8 @@ class SessionOptions:
     inter_op_num_threads: int = 0
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
+    use_per_session_threads: bool = True
     enable_cpu_mem_arena: bool = True
     enable_mem_pattern: bool = True
     enable_mem_reuse: bool = True
@@ -71,10 +79,24 @@ class RunOptions:
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""
+    only_execute_path_to_fetches: bool = False
+
+    _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
 
     def add_run_config_entry(self, key: str, value: str) -> None:
-        """Has no effect."""
+        self._entries[key] = value
+
+    def get_run_config_entry(self, key: str) -> str:
+        return self._entries[key]
 
 
 def set_default_logger_severity(severity: int) -> None:
     """Has no effect: Plait logs nothing."""
+
+
+def set_default_logger_verbosity(verbosity: int) -> None:
+    """Has no effect."""
+
+
+def disable_telemetry_events() -> None:
+    """Has no effect: Plait sends none."""

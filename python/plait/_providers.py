@@ -1,7 +1,7 @@
 """Execution providers: ONNX Runtime's names for the devices that a model can run on."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 
 from plait import _native
@@ -24,9 +24,18 @@ class Choice:
     index: int = 0
     tf32: bool = False
 
+    def options(self) -> dict[str, str]:
+        """Those that choose this again, as text, which is how ONNX Runtime reports them."""
+        options = {} if self.name == CPU else {"device_id": str(self.index)}
+        return options | {"use_tf32": str(int(self.tf32))} if self.name == CUDA else options
+
 
 def get_available_providers() -> list[str]:
     return [name for name in _DEVICES if not _obstacle(name)]
+
+
+def get_all_providers() -> list[str]:
+    return list(_DEVICES)
 
 
 def get_device() -> str:
@@ -34,19 +43,26 @@ def get_device() -> str:
 
 
 def choose_provider(
-    wanted: Sequence[Provider] | None, options: Sequence[ProviderOptions] | None
+    wanted: Sequence[Provider] | None,
+    options: Sequence[ProviderOptions] | None,
+    unmissed: Container[str] = (),
 ) -> Choice:
-    """The first available provider of those wanted. Wanting none in particular gives the CPU."""
+    """The first available provider of those wanted. Wanting none in particular gives the CPU.
+
+    Passing one over gives a warning, unless it is among `unmissed`.
+    """
     entries = [wanted] if isinstance(wanted, str) else wanted or [CPU]
     obstacles = []
     for position, entry in enumerate(entries):
         listed = options[position] if options and position < len(options) else {}
         name, settings = (entry, listed) if isinstance(entry, str) else entry
+        if name in unmissed:
+            continue
         if obstacle := _obstacle(name):
             obstacles.append(f"{name}: {obstacle}")
             continue
         if obstacles:
-            warnings.warn(f"using {name} in place of {'; '.join(obstacles)}", stacklevel=3)
+            warnings.warn(f"using {name} in place of {'; '.join(obstacles)}", stacklevel=4)
         if name == CPU:
             return Choice(name, Device.cpu)
         tf32 = _whole_number(settings, "use_tf32") != 0

@@ -1,32 +1,25 @@
 """A compiled model, behind ONNX Runtime's interface."""
 
 import os
-import re
+import threading
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 
 from plait import _native
-from plait._arrays import SPELLINGS, InputLike, as_input, as_output
+from plait._arrays import InputLike, Value, as_input, as_output
+from plait._binding import IOBinding
 from plait._native import Error
 from plait._options import RunOptions, SessionOptions
+from plait._ports import NodeArg, describe, made_up_symbols
 from plait._providers import Choice, Provider, choose_provider
+from plait._values import OrtValue
 
 ModelSource = str | os.PathLike[str] | bytes
-
-
-@dataclass(frozen=True)
-class NodeArg:
-    """An input or an output of a model."""
-
-    name: str
-    type: str
-    """In ONNX's words: "tensor(float)"."""
-    shape: list[int | str | None]
-    """For each axis, its size, or an expression over the file's names for sizes, or else None."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +38,9 @@ class ModelMetadata:
 class InferenceSession:
     """An ONNX model, compiled once for all input sizes. Many threads may run it at once."""
 
+    _unwritten_files: tuple[str, ...] = ("enable_profiling", "optimized_model_filepath")
+    """The options that ask for a file that this session does not write."""
+
     def __init__(
         self,
         path_or_bytes: ModelSource,
@@ -53,27 +49,40 @@ class InferenceSession:
         provider_options: Sequence[Mapping[str, object]] | None = None,
         *,
         disabled_optimizers: Iterable[str] | None = None,
+        enable_fallback: bool = True,
     ) -> None:
         self._source = path_or_bytes
         self._options = sess_options or SessionOptions()
-        _check_options(self._options)
-        self._open(choose_provider(providers, provider_options))
+        for name in self._unwritten_files:
+            if getattr(self._options, name):
+                warnings.warn(f"Plait ignores {name}, and writes no such file", stacklevel=2)
+        self._open(self._choose(providers, provider_options))
+        self._model_path: str | None = None  # Private to ONNX Runtime, but its clients read it.
+        if isinstance(path_or_bytes, str | os.PathLike):
+            self._model_path = os.fspath(path_or_bytes)
+            self._source = Path(path_or_bytes).absolute()
 
     def _open(self, provider: Choice) -> None:
         model = _load(self._source)
+        # The options may be ONNX Runtime's own, in which any negative count is the default too.
         options = _native.Options(
-            self._options.intra_op_num_threads,
-            bool(self._options.precise),
-            bool(self._options.cache),
+            max(self._options.intra_op_num_threads, 0),
+            bool(getattr(self._options, "precise", False)),
+            bool(getattr(self._options, "cache", True)),
             provider.device,
             provider.index,
             provider.tf32,
         )
         self._executable = self._compile(model, options)
         self._provider = provider
+        # Clients read these two as well.
+        self._providers = [provider.name]
+        self._provider_options = {provider.name: provider.options()}
         self._metadata = ModelMetadata(**model.metadata())
-        self._made_up = _made_up_symbols(model.inputs)
-        self._input_dtypes = {port.name: port.dtype for port in self._executable.inputs}
+        self._made_up = made_up_symbols(model.inputs)
+        self._optional_inputs, self._size_names = model.declarations()
+        inputs = self._executable.inputs + self._optional_inputs
+        self._input_dtypes = {port.name: port.dtype for port in inputs}
         self._output_dtypes = [port.dtype for port in self._executable.outputs]
         self._output_positions = {port.name: i for i, port in enumerate(self._executable.outputs)}
 
@@ -83,11 +92,18 @@ class InferenceSession:
     def get_outputs(self) -> list[NodeArg]:
         return self._describe(self._executable.outputs)
 
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """The inputs that a call may leave out."""
+        return self._describe(self._optional_inputs)
+
     def get_modelmeta(self) -> ModelMetadata:
         return self._metadata
 
     def get_providers(self) -> list[str]:
         return [self._provider.name]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {self._provider.name: self._provider.options()}
 
     def set_providers(
         self,
@@ -95,7 +111,7 @@ class InferenceSession:
         provider_options: Sequence[Mapping[str, object]] | None = None,
     ) -> None:
         """Another device loads and compiles the model again."""
-        provider = choose_provider(providers, provider_options)
+        provider = self._choose(providers, provider_options)
         if provider != self._provider:
             self._open(provider)
 
@@ -113,9 +129,68 @@ class InferenceSession:
         expected = self._input_dtypes
         inputs = [as_input(name, value, expected.get(name)) for name, value in input_feed.items()]
         if run_options is not None:
-            _check_run_options(run_options)
+            self._check_run_options(run_options)
         outputs = self._executable.run(inputs, run_options)
         return [as_output(outputs[i], self._output_dtypes[i]) for i in positions]
+
+    # These go round any `run` of a subclass, which may well be written in terms of them.
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, Value],
+        run_options: RunOptions | None = None,
+    ) -> list[Value]:
+        outputs = InferenceSession.run(self, output_names, input_dict_ort_values, run_options)
+        return [self._as_value(output) for output in outputs]
+
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
+        if getattr(iobinding, "_owner", None) is not self:
+            raise Error("expected a binding from this session's io_binding()")
+        if not iobinding._buffers:
+            raise Error("no output is bound")
+        names = list(iobinding._buffers)
+        iobinding._store(InferenceSession.run(self, names, iobinding._inputs, run_options))
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, InputLike],
+        callback: Callable[[list[NDArray[Any]], Any, str], None],
+        user_data: object,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Another thread calls `callback(outputs, user_data, error)`; the error is "" if none."""
+        feed = dict(input_feed)
+
+        def work() -> None:
+            try:
+                outputs, message = InferenceSession.run(self, output_names, feed, run_options), ""
+            except (Error, MemoryError) as error:
+                outputs, message = [], str(error) or repr(error)
+            callback(outputs, user_data, message)
+
+        threading.Thread(target=work).start()
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def disable_fallback(self) -> None:
+        """Has no effect: a call that fails is never tried again on another provider."""
+
+    def enable_fallback(self) -> None:
+        """Has no effect."""
+
+    def end_profiling(self) -> str:
+        """The name of the profile's file, which is empty, as there is none."""
+        return ""
+
+    def _choose(
+        self, wanted: Sequence[Provider] | None, options: Sequence[Mapping[str, object]] | None
+    ) -> Choice:
+        return choose_provider(wanted, options)
 
     def _compile(
         self, model: _native.Model, options: _native.Options
@@ -123,15 +198,17 @@ class InferenceSession:
         return model.compile(options)
 
     def _describe(self, ports: Sequence[_native.Port]) -> list[NodeArg]:
-        def entry(extent: _native.Extent) -> int | str | None:
-            if extent.size is not None or self._made_up.search(extent.text):
-                return extent.size
-            return extent.text
+        return [describe(port, self._made_up) for port in ports]
 
-        return [
-            NodeArg(port.name, f"tensor({SPELLINGS[port.dtype].onnx})", [*map(entry, port.shape)])
-            for port in ports
-        ]
+    def _as_value(self, array: NDArray[Any]) -> Value:
+        return OrtValue(array)
+
+    def _check_run_options(self, options: RunOptions) -> None:
+        limit = getattr(options, "memory_limit", None)
+        if limit is not None and not (isinstance(limit, int) and 0 <= limit < 2**63):
+            raise Error(f"memory_limit must be None or a count of bytes, not {limit!r}")
+        if options.terminate:
+            raise Error("the call was stopped")
 
     def _find_outputs(self, names: Sequence[str] | None) -> Sequence[int]:
         if not names:
@@ -145,37 +222,9 @@ class InferenceSession:
             raise Error(f'the model has no output "{error.args[0]}"; it has {known}') from None
 
 
-def _check_options(options: SessionOptions) -> None:
-    threads = options.intra_op_num_threads
-    if threads < 0:
-        raise Error(f"intra_op_num_threads must be 0 or more, not {threads}")
-    for name in ("enable_profiling", "optimized_model_filepath"):
-        if getattr(options, name):
-            warnings.warn(f"Plait ignores {name}, and writes no such file", stacklevel=3)
-
-
-def _check_run_options(options: RunOptions) -> None:
-    limit = options.memory_limit
-    if limit is not None and not (isinstance(limit, int) and 0 <= limit < 2**63):
-        raise Error(f"memory_limit must be None or a count of bytes, not {limit!r}")
-    if options.terminate:
-        raise Error("the call was stopped")
-
-
 def _load(model: ModelSource) -> _native.Model:
     if isinstance(model, bytes | bytearray | memoryview):
         return _native.load_bytes(bytes(model))
     if isinstance(model, str | os.PathLike):
         return _native.load_file(model)
     raise TypeError(f"expected a path or a model's bytes, got {type(model).__name__}")
-
-
-def _made_up_symbols(inputs: Sequence[_native.Port]) -> re.Pattern[str]:
-    """The importer calls an unnamed axis "image_0", and a size that data decides "shape #0"."""
-    unnamed = (
-        rf"(?<!\w){re.escape(extent.text)}(?!\w)"
-        for port in inputs
-        for axis, extent in enumerate(port.shape)
-        if extent.text == f"{port.name}_{axis}"
-    )
-    return re.compile("|".join([r" #\d", *unnamed]))

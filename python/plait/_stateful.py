@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from plait import _native
 from plait._arrays import InputLike, as_input, as_output
 from plait._options import SessionOptions
+from plait._ports import NodeArg
 from plait._providers import Provider
-from plait._session import InferenceSession, ModelSource, NodeArg
+from plait._session import InferenceSession, ModelSource
 
 
 class StatefulSession(InferenceSession):

@@ -1,0 +1,119 @@
+"""ONNX Runtime's way to name the inputs of a call, and memory for its outputs, ahead of it."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import NDArray
+
+from plait._arrays import ElementType, InputLike, Value, require_host, view_at, view_of
+from plait._native import Error
+from plait._values import require_room
+
+if TYPE_CHECKING:
+    from plait._session import InferenceSession
+
+
+class IOBinding:
+    """Bound memory is read, and written, by each `run_with_iobinding` until it is bound anew."""
+
+    def __init__(self, session: "InferenceSession") -> None:
+        self._owner = session
+        self._inputs: dict[str, InputLike] = {}
+        # In the order of binding. None leaves an output's memory to the call.
+        self._buffers: dict[str, NDArray[Any] | None] = {}
+        self._results: dict[str, NDArray[Any]] = {}
+        self._given_values: dict[str, Value] = {}
+
+    def bind_cpu_input(self, name: str, arr_on_cpu: InputLike) -> None:
+        self._inputs[name] = arr_on_cpu
+
+    def bind_ortvalue_input(self, name: str, ortvalue: Value) -> None:
+        self._inputs[name] = ortvalue
+
+    def bind_input(
+        self,
+        name: str,
+        device_type: str,
+        device_id: int,
+        element_type: ElementType,
+        shape: Sequence[int],
+        buffer_ptr: int,
+    ) -> None:
+        """The caller keeps the memory at `buffer_ptr` alive."""
+        require_host(device_type)
+        self._inputs[name] = view_at(buffer_ptr, element_type, shape)
+
+    def bind_output(
+        self,
+        name: str,
+        device_type: str = "cpu",
+        device_id: int = 0,
+        element_type: ElementType | None = None,
+        shape: Sequence[int] | None = None,
+        buffer_ptr: int | None = None,
+    ) -> None:
+        """Without `buffer_ptr`, each call gives new memory, of whatever shape it needs."""
+        require_host(device_type)
+        if buffer_ptr is None:
+            self._bind_buffer(name, None)
+        elif element_type is None or shape is None:
+            raise Error(f'output "{name}": a buffer_ptr needs its element_type and its shape')
+        else:
+            self._bind_buffer(name, view_at(buffer_ptr, element_type, shape))
+
+    def bind_ortvalue_output(self, name: str, ortvalue: Value) -> None:
+        require_host(ortvalue.device_name())
+        self._bind_buffer(name, view_of(ortvalue))
+        self._given_values[name] = ortvalue
+
+    def get_outputs(self) -> list[Value]:
+        """In the order of binding."""
+        return [
+            self._given_values.get(name) or self._owner._as_value(self._result(name))
+            for name in self._buffers
+        ]
+
+    def copy_outputs_to_cpu(self) -> list[NDArray[Any]]:
+        return [self._result(name).copy() for name in self._buffers]
+
+    def clear_binding_inputs(self) -> None:
+        self._inputs.clear()
+
+    def clear_binding_outputs(self) -> None:
+        self._buffers.clear()
+        self._results.clear()
+        self._given_values.clear()
+
+    def synchronize_inputs(self) -> None:
+        """Has nothing to wait for: the memory is the host's."""
+
+    def synchronize_outputs(self) -> None:
+        """Has nothing to wait for: a call has written its outputs when it returns."""
+
+    def _bind_buffer(self, name: str, buffer: NDArray[Any] | None) -> None:
+        self._owner._find_outputs([name])
+        self._buffers[name] = buffer
+        self._results.pop(name, None)
+        self._given_values.pop(name, None)
+
+    def _result(self, name: str) -> NDArray[Any]:
+        result = self._results.get(name, self._buffers[name])
+        if result is None:
+            raise Error(f'output "{name}" has no value until run_with_iobinding has run')
+        return result
+
+    def _store(self, outputs: Sequence[NDArray[Any]]) -> None:
+        """Copies a finished call's outputs to their buffers.
+
+        Only a copy lets a buffer be an input of the same call, and stay whole if the call fails.
+        """
+        results, copies = {}, []
+        for (name, buffer), output in zip(self._buffers.items(), outputs, strict=True):
+            if buffer is None:
+                results[name] = output
+            else:
+                require_room(f'the memory bound to output "{name}"', buffer, output)
+                copies.append((buffer, output))
+        for buffer, output in copies:
+            buffer[...] = output
+        self._results = results

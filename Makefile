@@ -9,8 +9,8 @@ CONFIGURE = cmake --preset release --log-level=WARNING
 COMPILE = cmake --build build --parallel $(JOBS)
 VENV = .venv/bin
 
-.PHONY: build demo install deb wheel test test-models test-install sanitize fuzz lint format docs
-.PHONY: bench check-training clean configure-all
+.PHONY: build demo install deb wheel test test-models test-clients test-install sanitize fuzz lint
+.PHONY: format docs bench check-training clean configure-all
 .NOTPARALLEL:
 
 build:
@@ -47,6 +47,10 @@ test: configure-all
 test-models: configure-all
 	$(COMPILE) --target plait_cli plait_python
 	PYTHONPATH=build/python $(VENV)/python bench/check_models.py $(ARGS)
+
+test-clients: configure-all
+	$(COMPILE) --target plait_python
+	PYTHONPATH=build/python $(VENV)/python bench/check_clients.py $(ARGS)
 
 test-install: configure-all wheel
 	$(COMPILE)

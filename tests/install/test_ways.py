@@ -3,10 +3,11 @@
 import shutil
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
-from consumer import CLASSIFIER, run, run_with_cmake
+from consumer import CLASSIFIER, cpp_libraries_of_a_python_like_condas, run, run_with_cmake
 from folders import ROOT
 
 SCRIPT = f"""
@@ -44,6 +45,9 @@ def test_add_subdirectory(place):
 def run_after_pip(*what):
     run(sys.executable, "-m", "venv", "env")
     run("env/bin/pip", "install", "--quiet", *what)
+    place = Path.cwd()
+    (packages,) = place.glob("env/lib/*/site-packages")
+    assert cpp_libraries_of_a_python_like_condas(place, packages) == {str(place / "libstdc++.so.6")}
     return run("env/bin/python", "-c", SCRIPT)
 
 

@@ -1,6 +1,8 @@
 """A user's project, which runs a model."""
 
+import shutil
 import subprocess
+import sysconfig
 
 from folders import ROOT
 
@@ -41,3 +43,23 @@ def run_with_cmake(folder, getting_plait, *flags):
     run("cmake", "-S", folder, "-B", folder / "build", "-G", "Ninja", *flags)
     run("cmake", "--build", folder / "build")
     return run(folder / "build" / "consumer", CLASSIFIER)
+
+
+def cpp_libraries_of_a_python_like_condas(folder, package_folder):
+    """The copies of libstdc++ that are loaded once such a Python has imported Plait.
+
+    Like conda's, it has an RPATH that leads to a libstdc++ of its own, which is in `folder`.
+    """
+    shutil.copy(run("c++", "-print-file-name=libstdc++.so.6").strip(), folder)
+    source = (
+        "int Py_BytesMain(int, char**); int main(int n, char** a) { return Py_BytesMain(n, a); }"
+    )
+    (folder / "python.c").write_text(source)
+    library = f"-lpython{sysconfig.get_config_var('LDVERSION')}"
+    rpath = "-Wl,--disable-new-dtags,-rpath,$ORIGIN"
+    run("cc", folder / "python.c", library, rpath, "-o", folder / "python")
+    paths = [str(package_folder), sysconfig.get_path("purelib")]
+    script = (
+        f"import sys; sys.path[:0] = {paths}; import plait; print(open('/proc/self/maps').read())"
+    )
+    return {word for word in run(folder / "python", "-c", script).split() if "libstdc++" in word}

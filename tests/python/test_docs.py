@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -45,7 +46,7 @@ def test_every_sample_has_a_test():
     included = re.findall(r"samples/(.*)\.inc", (ROOT / "tests/docs/samples_test.cpp").read_text())
     assert samples("cpp").keys() == {*included, *PROGRAMS}
     assert samples("c").keys() == {"custom-ops_1", "standalone_1"}
-    assert samples("python").keys() == {"plait-file_1", "python_1", "state_1"}
+    assert samples("python").keys() == {"plait-file_1", "python_1", "python_2", "state_1"}
     assert {found for page in PAGES for found in re.findall(r"```(\w+)", page.read_text())} == {
         "c",
         "cpp",
@@ -119,6 +120,13 @@ def run_python(name, **names):
 def test_the_python_page_classifies(monkeypatch):
     monkeypatch.chdir(ROOT)
     assert run_python("python_1")["logits"].shape == (8, 10)
+
+
+def test_the_python_page_patches(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    script = samples("python")["python_2"] + "print(session.get_outputs()[0].name)"
+    settings = os.environ | {"PYTHONPATH": str(BUILD / "python")}
+    assert subprocess.check_output([sys.executable, "-c", script], env=settings) == b"logits\n"
 
 
 def test_a_plait_file_is_edited_from_python(command):

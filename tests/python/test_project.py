@@ -9,7 +9,7 @@ import tomllib
 import plait
 import pytest
 
-from consumer import CLASSIFIER, SOURCE, run, run_with_cmake
+from consumer import CLASSIFIER, SOURCE, cpp_libraries_of_a_python_like_condas, run, run_with_cmake
 from folders import BUILD, ROOT
 
 
@@ -64,6 +64,11 @@ def test_the_library_exports_nothing_of_llvm():
     symbols = run("nm", "--dynamic", "--defined-only", BUILD / "lib" / "libplait.so").splitlines()
     assert any("plait" in symbol for symbol in symbols)
     assert [symbol for symbol in symbols if re.search(r" (_Z[A-Z]*4llvm|LLVM)", symbol)] == []
+
+
+def test_the_package_leaves_the_choice_of_libstdcxx_to_the_interpreter(tmp_path):
+    loaded = cpp_libraries_of_a_python_like_condas(tmp_path, BUILD / "python")
+    assert loaded == {str(tmp_path / "libstdc++.so.6")}
 
 
 def test_the_wheel_has_the_version_of_the_library():

@@ -234,10 +234,39 @@ def test_providers_can_be_chosen_again():
     assert session.get_providers() == ["CPUExecutionProvider"]
 
 
+def test_another_provider_loads_the_same_file_from_any_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(dense(), "model.onnx")
+    session = plait.InferenceSession("model.onnx")
+    monkeypatch.chdir("/")
+    session.set_providers(["OpenCLExecutionProvider"])
+    assert session.get_provider_options() == {"OpenCLExecutionProvider": {"device_id": "0"}}
+    assert_dense_outputs(session.run(None, dense_feed(2)), dense_feed(2))
+
+
+def test_a_negative_count_of_threads_is_the_default():
+    session = open_session(dense(), sess_options=plait.SessionOptions(intra_op_num_threads=-1))
+    assert_dense_outputs(session.run(None, dense_feed(2)), dense_feed(2))
+
+
+def test_an_input_with_an_initializer_is_listed_apart_and_takes_a_list():
+    node = helper.make_node("Mul", ["x", "gain"], ["y"])
+    ports = [port("x", "f4", [2]), port("gain", "f4", [1])], [port("y", "f4", [2])]
+    session = open_session(make_model([node], *ports, gain=np.ones(1, "f4")))
+    assert session.get_overridable_initializers() == [plait.NodeArg("gain", "tensor(float)", [1])]
+    assert session.run(None, {"x": [1, 2], "gain": [3]})[0].tolist() == [3, 6]
+
+
+def test_a_list_keeps_its_infinities_but_gains_none():
+    session = open_session(identity("f2", [2]))
+    assert session.run(None, {"x": [-np.inf, 65504]})[0].tolist() == [-np.inf, 65504]
+    for value in (70000, None):
+        with pytest.raises(plait.Error, match=f"float16 cannot hold {value}"):
+            session.run(None, {"x": [np.nan, value]})
+
+
 def test_options_that_cannot_be_honoured_are_not_silent():
     with pytest.raises(AttributeError):
         plait.SessionOptions().intra_op_threads = 1
-    with pytest.raises(plait.Error, match="intra_op_num_threads"):
-        open_session(dense(), sess_options=plait.SessionOptions(intra_op_num_threads=-1))
     with pytest.warns(UserWarning, match="enable_profiling"):
         open_session(dense(), sess_options=plait.SessionOptions(enable_profiling=True))

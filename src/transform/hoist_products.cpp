@@ -5,6 +5,7 @@
 #include "ir/control.hpp"
 #include "rewrite/instantiate.hpp"
 #include "transform/batching.hpp"
+#include "transform/guarded.hpp"
 
 namespace plait::transform {
 namespace {
@@ -52,7 +53,8 @@ class EarlyValues {
     };
     if (!all_in(early_) || mentions_any(*node, inner_)) return;
     const bool invariant = all_in(invariant_);
-    if (!invariant && (!regions_of(node->op()).empty() || !policy_.may_stack({node, 0}))) return;
+    const bool is_plain = regions_of(node->op()).empty() || guarded_op(*node);
+    if (!invariant && (!is_plain || !policy_.may_stack({node, 0}))) return;
     if (!always_runs_ && (!node->checks().empty() || (invariant && can_fail_on_data(*node))))
       return;
     for (const Value& result : results_of(node)) {

@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "ir/composites.hpp"
+#include "transform/guarded.hpp"
 #include "transform/linear.hpp"
 
 namespace plait::transform {
@@ -34,15 +35,15 @@ Tangents relu_rule(const Point& p) {
   return {only_where(compare(CompareOp::greater, p.y, like(p.y, 0)), p.d)};
 }
 
-Tangents sigmoid_rule(const Point& p) { return {p.d * (p.y * (like(p.y, 1) - p.y))}; }
-Tangents softplus_rule(const Point& p) { return {p.d * sigmoid(p.x)}; }
+Tangents sigmoid_rule(const Point& p) { return {guarded_mul(p.d, p.y * (like(p.y, 1) - p.y))}; }
+Tangents softplus_rule(const Point& p) { return {guarded_mul(p.d, sigmoid(p.x))}; }
 
 Tangents gelu_rule(const Point& p) {
   const Value& x = p.x;
   const Value erf = unary(UnaryOp::erf, x * like(x, 1 / std::numbers::sqrt2));
   const Value density =
       exp(x * x * like(x, -0.5)) * like(x, std::numbers::inv_sqrtpi / std::numbers::sqrt2);
-  return {p.d * (erf * like(x, 0.5) + like(x, 0.5) + x * density)};
+  return {guarded_mul(p.d, erf * like(x, 0.5) + like(x, 0.5) + x * density)};
 }
 
 Tangents gelu_tanh_rule(const Point& p) {
@@ -50,7 +51,9 @@ Tangents gelu_tanh_rule(const Point& p) {
   const Value gate = sigmoid(x * (x * x * like(x, 2 * gelu_cubic) + like(x, 2 * gelu_linear)));
   // The gate's slope comes first: it is 0 before the cube can overflow.
   const Value bend = gate * (like(x, 1) - gate) * x;
-  return {p.d * (gate + bend * like(x, 2 * gelu_linear) + bend * x * x * like(x, 6 * gelu_cubic))};
+  const Value slope =
+      gate + bend * like(x, 2 * gelu_linear) + bend * x * x * like(x, 6 * gelu_cubic);
+  return {guarded_mul(p.d, slope)};
 }
 
 Tangents softmax_rule(const Point& p) {
@@ -58,7 +61,7 @@ Tangents softmax_rule(const Point& p) {
   return {weighted + p.y * -p.sum(weighted)};
 }
 
-Tangents log_softmax_rule(const Point& p) { return {p.d + -p.sum(exp(p.y) * p.d)}; }
+Tangents log_softmax_rule(const Point& p) { return {p.d + -p.sum(guarded_mul(p.d, exp(p.y)))}; }
 
 Tangents standardize_rule(const Point& p) {
   const Value scale = p.at.result(1);
@@ -73,11 +76,12 @@ Tangents cross_entropy_rule(const Point& p) {
   const Value is_target =
       compare(CompareOp::equal, positions(p.x.shape(), axis, targets.dtype()), targets);
   const Value slope = softmax(p.x, p.axes) - cast(is_target, p.x.dtype());
-  return {reduce(BinaryOp::add, p.d * slope, p.axes)};
+  return {reduce(BinaryOp::add, guarded_mul(p.d, slope), p.axes)};
 }
 
 using Rule = Tangents (*)(const Point&);
 
+/// Each kind needs a row in standard_composites.cpp, which checks that a file has its true body.
 Rule standard_rule(std::string_view kind) {
   static const std::map<std::string_view, Rule> rules = {
       {"detach", detach_rule},
@@ -93,14 +97,6 @@ Rule standard_rule(std::string_view kind) {
   };
   const auto found = rules.find(kind);
   return found == rules.end() ? nullptr : found->second;
-}
-
-/// A file may give a standard kind to any body.
-bool fits_standard_rule(const Composite& op, const Node& node) {
-  const std::vector<Value>& operands = node.operands();
-  if (node.types().size() != (op.kind == "standardize" ? 2 : 1)) return false;
-  if (op.kind == "sparse_cross_entropy") return operands.size() == 2 && op.axes.size() == 1;
-  return operands.size() == 1 && operands.front().rank() == node.types().front().rank();
 }
 
 Tangents by_standard_rule(Rule rule, const Composite& op, const Perturbed& at) {
@@ -191,7 +187,10 @@ Tangents by_rule_and_body(const Composite& op, const Perturbed& at) {
 Dual jvp_rule(const Composite& op, const Perturbed& at) {
   const Values results = results_of(at.node);
   if (op.jvp || op.vjp) return {results, by_rule_and_body(op, at)};
-  if (const Rule rule = standard_rule(op.kind); rule && fits_standard_rule(op, *at.node)) {
+  if (const std::optional<BinaryOp> kind = guarded_op(*at.node)) {
+    return {results, {jvp_rule(Binary{*kind}, at)}};
+  }
+  if (const Rule rule = standard_rule(op.kind)) {
     return {results, by_standard_rule(rule, op, at)};
   }
   Dual dual = by_body(*op.body, at);

@@ -4,6 +4,7 @@
 #include "base/overloaded.hpp"
 #include "ir/all_reduce.hpp"
 #include "ir/compute_type.hpp"
+#include "transform/guarded.hpp"
 #include "transform/linear.hpp"
 #include "transform/shared_table.hpp"
 
@@ -47,7 +48,7 @@ Value products_of_others(const Value& x, const AxisList& axes) {
 Value reduce_rule(const Reduce& op, const Value& x, const Value& y, const Value& d) {
   const auto sum = [&](const Value& terms) { return reduce(BinaryOp::add, terms, op.axes); };
   if (op.kind == BinaryOp::add) return sum(d);
-  if (op.kind == BinaryOp::mul) return sum(d * products_of_others(x, op.axes));
+  if (op.kind == BinaryOp::mul) return sum(guarded_mul(d, products_of_others(x, op.axes)));
   const DType wide = widened(x.dtype());
   const Value wins = compare(CompareOp::equal, x, unsqueeze(y, op.axes));
   const Value ties = binary(BinaryOp::max, sum(cast(wins, wide)), scalar(wide, 1));
@@ -65,7 +66,8 @@ Value running_product_rule(const Cumulate& op, const Value& x, const Value& d) {
     return compare(relation, positions(square, factor, dtype), positions(square, op.axis, dtype));
   };
   const Value factors = select(compared(CompareOp::equal), like(x, 1), unsqueeze(x, {factor}));
-  const Value terms = unsqueeze(d, {op.axis}) * cumulate(op.kind, factors, op.axis, op.reverse);
+  const Value slopes = cumulate(op.kind, factors, op.axis, op.reverse);
+  const Value terms = guarded_mul(broadcast_to(unsqueeze(d, {op.axis}), slopes.shape()), slopes);
   const Value reached = compared(op.reverse ? CompareOp::greater_equal : CompareOp::less_equal);
   return reduce(BinaryOp::add, only_where(reached, terms), {factor});
 }

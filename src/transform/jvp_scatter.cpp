@@ -1,6 +1,7 @@
 // The jvp rule of each kind of scatter.
 
 #include "ir/control.hpp"
+#include "transform/guarded.hpp"
 #include "transform/linear.hpp"
 
 namespace plait::transform {
@@ -46,8 +47,8 @@ Tangent scattered_product_rule(const Scatter& op, const Perturbed& at) {
   if (!du) return sum;
   const Value others = products_of_fellows(indices, at.operand(2), op.axis, x.shape()[op.axis]);
   const Value slopes = others * make(Gather{op.axis}, {x, indices});
-  return make(Scatter{op.axis},
-              {sum ? *sum : zeros(x.type()), indices, with_shape(*du, slopes.shape()) * slopes});
+  return make(Scatter{op.axis}, {sum ? *sum : zeros(x.type()), indices,
+                                 guarded_mul(with_shape(*du, slopes.shape()), slopes)});
 }
 
 /// The element and the updates that tie for a place share it equally.

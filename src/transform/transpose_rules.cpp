@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "ir/all_reduce.hpp"
 #include "ir/windows.hpp"
+#include "transform/guarded.hpp"
 #include "transform/linear.hpp"
 
 namespace plait::transform {
@@ -142,6 +143,13 @@ class TransposeRules {
     if (op.kind == BinaryOp::sub) return which_ == 0 ? g_ : -g_;
     require(op.kind == BinaryOp::mul || (op.kind == BinaryOp::div && which_ == 0));
     return make(op, {g_, primal(1 - which_)});
+  }
+
+  /// A guarded product or quotient.
+  [[nodiscard]] Value rule(const Composite& /*op*/) const {
+    if (guarded_op(node_) == BinaryOp::mul) return guarded_mul(g_, primal(1 - which_));
+    require(which_ == 0);
+    return guarded_div(g_, primal(1));
   }
 
   [[nodiscard]] Value rule(const Select& op) const {
@@ -294,7 +302,7 @@ Tangents transpose_composite(const Composite& op, const Node& node,
 
 Tangents transpose_rule(const Node& node, const std::vector<bool>& is_linear,
                         const Tangents& cotangents) {
-  if (const auto* op = node.as<Composite>()) {
+  if (const auto* op = node.as<Composite>(); op != nullptr && !guarded_op(node)) {
     return transpose_composite(*op, node, is_linear, cotangents);
   }
   if (is_all_reduce(node)) return {all_reduce(cotangents.front().value())};

@@ -2,6 +2,7 @@
 
 #include "ir/windows.hpp"
 #include "transform/batching.hpp"
+#include "transform/guarded.hpp"
 #include "transform/shared_table.hpp"
 #include "transform/vmap.hpp"
 
@@ -91,8 +92,8 @@ class BatchingRules {
   }
 
   std::vector<Value> rule(const Composite& op) {
-    // A derivative rule, custom or along `axes`, counts on all the operands being mapped alike.
-    const bool maps_all = op.jvp || op.vjp || !op.axes.empty();
+    // A derivative rule that takes several operands, or `axes`, counts on all being mapped alike.
+    const bool maps_all = op.jvp || op.vjp || !op.axes.empty() || guarded_op(at_.node);
     AxisList inputs;
     for (int i = 0; i < std::ssize(at_.operands); ++i) {
       if (maps_all) at_.operands[i] = at_.spread(i);

@@ -215,6 +215,78 @@ TEST(Derivatives, AreStructuralZerosWhereNothingPasses) {
   EXPECT_THAT(read(gradient(detach(x) * x, x)), ElementsAre(1.5, 2));
 }
 
+Value root(const Value& x) { return unary(UnaryOp::sqrt, x); }
+Value power(const Value& x, double exponent) { return binary(BinaryOp::pow, x, number(exponent)); }
+Value total(const Value& x) { return reduce(BinaryOp::add, x, {0}); }
+Value at_least(const Value& x, double bound) { return binary(BinaryOp::max, x, number(bound)); }
+Value where_positive(const Value& x, const Value& y) {
+  return select(compare(CompareOp::greater, x, number(0)), y, number(0));
+}
+
+TEST(Derivatives, AreZeroWhereAnInfiniteOrNanSlopeIsNotTaken) {
+  const Value x = tensor({-1, 0, 4});
+  const Value log = unary(UnaryOp::log, x);
+  const std::vector<std::pair<Value, double>> slopes_at_four = {
+      {where_positive(x, root(x)), 0.25},
+      {where_positive(x, log), 0.25},
+      {where_positive(x, x * log), std::log(4) + 1},
+      {where_positive(x, number(1) / x), -1.0 / 16},
+      {where_positive(x, power(x, -0.5)), -1.0 / 16},
+      {where_positive(x, binary(BinaryOp::pow, x, x - number(3))), 1 + 4 * std::log(4)},
+      {where_positive(x, unary(UnaryOp::exp, (number(4) - x) * number(500))), -500},
+      {where_positive(x, unary(UnaryOp::tanh, root(x) - number(2))), 0.25},
+      {where_positive(x, sigmoid(root(x) - number(2))), 1.0 / 16},
+      {where_positive(x, gelu(root(x) - number(2))), 0.125},
+      {root(relu(x)), 0.25},
+      {root(x * tensor({0, 0, 1})), 0.25},
+      {at_least(root(at_least(x, 0)), 1e-6), 0.25},
+      {at_least(unary(UnaryOp::log, at_least(x, 0)), -100), 0.25}};
+  for (const auto& [y, expected] : slopes_at_four) {
+    EXPECT_THAT(read(gradient(y, x)), near({0, 0, expected})) << to_string(Function({}, {y}));
+    EXPECT_THAT(read(slope(y, x)), near({0, 0, expected})) << to_string(Function({}, {y}));
+  }
+  EXPECT_THAT(read(gradient(gradient(where_positive(x, root(x)), x), x)), near({0, 0, -1.0 / 32}));
+}
+
+TEST(Derivatives, OfNormsAndDeviationsAreZeroAtZero) {
+  const Value zero = tensor({0, 0});
+  const Value tiny = tensor({1e-200, 0});
+  const Value flat = tensor({3, 3});
+  const Value centered = flat - mean(flat, {0});
+  const std::vector<std::pair<Value, Value>> cases = {
+      {zero, root(total(zero * zero))},
+      {tiny, root(total(tiny * tiny))},
+      {zero, root(matmul(zero, zero))},
+      {zero, root(total(unary(UnaryOp::abs, zero)))},
+      {zero, power(total(power(unary(UnaryOp::abs, zero), 3)), 1.0 / 3)},
+      {flat, root(mean(centered * centered, {0}))},
+      {flat, root(at_least(mean(flat * flat, {0}) - power(mean(flat, {0}), 2), 0))}};
+  for (const auto& [x, y] : cases) {
+    EXPECT_THAT(read(gradient(y, x)), ElementsAre(0, 0)) << to_string(Function({}, {y}));
+    EXPECT_THAT(read(slope(y, x)), ElementsAre(0)) << to_string(Function({}, {y}));
+  }
+}
+
+TEST(Derivatives, KeepTheInfinitiesAndNansThatReachTheResult) {
+  const Value x = tensor({-1, 0, 4});
+  EXPECT_THAT(read(gradient(root(x), x)), ElementsAre(testing::IsNan(), INFINITY, 0.25));
+  EXPECT_THAT(read(gradient(x * tensor({NAN, INFINITY, 2}), x)),
+              ElementsAre(testing::IsNan(), INFINITY, 2));
+  const Value spoilt = tensor({NAN, 1});
+  EXPECT_THAT(read(gradient(root(total(spoilt * spoilt)), spoilt)),
+              testing::Each(testing::IsNan()));
+}
+
+TEST(Derivatives, OfHigherOrderPassACotangentThatHappensToBeZero) {
+  const Value x = tensor({1});
+  for (const Value& error : {root(x) - number(1), (x * x - number(1)) / number(4)}) {
+    const Value first = gradient(error * error, x);
+    EXPECT_THAT(read(first), ElementsAre(0));
+    EXPECT_THAT(read(gradient(first, x)), ElementsAre(0.5));
+    EXPECT_THAT(read(slope(first, x)), ElementsAre(0.5));
+  }
+}
+
 TEST(StructuralZeros, AreKnownFromTheGraphAlone) {
   const Value zero = tensor({0, 0});
   const Value x = tensor({0, 1});

@@ -15,6 +15,7 @@
 #include <plait/tree.hpp>
 
 #include <cstdint>
+#include <optional>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -56,8 +57,11 @@ struct TrainState {
   std::vector<Tree> moments;
   /// The updates so far: an i64 scalar.
   Tensor steps;
+  /// For Adam and AdamW, which correct a parameter by the number of its own updates: the steps that
+  /// each has sat out for want of a gradient. An i64 vector, in the order of `flatten`.
+  std::optional<Tensor> skipped = std::nullopt;
 
-  PLAIT_FIELDS(parameters, moments, steps)
+  PLAIT_FIELDS(parameters, moments, steps, skipped)
 };
 
 }  // namespace plait::nn
@@ -68,6 +72,8 @@ namespace plait::detail {
 PLAIT_API std::vector<std::vector<Tensor>> zero_moments(const nn::Optimizer& optimizer,
                                                         const std::vector<Tensor>& parameters,
                                                         Where where);
+PLAIT_API std::optional<Tensor> none_skipped(const nn::Optimizer& optimizer,
+                                             std::size_t parameters);
 PLAIT_API std::vector<Tensor> update(const nn::Optimizer& optimizer, const NamedTensors& state,
                                      const std::vector<Tensor>& gradients, const Operand& rate);
 PLAIT_API Tensor global_norm(const std::vector<Tensor>& tensors, Where where);
@@ -81,20 +87,23 @@ template <class Tree>
 TrainState<Tree> make_train_state(const Optimizer& optimizer, const Tree& parameters,
                                   Where where = Where::current()) {
   TrainState<Tree> state = {parameters, {}, Tensor::from<std::int64_t>({0}, {}, where)};
-  for (auto& zeros : plait::detail::zero_moments(optimizer, flatten(parameters), where)) {
+  const std::vector<Tensor> flat = flatten(parameters);
+  for (auto& zeros : plait::detail::zero_moments(optimizer, flat, where)) {
     state.moments.push_back(unflatten(parameters, std::move(zeros)));
   }
+  state.skipped = plait::detail::none_skipped(optimizer, flat.size());
   return state;
 }
 
 /// The state after one step at `rate`, a number or a scalar, in place of the optimizer's own. A
-/// parameter that is not a float, or whose gradient is a structural zero, stays as it is, and so do
-/// its moments.
+/// parameter that is not a float, or that has no gradient, stays as it is, and so do its moments.
 template <class Tree>
 [[nodiscard]] TrainState<Tree> update(const Optimizer& optimizer, const TrainState<Tree>& state,
                                       const Tree& gradients, const Operand& rate) {
   const std::vector<Tensor> flat = plait::detail::flatten_like(state.parameters, gradients);
-  return unflatten(state, plait::detail::update(optimizer, flatten_named(state), flat, rate));
+  TrainState<Tree> whole = state;
+  if (!whole.skipped) whole.skipped = plait::detail::none_skipped(optimizer, flat.size());
+  return unflatten(whole, plait::detail::update(optimizer, flatten_named(whole), flat, rate));
 }
 
 /// The same, at the optimizer's own rate.

@@ -26,7 +26,7 @@ struct JitOptions {
 
 /// `f` as one compiled program, which a call runs at once. It is traced once for each signature:
 /// the settings among the arguments, and their tensors' dtypes, names and static extents. The
-/// tensors that `f` captures are frozen at that time.
+/// tensors that `f` captures are frozen at that time. The last 256 signatures are kept.
 ///
 /// A tensor in an rvalue argument gives its memory to the result at the same position in the order
 /// of `flatten`, if the two have one type and nothing else holds it:
@@ -129,15 +129,22 @@ Size operation_count(const F& f, const Args&... arguments) {
   return detail::count_operations(call);
 }
 
-/// The weights that training would change, by name, as positional tensors. Those that decide a
-/// shape or a quantization are left out, as are scalars and the statistics of batch norms.
+/// The weights that training would change, by name, as positional tensors. Masks, settings and
+/// other constants are left out. Fresh weights that an exporter has merged come one for each layer.
+/// Of tied matrices there is only the first: `call` makes the others follow it.
 PLAIT_API std::map<std::string, Tensor> weights(const Model& model);
 
 /// The model's outputs, for a tensor for each of its inputs. Tensors have the names that their
 /// ports have, in any order. `weights` stand in for the stored ones of the same names; the rest are
-/// frozen.
+/// frozen. A model's random ops draw anew at each call, also under `jit`. Within a loop or `vmap`
+/// they need a key.
 PLAIT_API std::vector<Tensor> call(const Model& model, const std::vector<Tensor>& inputs,
                                    const std::map<std::string, Tensor>& weights = {},
+                                   Where where = Where::current());
+
+/// The same, with random numbers that follow from `key` alone.
+PLAIT_API std::vector<Tensor> call(const Model& model, const std::vector<Tensor>& inputs,
+                                   const std::map<std::string, Tensor>& weights, const Tensor& key,
                                    Where where = Where::current());
 
 }  // namespace plait

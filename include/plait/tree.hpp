@@ -5,9 +5,11 @@
 
 #include <plait/axis.hpp>
 #include <plait/export.hpp>
+#include <plait/gaps.hpp>
 #include <plait/tensor.hpp>
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -16,7 +18,8 @@
 #include <vector>
 
 /// Makes a copyable struct a tree: `PLAIT_FIELDS(weight, bias, epsilon)`, after the members. List
-/// the settings too, so that `jit` sees them change; a member that is left out is only copied.
+/// the settings too: `jit` may have to trace at each call to see if one that is left out has
+/// changed.
 #define PLAIT_FIELDS(...)                               \
   auto plait_fields() { return std::tie(__VA_ARGS__); } \
   static constexpr std::string_view plait_field_names() { return #__VA_ARGS__; }
@@ -46,6 +49,10 @@ class PLAIT_API Leaves {
   /// Bytes that, for trees of one type, are equal just if all but their tensors are.
   [[nodiscard]] const std::string& structure() const { return structure_; }
 
+  /// Bytes that differ if the members that `PLAIT_FIELDS` leaves out do, and now and then if they
+  /// do not. Nothing if no bytes can tell.
+  [[nodiscard]] const std::optional<std::string>& unlisted() const { return unlisted_; }
+
   /// Throws if the counts differ.
   void assign(std::vector<Tensor> tensors) const;
   void clear() const;
@@ -59,6 +66,7 @@ class PLAIT_API Leaves {
       std::string_view names = T::plait_field_names();
       std::apply([&](auto&... field) { (child(next_name(names), field), ...); },
                  tree.plait_fields());
+      note_unlisted(detail::bytes_of(tree), detail::gaps_of(tree));
     } else if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T>) {
       note_bytes(&tree, sizeof tree);
     } else if constexpr (std::is_convertible_v<T&, std::string_view>) {
@@ -111,6 +119,7 @@ class PLAIT_API Leaves {
   std::string_view next_name(std::string_view& names) const;
   void add_tensor(Tensor& tensor);
   void note_bytes(const void* bytes, std::size_t count);
+  void note_unlisted(std::span<const std::byte> object, const Gaps& gaps);
   void note_count(std::size_t count);
   void note(std::string_view text);
   void note(const Axis& axis);
@@ -125,6 +134,7 @@ class PLAIT_API Leaves {
   std::vector<std::string> paths_;
   std::string path_;
   std::string structure_;
+  std::optional<std::string> unlisted_ = "";
 };
 
 /// The tensors of `other`. Throws unless they have the paths of those of `tree`.

@@ -2,10 +2,12 @@
 
 #include "base/error.hpp"
 #include "driver/connect_ranks.hpp"
+#include "driver/drawing_runner.hpp"
 #include "driver/options.hpp"
 #include "driver/split_runner.hpp"
 #include "ir/custom.hpp"
 #include "reference/interpreter.hpp"
+#include "transform/call_keys.hpp"
 #include "transform/places.hpp"
 
 namespace plait::driver {
@@ -64,7 +66,11 @@ class InterpretedRunner : public Runner {
 }  // namespace
 
 RunnerPtr make_runner(const ir::Function& f, const CompileOptions& options,
-                      std::vector<InPlace> in_place) {
+                      std::vector<InPlace> in_place, std::shared_ptr<CallCount> calls) {
+  if (transform::draws(f)) {
+    RunnerPtr keyed = make_runner(transform::with_keys_parameter(f), options, std::move(in_place));
+    return make_drawing_runner(f, std::move(keyed), std::move(calls));
+  }
   if (transform::has_places(f)) return make_split_runner(f, options);
   return make_device_runner(f, options, std::move(in_place));
 }

@@ -2,6 +2,8 @@
 
 #include <plait/executable.hpp>
 
+#include <atomic>
+#include <cstdint>
 #include <memory>
 #include <vector>
 
@@ -27,9 +29,13 @@ class Runner {
 
 using RunnerPtr = std::shared_ptr<const Runner>;
 
+/// The calls that have drawn random numbers. The runners of one model share a count.
+using CallCount = std::atomic<std::uint64_t>;
+
 /// The interpreter ignores `in_place`, and so does a function whose nodes have places.
 RunnerPtr make_runner(const ir::Function& f, const CompileOptions& options,
-                      std::vector<InPlace> in_place = {});
+                      std::vector<InPlace> in_place = {},
+                      std::shared_ptr<CallCount> calls = std::make_shared<CallCount>());
 
 /// All of `f` on the device of `options`, whatever its places.
 RunnerPtr make_device_runner(const ir::Function& f, const CompileOptions& options,

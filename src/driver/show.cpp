@@ -7,11 +7,22 @@
 #include "driver/weights.hpp"
 #include "formats/dot/draw.hpp"
 #include "schedule/plan.hpp"
+#include "transform/call_keys.hpp"
 #include "transform/partition.hpp"
 #include "transform/places.hpp"
 
 namespace plait {
 namespace {
+
+/// The model as it is compiled: one that draws random numbers takes the call's keys last.
+Model with_keys_input(const Model& model) {
+  const ir::Function& f = model.state().function();
+  if (!transform::draws(f)) return model;
+  Model::State state = model.state();
+  state.graph = transform::with_keys_parameter(f);
+  state.inputs.push_back({"call keys", DType::u64, {{2, "2"}}});
+  return Model(std::make_shared<const Model::State>(std::move(state)));
+}
 
 std::string optimized_json(const Model& model, const ir::Function& optimized) {
   return plait_file::to_json({.function = optimized,
@@ -60,10 +71,11 @@ std::string text_at(Stage stage, const ir::Function& f, const driver::Options& o
 std::string show(const Model& model, Stage stage, Format format, const CompileOptions& options) {
   const driver::Options settings = driver::options_of(options);
   if (stage == Stage::graph) return show_graph(model, format);
-  const ir::Function& f = model.state().function();
+  const Model keyed = with_keys_input(model);
+  const ir::Function& f = keyed.state().function();
   if (!transform::has_places(f)) {
     if (format == Format::text) return text_at(stage, f, settings);
-    if (stage == Stage::optimized) return show_optimized(model, format, settings);
+    if (stage == Stage::optimized) return show_optimized(keyed, format, settings);
     fail("show: loops and assembly have no format but text");
   }
   if (format != Format::text) fail("show: the parts of a split model have no format but text");

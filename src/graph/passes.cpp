@@ -11,6 +11,7 @@
 #include "ir/custom.hpp"
 #include "optimize/move_invariants.hpp"
 #include "rewrite/rules.hpp"
+#include "transform/call_keys.hpp"
 
 namespace plait::graph {
 namespace {
@@ -120,7 +121,9 @@ Optimized optimized(const Model& model, const CompileOptions& options) {
     rewrites.push_back({std::string(rule), std::string(ir::plain_name_of(node.op())),
                         node.origin().label, location_of(node.origin())});
   };
-  Function function = handle_of(driver::prepare(model.state().function(), steps));
+  const ir::Function& f = model.state().function();
+  Function function = handle_of(
+      driver::prepare(transform::draws(f) ? transform::with_keys_parameter(f) : f, steps));
   return {std::move(function), std::move(rewrites)};
 }
 

@@ -4,7 +4,10 @@
 
 namespace plait::graph {
 
-TensorCode::TensorCode(std::string_view kind) : tracer_(kind, {}) { tracer_.adopt_every_symbol(); }
+TensorCode::TensorCode(std::string_view kind)
+    : tracer_(kind, {}, tensor::Tracer::Keeps::dependent, tensor::Tracer::Runs::repeatedly) {
+  tracer_.adopt_every_symbol();
+}
 
 Tensor TensorCode::tensor_for(const ir::Value& value) {
   const auto [place, is_new] = stand_ins_.try_emplace(value);

@@ -6,6 +6,7 @@
 
 #include "graph/symbol_inputs.hpp"
 #include "ir/build.hpp"
+#include "ir/random.hpp"
 #include "rewrite/instantiate.hpp"
 #include "rewrite/rebuild.hpp"
 #include "tensor/freeze.hpp"
@@ -86,16 +87,19 @@ ir::Function with_named_weights(const ir::Function& f) {
   });
 }
 
-/// `f`, whose parameters have the ports' names as their labels.
+/// `f`, whose parameters have the ports' names as their labels. One beyond those is for the call's
+/// keys, which a model gets without an input.
 ir::Function with_labels(const ir::Function& f, const driver::PortNames& ports) {
   std::vector<ir::Value> parameters;
   parameters.reserve(ports.size());
   for (std::size_t i = 0; i < ports.size(); ++i) {
     parameters.push_back(ir::parameter(ports[i].name, f.parameters()[i].type()));
   }
+  std::vector<ir::Value> arguments = parameters;
+  if (f.parameters().size() > ports.size()) arguments.push_back(ir::call_keys());
   ir::Effects effects;
   const std::vector<ir::Value> results =
-      rewrite::splice(f, parameters, namesakes_of_axes(f), effects);
+      rewrite::splice(f, arguments, namesakes_of_axes(f), effects);
   return {parameters, results, std::move(effects)};
 }
 
@@ -107,7 +111,8 @@ Model trace(const std::function<NamedTensors(std::vector<Tensor>)>& f, const Tra
   const std::vector<Tensor> examples = flatten(arguments);
   require_dynamic_axes(options.dynamic, examples);
 
-  tensor::Tracer tracer("trace", {});
+  using tensor::Tracer;
+  Tracer tracer("trace", {}, Tracer::Keeps::dependent, Tracer::Runs::at_each_call);
   tracer.adopt_every_symbol();
   const NamedTensors results = f(tensor::dynamic_parameters(tracer, examples, options.dynamic));
   const tensor::Closure closure = tensor::close_and_freeze(tracer, flatten(results));

@@ -76,6 +76,10 @@ Value normal_from(const Words& words, DType dtype) {
   return radius * unary(UnaryOp::cos, angle);
 }
 
+Custom call_keys_op() {
+  return {.kind = "call_keys", .types = {{DType::u64, {2}}}, .domain = "plait"};
+}
+
 }  // namespace
 
 Array random_key(std::uint64_t seed) {
@@ -83,6 +87,11 @@ Array random_key(std::uint64_t seed) {
   set_element(key, 0, Scalar::from_bits(DType::u32, seed));
   set_element(key, 1, Scalar::from_bits(DType::u32, seed >> word_bits));
   return key;
+}
+
+Value key_words(const Value& bits) {
+  const Value shifts = cast(iota(2), DType::u64) * scalar(DType::u64, word_bits);
+  return cast(binary(BinaryOp::shift_right, bits, shifts), DType::u32);
 }
 
 Value derive_key(const Value& key, const Value& numbers) {
@@ -111,6 +120,18 @@ Value uniform(const Value& key, const Type& type) {
 
 Value normal(const Value& key, const Type& type) {
   return random_floats("normal", key, type, normal_from);
+}
+
+Value call_keys() { return make(call_keys_op()); }
+
+bool is_call_keys(const Node& node) {
+  return node.as<Custom>() != nullptr && node.operands().empty() &&
+         same_op(node.op(), call_keys_op());
+}
+
+/// Threefry gives unrelated bits even for keys that differ in one bit, so a count will do.
+Value key_for_this_call(const Value& key, bool has_seed) {
+  return key ^ key_words(reshape(slice(call_keys(), 0, has_seed ? 0 : 1, 1), {}));
 }
 
 Words threefry(const Value& key, const Words& counter) {

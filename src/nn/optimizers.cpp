@@ -1,3 +1,4 @@
+#include <plait/ops.hpp>
 #include <plait/optimizers.hpp>
 
 #include <algorithm>
@@ -5,7 +6,7 @@
 
 #include "ir/build.hpp"
 #include "nn/update_rule.hpp"
-#include "tensor/make.hpp"
+#include "tensor/history.hpp"
 
 namespace plait::detail {
 namespace {
@@ -47,10 +48,12 @@ ir::AxisList line_up(const Tensor& x, std::string_view role, const std::string& 
   return order;
 }
 
-/// `state` is the parameter and then its moments, and so is the result.
+/// `state` is the parameter and then its moments, and so is the result. Those of `scalars` that are
+/// vectors have its own at `index`.
 std::vector<Tensor> update_one(const nn::Optimizer& optimizer, const std::string& name,
-                               const std::vector<Tensor>& state, const Tensor& gradient,
-                               const std::vector<Tensor>& scalars, Where where) {
+                               std::size_t index, const std::vector<Tensor>& state,
+                               const Tensor& gradient, const std::vector<Tensor>& scalars,
+                               Where where) {
   const std::vector<Tensor> elementwise = ir::joined(state, {gradient});
   std::vector<ir::AxisList> orders;
   for (const Tensor& x : elementwise) {
@@ -62,28 +65,54 @@ std::vector<Tensor> update_one(const nn::Optimizer& optimizer, const std::string
     for (const ir::AxisList& order : orders) {
       arranged.push_back(permute(operands[arranged.size()], order));
     }
-    return nn::apply_update(optimizer, Values(operands.begin() + orders.size(), operands.end()),
-                            Values(arranged.begin(), arranged.end() - 1), arranged.back());
+    Values own = ir::rest_of(operands, orders.size());
+    for (ir::Value& x : own) {
+      if (x.rank() > 0) x = ir::reshape(ir::slice(x, 0, static_cast<std::int64_t>(index), 1), {});
+    }
+    return nn::apply_update(optimizer, own, Values(arranged.begin(), arranged.end() - 1),
+                            arranged.back());
   };
   return make_tensors(ir::joined(elementwise, scalars),
                       std::vector(state.size(), state.front().axes()), where, build);
 }
 
-/// The count of steps after this one, then the scalars that the parameters' updates share.
-std::vector<Tensor> advance(const nn::Optimizer& optimizer, const Tensor& steps,
-                            const Operand& given_rate) {
+/// The scalars of the next update, for parameters that have had `counts` so far.
+std::vector<Tensor> next_scalars(const nn::Optimizer& optimizer, const Tensor& counts,
+                                 const Operand& given_rate) {
   const Tensor rate = given_rate.to_tensor(DType::f64);
   if (rate.rank() != 0 || !is_float(rate.dtype())) {
     fail_at(given_rate.where(), "update: the rate is {}, not a float scalar",
             tensor::type_text(rate));
   }
-  const auto build = [&](const Values& operands) {
-    return ir::joined({operands[0] + ir::scalar(operands[0].dtype(), 1)},
-                      nn::update_scalars(optimizer, operands[0], operands[1]));
-  };
-  return make_tensors({steps, rate}, std::vector<tensor::Names>(1 + nn::update_scalar_count),
-                      given_rate.where(), build);
+  return make_tensors({counts, rate}, std::vector<tensor::Names>(nn::update_scalar_count),
+                      given_rate.where(),
+                      [&](const Values& x) { return nn::update_scalars(optimizer, x[0], x[1]); });
 }
+
+/// The steps that each parameter has sat out, as one update adds to them.
+class Skips {
+ public:
+  Skips(std::optional<Tensor> before, std::size_t parameters)
+      : counts_(std::move(before)), certain_(parameters, 0) {}
+
+  void add(std::size_t index) { certain_[index] = 1; }
+  void add_if(const Tensor& condition, std::size_t index) {
+    if (!counts_) return;
+    const Tensor is_own = iota(counts_->extent(0)) == static_cast<std::int64_t>(index);
+    *counts_ = *counts_ + cast(is_own & condition, DType::i64);
+  }
+
+  /// Empty if the optimizer keeps no counts.
+  [[nodiscard]] std::vector<Tensor> after() const {
+    if (!counts_) return {};
+    if (std::ranges::count(certain_, 1) == 0) return {*counts_};
+    return {*counts_ + cast(Tensor::from(certain_, {certain_.size()}), DType::i64)};
+  }
+
+ private:
+  std::optional<Tensor> counts_;
+  std::vector<std::uint8_t> certain_;
+};
 
 }  // namespace
 
@@ -96,28 +125,51 @@ std::vector<std::vector<Tensor>> zero_moments(const nn::Optimizer& optimizer,
   return moments;
 }
 
+std::optional<Tensor> none_skipped(const nn::Optimizer& optimizer, std::size_t parameters) {
+  if (!nn::corrects_bias(optimizer)) return std::nullopt;
+  return Tensor::from(std::vector<std::int64_t>(parameters, 0), {parameters});
+}
+
 std::vector<Tensor> update(const nn::Optimizer& optimizer, const NamedTensors& state,
                            const std::vector<Tensor>& gradients, const Operand& rate) {
   const std::size_t count = gradients.size();
   const std::size_t copies = 1 + nn::count_moments(optimizer);
-  if (state.size() != copies * count + 1) {
+  const std::optional<Tensor> skipped =
+      nn::corrects_bias(optimizer) ? std::optional(state.back().second) : std::nullopt;
+  const ir::Type counts_type = {DType::i64, {std::ssize(gradients)}};
+  if (state.size() != copies * count + (skipped ? 2 : 1) ||
+      (skipped && tensor::type_of(*skipped) != counts_type)) {
     fail_at(rate.where(), "update: the state was not made for this optimizer and these parameters");
   }
-  const std::vector<Tensor> shared = advance(optimizer, state.back().second, rate);
-  const std::vector<Tensor> scalars(shared.begin() + 1, shared.end());
+  const Tensor& steps = state[copies * count].second;
+  const std::vector<Tensor> scalars =
+      next_scalars(optimizer, skipped ? cast(steps, DType::i64) - *skipped : steps, rate);
 
-  std::vector<Tensor> updated(state.size());
+  std::vector<Tensor> updated(copies * count);
+  Skips skips(skipped, count);
   for (std::size_t i = 0; i < count; ++i) {
     std::vector<Tensor> own;
     own.reserve(copies);
     for (std::size_t copy = 0; copy < copies; ++copy) own.push_back(state[copy * count + i].second);
-    if (is_float(own.front().dtype()) && !is_structural_zero(gradients[i])) {
-      own = update_one(optimizer, state[i].first, own, gradients[i], scalars, rate.where());
+    const transform::Vanishing vanishing = tensor::ask_vanishing(gradients[i]);
+    if (!is_float(own.front().dtype()) || vanishing.is_zero) {
+      skips.add(i);
+    } else {
+      std::vector<Tensor> next =
+          update_one(optimizer, state[i].first, i, own, gradients[i], scalars, rate.where());
+      if (vanishing.is_missing) {
+        // It may have got a value on its way: from another rank, say.
+        const Tensor is_idle = min(gradients[i] == 0);
+        for (std::size_t copy = 0; copy < copies; ++copy)
+          next[copy] = select(is_idle, own[copy], next[copy]);
+        skips.add_if(is_idle, i);
+      }
+      own = std::move(next);
     }
     for (std::size_t copy = 0; copy < copies; ++copy) updated[copy * count + i] = own[copy];
   }
-  updated.back() = shared.front();
-  return updated;
+  updated.push_back(steps + 1);
+  return ir::joined(updated, skips.after());
 }
 
 Tensor global_norm(const std::vector<Tensor>& tensors, Where where) {

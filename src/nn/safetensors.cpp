@@ -57,6 +57,15 @@ std::optional<Tensor> arrange_like(const Tensor& stored, const Tensor& like) {
                              [&](const tensor::Values& x) { return ir::permute(x[0], order); });
 }
 
+/// Whether `like[index]` is the `skipped` of a `TrainState`. States that were saved before there
+/// was one counted every step for every parameter.
+bool is_count_of_skips(const NamedTensors& like, std::size_t index) {
+  constexpr std::string_view field = "skipped";
+  const auto& [name, x] = like[index];
+  return index > 0 && name.ends_with(field) && x.dtype() == DType::i64 && x.rank() == 1 &&
+         like[index - 1].first == name.substr(0, name.size() - field.size()) + "steps";
+}
+
 }  // namespace
 
 void detail::save_tensors(const std::filesystem::path& path, const NamedTensors& tensors) {
@@ -98,6 +107,11 @@ std::vector<Tensor> detail::load_tensors(const std::filesystem::path& path,
   std::vector<Tensor> tensors;
   for (const auto& [name, wanted] : like) {
     const auto found = stored.extract(name);
+    if (!found && is_count_of_skips(like, tensors.size())) {
+      const std::vector<std::int64_t> none(wanted.extent(0).value(), 0);
+      tensors.push_back(Tensor::from(none, wanted.shape()));
+      continue;
+    }
     if (!found) fail("{}: tensor \"{}\" is missing", path.string(), name);
     const std::optional<Tensor> arranged = arrange_like(found.mapped(), wanted);
     if (!arranged) {

@@ -93,6 +93,8 @@ int count_moments(const Optimizer& optimizer) {
   return std::visit(count, optimizer);
 }
 
+bool corrects_bias(const Optimizer& optimizer) { return !std::holds_alternative<Sgd>(optimizer); }
+
 Values update_scalars(const Optimizer& optimizer, const Value& steps, const Value& rate) {
   const Value step = cast(steps, DType::f64) + ir::scalar(DType::f64, 1);
   return std::visit(

@@ -12,11 +12,15 @@ namespace plait::nn {
 /// settings is out of range.
 int count_moments(const Optimizer& optimizer);
 
+/// Whether the size of its steps depends on how many came before.
+bool corrects_bias(const Optimizer& optimizer);
+
 inline constexpr int update_scalar_count = 3;
 
-/// The f64 scalars that all parameters share in one update: the size of the step and the epsilon,
+/// The f64 scalars of one update: the size of the step and the epsilon,
 /// with Adam's bias corrections folded in, and the factor by which AdamW shrinks a parameter.
-/// `steps` counts the earlier updates.
+/// `steps` counts the earlier updates. If it has a count for each parameter, what follows from it
+/// is a vector too.
 std::vector<ir::Value> update_scalars(const Optimizer& optimizer, const ir::Value& steps,
                                       const ir::Value& rate);
 

@@ -230,7 +230,7 @@ Tensors while_loop(const FlatCondition& condition, const FlatBody& body, const F
   const Values first = construct.values_of(with_condition(tensors_of(site, state)));
   const LoopTrace loop(site, state);
   const auto step = [&](const Values& values, ir::Effects& effects) {
-    Tracer tracer(site.op, where, Tracer::Keeps::all);
+    Tracer tracer(site.op, where, Tracer::Keeps::all, Tracer::Runs::repeatedly);
     const Values carried = ir::rest_of(values, 1);
     const Tensors next = loop.lined_up({"the next state", body(loop.start(tracer, carried))});
     return construct.splice(tracer.close(with_condition(next)), carried, effects);
@@ -249,7 +249,7 @@ std::pair<Tensors, Tensors> scan(const FlatStep& step, const FlatTree& initial, 
   Construct construct(where);
   std::vector<Names> names;
   const auto trace_step = [&](const Values& values, ir::Effects& effects) {
-    Tracer tracer(site.op, where, Tracer::Keeps::all);
+    Tracer tracer(site.op, where, Tracer::Keeps::all, Tracer::Runs::repeatedly);
     const Tensors carry = loop.start(tracer, values);
     const auto [next, y] = step(carry, inputs.at_step(tracer, ir::rest_of(values, count)));
     const Subject outputs = {"the step's output", y};

@@ -161,4 +161,18 @@ Cells cells_of(const std::vector<Tensor>& tensors) {
   return cells;
 }
 
+transform::Vanishings vanishings_of(const Cells& cells) {
+  transform::Vanishings vanishings;
+  vanishings.reserve(cells.size());
+  for (const CellPtr& cell : cells) vanishings.push_back(cell->vanishing);
+  return vanishings;
+}
+
+void inherit_vanishing(const std::vector<Tensor>& parameters,
+                       const std::vector<Tensor>& arguments) {
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    cell_of(parameters[i])->vanishing = cell_of(arguments[i])->vanishing;
+  }
+}
+
 }  // namespace plait::tensor

@@ -15,6 +15,7 @@
 
 #include "ir/function.hpp"
 #include "tensor/make.hpp"
+#include "transform/structural_zero.hpp"
 
 namespace plait::tensor {
 
@@ -79,6 +80,8 @@ struct Cell {
   const std::uint64_t id = next_id();
   /// Whether a `Tensor` refers to it. Once false, it stays so.
   std::atomic<bool> held = false;
+  /// It is settled before the cell is shared, and so outlasts the history that it follows from.
+  transform::Vanishing vanishing;
 
   // Once the cell is shared, `lock_history` guards these.
 
@@ -114,6 +117,12 @@ Tensor hold(CellPtr cell, Names names);
 /// Throws for a tensor that was never given a value, or was moved from.
 const CellPtr& cell_of(const Tensor& x);
 Cells cells_of(const std::vector<Tensor>& tensors);
+
+transform::Vanishings vanishings_of(const Cells& cells);
+/// For new `parameters` that will never stand for anything but `arguments`, or their like.
+void inherit_vanishing(const std::vector<Tensor>& parameters, const std::vector<Tensor>& arguments);
+/// For code that acts on the answer: a `jit` around it will tell such arguments apart.
+transform::Vanishing ask_vanishing(const Tensor& x);
 
 }  // namespace plait::tensor
 

@@ -53,7 +53,11 @@ std::vector<Tensor> make_tensors(const std::vector<Tensor>& operands, std::vecto
   return results;
 }
 
-Tensor literal(Scalar value) { return data(to_array(value), {}, Cell::Source::literal); }
+Tensor literal(Scalar value) {
+  Tensor x = data(to_array(value), {}, Cell::Source::literal);
+  cell_of(x)->vanishing.is_zero = value.to_double() == 0;
+  return x;
+}
 
 Tensor borrow(Array array, Names names) {
   return data(std::move(array), std::move(names), Cell::Source::borrowed);

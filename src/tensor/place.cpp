@@ -15,7 +15,9 @@ detail::Tensors detail::call_at(FlatCall& call, const Place& place, Where where)
   const Tensors arguments = call.arguments.tensors();
   tensor::Closure f = [&] {
     tensor::Tracer tracer("on", where, tensor::Tracer::Keeps::all);
-    return tracer.close(call.invoke(tracer.parameters_like(arguments)));
+    const Tensors parameters = tracer.parameters_like(arguments);
+    tensor::inherit_vanishing(parameters, arguments);
+    return tracer.close(call.invoke(parameters));
   }();
   return record_call(transform::put_within(f.function, place, [](const ir::Node&) { return true; }),
                      ir::joined(tensor::cells_of(arguments), f.captured), std::move(f.names), where,

@@ -4,22 +4,16 @@
 #include <plait/tree.hpp>
 
 #include <atomic>
-#include <list>
 #include <mutex>
 #include <optional>
-#include <unordered_map>
 #include <utility>
 
 #include "driver/options.hpp"
+#include "tensor/recent.hpp"
 #include "tensor/structure.hpp"
 
 namespace plait {
 namespace {
-
-/// The limits of the cache: enough for the distinct reads of any loop, and little to leave behind.
-/// The bytes are those of the keys and of the frozen weights.
-constexpr std::size_t cached_programs = 256;
-constexpr std::size_t cached_bytes = std::size_t{1} << 30;
 
 struct Settings {
   std::mutex mutex;
@@ -53,41 +47,26 @@ class Compiling {
 };
 
 struct Entry {
-  explicit Entry(tensor::Structure of_function) : structure(std::move(of_function)) {}
+  explicit Entry(tensor::Pinned of_function) : pinned(std::move(of_function)) {}
 
-  const tensor::Structure structure;
+  const tensor::Pinned pinned;
   /// Held while compiling, so that threads that want the same program wait for one.
   std::mutex mutex;
   std::optional<tensor::Program> program;
 };
 
-/// Forgets the entries that were used longest ago.
 class Cache {
  public:
   std::shared_ptr<Entry> find_or_add(tensor::Structure structure) {
+    const std::size_t bytes = structure.pinned.bytes();
+    auto entry = std::make_shared<Entry>(std::move(structure.pinned));
     const std::lock_guard lock(mutex_);
-    if (const auto found = index_.find(structure.key); found != index_.end()) {
-      entries_.splice(entries_.begin(), entries_, found->second);
-      return entries_.front();
-    }
-    bytes_ += structure.bytes();
-    entries_.push_front(std::make_shared<Entry>(std::move(structure)));
-    index_.emplace(entries_.front()->structure.key, entries_.begin());
-    while (entries_.size() > cached_programs || (bytes_ > cached_bytes && entries_.size() > 1)) {
-      bytes_ -= entries_.back()->structure.bytes();
-      index_.erase(entries_.back()->structure.key);
-      entries_.pop_back();
-    }
-    return entries_.front();
+    return entries_.add(std::move(structure.key), std::move(entry), bytes);
   }
 
  private:
-  using Entries = std::list<std::shared_ptr<Entry>>;
-
   std::mutex mutex_;
-  Entries entries_;
-  std::unordered_map<std::string_view, Entries::iterator> index_;
-  std::size_t bytes_ = 0;
+  tensor::Recent<Entry> entries_;
 };
 
 }  // namespace

@@ -9,7 +9,16 @@ namespace plait {
 
 std::vector<Tensor> detail::all_reduce(const std::vector<Tensor>& tensors, Where where) {
   for (const Tensor& x : tensors) tensor::assigned(x, "all_reduce", "an operand", where);
-  return tensor::make_tensors(tensors, tensor::names_of(tensors), where, ir::all_reduce_in_buckets);
+  // A gradient that is missing here is summed all the same, as another rank may have it.
+  const auto sum = [&](const tensor::Values& operands) {
+    tensor::Values sums = ir::all_reduce_in_buckets(operands);
+    for (std::size_t i = 0; i < sums.size(); ++i) {
+      if (tensor::ask_vanishing(tensors[i]).is_missing)
+        sums[i] = transform::missing_gradient(sums[i]);
+    }
+    return sums;
+  };
+  return tensor::make_tensors(tensors, tensor::names_of(tensors), where, sum);
 }
 
 int ranks::count() { return backend::mpi::count(); }

@@ -45,7 +45,7 @@ class Writer : public ir::Flattener<Writer> {
   }
   void add(const std::shared_ptr<const ir::Native>& native) {
     add(static_cast<const void*>(native.get()));
-    structure.natives.push_back(native);
+    structure.pinned.natives.push_back(native);
   }
   void add(const ir::Check& check) {
     add_all(check.relation, check.left, check.right, check.subject);
@@ -64,7 +64,7 @@ class Writer : public ir::Flattener<Writer> {
     add_all(array.dtype(), array.shape());
     if (array.bytes() > compared_constant_bytes) {
       add(array.data());
-      structure.constants.push_back(array);
+      structure.pinned.constants.push_back(array);
     } else if (array.bytes() > 0) {
       structure.key.append(static_cast<const char*>(array.data()), array.bytes());
     }
@@ -87,8 +87,8 @@ class Writer : public ir::Flattener<Writer> {
 
 }  // namespace
 
-std::size_t Structure::bytes() const {
-  std::size_t total = key.size();
+std::size_t Pinned::bytes() const {
+  std::size_t total = 0;
   for (const Array& constant : constants) total += constant.bytes();
   return total;
 }

@@ -50,17 +50,19 @@ std::vector<Tensor> run_at_once(const Step& step, const Cells& results,
   const auto computed = std::make_shared<Step>(step.body, step.operands);
   computed->generic = true;
   computed->hidden = step.hidden;
-  std::vector<Tensor> tensors = hold_results(computed, std::move(values), names);
+  std::vector<Tensor> tensors =
+      hold_results(computed, std::move(values), names, vanishings_of(results));
   mark_siblings(tensors, siblings_used(*step.body));
   return tensors;
 }
 
 }  // namespace
 
-Tracer::Tracer(std::string_view kind, Where where, Keeps keeps)
+Tracer::Tracer(std::string_view kind, Where where, Keeps keeps, Runs runs)
     : trace_(std::make_shared<Trace>()),
       outer_(std::exchange(current_tracer(), this)),
       keeps_all_(keeps == Keeps::all || (outer_ != nullptr && outer_->keeps_all_)),
+      runs_(runs),
       where_(where) {
   trace_->kind = kind;
 }
@@ -86,6 +88,17 @@ std::vector<Tensor> Tracer::parameters_like(const std::vector<Tensor>& tensors) 
   parameters.reserve(tensors.size());
   for (const Tensor& x : tensors) parameters.push_back(parameter(type_of(x), x.axes()));
   return parameters;
+}
+
+std::pair<Tensor, std::uint64_t> Tracer::use_call_keys() {
+  if (!takes_call_keys()) call_keys_ = parameter({DType::u64, {2}}, {});
+  return {call_keys_, key_uses_++};
+}
+
+void Tracer::note_vanishing_asked() {
+  for (Tracer* tracer = innermost(); tracer != nullptr; tracer = tracer->outer_) {
+    tracer->was_vanishing_asked_ = true;
+  }
 }
 
 void Tracer::adopt_binders(const CellPtr& cell) {
@@ -169,9 +182,12 @@ std::vector<Tensor> record(Cells operands, std::vector<Names> names, Where where
   step->hidden = std::move(hidden);
 
   const TracePtr trace = trace_of(*step);
+  const transform::Vanishings vanishings =
+      transform::vanishing_results(*step->body, vanishings_of(step->operands));
   Cells cells;
   for (const ir::Value& result : step->body->results()) {
     cells.push_back(std::make_shared<Cell>(result.type(), trace));
+    cells.back()->vanishing = vanishings[cells.size() - 1];
   }
   attach(step, cells);
   if (trace == nullptr && std::ranges::any_of(cells, has_dynamic_extent)) {
@@ -203,12 +219,14 @@ std::vector<Tensor> record_call(const ir::Function& f, Cells operands, std::vect
 }
 
 std::vector<Tensor> hold_results(const std::shared_ptr<Step>& step, std::vector<Array> values,
-                                 const std::vector<Names>& names) {
+                                 const std::vector<Names>& names,
+                                 const transform::Vanishings& vanishings) {
   Cells cells;
   std::vector<Tensor> results;
   for (Array& value : values) {
     cells.push_back(std::make_shared<Cell>(ir::Type{value.dtype(), ir::to_shape(value.shape())}));
     cells.back()->value = as_value(std::move(value));
+    cells.back()->vanishing = vanishings[results.size()];
     results.push_back(hold(cells.back(), names[results.size()]));
   }
   attach(step, cells);

@@ -39,7 +39,12 @@ class Tracer {
   /// since they must run only when it does; and so do the tracers within one.
   enum class Keeps : std::uint8_t { dependent, all };
 
-  Tracer(std::string_view kind, Where where, Keeps keeps = Keeps::dependent);
+  /// How often what it records is run: at most once; at each call of a function that is kept; or
+  /// many times within one call, as for each step of a loop.
+  enum class Runs : std::uint8_t { once, at_each_call, repeatedly };
+
+  Tracer(std::string_view kind, Where where, Keeps keeps = Keeps::dependent,
+         Runs runs = Runs::once);
   Tracer(const Tracer&) = delete;
   Tracer& operator=(const Tracer&) = delete;
   ~Tracer();
@@ -52,6 +57,16 @@ class Tracer {
   Tensor parameter(ir::Type type, Names names);
   std::vector<Tensor> parameters_like(const std::vector<Tensor>& tensors);
 
+  /// The keys of the whole call, and how often they were used before. The first use adds a
+  /// parameter for them, after those of the arguments.
+  std::pair<Tensor, std::uint64_t> use_call_keys();
+  [[nodiscard]] bool takes_call_keys() const { return key_uses_ > 0; }
+
+  /// The traced code has asked which tensors vanish, and so may go another way for others. This
+  /// notes it in all the open traces of this thread.
+  static void note_vanishing_asked();
+  [[nodiscard]] bool was_vanishing_asked() const { return was_vanishing_asked_; }
+
   void adopt_every_symbol() { trace_->has_every_symbol = true; }
   /// Takes on the symbols that the step of `cell` binds at run time.
   void adopt_binders(const CellPtr& cell);
@@ -61,14 +76,19 @@ class Tracer {
   Closure close(const std::vector<Tensor>& results, bool take_constants = false);
 
   [[nodiscard]] TracePtr trace() const { return trace_; }
-  [[nodiscard]] const Tracer* outer() const { return outer_; }
+  [[nodiscard]] Runs runs() const { return runs_; }
+  [[nodiscard]] Tracer* outer() const { return outer_; }
   [[nodiscard]] bool keeps_all() const { return keeps_all_; }
 
  private:
   std::shared_ptr<Trace> trace_;
   Tracer* outer_;
   bool keeps_all_;
+  Runs runs_;
+  bool was_vanishing_asked_ = false;
   Where where_;
+  Tensor call_keys_;
+  std::uint64_t key_uses_ = 0;
   Cells parameters_;
   Cells binders_;
 };
@@ -96,6 +116,7 @@ std::vector<Tensor> record_call(const ir::Function& f, Cells operands, std::vect
 
 /// The results of `step`, which are already computed.
 std::vector<Tensor> hold_results(const std::shared_ptr<Step>& step, std::vector<Array> values,
-                                 const std::vector<Names>& names);
+                                 const std::vector<Names>& names,
+                                 const transform::Vanishings& vanishings);
 
 }  // namespace plait::tensor

@@ -131,7 +131,8 @@ namespace {
 
 /// Runs `call` on arguments that lack `axis`.
 Closure trace_example(FlatCall& call, Axis axis, Where where) {
-  tensor::Tracer tracer("vmap", where);
+  using tensor::Tracer;
+  Tracer tracer("vmap", where, Tracer::Keeps::dependent, Tracer::Runs::repeatedly);
   Tensors parameters;
   for (const Tensor& x : call.arguments.tensors()) {
     ir::Type type = tensor::type_of(x);
@@ -142,6 +143,7 @@ Closure trace_example(FlatCall& call, Axis axis, Where where) {
     }
     parameters.push_back(tracer.parameter(std::move(type), std::move(names)));
   }
+  tensor::inherit_vanishing(parameters, call.arguments.tensors());
   const Tensors results = call.invoke(std::move(parameters));
   for (const Tensor& result : results) {
     if (!result.has(axis) && std::ssize(result.axes()) == result.rank()) continue;

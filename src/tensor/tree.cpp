@@ -48,6 +48,12 @@ void Leaves::note_bytes(const void* bytes, std::size_t count) {
   structure_.append(static_cast<const char*>(bytes), count);
 }
 
+void Leaves::note_unlisted(std::span<const std::byte> object, const Gaps& gaps) {
+  if (gaps.may_point) unlisted_.reset();
+  if (!unlisted_) return;
+  for (const std::size_t offset : gaps.offsets) *unlisted_ += static_cast<char>(object[offset]);
+}
+
 void Leaves::note_count(std::size_t count) { note_bytes(&count, sizeof count); }
 
 void Leaves::note(std::string_view text) {

@@ -108,8 +108,11 @@ Function pull_back(const Function& function, const Values& inputs, const std::ve
   const Values tangents = pick(with_zeros(dual.tangents, dual.results), outputs);
   const Function both = split({function.parameters(), joined(dual.results, tangents), dual.effects},
                               present(directions));
-  const Tangents found = transpose(rest_of(both.results(), count), present(directions), seeds);
-  return {function.parameters(), joined(first_of(both.results(), count), with_zeros(found, inputs)),
+  Tangents found = transpose(rest_of(both.results(), count), present(directions), seeds);
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    if (!found[i]) found[i] = missing_gradient(zeros(inputs[i].type()));
+  }
+  return {function.parameters(), joined(first_of(both.results(), count), present(found)),
           both.effects()};
 }
 

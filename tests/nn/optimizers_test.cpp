@@ -1,6 +1,8 @@
 #include <gmock/gmock.h>
 #include <plait/plait.hpp>
 
+#include "support/temporary_folder.hpp"
+
 namespace plait::nn {
 namespace {
 
@@ -63,6 +65,124 @@ TEST(Optimizers, LeaveAParameterWithoutAGradientAloneEvenAfterClipping) {
   const auto state = step(make_train_state(adamw, Pair(start(), start())));
   EXPECT_THAT(state.parameters.first.to_vector<double>(), Pointwise(DoubleNear(1e-7), {0.0, -0.5}));
   EXPECT_THAT(state.parameters.second.to_vector<double>(), ElementsAre(1, -2));
+}
+
+Tensor first_only(const Pair& w) { return sum(w.first * detach(w.second)); }
+Tensor both(const Pair& w) { return sum(w.first * w.second); }
+Pair plus(const Pair& a, const Pair& b) { return map_tensors(std::plus(), a, b); }
+Pair zeros_like(const Pair& w) {
+  return map_tensors([](const Tensor& x) { return zeros(x.shape(), x.dtype()); }, w);
+}
+
+/// Runs tensors in the interpreter, as these tests make many programs.
+struct Freezing : testing::Test {
+  void SetUp() override { set_tensor_options({.device = Device::reference}); }
+  void TearDown() override { set_tensor_options({}); }
+
+  const AdamW adamw = {.rate = 0.5, .weight_decay = 1};
+  const TrainState<Pair> fresh = make_train_state(adamw, Pair(start(), start()));
+};
+
+TEST_F(Freezing, HoldsWhateverTheGradientGoesThrough) {
+  const auto gradient = grad(first_only);
+  const auto halved = [](const Pair& g) {
+    return map_tensors([](const Tensor& x) { return x / 4 * 2; }, g);
+  };
+  const auto accumulate = [&](const Pair& sum, const Pair& w) { return plus(sum, gradient(w)); };
+  const auto accumulated = [&](const auto& add, const Pair& w) {
+    return halved(add(add(zeros_like(w), w), w));
+  };
+  const std::vector<std::function<Pair(const Pair&)>> ways = {
+      gradient,
+      jit(gradient),
+      [&](const Pair& w) { return unflatten(w, gradients(first_only(w), flatten(w))); },
+      [&](const Pair& w) { return vjp(first_only, w).second(full({}, 1.0)); },
+      [&](const Pair& w) { return Pair(gradient(w).first, zeros_like(w).second); },
+      [&](const Pair& w) { return clip_norm(jit(gradient)(w), 1); },
+      [&](const Pair& w) {
+        return jit([](const Pair& g) { return clip_norm(g, 1); })(gradient(w));
+      },
+      [&](const Pair& w) { return ranks::all_reduce(gradient(w)); },
+      [&](const Pair& w) { return accumulated(accumulate, w); },
+      [&](const Pair& w) { return accumulated(jit(accumulate), w); },
+      [&](const Pair& w) {
+        const auto clamp = [](const Tensor& x) { return minimum(maximum(x, -1), 1); };
+        return map_tensors(clamp, gradient(w));
+      },
+      [&](const Pair& w) {
+        const auto step = [&](const Pair& sum, const Tensor&) {
+          return std::pair(accumulate(sum, w), std::tuple());
+        };
+        return scan(step, zeros_like(w), iota(column(2)), column).first;
+      }};
+  const auto apply = [&](const TrainState<Pair>& state, const Pair& g) {
+    return update(adamw, state, g);
+  };
+  const auto jitted = jit(apply);
+  for (const auto& way : ways) {
+    SCOPED_TRACE(&way - ways.data());
+    const auto whole = jit([&](const auto& state) { return apply(state, way(state.parameters)); });
+    const Pair read = way(fresh.parameters);
+    evaluate(flatten(read));
+    evaluate(flatten(plus(read, read)));  // This drops the history.
+    for (const auto& state : {apply(fresh, way(fresh.parameters)), apply(fresh, read),
+                              jitted(fresh, read), whole(fresh)}) {
+      EXPECT_THAT(state.parameters.first.to_vector<double>(),
+                  Pointwise(DoubleNear(1e-7), {0.0, -0.5}));
+      EXPECT_THAT(state.parameters.second.to_vector<double>(), ElementsAre(1, -2));
+      EXPECT_THAT(state.skipped.value().to_vector<std::int64_t>(), ElementsAre(0, 1));
+    }
+  }
+}
+
+TEST_F(Freezing, IsNotForAGradientThatIsThereButZero) {
+  const Pair missing = grad(first_only)(fresh.parameters);
+  const auto apply = jit([&](const Pair& g) { return update(adamw, fresh, g).parameters.second; });
+  EXPECT_THAT(apply(missing).to_vector<double>(), ElementsAre(1, -2));
+  const Pair gated = {zeros_like(missing).first, start()};
+  for (const Pair& g : {grad(both)(gated), Pair(start(), start() * 0)}) {
+    EXPECT_THAT(apply(g).to_vector<double>(), ElementsAre(0.5, -1));
+  }
+  EXPECT_THAT(apply({start(), maximum(missing.second, 1)}).to_vector<double>(),
+              Pointwise(DoubleNear(1e-7), {0.0, -1.5}));
+}
+
+TEST_F(Freezing, CompilesNothingMoreForParametersThatStartAsZeros) {
+  const auto step = jit([&](const TrainState<Pair>& state) {
+    return update(adamw, state, grad(both)(state.parameters));
+  });
+  const auto first =
+      step(make_train_state(adamw, Pair(zeros_like(fresh.parameters).first, start())));
+  const std::int64_t compilations = compilation_count();
+  std::ignore = step(first);
+  EXPECT_EQ(compilation_count(), compilations);
+}
+
+TEST_F(Freezing, LeavesAParameterToStartAsANewOneLater) {
+  const auto step = [&](const TrainState<Pair>& state, bool is_frozen) {
+    const auto loss = [&](const Pair& w) {
+      return cubes(w.first) + cubes(is_frozen ? detach(w.second) : w.second);
+    };
+    return update(cases.back().optimizer, state, grad(loss)(state.parameters));
+  };
+  const auto jitted = jit(step);
+  auto state = fresh;
+  for (int i = 0; i < 25; ++i) state = jitted(state, i < 20);
+  EXPECT_THAT(state.parameters.second.to_vector<double>(),
+              Pointwise(DoubleNear(1e-9), cases.back().expected));
+}
+
+TEST_F(Freezing, IsNoObstacleToAStateThatHasNoCounts) {
+  const TrainState<Pair> old = {fresh.parameters, fresh.moments, fresh.steps + 7};
+  const auto used = update(adamw, old, grad(first_only)(old.parameters));
+  const TemporaryFolder folder;
+  const std::filesystem::path path = folder.write("state.safetensors", "");
+  for (const auto& [saved, skips] : {std::pair(old, 0), std::pair(used, 1)}) {
+    save_safetensors(path, saved);
+    const auto loaded = load_safetensors(path, used);
+    EXPECT_EQ(loaded.steps.item<std::int64_t>(), 7 + skips);
+    EXPECT_THAT(loaded.skipped.value().to_vector<std::int64_t>(), ElementsAre(0, skips));
+  }
 }
 
 TEST(Optimizers, CompileOnceForAChangingRate) {

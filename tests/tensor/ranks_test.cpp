@@ -2,6 +2,9 @@
 
 #include <plait/ranks.hpp>
 
+#include "driver/model.hpp"
+#include "ir/build.hpp"
+#include "ir/random.hpp"
 #include "support/gpu.hpp"
 #include "support/random_places.hpp"
 #include "support/split_network.hpp"
@@ -41,6 +44,32 @@ TEST_F(TwoRanks, ArraysArriveWholeAndInOrder) {
 TEST_F(TwoRanks, ASplitNetworkGivesTheUnsplitOutputsAndGradients) {
   SplitNetwork{{.rank = 0}, {.rank = 1}}.expect_the_unsplit_results();
   SplitNetwork{{.rank = 1}, {test::gpu_device(), 0, 0}}.expect_the_unsplit_results();
+}
+
+TEST_F(TwoRanks, ASplitModelDrawsTheSameNumbersOnBothAndOthersAtEachCall) {
+  const ir::Value key = key_for_this_call(ir::constant(ir::random_key(1)), false);
+  const ir::Value everywhere = uniform(key, {DType::f32, {4}});
+  const ir::Value on_one_rank = [&] {
+    const ir::OriginScope scope({.place = {.rank = 1}});
+    return -everywhere;
+  }();
+  const Executable executable =
+      compile(driver::make_model({{}, {everywhere, everywhere + on_one_rank}}, {}, {{"a"}, {"b"}}));
+  const std::vector<Array> results = executable.run({});
+  EXPECT_THAT(results[1].to_vector<float>(), testing::Each(0));
+  EXPECT_NE(results[0].to_vector<float>(), executable.run({})[0].to_vector<float>());
+}
+
+TEST_F(TwoRanks, AParameterIsFrozenOnlyIfNoRankHasItsGradient) {
+  const auto loss = [&](const std::vector<Tensor>& w) { return sum(w[own_]); };
+  const nn::AdamW adamw = {.rate = 0.25, .weight_decay = 1};
+  const auto state = make_train_state(adamw, std::vector{scalar(2), scalar(2), scalar(2)});
+  const auto gradient = jit([&](const auto& w) { return ranks::all_reduce(grad(loss)(w)); });
+  Floats after;
+  for (const Tensor& w : update(adamw, state, gradient(state.parameters)).parameters) {
+    after.push_back(w.item<float>());
+  }
+  EXPECT_THAT(after, ElementsAre(testing::FloatEq(1.25), testing::FloatEq(1.25), 2));
 }
 
 /// Each value is too large to be sent before its receiver is there.

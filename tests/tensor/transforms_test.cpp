@@ -2,6 +2,9 @@
 
 #include "driver/model.hpp"
 #include "ir/build.hpp"
+#include "ir/composites.hpp"
+#include "ir/random.hpp"
+#include "support/temporary_folder.hpp"
 #include "tensor/fixture.hpp"
 #include "tensor/history.hpp"
 
@@ -142,6 +145,106 @@ TEST_F(Tracing, JitTracesOnceForEachSignature) {
                 ElementsAre(2, 2));
   }
   EXPECT_EQ(traces, 5);
+}
+
+TEST_F(Tracing, JitForgetsTheSignatureThatWasUsedLongestAgo) {
+  int traces = 0;
+  const auto f = jit([&](const Tensor& x, int offset) { return ++traces, x + offset; });
+  const auto traces_for = [&](int offset) {
+    EXPECT_EQ(f(scalar(1), offset).item<float>(), offset + 1);
+    return std::exchange(traces, 0);
+  };
+  for (int offset = 0; offset < 256; ++offset) traces_for(offset);
+  EXPECT_EQ(traces_for(0), 0);
+  EXPECT_EQ(traces_for(256), 1);
+  EXPECT_EQ(traces_for(0), 0);
+  EXPECT_EQ(traces_for(1), 1);
+}
+
+/// `factor` is left out, where it takes the room of padding if it is small.
+template <class Factor>
+struct Forgetful {
+  bool is_on = true;
+  Factor factor;
+  Tensor weight = scalar(1);
+  PLAIT_FIELDS(is_on, weight)
+};
+
+template <class Factor>
+class ForgetfulClass {
+ public:
+  explicit ForgetfulClass(Factor given) : factor(std::move(given)) {}
+
+  Tensor weight = scalar(1);
+  bool is_on = true;
+  Factor factor;
+  PLAIT_FIELDS(weight, is_on)
+};
+
+struct ForgetfulHeir : State {
+  float factor = 0;
+};
+
+/// `set(tree, number)` changes a member that is left out, and `factor_of(tree)` gives it back.
+void expect_jit_to_follow(auto tree, const auto& set, const auto& factor_of) {
+  const auto f = jit([&](const auto& trees) { return trees[0].weight * factor_of(trees[0]); });
+  std::vector trees = {tree};
+  const std::int64_t compilations = compilation_count();
+  for (const float factor : {2.0F, 3.0F, 3.0F, 2.0F}) {
+    set(trees[0], factor);
+    EXPECT_EQ(floats(f(trees)).front(), factor);
+  }
+  EXPECT_EQ(compilation_count() - compilations, 2);
+}
+
+TEST_F(Tracing, JitSeesAMemberThatIsLeftOutOfTheFields) {
+  const auto set = [](auto& tree, float factor) { tree.factor = factor; };
+  const auto get = [](const auto& tree) { return tree.factor; };
+  expect_jit_to_follow(Forgetful<float>{.factor = 0}, set, get);
+  expect_jit_to_follow(Forgetful<double>{.factor = 0}, set, get);
+  expect_jit_to_follow(ForgetfulClass<float>(0), set, get);
+  expect_jit_to_follow(ForgetfulHeir{fresh_state()}, set, get);
+  expect_jit_to_follow(
+      Forgetful<Tensor>{.factor = {}}, [](auto& tree, float x) { tree.factor = scalar(x); }, get);
+  // The member's own bytes stay the same.
+  expect_jit_to_follow(
+      ForgetfulClass<Floats>({0}), [](auto& tree, float x) { tree.factor[0] = x; },
+      [](const auto& tree) { return tree.factor[0]; });
+}
+
+/// It has padding within and at its end.
+class Padded {
+ public:
+  explicit Padded(Tensor weight) : weight_(std::move(weight)) {}
+  [[nodiscard]] Tensor scaled() const { return weight_ * heads_; }
+
+ private:
+  int heads_ = 2;
+  Tensor weight_;
+  bool is_on_ = true;
+
+ public:
+  PLAIT_FIELDS(heads_, weight_, is_on_)
+};
+
+struct PaddedSettings {
+  bool is_on = true;
+  double rate = 1;
+  PLAIT_FIELDS(is_on, rate)
+};
+
+TEST_F(Tracing, JitTakesNoPaddingForAMember) {
+  int traces = 0;
+  const auto f = jit([&](const Padded& x, const PaddedSettings&) { return ++traces, x.scaled(); });
+  for (const unsigned char litter : {0x00, 0x5A, 0xFF}) {
+    using Both = std::pair<Padded, PaddedSettings>;
+    std::vector<unsigned char> room(sizeof(Both), litter);
+    Both* both = std::construct_at(reinterpret_cast<Both*>(room.data()), Padded(scalar(3)),
+                                   PaddedSettings());
+    EXPECT_EQ(f(both->first, both->second).item<float>(), 6);
+    std::destroy_at(both);
+  }
+  EXPECT_EQ(traces, 1);
 }
 
 TEST_F(Tracing, JitFreezesWhatItCaptures) {
@@ -371,6 +474,111 @@ TEST_F(ModelCall, MistakesAreNamed) {
               HasSubstr("\"b\": expected f32[2], but got f32[3]"));
   EXPECT_THAT(error_of([&] { call(model, {zeros({1, 1, 4, 5})}); }),
               AllOf(HasSubstr("transforms_test.cpp:"), HasSubstr("but got f32[1, 1, 4, 5]")));
+}
+
+Model through_a_file(const Model& model) {
+  const TemporaryFolder folder;
+  save(folder / "model.plait", model);
+  return load(folder / "model.plait");
+}
+
+TEST_F(ModelCall, FollowsTheBodyOfACompositeThatWasEditedInItsFile) {
+  using Body = std::function<ir::Value(const ir::Value&)>;
+  const auto body_of = [](const ir::Value& x) {
+    return inline_call(*x.as<ir::Composite>()->body, x.node->operands()).front();
+  };
+  const Body capped = [](const ir::Value& x) {
+    return binary(BinaryOp::min, binary(BinaryOp::max, x, like(x, 0)), like(x, 6));
+  };
+  const std::vector<std::pair<std::string, Body>> edits = {
+      {"relu", capped},
+      {"relu", [](const ir::Value& x) { return binary(BinaryOp::max, x, like(x, 3)); }},
+      {"detach", [](const ir::Value& x) { return x + x; }},
+      {"gelu", [&](const ir::Value& x) { return body_of(ir::gelu_tanh(x)); }},
+      {"softmax", [&](const ir::Value& x) { return body_of(ir::softmax(x, {0})); }},
+      {"standardize", capped},
+      {"guarded_mul", capped}};
+  const ir::Value x = ir::parameter("x", {DType::f32, {2, 2}});
+  const auto gradient_of = [&](const ir::Value& y) {
+    const Model model = through_a_file(driver::make_model({{x}, {y}}, {{"x"}}, {{"y"}}));
+    const auto loss = [&](const Tensor& v) { return sum(v * call(model, {v})[0]); };
+    return floats(grad(loss)(Tensor::from<float>({-1, 2, 0.5, 7}, {2, 2})));
+  };
+  for (const auto& [kind, body] : edits) {
+    const auto trace = [&](const auto& operands) { return std::vector{body(operands[0])}; };
+    EXPECT_EQ(gradient_of(ir::composite(kind, {x}, trace, {1})[0]), gradient_of(body(x))) << kind;
+  }
+}
+
+TEST_F(ModelCall, KeepsTheNamesOfCompositesThatAreAsPlaitBuiltThem) {
+  const auto loss = [](const Tensor& x) {
+    const Tensor y = layer_norm(gelu(relu(x)) * sigmoid(detach(x)), pixel, 1e-3);
+    return sum(softmax(y, pixel) / log_softmax(y, pixel));
+  };
+  const auto classify = [&](const Tensor& x) {
+    return std::pair(vmap(value_and_grad(loss), batch)(x),
+                     sparse_cross_entropy(x, zeros({batch(x.extent(batch))}, DType::i64), pixel));
+  };
+  const Model model = through_a_file(trace(classify, {.dynamic = {batch}}, rows(3)));
+  for (const graph::Node& node : graph::Function(model).nodes()) {
+    EXPECT_FALSE(node.is_custom()) << node.op();
+  }
+}
+
+/// `x` times uniform numbers, as the importer would draw them.
+Model noisy_model(bool has_seed) {
+  const ir::Value x = ir::parameter("x", {DType::f32, {4}});
+  const ir::Value key = key_for_this_call(ir::constant(ir::random_key(1)), has_seed);
+  return driver::make_model({{x}, {x * uniform(key, x.type())}}, {{"x"}}, {{"y"}});
+}
+
+TEST_F(ModelCall, DrawsAnewWithoutAKeyAndCompilesNothingForThat) {
+  for (const bool has_seed : {false, true}) {
+    const Model model = noisy_model(has_seed);
+    const Tensor ones = full({4}, 1.0F);
+    const auto twice = [&](const Tensor& x) {
+      return std::vector{call(model, {x})[0], call(model, {x})[0]};
+    };
+    const auto jitted = jit(twice);
+    const auto nested = jit([&](const Tensor& x) { return ir::joined(jitted(x), jitted(x)); });
+    const Model traced = trace(twice, ones);
+    std::set<Floats> draws;
+    for (int round = 0; round < 2; ++round) {
+      new_compilations();
+      for (const auto& results : {twice(ones), jitted(ones), nested(ones), call(traced, {ones})}) {
+        for (const Tensor& y : results) EXPECT_TRUE(draws.insert(floats(y)).second);
+      }
+    }
+    EXPECT_EQ(new_compilations(), 0);
+  }
+}
+
+TEST_F(ModelCall, GivesAGradientTheNumbersOfItsValue) {
+  const Model model = noisy_model(false);
+  const auto f = [&](const Tensor& x) { return call(model, {x})[0]; };
+  const Tensor ones = full({4}, 1.0F);
+  for (const Tensor& y : {f(ones), jit(f)(ones)}) {
+    EXPECT_EQ(floats(gradients(sum(y), {ones})[0]), floats(y));
+  }
+}
+
+TEST_F(ModelCall, FollowsAKeyAndNeedsOneWhereItWouldRepeatItself) {
+  const Model model = noisy_model(false);
+  const auto keyed = [&](const Tensor& key) {
+    return sum(call(model, {full({4}, 1.0F)}, {}, key)[0]);
+  };
+  const Tensor keys = derive_key(random_key(1), iota(batch(2)));
+  const Floats lanes = floats(vmap(keyed, batch)(keys));
+  EXPECT_NE(lanes[0], lanes[1]);
+  EXPECT_EQ(jit(keyed)(gather(keys, 1, batch)).item<float>(), lanes[1]);
+  EXPECT_THAT(error_of([&] { keyed(scalar(1)); }), HasSubstr("call: the key must be a u64"));
+
+  const auto unkeyed = [&](const Tensor& x) { return sum(call(model, {full({4}, x)})[0]); };
+  EXPECT_THAT(error_of([&] { vmap(unkeyed, pixel)(pixels({1, 2})); }),
+              HasSubstr("would repeat within this vmap"));
+  const auto is_large = [](const Tensor& x) { return x > 9; };
+  EXPECT_THAT(error_of([&] { while_loop(is_large, jit(unkeyed), scalar(1)); }),
+              HasSubstr("would repeat within this while_loop"));
 }
 
 /// The first `count` elements of `x`.

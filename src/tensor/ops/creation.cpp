@@ -1,6 +1,7 @@
 // Tensors made from a shape: filled, counted or random.
 
 #include "ir/random.hpp"
+#include "tensor/keys.hpp"
 #include "tensor/ops/site.hpp"
 
 namespace plait {
@@ -10,30 +11,18 @@ using namespace tensor;
 
 // The IR's key is two words. The user's is one u64, so that a tensor of keys can have named axes.
 
-Value word_bits() { return ir::scalar(DType::u64, 32); }
-
-Value key_words(const Value& key) {
-  const Value shifts = cast(ir::iota(2), DType::u64) * word_bits();
-  return cast(binary(BinaryOp::shift_right, key, shifts), DType::u32);
-}
-
 Value joined_words(const Value& words) {
   const ir::Shape shape(words.shape().begin(), words.shape().end() - 1);
   const auto word = [&](int index) {
     return cast(reshape(slice(words, words.rank() - 1, index, 1), shape), DType::u64);
   };
-  return binary(BinaryOp::bit_or, word(0), binary(BinaryOp::shift_left, word(1), word_bits()));
-}
-
-void require_key(const Site& site, const Tensor& key) {
-  if (type_of(key) == ir::Type{DType::u64, {}}) return;
-  site.fail("the key must be a u64 scalar, from random_key() or derive_key(), not {} {}",
-            to_string(key.dtype()), shape_text(key));
+  const Value high = binary(BinaryOp::shift_left, word(1), ir::scalar(DType::u64, 32));
+  return binary(BinaryOp::bit_or, word(0), high);
 }
 
 Tensor draw(const Site& site, const Tensor& key, const Shape& shape, DType dtype,
             Value (*distribution)(const Value&, const ir::Type&)) {
-  require_key(site, key);
+  require_key(site.op, key, site.where);
   if (!is_float(dtype)) site.fail("the dtype must be a float, not {}", to_string(dtype));
   return make_tensor({key}, names_of(shape), site.where, [&](const Values& v) {
     return distribution(key_words(v[0]), {dtype, extents_of(shape)});
@@ -69,7 +58,7 @@ Tensor random_key(std::uint64_t seed) {
 
 Tensor derive_key(const Tensor& key, const Operand& number) {
   const Site site = {"derive_key", number.where()};
-  require_key(site, key);
+  require_key(site.op, key, site.where);
   const Tensor numbers = number.to_tensor();
   site.require_integer({"the number", numbers});
   return make_tensor({key, numbers}, numbers.axes(), site.where, [](const Values& v) {

@@ -1,10 +1,9 @@
-// Ops that draw random numbers. A node's numbers depend on its key and their positions alone, so
-// each call of a model gets the same ones.
+// Ops that draw random numbers. A node's numbers depend on its key and their positions alone, and
+// the key on its seed, its place in the model, the steps of the loops around it, and the call.
 
 #include "ir/random.hpp"
 
 #include <bit>
-#include <limits>
 
 #include "formats/onnx/ops/formula.hpp"
 #include "formats/onnx/ops/table.hpp"
@@ -12,11 +11,12 @@
 namespace plait::onnx {
 namespace {
 
-/// Stands in for a seed that is left out. As a float it is NaN, which nobody chooses.
-constexpr std::int64_t no_seed = std::numeric_limits<std::int64_t>::max();
+using ir::no_seed;
 
 Value key_for(Call& call, std::int64_t seed) {
-  return derive_key(ir::constant(ir::random_key(seed)), call.draw_number(seed != no_seed));
+  const bool has_seed = seed != no_seed;
+  const Value own = derive_key(ir::constant(ir::random_key(seed)), call.draw_number(has_seed));
+  return key_for_this_call(own, has_seed);
 }
 
 /// The seed is a float in every op but Dropout.

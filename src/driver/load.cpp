@@ -9,6 +9,8 @@
 #include "formats/onnx/import.hpp"
 #include "formats/plait_file/file.hpp"
 #include "rewrite/define.hpp"
+#include "transform/call_keys.hpp"
+#include "transform/standard_composites.hpp"
 
 namespace plait {
 namespace driver {
@@ -16,12 +18,13 @@ namespace {
 
 Model read_plait_file(const MappedFile& file, const ir::Definitions& definitions) {
   plait_file::Contents contents = plait_file::read(file);
-  if (!definitions.empty()) {
-    contents.function = rewrite::define_opaque_nodes(contents.function, definitions);
-    if (contents.unfolded) {
-      contents.unfolded = rewrite::define_opaque_nodes(*contents.unfolded, definitions);
-    }
-  }
+  const auto settled = [&](const ir::Function& stored) {
+    const ir::Function f =
+        transform::disown_edited_composites(transform::raise_fixed_draws(stored));
+    return definitions.empty() ? f : rewrite::define_opaque_nodes(f, definitions);
+  };
+  contents.function = settled(contents.function);
+  if (contents.unfolded) contents.unfolded = settled(*contents.unfolded);
   return make_model(std::move(contents));
 }
 

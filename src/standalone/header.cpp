@@ -39,10 +39,10 @@ size_t {name}_workspace_bytes(const int64_t* dims);
 int64_t {name}_output_extent(const int64_t* dims, int output, int axis);
 int64_t {name}_output_elements(const int64_t* dims, int output);
 
-/* `workspace` is aligned to 64 bytes. Neither it nor an output may overlap any other array. With a
-   null `pool` this runs on the calling thread, and neither allocates nor locks. Of a pool it uses up
-   to {threads} threads. Many threads may call it at once, each with a workspace of its own.
-   Returns 0, or a code for {name}_error_text(). */
+/* `workspace` is aligned to 64 bytes. It is an error if it or an output overlaps any other array.
+   With a null `pool` this runs on the calling thread, and neither allocates nor locks. Of a pool it
+   uses up to {threads} threads. Many threads may call it at once, each with a workspace of its own.
+   {key}Returns 0, or a code for {name}_error_text(). */
 int {name}_run(const int64_t* dims, {parameters}void* workspace, const plait_pool* pool);
 
 const char* {name}_error_text(int code);
@@ -53,6 +53,10 @@ const char* {name}_error_text(int code);
 
 #endif
 )";
+
+constexpr std::string_view key_note =
+    "The model's random numbers follow from the one integer at `random_key`, so pass another for "
+    "each\n   call; a count will do.\n   ";
 
 /// The keywords of C and C++, the lower-case macros of compilers and of the standard headers, and
 /// the other parameters.
@@ -133,11 +137,14 @@ std::string c_type(DType dtype) {
 
 std::string parameters_text(const Interface& interface) {
   UniqueNames names;
+  const std::string key =
+      interface.takes_key ? fmt::format("const uint64_t* {}, ", names.take("random_key")) : "";
   std::string text;
   for (const Port& port : interface.inputs) {
     text += fmt::format("const {}* {}, ", c_type(port.dtype),
                         names.take(identifier_for(port.name, "input")));
   }
+  text += key;
   for (const Port& port : interface.outputs) {
     text += fmt::format("{}* {}, ", c_type(port.dtype),
                         names.take(identifier_for(port.name, "output")));
@@ -154,6 +161,7 @@ std::string header_text(const Interface& interface) {
       fmt::arg("inputs", port_lines(interface.inputs)),
       fmt::arg("outputs", port_lines(interface.outputs)), fmt::arg("pool", embedded::pool_h),
       fmt::arg("threads", interface.most_threads),
+      fmt::arg("key", interface.takes_key ? key_note : ""),
       fmt::arg("parameters", parameters_text(interface)));
 }
 

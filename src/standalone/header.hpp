@@ -16,6 +16,8 @@ struct Interface {
   /// The triple and the features that the code needs.
   std::string target;
   int most_threads = 1;
+  /// Whether the model draws random numbers, from a key that follows its inputs.
+  bool takes_key = false;
 };
 
 /// C99, and C++ too. No name from the model can be more than a parameter's name or a comment's

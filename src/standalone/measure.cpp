@@ -42,6 +42,10 @@ loop::Program write_measure(const ir::Function& f, schedule::Schedule& schedule)
     give(result.type().elements());
     for (const Expr& extent : result.shape()) give(extent);
   }
+  for (const ir::Value& x : ir::joined(f.parameters(), f.results())) {
+    give(x.type().elements() * static_cast<std::int64_t>(byte_size(x.dtype())));
+  }
+  give(end);
   return {.host = {.kind = loop::Routine::Kind::host,
                    .name = "measure",
                    .buffers = {sizes},

@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /* Besides these, a model's run has codes above 0 of its own. */
 #define PLAIT_ERROR_POINTER (-1)
@@ -24,7 +25,8 @@ typedef struct plait_pool {
 } plait_pool;
 
 /* Starts `threads - 1` workers: the caller is the last. They sleep when idle. While they serve one
-   call, others run on their own threads alone. Gives null if the system refuses. */
+   call, others run on their own threads alone, as do all in the child of a fork. Gives null if the
+   system refuses. */
 static inline plait_pool* plait_pool_create(int threads);
 static inline void plait_pool_destroy(plait_pool* pool);
 
@@ -49,6 +51,8 @@ typedef struct plait_crew_ {
   plait_worker_* workers;
   pthread_mutex_t mutex;
   pthread_cond_t bell;
+  /* Where the workers are: the child of a fork has none, and its locks may be held for good. */
+  long process;
   int is_busy, sleepers, threads;
   plait_task task;
   void* context;
@@ -105,7 +109,7 @@ static inline void plait_signal_(plait_crew_* crew, int threads, int state) {
 static inline void plait_share_(const plait_pool* pool, int threads, int64_t count, plait_task task,
                                 void* context) {
   plait_crew_* crew = (plait_crew_*)pool->state;
-  if (!plait_change_(&crew->is_busy, 0, 1)) {
+  if (crew->process != getpid() || !plait_change_(&crew->is_busy, 0, 1)) {
     for (int64_t index = 0; index < count; ++index) task(context, index, 0);
     return;
   }
@@ -131,6 +135,7 @@ static inline plait_pool* plait_pool_create(int threads) {
   if (crew == NULL) return NULL;
   crew->pool.run = plait_share_;
   crew->pool.state = crew;
+  crew->process = getpid();
   pthread_mutex_init(&crew->mutex, NULL);
   pthread_cond_init(&crew->bell, NULL);
   crew->workers = (plait_worker_*)calloc((size_t)threads, sizeof(plait_worker_));
@@ -148,10 +153,12 @@ static inline plait_pool* plait_pool_create(int threads) {
 static inline void plait_pool_destroy(plait_pool* pool) {
   plait_crew_* crew = pool != NULL ? (plait_crew_*)pool->state : NULL;
   if (crew == NULL) return;
-  plait_signal_(crew, pool->threads, PLAIT_LEAVING_);
-  for (int i = 1; i < pool->threads; ++i) pthread_join(crew->workers[i].thread, NULL);
-  pthread_cond_destroy(&crew->bell);
-  pthread_mutex_destroy(&crew->mutex);
+  if (crew->process == getpid()) {
+    plait_signal_(crew, pool->threads, PLAIT_LEAVING_);
+    for (int i = 1; i < pool->threads; ++i) pthread_join(crew->workers[i].thread, NULL);
+    pthread_cond_destroy(&crew->bell);
+    pthread_mutex_destroy(&crew->mutex);
+  }
   free(crew->workers);
   free(crew);
 }

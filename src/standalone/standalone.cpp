@@ -13,6 +13,7 @@
 #include "standalone/header.hpp"
 #include "standalone/measure.hpp"
 #include "sym/parse.hpp"
+#include "transform/call_keys.hpp"
 #include "transform/places.hpp"
 
 namespace plait {
@@ -62,7 +63,8 @@ Interface interface_of(const Model& model, const backend::LibraryParts& parts,
                          .inputs = model.inputs(),
                          .outputs = model.outputs(),
                          .target = fmt::format("{} ({})", target.triple, target.tune),
-                         .most_threads = parts.most_threads};
+                         .most_threads = parts.most_threads,
+                         .takes_key = transform::draws(model.state().function())};
   for (const sym::Symbol& symbol : model.state().function().parameter_symbols()) {
     interface.dims.push_back(symbol.name());
   }
@@ -91,13 +93,14 @@ void compile_standalone(const Model& model, const std::filesystem::path& folder,
                         const std::string& name, const StandaloneOptions& options) {
   standalone::require_usable_name(name);
   if (options.compile.device != Device::cpu) fail("a standalone library is for the CPU alone");
-  if (transform::has_places(model.state().function()))
-    fail("a standalone library cannot be split between places");
+  ir::Function f = model.state().function();
+  if (transform::draws(f)) f = transform::with_key_parameter(f);
+  if (transform::has_places(f)) fail("a standalone library cannot be split between places");
   driver::Options settings = driver::options_of(options.compile);
   settings.target = backend::portable_target(options.target, options.cpu);
   settings.compact = options.compact;
 
-  backend::LibraryParts parts = standalone::compile_parts(model.state().function(), settings);
+  backend::LibraryParts parts = standalone::compile_parts(f, settings);
   parts.name = name;
   const int threads = options.compile.threads;
   parts.most_threads =

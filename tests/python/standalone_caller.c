@@ -1,8 +1,11 @@
 /* Classifies the images on standard input with a pool of argv[1] threads, or none for 0, and writes
-   the logits. Fails if a call allocates or changes the rounding mode. It is linked with --wrap. */
+   the logits. Fails if a call allocates or changes the rounding mode. It is linked with --wrap.
+   With a second argument, the child of a fork does that, with its parent's pool. */
 
 #include <fenv.h>
 #include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "classifier.h"
 #include "dense.h"
@@ -46,6 +49,15 @@ int main(int argc, char** argv) {
   void* workspace = aligned(classifier_workspace_bytes(&batch));
   void* dense_workspace = aligned(dense_workspace_bytes(&one));
   if (allocations == 0) return failure("allocations are not counted");
+
+  if (argc > 2) {
+    /* The child inherits a lock that nobody there will release, as when a worker dozes off. */
+    pthread_mutex_lock(&((plait_crew_*)pool->state)->mutex);
+    ++((plait_crew_*)pool->state)->sleepers;
+    int status = 1;
+    if (fork() != 0) return wait(&status) < 0 || status != 0;
+    alarm(60);
+  }
 
   allocations = 0;
   for (int round = 0; round < 2; ++round) {

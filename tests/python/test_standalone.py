@@ -105,6 +105,7 @@ def test_two_models_link_into_a_c_program_that_allocates_nothing_in_a_call(comma
     (expected,) = in_process(onnx.load(CLASSIFIER), [IMAGES])[1]
     for threads in ("0", "1", "3", "20"):
         assert classify("./caller", threads).tobytes() == expected.tobytes()
+    assert classify("./caller", "3", "fork").tobytes() == expected.tobytes()
     wanted = set(re.findall(r" U ([^.\s]+)\n", shell("nm", "out/libclassifier.a", text=True)))
     assert wanted <= {"memcpy", "memset", "_GLOBAL_OFFSET_TABLE_"}
 
@@ -241,6 +242,38 @@ def test_bad_dims_data_and_pointers_give_codes_with_texts(command):
         b"unknown code",
         b"unknown code",
     ]
+
+
+def test_arrays_that_overlap_are_refused_and_neighbours_are_not(command):
+    library = Library(command, parse("float[n] x", "out1 = Softmax(x) out2 = Neg(x)"))
+    dims, room = np.array([4]), np.zeros(4096, np.uint8)
+    memory = room[-room.ctypes.data % 64 :].view("f4")
+
+    def code(*starts):
+        arrays = [memory[start:] for start in (*starts, 64)]
+        return library.run(*map(pointer, [dims, *arrays]), None)
+
+    for starts in ((0, 0, 8), (0, 3, 8), (3, 8, 0), (0, 4, 7)):
+        assert code(*starts) == -1
+    assert b"overlaps" in library.error_text(-1)
+    assert not memory.any()
+    assert code(0, 4, 8) == 0
+
+
+def test_a_model_that_draws_takes_a_key_from_its_caller(command):
+    model = parse(
+        "float[n] random_key",
+        "out1 = RandomNormalLike<seed = 2.0>(random_key) out2 = RandomNormalLike(random_key)",
+    )
+    library, x = Library(command, model), np.zeros(4, "f4")
+    assert "const uint64_t* random_key, float* out1" in Path("model.h").read_text()
+    shell("cc", "-std=c99", *STRICT, "-fsyntax-only", "-xc", "model.h")
+    first, second, again = (library([4], [x, np.array(key, "u8")], [x, x]) for key in (0, 1, 0))
+    assert np.array_equal(first, again)
+    assert len(np.unique([first, second])) == 16
+    session = plait.InferenceSession("model.onnx")
+    for drawn in (first, second):
+        assert np.array_equal(drawn[0], session.run(None, {"random_key": x})[0])
 
 
 def test_extents_that_do_not_fit_each_other_are_found_beforehand(command):

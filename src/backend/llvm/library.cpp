@@ -52,7 +52,9 @@ std::vector<std::size_t> weight_offsets(const std::vector<Array>& constants) {
 void add_messages(Blanks& blanks, const LibraryParts& parts, const Target& target) {
   std::vector<std::string> messages = {
       "unknown code", fmt::format("this CPU lacks some of the features {}", target.features),
-      "a pointer is null, or the workspace is not aligned to 64 bytes", "no error"};
+      "a pointer is null, an output or the workspace overlaps another array, or the workspace is "
+      "not aligned to 64 bytes",
+      "no error"};
   messages.insert(messages.end(), parts.messages.begin(), parts.messages.end());
   std::string all;
   std::map<std::string, std::size_t> places;
@@ -68,20 +70,28 @@ void add_messages(Blanks& blanks, const LibraryParts& parts, const Target& targe
   blanks["message_count"] = std::to_string(starts.size());
 }
 
-/// The parameters of `NAME_run` that are inputs and outputs, and their way into two arrays.
+/// The parameters of `NAME_run` that are inputs and outputs, and their way into two arrays. A third
+/// has them all, and then the workspace.
 void add_pointers(Blanks& blanks, const LibraryParts& parts) {
   std::string parameters;
   std::string stores;
+  const auto store = [&](const std::string& pointer, std::string_view array, std::size_t index) {
+    stores += fmt::format(
+        "%{1}.at.{2} = getelementptr ptr, ptr %{1}, i64 {2}\n"
+        "store ptr {0}, ptr %{1}.at.{2}\n",
+        pointer, array, index);
+  };
+  std::size_t arrays = 0;
   for (const auto& [array, count] :
        {std::pair{"buffers", parts.inputs}, {"outputs", parts.output_ranks.size()}}) {
     for (std::size_t i = 0; i < count; ++i) {
-      parameters += fmt::format("ptr %{}.{}, ", array, i);
-      stores += fmt::format(
-          "%{0}.at.{1} = getelementptr ptr, ptr %{0}, i64 {1}\n"
-          "store ptr %{0}.{1}, ptr %{0}.at.{1}\n",
-          array, i);
+      const std::string pointer = fmt::format("%{}.{}", array, i);
+      parameters += fmt::format("ptr {}, ", pointer);
+      store(pointer, array, i);
+      store(pointer, "arrays", arrays++);
     }
   }
+  store("%workspace", "arrays", arrays);
   blanks["parameters"] = parameters;
   blanks["stores"] = stores;
 }
@@ -90,6 +100,7 @@ std::string interface_text(const LibraryParts& parts, const Target& target) {
   std::vector<std::size_t> output_starts = {parts.slots + 1};
   for (const int rank : parts.output_ranks)
     output_starts.push_back(output_starts.back() + 1 + rank);
+  const std::size_t arrays = parts.inputs + parts.output_ranks.size() + 1;
   Blanks blanks = {{"name", parts.name},
                    {"dims", std::to_string(parts.dims)},
                    {"inputs", std::to_string(parts.inputs)},
@@ -99,7 +110,9 @@ std::string interface_text(const LibraryParts& parts, const Target& target) {
                    {"bound_symbols", std::to_string(parts.bound_symbols)},
                    {"most_threads", std::to_string(parts.most_threads)},
                    {"slots", std::to_string(parts.slots)},
-                   {"sizes", std::to_string(output_starts.back())},
+                   {"arrays", std::to_string(arrays)},
+                   {"array_bytes", std::to_string(output_starts.back())},
+                   {"sizes", std::to_string(output_starts.back() + arrays)},
                    {"output_starts", array_text("i32", output_starts)},
                    {"weight_offsets", array_text("i64", weight_offsets(parts.constants))}};
   const FeatureBits bits = required_bits(target);

@@ -23,7 +23,8 @@ struct LibraryParts {
   int most_threads = 1;
 
   /// A host routine with the same integers as `program`'s. It fills its one buffer with i64: the
-  /// start of each slot of the workspace, the end of the last, and then each output's sizes.
+  /// start of each slot of the workspace, the end of the last, each output's sizes, and then the
+  /// bytes of each input, each output and the workspace.
   loop::Program measure;
   std::size_t slots = 0;
   /// An output's sizes are its count of elements, and then this many extents.

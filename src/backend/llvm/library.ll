@@ -248,11 +248,51 @@ done:
   ret void
 }
 
+; `arrays` has the inputs, the outputs and the workspace. Each that is written is compared with all
+; before it.
+define internal i1 @any_overlap(ptr %arrays, ptr %sizes) nounwind {
+start:
+  %all_bytes = getelementptr i64, ptr %sizes, i64 $array_bytes$
+  br label %next_written
+next_written:
+  %written = phi i64 [ $inputs$, %start ], [ %following, %next_other ]
+  %is_left = icmp ult i64 %written, $arrays$
+  br i1 %is_left, label %find_written, label %apart
+find_written:
+  %following = add i64 %written, 1
+  %place = getelementptr i64, ptr %arrays, i64 %written
+  %bytes_place = getelementptr i64, ptr %all_bytes, i64 %written
+  %first = load i64, ptr %place
+  %bytes = load i64, ptr %bytes_place
+  %end = add i64 %first, %bytes
+  br label %next_other
+next_other:
+  %other = phi i64 [ 0, %find_written ], [ %following_other, %compare ]
+  %is_before = icmp ult i64 %other, %written
+  br i1 %is_before, label %compare, label %next_written
+compare:
+  %following_other = add i64 %other, 1
+  %other_place = getelementptr i64, ptr %arrays, i64 %other
+  %other_bytes_place = getelementptr i64, ptr %all_bytes, i64 %other
+  %other_first = load i64, ptr %other_place
+  %other_bytes = load i64, ptr %other_bytes_place
+  %other_end = add i64 %other_first, %other_bytes
+  %shared_first = call i64 @llvm.umax.i64(i64 %first, i64 %other_first)
+  %shared_end = call i64 @llvm.umin.i64(i64 %end, i64 %other_end)
+  %is_shared = icmp ult i64 %shared_first, %shared_end
+  br i1 %is_shared, label %overlap, label %next_other
+overlap:
+  ret i1 true
+apart:
+  ret i1 false
+}
+
 define i32 @$name$_run(ptr %dims, $parameters$ptr %workspace, ptr %pool) nounwind {
   %integers = alloca { [$dims$ x i64], i64 }
   %sizes = alloca [$sizes$ x i64]
   %buffers = alloca [$buffers$ x ptr]
   %outputs = alloca [$outputs$ x ptr]
+  %arrays = alloca [$arrays$ x ptr]
   %bound = alloca [$bound_symbols$ x i64]
   %call = alloca %Call
   %can_run = call i1 @can_run_here()
@@ -272,11 +312,14 @@ check_workspace:
   %is_aligned = icmp eq i64 %excess, 0
   %is_given = icmp ne i64 %address, 0
   %is_usable = and i1 %is_aligned, %is_given
-  br i1 %is_usable, label %run, label %wrong_workspace
-wrong_workspace:
+  br i1 %is_usable, label %check_arrays, label %wrong_pointer
+check_arrays:
+  $stores$
+  %overlaps = call i1 @any_overlap(ptr %arrays, ptr %sizes)
+  br i1 %overlaps, label %wrong_pointer, label %run
+wrong_pointer:
   ret i32 -1
 run:
-  $stores$
   call void @add_constants(ptr %buffers, ptr %bound)
   %services = insertvalue %Call zeroinitializer,
       [5 x ptr] [ptr @launch, ptr null, ptr @allocate, ptr @reserve, ptr @go_on], 0

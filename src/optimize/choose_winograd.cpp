@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/build.hpp"
+#include "ir/control.hpp"
 #include "ir/winograd.hpp"
 #include "optimize/views.hpp"
 #include "rewrite/rules.hpp"
@@ -20,8 +21,6 @@ constexpr double cost_of_a_cold_weight = 11;
 constexpr double cost_of_a_given_weight = 60;
 /// The estimates are rough, and the direct method is more accurate and takes less memory.
 constexpr double least_gain = 1.4;
-/// With fewer channels or features, the products are too small to run at full speed.
-constexpr std::int64_t least_channels = 32;
 
 /// The sizes of a convolution, or of the one whose weights' gradient is wanted.
 struct Layer {
@@ -49,7 +48,8 @@ double convolution_cost(const Layer& layer, int side) {
 
 /// Absent if the direct method is better.
 std::optional<int> choose_side(const Layer& layer) {
-  if (!prove_less_equal(least_channels, min(layer.channels, layer.shape[3]))) return std::nullopt;
+  if (!prove_less_equal(ir::winograd_least_channels, min(layer.channels, layer.shape[3])))
+    return std::nullopt;
   const auto cost = [&](int side) { return convolution_cost(layer, side); };
   const int side = std::ranges::min({2, 4}, {}, cost);
   return cost(side) * least_gain < cost(1) ? std::optional(side) : std::nullopt;
@@ -85,8 +85,18 @@ rewrite::Replacement as_winograd_gradient(const rewrite::Match& match) {
   const std::optional<int> side = choose_side({cotangent.shape(), y.shape()[0]});
   if (!side) return std::nullopt;
   const ir::Value images = permuted(y.operand(0), {3, 1, 2, 0});
-  return permute(winograd_weight_gradient(*y.as<ir::Conv>(), images, cotangent, *side),
-                 {2, 0, 1, 3});
+  const ir::Conv& op = *y.as<ir::Conv>();
+  const ir::Value gradient = winograd_weight_gradient(op, images, cotangent, *side);
+  const auto directly = [&](ir::Effects&) -> std::vector<ir::Value> {
+    const ir::Value sums =
+        ir::make(op, {permute(images, {3, 1, 2, 0}), permute(cotangent, {1, 2, 0, 3})});
+    return {permute(sums, {1, 2, 0, 3})};
+  };
+  ir::Effects none;
+  const std::vector<ir::Value> chosen = cond(
+      is_winograd_gradient_accurate(op, images, cotangent, *side),
+      [&](ir::Effects&) { return std::vector{gradient}; }, directly, none, ir::Extents::fixed);
+  return permute(chosen.front(), {2, 0, 1, 3});
 }
 
 }  // namespace

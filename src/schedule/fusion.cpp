@@ -248,10 +248,17 @@ class Partitioner {
       for (const Value& table : product->tables) read_in_place(without_reshapes(table), kernel);
       return;
     }
+    if (is_winograd_output(anchor)) {
+      const auto [points, image, magnitudes, weights, limit] = winograd_output_operands(anchor);
+      for (const Value& x :
+           {points, without_border(image), without_border(magnitudes), weights, limit})
+        read_in_place(without_reshapes(x), kernel);
+      return;
+    }
     for (const Value& operand : anchor.node->operands()) {
       if (is_winograd_input(anchor)) {
-        read_in_place(without_reshapes(image_of_tiles(anchor)), kernel);
-      } else if (is_window(anchor) || is_winograd_output(anchor)) {
+        read_in_place(without_reshapes(without_border(operand)), kernel);
+      } else if (is_window(anchor)) {
         read_in_place(without_reshapes(operand), kernel);
       } else {
         Access access = Access{.kernel = kernel}.guarded_at(fresh_index(operand.shape()));

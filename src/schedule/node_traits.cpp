@@ -49,8 +49,7 @@ bool is_window(const Value& value) {
          (value.as<ir::Conv>() != nullptr && !is_product(*value.node));
 }
 
-Value image_of_tiles(const Value& points) {
-  const Value& padded = points.operand(0);
+Value without_border(const Value& padded) {
   const auto* op = padded.as<ir::Pad>();
   const bool adds_only_a_border = op != nullptr && op->before[0] == 0 && op->after[0] == 0 &&
                                   op->before[3] == 0 && op->after[3] == 0 &&

@@ -11,8 +11,8 @@ namespace plait::schedule {
 bool is_given(const ir::Value& value);
 /// A pool or a depthwise convolution.
 bool is_window(const ir::Value& value);
-/// What a Winograd input transform reads: its operand, less the padding, which it does itself.
-ir::Value image_of_tiles(const ir::Value& points);
+/// What Winograd's transforms read of a padded image: they add a border of zeros themselves.
+ir::Value without_border(const ir::Value& padded);
 /// An op with a kernel generator of its own.
 bool is_anchor(const ir::Value& value);
 

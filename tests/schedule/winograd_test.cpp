@@ -1,15 +1,18 @@
 #include "ir/winograd.hpp"
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
+#include <span>
 
 #include "driver/compile.hpp"
 #include "ir/build.hpp"
 #include "ir/composites.hpp"
 #include "ir/windows.hpp"
 #include "reference/interpreter.hpp"
+#include "support/comparison.hpp"
 #include "support/samples.hpp"
 
 namespace plait::test {
@@ -102,6 +105,107 @@ TEST_F(Winograd, GivesTheGradientOfTheWeights) {
         sample(DType::f32, {n, 10, 15, 33}, reals(-1, 1), random)};
     expect_close(compiled.run(arguments, 2)[0], reference::interpret(f, arguments)[0]);
   }
+}
+
+/// Each output must be as accurate as its own terms allow, whatever the rest of the image holds.
+struct WinogradGuard : Winograd {
+  static constexpr std::int64_t channels = 35;
+  static constexpr double allowed_share = 2e-5;
+  static constexpr float infinity = std::numeric_limits<float>::infinity();
+  static constexpr float nan = std::numeric_limits<float>::quiet_NaN();
+
+  static std::span<float> floats_of(Array& x) {
+    return {static_cast<float*>(x.data()), static_cast<std::size_t>(x.size())};
+  }
+
+  static std::span<float> pixel_of(Array& x, std::int64_t row, std::int64_t column) {
+    const std::int64_t depth = x.shape()[3];
+    return floats_of(x).subspan((row * x.shape()[2] + column) * depth, depth);
+  }
+
+  Array image(std::int64_t extent, std::int64_t depth = channels) {
+    return sample(DType::f32, {2, extent, extent, depth}, reals(-1, 1), random);
+  }
+
+  /// `f` is a sum of products of its two arguments.
+  static void expect_accurate(const ir::Function& f, const driver::CompiledFunction& compiled,
+                              std::vector<Array> arguments) {
+    const Array actual = compiled.run(arguments, 1)[0];
+    EXPECT_EQ(difference(compiled.run(arguments, 3)[0], actual), "");
+    const std::vector<float> expected = reference::interpret(f, arguments)[0].to_vector<float>();
+    for (Array& x : arguments) {
+      x = x.copy();
+      for (float& value : floats_of(x)) value = std::abs(value);
+    }
+    const std::vector<float> scales = reference::interpret(f, arguments)[0].to_vector<float>();
+    const std::vector<float> values = actual.to_vector<float>();
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      if (std::isfinite(expected[i])) {
+        ASSERT_NEAR(values[i], expected[i], allowed_share * scales[i]) << "element " << i;
+      } else {
+        ASSERT_THAT(values[i], testing::NanSensitiveFloatEq(expected[i])) << "element " << i;
+      }
+    }
+  }
+};
+
+TEST_F(WinogradGuard, KeepsEachPixelToItsOwnWindows) {
+  for (const auto& [side, height] : {std::pair{2, 2}, {4, 7}}) {
+    const ir::Value x =
+        ir::parameter("x", {DType::f32, {sym::Symbol::extent("n"), height, 19, 67}});
+    const ir::Value w = ir::parameter("w", {DType::f32, {3, 3, 67, 69}});
+    const ir::Function f({x, w}, {ir::make(padded_by(1, 1), {x, w})});
+    ASSERT_EQ(side_chosen(f), side);
+    Array odd = sample(DType::f32, {2, height, 19, 67}, reals(-1, 1), random);
+    pixel_of(odd, 0, 0)[66] = nan;
+    pixel_of(odd, 1, 18)[0] = -infinity;
+    pixel_of(odd, 1, 9)[17] = 1e7F;
+    pixel_of(odd, height + 1, 4)[1] = 3e37F;
+    const Array kernel = sample(DType::f32, {3, 3, 67, 69}, reals(-1, 1), random);
+    for (Variant variant : ir::joined({for_host()}, for_other_targets())) {
+      SCOPED_TRACE(variant.name);
+      variant.options.precise = false;
+      expect_accurate(f, driver::CompiledFunction(f, variant.options), {odd, kernel});
+    }
+  }
+}
+
+TEST_F(WinogradGuard, GivesZeroForZerosAndDoesNotOverflow) {
+  const ir::Value x = ir::parameter("x", {DType::f32, {2, 23, 23, channels}});
+  const ir::Value w = ir::parameter("w", {DType::f32, {3, 3, channels, 64}});
+  const ir::Function f({x, w}, {ir::make(padded_by(1, 1), {x, w})});
+  ASSERT_EQ(side_chosen(f), 4);
+  const driver::CompiledFunction compiled(f);
+  Array kernel = sample(DType::f32, {3, 3, channels, 64}, reals(-0.01, 0.01), random);
+
+  Array holed = image(23);
+  for (int i = 0; i < 9; ++i) std::ranges::fill(pixel_of(holed, 5 + i / 3, 9 + i % 3), 0);
+  expect_accurate(f, compiled, {holed, kernel});
+
+  Array huge = image(23);
+  for (float& value : floats_of(huge)) value *= 1e38F;
+  expect_accurate(f, compiled, {huge, kernel});
+
+  floats_of(kernel)[7] = infinity;
+  expect_accurate(f, compiled, {image(23), kernel});
+}
+
+TEST_F(WinogradGuard, KeepsWhatTheLossIgnoresOutOfTheGradient) {
+  const ir::Shape shape = {sym::Symbol::extent("n"), 12, 12, channels};
+  const ir::Value x = ir::parameter("x", {DType::f32, shape});
+  const ir::Value g = ir::parameter("g", {DType::f32, shape});
+  const ir::Function f({x, g}, {conv_weight_transpose(x, g, padded_by(1, 1))});
+  ASSERT_EQ(side_chosen(f), 4);
+  const driver::CompiledFunction compiled(f);
+  Array inputs = image(12);
+  Array cotangent = image(12);
+  for (int i = 0; i < 9; ++i) std::ranges::fill(pixel_of(cotangent, 4 + i / 3, 5 + i % 3), 0);
+  std::ranges::fill(pixel_of(inputs, 5, 6), -1e9F);
+  expect_accurate(f, compiled, {inputs, cotangent});
+
+  inputs = image(12);
+  pixel_of(inputs, 0, 0)[3] = infinity;
+  expect_accurate(f, compiled, {inputs, cotangent});
 }
 
 TEST_F(Winograd, IsChosenByCostAndNeverWhenPrecise) {

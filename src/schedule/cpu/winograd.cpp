@@ -5,7 +5,7 @@
 
 #include "schedule/cpu/generators.hpp"
 #include "schedule/cpu/tasks.hpp"
-#include "schedule/node_traits.hpp"
+#include "schedule/cpu/winograd_guard.hpp"
 
 namespace plait::schedule::cpu {
 namespace {
@@ -32,22 +32,23 @@ class TileTransform {
         matrix_(std::move(matrix)),
         halfway_(writer.scratch(DType::f32, channels_ * size_ * std::ssize(matrix_))) {}
 
-  /// `rows_of` tells how many rows of a tile's result are wanted.
-  Expr emit(const Read& read, const std::function<Expr(const Index&)>& rows_of,
-            const Write& write) {
+  /// Gives the number of tasks.
+  Expr for_each_tile(const std::function<void(const Index&)>& body) {
     const Boxes boxes = share_out(writer_, tiles_, channels_ * size_ * size_);
-    for_each_point(builder_, tiles_, boxes.ranges, [&](const Index& tile) {
-      for_each_line(size_, [&](Evaluator& evaluator, const Expr& column, const Expr& channel) {
-        transform([&](int row) { return read(evaluator, {tile, row, column, channel}); },
-                  [&](int row, Register x) { evaluator.store(halfway(row, column, channel), x); });
-      });
-      for_each_line(rows_of(tile), [&](Evaluator& evaluator, const Expr& row, const Expr& channel) {
-        transform(
-            [&](int column) { return evaluator.load(halfway(row, column, channel)); },
-            [&](int column, Register x) { write(evaluator, {tile, row, column, channel}, x); });
-      });
-    });
+    for_each_point(builder_, tiles_, boxes.ranges, body);
     return boxes.tasks;
+  }
+
+  /// Writes the first `rows` of the tile's result.
+  void emit(const Index& tile, const Read& read, const Expr& rows, const Write& write) {
+    for_each_line(size_, [&](Evaluator& evaluator, const Expr& column, const Expr& channel) {
+      transform([&](int row) { return read(evaluator, {tile, row, column, channel}); },
+                [&](int row, Register x) { evaluator.store(halfway(row, column, channel), x); });
+    });
+    for_each_line(rows, [&](Evaluator& evaluator, const Expr& row, const Expr& channel) {
+      transform([&](int column) { return evaluator.load(halfway(row, column, channel)); },
+                [&](int column, Register x) { write(evaluator, {tile, row, column, channel}, x); });
+    });
   }
 
  private:
@@ -119,44 +120,51 @@ Expr emit_winograd_input(KernelWriter& writer) {
   loop::Builder& builder = writer.builder;
   const Value points = writer.kernel.anchor.value();
   const int side = side_of(points.shape());
-  const Value image = image_of_tiles(points);
-  const auto* padding = image == points.operand(0) ? nullptr : points.operand(0).as<ir::Pad>();
+  const BorderedImage input(points.operand(0));
 
   const auto read = [&](Evaluator& evaluator, const TilePlace& at) {
     Index index = in_image(at, side);
     Register inside = builder.literal(traits(DType::boolean).one);
     for (const int axis : {1, 2}) {
-      if (padding != nullptr) index[axis] = index[axis] - padding->before[axis];
+      index[axis] = index[axis] - input.before[axis];
       inside = builder.binary(BinaryOp::bit_and, inside,
-                              is_within(builder, index[axis], image.shape()[axis]));
+                              is_within(builder, index[axis], input.image.shape()[axis]));
     }
-    return evaluator.load(writer.address_of(image, index), inside);
+    return evaluator.load(writer.address_of(input.image, index), inside);
   };
   const auto write = [](Evaluator& evaluator, const TilePlace& at, Register x) {
     evaluator.finish_anchor(in_points(at), x);
   };
-  return TileTransform(writer, points.shape(), ir::winograd_input_matrix(points))
-      .emit(read, [&](const Index&) { return side + 2; }, write);
+  TileTransform transform(writer, points.shape(), ir::winograd_input_matrix(points));
+  return transform.for_each_tile(
+      [&](const Index& tile) { transform.emit(tile, read, side + 2, write); });
 }
 
 Expr emit_winograd_output(KernelWriter& writer) {
+  loop::Builder& builder = writer.builder;
   const Value image = writer.kernel.anchor.value();
-  const Value& points = image.operand(0);
+  const Value points = ir::winograd_output_operands(image).points;
   const int side = side_of(points.shape());
 
   const auto read = [&](Evaluator& evaluator, const TilePlace& at) {
     return evaluator.load(writer.address_of(points, in_points(at)));
   };
-  const auto rows_of = [&](const Index& tile) {
-    return min(image.shape()[1] - tile[1] * side, side);
-  };
-  const auto write = [&](Evaluator& evaluator, const TilePlace& at, Register x) {
-    const Index index = in_image(at, side);
-    writer.builder.when_less(index[2], image.shape()[2],
-                             [&] { evaluator.finish_anchor(index, x); });
-  };
-  return TileTransform(writer, points.shape(), ir::winograd_matrices(side).output)
-      .emit(read, rows_of, write);
+  TileTransform transform(writer, points.shape(), ir::winograd_matrices(side).output);
+  const WinogradGuard guard(writer, side);
+  return transform.for_each_tile([&](const Index& tile) {
+    const Expr rows = builder.let(min(image.shape()[1] - tile[1] * side, side));
+    const Register is_direct = guard.convolve_if_uneven(tile, rows);
+    transform.emit(tile, read, rows, [&](Evaluator& evaluator, const TilePlace& at, Register x) {
+      const Index index = in_image(at, side);
+      builder.when_less(index[2], image.shape()[2], [&] {
+        const Register output = builder.variable(x);
+        builder.when(is_direct, [&] {
+          builder.assign(output, evaluator.load(guard.result(at.row, at.column, at.channel)));
+        });
+        evaluator.finish_anchor(index, output);
+      });
+    });
+  });
 }
 
 }  // namespace plait::schedule::cpu

@@ -35,12 +35,13 @@ function(add_shards name filter)
   endforeach()
 endfunction()
 
-add_shards(gpu Gpu*)
+# These also compile their kernels with NVRTC: the toolkit's, or else the wheel's in `.venv`.
+add_shards(gpu Gpu* VIRTUAL_ENV=${PROJECT_SOURCE_DIR}/.venv)
 add_shards(cpu -Gpu*:MockedCuda.*:TwoRanks.*)
 
 # The sanitizers do not follow the mock's fibers, and would report Open MPI's own leaks.
 if(NOT PLAIT_SANITIZE)
-  add_shards(mocked_cuda MockedCuda.*:GpuKernels.*:GpuPrograms.*:Gpu/GpuOpCase.*AtAllSizes*
+  add_shards(mocked_cuda MockedCuda.*:GpuKernels.*:GpuPrograms.*:Gpu/GpuOpCase.*AtAllSizes*:Gpu/GpuGradient.*contract_*:Gpu/GpuGradient.*attention*
     PLAIT_TEST_GPU=cuda LD_LIBRARY_PATH=${mock_folder})
   add_test(NAME two_ranks COMMAND ${PROJECT_SOURCE_DIR}/scripts/mpirun_here.sh -n 2
     $<TARGET_FILE:plait_tests> --gtest_brief=1 --gtest_filter=TwoRanks.*)

@@ -31,6 +31,10 @@ struct DeviceInfo {
 /// that says why.
 PLAIT_API std::vector<DeviceInfo> devices(Device kind);
 
+/// Whether the libraries that a kind of device needs are installed. Unlike `devices` it starts no
+/// driver, so a child of `fork` can still use the device.
+PLAIT_API bool is_installed(Device kind);
+
 /// Where a part of a function runs.
 struct Place {
   /// Unset, it is the device of the `CompileOptions`, and `device_index` is theirs too.

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <bit>
+#include <cstdint>
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -19,16 +21,32 @@ class DynamicLibrary {
     }
   };
 
+  enum class Scope : std::uint8_t {
+    /// Only Plait sees its symbols.
+    local,
+    /// Its plug-ins see them too, and Plait takes the definitions that the rest of the process
+    /// uses. A program that links the library has its own copies of the variables that it names.
+    global,
+  };
+
   /// Loads the first of `files` that it can. If none, it throws an `Error` that starts with `what`.
-  /// A library with plug-ins of its own must be global.
-  DynamicLibrary(std::string what, const std::vector<std::string>& files, bool is_global = false);
+  DynamicLibrary(std::string what, const std::vector<std::string>& files,
+                 Scope scope = Scope::local);
 
   /// Throws `Error` if the library lacks it.
   Address operator[](const char* symbol) const;
+  /// Where the file is that was loaded.
+  [[nodiscard]] std::filesystem::path folder() const;
 
  private:
   std::string what_;
+  Scope scope_;
   void* handle_ = nullptr;
 };
+
+/// Whether any of `files` loads.
+bool can_load(const std::vector<std::string>& files);
+/// Null unless the program, or a global library that it has loaded, defines it.
+DynamicLibrary::Address symbol_of_process(const char* symbol);
 
 }  // namespace plait::backend

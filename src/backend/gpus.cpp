@@ -9,7 +9,12 @@
 
 namespace plait::backend {
 
+bool is_gpu_installed(Device kind) {
+  return kind == Device::cuda ? cuda::is_installed() : opencl::is_installed();
+}
+
 std::vector<DeviceInfo> list_gpus(Device kind) {
+  runtime::require_no_fork_since_start(kind);
   try {
     return kind == Device::cuda ? cuda::list_devices() : opencl::list_devices();
   } catch (const Error& error) {
@@ -18,6 +23,7 @@ std::vector<DeviceInfo> list_gpus(Device kind) {
 }
 
 runtime::Gpu& open_gpu(Device kind, int index) {
+  runtime::require_no_fork_since_start(kind);
   // They are never destroyed: arrays in other statics may still hold their memory.
   static std::mutex mutex;
   static auto& opened =

@@ -11,7 +11,11 @@
 
 namespace plait::backend {
 
-/// `kind` is OpenCL or CUDA. Each throws an `Error` that says why the device is missing.
+// `kind` is OpenCL or CUDA.
+
+bool is_gpu_installed(Device kind);
+
+/// Each throws an `Error` that says why the device is missing.
 std::vector<DeviceInfo> list_gpus(Device kind);
 runtime::Gpu& open_gpu(Device kind, int index);
 

@@ -8,6 +8,7 @@
 
 #include "backend/gpu/source.hpp"
 #include "base/float_mode.hpp"
+#include "base/out_of_memory.hpp"
 #include "driver/cache/folder.hpp"
 #include "driver/cache/key.hpp"
 #include "driver/debug.hpp"
@@ -122,6 +123,18 @@ Compiled compile_afresh(const ir::Function& f, const Options& options) {
 
 CompiledFunction::CompiledFunction(const ir::Function& f, const Options& options) {
   const DefaultFloatMode mode;
+  compile_within_memory([&] {
+    try {
+      load(f, options);
+    } catch (const runtime::GroupTooLarge& limit) {
+      Options smaller = options;
+      smaller.target.gpu->group_size = limit.group_size;
+      *this = CompiledFunction(f, smaller);
+    }
+  });
+}
+
+void CompiledFunction::load(const ir::Function& f, const Options& options) {
   Stopwatch stopwatch;
   const bool may_cache = options.cache && !is_debugging(Debug::graph);
   const auto folder = may_cache ? cache::Folder::of_user() : std::nullopt;

@@ -56,6 +56,9 @@ class CompiledFunction {
   [[nodiscard]] bool is_from_cache() const { return is_from_cache_; }
 
  private:
+  /// From the disk cache, or else afresh.
+  void load(const ir::Function& f, const Options& options);
+
   std::shared_ptr<const Program> program_;
   bool is_from_cache_ = false;
 };

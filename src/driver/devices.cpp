@@ -13,4 +13,6 @@ std::vector<DeviceInfo> devices(Device kind) {
   return {{kind == Device::cpu ? backend::host_target().cpu : "interpreter", memory}};
 }
 
+bool is_installed(Device kind) { return !is_gpu(kind) || backend::is_gpu_installed(kind); }
+
 }  // namespace plait

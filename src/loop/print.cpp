@@ -195,7 +195,10 @@ class Printer {
     print(branch.else_block);
   }
   void describe(const Poll&) { write("poll"); }
-  void describe(const Fail& failure) { write("fail {}", failure.code); }
+  void describe(const Fail& failure) {
+    write("fail {}", failure.code);
+    if (!operands_->empty()) write(" with {}", operands());
+  }
   void describe(const Call& call) { write("call {}", invocation_text(call)); }
   void describe(const Launch& launch) {
     write("launch {}", invocation_text(launch));

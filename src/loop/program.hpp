@@ -161,7 +161,8 @@ struct If {
   Block then_block;
   Block else_block;
 };
-/// Leaves a kernel or the host with the status `code`, which is above 0.
+/// Leaves a kernel or the host with the status `code`, which is above 0. The optional operand, a
+/// scalar i64, is the value at fault, for the message.
 struct Fail {
   int code;
 };

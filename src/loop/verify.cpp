@@ -294,7 +294,9 @@ class Verifier {
     check(branch.else_block);
   }
   void check(const Fail& failure) const {
-    is_statement(0);
+    const bool has_value = !current_->operands.empty();
+    is_statement(has_value ? 1 : 0);
+    if (has_value) has_type(operand(0), DType::i64, 1);
     require(routine_.kind != Routine::Kind::helper, "a helper cannot fail");
     require(failure.code > 0, "a failure's code is above 0");
   }

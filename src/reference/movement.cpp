@@ -40,8 +40,8 @@ void for_each_index(const Op& op, const Call& call, Visit visit) {
   for_each_position(indices.shape(), [&](const Position& position, std::int64_t offset) {
     const std::int64_t index = element(indices, offset).to_integer();
     if (index < least || index >= extent) {
-      fail("{}{}: an index is out of range for an axis of extent {}", message_prefix(call.origin),
-           op.name, extent);
+      fail("{}{}: index {} is out of range for an axis of extent {}", message_prefix(call.origin),
+           op.name, to_string(element(indices, offset)), extent);
     }
     place = position;
     place[op.axis] = index < 0 ? index + extent : index;

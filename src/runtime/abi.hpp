@@ -3,6 +3,7 @@
 // How compiled code and the runtime call each other. Compiled code embeds no address: all that it
 // needs comes through these arguments.
 
+#include <compare>
 #include <cstdint>
 
 namespace plait::runtime {
@@ -10,7 +11,7 @@ namespace plait::runtime {
 struct Services;
 
 /// Runs one task. `arguments` has a word for each of the launch's buffers, then for each of its
-/// integers. Gives 0, or the status of a failure. Of the services it may only `poll`.
+/// integers. Gives 0, or the status of a failure. Of the services it may only `poll` and `report`.
 using Kernel = std::int32_t (*)(const std::int64_t* arguments, std::int64_t task,
                                 std::int64_t worker, Services* services);
 
@@ -37,6 +38,18 @@ struct Services {
                           std::int64_t groups, std::int32_t site);
   std::int32_t (*copy)(Services* self, std::int64_t to, std::int64_t from, std::int64_t bytes);
   std::int32_t (*fetch)(Services* self, void* to, std::int64_t from, std::int64_t bytes);
+
+  /// Tells the value at fault, just before a kernel fails with `status`. Any thread may. A
+  /// standalone library has no such service, as its messages are fixed texts.
+  void (*report)(Services* self, std::int32_t status, std::int64_t value);
+};
+
+/// What `report` is told. A GPU's kernels write it to memory instead.
+struct FailureReport {
+  std::int32_t status = 0;
+  std::int64_t value = 0;
+
+  auto operator<=>(const FailureReport&) const = default;
 };
 
 /// The arguments of a batch of f32 matrix products that a GPU's library computes. The result is

@@ -13,11 +13,11 @@ namespace {
 
 class CpuServices : public CallServices {
  public:
-  CpuServices(const CallOptions& options, Workspace& slots, SpareResults& spares)
+  CpuServices(const CallOptions& options, Workspace& workspace, SpareResults& spares)
       : CallServices(
             {launch_service, native_service, allocate_service, reserve_service, poll_service},
             options),
-        memory_(options.memory, slots, spares) {}
+        memory_(options.memory, workspace, spares) {}
 
   CallResult finish(std::int32_t status) {
     result_.status = status;
@@ -101,18 +101,13 @@ CallResult Caller::call(void* const* buffers, const std::int64_t* integers,
                         const CallOptions& options) const {
   const DefaultFloatMode mode;
   const bool is_own = options.memory.workspace.data() == nullptr;
-  Workspace workspace;
-  if (const std::scoped_lock lock(mutex_); is_own && !idle_.empty()) {
-    workspace = std::move(idle_.back());
-    idle_.pop_back();
-  }
+  Workspace workspace = is_own ? idle_.take() : Workspace();
 
   CpuServices services(options, workspace, *spare_results_);
   CallResult result = services.finish(call_compiled(entry_, buffers, integers, &services));
 
   // A call that has failed may have grown without bound, so its memory is not kept.
-  if (const std::scoped_lock lock(mutex_); is_own && !result.error)
-    idle_.push_back(std::move(workspace));
+  if (is_own && !result.error) idle_.put_back(std::move(workspace), result.workspace_bytes);
   return result;
 }
 

@@ -4,11 +4,12 @@
 #include <exception>
 #include <functional>
 #include <memory>
-#include <mutex>
+#include <optional>
 #include <vector>
 
 #include "runtime/abi.hpp"
 #include "runtime/call_memory.hpp"
+#include "runtime/idle_workspaces.hpp"
 
 namespace plait::runtime {
 
@@ -34,16 +35,23 @@ struct CallOptions {
 
 struct CallResult {
   std::int32_t status = 0;
+  /// The least of those that kernels have reported, so that it does not depend on the threads.
+  std::optional<FailureReport> failure;
   /// What a service has thrown, if that is why the call failed.
   std::exception_ptr error;
   /// The memory of each output that was allocated; on a GPU, a `GpuMemory`.
   std::vector<std::shared_ptr<void>> outputs;
   std::int64_t workspace_bytes = 0;
   std::vector<LaunchTime> launches;
+
+  /// The value that goes with `status`, if it has one.
+  [[nodiscard]] std::optional<std::int64_t> value_at_fault() const {
+    return failure && failure->status == status ? std::optional(failure->value) : std::nullopt;
+  }
 };
 
 /// Calls one compiled program, from any number of threads. Each concurrent call has a workspace of
-/// its own, which later calls reuse: a call at a size seen before allocates only its outputs.
+/// its own, which later calls reuse: a call at a size seen lately allocates only its outputs.
 class Caller {
  public:
   explicit Caller(Entry entry);
@@ -54,8 +62,7 @@ class Caller {
  private:
   Entry entry_;
   std::shared_ptr<SpareResults> spare_results_ = std::make_shared<SpareResults>();
-  mutable std::mutex mutex_;
-  mutable std::vector<Workspace> idle_;
+  mutable IdleWorkspaces idle_;
 };
 
 }  // namespace plait::runtime

@@ -18,8 +18,15 @@ struct MemoryBlock {
   std::size_t used = 0;
 };
 
-/// A block for each slot that compiled code reserves.
-using Workspace = std::vector<MemoryBlock>;
+struct Workspace {
+  /// One for each slot that compiled code reserves.
+  std::vector<MemoryBlock> blocks;
+  /// How many of the latest calls in a row have left most of it unused.
+  int wasteful_calls = 0;
+};
+
+/// Idle memory of up to this size is not worth giving back.
+inline constexpr std::size_t always_kept_bytes = std::size_t{8} << 20;
 
 /// What the caller has said of a call's memory. A span without an address is left to the runtime.
 struct MemoryTerms {
@@ -36,9 +43,9 @@ void* given_room(const MemoryTerms& terms, int output, std::size_t bytes);
 /// The memory of one call. Throws `Error` where the terms, or the system, leave too little.
 class CallMemory {
  public:
-  /// With a workspace in `terms`, `slots` starts empty, and its blocks lie in that.
-  CallMemory(const MemoryTerms& terms, Workspace& slots, SpareResults& spares)
-      : terms_(terms), slots_(slots), spares_(spares), unused_(terms.workspace) {}
+  /// With a workspace in `terms`, `workspace` starts empty, and its blocks lie in that.
+  CallMemory(const MemoryTerms& terms, Workspace& workspace, SpareResults& spares)
+      : terms_(terms), slots_(workspace.blocks), spares_(spares), unused_(terms.workspace) {}
 
   /// As the services of these names.
   std::shared_ptr<void> allocate(std::size_t bytes, int output);
@@ -53,7 +60,7 @@ class CallMemory {
   std::shared_ptr<void> new_block(std::size_t bytes);
 
   const MemoryTerms& terms_;
-  Workspace& slots_;
+  std::vector<MemoryBlock>& slots_;
   SpareResults& spares_;
   /// Of the caller's workspace.
   std::span<std::byte> unused_;

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <mutex>
 
 #include "base/error.hpp"
 #include "runtime/call.hpp"
@@ -28,6 +30,7 @@ class CallServices : public Services {
       : Services(table),
         options_(options),
         may_stop_(options.should_stop != nullptr && *options.should_stop) {
+    report = report_service;
     result_.outputs.resize(options.output_count);
     if (options.time_launches) start_ = Clock::now();
   }
@@ -71,6 +74,14 @@ class CallServices : public Services {
   CallResult result_;
 
  private:
+  static void report_service(Services* self, std::int32_t status, std::int64_t value) noexcept {
+    auto& call = static_cast<CallServices&>(*self);
+    const FailureReport made = {status, value};
+    const std::scoped_lock lock(call.reporting_);
+    call.result_.failure = std::min(made, call.result_.failure.value_or(made));
+  }
+
+  std::mutex reporting_;
   bool may_stop_;
   Clock::time_point start_;
 };

@@ -3,9 +3,11 @@
 // A GPU, as all but its back end see it. It has one queue, which works in order.
 
 #include <plait/array.hpp>
+#include <plait/error.hpp>
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -65,6 +67,18 @@ class GpuModule {
   virtual void submit(const GpuCommands& commands) = 0;
 };
 
+/// What `Gpu::load` throws if the program would run when scheduled for smaller groups.
+class GroupTooLarge : public Error {
+ public:
+  GroupTooLarge(const std::string& message, int largest) : Error(message), group_size(largest) {}
+
+  int group_size;
+};
+
+/// A driver's threads and handles do not pass to a child of `fork`, where it would hang or fail.
+/// The first call for a kind of device notes the process, and a call in any other throws `Error`.
+void require_no_fork_since_start(Device kind);
+
 class GpuMemory;
 
 /// Lasts as long as the process. Every failure is an `Error` that names it.
@@ -92,6 +106,9 @@ class Gpu {
   void retire(std::unique_ptr<GpuModule> module);
   /// Does so for those that were retired during a turn which has now ended.
   void tidy_up();
+  /// Gives back the large blocks that many calls have done without.
+  void count_call();
+  [[nodiscard]] std::size_t idle_bytes();
   /// The elements of `array` here; see base/mirror.hpp.
   std::shared_ptr<GpuMemory> copy_of(const Array& array);
 
@@ -115,14 +132,16 @@ class Gpu {
     /// How many were made before it.
     std::int64_t number;
     GpuAddress address;
+    /// How many calls had begun when it was let go of.
+    std::int64_t idle_since = 0;
 
     auto operator<=>(const Block&) const = default;
   };
 
   Block new_block(std::size_t capacity);
-  void release_idle_memory();
+  void release_idle_memory(const std::function<bool(const Block&)>& which = nullptr);
   std::optional<Block> take_idle(std::size_t capacity);
-  void put_idle(const Block& block);
+  void put_idle(Block block);
 
   GpuTarget target_;
   std::recursive_mutex turn_;
@@ -132,6 +151,7 @@ class Gpu {
   std::mutex pool_;
   std::set<Block> idle_;
   std::size_t idle_bytes_ = 0;
+  std::int64_t calls_ = 0;
   std::size_t live_bytes_ = 0;
   std::size_t most_live_bytes_ = 0;
   std::vector<std::unique_ptr<GpuModule>> retired_;
@@ -146,7 +166,7 @@ class GpuMemory : public DeviceMemory {
   [[nodiscard]] GpuAddress address() const { return block_.address; }
   [[nodiscard]] std::size_t capacity() const { return block_.capacity; }
   [[nodiscard]] const void* device() const override { return &gpu_; }
-  void download(void* to, std::size_t bytes) const override { gpu_.read(to, address(), bytes); }
+  void download(void* to, std::size_t bytes) const override;
 
  private:
   Gpu& gpu_;

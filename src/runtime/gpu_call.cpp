@@ -100,8 +100,12 @@ class GpuCaller::Work : public CallServices {
     if (bytes > slot.used) count(bytes - slot.used);
     if (!slot.memory || slot.memory->capacity() < bytes) {
       // A slot that grows within a call is a loop's, and is likely to grow again.
+      std::size_t wished = slot.used + slot.used / 2;
+      if (const auto limit = gpu_.target().largest_allocation) {
+        wished = std::min<std::size_t>(wished, *limit);
+      }
       std::shared_ptr<GpuMemory> old =
-          std::exchange(slot.memory, gpu_.allocate(std::max(bytes, slot.used + slot.used / 2)));
+          std::exchange(slot.memory, gpu_.allocate(std::max(bytes, wished)));
       if (kept > 0) commands_.push_back({.words = {slot.memory->address(), old->address(), kept}});
       outgrown_.push_back(std::move(old));
     }
@@ -123,17 +127,19 @@ class GpuCaller::Work : public CallServices {
 
   /// Waits for all commands so far, and gives their status.
   std::int32_t catch_up() {
-    std::int32_t status = 0;
+    FailureReport failure;
     const std::int32_t outcome = attempt([&] {
       if (commands_.empty()) return;
       caller_.module_->submit(std::exchange(commands_, {}));
       outgrown_.clear();
       if (!caller_.can_fail_) return gpu_.finish();
-      gpu_.read(&status, caller_.status_->address(), sizeof(status));
-      const std::int32_t zero = 0;
-      if (status != 0) gpu_.write(caller_.status_->address(), &zero, sizeof(zero));
+      gpu_.read(&failure, caller_.status_->address(), sizeof(failure));
+      if (failure.status == 0) return;
+      result_.failure = failure;
+      const FailureReport none;
+      gpu_.write(caller_.status_->address(), &none, sizeof(none));
     });
-    return outcome != 0 ? outcome : status;
+    return outcome != 0 ? outcome : failure.status;
   }
 
   const GpuCaller& caller_;
@@ -152,15 +158,17 @@ GpuCaller::GpuCaller(Entry entry, Gpu& gpu, const GpuCode& code, bool tf32)
       kernels_(code.kernels),
       can_fail_(code.can_fail),
       module_(gpu.load(code, tf32)),
-      status_(gpu.copy_of(Array::from<std::int32_t>({0}, {}))) {}
+      status_(gpu.copy_of(Array::from<std::int64_t>({0, 0}, {2}))) {}
 
 GpuCaller::~GpuCaller() { gpu_.retire(std::move(module_)); }
 
 CallResult GpuCaller::call(void* const* buffers, const std::int64_t* integers,
                            const CallOptions& options) const {
   const DefaultFloatMode mode;
+  require_no_fork_since_start(gpu_.target().device);
   CallResult result = [&] {
     const auto lock = gpu_.lock();
+    gpu_.count_call();
     Work work(*this, options);
     return work.finish(call_compiled(entry_, buffers, integers, &work));
   }();

@@ -28,7 +28,8 @@ class GpuCaller {
   std::vector<GpuKernel> kernels_;
   bool can_fail_;
   std::unique_ptr<GpuModule> module_;
-  /// An i32 that is 0 between calls. Once a kernel has set it, the later ones store nothing.
+  /// A `FailureReport`, which is zeros between calls. Once a kernel has set it, the later ones
+  /// store nothing.
   std::shared_ptr<GpuMemory> status_;
 };
 

@@ -13,8 +13,8 @@ constexpr std::size_t least_spare_bytes = std::size_t{128} << 10;
 }  // namespace
 
 std::shared_ptr<void> SpareResults::allocate(int output, std::size_t bytes) {
+  Spare spare = count_ > 0 ? exchange(output, {}) : Spare();
   if (bytes < least_spare_bytes) return allocate_bytes(bytes);
-  Spare spare = exchange(output, {});
   if (spare.bytes < bytes || spare.bytes / 2 > bytes) {
     spare = {};  // So that the old and the new are never both held.
     spare = {allocate_bytes(bytes), bytes};
@@ -27,7 +27,9 @@ std::shared_ptr<void> SpareResults::allocate(int output, std::size_t bytes) {
 
 SpareResults::Spare SpareResults::exchange(int output, Spare spare) {
   const std::scoped_lock lock(mutex_);
-  return std::exchange(spares_[output], std::move(spare));
+  Spare& place = spares_[output];
+  count_ += (spare.memory ? 1 : 0) - (place.memory ? 1 : 0);
+  return std::exchange(place, std::move(spare));
 }
 
 }  // namespace plait::runtime

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <mutex>
@@ -8,7 +9,8 @@
 namespace plait::runtime {
 
 /// Keeps the memory of each large result of a program once its last owner has let go, for that
-/// result of a later call. The system would take it back, and fault and clear it again.
+/// result of a later call. The system would take it back, and fault and clear it again. A
+/// call whose result is much smaller frees it.
 class SpareResults : public std::enable_shared_from_this<SpareResults> {
  public:
   /// As `allocate_bytes`. The memory may outlive this.
@@ -22,6 +24,8 @@ class SpareResults : public std::enable_shared_from_this<SpareResults> {
 
   Spare exchange(int output, Spare spare);
 
+  /// Of those that have memory, so that a program with only small results takes no lock.
+  std::atomic<int> count_ = 0;
   std::mutex mutex_;
   std::unordered_map<int, Spare> spares_;
 };

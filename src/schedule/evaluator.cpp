@@ -15,12 +15,16 @@ namespace {
 constexpr std::size_t max_pieces_tried = 3;
 
 Failure bad_index(const ir::Node& node, const Expr& extent) {
-  return {Failure::BadIndex{extent},
+  return {Failure::BadIndex{extent, !is_signed_integer(node.operands()[1].dtype())},
           fmt::format("{}{}: ", message_prefix(node.origin()), name_of(node.op()))};
 }
 
+Register greatest_lane(loop::Builder& builder, Register x) {
+  return x.lanes == 1 ? x : builder.reduce_lanes(BinaryOp::max, x);
+}
+
 Register any_of(loop::Builder& builder, Register condition) {
-  return condition.lanes == 1 ? condition : builder.reduce_lanes(BinaryOp::max, condition);
+  return greatest_lane(builder, condition);
 }
 
 }  // namespace
@@ -157,7 +161,11 @@ Expr Evaluator::addressed_position(const ir::Node& node, int axis, const Index& 
                       builder.bitcast(end, DType::u64));
   const Register is_bad = both(outside, outside.lanes == 1 ? any_lane_ : strip_.mask).value();
   const int code = writer_->library.add_failure(bad_index(node, extent));
-  builder.when(any_of(builder, is_bad), [&] { builder.emit(loop::Fail{code}); });
+  builder.when(any_of(builder, is_bad), [&] {
+    const Register lowest = builder.literal(identity_of(BinaryOp::max, DType::i64));
+    const Register bad = builder.select(is_bad, builder.cast(given, DType::i64), lowest);
+    builder.emit(loop::Fail{code}, {greatest_lane(builder, bad)});
+  });
 
   const Symbol taken = Symbol::index("taken", extent);
   builder.bind(taken, position);

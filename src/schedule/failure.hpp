@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <variant>
 
@@ -19,14 +21,17 @@ struct Failure {
   };
   struct BadIndex {
     sym::Expr extent;
+    bool is_unsigned = false;
   };
 
   std::variant<ir::Check, OutOfBounds, TooLarge, BadIndex> cause;
   /// The start of the message, which names the node.
   std::string prefix = {};
 
-  /// Symbols that are not among `values` appear by name.
-  [[nodiscard]] std::string message(const sym::Values& values) const;
+  /// Symbols that are not among `values` appear by name. `at_fault` is what the kernel has
+  /// reported.
+  [[nodiscard]] std::string message(const sym::Values& values,
+                                    std::optional<std::int64_t> at_fault = std::nullopt) const;
 };
 
 }  // namespace plait::schedule

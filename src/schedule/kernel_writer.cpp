@@ -107,7 +107,7 @@ KernelLaunch KernelWriter::finish(std::string name, const Expr& tasks) {
     for (const auto& definition : definitions_ | std::views::reverse) {
       bytes = substitute(bytes, {definition});
     }
-    launch.scratch_bytes = max(bytes, 1);
+    launch.scratch_bytes = bytes;
   }
   for (const Symbol& symbol : free_symbols(routine.body)) {
     if (symbol == task_ || symbol == worker_) continue;

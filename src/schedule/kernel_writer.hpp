@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <utility>
@@ -41,9 +42,10 @@ class Library {
 /// What the host does to run a kernel.
 struct KernelLaunch {
   int routine = 0;
-  /// The stored values whose memory it takes; then its scratch, if `scratch_bytes` is not 0.
+  /// The stored values whose memory it takes; then its scratch, if it has any.
   std::vector<Value> buffers;
-  Expr scratch_bytes;
+  /// A multiple of `buffer_alignment`, as what follows it in the workspace must be aligned too.
+  std::optional<Expr> scratch_bytes;
   /// Symbols that the host works out first, in order.
   std::vector<std::pair<Symbol, Expr>> definitions;
   std::vector<Expr> integers;

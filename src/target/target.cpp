@@ -21,7 +21,10 @@ DotProduct dot_product_of(const Target& target) {
 }  // namespace
 
 bool Target::has_feature(std::string_view name) const {
-  return (features + ",").find("+" + std::string(name) + ",") != std::string::npos;
+  const auto last = [&](char sign) {
+    return static_cast<std::ptrdiff_t>((features + ",").rfind(sign + std::string(name) + ","));
+  };
+  return last('+') > last('-');
 }
 
 int Target::lanes(DType dtype) const {
@@ -53,6 +56,12 @@ Target neon_target() {
           .vector_registers = 32,
           .level1_bytes = 64 << 10,
           .dot_product = DotProduct::signed_bytes};
+}
+
+std::string arm_host_features(const std::string& detected, std::uint64_t hardware_capabilities) {
+  const bool has_dot_product = (hardware_capabilities & arm_dot_product_capability) != 0;
+  // The last word on a feature holds, also against those that the CPU's name implies.
+  return detected + (has_dot_product ? ",+dotprod" : ",-dotprod") + ",-sve,-sve2,-sme";
 }
 
 Target target_for(std::string triple, std::string cpu, std::string features) {

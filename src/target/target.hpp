@@ -36,6 +36,8 @@ struct GpuTarget {
   /// Whether its library multiplies matrices, and whether that may use TF32.
   bool has_blas = false;
   bool tf32 = false;
+  /// In bytes, if its driver has such a limit. OpenCL's may be a quarter of the memory.
+  std::optional<std::int64_t> largest_allocation = std::nullopt;
 
   /// So many groups keep it busy while some wait for memory.
   [[nodiscard]] std::int64_t busy_groups() const { return 2 * std::int64_t{compute_units}; }
@@ -71,6 +73,13 @@ struct Target {
 Target avx2_target();
 Target avx512_target();
 Target neon_target();
+
+/// Linux's `HWCAP_ASIMDDP`.
+inline constexpr std::uint64_t arm_dot_product_capability = 1U << 20;
+
+/// LLVM's features for an Arm host, given the kernel's `AT_HWCAP`. LLVM does not look for the dot
+/// product there. SVE is off, as the schedules are NEON's.
+std::string arm_host_features(const std::string& detected, std::uint64_t hardware_capabilities);
 
 /// That CPU, with the caches that are typical of its family.
 Target target_for(std::string triple, std::string cpu, std::string features);

@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 #include <plait/plait.hpp>
 
+#include <cstdlib>
+
 #include "backend/cuda/api.hpp"
 #include "tensor/fixture.hpp"
 
@@ -64,6 +66,17 @@ TEST_F(MockedCuda, NoGraphIsReplayedAfterMemoryHasGoneBackToTheDriver) {
   for (int call = 0; call < 3; ++call) expect_right(model, 70);
   EXPECT_EQ(counted("graphs"), 1);
   EXPECT_GE(counted("graph launches"), 2);
+}
+
+TEST_F(MockedCuda, ACaptureThatFailsAtAnyStepLeavesPlainLaunches) {
+  for (const char* step : {"1", "2", "3", "4"}) {
+    setenv("MOCK_CUDA_FAILING_CAPTURE_STEP", step, 1);
+    const Executable model = layers();
+    counted("graph launches");
+    for (int call = 0; call < 4; ++call) expect_right(model, 70);
+    EXPECT_EQ(counted("graph launches"), 0);
+  }
+  unsetenv("MOCK_CUDA_FAILING_CAPTURE_STEP");
 }
 
 TEST_F(MockedCuda, OnlyInputsAndOutputsTravel) {

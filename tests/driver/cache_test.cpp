@@ -181,7 +181,7 @@ TEST_F(DiskCache, GivesTheSameErrors) {
     EXPECT_THAT(outcome_of(second, arguments), testing::HasSubstr(part));
   };
   expect_error(4, 0, 1, "mismatch");
-  expect_error(3, 3, 1, "gather: an index is out of range for an axis of extent 3");
+  expect_error(3, 3, 1, "gather: index 3 is out of range for an axis of extent 3");
   expect_error(3, 0, -1, "k is -1, but must be at least 0");
   expect_error(3, 0, std::int64_t{1} << 55, "is too large");
 }

@@ -158,7 +158,7 @@ TEST_F(GpuPrograms, AFailedCallLeavesTheStateWhole) {
   run();
   places[123] = 300;
   EXPECT_THAT(error_of(run),
-              HasSubstr("gather: an index is out of range for an axis of extent 300"));
+              HasSubstr("gather: index 300 is out of range for an axis of extent 300"));
   EXPECT_THAT(held.to_vector<float>(), testing::Each(301));
   places[123] = 0;
   run();
@@ -180,6 +180,15 @@ TEST_F(GpuPrograms, AFailedCallLeavesTheStateWholeThatALargeProductReplaces) {
   run(1, 0);
   EXPECT_THAT(error_of([&] { run(2, 256); }), HasSubstr("out of range"));
   EXPECT_THAT(held.to_vector<float>(), testing::Each(256));
+}
+
+TEST_F(GpuPrograms, ALargeBlockGoesBackOnceCallsDoWithoutIt) {
+  const Executable model = doubling();
+  runtime::Gpu& gpu = backend::open_gpu(test::gpu_device(), 0);
+  std::ignore = gpu.allocate(20 << 20);
+  EXPECT_GE(gpu.idle_bytes(), 20 << 20);
+  for (int call = 0; call < 128; ++call) std::ignore = model.run({Array::from(Floats{1}, {1})});
+  EXPECT_LT(gpu.idle_bytes(), 20 << 20);
 }
 
 TEST_F(GpuPrograms, TensorsTrainAsOnTheCpu) {

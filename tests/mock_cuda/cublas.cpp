@@ -31,6 +31,7 @@ struct Matrices {
 
 // NOLINTBEGIN(readability-identifier-naming)
 
+MOCK_API Status cublasGetProperty(int, int* major_version) { return *major_version = 13, ok; }
 MOCK_API Status cublasCreate_v2(void** handle) { return *handle = &counts(), ok; }
 MOCK_API Status cublasSetStream_v2(void*, void* stream) {
   return stream != nullptr ? ok : invalid_value;

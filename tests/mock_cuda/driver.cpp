@@ -7,6 +7,7 @@
 #include <fstream>
 #include <memory>
 #include <optional>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -59,6 +60,11 @@ std::map<std::string, std::int64_t>& counts() {
   return counted;
 }
 
+int setting(const std::string& name, int otherwise) {
+  const char* const value = std::getenv(("MOCK_CUDA_" + name).c_str());
+  return value != nullptr ? std::atoi(value) : otherwise;
+}
+
 bool is_device_memory(const void* start, std::size_t bytes) {
   const auto* const first = static_cast<const char*>(start);
   auto found = allocations.upper_bound(first);
@@ -68,6 +74,7 @@ bool is_device_memory(const void* start, std::size_t bytes) {
 Status enqueue(const std::function<Status()>& work) {
   if (pushed_contexts == 0) return no_context;
   if (!captured) return work();
+  if (setting("FAILING_CAPTURE_STEP", 0) == 2) return not_capturable;
   captured->push_back(work);
   return ok;
 }
@@ -76,7 +83,10 @@ Status enqueue(const std::function<Status()>& work) {
 
 MOCK_API std::int64_t mock_cuda_count(const char* name) { return counts()[name]; }
 
-MOCK_API Status cuInit(unsigned flags) { return flags == 0 ? ok : invalid_value; }
+MOCK_API Status cuInit(unsigned flags) {
+  ++counts()["starts"];
+  return flags == 0 ? ok : invalid_value;
+}
 MOCK_API Status cuDriverGetVersion(int* version) { return give(version, 13000); }
 MOCK_API Status cuGetErrorString(int, const char** text) {
   return give(text, "refused by the mock");
@@ -93,7 +103,7 @@ MOCK_API Status cuDeviceGetName(char* name, int room, int) {
 }
 
 MOCK_API Status cuDeviceGetAttribute(int* value, int attribute, int) {
-  const std::map<int, int> known = {{16, 4}, {75, 9}, {76, 0}};
+  const std::map<int, int> known = {{16, 4}, {75, setting("CAPABILITY_MAJOR", 9)}, {76, 0}};
   return known.contains(attribute) ? give(value, known.at(attribute)) : invalid_value;
 }
 
@@ -150,6 +160,7 @@ MOCK_API Status cuMemcpyDtoDAsync_v2(void* to, const void* from, std::size_t byt
 /// An image is the bytes of a shared library, after their count.
 MOCK_API Status cuModuleLoadData(void** module, const char* image) {
   return at_once([&] {
+    if (std::string_view(image).starts_with("\177ELF")) return invalid_value;  // Real NVRTC's.
     std::size_t bytes = 0;
     std::memcpy(&bytes, image, sizeof(bytes));
     const plait::TemporaryFolder folder;
@@ -185,15 +196,18 @@ MOCK_API Status cuLaunchKernel(const Function* function, unsigned groups, unsign
 }
 
 MOCK_API Status cuStreamBeginCapture_v2(void*, int) {
+  if (setting("FAILING_CAPTURE_STEP", 0) == 1) return not_capturable;
   return at_once([] { return captured.emplace(), ok; });
 }
 
 MOCK_API Status cuStreamEndCapture(void*, Graph** graph) {
   if (!captured) return invalid_value;
+  if (setting("FAILING_CAPTURE_STEP", 0) == 3) return captured.reset(), not_capturable;
   return give(graph, std::make_unique<Graph>(*std::exchange(captured, std::nullopt)).release());
 }
 
 MOCK_API Status cuGraphInstantiateWithFlags(Graph** instance, const Graph* graph, std::uint64_t) {
+  if (setting("FAILING_CAPTURE_STEP", 0) == 4) return out_of_memory;
   ++counts()["graphs"];
   return at_once([&] { return give(instance, std::make_unique<Graph>(*graph).release()); });
 }

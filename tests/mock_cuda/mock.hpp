@@ -26,6 +26,9 @@ enum Status : int {
 /// What tests read through `mock_cuda_count`.
 std::map<std::string, std::int64_t>& counts();
 
+/// What tests set in the environment, as `MOCK_CUDA_` and `name`.
+int setting(const std::string& name, int otherwise);
+
 bool is_device_memory(const void* start, std::size_t bytes);
 /// Does `work` now, or adds it to the graph that is being captured.
 Status enqueue(const std::function<Status()>& work);

@@ -24,7 +24,7 @@ constexpr const char* built_ins = R"(
 static struct { unsigned x; } blockIdx, threadIdx;
 static void (*barrier)();
 static void __syncthreads() { const unsigned item = threadIdx.x; barrier(); threadIdx.x = item; }
-static void atomicMax(int* place, int value) { if (value > *place) *place = value; }
+static int atomicCAS(int* place, int old, int value) { return *place == old ? (*place = value, old) : *place; }
 template <auto kernel, class... Parameters>
 static void enter(const long* words, unsigned group, unsigned item, void (*wait)()) {
   blockIdx.x = group, threadIdx.x = item, barrier = wait;

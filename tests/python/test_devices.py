@@ -14,7 +14,7 @@ import pytest
 
 import fashion_cnn
 from folders import BUILD, ROOT
-from small_models import dense, dense_feed, with_onnxruntime
+from small_models import dense, dense_feed, make_model, port, with_onnxruntime
 
 RUN = ("run", "dense.onnx", "-i", "feed.npz")
 OPENCL = "OpenCLExecutionProvider"
@@ -133,6 +133,78 @@ def test_a_session_runs_on_cuda():
 @pytest.mark.usefixtures("no_gpus")
 def test_a_session_does_not_move_to_the_cpu_by_itself():
     assert "CUDAExecutionProvider: there is no cuda device" in python(ON_CUDA).stderr
+
+
+@pytest.mark.usefixtures("mock_cuda")
+def test_asking_for_the_providers_starts_no_driver():
+    result = python("""
+import ctypes
+print(plait.get_available_providers()[0], plait.get_device())
+plait.InferenceSession("dense.onnx", providers=["CPUExecutionProvider"])
+print(ctypes.CDLL("libcuda.so.1").mock_cuda_count(b"starts"))
+print("pocl" in open("/proc/self/maps").read())
+""")
+    assert result.stdout == "CUDAExecutionProvider GPU\n0\nFalse\n"
+
+
+def test_a_child_of_fork_is_told_that_its_parent_has_the_gpu():
+    result = python(f"""
+import os
+session = plait.InferenceSession("dense.onnx", providers=["{OPENCL}"])
+feed = dict(np.load("feed.npz"))
+if os.fork() == 0:
+    session.run(None, feed)
+os.wait()
+np.savez("out.npz", *session.run(None, feed))
+""")
+    assert "opencl cannot be used in a child of fork" in result.stderr
+    assert_right(np.load("out.npz").values())
+
+
+@pytest.mark.usefixtures("mock_cuda")
+def test_a_gpu_that_is_too_old_for_nvrtc_is_told_which_version_serves(command, monkeypatch):
+    monkeypatch.setenv("MOCK_CUDA_CAPABILITY_MAJOR", "6")
+    message = command.refuses(*RUN, "--device", "cuda")
+    assert "this GPU is sm_60, but NVRTC 13.0 compiles only for" in message
+    assert "nvidia-cuda-nvrtc-cu12" in message
+
+
+@pytest.mark.parametrize("way", ["CUDA_HOME", "wheel"])
+def test_nvrtc_and_its_builtins_are_found_off_the_library_path(way, monkeypatch, tmp_path):
+    """The real NVRTC compiles for the mock's GPU, which then cannot load such code."""
+    (folder,) = Path(sys.prefix).glob("lib/python3*/site-packages/nvidia/cu13")
+    (tmp_path / "libcuda.so.1").symlink_to(BUILD / "mock_cuda" / "libcuda.so.1")
+    monkeypatch.setenv("CUDA_HOME", str(folder if way == "CUDA_HOME" else tmp_path))
+    monkeypatch.setenv("VIRTUAL_ENV", sys.prefix if way == "wheel" else str(tmp_path))
+    # Past the loader's cache, where a toolkit may have put its own.
+    system = f"{tmp_path}:{BUILD / 'lib'}"
+    loader = ["/lib64/ld-linux-x86-64.so.2", "--inhibit-cache", "--library-path", system]
+    show = [BUILD / "bin" / "plait", *RUN, "--device", "cuda"]
+    result = subprocess.run([*loader, *show], capture_output=True, text=True, check=False)
+    assert "cannot load the kernels" in result.stderr
+
+
+def spread_then_summed(copies):
+    """Keeps so many arrays of n * n floats alive at once."""
+    nodes = [onnx.helper.make_node("MatMul", ["x", "y"], ["a0"])]
+    nodes += [
+        onnx.helper.make_node("CumSum", [f"a{i}", "one"], [f"a{i + 1}"]) for i in range(copies)
+    ]
+    nodes.append(onnx.helper.make_node("Sum", [f"a{i}" for i in range(copies + 1)], ["all"]))
+    nodes.append(onnx.helper.make_node("ReduceMin", ["all"], ["out"], keepdims=0))
+    ports = [port("x", "f4", ["n", 1]), port("y", "f4", [1, "n"])], [port("out", "f4", [])]
+    return make_model(nodes, *ports, one=np.array(1))
+
+
+def test_opencl_limits_each_array_and_not_the_whole_workspace(command, monkeypatch):
+    monkeypatch.setenv("POCL_MEMORY_LIMIT", "1")  # GiB, of which one array may have a quarter.
+    onnx.save(spread_then_summed(2), "large.onnx")
+    run = ("run", "large.onnx", "-i", "ones.npz", "-o", "out.npz", "--device", "opencl")
+    np.savez("ones.npz", x=np.ones((6000, 1), np.float32), y=np.ones((1, 6000), np.float32))
+    command(*run)
+    assert np.load("out.npz")["out"] == 3
+    np.savez("ones.npz", x=np.ones((9000, 1), np.float32), y=np.ones((1, 9000), np.float32))
+    assert re.search(r"an array needs 324000000 bytes, .* at most 268435456", command.refuses(*run))
 
 
 def test_the_bundled_classifier_gives_the_cpus_scores():

@@ -82,9 +82,10 @@ TEST(Interpreter, RefusesAGatherIndexOutOfRange) {
   const OriginScope scope({.label = "lookup"});
   for (const Scalar index : {Scalar::from_integer(i32, 3), Scalar::from_integer(i64, -4),
                              traits(u64).highest, traits(i64).lowest}) {
-    EXPECT_THAT([&] { run(take(two_by_three(), constant(index), 1)); },
-                ThrowsMessage<Error>(testing::StrEq(
-                    "node \"lookup\": gather: an index is out of range for an axis of extent 3")));
+    EXPECT_THAT(
+        [&] { run(take(two_by_three(), constant(index), 1)); },
+        ThrowsMessage<Error>(testing::StrEq("node \"lookup\": gather: index " + to_string(index) +
+                                            " is out of range for an axis of extent 3")));
   }
 }
 

@@ -219,6 +219,30 @@ TEST(Caller, ReusesTemporariesButNotOutputs) {
   EXPECT_EQ(allocate(caller, {1000, 5}).addresses[1], second.addresses[1]);
 }
 
+TEST(IdleWorkspaces, GiveBackALargeOneOnceCallsDoWithoutIt) {
+  constexpr std::size_t large = 64 << 20;
+  IdleWorkspaces idle;
+  const auto call_finds_it = [&](std::size_t used) {
+    Workspace workspace = idle.take();
+    const bool is_there = !workspace.blocks.empty();
+    idle.put_back(std::move(workspace), used);
+    return is_there;
+  };
+  idle.put_back({{{.bytes = large}}}, large);
+  for (int call = 0; call < 20; ++call) EXPECT_TRUE(call_finds_it(call % 3 == 1 ? large / 2 : 1));
+  for (int call = 0; call < 4; ++call) EXPECT_TRUE(call_finds_it(1));
+  EXPECT_FALSE(call_finds_it(1));
+}
+
+TEST(IdleWorkspaces, GiveBackALargeOneThatAConcurrentCallHasLeft) {
+  IdleWorkspaces idle;
+  idle.put_back({{{.bytes = 64 << 20}}}, 64 << 20);
+  idle.put_back({{{.bytes = 100}}}, 100);
+  for (int call = 0; call < 10; ++call) idle.put_back(idle.take(), 1);
+  EXPECT_EQ(idle.take().blocks.at(0).bytes, 100);
+  EXPECT_TRUE(idle.take().blocks.empty());
+}
+
 TEST(SpareResults, ReuseALargeResultOnlyOnceItIsLetGo) {
   constexpr std::size_t large = 1 << 20;
   auto spares = std::make_shared<SpareResults>();

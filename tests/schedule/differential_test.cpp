@@ -100,8 +100,9 @@ TEST(RunTimeErrors, AGatherIndexOutOfRangeIsRefusedInAnyLane) {
     Random random(1);
     Array argument = sample(index.dtype(), {19}, integers(0, 2), random);
     set_element(argument, position, index);
-    expect_refusal({{indices}, {ir::take(table, indices, 0)}}, {argument},
-                   "gather: an index is out of range for an axis of extent 3");
+    expect_refusal(
+        {{indices}, {ir::take(table, indices, 0)}}, {argument},
+        "gather: index " + to_string(index) + " is out of range for an axis of extent 3");
   }
 }
 

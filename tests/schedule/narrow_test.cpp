@@ -251,5 +251,20 @@ TEST_F(Narrow, EachCpuGetsItsOwnDotProduct) {
   }
 }
 
+TEST_F(Narrow, AnArmHostGetsTheDotProductThatItsKernelReportsAndNoSve) {
+  t.result(matmul(t.input(u8, {t.size(0), 64}), stored(i8, {64, 64})));
+  t.result(t.input(DType::i64, {t.size(0)}) * t.input(DType::i64, {t.size(0)}));
+  const ir::Function f = t.finish().function;
+  const auto code_for = [&](std::uint64_t capabilities) {
+    const Target target = target_for(neon_target().triple, "neoverse-v2",
+                                     arm_host_features("+neon,+sve,+sve2", capabilities));
+    return backend::generate_assembly(driver::lower(f, {.target = target}), target);
+  };
+  const std::string code = code_for(arm_dot_product_capability);
+  EXPECT_THAT(code, testing::HasSubstr("sdot"));
+  EXPECT_THAT(code, testing::Not(testing::ContainsRegex("z[0-9]+\\.[bhsd]")));
+  EXPECT_THAT(code_for(0), testing::Not(testing::HasSubstr("sdot")));
+}
+
 }  // namespace
 }  // namespace plait::test

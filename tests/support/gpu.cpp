@@ -1,24 +1,12 @@
 #include "support/gpu.hpp"
 
 #include <gmock/gmock.h>
-#include <plait/error.hpp>
 
 #include <cstdlib>
 
 #include "backend/cuda/compiler.hpp"
 
 namespace plait::test {
-namespace {
-
-bool has_nvrtc() {
-  try {
-    return !backend::cuda::compiler_version().empty();
-  } catch (const Error&) {
-    return false;
-  }
-}
-
-}  // namespace
 
 Device gpu_device() {
   const char* const name = std::getenv("PLAIT_TEST_GPU");
@@ -43,8 +31,7 @@ Variant for_small_gpu() {
 }
 
 void expect_to_compile_for_cuda(const ir::Function& f, driver::Options options) {
-  static const bool is_needed = gpu_device() != Device::cuda && has_nvrtc();
-  if (!is_needed) return;
+  if (gpu_device() == Device::cuda) return;
   constexpr int capability = 90;
   options.target.gpu->device = Device::cuda;
   const std::string source = driver::code_text(driver::lower(f, options), options.target);

@@ -15,7 +15,7 @@ Variant for_large_gpu();
 /// With the schedule for one whose groups have 32 items.
 Variant for_small_gpu();
 
-/// Expects NVRTC, where it is installed, to compile the kernels that `options` give for `f`.
+/// Expects NVRTC to compile the kernels that `options` give for `f`.
 void expect_to_compile_for_cuda(const ir::Function& f, driver::Options options);
 
 }  // namespace plait::test

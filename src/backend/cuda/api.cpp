@@ -1,7 +1,9 @@
 #include "backend/cuda/api.hpp"
 
-#include <cstdlib>
+#include <algorithm>
 
+#include "backend/cuda/cuda.hpp"
+#include "backend/cuda/toolkit.hpp"
 #include "base/error.hpp"
 
 namespace plait::backend::cuda {
@@ -21,21 +23,18 @@ int major_version(const Driver& api) {
   return version / 1000;
 }
 
-/// A library of a later major version than the driver's makes code that the driver refuses.
-DynamicLibrary toolkit_library(const std::string& what, const std::string& stem) {
-  int newest = newest_major_version;
+/// The major versions of the toolkit that serve, the best first. One that is later than the
+/// driver's makes code that the driver refuses, and the newest has dropped the older GPUs.
+std::vector<int> usable_versions() {
+  std::vector<int> versions = {newest_major_version, oldest_major_version};
   try {
-    newest = major_version(driver());
+    std::erase_if(versions, [](int major) { return major > major_version(driver()); });
+    for (int index = 0; index < device_count(); ++index) {
+      if (capability_of(index) < least_capability_of_newest) std::ranges::sort(versions);
+    }
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): NVRTC compiles without a driver.
   }
-  const char* const home = std::getenv("CUDA_HOME");
-  const std::string folder = std::string(home != nullptr ? home : "/usr/local/cuda") + "/lib64/";
-  std::vector<std::string> files;
-  for (int major = newest; major >= oldest_major_version; --major) {
-    files.push_back(fmt::format("{}.so.{}", stem, major));
-    files.push_back(folder + files.back());
-  }
-  return {what, files};
+  return versions;
 }
 
 }  // namespace
@@ -53,17 +52,55 @@ const Driver& driver() {
 }
 
 const Nvrtc& nvrtc() {
-  static const Nvrtc loaded = {toolkit_library("NVRTC, which compiles for CUDA,", "libnvrtc")};
+  static const Nvrtc loaded = [] {
+    Nvrtc api = {{"NVRTC, which compiles for CUDA,", toolkit_files("libnvrtc", usable_versions())}};
+    // NVRTC asks for this library by name alone, which finds it only on the library path, or once
+    // it is loaded.
+    int major = 0;
+    int minor = 0;
+    api.get_version(&major, &minor);
+    can_load({api.library.folder() / fmt::format("libnvrtc-builtins.so.{}.{}", major, minor)});
+    return api;
+  }();
   return loaded;
 }
 
 const Cublas& cublas() {
-  static const Cublas loaded = {toolkit_library("cuBLAS", "libcublas")};
+  static const Cublas loaded = {{"cuBLAS", toolkit_files("libcublas", usable_versions())}};
   return loaded;
+}
+
+bool is_installed() {
+  return can_load({driver_file}) &&
+         can_load(toolkit_files("libnvrtc", {newest_major_version, oldest_major_version}));
 }
 
 void check(int status, const std::string& subject, const char* action) {
   check_with(driver(), status, subject, action);
+}
+
+void require_described(int status) { check(status, "NVIDIA's driver", "describe a GPU"); }
+
+int device_count() {
+  int count = 0;
+  require_described(driver().count_devices(&count));
+  return count;
+}
+
+int device_at(int index) {
+  int device = 0;
+  require_described(driver().get_device(&device, index));
+  return device;
+}
+
+int attribute_of(int index, Attribute attribute) {
+  int value = 0;
+  require_described(driver().get_attribute(&value, attribute, device_at(index)));
+  return value;
+}
+
+int capability_of(int index) {
+  return 10 * attribute_of(index, capability_major) + attribute_of(index, capability_minor);
 }
 
 }  // namespace plait::backend::cuda

@@ -16,6 +16,9 @@ using Size = std::size_t;
 
 inline constexpr int oldest_major_version = 12;
 inline constexpr int newest_major_version = 13;
+/// The toolkit of that version supports no older GPU.
+inline constexpr int least_capability_of_newest = 75;
+inline constexpr const char* driver_file = "libcuda.so.1";
 
 enum Attribute : int { multiprocessors = 16, capability_major = 75, capability_minor = 76 };
 inline constexpr int out_of_memory = 2;
@@ -23,7 +26,7 @@ inline constexpr unsigned non_blocking_stream = 1;
 inline constexpr int capture_this_thread = 1;
 
 struct Driver {
-  DynamicLibrary library = {"NVIDIA's driver", {"libcuda.so.1"}};
+  DynamicLibrary library = {"NVIDIA's driver", {driver_file}};
 
   int (*init)(unsigned) = library["cuInit"];
   int (*get_version)(int*) = library["cuDriverGetVersion"];
@@ -80,6 +83,7 @@ struct Nvrtc {
 };
 
 enum BlasConstant : int {
+  major_version_property = 0,
   real_f32 = 0,
   compute_f32 = 68,
   compute_tf32 = 77,
@@ -91,6 +95,7 @@ struct Cublas {
 
   DynamicLibrary library;
 
+  int (*get_property)(BlasConstant, int*) = library["cublasGetProperty"];
   int (*create)(Handle*) = library["cublasCreate_v2"];
   int (*set_stream)(Handle, Handle) = library["cublasSetStream_v2"];
   int (*set_workspace)(Handle, Pointer, Size) = library["cublasSetWorkspace_v2"];
@@ -110,5 +115,13 @@ const Cublas& cublas();
 
 /// Throws `Error` unless `status`, of the driver, is 0.
 void check(int status, const std::string& subject, const char* action);
+/// The same, for a question about a GPU.
+void require_described(int status);
+
+int device_count();
+int device_at(int index);
+int attribute_of(int index, Attribute attribute);
+/// Such as 90, for sm_90.
+int capability_of(int index);
 
 }  // namespace plait::backend::cuda

@@ -16,9 +16,13 @@ int architecture_for(int capability) {
   nvrtc().count_architectures(&count);
   std::vector<int> known(count);
   nvrtc().get_architectures(known.data());
+  if (const int oldest = std::ranges::min(known); capability < oldest) {
+    fail(
+        "this GPU is sm_{}, but {} compiles only for sm_{} and later; NVRTC 12 goes back to sm_50, "
+        "and `pip install nvidia-cuda-nvrtc-cu12` installs it",
+        capability, compiler_version(), oldest);
+  }
   std::erase_if(known, [&](int architecture) { return architecture > capability; });
-  if (known.empty())
-    fail("{} cannot compile for a GPU as old as sm_{}", compiler_version(), capability);
   return std::ranges::max(known);
 }
 

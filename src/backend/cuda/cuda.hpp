@@ -7,6 +7,8 @@
 
 namespace plait::backend::cuda {
 
+/// Whether the driver and NVRTC are there. It starts neither.
+bool is_installed();
 /// Throws `Error` if there is none.
 std::vector<DeviceInfo> list_devices();
 std::unique_ptr<runtime::Gpu> open_device(int index);

@@ -15,24 +15,6 @@ using runtime::GpuAddress;
 /// What cuBLAS wants on the newest GPUs. With its own it would allocate within a graph.
 constexpr std::size_t blas_workspace_bytes = std::size_t{32} << 20;
 
-void require_described(int status) { check(status, "NVIDIA's driver", "describe a GPU"); }
-
-int device_at(int index) {
-  int device = 0;
-  require_described(driver().get_device(&device, index));
-  return device;
-}
-
-int attribute_of(int index, Attribute attribute) {
-  int value = 0;
-  require_described(driver().get_attribute(&value, attribute, device_at(index)));
-  return value;
-}
-
-int capability_of(int index) {
-  return 10 * attribute_of(index, capability_major) + attribute_of(index, capability_minor);
-}
-
 DeviceInfo info_of(int index) {
   std::array<char, 256> name = {};
   Size bytes = 0;
@@ -42,10 +24,11 @@ DeviceInfo info_of(int index) {
 }
 
 /// Without it, Plait's own kernels do all products.
-bool has_cublas() {
+bool has_cublas_for(int capability) {
   try {
-    cublas();
-    return true;
+    int major = 0;
+    cublas().get_property(major_version_property, &major);
+    return major < newest_major_version || capability >= least_capability_of_newest;
   } catch (const Error&) {
     return false;
   }
@@ -57,7 +40,7 @@ GpuTarget target_of(int index) {
           .name = info_of(index).name,
           .toolchain = fmt::format("sm_{}, {}", capability_of(index), compiler_version()),
           .compute_units = attribute_of(index, multiprocessors),
-          .has_blas = has_cublas()};
+          .has_blas = has_cublas_for(capability_of(index))};
 }
 
 }  // namespace
@@ -161,8 +144,7 @@ void CudaGpu::require_of_blas(int status, const char* action) const {
 }
 
 std::vector<DeviceInfo> list_devices() {
-  int count = 0;
-  require_described(driver().count_devices(&count));
+  const int count = device_count();
   if (count == 0) fail("NVIDIA's driver sees no GPU");
   nvrtc();
   std::vector<DeviceInfo> infos(count);

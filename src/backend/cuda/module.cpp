@@ -50,10 +50,11 @@ void CudaModule::submit(const GpuCommands& commands) {
     return;
   }
   seen_.splice(seen_.begin(), seen_, found);
-  if (!found->graph || found->deallocations != gpu_.deallocations()) {
+  if (found->deallocations != gpu_.deallocations()) {
     found->graph = capture(commands);
     found->deallocations = gpu_.deallocations();
   }
+  if (!found->graph) return launch_each(commands);
   gpu_.require(driver().launch_graph(found->graph.get(), gpu_.stream()), "launch a graph");
 }
 
@@ -86,20 +87,20 @@ void CudaModule::launch_kernel(const GpuCommand& command) {
                "launch a kernel");
 }
 
+/// A profiler, another library's work or a lack of memory can each make a capture fail. Nothing has
+/// run then, and a fault of the commands themselves comes again when they are launched.
 CudaModule::Owned CudaModule::capture(const GpuCommands& commands) {
-  gpu_.require(driver().begin_capture(gpu_.stream(), capture_this_thread), "capture a graph");
-  std::exception_ptr error;
+  if (driver().begin_capture(gpu_.stream(), capture_this_thread) != 0) return {nullptr, nullptr};
+  bool is_whole = true;
   try {
     launch_each(commands);
-  } catch (...) {
-    error = std::current_exception();
+  } catch (const std::exception&) {
+    is_whole = false;
   }
   Handle handle = nullptr;
-  const int status = driver().end_capture(gpu_.stream(), &handle);
+  if (driver().end_capture(gpu_.stream(), &handle) != 0) return {nullptr, nullptr};
   const Owned graph(handle, driver().destroy_graph);
-  if (error) std::rethrow_exception(error);
-  gpu_.require(status, "capture a graph");
-  gpu_.require(driver().instantiate_graph(&handle, graph.get(), 0), "instantiate a graph");
+  if (!is_whole || driver().instantiate_graph(&handle, graph.get(), 0) != 0) handle = nullptr;
   return {handle, driver().destroy_instance};
 }
 

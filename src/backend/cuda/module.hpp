@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <optional>
 #include <vector>
 
 #include "backend/cuda/device.hpp"
@@ -21,9 +22,10 @@ class CudaModule : public runtime::GpuModule {
 
   struct Seen {
     runtime::GpuCommands commands;
+    /// Null if the capture has failed: the commands are then launched one by one.
     Owned graph = {nullptr, nullptr};
     /// The GPU's, at the capture. A graph must not outlive its memory, even if the address does.
-    std::int64_t deallocations = 0;
+    std::optional<std::int64_t> deallocations = std::nullopt;
   };
 
   void launch_each(const runtime::GpuCommands& commands);

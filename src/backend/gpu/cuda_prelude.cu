@@ -22,7 +22,7 @@ TYPE(double, f64)
 #define GROUP blockIdx.x
 #define ITEM threadIdx.x
 #define BARRIER __syncthreads()
-#define RAISE(status, code) atomicMax(status, code)
+#define COMPARE_EXCHANGE atomicCAS
 
 #define FOUR(type, a, b, c, d) (type##x4{(type)(a), (type)(b), (type)(c), (type)(d)})
 

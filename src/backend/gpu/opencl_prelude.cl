@@ -23,7 +23,7 @@ TYPE(double, f64)
 #define GROUP get_group_id(0)
 #define ITEM get_local_id(0)
 #define BARRIER barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
-#define RAISE(status, code) atomic_max(status, code)
+#define COMPARE_EXCHANGE atomic_cmpxchg
 
 #define FOUR(type, a, b, c, d) ((type##x4)((type)(a), (type)(b), (type)(c), (type)(d)))
 #define load4(from) vload4(0, from)

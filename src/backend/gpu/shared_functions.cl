@@ -1,5 +1,10 @@
 // Functions for kernels, in what OpenCL C and CUDA C++ have in common.
 
+// The first item to fail fills in the `FailureReport` of runtime/abi.hpp.
+FUNCTION void report(GLOBAL i32* status, i32 code, i64 value) {
+  if (COMPARE_EXCHANGE(status, 0, code) == 0) ((GLOBAL i64*)status)[1] = value;
+}
+
 FUNCTION i32 min_i32(i32 a, i32 b) { return a < b ? a : b; }
 FUNCTION i32 max_i32(i32 a, i32 b) { return a > b ? a : b; }
 FUNCTION i64 min_i64(i64 a, i64 b) { return a < b ? a : b; }

@@ -300,9 +300,10 @@ class KernelPrinter {
     nested("if (" + operand(at, 0, 0) + ")", [&] { print(op.then_block); });
     if (!op.else_block.empty()) nested("else", [&] { print(op.else_block); });
   }
-  void print(const loop::Fail& op, const Instruction&) {
+  void print(const loop::Fail& op, const Instruction& at) {
     // What follows from a failure is none of its own.
-    line("{}RAISE(status, {});", survey_.has_barriers ? "if (sound) " : "", op.code);
+    line("{}report(status, {}, {});", survey_.has_barriers ? "if (sound) " : "", op.code,
+         at.operands.empty() ? "0" : operand(at, 0, 0));
     survey_.has_barriers ? line("sound = false;") : line("return;");
   }
   /// Nothing reaches a running kernel.

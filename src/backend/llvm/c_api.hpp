@@ -5,10 +5,9 @@
 
 #include <llvm-c/Core.h>
 #include <llvm-c/Error.h>
-#include <llvm-c/Target.h>
 
+#include <exception>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <string_view>
 
@@ -16,12 +15,24 @@
 
 namespace plait::backend {
 
+/// LLVM is built without exceptions, so one that passes through its code leaves its objects half
+/// changed. Those are abandoned, as disposing of them could crash.
 template <class Object>
-using Owned = std::unique_ptr<Object, void (*)(Object*)>;
+struct Disposer {
+  void (*dispose)(Object*) = nullptr;
+  int exceptions = std::uncaught_exceptions();
+
+  void operator()(Object* object) const {
+    if (std::uncaught_exceptions() == exceptions) dispose(object);
+  }
+};
+
+template <class Object>
+using Owned = std::unique_ptr<Object, Disposer<Object>>;
 
 template <class Object>
 Owned<Object> own(Object* object, void (*dispose)(Object*)) {
-  return {object, dispose};
+  return {object, {dispose}};
 }
 
 inline std::string take_message(char* message) { return own(message, LLVMDisposeMessage).get(); }
@@ -29,22 +40,12 @@ inline std::string take_message(char* message) { return own(message, LLVMDispose
 /// Throws if there is an `error`.
 inline void check(LLVMErrorRef error, std::string_view action) {
   if (error == nullptr) return;
-  fail("cannot {}: {}", action, own(LLVMGetErrorMessage(error), LLVMDisposeErrorMessage).get());
+  const std::string message = own(LLVMGetErrorMessage(error), LLVMDisposeErrorMessage).get();
+  fail("cannot {}: {}", action, message);
 }
 
-inline void register_targets() {
-  static std::once_flag once;
-  std::call_once(once, [] {
-    LLVMInitializeX86TargetInfo();
-    LLVMInitializeX86Target();
-    LLVMInitializeX86TargetMC();
-    LLVMInitializeX86AsmPrinter();
-    LLVMInitializeX86AsmParser();  // For `cpuid`, which has no intrinsic.
-    LLVMInitializeAArch64TargetInfo();
-    LLVMInitializeAArch64Target();
-    LLVMInitializeAArch64TargetMC();
-    LLVMInitializeAArch64AsmPrinter();
-  });
-}
+/// Registers the targets, and makes LLVM throw where it would end the process: `std::bad_alloc`
+/// when it runs out of memory, and `Error` for any other fault.
+void start_llvm();
 
 }  // namespace plait::backend

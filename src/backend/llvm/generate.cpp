@@ -8,6 +8,7 @@
 #include "backend/llvm/backend.hpp"
 #include "backend/llvm/lower.hpp"
 #include "backend/llvm/machine.hpp"
+#include "base/out_of_memory.hpp"
 #include "runtime/cores.hpp"
 #include "runtime/thread_pool.hpp"
 
@@ -87,7 +88,8 @@ std::vector<std::string> generate(const loop::Program& program, const Target& ta
   std::vector<std::exception_ptr> errors(units.size());
   runtime::parallel_for(std::ssize(units), runtime::available_cores(), [&](std::int64_t unit, int) {
     try {
-      files[unit] = compile(program, units[unit], target, prefix, form);
+      files[unit] = compile_within_memory(
+          [&] { return compile(program, units[unit], target, prefix, form); });
     } catch (...) {
       errors[unit] = std::current_exception();
     }

@@ -1,4 +1,5 @@
 #include <llvm-c/TargetMachine.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include "backend/llvm/backend.hpp"
@@ -14,9 +15,10 @@ std::int64_t cache_bytes(int name, std::int64_t otherwise) {
 }
 
 Target detect_host() {
-  Target target =
-      target_for(take_message(LLVMGetDefaultTargetTriple()), take_message(LLVMGetHostCPUName()),
-                 take_message(LLVMGetHostCPUFeatures()));
+  const std::string triple = take_message(LLVMGetDefaultTargetTriple());
+  std::string features = take_message(LLVMGetHostCPUFeatures());
+  if (triple.starts_with("aarch64")) features = arm_host_features(features, getauxval(AT_HWCAP));
+  Target target = target_for(triple, take_message(LLVMGetHostCPUName()), features);
   target.level1_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, target.level1_bytes);
   target.level2_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, target.level2_bytes);
   return target;

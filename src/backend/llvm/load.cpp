@@ -32,14 +32,15 @@ LLVMErrorRef define_library_symbols(LLVMOrcDefinitionGeneratorRef, void*, LLVMOr
   return LLVMOrcJITDylibDefine(library, LLVMOrcAbsoluteSymbols(found.data(), found.size()));
 }
 
+void dispose_of_linker(LLVMOrcLLJITRef jit) { LLVMConsumeError(LLVMOrcDisposeLLJIT(jit)); }
+
 }  // namespace
 
 LoadedCode load_code(const ObjectCode& code) {
-  register_targets();
+  start_llvm();
   LLVMOrcLLJITRef jit = nullptr;
   check(LLVMOrcCreateLLJIT(&jit, nullptr), "start the linker");
-  const std::shared_ptr<void> owner(
-      jit, [](LLVMOrcLLJITRef unused) { LLVMConsumeError(LLVMOrcDisposeLLJIT(unused)); });
+  auto owner = own(jit, dispose_of_linker);
 
   LLVMOrcJITDylibRef library = LLVMOrcLLJITGetMainJITDylib(jit);
   LLVMOrcJITDylibAddGenerator(library, LLVMOrcCreateCustomCAPIDefinitionGenerator(
@@ -51,7 +52,7 @@ LoadedCode load_code(const ObjectCode& code) {
   }
   LLVMOrcExecutorAddress entry = 0;
   check(LLVMOrcLLJITLookup(jit, &entry, entry_symbol), "link object code");
-  return {std::bit_cast<runtime::Entry>(entry), owner};
+  return {std::bit_cast<runtime::Entry>(entry), {owner.release(), dispose_of_linker}};
 }
 
 }  // namespace plait::backend

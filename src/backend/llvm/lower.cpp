@@ -40,13 +40,16 @@ llvm::FunctionType* signature_of(const Routine& routine, llvm::LLVMContext& cont
   return llvm::FunctionType::get(types.getVoidTy(), parameters, false);
 }
 
+/// The module's name is the prefix of a library's symbols.
+bool is_standalone(const llvm::Module& module) { return !module.getModuleIdentifier().empty(); }
+
 llvm::Function* declare(const Routine& routine, const std::string& name, llvm::Module& module) {
   const std::string& prefix = module.getModuleIdentifier();
   auto* function = llvm::cast<llvm::Function>(
       module.getOrInsertFunction(prefix + name, signature_of(routine, module.getContext()))
           .getCallee());
   function->setDoesNotThrow();
-  if (!prefix.empty()) function->setVisibility(llvm::GlobalValue::HiddenVisibility);
+  if (is_standalone(module)) function->setVisibility(llvm::GlobalValue::HiddenVisibility);
   return function;
 }
 
@@ -275,7 +278,11 @@ class Lowering {
     continue_in(after);
   }
 
-  void lower(const loop::Fail& failure, const Instruction&) {
+  void lower(const loop::Fail& failure, const Instruction& at) {
+    if (!at.operands.empty() && !is_standalone(*function_.getParent())) {
+      call_service(offsetof(runtime::Services, report), ir_.getVoidTy(),
+                   {ir_.getInt32(failure.code), operand(at, 0)});
+    }
     return_if(ir_.getTrue(), ir_.getInt32(failure.code));
   }
 

@@ -7,7 +7,7 @@ namespace plait::backend {
 namespace {
 
 Owned<LLVMOpaqueTargetMachine> make_machine(const Target& target, LLVMCodeGenOptLevel effort) {
-  register_targets();
+  start_llvm();
   LLVMTargetRef architecture = nullptr;
   char* message = nullptr;
   if (LLVMGetTargetFromTriple(target.triple.c_str(), &architecture, &message) != 0) {

@@ -68,7 +68,7 @@ std::string linux_triple(const std::string& text) {
 }
 
 Target named_target(const std::string& triple, const std::string& cpu) {
-  register_targets();
+  start_llvm();
   std::string error;
   const llvm::Target* architecture = llvm::TargetRegistry::lookupTarget(triple, error);
   const auto describe = [&](const std::string& name) {

@@ -13,7 +13,7 @@ inline constexpr int any_source = -1;
 inline constexpr int threads_take_turns = 2;
 
 struct Api {
-  DynamicLibrary library = {"Open MPI", {"libmpi.so.40"}, true};
+  DynamicLibrary library = {"Open MPI", {"libmpi.so.40"}, DynamicLibrary::Scope::global};
 
   Handle world = library["ompi_mpi_comm_world"];
   Handle errors_return = library["ompi_mpi_errors_return"];
@@ -22,6 +22,7 @@ struct Api {
   Handle max = library["ompi_mpi_op_max"];
 
   int (*is_initialized)(int*) = library["MPI_Initialized"];
+  int (*is_finalized)(int*) = library["MPI_Finalized"];
   int (*initialize)(int*, char***, int, int*) = library["MPI_Init_thread"];
   int (*finalize)() = library["MPI_Finalize"];
   int (*duplicate)(Handle, Handle*) = library["MPI_Comm_dup"];

@@ -20,17 +20,27 @@ void check(int status, const char* action) {
   if (status != 0) fail("MPI cannot {}: error {}", action, status);
 }
 
+/// Whether the program has started an MPI of its own accord.
+bool has_started_mpi() {
+  int (*const is_initialized)(int*) = symbol_of_process("MPI_Initialized");
+  int answer = 0;
+  return is_initialized != nullptr && is_initialized(&answer) == 0 && answer != 0;
+}
+
+/// Slurm sets `PMIX_RANK` for any task, so that alone does not make a process one of a job's ranks.
 std::unique_ptr<Job> join_if_launched() {
-  const char* const pmi_size = std::getenv("PMI_SIZE");
-  const int others_size = pmi_size == nullptr ? 1 : std::atoi(pmi_size);
-  if (std::getenv("OMPI_COMM_WORLD_SIZE") == nullptr && std::getenv("PMIX_RANK") == nullptr &&
-      others_size <= 1) {
-    return nullptr;
+  const bool has_open_mpi = symbol_of_process("ompi_mpi_comm_world").value != nullptr;
+  if (has_open_mpi && has_started_mpi()) return std::make_unique<Job>();
+
+  if (std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr) {
+    if (has_open_mpi || symbol_of_process("MPI_Init").value == nullptr)
+      return std::make_unique<Job>();
+    fail("this program links another MPI; Plait needs Open MPI");
   }
-  auto job = std::make_unique<Job>();
-  if (job->size() >= others_size) return job;
-  std::ignore = job.release();  // It leaves when the process does.
-  fail("another MPI's launcher has started this process; Plait needs Open MPI's mpirun");
+  if (const char* const size = std::getenv("PMI_SIZE"); size != nullptr && std::atoi(size) > 1) {
+    fail("another MPI's launcher has started this process; Plait needs Open MPI's mpirun");
+  }
+  return nullptr;
 }
 
 }  // namespace
@@ -51,6 +61,7 @@ Job::Job() {
   check(api_.is_initialized(&was_initialized), "start");
   if (was_initialized == 0)
     check(api_.initialize(nullptr, nullptr, threads_take_turns, &threading), "start");
+  require_running();
   check(api_.duplicate(api_.world, &communicator_), "start");
   check(api_.set_error_handler(communicator_, api_.errors_return), "start");
   check(api_.get_size(communicator_, &size_), "start");
@@ -61,6 +72,7 @@ Job::Job() {
 
 std::unique_lock<std::mutex> Job::lock() {
   std::unique_lock turn(mutex_);
+  require_running();
   if (is_waiting_) fail("the ranks are out of step, since a wait for one has been given up");
   return turn;
 }
@@ -109,9 +121,18 @@ void Job::sum(const void* from, void* to, std::size_t count, std::size_t width,
   }
 }
 
+bool Job::has_ended() const {
+  int answer = 0;
+  return api_.is_finalized(&answer) != 0 || answer != 0;
+}
+
+void Job::require_running() const {
+  if (has_ended()) fail("the program has called MPI_Finalize, so the ranks can no longer meet");
+}
+
 void Job::leave(int status, void* job) {
   const Job& self = *static_cast<const Job*>(job);
-  if (status != 0 || self.is_waiting_) return;
+  if (status != 0 || self.is_waiting_ || self.has_ended()) return;
   for (int peer = 0; peer < self.size_; ++peer) {
     if (peer != self.rank_)
       self.api_.send(nullptr, 0, self.api_.byte, peer, goodbye_tag, self.communicator_);

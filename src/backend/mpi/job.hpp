@@ -14,7 +14,7 @@ namespace plait::backend::mpi {
 /// With any other status it leaves without a word, and the launcher ends them all.
 class Job {
  public:
-  /// Null if no launcher has started this process.
+  /// Null unless `mpirun` has started this process, or the program has started MPI.
   static Job* instance();
   /// What this thread asks while it waits; null for nothing.
   static const std::function<bool()>*& should_stop();
@@ -35,6 +35,8 @@ class Job {
            const std::string& type);
 
  private:
+  [[nodiscard]] bool has_ended() const;
+  void require_running() const;
   static void leave(int status, void* job);
   void wait(Handle request, int peer);
 

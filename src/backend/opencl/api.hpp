@@ -18,6 +18,7 @@ enum DeviceQuery : std::uint32_t {
   device_type = 0x1000,
   max_compute_units = 0x1002,
   max_work_group_size = 0x1004,
+  max_allocation_size = 0x1010,
   single_fp_config = 0x101B,
   global_memory_size = 0x101F,
   device_name = 0x102B,
@@ -30,17 +31,20 @@ inline constexpr Flags all_types = 0xFFFFFFFF;
 inline constexpr Flags rounds_division_correctly = 1 << 7;
 inline constexpr Flags read_and_write = 1;
 inline constexpr std::uint32_t build_log = 0x1183;
+inline constexpr std::uint32_t kernel_group_size = 0x11B0;
 inline constexpr std::uint32_t blocking = 1;
 
 /// A failed allocation on the device or on the host, or a buffer beyond the device's limit.
 constexpr bool is_out_of_memory(Status status) {
-  return status == -4 || status == -6 || status == -61;
+  return status == -4 || status == -5 || status == -6 || status == -61;
 }
+
+inline std::vector<std::string> loader_files() { return {"libOpenCL.so.1", "libOpenCL.so"}; }
 
 struct Api {
   using Size = std::size_t;
 
-  DynamicLibrary library = {"OpenCL", {"libOpenCL.so.1", "libOpenCL.so"}};
+  DynamicLibrary library = {"OpenCL", loader_files()};
 
   Status (*get_platforms)(Count, Handle*, Count*) = library["clGetPlatformIDs"];
   Status (*get_devices)(Handle, Flags, Count, Handle*, Count*) = library["clGetDeviceIDs"];
@@ -61,6 +65,8 @@ struct Api {
   Status (*release_program)(Handle) = library["clReleaseProgram"];
   Handle (*create_kernel)(Handle, const char*, Status*) = library["clCreateKernel"];
   Status (*set_argument)(Handle, Count, Size, const void*) = library["clSetKernelArg"];
+  Status (*get_kernel_info)(Handle, Handle, std::uint32_t, Size, void*,
+                            Size*) = library["clGetKernelWorkGroupInfo"];
   Status (*release_kernel)(Handle) = library["clReleaseKernel"];
 
   // The last three parameters of each are for events.
@@ -72,6 +78,8 @@ struct Api {
                          void*) = library["clEnqueueReadBuffer"];
   Status (*enqueue_copy)(Handle, Handle, Handle, Size, Size, Size, Count, void*,
                          void*) = library["clEnqueueCopyBuffer"];
+  Status (*enqueue_fill)(Handle, Handle, const void*, Size, Size, Size, Count, void*,
+                         void*) = library["clEnqueueFillBuffer"];
   Status (*finish)(Handle) = library["clFinish"];
 };
 

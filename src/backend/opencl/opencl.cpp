@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
+#include <filesystem>
+#include <utility>
 
 #include "backend/opencl/api.hpp"
 #include "base/error.hpp"
@@ -73,7 +76,8 @@ GpuTarget target_of(Handle device, int index) {
           .toolchain = text_property(device, driver_version),
           .group_size = static_cast<int>(std::bit_floor(std::min(items, most_group_size))),
           .compute_units = static_cast<int>(property<Count>(device, max_compute_units)),
-          .has_f64 = property<Flags>(device, double_fp_config) != 0};
+          .has_f64 = property<Flags>(device, double_fp_config) != 0,
+          .largest_allocation = property<std::int64_t>(device, max_allocation_size)};
 }
 
 class OpenClGpu : public runtime::Gpu {
@@ -125,12 +129,17 @@ class OpenClGpu : public runtime::Gpu {
   std::optional<GpuAddress> try_allocate(std::size_t bytes) override {
     if (bytes >> offset_bits != 0) return std::nullopt;
     Status status = 0;
-    Handle buffer = api().create_buffer(context_, read_and_write, bytes, nullptr, &status);
+    Owned buffer(api().create_buffer(context_, read_and_write, bytes, nullptr, &status),
+                 api().release_buffer);
+    // Drivers take the memory only at its first use, when idle memory could no longer make room.
+    const char zero = 0;
+    if (status == 0) status = api().enqueue_fill(queue_, buffer.get(), &zero, 1, 0, 1, 0, {}, {});
+    if (status == 0) status = api().finish(queue_);
     if (is_out_of_memory(status)) return std::nullopt;
     check(status, "allocate");
     auto place = std::ranges::find(buffers_, nullptr);
     if (place == buffers_.end()) place = buffers_.emplace(place);
-    *place = buffer;
+    *place = buffer.release();
     return (place - buffers_.begin() + 1) << offset_bits;
   }
 
@@ -165,6 +174,18 @@ class OpenClGpu : public runtime::Gpu {
     fail("{} cannot compile the kernels: {}", title(), queried_text([&](auto... rest) {
            return api().get_build_info(program.get(), device_, build_log, rest...);
          }));
+  }
+
+  /// A kernel that takes many registers may allow smaller groups than its device does.
+  void require_room_for_group(Handle kernel, const runtime::GpuKernel& form) const {
+    std::size_t most = 0;
+    check(api().get_kernel_info(kernel, device_, kernel_group_size, sizeof(most), &most, nullptr),
+          "describe a kernel");
+    if (std::cmp_greater_equal(most, form.group_size)) return;
+    const std::string message = fmt::format("{} runs a kernel in groups of at most {}, not of {}",
+                                            title(), most, form.group_size);
+    if (most < least_group_size) throw Error(message);
+    throw runtime::GroupTooLarge(message, static_cast<int>(std::bit_floor(most)));
   }
 
   void check(Status status, const char* action) const {
@@ -211,11 +232,25 @@ std::unique_ptr<runtime::GpuModule> OpenClGpu::load(const runtime::GpuCode& code
     kernels.emplace_back(api().create_kernel(program.get(), form.name.c_str(), &status),
                          api().release_kernel);
     check(status, "load a kernel");
+    require_room_for_group(kernels.back().get(), form);
   }
   return std::make_unique<OpenClModule>(*this, code.kernels, std::move(kernels));
 }
 
 }  // namespace
+
+bool is_installed() {
+  if (!can_load(loader_files())) return false;
+  if (std::getenv("OCL_ICD_FILENAMES") != nullptr) return true;
+  // This names the loader's folder of drivers, or a single driver.
+  const char* const chosen = std::getenv("OCL_ICD_VENDORS");
+  std::error_code error;
+  const std::filesystem::directory_iterator vendors(
+      chosen != nullptr ? chosen : "/etc/OpenCL/vendors", error);
+  if (error) return chosen != nullptr;
+  return std::ranges::any_of(vendors,
+                             [](const auto& file) { return file.path().extension() == ".icd"; });
+}
 
 std::vector<DeviceInfo> list_devices() {
   std::vector<DeviceInfo> infos;

@@ -72,7 +72,9 @@ auto stored_fields(Of<Failure> auto& failure) {
 }
 auto stored_fields(Of<Failure::OutOfBounds> auto& cause) { return std::tie(cause.symbol); }
 auto stored_fields(Of<Failure::TooLarge> auto& cause) { return std::tie(cause.result); }
-auto stored_fields(Of<Failure::BadIndex> auto& cause) { return std::tie(cause.extent); }
+auto stored_fields(Of<Failure::BadIndex> auto& cause) {
+  return std::tie(cause.extent, cause.is_unsigned);
+}
 
 template <class T>
 concept Record = requires(T& value) { stored_fields(value); };

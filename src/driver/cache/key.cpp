@@ -15,10 +15,11 @@ namespace {
 // The structured bindings stop compiling when a struct gains a field, so none can be forgotten.
 
 std::string settings_text(const GpuTarget& target) {
-  const auto& [device, index, name, toolchain, group_size, compute_units, has_f64, has_blas, tf32] =
-      target;
-  return fmt::format("{}", std::tuple(to_string(device), index, name, toolchain, group_size,
-                                      compute_units, has_f64, has_blas, tf32));
+  const auto& [device, index, name, toolchain, group_size, compute_units, has_f64, has_blas, tf32,
+               largest_allocation] = target;
+  return fmt::format(
+      "{}", std::tuple(to_string(device), index, name, toolchain, group_size, compute_units,
+                       has_f64, has_blas, tf32, largest_allocation.value_or(0)));
 }
 
 std::string settings_text(const Target& target) {

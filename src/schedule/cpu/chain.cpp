@@ -56,9 +56,9 @@ Expr emit_chain(KernelWriter& writer, const Chain& chain, const GenerateStage& g
     }
     const KernelLaunch stage = generate(kernel, band);
     std::optional<loop::Buffer> scratch;
-    if (stage.scratch_bytes != 0) {
+    if (stage.scratch_bytes) {
       scratch = writer.scratch(DType::u8,
-                               substitute(stage.scratch_bytes, {{writer.library.threads(), 1}}));
+                               substitute(*stage.scratch_bytes, {{writer.library.threads(), 1}}));
     }
     run_stage(writer, stage, passed, scratch);
   }

@@ -127,7 +127,7 @@ bool try_to_add_blas_product(Launcher& launcher) {
     launch.buffers.push_back(direct->first);
     return true;
   }
-  launch.scratch_bytes = max(aligned_bytes(shape.value.type()), 1);
+  launch.scratch_bytes = aligned_bytes(shape.value.type());
   launcher.add("epilogue", [&](KernelWriter& next) {
     return ProductSums(next, shape, Walk(shape.rows), 1).emit_finishing();
   });

@@ -61,9 +61,9 @@ class BlockWriter {
         unplanned_.push_back(
             {{aligned_bytes(value.type()), position, last_reads.at(value)}, value});
       }
-      if (!step.launches.empty() && step.launches.front().scratch_bytes != 0) {
-        unplanned_.push_back(
-            {{step.launches.front().scratch_bytes, position, position}, std::nullopt});
+      if (step.launches.empty()) continue;
+      if (const std::optional<Expr>& bytes = step.launches.front().scratch_bytes) {
+        unplanned_.push_back({{*bytes, position, position}, std::nullopt});
       }
     }
   }
@@ -114,7 +114,7 @@ class BlockWriter {
 
   void launch(const KernelLaunch& kernel, int position) {
     std::vector<Address> buffers = places_of(kernel.buffers);
-    if (kernel.scratch_bytes != 0) buffers.push_back(scratch_.at(position));
+    if (kernel.scratch_bytes) buffers.push_back(scratch_.at(position));
     for (const auto& [symbol, value] : kernel.definitions) {
       builder_.bind(symbol, builder_.index(value));
     }

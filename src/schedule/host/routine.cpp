@@ -13,7 +13,10 @@ namespace plait::schedule {
 using loop::Register;
 
 HostRoutine::HostRoutine(const ir::Function& function, Library& library, Schedule& schedule)
-    : guards(builder, library.failures), schedule_(schedule), routine_(schedule.program.host) {
+    : guards(builder, library.failures),
+      schedule_(schedule),
+      routine_(schedule.program.host),
+      limits_allocations_(library.target().gpu && library.target().gpu->largest_allocation) {
   routine_ = {.kind = loop::Routine::Kind::host,
               .name = "main",
               .integers = ir::joined(function.parameter_symbols(), {library.threads()})};
@@ -48,6 +51,12 @@ Address HostRoutine::reserve(DType dtype, const Expr& bytes, const Expr& slot, c
 }
 
 std::vector<Address> HostRoutine::reserve_together(const std::vector<Expr>& parts) {
+  if (limits_allocations_ && parts.size() > 1) {
+    std::vector<Address> places;
+    places.reserve(parts.size());
+    for (const Expr& bytes : parts) places.push_back(reserve_together({bytes}).front());
+    return places;
+  }
   std::vector<Expr> starts = {0};
   Expr total = 0;
   for (const Expr& bytes : parts) {

@@ -30,6 +30,7 @@ class HostRoutine {
   int new_slots(int count = 1);
   Address reserve(DType dtype, const Expr& bytes, const Expr& slot, const Expr& kept = 0);
   /// A new slot for `parts`, whose sizes stay the same throughout a call. Gives the place of each.
+  /// Where the device limits the size of one allocation, each has a slot of its own.
   std::vector<Address> reserve_together(const std::vector<Expr>& parts);
   Address allocate_output(const ir::Type& type, int output);
   void copy(const Address& to, const Address& from, const ir::Type& type);
@@ -48,6 +49,7 @@ class HostRoutine {
 
   Schedule& schedule_;
   loop::Routine& routine_;
+  bool limits_allocations_;
   std::vector<Address> arguments_;
   std::unordered_map<Value, Address> constants_;
   loop::Buffer reported_ = builder.new_buffer(DType::i64);

@@ -220,5 +220,14 @@ TEST(GpuKernels, ALongDepthNeitherDriftsNorNeedsScratch) {
       testing::Each(testing::FloatNear(500, 0.01)));
 }
 
+TEST(GpuOpenCl, SchedulesAgainForTheGroupsThatAKernelAllows) {
+  const Value x = parameter("x", {DType::f32, {3}});
+  driver::Options options = driver::options_of({.device = Device::opencl, .cache = false});
+  options.target.gpu->group_size = 1 << 14;
+  const driver::CompiledFunction doubled({{x}, {x + x}}, options);
+  EXPECT_THAT(doubled.run({Array::from<float>({1, 2, 3}, {3})})[0].to_vector<float>(),
+              ElementsAre(2, 4, 6));
+}
+
 }  // namespace
 }  // namespace plait::test

@@ -1,0 +1,40 @@
+#include "backend/llvm/c_api.hpp"
+
+#include <llvm-c/Target.h>
+#include <llvm/Support/ErrorHandling.h>
+
+#include <mutex>
+#include <new>
+
+namespace plait::backend {
+namespace {
+
+void throw_bad_alloc(void*, const char*, bool) { throw std::bad_alloc(); }
+
+void throw_error(void*, const char* reason, bool) {
+  // This is how the linker says that it has no room for a section.
+  if (std::string_view(reason).starts_with("Unable to allocate")) throw std::bad_alloc();
+  fail("cannot generate code: {}", reason);
+}
+
+}  // namespace
+
+void start_llvm() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    // These are the handlers of Plait's own copy of LLVM, and of no other in the process.
+    llvm::install_bad_alloc_error_handler(throw_bad_alloc);
+    llvm::install_fatal_error_handler(throw_error);
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeX86AsmParser();  // For `cpuid`, which has no intrinsic.
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
+  });
+}
+
+}  // namespace plait::backend

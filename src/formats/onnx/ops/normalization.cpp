@@ -2,6 +2,7 @@
 
 #include "formats/onnx/ops/formula.hpp"
 #include "formats/onnx/ops/table.hpp"
+#include "ir/batch_statistics.hpp"
 #include "ir/composites.hpp"
 
 namespace plait::onnx {
@@ -39,14 +40,10 @@ Values batch_norm(Call& call) {
   if (!trains) return {normalized(input(3), input(4))};
 
   const AxisList axes = ir::other_axes(x.rank(), ir::axis_range(1, 1 + input(3).rank()));
-  const Value center = mean(x, axes);
-  const Value deviation = x - per_channel(center, x);
-  const Value variance = mean(deviation * deviation, axes);
-  const auto updated = [&](std::size_t position, const Value& seen) {
-    return cast(input(position) * momentum + seen * (1 - momentum), call.input(position).dtype());
-  };
-  return {normalized(center, variance), updated(3, center), updated(4, variance),
-          cast(center, call.input(3).dtype()), cast(variance, call.input(4).dtype())};
+  const Values seen = ir::batch_statistics({x, input(3), input(4), like(x, momentum)}, axes);
+  const DType stored = call.input(3).dtype();
+  return {normalized(seen[0], seen[1]), cast(seen[2], stored), cast(seen[3], stored),
+          cast(seen[0], stored), cast(seen[1], stored)};
 }
 
 Values layer_norm(Call& call) {
@@ -101,11 +98,22 @@ Value lp_norm(Call& call) {
   return cast(select(is_zero, like(x, 0), x / norm), call.input(0).dtype());
 }
 
+/// Before opset 9 the op was experimental, and had flags in the place of `axes`.
+AxisList mean_variance_axes(Call& call, const Value& x) {
+  if (call.opset() < 9 && !call.has("axes")) {
+    return ir::other_axes(x.rank(), call.flag("across_channels") ? AxisList{} : AxisList{1});
+  }
+  const AxisList axes = settle_axes(call.integers("axes", Integers{0, 2, 3}), x.rank());
+  return axes.empty() ? ir::axis_range(0, x.rank()) : axes;
+}
+
 Value mean_variance_norm(Call& call) {
   const Value x = widen(call.float_input(0));
-  AxisList axes = settle_axes(call.integers("axes", Integers{0, 2, 3}), x.rank());
-  if (axes.empty()) axes = ir::axis_range(0, x.rank());
+  const AxisList axes = mean_variance_axes(call, x);
   const Value deviation = x - mean(x, axes, true);
+  if (call.opset() < 9 && !call.flag("normalize_variance", true)) {
+    return cast(deviation, call.input(0).dtype());
+  }
   const Value spread = norm_root(mean(deviation * deviation, axes, true));
   return cast(deviation / (spread + call.real("epsilon", 1e-9)), call.input(0).dtype());
 }

@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "driver/model.hpp"
+#include "driver/unmerge.hpp"
 #include "formats/onnx/weights.hpp"
 #include "formats/unique_names.hpp"
 #include "ir/build.hpp"
@@ -130,13 +131,23 @@ std::optional<ir::Function> unfolded_of(const Model& model, std::vector<Weight>&
       return std::nullopt;
     }
   };
-  std::optional<ir::Function> unfolded = try_import(weights);
+  const auto is_trainable_scalar = [](const Weight& weight) {
+    return weight.is_trainable && weight.value.shape().empty();
+  };
+  std::vector<Weight> tensors = weights;
+  for (Weight& weight : tensors) weight.is_trainable &= !is_trainable_scalar(weight);
+  std::optional<ir::Function> unfolded = try_import(tensors);
   if (!unfolded) {
     // Some op must know the value of a weight, which therefore cannot be trained.
-    for (Weight& weight : weights) weight.is_trainable &= try_import({weight}).has_value();
-    unfolded = import_unfolded(model, weights);
+    for (Weight& weight : tensors) weight.is_trainable &= try_import({weight}).has_value();
+    unfolded = import_unfolded(model, tensors);
   }
-  return to_string(*unfolded) == to_string(model.state().function()) ? std::nullopt : unfolded;
+  const std::string text = to_string(*unfolded);
+  // Scalars seldom train, so they are not worth a second function, which might be a slower one.
+  const bool has_scalars = std::ranges::any_of(weights, is_trainable_scalar);
+  const std::optional<ir::Function> general = has_scalars ? try_import(weights) : std::nullopt;
+  if (!general || to_string(*general) != text) weights = std::move(tensors);
+  return text == to_string(model.state().function()) ? std::nullopt : unfolded;
 }
 
 }  // namespace
@@ -174,6 +185,10 @@ ir::Function apply(const Model& model, std::vector<Value> parameters, StandIns w
 }
 
 plait_file::Contents contents_of(const Model& model) {
+  return exact_contents_of(model.state().source ? unmerged(model) : model);
+}
+
+plait_file::Contents exact_contents_of(const Model& model) {
   plait_file::Contents contents = {.function = model.state().function(),
                                    .inputs = model.inputs(),
                                    .outputs = model.outputs(),

@@ -25,8 +25,11 @@ using StandIns = std::map<std::string, ir::Value>;
 ir::Function apply(const Model& model, std::vector<ir::Value> parameters, StandIns weights,
                    const std::vector<ir::Value>& inputs = {});
 
-/// All that there is to save of the model.
+/// All that there is to save of the model. An ONNX model is `unmerged` first, as only its file can
+/// tell which reads are of one weight.
 plait_file::Contents contents_of(const Model& model);
+/// The same, with the weights that `weights_of` gives.
+plait_file::Contents exact_contents_of(const Model& model);
 
 /// The model that `change` makes of the function of `model`, with the weights and the metadata of
 /// `model`. It must leave the weights in the graph as they are.

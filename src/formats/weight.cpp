@@ -1,16 +1,35 @@
 #include "formats/weight.hpp"
 
+#include <fmt/format.h>
+
+#include <charconv>
 #include <cstring>
 
+#include "base/scalar.hpp"
+
 namespace plait {
-namespace {
 
 bool have_equal_bits(const Array& a, const Array& b) {
   return a.dtype() == b.dtype() && a.shape() == b.shape() &&
          (a.size() == 0 || std::memcmp(a.data(), b.data(), a.bytes()) == 0);
 }
 
-}  // namespace
+bool is_uniform(const Array& array) {
+  if (array.size() < 2) return true;
+  const std::size_t width = byte_size(array.dtype());
+  const auto* const bytes = static_cast<const std::byte*>(array.data());
+  return std::memcmp(bytes, bytes + width, array.bytes() - width) == 0;
+}
+
+bool is_freshly_filled(const Array& array) {
+  if (array.shape().empty() || array.size() == 0 || !is_float(array.dtype())) return false;
+  if (array.size() > 1) return is_uniform(array);
+  const Scalar value = element(array, 0);
+  const std::string digits = fmt::format("{:.3g}", value.to_double());
+  double rounded = 0;
+  std::from_chars(digits.data(), digits.data() + digits.size(), rounded);
+  return Scalar::from_double(array.dtype(), rounded) == value;
+}
 
 ArrayIdentity identity_of(const Array& array) {
   return {array.data(), array.dtype(), array.shape()};

@@ -4,9 +4,13 @@
 #include <algorithm>
 
 #include "driver/model.hpp"
+#include "driver/unmerge.hpp"
+#include "driver/weight_roles.hpp"
 #include "driver/weights.hpp"
 #include "ir/build.hpp"
+#include "tensor/keys.hpp"
 #include "tensor/trace.hpp"
+#include "transform/straight_through.hpp"
 
 namespace plait {
 namespace {
@@ -14,17 +18,26 @@ namespace {
 using Weights = std::map<std::string, Tensor>;
 
 /// The model as a function of `given`, and then of its inputs.
-ir::Function with_weights_as_parameters(const Model& model, const Weights& given, Where where) {
-  if (given.empty()) return model.state().function();
-  const std::vector<Weight> stored = driver::weights_of(model);
+ir::Function with_weights_as_parameters(const Model& stored, const Weights& given, Where where) {
+  if (given.empty()) return stored.state().function();
+  const Model model = driver::unmerged(stored);
+  const std::vector<driver::WeightRole> roles = driver::roles_of(model);
   tensor::Values parameters;
   driver::StandIns stand_ins;
-  for (const auto& [name, value] : given) {
-    const auto found = std::ranges::find(stored, name, &Weight::name);
-    if (found == stored.end()) tensor::fail_at(where, "call: the model has no weight \"{}\"", name);
-    const ir::Type type = {found->value.dtype(), ir::to_shape(found->value.shape())};
-    parameters.push_back(ir::parameter(name, type));
+  for (const auto& entry : given) {
+    const std::string& name = entry.first;
+    const auto found = std::ranges::find_if(
+        roles, [&](const driver::WeightRole& role) { return role.weight.name == name; });
+    if (found == roles.end()) tensor::fail_at(where, "call: the model has no weight \"{}\"", name);
+    const Array& value = found->weight.value;
+    parameters.push_back(ir::parameter(name, {value.dtype(), ir::to_shape(value.shape())}));
     stand_ins.emplace(name, parameters.back());
+  }
+  for (const driver::WeightRole& role : roles) {
+    if (!role.tie) continue;
+    const auto leader = stand_ins.find(roles[role.tie->leader].weight.name);
+    if (leader == stand_ins.end()) continue;
+    stand_ins.emplace(role.weight.name, role.tie->follow(leader->second));
   }
   return driver::apply(model, parameters, stand_ins);
 }
@@ -42,18 +55,9 @@ Tensor in_order_of(const Port& port, const Tensor& x, Where where) {
   return positional(x, names, where);
 }
 
-}  // namespace
-
-Weights weights(const Model& model) {
-  Weights trainable;
-  for (const Weight& weight : driver::weights_of(model)) {
-    if (weight.is_trainable) trainable.emplace(weight.name, tensor::borrow(weight.value));
-  }
-  return trainable;
-}
-
-std::vector<Tensor> call(const Model& model, const std::vector<Tensor>& inputs,
-                         const Weights& weights, Where where) {
+std::vector<Tensor> call_with(const Model& model, const std::vector<Tensor>& inputs,
+                              const Weights& weights, const std::optional<Tensor>& key,
+                              Where where) {
   if (inputs.size() != model.inputs().size()) {
     tensor::fail_at(where, "call: the model takes {} inputs, but got {}", model.inputs().size(),
                     inputs.size());
@@ -71,8 +75,29 @@ std::vector<Tensor> call(const Model& model, const std::vector<Tensor>& inputs,
   std::vector<tensor::Names> names;
   names.reserve(model.outputs().size());
   for (const Port& port : model.outputs()) names.push_back(axes_of(port));
-  return record_call(with_weights_as_parameters(model, weights, where), tensor::cells_of(arguments),
-                     std::move(names), where);
+  const ir::Function f = transform::with_straight_through_estimators(
+      with_weights_as_parameters(model, weights, where));
+  return tensor::record_model_call(f, tensor::cells_of(arguments), key, std::move(names), where);
+}
+
+}  // namespace
+
+Weights weights(const Model& model) {
+  Weights trainable;
+  for (const driver::WeightRole& role : driver::roles_of(driver::unmerged(model))) {
+    if (role.is_learned()) trainable.emplace(role.weight.name, tensor::borrow(role.weight.value));
+  }
+  return trainable;
+}
+
+std::vector<Tensor> call(const Model& model, const std::vector<Tensor>& inputs,
+                         const Weights& weights, Where where) {
+  return call_with(model, inputs, weights, std::nullopt, where);
+}
+
+std::vector<Tensor> call(const Model& model, const std::vector<Tensor>& inputs,
+                         const Weights& weights, const Tensor& key, Where where) {
+  return call_with(model, inputs, weights, key, where);
 }
 
 }  // namespace plait

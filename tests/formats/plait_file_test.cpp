@@ -187,6 +187,28 @@ TEST_F(PlaitFile, LetsAWeightWithinALoopBeTrained) {
   EXPECT_EQ(call(model, {ten}, {{"w", ten}})[0].to_vector<float>(), std::vector<float>{10000});
 }
 
+TEST_F(PlaitFile, HasTheWeightsThatTrainingWouldChange) {
+  const Model model = load(PLAIT_TEST_CASES "/checkpoints/transformer_merged.plait");
+  const std::map<std::string, Tensor> learned = weights(model);
+  std::vector<std::string> names;
+  names.reserve(learned.size());
+  for (const auto& [name, value] : learned) names.push_back(name);
+  EXPECT_THAT(names, testing::UnorderedElementsAre(
+                         "embed.weight", "onnx::MatMul_1", "attention.position", "norm1.weight",
+                         "norm1.bias", "/norm2/Norm.weight", "/norm2/Norm.bias",
+                         "/norm3/Norm.weight", "/norm3/Norm.bias"));
+
+  const Tensor ids = full({1, 4}, 1, DType::i64);
+  const auto logits = [&](const std::map<std::string, Tensor>& given) {
+    return call(model, {ids}, given)[0].to_vector<float>();
+  };
+  // The head follows the embedding, and the last norm is not the first.
+  EXPECT_THAT(logits({{"embed.weight", zeros({5, 6})}, {"/norm3/Norm.bias", full({6}, 1.0F)}}),
+              testing::Each(0));
+  EXPECT_THAT(logits({{"/norm3/Norm.weight", zeros({6})}}), testing::Each(0));
+  EXPECT_THAT(logits({{"norm1.weight", zeros({6})}}), testing::Each(testing::Ne(0)));
+}
+
 TEST_F(PlaitFile, LoadsACFunctionAsOpaque) {
   const ir::Value x = ir::parameter("x", {DType::f32, {1}});
   const auto native = std::make_shared<const ir::Native>([](const auto&, auto&) {});

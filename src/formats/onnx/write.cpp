@@ -5,34 +5,19 @@
 
 #include <algorithm>
 #include <array>
-#include <deque>
 #include <map>
 #include <set>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "formats/atomic_file.hpp"
+#include "formats/onnx/pieces.hpp"
 #include "formats/onnx/weights.hpp"
 
 namespace plait::onnx {
 namespace {
 
 namespace fs = std::filesystem;
-
-enum class Message : std::uint8_t { model, function, graph, node, attribute, sparse, tensor };
-
-/// The fields, by their numbers in onnx.proto, that lead to tensors.
-std::optional<Message> nested_message(Message parent, std::uint32_t field) {
-  using enum Message;
-  if ((parent == model && field == 7) || (parent == attribute && field == 6)) return graph;
-  if (parent == model && field == 25) return function;
-  if ((parent == graph && field == 1) || (parent == function && field == 7)) return node;
-  if ((parent == node && field == 5) || (parent == function && field == 11)) return attribute;
-  if ((parent == graph && field == 15) || (parent == attribute && field == 22)) return sparse;
-  if ((parent == graph || parent == attribute) && field == 5) return tensor;
-  if (parent == sparse && (field == 1 || field == 2)) return tensor;
-  return std::nullopt;
-}
 
 constexpr std::uint32_t raw_data_field = 9;
 constexpr std::uint32_t external_data_field = 13;
@@ -45,30 +30,6 @@ constexpr std::array<std::uint32_t, 8> element_fields = {
 constexpr std::size_t external_alignment = 4096;
 constexpr std::array<char, external_alignment> zeros = {};
 
-/// Bytes that lie elsewhere: weights are never copied on their way to the file.
-class Pieces {
- public:
-  void append(std::string_view piece) {
-    size_ += piece.size();
-    if (!pieces_.empty() && pieces_.back().data() + pieces_.back().size() == piece.data()) {
-      pieces_.back() = {pieces_.back().data(), pieces_.back().size() + piece.size()};
-    } else {
-      pieces_.push_back(piece);
-    }
-  }
-  void append(const Pieces& other) {
-    for (const std::string_view piece : other.pieces_) append(piece);
-  }
-  void write_to(AtomicFile& file) const {
-    for (const std::string_view piece : pieces_) file.write(std::as_bytes(std::span(piece)));
-  }
-  [[nodiscard]] std::size_t size() const { return size_; }
-
- private:
-  std::vector<std::string_view> pieces_;
-  std::size_t size_ = 0;
-};
-
 /// The bytes of the new files, which are good for as long as this lives.
 class Rewriter {
  public:
@@ -80,8 +41,9 @@ class Rewriter {
     const GraphProto graph = parse_model(source.bytes).graph;
     for (const TensorProto* tensor : named_initializers(graph))
       named_.insert(tensor->encoded.data());
-    model_ = rewrite(Message::model,
-                     {reinterpret_cast<const char*>(source.bytes.data()), source.bytes.size()});
+    model_ = editor_.edit(source, [&](const EncodedField& field) {
+      return field.message() == Message::tensor ? rewrite_tensor(field) : std::nullopt;
+    });
     if (!unplaced_.empty()) fail("the model has no weight \"{}\"", unplaced_.begin()->first);
   }
 
@@ -89,38 +51,14 @@ class Rewriter {
   [[nodiscard]] const Pieces& data() const { return data_; }
 
  private:
-  Pieces rewrite(Message message, std::string_view bytes) {
-    if (message == Message::tensor) return rewrite_tensor(bytes);
-    Pieces result;
-    protozero::pbf_reader reader(bytes.data(), bytes.size());
-    for (const char* start = bytes.data(); reader.next(); start = reader.data().data()) {
-      const std::uint32_t field = reader.tag();
-      const std::optional<Message> nested = nested_message(message, field);
-      if (!nested || reader.wire_type() != protozero::pbf_wire_type::length_delimited) {
-        reader.skip();
-        result.append({start, reader.data().data()});
-        continue;
-      }
-      const protozero::data_view view = reader.get_view();
-      const Pieces contents = rewrite(*nested, {view.data(), view.size()});
-      const bool has_same_length = contents.size() == view.size();
-      result.append(has_same_length ? std::string_view(start, view.data())
-                                    : field_header(field, contents.size()));
-      result.append(contents);
-    }
-    return result;
-  }
-
-  Pieces rewrite_tensor(std::string_view bytes) {
+  std::optional<Pieces> rewrite_tensor(const EncodedField& field) {
+    const std::string_view bytes = field.contents;
     const TensorProto tensor = parse_tensor(std::as_bytes(std::span(bytes)));
     std::optional<Array> values = named_.contains(bytes.data()) ? take(tensor) : std::nullopt;
     if (!values && tensor.is_external) values = stored_array(tensor, storage_);
-    Pieces result;
-    if (!values) {
-      result.append(bytes);
-      return result;
-    }
+    if (!values) return std::nullopt;
 
+    Pieces result;
     protozero::pbf_reader reader(bytes.data(), bytes.size());
     for (const char* start = bytes.data(); reader.next(); start = reader.data().data()) {
       const bool is_kept = std::ranges::count(element_fields, reader.tag()) == 0;
@@ -129,13 +67,10 @@ class Rewriter {
     }
     const Array& kept = arrays_.emplace_back(*values);
     const std::string_view elements(static_cast<const char*>(kept.data()), kept.bytes());
-    if (tensor.is_external && !location_.empty()) {
-      result.append(store_outside(elements));
-    } else {
-      result.append(field_header(raw_data_field, elements.size()));
-      result.append(elements);
-    }
-    return result;
+    const bool stays_outside = tensor.is_external && !location_.empty();
+    result.append(stays_outside ? store_outside(elements)
+                                : editor_.field(raw_data_field, Pieces(elements)));
+    return editor_.field(field.number, result);
   }
 
   /// The new values of an initializer, if it has any.
@@ -152,9 +87,9 @@ class Rewriter {
   }
 
   /// Adds `elements` to the data file, and gives the fields that point to them.
-  std::string_view store_outside(std::string_view elements) {
-    data_.append({zeros.data(), -data_.size() % external_alignment});
-    std::string& fields = texts_.emplace_back();
+  Pieces store_outside(std::string_view elements) {
+    data_.append(std::string_view(zeros.data(), -data_.size() % external_alignment));
+    std::string fields;
     protozero::pbf_writer tensor(fields);
     const auto add_entry = [&](const char* key, const std::string& value) {
       protozero::pbf_writer entry(tensor, external_data_field);
@@ -166,16 +101,7 @@ class Rewriter {
     add_entry("length", std::to_string(elements.size()));
     tensor.add_enum(data_location_field, 1);
     data_.append(elements);
-    return fields;
-  }
-
-  /// The key and the length of a length-delimited field.
-  std::string_view field_header(std::uint32_t field, std::size_t length) {
-    std::string& header = texts_.emplace_back();
-    const auto key = protozero::tag_and_type(field, protozero::pbf_wire_type::length_delimited);
-    protozero::add_varint_to_buffer(&header, key);
-    protozero::add_varint_to_buffer(&header, length);
-    return header;
+    return editor_.kept(std::move(fields));
   }
 
   Storage storage_;
@@ -184,7 +110,7 @@ class Rewriter {
   std::set<const char*> named_;
   std::string location_;
   /// What the pieces point into, beside the source.
-  std::deque<std::string> texts_;
+  Editor editor_;
   std::vector<Array> arrays_;
   Pieces model_;
   Pieces data_;
@@ -192,7 +118,7 @@ class Rewriter {
 
 void write_file(const fs::path& path, const Pieces& pieces) {
   AtomicFile file(path);
-  pieces.write_to(file);
+  for (const std::string_view piece : pieces.parts()) file.write(std::as_bytes(std::span(piece)));
   file.commit();
 }
 

@@ -5,12 +5,14 @@
 #include "formats/extension.hpp"
 #include "formats/onnx/foreign_file.hpp"
 #include "formats/plait_file/graph.hpp"
+#include "formats/plait_file/provenance.hpp"
 #include "formats/safetensors.hpp"
 
 namespace plait::plait_file {
 namespace {
 
 constexpr const char* graph_key = "plait";
+constexpr const char* provenance_key = "plait.provenance";
 
 /// The tag of an ONNX model's first field, its IR version.
 constexpr std::byte onnx_start{0x08};
@@ -43,7 +45,11 @@ Contents read(const MappedFile& file) {
     }
     graph = open_graph(found->second);
   });
-  return decode(graph.value(), stored.arrays);
+  Contents contents = decode(graph.value(), stored.arrays);
+  if (const auto found = stored.metadata.find(provenance_key); found != stored.metadata.end()) {
+    decode_provenance(found->second, contents.weights);
+  }
+  return contents;
 }
 
 void write(const std::filesystem::path& path, Contents contents, const NamedArrays& new_values) {
@@ -65,8 +71,9 @@ void write(const std::filesystem::path& path, Contents contents, const NamedArra
   } catch (const Error& error) {
     fail("{}: the model cannot be saved: {}", path.string(), error.what());
   }
-  write_safetensors(path, {std::move(encoded.tensors), {{graph_key, std::move(encoded.graph)}}},
-                    Alignment::buffers);
+  TextMap metadata = {{graph_key, std::move(encoded.graph)}};
+  if (const auto text = encode_provenance(contents.weights)) metadata[provenance_key] = *text;
+  write_safetensors(path, {std::move(encoded.tensors), std::move(metadata)}, Alignment::buffers);
 }
 
 std::string to_json(const Contents& contents) { return encode(contents).graph; }

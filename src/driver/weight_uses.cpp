@@ -1,0 +1,208 @@
+#include "driver/weight_uses.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "driver/model.hpp"
+#include "ir/batch_statistics.hpp"
+#include "ir/control.hpp"
+
+namespace plait::driver {
+namespace {
+
+using ir::Node;
+using ir::Value;
+
+bool is_binary(const Node& node, BinaryOp kind) {
+  const auto* op = node.as<ir::Binary>();
+  return op != nullptr && op->kind == kind;
+}
+
+bool keeps_elements(const Node& node) {
+  return is_view(node.op()) || node.as<ir::Cast>() != nullptr;
+}
+
+bool acts_on_each_element(const Node& node) {
+  return is_view(node.op()) || is_elementwise(node.op());
+}
+
+/// A softmax, or the exponential of one that is written out.
+bool is_softmax(const Node& node) {
+  const auto* op = node.as<ir::Unary>();
+  return name_of(node.op()) == "softmax" || (op != nullptr && op->kind == UnaryOp::exp);
+}
+
+/// The first nodes for which `is_goal` holds on the ways from `start` through elementwise ops and
+/// views. `neighbours` gives a node's operands, or its consumers.
+template <class Neighbours, class Goal>
+std::vector<const Node*> search_elementwise(const Node& start, Neighbours neighbours,
+                                            Goal is_goal) {
+  std::vector<const Node*> found;
+  std::unordered_set<const Node*> seen;
+  for (std::vector pending = neighbours(start); !pending.empty();) {
+    const Node* node = pending.back();
+    pending.pop_back();
+    if (!seen.insert(node).second) continue;
+    if (is_goal(*node)) {
+      found.push_back(node);
+    } else if (acts_on_each_element(*node)) {
+      std::ranges::copy(neighbours(*node), std::back_inserter(pending));
+    }
+  }
+  return found;
+}
+
+class UseFinder {
+ public:
+  explicit UseFinder(const std::vector<Weight>& weights)
+      : uses(weights.size()), weights_(weights), index_(weights) {}
+
+  void visit(const ir::Function& f, const Node* holder = nullptr) {
+    for (std::size_t i = 0; i < f.parameters().size(); ++i) {
+      const bool is_captured = holder != nullptr && i >= ir::first_captured_parameter(*holder);
+      facts_[f.parameters()[i].node.get()] =
+          is_captured ? fact_of(ir::operand_for(*holder, i)) : Fact{.is_activation = true};
+    }
+    for (const ir::NodePtr& node : f.nodes()) {
+      if (node->as<ir::Parameter>() != nullptr) continue;
+      facts_[node.get()] = deduce(*node);
+      add_reads(*node, holder != nullptr);
+      if (!is_control_flow(node->op())) continue;
+      for (const auto& [name, region] : regions_of(node->op())) visit(*region, node.get());
+    }
+    find_attention_scales(f);
+  }
+
+  std::vector<WeightUses> uses;
+
+ private:
+  struct Fact {
+    /// Whether the value depends on the model's inputs.
+    bool is_activation = false;
+    /// If not: the weight from which it is made, element by element.
+    std::optional<std::size_t> weight = std::nullopt;
+    /// The node that has read that weight; null for the weight itself.
+    const Node* reader = nullptr;
+    /// Whether it is the product of two activations, or made from one element by element.
+    bool has_scores = false;
+  };
+
+  [[nodiscard]] Fact fact_of(const Value& x) const { return facts_.at(x.node.get()); }
+
+  [[nodiscard]] Fact deduce(const Node& node) const {
+    if (const auto* op = node.as<ir::Constant>()) {
+      return {.weight = index_.find(node.origin().label, op->value)};
+    }
+    Fact fact = {.is_activation = is_control_flow(node.op())};
+    for (const Value& operand : node.operands()) {
+      const Fact given = fact_of(operand);
+      fact.is_activation |= given.is_activation;
+      if (!acts_on_each_element(node)) continue;
+      fact.has_scores |= given.has_scores;
+      if (!given.weight || (fact.weight && size_of(fact) >= size_of(given))) continue;
+      fact.weight = given.weight;
+      fact.reader = given.reader != nullptr ? given.reader : &node;
+    }
+    if (fact.is_activation) fact.weight.reset();
+    fact.has_scores |= is_score_product(node);
+    return fact;
+  }
+
+  [[nodiscard]] std::int64_t size_of(const Fact& fact) const {
+    return weights_[*fact.weight].value.size();
+  }
+
+  /// A product with a weight matrix has no batch axes, whereas learned queries have their heads.
+  [[nodiscard]] bool is_score_product(const Node& node) const {
+    const auto* op = node.as<ir::Contract>();
+    const auto is_activation = [&](const Value& x) { return fact_of(x).is_activation; };
+    return op != nullptr &&
+           (!op->left_batch.empty() || std::ranges::all_of(node.operands(), is_activation));
+  }
+
+  void add_reads(const Node& node, bool is_nested) {
+    const bool meets_data = facts_.at(&node).is_activation;
+    for (std::size_t i = 0; i < node.operands().size(); ++i) {
+      const std::optional<std::size_t> weight = fact_of(node.operands()[i]).weight;
+      if (!weight) continue;
+      WeightUses& own = uses[*weight];
+      if (!node.origin().label.empty()) own.readers.insert(node.origin().label);
+      own.is_matrix |= !acts_on_each_element(node) && !is_control_flow(node.op());
+      own.is_subtracted |= i == 1 && is_binary(node, BinaryOp::sub);
+      if (as_batch_statistics(node) != nullptr && (i == 1 || i == 2)) {
+        own.is_statistic = true;
+        own.is_nested_statistic |= is_nested;
+      }
+      own.may_be_merged &=
+          node.origin().location.file == nullptr && (meets_data || keeps_elements(node));
+    }
+  }
+
+  /// An attention is a softmax between a product of activations and another product. A temperature
+  /// before a final softmax has no product after it, and so is not taken for a scale.
+  void find_attention_scales(const ir::Function& f) {
+    std::unordered_map<const Node*, std::vector<const Node*>> consumers;
+    for (const ir::NodePtr& node : f.nodes()) {
+      for (const Value& x : node->operands()) consumers[x.node.get()].push_back(node.get());
+    }
+    const auto later = [&](const Node& node) { return consumers[&node]; };
+    const auto is_product = [](const Node& node) { return node.as<ir::Contract>() != nullptr; };
+    for (const ir::NodePtr& node : f.nodes()) {
+      if (name_of(node->op()) == "attention" && node->operands().size() >= 2) {
+        add_scales_of_operands(*node);
+      }
+      if (!is_softmax(*node) || search_elementwise(*node, later, is_product).empty()) continue;
+      // On the way back, only the scores count: a factor of a position bias is learned.
+      const auto earlier = [&](const Node& step) {
+        std::vector<const Node*> next;
+        for (const Value& operand : step.operands()) {
+          if (fact_of(operand).has_scores) next.push_back(operand.node.get());
+        }
+        if (!next.empty()) add_scale(step);
+        return next;
+      };
+      for (const Node* product : search_elementwise(*node, earlier, is_product)) {
+        add_scales_of_operands(*product);
+      }
+    }
+  }
+
+  /// The queries and the keys may be scaled before their product.
+  void add_scales_of_operands(const Node& product) {
+    for (const Value& operand : ir::first_of(product.operands(), 2)) {
+      for (const Node* node = operand.node.get(); node != nullptr;) {
+        node = keeps_elements(*node) ? node->operands().front().node.get() : add_scale(*node);
+      }
+    }
+  }
+
+  /// If `node` scales a value by a weight of one element, notes that, and gives the value's node.
+  const Node* add_scale(const Node& node) {
+    if (!is_binary(node, BinaryOp::mul) && !is_binary(node, BinaryOp::div)) return nullptr;
+    for (const int side : {1, 0}) {
+      const Fact factor = fact_of(node.operands()[side]);
+      if (!factor.weight || size_of(factor) != 1) continue;
+      const Node& reader = factor.reader != nullptr ? *factor.reader : node;
+      uses[*factor.weight].scalers.insert(reader.origin().label);
+      return node.operands()[1 - side].node.get();
+    }
+    return nullptr;
+  }
+
+  const std::vector<Weight>& weights_;
+  WeightIndex index_;
+  std::unordered_map<const Node*, Fact> facts_;
+};
+
+}  // namespace
+
+std::vector<WeightUses> find_weight_uses(const Model& model, const std::vector<Weight>& weights) {
+  const Model::State& state = model.state();
+  UseFinder finder(weights);
+  // A model without a single graph shows no uses.
+  if (state.graph) finder.visit(state.unfolded ? *state.unfolded : state.function());
+  return std::move(finder.uses);
+}
+
+}  // namespace plait::driver

@@ -4,11 +4,9 @@ import argparse
 import copy
 import itertools
 import json
-import re
 from pathlib import Path
 
 import numpy as np
-import onnx
 import torch
 
 from models import EXPORTERS
@@ -25,13 +23,6 @@ OPTIMIZERS = {
 }
 
 
-def randomize(module: torch.nn.Module) -> None:
-    """Exporters merge equal initializers, such as two layer norms' scales, into one weight."""
-    with torch.no_grad():
-        for parameter in module.parameters():
-            parameter.add_(0.02 * torch.randn_like(parameter))
-
-
 def export(module: torch.nn.Module, inputs: torch.Tensor, exporter: str, path: Path) -> None:
     names = {"input_names": ["input"], "output_names": ["logits"]}
     if exporter == "dynamo":
@@ -42,19 +33,7 @@ def export(module: torch.nn.Module, inputs: torch.Tensor, exporter: str, path: P
         torch.onnx.export(module, (inputs,), path, dynamic_axes=axes, dynamo=False, **names)
 
 
-def freeze_constants(path: Path) -> list[str]:
-    """Flags for what is no parameter: dynamo stores attention's scale as a weight of shape [1]."""
-    names = [
-        re.escape(tensor.name)
-        for tensor in onnx.load(path).graph.initializer
-        if tensor.data_type == onnx.TensorProto.FLOAT and list(tensor.dims) == [1]
-    ]
-    return ["--freeze", f"^({'|'.join(names)})$"] if names else []
-
-
-def record(
-    module: torch.nn.Module, examples: Examples, name: str, frozen: list[str]
-) -> dict[str, object]:
+def record(module: torch.nn.Module, examples: Examples, name: str) -> dict[str, object]:
     module = copy.deepcopy(module)
     kind, rate = OPTIMIZERS[name]
     optimizer = kind(module.parameters(), lr=rate)
@@ -66,7 +45,7 @@ def record(
         loss.backward()
         optimizer.step()
         losses.append(loss.item())
-    flags = ["--optimizer", name, "--lr", rate, "--batch", BATCH, "--steps", STEPS, *frozen]
+    flags = ["--optimizer", name, "--lr", rate, "--batch", BATCH, "--steps", STEPS]
     return {"optimizer": name, "flags": flags, "losses": losses}
 
 
@@ -80,12 +59,10 @@ def main() -> None:
     torch.manual_seed(0)
     network = NETWORKS[arguments.network]
     module = network.build().eval()
-    randomize(module)
     inputs, labels = network.make_examples(EXAMPLES)
     export(module, inputs[:BATCH], arguments.exporter, arguments.folder / "model.onnx")
     np.savez(arguments.folder / "data.npz", input=inputs.numpy(), labels=labels.numpy())
-    frozen = freeze_constants(arguments.folder / "model.onnx")
-    runs = [record(module, (inputs, labels), name, frozen) for name in OPTIMIZERS]
+    runs = [record(module, (inputs, labels), name) for name in OPTIMIZERS]
     (arguments.folder / "runs.json").write_text(json.dumps(runs))
 
 

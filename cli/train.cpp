@@ -2,16 +2,15 @@
 #include <plait/error.hpp>
 #include <plait/npy.hpp>
 #include <plait/ranks.hpp>
-#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <csignal>
-#include <cstring>
 #include <fstream>
 #include <thread>
 
 #include "commands.hpp"
+#include "files.hpp"
 #include "inputs.hpp"
 #include "progress_bar.hpp"
 #include "text.hpp"
@@ -30,49 +29,26 @@ void stop_between_steps_on_interrupt() {
   }
 }
 
-[[noreturn]] void fail_to_write(const fs::path& path, int error) {
-  throw Error(fmt::format("{}: cannot write the file: {}", path.string(), std::strerror(error)));
+/// Where an interrupted run is saved.
+fs::path checkpoint_path(const TrainArguments& arguments) {
+  return arguments.checkpoint.empty() ? fs::path(arguments.output.string() + ".checkpoint")
+                                      : arguments.checkpoint;
 }
 
-/// Finds out now what would otherwise lose the whole run.
-void require_writable(const fs::path& path) {
-  std::error_code absent;
-  const fs::file_status status = fs::status(path, absent);
-  if (fs::is_directory(status)) fail_to_write(path, EISDIR);
-  const fs::path needed = fs::is_other(status) ? path : path.parent_path() / ".";
-  if (::access(needed.c_str(), W_OK) != 0) fail_to_write(path, errno);
-}
-
-bool is_same_file(const fs::path& a, const fs::path& b) {
-  std::error_code unresolved;
-  return !a.empty() && !b.empty() && !fs::is_other(a, unresolved) &&
-         fs::weakly_canonical(fs::absolute(a), unresolved) ==
-             fs::weakly_canonical(fs::absolute(b), unresolved);
-}
-
-/// Only a model may replace a model, and a checkpoint a checkpoint.
-void check_paths(const TrainArguments& arguments) {
-  if (arguments.model.extension() == ".plait" && arguments.output.extension() == ".onnx") {
+/// Finds out now what would otherwise lose a file, or the whole run.
+void check_paths(const TrainArguments& arguments, const Model& model) {
+  if (has_extension(arguments.model, ".plait") && has_extension(arguments.output, ".onnx")) {
     throw Error(fmt::format("{}: a .plait model cannot be written as ONNX; name a .plait file",
                             arguments.output.string()));
   }
-  const std::vector<std::pair<std::string_view, fs::path>> files = {
-      {"model", arguments.model},
-      {"data", arguments.data},
-      {"checkpoint", arguments.options.resume},
-      {"model", arguments.output},
-      {"checkpoint", arguments.checkpoint},
-      {"log", arguments.log}};
-  for (const auto& [kind, path] : files) {
-    for (const auto& [other_kind, other] : files) {
-      if (kind == other_kind || !is_same_file(path, other)) continue;
-      throw Error(
-          fmt::format("{} cannot be both the {} and the {}", path.string(), kind, other_kind));
-    }
-  }
-  for (const fs::path& path : {arguments.output, arguments.checkpoint, arguments.log}) {
-    if (!path.empty()) require_writable(path);
-  }
+  Files inputs = files_of(model, arguments.model);
+  inputs.push_back({"data", arguments.data});
+  inputs.push_back({"checkpoint", arguments.options.resume});
+  check_outputs(
+      inputs,
+      {{"model", arguments.output}, {"checkpoint", arguments.checkpoint}, {"log", arguments.log}});
+  require_separate(inputs, {{"checkpoint", checkpoint_path(arguments)}, {"log", arguments.log}});
+  require_honest_name(arguments.output, {".onnx", ".pb", ".plait"});
 }
 
 NamedArrays load_data(const TrainArguments& arguments, const Model& model) {
@@ -80,25 +56,67 @@ NamedArrays load_data(const TrainArguments& arguments, const Model& model) {
   if (arguments.options.loss == TrainOptions::Loss::mse && !model.outputs().empty()) {
     ports.push_back({.name = arguments.options.label, .dtype = model.outputs().front().dtype});
   }
-  return converted_for(load_npz(arguments.data), ports);
+  // The other arrays are not read. Their names stay, for the message about one that is missing.
+  NamedArrays unread;
+  NamedArrays data = load_npz(arguments.data, [&](const std::string& name) {
+    const bool is_used =
+        name == arguments.options.label || std::ranges::count(ports, name, &Port::name) > 0;
+    if (!is_used) unread.emplace_back(name, Array());
+    return is_used;
+  });
+  data.insert(data.end(), unread.begin(), unread.end());
+  return converted_for(std::move(data), ports);
 }
 
-void print_weights(const std::vector<TrainedWeight>& weights) {
+std::string remark_on(const TrainedWeight& weight) {
+  if (!weight.tied_to.empty()) return fmt::format("  (tied to {})", printable(weight.tied_to));
+  if (weight.is_statistic) return "  (a running statistic)";
+  if (!weight.has_gradient) return "  (gets no gradient, so it will not change)";
+  if (weight.uses < 2) return "";
+  return fmt::format("  (shared: used {})",
+                     weight.uses == 2 ? "twice" : fmt::format("{} times", weight.uses));
+}
+
+/// A line for each of `weights`, which ends with what `remark` gives.
+template <class Weights, class Remark>
+void print_list(const Weights& weights, Remark remark) {
   std::size_t width = 0;
+  for (const auto& weight : weights) width = std::max(width, weight.name.size());
+  for (const auto& weight : weights) {
+    print_out("  {:{}}  {}{}\n", printable(weight.name), width,
+              type_text(Array::view(weight.dtype, weight.shape, nullptr)), remark(weight));
+  }
+}
+
+void print_weights(const Trainer& trainer) {
+  std::int64_t count = 0;
   std::int64_t parameters = 0;
-  for (const TrainedWeight& weight : weights) {
-    width = std::max(width, weight.name.size());
+  for (const TrainedWeight& weight : trainer.weights()) {
+    if (!weight.tied_to.empty() || weight.is_statistic) continue;
+    ++count;
     parameters += Array::view(weight.dtype, weight.shape, nullptr).size();
   }
-  print_out("Training {} weight{}, {} parameters:\n", weights.size(),
-            weights.size() == 1 ? "" : "s", with_separators(parameters));
-  for (const auto& [name, dtype, shape, uses] : weights) {
-    const std::string times = uses == 2 ? "twice" : fmt::format("{} times", uses);
-    print_out("  {:{}}  {}{}\n", printable(name), width,
-              type_text(Array::view(dtype, shape, nullptr)),
-              uses > 1 ? fmt::format("  (shared: used {})", times) : "");
+  print_out("Training {} weight{}, {} parameters:\n", count, count == 1 ? "" : "s",
+            with_separators(parameters));
+  print_list(trainer.weights(), remark_on);
+
+  // Exporters store many plain numbers as scalars, which would swamp the list.
+  std::vector<UntrainedWeight> tensors;
+  std::vector<std::string> scalars;
+  for (const UntrainedWeight& constant : trainer.constants()) {
+    if (constant.shape.empty()) {
+      scalars.push_back(constant.name);
+    } else {
+      tensors.push_back(constant);
+    }
   }
+  if (!tensors.empty()) print_out("Left alone, unless --only names them:\n");
+  print_list(tensors,
+             [](const UntrainedWeight& constant) { return "  (" + constant.reason + ")"; });
   std::fflush(stdout);
+  if (scalars.empty()) return;
+  print_message(fmt::format("note: these scalars are left alone, unless --only names them: {}",
+                            fmt::join(scalars, ", ")));
 }
 
 std::int64_t last_step(const TrainArguments& arguments, const Trainer& trainer) {
@@ -127,7 +145,7 @@ void run_steps(Trainer& trainer, std::int64_t last, const TrainArguments& argume
   std::ofstream log;
   if (!arguments.log.empty()) {
     log.open(arguments.log, trainer.steps_done() > 0 ? std::ios::app : std::ios::trunc);
-    if (!log) fail_to_write(arguments.log, errno);
+    if (!log) fail_to_write_file(arguments.log, errno);
   }
   ProgressBar bar(last);
   auto saved = std::chrono::steady_clock::now();
@@ -141,7 +159,7 @@ void run_steps(Trainer& trainer, std::int64_t last, const TrainArguments& argume
     if (log.is_open()) {
       log << fmt::format("{{\"step\": {}, \"loss\": {}, \"ms\": {:.3f}}}\n", step, *loss,
                          1e3 * time.count());
-      if (!log.flush()) fail_to_write(arguments.log, errno);
+      if (!log.flush()) fail_to_write_file(arguments.log, errno);
     }
     const bool is_due = arguments.checkpoint_every ? step % *arguments.checkpoint_every == 0
                                                    : start - saved >= std::chrono::minutes(1);
@@ -156,11 +174,11 @@ void run_steps(Trainer& trainer, std::int64_t last, const TrainArguments& argume
 int train_command(const TrainArguments& arguments, const CompileOptions& options) {
   stop_between_steps_on_interrupt();
   const bool is_first_rank = ranks::own() == 0;
-  if (is_first_rank) check_paths(arguments);
   TrainOptions train_options = arguments.options;
   train_options.compile = options;
   train_options.data_parallel = true;
   const Model model = load(arguments.model);
+  if (is_first_rank) check_paths(arguments, model);
   Trainer trainer(model, load_data(arguments, model), train_options);
   const std::int64_t last = last_step(arguments, trainer);
   if (!is_first_rank) {
@@ -172,13 +190,11 @@ int train_command(const TrainArguments& arguments, const CompileOptions& options
     }
     return 0;
   }
-  print_weights(trainer.weights());
+  print_weights(trainer);
   run_steps(trainer, last, arguments);
 
   if (trainer.steps_done() < last) {
-    const std::string checkpoint = arguments.checkpoint.empty()
-                                       ? arguments.output.string() + ".checkpoint"
-                                       : arguments.checkpoint.string();
+    const std::string checkpoint = checkpoint_path(arguments).string();
     trainer.save_checkpoint(checkpoint);
     print_message(fmt::format("interrupted after step {}; to go on, add --resume {}",
                               trainer.steps_done(), checkpoint));

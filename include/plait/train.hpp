@@ -21,7 +21,8 @@ struct TrainOptions {
 
   /// The name of the array of labels.
   std::string label = "labels";
-  /// Of the model's first output, and averaged. Cross-entropy takes the last axis for the classes.
+  /// Of the model's first output, and averaged. Cross-entropy skips the labels that are -100, and
+  /// takes the logits from before a final softmax.
   Loss loss = Loss::cross_entropy;
   Optimizer optimizer = Optimizer::adam;
   /// Unset, these are the resumed checkpoint's, and otherwise PyTorch's defaults.
@@ -29,9 +30,11 @@ struct TrainOptions {
   std::optional<double> weight_decay;
   std::int64_t batch = 32;
   bool shuffle = true;
+  /// For the order of the examples, and for random ops such as dropout.
   std::uint64_t seed = 0;
-  /// Regular expressions (ECMAScript) that are searched for in the weights' names. A weight trains
-  /// if `only` is found and `freeze` is not; an empty one is ignored.
+  /// Regular expressions (ECMAScript) that are searched for in a weight's name, and in the paths of
+  /// the nodes that read it. It trains if `only` is found and `freeze` is not; an empty one is
+  /// ignored. A mask or another constant trains only if `only` names it.
   std::string only;
   std::string freeze;
   /// A checkpoint to go on from. It must be of the same model, data, batches, loss and optimizer.
@@ -50,8 +53,23 @@ struct TrainedWeight {
   std::string name;
   DType dtype = DType::f32;
   std::vector<std::int64_t> shape;
-  /// How often the model reads it. Exporters merge equal weights, which then train as one.
+  /// How often the model reads it.
   int uses = 0;
+  /// The matrix that it equals or is the transpose of, and goes on being so; empty for none.
+  std::string tied_to = {};
+  /// Whether it is a batch norm's running statistic, which follows the batches.
+  bool is_statistic = false;
+  /// Without one, it never changes.
+  bool has_gradient = true;
+};
+
+/// An initializer that is left alone because it looks like a constant.
+struct UntrainedWeight {
+  std::string name;
+  DType dtype = DType::f32;
+  std::vector<std::int64_t> shape;
+  /// Such as "a mask".
+  std::string reason;
 };
 
 /// Fine-tunes a model, a step at a time: what `plait train` does. The model itself never changes.
@@ -65,13 +83,15 @@ class PLAIT_API Trainer {
   ~Trainer();
 
   [[nodiscard]] const std::vector<TrainedWeight>& weights() const;
+  [[nodiscard]] const std::vector<UntrainedWeight>& constants() const;
   /// The last batch of an epoch may be short.
   [[nodiscard]] std::int64_t steps_per_epoch() const;
   /// Those before a checkpoint count.
   [[nodiscard]] std::int64_t steps_done() const;
 
   /// Trains on the next batch, and gives its loss before the update. The first call compiles.
-  /// Throws if the loss is NaN or infinite; after that, nothing can be saved.
+  /// Throws if the loss is NaN or infinite, or an f16 model's gradients are; after that, nothing
+  /// can be saved.
   ///
   /// `should_stop` is asked while the step waits for other ranks. If it gives true, the step throws
   /// `Stopped` and changes nothing: the run can be saved, but the ranks cannot go on.

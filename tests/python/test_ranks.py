@@ -15,6 +15,7 @@ from onnx import numpy_helper
 import fashion_cnn
 from folders import BUILD, ROOT
 from training_cases import mlp, mlp_data
+from training_runs import normal, save
 
 MPIRUN = [ROOT / "scripts" / "mpirun_here.sh", "--bind-to", "none"]
 PATIENCE = 120
@@ -67,6 +68,38 @@ def test_ranks_follow_the_loss_of_one(command, count, batch):
     assert result.stdout.count("Training 4 weights") == 1
     assert len(Path("ranks.log").read_text().splitlines()) == 20
     assert_as_one_rank(command, flags)
+
+
+def test_ranks_take_the_mean_over_all_labels_that_are_not_skipped(command):
+    labels = mlp_data()["y"]
+    labels[[0, 1, 2, 4, 5, 6, 7]] = -100
+    np.savez("data.npz", **mlp_data() | {"y": labels})
+    flags = "--label y --batch 4 --no-shuffle --optimizer sgd --lr 0.5 --steps 6"
+    assert mpirun(*job(2, train(flags))).returncode == 0
+    assert_as_one_rank(command, flags)
+
+
+@pytest.mark.parametrize(("dtype", "name"), [("f4", "float"), ("f2", "float16")])
+def test_ranks_share_batch_statistics_and_the_loss_scale(command, dtype, name):
+    body = """a = Mul(x, w) wide = Cast<to = 1>(a) b = Tanh(wide)
+        out, m, v = BatchNormalization<training_mode = 1>(b, scale, shift, mean, var)"""
+    weights = {"scale": [1, 2], "shift": [0, 1], "mean": [1, -1], "var": [2, 3]}
+    weights["w"] = np.array([0.5, 1], dtype)
+    data = {"x": normal(6, 2, 2).astype(dtype), "y": normal(6, 2, 2, seed=1)}
+    save(f"{name}[n, 2, 2] x", body, weights, **data)
+    flags = "--label y --loss mse --batch 5 --optimizer sgd --lr 0.01 --steps 4"
+    result = mpirun(*job(2, train(flags)))
+    assert result.returncode == 0, result.stderr
+    assert_as_one_rank(command, flags)
+
+
+def test_each_rank_drops_other_elements():
+    weights = {"w": np.zeros(64, "f4"), "ratio": 0.5, "on": np.array(True)}
+    ones = np.ones((2, 64), "f4")
+    save("float[n, 64] x", "a = Mul(x, w) out = Dropout(a, ratio, on)", weights, x=ones, y=ones)
+    assert mpirun(*job(2, train("--label y --loss mse --optimizer sgd --lr 32"))).returncode == 0
+    times_kept = numpy_helper.to_array(onnx.load("ranks.onnx").graph.initializer[0])
+    assert set(times_kept) == {0, 1, 2}
 
 
 def test_two_ranks_train_the_cnn_as_one_does(command):

@@ -13,42 +13,18 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from folders import BUILD, ROOT
+from folders import BUILD
 from small_models import make_model, port, with_onnxruntime
 from training_cases import EXAMPLES, mlp, mlp_data, mlp_weights, train_in_numpy
+from training_runs import CHECKPOINTS, changed, log, losses, train, weights_of
 
-VERSION_1 = ROOT / "tests" / "cases" / "checkpoints" / "version_1.safetensors"
+VERSION_1 = CHECKPOINTS / "version_1.safetensors"
 
 
 @pytest.fixture(autouse=True)
 def mlp_files(command):
     onnx.save(mlp(), "model.onnx")
     np.savez("data.npz", **mlp_data())
-
-
-def train(flags="", model="model.onnx"):
-    """The command's arguments. `flags` take the place of the usual ones."""
-    given = shlex.split(flags)
-    usual = {"--data": "data.npz", "--label": "y", "-o": "out.onnx", "--batch": "4", "--log": "log"}
-    kept = [word for flag in usual if flag not in given for word in (flag, usual[flag])]
-    return ["train", model, *kept, *given]
-
-
-def log(path="log"):
-    return [json.loads(line) for line in Path(path).read_text().splitlines()]
-
-
-def losses(path="log"):
-    return [line["loss"] for line in log(path)]
-
-
-def weights_of(path):
-    return {t.name: numpy_helper.to_array(t) for t in onnx.load(path).graph.initializer}
-
-
-def changed(path="out.onnx"):
-    before, after = weights_of("model.onnx"), weights_of(path)
-    return {name for name in before if not np.array_equal(before[name], after[name])}
 
 
 def change_metadata(path, **entries):
@@ -245,9 +221,10 @@ def test_a_version_1_checkpoint_resumes(command):
         ("--data other.npz", {}, "other data"),
         ("--only head", {}, "another model"),
         ("--steps 2", {}, "at step 3"),
-        ("", {"version": "2"}, "format version 2"),
+        ("", {"version": "3"}, "format version 3"),
         ("", {"format": "pt"}, "not a training checkpoint"),
         ("", {"steps": "-1"}, "damaged"),
+        ("", {"loss_scale": "0"}, "damaged"),
     ],
 )
 def test_a_checkpoint_of_another_run_is_refused(command, flags, metadata, words):
@@ -288,7 +265,12 @@ def test_a_run_that_diverges_overwrites_nothing(command, flags, words):
         ({"x": np.zeros((10, 5), "f4")}, "", "5"),
         ({"y": np.arange(10, dtype="u1")}, "", "label 3 of example 3"),
         ({"y": -np.arange(10)}, "", "label -1 of example 1"),
-        ({"y": np.zeros(10, "f4")}, "", "needs integers"),
+        ({"y": np.full(10, 0.5)}, "", 'label 0.5 of example 0 in "y" is not a whole number'),
+        ({"y": np.full(10, np.nan)}, "", "not a whole number"),
+        ({"y": np.full(10, 2**64 - 100, "u8")}, "", "out of range"),
+        ({"y": np.full(10, -100)}, "", "nothing to learn"),
+        ({}, "--class-axis 2", "the class axis is 2, but the output is f32[4, 3]"),
+        ({}, "--class-axis 1 --loss mse --label target", "mse has none"),
         ({"y": np.zeros((10, 3), "i8")}, "", "labels of shape [4]"),
         ({}, "--loss mse", "labels of shape [4, 3]"),
         ({}, "--only tail", 'only "tail" matches no weight'),

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <numeric>
-#include <span>
+
+#include "nn/training/loss.hpp"
 
 namespace plait::training {
 namespace {
@@ -28,8 +29,9 @@ Array take_rows(const Array& array, std::span<const std::int64_t> rows) {
 
 }  // namespace
 
-Batches::Batches(std::vector<Array> examples, const TrainOptions& options, Team team)
+Batches::Batches(std::vector<Array> examples, bool skips, const TrainOptions& options, Team team)
     : examples_(std::move(examples)),
+      skips_(skips),
       team_(team),
       count_(examples_.front().shape().front()),
       size_(options.batch),
@@ -39,12 +41,37 @@ Batches::Batches(std::vector<Array> examples, const TrainOptions& options, Team 
 
 Batch Batches::at(std::int64_t step) {
   if (const std::int64_t epoch = step / per_epoch(); epoch != epoch_) start_epoch(epoch);
-  const std::int64_t first = step % per_epoch() * size_;
-  const Team::Share share = team_.share_of(std::min(size_, count_ - first));
-  const std::span rows = std::span(order_).subspan(first + share.first, share.count);
-  Batch batch = {.weight = share.weight};
-  for (const Array& array : examples_) batch.arrays.push_back(take_rows(array, rows));
+  const std::span all = std::span(order_).subspan(step % per_epoch() * size_, total_at(step));
+  const Team::Share share = team_.share_of(std::ssize(all));
+  Batch batch = {.share = share.weight, .weight = share.weight};
+  for (const Array& array : examples_) {
+    batch.arrays.push_back(take_rows(array, all.subspan(share.first, share.count)));
+  }
+  if (skips_) {
+    const double counted = counted_part(all);
+    batch.weight = counted == 0 ? 0 : share.weight / counted;
+  }
+  std::uint64_t state = seed_;
+  batch.key = next_random(state) + step * team_.shares + team_.rank % team_.shares;
   return batch;
+}
+
+std::int64_t Batches::size_at(std::int64_t step) const {
+  return team_.share_of(total_at(step)).count;
+}
+
+std::int64_t Batches::total_at(std::int64_t step) const {
+  return std::min(size_, count_ - step % per_epoch() * size_);
+}
+
+double Batches::counted_part(std::span<const std::int64_t> rows) const {
+  const Array& labels = examples_.back();
+  const std::int64_t per_example = labels.size() / count_;
+  std::int64_t counted = 0;
+  for (const std::int64_t row : rows) {
+    counted += count_unskipped(labels, row * per_example, per_example);
+  }
+  return static_cast<double>(counted) / static_cast<double>(std::ssize(rows) * per_example);
 }
 
 void Batches::start_epoch(std::int64_t epoch) {

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <limits>
+#include <span>
 #include <unordered_map>
 
 #include "base/error.hpp"
@@ -20,16 +22,16 @@ namespace {
 using Metadata = std::map<std::string, std::string>;
 
 constexpr std::string_view format_name = "plait-checkpoint";
-constexpr std::int64_t newest_version = 1;
+constexpr std::int64_t newest_version = 2;
 /// Far beyond any run, and far from overflowing.
-constexpr std::int64_t most_steps = std::int64_t{1} << 53;
+constexpr double most_steps = 0x1p53;
+constexpr int most_axes = 64;
 
-/// The name of an array of `Progress::state`.
-std::string stored_name(const Identity& identity, std::size_t position) {
-  constexpr std::array prefixes = {"weight/", "first_moment/", "second_moment/"};
-  const std::size_t count = identity.weight_names.size();
-  return prefixes.at(position / count) + identity.weight_names[position % count];
-}
+constexpr std::array<std::string_view, 3> state_prefixes = {"weight/", "first_moment/",
+                                                            "second_moment/"};
+constexpr const char* stored_weights = "as stored";
+/// Version 1 has none, as its random ops followed no seed.
+constexpr const char* dropout_seed = "dropout_seed";
 
 /// XXH64 of a sequence of parts, each hashed with the hash so far as its seed.
 class Fingerprint {
@@ -52,31 +54,61 @@ const std::string& entry(const Metadata& metadata, const std::string& key) {
 }
 
 template <class Number>
-Number number(const Metadata& metadata, const std::string& key) {
+Number number(const Metadata& metadata, const std::string& key, Number lowest = 0) {
   const std::string& text = entry(metadata, key);
   Number value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error != std::errc() || end != text.data() + text.size() ||
-      !(value >= 0 && value <= most_steps)) {
+      !(value >= lowest && static_cast<double>(value) <= most_steps)) {
     fail("the checkpoint is damaged: its \"{}\" is \"{}\"", key, text);
   }
   return value;
 }
 
-void require_known_format(const Metadata& metadata) {
+/// The metadata of a checkpoint of any version, as the newest has them.
+Metadata upgraded(Metadata metadata) {
   const auto format = metadata.find("format");
   if (format == metadata.end() || format->second != format_name) {
     fail("this safetensors file is not a training checkpoint");
   }
-  if (const auto version = number<std::int64_t>(metadata, "version"); version > newest_version) {
+  const auto version = number<std::int64_t>(metadata, "version");
+  if (version > newest_version) {
     fail("the checkpoint has format version {}, but this release of Plait reads only up to {}",
          version, newest_version);
   }
+  if (version < 2) {
+    metadata["weights"] = stored_weights;
+    metadata["class_axis"] = "-1";
+    metadata["loss_scale"] = fmt::format("{}", highest_loss_scale);
+  }
+  return metadata;
+}
+
+/// Gives what `use` makes of a checkpoint. Its errors start with the path.
+template <class Use>
+auto with_checkpoint(const std::filesystem::path& path, const Use& use) {
+  Safetensors file = read_safetensors(path);
+  try {
+    file.metadata = upgraded(std::move(file.metadata));
+    return use(file);
+  } catch (const Error& error) {
+    fail("{}: {}", path.string(), error.what());
+  }
+}
+
+Outline to_outline(const Safetensors& file) {
+  Outline outline = {entry(file.metadata, "weights") == stored_weights,
+                     number<int>(file.metadata, "class_axis", -most_axes)};
+  const std::string_view prefix = state_prefixes.front();
+  for (const auto& [name, array] : file.arrays) {
+    if (name.starts_with(prefix)) outline.trained.push_back(name.substr(prefix.size()));
+  }
+  return outline;
 }
 
 void require_same_settings(const Metadata& stored, const Metadata& settings) {
   for (const auto& [key, value] : settings) {
-    if (entry(stored, key) == value) continue;
+    if ((key == dropout_seed && !stored.contains(key)) || entry(stored, key) == value) continue;
     if (key == "data") fail("the checkpoint does not fit this run: it is for other data");
     if (key == "model") {
       fail("the checkpoint does not fit this run: it is for another model, or other weights of it");
@@ -98,15 +130,15 @@ Array take(std::map<std::string, Array>& stored, const std::string& name, const 
 }
 
 Progress to_progress(const Safetensors& file, const Identity& identity, Progress progress) {
-  require_known_format(file.metadata);
   require_same_settings(file.metadata, identity.settings);
   progress.steps = number<std::int64_t>(file.metadata, "steps");
   progress.learning_rate = number<double>(file.metadata, "learning_rate");
   progress.weight_decay = number<double>(file.metadata, "weight_decay");
+  progress.loss_scale = number(file.metadata, "loss_scale", std::numeric_limits<double>::min());
 
   std::map<std::string, Array> stored(file.arrays.begin(), file.arrays.end());
   for (std::size_t i = 0; i < progress.state.size(); ++i) {
-    progress.state[i] = take(stored, stored_name(identity, i), progress.state[i]);
+    progress.state[i] = take(stored, identity.state_names[i], progress.state[i]);
   }
   if (!stored.empty()) {
     fail("the checkpoint does not fit this model: its tensor \"{}\" has no place",
@@ -137,14 +169,22 @@ std::string signature_of(const Model::State& model) {
 
 }  // namespace
 
-Identity identify(const Model& model, const Selection& weights, const std::vector<Array>& examples,
-                  const TrainOptions& options) {
-  // The trained weights' values are left out, so that a run can go on from its own output.
+Outline read_outline(const std::filesystem::path& path) {
+  return with_checkpoint(path, to_outline);
+}
+
+Identity identify(const Task& task, const std::vector<Array>& examples, const TrainOptions& options,
+                  int moments, bool has_stored_weights) {
+  const Selection& weights = task.weights;
+  // The values that change are left out, so that a run can go on from its own output.
   Fingerprint graph;
-  graph.add(signature_of(model.state()));
+  graph.add(signature_of(task.model.state()));
   for (const Weight& weight : weights.frozen) {
     graph.add(weight.name);
     graph.add(weight.value);
+  }
+  for (const auto& [weight, tie] : weights.tied) {
+    graph.add(fmt::format("{} = {} {}", weight.name, tie.leader, tie.is_transposed));
   }
   Fingerprint data;
   for (const Array& array : examples) data.add(array);
@@ -158,7 +198,17 @@ Identity identify(const Model& model, const Selection& weights, const std::vecto
                        {"optimizer", optimizers.at(static_cast<std::size_t>(options.optimizer))},
                        {"batch", std::to_string(options.batch)},
                        {"seed", options.shuffle ? std::to_string(options.seed) : "unshuffled"}};
-  for (const Weight& weight : weights.trained) identity.weight_names.push_back(weight.name);
+  identity.settings["weights"] = has_stored_weights ? stored_weights : "inferred";
+  identity.settings["class_axis"] = std::to_string(task.objective.class_axis);
+  identity.settings[dropout_seed] = std::to_string(options.seed);
+  for (const std::string_view prefix : std::span(state_prefixes).first(1 + moments)) {
+    for (const Weight& weight : weights.trained) {
+      identity.state_names.push_back(std::string(prefix) + weight.name);
+    }
+  }
+  for (const Weight& weight : weights.statistics) {
+    identity.state_names.push_back("statistic/" + weight.name);
+  }
   return identity;
 }
 
@@ -171,20 +221,17 @@ void write_checkpoint(const std::filesystem::path& path, const Identity& identit
   // The shortest text that reads back as the same bits.
   file.metadata["learning_rate"] = fmt::format("{}", progress.learning_rate);
   file.metadata["weight_decay"] = fmt::format("{}", progress.weight_decay);
+  file.metadata["loss_scale"] = fmt::format("{}", progress.loss_scale);
   for (std::size_t i = 0; i < progress.state.size(); ++i) {
-    file.arrays.emplace_back(stored_name(identity, i), progress.state[i]);
+    file.arrays.emplace_back(identity.state_names[i], progress.state[i]);
   }
   write_safetensors(path, file);
 }
 
 Progress read_checkpoint(const std::filesystem::path& path, const Identity& identity,
                          const Progress& start) {
-  const Safetensors file = read_safetensors(path);
-  try {
-    return to_progress(file, identity, start);
-  } catch (const Error& error) {
-    fail("{}: {}", path.string(), error.what());
-  }
+  return with_checkpoint(
+      path, [&](const Safetensors& file) { return to_progress(file, identity, start); });
 }
 
 }  // namespace plait::training

@@ -8,31 +8,48 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "nn/training/selection.hpp"
+#include "nn/training/forward.hpp"
 
 namespace plait::training {
+
+/// Where the loss scale starts; step.cpp has its rule. It leaves f32 room for any sane gradient.
+inline constexpr double highest_loss_scale = 0x1p40;
 
 /// All that changes as a run goes on.
 struct Progress {
   std::int64_t steps = 0;
   double learning_rate = 0;
   double weight_decay = 0;
-  /// The trained weights, and then each of the optimizer's moments of them in turn. f16 and bf16
-  /// are kept in f32.
+  double loss_scale = highest_loss_scale;
+  /// The trained weights, then each of the optimizer's moments of them in turn, and then the
+  /// running statistics. f16 and bf16 are kept in f32.
   std::vector<Array> state;
 };
 
 /// All that a resumed run must share with the one that it continues.
 struct Identity {
   std::map<std::string, std::string> settings;
-  std::vector<std::string> weight_names;
+  /// The tensor of the file for each array of `Progress::state`.
+  std::vector<std::string> state_names;
 };
 
-Identity identify(const Model& model, const Selection& weights, const std::vector<Array>& examples,
-                  const TrainOptions& options);
+/// What must be known of a checkpoint before the run that resumes it can be set up.
+struct Outline {
+  /// Whether the run began with version 1, and so neither unmerges nor ties any weights.
+  bool has_stored_weights = false;
+  std::optional<int> class_axis;
+  std::vector<std::string> trained;
+};
+
+Outline read_outline(const std::filesystem::path& path);
+
+/// `examples` are as the user gave them. The optimizer keeps so many `moments` of each weight.
+Identity identify(const Task& task, const std::vector<Array>& examples, const TrainOptions& options,
+                  int moments, bool has_stored_weights);
 
 void write_checkpoint(const std::filesystem::path& path, const Identity& identity,
                       const Progress& progress);

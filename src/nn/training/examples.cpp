@@ -1,12 +1,13 @@
 #include "nn/training/examples.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/error.hpp"
-#include "base/scalar.hpp"
 #include "base/text.hpp"
 #include "driver/model.hpp"
-#include "ir/arguments.hpp"
+#include "driver/weights.hpp"
+#include "ir/build.hpp"
 
 namespace plait::training {
 namespace {
@@ -46,64 +47,17 @@ void require_free_batch(const Port& input, std::int64_t count, std::int64_t batc
       batch, total);
 }
 
-/// The type of the first output for a batch of `size`.
-ir::Type output_type(const Model& model, const NamedArrays& arrays, std::int64_t size) {
-  std::vector<Array> batch;
-  for (std::size_t i = 0; i < model.inputs().size(); ++i) {
-    const Array& array = arrays[i].second;
-    std::vector<std::int64_t> shape = array.shape();
-    shape.front() = size;
-    batch.push_back(Array::view(array.dtype(), shape, array.data()));
-  }
-  const ir::Function& function = model.state().function();
-  sym::Substitution sizes;
-  for (const auto& [symbol, value] : ir::bind_arguments(function.parameters(), batch)) {
-    sizes.emplace(symbol, value);
-  }
-  ir::Type type = function.results().front().type();
-  for (sym::Expr& extent : type.shape) extent = substitute(extent, sizes);
-  return type;
-}
-
-/// Extents that depend on data are left for the run to check.
-bool fits(const Array& labels, const ir::Shape& wanted, std::int64_t size) {
-  std::vector<std::int64_t> shape = labels.shape();
-  shape.front() = size;
-  return std::ranges::equal(shape, wanted, [](std::int64_t extent, const sym::Expr& expected) {
-    return expected.constant().value_or(extent) == extent;
-  });
-}
-
-void require_classes(const std::string& name, const Array& labels, const sym::Expr& classes) {
-  if (!is_integer(labels.dtype())) {
-    fail("the labels \"{}\" are {}, but cross-entropy needs integers", name, type_text(labels));
-  }
-  const std::int64_t limit = classes.constant().value_or(std::numeric_limits<std::int64_t>::max());
-  const std::int64_t per_example = labels.size() / labels.shape().front();
-  for (std::int64_t position = 0; position < labels.size(); ++position) {
-    const Scalar label = element(labels, position);
-    if (label.to_double() >= 0 && label.to_double() < static_cast<double>(limit)) continue;
-    fail("label {} of example {} in \"{}\" is out of range: the model has {} classes",
-         to_string(label), position / per_example, name, to_string(classes));
-  }
-}
-
-void require_fitting_labels(const Model& model, const NamedArrays& arrays, std::int64_t size,
-                            TrainOptions::Loss loss) {
-  const auto& [name, labels] = arrays.back();
-  const ir::Type output = output_type(model, arrays, size);
-  const std::string subject = fmt::format("for a batch of {}, output \"{}\" is {}", size,
-                                          model.outputs().front().name, to_string(output));
-  if (!is_float(output.dtype) || output.rank() == 0) {
-    fail("{}, but a loss needs floats for each example", subject);
-  }
-  const bool has_classes = loss == TrainOptions::Loss::cross_entropy;
-  const ir::Shape wanted(output.shape.begin(), output.shape.end() - (has_classes ? 1 : 0));
-  if (!fits(labels, wanted, size)) {
-    fail("the labels \"{}\" are {}; but {}, so {} needs labels of shape {}", name,
-         type_text(labels), subject, has_classes ? "cross-entropy" : "mse", bracketed(wanted));
-  }
-  if (has_classes) require_classes(name, labels, output.shape.back());
+/// Extents that several inputs must share are left for the import to check.
+void require_fitting_input(const Port& input, const Array& array) {
+  const auto fits = [](const Extent& wanted, std::int64_t extent) {
+    return wanted.size.value_or(extent) == extent;
+  };
+  const bool has_fitting_shape =
+      input.shape.empty() || std::ranges::equal(input.shape | std::views::drop(1),
+                                                array.shape() | std::views::drop(1), fits);
+  if (array.dtype() == input.dtype && has_fitting_shape) return;
+  fail("input \"{}\" takes {}[{}], but the data have {}", input.name, to_string(input.dtype),
+       join(input.shape, ", ", std::mem_fn(&Extent::text)), type_text(array));
 }
 
 }  // namespace
@@ -118,14 +72,50 @@ std::vector<Array> checked_examples(const Model& model, const NamedArrays& data,
   arrays.push_back(find_array(data, options.label, "the labels"));
 
   const std::int64_t count = count_examples(arrays);
-  for (const Port& input : model.inputs()) require_free_batch(input, count, options.batch, shares);
-  require_fitting_labels(model, arrays, (std::min(count, options.batch) - 1) / shares + 1,
-                         options.loss);
+  for (std::size_t i = 0; i < model.inputs().size(); ++i) {
+    const Port& input = model.inputs()[i];
+    // Without a graph, an input that has no extents may be one whose rank the file leaves open.
+    if (!input.shape.empty() || model.state().graph) {
+      require_free_batch(input, count, options.batch, shares);
+    }
+    require_fitting_input(input, arrays[i].second);
+  }
 
   std::vector<Array> examples;
   examples.reserve(arrays.size());
   for (const auto& [name, array] : arrays) examples.push_back(array);
   return examples;
+}
+
+std::vector<ir::Value> input_parameters(const Model& model, const std::vector<Array>& examples,
+                                        const ir::Expr& count) {
+  std::vector<ir::Value> parameters;
+  for (const Port& input : model.inputs()) {
+    const Array& array = examples[parameters.size()];
+    ir::Type type = {array.dtype(), ir::to_shape(array.shape())};
+    type.shape.front() = count;
+    parameters.push_back(ir::parameter(input.name, type));
+  }
+  return parameters;
+}
+
+bool has_graph_for_each_size(const Model& model) {
+  return !model.state().graph || !model.state().premises.outcomes.empty();
+}
+
+Model with_graph_for(const Model& model, const std::vector<Array>& examples, std::int64_t count) {
+  if (model.state().graph) return model;
+  const auto graph_for = [&](const ir::Expr& extent) {
+    const std::vector<ir::Value> inputs = input_parameters(model, examples, extent);
+    return driver::apply(model, inputs, {}, inputs);
+  };
+  Model::State state = model.state();
+  try {
+    state.graph = graph_for(ir::Symbol::extent("batch"));
+  } catch (const Error&) {
+    state.graph = graph_for(count);
+  }
+  return Model(std::make_shared<const Model::State>(std::move(state)));
 }
 
 }  // namespace plait::training

@@ -1,13 +1,17 @@
 #include "nn/training/selection.hpp"
 
 #include <algorithm>
+#include <map>
 #include <regex>
 #include <set>
 
 #include "base/error.hpp"
+#include "driver/weights.hpp"
 
 namespace plait::training {
 namespace {
+
+using Roles = std::vector<driver::WeightRole>;
 
 std::regex compile_pattern(const std::string& pattern, std::string_view option) {
   try {
@@ -17,41 +21,126 @@ std::regex compile_pattern(const std::string& pattern, std::string_view option) 
   }
 }
 
-/// The names in which `pattern` is found.
-std::set<std::string> matches(const std::vector<Weight>& weights, const std::string& pattern,
-                              std::string_view option) {
+/// Whether `pattern` is found in the name or a reader's path of each weight. Tied ones count as
+/// one.
+std::vector<bool> matches(const Roles& roles, const std::string& pattern, std::string_view option) {
   const std::regex expression = compile_pattern(pattern, option);
-  std::set<std::string> names;
-  for (const Weight& weight : weights) {
-    if (std::regex_search(weight.name, expression)) names.insert(weight.name);
+  const auto has_match = [&](const std::string& text) { return regex_search(text, expression); };
+  std::vector<bool> found(roles.size());
+  for (std::size_t i = 0; i < roles.size(); ++i) {
+    if (!has_match(roles[i].weight.name) && std::ranges::none_of(roles[i].readers(), has_match)) {
+      continue;
+    }
+    found[i] = true;
+    if (roles[i].tie) found[roles[i].tie->leader] = true;
   }
-  if (names.empty()) {
-    const auto example = std::ranges::find(weights, true, &Weight::is_trainable);
-    fail("{} \"{}\" matches no weight; the model's have names such as \"{}\"", option, pattern,
-         example->name);
+  if (std::ranges::count(found, true) == 0) {
+    const auto example = std::ranges::max_element(roles, {}, &driver::WeightRole::is_learned);
+    const std::vector<std::string> paths = example->readers();
+    fail("{} \"{}\" matches no weight; the model's have names such as \"{}\"{}", option, pattern,
+         example->weight.name,
+         paths.empty() ? "" : fmt::format(", and nodes such as \"{}\"", paths.front()));
   }
-  return names;
+  return found;
+}
+
+/// Whether a match reaches into the last part of `name`. "mask" thus means "blocks.0.mask" itself,
+/// whereas "blocks.0" means the block's weights.
+bool singles_out(const std::regex& expression, const std::string& name) {
+  const auto last_part = static_cast<std::ptrdiff_t>(name.find_last_of("./") + 1);
+  return std::any_of(
+      std::sregex_iterator(name.begin(), name.end(), expression), std::sregex_iterator(),
+      [&](const std::smatch& match) { return match.position() + match.length() > last_part; });
+}
+
+/// Makes learned weights of the constants that `only` asks for: those that it singles out, or all
+/// that it matches if it matches nothing else.
+void overrule_constants(Roles& roles, const std::vector<bool>& allowed, const std::string& only) {
+  bool matches_learned = false;
+  for (std::size_t i = 0; i < roles.size(); ++i) {
+    matches_learned |= allowed[i] && roles[i].is_learned();
+  }
+  const std::regex expression(only);
+  for (std::size_t i = 0; i < roles.size(); ++i) {
+    if (!allowed[i] || roles[i].constant.empty()) continue;
+    if (!matches_learned || singles_out(expression, roles[i].weight.name)) roles[i].constant = "";
+  }
+}
+
+void require_something_to_train(const Selection& selection, const TrainOptions& options) {
+  if (!selection.trained.empty()) return;
+  if (!options.only.empty() || !options.freeze.empty()) {
+    fail("only \"{}\" and freeze \"{}\" leave no weight to train", options.only, options.freeze);
+  }
+  const UntrainedWeight& example = selection.constants.at(0);
+  fail(
+      "the model has no weights to train, only constants such as \"{}\" ({}); to train one, name "
+      "it with only",
+      example.name, example.reason);
 }
 
 }  // namespace
 
-Selection select_weights(const std::vector<Weight>& weights, const TrainOptions& options) {
-  if (std::ranges::none_of(weights, &Weight::is_trainable)) {
-    fail(
-        "the model has no weights to train: none of its initializers is a float of rank 1 or more");
+Selection select_weights(const Model& model, const TrainOptions& options,
+                         const std::vector<std::string>& resumed) {
+  Roles roles = driver::roles_of(model);
+  if (std::ranges::none_of(roles, [](const auto& role) { return role.weight.is_trainable; })) {
+    fail("the model has no weights to train: its float initializers, if any, are all settings");
   }
-  const std::set<std::string> allowed = matches(weights, options.only, "only");
-  std::set<std::string> forbidden;
-  if (!options.freeze.empty()) forbidden = matches(weights, options.freeze, "freeze");
+  // Matrices may have become equal by being trained.
+  for (driver::WeightRole& role : roles) {
+    if (role.tie && std::ranges::count(resumed, role.weight.name) > 0) role.tie.reset();
+  }
+  const std::vector<bool> allowed = matches(roles, options.only, "only");
+  std::vector<bool> forbidden(roles.size());
+  if (!options.freeze.empty()) forbidden = matches(roles, options.freeze, "freeze");
+  if (!options.only.empty()) overrule_constants(roles, allowed, options.only);
 
   Selection selection;
-  for (const Weight& weight : weights) {
-    const bool trains =
-        weight.is_trainable && allowed.contains(weight.name) && !forbidden.contains(weight.name);
-    (trains ? selection.trained : selection.frozen).push_back(weight);
+  std::map<std::size_t, std::size_t> trained_positions;
+  for (std::size_t i = 0; i < roles.size(); ++i) {
+    const auto& [weight, uses, constant, tie] = roles[i];
+    if (uses.is_statistic && !forbidden[i]) {
+      if (uses.is_nested_statistic) {
+        fail(
+            "the running statistic \"{}\" cannot be updated, as its batch norm is in a branch or "
+            "a loop; export the model in evaluation mode, or freeze it",
+            weight.name);
+      }
+      selection.statistics.push_back(weight);
+    } else if (tie && trained_positions.contains(tie->leader)) {
+      selection.tied.push_back({weight, {trained_positions.at(tie->leader), tie->is_transposed}});
+    } else if (roles[i].is_learned() && allowed[i] && !forbidden[i]) {
+      trained_positions.emplace(i, selection.trained.size());
+      selection.trained.push_back(weight);
+    } else {
+      selection.frozen.push_back(weight);
+      if (constant.empty() || !allowed[i] || forbidden[i]) continue;
+      selection.constants.push_back(
+          {weight.name, weight.value.dtype(), weight.value.shape(), constant});
+    }
   }
-  if (selection.trained.empty()) {
-    fail("only \"{}\" and freeze \"{}\" leave no weight to train", options.only, options.freeze);
+  require_something_to_train(selection, options);
+  return selection;
+}
+
+Selection select_listed(const Model& model, const TrainOptions& options,
+                        const std::vector<std::string>& names) {
+  const std::regex only = compile_pattern(options.only, "only");
+  const std::regex freeze = compile_pattern(options.freeze, "freeze");
+  std::set<std::string> listed(names.begin(), names.end());
+  Selection selection;
+  for (const Weight& weight : driver::weights_of(model)) {
+    const bool trains = weight.is_trainable && listed.erase(weight.name) > 0;
+    (trains ? selection.trained : selection.frozen).push_back(weight);
+    const bool is_frozen = !options.freeze.empty() && regex_search(weight.name, freeze);
+    if (trains && (is_frozen || !regex_search(weight.name, only))) {
+      fail("the checkpoint does not fit this run: it trains \"{}\", which only or freeze rule out",
+           weight.name);
+    }
+  }
+  if (!listed.empty() || selection.trained.empty()) {
+    fail("the checkpoint does not fit this run: it is for another model, or other weights of it");
   }
   return selection;
 }

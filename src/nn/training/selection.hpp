@@ -2,19 +2,41 @@
 
 #include <plait/train.hpp>
 
+#include <string>
 #include <vector>
 
-#include "formats/weight.hpp"
+#include "driver/weight_roles.hpp"
 
 namespace plait::training {
 
-struct Selection {
-  std::vector<Weight> trained;
-  std::vector<Weight> frozen;
+/// A matrix that follows one of the trained weights.
+struct TiedWeight {
+  Weight weight;
+  /// Its leader is a position in `Selection::trained`.
+  driver::Tie tie;
 };
 
-/// Applies `only` and `freeze`. Throws `Error` for one that is malformed or matches nothing, and if
-/// nothing is left to train.
-Selection select_weights(const std::vector<Weight>& weights, const TrainOptions& options);
+/// What a run does with each weight of its model.
+struct Selection {
+  /// The optimizer's.
+  std::vector<Weight> trained;
+  std::vector<TiedWeight> tied;
+  /// The running statistics of batch norms in training mode.
+  std::vector<Weight> statistics;
+  std::vector<Weight> frozen;
+  /// Those among the frozen ones that would train, if they did not look like constants.
+  std::vector<UntrainedWeight> constants;
+};
+
+/// Applies the rules for constants and ties, and `only` and `freeze`. `resumed` has the names that
+/// a checkpoint has trained, which are never tied. Throws `Error` for a pattern that is malformed
+/// or matches nothing, and if nothing is left to train.
+Selection select_weights(const Model& model, const TrainOptions& options,
+                         const std::vector<std::string>& resumed);
+
+/// Trains just the weights of these names, as a run that began with a version 1 checkpoint does.
+/// Throws `Error` if the model lacks one, or `only` or `freeze` rule it out.
+Selection select_listed(const Model& model, const TrainOptions& options,
+                        const std::vector<std::string>& names);
 
 }  // namespace plait::training

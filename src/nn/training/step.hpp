@@ -3,32 +3,56 @@
 #include <plait/optimizers.hpp>
 #include <plait/train.hpp>
 
+#include <optional>
 #include <vector>
 
 #include "driver/runner.hpp"
-#include "formats/weight.hpp"
-#include "ir/function.hpp"
 #include "nn/training/batches.hpp"
+#include "nn/training/forward.hpp"
 
 namespace plait::training {
 
-/// Forward, backward and update as one program, which serves a short last batch too.
+/// Forward, backward and update as one program.
+struct StepProgram {
+  /// Takes `Progress::state`, the count of steps, the loss scale, the batch, and its key if it
+  /// `draws`. Gives the state, whether the gradients were finite if it `scales_loss`, and the loss.
+  ir::Function function;
+  /// For each trained weight.
+  std::vector<bool> has_gradient;
+  bool scales_loss = false;
+  bool draws = false;
+  /// The one size of batch that it serves; absent if it serves all.
+  std::optional<std::int64_t> size = std::nullopt;
+  /// Made by its first run.
+  driver::RunnerPtr runner = nullptr;
+};
+
 class Step {
  public:
-  /// `examples` are the model's inputs, and then the labels.
-  Step(const Model& model, const std::vector<Weight>& weights, const std::vector<Array>& examples,
-       const nn::Optimizer& optimizer, const TrainOptions& options, Team team);
+  /// One program serves a short last batch too, unless the model `needs_exact_sizes`.
+  Step(const Task& task, const Batches& batches, const nn::Optimizer& optimizer,
+       CompileOptions options, bool needs_exact_sizes);
 
-  /// Gives the loss before the update. `state` is the weights, widened, and then each moment of
-  /// them in turn. It is updated in place, so nothing else may hold its memory. On a GPU it stays
-  /// there.
-  double run(std::vector<Array>& state, std::int64_t steps_done, const Batch& batch);
+  [[nodiscard]] bool has_gradient(std::size_t trained) const {
+    return programs_.front().has_gradient[trained];
+  }
+
+  struct Outcome {
+    /// Before the update.
+    double loss = 0;
+    /// False if no loss scale has made them finite. The state is then as it was.
+    bool has_finite_gradients = true;
+  };
+
+  /// Updates `progress`, but for its count of steps. Its state is updated in place, so nothing else
+  /// may hold that memory. On a GPU it stays there.
+  Outcome run(Progress& progress, const Batch& batch);
 
  private:
-  ir::Function function_;
+  Outcome attempt(StepProgram& program, Progress& progress, const Batch& batch) const;
+
+  std::vector<StepProgram> programs_;
   CompileOptions options_;
-  /// Made by the first run.
-  driver::RunnerPtr runner_;
 };
 
 }  // namespace plait::training

@@ -25,6 +25,8 @@ struct Team {
   };
   [[nodiscard]] Share share_of(std::int64_t examples) const;
 
+  /// What `read` gives on rank 0.
+  [[nodiscard]] Outline share_outline(const std::function<Outline()>& read) const;
   /// Throws on every rank unless all train the same.
   void require_agreement(const Identity& identity) const;
   /// What `start` gives on rank 0.

@@ -1,5 +1,6 @@
 #include <plait/train.hpp>
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 
@@ -9,12 +10,14 @@
 #include "base/scalar.hpp"
 #include "driver/model.hpp"
 #include "driver/options.hpp"
+#include "driver/unmerge.hpp"
 #include "driver/weights.hpp"
 #include "formats/extension.hpp"
 #include "formats/onnx/write.hpp"
 #include "nn/training/batches.hpp"
 #include "nn/training/checkpoint.hpp"
 #include "nn/training/examples.hpp"
+#include "nn/training/labels.hpp"
 #include "nn/training/selection.hpp"
 #include "nn/training/step.hpp"
 #include "nn/update_rule.hpp"
@@ -23,6 +26,7 @@ namespace plait {
 namespace {
 
 using training::Progress;
+using training::Selection;
 
 /// Always in new memory.
 Array converted(const Array& array, DType dtype) {
@@ -58,28 +62,45 @@ nn::Optimizer with_settings(nn::Optimizer optimizer, const Progress& progress) {
   return optimizer;
 }
 
-Progress fresh_start(const std::vector<Weight>& weights, const nn::Optimizer& optimizer) {
+Progress fresh_start(const Selection& weights, const nn::Optimizer& optimizer) {
   const auto settings = [](const auto& chosen) {
     return Progress{.learning_rate = chosen.rate, .weight_decay = chosen.weight_decay};
   };
   Progress progress = std::visit(settings, optimizer);
-  for (const Weight& weight : weights) {
+  const auto add_widened = [&](const Weight& weight) {
     progress.state.push_back(converted(weight.value, widened(weight.value.dtype())));
-  }
-  for (std::size_t i = 0; i < nn::count_moments(optimizer) * weights.size(); ++i) {
+  };
+  std::ranges::for_each(weights.trained, add_widened);
+  for (std::size_t i = 0; i < nn::count_moments(optimizer) * weights.trained.size(); ++i) {
     Array zeros = Array::allocate(progress.state[i].dtype(), progress.state[i].shape());
     std::memset(zeros.data(), 0, zeros.bytes());
     progress.state.push_back(zeros);
   }
+  std::ranges::for_each(weights.statistics, add_widened);
   return progress;
+}
+
+std::vector<TrainedWeight> describe(const Selection& weights, const training::Step& step) {
+  std::vector<TrainedWeight> all;
+  const auto add = [&](const Weight& weight) -> TrainedWeight& {
+    return all.emplace_back(
+        TrainedWeight{weight.name, weight.value.dtype(), weight.value.shape(), weight.uses});
+  };
+  for (std::size_t i = 0; i < weights.trained.size(); ++i) {
+    add(weights.trained[i]).has_gradient = step.has_gradient(i);
+  }
+  for (const auto& [weight, tie] : weights.tied) {
+    add(weight).tied_to = weights.trained[tie.leader].name;
+  }
+  for (const Weight& weight : weights.statistics) add(weight).is_statistic = true;
+  return all;
 }
 
 }  // namespace
 
 struct Trainer::State {
-  Model model;
+  training::Task task;
   training::Team team;
-  std::vector<Weight> stored;
   training::Identity identity;
   training::Batches batches;
   training::Step step;
@@ -92,14 +113,18 @@ struct Trainer::State {
     if (!failure.empty()) throw Error(failure);
   }
 
-  /// The trained weights in their stored dtypes. Throws unless they are fit to be saved.
+  /// The trained weights and then the statistics, in their stored dtypes. Throws unless they are
+  /// fit to be saved.
   [[nodiscard]] NamedArrays tuned_weights() const {
     require_sound();
-    std::vector<Array> trained = ir::first_of(progress.state, stored.size());
-    Mirror::make_plain(trained);
+    const auto& [trained, tied, statistics, frozen, constants] = task.weights;
+    const std::vector<Array>& state = progress.state;
+    std::vector<Array> values = ir::joined(ir::first_of(state, trained.size()),
+                                           ir::rest_of(state, state.size() - statistics.size()));
+    Mirror::make_plain(values);
     NamedArrays tuned;
-    for (const Weight& weight : stored) {
-      const Array& wide = trained[tuned.size()];
+    for (const Weight& weight : ir::joined(trained, statistics)) {
+      const Array& wide = values[tuned.size()];
       const DType dtype = weight.value.dtype();
       tuned.emplace_back(weight.name, wide.dtype() == dtype ? wide : converted(wide, dtype));
       if (has_diverged(tuned.back().second, weight.value)) {
@@ -116,30 +141,43 @@ struct Trainer::State {
 Trainer::Trainer(const Model& model, const NamedArrays& data, const TrainOptions& options) {
   driver::require_valid(options.compile);
   const auto team = training::Team::of(model, options);
-  const training::Selection selection =
-      training::select_weights(driver::weights_of(model), options);
-  const std::vector<Array> examples = training::checked_examples(model, data, options, team.shares);
-  const training::Identity identity = identify(model, selection, examples, options);
+  const training::Outline resumed = team.share_outline([&] {
+    return options.resume.empty() ? training::Outline() : training::read_outline(options.resume);
+  });
+  std::vector<Array> examples = training::checked_examples(model, data, options, team.shares);
+  const std::int64_t largest_share =
+      (std::min(examples.front().shape().front(), options.batch) - 1) / team.shares + 1;
+
+  training::Task task = {training::with_graph_for(model, examples, largest_share)};
+  task.shares = team.shares;
+  if (resumed.has_stored_weights) {
+    task.weights = training::select_listed(task.model, options, resumed.trained);
+  } else {
+    task.model = driver::unmerged(task.model);
+    task.weights = training::select_weights(task.model, options, resumed.trained);
+  }
+  const training::Labels labels =
+      training::checked_labels(task.model, examples, largest_share, options, resumed.class_axis);
+  task.objective = labels.objective;
 
   const nn::Optimizer optimizer = default_optimizer(options.optimizer);
+  const training::Identity identity =
+      identify(task, examples, options, nn::count_moments(optimizer), resumed.has_stored_weights);
   team.require_agreement(identity);
   Progress progress = team.start_together([&] {
-    Progress start = fresh_start(selection.trained, optimizer);
+    Progress start = fresh_start(task.weights, optimizer);
     if (!options.resume.empty()) start = read_checkpoint(options.resume, identity, start);
     start.learning_rate = options.learning_rate.value_or(start.learning_rate);
     start.weight_decay = options.weight_decay.value_or(start.weight_decay);
     return start;
   });
 
-  const training::Step step(model, selection.trained, examples, with_settings(optimizer, progress),
-                            options, team);
-  state_ = std::make_unique<State>(State{model, team, selection.trained, identity,
-                                         training::Batches(examples, options, team), step,
-                                         std::move(progress)});
-  for (const Weight& weight : selection.trained) {
-    state_->weights.push_back(
-        {weight.name, weight.value.dtype(), weight.value.shape(), weight.uses});
-  }
+  examples.back() = labels.values;
+  const training::Batches batches(examples, task.objective.skips, options, team);
+  const training::Step step(task, batches, with_settings(optimizer, progress), options.compile,
+                            training::has_graph_for_each_size(model));
+  state_ = std::make_unique<State>(State{task, team, identity, batches, step, std::move(progress),
+                                         describe(task.weights, step)});
 }
 
 Trainer::Trainer(Trainer&& other) noexcept = default;
@@ -147,6 +185,9 @@ Trainer& Trainer::operator=(Trainer&& other) noexcept = default;
 Trainer::~Trainer() = default;
 
 const std::vector<TrainedWeight>& Trainer::weights() const { return state_->weights; }
+const std::vector<UntrainedWeight>& Trainer::constants() const {
+  return state_->task.weights.constants;
+}
 std::int64_t Trainer::steps_per_epoch() const { return state_->batches.per_epoch(); }
 std::int64_t Trainer::steps_done() const { return state_->progress.steps; }
 
@@ -154,13 +195,15 @@ double Trainer::step(const std::function<bool()>& should_stop) {
   state_->require_sound();
   const backend::mpi::Impatience impatience(should_stop);
   Progress& progress = state_->progress;
-  const double loss =
-      state_->step.run(progress.state, progress.steps, state_->batches.at(progress.steps));
-  if (!std::isfinite(loss)) {
+  const auto [loss, has_finite_gradients] =
+      state_->step.run(progress, state_->batches.at(progress.steps));
+  if (!std::isfinite(loss) || !has_finite_gradients) {
+    const char* const fault = std::isnan(loss)   ? "the loss is NaN"
+                              : std::isinf(loss) ? "the loss is infinite"
+                                                 : "a gradient is NaN or infinite";
     state_->failure = fmt::format(
-        "the loss is {} at step {}, so nothing is saved; check the data, or try a lower learning "
-        "rate",
-        std::isnan(loss) ? "NaN" : "infinite", progress.steps + 1);
+        "{} at step {}, so nothing is saved; check the data, or try a lower learning rate", fault,
+        progress.steps + 1);
     throw Error(state_->failure);
   }
   ++progress.steps;
@@ -169,12 +212,16 @@ double Trainer::step(const std::function<bool()>& should_stop) {
 
 void Trainer::save_model(const std::filesystem::path& path) const {
   if (state_->team.rank != 0) return;
-  const NamedArrays tuned = state_->tuned_weights();
-  const std::optional<onnx::Source>& source = state_->model.state().source;
+  const training::Task& task = state_->task;
+  NamedArrays tuned = state_->tuned_weights();
+  for (const auto& [weight, tie] : task.weights.tied) {
+    tuned.emplace_back(weight.name, tie.follow(tuned[tie.leader].second));
+  }
+  const std::optional<onnx::Source>& source = task.model.state().source;
   if (source && !has_extension(path, ".plait")) {
     write_with_weights(path, *source, tuned);
   } else {
-    plait_file::write(path, driver::contents_of(state_->model), tuned);
+    plait_file::write(path, driver::exact_contents_of(task.model), tuned);
   }
 }
 

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <plait/train.hpp>
+
+#include <vector>
+
+#include "ir/function.hpp"
+#include "nn/training/loss.hpp"
+#include "nn/training/selection.hpp"
+
+namespace plait::training {
+
+/// What decides the arithmetic of a run's forward pass.
+struct Task {
+  Model model;
+  Selection weights;
+  Objective objective;
+  /// The ranks that share out each batch.
+  int shares = 1;
+};
+
+/// The parameters for this rank's part of a batch: the fields of a `Batch`.
+struct BatchParameters {
+  std::vector<ir::Value> inputs;
+  ir::Value labels;
+  ir::Value share;
+  ir::Value weight;
+
+  [[nodiscard]] std::vector<ir::Value> all() const {
+    return ir::joined(inputs, {labels, share, weight});
+  }
+};
+
+/// Takes the trained weights and the statistics, both widened, and then the batch. Gives this
+/// rank's part of the loss, and then the next statistics.
+ir::Function trace_loss(const Task& task, const BatchParameters& batch);
+
+}  // namespace plait::training

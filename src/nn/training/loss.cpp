@@ -1,0 +1,134 @@
+#include "nn/training/loss.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+#include "ir/build.hpp"
+#include "ir/composites.hpp"
+
+namespace plait::training {
+namespace {
+
+using ir::Value;
+
+/// What a softmax has taken, or that as it would be after the moves that follow the softmax.
+struct Logits {
+  Value value;
+  /// Absent if the softmax spans several axes, or a reshape has mixed its axis with others.
+  std::optional<int> axis;
+};
+
+bool is_unary(const Value& x, UnaryOp kind) {
+  return x.as<ir::Unary>() != nullptr && x.as<ir::Unary>()->kind == kind;
+}
+
+Logits logits_along(const Value& x, ir::AxisList axes) {
+  std::erase_if(axes, [&](int axis) { return x.shape()[axis] == 1; });
+  return {x, axes.size() == 1 ? std::optional(axes.front()) : std::nullopt};
+}
+
+/// `exp(x) / sum(exp(x))`, as some converters write a softmax.
+std::optional<Logits> before_written_out_softmax(const Value& y) {
+  const auto* quotient = y.as<ir::Binary>();
+  if (quotient == nullptr || quotient->kind != BinaryOp::div) return std::nullopt;
+  const Value& terms = y.operand(0);
+  Value total = y.operand(1);
+  while (total.as<ir::Reshape>() != nullptr || total.as<ir::Expand>() != nullptr) {
+    total = Value(total.operand(0));
+  }
+  const auto* sum = total.as<ir::Reduce>();
+  if (sum == nullptr || sum->kind != BinaryOp::add || total.operand(0) != terms ||
+      !is_unary(terms, UnaryOp::exp)) {
+    return std::nullopt;
+  }
+  return logits_along(terms.operand(0), sum->axes);
+}
+
+std::optional<Logits> before_softmax(const Value& y) {
+  // Probabilities and their logarithms have the same logits.
+  if (is_unary(y, UnaryOp::log) && as_composite(y.operand(0), "softmax") != nullptr) {
+    return before_softmax(y.operand(0));
+  }
+  if (is_unary(y, UnaryOp::exp) && as_composite(y.operand(0), "log_softmax") != nullptr) {
+    return before_softmax(y.operand(0));
+  }
+  for (const char* kind : {"softmax", "log_softmax"}) {
+    if (const ir::Composite* op = as_composite(y, kind))
+      return logits_along(y.operand(0), op->axes);
+  }
+  return before_written_out_softmax(y);
+}
+
+/// Where `axis` of the operand of `moved` has gone.
+std::optional<int> axis_after(const Value& moved, int axis) {
+  if (const auto* op = moved.as<ir::Permute>()) return ir::inverse_permutation(op->order)[axis];
+  if (moved.as<ir::Reshape>() == nullptr) return axis;
+  const ir::Shape& before = moved.operand(0).shape();
+  for (int i = 0; i < moved.rank(); ++i) {
+    if (moved.shape()[i] == before[axis] &&
+        product(ir::rest_of(moved.shape(), i)) == product(ir::rest_of(before, axis))) {
+      return i;
+    }
+  }
+  return std::nullopt;
+}
+
+/// Looks through what only moves or casts the probabilities.
+std::optional<Logits> before_final_softmax(const Value& output) {
+  std::vector<Value> moves;
+  Value y = output;
+  while (is_view(y.node->op()) || y.as<ir::Gather>() != nullptr ||
+         (y.as<ir::Cast>() != nullptr && is_float(y.operand(0).dtype()))) {
+    y = moves.emplace_back(y).operand(0);
+  }
+  std::optional<Logits> logits = before_softmax(y);
+  if (!logits) return std::nullopt;
+  for (const Value& move : std::views::reverse(moves)) {
+    std::vector<Value> operands = move.node->operands();
+    operands.front() = logits->value;
+    logits->value = {with_operands(move.node, std::move(operands)), 0};
+    if (logits->axis) logits->axis = axis_after(move, *logits->axis);
+  }
+  return logits;
+}
+
+Value mean_of_all(const Value& x) { return mean(x, ir::axis_range(0, x.rank())); }
+
+Value cross_entropy(const Value& output, const Value& labels, const Objective& objective) {
+  const int axis = output.rank() + objective.class_axis;
+  const std::optional<Logits> found = before_final_softmax(output);
+  // A softmax along another axis than the classes' is a part of the model like any other.
+  const Value& logits = found && found->axis.value_or(axis) == axis ? found->value : output;
+  const Value x = cast(logits, widened(logits.dtype()));
+  const Value classes = reshape(labels, ir::pick(x.shape(), ir::other_axes(x.rank(), {axis})));
+  if (!objective.skips) return mean_of_all(sparse_cross_entropy(x, classes, axis));
+
+  const Value counts = compare(CompareOp::not_equal, classes, like(classes, skipped_label));
+  // The logits of padding may be anything, and 0 times NaN would reach the gradients.
+  const Value losses = sparse_cross_entropy(select(unsqueeze(counts, {axis}), x, like(x, 0)),
+                                            select(counts, classes, like(classes, 0)), axis);
+  return mean_of_all(select(counts, losses, like(x, 0)));
+}
+
+}  // namespace
+
+Value mean_loss(const Value& output, const Value& labels, const Objective& objective) {
+  if (objective.loss == TrainOptions::Loss::cross_entropy) {
+    return cross_entropy(output, labels, objective);
+  }
+  const Value x = cast(output, widened(output.dtype()));
+  const Value error = x - cast(reshape(labels, x.shape()), x.dtype());
+  return mean_of_all(error * error);
+}
+
+std::optional<int> final_softmax_axis(const Value& output) {
+  const std::optional<Logits> logits = before_final_softmax(output);
+  return logits ? logits->axis : std::nullopt;
+}
+
+std::int64_t count_unskipped(const Array& labels, std::int64_t first, std::int64_t count) {
+  const auto* const start = static_cast<const std::int64_t*>(labels.data()) + first;
+  return count - std::count(start, start + count, skipped_label);
+}
+
+}  // namespace plait::training

@@ -51,8 +51,8 @@ std::shared_ptr<GpuMemory> Gpu::allocate(std::size_t bytes) {
   std::size_t capacity = capacity_for(bytes);
   if (const auto limit = target_.largest_allocation; limit && std::cmp_greater(capacity, *limit)) {
     if (std::cmp_greater(bytes, *limit)) {
-      fail("out of memory: an array needs {} bytes, but {} allows one at most {}", bytes, title(),
-           *limit);
+      fail("out of memory: {} allows an array at most {} bytes, but one needs {}", title(), *limit,
+           bytes);
     }
     capacity = *limit;
   }

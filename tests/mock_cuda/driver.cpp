@@ -87,6 +87,8 @@ MOCK_API Status cuInit(unsigned flags) {
   ++counts()["starts"];
   return flags == 0 ? ok : invalid_value;
 }
+/// The real NVRTC asks for this, for a cache that it can do without.
+MOCK_API Status cuGetExportTable(void*, void*) { return not_found; }
 MOCK_API Status cuDriverGetVersion(int* version) { return give(version, 13000); }
 MOCK_API Status cuGetErrorString(int, const char** text) {
   return give(text, "refused by the mock");

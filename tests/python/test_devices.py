@@ -204,7 +204,7 @@ def test_opencl_limits_each_array_and_not_the_whole_workspace(command, monkeypat
     command(*run)
     assert np.load("out.npz")["out"] == 3
     np.savez("ones.npz", x=np.ones((9000, 1), np.float32), y=np.ones((1, 9000), np.float32))
-    assert re.search(r"an array needs 324000000 bytes, .* at most 268435456", command.refuses(*run))
+    assert "at most 268435456 bytes, but one needs 324000000" in command.refuses(*run)
 
 
 def test_the_bundled_classifier_gives_the_cpus_scores():

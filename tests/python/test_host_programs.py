@@ -57,7 +57,18 @@ def test_a_task_of_slurm_trains_alone_without_mpi(command, monkeypatch, tmp_path
     (tmp_path / "libmpi.so.40").write_text("This would not load.")
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
     monkeypatch.setenv("PMIX_RANK", "3")
-    command("train", "model.onnx", "--data", "data.npz", "--label", "labels", "-o", "out.onnx")
+    command(
+        "train",
+        "model.onnx",
+        "--data",
+        "data.npz",
+        "--label",
+        "target",
+        "--loss",
+        "mse",
+        "-o",
+        "out.onnx",
+    )
     onnx.checker.check_model("out.onnx")
 
 

@@ -32,6 +32,14 @@ LLVMErrorRef define_library_symbols(LLVMOrcDefinitionGeneratorRef, void*, LLVMOr
   return LLVMOrcJITDylibDefine(library, LLVMOrcAbsoluteSymbols(found.data(), found.size()));
 }
 
+/// The linker would print the cause of a failure, and give only its effect to the caller.
+thread_local std::string first_cause;
+
+void note_cause(void*, LLVMErrorRef error) {
+  const auto message = own(LLVMGetErrorMessage(error), LLVMDisposeErrorMessage);
+  if (first_cause.empty()) first_cause = message.get();
+}
+
 void dispose_of_linker(LLVMOrcLLJITRef jit) { LLVMConsumeError(LLVMOrcDisposeLLJIT(jit)); }
 
 }  // namespace
@@ -41,6 +49,9 @@ LoadedCode load_code(const ObjectCode& code) {
   LLVMOrcLLJITRef jit = nullptr;
   check(LLVMOrcCreateLLJIT(&jit, nullptr), "start the linker");
   auto owner = own(jit, dispose_of_linker);
+  first_cause.clear();
+  LLVMOrcExecutionSessionSetErrorReporter(LLVMOrcLLJITGetExecutionSession(jit), note_cause,
+                                          nullptr);
 
   LLVMOrcJITDylibRef library = LLVMOrcLLJITGetMainJITDylib(jit);
   LLVMOrcJITDylibAddGenerator(library, LLVMOrcCreateCustomCAPIDefinitionGenerator(
@@ -51,7 +62,8 @@ LoadedCode load_code(const ObjectCode& code) {
     check(LLVMOrcLLJITAddObjectFile(jit, library, copy), "load object code");
   }
   LLVMOrcExecutorAddress entry = 0;
-  check(LLVMOrcLLJITLookup(jit, &entry, entry_symbol), "link object code");
+  LLVMErrorRef error = LLVMOrcLLJITLookup(jit, &entry, entry_symbol);
+  if (error != nullptr) check(error, fmt::format("link object code ({})", first_cause));
   return {std::bit_cast<runtime::Entry>(entry), {owner.release(), dispose_of_linker}};
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <numeric>
 
 #include "ir/winograd.hpp"
 #include "schedule/node_traits.hpp"
@@ -137,16 +138,18 @@ loop::Address WinogradGuard::result(const Expr& row, const Expr& column,
   return {results_, (row * side_ + column) * outputs_[3] + feature};
 }
 
-/// Windows beyond the last output count toward the largest, as the tile mixes their inputs in too,
-/// but not toward the smallest.
+/// A window counts as large as the middle one of its three rows, or else a huge pixel that all the
+/// windows of a tile hold would pass, and spoil the outputs that give it no weight.
 Register WinogradGuard::is_uneven(const Index& tile, const Expr& rows) const {
-  const std::vector<Register> windows = windows_of(tile);
-  Register largest = windows.front();
-  Register smallest = windows.front();
-  for (int row = 1; row < side_; ++row) {
-    largest = builder_.binary(BinaryOp::max, largest, windows[row]);
-    smallest = builder_.select(is_within(builder_, row, rows),
-                               builder_.binary(BinaryOp::min, smallest, windows[row]), smallest);
+  const auto max = [&](Register a, Register b) { return builder_.binary(BinaryOp::max, a, b); };
+  const auto min = [&](Register a, Register b) { return builder_.binary(BinaryOp::min, a, b); };
+  const std::vector<Register> lines = rows_of_windows(tile);
+  const Register largest = std::accumulate(lines.begin() + 1, lines.end(), lines.front(), max);
+  Register smallest = largest;
+  for (int row = 0; row < side_; ++row) {
+    const Register middle =
+        max(min(lines[row], lines[row + 1]), min(max(lines[row], lines[row + 1]), lines[row + 2]));
+    smallest = builder_.select(is_within(builder_, row, rows), min(smallest, middle), smallest);
   }
   const Register columns = builder_.index(tile[2] * side_ + builder_.lanes(side_), side_);
   const Register is_output =
@@ -164,8 +167,9 @@ Register WinogradGuard::is_uneven(const Index& tile, const Expr& rows) const {
       builder_.compare(CompareOp::less_equal, of_tile(BinaryOp::max, largest), allowed));
 }
 
-/// For each row of the tile's outputs, a vector with the bits of each window's magnitude.
-std::vector<Register> WinogradGuard::windows_of(const Index& tile) const {
+/// For each row of the tile's inputs, a vector with a lane for each column of its outputs: the bits
+/// of the largest magnitude in that row of the window.
+std::vector<Register> WinogradGuard::rows_of_windows(const Index& tile) const {
   const Shape& shape = magnitudes_.image.shape();
   const Expr left = builder_.let(tile[2] * side_ - magnitudes_.before[2]) + builder_.lanes(side_);
   const Expr top = builder_.let(tile[1] * side_ - magnitudes_.before[1]);
@@ -188,10 +192,7 @@ std::vector<Register> WinogradGuard::windows_of(const Index& tile) const {
       return builder_.bitcast(builder_.load(pixels, side_, inside), DType::i32);
     });
   }
-  std::vector<Register> windows(side_);
-  for (int row = 0; row < side_; ++row)
-    windows[row] = greatest_of_three([&](int shift) { return along_rows[row + shift]; });
-  return windows;
+  return along_rows;
 }
 
 void WinogradGuard::convolve(const Index& tile) const {

@@ -32,7 +32,7 @@ class WinogradGuard {
 
  private:
   [[nodiscard]] Register is_uneven(const Index& tile, const Expr& rows) const;
-  [[nodiscard]] std::vector<Register> windows_of(const Index& tile) const;
+  [[nodiscard]] std::vector<Register> rows_of_windows(const Index& tile) const;
   void convolve(const Index& tile) const;
 
   KernelWriter& writer_;

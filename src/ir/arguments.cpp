@@ -23,6 +23,12 @@ std::string source_of(const Expr& extent, std::int64_t value,
   return "";
 }
 
+std::string beyond_bounds(const Symbol& symbol, std::int64_t value) {
+  const auto [lowest, highest] = symbol.bounds();
+  return fmt::format("{} is {}, but the model takes at {} {}", symbol.name(), value,
+                     value < lowest ? "least" : "most", value < lowest ? lowest : highest);
+}
+
 }  // namespace
 
 sym::Values bind_arguments(const std::vector<Value>& parameters,
@@ -39,13 +45,14 @@ sym::Values bind_arguments(const std::vector<Value>& parameters,
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     const Shape& shape = parameters[i].shape();
     if (arguments[i].dtype() != parameters[i].dtype()) reject(i, "dtype");
-    if (arguments[i].shape().size() != shape.size()) reject(i, "rank");
+    const bool is_scalar = shape.empty() && arguments[i].size() == 1;
+    if (arguments[i].shape().size() != shape.size() && !is_scalar) reject(i, "rank");
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
       const std::optional<Symbol> symbol = shape[axis].symbol();
       if (!symbol) continue;
       const std::int64_t extent = arguments[i].shape()[axis];
       if (extent < symbol->bounds().lowest || extent > symbol->bounds().highest) {
-        reject(i, fmt::format("extent on axis {} (outside the range of {})", axis, symbol->name()));
+        reject(i, fmt::format("extent on axis {} ({})", axis, beyond_bounds(*symbol, extent)));
       }
       values.emplace(*symbol, extent);
     }

@@ -9,7 +9,8 @@
 namespace plait::ir {
 
 /// The values that `arguments` give to the symbols of `parameters`. Throws `Error`, with what was
-/// expected and what came, for a wrong count, dtype, rank or extent.
+/// expected and what came, for a wrong count, dtype, rank or extent. A scalar may come with axes
+/// of extent 1.
 sym::Values bind_arguments(const std::vector<Value>& parameters,
                            const std::vector<Array>& arguments);
 

@@ -1,7 +1,9 @@
 #include "driver/executable.hpp"
 
 #include <algorithm>
+#include <set>
 #include <tuple>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/mirror.hpp"
@@ -15,8 +17,8 @@ struct Executable::State {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<std::string> optional_inputs;
-  /// Serves all values of `inputs`, if one function does.
-  driver::RunnerPtr general;
+  /// Serves all values of `inputs` but rare ones, if one function does.
+  driver::Variants::VariantPtr general;
   /// Null if `general` is all there is to it.
   std::shared_ptr<driver::Variants> variants;
   bool is_from_cache = false;
@@ -33,37 +35,118 @@ const Array& not_given() {
   return marker;
 }
 
-/// Calls `use` with the function that serves `inputs`, and with its arguments.
-template <class Use>
-auto with_runner(const Executable::State& state, const std::vector<Array>& inputs, Use use) {
+NamedArrays given_inputs(const Executable::State& state, const std::vector<Array>& inputs) {
   const std::size_t required = state.inputs.size();
-  const bool has_optional =
-      inputs.size() > required && inputs.size() == required + state.optional_inputs.size();
-  if (state.general && !has_optional) return use(*state.general, inputs);
-  if (inputs.size() != required && !has_optional) {
-    fail("expected {} inputs, but got {}", required, inputs.size());
-  }
   NamedArrays named;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (!Mirror::has_mirror(inputs[i]) && inputs[i].data() == not_given().data()) continue;
     named.emplace_back(i < required ? state.inputs[i].name : state.optional_inputs[i - required],
                        inputs[i]);
   }
-  return use(*state.variants->runner_for(named), onnx::arrays_of(named));
+  return named;
+}
+
+/// The positions of the scalar inputs whose arguments have axes.
+std::vector<std::size_t> boxed_scalars(const std::vector<Port>& ports,
+                                       const std::vector<Array>& inputs) {
+  std::vector<std::size_t> positions;
+  for (std::size_t i = 0; i < std::min(ports.size(), inputs.size()); ++i) {
+    if (ports[i].shape.empty() && onnx::is_boxed_scalar(inputs[i])) positions.push_back(i);
+  }
+  return positions;
+}
+
+std::vector<Array> unboxed(std::vector<Array> inputs, const std::vector<std::size_t>& positions) {
+  for (const std::size_t i : positions) {
+    inputs[i] = Array::view(inputs[i].dtype(), {}, std::as_const(inputs[i]).data()).copy();
+  }
+  return inputs;
+}
+
+using Use = driver::Variants::Use;
+
+/// Called while `failure` of the general function is handled. Where that function takes more for
+/// granted than ONNX does, a variant may serve the call.
+void fall_back(const Executable::State& state, const NamedArrays& inputs, const RunOptions& limits,
+               const Use& use, const Error& failure) {
+  const auto& [parameters, premises, runner] = *state.general;
+  if (premises.hold_for(parameters, inputs)) {
+    if (!premises.rest_on_data()) throw;
+    state.variants->serve(inputs, limits, use, {state.general});
+    return;
+  }
+  try {
+    state.variants->serve(inputs, limits, use);
+  } catch (const Stopped&) {
+    throw;
+  } catch (const Error& error) {
+    // If extents of one name differ, that is the likely mistake.
+    if (std::string_view(error.what()) == failure.what() ||
+        onnx::Premises{}.hold_for(parameters, inputs)) {
+      throw;
+    }
+    fail("{}; and with the shapes as given, {}", failure.what(), error.what());
+  }
+}
+
+/// Calls `use` with the function that serves `inputs`, and with its arguments.
+void with_runner(const Executable::State& state, const std::vector<Array>& inputs,
+                 const RunOptions& limits, const Use& use) {
+  const std::vector<std::size_t> boxed = boxed_scalars(state.inputs, inputs);
+  if (!state.variants) {
+    boxed.empty() ? use(*state.general->runner, inputs)
+                  : use(*state.general->runner, unboxed(inputs, boxed));
+    return;
+  }
+  const std::size_t required = state.inputs.size();
+  if (inputs.size() != required && inputs.size() != required + state.optional_inputs.size()) {
+    fail("expected {} inputs, but got {}", required, inputs.size());
+  }
+  if (!state.general || inputs.size() > required || !boxed.empty()) {
+    state.variants->serve(given_inputs(state, inputs), limits, use);
+    return;
+  }
+  try {
+    use(*state.general->runner, inputs);
+  } catch (const Stopped&) {
+    throw;
+  } catch (const Error& failure) {
+    fall_back(state, given_inputs(state, inputs), limits, use, failure);
+  }
+}
+
+/// Whether ONNX allows calls that the model's function does not serve.
+bool may_need_variants(const Model::State& model) {
+  const onnx::Premises& premises = model.premises;
+  if (!model.graph || !model.optional_inputs.empty() || !premises.outcomes.empty() ||
+      !premises.assumptions.empty() || premises.rest_on_data()) {
+    return true;
+  }
+  std::set<std::string> names;
+  const auto repeats = [&](const Extent& x) { return !x.size && !names.insert(x.text).second; };
+  return std::ranges::any_of(model.inputs, [&](const Port& port) {
+    return port.shape.empty() || std::ranges::any_of(port.shape, repeats);
+  });
+}
+
+driver::Variants::VariantPtr sole_variant(driver::RunnerPtr runner) {
+  using Variant = driver::Variants::Variant;
+  return std::make_shared<const Variant>(Variant{.runner = std::move(runner)});
 }
 
 Executable::State state_for(const Model& model, const CompileOptions& options) {
   driver::options_of(options);  // Throws now what a variant would throw later.
   const Model::State& given = model.state();
   Executable::State state = {given.inputs, given.outputs, given.optional_inputs};
-  const bool is_general = driver::has_general_function(model);
-  if (is_general) state.general = driver::make_runner(given.function(), options);
-  driver::RunnerPtr first = state.general;
-  if (given.source && (!is_general || !given.optional_inputs.empty())) {
+  driver::Variants::VariantPtr first;
+  if (given.source && may_need_variants(given)) {
     state.variants = std::make_shared<driver::Variants>(*given.source, options);
-    if (given.graph && !is_general) first = state.variants->add(given.function(), given.premises);
+    if (given.graph) first = state.variants->add(given.function(), given.premises);
+  } else {
+    first = sole_variant(driver::make_runner(given.function(), options));
   }
-  state.is_from_cache = first && first->is_from_cache();
+  if (driver::has_general_function(model)) state.general = first;
+  state.is_from_cache = first && first->runner->is_from_cache();
   state.threads = options.threads;
   return state;
 }
@@ -78,18 +161,20 @@ bool Executable::is_from_cache() const { return state_->is_from_cache; }
 
 std::vector<Array> Executable::run(const std::vector<Array>& inputs,
                                    const RunOptions& options) const {
-  std::vector<Array> results =
-      with_runner(*state_, inputs, [&](const driver::Runner& runner, const auto& arguments) {
-        return runner.run(arguments, state_->threads, options, nullptr);
-      });
+  std::vector<Array> results;
+  with_runner(*state_, inputs, options, [&](const driver::Runner& runner, const auto& arguments) {
+    results = runner.run(arguments, state_->threads, options, nullptr);
+  });
   if (!state_->is_for_session) Mirror::make_plain(results);
   return results;
 }
 
 Needs Executable::needs(const std::vector<Array>& inputs) const {
-  return with_runner(*state_, inputs, [&](const driver::Runner& runner, const auto& arguments) {
-    return runner.needs(arguments, state_->threads);
+  Needs needs;
+  with_runner(*state_, inputs, {}, [&](const driver::Runner& runner, const auto& arguments) {
+    needs = runner.needs(arguments, state_->threads);
   });
+  return needs;
 }
 
 std::vector<Array> Executable::arrange(const NamedArrays& inputs) const {
@@ -131,10 +216,9 @@ std::vector<Array> driver::arrange(const NamedArrays& inputs, const std::vector<
 
 Profile Executable::profile(const std::vector<Array>& inputs) const {
   Profile times;
-  std::ignore =
-      with_runner(*state_, inputs, [&](const driver::Runner& runner, const auto& arguments) {
-        return runner.run(arguments, state_->threads, {}, &times);
-      });
+  with_runner(*state_, inputs, {}, [&](const driver::Runner& runner, const auto& arguments) {
+    std::ignore = runner.run(arguments, state_->threads, {}, &times);
+  });
   return times;
 }
 
@@ -144,7 +228,7 @@ bool driver::has_general_function(const Model& model) {
 
 Executable driver::compile_in_place(const ir::Function& f, const CompileOptions& options,
                                     std::vector<schedule::InPlace> in_place) {
-  Executable::State state = {.general = make_runner(f, options, std::move(in_place)),
+  Executable::State state = {.general = sole_variant(make_runner(f, options, std::move(in_place))),
                              .threads = options.threads,
                              .is_for_session = true};
   return Executable(std::make_shared<const Executable::State>(std::move(state)));

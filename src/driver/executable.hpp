@@ -10,7 +10,7 @@
 
 namespace plait::driver {
 
-/// Whether one function serves all values of the model's inputs.
+/// Whether one function serves all values of the model's inputs but rare ones, which it refuses.
 bool has_general_function(const Model& model);
 
 // The results of these two may have mirrors.

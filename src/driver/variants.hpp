@@ -3,6 +3,7 @@
 #include <plait/executable.hpp>
 
 #include <deque>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -12,35 +13,46 @@
 
 namespace plait::driver {
 
-/// The functions of an ONNX model whose inputs decide ranks or axes, each made when it is first
+/// The functions of an ONNX model that no one function serves whole, each made when it is first
 /// needed. Many threads may use it at once.
 class Variants {
  public:
-  Variants(onnx::Source source, CompileOptions options)
-      : source_(std::move(source)), options_(std::move(options)) {}
-
-  /// Compiles `function`, and keeps it.
-  RunnerPtr add(const ir::Function& function, const onnx::Premises& premises);
-  /// `arguments` are as for `onnx::specialize`.
-  RunnerPtr runner_for(const NamedArrays& arguments);
-
- private:
   struct Variant {
     std::vector<ir::Value> parameters;
     onnx::Premises premises;
     RunnerPtr runner;
   };
+  using VariantPtr = std::shared_ptr<const Variant>;
+  using Use = std::function<void(const Runner&, const std::vector<Array>& arguments)>;
 
-  /// Null if none serves them.
-  RunnerPtr find(const NamedArrays& arguments);
+  Variants(onnx::Source source, CompileOptions options)
+      : source_(std::move(source)), options_(std::move(options)) {}
+
+  /// Compiles `function`, and keeps it.
+  VariantPtr add(const ir::Function& function, const onnx::Premises& premises);
+
+  /// Calls `use` with a function that serves `arguments`, which are as for `onnx::specialize`. Only
+  /// running one tells whether its premises about data hold, so `use` may throw `Error` and be
+  /// called again. `failed` are such functions that have been tried. `limits` bound any other runs.
+  void serve(const NamedArrays& arguments, const RunOptions& limits, const Use& use,
+             std::vector<VariantPtr> failed = {});
+
+ private:
+  /// Null if none may serve them.
+  VariantPtr find(const NamedArrays& arguments, const std::vector<VariantPtr>& failed);
+  /// One of `failed`, if its premises turn out to hold.
+  VariantPtr make(const NamedArrays& arguments, const RunOptions& limits,
+                  const std::vector<VariantPtr>& failed);
 
   onnx::Source source_;
   CompileOptions options_;
+  /// One sequence of random numbers runs through the calls of all the variants.
+  std::shared_ptr<CallCount> calls_ = std::make_shared<CallCount>();
   /// Held while a variant is made, which does not stop the calls of those that exist.
   std::mutex making_;
   std::mutex listing_;
   /// The one that was used last comes first.
-  std::deque<Variant> variants_;
+  std::deque<VariantPtr> variants_;
 };
 
 }  // namespace plait::driver

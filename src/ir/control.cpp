@@ -120,8 +120,12 @@ LoopBody build_loop_body(const Values& initial, const std::vector<Type>& slices,
 
 Values cond(const Value& condition, const BranchBuilder& then_branch,
             const BranchBuilder& else_branch, Effects& effects, Extents extents) {
-  OpenRegion yes = build_branch(then_branch);
-  OpenRegion no = build_branch(else_branch);
+  const OpenRegion yes = build_branch(then_branch);
+  return cond(condition, yes, build_branch(else_branch), effects, extents);
+}
+
+Values cond(const Value& condition, const OpenRegion& yes, OpenRegion no, Effects& effects,
+            Extents extents) {
   require_alike("the results of the two branches", no.results, yes.results);
   if (yes.results.empty()) return {};
 

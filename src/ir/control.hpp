@@ -15,6 +15,8 @@
 
 namespace plait::ir {
 
+struct OpenRegion;
+
 /// What to do where the extents of two branches, or of a carried value before and after a step, are
 /// not known to be equal.
 enum class Extents : std::uint8_t {
@@ -33,6 +35,9 @@ using StepBuilder = std::function<std::vector<Value>(const std::vector<Value>&, 
 std::vector<Value> cond(const Value& condition, const BranchBuilder& then_branch,
                         const BranchBuilder& else_branch, Effects& effects,
                         Extents extents = Extents::may_differ);
+/// The same, for branches that are built already.
+std::vector<Value> cond(const Value& condition, const OpenRegion& yes, OpenRegion no,
+                        Effects& effects, Extents extents = Extents::may_differ);
 
 /// The first of the carried values tells whether to go on.
 std::vector<Value> while_loop(const std::vector<Value>& initial, const std::optional<Expr>& bound,

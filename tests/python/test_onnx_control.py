@@ -358,14 +358,9 @@ def test_a_fault_that_depends_on_data_is_an_error(nodes, message):
         run(session, [np.array(2), floats(2, 3)])
 
 
-RANK_FROM_DATA = f"""total = ReduceSum<keepdims = 0>(x) big = Greater(total, limit)
-    y = If{branches("r = Neg(x)", "r = Neg(total)")}(big)"""
-
-
 @pytest.mark.parametrize(
     ("nodes", "message"),
     [
-        (RANK_FROM_DATA, r"\(If\): a tensor's rank is 2 or 0"),
         (f"y = If{branches('r = Neg(x)', 'r = Neg(ghost)')}(c)", '"ghost" is not defined'),
         (f"y = If{branches('r = Neg(y)', 'r = Neg(x)')}(c)", "cycle"),
         (f"y = If{branches('r = Neg(x)', 'r = Neg<a = 1>(x)')}(c)", '"a" is not supported'),

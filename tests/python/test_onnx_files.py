@@ -77,6 +77,7 @@ def test_links_into_a_hugging_face_cache_are_followed(tmp_path, blobs):
         ({"location": "../model/w.bin"}, "outside"),
         ({"location": "."}, "directory"),
         ({}, "location"),
+        ({"location": "stub.bin", "length": "16"}, "Git LFS pointer"),
         ({"location": "w.bin", "offset": "4"}, "truncated"),
         ({"location": "w.bin", "offset": str(2**64 - 1)}, "truncated"),
         ({"location": "w.bin", "offset": "-1"}, "offset"),
@@ -86,6 +87,9 @@ def test_links_into_a_hugging_face_cache_are_followed(tmp_path, blobs):
 def test_bad_external_data_is_refused(tmp_path, entries, cause):
     folder = tmp_path / "model"
     write(folder / "w.bin", WEIGHTS.tobytes())
+    write(
+        folder / "stub.bin", b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 16\n"
+    )
     link(folder / "link.bin", write(tmp_path / "model_other" / "w.bin", WEIGHTS.tobytes()))
     model = external_model(**{key: text.format(root=tmp_path) for key, text in entries.items()})
     with pytest.raises(plait.Error, match=f'm.onnx: initializer "w": .*{cause}'):

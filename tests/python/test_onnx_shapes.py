@@ -193,11 +193,10 @@ def test_cumsum_checks_an_axis_from_data():
             run(session, [np.zeros((2, 2), "f4"), np.array(axis)])
 
 
-def test_squeeze_without_axes_refuses_to_change_rank_with_data():
+def test_squeeze_without_axes_changes_rank_with_data():
     session = load(parse("int64[2] shape", "x = ConstantOfShape(shape) out = Squeeze(x)"))
     assert run(session, [np.array([3, 2])])[0].shape == (3, 2)
-    with pytest.raises(plait.Error, match="Squeeze"):
-        run(session, [np.array([3, 1])])
+    assert run(session, [np.array([3, 1])])[0].shape == (3,)
 
 
 def test_gather_nd_checks_each_coordinate():

@@ -96,12 +96,6 @@ def test_the_command_runs_such_a_model_and_says_why_it_has_no_graph(command):
     assert "(ReduceSum): axes" in message
 
 
-def test_axes_from_floats_are_refused():
-    text = "(float[1] x) => (float[] y) {axes = Cast<to = 7>(x) y = Unsqueeze(x, axes)}"
-    with pytest.raises(plait.Error, match=r"\(Unsqueeze\): axes must be constant"):
-        load(model_of(text))
-
-
 def test_an_input_that_has_an_initializer_may_be_given():
     model = model_of(
         """(float[2, 3] x, float[k] w, int64[1] axes) => (float[?, ?] y)

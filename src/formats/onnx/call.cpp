@@ -150,7 +150,9 @@ std::vector<std::string_view> Call::texts(std::string_view name) {
 
 std::string_view Call::choice(std::string_view name,
                               std::initializer_list<std::string_view> supported) {
-  const std::string_view chosen = has(name) ? text(name) : *supported.begin();
+  const std::string_view chosen = has(name) ? text(name) : "";
+  // Some exporters write an empty string for an attribute that they leave unset.
+  if (chosen.empty()) return *supported.begin();
   if (std::ranges::count(supported, chosen) > 0) return chosen;
   throw Unsupported(fmt::format("{} \"{}\" is not supported, only {}", name, chosen,
                                 join(supported, ", ", std::identity{})));
@@ -180,59 +182,15 @@ Items Call::run(const GraphProto& graph, const Items& arguments) {
   return scope.import();
 }
 
-Items Call::run_rest(Items results) {
-  return scope_.import_after(node_, std::move(results), region_);
-}
-
 Values Call::in_region(ir::Effects& effects, const std::optional<Value>& number,
                        const std::function<Values(Call&)>& build) {
-  RegionState region = {region_.model, effects, &region_, region_.step, {}, region_.abbreviations};
-  region.tracker.arithmetic() = region_.tracker.arithmetic();
+  RegionState region = region_.inner(effects);
   if (number) {
     const Value earlier = region_.step.value_or(ir::from_extent(0)) + ir::from_extent(1);
     region.step = (earlier + *number) * ir::from_extent(step_multiplier);
   }
   Call inner(node_, {}, region, scope_);
   return build(inner);
-}
-
-Values Call::items(const Value& list, std::string_view what) {
-  const std::optional<std::int64_t> length = list.type().elements().constant();
-  if (list.rank() > 1 || !length || *length > Tracker::capacity) {
-    const std::string message = fmt::format("{} must be a short list of fixed length, not {}", what,
-                                            to_string(list.type()));
-    if (list.rank() > 1 || length) throw Error(message);
-    throw Undecided(message, {ir::from_extent(list.shape()[0])});
-  }
-  const Value flat = ir::reshape(list, {*length});
-  Values all;
-  for (std::int64_t i = 0; i < *length; ++i) {
-    all.push_back(ir::reshape(ir::slice(flat, 0, i, 1), {}));
-  }
-  return all;
-}
-
-Integers Call::constants(const Value& list, std::string_view what) {
-  Integers numbers;
-  const std::string why = fmt::format("{} must be constant, but depends on a run-time value", what);
-  for (const Value& entry : items(list, what)) numbers.push_back(decide(entry, why));
-  return numbers;
-}
-
-std::int64_t Call::decide(const Value& x, std::string_view why) {
-  Inputs& inputs = region_.model.inputs;
-  const std::optional<Expr> known = known_extent(x);
-  if (known && known->constant()) return known->offset();
-  if (!known || !inputs.follows_from_extents(*known)) throw Undecided(std::string(why), {x});
-  const std::optional<std::int64_t> outcome = inputs.outcome(*known, std::nullopt);
-  if (!outcome) throw Restart(std::string(why));
-  return *outcome;
-}
-
-std::int64_t Call::suppose(const Expr& x, std::int64_t usual) {
-  if (x.constant()) return x.offset();
-  Inputs& inputs = region_.model.inputs;
-  return inputs.follows_from_extents(x) ? inputs.outcome(x, usual).value_or(usual) : usual;
 }
 
 std::optional<std::int64_t> Call::known_number(const Value& x) {
@@ -247,8 +205,9 @@ std::optional<Expr> Call::known_extent(const Value& x) {
   const std::optional<Symbolic> known = to_symbolic(elements->front());
   if (!known) return std::nullopt;
   for (const Expr& margin : known->margins) {
-    require(ir::Check::Relation::less_equal, 0, margin,
-            "the room for an extent in an i32 or an f32");
+    if (!assumes(ir::Check::Relation::less_equal, 0, margin,
+                 "the room for an extent in an i32 or an f32"))
+      return std::nullopt;
   }
   return known->numerator;
 }

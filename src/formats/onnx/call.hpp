@@ -79,21 +79,26 @@ class Call {
 
   /// Imports `graph` here, where it sees the names that the node does. Gives its outputs.
   Items run(const GraphProto& graph, const Items& arguments);
-  /// Imports the nodes that follow this one here, as if it gave `results`. Gives their graph's
-  /// outputs.
-  Items run_rest(Items results);
   /// Calls `build` with this node as it is seen from a branch, or from step `number` of a loop.
   Values in_region(ir::Effects& effects, const std::optional<Value>& number,
                    const std::function<Values(Call&)>& build);
 
-  // Values that decide ranks and axes. Where those come from the model's inputs, the model is
-  // specialized to them.
+  // Values that decide ranks and axes. Unless they are constants, the model is specialized to
+  // them.
 
   /// The elements of a list, each as a value of rank 0. `what` names it in messages.
-  static Values items(const Value& list, std::string_view what);
+  Values items(const Value& list, std::string_view what);
   Integers constants(const Value& list, std::string_view what);
   /// A single integer or bool. `why` is the message if there is no knowing it.
   std::int64_t decide(const Value& x, std::string_view why);
+  /// The same, but nothing if `x` depends on data: on more than the inputs' extents and settings.
+  std::optional<std::int64_t> from_inputs(const Value& x, std::string_view why);
+  [[nodiscard]] bool depends_on_data(const Expr& x) const;
+  /// Has the node built again for each value of the bool `condition`, as fork.hpp describes.
+  /// Returns only if that cannot be done.
+  void try_to_fork(const Value& condition);
+  /// When the node is built again so: what the condition of its next fork is.
+  std::optional<bool> next_branch();
   /// `usual`, unless the model is being specialized and `x` follows from its inputs' extents. A
   /// builder that gets `usual` must still `require` it.
   std::int64_t suppose(const Expr& x, std::int64_t usual);
@@ -117,6 +122,12 @@ class Call {
   void require(ir::Check::Relation relation, const Expr& left, const Expr& right,
                std::string_view what);
 
+  /// For a builder that is faster if a relation holds, which ONNX does not ask for. Either it is
+  /// checked at run time, or this gives false, and the builder must do without it. A call that
+  /// fails the check gets a function of the second kind.
+  [[nodiscard]] bool assumes(ir::Check::Relation relation, const Expr& left, const Expr& right,
+                             std::string_view what);
+
   /// Throws if the node has an input or an attribute that its builder did not read, as it might
   /// change the op's meaning.
   void refuse_unread() const;
@@ -129,6 +140,7 @@ class Call {
   Items inputs_;
   RegionState& region_;
   const Scope& scope_;
+  std::size_t branches_taken_ = 0;
   std::set<std::size_t> read_inputs_;
   std::set<std::string_view> read_attributes_;
 };

@@ -5,12 +5,6 @@
 
 #include <plait/error.hpp>
 
-#include <string>
-#include <utility>
-#include <vector>
-
-#include "ir/node.hpp"
-
 namespace plait::onnx {
 
 /// The model uses something that Plait does not implement.
@@ -20,13 +14,10 @@ class Unsupported : public Error {
 };
 
 /// A rank, an axis or a list's length depends on what is known only at run time. Unrolling a loop
-/// around the node may help, or knowing the inputs that `causes` come from.
+/// around the node may help, or taking one branch of an If around it.
 class Undecided : public Unsupported {
  public:
-  explicit Undecided(const std::string& message, std::vector<ir::Value> values = {})
-      : Unsupported(message), causes(std::move(values)) {}
-
-  std::vector<ir::Value> causes;
+  using Unsupported::Unsupported;
 };
 
 }  // namespace plait::onnx

@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "formats/onnx/pile.hpp"
 #include "ir/build.hpp"
+#include "ir/control.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -73,6 +74,14 @@ bool Boundary::is_outer(const Expr& extent) const {
   std::set<ir::Symbol> symbols;
   collect_symbols(extent, symbols);
   return symbols.empty() || *symbols.rbegin() < mark_;
+}
+
+Values failed_branch(std::vector<ir::Type> types, const Boundary& boundary, std::string fault,
+                     ir::Effects& effects) {
+  const auto is_inner = [&](const Expr& extent) { return !boundary.is_outer(extent); };
+  for (ir::Type& type : types) std::ranges::replace_if(type.shape, is_inner, 0);
+  effects = {};
+  return ir::failure(std::move(types), std::move(fault), effects);
 }
 
 bool Forms::admit(const Items& items, const Boundary& boundary) {

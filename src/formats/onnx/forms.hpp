@@ -3,9 +3,11 @@
 // A region takes and gives tensors alone. These say which tensors stand for an item there.
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "formats/onnx/item.hpp"
+#include "ir/function.hpp"
 
 namespace plait::onnx {
 
@@ -17,6 +19,11 @@ class Boundary {
  private:
   ir::Symbol mark_ = ir::Symbol::extent("");
 };
+
+/// Makes `effects` those of a branch that fails with `fault`. Gives stand-ins for its results, for
+/// which the other branch has `types`.
+Values failed_branch(std::vector<ir::Type> types, const Boundary& boundary, std::string fault,
+                     ir::Effects& effects);
 
 /// The ways in which some items cross into or out of a region. They widen until they suit all the
 /// items that may come: from either branch, or before and after a step.

@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "formats/onnx/custom.hpp"
 #include "formats/onnx/ops/table.hpp"
+#include "formats/onnx/opsets.hpp"
 #include "formats/onnx/order.hpp"
 
 namespace plait::onnx {
@@ -128,6 +129,11 @@ class Inliner {
       fail("node \"{}\" ({}): the function has only {} inputs and {} outputs", call.label(),
            call.op_type, body.inputs.size(), body.outputs.size());
     }
+    try {
+      refuse_newer_opsets(body, function.opsets);
+    } catch (const Error& error) {
+      fail("the function {}: {}", function.name, error.what());
+    }
     Frame frame = frame_for(function, call);
     // An output that is also an input, or another output, needs a node for its second name.
     std::vector<NodeProto> aliases;
@@ -194,6 +200,7 @@ class Inliner {
 }  // namespace
 
 InlinedModel::InlinedModel(const Source& source) : model_(parse_model(source.bytes)) {
+  refuse_newer_opsets(model_.graph, model_.opsets);
   if (model_.functions.empty()) return;
   model_.graph = Inliner(model_, source.definitions, names_).copy(model_.graph, {}, 0);
 }

@@ -12,7 +12,8 @@ namespace plait::onnx {
 /// built in or that the user has defined is no such call, whatever functions the model has.
 class InlinedModel {
  public:
-  /// Throws `Error` if a function calls itself, or if the calls multiply beyond reason.
+  /// Throws `Error` if an opset is too new, a function calls itself, or the calls multiply beyond
+  /// reason.
   explicit InlinedModel(const Source& source);
   InlinedModel(const InlinedModel&) = delete;
   InlinedModel& operator=(const InlinedModel&) = delete;

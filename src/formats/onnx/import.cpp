@@ -31,10 +31,9 @@ Value result_for(const ValueInfoProto& output, const Item& item) {
 /// One attempt at a function. It may throw `Restart`.
 class Importer {
  public:
-  Importer(const InlinedModel& model, const Source& source, const NamedArrays* arguments,
-           Pins& pins)
+  Importer(const InlinedModel& model, const Source& source, Inputs inputs)
       : graph_(model.graph()),
-        state_{source, 0, Inputs(arguments, pins), {}, least_allowance},
+        state_{source, 0, std::move(inputs), {}, least_allowance},
         scope_(graph_, region_) {
     const Opsets& opsets = model.proto().opsets;
     if (const auto opset = opsets.find(""); opset != opsets.end()) state_.opset = opset->second;
@@ -61,10 +60,18 @@ class Importer {
     const Items outputs = scope_.import();
     Values results;
     std::ranges::transform(graph_.outputs, outputs, std::back_inserter(results), result_for);
-    return {ir::joined(parameters, state_.inputs.parameters()), results, effects_};
+    ir::Function function(ir::joined(parameters, state_.inputs.parameters()), results, effects_);
+    state_.inputs.require(function.effects().checks);
+    return function;
   }
 
-  [[nodiscard]] const Premises& premises() const { return state_.inputs.premises(); }
+  [[nodiscard]] Premises premises() const {
+    Premises premises = state_.inputs.premises();
+    // Running again after a failure would draw again, and so favour the draws that do not fail.
+    if (!state_.draws.empty()) premises.assumes_data = false;
+    return premises;
+  }
+  [[nodiscard]] const Inputs& inputs() const { return state_.inputs; }
   [[nodiscard]] const Storage& storage() const { return state_.source.storage; }
 
  private:
@@ -115,16 +122,10 @@ std::int64_t count_stored_elements(const GraphProto& main, Storage& storage) {
   return count;
 }
 
-Imported import_model(const Source& source) {
-  const InlinedModel model(source);
-  const GraphProto& graph = model.graph();
-  refuse_unsupported_ops(graph, source.definitions);
-  if (graph.outputs.empty()) fail("the graph has no outputs");
-
-  Imported imported = {.source = source};
-  const InputList inputs = inputs_of(graph, false);
-  Pins pins;
-  Importer importer(model, source, nullptr, pins);
+/// Gives `imported` a function, or else an obstacle.
+void import_for_any_arguments(const InlinedModel& model, const InputList& inputs, Pins pins,
+                              Imported& imported) {
+  Importer importer(model, imported.source, Inputs(nullptr, pins));
   try {
     imported.function = importer.import(inputs);
     imported.premises = importer.premises();
@@ -134,10 +135,25 @@ Imported import_model(const Source& source) {
     throw;
   } catch (const Error& error) {
     // The fault may lie only in what was supposed of the inputs.
-    if (importer.premises().outcomes.empty()) throw;
+    if (importer.premises().outcomes.empty()) {
+      if (!importer.inputs().shares_names()) throw;
+      import_for_any_arguments(model, inputs, {.separates_names = true}, imported);
+      return;
+    }
     imported.obstacle = error.what();
   }
   imported.source.storage = importer.storage();
+}
+
+Imported import_model(const Source& source) {
+  const InlinedModel model(source);
+  const GraphProto& graph = model.graph();
+  refuse_unsupported_ops(graph, source.definitions);
+  if (graph.outputs.empty()) fail("the graph has no outputs");
+
+  Imported imported = {.source = source};
+  const InputList inputs = inputs_of(graph, false);
+  import_for_any_arguments(model, inputs, {}, imported);
   imported.parameter_count = count_stored_elements(graph, imported.source.storage);
   for (const ValueInfoProto* input : inputs) {
     imported.inputs.push_back(stated_port(*input, true, imported.obstacle));
@@ -171,20 +187,26 @@ Imported import_bytes(std::span<const std::byte> bytes, const ir::Definitions& d
   return import_model({copy, {owner, ExternalData(std::nullopt)}, definitions});
 }
 
-Specialized specialize(const Source& source, const NamedArrays& arguments) {
+Specialized specialize(const Source& source, const NamedArrays& arguments, const Observer& observer,
+                       bool observes_data) {
   const InlinedModel model(source);
   InputList inputs;
   for (const auto& [name, array] : arguments) {
     inputs.push_back(&*std::ranges::find(model.graph().inputs, name, &ValueInfoProto::name));
   }
   // Each restart has pinned something more.
-  for (Pins pins;;) {
-    Importer importer(model, source, &arguments, pins);
+  for (Pins pins = {.observes_data = observes_data};;) {
+    Importer importer(model, source, Inputs(&arguments, pins, observer));
     try {
       ir::Function function = importer.import(inputs);
       return {std::move(function), importer.premises()};
     } catch (const Restart&) {
       continue;
+    } catch (const Stopped&) {
+      throw;
+    } catch (const Error&) {
+      if (pins.unboxes_scalars || !importer.inputs().has_boxed_scalars()) throw;
+      pins.unboxes_scalars = true;
     }
   }
 }
@@ -195,7 +217,7 @@ ir::Function import_onto(const Source& source, const Values& parameters, StandIn
   std::erase_if(inputs,
                 [&](const auto* input) { return stand_ins.contains(std::string(input->name)); });
   Pins pins;
-  Importer importer(model, source, nullptr, pins);
+  Importer importer(model, source, Inputs(nullptr, pins));
   importer.replace(std::move(stand_ins));
   try {
     return importer.import(inputs, parameters);

@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/onnx/inputs.hpp"
 #include "formats/onnx/premises.hpp"
 #include "formats/onnx/source.hpp"
 #include "ir/function.hpp"
@@ -19,7 +20,7 @@ namespace plait::onnx {
 
 struct Imported {
   /// Its parameters are labelled with the inputs' names, and its weights with their own. Weights
-  /// are views of the file. Absent if an input decides a rank or an axis: see `specialize`.
+  /// are views of the file. Absent if inputs decide a rank or an axis: see `specialize`.
   std::optional<ir::Function> function;
   /// Where they do not hold, `function` fails a check, and the model can be specialized instead.
   Premises premises;
@@ -44,8 +45,10 @@ struct Specialized {
 };
 
 /// A function for `arguments`, and for all others that meet its premises. They are the model's
-/// inputs in order, and then any of the optional ones.
-Specialized specialize(const Source& source, const NamedArrays& arguments);
+/// inputs in order, and then any of the optional ones. Where data decide a rank or an axis,
+/// `observer` runs the part of the model that leads there. `observes_data` is as in `Pins`.
+Specialized specialize(const Source& source, const NamedArrays& arguments, const Observer& observer,
+                       bool observes_data);
 
 /// Values that take the place of the initializers and inputs of their names.
 using StandIns = std::map<std::string, ir::Value>;

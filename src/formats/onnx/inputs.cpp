@@ -1,7 +1,9 @@
 #include "formats/onnx/inputs.hpp"
 
 #include <algorithm>
+#include <array>
 #include <unordered_set>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -17,6 +19,10 @@ namespace {
 constexpr std::int64_t likely_batch = 1;
 constexpr std::int64_t likely_length = 128;
 
+/// What converters write as the name of every extent that they do not know.
+constexpr std::array<std::string_view, 9> placeholders = {"",     "?",    "*",   "-1",     "None",
+                                                          "none", "null", "unk", "unknown"};
+
 /// Settings have few values, which come again. Data would be compiled for at every call.
 bool can_be_setting(const ir::Type& type) {
   const std::optional<std::int64_t> size = type.elements().constant();
@@ -26,8 +32,7 @@ bool can_be_setting(const ir::Type& type) {
 }  // namespace
 
 bool is_named(const Dimension& dimension) {
-  // Some converters write "?" or "-1" for every extent that they do not know.
-  return !dimension.name.empty() && dimension.name != "?" && dimension.name != "-1";
+  return std::ranges::count(placeholders, dimension.name) == 0;
 }
 
 std::string dimension_name(const Dimension& dimension, std::string_view tensor, std::size_t axis) {
@@ -40,20 +45,37 @@ const Array* Inputs::next_argument() const {
 
 ir::Expr Inputs::extent_of(const Dimension& dimension, std::string_view input, std::size_t axis) {
   if (dimension.value >= 0) return dimension.value;
-  if (const auto found = extents_.find(dimension.name); found != extents_.end()) {
+  const Array* argument = next_argument();
+  const bool is_given = argument != nullptr && axis < argument->shape().size();
+  const std::pair key(dimension.name, is_given ? argument->shape()[axis] : -1);
+  if (const auto found = sized_extents_.find(key); found != sized_extents_.end()) {
+    shares_names_ = true;
     return found->second;
   }
-  const std::string name = dimension_name(dimension, input, axis);
-  const Array* argument = next_argument();
-  ir::Expr extent;
-  if (argument != nullptr && pins_.extents.contains(name) && axis < argument->shape().size()) {
-    extent = argument->shape()[axis];
-  } else {
+  const bool is_taken = extents_.contains(dimension.name);
+  const std::string name = dimension_name(is_taken ? Dimension{} : dimension, input, axis);
+  ir::Expr extent = key.second;
+  if (!is_given || !pins_.extents.contains(name)) {
     const std::int64_t likely = axis == 0 ? likely_batch : likely_length;
     extent = *symbols_.insert(ir::Symbol::extent(name, likely)).first;
   }
-  if (is_named(dimension)) extents_.emplace(dimension.name, extent);
+  if (!is_named(dimension)) return extent;
+  extents_.emplace(dimension.name, extent);
+  if (!pins_.separates_names) sized_extents_.emplace(key, extent);
   return extent;
+}
+
+std::vector<Dimension> Inputs::dimensions_of(const ValueInfoProto& input) {
+  const Array* argument = next_argument();
+  if (!input.shape) {
+    if (argument == nullptr) throw Restart("its rank is not given");
+    return std::vector<Dimension>(argument->shape().size());
+  }
+  if (!input.shape->empty() || argument == nullptr || !is_boxed_scalar(*argument)) {
+    return *input.shape;
+  }
+  has_boxed_scalars_ = true;
+  return {argument->shape().size(), Dimension{.value = 1}};
 }
 
 ir::Value Inputs::add(const ValueInfoProto& input) {
@@ -61,21 +83,31 @@ ir::Value Inputs::add(const ValueInfoProto& input) {
   ir::Type type{to_dtype(input.data_type)};
   const std::string name(input.name);
   const Array* argument = next_argument();
-  if (!input.shape && argument == nullptr) throw Restart("its rank is not given");
-  for (const Dimension& dimension :
-       input.shape ? *input.shape : std::vector<Dimension>(argument->shape().size())) {
+  for (const Dimension& dimension : dimensions_of(input)) {
     type.shape.push_back(extent_of(dimension, name, type.shape.size()));
   }
-  parameters_.push_back(ir::parameter(name, type));
-  if (argument == nullptr || !pins_.values.contains(name)) return parameters_.back();
-  if (argument->size() > Tracker::capacity) {
-    fail("it decides a rank or an axis, so it must be short, not {}", type_text(*argument));
+  ir::Value x = parameters_.emplace_back(ir::parameter(name, type));
+  if (argument != nullptr && pins_.values.contains(name)) {
+    if (argument->size() > Tracker::capacity) {
+      fail("it decides a rank or an axis, so it must be short, not {}", type_text(*argument));
+    }
+    x = ir::constant(premises_.values[parameters_.size() - 1] = argument->copy());
   }
-  return ir::constant(premises_.values[parameters_.size() - 1] = argument->copy());
+  const bool is_scalar = input.shape && input.shape->empty();
+  return is_scalar && pins_.unboxes_scalars ? reshape(x, {}) : x;
 }
 
 void Inputs::bind_arguments() {
   if (arguments_ != nullptr) values_ = ir::bind_arguments(parameters_, arrays_of(*arguments_));
+}
+
+void Inputs::require(const std::vector<ir::Check>& checks) const {
+  for (const ir::Check& check : checks) {
+    const bool is_decided = std::ranges::includes(symbols_, check.symbols());
+    if (arguments_ != nullptr && is_decided && !check.holds(values_)) {
+      throw Error(check.failure(values_));
+    }
+  }
 }
 
 bool Inputs::pin_sources(std::vector<ir::Value> values, const std::vector<ir::NodePtr>& binders) {
@@ -121,6 +153,28 @@ std::optional<std::int64_t> Inputs::outcome(const ir::Expr& x, std::optional<std
     premises_.outcomes.emplace_back(x, *value);
   }
   return value;
+}
+
+bool Inputs::assume(const ir::Check& check) {
+  if (!std::ranges::includes(symbols_, check.symbols())) {
+    premises_.assumes_data = !pins_.observes_data;
+    return premises_.assumes_data;
+  }
+  if (arguments_ != nullptr && !check.holds(values_)) return false;
+  const auto asks_the_same = [&](const ir::Check& other) {
+    return other.relation == check.relation && other.left == check.left &&
+           other.right == check.right;
+  };
+  if (std::ranges::none_of(premises_.assumptions, asks_the_same)) {
+    premises_.assumptions.push_back(check);
+  }
+  return true;
+}
+
+std::int64_t Inputs::observe(const ir::Value& x, const ir::Effects& effects, std::string_view why) {
+  if (!std::exchange(pins_.observes_data, true) || !observer_) throw Restart(std::string(why));
+  const ir::Value number = reshape(cast(x, DType::i64), {});
+  return premises_.observations.emplace_back(observer_({parameters_, {number}, effects}));
 }
 
 }  // namespace plait::onnx

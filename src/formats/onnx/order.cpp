@@ -1,5 +1,7 @@
 #include "formats/onnx/order.hpp"
 
+#include <algorithm>
+#include <map>
 #include <set>
 #include <unordered_map>
 #include <unordered_set>
@@ -12,24 +14,6 @@ namespace {
 
 /// The node that gives each name; null for an input or an initializer.
 using Producers = std::unordered_map<std::string_view, const NodeProto*>;
-
-/// The node's inputs, and then the names that its subgraphs take from around it.
-std::vector<std::string_view> names_read_by(const NodeProto& node) {
-  std::vector<std::string_view> names = node.inputs;
-  for (const AttributeProto& attribute : node.attributes) {
-    if (!attribute.graph) continue;
-    const std::vector<std::string_view> defined = names_defined_by(*attribute.graph);
-    std::unordered_set<std::string_view> seen(defined.begin(), defined.end());
-    const auto add = [&](std::string_view name) {
-      if (seen.insert(name).second) names.push_back(name);
-    };
-    for (const NodeProto& inner : attribute.graph->nodes) {
-      for (const std::string_view name : names_read_by(inner)) add(name);
-    }
-    for (const ValueInfoProto& output : attribute.graph->outputs) add(output.name);
-  }
-  return names;
-}
 
 Producers find_producers(const GraphProto& graph, bool is_nested) {
   Producers producers;
@@ -68,6 +52,23 @@ const NodeProto* producer_of(std::string_view name, const NodeProto& reader,
 
 }  // namespace
 
+std::vector<std::string_view> names_read_by(const NodeProto& node) {
+  std::vector<std::string_view> names = node.inputs;
+  for (const AttributeProto& attribute : node.attributes) {
+    if (!attribute.graph) continue;
+    const std::vector<std::string_view> defined = names_defined_by(*attribute.graph);
+    std::unordered_set<std::string_view> seen(defined.begin(), defined.end());
+    const auto add = [&](std::string_view name) {
+      if (seen.insert(name).second) names.push_back(name);
+    };
+    for (const NodeProto& inner : attribute.graph->nodes) {
+      for (const std::string_view name : names_read_by(inner)) add(name);
+    }
+    for (const ValueInfoProto& output : attribute.graph->outputs) add(output.name);
+  }
+  return names;
+}
+
 std::vector<const NodeProto*> dependency_order(const GraphProto& graph, bool is_nested) {
   struct Visit {
     const NodeProto* node;
@@ -100,6 +101,23 @@ std::vector<const NodeProto*> dependency_order(const GraphProto& graph, bool is_
     }
   }
   return order;
+}
+
+void drop_repeated_initializers(GraphProto& graph) {
+  std::map<std::string_view, const TensorProto*> last;
+  for (const TensorProto& tensor : graph.initializers) last[tensor.name] = &tensor;
+  if (last.size() == graph.initializers.size()) return;
+
+  std::set<std::string_view> listed;
+  std::erase_if(graph.inputs, [&](const ValueInfoProto& input) {
+    return last.contains(input.name) && !listed.insert(input.name).second;
+  });
+  std::vector<TensorProto> kept;
+  std::ranges::copy_if(graph.initializers, std::back_inserter(kept), [&](const auto& tensor) {
+    const TensorProto& winner = *last.at(tensor.name);
+    return &tensor == &winner || tensor.data_type != winner.data_type || tensor.dims != winner.dims;
+  });
+  graph.initializers = std::move(kept);
 }
 
 std::vector<const ValueInfoProto*> inputs_of(const GraphProto& graph, bool with_initializers) {

@@ -14,8 +14,15 @@ namespace plait::onnx {
 /// graph `is_nested` and so may have it from outside.
 std::vector<const NodeProto*> dependency_order(const GraphProto& graph, bool is_nested = false);
 
+/// Some tools store an initializer again without removing the old one, and list it again among the
+/// inputs. The last counts, as in ONNX Runtime. One of another type stays, to be refused.
+void drop_repeated_initializers(GraphProto& graph);
+
 /// The inputs that have initializers, or those that have none.
 std::vector<const ValueInfoProto*> inputs_of(const GraphProto& graph, bool with_initializers);
+
+/// The node's inputs, and then the names that its subgraphs take from around it.
+std::vector<std::string_view> names_read_by(const NodeProto& node);
 
 /// Those of its inputs, its initializers and its nodes' outputs.
 std::vector<std::string_view> names_defined_by(const GraphProto& graph);

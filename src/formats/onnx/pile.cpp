@@ -64,6 +64,17 @@ Expr shared_extent(Call& call, const Pile& pile, int axis, std::int64_t if_empty
   return extent;
 }
 
+/// `pile`, with the elements that are empty on `axis` taking their other extents from those that
+/// are not, as `concat_parts` allows.
+Pile with_placeholders_fitted(Pile pile, int axis) {
+  Value& shapes = pile.parts[1];
+  const Value is_filled = unsqueeze(extents_on(pile, axis), {1}) > 0;
+  const Value filled = reduce(BinaryOp::max, select(is_filled, shapes, like(shapes, -1)), {0});
+  const Value stays = is_filled | (filled < 0) | equal(ir::iota(shapes.shape()[1]), axis);
+  shapes = select(stays, shapes, filled);
+  return pile;
+}
+
 /// Takes parts of [outer, counts[i]] rows, one after the other. Gives the numbers of their rows in
 /// the order of a concatenation on axis 1, as [outer, total].
 Value interleaved_rows(const Value& counts, const Expr& outer, const Expr& total) {
@@ -174,9 +185,10 @@ Value concatenated(Call& call, const Pile& pile, int axis) {
     return reshape(move_axis(all, 0, axis), shape);
   }
   const Value counts = extents_on(pile, axis);
+  const Pile fitted = with_placeholders_fitted(pile, axis);
   Shape shape;
   for (int i = 0; i < std::ssize(pile.layout.extents); ++i) {
-    shape.push_back(i == axis ? total_of(call, counts, "total") : shared_extent(call, pile, i));
+    shape.push_back(i == axis ? total_of(call, counts, "total") : shared_extent(call, fitted, i));
   }
   const Expr outer = product(ir::first_of(shape, axis));
   if (outer == 1) return reshape(pile.parts[0], shape);

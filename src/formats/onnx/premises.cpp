@@ -3,17 +3,18 @@
 #include <algorithm>
 #include <cstring>
 
-#include "ir/arguments.hpp"
-
 namespace plait::onnx {
 namespace {
 
-bool fits_parameter(const ir::Value& parameter, const NamedArrays::value_type& argument) {
-  const auto allows = [](const ir::Expr& extent, std::int64_t size) {
-    return extent.constant().value_or(size) == size;
+/// Adds the symbols of `parameter` to `extents`. Gives false if `argument` does not fit it.
+bool bind_parameter(const ir::Value& parameter, const NamedArrays::value_type& argument,
+                    sym::Values& extents) {
+  const auto binds = [&](const ir::Expr& extent, std::int64_t size) {
+    const std::optional<ir::Symbol> symbol = extent.symbol();
+    return symbol ? extents.emplace(*symbol, size).first->second == size : extent == size;
   };
   return parameter.node->origin().label == argument.first &&
-         std::ranges::equal(parameter.shape(), argument.second.shape(), allows);
+         std::ranges::equal(parameter.shape(), argument.second.shape(), binds);
 }
 
 bool have_same_elements(const Array& a, const Array& b) {
@@ -25,15 +26,20 @@ bool have_same_elements(const Array& a, const Array& b) {
 
 bool Premises::hold_for(const std::vector<ir::Value>& parameters,
                         const NamedArrays& arguments) const {
-  if (!std::ranges::equal(parameters, arguments, fits_parameter)) return false;
-  for (const auto& [position, value] : values) {
-    if (!have_same_elements(value, arguments[position].second)) return false;
-  }
-  if (outcomes.empty()) return true;
-  const sym::Values extents = ir::bind_arguments(parameters, arrays_of(arguments));
-  return std::ranges::all_of(outcomes, [&](const auto& outcome) {
+  sym::Values extents;
+  const auto binds = [&](const ir::Value& parameter, const auto& argument) {
+    return bind_parameter(parameter, argument, extents);
+  };
+  const auto has_value = [&](const auto& entry) {
+    return have_same_elements(entry.second, arguments[entry.first].second);
+  };
+  const auto comes_out = [&](const auto& outcome) {
     return evaluate(outcome.first, extents) == outcome.second;
-  });
+  };
+  const auto holds = [&](const ir::Check& check) { return check.holds(extents); };
+  return std::ranges::equal(parameters, arguments, binds) &&
+         std::ranges::all_of(values, has_value) && std::ranges::all_of(outcomes, comes_out) &&
+         std::ranges::all_of(assumptions, holds);
 }
 
 std::vector<Array> arrays_of(const NamedArrays& arguments) {

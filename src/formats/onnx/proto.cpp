@@ -2,8 +2,11 @@
 
 #include <protozero/pbf_reader.hpp>
 
+#include <algorithm>
+
 #include "base/error.hpp"
 #include "formats/onnx/foreign_file.hpp"
+#include "formats/onnx/order.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -128,6 +131,7 @@ std::shared_ptr<const GraphProto> read_subgraph(const Reader& reader, int depth)
   if (depth > deepest_nesting) fail("its graphs are nested more than {} deep", deepest_nesting);
   const auto graph = std::make_shared<GraphProto>();
   read_graph(reader, *graph, depth);
+  drop_repeated_initializers(*graph);
   return graph;
 }
 
@@ -245,7 +249,8 @@ void read_graph(Reader reader, GraphProto& graph, int depth) {
   }
 }
 
-std::pair<std::string_view, std::int64_t> read_opset(Reader reader) {
+/// Of several versions of one domain, the highest counts.
+void read_opset(Reader reader, Opsets& opsets) {
   std::pair<std::string_view, std::int64_t> opset;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
@@ -254,7 +259,8 @@ std::pair<std::string_view, std::int64_t> read_opset(Reader reader) {
       default: reader.skip();
     }
   }
-  return opset;
+  std::int64_t& version = opsets.insert(opset).first->second;
+  version = std::max(version, opset.second);
 }
 
 FunctionProto read_function(Reader reader) {
@@ -266,7 +272,7 @@ FunctionProto read_function(Reader reader) {
       case delimited(4): body.inputs.push_back({read_bytes(reader)}); break;
       case delimited(5): body.outputs.push_back({read_bytes(reader)}); break;
       case delimited(7): body.nodes.push_back(read_node(reader.get_message(), 0)); break;
-      case delimited(9): function.opsets.insert(read_opset(reader.get_message())); break;
+      case delimited(9): read_opset(reader.get_message(), function.opsets); break;
       case delimited(10): function.domain = read_domain(reader); break;
       case delimited(11):
         function.defaults.push_back(read_attribute(reader.get_message(), 0));
@@ -289,7 +295,7 @@ ModelProto read_model(std::string_view bytes) {
         read_graph(reader.get_message(), model.graph, 0);
         has_graph = true;
         break;
-      case delimited(8): model.opsets.insert(read_opset(reader.get_message())); break;
+      case delimited(8): read_opset(reader.get_message(), model.opsets); break;
       case delimited(25): model.functions.push_back(read_function(reader.get_message())); break;
       default: reader.skip();
     }
@@ -297,6 +303,7 @@ ModelProto read_model(std::string_view bytes) {
   // A file that is cut between two fields is still good protobuf.
   if (!has_graph) fail("it has no graph; it may be truncated");
   if (model.opsets.empty()) fail("it names no opset; it may be truncated");
+  drop_repeated_initializers(model.graph);
   return model;
 }
 

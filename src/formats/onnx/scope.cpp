@@ -4,7 +4,7 @@
 
 #include "base/error.hpp"
 #include "formats/onnx/errors.hpp"
-#include "formats/onnx/ops/control.hpp"
+#include "formats/onnx/fork.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "formats/onnx/order.hpp"
 #include "formats/onnx/sparse.hpp"
@@ -16,7 +16,7 @@ namespace {
 /// NumPy's limit. Without one, a chain of gathers could double the rank at each node.
 constexpr int highest_rank = 64;
 
-/// Each fork doubles the code for the nodes that follow it.
+/// Each fork doubles the code for the nodes that it takes in.
 constexpr int most_forks = 5;
 
 void require_sane_size(const ir::Type& type) {
@@ -26,19 +26,9 @@ void require_sane_size(const ir::Type& type) {
   }
 }
 
-std::vector<ir::NodePtr> binders_around(const RegionState& innermost) {
-  std::vector<ir::NodePtr> binders;
-  for (const RegionState* region = &innermost; region != nullptr; region = region->outer) {
-    binders = ir::joined(std::move(binders), region->effects.binders);
-  }
-  return binders;
-}
-
 /// Runs `action` with `label` as the origin of its nodes, and starts its errors with `subject`.
-/// What is undecided for want of some inputs starts the import again.
 template <class Action>
-void on_behalf_of(RegionState& region, std::string_view label, const std::string& subject,
-                  Action action) {
+void on_behalf_of(std::string_view label, const std::string& subject, Action action) {
   const ir::OriginScope scope({std::string(label)});
   const auto prefixed = [&](std::string_view message) {
     const std::string prefix = message_prefix(ir::OriginScope::current());
@@ -50,11 +40,11 @@ void on_behalf_of(RegionState& region, std::string_view label, const std::string
   } catch (const Restart& restart) {
     throw Restart(prefixed(restart.reason));
   } catch (const Undecided& error) {
-    const bool can_know = region.model.inputs.pin_sources(error.causes, binders_around(region));
-    if (can_know) throw Restart(prefixed(error.what()));
     throw Undecided(prefixed(error.what()));
   } catch (const Unsupported& error) {
     throw Unsupported(prefixed(error.what()));
+  } catch (const Stopped&) {
+    throw;
   } catch (const Error& error) {
     throw Error(prefixed(error.what()));
   }
@@ -62,13 +52,40 @@ void on_behalf_of(RegionState& region, std::string_view label, const std::string
 
 }  // namespace
 
+RegionState RegionState::inner(ir::Effects& inner_effects) const {
+  RegionState region = {model, inner_effects, this, step, {}, abbreviations};
+  region.tracker.arithmetic() = tracker.arithmetic();
+  return region;
+}
+
+std::vector<ir::NodePtr> RegionState::binders_around() const {
+  return outer != nullptr ? ir::joined(effects.binders, outer->binders_around()) : effects.binders;
+}
+
 Scope::Scope(const GraphProto& graph, RegionState& region, const Scope* outer)
     : graph_(graph),
       region_(region),
       outer_(outer),
       forks_(outer != nullptr ? outer->forks_ : 0),
       order_(dependency_order(graph, outer != nullptr)),
-      declarations_(declarations_of(graph)) {}
+      declarations_(declarations_of(graph)) {
+  // Made within a fork, a constant would come out of it as a value that is known only at run time.
+  std::ranges::stable_partition(order_, [](const NodeProto* node) {
+    return node->op_type == "Constant" && node->inputs.empty();
+  });
+}
+
+Scope::Scope(const Scope& outer, RegionState& region, bool branch)
+    : graph_(outer.graph_),
+      region_(region),
+      outer_(&outer),
+      forks_(outer.forks_ + 1),
+      order_(outer.order_),
+      next_(outer.next_),
+      branches_(outer.branches_),
+      declarations_(outer.declarations_) {
+  branches_.push_back(branch);
+}
 
 void Scope::define(std::string_view name, Item item) {
   if (const auto* tensor = item.as<Value>()) require_sane_size(tensor->type());
@@ -76,51 +93,40 @@ void Scope::define(std::string_view name, Item item) {
 }
 
 void Scope::add_input(const ValueInfoProto& input) {
-  on_behalf_of(region_, input.name, fmt::format("input \"{}\"", input.name),
+  on_behalf_of(input.name, fmt::format("input \"{}\"", input.name),
                [&] { define(input.name, region_.model.inputs.add(input)); });
 }
 
 Items Scope::import() {
   add_weights();
-  return import_from(0);
-}
-
-Items Scope::import_after(const NodeProto& node, Items results, RegionState& region) const {
-  Scope rest(graph_, region, this);
-  ++rest.forks_;
-  Call call(node, {}, region, rest);
-  rest.define_outputs(node, std::move(results), call);
-  return rest.import_from(std::ranges::find(rest.order_, &node) - rest.order_.begin() + 1);
-}
-
-Items Scope::import_from(std::size_t first) {
-  for (std::size_t i = first; i < order_.size(); ++i) {
-    const NodeProto& node = *order_[i];
-    try {
-      on_behalf_of(region_, node.label(),
-                   fmt::format("node \"{}\" ({})", node.label(), node.op_type),
-                   [&] { add_node(node); });
-    } catch (const Undecided&) {
-      if (const std::optional<Items> outputs = forked_at(node)) return *outputs;
-      throw;
-    }
-  }
+  while (next_ < order_.size()) advance();
   Items outputs;
   outputs.reserve(graph_.outputs.size());
   for (const ValueInfoProto& output : graph_.outputs) outputs.push_back(find(output.name));
   return outputs;
 }
 
-/// The graph's outputs, if `node` is an If whose branches lead to outputs of the same ranks.
-std::optional<Items> Scope::forked_at(const NodeProto& node) {
-  if (!node.domain.empty() || node.op_type != "If" || forks_ == most_forks) return std::nullopt;
-  const ir::OriginScope origin({std::string(node.label())});
-  Call call(node, {find(node.inputs.at(0))}, region_, *this);
-  try {
-    return if_with_rest(call);
-  } catch (const Error&) {
-    return std::nullopt;
-  }
+bool Scope::can_fork() const {
+  return forks_ < most_forks && !region_.model.unforkable.contains(order_[next_]);
+}
+
+void Scope::advance() {
+  const NodeProto& node = *order_[next_];
+  const std::string subject = fmt::format("node \"{}\" ({})", node.label(), node.op_type);
+  const auto add = [&] {
+    add_node(node);
+    ++next_;
+  };
+  on_behalf_of(node.label(), subject, [&] {
+    try {
+      add();
+    } catch (const ForkWanted& wanted) {
+      if (Fork(*this).import(wanted.condition)) return;
+      region_.model.unforkable.insert(&node);
+      add();
+    }
+  });
+  branches_.clear();
 }
 
 const Item& Scope::find(std::string_view name) const {
@@ -135,7 +141,7 @@ void Scope::add_weights() {
   ModelState& model = region_.model;
   const auto add = [&](std::string_view name, const auto& tensor) {
     if (items_.contains(name)) return;
-    on_behalf_of(region_, name, fmt::format("initializer \"{}\"", name), [&] {
+    on_behalf_of(name, fmt::format("initializer \"{}\"", name), [&] {
       const auto stand_in = model.stand_ins.find(std::string(name));
       const bool is_replaced = stand_in != model.stand_ins.end();
       define(name, is_replaced ? stand_in->second : to_value(tensor, model.source.storage));
@@ -156,8 +162,13 @@ void Scope::add_node(const NodeProto& node) {
   for (const std::string_view name : node.inputs) {
     inputs.push_back(name.empty() ? Item() : find(name));
   }
+  ModelState& model = region_.model;
+  const bool is_built_in = find_definition(model.source.definitions, node) == nullptr;
+  const auto narrowing = is_built_in ? model.statistics.widen(node, inputs) : std::nullopt;
   Call call(node, std::move(inputs), region_, *this);
-  define_outputs(node, build_node(node, call), call);
+  Items results = build_node(node, call);
+  if (narrowing) results[0] = model.statistics.narrow(*results[0].as<Value>(), *narrowing);
+  define_outputs(node, std::move(results), call);
 }
 
 void Scope::define_outputs(const NodeProto& node, Items results, Call& call) {

@@ -6,15 +6,18 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
 
 #include "formats/onnx/custom.hpp"
+#include "formats/onnx/forms.hpp"
 #include "formats/onnx/inputs.hpp"
 #include "formats/onnx/item.hpp"
 #include "formats/onnx/source.hpp"
+#include "formats/onnx/statistics.hpp"
 #include "formats/onnx/tracker.hpp"
 
 namespace plait::onnx {
@@ -31,6 +34,11 @@ struct ModelState {
   /// How often each seeded node drew random numbers, as that of an unrolled loop does several
   /// times. The nodes without a seed count together, under null.
   std::map<const NodeProto*, std::int64_t> draws = {};
+  /// The nodes at which a fork has failed.
+  std::set<const NodeProto*> unforkable = {};
+  WideStatistics statistics = {};
+  /// The symbols from before this belong to the caller of `import_onto`.
+  Boundary start = {};
 };
 
 /// What the nodes that always run together share. Nothing that is learnt here holds outside.
@@ -43,6 +51,11 @@ struct RegionState {
   Tracker tracker = {};
   /// The symbols that stand for unwieldy extents.
   std::vector<std::pair<Expr, Expr>> abbreviations = {};
+
+  /// The start of a region within this one.
+  [[nodiscard]] RegionState inner(ir::Effects& inner_effects) const;
+  /// The nodes that bind symbols, here and in the regions around.
+  [[nodiscard]] std::vector<ir::NodePtr> binders_around() const;
 };
 
 /// The names of one graph, and the import of its nodes.
@@ -54,14 +67,21 @@ class Scope {
   void add_input(const ValueInfoProto& input);
   /// Imports the initializers whose names are still free, and then the nodes. Gives the outputs.
   Items import();
-  /// Imports the nodes that follow `node` into `region`, as if it gave `results`.
-  Items import_after(const NodeProto& node, Items results, RegionState& region) const;
+
+  /// For the node that is being imported: the branch taken by each fork that it has asked for.
+  [[nodiscard]] const std::vector<bool>& branches() const { return branches_; }
+  [[nodiscard]] bool can_fork() const;
 
  private:
+  friend class Fork;
+
+  /// Goes on from where `outer` is, in one branch of a fork.
+  Scope(const Scope& outer, RegionState& region, bool branch);
+
   [[nodiscard]] const Item& find(std::string_view name) const;
   void add_weights();
-  Items import_from(std::size_t first);
-  std::optional<Items> forked_at(const NodeProto& node);
+  /// Imports the next node, and more if the graph forks there.
+  void advance();
   void add_node(const NodeProto& node);
   void define_outputs(const NodeProto& node, Items results, Call& call);
   Items build_node(const NodeProto& node, Call& call);
@@ -69,9 +89,12 @@ class Scope {
   const GraphProto& graph_;
   RegionState& region_;
   const Scope* outer_;
-  /// The number of Ifs that have taken these nodes into their branches.
+  /// The number of forks that have taken these nodes into their branches.
   int forks_;
   std::vector<const NodeProto*> order_;
+  /// The position in `order_` of the next node.
+  std::size_t next_ = 0;
+  std::vector<bool> branches_;
   Declarations declarations_;
   std::unordered_map<std::string_view, Item> items_;
 };

@@ -25,6 +25,7 @@ class Tracker {
   ir::Value simplified(const ir::Value& x);
 
   KnownArithmetic& arithmetic() { return arithmetic_; }
+  [[nodiscard]] const KnownArithmetic& arithmetic() const { return arithmetic_; }
 
  private:
   const std::vector<Known>* elements(const ir::Value& x, int depth);

@@ -88,7 +88,7 @@ Value modulo(Call& call) {
 }
 
 Value bit_shift(Call& call) {
-  call.text("direction");  // It has no default.
+  if (call.text("direction").empty()) fail("direction must be LEFT or RIGHT, but is empty");
   const bool left = call.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
   const Value& x = call.input(0);
   const Value& count = call.input(1);

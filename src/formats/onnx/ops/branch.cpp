@@ -1,8 +1,5 @@
 // If.
 
-#include <algorithm>
-#include <functional>
-
 #include "formats/onnx/errors.hpp"
 #include "formats/onnx/forms.hpp"
 #include "formats/onnx/ops/control.hpp"
@@ -11,8 +8,6 @@
 
 namespace plait::onnx {
 namespace {
-
-using BranchImport = std::function<Items(Call&, const GraphProto& branch)>;
 
 struct Branch {
   const GraphProto* graph;
@@ -24,9 +19,8 @@ struct Branch {
 /// first has a fault: it is the other that tells the types.
 class BranchesBuilder {
  public:
-  BranchesBuilder(Call& call, BranchImport import)
+  explicit BranchesBuilder(Call& call)
       : call_(call),
-        import_(std::move(import)),
         condition_(condition_of(call.input(0))),
         first_{&call.graph("then_branch")},
         second_{&call.graph("else_branch")} {}
@@ -64,9 +58,7 @@ class BranchesBuilder {
       if (forms_.admit(items, boundary_)) throw Revised();
       return forms_.pack(items);
     }
-    const auto is_inner = [&](const Expr& extent) { return !boundary_.is_outer(extent); };
-    for (ir::Type& type : types_) std::ranges::replace_if(type.shape, is_inner, 0);
-    return ir::failure(types_, *second_.fault, effects);
+    return failed_branch(types_, boundary_, *second_.fault, effects);
   }
 
   Items results_or_fault(Branch& branch, ir::Effects& effects) {
@@ -74,20 +66,18 @@ class BranchesBuilder {
     if (branch.fault) return items;
     try {
       call_.in_region(effects, std::nullopt, [&](Call& inner) {
-        items = import_(inner, *branch.graph);
+        items = inner.run(*branch.graph, {});
         return Values{};
       });
     } catch (const Unsupported&) {
       throw;
     } catch (const Error& error) {
       branch.fault = error.what();
-      effects = {};
     }
     return items;
   }
 
   Call& call_;
-  BranchImport import_;
   Value condition_;
   Branch first_;
   Branch second_;
@@ -108,19 +98,14 @@ Items if_op(Call& call) {
   if (const std::optional<std::int64_t> known = call.known_number(condition)) {
     return inlined(*known);
   }
-  const auto alone = [](Call& inner, const GraphProto& branch) { return inner.run(branch, {}); };
+  if (const std::optional<bool> taken = call.next_branch()) return inlined(*taken ? 1 : 0);
   try {
-    return BranchesBuilder(call, alone).build();
+    return BranchesBuilder(call).build();
   } catch (const Undecided& error) {
+    if (const auto known = call.from_inputs(condition, error.what())) return inlined(*known);
+    call.try_to_fork(condition);
     return inlined(call.decide(condition, error.what()));
   }
-}
-
-Items if_with_rest(Call& call) {
-  const auto with_rest = [](Call& inner, const GraphProto& branch) {
-    return inner.run_rest(inner.run(branch, {}));
-  };
-  return BranchesBuilder(call, with_rest).build();
 }
 
 }  // namespace plait::onnx

@@ -1,4 +1,4 @@
-// Matrix products, determinants and Einsum.
+// Matrix products and Einsum.
 
 #include <algorithm>
 #include <cctype>
@@ -8,7 +8,6 @@
 #include "formats/onnx/ops/formula.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "ir/composites.hpp"
-#include "ir/control.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -60,40 +59,6 @@ Value grouped_matrix_product(Call& call) {
     y = y + broadcast_to(widen(take(*bias, groups, 0)), y.shape());
   }
   return cast(y, x.dtype());
-}
-
-/// One step of Gaussian elimination on [matrix, row, column], with the largest pivot of column `k`.
-/// Gives the matrices, and the factor that the step contributes to each determinant.
-Values eliminate(const Value& matrices, const Value& k) {
-  const Value row = along(ir::iota(matrices.shape()[1]), 1, 3);
-  const auto column = [&](const Value& x) { return unsqueeze(take(x, k, 2), {2}); };
-  const Value sizes = select(row < k, like(matrices, -1), abs(column(matrices)));
-  const Value best = unsqueeze(argmax(sizes, 1), {1});
-  const Value order = select(equal(row, k), best, select(equal(row, best), k, row));
-  const Value swapped = ir::make(ir::Gather{1}, {matrices, broadcast_to(order, matrices.shape())});
-
-  const Value pivot_row = unsqueeze(take(swapped, k, 1), {1});
-  const Value pivot = column(pivot_row);
-  const Value multiples = column(swapped) / select(equal(pivot, 0), like(pivot, 1), pivot);
-  return {swapped - multiples * pivot_row, select(equal(best, k), pivot, -pivot)};
-}
-
-/// In f64, so that a product of pivots does not overflow on its way to a result that fits.
-Value determinant(Call& call) {
-  const Value& x = call.float_input(0);
-  require_rank(x, 2);
-  const Expr& size = x.shape().back();
-  call.require(Relation::equal, x.shape()[x.rank() - 2], size, "the rows and the columns");
-  const Shape batch = extents_between(x, 0, x.rank() - 2);
-  const Value matrices = reshape(cast(x, DType::f64), {product(batch), size, size});
-  // An empty matrix takes no step, but the step must still be valid.
-  const Value filled = with_extent(with_extent(matrices, 1, max(size, 1)), 2, max(size, 1));
-  const auto step = [](const Values& given, ir::Effects& /*effects*/) {
-    return eliminate(given[0], given[1]);
-  };
-  const Value factors =
-      ir::scan({filled}, {{ir::iota(size)}, size}, step, call.effects(), ir::Extents::fixed)[1];
-  return cast(reshape(reduce(BinaryOp::mul, factors, {0}), batch), x.dtype());
 }
 
 /// A letter, or a negative number for an axis of the ellipsis, counted from its end.
@@ -244,7 +209,6 @@ Value einsum(Call& call) {
 
 OpRows contraction_ops() {
   return {
-      {"Det", determinant},
       {"Einsum", einsum},
       {"Gemm", gemm},
       {"GroupedMatMul", grouped_matrix_product},

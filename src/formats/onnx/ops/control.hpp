@@ -7,9 +7,6 @@
 namespace plait::onnx {
 
 Items if_op(Call& call);
-/// For an If whose branches differ in rank: puts a copy of all that follows it into each. Gives the
-/// outputs of the graph that holds the node.
-Items if_with_rest(Call& call);
 
 /// A bool of one element, with rank 0.
 Value condition_of(const Item& item);

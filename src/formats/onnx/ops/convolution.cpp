@@ -12,7 +12,7 @@ namespace {
 Shape kernel_of(Call& call, const Value& weights, const Value& x) {
   require_rank(weights, x.rank(), x.rank());
   Shape kernel = extents_between(weights, 2, weights.rank());
-  if (!call.has("kernel_shape")) return kernel;
+  if (call.integers("kernel_shape", Integers{}).empty()) return kernel;
   const Integers stated = per_axis(call, "kernel_shape", kernel.size(), 1);
   for (std::size_t i = 0; i < kernel.size(); ++i) {
     call.require(Relation::equal, kernel[i], stated[i], "the weights' extent and kernel_shape");
@@ -56,21 +56,34 @@ Value transpose_in_parts(const Value& x, const Value& weights, const ir::Conv& o
   return ir::conv_transpose(x, weights, op, extents);
 }
 
+/// The spatial extents that `output_shape` asks for, if any. Some converters put the batch and the
+/// channels before them, which the operands decide.
+Integers stated_output_shape(Call& call, std::size_t count) {
+  Integers extents = call.integers("output_shape", Integers{});
+  if (extents.size() == count + 2) extents = ir::rest_of(extents, 2);
+  if (!extents.empty()) require_length(extents.size(), count, "output_shape");
+  for (const std::int64_t extent : extents) {
+    if (extent < 0) fail("output_shape must be at least 0, not {}", extent);
+  }
+  return extents;
+}
+
 Value conv_transpose(Call& call) {
   const Value x = channels_last(call.float_input(0));
   const Shape kernel = kernel_of(call, call.input(1), x);
   Window window = stated_window(call, kernel);
   const Integers extra = per_axis(call, "output_padding", kernel.size(), 0);
-  const Integers wanted = per_axis(call, "output_shape", kernel.size(), 0);
+  const Integers wanted = stated_output_shape(call, kernel.size());
+  const bool is_stated = !wanted.empty();
   Shape extents;
   for (int i = 0; i < std::ssize(window); ++i) {
     WindowAxis& axis = window[i];
     const Expr spread_extent = x.shape()[i + 1] * axis.stride;
     const Expr full_extent = spread_extent - axis.stride + span_of(axis) + extra[i];
-    if (call.has("output_shape") || auto_pad(call).starts_with("SAME")) {
-      const Expr total = full_extent - (call.has("output_shape") ? wanted[i] : spread_extent);
+    if (is_stated || auto_pad(call).starts_with("SAME")) {
+      const Expr total = full_extent - (is_stated ? wanted[i] : spread_extent);
       // What `output_shape` asks for beyond the full extent goes at the end, as in ONNX Runtime.
-      const Expr shared = call.has("output_shape") ? max(total, 0) : total;
+      const Expr shared = is_stated ? max(total, 0) : total;
       axis.before = floor_div(shared + (auto_pad(call) == "SAME_UPPER" ? 0 : 1), 2);
       axis.after = total - axis.before;
     }

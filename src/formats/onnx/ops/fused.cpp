@@ -134,6 +134,7 @@ OpRows fused_ops() {
       {"FusedConv", fused_conv, microsoft_domain},
       {"FusedGemm", fused_gemm, microsoft_domain},
       {"FusedMatMul", fused_matmul, microsoft_domain},
+      {"TransposeMatMul", fused_matmul, microsoft_domain},
       {"Gelu", [](Call& call) { return ir::gelu(call.float_input(0)); }, microsoft_domain},
       {"QuickGelu", quick_gelu, microsoft_domain},
       {"SimplifiedLayerNormalization", simplified_layer_norm, microsoft_domain},

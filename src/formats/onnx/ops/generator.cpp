@@ -54,7 +54,7 @@ Value range(Call& call) {
     return cast(single(call.input(position)), is_float(dtype) ? widened(dtype) : DType::i64);
   };
   const Value start = input(0);
-  const Value delta = input(2);
+  const Value delta = call.optional_input(2) ? input(2) : like(start, 1);
   call.extent(~equal(delta, 0), "delta != 0", 1);
   const Expr length = call.extent(range_length(start, input(1), delta), "length");
   Value values = cast(ir::iota(length), start.dtype());
@@ -88,7 +88,7 @@ Value trilu(Call& call) {
 Value one_hot(Call& call) {
   const Value indices = cast(call.input(0), DType::i64);
   const Expr depth = call.extent(cast(single(call.input(1)), DType::i64), "depth");
-  const Values values = Call::items(call.input(2), "values");
+  const Values values = call.items(call.input(2), "values");
   require_length(values.size(), 2, "values");
   const int rank = indices.rank() + 1;
   const int axis = settle_axis(call.integer("axis", -1), rank);
@@ -107,9 +107,11 @@ OpRows generator_ops() {
       {"EyeLike", eye_like},
       {"OneHot", one_hot},
       {"Range", range},
+      {"Range", range, microsoft_domain},
       {"Shape", shape},
       {"Size", [](Call& call) { return call.extent_value(call.input(0).type().elements()); }},
       {"Trilu", trilu},
+      {"Trilu", trilu, microsoft_domain},
   };
 }
 

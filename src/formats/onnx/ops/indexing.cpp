@@ -14,11 +14,34 @@ const Value& indices_of(Call& call) {
   return indices;
 }
 
+/// The highest of `indices`, if they count positions as a Range does. Meaningless if there are
+/// none.
+std::optional<Expr> highest_position(Call& call, Value indices) {
+  while (indices.as<ir::Reshape>() != nullptr || indices.as<ir::Expand>() != nullptr) {
+    indices = Value(indices.operand(0));
+  }
+  if (const auto* range = indices.as<ir::Iota>()) return range->extent - 1;
+  const auto* binary = indices.as<ir::Binary>();
+  if (binary == nullptr || binary->kind != BinaryOp::add) return std::nullopt;
+  Value start = indices.operand(1);
+  while (start.as<ir::Expand>() != nullptr) start = Value(start.operand(0));
+  const std::optional<Expr> offset = call.known_extent(start);
+  const std::optional<Expr> highest =
+      offset ? highest_position(call, indices.operand(0)) : std::nullopt;
+  return highest ? std::optional(*highest + *offset) : std::nullopt;
+}
+
 Value gather(Call& call) {
   const Value& x = call.input(0);
   const Value& indices = indices_of(call);
   const int axis = settle_axis(call.integer("axis", 0), x.rank());
   const std::optional<Scalar> index = indices.rank() == 0 ? uniform_value(indices) : std::nullopt;
+  // A check on extents can name the input's length that is too great for a table of positions.
+  const std::optional<Expr> highest = highest_position(call, indices);
+  if (highest && !highest->constant()) {
+    call.require(Relation::less_equal, min(indices.type().elements(), 1) * (*highest + 1),
+                 x.shape()[axis], "the positions and the table's extent");
+  }
   if (!index) return take(x, indices, axis);
   // One constant index is a view, which a consumer reads through.
   const Expr start = index->to_integer() + (index->to_integer() < 0 ? x.shape()[axis] : 0);
@@ -58,11 +81,11 @@ Value flat_positions(const Value& indices, const Shape& extents) {
 }
 
 /// The end of the axes of `x` that `indices` address, after `batch_dims` that the two share.
-int end_of_addressed(const Value& x, const Value& indices, std::int64_t batch_dims) {
+int end_of_addressed(Call& call, const Value& x, const Value& indices, std::int64_t batch_dims) {
   require_rank(indices, 1);
-  const std::int64_t depth = indices.shape().back().constant().value_or(-1);
-  if (batch_dims < 0 || batch_dims >= indices.rank() || depth < 0 ||
-      depth > x.rank() - batch_dims) {
+  const std::int64_t depth = call.decide(call.extent_value(indices.shape().back()),
+                                         "the number of coordinates of an index must be fixed");
+  if (batch_dims < 0 || batch_dims >= indices.rank() || depth > x.rank() - batch_dims) {
     fail("the indices {} do not fit {} with batch_dims {}", to_string(indices.type()),
          to_string(x.type()), batch_dims);
   }
@@ -73,7 +96,7 @@ Value gather_nd(Call& call) {
   const Value& x = call.input(0);
   const Value indices = cast(indices_of(call), DType::i64);
   const std::int64_t batch_dims = call.integer("batch_dims", 0);
-  const int end = end_of_addressed(x, indices, batch_dims);
+  const int end = end_of_addressed(call, x, indices, batch_dims);
   const int first = static_cast<int>(batch_dims);
   const Shape batch = extents_between(x, 0, first);
   const Shape indexed = extents_between(x, first, end);
@@ -162,7 +185,7 @@ Value scatter_elements(Call& call) {
 Value scatter_nd(Call& call) {
   const Value& x = call.input(0);
   const Value indices = cast(indices_of(call), DType::i64);
-  const int end = end_of_addressed(x, indices, 0);
+  const int end = end_of_addressed(call, x, indices, 0);
   const Shape indexed = extents_between(x, 0, end);
   const Shape rest = extents_between(x, end, x.rank());
   const Value positions = flat_positions(indices, indexed);
@@ -202,6 +225,7 @@ OpRows indexing_ops() {
       {"Gather", gather},
       {"GatherElements", gather_elements},
       {"GatherND", gather_nd},
+      {"GatherND", gather_nd, microsoft_domain},
       {"ReverseSequence", reverse_sequence},
       {"Scatter", scatter_elements},
       {"ScatterElements", scatter_elements},

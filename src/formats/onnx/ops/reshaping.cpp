@@ -57,8 +57,9 @@ std::optional<Shape> plain_target(Call& call, const Value& x, Shape stated, bool
   if (!fits(stated) && fits(copied)) return std::nullopt;
   for (std::size_t i = 0; i < copyable; ++i) {
     if (stated[i] == copied[i]) continue;
-    call.require(Relation::less_equal, min(copied[i], 1), stated[i],
-                 "an entry of the shape that is computed from extents");
+    if (!call.assumes(Relation::less_equal, min(copied[i], 1), stated[i],
+                      "an entry of the shape that is computed from extents"))
+      return std::nullopt;
   }
   return with_inferred(stated, total);
 }
@@ -66,7 +67,7 @@ std::optional<Shape> plain_target(Call& call, const Value& x, Shape stated, bool
 Value reshape_op(Call& call) {
   const Value& x = call.input(0);
   const bool zero_copies = !call.flag("allowzero");
-  const Values entries = Call::items(call.input(1), "shape");
+  const Values entries = call.items(call.input(1), "shape");
   Shape stated;
   for (const Value& entry : entries) {
     if (const std::optional<Expr> known = call.known_extent(entry)) stated.push_back(*known);
@@ -89,6 +90,21 @@ Value flatten(Call& call) {
       x, {product(extents_between(x, 0, axis)), product(extents_between(x, axis, x.rank()))});
 }
 
+/// Whether a Squeeze without axes removes an axis of this extent.
+bool is_squeezed(Call& call, const Expr& extent) {
+  constexpr std::string_view why = "without axes, the rank depends on whether an extent is 1";
+  const Expr distance = max(extent - 1, 1 - extent);
+  if (!call.depends_on_data(distance) || prove_different(extent, 1)) {
+    if (call.suppose(min(distance, 1), 1) == 0) return true;
+    call.require(Relation::less_equal, 1, distance, why);
+    return false;
+  }
+  if (const std::optional<bool> taken = call.next_branch()) return *taken;
+  const Value is_one = equal(ir::from_extent(extent), 1);
+  call.try_to_fork(is_one);
+  return !call.assumes(Relation::less_equal, 1, distance, why) && call.decide(is_one, why) != 0;
+}
+
 Value squeeze(Call& call) {
   const Value& x = call.input(0);
   AxisList axes;
@@ -97,14 +113,7 @@ Value squeeze(Call& call) {
   }
   const bool finds_axes = axes.empty();
   for (int axis = 0; finds_axes && axis < x.rank(); ++axis) {
-    const Expr& extent = x.shape()[axis];
-    const Expr distance = max(extent - 1, 1 - extent);
-    if (call.suppose(min(distance, 1), 1) == 0) {
-      axes.push_back(axis);
-    } else {
-      call.require(Relation::less_equal, 1, distance,
-                   "without axes, an extent that is 1 only at run time is not supported");
-    }
+    if (is_squeezed(call, x.shape()[axis])) axes.push_back(axis);
   }
   for (const int axis : axes) {
     call.require(Relation::equal, x.shape()[axis], 1, "the extent of an axis to remove");
@@ -116,6 +125,11 @@ Value unsqueeze_op(Call& call) {
   const Value& x = call.input(0);
   const Integers axes = call.constants(call.list("axes", 1, 13), "axes");
   return unsqueeze(x, settle_axes(axes, x.rank() + static_cast<int>(axes.size())));
+}
+
+Value expand_dims(Call& call) {
+  const Value& x = call.input(0);
+  return unsqueeze(x, settle_axes(call.constants(single(call.input(1)), "axis"), x.rank() + 1));
 }
 
 Value transpose(Call& call) {
@@ -195,8 +209,11 @@ OpRows reshaping_ops() {
   return {
       {"DepthToSpace", depth_to_space},
       {"Expand", expand},
+      {"ExpandDims", expand_dims, microsoft_domain},
       {"Flatten", flatten},
       {"Identity", identity},
+      {"MemcpyFromHost", identity},
+      {"MemcpyToHost", identity},
       {"Reshape", reshape_op},
       {"SpaceToDepth", space_to_depth},
       {"Squeeze", squeeze},

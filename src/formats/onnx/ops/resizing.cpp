@@ -43,8 +43,9 @@ Method method_of(Call& call) {
   const std::string_view mode = call.choice("mode", {"nearest", "linear", "cubic"});
   if (mode == "nearest") method.filter = std::nullopt;
   if (mode == "linear") method.filter = Filter{};
-  if (call.opset() < 11) {
-    method.coordinates = "asymmetric";
+  if (call.opset() < 11) method.coordinates = "asymmetric";
+  // To ONNX Runtime, an empty `nearest_mode` is the rule of the opsets that have none.
+  if (call.opset() < 11 || (call.has("nearest_mode") && call.text("nearest_mode").empty())) {
     method.rounding = "by_direction";
   }
   return method;
@@ -58,7 +59,7 @@ AxisList resized_axes(Call& call) {
 /// Where the region of interest starts and ends on `axis`, as shares of it.
 std::pair<Value, Value> region_on(Call& call, int axis) {
   const AxisList axes = resized_axes(call);
-  const Values bounds = Call::items(widen(call.float_input(1)), "roi");
+  const Values bounds = call.items(widen(call.float_input(1)), "roi");
   require_length(bounds.size(), 2 * axes.size(), "roi");
   const auto i = static_cast<std::size_t>(std::ranges::find(axes, axis) - axes.begin());
   return {bounds[i], bounds[axes.size() + i]};
@@ -160,7 +161,7 @@ Value resample(Call& call, const Method& method, const Value& x, const Stretch& 
 
 /// Scales are f32, and so are the sizes that follow from them, as in ONNX Runtime.
 std::vector<Stretch> from_scales(Call& call, const AxisList& axes, const Value& list) {
-  const Values scales = Call::items(cast(list, DType::f32), "scales");
+  const Values scales = call.items(cast(list, DType::f32), "scales");
   require_length(scales.size(), axes.size(), "scales");
   const DType dtype = call.input(0).dtype() == DType::f64 ? DType::f64 : DType::f32;
   std::vector<Stretch> stretches;

@@ -30,6 +30,8 @@ Value padded_positions(Call& call, const Value& positions, const Expr& extent) {
   return reflected(positions * 2 + 1, ir::from_extent(2 * extent)) / 2;
 }
 
+/// The modes were renamed in opset 20 of the default domain.
+template <bool is_default_domain>
 Value grid_sample(Call& call) {
   const Value& x = call.input(0);
   const Value grid = widen(call.float_input(1));
@@ -45,7 +47,7 @@ Value grid_sample(Call& call) {
     coordinates.push_back(pixel_coordinates(call, at(grid, count + 1, count - 1 - i), spatial[i]));
   }
 
-  const std::string_view mode = call.opset() < 20
+  const std::string_view mode = !is_default_domain || call.opset() < 20
                                     ? call.choice("mode", {"bilinear", "nearest", "bicubic"})
                                     : call.choice("mode", {"linear", "nearest", "cubic"});
   if (mode == "nearest") {
@@ -146,7 +148,8 @@ OpRows sampling_ops() {
   return {
       {"AffineGrid", affine_grid},
       {"DeformConv", deform_conv},
-      {"GridSample", grid_sample},
+      {"GridSample", grid_sample<true>},
+      {"GridSample", grid_sample<false>, microsoft_domain},
   };
 }
 

@@ -5,6 +5,7 @@
 
 #include "formats/onnx/errors.hpp"
 #include "formats/onnx/iteration.hpp"
+#include "formats/onnx/ops/concat.hpp"
 #include "formats/onnx/ops/control.hpp"
 #include "formats/onnx/ops/formula.hpp"
 #include "formats/onnx/ops/table.hpp"
@@ -155,8 +156,9 @@ Value concat_from_sequence(Call& call) {
     return is_new ? move_axis(stacked(call, *pile), 0, axis) : concatenated(call, *pile, axis);
   }
   Values parts = *sequence.as<Values>();
-  const int axis = settle_axis(call.integer("axis"), parts.front().rank() + (is_new ? 1 : 0));
-  for (Value& part : parts) part = is_new ? unsqueeze(part, {axis}) : part;
+  if (!is_new) return concat_parts(call, parts, call.integer("axis"));
+  const int axis = settle_axis(call.integer("axis"), parts.front().rank() + 1);
+  for (Value& part : parts) part = unsqueeze(part, {axis});
   return concat(parts, axis);
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "formats/onnx/ops/concat.hpp"
 #include "formats/onnx/ops/formula.hpp"
 #include "formats/onnx/ops/table.hpp"
 
@@ -32,13 +33,12 @@ Value tamed(Call& call, const Value& x) {
 Value position_on(Call& call, const Expr& extent, const Value& stated) {
   const Value bound = tamed(call, stated);
   const std::int64_t number = call.known_extent(bound).value_or(0).constant().value_or(0);
-  if (extent.constant() || std::abs(number) < meant_as_infinite) {
-    return select(bound < 0, bound + call.extent_value(extent), bound);
-  }
   // Taking it as infinite keeps the number out of the result's extent.
-  if (std::abs(number) < beyond_any_extent) {
-    call.require(Relation::less_equal, extent + 1, std::abs(number), "the extent to slice");
-  }
+  const bool is_infinite =
+      !extent.constant() && std::abs(number) >= meant_as_infinite &&
+      (std::abs(number) >= beyond_any_extent ||
+       call.assumes(Relation::less_equal, extent + 1, std::abs(number), "the extent to slice"));
+  if (!is_infinite) return select(bound < 0, bound + call.extent_value(extent), bound);
   return number < 0 ? ir::from_extent(-1) : call.extent_value(extent);
 }
 
@@ -59,14 +59,16 @@ Value slice_axis(Call& call, const Value& x, int axis, const Value& stated_start
                call.extent(step, "step", std::nullopt));
 }
 
+/// `since` is the opset from which the lists are inputs.
+template <int since>
 Value slice_op(Call& call) {
   Value x = call.input(0);
-  const Values starts = Call::items(call.list("starts", 1, 10), "starts");
-  const Values ends = Call::items(call.list("ends", 2, 10), "ends");
+  const Values starts = call.items(call.list("starts", 1, since), "starts");
+  const Values ends = call.items(call.list("ends", 2, since), "ends");
   const AxisList axes =
-      axes_or_first(call, call.optional_list("axes", 3, 10), starts.size(), x.rank());
+      axes_or_first(call, call.optional_list("axes", 3, since), starts.size(), x.rank());
   Values steps(starts.size(), ir::from_extent(1));
-  if (const auto list = call.optional_input(4)) steps = Call::items(*list, "steps");
+  if (const auto list = call.optional_input(4)) steps = call.items(*list, "steps");
   require_length(ends.size(), starts.size(), "ends");
   require_length(axes.size(), starts.size(), "axes");
   require_length(steps.size(), starts.size(), "steps");
@@ -102,11 +104,7 @@ Values split(Call& call) {
   return parts;
 }
 
-Value concat_op(Call& call) {
-  const Values parts = call.all_inputs();
-  const int axis = settle_axis(call.integer("axis"), parts.front().rank());
-  return concat(parts, axis);
-}
+Value concat_op(Call& call) { return concat_parts(call, call.all_inputs(), call.integer("axis")); }
 
 /// Where each position of a padded axis finds its element, among `extent` positions.
 Value padding_sources(std::string_view mode, const Value& position, const Value& extent) {
@@ -170,8 +168,9 @@ OpRows slicing_ops() {
   return {
       {"CenterCropPad", center_crop_pad},
       {"Concat", concat_op},
+      {"DynamicSlice", slice_op<1>},
       {"Pad", pad_op},
-      {"Slice", slice_op},
+      {"Slice", slice_op<10>},
       {"Split", split},
   };
 }

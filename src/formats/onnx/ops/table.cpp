@@ -26,6 +26,8 @@ const std::vector<OpFamily>& op_families() {
       {"Constants and generators", generator_ops()},
       {"Control flow", control_ops()},
       {"Convolutions", convolution_ops()},
+      {"Determinants and inverses", elimination_ops()},
+      {"Experimental ops of old opsets", legacy_ops()},
       {"Fused attention", fused_attention_ops()},
       {"Fused parts of transformers", fused_ops()},
       {"Indexing", indexing_ops()},

@@ -3,7 +3,9 @@
 namespace plait::onnx {
 
 Integers per_axis(Call& call, std::string_view name, std::size_t count, std::int64_t lowest) {
-  const Integers values = call.integers(name, Integers(count, lowest));
+  Integers values = call.integers(name, Integers{});
+  // Some exporters write an empty list for an attribute that they leave unset.
+  if (values.empty()) values.assign(count, lowest);
   require_length(values.size(), count, name);
   for (const std::int64_t value : values) {
     if (value < lowest) fail("{} must be at least {}, not {}", name, lowest, value);

@@ -60,7 +60,7 @@ test-install: configure-all wheel
 # The tests that start threads.
 CONCURRENT = ThreadPool.*:Caller.*:Embedded.*:KeptState.*:*Thread*:*Concurrent*:*RandomGraph*/1?
 
-sanitize:
+sanitize: .venv/installed
 	@scripts/install_packages.sh build test sanitize
 	cmake --preset address --log-level=WARNING
 	cmake --build build-address --parallel $(JOBS) --target plait_tests

@@ -280,6 +280,7 @@ NB_MODULE(_native, module) {
   define_types(module);
   define_compilation(module);
   module.def("bf16_bits", bf16_bits, "tensor"_a);
+  module.def("is_installed", plait::is_installed, "kind"_a);
   module.def("require_device", [](plait::Device kind) { plait::devices(kind); }, "kind"_a);
   module.def("load_file", load_file, "path"_a);
   module.def("load_bytes", load_python_bytes, "model"_a);

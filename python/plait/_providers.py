@@ -31,7 +31,8 @@ class Choice:
 
 
 def get_available_providers() -> list[str]:
-    return [name for name in _DEVICES if not _obstacle(name)]
+    """Starts no GPU's driver, which a process that goes on to fork could no longer use."""
+    return [name for name, device in _DEVICES.items() if _native.is_installed(device)]
 
 
 def get_all_providers() -> list[str]:
@@ -39,7 +40,7 @@ def get_all_providers() -> list[str]:
 
 
 def get_device() -> str:
-    return "CPU" if _obstacle(CUDA) else "GPU"
+    return "GPU" if _native.is_installed(Device.cuda) else "CPU"
 
 
 def choose_provider(
@@ -58,7 +59,7 @@ def choose_provider(
         name, settings = (entry, listed) if isinstance(entry, str) else entry
         if name in unmissed:
             continue
-        if obstacle := _obstacle(name):
+        if obstacle := find_obstacle(name):
             obstacles.append(f"{name}: {obstacle}")
             continue
         if obstacles:
@@ -70,7 +71,8 @@ def choose_provider(
     raise Error(f"no provider is available: {'; '.join(obstacles)}")
 
 
-def _obstacle(name: str) -> str | None:
+def find_obstacle(name: str) -> str | None:
+    """Why the provider cannot be used, if it cannot. Finding out starts its driver."""
     if name not in _DEVICES:
         return f"Plait has only {', '.join(_DEVICES)}"
     try:

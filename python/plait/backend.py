@@ -10,7 +10,7 @@ from onnx import helper
 from onnx.backend import base
 
 from plait._native import Error
-from plait._providers import CPU, CUDA, get_device
+from plait._providers import CPU, CUDA, find_obstacle
 from plait._session import InferenceSession
 
 __all__ = [
@@ -46,7 +46,7 @@ class Backend(base.Backend):
     @classmethod
     def supports_device(cls, device: str) -> bool:
         kind = device.partition(":")[0]
-        return kind == "CPU" or (kind == "CUDA" and get_device() == "GPU")
+        return kind == "CPU" or (kind == "CUDA" and not find_obstacle(CUDA))
 
     @classmethod
     def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:

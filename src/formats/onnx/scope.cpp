@@ -26,6 +26,16 @@ void require_sane_size(const ir::Type& type) {
   }
 }
 
+/// Made within a fork, a constant would come out of it as a value that is known only at run time.
+std::vector<const NodeProto*> with_constants_first(const std::vector<const NodeProto*>& order) {
+  std::vector<const NodeProto*> constants;
+  std::vector<const NodeProto*> others;
+  for (const NodeProto* node : order) {
+    (node->op_type == "Constant" && node->inputs.empty() ? constants : others).push_back(node);
+  }
+  return ir::joined(std::move(constants), others);
+}
+
 /// Runs `action` with `label` as the origin of its nodes, and starts its errors with `subject`.
 template <class Action>
 void on_behalf_of(std::string_view label, const std::string& subject, Action action) {
@@ -67,13 +77,8 @@ Scope::Scope(const GraphProto& graph, RegionState& region, const Scope* outer)
       region_(region),
       outer_(outer),
       forks_(outer != nullptr ? outer->forks_ : 0),
-      order_(dependency_order(graph, outer != nullptr)),
-      declarations_(declarations_of(graph)) {
-  // Made within a fork, a constant would come out of it as a value that is known only at run time.
-  std::ranges::stable_partition(order_, [](const NodeProto* node) {
-    return node->op_type == "Constant" && node->inputs.empty();
-  });
-}
+      order_(with_constants_first(dependency_order(graph, outer != nullptr))),
+      declarations_(declarations_of(graph)) {}
 
 Scope::Scope(const Scope& outer, RegionState& region, bool branch)
     : graph_(outer.graph_),

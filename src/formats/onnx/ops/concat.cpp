@@ -46,7 +46,7 @@ Expr extent_of_filled(Call& call, const Values& parts, int axis, int other) {
 }  // namespace
 
 Value concat_parts(Call& call, Values parts, std::int64_t stated_axis) {
-  const Value fullest = std::ranges::max(parts, {}, &Value::rank);
+  Value fullest = std::ranges::max(parts, {}, &Value::rank);
   const int axis = settle_axis(stated_axis, fullest.rank());
   // PyTorch's placeholder is a list, whatever the rank of the others.
   std::erase_if(parts, [&](const Value& part) {

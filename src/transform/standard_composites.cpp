@@ -6,9 +6,11 @@
 #include <map>
 #include <unordered_map>
 
+#include "ir/batch_statistics.hpp"
 #include "ir/build.hpp"
 #include "ir/composites.hpp"
 #include "ir/custom.hpp"
+#include "ir/quantization.hpp"
 #include "rewrite/rebuild.hpp"
 #include "transform/guarded.hpp"
 #include "transform/regions.hpp"
@@ -44,6 +46,10 @@ template <Value (*build)(const Value&, const Value&)>
 constexpr StandardKind of_two = {
     2, [](const Values& x, const Composite&) { return build(x[0], x[1]); }};
 
+template <Value (*build)(const Value&, const Value&, const Value&)>
+constexpr StandardKind of_three = {
+    3, [](const Values& x, const Composite&) { return build(x[0], x[1], x[2]); }};
+
 template <Value (*build)(const Value&, const AxisList&)>
 constexpr StandardKind along_axes = {
     1, [](const Values& x, const Composite& op) { return build(x[0], op.axes); }};
@@ -56,7 +62,15 @@ Value cross_entropy_like(const Values& x, const Composite& op) {
   return sparse_cross_entropy(x[0], x[1], op.axes.size() == 1 ? op.axes[0] : -1);
 }
 
-/// Every kind that a derivative knows by its name.
+Value batch_statistics_like(const Values& x, const Composite& op) {
+  return batch_statistics(x, op.axes).front();
+}
+
+Value dequantize_like(const Values& x, const Composite& op) {
+  return dequantize(x[0], x[1], x[2], op.body->results().front().dtype());
+}
+
+/// Every kind that a derivative or training knows by its name.
 const std::map<std::string_view, StandardKind>& standard_kinds() {
   static const std::map<std::string_view, StandardKind> kinds = {
       {"detach", of_one<detach>},
@@ -69,6 +83,10 @@ const std::map<std::string_view, StandardKind>& standard_kinds() {
       {"log_softmax", along_axes<log_softmax>},
       {"standardize", {1, standardize_like}},
       {"sparse_cross_entropy", {2, cross_entropy_like}},
+      {"batch_statistics", {4, batch_statistics_like}},
+      {"quantize", of_three<quantize>},
+      {"quantize_to_nibbles", of_three<quantize_to_nibbles>},
+      {"dequantize", {3, dequantize_like}},
       {missing_gradient_kind, of_one<missing_gradient>},
       {guarded_mul_kind, of_two<guarded_mul>},
       {guarded_div_kind, of_two<guarded_div>},
@@ -76,7 +94,17 @@ const std::map<std::string_view, StandardKind>& standard_kinds() {
   return kinds;
 }
 
-/// The same ops on the same operands, but for the views that spread a number, which vmap adds.
+/// The number that `x` repeats, if it is known. It is spelled in several ways: vmap adds views, and
+/// the count of a mean stays an extent when its symbols are given values.
+std::optional<Scalar> repeated_number(const Value& x) {
+  const Value* source = &x;
+  while (is_view(source->node->op())) source = &source->operand(0);
+  const auto* count = source->as<Cast>() != nullptr ? source->operand(0).as<FromExtent>() : nullptr;
+  if (count == nullptr || !count->extent.constant()) return uniform_value(x);
+  return Scalar::from_integer(x.dtype(), count->extent.offset());
+}
+
+/// The same ops on the same operands.
 bool computes_the_same(const Function& standard, const Function& given) {
   if (standard.results().size() != given.results().size()) return false;
   std::unordered_multimap<Value, Value> compared;
@@ -97,7 +125,7 @@ bool computes_the_same(const Function& standard, const Function& given) {
       continue;
     compared.insert(pair);
     if (a.type() != b.type() || a.as<Parameter>() != nullptr) return false;
-    if (uniform_value(a) && uniform_value(a) == uniform_value(b)) continue;
+    if (const auto number = repeated_number(a); number && number == repeated_number(b)) continue;
     const Values& operands = a.node->operands();
     if (!same_op(a.node->op(), b.node->op()) || operands.size() != b.node->operands().size())
       return false;
@@ -111,7 +139,7 @@ bool is_edited(const Node& node) {
   const auto found = op == nullptr ? standard_kinds().end() : standard_kinds().find(op->kind);
   if (found == standard_kinds().end()) return false;
   const StandardKind& kind = found->second;
-  if (node.operands().size() != kind.operands) return true;
+  if (node.operands().size() != kind.operands || node.types().empty()) return true;
   try {
     const Value standard = kind.build(op->body->parameters(), *op);
     return standard.node->operands() != op->body->parameters() ||

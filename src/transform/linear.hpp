@@ -100,6 +100,9 @@ Tangents transpose_call(const ir::Function& region, const Tangents& arguments,
 /// The cotangent of each operand that `is_linear`, from those of the results.
 Tangents transpose_rule(const ir::Node& node, const std::vector<bool>& is_linear,
                         const Tangents& cotangents);
+/// The cotangent of the operand at `which`.
+ir::Value transpose_contract(const ir::Contract& op, const Values& operands, int which,
+                             const ir::Value& cotangent);
 Tangents transpose_control(const ir::Node& node, const Mask& is_linear, const Tangents& cotangents);
 
 /// Throws the `Error` for a node that stands in the way of a transposition.

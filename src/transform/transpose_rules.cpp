@@ -36,47 +36,6 @@ Value unslice(const Value& g, int axis, const Expr& start, const Expr& step, con
   return scatter_add(zeros(type), from_extent(start) + iota(count) * from_extent(step), g, axis);
 }
 
-/// The axis of `x` that is the last of the value that it permutes, which is the last in memory.
-int innermost_axis(const Value& x) {
-  int axis = x.rank() - 1;
-  std::vector<const Permute*> chain;
-  for (const Value* link = &x; link->as<Permute>() != nullptr; link = &link->operand(0)) {
-    chain.insert(chain.begin(), link->as<Permute>());
-  }
-  for (const Permute* op : chain) axis = inverse_permutation(op->order)[axis];
-  return axis;
-}
-
-/// An operand of a contraction.
-struct Factor {
-  const Value& value;
-  AxisList batch;
-  AxisList sum;
-  AxisList rest;
-  /// Where `rest` is in the result.
-  AxisList rest_in_result;
-};
-
-/// The cotangent of `own`. The operands come in the order that leaves its innermost axis last.
-Value contract_back(const Value& g, const Factor& own, const Factor& other,
-                    std::optional<DType> compute) {
-  AxisList summed;  // The axes of `own` that `other` brings, in the order that it has them.
-  for (int axis = 0; axis < other.value.rank(); ++axis) {
-    const auto pair = std::ranges::find(other.sum, axis);
-    if (pair != other.sum.end()) summed.push_back(own.sum[pair - other.sum.begin()]);
-  }
-  const AxisList batch = axis_range(0, static_cast<int>(own.batch.size()));
-  const auto ordered = [&](const Value& x, const AxisList& first, const AxisList& second) {
-    return permute(x, inverse_permutation(joined(joined(own.batch, first), second)));
-  };
-  if (std::ranges::count(own.rest, innermost_axis(own.value)) > 0) {
-    const Contract op = {other.batch, batch, other.rest, other.rest_in_result, compute};
-    return ordered(make(op, {other.value, g}), summed, own.rest);
-  }
-  const Contract op = {batch, other.batch, other.rest_in_result, other.rest, compute};
-  return ordered(make(op, {g, other.value}), own.rest, summed);
-}
-
 /// The transpose of a sum pool whose windows tile its input: each position copies one cotangent.
 Value spread_over_tiles(const Value& g, const Window& window, const Shape& extents) {
   Shape single = {g.shape().front()};
@@ -239,15 +198,7 @@ class TransposeRules {
 
   [[nodiscard]] Value rule(const Contract& op) const {
     require(!is_linear_[1 - which_]);
-    const Value& a = node_.operands()[0];
-    const Value& b = node_.operands()[1];
-    const int middle = a.rank() - static_cast<int>(op.left_sum.size());
-    const Factor left = {a, op.left_batch, op.left_sum, op.left_rest(a.rank()),
-                         axis_range(static_cast<int>(op.left_batch.size()), middle)};
-    const Factor right = {b, op.right_batch, op.right_sum, op.right_rest(b.rank()),
-                          axis_range(middle, g_.rank())};
-    return which_ == 0 ? contract_back(g_, left, right, op.compute)
-                       : contract_back(g_, right, left, op.compute);
+    return transpose_contract(op, node_.operands(), which_, g_);
   }
 
   [[nodiscard]] Value rule(const Conv& op) const {

@@ -237,6 +237,9 @@ def test_bad_dims_data_and_pointers_give_codes_with_texts(command):
         (pointer(room), None),
     ):
         assert library.run(pointer(dims), pointer(indices), output, workspace, None) == -1
+    assert (
+        library.run(pointer(dims), None, pointer(np.zeros(4, "f4")), pointer(aligned), None) == -1
+    )
     assert [library.error_text(code) for code in (0, 999, -9)] == [
         b"no error",
         b"unknown code",

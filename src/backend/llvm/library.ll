@@ -248,28 +248,33 @@ done:
   ret void
 }
 
-; `arrays` has the inputs, the outputs and the workspace. Each that is written is compared with all
-; before it.
-define internal i1 @any_overlap(ptr %arrays, ptr %sizes) nounwind {
+; `arrays` has the inputs, the outputs and the workspace. None that has bytes may be null, and none
+; that is written may overlap one before it.
+define internal i1 @are_usable(ptr %arrays, ptr %sizes) nounwind {
 start:
   %all_bytes = getelementptr i64, ptr %sizes, i64 $array_bytes$
-  br label %next_written
-next_written:
-  %written = phi i64 [ $inputs$, %start ], [ %following, %next_other ]
-  %is_left = icmp ult i64 %written, $arrays$
-  br i1 %is_left, label %find_written, label %apart
-find_written:
-  %following = add i64 %written, 1
-  %place = getelementptr i64, ptr %arrays, i64 %written
-  %bytes_place = getelementptr i64, ptr %all_bytes, i64 %written
+  br label %next
+next:
+  %index = phi i64 [ 0, %start ], [ %following, %next_other ]
+  %is_left = icmp ult i64 %index, $arrays$
+  br i1 %is_left, label %one, label %usable
+one:
+  %following = add i64 %index, 1
+  %place = getelementptr i64, ptr %arrays, i64 %index
+  %bytes_place = getelementptr i64, ptr %all_bytes, i64 %index
   %first = load i64, ptr %place
   %bytes = load i64, ptr %bytes_place
   %end = add i64 %first, %bytes
-  br label %next_other
+  %is_input = icmp ult i64 %index, $inputs$
+  %others = select i1 %is_input, i64 0, i64 %index
+  %is_null = icmp eq i64 %first, 0
+  %has_bytes = icmp ne i64 %bytes, 0
+  %is_missing = and i1 %is_null, %has_bytes
+  br i1 %is_missing, label %unusable, label %next_other
 next_other:
-  %other = phi i64 [ 0, %find_written ], [ %following_other, %compare ]
-  %is_before = icmp ult i64 %other, %written
-  br i1 %is_before, label %compare, label %next_written
+  %other = phi i64 [ 0, %one ], [ %following_other, %compare ]
+  %is_other_left = icmp ult i64 %other, %others
+  br i1 %is_other_left, label %compare, label %next
 compare:
   %following_other = add i64 %other, 1
   %other_place = getelementptr i64, ptr %arrays, i64 %other
@@ -280,10 +285,10 @@ compare:
   %shared_first = call i64 @llvm.umax.i64(i64 %first, i64 %other_first)
   %shared_end = call i64 @llvm.umin.i64(i64 %end, i64 %other_end)
   %is_shared = icmp ult i64 %shared_first, %shared_end
-  br i1 %is_shared, label %overlap, label %next_other
-overlap:
+  br i1 %is_shared, label %unusable, label %next_other
+usable:
   ret i1 true
-apart:
+unusable:
   ret i1 false
 }
 
@@ -315,8 +320,8 @@ check_workspace:
   br i1 %is_usable, label %check_arrays, label %wrong_pointer
 check_arrays:
   $stores$
-  %overlaps = call i1 @any_overlap(ptr %arrays, ptr %sizes)
-  br i1 %overlaps, label %wrong_pointer, label %run
+  %arrays_fit = call i1 @are_usable(ptr %arrays, ptr %sizes)
+  br i1 %arrays_fit, label %run, label %wrong_pointer
 wrong_pointer:
   ret i32 -1
 run:

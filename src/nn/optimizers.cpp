@@ -16,6 +16,9 @@ using tensor::make_tensor;
 using tensor::make_tensors;
 using tensor::Values;
 
+/// Of `TrainState::skipped`. It has a name so that `vmap` can take a state.
+constexpr Axis parameter_axis{"parameter index"};
+
 /// What PyTorch adds to a norm before it divides by it.
 constexpr double norm_epsilon = 1e-6;
 
@@ -67,6 +70,8 @@ std::vector<Tensor> update_one(const nn::Optimizer& optimizer, const std::string
     }
     Values own = ir::rest_of(operands, orders.size());
     for (ir::Value& x : own) {
+      // A cast of the whole vector serves all parameters, where each slice's would be a kernel.
+      x = cast(x, widened(operands[0].dtype()));
       if (x.rank() > 0) x = ir::reshape(ir::slice(x, 0, static_cast<std::int64_t>(index), 1), {});
     }
     return nn::apply_update(optimizer, own, Values(arranged.begin(), arranged.end() - 1),
@@ -98,7 +103,7 @@ class Skips {
   void add(std::size_t index) { certain_[index] = 1; }
   void add_if(const Tensor& condition, std::size_t index) {
     if (!counts_) return;
-    const Tensor is_own = iota(counts_->extent(0)) == static_cast<std::int64_t>(index);
+    const Tensor is_own = iota(parameter_axis(certain_.size())) == static_cast<std::int64_t>(index);
     *counts_ = *counts_ + cast(is_own & condition, DType::i64);
   }
 
@@ -106,7 +111,7 @@ class Skips {
   [[nodiscard]] std::vector<Tensor> after() const {
     if (!counts_) return {};
     if (std::ranges::count(certain_, 1) == 0) return {*counts_};
-    return {*counts_ + cast(Tensor::from(certain_, {certain_.size()}), DType::i64)};
+    return {*counts_ + cast(Tensor::from(certain_, {parameter_axis(certain_.size())}), DType::i64)};
   }
 
  private:
@@ -127,7 +132,7 @@ std::vector<std::vector<Tensor>> zero_moments(const nn::Optimizer& optimizer,
 
 std::optional<Tensor> none_skipped(const nn::Optimizer& optimizer, std::size_t parameters) {
   if (!nn::corrects_bias(optimizer)) return std::nullopt;
-  return Tensor::from(std::vector<std::int64_t>(parameters, 0), {parameters});
+  return Tensor::from(std::vector<std::int64_t>(parameters, 0), {parameter_axis(parameters)});
 }
 
 std::vector<Tensor> update(const nn::Optimizer& optimizer, const NamedTensors& state,
@@ -142,8 +147,9 @@ std::vector<Tensor> update(const nn::Optimizer& optimizer, const NamedTensors& s
     fail_at(rate.where(), "update: the state was not made for this optimizer and these parameters");
   }
   const Tensor& steps = state[copies * count].second;
-  const std::vector<Tensor> scalars =
-      next_scalars(optimizer, skipped ? cast(steps, DType::i64) - *skipped : steps, rate);
+  // The user may have set the steps back, to start a schedule again.
+  const Tensor counts = skipped ? maximum(cast(steps, DType::i64) - *skipped, 0) : steps;
+  const std::vector<Tensor> scalars = next_scalars(optimizer, counts, rate);
 
   std::vector<Tensor> updated(copies * count);
   Skips skips(skipped, count);

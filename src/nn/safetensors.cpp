@@ -108,7 +108,7 @@ std::vector<Tensor> detail::load_tensors(const std::filesystem::path& path,
   for (const auto& [name, wanted] : like) {
     const auto found = stored.extract(name);
     if (!found && is_count_of_skips(like, tensors.size())) {
-      const std::vector<std::int64_t> none(wanted.extent(0).value(), 0);
+      const std::vector<std::int64_t> none(wanted.shape()[0].extent.value(), 0);
       tensors.push_back(Tensor::from(none, wanted.shape()));
       continue;
     }

@@ -143,7 +143,7 @@ TEST_F(Freezing, IsNotForAGradientThatIsThereButZero) {
   for (const Pair& g : {grad(both)(gated), Pair(start(), start() * 0)}) {
     EXPECT_THAT(apply(g).to_vector<double>(), ElementsAre(0.5, -1));
   }
-  EXPECT_THAT(apply({start(), maximum(missing.second, 1)}).to_vector<double>(),
+  EXPECT_THAT(apply(Pair(start(), maximum(missing.second, 1))).to_vector<double>(),
               Pointwise(DoubleNear(1e-7), {0.0, -1.5}));
 }
 
@@ -151,10 +151,9 @@ TEST_F(Freezing, CompilesNothingMoreForParametersThatStartAsZeros) {
   const auto step = jit([&](const TrainState<Pair>& state) {
     return update(adamw, state, grad(both)(state.parameters));
   });
-  const auto first =
-      step(make_train_state(adamw, Pair(zeros_like(fresh.parameters).first, start())));
+  auto state = step(make_train_state(adamw, Pair(zeros_like(fresh.parameters).first, start())));
   const std::int64_t compilations = compilation_count();
-  std::ignore = step(first);
+  state = step(std::move(state));
   EXPECT_EQ(compilation_count(), compilations);
 }
 
@@ -170,6 +169,17 @@ TEST_F(Freezing, LeavesAParameterToStartAsANewOneLater) {
   for (int i = 0; i < 25; ++i) state = jitted(state, i < 20);
   EXPECT_THAT(state.parameters.second.to_vector<double>(),
               Pointwise(DoubleNear(1e-9), cases.back().expected));
+}
+
+TEST_F(Freezing, HoldsForEachLaneOfVmap) {
+  const auto step = [&](const TrainState<Pair>& state, const Tensor& scale) {
+    return update(adamw, state,
+                  grad([&](const Pair& w) { return first_only(w) * scale; })(state.parameters));
+  };
+  const Tensor scales = Tensor::from<double>({1, -1}, {column(2)});
+  const auto state = vmap(step, column)(vmap(step, column)(fresh, scales), scales);
+  EXPECT_THAT(state.parameters.second.to_vector<double>(), ElementsAre(1, -2, 1, -2));
+  EXPECT_THAT(state.skipped.value().to_vector<std::int64_t>(), ElementsAre(0, 2, 0, 2));
 }
 
 TEST_F(Freezing, IsNoObstacleToAStateThatHasNoCounts) {

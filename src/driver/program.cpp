@@ -77,7 +77,8 @@ std::vector<Array> Program::run(const std::vector<Array>& arguments, int threads
   if (call.error) std::rethrow_exception(call.error);
   for (std::size_t i = 0; i < bound.size(); ++i) values[schedule_.bound_symbols[i]] = bound[i];
   if (call.status == loop::out_of_memory) fail("out of memory: the inputs need more than there is");
-  if (call.status != 0) throw Error(schedule_.failures.at(call.status - 1).message(values));
+  if (call.status != 0)
+    throw Error(schedule_.failures.at(call.status - 1).message(values, call.value_at_fault()));
 
   if (profile != nullptr) *profile = describe(call, values);
   std::vector<Array> results;

@@ -101,7 +101,7 @@ TEST_F(TwoRanks, AFailureOnOneIsAnErrorOnBothAndTheNextCallWorks) {
   const auto at = [&](int index) {
     return f(pixels({1, 2}), Tensor::from<int>({index}, {})).item<float>();
   };
-  EXPECT_THAT(error_of([&] { return at(2); }), HasSubstr("gather: an index is out of range"));
+  EXPECT_THAT(error_of([&] { return at(2); }), HasSubstr("gather: index 2 is out of range"));
   EXPECT_EQ(at(1), 4);
 }
 

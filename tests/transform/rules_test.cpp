@@ -433,7 +433,7 @@ TEST(Scatter, AddsRepeatedIndicesAndRefusesThoseOutOfRange) {
     return read(scatter_add(tensor({1, 2, 3}), integers(places), tensor({10, 20, 30}), 0));
   };
   EXPECT_THAT(scattered({2, 0, -1}), ElementsAre(21, 2, 43));
-  EXPECT_THAT([&] { scattered({0, 3, 0}); }, refused("scatter: an index is out of range"));
+  EXPECT_THAT([&] { scattered({0, 3, 0}); }, refused("scatter: index 3 is out of range"));
 }
 
 TEST(Cumulate, IsInclusiveInEitherDirection) {

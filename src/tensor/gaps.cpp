@@ -46,7 +46,8 @@ std::vector<bool> copied_bytes(const Layout& layout) {
 
 Gaps find_gaps(const Layout& layout) {
   const std::vector<bool> is_listed = listed_bytes(layout);
-  if (!std::ranges::search_n(is_listed, sizeof(void*), false).empty()) return {.may_point = true};
+  if (!std::ranges::search_n(is_listed, sizeof(void*), false).empty())
+    return {.offsets = {}, .may_point = true};
   if (layout.has_only_fields || std::ranges::count(is_listed, false) == 0) return {};
   const std::vector<bool> is_copied = copied_bytes(layout);
   Gaps gaps;

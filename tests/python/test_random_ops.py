@@ -86,7 +86,10 @@ def test_concurrent_calls_share_out_one_sequence():
 
 def test_the_variants_of_a_model_share_one_sequence():
     body = BODIES["RandomUniform"].replace("SEED", "seed = 1.0,")
-    session = load(parse("float[1, n] x, int64[1] axes", f"{body} out2 = Unsqueeze(x, axes)"))
+    model = parse("float[1, n] x, int64[1] axes", f"{body} out2 = Unsqueeze(x, axes)")
+    for output in model.graph.output:
+        output.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    session = load(model)
     draws = [run(session, [X, np.array([axis])])[0].tobytes() for axis in (0, 2, 0)]
     assert_anew(draws, sequence(load(model_of(body))), repeats=True)
 
@@ -155,7 +158,7 @@ def test_a_converted_model_draws_as_its_source_even_if_it_was_written_with_fixed
 
 def test_every_stage_of_a_model_that_draws_can_be_shown(command):
     onnx.save(model_of(MIXED), "model.onnx")
-    assert "call_keys" in command("show", "model.onnx").stdout
+    assert "call_keys" in command("show", "model.onnx", "--stage", "graph").stdout
     for form in ("text", "json", "dot"):
         shown = command("show", "model.onnx", "--stage", "optimized", "--format", form)
         assert "call keys" in shown.stdout

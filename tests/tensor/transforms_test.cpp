@@ -247,6 +247,14 @@ TEST_F(Tracing, JitTakesNoPaddingForAMember) {
   EXPECT_EQ(traces, 1);
 }
 
+TEST_F(Tracing, JitFindsNothingLeftOutOfTheLayers) {
+  const auto layers = std::tuple(
+      nn::Conv(), nn::Embedding(), nn::LayerNorm(), nn::RMSNorm(), nn::BatchNorm(), nn::Dropout(),
+      nn::MultiHeadAttention(), nn::RNN(), nn::GRU(), nn::LSTM(),
+      nn::SequenceOptions<nn::LSTM::State>(), nn::TrainState<nn::Linear>(), PoolOptions());
+  EXPECT_EQ(detail::Leaves().add(layers).unlisted(), "");
+}
+
 TEST_F(Tracing, JitFreezesWhatItCaptures) {
   Tensor w = scalar(1) + 1;
   const Tensor x = scalar(3);
@@ -519,9 +527,13 @@ TEST_F(ModelCall, KeepsTheNamesOfCompositesThatAreAsPlaitBuiltThem) {
     return std::pair(vmap(value_and_grad(loss), batch)(x),
                      sparse_cross_entropy(x, zeros({batch(x.extent(batch))}, DType::i64), pixel));
   };
-  const Model model = through_a_file(trace(classify, {.dynamic = {batch}}, rows(3)));
-  for (const graph::Node& node : graph::Function(model).nodes()) {
-    EXPECT_FALSE(node.is_custom()) << node.op();
+  const auto normalize = [](const Tensor& x) { return layer_norm(x, batch); };
+  for (const Model& model :
+       {trace(classify, {.dynamic = {batch}}, rows(3)),
+        substitute(trace(normalize, {.dynamic = {batch}}, rows(3)), {{"batch", 5}})}) {
+    for (const graph::Node& node : graph::Function(through_a_file(model)).nodes()) {
+      EXPECT_FALSE(node.is_custom()) << node.op();
+    }
   }
 }
 

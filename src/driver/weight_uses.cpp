@@ -177,14 +177,15 @@ class UseFinder {
     }
   }
 
-  /// If `node` scales a value by a weight of one element, notes that, and gives the value's node.
+  /// If `node` multiplies or divides a value by a constant, gives that value's node, and notes the
+  /// weight of one element that the constant is made from.
   const Node* add_scale(const Node& node) {
     if (!is_binary(node, BinaryOp::mul) && !is_binary(node, BinaryOp::div)) return nullptr;
     for (const int side : {1, 0}) {
       const Fact factor = fact_of(node.operands()[side]);
-      if (!factor.weight || size_of(factor) != 1) continue;
+      if (factor.is_activation || (factor.weight && size_of(factor) != 1)) continue;
       const Node& reader = factor.reader != nullptr ? *factor.reader : node;
-      uses[*factor.weight].scalers.insert(reader.origin().label);
+      if (factor.weight) uses[*factor.weight].scalers.insert(reader.origin().label);
       return node.operands()[1 - side].node.get();
     }
     return nullptr;

@@ -116,6 +116,11 @@ def test_the_logits_of_a_skipped_position_may_be_anything(command):
     assert_weights(descend(lambda v: cross_entropy(x + v["w"], labels), {"w": [1, 2, 3]}, 0.5))
 
 
+BRANCHES = """top = ReduceMax<keepdims = 0>(x) is_on = Cast<to = 9>(top)
+    out = If<then_branch = t () => (r) {{r = {0}(z)}},
+        else_branch = e () => (s) {{m = Neg(z) s = {0}(m)}}>(is_on)"""
+
+
 @pytest.mark.parametrize(
     ("ending", "plain", "opset"),
     [
@@ -125,6 +130,7 @@ def test_the_logits_of_a_skipped_position_may_be_anything(command):
         ("p = Softmax(z) out = Log(p)", "out = Identity(z)", 17),
         ("p = LogSoftmax(z) out = Exp(p)", "out = Identity(z)", 17),
         ("e = Exp(z) s = ReduceSum<axes = [2]>(e) out = Div(e, s)", "out = Identity(z)", 11),
+        (BRANCHES.format("Softmax"), BRANCHES.format("Identity"), 17),
         ("p = Softmax(z) out = Cast<to = 11>(p)", "out = Cast<to = 11>(z)", 17),
         (
             "p = Softmax(z) out = Transpose<perm = [0, 2, 1]>(p)",

@@ -194,6 +194,11 @@ def test_masks_are_left_alone_and_position_biases_train(command, op, value, is_m
         ("r = MatMul(q, k) s = Div(r, c)", "out = MatMul(p, x)", True),
         ("a = Mul(q, c) b = Mul(c, k) s = MatMul(a, b)", "out = MatMul(p, x)", True),
         ("r = MatMul(q, k) d = Sqrt(c) t = Div(r, d) s = Add(t, x)", "out = MatMul(p, x)", True),
+        (
+            "two = Constant<value_float = 2.0>() a = Mul(q, c) b = Div(a, two) s = MatMul(b, k)",
+            "out = MatMul(p, x)",
+            True,
+        ),
         ("r = MatMul(q, k) s = Mul(r, c)", "out = Identity(p)", False),
         ("s = Mul(q, c)", "out = MatMul(p, x)", False),
         ("r = MatMul(q, k) gated = Mul(x, c) s = Add(r, gated)", "out = MatMul(p, x)", False),

@@ -5,6 +5,7 @@
 
 #include "ir/build.hpp"
 #include "ir/composites.hpp"
+#include "ir/control.hpp"
 
 namespace plait::training {
 namespace {
@@ -44,7 +45,26 @@ std::optional<Logits> before_written_out_softmax(const Value& y) {
   return logits_along(terms.operand(0), sum->axes);
 }
 
+std::optional<Logits> before_final_softmax(const Value& output);
+
+/// After an If whose branches differ in rank, the rest of the model is in those branches.
+std::optional<Logits> before_softmax_in_branches(const Value& y) {
+  if (!y.as<ir::If>()->symbols.empty()) return std::nullopt;
+  std::vector<std::optional<Logits>> found;
+  const ir::Op op = with_regions(y.node->op(), [&](const ir::Region& branch) {
+    if (failure_of(*branch) != nullptr) return branch;
+    std::vector<Value> results = branch->results();
+    const std::optional<Logits>& logits =
+        found.emplace_back(before_final_softmax(results[y.index]));
+    if (logits) results[y.index] = logits->value;
+    return std::make_shared<const ir::Function>(branch->parameters(), results, branch->effects());
+  });
+  if (found.empty() || !found.front() || !found.back()) return std::nullopt;
+  return Logits{{make_node(op, y.node->operands()), y.index}, found.front()->axis};
+}
+
 std::optional<Logits> before_softmax(const Value& y) {
+  if (y.as<ir::If>() != nullptr) return before_softmax_in_branches(y);
   // Probabilities and their logarithms have the same logits.
   if (is_unary(y, UnaryOp::log) && as_composite(y.operand(0), "softmax") != nullptr) {
     return before_softmax(y.operand(0));

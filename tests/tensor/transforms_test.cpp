@@ -186,7 +186,7 @@ struct ForgetfulHeir : State {
 };
 
 /// `set(tree, number)` changes a member that is left out, and `factor_of(tree)` gives it back.
-void expect_jit_to_follow(auto tree, const auto& set, const auto& factor_of) {
+void expect_jit_to_follow(const auto& tree, const auto& set, const auto& factor_of) {
   const auto f = jit([&](const auto& trees) { return trees[0].weight * factor_of(trees[0]); });
   std::vector trees = {tree};
   const std::int64_t compilations = compilation_count();

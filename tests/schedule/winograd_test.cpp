@@ -170,6 +170,26 @@ TEST_F(WinogradGuard, KeepsEachPixelToItsOwnWindows) {
   }
 }
 
+/// Only Winograd's method lets a pixel change the rounding of an output whose window lacks it.
+TEST_F(WinogradGuard, LeavesEvenTilesAloneEvenWhereTheyHangOverTheImage) {
+  const ir::Symbol extent = sym::Symbol::extent("extent");
+  const ir::Value x = ir::parameter("x", {DType::f32, {2, extent, 15, channels}});
+  const ir::Function f({x}, {ir::make(padded_by(1, 1), {x, weights(channels, 64)})});
+  const ir::Value turned = permute(x, {0, 2, 1, 3});
+  const ir::Function g({x}, {permute(ir::make(padded_by(1, 1), {turned, weights(channels, 64)}), {0, 2, 1, 3})});
+  for (const ir::Function& layer : {f, g}) {
+    ASSERT_EQ(side_chosen(layer), 4);
+    const driver::CompiledFunction compiled(layer);
+    for (const std::int64_t last : {12, 13, 14, 15}) {
+      Array even = sample(DType::f32, {2, last + 1, 15, channels}, reals(-1, 1), random);
+      Array before = compiled.run({even})[0];
+      pixel_of(even, last, 12)[0] += 1;
+      Array after = compiled.run({even})[0];
+      EXPECT_FALSE(std::ranges::equal(pixel_of(before, last, 14), pixel_of(after, last, 14)));
+    }
+  }
+}
+
 TEST_F(WinogradGuard, GivesZeroForZerosAndDoesNotOverflow) {
   const ir::Value x = ir::parameter("x", {DType::f32, {2, 23, 23, channels}});
   const ir::Value w = ir::parameter("w", {DType::f32, {3, 3, channels, 64}});

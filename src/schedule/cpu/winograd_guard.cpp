@@ -144,7 +144,8 @@ Register WinogradGuard::is_uneven(const Index& tile, const Expr& rows) const {
   const auto max = [&](Register a, Register b) { return builder_.binary(BinaryOp::max, a, b); };
   const auto min = [&](Register a, Register b) { return builder_.binary(BinaryOp::min, a, b); };
   const std::vector<Register> lines = rows_of_windows(tile);
-  const Register largest = std::accumulate(lines.begin() + 1, lines.end(), lines.front(), max);
+  const Register largest = builder_.reduce_lanes(
+      BinaryOp::max, std::accumulate(lines.begin() + 1, lines.end(), lines.front(), max));
   Register smallest = largest;
   for (int row = 0; row < side_; ++row) {
     const Register middle =
@@ -154,17 +155,15 @@ Register WinogradGuard::is_uneven(const Index& tile, const Expr& rows) const {
   const Register columns = builder_.index(tile[2] * side_ + builder_.lanes(side_), side_);
   const Register is_output =
       builder_.compare(CompareOp::less, columns, builder_.index(outputs_[2]));
-  const auto of_tile = [&](BinaryOp op, Register bits) {
-    return builder_.bitcast(builder_.reduce_lanes(op, bits), DType::f32);
-  };
-  const Register least = of_tile(BinaryOp::min, builder_.select(is_output, smallest, largest));
+  const Register least = builder_.bitcast(
+      builder_.reduce_lanes(BinaryOp::min, builder_.select(is_output, smallest, largest)), DType::f32);
   const Register allowed = builder_.binary(
       BinaryOp::min,
       builder_.binary(BinaryOp::mul, least, builder_.literal(least, most_window_ratio)),
       builder_.load(writer_.address_of(limit_, {})));
   return builder_.unary(
       UnaryOp::bit_not,
-      builder_.compare(CompareOp::less_equal, of_tile(BinaryOp::max, largest), allowed));
+      builder_.compare(CompareOp::less_equal, builder_.bitcast(largest, DType::f32), allowed));
 }
 
 /// For each row of the tile's inputs, a vector with a lane for each column of its outputs: the bits

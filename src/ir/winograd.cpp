@@ -136,8 +136,9 @@ Value winograd_convolution(const Conv& op, const Value& x, const Value& weights,
   const Value products = make(Contract{{0, 1}, {0, 1}, {5}, {2}},
                               {points, transformed(matrices.weights, weights, {0, 1})});
   const Value largest_weight = reshape(magnitude(weights, {0, 1, 2, 3}), {});
-  const Value limit =
-      like(x, largest_safe_product) / binary(BinaryOp::max, largest_weight, like(x, 1));
+  const Value nan_unless_finite = largest_weight * like(x, 0);
+  const Value limit = nan_unless_finite + like(x, largest_safe_product) /
+                                              binary(BinaryOp::max, largest_weight, like(x, 1));
   return composite(from_points_name,
                    {products, points.operand(0), padded(magnitude(x, {3})), weights, limit},
                    to_image)[0];

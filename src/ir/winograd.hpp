@@ -55,8 +55,7 @@ struct WinogradOutput {
   /// Padded likewise, with one channel: each pixel's largest absolute value, or NaN.
   Value magnitudes;
   Value weights;
-  /// Of rank 0: the largest magnitude that cannot overflow. Only zeros pass it if a weight is not
-  /// finite, and they give NaN by either method.
+  /// Of rank 0: the largest magnitude that cannot overflow, or NaN if a weight is not finite.
   Value limit;
 };
 WinogradOutput winograd_output_operands(const Value& x);

@@ -176,7 +176,8 @@ TEST_F(WinogradGuard, LeavesEvenTilesAloneEvenWhereTheyHangOverTheImage) {
   const ir::Value x = ir::parameter("x", {DType::f32, {2, extent, 15, channels}});
   const ir::Function f({x}, {ir::make(padded_by(1, 1), {x, weights(channels, 64)})});
   const ir::Value turned = permute(x, {0, 2, 1, 3});
-  const ir::Function g({x}, {permute(ir::make(padded_by(1, 1), {turned, weights(channels, 64)}), {0, 2, 1, 3})});
+  const ir::Function g(
+      {x}, {permute(ir::make(padded_by(1, 1), {turned, weights(channels, 64)}), {0, 2, 1, 3})});
   for (const ir::Function& layer : {f, g}) {
     ASSERT_EQ(side_chosen(layer), 4);
     const driver::CompiledFunction compiled(layer);
@@ -207,7 +208,7 @@ TEST_F(WinogradGuard, GivesZeroForZerosAndDoesNotOverflow) {
   expect_accurate(f, compiled, {huge, kernel});
 
   floats_of(kernel)[7] = infinity;
-  expect_accurate(f, compiled, {image(23), kernel});
+  expect_accurate(f, compiled, {holed, kernel});
 }
 
 TEST_F(WinogradGuard, KeepsWhatTheLossIgnoresOutOfTheGradient) {

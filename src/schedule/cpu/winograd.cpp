@@ -153,15 +153,12 @@ Expr emit_winograd_output(KernelWriter& writer) {
   const WinogradGuard guard(writer, side);
   return transform.for_each_tile([&](const Index& tile) {
     const Expr rows = builder.let(min(image.shape()[1] - tile[1] * side, side));
-    const Register is_direct = guard.convolve_if_uneven(tile, rows);
+    const WinogradGuard::Verdict verdict = guard.examine(tile, rows);
     transform.emit(tile, read, rows, [&](Evaluator& evaluator, const TilePlace& at, Register x) {
       const Index index = in_image(at, side);
       builder.when_less(index[2], image.shape()[2], [&] {
-        const Register output = builder.variable(x);
-        builder.when(is_direct, [&] {
-          builder.assign(output, evaluator.load(guard.result(at.row, at.column, at.channel)));
-        });
-        evaluator.finish_anchor(index, output);
+        evaluator.finish_anchor(
+            index, guard.corrected(evaluator, verdict, {at.row, at.column, at.channel}, x));
       });
     });
   });

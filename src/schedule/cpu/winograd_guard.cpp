@@ -11,9 +11,12 @@
 namespace plait::schedule::cpu {
 namespace {
 
-/// Between the largest window of a tile and the smallest. A lower ratio would err less, and send
-/// more tiles the slow way; in photographs, a trained network's stay below 10.
+/// Between the largest window of a tile and the smallest but for zeros. A lower ratio would err
+/// less, and send more tiles the slow way; in photographs, a trained network's stay below 10.
 constexpr double most_window_ratio = 32;
+/// The same, for the middle one of a window's three rows. It catches a huge pixel that all the
+/// windows of a tile hold, which would spoil the outputs that give it little weight.
+constexpr double most_middle_ratio = 1024;
 constexpr int window_side = 3;
 
 /// The direct convolution sums in registers for so many pixels, by so many vectors of features.
@@ -125,45 +128,70 @@ WinogradGuard::WinogradGuard(KernelWriter& writer, int side)
       weights_(operands_of(writer).weights),
       limit_(operands_of(writer).limit),
       inputs_(writer.scratch(DType::f32, weights_.shape()[2] * (side + 2) * (side + 2))),
-      results_(writer.scratch(DType::f32, outputs_[3] * side * side)) {}
+      results_(writer.scratch(DType::f32, outputs_[3] * side * side)),
+      windows_(writer.scratch(DType::i32, Expr(side) * side)) {}
 
-Register WinogradGuard::convolve_if_uneven(const Index& tile, const Expr& rows) const {
-  const Register uneven = is_uneven(tile, rows);
-  builder_.when(uneven, [&] { convolve(tile); });
-  return uneven;
-}
-
-loop::Address WinogradGuard::result(const Expr& row, const Expr& column,
-                                    const Expr& feature) const {
-  return {results_, (row * side_ + column) * outputs_[3] + feature};
-}
-
-/// A window counts as large as the middle one of its three rows, or else a huge pixel that all the
-/// windows of a tile hold would pass, and spoil the outputs that give it no weight.
-Register WinogradGuard::is_uneven(const Index& tile, const Expr& rows) const {
+WinogradGuard::Verdict WinogradGuard::examine(const Index& tile, const Expr& rows) const {
   const auto max = [&](Register a, Register b) { return builder_.binary(BinaryOp::max, a, b); };
   const auto min = [&](Register a, Register b) { return builder_.binary(BinaryOp::min, a, b); };
   const std::vector<Register> lines = rows_of_windows(tile);
   const Register largest = builder_.reduce_lanes(
       BinaryOp::max, std::accumulate(lines.begin() + 1, lines.end(), lines.front(), max));
-  Register smallest = largest;
+  const Register zero = builder_.literal(largest, 0);
+  const Expr lane = builder_.lanes(side_);
+  const Register is_column = builder_.compare(
+      CompareOp::less, builder_.index(tile[2] * side_ + lane, side_), builder_.index(outputs_[2]));
+
+  // The least over the tile's outputs: of the windows, and of those that are not zero.
+  Register emptiest = largest;
+  Register least_window = largest;
+  Register least_middle = largest;
   for (int row = 0; row < side_; ++row) {
-    const Register middle =
-        max(min(lines[row], lines[row + 1]), min(max(lines[row], lines[row + 1]), lines[row + 2]));
-    smallest = builder_.select(is_within(builder_, row, rows), min(smallest, middle), smallest);
+    const Register is_output =
+        builder_.binary(BinaryOp::bit_and, is_column, is_within(builder_, row, rows));
+    const auto counted = [&](Register x) { return builder_.select(is_output, x, largest); };
+    const auto nonzero = [&](Register x) {
+      return builder_.select(builder_.compare(CompareOp::equal, x, zero), largest, counted(x));
+    };
+    const Register upper = max(lines[row], lines[row + 1]);
+    const Register window = max(upper, lines[row + 2]);
+    const Register middle = max(min(lines[row], lines[row + 1]), min(upper, lines[row + 2]));
+    builder_.store({windows_, row * side_ + lane}, window);
+    emptiest = min(emptiest, counted(window));
+    least_window = min(least_window, nonzero(window));
+    least_middle = min(least_middle, nonzero(middle));
   }
-  const Register columns = builder_.index(tile[2] * side_ + builder_.lanes(side_), side_);
-  const Register is_output =
-      builder_.compare(CompareOp::less, columns, builder_.index(outputs_[2]));
-  const Register least = builder_.bitcast(
-      builder_.reduce_lanes(BinaryOp::min, builder_.select(is_output, smallest, largest)), DType::f32);
-  const Register allowed = builder_.binary(
-      BinaryOp::min,
-      builder_.binary(BinaryOp::mul, least, builder_.literal(least, most_window_ratio)),
-      builder_.load(writer_.address_of(limit_, {})));
-  return builder_.unary(
+
+  const auto times = [&](Register bits, double ratio) {
+    const Register least = builder_.bitcast(builder_.reduce_lanes(BinaryOp::min, bits), DType::f32);
+    return builder_.binary(BinaryOp::mul, least, builder_.literal(least, ratio));
+  };
+  const Register allowed =
+      min(min(times(least_window, most_window_ratio), times(least_middle, most_middle_ratio)),
+          builder_.load(writer_.address_of(limit_, {})));
+  const Register is_uneven = builder_.unary(
       UnaryOp::bit_not,
       builder_.compare(CompareOp::less_equal, builder_.bitcast(largest, DType::f32), allowed));
+  builder_.when(is_uneven, [&] { convolve(tile); });
+  const Register has_zeros =
+      builder_.compare(CompareOp::equal, builder_.reduce_lanes(BinaryOp::min, emptiest), zero);
+  return {is_uneven, builder_.binary(BinaryOp::bit_or, is_uneven, has_zeros)};
+}
+
+Register WinogradGuard::corrected(Evaluator& evaluator, const Verdict& verdict, const Index& at,
+                                  Register output) const {
+  const Register result = builder_.variable(output);
+  builder_.when(verdict.needs_correction, [&] {
+    const Expr pixel = at[0] * side_ + at[1];
+    const Register window = builder_.load({windows_, pixel});
+    const Register is_zero =
+        builder_.compare(CompareOp::equal, window, builder_.literal(window, 0));
+    const Register direct = evaluator.load({results_, pixel * outputs_[3] + at[2]});
+    builder_.assign(result,
+                    builder_.select(verdict.is_uneven, direct,
+                                    builder_.select(is_zero, builder_.literal(output, 0), output)));
+  });
+  return result;
 }
 
 /// For each row of the tile's inputs, a vector with a lane for each column of its outputs: the bits

@@ -1,11 +1,12 @@
 #pragma once
 
-// Finds the tiles that Winograd's method would get wrong, and convolves them directly.
+// Finds the outputs that Winograd's method would get wrong, and corrects them.
 //
 // An output errs in proportion to the largest input of its tile, but should depend only on its own
-// 3x3 window. So a tile is uneven if its largest window is much larger than its smallest, as with
-// one huge pixel or a window of zeros, or if it has a NaN, an infinity or a value that could
-// overflow. That depends on the tile's own data, so threads and batch mates change no bit.
+// 3x3 window. A window of zeros is simply given zero. A tile is convolved directly if it is uneven:
+// if its largest window is much larger than another, as with one huge pixel, or if it has a NaN, an
+// infinity or a value that could overflow. That depends on the tile's own data, so threads and
+// batch mates change no bit.
 
 #include "schedule/loops.hpp"
 
@@ -22,16 +23,22 @@ struct BorderedImage {
 /// For the kernel of an output transform. Make it before any loop.
 class WinogradGuard {
  public:
+  struct Verdict {
+    Register is_uneven;
+    /// It is uneven, or has a window of zeros.
+    Register needs_correction;
+  };
+
   WinogradGuard(KernelWriter& writer, int side);
 
-  /// `tile` is [batch, row, column], and has `rows` of outputs. Gives whether it is uneven.
-  [[nodiscard]] Register convolve_if_uneven(const Index& tile, const Expr& rows) const;
-  /// Where an output of the latest uneven tile is.
-  [[nodiscard]] loop::Address result(const Expr& row, const Expr& column,
-                                     const Expr& feature) const;
+  /// Also convolves the tile, if it is uneven. It is [batch, row, column], and has `rows` of
+  /// outputs.
+  [[nodiscard]] Verdict examine(const Index& tile, const Expr& rows) const;
+  /// The right value for Winograd's `output` at [row, column, feature] of that tile.
+  [[nodiscard]] Register corrected(Evaluator& evaluator, const Verdict& verdict, const Index& at,
+                                   Register output) const;
 
  private:
-  [[nodiscard]] Register is_uneven(const Index& tile, const Expr& rows) const;
   [[nodiscard]] std::vector<Register> rows_of_windows(const Index& tile) const;
   void convolve(const Index& tile) const;
 
@@ -46,6 +53,8 @@ class WinogradGuard {
   /// Scratch for one tile: [side + 2, side + 2, channels] and [side, side, features].
   loop::Buffer inputs_;
   loop::Buffer results_;
+  /// The bits of each window's magnitude: [side, side].
+  loop::Buffer windows_;
 };
 
 }  // namespace plait::schedule::cpu

@@ -137,6 +137,7 @@ std::optional<double> try_step(Trainer& trainer) {
   try {
     return is_interrupted() ? std::nullopt : std::optional(trainer.step(is_interrupted));
   } catch (const Stopped&) {
+    if (stop_signal == 0) stop_signal = SIGINT;  // Another rank has had the signal.
     return std::nullopt;
   }
 }

@@ -16,6 +16,10 @@ constexpr int goodbye_tag = 100;
 /// MPI counts in an int.
 constexpr std::size_t largest_piece = std::size_t{1} << 30;
 
+constexpr const char* stopped_text = "the wait for other ranks was stopped";
+
+bool wants_to_stop() { return Job::should_stop() != nullptr && (*Job::should_stop())(); }
+
 void check(int status, const char* action) {
   if (status != 0) fail("MPI cannot {}: error {}", action, status);
 }
@@ -99,13 +103,20 @@ void Job::receive(void* data, std::size_t bytes, int from, int tag) {
   }
 }
 
-std::vector<std::int64_t> Job::greatest(const std::vector<std::int64_t>& words) {
+std::vector<std::int64_t> Job::greatest(std::vector<std::int64_t> words) {
+  // A sum cannot be given up, so a rank that wants to stop says so here, and then none starts one.
+  words.push_back(wants_to_stop() ? 1 : 0);
   std::vector<std::int64_t> result(words.size());
   Handle request = nullptr;
   check(api_.start_all_reduce(words.data(), result.data(), static_cast<int>(words.size()),
                               api_.library["ompi_mpi_int64_t"], api_.max, communicator_, &request),
         "meet");
   wait(request, any_source);
+  if (result.back() != 0) {
+    is_waiting_ = true;
+    throw Stopped(stopped_text);
+  }
+  result.pop_back();
   return result;
 }
 
@@ -143,7 +154,10 @@ void Job::leave(int status, void* job) {
 void Job::wait(Handle request, int peer) {
   // What a rank has sent before its goodbye may take a moment longer to come through.
   constexpr std::chrono::seconds grace(2);
+  // A rank that arrives within this time has not yet been asked to stop, and counts on this one.
+  constexpr std::chrono::milliseconds grace_to_stop(100);
   std::optional<std::chrono::steady_clock::time_point> deadline;
+  std::optional<std::chrono::steady_clock::time_point> time_to_stop;
   is_waiting_ = true;
   for (int is_done = 0; check(api_.test(&request, &is_done, nullptr), "wait"), is_done == 0;) {
     int has_left = 0;
@@ -153,8 +167,10 @@ void Job::wait(Handle request, int peer) {
       fail("{} has ended, while rank {} waits for it",
            peer == any_source ? "a rank" : fmt::format("rank {}", peer), rank_);
     }
-    if (should_stop() != nullptr && (*should_stop())())
-      throw Stopped("the wait for other ranks was stopped");
+    if (!time_to_stop && wants_to_stop())
+      time_to_stop = std::chrono::steady_clock::now() + grace_to_stop;
+    if (time_to_stop && std::chrono::steady_clock::now() > *time_to_stop)
+      throw Stopped(stopped_text);
   }
   is_waiting_ = false;
 }

@@ -28,8 +28,9 @@ class Job {
 
   void send(const void* data, std::size_t bytes, int to, int tag);
   void receive(void* data, std::size_t bytes, int from, int tag);
-  /// Waits for all ranks, and gives the greatest of each of their words.
-  std::vector<std::int64_t> greatest(const std::vector<std::int64_t>& words);
+  /// Waits for all ranks, and gives the greatest of each of their words. If any is to stop, all
+  /// throw `Stopped`.
+  std::vector<std::int64_t> greatest(std::vector<std::int64_t> words);
   /// Only after that. `type` is C's name for the elements.
   void sum(const void* from, void* to, std::size_t count, std::size_t width,
            const std::string& type);

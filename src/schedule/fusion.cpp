@@ -258,6 +258,8 @@ class Partitioner {
     for (const Value& operand : anchor.node->operands()) {
       if (is_winograd_input(anchor)) {
         read_in_place(without_reshapes(without_border(operand)), kernel);
+      } else if (is_product(*anchor.node) && is_worth_reordering(operand)) {
+        read_in_place(operand, kernel);
       } else if (is_window(anchor)) {
         read_in_place(without_reshapes(operand), kernel);
       } else {
@@ -266,6 +268,14 @@ class Partitioner {
         read(operand, access);
       }
     }
+  }
+
+  /// Whether `x` merges permuted axes, as attention's output merges its heads, and a kernel can
+  /// store it so at no cost. A GPU's product is far slower through such a view than on a plain
+  /// matrix.
+  [[nodiscard]] bool is_worth_reordering(const Value& x) const {
+    return x.as<ir::Reshape>() != nullptr && x.operand(0).as<ir::Permute>() != nullptr &&
+           x.rank() < x.operand(0).rank() && traits_.follows_anchor(x);
   }
 
   void read_in_place(const Value& value, int kernel) {

@@ -6,6 +6,7 @@
 #include <plait/plait.hpp>
 
 #include <future>
+#include <numeric>
 #include <thread>
 
 #include "backend/gpus.hpp"
@@ -180,6 +181,17 @@ TEST_F(GpuPrograms, AFailedCallLeavesTheStateWholeThatALargeProductReplaces) {
   run(1, 0);
   EXPECT_THAT(error_of([&] { run(2, 256); }), HasSubstr("out of range"));
   EXPECT_THAT(held.to_vector<float>(), testing::Each(256));
+}
+
+TEST_F(GpuPrograms, LargeArraysTravelWhole) {
+  runtime::Gpu& gpu = backend::open_gpu(test::gpu_device(), 0);
+  for (const std::int64_t count : {1 << 18, 1 << 19, (3 << 19) + 77}) {
+    std::vector<std::int32_t> sent(count);
+    std::iota(sent.begin(), sent.end(), count);
+    std::vector<std::int32_t> received(count);
+    gpu.copy_of(Array::from(sent, {count}))->download(received.data(), count * sizeof(sent[0]));
+    EXPECT_TRUE(received == sent);
+  }
 }
 
 TEST_F(GpuPrograms, ALargeBlockGoesBackOnceCallsDoWithoutIt) {

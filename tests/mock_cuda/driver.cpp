@@ -138,6 +138,10 @@ MOCK_API Status cuMemAlloc_v2(void** memory, std::size_t bytes) {
   });
 }
 
+MOCK_API Status cuMemHostAlloc(void** memory, std::size_t bytes, unsigned) {
+  return at_once([&] { return give(memory, std::malloc(bytes)); });
+}
+
 MOCK_API Status cuMemFree_v2(char* memory) {
   return at_once([&] {
     used_bytes -= allocations.extract(memory).mapped();

@@ -45,6 +45,7 @@ struct Driver {
 
   int (*allocate)(Pointer*, Size) = library["cuMemAlloc_v2"];
   int (*deallocate)(Pointer) = library["cuMemFree_v2"];
+  int (*allocate_pinned)(void**, Size, unsigned) = library["cuMemHostAlloc"];
   int (*write)(Pointer, const void*, Size, Handle) = library["cuMemcpyHtoDAsync_v2"];
   int (*read)(void*, Pointer, Size, Handle) = library["cuMemcpyDtoHAsync_v2"];
   int (*copy)(Pointer, Pointer, Size, Handle) = library["cuMemcpyDtoDAsync_v2"];

@@ -72,14 +72,18 @@ std::unique_ptr<runtime::GpuModule> CudaGpu::load(const runtime::GpuCode& code, 
 void CudaGpu::write(GpuAddress to, const void* from, std::size_t bytes) {
   if (bytes == 0) return;
   const Turn turn(*this);
-  require(driver().write(to, from, bytes, stream_), "take an array");
+  require(staging_.serves(bytes) ? staging_.write(to, from, bytes, stream_)
+                                 : driver().write(to, from, bytes, stream_),
+          "take an array");
   finish();
 }
 
 void CudaGpu::read(void* to, GpuAddress from, std::size_t bytes) {
   if (bytes == 0) return;
   const Turn turn(*this);
-  require(driver().read(to, from, bytes, stream_), "give an array");
+  require(staging_.serves(bytes) ? staging_.read(to, from, bytes, stream_)
+                                 : driver().read(to, from, bytes, stream_),
+          "give an array");
   finish();
 }
 

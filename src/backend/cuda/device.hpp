@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backend/cuda/api.hpp"
+#include "backend/cuda/staging.hpp"
 #include "runtime/abi.hpp"
 #include "runtime/gpu.hpp"
 
@@ -47,6 +48,7 @@ class CudaGpu : public runtime::Gpu {
   int capability_;
   Handle context_ = nullptr;
   Handle stream_ = nullptr;
+  Staging staging_;
   std::int64_t deallocations_ = 0;
   Handle blas_ = nullptr;
   std::shared_ptr<runtime::GpuMemory> blas_workspace_;

@@ -77,13 +77,9 @@ if [[ $device == cpu ]]; then
   exit
 fi
 
-# Without a toolkit, PyTorch's own copies of NVRTC and cuBLAS serve.
-if [[ $device == cuda ]] && ! "$root/bin/plait" devices | grep '^cuda:' >/dev/null; then
-  for folder in $("$python" -c 'import nvidia; print(*nvidia.__path__)' 2>/dev/null || true); do
-    LD_LIBRARY_PATH=$(printf '%s:' "$folder"/*/lib)${LD_LIBRARY_PATH:-}
-    export LD_LIBRARY_PATH
-  done
-fi
+# Without a toolkit, Plait finds the wheels of NVRTC and cuBLAS that came with PyTorch.
+VIRTUAL_ENV=$("$python" -c 'import sys; print(sys.prefix)' 2>/dev/null || true)
+export VIRTUAL_ENV
 "$root/bin/plait" devices
 "$root/bin/plait" devices | grep "^$device:" >/dev/null
 

@@ -17,6 +17,7 @@
 #include <tuple>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 namespace plait {
 
@@ -38,11 +39,12 @@ struct FlatTree {
   static FlatTree of(const Tree& tree) {
     Leaves leaves(true);
     leaves.add(tree);
-    return {leaves.named_tensors(), leaves.structure()};
+    return {leaves.named_tensors(), leaves.structure(), leaves.left_out()};
   }
 
   NamedTensors tensors;
   std::string structure;
+  std::vector<LeftOut> left_out;
 };
 
 using FlatBranch = std::function<FlatTree()>;

@@ -31,6 +31,12 @@ using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
 
 namespace detail {
 
+/// What one struct of a tree has in the members that its `PLAIT_FIELDS` leaves out.
+struct LeftOut {
+  std::string path;
+  KnownBytes bytes;
+};
+
 /// What a walk over some trees has found. It points into them.
 class PLAIT_API Leaves {
  public:
@@ -52,12 +58,21 @@ class PLAIT_API Leaves {
   /// Bytes that differ if the members that `PLAIT_FIELDS` leaves out do, and now and then if they
   /// do not. Nothing if no bytes can tell.
   [[nodiscard]] const std::optional<std::string>& unlisted() const { return unlisted_; }
+  /// For a walk with paths: bytes that differ only if such members do.
+  [[nodiscard]] std::vector<LeftOut> left_out() const;
 
   /// Throws if the counts differ.
   void assign(std::vector<Tensor> tensors) const;
   void clear() const;
 
  private:
+  /// A struct that is known to leave out a member.
+  struct Partial {
+    std::string path;
+    std::span<const std::byte> object;
+    const Gaps* gaps;
+  };
+
   template <class T>
   void walk(T& tree) {
     if constexpr (std::is_same_v<T, Tensor>) {
@@ -135,6 +150,7 @@ class PLAIT_API Leaves {
   std::string path_;
   std::string structure_;
   std::optional<std::string> unlisted_ = "";
+  std::vector<Partial> partial_;
 };
 
 /// The tensors of `other`. Throws unless they have the paths of those of `tree`.

@@ -19,6 +19,19 @@ void require_same_paths(const Site& site, const Subject& wanted, const Subject& 
   site.fail("{} and {} have their tensors in different orders", wanted.role, found.role);
 }
 
+/// The trees have one structure.
+void require_same_left_out(const Site& site, const Subject& wanted, const Subject& found) {
+  const auto may_be_equal = [](auto a, auto b) { return !a || !b || a == b; };
+  for (std::size_t i = 0; i < wanted.tree.left_out.size(); ++i) {
+    const auto& [path, bytes] = wanted.tree.left_out[i];
+    if (std::ranges::equal(bytes, found.tree.left_out.at(i).bytes, may_be_equal)) continue;
+    site.fail(
+        "{} and {} differ in a member that PLAIT_FIELDS leaves out{}; list it, and make it a "
+        "tensor if it changes",
+        wanted.role, found.role, path.empty() ? "" : fmt::format(" of \"{}\"", path));
+  }
+}
+
 }  // namespace
 
 std::string Subject::text(std::size_t i) const {
@@ -42,6 +55,7 @@ std::vector<AxisList> match_trees(const Site& site, const Subject& wanted, const
     site.fail("{} and {} differ in a setting; a number that changes must be a tensor", wanted.role,
               found.role);
   }
+  require_same_left_out(site, wanted, found);
   std::vector<AxisList> orders;
   orders.reserve(found.size());
   for (const Tensor& x : tensors_of(site, found)) {

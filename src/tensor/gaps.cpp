@@ -22,39 +22,77 @@ std::vector<bool> listed_bytes(const Layout& layout) {
   return is_listed;
 }
 
-/// For each byte, whether a copy writes to it. One that it does not is padding, whose chance
-/// contents would cost a trace whenever they change.
-std::vector<bool> copied_bytes(const Layout& layout) {
-  const std::size_t size = layout.object.size();
-  std::vector<bool> is_copied(size, layout.copy == nullptr);
-  if (layout.copy == nullptr) return is_copied;
+/// The bytes that a copy of `object` is given. Padding mostly gets none, and nor does spare room.
+KnownBytes copied_bytes(std::span<const std::byte> object, const Copier& copier) {
+  KnownBytes copied(object.size());
   for (const std::byte fill : {std::byte{0x00}, std::byte{0xFF}}) {
-    std::vector<std::byte> room(size + layout.alignment, fill);
+    std::vector<std::byte> room(object.size() + copier.alignment, fill);
     void* copy = room.data();
     std::size_t space = room.size();
-    std::align(layout.alignment, size, copy, space);
-    layout.copy(layout.object.data(), copy);
-    for (std::size_t i = 0; i < size; ++i) {
-      if (static_cast<const std::byte*>(copy)[i] != fill) is_copied[i] = true;
+    std::align(copier.alignment, object.size(), copy, space);
+    copier.copy(object.data(), copy);
+    for (std::size_t i = 0; i < object.size(); ++i) {
+      if (const std::byte byte = static_cast<const std::byte*>(copy)[i]; byte != fill)
+        copied[i] = byte;
     }
-    layout.destroy(copy);
+    copier.destroy(copy);
   }
-  return is_copied;
+  return copied;
+}
+
+/// The gaps, if every byte that `is_spare` does not mark may belong to a member.
+Gaps gaps_among(const std::vector<bool>& is_spare) {
+  if (!std::ranges::search_n(is_spare, sizeof(void*), false).empty()) return {.may_point = true};
+  Gaps gaps;
+  for (std::size_t i = 0; i < is_spare.size(); ++i) {
+    if (!is_spare[i]) gaps.offsets.push_back(i);
+  }
+  return gaps;
+}
+
+Gaps exact_gaps(const Layout& layout) {
+  std::vector<bool> is_spare = listed_bytes(layout);
+  std::vector<std::byte> bits = layout.value_bits;
+  for (std::size_t i = 0; i < bits.size(); ++i) {
+    if (is_spare[i]) bits[i] = {};
+    is_spare[i] = bits[i] == std::byte{};
+  }
+  Gaps gaps = gaps_among(is_spare);
+  if (gaps.may_point || !gaps.offsets.empty()) gaps.member_bits = std::move(bits);
+  gaps.copier = layout.copier;
+  return gaps;
+}
+
+/// Padding that is taken for a member costs a trace whenever its chance contents change.
+Gaps guessed_gaps(const Layout& layout) {
+  Gaps gaps = gaps_among(listed_bytes(layout));
+  if (layout.has_only_fields) gaps.offsets.clear();
+  if (gaps.offsets.empty() || layout.copier.copy == nullptr) return gaps;
+  const KnownBytes copied = copied_bytes(layout.object, layout.copier);
+  std::erase_if(gaps.offsets, [&](std::size_t offset) { return !copied[offset]; });
+  return gaps;
 }
 
 }  // namespace
 
 Gaps find_gaps(const Layout& layout) {
-  const std::vector<bool> is_listed = listed_bytes(layout);
-  if (!std::ranges::search_n(is_listed, sizeof(void*), false).empty())
-    return {.offsets = {}, .may_point = true};
-  if (layout.has_only_fields || std::ranges::count(is_listed, false) == 0) return {};
-  const std::vector<bool> is_copied = copied_bytes(layout);
-  Gaps gaps;
-  for (std::size_t i = 0; i < is_listed.size(); ++i) {
-    if (!is_listed[i] && is_copied[i]) gaps.offsets.push_back(i);
+  return layout.value_bits.empty() ? guessed_gaps(layout) : exact_gaps(layout);
+}
+
+KnownBytes left_out_bytes(std::span<const std::byte> object, const Gaps& gaps) {
+  KnownBytes known = copied_bytes(object, gaps.copier);
+  for (std::size_t word = 0; word < known.size(); word += sizeof(void*)) {
+    const std::size_t end = std::min(word + sizeof(void*), known.size());
+    // A word that a copy does not repeat is the address of something that the member owns.
+    bool is_address = false;
+    for (std::size_t i = word; i < end; ++i) {
+      const std::byte bits = gaps.member_bits[i];
+      if (bits == std::byte{}) known[i].reset();
+      if (known[i] && (*known[i] &= bits) != (object[i] & bits)) is_address = true;
+    }
+    if (is_address) std::fill(known.data() + word, known.data() + end, std::nullopt);
   }
-  return gaps;
+  return known;
 }
 
 }  // namespace plait::detail

@@ -19,6 +19,15 @@ NamedTensors Leaves::named_tensors() const {
   return tensors;
 }
 
+std::vector<LeftOut> Leaves::left_out() const {
+  std::vector<LeftOut> all;
+  all.reserve(partial_.size());
+  for (const auto& [path, object, gaps] : partial_) {
+    all.push_back({path, left_out_bytes(object, *gaps)});
+  }
+  return all;
+}
+
 void Leaves::assign(std::vector<Tensor> tensors) const {
   if (tensors.size() != pointers_.size()) {
     fail("the tree holds {} tensors, but {} were given", pointers_.size(), tensors.size());
@@ -49,6 +58,7 @@ void Leaves::note_bytes(const void* bytes, std::size_t count) {
 }
 
 void Leaves::note_unlisted(std::span<const std::byte> object, const Gaps& gaps) {
+  if (with_paths_ && !gaps.member_bits.empty()) partial_.push_back({path_, object, &gaps});
   if (gaps.may_point) unlisted_.reset();
   if (!unlisted_) return;
   for (const std::size_t offset : gaps.offsets) *unlisted_ += static_cast<char>(object[offset]);

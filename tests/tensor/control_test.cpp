@@ -417,6 +417,48 @@ TEST_F(Constructs, ReportMistakesWithTheLineAndThePath) {
                  "scan: the step's output, f32[tick: carried], cannot be stacked: its extents");
 }
 
+template <class Member>
+struct Leaky {
+  Tensor x;
+  bool is_on = true;
+  Member member;
+  PLAIT_FIELDS(x, is_on)
+};
+
+/// `make` and `make_other` give two values of a member that is left out.
+void expect_only_a_change_to_be_refused(const auto& make, const auto& make_other) {
+  using State = Leaky<decltype(make())>;
+  const auto giving = [](const auto& member) {
+    return [&] { return std::vector<State>{{scalar(2), true, member()}}; };
+  };
+  const auto last_of = [&](const auto& member) {
+    const auto step = [&](const State& s) { return State{s.x * 2, true, member()}; };
+    return while_loop([](const State& s) { return s.x < 5; }, step, State{scalar(1), true, make()});
+  };
+  EXPECT_EQ(last_of(make).x.template item<float>(), 8);
+  EXPECT_EQ(cond(flag(true), giving(make), giving(make))[0].x.template item<float>(), 2);
+  EXPECT_THAT(error_of([&] { last_of(make_other); }),
+              HasSubstr("the next state differ in a member that PLAIT_FIELDS leaves out; list"));
+  EXPECT_THAT(error_of([&] { cond(flag(true), giving(make), giving(make_other)); }),
+              HasSubstr("differ in a member that PLAIT_FIELDS leaves out of \"0\""));
+}
+
+TEST_F(Constructs, RefuseToDropAChangeToAMemberThatIsLeftOut) {
+  if (detail::value_bits_of<int>().empty()) GTEST_SKIP() << "the compiler does not tell padding";
+  const Tensor kept = scalar(1);
+  expect_only_a_change_to_be_refused([] { return false; }, [] { return true; });
+  expect_only_a_change_to_be_refused([] { return 0.5F; }, [] { return 0.25F; });
+  expect_only_a_change_to_be_refused([&] { return Tensor(kept); }, [&] { return kept + 1; });
+  expect_only_a_change_to_be_refused([] { return std::pair('a', 1.0); },
+                                     [] { return std::pair('a', 2.0); });
+  for (const std::size_t length : {3, 100}) {
+    expect_only_a_change_to_be_refused([=] { return std::string(length, 'a'); },
+                                       [=] { return std::string(length + 1, 'a'); });
+  }
+  using Map = std::map<int, int>;
+  expect_only_a_change_to_be_refused([] { return Map{{1, 2}}; }, [] { return Map(); });
+}
+
 TEST_F(Constructs, ATensorWithNoValueIsNamedAsTheMistake) {
   const Tensor none;
   Tensor total;

@@ -1,5 +1,6 @@
 #include "rewrite/define.hpp"
 
+#include <optional>
 #include <ranges>
 
 #include "ir/build.hpp"
@@ -15,6 +16,33 @@ const ir::Definition* definition_for(const ir::Node& node, const ir::Definitions
     if (definition.kind == op->kind && definition.domain == op->domain) return &definition;
   }
   return nullptr;
+}
+
+/// The opaque node that is all the body of `node`, if that holds the derivative rules of one.
+const ir::Node* opaque_within(const ir::Node& node) {
+  const auto* op = node.as<ir::Composite>();
+  if (op == nullptr || op->body->results().empty()) return nullptr;
+  const ir::NodePtr& inner = op->body->results().front().node;
+  const auto* custom = inner->as<ir::Custom>();
+  const bool is_all = custom != nullptr && op->kind == ir::custom_kind(custom->kind) &&
+                      inner->operands() == op->body->parameters() &&
+                      ir::results_of(inner) == op->body->results();
+  return is_all ? inner.get() : nullptr;
+}
+
+/// What the definition makes of a custom op that was saved with its rules, unless that needs them.
+/// They are those of the C function that the op had then, which may not be the one that it has now.
+std::optional<std::vector<ir::Value>> with_own_derivative(const ir::Node& saved,
+                                                          const std::vector<ir::Value>& operands,
+                                                          const ir::Definitions& definitions) {
+  const ir::Node* opaque = opaque_within(saved);
+  const ir::Definition* definition =
+      opaque == nullptr ? nullptr : definition_for(*opaque, definitions);
+  if (definition == nullptr) return std::nullopt;
+  const std::vector<ir::Value> built =
+      definition->build(operands, opaque->as<ir::Custom>()->attributes);
+  const bool is_bare = built.empty() || built.front().as<ir::Custom>() != nullptr;
+  return is_bare ? std::nullopt : std::optional(built);
 }
 
 }  // namespace
@@ -35,7 +63,10 @@ std::vector<ir::NodePtr> binders_in_place_of(const ir::Custom& op,
 }
 
 ir::Function define_opaque_nodes(const ir::Function& f, const ir::Definitions& definitions) {
-  const auto define = [&](const ir::NodePtr& node, const ir::NodePtr&, ir::Effects& effects) {
+  const auto define = [&](const ir::NodePtr& node, const ir::NodePtr& saved, ir::Effects& effects) {
+    if (const auto built = with_own_derivative(*saved, node->operands(), definitions)) {
+      return conform(*built, node, "its definition");
+    }
     const ir::Definition* definition = definition_for(*node, definitions);
     if (definition == nullptr) return ir::results_of(node);
     const ir::Custom& op = *node->as<ir::Custom>();

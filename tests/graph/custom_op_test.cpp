@@ -205,5 +205,24 @@ TEST_F(CustomOps, AreGivenAgainToAPlaitFile) {
               HasSubstr("its definition replaces Scale of type f32[n] with a value of type i32[]"));
 }
 
+TEST_F(CustomOps, BringTheirOwnDerivativesToAPlaitFile) {
+  const auto with_slope = [](float slope) {
+    CustomOp op = c_scale();
+    op.vjp = [=](auto&, auto&, const Tensors& dy, auto&) { return Tensors{dy[0] * slope}; };
+    return op;
+  };
+  const TemporaryFolder folder;
+  save(folder / "model.plait", load_scale("n", {{with_slope(3)}}));
+  const auto slope_with = [&](const CustomOp& op) {
+    const Model model = load(folder / "model.plait", {{op}});
+    const auto loss = [&](const Tensor& x) { return -sum(call(model, {x})[0]); };
+    return grad(loss)(Tensor::from<float>({2}, {1})).item<float>();
+  };
+  const auto square = [](const Tensors& x, auto&) { return Tensors{x[0] * x[0]}; };
+  EXPECT_EQ(slope_with({.name = "Scale", .domain = "com.example", .body = square}), 4);
+  EXPECT_EQ(slope_with(with_slope(5)), 5);
+  EXPECT_EQ(slope_with(c_scale()), 3);
+}
+
 }  // namespace
 }  // namespace plait::graph_test

@@ -58,7 +58,8 @@ struct TrainState {
   /// The updates so far: an i64 scalar.
   Tensor steps;
   /// For Adam and AdamW, which correct a parameter by the number of its own updates: the steps that
-  /// each has sat out for want of a gradient. An i64 vector, in the order of `flatten`.
+  /// each has sat out for want of a gradient. An i64 vector, in the order of `flatten`. A state
+  /// that is put together without it gets it from the first update that one sits out.
   std::optional<Tensor> skipped = std::nullopt;
 
   PLAIT_FIELDS(parameters, moments, steps, skipped)
@@ -74,6 +75,8 @@ PLAIT_API std::vector<std::vector<Tensor>> zero_moments(const nn::Optimizer& opt
                                                         Where where);
 PLAIT_API std::optional<Tensor> none_skipped(const nn::Optimizer& optimizer,
                                              std::size_t parameters);
+/// Whether one of them is zero or missing, so that its parameter may sit the step out.
+PLAIT_API bool any_vanishes(const std::vector<Tensor>& gradients);
 PLAIT_API std::vector<Tensor> update(const nn::Optimizer& optimizer, const NamedTensors& state,
                                      const std::vector<Tensor>& gradients, const Operand& rate);
 PLAIT_API Tensor global_norm(const std::vector<Tensor>& tensors, Where where);
@@ -102,7 +105,9 @@ template <class Tree>
                                       const Tree& gradients, const Operand& rate) {
   const std::vector<Tensor> flat = plait::detail::flatten_like(state.parameters, gradients);
   TrainState<Tree> whole = state;
-  if (!whole.skipped) whole.skipped = plait::detail::none_skipped(optimizer, flat.size());
+  if (!whole.skipped && plait::detail::any_vanishes(flat)) {
+    whole.skipped = plait::detail::none_skipped(optimizer, flat.size());
+  }
   return unflatten(whole, plait::detail::update(optimizer, flatten_named(whole), flat, rate));
 }
 

@@ -135,12 +135,19 @@ std::optional<Tensor> none_skipped(const nn::Optimizer& optimizer, std::size_t p
   return Tensor::from(std::vector<std::int64_t>(parameters, 0), {parameter_axis(parameters)});
 }
 
+bool any_vanishes(const std::vector<Tensor>& gradients) {
+  return std::ranges::any_of(gradients, [](const Tensor& gradient) {
+    return tensor::ask_vanishing(gradient) != transform::Vanishing();
+  });
+}
+
 std::vector<Tensor> update(const nn::Optimizer& optimizer, const NamedTensors& state,
                            const std::vector<Tensor>& gradients, const Operand& rate) {
   const std::size_t count = gradients.size();
   const std::size_t copies = 1 + nn::count_moments(optimizer);
+  const bool has_skips = nn::corrects_bias(optimizer) && state.back().first == "skipped";
   const std::optional<Tensor> skipped =
-      nn::corrects_bias(optimizer) ? std::optional(state.back().second) : std::nullopt;
+      has_skips ? std::optional(state.back().second) : std::nullopt;
   const ir::Type counts_type = {DType::i64, {std::ssize(gradients)}};
   if (state.size() != copies * count + (skipped ? 2 : 1) ||
       (skipped && tensor::type_of(*skipped) != counts_type)) {

@@ -195,6 +195,17 @@ TEST_F(Freezing, IsNoObstacleToAStateThatHasNoCounts) {
   }
 }
 
+TEST(Optimizers, LetALoopCarryAStateThatHasNoCounts) {
+  const Optimizer& adamw = cases.back().optimizer;
+  const TrainState<Tensor> made = make_train_state(adamw, start());
+  const auto last = while_loop(
+      [](const auto& state) { return state.steps < 5; },
+      [&](const auto& state) { return update(adamw, state, grad(cubes)(state.parameters)); },
+      TrainState<Tensor>{made.parameters, made.moments, made.steps});
+  EXPECT_THAT(last.parameters.to_vector<double>(),
+              Pointwise(DoubleNear(1e-9), cases.back().expected));
+}
+
 TEST(Optimizers, CompileOnceForAChangingRate) {
   const auto step = jit([](const TrainState<Tensor>& state, const Tensor& rate) {
     return update(Sgd(), state, state.parameters, rate * step_decay(state.steps, {1, 0.5, 1}));

@@ -6,6 +6,7 @@ Plait's, and the methods that the two share look at which kind of object they ar
 """
 
 import functools
+import inspect
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
@@ -111,9 +112,9 @@ def _divert(theirs: Any, ours: Any, applies: Callable[..., bool]) -> None:
 
     vars(init)["plait_class"] = ours
     theirs.__init__ = init
-    for name in dir(ours):
-        if not name.startswith("_") and hasattr(theirs, name):
-            setattr(theirs, name, _either(ours, getattr(ours, name), getattr(theirs, name)))
+    for name, their_method in inspect.getmembers(theirs, inspect.isfunction):
+        if not name.startswith("_"):
+            setattr(theirs, name, _either(ours, getattr(ours, name, _lacking(name)), their_method))
 
 
 @functools.cache
@@ -125,6 +126,13 @@ def _either(ours: type, our_method: Method, their_method: Method) -> Method:
     @functools.wraps(their_method)
     def method(self: object, *args: Any, **kwargs: Any) -> Any:
         return (our_method if isinstance(self, ours) else their_method)(self, *args, **kwargs)
+
+    return method
+
+
+def _lacking(name: str) -> Method:
+    def method(*_: Any, **__: Any) -> None:
+        raise Error(f"Plait does not support ONNX Runtime's {name}")
 
     return method
 

@@ -134,3 +134,9 @@ def test_onnxruntime_still_writes_its_optimized_model(tmp_path):
     options.optimized_model_filepath = str(tmp_path / "optimized.onnx")
     assert_runs_on_plait(InferenceSession(MODEL, options))
     assert_runs_on_plait(InferenceSession(tmp_path / "optimized.onnx"))
+
+
+@pytest.mark.usefixtures("patch")
+def test_a_method_that_plait_lacks_says_so():
+    with pytest.raises(plait.Error, match="does not support ONNX Runtime's get_tuning_results"):
+        InferenceSession(MODEL).get_tuning_results()

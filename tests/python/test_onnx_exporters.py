@@ -79,6 +79,14 @@ def test_the_last_initializer_of_a_name_counts():
     assert_agrees(stored_twice([5, 7]), [[floats(2)]])
 
 
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_constant_may_repeat_an_initializer(count):
+    constants = [f"w = Constant<value = float[2] {{{i}, 9}}>()" for i in range(count)]
+    body = f"{' '.join(constants)} y = Mul(x, w)"
+    model = model_of(f"(float[2] x) => (float[2] y) <float[2] w = {{2, 3}}> {{{body}}}")
+    assert_agrees(model, [[floats(2)]])
+
+
 def test_initializers_of_one_name_must_have_one_type():
     with pytest.raises(plait.Error, match='"w" is defined twice'):
         load(stored_twice([5]))
@@ -150,6 +158,11 @@ NORMS = {
         "n = ReduceL2(x, last) c = Clip(n, eps) z = Shape(x) r = Expand(c, z) out = Div(x, r)",
         over_length,
     ),
+    "einsum": (
+        """s = Einsum<equation = "ij,ij->i">(x, x) u = Unsqueeze(s, last) r = Sqrt(u)
+        out = Div(x, r)""",
+        over_length,
+    ),
     "dot": (
         "y = Mul(x, mask) q = Mul(x, y) s = ReduceSum(q, last) r = Sqrt(s) out = Div(x, r)",
         over_length,
@@ -169,6 +182,13 @@ def test_a_norm_that_is_written_out_in_f16_does_not_overflow(name):
     body, norm = NORMS[name]
     x = (floats(3, 32) * [[1], [400], [15000]]).astype("f2")
     assert_same(run(load(halves_model(body)), [x]), [norm(x.astype("f8")).astype("f2")])
+
+
+def test_a_softmax_that_is_written_out_in_f16_does_not_overflow():
+    x = (floats(3, 32) * 10).astype("f2")
+    model = halves_model("e = Exp(x) s = ReduceSum(e, last) out = Div(e, s)")
+    e = np.exp(x.astype("f8"))
+    assert_same(run(load(model), [x]), [(e / e.sum(-1, keepdims=True)).astype("f2")])
 
 
 def test_other_ops_still_see_f16():

@@ -50,6 +50,14 @@ const NodeProto* producer_of(std::string_view name, const NodeProto& reader,
   return found->second;
 }
 
+/// Null unless `node` is a Constant that holds a tensor.
+const TensorProto* tensor_of(const NodeProto& node) {
+  if (node.op_type != "Constant" || !node.domain.empty() || node.outputs.size() != 1)
+    return nullptr;
+  const auto value = std::ranges::find(node.attributes, "value", &AttributeProto::name);
+  return value != node.attributes.end() ? &value->tensor : nullptr;
+}
+
 }  // namespace
 
 std::vector<std::string_view> names_read_by(const NodeProto& node) {
@@ -104,20 +112,35 @@ std::vector<const NodeProto*> dependency_order(const GraphProto& graph, bool is_
 }
 
 void drop_repeated_initializers(GraphProto& graph) {
-  std::map<std::string_view, const TensorProto*> last;
-  for (const TensorProto& tensor : graph.initializers) last[tensor.name] = &tensor;
-  if (last.size() == graph.initializers.size()) return;
+  std::multimap<std::string_view, const TensorProto*> stored;
+  for (const TensorProto& tensor : graph.initializers) stored.emplace(tensor.name, &tensor);
+  for (const NodeProto& node : graph.nodes) {
+    if (const TensorProto* tensor = tensor_of(node)) stored.emplace(node.outputs[0], tensor);
+  }
+  const auto have_one_name = [](const auto& a, const auto& b) { return a.first == b.first; };
+  if (std::ranges::adjacent_find(stored, have_one_name) == stored.end()) return;
 
-  std::set<std::string_view> listed;
+  const auto loses = [&](std::string_view name, const TensorProto& tensor) {
+    const TensorProto& last = *std::prev(stored.upper_bound(name))->second;
+    return &tensor != &last && tensor.data_type == last.data_type && tensor.dims == last.dims;
+  };
+  std::vector<TensorProto> initializers;
+  std::set<std::string_view> unlisted;
+  for (const TensorProto& tensor : graph.initializers) {
+    if (loses(tensor.name, tensor)) continue;
+    initializers.push_back(tensor);
+    unlisted.insert(tensor.name);
+  }
+  std::vector<NodeProto> nodes;
+  std::ranges::copy_if(graph.nodes, std::back_inserter(nodes), [&](const NodeProto& node) {
+    const TensorProto* tensor = tensor_of(node);
+    return tensor == nullptr || !loses(node.outputs[0], *tensor);
+  });
   std::erase_if(graph.inputs, [&](const ValueInfoProto& input) {
-    return last.contains(input.name) && !listed.insert(input.name).second;
+    return stored.count(input.name) > 1 && unlisted.erase(input.name) == 0;
   });
-  std::vector<TensorProto> kept;
-  std::ranges::copy_if(graph.initializers, std::back_inserter(kept), [&](const auto& tensor) {
-    const TensorProto& winner = *last.at(tensor.name);
-    return &tensor == &winner || tensor.data_type != winner.data_type || tensor.dims != winner.dims;
-  });
-  graph.initializers = std::move(kept);
+  graph.initializers = std::move(initializers);
+  graph.nodes = std::move(nodes);
 }
 
 std::vector<const ValueInfoProto*> inputs_of(const GraphProto& graph, bool with_initializers) {

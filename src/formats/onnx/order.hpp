@@ -15,7 +15,8 @@ namespace plait::onnx {
 std::vector<const NodeProto*> dependency_order(const GraphProto& graph, bool is_nested = false);
 
 /// Some tools store an initializer again without removing the old one, and list it again among the
-/// inputs. The last counts, as in ONNX Runtime. One of another type stays, to be refused.
+/// inputs. The last counts, as in ONNX Runtime, which takes Constant nodes for further
+/// initializers. One of another type stays, to be refused.
 void drop_repeated_initializers(GraphProto& graph);
 
 /// The inputs that have initializers, or those that have none.

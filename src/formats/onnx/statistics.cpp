@@ -13,9 +13,9 @@ constexpr auto summing_ops = std::to_array<std::string_view>(
 
 /// These are wide if an input is.
 constexpr auto carrying_ops = std::to_array<std::string_view>(
-    {"Add",        "Sub", "Mul",     "Div",     "Neg",       "Abs",         "Sqrt",
-     "Reciprocal", "Max", "Min",     "Clip",    "Where",     "AveragePool", "Expand",
-     "Flatten",    "Pad", "Reshape", "Squeeze", "Transpose", "Unsqueeze"});
+    {"Add",    "Sub",        "Mul", "Div",     "Neg",     "Abs",       "Sqrt",
+     "Log",    "Reciprocal", "Max", "Min",     "Clip",    "Where",     "AveragePool",
+     "Expand", "Flatten",    "Pad", "Reshape", "Squeeze", "Transpose", "Unsqueeze"});
 
 bool is_among(std::string_view op, const auto& ops) { return std::ranges::count(ops, op) > 0; }
 
@@ -74,8 +74,9 @@ Value WideStatistics::narrow(const Value& x, const Narrowing& narrowing) {
 }
 
 bool WideStatistics::computes_wide(std::string_view op, const Values& floats) const {
-  const bool is_square = op == "Mul" && floats.front() == floats.back();
-  if (is_square || op == "Pow" || is_among(op, summing_ops)) return true;
+  const bool is_square =
+      (op == "Mul" || op == "Einsum") && floats.size() == 2 && floats.front() == floats.back();
+  if (is_square || op == "Pow" || op == "Exp" || is_among(op, summing_ops)) return true;
   const auto is_wide = [&](const Value& x) { return narrowed_.contains(x); };
   return is_among(op, carrying_ops) && std::ranges::any_of(floats, is_wide);
 }

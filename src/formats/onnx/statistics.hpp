@@ -1,8 +1,8 @@
 #pragma once
 
 // Exporters write a norm out as single ops. In f16, the square of 256 overflows, and the row then
-// becomes zeros. So a mean, a sum or a square of f16 or bf16 is computed in f32, and so is the
-// arithmetic that goes on from it:
+// becomes zeros. So a mean, a sum, a square or an exponential of f16 or bf16 is computed in f32,
+// and so is the arithmetic that goes on from it:
 //
 //     x / sqrt(mean(x * x) + eps)   becomes   f16(f32(x) / sqrt(mean(f32(x) * f32(x)) + eps))
 //

@@ -70,15 +70,17 @@ using Use = driver::Variants::Use;
 void fall_back(const Executable::State& state, const NamedArrays& inputs, const RunOptions& limits,
                const Use& use, const Error& failure) {
   const auto& [parameters, premises, runner] = *state.general;
+  std::vector<driver::Variants::VariantPtr> failed;
   if (premises.hold_for(parameters, inputs)) {
     if (!premises.rest_on_data()) throw;
-    state.variants->serve(inputs, limits, use, {state.general});
-    return;
+    failed.push_back(state.general);
   }
   try {
-    state.variants->serve(inputs, limits, use);
+    state.variants->serve(inputs, limits, use, std::move(failed));
   } catch (const Stopped&) {
     throw;
+  } catch (const FileChanged& changed) {
+    driver::fail_for_lack_of_source(failure.what(), changed);
   } catch (const Error& error) {
     // If extents of one name differ, that is the likely mistake.
     if (std::string_view(error.what()) == failure.what() ||
@@ -140,7 +142,7 @@ Executable::State state_for(const Model& model, const CompileOptions& options) {
   Executable::State state = {given.inputs, given.outputs, given.optional_inputs};
   driver::Variants::VariantPtr first;
   if (given.source && may_need_variants(given)) {
-    state.variants = std::make_shared<driver::Variants>(*given.source, options);
+    state.variants = std::make_shared<driver::Variants>(*given.source, given.inputs, options);
     if (given.graph) first = state.variants->add(given.function(), given.premises);
   } else {
     first = sole_variant(driver::make_runner(given.function(), options));

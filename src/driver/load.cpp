@@ -25,7 +25,7 @@ Model read_plait_file(const MappedFile& file, const ir::Definitions& definitions
   };
   contents.function = settled(contents.function);
   if (contents.unfolded) contents.unfolded = settled(*contents.unfolded);
-  return make_model(std::move(contents));
+  return make_model(std::move(contents), file.file);
 }
 
 }  // namespace

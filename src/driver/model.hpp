@@ -24,13 +24,15 @@ struct Model::State {
   std::optional<std::vector<Weight>> weights;
   std::optional<ir::Function> unfolded;
   Metadata metadata;
+  std::shared_ptr<const OpenFile> file;
   /// Why there is no `graph`.
   std::string obstacle;
   /// As in `onnx::Imported`.
   onnx::Premises premises;
   std::vector<std::string> optional_inputs;
 
-  /// The one function that serves all inputs. Throws `Error` if there is none.
+  /// The one function that serves all inputs. Throws `Error` if there is none, or if the files
+  /// that its weights lie in have been written to.
   [[nodiscard]] const ir::Function& function() const;
 };
 
@@ -48,7 +50,7 @@ PortNames names_of(const std::vector<Port>& ports);
 /// Its stored weights are the constants of more than one element.
 Model make_model(ir::Function function, const PortNames& inputs, const PortNames& outputs);
 Model make_model(onnx::Imported imported);
-Model make_model(plait_file::Contents contents);
+Model make_model(plait_file::Contents contents, std::shared_ptr<const OpenFile> file = nullptr);
 
 }  // namespace driver
 }  // namespace plait

@@ -6,8 +6,10 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <string_view>
 #include <vector>
 
+#include "driver/failed_call.hpp"
 #include "driver/runner.hpp"
 #include "formats/onnx/import.hpp"
 
@@ -25,8 +27,8 @@ class Variants {
   using VariantPtr = std::shared_ptr<const Variant>;
   using Use = std::function<void(const Runner&, const std::vector<Array>& arguments)>;
 
-  Variants(onnx::Source source, CompileOptions options)
-      : source_(std::move(source)), options_(std::move(options)) {}
+  Variants(onnx::Source source, std::vector<Port> inputs, CompileOptions options)
+      : source_(std::move(source)), inputs_(std::move(inputs)), options_(std::move(options)) {}
 
   /// Compiles `function`, and keeps it.
   VariantPtr add(const ir::Function& function, const onnx::Premises& premises);
@@ -43,16 +45,24 @@ class Variants {
   /// One of `failed`, if its premises turn out to hold.
   VariantPtr make(const NamedArrays& arguments, const RunOptions& limits,
                   const std::vector<VariantPtr>& failed);
+  void remember(FailedCall call);
 
   onnx::Source source_;
+  std::vector<Port> inputs_;
   CompileOptions options_;
   /// One sequence of random numbers runs through the calls of all the variants.
   std::shared_ptr<CallCount> calls_ = std::make_shared<CallCount>();
   /// Held while a variant is made, which does not stop the calls of those that exist.
   std::mutex making_;
+  /// The newest comes first. Guarded by `making_`.
+  std::deque<FailedCall> failed_calls_;
   std::mutex listing_;
   /// The one that was used last comes first.
   std::deque<VariantPtr> variants_;
 };
+
+/// For a call that has met `failure`, and may be bad, or may only need a variant that cannot be
+/// made.
+[[noreturn]] void fail_for_lack_of_source(std::string_view failure, const FileChanged& changed);
 
 }  // namespace plait::driver

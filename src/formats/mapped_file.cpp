@@ -2,10 +2,12 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <optional>
 #include <system_error>
 
 #include "base/error.hpp"
@@ -36,21 +38,58 @@ class Descriptor {
   int number_;
 };
 
+/// A model may have a file for each of thousands of weights, and a server thousands of models, so
+/// only a share of the descriptors that the process may have are kept.
+bool can_spare(const Descriptor& descriptor) {
+  constexpr rlim_t share = 8;
+  rlimit limit = {};
+  return ::getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+         static_cast<rlim_t>(descriptor.number()) < limit.rlim_cur / share;
+}
+
 }  // namespace
 
-MappedFile map_file(const std::filesystem::path& path) {
-  const Descriptor file(path);
+class OpenFile {
+ public:
+  std::filesystem::path path;
+  /// Follows the file when it is renamed or removed. Without it, `path` must do.
+  std::optional<Descriptor> descriptor;
   struct stat status = {};
-  if (::fstat(file.number(), &status) != 0) fail_to("read", path);
+};
+
+void require_unchanged(const std::shared_ptr<const OpenFile>& file) {
+  if (!file) return;
+  const struct stat& then = file->status;
+  struct stat now = {};
+  const int failure = file->descriptor ? ::fstat(file->descriptor->number(), &now)
+                                       : ::stat(file->path.c_str(), &now);
+  if (failure != 0 || now.st_dev != then.st_dev || now.st_ino != then.st_ino) return;
+  if (now.st_size == then.st_size && now.st_mtim.tv_sec == then.st_mtim.tv_sec &&
+      now.st_mtim.tv_nsec == then.st_mtim.tv_nsec) {
+    return;
+  }
+  throw FileChanged(fmt::format("{} has been overwritten since it was loaded; load the model again",
+                                file->path.string()));
+}
+
+MappedFile map_file(const std::filesystem::path& path) {
+  const auto file = std::make_shared<OpenFile>();
+  const Descriptor& descriptor = file->descriptor.emplace(path);
+  struct stat& status = file->status;
+  if (::fstat(descriptor.number(), &status) != 0) fail_to("read", path);
   if (S_ISDIR(status.st_mode)) fail("{}: this is a directory, not a file", path.string());
   if (!S_ISREG(status.st_mode)) fail("{}: this is not a regular file", path.string());
 
   const auto size = static_cast<std::size_t>(status.st_size);
   if (size == 0) return {};
-  void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
+  void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor.number(), 0);
   if (address == MAP_FAILED) fail_to("map", path);
+  if (!can_spare(descriptor)) file->descriptor.reset();
+  std::error_code no_working_folder;
+  file->path = std::filesystem::absolute(path, no_working_folder);
   return {.bytes = {static_cast<const std::byte*>(address), size},
-          .owner = own_mapping(address, size)};
+          .owner = own_mapping(address, size),
+          .file = file};
 }
 
 }  // namespace plait

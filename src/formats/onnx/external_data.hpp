@@ -19,6 +19,11 @@ class ExternalData {
   /// Links into the blobs of a Hugging Face cache are followed.
   const MappedFile& open(std::string_view location);
 
+  /// Throws `FileChanged` if one that has been opened has been written to since.
+  void require_unchanged() const {
+    for (const auto& [location, mapped] : files_) plait::require_unchanged(mapped.file);
+  }
+
  private:
   std::optional<std::filesystem::path> model_;
   std::map<std::filesystem::path, MappedFile> files_;

@@ -174,7 +174,7 @@ Imported import_model(const Source& source) {
 Imported import_file(const std::filesystem::path& path, const ir::Definitions& definitions) {
   const MappedFile file = map_file(path);
   try {
-    return import_model({file.bytes, {file.owner, ExternalData(path)}, definitions});
+    return import_model({file.bytes, {file.owner, ExternalData(path)}, definitions, file.file});
   } catch (const Error& error) {
     fail("{}: {}", path.string(), error.what());
   }
@@ -197,15 +197,18 @@ Specialized specialize(const Source& source, const NamedArrays& arguments, const
   // Each restart has pinned something more.
   for (Pins pins = {.observes_data = observes_data};;) {
     Importer importer(model, source, Inputs(&arguments, pins, observer));
+    const Inputs& seen = importer.inputs();
     try {
       ir::Function function = importer.import(inputs);
-      return {std::move(function), importer.premises()};
+      return {std::move(function), seen.parameters(), importer.premises()};
     } catch (const Restart&) {
       continue;
     } catch (const Stopped&) {
       throw;
-    } catch (const Error&) {
-      if (pins.unboxes_scalars || !importer.inputs().has_boxed_scalars()) throw;
+    } catch (const Error& error) {
+      if (pins.unboxes_scalars || !seen.has_boxed_scalars()) {
+        return {std::nullopt, seen.parameters(), importer.premises(), error.what(), seen.unmet()};
+      }
       pins.unboxes_scalars = true;
     }
   }

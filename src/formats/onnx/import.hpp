@@ -40,8 +40,15 @@ Imported import_file(const std::filesystem::path& path, const ir::Definitions& d
 Imported import_bytes(std::span<const std::byte> bytes, const ir::Definitions& definitions = {});
 
 struct Specialized {
-  ir::Function function;
+  /// Absent if the model does not take the arguments.
+  std::optional<ir::Function> function;
+  /// These two are as far as the import got.
+  std::vector<ir::Value> parameters;
   Premises premises;
+  /// Why there is no `function`.
+  std::string fault = {};
+  /// The check that the arguments' extents fail, if that is why.
+  std::optional<ir::Check> unmet = {};
 };
 
 /// A function for `arguments`, and for all others that meet its premises. They are the model's

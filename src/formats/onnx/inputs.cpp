@@ -101,10 +101,11 @@ void Inputs::bind_arguments() {
   if (arguments_ != nullptr) values_ = ir::bind_arguments(parameters_, arrays_of(*arguments_));
 }
 
-void Inputs::require(const std::vector<ir::Check>& checks) const {
+void Inputs::require(const std::vector<ir::Check>& checks) {
   for (const ir::Check& check : checks) {
     const bool is_decided = std::ranges::includes(symbols_, check.symbols());
     if (arguments_ != nullptr && is_decided && !check.holds(values_)) {
+      unmet_ = check;
       throw Error(check.failure(values_));
     }
   }
@@ -174,7 +175,8 @@ bool Inputs::assume(const ir::Check& check) {
 std::int64_t Inputs::observe(const ir::Value& x, const ir::Effects& effects, std::string_view why) {
   if (!std::exchange(pins_.observes_data, true) || !observer_) throw Restart(std::string(why));
   const ir::Value number = reshape(cast(x, DType::i64), {});
-  return premises_.observations.emplace_back(observer_({parameters_, {number}, effects}));
+  std::vector<std::int64_t>& seen = premises_.observations;
+  return seen.emplace_back(observer_({parameters_, {number}, effects}, seen.size()));
 }
 
 }  // namespace plait::onnx

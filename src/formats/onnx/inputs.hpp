@@ -41,8 +41,9 @@ struct Pins {
   bool separates_names = false;
 };
 
-/// Runs a function on the arguments, and gives its one result, an i64 of rank 0.
-using Observer = std::function<std::int64_t(const ir::Function&)>;
+/// Runs a function on the arguments, and gives its one result, an i64 of rank 0. `position` is the
+/// number of observations before it, which goes back to 0 when the import starts again.
+using Observer = std::function<std::int64_t(const ir::Function&, std::size_t position)>;
 
 /// The import must start again, with arguments and with the pins that it has added. This is no
 /// `Error`, so nothing on the way out takes it for a fault.
@@ -61,8 +62,8 @@ class Inputs {
   ir::Value add(const ValueInfoProto& input);
   /// Throws `Error` if the arguments do not fit the parameters.
   void bind_arguments();
-  /// Throws `Error` if their extents are enough to fail one of `checks`.
-  void require(const std::vector<ir::Check>& checks) const;
+  /// Throws `Error` if their extents are enough to fail one of `checks`, which is then `unmet`.
+  void require(const std::vector<ir::Check>& checks);
 
   /// Pins the inputs and the extents that `values` come from. Gives false if there are none, or if
   /// anything else has a part in them. `binders` are those of the regions around.
@@ -84,6 +85,7 @@ class Inputs {
   [[nodiscard]] const std::vector<ir::Value>& parameters() const { return parameters_; }
   [[nodiscard]] const NamedExtents& extents() const { return extents_; }
   [[nodiscard]] const Premises& premises() const { return premises_; }
+  [[nodiscard]] const std::optional<ir::Check>& unmet() const { return unmet_; }
 
  private:
   [[nodiscard]] const Array* next_argument() const;
@@ -103,6 +105,7 @@ class Inputs {
   std::set<ir::Symbol> symbols_;
   sym::Values values_;
   Premises premises_;
+  std::optional<ir::Check> unmet_;
 };
 
 }  // namespace plait::onnx

@@ -30,7 +30,8 @@ void add_property(const pbf_reader& entry, Metadata& metadata) {
 }  // namespace
 
 Metadata read_metadata(const Source& source) {
-  const pbf_reader model(reinterpret_cast<const char*>(source.bytes.data()), source.bytes.size());
+  const std::span bytes = source.bytes();
+  const pbf_reader model(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   Metadata metadata;
   read_text_field(model, 2, metadata.producer);
   read_text_field(model, 4, metadata.domain);

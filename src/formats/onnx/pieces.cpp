@@ -31,8 +31,8 @@ std::optional<Message> EncodedField::message() const {
 }
 
 Pieces Editor::edit(const Source& source, const Change& change) {
-  return edit(Message::model,
-              {reinterpret_cast<const char*>(source.bytes.data()), source.bytes.size()}, change);
+  const std::span bytes = source.bytes();
+  return edit(Message::model, {reinterpret_cast<const char*>(bytes.data()), bytes.size()}, change);
 }
 
 Pieces Editor::edit(Message message, std::string_view bytes, const Change& change) {

@@ -14,6 +14,7 @@ bool bind_parameter(const ir::Value& parameter, const NamedArrays::value_type& a
     return symbol ? extents.emplace(*symbol, size).first->second == size : extent == size;
   };
   return parameter.node->origin().label == argument.first &&
+         parameter.dtype() == argument.second.dtype() &&
          std::ranges::equal(parameter.shape(), argument.second.shape(), binds);
 }
 

@@ -26,7 +26,7 @@ struct Premises {
   /// What data came to where they decided the graph's form, in order.
   std::vector<std::int64_t> observations;
 
-  /// Whether the arguments have the parameters' names and shapes, and meet the premises that can be
+  /// Whether the arguments have the parameters' names and types, and meet the premises that can be
   /// tested without running the function.
   [[nodiscard]] bool hold_for(const std::vector<ir::Value>& parameters,
                               const NamedArrays& arguments) const;

@@ -88,8 +88,8 @@ Provenance::Kind TorchNotes::kind_of(std::string_view initializer) const {
 }
 
 TorchNotes read_torch_notes(const Source& source) {
-  const std::string_view model(reinterpret_cast<const char*>(source.bytes.data()),
-                               source.bytes.size());
+  const std::span bytes = source.bytes();
+  const std::string_view model(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   TorchNotes notes;
   try {
     for (const std::string_view graph : fields_numbered(model, 7)) {

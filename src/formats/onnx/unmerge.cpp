@@ -229,15 +229,16 @@ Source rewired(Source source, const ModelProto& model, const Rewiring& rewiring)
   const std::shared_ptr<void> owner = allocate_bytes(pieces.size());
   char* next = static_cast<char*>(owner.get());
   for (const std::string_view piece : pieces.parts()) next = std::ranges::copy(piece, next).out;
-  source.bytes = {static_cast<const std::byte*>(owner.get()), pieces.size()};
+  source.unchecked_bytes = {static_cast<const std::byte*>(owner.get()), pieces.size()};
   source.storage.owner = owner;
+  source.file = nullptr;
   return source;
 }
 
 }  // namespace
 
 std::optional<Source> unmerge_initializers(const Source& source, const IsConstantFor& is_constant) {
-  const ModelProto model = parse_model(source.bytes);
+  const ModelProto model = parse_model(source.bytes());
   Storage storage = source.storage;
   Unmerger unmerger(source, model.graph, is_constant);
   for (const TensorProto* tensor : named_initializers(model.graph)) {

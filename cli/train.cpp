@@ -170,6 +170,20 @@ void run_steps(Trainer& trainer, std::int64_t last, const TrainArguments& argume
   }
 }
 
+/// A run whose model cannot be saved, as when its file has been overwritten, leaves a checkpoint.
+void save_finished_run(const Trainer& trainer, const TrainArguments& arguments) {
+  const fs::path checkpoint = checkpoint_path(arguments);
+  if (!arguments.checkpoint.empty()) trainer.save_checkpoint(checkpoint);
+  try {
+    trainer.save_model(arguments.output);
+  } catch (const Error& error) {
+    print_message(error.what());
+    if (arguments.checkpoint.empty()) trainer.save_checkpoint(checkpoint);
+    throw Error(fmt::format("the trained model is not saved; to try again, add --resume {}",
+                            checkpoint.string()));
+  }
+}
+
 }  // namespace
 
 int train_command(const TrainArguments& arguments, const CompileOptions& options) {
@@ -201,8 +215,7 @@ int train_command(const TrainArguments& arguments, const CompileOptions& options
                               trainer.steps_done(), checkpoint));
     return stop_signal;
   }
-  if (!arguments.checkpoint.empty()) trainer.save_checkpoint(arguments.checkpoint);
-  trainer.save_model(arguments.output);
+  save_finished_run(trainer, arguments);
   return 0;
 }
 

@@ -182,6 +182,26 @@ def test_a_resumed_run_has_the_same_bits(command):
     assert Path("out.onnx").read_bytes() == Path("whole.onnx").read_bytes()
 
 
+@pytest.mark.parametrize("model", ["model.onnx", "model.plait"])
+def test_a_run_whose_model_is_overwritten_leaves_a_checkpoint(command, model):
+    command("convert", "model.onnx", "-o", "model.plait")
+    original, out = Path(model).read_bytes(), Path(model).with_stem("out")
+    # The log is longer than a pipe holds, so the run cannot end before it is read.
+    os.mkfifo("pipe")
+    flags = f"--steps 4000 -o {out}"
+    arguments = [BUILD / "bin" / "plait", *train(f"{flags} --log pipe", model)]
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:
+        with Path("pipe").open() as pipe:
+            os.truncate(model, 0)
+            pipe.read()
+        assert f"{model} has been overwritten" in process.stderr.read()
+    assert (process.returncode, out.exists()) == (1, False)
+
+    Path(model).write_bytes(original)
+    command(*train(f"{flags} --resume {out}.checkpoint", model))
+    assert changed(out)
+
+
 @pytest.mark.parametrize(
     ("interrupt", "flags", "checkpoint"),
     [(signal.SIGINT, "--checkpoint saved", "saved"), (signal.SIGTERM, "", "out.onnx.checkpoint")],

@@ -16,6 +16,10 @@ bool is_quantization(const Value& x) {
                                             as_composite(x, "quantize_to_nibbles") != nullptr);
 }
 
+bool is_dequantization(const Value& x) {
+  return x.node->operands().size() == 3 && as_composite(x, "dequantize") != nullptr;
+}
+
 /// The value of `x`, with the derivative of `surrogate`.
 Value with_derivative_of(const Value& x, const Value& surrogate) {
   const Type& type = x.type();
@@ -41,7 +45,7 @@ class Shadows {
     const auto first = node->operands().empty() ? shadows_.end() : shadows_.find(y.operand(0));
     if (first == shadows_.end()) return results_of(node);
     const Value shadow = first->second;
-    if (as_composite(y, "dequantize") != nullptr && node->operands().size() == 3) {
+    if (is_dequantization(y)) {
       const Value scale = cast(detach(y.operand(1)), shadow.dtype());
       return {with_derivative_of(y, cast(shadow * scale, y.dtype()))};
     }
@@ -91,6 +95,14 @@ Function with_straight_through_estimators(const Function& f) {
       return shadows.rebuilt(node);
     });
   });
+}
+
+std::optional<Value> before_fake_quantization(const Value& y) {
+  const bool has_estimator =
+      y.node->operands().size() == 2 && as_composite(y, "straight_through") != nullptr;
+  const Value& floats = has_estimator ? y.operand(0) : y;
+  if (!is_dequantization(floats) || !is_quantization(floats.operand(0))) return std::nullopt;
+  return floats.operand(0).operand(0);
 }
 
 }  // namespace plait::transform

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "ir/function.hpp"
 
 namespace plait::transform {
@@ -11,5 +13,8 @@ namespace plait::transform {
 ///
 /// On their way, the integers may be moved, widened and clipped. The scales get no derivative.
 ir::Function with_straight_through_estimators(const ir::Function& f);
+
+/// The `x` of `y = dequantize(quantize(x))`, whether or not `y` has its estimator yet.
+std::optional<ir::Value> before_fake_quantization(const ir::Value& y);
 
 }  // namespace plait::transform

@@ -130,6 +130,22 @@ BRANCHES = """top = ReduceMax<keepdims = 0>(x) is_on = Cast<to = 9>(top)
         ("p = Softmax(z) out = Log(p)", "out = Identity(z)", 17),
         ("p = LogSoftmax(z) out = Exp(p)", "out = Identity(z)", 17),
         ("e = Exp(z) s = ReduceSum<axes = [2]>(e) out = Div(e, s)", "out = Identity(z)", 11),
+        (
+            "p = LogSoftmax(z) t = Transpose<perm = [0, 2, 1]>(p) out = Exp(t)",
+            "out = Transpose<perm = [0, 2, 1]>(z)",
+            17,
+        ),
+        (
+            "p = Softmax(z) s = Constant<value_float = 0.004>() q = QuantizeLinear(p, s)"
+            " out = DequantizeLinear(q, s)",
+            "out = Identity(z)",
+            17,
+        ),
+        (
+            "a, b = Split<axis = 1>(z) p = Softmax(a) q = Softmax(b) out = Concat<axis = 1>(q, p)",
+            "a, b = Split<axis = 1>(z) out = Concat<axis = 1>(b, a)",
+            17,
+        ),
         (BRANCHES.format("Softmax"), BRANCHES.format("Identity"), 17),
         ("p = Softmax(z) out = Cast<to = 11>(p)", "out = Cast<to = 11>(z)", 17),
         (
@@ -174,6 +190,23 @@ def test_a_softmax_stays_for_mse_and_along_another_axis(command):
     np.testing.assert_allclose(losses(), [cross_entropy(softmax(x * w, 1), labels)], rtol=1e-6)
     command(*train(f"{ONE_STEP} {QUICK} --loss mse --label x"))
     np.testing.assert_allclose(losses(), [np.mean((softmax(x * w, 1) - x) ** 2)], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("ending", "function"),
+    [
+        ("p = Softmax(z) out = Exp(p)", lambda z: np.exp(softmax(z, 1))),
+        (
+            "a, b = Split<axis = 1>(z) p = Softmax(a) q = Softmax(b) out = Concat<axis = 1>(p, q)",
+            lambda z: np.hstack([softmax(z[:, :2], 1), softmax(z[:, 2:], 1)]),
+        ),
+    ],
+)
+def test_a_softmax_stays_if_the_output_is_not_its_distribution(command, ending, function):
+    labels = classes(4, 6)
+    x, w = save_scaled((4,), labels, ending)
+    command(*train(f"{ONE_STEP} {QUICK}"))
+    np.testing.assert_allclose(losses(), [cross_entropy(function(x * w), labels)], rtol=1e-6)
 
 
 def save_batch_norm(opset=17, twice=False):

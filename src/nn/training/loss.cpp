@@ -6,6 +6,7 @@
 #include "ir/build.hpp"
 #include "ir/composites.hpp"
 #include "ir/control.hpp"
+#include "transform/straight_through.hpp"
 
 namespace plait::training {
 namespace {
@@ -17,15 +18,17 @@ struct Logits {
   Value value;
   /// Absent if the softmax spans several axes, or a reshape has mixed its axis with others.
   std::optional<int> axis;
+  /// Whether the model gives the logarithms of the probabilities.
+  bool is_log = false;
 };
 
 bool is_unary(const Value& x, UnaryOp kind) {
   return x.as<ir::Unary>() != nullptr && x.as<ir::Unary>()->kind == kind;
 }
 
-Logits logits_along(const Value& x, ir::AxisList axes) {
+Logits logits_along(const Value& x, ir::AxisList axes, bool is_log = false) {
   std::erase_if(axes, [&](int axis) { return x.shape()[axis] == 1; });
-  return {x, axes.size() == 1 ? std::optional(axes.front()) : std::nullopt};
+  return {x, axes.size() == 1 ? std::optional(axes.front()) : std::nullopt, is_log};
 }
 
 /// `exp(x) / sum(exp(x))`, as some converters write a softmax.
@@ -59,22 +62,42 @@ std::optional<Logits> before_softmax_in_branches(const Value& y) {
     if (logits) results[y.index] = logits->value;
     return std::make_shared<const ir::Function>(branch->parameters(), results, branch->effects());
   });
-  if (found.empty() || !found.front() || !found.back()) return std::nullopt;
-  return Logits{{make_node(op, y.node->operands()), y.index}, found.front()->axis};
+  if (found.empty()) return std::nullopt;
+  std::optional<Logits> logits = found.front();
+  if (!logits || !found.back()) return std::nullopt;
+  logits->value = {make_node(op, y.node->operands()), y.index};
+  return logits;
+}
+
+/// A decoder that is unrolled stacks the probabilities of its steps.
+std::optional<Logits> before_concatenated_softmaxes(const Value& y) {
+  std::vector<Value> parts;
+  std::optional<Logits> last;
+  for (const Value& operand : y.node->operands()) {
+    const std::optional<Logits> part = before_final_softmax(operand);
+    if (!part || part->axis == y.as<ir::Concat>()->axis) return std::nullopt;
+    if (last && (last->axis != part->axis || last->is_log != part->is_log)) return std::nullopt;
+    parts.push_back(cast(part->value, y.dtype()));
+    last = part;
+  }
+  if (last) last->value = {with_operands(y.node, std::move(parts)), 0};
+  return last;
 }
 
 std::optional<Logits> before_softmax(const Value& y) {
   if (y.as<ir::If>() != nullptr) return before_softmax_in_branches(y);
+  if (y.as<ir::Concat>() != nullptr) return before_concatenated_softmaxes(y);
   // Probabilities and their logarithms have the same logits.
-  if (is_unary(y, UnaryOp::log) && as_composite(y.operand(0), "softmax") != nullptr) {
-    return before_softmax(y.operand(0));
+  if (const bool is_log = is_unary(y, UnaryOp::log); is_log || is_unary(y, UnaryOp::exp)) {
+    std::optional<Logits> logits = before_final_softmax(y.operand(0));
+    if (!logits || logits->is_log == is_log) return std::nullopt;
+    logits->is_log = is_log;
+    return logits;
   }
-  if (is_unary(y, UnaryOp::exp) && as_composite(y.operand(0), "log_softmax") != nullptr) {
-    return before_softmax(y.operand(0));
-  }
-  for (const char* kind : {"softmax", "log_softmax"}) {
-    if (const ir::Composite* op = as_composite(y, kind))
-      return logits_along(y.operand(0), op->axes);
+  for (const bool is_log : {false, true}) {
+    if (const ir::Composite* op = as_composite(y, is_log ? "log_softmax" : "softmax")) {
+      return logits_along(y.operand(0), op->axes, is_log);
+    }
   }
   return before_written_out_softmax(y);
 }
@@ -93,13 +116,23 @@ std::optional<int> axis_after(const Value& moved, int axis) {
   return std::nullopt;
 }
 
-/// Looks through what only moves or casts the probabilities.
+bool moves_or_casts(const Value& y) {
+  return is_view(y.node->op()) || y.as<ir::Gather>() != nullptr ||
+         (y.as<ir::Cast>() != nullptr && is_float(y.operand(0).dtype()));
+}
+
+/// Looks through what only moves, casts or rounds the probabilities.
 std::optional<Logits> before_final_softmax(const Value& output) {
   std::vector<Value> moves;
   Value y = output;
-  while (is_view(y.node->op()) || y.as<ir::Gather>() != nullptr ||
-         (y.as<ir::Cast>() != nullptr && is_float(y.operand(0).dtype()))) {
-    y = moves.emplace_back(y).operand(0);
+  while (true) {
+    if (const std::optional<Value> exact = transform::before_fake_quantization(y)) {
+      y = *exact;
+    } else if (moves_or_casts(y)) {
+      y = moves.emplace_back(y).operand(0);
+    } else {
+      break;
+    }
   }
   std::optional<Logits> logits = before_softmax(y);
   if (!logits) return std::nullopt;

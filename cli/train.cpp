@@ -100,19 +100,19 @@ void print_weights(const Trainer& trainer) {
             with_separators(parameters));
   print_list(trainer.weights(), remark_on);
 
-  // Exporters store many plain numbers as scalars, which would swamp the list.
-  std::vector<UntrainedWeight> tensors;
+  // Exporters store many plain numbers as scalars, which would swamp the list. One that has a
+  // better reason than its rank is listed with it.
+  std::vector<UntrainedWeight> listed;
   std::vector<std::string> scalars;
   for (const UntrainedWeight& constant : trainer.constants()) {
-    if (constant.shape.empty()) {
+    if (constant.reason == "a scalar") {
       scalars.push_back(constant.name);
     } else {
-      tensors.push_back(constant);
+      listed.push_back(constant);
     }
   }
-  if (!tensors.empty()) print_out("Left alone, unless --only names them:\n");
-  print_list(tensors,
-             [](const UntrainedWeight& constant) { return "  (" + constant.reason + ")"; });
+  if (!listed.empty()) print_out("Left alone, unless --only names them:\n");
+  print_list(listed, [](const UntrainedWeight& constant) { return "  (" + constant.reason + ")"; });
   std::fflush(stdout);
   if (scalars.empty()) return;
   print_message(fmt::format("note: these scalars are left alone, unless --only names them: {}",

@@ -1,7 +1,7 @@
 #include "driver/weight_roles.hpp"
 
 #include <algorithm>
-#include <cstring>
+#include <cmath>
 #include <map>
 
 #include "base/scalar.hpp"
@@ -14,16 +14,26 @@ namespace {
 /// The mildest score that masks add. BERT's is this one.
 constexpr double mildest_mask_score = -1e4;
 
+bool hides_a_key(double score, DType dtype) {
+  return score <= Scalar::from_double(dtype, mildest_mask_score).to_double();
+}
+
 /// Whether it has both 0 and values that hide a key when multiplied by `sign`, and no others.
 bool is_additive_mask(const Array& array, double sign) {
-  const double limit = Scalar::from_double(array.dtype(), mildest_mask_score).to_double();
   std::int64_t zeros = 0;
   for (std::int64_t i = 0; i < array.size(); ++i) {
     const double score = sign * element(array, i).to_double();
-    if (score != 0 && !(score <= limit)) return false;
+    if (score != 0 && !hides_a_key(score, array.dtype())) return false;
     zeros += score == 0 ? 1 : 0;
   }
   return zeros > 0 && zeros < array.size();
+}
+
+/// Whether it is the -1e9 of `where(mask, scores, -1e9)`, or of `scores + (1 - mask) * -1e9`.
+bool is_masked_score(const Array& array, const WeightUses& uses) {
+  if (array.size() == 0 || !is_uniform(array)) return false;
+  const double score = (uses.is_subtracted ? -1 : 1) * element(array, 0).to_double();
+  return hides_a_key(score, array.dtype()) && (uses.reaches_softmax || std::isinf(score));
 }
 
 /// If `array` repeats one matrix of 0 and 1 that is constant along its diagonals: the number of
@@ -51,8 +61,9 @@ std::vector<std::int64_t> runs_of_diagonals(const Array& array) {
 
 bool is_mask(const Array& array, const WeightUses& uses) {
   if (is_uniform(array)) return false;
-  if (is_additive_mask(array, 1) || (uses.is_subtracted && is_additive_mask(array, -1)))
+  if (is_additive_mask(array, 1) || (uses.is_subtracted && is_additive_mask(array, -1))) {
     return true;
+  }
   const std::vector<std::int64_t> runs = runs_of_diagonals(array);
   const bool is_triangle = runs.size() == 2;
   // A layer may start out as the identity, which is the narrowest band.
@@ -64,6 +75,7 @@ std::string kind_of_constant(const Weight& weight, const WeightUses& uses) {
   const Provenance::Kind stated = weight.provenance.value_or(Provenance{}).kind;
   if (!uses.scalers.empty()) return "attention's scale";
   if (is_mask(weight.value, uses)) return "a mask";
+  if (is_masked_score(weight.value, uses)) return "the score that a mask fills in";
   if (stated == Provenance::Kind::constant) return "not a parameter, by the exporter's notes";
   // Nearly all scalars are constants, and an exporter may have merged a parameter with those.
   const bool is_own_parameter = stated == Provenance::Kind::parameter && weight.uses == 1;

@@ -1,6 +1,8 @@
 #include "driver/weight_uses.hpp"
 
 #include <algorithm>
+#include <map>
+#include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -72,6 +74,7 @@ class UseFinder {
       for (const auto& [name, region] : regions_of(node->op())) visit(*region, node.get());
     }
     find_attention_scales(f);
+    find_terms_of_softmaxes(f);
   }
 
   std::vector<WeightUses> uses;
@@ -80,37 +83,39 @@ class UseFinder {
   struct Fact {
     /// Whether the value depends on the model's inputs.
     bool is_activation = false;
-    /// If not: the weight from which it is made, element by element.
-    std::optional<std::size_t> weight = std::nullopt;
-    /// The node that has read that weight; null for the weight itself.
-    const Node* reader = nullptr;
+    /// If not: the weights from which it is made, element by element. With each, the node that has
+    /// read it; null for the weight itself.
+    std::map<std::size_t, const Node*> weights = {};
     /// Whether it is the product of two activations, or made from one element by element.
     bool has_scores = false;
   };
 
-  [[nodiscard]] Fact fact_of(const Value& x) const { return facts_.at(x.node.get()); }
+  [[nodiscard]] const Fact& fact_of(const Value& x) const { return facts_.at(x.node.get()); }
 
   [[nodiscard]] Fact deduce(const Node& node) const {
     if (const auto* op = node.as<ir::Constant>()) {
-      return {.weight = index_.find(node.origin().label, op->value)};
+      const std::optional<std::size_t> weight = index_.find(node.origin().label, op->value);
+      return weight ? Fact{.weights = {{*weight, nullptr}}} : Fact{};
     }
     Fact fact = {.is_activation = is_control_flow(node.op())};
     for (const Value& operand : node.operands()) {
-      const Fact given = fact_of(operand);
+      const Fact& given = fact_of(operand);
       fact.is_activation |= given.is_activation;
       if (!acts_on_each_element(node)) continue;
       fact.has_scores |= given.has_scores;
-      if (!given.weight || (fact.weight && size_of(fact) >= size_of(given))) continue;
-      fact.weight = given.weight;
-      fact.reader = given.reader != nullptr ? given.reader : &node;
+      for (const auto& [weight, reader] : given.weights) {
+        fact.weights.emplace(weight, reader != nullptr ? reader : &node);
+      }
     }
-    if (fact.is_activation) fact.weight.reset();
+    if (fact.is_activation) fact.weights.clear();
     fact.has_scores |= is_score_product(node);
     return fact;
   }
 
-  [[nodiscard]] std::int64_t size_of(const Fact& fact) const {
-    return weights_[*fact.weight].value.size();
+  [[nodiscard]] bool is_one_number(const Fact& fact) const {
+    return !fact.is_activation && std::ranges::all_of(fact.weights, [&](const auto& entry) {
+      return weights_[entry.first].value.size() == 1;
+    });
   }
 
   /// A product with a weight matrix has no batch axes, whereas learned queries have their heads.
@@ -122,20 +127,40 @@ class UseFinder {
   }
 
   void add_reads(const Node& node, bool is_nested) {
-    const bool meets_data = facts_.at(&node).is_activation;
     for (std::size_t i = 0; i < node.operands().size(); ++i) {
-      const std::optional<std::size_t> weight = fact_of(node.operands()[i]).weight;
-      if (!weight) continue;
-      WeightUses& own = uses[*weight];
-      if (!node.origin().label.empty()) own.readers.insert(node.origin().label);
-      own.is_matrix |= !acts_on_each_element(node) && !is_control_flow(node.op());
-      own.is_subtracted |= i == 1 && is_binary(node, BinaryOp::sub);
-      if (as_batch_statistics(node) != nullptr && (i == 1 || i == 2)) {
-        own.is_statistic = true;
-        own.is_nested_statistic |= is_nested;
+      for (const auto& [weight, reader] : fact_of(node.operands()[i]).weights) {
+        add_read(uses[weight], node, i, is_nested);
       }
-      own.may_be_merged &=
-          node.origin().location.file == nullptr && (meets_data || keeps_elements(node));
+    }
+  }
+
+  void add_read(WeightUses& own, const Node& node, std::size_t position, bool is_nested) const {
+    const bool meets_data = facts_.at(&node).is_activation;
+    if (!node.origin().label.empty()) own.readers.insert(node.origin().label);
+    // Where two weights make a matrix, one may be the other's mask.
+    const bool is_alone = fact_of(node.operands()[position]).weights.size() == 1;
+    own.is_matrix |= is_alone && !acts_on_each_element(node) && !is_control_flow(node.op());
+    own.is_subtracted |= position == 1 && is_binary(node, BinaryOp::sub);
+    if (as_batch_statistics(node) != nullptr && (position == 1 || position == 2)) {
+      own.is_statistic = true;
+      own.is_nested_statistic |= is_nested;
+    }
+    own.may_be_merged &=
+        node.origin().location.file == nullptr && (meets_data || keeps_elements(node));
+  }
+
+  void find_terms_of_softmaxes(const ir::Function& f) {
+    std::unordered_set<const Node*> terms;
+    for (const ir::NodePtr& node : std::views::reverse(f.nodes())) {
+      const bool is_term = terms.contains(node.get()) && acts_on_each_element(*node);
+      const std::string_view name = name_of(node->op());
+      if (!is_term && !is_softmax(*node) && name != "log_softmax" && name != "attention") continue;
+      for (const Value& operand : node->operands()) {
+        terms.insert(operand.node.get());
+        for (const auto& [weight, reader] : fact_of(operand).weights) {
+          uses[weight].reaches_softmax = true;
+        }
+      }
     }
   }
 
@@ -178,14 +203,15 @@ class UseFinder {
   }
 
   /// If `node` multiplies or divides a value by a constant, gives that value's node, and notes the
-  /// weight of one element that the constant is made from.
+  /// weights of one element that the constant is made from.
   const Node* add_scale(const Node& node) {
     if (!is_binary(node, BinaryOp::mul) && !is_binary(node, BinaryOp::div)) return nullptr;
     for (const int side : {1, 0}) {
-      const Fact factor = fact_of(node.operands()[side]);
-      if (factor.is_activation || (factor.weight && size_of(factor) != 1)) continue;
-      const Node& reader = factor.reader != nullptr ? *factor.reader : node;
-      if (factor.weight) uses[*factor.weight].scalers.insert(reader.origin().label);
+      const Fact& factor = fact_of(node.operands()[side]);
+      if (!is_one_number(factor)) continue;
+      for (const auto& [weight, reader] : factor.weights) {
+        uses[weight].scalers.insert((reader != nullptr ? *reader : node).origin().label);
+      }
       return node.operands()[1 - side].node.get();
     }
     return nullptr;

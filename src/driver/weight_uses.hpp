@@ -19,6 +19,8 @@ struct WeightUses {
   /// Whether it is an operand of a product, or a table of rows.
   bool is_matrix = false;
   bool is_subtracted = false;
+  /// Whether it enters, element by element, into what a softmax takes.
+  bool reaches_softmax = false;
   /// Whether a batch norm in training mode keeps a running statistic in it.
   bool is_statistic = false;
   /// Whether that happens in a branch or a loop.

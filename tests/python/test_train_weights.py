@@ -214,6 +214,41 @@ def test_of_one_element_only_attentions_scale_is_left_alone(command, scores, aft
     assert len(weights_of("out.onnx")) == 2
 
 
+@pytest.mark.parametrize(
+    ("scores", "weights"),
+    [
+        ("root = Sqrt(d) c = Div(one, root) s = Mul(r, c)", {"d": [4], "one": [1]}),
+        ("s = Div(r, c)", {"c": 2}),
+    ],
+)
+def test_all_that_attentions_scale_is_made_from_is_listed(command, scores, weights):
+    save_attention(f"r = MatMul(q, k) {scores}", weights)
+    _, left_alone = lists_of_both_formats(command, REGRESSION)
+    assert left_alone == dict.fromkeys(weights, "attention's scale")
+
+
+@pytest.mark.parametrize(
+    ("scores", "fill"),
+    [
+        ("keep = Cast<to = 9>(m) s = Where(keep, r, fill)", [-np.inf]),
+        ("keep = Cast<to = 9>(m) s = Where(keep, r, fill)", np.full((4, 4), -1e9, "f4")),
+        ("hidden = Mul(m, fill) s = Add(r, hidden)", [-1e4]),
+        ("hidden = Mul(m, fill) s = Sub(r, hidden)", [1e4]),
+    ],
+)
+def test_the_score_that_a_mask_fills_in_is_left_alone(command, scores, fill):
+    save_attention(f"r = MatMul(q, k) {scores}", {"m": LOWER, "fill": fill})
+    _, left_alone = lists_of_both_formats(command, f"{REGRESSION} --weight-decay 0.1")
+    assert left_alone == {"m": "a mask", "fill": "the score that a mask fills in"}
+    assert changed() == {"w"}
+
+
+def test_a_very_low_bias_of_a_regression_trains(command):
+    save("float[n, 1] x", "out = Add(x, b)", {"b": [-2e4]}, x=normal(6, 1), y=normal(6, 1))
+    command(*train(REGRESSION))
+    assert_weights({"b": [0]}, atol=0.01)
+
+
 def test_a_slope_that_was_merged_with_attentions_scale_trains(command):
     after = "o = MatMul(p, x) out = PRelu(o, c)"
     save_attention("r = MatMul(q, k) s = Mul(r, c)", {"c": [0.25]}, after)
@@ -254,32 +289,73 @@ def test_only_and_freeze_match_names_and_paths(command, flags, names):
     assert set(lists_of_both_formats(command, f"{ONE_STEP} {flags}")[0]) == names
 
 
+KIND = "pkg.torch.export.graph_signature.InputSpec.kind"
+FOLDED = "pkg.onnxscript.optimizer.folded_from"
+
+
+def add_dynamo_notes(parameters, initializers, nodes):
+    """`initializers` maps names to a key and its value. `nodes` maps the first outputs of nodes to
+    their modules and to the calls of PyTorch that they come from."""
+    model = onnx.load("model.onnx")
+    graph = model.graph
+    graph.metadata_props.add(
+        key="pkg.torch.export.ExportedProgram.graph_signature",
+        value="\n".join(f"p_{name}: PARAMETER target='{name}'" for name in parameters),
+    )
+    for name, (key, value) in initializers.items():
+        graph.value_info.add(name=name).metadata_props.add(key=key, value=value)
+    for node in graph.node:
+        if node.output[0] not in nodes:
+            continue
+        module, op, arguments = nodes[node.output[0]]
+        call = f"%y : call_function[target=torch.ops.aten.{op}.default](args = ({arguments}))"
+        node.metadata_props.add(key="pkg.torch.onnx.name_scopes", value=str(["", module, op]))
+        node.metadata_props.add(key="pkg.torch.onnx.fx_node", value=call)
+    onnx.save(model, "model.onnx")
+
+
+def test_the_ones_that_dynamo_makes_up_are_told_from_the_parameters_merged_with_them(command):
+    body = """a = InstanceNormalization(x, gain, shift) b = Div(a, gain)
+        c = InstanceNormalization(b, gain, shift) out = InstanceNormalization(c, gain, shift)"""
+    weights = {"gain": [1, 1], "shift": [0, 0]}
+    save("float[n, 2, 2] x", body, weights, x=normal(6, 2, 2), y=normal(6, 2, 2, seed=1))
+    nodes = {
+        "a": ("plain", "instance_norm", "%x, None, None"),
+        "b": ("", "div", "%a, %b_std"),
+        "c": ("groups", "group_norm", "%b, 2, %p_groups_weight, %p_groups_bias"),
+        "out": ("affine", "instance_norm", "%c, %p_gain, %p_shift"),
+    }
+    add_dynamo_notes(weights, dict.fromkeys(weights, (KIND, "PARAMETER")), nodes)
+    trained, left_alone = lists_of_both_formats(command, REGRESSION)
+    assert (set(trained), set(left_alone)) == ({"gain", "shift"}, {"gain_2", "shift_2"})
+    assert onnx.load("out.onnx").graph.node[3].input == ["c", "gain", "shift"]
+
+
+def test_a_parameter_that_dynamo_has_folded_and_merged_with_a_buffer_trains(command):
+    body = "a = Mul(x, std) b = Div(a, std) out = Mul(b, w)"
+    save("float[n, 2] x", body, {"std": [1, 1], "w": [2, 3]}, x=normal(6, 2), y=normal(6, 2))
+    nodes = {"a": ("norm", "mul", "%x, %one_plus_weight"), "b": ("", "div", "%a, %b_std")}
+    add_dynamo_notes(
+        ["norm.weight", "w"], {"std": (KIND, "BUFFER"), "w": (KIND, "PARAMETER")}, nodes
+    )
+    trained, left_alone = lists_of_both_formats(command, REGRESSION)
+    assert (set(trained), set(left_alone)) == ({"norm.std", "w"}, {"std"})
+
+
 def test_the_notes_of_the_dynamo_exporter_give_paths_and_buffers(command):
     body = (
         "a = Mul(x, first) b = Add(a, table) c = Add(b, val_1) d = Mul(c, val_2) e = Mul(d, gain)"
     )
     weights = {"first": [1, 1], "table": [1, 2], "val_1": [3, 4], "val_2": [5, 6], "gain": 0.1}
     save("float[n, 2] x", f"{body} out = Mul(e, first)", weights, x=normal(6, 2), y=normal(6, 2))
-    model = onnx.load("model.onnx")
-    graph = model.graph
-    signature = "p_gain: PARAMETER target='gain'\np_fc_weight: PARAMETER target='fc.weight'"
-    graph.metadata_props.add(
-        key="pkg.torch.export.ExportedProgram.graph_signature", value=signature
-    )
-    kind, folded = (
-        "pkg.torch.export.graph_signature.InputSpec.kind",
-        "pkg.onnxscript.optimizer.folded_from",
-    )
-    for name, key, value in [
-        ("table", kind, "BUFFER"),
-        ("gain", kind, "PARAMETER"),
-        ("val_1", folded, "['val_0', 'table']"),
-        ("val_2", folded, "['fc.weight', 'val_0']"),
-    ]:
-        graph.value_info.add(name=name).metadata_props.add(key=key, value=value)
-    for node, module in [(graph.node[3], "body.fc"), (graph.node[5], "body.norm")]:
-        node.metadata_props.add(key="pkg.torch.onnx.name_scopes", value=str(["", module, "mul"]))
-    onnx.save(model, "model.onnx")
+    initializers = {
+        "table": (KIND, "BUFFER"),
+        "gain": (KIND, "PARAMETER"),
+        "val_1": (FOLDED, "['val_0', 'table']"),
+        "val_2": (FOLDED, "['fc.weight', 'val_0']"),
+    }
+    nodes = {"d": ("body.fc", "mul", "%c, %view"), "out": ("body.norm", "mul", "%e, %p_first")}
+    add_dynamo_notes(["gain", "fc.weight"], initializers, nodes)
 
     trained, left_alone = lists_of_both_formats(command, REGRESSION)
     assert set(trained) == {"first", "body.norm.first", "val_2", "gain"}

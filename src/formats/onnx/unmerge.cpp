@@ -133,9 +133,11 @@ class Unmerger {
 
   [[nodiscard]] bool is_constant(std::string_view initializer, const Read& read) const {
     if (read.is_running_statistic()) return false;
-    return flow_.reads_setting(*read.node, read.position) ||
-           notes_.kind_of(initializer) == Provenance::Kind::constant ||
-           is_constant_(initializer, read.node->label());
+    const NodeProto& node = *read.node;
+    return flow_.reads_setting(node, read.position) || is_constant_(initializer, node.label()) ||
+           (notes_.reads_no_parameter(node) && flow_.is_data_dependent(node)) ||
+           (notes_.kind_of(initializer) == Provenance::Kind::constant &&
+            !notes_.may_read_merged_parameter(node));
   }
 
   /// "blocks.1.norm.weight", for a read of "blocks.0.norm.weight" by the module "blocks.1.norm".
@@ -147,13 +149,15 @@ class Unmerger {
     return (module.empty() ? std::string(read.node->label()) : module) + "." + std::string(role);
   }
 
-  /// The read that keeps the initializer itself: at best, that of the layer after which it is
-  /// named.
+  /// The read that keeps the initializer itself, and so the exporter's note on it: at best, that of
+  /// the layer after which it is named.
   [[nodiscard]] const Read& heir(std::string_view initializer,
                                  const std::vector<Read>& reads) const {
+    using enum Provenance::Kind;
     return *std::ranges::max_element(reads, {}, [&](const Read& read) {
-      return std::pair(read.input() == initializer,
-                       name_after_reader(initializer, read) == initializer);
+      return std::tuple(notes_.kind_of(initializer) == (read.is_constant ? constant : parameter),
+                        read.input() == initializer,
+                        name_after_reader(initializer, read) == initializer);
     });
   }
 
@@ -217,8 +221,9 @@ Source rewired(Source source, const ModelProto& model, const Rewiring& rewiring)
     }
     if (field.message() == Message::node) {
       const auto output = rewiring.dropped.lower_bound(bytes.data());
-      if (output != rewiring.dropped.end() && *output < bytes.data() + bytes.size())
+      if (output != rewiring.dropped.end() && *output < bytes.data() + bytes.size()) {
         return Pieces();
+      }
     }
     const auto input = rewiring.inputs.find(bytes.data());
     if (field.parent != Message::node || input == rewiring.inputs.end()) return std::nullopt;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <bit>
 #include <ranges>
 #include <set>
@@ -35,6 +36,16 @@ std::vector<std::string> reader_paths(std::string_view name, const Dataflow& flo
   }
   paths.erase("");
   return {paths.begin(), paths.end()};
+}
+
+/// A copy that unmerging has made has no note of its own, but its readers do.
+Provenance::Kind stated_kind(std::string_view name, const Dataflow& flow, const TorchNotes& notes) {
+  const std::span readers = flow.readers_of(name);
+  const bool is_constant = !readers.empty() && std::ranges::all_of(readers, [&](const auto* node) {
+    return notes.reads_no_parameter(*node) && flow.is_data_dependent(*node);
+  });
+  const Provenance::Kind noted = notes.kind_of(name);
+  return noted == Provenance::Kind::unknown && is_constant ? Provenance::Kind::constant : noted;
 }
 
 std::map<std::string_view, int> count_uses(const std::vector<const NodeProto*>& nodes) {
@@ -92,7 +103,7 @@ std::vector<Weight> list_weights(const Source& source) {
     const std::string_view name = named->name;
     const Array value = stored_array(*named, storage);
     const bool is_trainable = is_float(value.dtype()) && !flow.is_setting(name);
-    Provenance provenance = {.kind = notes.kind_of(name)};
+    Provenance provenance = {.kind = stated_kind(name, flow, notes)};
     if (is_float(value.dtype())) provenance.readers = reader_paths(name, flow, notes);
     weights.push_back({std::string(name), value, uses[name], is_trainable, std::move(provenance)});
   }

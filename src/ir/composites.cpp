@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "ir/attention_mask.hpp"
 #include "ir/build.hpp"
 #include "ir/elementary.hpp"
 #include "ir/function.hpp"
@@ -47,9 +48,15 @@ Value log_of_total(const Value& shifted, const AxisList& axes) {
   return log1p(sum(terms - ones, axes) + (sum(ones, axes) - like(terms, 1)));
 }
 
-Value attention_scores(const Value& query, const Value& key, std::optional<double> scale) {
+Shape scores_shape(const Value& query, const Value& key) {
   const Shape batch = broadcast_shape({query.shape().begin(), query.shape().end() - 2},
                                       {key.shape().begin(), key.shape().end() - 2});
+  return joined(batch, {query.shape().end()[-2], key.shape().end()[-2]});
+}
+
+Value attention_scores(const Value& query, const Value& key, const Shape& shape,
+                       std::optional<double> scale) {
+  const Shape batch(shape.begin(), shape.end() - 2);
   const auto batched = [&](const Value& x) {
     return broadcast_to(x, joined(batch, {x.shape().end()[-2], x.shape().back()}));
   };
@@ -61,34 +68,6 @@ Value attention_scores(const Value& query, const Value& key, std::optional<doubl
   if (!scale && width.constant()) scale = 1 / std::sqrt(static_cast<double>(width.offset()));
   if (scale) return scores * like(scores, *scale);
   return scores / unary(UnaryOp::sqrt, cast(from_extent(width), scores.dtype()));
-}
-
-Value masked(const Value& scores, const Value& mask) {
-  const Value spread = broadcast_to(mask, scores.shape());
-  if (mask.dtype() != DType::boolean) return scores + widen(spread);
-  return select(spread, scores, constant(traits(scores.dtype()).lowest));
-}
-
-Value causal_mask(const Expr& queries, const Expr& keys) {
-  const DType dtype = position_dtype(queries + keys);
-  const Value last_seen =
-      positions({queries, 1}, 0, dtype) + cast(from_extent(keys - queries), dtype);
-  return compare(CompareOp::less_equal, positions({keys}, 0, dtype), last_seen);
-}
-
-/// Whether `masks` hide every key from a query, as [..., queries, 1]. It takes no pass over the
-/// scores, which are most often much larger.
-Value is_blind(const Value& scores, const std::vector<Value>& masks) {
-  Shape shape(scores.rank(), 1);
-  for (const Value& mask : masks) {
-    for (int i = 0, axis = scores.rank() - mask.rank(); i < mask.rank(); ++i, ++axis) {
-      if (mask.shape()[i] != 1) shape[axis] = scores.shape()[axis];
-    }
-  }
-  Value bias = zeros({scores.dtype(), shape});
-  for (const Value& mask : masks) bias = masked(bias, mask);
-  return compare(CompareOp::equal, reduce(BinaryOp::max, bias, {bias.rank() - 1}, true),
-                 constant(traits(bias.dtype()).lowest));
 }
 
 }  // namespace
@@ -242,20 +221,13 @@ Value attention(const Value& query, const Value& key, const Value& value,
   }
   if (options.mask) inputs.push_back(*options.mask);
   const auto trace = [&](const std::vector<Value>& operands) -> std::vector<Value> {
-    Value scores = attention_scores(widen(operands[0]), widen(operands[1]), options.scale);
-    const int last = scores.rank() - 1;
-    const Expr queries = scores.shape()[last - 1];
-    const Expr keys = scores.shape()[last];
-    std::vector<Value> masks = rest_of(operands, 3);
-    if (options.causal) masks.push_back(causal_mask(queries, keys));
-    for (const Value& mask : masks) scores = masked(scores, mask);
-    std::optional<Value> blind;
-    if (options.mask || (options.causal && !prove_less_equal(queries, keys))) {
-      blind = is_blind(scores, masks);
-    }
-    // A softmax of no key is NaN, which would reach the gradients even from a result not chosen.
-    const auto seen = [&](const Value& x) { return blind ? select(*blind, like(x, 0), x) : x; };
-    return {cast(seen(matmul(softmax(seen(scores), {last}), widen(operands[2]))), query.dtype())};
+    const Shape shape = scores_shape(operands[0], operands[1]);
+    AttentionMask mask(shape);
+    if (options.mask) mask.add(operands[3]);
+    if (options.causal) mask.make_causal(shape.back() - shape.end()[-2]);
+    const Value scores = attention_scores(widen(operands[0]), mask.cleaned(widen(operands[1])),
+                                          shape, options.scale);
+    return {cast(mask.mix(mask.weights(scores), widen(operands[2])), query.dtype())};
   };
   return composite("attention", inputs, trace).front();
 }

@@ -58,7 +58,7 @@ struct AttentionOptions {
 };
 
 /// [..., queries, width], [..., keys, width] and [..., keys, features] give [..., queries,
-/// features]. The leading axes broadcast. A query that sees no key gives NaN.
+/// features]. The leading axes broadcast. A query that sees no key gives zeros.
 Value attention(const Value& query, const Value& key, const Value& value,
                 const AttentionOptions& options = {});
 

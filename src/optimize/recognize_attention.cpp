@@ -1,9 +1,11 @@
 #include "optimize/recognize_attention.hpp"
 
 #include <algorithm>
+#include <array>
 #include <unordered_map>
 
 #include "ir/attention.hpp"
+#include "ir/attention_mask.hpp"
 #include "ir/build.hpp"
 #include "rewrite/rules.hpp"
 
@@ -77,7 +79,7 @@ class ScoreFormula {
 
   [[nodiscard]] Value apply(const Value& products, const std::vector<Value>& leaves) const {
     std::unordered_map<Value, Value> copies = {{path_.front(), products}};
-    for (std::size_t i = 0; i < leaves.size(); ++i) copies.emplace(leaves_[i], leaves[i]);
+    for (std::size_t i = 0; i < leaves_.size(); ++i) copies.emplace(leaves_[i], leaves[i]);
     for (const Value& step : steps_) {
       std::vector<Value> operands = step.node->operands();
       for (Value& operand : operands) operand = copies.at(operand);
@@ -129,6 +131,16 @@ Value unscaled(const Value& x, double& scale) {
   return x;
 }
 
+/// The operands of a `finite_unless` behind views, each seen through those views. The attention
+/// takes them in its place, as the cleaned keys or values would be a copy of a whole cache.
+std::optional<ir::FiniteUnless> before_cleaning(const Value& x) {
+  if (!is_view(x.node->op())) return ir::as_finite_unless(x);
+  const std::optional<ir::FiniteUnless> source = before_cleaning(x.operand(0));
+  if (!source) return std::nullopt;
+  return ir::FiniteUnless{ir::make(x.node->op(), {source->is_used}),
+                          ir::make(x.node->op(), {source->raw})};
+}
+
 Replacement as_one_attention(const Match& match, const Value& scores, bool zeroes_nan) {
   const Value& root = match.root();
   const std::vector<Value> path = path_from_products(scores, match.facts(), max_score_steps);
@@ -151,19 +163,32 @@ Replacement as_one_attention(const Match& match, const Value& scores, bool zeroe
   values = reshape(
       values, joined(Shape(scores.shape().begin(), scores.shape().end() - 2), last_two(values)));
 
+  std::vector<Value> operands = joined({queries, keys, values}, formula.leaves());
+  // For the keys and the values: the position of the operand that says which are used.
+  std::array<std::optional<std::size_t>, 3> flags;
+  for (const std::size_t i : {1, 2}) {
+    const std::optional<ir::FiniteUnless> parts = before_cleaning(operands[i]);
+    if (!parts) continue;
+    operands[i] = parts->raw;
+    flags[i] = operands.size();
+    operands.push_back(parts->is_used);
+  }
+
   const auto trace = [&](const std::vector<Value>& x) -> ir::AttentionParts {
+    const auto cleaned = [&](std::size_t i) {
+      const Value raw = cast(x[i], DType::f32);
+      const std::optional<std::size_t>& flag = flags[i];
+      return flag ? ir::finite_unless(x[*flag], raw) : raw;
+    };
     const Value wide = cast(x[0], DType::f32);
     const int width = wide.rank() - 1;
     const AxisList batch = axis_range(0, width - 1);
-    const Value sums =
-        ir::make(ir::Contract{batch, batch, {width}, {width}},
-                 {scale == 1 ? wide : wide * like(wide, scale), cast(x[1], DType::f32)});
+    const Value sums = ir::make(ir::Contract{batch, batch, {width}, {width}},
+                                {scale == 1 ? wide : wide * like(wide, scale), cleaned(1)});
     const Value rounded = reshape(cast(sums, products.dtype()), products.shape());
-    return {sums, formula.apply(rounded, ir::rest_of(x, 3)), cast(x[2], DType::f32), zeroes_nan};
+    return {sums, formula.apply(rounded, ir::rest_of(x, 3)), cleaned(2), zeroes_nan};
   };
-  const Value result =
-      ir::tiled_attention(joined({queries, keys, values}, formula.leaves()), trace);
-  return reshape(cast(result, root.dtype()), root.shape());
+  return reshape(cast(ir::tiled_attention(operands, trace), root.dtype()), root.shape());
 }
 
 bool weighs_values(const Value& x) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/attention_mask.hpp"
+
 namespace plait::schedule {
 namespace {
 
@@ -35,6 +37,18 @@ Index AttentionHead::product_index(const Expr& query, const Expr& key) const {
   return index;
 }
 
+Register AttentionHead::element(Evaluator& evaluator, const Value& x, const Index& index) const {
+  const std::optional<ir::FiniteUnless> parts = ir::as_finite_unless(x);
+  if (!parts) return evaluator.evaluate(x, index);
+  const Register is_used = evaluator.evaluate(parts->is_used, index);
+  if (is_used.lanes != 1) return evaluator.evaluate(x, index);
+  // In decoding, a test of each element would cost more than its product does.
+  const Register result = builder_.variable(evaluator.evaluate(parts->raw, index));
+  builder_.when(builder_.unary(UnaryOp::bit_not, is_used),
+                [&] { builder_.assign(result, Evaluator(evaluator).evaluate(x, index)); });
+  return result;
+}
+
 Register AttentionHead::query(Evaluator evaluator, const Expr& query, const Expr& depth) const {
   Index index = product_index(query, 0);
   index.back() = depth;
@@ -44,11 +58,11 @@ Register AttentionHead::query(Evaluator evaluator, const Expr& query, const Expr
 Register AttentionHead::key(Evaluator evaluator, const Expr& key, const Expr& depth) const {
   Index index = product_index(0, key);
   index.end()[-2] = std::exchange(index.back(), depth);
-  return evaluator.evaluate(parts_.products.operand(1), index);
+  return element(evaluator, parts_.products.operand(1), index);
 }
 
 Register AttentionHead::value(Evaluator evaluator, const Expr& key, const Expr& feature) const {
-  return evaluator.evaluate(parts_.values, ir::joined(head_, {key, feature}));
+  return element(evaluator, parts_.values, ir::joined(head_, {key, feature}));
 }
 
 Register AttentionHead::score(Evaluator evaluator, const Expr& query, const Expr& key,

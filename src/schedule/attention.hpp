@@ -29,6 +29,8 @@ class AttentionHead {
  private:
   /// The position in the products of one of the scores.
   [[nodiscard]] Index product_index(const Expr& query, const Expr& key) const;
+  /// An element of the keys or the values. Only those that no query sees are cleaned.
+  Register element(Evaluator& evaluator, const Value& x, const Index& index) const;
 
   loop::Builder& builder_;
   const ir::AttentionParts& parts_;

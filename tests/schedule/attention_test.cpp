@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "ir/attention_mask.hpp"
 #include "ir/build.hpp"
 #include "support/comparison.hpp"
 
@@ -113,6 +114,34 @@ TEST_F(TiledAttention, KeepsNanAndInfinityWithAndWithoutTheGuard) {
   t.result(matmul(weights(2), v), close);
   t.result(matmul(zero_for_nan(weights(3)), v), close);
   expect_right(t.finish());
+}
+
+TEST_F(TiledAttention, CleansUnusedKeysAndValuesWhereItReadsThem) {
+  TrialBuilder t = TrialBuilder::symbolic({{40, 9}, {1, 9}, {3, 100}});
+  const Value q = t.input(DType::f32, {20, 2, t.size(0), 2}, reals(-1, 1));
+  const Value k = t.input(DType::f32, {20, 1, t.size(1), 2}, reals(-1, 1));
+  const Value v = t.input(DType::f32, {20, 1, t.size(1), 3}, spiked);
+  const Value seen = t.input(DType::boolean, {20, 1, 1, t.size(1)}, integers(0, 1));
+  const Value spoiled = select(move_axis(seen, 3, 2), k, like(k, infinity));
+  t.result(ir::attention(q, spoiled, v, {.causal = true, .mask = seen}), close);
+  const Trial trial = t.finish();
+  const ir::Function prepared = driver::prepare(trial.function);
+  for (const ir::NodePtr& node : prepared.nodes()) {
+    EXPECT_FALSE(ir::as_finite_unless({node, 0}).has_value());
+  }
+  expect_right(trial, for_other_targets());
+}
+
+TEST_F(TiledAttention, TakesNoOtherChoiceForACleaning) {
+  const Value x = ir::parameter("x", {DType::f32, {9}});
+  const Value is_used = ir::parameter("is_used", {DType::boolean, {9}});
+  const Value cleaned = ir::finite_unless(is_used, x);
+  const Value& is_finite = cleaned.operand(0);
+  const Value is_small = compare(CompareOp::less, is_finite.operand(0), like(x, 5));
+  EXPECT_TRUE(ir::as_finite_unless(cleaned).has_value());
+  EXPECT_FALSE(ir::as_finite_unless(select(is_finite, x, like(x, 1))).has_value());
+  EXPECT_FALSE(ir::as_finite_unless(select(is_finite, -x, like(x, 0))).has_value());
+  EXPECT_FALSE(ir::as_finite_unless(select(is_small, x, like(x, 0))).has_value());
 }
 
 TEST_F(TiledAttention, LeavesNearMissesAlone) {

@@ -1,9 +1,10 @@
 // The ops into which ONNX Runtime's optimizer fuses the parts of a transformer.
 
 #include "formats/onnx/ops/activation.hpp"
-#include "formats/onnx/ops/formula.hpp"
+#include "formats/onnx/ops/quantization.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "ir/composites.hpp"
+#include "ir/quantization.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -100,26 +101,35 @@ Values skip_layer_norm(Call& call) {
 }
 
 /// The second output has the number of tokens that the mask shows in each example.
+template <bool is_quantized>
 Values embed_layer_norm(Call& call) {
   call.ignore("mask_index_type");
   const Value& words = call.input(0);
   require_rank(words, 2, 2);
+  // The floats for `x`, which is all or part of the input at `position`.
+  const auto floats = [&](std::size_t position, const Value& x) {
+    if (!is_quantized) return cast(x, widened(call.float_input(position).dtype()));
+    return dequantize(x, single(widen(call.float_input(position + 6))),
+                      single(zero_point(call, position + 11, x.dtype())), DType::f32);
+  };
   const auto rows = [&](std::size_t table, const Value& indices) {
-    require_rank(call.float_input(table), 2, 2);
-    return widen(take(call.input(table), indices, 0));
+    require_rank(call.input(table), 2, 2);
+    return floats(table, take(call.input(table), indices, 0));
   };
   Value sum = rows(2, words);
-  const Value positions = call.optional_input(8).value_or(ir::iota(words.shape()[1]));
+  const Value in_order = ir::iota(words.shape()[1]);
+  const Value positions = is_quantized ? in_order : call.optional_input(8).value_or(in_order);
   sum = sum + broadcast_to(rows(3, positions), sum.shape());
   if (const auto segments = call.optional_input(1)) {
     sum = sum + broadcast_to(rows(4, *segments), sum.shape());
   }
-  const Value scaled = standardize(sum, {2}, call.real("epsilon", 1e-12)) *
-                       broadcast_to(widen(call.input(5)), sum.shape());
+  Value y = standardize(sum, {2}, call.real("epsilon", 1e-12)) *
+            broadcast_to(floats(5, call.input(5)), sum.shape());
+  if (const auto shift = call.optional_input(6)) y = y + broadcast_to(floats(6, *shift), y.shape());
   const Value mask = call.optional_input(7).value_or(ir::zeros(words.type()));
-  const DType dtype = call.input(2).dtype();
-  return {cast(plus_input(call, scaled, 6), dtype),
-          reduce(BinaryOp::add, cast(equal(mask, 1), DType::i32), {1}), cast(sum, dtype)};
+  const DType dtype = call.input(is_quantized ? 8 : 2).dtype();
+  return {cast(y, dtype), reduce(BinaryOp::add, cast(equal(mask, 1), DType::i32), {1}),
+          cast(sum, dtype)};
 }
 
 }  // namespace
@@ -129,13 +139,14 @@ OpRows fused_ops() {
       // Files have this one in the default domain, which does not define it.
       {"SimplifiedLayerNormalization", simplified_layer_norm},
       {"BiasGelu", after_bias<ir::gelu>, microsoft_domain},
-      {"EmbedLayerNormalization", embed_layer_norm, microsoft_domain},
+      {"EmbedLayerNormalization", embed_layer_norm<false>, microsoft_domain},
       {"FastGelu", after_bias<ir::gelu_tanh>, microsoft_domain},
       {"FusedConv", fused_conv, microsoft_domain},
       {"FusedGemm", fused_gemm, microsoft_domain},
       {"FusedMatMul", fused_matmul, microsoft_domain},
       {"TransposeMatMul", fused_matmul, microsoft_domain},
       {"Gelu", [](Call& call) { return ir::gelu(call.float_input(0)); }, microsoft_domain},
+      {"QEmbedLayerNormalization", embed_layer_norm<true>, microsoft_domain},
       {"QuickGelu", quick_gelu, microsoft_domain},
       {"SimplifiedLayerNormalization", simplified_layer_norm, microsoft_domain},
       {"SkipLayerNormalization", skip_layer_norm<false>, microsoft_domain},

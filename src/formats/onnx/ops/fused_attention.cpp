@@ -1,70 +1,82 @@
 // The attention ops of com.microsoft. Tensors are [batch, heads, length, width].
 
 #include "formats/onnx/ops/heads.hpp"
+#include "formats/onnx/ops/quantization.hpp"
 #include "formats/onnx/ops/table.hpp"
-#include "ir/composites.hpp"
+#include "ir/quantization.hpp"
 
 namespace plait::onnx {
 namespace {
 
-void refuse_flag(Call& call, std::string_view name) {
-  if (call.integer(name, 0) > 0) fail("{} is not supported", name);
-}
-
-/// The attention of widened operands, with `bias` added to the scores.
+/// `query` is widened.
 Value attend(Call& call, const Value& query, const Value& keys, const Value& values,
-             const Value& bias) {
-  const double stated = call.real("scale", 0);
-  const Value scaled = query * (stated != 0 ? like(query, stated) : default_scale(query));
-  const auto operand = [&](const Value& x) { return for_each_head(widen(x), query.shape()[1]); };
-  Value scores = matmul(scaled, move_axis(operand(keys), 3, 2));
-  if (const double cap = call.real("softcap", 0); cap > 0) scores = tanh(scores / cap) * cap;
-  const Value weights = ir::softmax(scores + broadcast_to(bias, scores.shape()), {3});
-  return like_first_input(call, matmul(weights, operand(values)));
+             const ir::AttentionMask& mask) {
+  const Value products =
+      key_products(query * stated_scale(call, query), mask.cleaned(for_queries(keys, query)));
+  const Value weights = mask.weights(soft_capped(call, products));
+  return mask.mix(weights, for_queries(values, query));
 }
 
-Value optional_bias(Call& call, std::size_t position, const Value& query) {
-  return widen(call.optional_input(position).value_or(like(query, -0.0)));
+// Attention, QAttention and MultiHeadAttention.
+
+/// A list has each example's end. If it is twice as long, their starts follow. If it has
+/// `3 * batch + 2` entries, the rest are offsets in memory that a GPU's kernel wants.
+Value keys_in_range(Call& call, const Value& list, const Expr& batch, const Expr& keys) {
+  const Expr& length = list.shape()[0];
+  const auto exceeds = [&](const Expr& x) { return min(max(length - x, 0), 1); };
+  call.require(Relation::equal, length,
+               batch + exceeds(batch) * batch + exceeds(batch * 2) * (batch + 2),
+               "the length of a mask of one axis, which is batch, 2 * batch or 3 * batch + 2");
+  const Value both = with_extent(cast(list, DType::i64), 0, batch * 2);
+  const Value starts = slice(both, 0, batch, batch) * ir::from_extent(1 - exceeds(batch * 2));
+  const Value key = ir::iota(keys);
+  return (key < along(slice(both, 0, 0, batch), 0, 4)) & ~(key < along(starts, 0, 4));
 }
 
-Value hidden_unless(const Value& is_seen, const Value& bias) {
-  return select(is_seen, bias, like(bias, -infinity));
-}
-
-// Attention and MultiHeadAttention.
-
-/// Which keys a mask shows: it has a length for each example, or a flag for each key or score.
-Value shown_keys(const Value& mask, const Expr& keys) {
-  require_rank(mask, 1, 3);
-  if (mask.rank() == 1) return ir::iota(keys) < along(cast(mask, DType::i64), 0, 4);
-  return unsqueeze(mask > 0, mask.rank() == 2 ? AxisList{1, 2} : AxisList{1});
-}
-
-/// Input 5 is a bias, and the one at `mask_position` a mask.
-Value attend_with_mask(Call& call, const Value& query, const Value& keys, const Value& values,
-                       std::size_t mask_position) {
+/// Which keys a mask shows. One of four axes has a row and a column for every position.
+Value shown_keys(Call& call, const Value& mask, const Value& query, const Expr& keys) {
+  require_rank(mask, 1, 4);
+  if (mask.rank() == 1) return keys_in_range(call, mask, query.shape()[0], keys);
+  if (mask.rank() < 4) return unsqueeze(mask > 0, mask.rank() == 2 ? AxisList{1, 2} : AxisList{1});
+  for (const int axis : {2, 3}) {
+    call.require(Relation::less_equal, keys, mask.shape()[axis], "the keys, and the mask's extent");
+  }
   const Expr& queries = query.shape()[2];
-  const Expr& length = keys.shape()[2];
-  Value bias = optional_bias(call, 5, query);
-  const Value penalty = like(bias, call.real("mask_filter_value", -10000));
-  if (const auto mask = call.optional_input(mask_position)) {
-    bias = bias + select(shown_keys(*mask, length), like(bias, 0), penalty);
-  }
-  if (call.flag("unidirectional")) {
-    const Value own = along(ir::iota(queries), 0, 2) + ir::from_extent(length - queries);
-    bias = hidden_unless(~(ir::iota(length) > own), bias);
-  }
-  return attend(call, query, keys, values, bias);
+  return slice(slice(mask, 2, keys - queries, queries), 3, 0, keys) > 0;
 }
 
-Values attention_with_projections(Call& call) {
-  refuse_flag(call, "do_rotary");
-  refuse_flag(call, "past_present_share_buffer");
-  const Value& x = call.float_input(0);
+/// The keys that `padding` hides get a finite penalty, so a query that sees none weighs them all.
+Value attend_with_mask(Call& call, const Value& query, const Value& keys, const Value& values,
+                       const std::optional<Value>& padding, std::optional<Value> bias) {
+  const Expr& length = keys.shape()[2];
+  const Value penalty = like(query, call.real("mask_filter_value", -10000));
+  if (bias) bias = widen(*bias);
+  if (padding) {
+    const Value term = select(shown_keys(call, *padding, query, length), like(query, 0), penalty);
+    bias = bias ? *bias + term : term;
+  }
+  ir::AttentionMask mask = open_mask(query, keys);
+  if (bias) mask.add(*bias);
+  if (call.flag("unidirectional")) mask.make_causal(length - query.shape()[2]);
+  return attend(call, query, keys, values, mask);
+}
+
+/// The optional inputs of Attention and QAttention.
+struct AttentionExtras {
+  std::optional<Value> padding;
+  std::optional<Value> past;
+  std::optional<Value> score_bias;
+};
+
+/// `x` and `weights` are widened. The results have `dtype`.
+Values project_and_attend(Call& call, const Value& x, const Value& weights,
+                          const AttentionExtras& extras, DType dtype) {
+  refuse_option(call, "do_rotary");
+  refuse_option(call, "past_present_share_buffer");
   require_rank(x, 3, 3);
-  require_rank(call.input(1), 2, 2);
-  Value all = matmul(widen(x), widen(call.input(1)));
-  all = all + broadcast_to(optional_bias(call, 2, all), all.shape());
+  require_rank(weights, 2, 2);
+  Value all = matmul(x, weights);
+  if (const auto bias = call.optional_input(2)) all = all + broadcast_to(widen(*bias), all.shape());
   const Shape widths = call.has("qkv_hidden_sizes")
                            ? ir::to_shape(call.integers("qkv_hidden_sizes"))
                            : Shape(3, floor_div(all.shape()[2], 3));
@@ -79,19 +91,42 @@ Values attention_with_projections(Call& call) {
   }
   call.require(Relation::equal, start, all.shape()[2], "the width of the weights");
 
-  if (const auto past = call.optional_input(4)) {
+  if (const std::optional<Value>& past = extras.past) {
     require_rank(*past, 5, 5);
     for (const int i : {1, 2}) {
       const Value earlier = reshape(slice(*past, 0, i - 1, 1), extents_between(*past, 1, 5));
       parts[i] = ir::concat({widen(earlier), parts[i]}, 2);
     }
   }
-  Values results = {attend_with_mask(call, parts[0], parts[1], parts[2], 3)};
+  const Value y =
+      attend_with_mask(call, parts[0], parts[1], parts[2], extras.padding, extras.score_bias);
+  Values results = {cast(merge_heads(y), dtype)};
   if (call.output_count() > 1) {
     const Value present = ir::concat({unsqueeze(parts[1], {0}), unsqueeze(parts[2], {0})}, 0);
-    results.push_back(cast(present, x.dtype()));
+    results.push_back(cast(present, dtype));
   }
   return results;
+}
+
+Values attention_with_projections(Call& call) {
+  const Value& x = call.float_input(0);
+  const AttentionExtras extras = {call.optional_input(3), call.optional_input(4),
+                                  call.optional_input(5)};
+  return project_and_attend(call, widen(x), widen(call.input(1)), extras, x.dtype());
+}
+
+/// Only the projection is quantized. The optimizer multiplies its operands as integers.
+Values quantized_attention(Call& call) {
+  const auto operand = [&](std::size_t position) {
+    const Value& x = call.input(position);
+    const auto for_columns = [](const Value& parameter) {
+      return parameter.type().elements() == 1 ? single(parameter) : parameter;
+    };
+    return dequantize(x, for_columns(widen(call.float_input(position + 3))),
+                      for_columns(zero_point(call, position + 6, x.dtype())), DType::f32);
+  };
+  const AttentionExtras extras = {call.optional_input(5), call.optional_input(8), std::nullopt};
+  return project_and_attend(call, operand(0), operand(1), extras, call.float_input(2).dtype());
 }
 
 Values multi_head_attention(Call& call) {
@@ -107,7 +142,9 @@ Values multi_head_attention(Call& call) {
   };
   const Value keys = after_past(call, 6, projection(1));
   const Value values = after_past(call, 7, projection(2));
-  return {attend_with_mask(call, widen(projection(0)), keys, values, 4), keys, values};
+  const Value y = attend_with_mask(call, widen(projection(0)), keys, values, call.optional_input(4),
+                                   call.optional_input(5));
+  return {like_first_input(call, y), keys, values};
 }
 
 // Rotary embeddings and GroupQueryAttention.
@@ -125,7 +162,7 @@ Value rotated_at(Call& call, const Value& x, const Value& positions, std::size_t
 
 /// A single position is that of the first token.
 Value rotary_embedding_at_positions(Call& call) {
-  refuse_flag(call, "is_packed_batching");
+  refuse_option(call, "is_packed_batching");
   if (call.real("scale", 1) != 1) fail("a scale other than 1 is not supported");
   Value x = widen(call.float_input(0));
   require_rank(x, 3, 4);
@@ -171,9 +208,48 @@ Value appended(Call& call, std::size_t position, const Value& fresh, const Value
   return ir::make(ir::Scatter{2, std::nullopt}, {kept, broadcast_to(places, fresh.shape()), fresh});
 }
 
+/// Each head's sink, if there are any: a score that joins the softmax, and weighs no value.
+std::optional<Value> head_sinks(Call& call, const Value& query) {
+  const bool is_smooth = call.integer("smooth_softmax", 0) > 0;
+  const std::optional<Value> sinks = call.optional_input(11);
+  if (!sinks) return is_smooth ? std::optional(like(query, 0)) : std::nullopt;
+  require_shape(call, *sinks, {query.shape()[1]}, "head_sink");
+  return along(cast(*sinks, query.dtype()), 1, 4);
+}
+
+/// `own` has the queries' positions, and `lengths` each example's. The keys and the values have no
+/// room beyond the longest.
+Value attend_in_groups(Call& call, const Value& query, Value keys, Value values, const Value& own,
+                       const Value& lengths) {
+  const Expr total = keys.shape()[2];
+  const Value end = call.flag("causal", true) ? min(own + 1, lengths) : lengths;
+  std::optional<Value> first;
+  if (const std::int64_t window = call.integer("local_window_size", -1); window >= 0) {
+    first = own + 1 - ir::from_extent(window);
+  }
+  std::optional<Value> bias = call.optional_input(10);
+  if (bias) {
+    require_rank(*bias, 4, 4);
+    bias = widen(*bias);
+  }
+  const std::optional<Value> sinks = head_sinks(call, query);
+  if (sinks) {
+    // The sink is one more key and value of zeros, with its score as a bias.
+    keys = with_extent(keys, 2, total + 1);
+    values = with_extent(values, 2, total + 1);
+    const Value is_key = ir::iota(total + 1) < ir::from_extent(total);
+    bias = select(is_key, bias ? with_extent(*bias, 3, total + 1) : like(query, 0), *sinks);
+  }
+  ir::AttentionMask mask = open_mask(query, keys);
+  if (bias) mask.add(*bias);
+  if (first) mask.hide_before(*first);
+  mask.hide_from(end);
+  if (sinks) mask.exempt_last_key();
+  return attend(call, query, keys, values, mask);
+}
+
 Values group_query_attention(Call& call) {
-  refuse_flag(call, "smooth_softmax");
-  refuse_flag(call, "qk_output");
+  refuse_option(call, "qk_output");
   const DType dtype = call.input(0).dtype();
   const Values operands = grouped_operands(call);
   Value query = widen(operands[0]);
@@ -195,15 +271,9 @@ Values group_query_attention(Call& call) {
   }
   const Value keys = appended(call, 3, cast(key, dtype), starts, total);
   const Value values = appended(call, 4, operands[2], starts, total);
-
-  const Value other = ir::iota(total);
-  Value is_seen = call.flag("causal", true) ? ~(other > own) : other < lengths;
-  if (const std::int64_t window = call.integer("local_window_size", -1); window >= 0) {
-    is_seen = is_seen & (own - other < ir::from_extent(window));
-  }
-  const Value bias = hidden_unless(is_seen, optional_bias(call, 10, query));
-  return {attend(call, query, slice(keys, 2, 0, total), slice(values, 2, 0, total), bias), keys,
-          values};
+  const Value y = attend_in_groups(call, query, slice(keys, 2, 0, total),
+                                   slice(values, 2, 0, total), own, lengths);
+  return {like_first_input(call, y), keys, values};
 }
 
 }  // namespace
@@ -213,6 +283,7 @@ OpRows fused_attention_ops() {
       {"Attention", attention_with_projections, microsoft_domain},
       {"GroupQueryAttention", group_query_attention, microsoft_domain},
       {"MultiHeadAttention", multi_head_attention, microsoft_domain},
+      {"QAttention", quantized_attention, microsoft_domain},
       {"RotaryEmbedding", rotary_embedding_at_positions, microsoft_domain},
   };
 }

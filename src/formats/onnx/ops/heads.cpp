@@ -8,6 +8,16 @@ Value split_heads(const Value& x, const Expr& heads) {
   return move_axis(reshape(x, {shape[0], shape[1], heads, floor_div(shape[2], heads)}), 2, 1);
 }
 
+Value merge_heads(const Value& x) {
+  const Shape& shape = x.shape();
+  return reshape(move_axis(x, 1, 2), {shape[0], shape[2], shape[1] * shape[3]});
+}
+
+void refuse_option(Call& call, std::string_view name, std::int64_t usual) {
+  const std::int64_t stated = call.integer(name, usual);
+  if (stated != usual) fail("{} is not supported: it must be {}, not {}", name, usual, stated);
+}
+
 Value with_heads(Call& call, std::size_t position, std::string_view attribute) {
   const Value& x = call.float_input(position);
   require_rank(x, 3, 4);
@@ -17,9 +27,7 @@ Value with_heads(Call& call, std::size_t position, std::string_view attribute) {
 
 Value like_first_input(Call& call, const Value& y) {
   const Value& x = call.input(0);
-  if (x.rank() == 4) return cast(y, x.dtype());
-  const Shape& shape = y.shape();
-  return cast(reshape(move_axis(y, 1, 2), {shape[0], shape[2], shape[1] * shape[3]}), x.dtype());
+  return cast(x.rank() == 4 ? y : merge_heads(y), x.dtype());
 }
 
 Value after_past(Call& call, std::size_t position, const Value& x) {
@@ -36,6 +44,30 @@ Value for_each_head(const Value& x, const Expr& heads) {
 
 Value default_scale(const Value& query) {
   return 1 / sqrt(cast(ir::from_extent(query.shape()[3]), query.dtype()));
+}
+
+Value stated_scale(Call& call, const Value& query) {
+  const double stated = call.real("scale", 0);
+  return stated != 0 ? like(query, stated) : default_scale(query);
+}
+
+ir::AttentionMask open_mask(const Value& query, const Value& keys) {
+  return ir::AttentionMask(ir::joined(extents_between(query, 0, 3), {keys.shape()[2]}));
+}
+
+Value for_queries(const Value& x, const Value& query) {
+  const Value batched = broadcast_to(cast(x, query.dtype()),
+                                     ir::joined({query.shape()[0]}, extents_between(x, 1, 4)));
+  return for_each_head(batched, query.shape()[1]);
+}
+
+Value key_products(const Value& query, const Value& keys) {
+  return matmul(query, move_axis(keys, 3, 2));
+}
+
+Value soft_capped(Call& call, const Value& scores) {
+  const double cap = call.real("softcap", 0);
+  return cap > 0 ? tanh(scores / cap) * cap : scores;
 }
 
 Value rotate_pairs(const Value& x, const Value& cosines, const Value& sines, const Expr& rotated,

@@ -31,6 +31,7 @@ const std::vector<OpFamily>& op_families() {
       {"Fused attention", fused_attention_ops()},
       {"Fused parts of transformers", fused_ops()},
       {"Indexing", indexing_ops()},
+      {"Linear attention", linear_attention_ops()},
       {"Losses", loss_ops()},
       {"Normalization", normalization_ops()},
       {"Pools", pooling_ops()},

@@ -38,6 +38,7 @@ OpRows generator_ops();
 OpRows indexing_ops();
 OpRows integer_product_ops();
 OpRows legacy_ops();
+OpRows linear_attention_ops();
 OpRows loss_ops();
 OpRows normalization_ops();
 OpRows pooling_ops();

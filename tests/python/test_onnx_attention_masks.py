@@ -11,7 +11,7 @@ from single_ops import Node, noise
 KEYS = 50
 POSITIONS = np.arange(KEYS)
 LENGTHS = int64([30, 45])
-UNPADDED = POSITIONS < LENGTHS[:, None]
+UNPADDED = LENGTHS[:, None] > POSITIONS
 HOLES = POSITIONS % int64([[3], [4]]) != 1
 
 
@@ -50,7 +50,7 @@ def grouped(*more, **attributes):
     return node
 
 
-RECENT = UNPADDED & (POSITIONS >= LENGTHS[:, None] - 25)
+RECENT = UNPADDED & (LENGTHS[:, None] - 25 <= POSITIONS)
 
 # A node of queries, keys and values, and the keys that some query of each example may see.
 FORMS = {

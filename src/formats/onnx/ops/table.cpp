@@ -33,6 +33,7 @@ const std::vector<OpFamily>& op_families() {
       {"Indexing", indexing_ops()},
       {"Linear attention", linear_attention_ops()},
       {"Losses", loss_ops()},
+      {"Mixtures of experts", expert_ops()},
       {"Normalization", normalization_ops()},
       {"Pools", pooling_ops()},
       {"Packed weights", packed_weight_ops()},

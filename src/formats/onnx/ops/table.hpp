@@ -31,6 +31,7 @@ OpRows attention_ops();
 OpRows contraction_ops();
 OpRows control_ops();
 OpRows elimination_ops();
+OpRows expert_ops();
 OpRows fused_attention_ops();
 OpRows fused_ops();
 OpRows convolution_ops();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <ranges>
+#include <set>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -19,6 +20,10 @@ using ir::Value;
 bool is_binary(const Node& node, BinaryOp kind) {
   const auto* op = node.as<ir::Binary>();
   return op != nullptr && op->kind == kind;
+}
+
+bool is_scaling(const Node& node) {
+  return is_binary(node, BinaryOp::mul) || is_binary(node, BinaryOp::div);
 }
 
 bool keeps_elements(const Node& node) {
@@ -80,6 +85,9 @@ class UseFinder {
   std::vector<WeightUses> uses;
 
  private:
+  /// Weights of one element, each with the node that has read it.
+  using Scales = std::set<std::pair<std::size_t, const Node*>>;
+
   struct Fact {
     /// Whether the value depends on the model's inputs.
     bool is_activation = false;
@@ -88,6 +96,8 @@ class UseFinder {
     std::map<std::size_t, const Node*> weights = {};
     /// Whether it is the product of two activations, or made from one element by element.
     bool has_scores = false;
+    /// Those by which all of it has been multiplied or divided.
+    Scales scales = {};
   };
 
   [[nodiscard]] const Fact& fact_of(const Value& x) const { return facts_.at(x.node.get()); }
@@ -109,7 +119,41 @@ class UseFinder {
     }
     if (fact.is_activation) fact.weights.clear();
     fact.has_scores |= is_score_product(node);
+    fact.scales = scales_of(node);
     return fact;
+  }
+
+  /// A scale lasts through a bias, a rotary embedding and a concatenation. That of one term of a
+  /// sum, such as a residual branch's gate, is no scale of the sum.
+  [[nodiscard]] Scales scales_of(const Node& node) const {
+    const bool is_sum = is_binary(node, BinaryOp::add) || is_binary(node, BinaryOp::sub);
+    const auto* unary = node.as<ir::Unary>();
+    if (!is_sum && !is_scaling(node) && !keeps_elements(node) && node.as<ir::Concat>() == nullptr &&
+        (unary == nullptr || unary->kind != UnaryOp::neg)) {
+      return {};
+    }
+    Scales scales = applied_by(node);
+    for (const Value& x : node.operands())
+      scales.insert(fact_of(x).scales.begin(), fact_of(x).scales.end());
+    for (const Value& x : node.operands()) {
+      if (!is_sum || !fact_of(x).is_activation) continue;
+      std::erase_if(scales, [&](const auto& scale) { return !fact_of(x).scales.contains(scale); });
+    }
+    return scales;
+  }
+
+  /// If `node` multiplies or divides by a constant of one element: the weights that it is made
+  /// from.
+  [[nodiscard]] Scales applied_by(const Node& node) const {
+    Scales scales;
+    for (const int side : {1, 0}) {
+      if (!is_scaling(node) || !is_one_number(fact_of(node.operands()[side]))) continue;
+      for (const auto& [weight, reader] : fact_of(node.operands()[side]).weights) {
+        scales.emplace(weight, reader != nullptr ? reader : &node);
+      }
+      break;
+    }
+    return scales;
   }
 
   [[nodiscard]] bool is_one_number(const Fact& fact) const {
@@ -184,7 +228,7 @@ class UseFinder {
         for (const Value& operand : step.operands()) {
           if (fact_of(operand).has_scores) next.push_back(operand.node.get());
         }
-        if (!next.empty()) add_scale(step);
+        if (!next.empty()) add_scales(applied_by(step));
         return next;
       };
       for (const Node* product : search_elementwise(*node, earlier, is_product)) {
@@ -195,26 +239,11 @@ class UseFinder {
 
   /// The queries and the keys may be scaled before their product.
   void add_scales_of_operands(const Node& product) {
-    for (const Value& operand : ir::first_of(product.operands(), 2)) {
-      for (const Node* node = operand.node.get(); node != nullptr;) {
-        node = keeps_elements(*node) ? node->operands().front().node.get() : add_scale(*node);
-      }
-    }
+    for (const Value& x : ir::first_of(product.operands(), 2)) add_scales(fact_of(x).scales);
   }
 
-  /// If `node` multiplies or divides a value by a constant, gives that value's node, and notes the
-  /// weights of one element that the constant is made from.
-  const Node* add_scale(const Node& node) {
-    if (!is_binary(node, BinaryOp::mul) && !is_binary(node, BinaryOp::div)) return nullptr;
-    for (const int side : {1, 0}) {
-      const Fact& factor = fact_of(node.operands()[side]);
-      if (!is_one_number(factor)) continue;
-      for (const auto& [weight, reader] : factor.weights) {
-        uses[weight].scalers.insert((reader != nullptr ? *reader : node).origin().label);
-      }
-      return node.operands()[1 - side].node.get();
-    }
-    return nullptr;
+  void add_scales(const Scales& scales) {
+    for (const auto& [weight, reader] : scales) uses[weight].scalers.insert(reader->origin().label);
   }
 
   const std::vector<Weight>& weights_;

@@ -199,6 +199,14 @@ def test_masks_are_left_alone_and_position_biases_train(command, op, value, is_m
             "out = MatMul(p, x)",
             True,
         ),
+        (
+            "a = Mul(q, c) low, high = Split<axis = 2, num_outputs = 2>(a) flipped = Neg(high) "
+            "turned = Concat<axis = 2>(flipped, low) cos = Cos(x) sin = Sin(x) u = Mul(a, cos) "
+            "v = Mul(turned, sin) rotated = Add(u, v) s = MatMul(rotated, k)",
+            "out = MatMul(p, x)",
+            True,
+        ),
+        ("a = Mul(q, c) gated = Add(x, a) s = MatMul(gated, k)", "out = MatMul(p, x)", False),
         ("r = MatMul(q, k) s = Mul(r, c)", "out = Identity(p)", False),
         ("s = Mul(q, c)", "out = MatMul(p, x)", False),
         ("r = MatMul(q, k) gated = Mul(x, c) s = Add(r, gated)", "out = MatMul(p, x)", False),

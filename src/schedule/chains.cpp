@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "schedule/node_traits.hpp"
 #include "schedule/product.hpp"
 #include "target/tile.hpp"
 
@@ -45,7 +44,7 @@ bool writes_rows_in_order(const Kernel& kernel, const Expr& length) {
   if (kernel.anchor) {
     const auto is_reshape = [](const ir::NodePtr& view) { return view->as<ir::Reshape>(); };
     if (!std::ranges::all_of(kernel.anchor_path, is_reshape)) return false;
-    if (is_window(*kernel.anchor)) return kernel.anchor->shape().back() == length;
+    if (kernel.kind == KernelKind::window) return kernel.anchor->shape().back() == length;
     const std::optional<Product> writer = single_product(kernel);
     return writer && writer->columns == length;
   }
@@ -77,8 +76,9 @@ class ChainFinder {
       return false;
     }
     Chain longer = {{chain.kernels.data(), chain.kernels.size() + 1}, product(reader->rows)};
-    const std::optional<Value>& first = longer.kernels.front().anchor;
-    longer.unit = first && is_window(*first) ? first->shape().end()[-2] : tile_rows;
+    const Kernel& first = longer.kernels.front();
+    longer.unit =
+        first.kind == KernelKind::window ? first.anchor.value().shape().end()[-2] : tile_rows;
     longer.band_rows = choose_band(longer);
     if (longer.band_rows == 0 || likely_bytes(last.root) <= target_.level2_bytes / 2) return false;
     chain = std::move(longer);

@@ -9,7 +9,6 @@
 #include <ranges>
 #include <unordered_map>
 
-#include "ir/attention.hpp"
 #include "ir/build.hpp"
 #include "ir/winograd.hpp"
 #include "schedule/access.hpp"
@@ -45,6 +44,7 @@ class Partitioner {
     Fusion fusion = {{}, std::move(stored_)};
     for (Draft& draft : drafts_ | std::views::reverse) {
       draft.rows.finish(draft.kernel);
+      if (!draft.kernel.steps.empty()) draft.kernel.kind = KernelKind::rows;
       fusion.kernels.push_back(std::move(draft.kernel));
     }
     return fusion;
@@ -104,7 +104,7 @@ class Partitioner {
         is_scalar_control(*node) &&
         (!most_inputs_ ||
          node->operands().size() + node->types().size() + count_tables(*node) <= *most_inputs_);
-    drafts_[kernel].kernel.is_for_host = !is_kernel;
+    drafts_[kernel].kernel.kind = is_kernel ? KernelKind::scalars : KernelKind::host;
     for (const Value& operand : node->operands()) {
       if (is_kernel) {
         Access access = Access{.kernel = kernel}.guarded_at(fresh_index(operand.shape()));
@@ -204,7 +204,8 @@ class Partitioner {
     if (!traits_.is_free(value) || value == kernel.root) kernel.nodes.push_back(value.node);
     ++access.depth;
 
-    if (is_anchor(value)) {
+    if (const std::optional<KernelKind> kind = anchor_kind(value)) {
+      kernel.kind = *kind;
       kernel.anchor = value;
       kernel.anchor_path = access.path;
       read_operands_of_anchor(value, access.kernel);
@@ -248,7 +249,8 @@ class Partitioner {
       for (const Value& table : product->tables) read_in_place(without_reshapes(table), kernel);
       return;
     }
-    if (is_winograd_output(anchor)) {
+    const KernelKind kind = drafts_[kernel].kernel.kind;
+    if (kind == KernelKind::winograd_output) {
       const auto [points, image, magnitudes, weights, limit] = winograd_output_operands(anchor);
       for (const Value& x :
            {points, without_border(image), without_border(magnitudes), weights, limit})
@@ -256,15 +258,15 @@ class Partitioner {
       return;
     }
     for (const Value& operand : anchor.node->operands()) {
-      if (is_winograd_input(anchor)) {
+      if (kind == KernelKind::winograd_input) {
         read_in_place(without_reshapes(without_border(operand)), kernel);
-      } else if (is_product(*anchor.node) && is_worth_reordering(operand)) {
+      } else if (kind == KernelKind::product && is_worth_reordering(operand)) {
         read_in_place(operand, kernel);
-      } else if (is_window(anchor)) {
+      } else if (kind == KernelKind::window) {
         read_in_place(without_reshapes(operand), kernel);
       } else {
         Access access = Access{.kernel = kernel}.guarded_at(fresh_index(operand.shape()));
-        access.repeats = is_tiled_attention(anchor) || is_product(*anchor.node);
+        access.repeats = kind == KernelKind::attention || kind == KernelKind::product;
         read(operand, access);
       }
     }

@@ -6,6 +6,7 @@
 
 #include "ir/function.hpp"
 #include "schedule/index_map.hpp"
+#include "schedule/kernel_kind.hpp"
 
 namespace plait::schedule {
 
@@ -42,12 +43,11 @@ struct Read {
 /// the results of that node.
 struct Kernel {
   Value root;
+  KernelKind kind = KernelKind::map;
   /// What it stores: the root, then the values on the way to it that later kernels need too.
   std::vector<Element> outputs;
   /// A row step stores one of them, so not all reads come before all stores.
   bool stores_early = false;
-  /// Its root stands alone, and is no launch: the host runs it.
-  bool is_for_host = false;
   std::vector<Read> reads;
   /// The nodes that do the work, from the root back.
   std::vector<ir::NodePtr> nodes;

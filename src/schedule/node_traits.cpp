@@ -2,12 +2,10 @@
 
 #include <algorithm>
 
-#include "ir/attention.hpp"
 #include "ir/build.hpp"
-#include "ir/panels.hpp"
-#include "ir/winograd.hpp"
 #include "rewrite/uses.hpp"
 #include "schedule/index_map.hpp"
+#include "schedule/kernel_kind.hpp"
 
 namespace plait::schedule {
 namespace {
@@ -44,11 +42,6 @@ bool is_given(const Value& value) {
   return value.as<ir::Parameter>() != nullptr || value.as<ir::Constant>() != nullptr;
 }
 
-bool is_window(const Value& value) {
-  return value.as<ir::Pool>() != nullptr ||
-         (value.as<ir::Conv>() != nullptr && !is_product(*value.node));
-}
-
 Value without_border(const Value& padded) {
   const auto* op = padded.as<ir::Pad>();
   const bool adds_only_a_border = op != nullptr && op->before[0] == 0 && op->after[0] == 0 &&
@@ -57,11 +50,7 @@ Value without_border(const Value& padded) {
   return adds_only_a_border ? padded.operand(0) : padded;
 }
 
-bool is_anchor(const Value& value) {
-  return is_winograd_input(value) || is_winograd_output(value) || is_product(*value.node) ||
-         is_window(value) || is_tiled_attention(value) || value.as<ir::Scatter>() != nullptr ||
-         value.as<ir::Cumulate>() != nullptr || value.as<ir::Sort>() != nullptr;
-}
+bool is_anchor(const Value& value) { return anchor_kind(value).has_value(); }
 
 bool stands_alone(const ir::Node& node) {
   return is_control_flow(node.op()) || node.as<ir::Custom>() != nullptr;

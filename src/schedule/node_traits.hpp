@@ -9,8 +9,6 @@ namespace plait::schedule {
 
 /// A parameter or a constant: it is in memory before the program starts.
 bool is_given(const ir::Value& value);
-/// A pool or a depthwise convolution.
-bool is_window(const ir::Value& value);
 /// What Winograd's transforms read of a padded image: they add a border of zeros themselves.
 ir::Value without_border(const ir::Value& padded);
 /// An op with a kernel generator of its own.

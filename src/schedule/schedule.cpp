@@ -11,7 +11,6 @@
 #include "schedule/cpu/generators.hpp"
 #include "schedule/gpu/generators.hpp"
 #include "schedule/host/host.hpp"
-#include "schedule/node_traits.hpp"
 
 namespace plait::schedule {
 namespace {
@@ -67,11 +66,11 @@ class Stepper {
       if (is_new && !plan.overwritten.contains(owner)) step.outputs.push_back(owner);
     }
     const ir::NodePtr& node = kernel.root.node;
-    if (kernel.is_for_host) {
+    if (kernel.kind == KernelKind::host) {
       step.node = node;
       for (const Read& read : kernel.reads) step.inputs.push_back(plan.home_of(read.value));
       add_regions(step);
-    } else if (stands_alone(*node) || kernel.root.type().elements() != 0) {
+    } else if (kernel.kind == KernelKind::scalars || kernel.root.type().elements() != 0) {
       step.launches = library_.target().gpu ? gpu::generate(plan, kernel, library_)
                                             : std::vector{cpu::generate(plan, chain, library_)};
       for (const KernelLaunch& launch : step.launches) {

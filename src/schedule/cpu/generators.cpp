@@ -1,13 +1,16 @@
 #include "schedule/cpu/generators.hpp"
 
 #include "base/error.hpp"
-#include "ir/attention.hpp"
-#include "ir/winograd.hpp"
-#include "schedule/node_traits.hpp"
 #include "schedule/scalar_control.hpp"
 
 namespace plait::schedule::cpu {
 namespace {
+
+Expr emit_packed_product(KernelWriter& writer) {
+  const std::optional<Product> product = Product::of(writer.kernel.anchor.value());
+  if (!product) fail("a product cannot be scheduled before its operands are packed");
+  return emit_product(writer, *product);
+}
 
 KernelLaunch generate_one(const Plan& plan, const Kernel& kernel, Library& library,
                           const std::optional<Band>& band = std::nullopt) {
@@ -16,22 +19,21 @@ KernelLaunch generate_one(const Plan& plan, const Kernel& kernel, Library& libra
   const auto by = [&](const char* name, const auto& emit) {
     return writer.finish(name, emit(writer));
   };
-  if (stands_alone(*kernel.root.node)) return by("scalars", emit_scalar_control);
-  if (!kernel.anchor && band) return by("map", emit_map_of_band);
-  if (!kernel.anchor) return by(kernel.steps.empty() ? "map" : "rows", emit_rows);
-  const Value& anchor = *kernel.anchor;
-  if (const std::optional<Product> product = Product::of(anchor)) {
-    return writer.finish("product", emit_product(writer, *product));
+  switch (kernel.kind) {
+    case KernelKind::map: return band ? by("map", emit_map_of_band) : by("map", emit_rows);
+    case KernelKind::rows: return by("rows", emit_rows);
+    case KernelKind::scalars: return by("scalars", emit_scalar_control);
+    case KernelKind::product: return by("product", emit_packed_product);
+    case KernelKind::attention: return by("attention", emit_attention);
+    case KernelKind::window: return by("window", emit_window);
+    case KernelKind::winograd_input: return by("to_points", emit_winograd_input);
+    case KernelKind::winograd_output: return by("from_points", emit_winograd_output);
+    case KernelKind::scatter: return by("scatter", emit_scatter);
+    case KernelKind::sort: return by("sort", emit_sort);
+    case KernelKind::cumulate: return by("cumulate", emit_cumulate);
+    case KernelKind::host: break;
   }
-  if (is_product(*anchor.node))
-    fail("a product cannot be scheduled before its operands are packed");
-  if (is_tiled_attention(anchor)) return by("attention", emit_attention);
-  if (is_window(anchor)) return by("window", emit_window);
-  if (is_winograd_input(anchor)) return by("to_points", emit_winograd_input);
-  if (is_winograd_output(anchor)) return by("from_points", emit_winograd_output);
-  if (anchor.as<ir::Scatter>() != nullptr) return by("scatter", emit_scatter);
-  if (anchor.as<ir::Sort>() != nullptr) return by("sort", emit_sort);
-  return by("cumulate", emit_cumulate);
+  fail("{} is no kernel", name_of(kernel.root.node->op()));
 }
 
 }  // namespace

@@ -1,7 +1,6 @@
 #include "schedule/gpu/generators.hpp"
 
-#include "ir/panels.hpp"
-#include "schedule/node_traits.hpp"
+#include "base/error.hpp"
 #include "schedule/scalar_control.hpp"
 
 namespace plait::schedule::gpu {
@@ -18,27 +17,33 @@ void Launcher::add(const char* name, const std::function<Expr(KernelWriter&)>& e
   launches.push_back(writer.finish(name, groups));
 }
 
+void Launcher::add_kernel() {
+  switch (kernel.kind) {
+    case KernelKind::map: return add("map", emit_map);
+    case KernelKind::rows: return add("rows", emit_rows);
+    case KernelKind::scalars:
+      return add("scalars", [](KernelWriter& writer) {
+        writer.group_size = 1;
+        return emit_scalar_control(writer);
+      });
+    case KernelKind::product:
+      if (!try_to_add_blas_product(*this)) add_product(*this);
+      return;
+    case KernelKind::window: return add("window", emit_window);
+    case KernelKind::scatter: return add_scatter(*this);
+    case KernelKind::sort: return add("sort", emit_sort);
+    case KernelKind::cumulate: return add("cumulate", emit_cumulate);
+    case KernelKind::attention:
+    case KernelKind::winograd_input:
+    case KernelKind::winograd_output:
+    case KernelKind::host: break;
+  }
+  fail("a GPU has no kernel for {}", name_of(kernel.anchor.value_or(kernel.root).node->op()));
+}
+
 Launches generate(const Plan& plan, const Kernel& kernel, Library& library) {
   Launcher launcher(plan, kernel, library);
-  const std::optional<Value>& anchor = kernel.anchor;
-  if (stands_alone(*kernel.root.node)) {
-    launcher.add("scalars", [](KernelWriter& writer) {
-      writer.group_size = 1;
-      return emit_scalar_control(writer);
-    });
-  } else if (!anchor) {
-    kernel.steps.empty() ? launcher.add("map", emit_map) : launcher.add("rows", emit_rows);
-  } else if (is_product(*anchor->node)) {
-    if (!try_to_add_blas_product(launcher)) add_product(launcher);
-  } else if (is_window(*anchor)) {
-    launcher.add("window", emit_window);
-  } else if (anchor->as<ir::Scatter>() != nullptr) {
-    add_scatter(launcher);
-  } else if (anchor->as<ir::Sort>() != nullptr) {
-    launcher.add("sort", emit_sort);
-  } else {
-    launcher.add("cumulate", emit_cumulate);
-  }
+  launcher.add_kernel();
   return std::move(launcher.launches);
 }
 

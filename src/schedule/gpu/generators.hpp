@@ -26,6 +26,8 @@ class Launcher {
   [[nodiscard]] KernelWriter new_writer() const;
   /// `emit` writes a body, and gives the number of its work groups.
   void add(const char* name, const std::function<Expr(KernelWriter&)>& emit);
+  /// Adds all that the kernel needs, by its kind.
+  void add_kernel();
 };
 
 /// Elementwise work: each item has an element, or a few neighbours.

@@ -1,0 +1,21 @@
+#include "schedule/kernel_kind.hpp"
+
+#include "ir/attention.hpp"
+#include "ir/panels.hpp"
+#include "ir/winograd.hpp"
+
+namespace plait::schedule {
+
+std::optional<KernelKind> anchor_kind(const ir::Value& value) {
+  if (is_product(*value.node)) return KernelKind::product;
+  if (is_tiled_attention(value)) return KernelKind::attention;
+  if (value.as<ir::Pool>() != nullptr || value.as<ir::Conv>() != nullptr) return KernelKind::window;
+  if (is_winograd_input(value)) return KernelKind::winograd_input;
+  if (is_winograd_output(value)) return KernelKind::winograd_output;
+  if (value.as<ir::Scatter>() != nullptr) return KernelKind::scatter;
+  if (value.as<ir::Sort>() != nullptr) return KernelKind::sort;
+  if (value.as<ir::Cumulate>() != nullptr) return KernelKind::cumulate;
+  return std::nullopt;
+}
+
+}  // namespace plait::schedule

@@ -102,7 +102,8 @@ void Comparison::expect_agreement(const Variant& variant) const {
     if (variant.options.target.gpu) expect_to_compile_for_cuda(trial_.function, variant.options);
     std::optional<GuardedProgram> before;
     if (!variant.options.target.gpu) before.emplace(compiled, Guard::before);
-    for (const Run& run : runs_) faults += faults_in(after, before ? *before : after, run);
+    for (const Run& run : runs_)
+      faults += faults_in(after, before ? *before : after, run, variant.most_threads);
   } catch (const std::exception& error) {
     faults += fmt::format("threw: {}\n", error.what());
   }
@@ -111,7 +112,7 @@ void Comparison::expect_agreement(const Variant& variant) const {
 }
 
 std::string Comparison::faults_in(const GuardedProgram& after, const GuardedProgram& before,
-                                  const Run& run) const {
+                                  const Run& run, int most_threads) const {
   std::string faults;
   const auto report = [&](std::size_t result, const std::string& fault) {
     const std::string sizes = join(run.sizes, ", ", [](const auto& size) {
@@ -123,7 +124,7 @@ std::string Comparison::faults_in(const GuardedProgram& after, const GuardedProg
   for (std::size_t i = 0; i < run.expected.size(); ++i) {
     report(i, difference(results.at(i), run.expected[i], trial_.tolerances[i]));
   }
-  for (const int threads : {2, 3}) {
+  for (const int threads : {2, most_threads}) {
     const std::vector<Array> shared = (threads == 2 ? before : after).run(run.arguments, threads);
     for (std::size_t i = 0; i < results.size(); ++i) {
       if (same_bits(shared.at(i), results[i])) continue;

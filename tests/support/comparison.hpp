@@ -13,6 +13,8 @@ namespace plait::test {
 struct Variant {
   std::string name;
   driver::Options options;
+  /// Beside 1 and 2.
+  int most_threads = 3;
 };
 
 /// The schedule for `target`, as code for this CPU.
@@ -29,9 +31,9 @@ class Comparison {
  public:
   explicit Comparison(Trial trial);
 
-  /// Also expects the same bits on 1, 2 and 3 threads. The arguments, the weights, the results and
-  /// the workspace all lie against guard pages, at each end in turn. On a GPU it just runs three
-  /// times.
+  /// Also expects the same bits on 1, 2 and `most_threads` threads. The arguments, the weights, the
+  /// results and the workspace all lie against guard pages, at each end in turn. On a GPU it just
+  /// runs three times.
   void expect_agreement(const Variant& variant) const;
 
  private:
@@ -42,7 +44,7 @@ class Comparison {
   };
 
   [[nodiscard]] std::string faults_in(const GuardedProgram& after, const GuardedProgram& before,
-                                      const Run& run) const;
+                                      const Run& run, int most_threads) const;
 
   Trial trial_;
   std::vector<Run> runs_;

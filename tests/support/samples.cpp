@@ -78,6 +78,10 @@ Scalar draw(DType dtype, Fill::Kind kind, std::int64_t low, std::int64_t high,
     case Fill::Kind::spiked:
       if (random() % 64 == 0) return random_spike(dtype, random);
       break;
+    case Fill::Kind::holed:
+      if (position % 9001 == 5) return Scalar::from_double(dtype, not_a_number);
+      if (position % 9001 == 2500) return Scalar::from_double(dtype, HUGE_VAL);
+      [[fallthrough]];
     case Fill::Kind::reals: {
       const double fraction = static_cast<double>(random() >> 11) * 0x1p-53;
       return Scalar::from_double(
@@ -134,7 +138,8 @@ std::string difference(const Array& actual, const Array& expected, const Toleran
   Tolerance scaled = tolerance;
   for (std::int64_t i = 0; tolerance.of_largest > 0 && i < expected.size(); ++i) {
     const double share = tolerance.of_largest * std::abs(element(expected, i).to_double());
-    scaled.absolute = std::max(scaled.absolute, tolerance.absolute + share);
+    if (std::isfinite(share))
+      scaled.absolute = std::max(scaled.absolute, tolerance.absolute + share);
   }
   constexpr int most_shown = 4;
   std::string shown;

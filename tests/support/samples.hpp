@@ -26,6 +26,8 @@ struct Fill {
     spiked,
     /// Anywhere from `low` to `high`.
     reals,
+    /// Like `reals`, with a NaN and an infinity in every 9,001 elements.
+    holed,
     /// 1 or -1, and rarely more: long products stay exact and nonzero.
     factors,
     /// Random bits for an integer dtype, and `integers` for a float.
@@ -63,7 +65,7 @@ struct Tolerance {
   double absolute = 0;
   /// Whether 0 and -0 differ.
   bool signed_zeros = false;
-  /// This share of the largest expected magnitude is added to `absolute`.
+  /// This share of the largest finite expected magnitude is added to `absolute`.
   double of_largest = 0;
 };
 

@@ -1,6 +1,7 @@
 #include <malloc.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <exception>
 #include <functional>
 #include <utility>
@@ -69,11 +70,13 @@ std::vector<Unit> divide(const loop::Program& program, std::size_t count) {
 
 std::string compile(const loop::Program& program, const Unit& unit, const Target& target,
                     const std::string& prefix, LLVMCodeGenFileType form) {
+  static const bool verifies = std::getenv("PLAIT_VERIFY") != nullptr;
   const bool is_host = unit.routines.empty();
   const Machine machine(target, is_host ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault);
   const auto module = machine.new_module(prefix);
   if (is_host) lower_host(program, target, module.get());
   for (const int position : unit.routines) lower_routine(program, position, target, module.get());
+  if (verifies) machine.run_passes(module.get(), "verify");
   machine.run_passes(module.get(), is_host ? host_passes : routine_passes);
   return machine.emit(module.get(), form);
 }

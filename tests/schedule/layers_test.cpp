@@ -1,0 +1,124 @@
+// Random stacks of real layers against the interpreter, under default options. They are large
+// enough for what the small random graphs never reach: whole tiles with tails, several blocks of
+// the depth, Winograd's method, fused attention and many threads.
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "ir/composites.hpp"
+#include "support/comparison.hpp"
+#include "support/random_graph.hpp"
+
+namespace plait::test {
+namespace {
+
+class RandomLayers : public testing::TestWithParam<int> {
+ protected:
+  using Value = ir::Value;
+
+  std::int64_t from(std::int64_t least, std::int64_t most) {
+    return least + static_cast<std::int64_t>(random_() % (most - least + 1));
+  }
+
+  /// Mostly a whole number of vectors, as in real models.
+  std::int64_t width(std::int64_t least, std::int64_t most) {
+    const std::int64_t any = from(least, most);
+    return from(0, 2) == 0 ? any : (any + 15) / 16 * 16;
+  }
+
+  /// Two runs, at sizes that are fixed for a quarter of the seeds.
+  TrialBuilder start(const Sizes& first, const Sizes& second) {
+    return from(0, 3) == 0 ? TrialBuilder::fixed(first) : TrialBuilder::symbolic({first, second});
+  }
+
+  Fill data() { return from(0, 2) == 0 ? Fill{Fill::Kind::holed, -1, 1} : reals(-1, 1); }
+
+  /// Stored, narrow or given, and scaled so that a sum of `terms` stays near 1.
+  Value weights(TrialBuilder& t, const ir::Shape& shape, std::int64_t terms) {
+    const Value scale = ir::scalar(DType::f32, 1 / std::sqrt(static_cast<double>(terms)));
+    switch (from(0, 4)) {
+      case 0: return t.input(DType::f32, shape, reals(-1, 1)) * scale;
+      case 1: return cast(t.weights(DType::f16, shape, reals(-1, 1)), DType::f32);
+      case 2: return cast(t.weights(DType::i8, shape, integers(-3, 3)), DType::f32) * scale;
+      default: return t.weights(DType::f32, shape, reals(-1, 1)) * scale;
+    }
+  }
+
+  Value with_epilogue(TrialBuilder& t, Value y, const Value& x) {
+    if (from(0, 1) == 0) y = y + t.weights(DType::f32, {y.shape().back()}, reals(-1, 1));
+    if (y.shape() == x.shape()) y = y + x;
+    return from(0, 1) == 0 ? ir::relu(y) : y;
+  }
+
+  Value convolution(TrialBuilder& t, const Value& x) {
+    const std::int64_t channels = x.shape().back().offset();
+    const std::int64_t kind = from(0, 5);
+    const std::int64_t groups = kind == 0 ? channels : 1;
+    const std::int64_t features = kind < 3 ? channels : width(32, 70);
+    const std::int64_t kernel = kind == 3 ? 1 : 3;
+    const ir::WindowAxis axis = {
+        .kernel = kernel, .stride = kind == 4 ? 2 : 1, .before = kernel / 2, .after = kernel / 2};
+    const Value w = weights(t, {kernel, kernel, channels / groups, features},
+                            kernel * kernel * channels / groups);
+    return with_epilogue(t, ir::make(ir::Conv{{axis, axis}, groups}, {x, w}), x);
+  }
+
+  Value linear(TrialBuilder& t, const Value& x, std::int64_t features) {
+    const std::int64_t depth = x.shape().back().offset();
+    return from(0, 1) == 0 ? matmul(x, weights(t, {depth, features}, depth))
+                           : matmul(x, permute(weights(t, {features, depth}, depth), {1, 0}));
+  }
+
+  void expect_agreement(TrialBuilder& t, const Value& result) {
+    t.result(result, {.of_largest = 1e-4});
+    std::vector<Variant> variants = ir::joined({for_host()}, for_other_targets());
+    Variant& variant = variants[GetParam() % variants.size()];
+    variant.options.precise = false;
+    variant.most_threads = static_cast<int>(from(3, 17));
+    Comparison(t.finish()).expect_agreement(variant);
+  }
+
+ private:
+  Random random_{static_cast<std::uint64_t>(GetParam())};
+};
+
+TEST_P(RandomLayers, OfAConvolutionalNetworkMatchTheInterpreter) {
+  TrialBuilder t = start({from(1, 2), from(7, 14), from(7, 14)}, {1, from(1, 6), from(1, 20)});
+  Value x = t.input(DType::f32, {t.size(0), t.size(1), t.size(2), width(32, 50)}, data());
+  for (std::int64_t layers = from(1, 3); layers > 0; --layers) x = convolution(t, x);
+  expect_agreement(t, from(0, 1) == 0 ? x : permute(x, {0, 3, 1, 2}));
+}
+
+TEST_P(RandomLayers, OfAPerceptronMatchTheInterpreter) {
+  const bool is_tall = from(0, 1) == 0;
+  TrialBuilder t = start({is_tall ? from(300, 700) : from(7, 30)}, {from(1, 3)});
+  Value x = t.input(DType::f32, {t.size(0), is_tall ? width(20, 70) : width(200, 700)}, data());
+  for (int layer = 0; layer < 2; ++layer) {
+    x = with_epilogue(t, linear(t, x, is_tall ? width(10, 100) : width(100, 500)), x);
+  }
+  expect_agreement(t, x);
+}
+
+TEST_P(RandomLayers, OfATransformerMatchTheInterpreter) {
+  TrialBuilder t = start({from(1, 2), from(30, 140)}, {1, from(1, 4)});
+  const std::int64_t heads = from(1, 3);
+  const std::int64_t head = width(8, 32);
+  const Value x = t.input(DType::f32, {t.size(0), t.size(1), heads * head}, reals(-1, 1));
+  const Value normal = ir::standardize(x, {2}, 1e-5);
+  std::vector<Value> parts;
+  while (parts.size() < 3) {
+    const Value projected = linear(t, normal, heads * head);
+    parts.push_back(permute(reshape(projected, {t.size(0), t.size(1), heads, head}), {0, 2, 1, 3}));
+  }
+  // Scores that spread this little keep the softmax from magnifying their rounding.
+  const Value mixed =
+      ir::attention(parts[0], parts[1], parts[2], {.scale = 0.01, .causal = from(0, 1) == 0});
+  const Value joined = reshape(permute(mixed, {0, 2, 1, 3}), x.shape());
+  expect_agreement(t, ir::gelu(linear(t, joined, heads * head)) + x);
+}
+
+INSTANTIATE_TEST_SUITE_P(Compiled, RandomLayers, testing::Range(0, seed_count(300) / 15));
+
+}  // namespace
+}  // namespace plait::test

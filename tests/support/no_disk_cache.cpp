@@ -1,9 +1,0 @@
-// Every test compiles afresh, and none touches the user's cache. Those of the cache have their own.
-
-#include <cstdlib>
-
-namespace {
-
-[[maybe_unused]] const int disk_cache_is_off = setenv("PLAIT_CACHE_MIB", "0", 1);
-
-}  // namespace

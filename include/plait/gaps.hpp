@@ -26,13 +26,12 @@ struct Copier {
 
 /// The bytes of a struct that none of its listed fields has.
 struct Gaps {
-  /// The offsets of those that may be part of a small member, such as a flag or a float.
+  /// The offsets of those that may be part of a member.
   std::vector<std::size_t> offsets = {};
   /// A gap has room for a pointer, so equal bytes would not prove equal members.
   bool may_point = false;
-  /// For each byte of the struct, the bits that are certainly a left-out member's. Empty if none
-  /// is.
-  std::vector<std::byte> member_bits = {};
+  /// Those of its `Layout`, if the gaps are certain to hold a member. Otherwise empty.
+  std::vector<std::byte> value_bits = {};
   Copier copier = {};
 };
 

@@ -22,8 +22,10 @@ std::vector<bool> listed_bytes(const Layout& layout) {
   return is_listed;
 }
 
-/// The bytes that a copy of `object` is given. Padding mostly gets none, and nor does spare room.
-KnownBytes copied_bytes(std::span<const std::byte> object, const Copier& copier) {
+/// The bytes that a copy of `object` is given, of those in `gaps`. Padding mostly gets none, and
+/// nor does the spare room of a string.
+KnownBytes copied_bytes(std::span<const std::byte> object, const Gaps& gaps) {
+  const Copier& copier = gaps.copier;
   KnownBytes copied(object.size());
   for (const std::byte fill : {std::byte{0x00}, std::byte{0xFF}}) {
     std::vector<std::byte> room(object.size() + copier.alignment, fill);
@@ -31,9 +33,9 @@ KnownBytes copied_bytes(std::span<const std::byte> object, const Copier& copier)
     std::size_t space = room.size();
     std::align(copier.alignment, object.size(), copy, space);
     copier.copy(object.data(), copy);
-    for (std::size_t i = 0; i < object.size(); ++i) {
-      if (const std::byte byte = static_cast<const std::byte*>(copy)[i]; byte != fill)
-        copied[i] = byte;
+    for (const std::size_t i : gaps.offsets) {
+      const std::byte byte = static_cast<const std::byte*>(copy)[i];
+      if (byte != fill) copied[i] = byte;
     }
     copier.destroy(copy);
   }
@@ -41,9 +43,9 @@ KnownBytes copied_bytes(std::span<const std::byte> object, const Copier& copier)
 }
 
 /// The gaps, if every byte that `is_spare` does not mark may belong to a member.
-Gaps gaps_among(const std::vector<bool>& is_spare) {
-  if (!std::ranges::search_n(is_spare, sizeof(void*), false).empty()) return {.may_point = true};
-  Gaps gaps;
+Gaps gaps_among(const std::vector<bool>& is_spare, const Copier& copier) {
+  Gaps gaps = {.may_point = !std::ranges::search_n(is_spare, sizeof(void*), false).empty(),
+               .copier = copier};
   for (std::size_t i = 0; i < is_spare.size(); ++i) {
     if (!is_spare[i]) gaps.offsets.push_back(i);
   }
@@ -52,23 +54,21 @@ Gaps gaps_among(const std::vector<bool>& is_spare) {
 
 Gaps exact_gaps(const Layout& layout) {
   std::vector<bool> is_spare = listed_bytes(layout);
-  std::vector<std::byte> bits = layout.value_bits;
-  for (std::size_t i = 0; i < bits.size(); ++i) {
-    if (is_spare[i]) bits[i] = {};
-    is_spare[i] = bits[i] == std::byte{};
+  for (std::size_t i = 0; i < is_spare.size(); ++i) {
+    if (layout.value_bits[i] == std::byte{}) is_spare[i] = true;
   }
-  Gaps gaps = gaps_among(is_spare);
-  if (gaps.may_point || !gaps.offsets.empty()) gaps.member_bits = std::move(bits);
-  gaps.copier = layout.copier;
+  Gaps gaps = gaps_among(is_spare, layout.copier);
+  if (!gaps.offsets.empty()) gaps.value_bits = layout.value_bits;
   return gaps;
 }
 
 /// Padding that is taken for a member costs a trace whenever its chance contents change.
 Gaps guessed_gaps(const Layout& layout) {
-  Gaps gaps = gaps_among(listed_bytes(layout));
-  if (layout.has_only_fields) gaps.offsets.clear();
-  if (gaps.offsets.empty() || layout.copier.copy == nullptr) return gaps;
-  const KnownBytes copied = copied_bytes(layout.object, layout.copier);
+  Gaps gaps = gaps_among(listed_bytes(layout), layout.copier);
+  if (gaps.may_point) return gaps;
+  if (layout.has_only_fields) return {};
+  if (gaps.offsets.empty() || gaps.copier.copy == nullptr) return gaps;
+  const KnownBytes copied = copied_bytes(layout.object, gaps);
   std::erase_if(gaps.offsets, [&](std::size_t offset) { return !copied[offset]; });
   return gaps;
 }
@@ -80,15 +80,16 @@ Gaps find_gaps(const Layout& layout) {
 }
 
 KnownBytes left_out_bytes(std::span<const std::byte> object, const Gaps& gaps) {
-  KnownBytes known = copied_bytes(object, gaps.copier);
+  KnownBytes known = copied_bytes(object, gaps);
   for (std::size_t word = 0; word < known.size(); word += sizeof(void*)) {
     const std::size_t end = std::min(word + sizeof(void*), known.size());
     // A word that a copy does not repeat is the address of something that the member owns.
     bool is_address = false;
     for (std::size_t i = word; i < end; ++i) {
-      const std::byte bits = gaps.member_bits[i];
-      if (bits == std::byte{}) known[i].reset();
-      if (known[i] && (*known[i] &= bits) != (object[i] & bits)) is_address = true;
+      std::optional<std::byte>& byte = known[i];
+      if (!byte) continue;
+      *byte &= gaps.value_bits[i];
+      if (*byte != (object[i] & gaps.value_bits[i])) is_address = true;
     }
     if (is_address) std::fill(known.data() + word, known.data() + end, std::nullopt);
   }

@@ -58,7 +58,7 @@ void Leaves::note_bytes(const void* bytes, std::size_t count) {
 }
 
 void Leaves::note_unlisted(std::span<const std::byte> object, const Gaps& gaps) {
-  if (with_paths_ && !gaps.member_bits.empty()) partial_.push_back({path_, object, &gaps});
+  if (with_paths_ && !gaps.value_bits.empty()) partial_.push_back({path_, object, &gaps});
   if (gaps.may_point) unlisted_.reset();
   if (!unlisted_) return;
   for (const std::size_t offset : gaps.offsets) *unlisted_ += static_cast<char>(object[offset]);

@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "driver/model.hpp"
+#include "ir/attention_mask.hpp"
 #include "ir/batch_statistics.hpp"
 #include "ir/control.hpp"
 
@@ -126,6 +127,7 @@ class UseFinder {
   /// A scale lasts through a bias, a rotary embedding and a concatenation. That of one term of a
   /// sum, such as a residual branch's gate, is no scale of the sum.
   [[nodiscard]] Scales scales_of(const Node& node) const {
+    if (const auto cleaning = ir::as_finite_unless(node)) return fact_of(cleaning->raw).scales;
     const bool is_sum = is_binary(node, BinaryOp::add) || is_binary(node, BinaryOp::sub);
     const auto* unary = node.as<ir::Unary>();
     if (!is_sum && !is_scaling(node) && !keeps_elements(node) && node.as<ir::Concat>() == nullptr &&

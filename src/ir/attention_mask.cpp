@@ -125,18 +125,19 @@ Value finite_unless(const Value& is_used, const Value& raw) {
   return select(compare(CompareOp::less, size, constant(traits(x.dtype()).highest)), x, like(x, 0));
 }
 
-std::optional<FiniteUnless> as_finite_unless(const Value& x) {
-  if (x.as<Select>() == nullptr || !is_zero_throughout(x.operand(2))) return std::nullopt;
-  const Value& is_finite = x.operand(0);
+std::optional<FiniteUnless> as_finite_unless(const Node& node) {
+  if (node.as<Select>() == nullptr || !is_zero_throughout(node.operands()[2])) return std::nullopt;
+  const Value& is_finite = node.operands()[0];
+  const Value& raw = node.operands()[1];
   const auto* test = is_finite.as<Compare>();
   if (test == nullptr || test->kind != CompareOp::less) return std::nullopt;
-  if (uniform_value(is_finite.operand(1)) != traits(x.dtype()).highest) return std::nullopt;
+  if (uniform_value(is_finite.operand(1)) != traits(raw.dtype()).highest) return std::nullopt;
   const auto* size = is_finite.operand(0).as<Unary>();
   if (size == nullptr || size->kind != UnaryOp::abs) return std::nullopt;
   const Value& unused = is_finite.operand(0).operand(0);
   const bool matches = unused.as<Select>() != nullptr && is_zero_throughout(unused.operand(1)) &&
-                       unused.operand(2) == x.operand(1);
-  return matches ? std::optional(FiniteUnless{unused.operand(0), x.operand(1)}) : std::nullopt;
+                       unused.operand(2) == raw;
+  return matches ? std::optional(FiniteUnless{unused.operand(0), raw}) : std::nullopt;
 }
 
 }  // namespace plait::ir

@@ -66,6 +66,6 @@ struct FiniteUnless {
   Value is_used;
   Value raw;
 };
-std::optional<FiniteUnless> as_finite_unless(const Value& x);
+std::optional<FiniteUnless> as_finite_unless(const Node& node);
 
 }  // namespace plait::ir

@@ -134,7 +134,7 @@ Value unscaled(const Value& x, double& scale) {
 /// The operands of a `finite_unless` behind views, each seen through those views. The attention
 /// takes them in its place, as the cleaned keys or values would be a copy of a whole cache.
 std::optional<ir::FiniteUnless> before_cleaning(const Value& x) {
-  if (!is_view(x.node->op())) return ir::as_finite_unless(x);
+  if (!is_view(x.node->op())) return ir::as_finite_unless(*x.node);
   const std::optional<ir::FiniteUnless> source = before_cleaning(x.operand(0));
   if (!source) return std::nullopt;
   return ir::FiniteUnless{ir::make(x.node->op(), {source->is_used}),

@@ -38,7 +38,7 @@ Index AttentionHead::product_index(const Expr& query, const Expr& key) const {
 }
 
 Register AttentionHead::element(Evaluator& evaluator, const Value& x, const Index& index) const {
-  const std::optional<ir::FiniteUnless> parts = ir::as_finite_unless(x);
+  const std::optional<ir::FiniteUnless> parts = ir::as_finite_unless(*x.node);
   if (!parts) return evaluator.evaluate(x, index);
   const Register is_used = evaluator.evaluate(parts->is_used, index);
   if (is_used.lanes != 1) return evaluator.evaluate(x, index);

@@ -129,3 +129,12 @@ def test_unused_keys_and_values_do_not_reach_the_gradients(command, hidden):
     # With one key, the query has no say.
     (query,) = onnx.load("out.onnx").graph.initializer
     np.testing.assert_array_equal(onnx.numpy_helper.to_array(query).ravel(), [1, 2])
+
+
+def test_a_scale_of_masked_keys_is_not_trained(command):
+    body = "y = MatMul(x, w) k = Mul(y, scale) out = Attention(x, k, x, mask)"
+    weights = "float[2, 2] w = {1, 2, 3, 4}, float[1] scale = {0.5}, bool[2] mask = {1, 0}"
+    onnx.save(parse("float[n, 1, 2, 2] x", body, 24, weights), "model.onnx")
+    np.savez("data.npz", x=noise(2, 1, 2, 2), y=noise(2, 1, 2, 2))
+    flags = "--data data.npz --label y --loss mse --steps 1 -o out.onnx"
+    assert "(attention's scale)" in command("train", "model.onnx", *flags.split()).stdout

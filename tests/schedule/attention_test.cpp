@@ -127,7 +127,7 @@ TEST_F(TiledAttention, CleansUnusedKeysAndValuesWhereItReadsThem) {
   const Trial trial = t.finish();
   const ir::Function prepared = driver::prepare(trial.function);
   for (const ir::NodePtr& node : prepared.nodes()) {
-    EXPECT_FALSE(ir::as_finite_unless({node, 0}).has_value());
+    EXPECT_FALSE(ir::as_finite_unless(*node).has_value());
   }
   expect_right(trial, for_other_targets());
 }
@@ -138,10 +138,10 @@ TEST_F(TiledAttention, TakesNoOtherChoiceForACleaning) {
   const Value cleaned = ir::finite_unless(is_used, x);
   const Value& is_finite = cleaned.operand(0);
   const Value is_small = compare(CompareOp::less, is_finite.operand(0), like(x, 5));
-  EXPECT_TRUE(ir::as_finite_unless(cleaned).has_value());
-  EXPECT_FALSE(ir::as_finite_unless(select(is_finite, x, like(x, 1))).has_value());
-  EXPECT_FALSE(ir::as_finite_unless(select(is_finite, -x, like(x, 0))).has_value());
-  EXPECT_FALSE(ir::as_finite_unless(select(is_small, x, like(x, 0))).has_value());
+  EXPECT_TRUE(ir::as_finite_unless(*cleaned.node).has_value());
+  EXPECT_FALSE(ir::as_finite_unless(*select(is_finite, x, like(x, 1)).node).has_value());
+  EXPECT_FALSE(ir::as_finite_unless(*select(is_finite, -x, like(x, 0)).node).has_value());
+  EXPECT_FALSE(ir::as_finite_unless(*select(is_small, x, like(x, 0)).node).has_value());
 }
 
 TEST_F(TiledAttention, LeavesNearMissesAlone) {

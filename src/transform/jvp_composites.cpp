@@ -57,8 +57,8 @@ Tangents gelu_tanh_rule(const Point& p) {
 }
 
 Tangents softmax_rule(const Point& p) {
-  const Value weighted = p.y * p.d;
-  return {weighted + p.y * -p.sum(weighted)};
+  const Value weighted = guarded_mul(p.d, p.y);
+  return {weighted + guarded_mul(broadcast_to(-p.sum(weighted), p.y.shape()), p.y)};
 }
 
 Tangents log_softmax_rule(const Point& p) { return {p.d + -p.sum(guarded_mul(p.d, exp(p.y)))}; }

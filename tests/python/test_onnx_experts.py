@@ -97,6 +97,26 @@ def test_a_third_layer_multiplies_the_activation(count):
     assert_same(actual, [expected], atol=1e-4)
 
 
+def test_swiglus_halves_may_follow_each_other_or_be_layers_of_their_own():
+    first, bias, *second = CASES["swiglu"].fixed.values()
+    halves = [(first[:, start::2].copy(), bias[:, start::2].copy()) for start in (0, 1)]
+    stacked = [np.concatenate(parts, axis=1) for parts in zip(*halves, strict=True)]
+    for fusion, layers in ((2, [*stacked, *second]), (0, [*halves[0], *second, *halves[1]])):
+        attributes = SWIGLU | {"swiglu_fusion": fusion, "k": 2, "normalize_routing_weights": 1}
+        node = Node("com.microsoft.MoE", *tokens(9), *map(fixed, layers), **attributes)
+        assert_same(node.by_plait(), CASES["swiglu"].by_onnxruntime(), atol=1e-4)
+
+
+def test_a_quantized_third_layer_is_as_the_half_that_it_stands_for():
+    fused = quantized(8, normalize_routing_weights=1, **SWIGLU)
+    arrays = list(fused.fixed.values())
+    first, third = ([x[:, start::2].copy() for x in arrays[:3]] for start in (0, 1))
+    attributes = SWIGLU | {"swiglu_fusion": 0, "k": 2, "normalize_routing_weights": 1}
+    layers = map(fixed, [*first, *arrays[3:], *third])
+    node = Node("com.microsoft.QMoE", *tokens(9), *layers, expert_weight_bits=8, **attributes)
+    assert_same(node.by_plait(), fused.by_onnxruntime(), atol=1e-4)
+
+
 def test_swiglu_needs_its_second_half():
     with pytest.raises(plait.Error, match="swiglu_fusion must be 0 with a third layer"):
         mixture(activation_type="swiglu").by_plait()

@@ -197,7 +197,8 @@ TEST_F(WinogradGuard, GivesZeroForZerosAndDoesNotOverflow) {
   const ir::Function f({x, w}, {ir::make(padded_by(1, 1), {x, w})});
   ASSERT_EQ(side_chosen(f), 4);
   const driver::CompiledFunction compiled(f);
-  Array kernel = sample(DType::f32, {3, 3, channels, 64}, reals(-0.01, 0.01), random);
+  Array kernel = sample(DType::f32, {3, 3, channels, 64}, reals(-1, 1), random);
+  for (float& value : floats_of(kernel)) value /= 1000;  // So that the huge sums below fit.
 
   Array holed = image(23);
   for (int i = 0; i < 9; ++i) std::ranges::fill(pixel_of(holed, 5 + i / 3, 9 + i % 3), 0);

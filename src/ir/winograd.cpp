@@ -12,7 +12,6 @@ namespace {
 constexpr const char* to_points_name = "winograd_input";
 constexpr const char* cotangent_name = "winograd_cotangent";
 constexpr const char* from_points_name = "winograd_output";
-constexpr int taps = 3;
 
 /// Below this product of an input and a weight, no sum at the points overflows.
 constexpr double largest_safe_product = 1e29;
@@ -130,7 +129,7 @@ Value winograd_convolution(const Conv& op, const Value& x, const Value& weights,
     return {slice(slice(whole, 1, 0, shape[1]), 2, 0, shape[2])};
   };
   const auto padded = [&](const Value& image) {
-    return padded_for_tiles(image, op.window, shape, side, side + taps - 1);
+    return padded_for_tiles(image, op.window, shape, side, side + winograd_taps - 1);
   };
   const Value points = to_points(to_points_name, matrices.input, padded(x), side);
   const Value products = make(Contract{{0, 1}, {0, 1}, {5}, {2}},
@@ -147,7 +146,7 @@ Value winograd_convolution(const Conv& op, const Value& x, const Value& weights,
 Value winograd_weight_gradient(const Conv& op, const Value& x, const Value& cotangent, int side) {
   const WinogradMatrices matrices = winograd_matrices(side);
   const Shape& shape = cotangent.shape();
-  const Value image = padded_for_tiles(x, op.window, shape, side, side + taps - 1);
+  const Value image = padded_for_tiles(x, op.window, shape, side, side + winograd_taps - 1);
   const Value whole_tiles = padded_for_tiles(cotangent, Window(2), shape, side, side);
   const Value sums = make(Contract{{0, 1}, {0, 1}, {2, 3, 4}, {2, 3, 4}},
                           {to_points(to_points_name, matrices.input, image, side),
@@ -158,14 +157,15 @@ Value winograd_weight_gradient(const Conv& op, const Value& x, const Value& cota
 Value is_winograd_gradient_accurate(const Conv& op, const Value& x, const Value& cotangent,
                                     int side) {
   const Shape& shape = cotangent.shape();
-  const Value inputs = padded_for_tiles(magnitude(x, {3}), op.window, shape, side, side + taps - 1);
+  const Value inputs =
+      padded_for_tiles(magnitude(x, {3}), op.window, shape, side, side + winograd_taps - 1);
   const Value changes = magnitude(cotangent, {3});
   const auto largest_in_tiles = [&](const Value& padded, int size) {
     const WindowAxis tile = {.kernel = size, .stride = side};
     return make(Pool{BinaryOp::max, {tile, tile}}, {padded});
   };
   const Value mixed =
-      sum_of_all(largest_in_tiles(inputs, side + taps - 1) *
+      sum_of_all(largest_in_tiles(inputs, side + winograd_taps - 1) *
                  largest_in_tiles(padded_for_tiles(changes, Window(2), shape, side, side), side));
   const Value centres = slice(slice(inputs, 1, 1, shape[1]), 2, 1, shape[2]);
   const Value allowed = sum_of_all(centres * changes) * like(x, most_gradient_excess);
@@ -178,7 +178,7 @@ bool is_winograd_input(const Value& x) {
 }
 
 Matrix winograd_input_matrix(const Value& points) {
-  const int side = static_cast<int>(points.shape().front().offset()) - (taps - 1);
+  const int side = static_cast<int>(points.shape().front().offset()) - (winograd_taps - 1);
   const WinogradMatrices matrices = winograd_matrices(side);
   return as_composite(points, to_points_name) != nullptr ? matrices.input
                                                          : flipped(matrices.output);

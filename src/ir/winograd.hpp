@@ -23,6 +23,8 @@ struct WinogradMatrices {
   Matrix output;
 };
 
+/// The side of the convolution's window.
+inline constexpr int winograd_taps = 3;
 /// With fewer channels or features, the products are too small to run at full speed.
 inline constexpr std::int64_t winograd_least_channels = 32;
 

@@ -153,7 +153,7 @@ Expr emit_winograd_output(KernelWriter& writer) {
   const WinogradGuard guard(writer, side);
   return transform.for_each_tile([&](const Index& tile) {
     const Expr rows = builder.let(min(image.shape()[1] - tile[1] * side, side));
-    const WinogradGuard::Verdict verdict = guard.examine(tile, rows);
+    const WinogradGuard::Verdict verdict = guard.examine(tile);
     transform.emit(tile, read, rows, [&](Evaluator& evaluator, const TilePlace& at, Register x) {
       const Index index = in_image(at, side);
       builder.when_less(index[2], image.shape()[2], [&] {

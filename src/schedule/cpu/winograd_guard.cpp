@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <array>
 #include <numeric>
 
 #include "ir/winograd.hpp"
+#include "schedule/cpu/direct_tile.hpp"
 #include "schedule/node_traits.hpp"
 
 namespace plait::schedule::cpu {
@@ -17,95 +17,121 @@ constexpr double most_window_ratio = 32;
 /// The same, for the middle one of a window's three rows. It catches a huge pixel that all the
 /// windows of a tile hold, which would spoil the outputs that give it little weight.
 constexpr double most_middle_ratio = 1024;
-constexpr int window_side = 3;
 
-/// The direct convolution sums in registers for so many pixels, by so many vectors of features.
-constexpr int direct_pixels = 4;
-constexpr int direct_vectors = 2;
-
-/// The helper that convolves one tile. All the layers of a program share it.
-class DirectTile {
+/// The helper that examines a tile. Compiling it once for all layers keeps their kernels small.
+///
+/// It works on the bits of magnitudes, which are in the same order, with a lane for each column of
+/// the tile's outputs.
+class TileExaminer {
  public:
-  DirectTile(int side, int lanes) : side_(side), size_(side + window_side - 1), lanes_(lanes) {}
+  explicit TileExaminer(int side) : side_(side) {}
 
   loop::Routine emit(const std::string& name) {
-    copy_inputs();
-    const int width = direct_vectors * lanes_;
-    builder_.repeat(ceil_div(features_, width), [&](const Expr& block) {
-      // The last block overlaps the one before it, so that none is partial.
-      const Expr feature = builder_.let(min(block * width, features_ - width));
-      builder_.repeat(side_ * side_ / direct_pixels,
-                      [&](const Expr& group) { convolve(group * direct_pixels, feature); });
-    });
+    const std::vector<Register> lines = rows_of_windows();
+    const auto greater = [&](Register a, Register b) { return max(a, b); };
+    const Register largest = builder_.reduce_lanes(
+        BinaryOp::max, std::accumulate(lines.begin() + 1, lines.end(), lines.front(), greater));
+    give_verdict(largest, least_windows(lines, largest));
     return {.kind = loop::Routine::Kind::helper,
             .name = name,
-            .buffers = {results_, inputs_, image_, weights_},
-            .integers = {height_, width_, channels_, features_, top_, left_},
+            .buffers = {verdict_, windows_, magnitudes_, limit_},
+            .integers = {height_, width_, top_, left_, rows_, columns_},
             .body = builder_.finish()};
   }
 
  private:
-  void copy_inputs() {
-    for_each_point(builder_, {size_, size_}, [&](const Index& at) {
-      const Expr row = top_ + at[0];
-      const Expr column = left_ + at[1];
-      const Register inside = builder_.binary(BinaryOp::bit_and, is_within(builder_, row, height_),
-                                              is_within(builder_, column, width_));
-      builder_.repeat(ceil_div(channels_, lanes_), [&](const Expr& vector) {
-        const Expr channel =
-            builder_.let(min(vector * lanes_, channels_ - lanes_)) + builder_.lanes(lanes_);
-        builder_.store(
-            {inputs_, (at[0] * size_ + at[1]) * channels_ + channel},
-            builder_.load({image_, (row * width_ + column) * channels_ + channel}, lanes_, inside));
-      });
-    });
+  /// Over the tile's outputs. The last two pass over zeros.
+  struct Least {
+    Register any_window;
+    Register window;
+    Register middle_row;
+  };
+
+  /// For each row of the tile's inputs, the largest magnitude in that row of each window.
+  std::vector<Register> rows_of_windows() {
+    std::vector<Register> lines(side_ + ir::winograd_taps - 1);
+    for (int row = 0; row < std::ssize(lines); ++row) {
+      const auto pixels = [&](int shift) {
+        const Expr column = left_ + lane_ + shift;
+        const Register inside =
+            both(is_within(builder_, top_ + row, height_), lanes_within(column, width_));
+        return builder_.bitcast(
+            builder_.load({magnitudes_, (top_ + row) * width_ + column}, side_, inside),
+            DType::i32);
+      };
+      lines[row] = pixels(0);
+      for (int shift = 1; shift < ir::winograd_taps; ++shift)
+        lines[row] = max(lines[row], pixels(shift));
+    }
+    return lines;
   }
 
-  /// A row of a window is one run of memory, in the inputs as in the weights.
-  void convolve(const Expr& first_pixel, const Expr& first_feature) {
-    const Expr feature = first_feature + builder_.lanes(lanes_);
-    const Expr run = channels_ * window_side;
-    std::array<std::array<Register, direct_vectors>, direct_pixels> sums;
-    for (auto& of_pixel : sums) {
-      for (Register& sum : of_pixel)
-        sum = builder_.variable(builder_.literal(traits(DType::f32).zero, lanes_));
+  /// Also stores each window's magnitude.
+  Least least_windows(const std::vector<Register>& lines, Register largest) {
+    Least least = {largest, largest, largest};
+    for (int row = 0; row < side_; ++row) {
+      const Register is_output =
+          both(is_within(builder_, row, rows_), lanes_within(lane_, columns_));
+      const auto counted = [&](Register x) { return builder_.select(is_output, x, largest); };
+      const auto nonzero = [&](Register x) {
+        return builder_.select(is_zero(x), largest, counted(x));
+      };
+      const Register upper = max(lines[row], lines[row + 1]);
+      const Register window = max(upper, lines[row + 2]);
+      const Register middle = max(min(lines[row], lines[row + 1]), min(upper, lines[row + 2]));
+      builder_.store({windows_, row * side_ + lane_}, window);
+      least = {min(least.any_window, counted(window)), min(least.window, nonzero(window)),
+               min(least.middle_row, nonzero(middle))};
     }
-    for_each_point(builder_, {window_side, run}, [&](const Index& tap) {
-      std::array<Register, direct_vectors> weights;
-      for (int j = 0; j < direct_vectors; ++j) {
-        weights[j] = builder_.load(
-            {weights_, (tap[0] * run + tap[1]) * features_ + feature + j * lanes_}, lanes_);
-      }
-      for (int i = 0; i < direct_pixels; ++i) {
-        const Expr row = floor_div(first_pixel + i, side_) + tap[0];
-        const Expr pixel = row * size_ + mod(first_pixel + i, side_);
-        const Register x = builder_.load({inputs_, pixel * channels_ + tap[1]});
-        for (int j = 0; j < direct_vectors; ++j)
-          builder_.assign(sums[i][j], builder_.multiply_add(x, weights[j], sums[i][j]));
-      }
-    });
-    for (int i = 0; i < direct_pixels; ++i) {
-      for (int j = 0; j < direct_vectors; ++j)
-        builder_.store({results_, (first_pixel + i) * features_ + feature + j * lanes_},
-                       sums[i][j]);
-    }
+    return least;
+  }
+
+  void give_verdict(Register largest, const Least& least) {
+    const auto times = [&](Register bits, double ratio) {
+      const Register x = builder_.bitcast(builder_.reduce_lanes(BinaryOp::min, bits), DType::f32);
+      return builder_.binary(BinaryOp::mul, x, builder_.literal(x, ratio));
+    };
+    const Register allowed =
+        min(min(times(least.window, most_window_ratio), times(least.middle_row, most_middle_ratio)),
+            builder_.load({limit_, 0}));
+    // A NaN on either side fails this too.
+    const Register is_even =
+        builder_.compare(CompareOp::less_equal, builder_.bitcast(largest, DType::f32), allowed);
+    const Register is_uneven = builder_.unary(UnaryOp::bit_not, is_even);
+    const Register has_zeros = is_zero(builder_.reduce_lanes(BinaryOp::min, least.any_window));
+    builder_.store({verdict_, 0}, is_uneven);
+    builder_.store({verdict_, 1}, builder_.binary(BinaryOp::bit_or, is_uneven, has_zeros));
+  }
+
+  Register max(Register a, Register b) { return builder_.binary(BinaryOp::max, a, b); }
+  Register min(Register a, Register b) { return builder_.binary(BinaryOp::min, a, b); }
+  Register both(Register a, Register b) { return builder_.binary(BinaryOp::bit_and, a, b); }
+  Register is_zero(Register x) {
+    return builder_.compare(CompareOp::equal, x, builder_.literal(x, 0));
+  }
+
+  Register lanes_within(const Expr& position, const Expr& extent) {
+    const Register positions = builder_.bitcast(builder_.index(position, side_), DType::u64);
+    return builder_.compare(CompareOp::less, positions,
+                            builder_.bitcast(builder_.index(extent), DType::u64));
   }
 
   int side_;
-  int size_;
-  int lanes_;
   loop::Builder builder_;
-  loop::Buffer results_ = builder_.new_buffer(DType::f32);
-  loop::Buffer inputs_ = builder_.new_buffer(DType::f32);
-  loop::Buffer image_ = builder_.new_buffer(DType::f32);
-  loop::Buffer weights_ = builder_.new_buffer(DType::f32);
+  Expr lane_ = builder_.lanes(side_);
+  /// The two members of a `WinogradGuard::Verdict`.
+  loop::Buffer verdict_ = builder_.new_buffer(DType::boolean);
+  loop::Buffer windows_ = builder_.new_buffer(DType::i32);
+  loop::Buffer magnitudes_ = builder_.new_buffer(DType::f32);
+  loop::Buffer limit_ = builder_.new_buffer(DType::f32);
   Symbol height_ = Symbol::extent("height");
   Symbol width_ = Symbol::extent("width");
-  Symbol channels_ = Symbol::extent("channels");
-  Symbol features_ = Symbol::extent("features");
   /// Of the tile's first input, which may be in the padding.
   Symbol top_ = Symbol::bounded("top");
   Symbol left_ = Symbol::bounded("left");
+  /// The outputs from the tile's first to the image's edge.
+  Symbol rows_ = Symbol::extent("rows");
+  Symbol columns_ = Symbol::extent("columns");
 };
 
 ir::WinogradOutput operands_of(const KernelWriter& writer) {
@@ -129,53 +155,26 @@ WinogradGuard::WinogradGuard(KernelWriter& writer, int side)
       limit_(operands_of(writer).limit),
       inputs_(writer.scratch(DType::f32, weights_.shape()[2] * (side + 2) * (side + 2))),
       results_(writer.scratch(DType::f32, outputs_[3] * side * side)),
-      windows_(writer.scratch(DType::i32, Expr(side) * side)) {}
+      windows_(writer.scratch(DType::i32, Expr(side) * side)),
+      verdict_(writer.scratch(DType::boolean, 2)) {}
 
-WinogradGuard::Verdict WinogradGuard::examine(const Index& tile, const Expr& rows) const {
-  const auto max = [&](Register a, Register b) { return builder_.binary(BinaryOp::max, a, b); };
-  const auto min = [&](Register a, Register b) { return builder_.binary(BinaryOp::min, a, b); };
-  const std::vector<Register> lines = rows_of_windows(tile);
-  const Register largest = builder_.reduce_lanes(
-      BinaryOp::max, std::accumulate(lines.begin() + 1, lines.end(), lines.front(), max));
-  const Register zero = builder_.literal(largest, 0);
-  const Expr lane = builder_.lanes(side_);
-  const Register is_column = builder_.compare(
-      CompareOp::less, builder_.index(tile[2] * side_ + lane, side_), builder_.index(outputs_[2]));
-
-  // The least over the tile's outputs: of the windows, and of those that are not zero.
-  Register emptiest = largest;
-  Register least_window = largest;
-  Register least_middle = largest;
-  for (int row = 0; row < side_; ++row) {
-    const Register is_output =
-        builder_.binary(BinaryOp::bit_and, is_column, is_within(builder_, row, rows));
-    const auto counted = [&](Register x) { return builder_.select(is_output, x, largest); };
-    const auto nonzero = [&](Register x) {
-      return builder_.select(builder_.compare(CompareOp::equal, x, zero), largest, counted(x));
-    };
-    const Register upper = max(lines[row], lines[row + 1]);
-    const Register window = max(upper, lines[row + 2]);
-    const Register middle = max(min(lines[row], lines[row + 1]), min(upper, lines[row + 2]));
-    builder_.store({windows_, row * side_ + lane}, window);
-    emptiest = min(emptiest, counted(window));
-    least_window = min(least_window, nonzero(window));
-    least_middle = min(least_middle, nonzero(middle));
-  }
-
-  const auto times = [&](Register bits, double ratio) {
-    const Register least = builder_.bitcast(builder_.reduce_lanes(BinaryOp::min, bits), DType::f32);
-    return builder_.binary(BinaryOp::mul, least, builder_.literal(least, ratio));
-  };
-  const Register allowed =
-      min(min(times(least_window, most_window_ratio), times(least_middle, most_middle_ratio)),
-          builder_.load(writer_.address_of(limit_, {})));
-  const Register is_uneven = builder_.unary(
-      UnaryOp::bit_not,
-      builder_.compare(CompareOp::less_equal, builder_.bitcast(largest, DType::f32), allowed));
-  builder_.when(is_uneven, [&] { convolve(tile); });
-  const Register has_zeros =
-      builder_.compare(CompareOp::equal, builder_.reduce_lanes(BinaryOp::min, emptiest), zero);
-  return {is_uneven, builder_.binary(BinaryOp::bit_or, is_uneven, has_zeros)};
+WinogradGuard::Verdict WinogradGuard::examine(const Index& tile) const {
+  const std::string name = fmt::format("examine_tile_{}", side_);
+  const int routine = writer_.library.helper(name, [&] { return TileExaminer(side_).emit(name); });
+  const Shape& shape = magnitudes_.image.shape();
+  const Expr row = tile[1] * side_;
+  const Expr column = tile[2] * side_;
+  builder_.emit(
+      loop::Call{routine,
+                 {{verdict_, 0},
+                  {windows_, 0},
+                  writer_.address_of(magnitudes_.image, {tile[0], 0, 0, 0}),
+                  writer_.address_of(limit_, {})},
+                 {shape[1], shape[2], row - magnitudes_.before[1], column - magnitudes_.before[2],
+                  outputs_[1] - row, outputs_[2] - column}});
+  const Verdict verdict = {builder_.load({verdict_, 0}), builder_.load({verdict_, 1})};
+  builder_.when(verdict.is_uneven, [&] { convolve(tile); });
+  return verdict;
 }
 
 Register WinogradGuard::corrected(Evaluator& evaluator, const Verdict& verdict, const Index& at,
@@ -194,39 +193,11 @@ Register WinogradGuard::corrected(Evaluator& evaluator, const Verdict& verdict, 
   return result;
 }
 
-/// For each row of the tile's inputs, a vector with a lane for each column of its outputs: the bits
-/// of the largest magnitude in that row of the window.
-std::vector<Register> WinogradGuard::rows_of_windows(const Index& tile) const {
-  const Shape& shape = magnitudes_.image.shape();
-  const Expr left = builder_.let(tile[2] * side_ - magnitudes_.before[2]) + builder_.lanes(side_);
-  const Expr top = builder_.let(tile[1] * side_ - magnitudes_.before[1]);
-  const auto as_unsigned = [&](const Expr& x, int lanes) {
-    return builder_.bitcast(builder_.index(x, lanes), DType::u64);
-  };
-  const auto greatest_of_three = [&](const std::function<Register(int)>& element) {
-    return builder_.binary(BinaryOp::max, builder_.binary(BinaryOp::max, element(0), element(1)),
-                           element(2));
-  };
-  std::vector<Register> along_rows(side_ + window_side - 1);
-  for (int row = 0; row < std::ssize(along_rows); ++row) {
-    along_rows[row] = greatest_of_three([&](int shift) {
-      const Register inside =
-          builder_.binary(BinaryOp::bit_and, is_within(builder_, top + row, shape[1]),
-                          builder_.compare(CompareOp::less, as_unsigned(left + shift, side_),
-                                           as_unsigned(shape[2], 1)));
-      const loop::Address pixels =
-          writer_.address_of(magnitudes_.image, {tile[0], top + row, left + shift, 0});
-      return builder_.bitcast(builder_.load(pixels, side_, inside), DType::i32);
-    });
-  }
-  return along_rows;
-}
-
 void WinogradGuard::convolve(const Index& tile) const {
   const std::string name = fmt::format("direct_tile_{}", side_);
   const int lanes = writer_.library.target().lanes(DType::f32);
   const int routine =
-      writer_.library.helper(name, [&] { return DirectTile(side_, lanes).emit(name); });
+      writer_.library.helper(name, [&] { return direct_tile_routine(name, side_, lanes); });
   const Shape& shape = input_.image.shape();
   builder_.emit(
       loop::Call{routine,

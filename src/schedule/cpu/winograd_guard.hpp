@@ -31,15 +31,13 @@ class WinogradGuard {
 
   WinogradGuard(KernelWriter& writer, int side);
 
-  /// Also convolves the tile, if it is uneven. It is [batch, row, column], and has `rows` of
-  /// outputs.
-  [[nodiscard]] Verdict examine(const Index& tile, const Expr& rows) const;
+  /// Also convolves the tile, if it is uneven. It is [batch, row, column].
+  [[nodiscard]] Verdict examine(const Index& tile) const;
   /// The right value for Winograd's `output` at [row, column, feature] of that tile.
   [[nodiscard]] Register corrected(Evaluator& evaluator, const Verdict& verdict, const Index& at,
                                    Register output) const;
 
  private:
-  [[nodiscard]] std::vector<Register> rows_of_windows(const Index& tile) const;
   void convolve(const Index& tile) const;
 
   KernelWriter& writer_;
@@ -55,6 +53,7 @@ class WinogradGuard {
   loop::Buffer results_;
   /// The bits of each window's magnitude: [side, side].
   loop::Buffer windows_;
+  loop::Buffer verdict_;
 };
 
 }  // namespace plait::schedule::cpu

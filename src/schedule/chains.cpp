@@ -17,13 +17,6 @@ std::int64_t likely_bytes(const Value& x) {
   return likely(x.type().elements()) * static_cast<std::int64_t>(byte_size(x.dtype()));
 }
 
-/// What `count` is at least, unless it is 0.
-std::int64_t with_unit_symbols(const Expr& count) {
-  sym::Substitution ones;
-  for (const Symbol& symbol : symbols_in({count})) ones.emplace(symbol, 1);
-  return substitute(count, ones).constant().value_or(0);
-}
-
 std::optional<Product> single_product(const Kernel& kernel) {
   std::optional<Product> found = kernel.anchor ? Product::of(*kernel.anchor) : std::nullopt;
   return found && product(found->batch) == 1 ? found : std::nullopt;

@@ -159,4 +159,10 @@ Value without_reshapes(Value value) {
   return value;
 }
 
+std::int64_t with_unit_symbols(const Expr& count) {
+  sym::Substitution ones;
+  for (const Symbol& symbol : symbols_in({count})) ones.emplace(symbol, 1);
+  return substitute(count, ones).constant().value_or(0);
+}
+
 }  // namespace plait::schedule

@@ -59,4 +59,7 @@ Element look_through_views(Value value, Index index,
 /// The value whose memory `value` can share.
 Value without_reshapes(Value value);
 
+/// `count` with each of its symbols at 1: what it is at least, unless it is 0.
+std::int64_t with_unit_symbols(const Expr& count);
+
 }  // namespace plait::schedule

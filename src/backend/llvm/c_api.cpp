@@ -1,8 +1,10 @@
 #include "backend/llvm/c_api.hpp"
 
+#include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
 #include <llvm/Support/ErrorHandling.h>
 
+#include <array>
 #include <mutex>
 #include <new>
 
@@ -25,6 +27,10 @@ void start_llvm() {
     // These are the handlers of Plait's own copy of LLVM, and of no other in the process.
     llvm::install_bad_alloc_error_handler(throw_bad_alloc);
     llvm::install_fatal_error_handler(throw_error);
+    // Only x86 has this pass, and its cores reorder by themselves. It takes a twentieth of
+    // compiling.
+    const std::array options = {"plait", "-post-RA-scheduler=false"};
+    LLVMParseCommandLineOptions(options.size(), options.data(), "");
     LLVMInitializeX86TargetInfo();
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();

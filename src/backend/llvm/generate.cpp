@@ -27,6 +27,10 @@ constexpr const char* host_passes = "function(mem2reg,early-cse)";
 /// After fewer, walking a large process's heap could take longer than compiling did.
 constexpr std::size_t fewest_routines_to_trim = 8;
 
+/// Sizes foretell the time only roughly, so a core that is done early should find a unit left. Each
+/// costs about a tenth of this to start.
+constexpr std::size_t size_of_a_unit = 1200;
+
 /// What becomes one object file: some kernels and helpers or, if there are none, the host.
 struct Unit {
   std::vector<int> routines;
@@ -49,14 +53,17 @@ std::size_t size_of(const loop::Block& block) {
   return size;
 }
 
-/// Up to `count` units of about one size, and then the host's.
-std::vector<Unit> divide(const loop::Program& program, std::size_t count) {
+/// Units of about one size for so many `cores`, and then the host's.
+std::vector<Unit> divide(const loop::Program& program, std::size_t cores) {
   std::vector<std::pair<std::size_t, int>> by_size;
   by_size.reserve(program.routines.size());
   for (int position = 0; position < std::ssize(program.routines); ++position) {
     by_size.emplace_back(1 + size_of(program.routines[position].body), position);
   }
   std::ranges::sort(by_size, std::greater());
+  std::size_t total = 0;
+  for (const auto& [size, position] : by_size) total += size;
+  const std::size_t count = cores == 1 ? 1 : std::max(cores, total / size_of_a_unit);
   std::vector<Unit> units(std::min(count, by_size.size()));
   for (const auto& [size, position] : by_size) {
     Unit& smallest = *std::ranges::min_element(units, {}, &Unit::size);
@@ -82,11 +89,11 @@ std::string compile(const loop::Program& program, const Unit& unit, const Target
 }
 
 std::vector<std::string> generate(const loop::Program& program, const Target& target,
-                                  const std::string& prefix, std::size_t most_units,
+                                  const std::string& prefix, std::size_t cores,
                                   LLVMCodeGenFileType form) {
   verify(program);  // LLVM would crash on what this rejects.
   const std::vector<Unit> units =
-      program.is_for_gpu ? std::vector<Unit>(1) : divide(program, most_units);
+      program.is_for_gpu ? std::vector<Unit>(1) : divide(program, cores);
   std::vector<std::string> files(units.size());
   std::vector<std::exception_ptr> errors(units.size());
   runtime::parallel_for(std::ssize(units), runtime::available_cores(), [&](std::int64_t unit, int) {

@@ -115,10 +115,8 @@ class ProductEmitter {
   /// takes several panels at a time. 1 if such tasks are rare.
   [[nodiscard]] int panels_for_a_single_row() const {
     const int together = std::max(independent_sums * lanes_ / width_, 1);
-    sym::Values ones;
-    for (const Symbol& symbol : symbols_in(product_.rows)) ones[symbol] = 1;
     const bool has_enough = !prove_less(floor_div(product_.columns, width_), together);
-    return has_enough && evaluate(rows_, ones) == 1 ? together : 1;
+    return has_enough && with_unit_symbols(rows_) == 1 ? together : 1;
   }
 
   /// Several vectors at a time hide each other's latency. Requantizing is the longest chain.

@@ -45,7 +45,9 @@ ProductTask choose_task(KernelWriter& writer, const Product& product, const Bloc
   Split bundles = in_blocks(ceil_div(panels, bundle), max(floor_div(blocks.panels, bundle), 1));
 
   // Threads divide the larger operand between them, so that each reads only its own part.
-  const Expr by_columns = writer.on_host(one_if_less(rows, product.columns));
+  // Where even a batch of one has the more rows, no code is spent on the choice.
+  const bool is_tall = prove_less_equal(product.columns, with_unit_symbols(rows));
+  const Expr by_columns = is_tall ? 0 : writer.on_host(one_if_less(rows, product.columns));
   const auto pick = [&](const Expr& if_by_columns, const Expr& otherwise) {
     return otherwise + by_columns * (if_by_columns - otherwise);
   };

@@ -20,7 +20,9 @@ class TileTransform {
     Expr channel;
   };
   using Read = std::function<Register(Evaluator&, const Place&)>;
-  using Write = std::function<void(Evaluator&, const Place&, Register)>;
+  using Line = std::vector<Register>;
+  /// Takes the place of a row's first element.
+  using WriteRow = std::function<void(Evaluator&, Place, const Line&)>;
 
   /// `points` is [point, point, batch, tile, tile, channels].
   TileTransform(KernelWriter& writer, const Shape& points, ir::Matrix matrix)
@@ -40,14 +42,16 @@ class TileTransform {
   }
 
   /// Writes the first `rows` of the tile's result.
-  void emit(const Index& tile, const Read& read, const Expr& rows, const Write& write) {
+  void emit(const Index& tile, const Read& read, const Expr& rows, const WriteRow& write) {
     for_each_line(size_, [&](Evaluator& evaluator, const Expr& column, const Expr& channel) {
-      transform([&](int row) { return read(evaluator, {tile, row, column, channel}); },
-                [&](int row, Register x) { evaluator.store(halfway(row, column, channel), x); });
+      const Line line =
+          transform([&](int row) { return read(evaluator, {tile, row, column, channel}); });
+      for (int row = 0; row < std::ssize(line); ++row)
+        evaluator.store(halfway(row, column, channel), line[row]);
     });
     for_each_line(rows, [&](Evaluator& evaluator, const Expr& row, const Expr& channel) {
-      transform([&](int column) { return evaluator.load(halfway(row, column, channel)); },
-                [&](int column, Register x) { write(evaluator, {tile, row, column, channel}, x); });
+      write(evaluator, {tile, row, 0, channel},
+            transform([&](int column) { return evaluator.load(halfway(row, column, channel)); }));
     });
   }
 
@@ -65,11 +69,13 @@ class TileTransform {
   }
 
   /// The matrix times one line.
-  void transform(const std::function<Register(int)>& element,
-                 const std::function<void(int, Register)>& give) {
-    std::vector<Register> line(size_);
+  Line transform(const std::function<Register(int)>& element) {
+    Line line(size_);
     for (int i = 0; i < size_; ++i) line[i] = element(i);
-    for (int i = 0; i < std::ssize(matrix_); ++i) give(i, weighted_sum(matrix_[i], line));
+    Line result;
+    for (const std::vector<double>& factors : matrix_)
+      result.push_back(weighted_sum(factors, line));
+    return result;
   }
 
   Register weighted_sum(const std::vector<double>& factors, const std::vector<Register>& terms) {
@@ -132,8 +138,11 @@ Expr emit_winograd_input(KernelWriter& writer) {
     }
     return evaluator.load(writer.address_of(input.image, index), inside);
   };
-  const auto write = [](Evaluator& evaluator, const TilePlace& at, Register x) {
-    evaluator.finish_anchor(in_points(at), x);
+  const auto write = [](Evaluator& evaluator, TilePlace at, const TileTransform::Line& row) {
+    for (const Register& x : row) {
+      evaluator.finish_anchor(in_points(at), x);
+      at.column = at.column + 1;
+    }
   };
   TileTransform transform(writer, points.shape(), ir::winograd_input_matrix(points));
   return transform.for_each_tile(
@@ -154,13 +163,14 @@ Expr emit_winograd_output(KernelWriter& writer) {
   return transform.for_each_tile([&](const Index& tile) {
     const Expr rows = builder.let(min(image.shape()[1] - tile[1] * side, side));
     const WinogradGuard::Verdict verdict = guard.examine(tile);
-    transform.emit(tile, read, rows, [&](Evaluator& evaluator, const TilePlace& at, Register x) {
-      const Index index = in_image(at, side);
-      builder.when_less(index[2], image.shape()[2], [&] {
-        evaluator.finish_anchor(
-            index, guard.corrected(evaluator, verdict, {at.row, at.column, at.channel}, x));
-      });
-    });
+    const auto write = [&](Evaluator& evaluator, TilePlace at, const TileTransform::Line& row) {
+      for (const Register& x : guard.corrected(evaluator, verdict, at.row, at.channel, row)) {
+        const Index index = in_image(at, side);
+        builder.when_less(index[2], image.shape()[2], [&] { evaluator.finish_anchor(index, x); });
+        at.column = at.column + 1;
+      }
+    };
+    transform.emit(tile, read, rows, write);
   });
 }
 

@@ -177,20 +177,24 @@ WinogradGuard::Verdict WinogradGuard::examine(const Index& tile) const {
   return verdict;
 }
 
-Register WinogradGuard::corrected(Evaluator& evaluator, const Verdict& verdict, const Index& at,
-                                  Register output) const {
-  const Register result = builder_.variable(output);
+std::vector<Register> WinogradGuard::corrected(Evaluator& evaluator, const Verdict& verdict,
+                                               const Expr& row, const Expr& feature,
+                                               std::vector<Register> outputs) const {
+  for (Register& output : outputs) output = builder_.variable(output);
   builder_.when(verdict.needs_correction, [&] {
-    const Expr pixel = at[0] * side_ + at[1];
-    const Register window = builder_.load({windows_, pixel});
-    const Register is_zero =
-        builder_.compare(CompareOp::equal, window, builder_.literal(window, 0));
-    const Register direct = evaluator.load({results_, pixel * outputs_[3] + at[2]});
-    builder_.assign(result,
-                    builder_.select(verdict.is_uneven, direct,
-                                    builder_.select(is_zero, builder_.literal(output, 0), output)));
+    for (int column = 0; column < side_; ++column) {
+      const Register output = outputs[column];
+      const Expr pixel = row * side_ + column;
+      const Register window = builder_.load({windows_, pixel});
+      const Register is_zero =
+          builder_.compare(CompareOp::equal, window, builder_.literal(window, 0));
+      const Register direct = evaluator.load({results_, pixel * outputs_[3] + feature});
+      builder_.assign(
+          output, builder_.select(verdict.is_uneven, direct,
+                                  builder_.select(is_zero, builder_.literal(output, 0), output)));
+    }
   });
-  return result;
+  return outputs;
 }
 
 void WinogradGuard::convolve(const Index& tile) const {

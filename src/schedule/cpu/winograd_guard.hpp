@@ -33,9 +33,11 @@ class WinogradGuard {
 
   /// Also convolves the tile, if it is uneven. It is [batch, row, column].
   [[nodiscard]] Verdict examine(const Index& tile) const;
-  /// The right value for Winograd's `output` at [row, column, feature] of that tile.
-  [[nodiscard]] Register corrected(Evaluator& evaluator, const Verdict& verdict, const Index& at,
-                                   Register output) const;
+  /// The right values for Winograd's `outputs`, which are a row of that tile at a vector of
+  /// features.
+  [[nodiscard]] std::vector<Register> corrected(Evaluator& evaluator, const Verdict& verdict,
+                                                const Expr& row, const Expr& feature,
+                                                std::vector<Register> outputs) const;
 
  private:
   void convolve(const Index& tile) const;

@@ -170,7 +170,8 @@ CLI::App* add_show(CLI::App& app, ShowArguments& arguments) {
                     {{"graph", Stage::graph},
                      {"optimized", Stage::optimized},
                      {"loops", Stage::loops},
-                     {"asm", Stage::assembly}},
+                     {"asm", Stage::assembly},
+                     {"remarks", Stage::remarks}},
                     "Print the model as it stands at this stage");
   add_choice<Format>(*command, "--format", arguments.format,
                      {{"text", Format::text}, {"json", Format::json}, {"dot", Format::dot}},

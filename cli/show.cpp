@@ -28,7 +28,7 @@ void show_command(const ShowArguments& arguments, const CompileOptions& options)
   if (arguments.stage || arguments.format != Format::text) {
     const std::string text =
         show(model, arguments.stage.value_or(Stage::graph), arguments.format, options);
-    print_out("{}{}", text, text.ends_with('\n') ? "" : "\n");
+    print_out("{}{}", text, text.empty() || text.ends_with('\n') ? "" : "\n");
   } else {
     print_summary(model);
   }

@@ -12,6 +12,7 @@ LAYERS = (
     "target",
     "runtime",
     "ir",
+    "ops",
     "reference",
     "rewrite",
     "formats",

@@ -10,7 +10,14 @@
 namespace plait {
 
 /// A step of compilation.
-enum class Stage : std::uint8_t { graph, optimized, loops, assembly };
+enum class Stage : std::uint8_t {
+  graph,
+  optimized,
+  loops,
+  assembly,
+  /// A line for each slow path that compiling takes, with its node and reason. Empty if none.
+  remarks,
+};
 
 /// Only the two stages that are graphs have a format other than text.
 enum class Format : std::uint8_t {

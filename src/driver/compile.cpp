@@ -12,15 +12,16 @@
 #include "driver/cache/folder.hpp"
 #include "driver/cache/key.hpp"
 #include "driver/debug.hpp"
-#include "driver/fold_weights.hpp"
-#include "driver/program.hpp"
+#include "driver/run/program.hpp"
+#include "driver/weights/fold_weights.hpp"
 #include "formats/mapped_pages.hpp"
+#include "optimize/cpu/pack_operands.hpp"
+#include "optimize/decompose.hpp"
+#include "optimize/gpu/shape_for_gpu.hpp"
 #include "optimize/lower_to_primitives.hpp"
-#include "optimize/merge_common_subexpressions.hpp"
-#include "optimize/move_invariants.hpp"
 #include "optimize/optimize.hpp"
-#include "optimize/pack_operands.hpp"
-#include "optimize/shape_for_gpu.hpp"
+#include "optimize/simplify/merge_common_subexpressions.hpp"
+#include "optimize/simplify/move_invariants.hpp"
 #include "schedule/schedule.hpp"
 
 namespace plait::driver {
@@ -81,12 +82,14 @@ ir::Function prepare(const ir::Function& f, const Options& options) {
   ir::Function g = run_passes(f, options.early_passes, control);
   if (options.optimize) g = optimize::optimize(g, options.target, control);
   g = optimize::lower_to_primitives(run_passes(g, options.late_passes, control));
+  g = optimize::decompose(g, options.target);
   if (options.optimize)
     g = optimize::choose_algorithms(g, options.target, options.precise || options.compact, control);
   g = options.target.gpu ? optimize::shape_for_gpu(g) : optimize::pack_operands(g, options.target);
   if (options.optimize) g = optimize::merge_common_subexpressions(g, control);
   g = optimize::hoist_invariants(g);
   if (options.optimize) g = optimize::tidy_regions(g, control);
+  g = optimize::remove_barriers(g);
   stopwatch.lap("optimize");
   g = fold_weights(
       g, [&](const ir::Function& constants) { return evaluate_constants(constants, options); },

@@ -5,9 +5,9 @@
 
 #include "base/error.hpp"
 #include "driver/model.hpp"
-#include "formats/onnx/order.hpp"
-#include "formats/onnx/proto.hpp"
-#include "formats/onnx/tensor.hpp"
+#include "formats/onnx/proto/order.hpp"
+#include "formats/onnx/proto/proto.hpp"
+#include "formats/onnx/proto/tensor.hpp"
 
 namespace plait {
 namespace {

@@ -5,12 +5,12 @@
 #include "base/error.hpp"
 #include "base/float_mode.hpp"
 #include "driver/model.hpp"
-#include "driver/weights.hpp"
+#include "driver/weights/weights.hpp"
 #include "formats/onnx/import.hpp"
 #include "formats/plait_file/file.hpp"
 #include "rewrite/define.hpp"
+#include "transform/autodiff/standard_composites.hpp"
 #include "transform/call_keys.hpp"
-#include "transform/standard_composites.hpp"
 
 namespace plait {
 namespace driver {

@@ -4,7 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "formats/onnx/metadata.hpp"
+#include "formats/onnx/proto/metadata.hpp"
 
 namespace plait {
 namespace {
@@ -63,7 +63,7 @@ Model make_model(onnx::Imported imported) {
     state = state_of(*imported.function, names_of(imported.inputs), names_of(imported.outputs));
   }
   state.obstacle = std::move(imported.obstacle);
-  state.premises = std::move(imported.premises);
+  state.guards = std::move(imported.guards);
   state.optional_inputs = std::move(imported.optional_inputs);
   state.parameter_count = imported.parameter_count;
   state.source = std::move(imported.source);

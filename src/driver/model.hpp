@@ -28,7 +28,7 @@ struct Model::State {
   /// Why there is no `graph`.
   std::string obstacle;
   /// As in `onnx::Imported`.
-  onnx::Premises premises;
+  onnx::Guards guards;
   std::vector<std::string> optional_inputs;
 
   /// The one function that serves all inputs. Throws `Error` if there is none, or if the files

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "driver/model.hpp"
-#include "driver/weights.hpp"
-#include "transform/narrow_weights.hpp"
+#include "driver/weights/weights.hpp"
+#include "transform/narrow/narrow_weights.hpp"
 
 namespace plait {
 

@@ -4,12 +4,13 @@
 #include "driver/compile.hpp"
 #include "driver/model.hpp"
 #include "driver/options.hpp"
-#include "driver/weights.hpp"
+#include "driver/weights/weights.hpp"
 #include "formats/dot/draw.hpp"
-#include "schedule/plan.hpp"
+#include "ir/remarks.hpp"
+#include "schedule/plan/plan.hpp"
 #include "transform/call_keys.hpp"
-#include "transform/partition.hpp"
-#include "transform/places.hpp"
+#include "transform/places/partition.hpp"
+#include "transform/places/places.hpp"
 
 namespace plait {
 namespace {
@@ -62,6 +63,11 @@ std::string show_optimized(const Model& model, Format format, const driver::Opti
 
 std::string text_at(Stage stage, const ir::Function& f, const driver::Options& options) {
   if (stage == Stage::optimized) return to_string(driver::prepare(f, options));
+  if (stage == Stage::remarks) {
+    const ir::RemarkScope scope;
+    driver::lower(f, options);
+    return to_string(scope.remarks());
+  }
   const loop::Program program = driver::lower(f, options);
   return stage == Stage::loops ? to_string(program) : driver::code_text(program, options.target);
 }
@@ -76,7 +82,7 @@ std::string show(const Model& model, Stage stage, Format format, const CompileOp
   if (!transform::has_places(f)) {
     if (format == Format::text) return text_at(stage, f, settings);
     if (stage == Stage::optimized) return show_optimized(keyed, format, settings);
-    fail("show: loops and assembly have no format but text");
+    fail("show: loops, assembly and remarks have no format but text");
   }
   if (format != Format::text) fail("show: the parts of a split model have no format but text");
   return to_string(

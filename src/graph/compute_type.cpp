@@ -5,7 +5,7 @@
 #include "graph/handles.hpp"
 #include "graph/passes.hpp"
 #include "rewrite/rebuild.hpp"
-#include "tensor/derivative.hpp"
+#include "tensor/transforms/derivative.hpp"
 
 namespace plait {
 namespace {

@@ -7,8 +7,8 @@
 #include "graph/c_function.hpp"
 #include "ir/build.hpp"
 #include "ir/custom.hpp"
-#include "tensor/custom_rules.hpp"
-#include "tensor/freeze.hpp"
+#include "tensor/lazy/freeze.hpp"
+#include "tensor/transforms/custom_rules.hpp"
 
 namespace plait::graph {
 namespace {

@@ -3,7 +3,7 @@
 #include "graph/attributes.hpp"
 #include "graph/handles.hpp"
 #include "ir/compute_type.hpp"
-#include "ir/control.hpp"
+#include "ir/control/control.hpp"
 #include "ir/custom.hpp"
 #include "tensor/make.hpp"
 

@@ -5,11 +5,11 @@
 
 #include "base/text.hpp"
 #include "driver/model.hpp"
-#include "driver/weights.hpp"
+#include "driver/weights/weights.hpp"
 #include "graph/handles.hpp"
 #include "graph/patterns.hpp"
 #include "ir/custom.hpp"
-#include "optimize/move_invariants.hpp"
+#include "optimize/simplify/move_invariants.hpp"
 #include "rewrite/rules.hpp"
 #include "transform/call_keys.hpp"
 

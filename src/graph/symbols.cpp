@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <mutex>
 
-#include "driver/reimport.hpp"
-#include "driver/weights.hpp"
+#include "driver/session/reimport.hpp"
+#include "driver/weights/weights.hpp"
 #include "graph/symbol_inputs.hpp"
 #include "rewrite/instantiate.hpp"
 #include "tensor/make.hpp"

@@ -1,6 +1,6 @@
 #include "graph/tensor_code.hpp"
 
-#include "tensor/freeze.hpp"
+#include "tensor/lazy/freeze.hpp"
 
 namespace plait::graph {
 

@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "tensor/trace.hpp"
+#include "tensor/transforms/trace.hpp"
 
 namespace plait::graph {
 

@@ -6,10 +6,10 @@
 
 #include "graph/symbol_inputs.hpp"
 #include "ir/build.hpp"
-#include "ir/random.hpp"
+#include "ops/random.hpp"
 #include "rewrite/instantiate.hpp"
 #include "rewrite/rebuild.hpp"
-#include "tensor/freeze.hpp"
+#include "tensor/lazy/freeze.hpp"
 #include "tensor/make.hpp"
 
 namespace plait::detail {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "base/misfit.hpp"
+#include "base/shape_mismatch.hpp"
 #include "base/text.hpp"
 
 namespace plait::ir {
@@ -115,7 +115,7 @@ Shape broadcast_shape(const Shape& a, const Shape& b) {
     const Expr& x = shape[i];
     const Expr& y = other[i];
     if (prove_different(x, y) && prove_different(x, 1) && prove_different(y, 1)) {
-      throw Misfit(
+      throw ShapeMismatch(
           fmt::format("{}the shapes {} and {} do not broadcast: mismatch between {} and {}",
                       prefix(), bracketed(a), bracketed(b), to_string(x), to_string(y)));
     }
@@ -291,8 +291,8 @@ Value matmul(const Value& a, const Value& b) {
   const int right_sum = std::max(b.rank() - 2, 0);
   if (a.rank() == 0 || b.rank() == 0 ||
       prove_different(a.shape()[left_sum], b.shape()[right_sum])) {
-    throw Misfit(fmt::format("{}matmul of {} and {}: the inner dimensions do not match", prefix(),
-                             to_string(a.type()), to_string(b.type())));
+    throw ShapeMismatch(fmt::format("{}matmul of {} and {}: the inner dimensions do not match",
+                                    prefix(), to_string(a.type()), to_string(b.type())));
   }
   if (a.rank() == 1 || b.rank() <= 2) {
     return make(Contract{{}, {}, {left_sum}, {right_sum}}, {a, b});

@@ -1,4 +1,5 @@
 #include "base/overloaded.hpp"
+#include "ir/composite.hpp"
 #include "ir/function.hpp"
 
 namespace plait::ir {
@@ -23,6 +24,7 @@ Expr operation_count(const Node& node) {
         return reads;
       },
       [&](const Composite& op) { return operation_count(*op.body); },
+      [&](const Decomposable auto&) { return operation_count(*decomposition_of(node)); },
       [&](const Sort&) { return operand(0).type().elements(); },
       [&](const If& op) {
         return max(operation_count(*op.then_branch), operation_count(*op.else_branch));

@@ -20,11 +20,11 @@ class Ordering {
   }
 
   void visit(const NodePtr& root) {
-    struct Step {
+    struct Visit {
       const NodePtr* node;
       bool dependencies_done;
     };
-    std::vector<Step> stack = {{&root, false}};
+    std::vector<Visit> stack = {{&root, false}};
     while (!stack.empty()) {
       const auto [node, dependencies_done] = stack.back();
       stack.pop_back();

@@ -168,6 +168,10 @@ bool is_elementwise(const Op& op) {
 
 bool is_view(const Op& op) { return is_any_of<Reshape, Expand, Permute, Slice>(op); }
 
+bool is_decomposable(const Op& op) {
+  return std::visit([]<class T>(const T&) { return Decomposable<T>; }, op);
+}
+
 bool is_control_flow(const Op& op) { return is_any_of<If, While, Scan>(op); }
 
 std::vector<std::pair<std::string_view, Region>> regions_of(const Op& op) {

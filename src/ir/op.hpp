@@ -21,6 +21,8 @@
 namespace plait::ir {
 
 class Function;
+class TypeChecker;
+struct Value;
 using Region = std::shared_ptr<const Function>;
 
 /// The name of an attribute, and a reference to it.
@@ -357,6 +359,27 @@ struct Scan {
   }
 };
 
+// Ops that other primitives define. They keep what a front end knows, for the passes and kernels
+// that have a use for it.
+
+/// An op with a type rule and a decomposition of its own, which are in src/ir/decomposable/. The
+/// interpreter runs the decomposition, and so does each transform and back end that has no rule
+/// for the op.
+template <class T>
+concept Decomposable =
+    requires(const T& op, TypeChecker& checker, const std::vector<Value>& operands) {
+      op.infer(checker);
+      op.decompose(operands);
+    };
+
+/// Gives its operands as they are. No rewrite looks through it, so what is computed from its
+/// results is not merged with the same work on its operands.
+struct Barrier : NoFields {
+  static constexpr std::string_view name = "barrier";
+  static std::vector<Type> infer(TypeChecker& checker);
+  static std::vector<Value> decompose(const std::vector<Value>& operands);
+};
+
 // Ops from outside Plait.
 
 /// A setting of a custom op. Numbers are arrays, of rank 0 or more.
@@ -388,10 +411,10 @@ struct Custom {
   }
 };
 
-using Op =
-    std::variant<Parameter, Constant, Iota, FromExtent, ToExtent, Unary, Binary, Compare, Select,
-                 Cast, Bitcast, Reshape, Expand, Permute, Pad, Slice, Concat, Gather, Scatter, Sort,
-                 Reduce, Cumulate, Contract, Conv, Pool, Composite, If, While, Scan, Custom>;
+using Op = std::variant<Parameter, Constant, Iota, FromExtent, ToExtent, Unary, Binary, Compare,
+                        Select, Cast, Bitcast, Reshape, Expand, Permute, Pad, Slice, Concat, Gather,
+                        Scatter, Sort, Reduce, Cumulate, Contract, Conv, Pool, Composite, If, While,
+                        Scan, Barrier, Custom>;
 
 /// The op's name; for an elementwise, composite or custom op, that of its kind.
 std::string_view name_of(const Op& op);
@@ -402,6 +425,7 @@ std::string attributes_text(const Op& op);
 bool is_elementwise(const Op& op);
 /// Reshape, Expand, Permute and Slice: each element of the result is one of the only operand's.
 bool is_view(const Op& op);
+bool is_decomposable(const Op& op);
 /// If, While and Scan.
 bool is_control_flow(const Op& op);
 

@@ -4,21 +4,18 @@
 
 #include "base/error.hpp"
 #include "base/limits.hpp"
-#include "base/misfit.hpp"
 #include "base/text.hpp"
+#include "ir/control/region_rules.hpp"
 #include "ir/function.hpp"
-#include "ir/region_rules.hpp"
+#include "ir/type_checker.hpp"
 
 namespace plait::ir {
 namespace {
 
-using Relation = Check::Relation;
-
-/// A rule for each op, and the vocabulary that they are written in.
-class TypeRules {
+/// A rule for each op.
+class TypeRules : public TypeChecker {
  public:
-  TypeRules(const Op& op, const std::vector<Value>& operands, const Origin& origin)
-      : op_(op), operands_(operands), origin_(origin) {}
+  using TypeChecker::TypeChecker;
 
   Inferred infer() {
     std::vector<Type> types = std::visit([&](const auto& op) { return as_list(rule(op)); }, op_);
@@ -29,6 +26,8 @@ class TypeRules {
   }
 
  private:
+  std::vector<Type> rule(const Decomposable auto& op) { return op.infer(*this); }
+
   Type rule(const Parameter& op) { return leaf(op.type); }
   Type rule(const Constant& op) { return leaf({op.value.dtype(), to_shape(op.value.shape())}); }
   Type rule(const Iota& op) { return leaf({DType::i64, {op.extent}}); }
@@ -303,61 +302,8 @@ class TypeRules {
     require(row_of(kind).takes(type(0).dtype), "its reducer is not defined for this dtype");
   }
 
-  void require_axes(const AxisList& axes, const Type& of) {
-    for (const int axis : axes) {
-      if (axis < 0 || axis >= of.rank()) reject(fmt::format("there is no axis {}", axis));
-      if (std::ranges::count(axes, axis) > 1) reject(fmt::format("axis {} is given twice", axis));
-    }
-  }
-
-  // The vocabulary: `require` is decided now, and `need` may wait for run time.
-
-  [[nodiscard]] const Type& type(std::size_t operand) const { return operands_[operand].type(); }
-
-  const Type& only() {
-    require_count(1);
-    return type(0);
-  }
-
-  void require_count(std::size_t count) {
-    if (operands_.size() != count) reject(fmt::format("it takes {} operands", count));
-  }
-
-  void require(bool holds, const char* rule_text) {
-    if (!holds) reject(rule_text);
-  }
-
-  void need(Relation relation, const Expr& left, const Expr& right, const char* what) {
-    need(relation, left, right, [&] { return std::string(what); });
-  }
-
-  void need(Relation relation, const Expr& left, const Expr& right,
-            const std::function<std::string()>& what) {
-    Check check = {relation, left, right, {}};
-    if (check.is_proved()) return;
-    check.subject = subject() + ": " + what();
-    if (check.is_refuted()) throw Misfit(check.failure());
-    checks_.push_back(std::move(check));
-  }
-
-  [[noreturn]] void reject(const std::string& rule_text) const {
-    fail("{}: {}", subject(), rule_text);
-  }
-
-  [[nodiscard]] std::string subject() const {
-    const std::string types =
-        join(operands_, " and ", [](const Value& x) { return to_string(x.type()); });
-    return fmt::format("{}{}{}{}", message_prefix(origin_), name_of(op_),
-                       types.empty() ? "" : " of ", types);
-  }
-
   static std::vector<Type> as_list(Type type) { return {std::move(type)}; }
   static std::vector<Type> as_list(std::vector<Type> types) { return types; }
-
-  const Op& op_;
-  const std::vector<Value>& operands_;
-  const Origin& origin_;
-  std::vector<Check> checks_;
 };
 
 }  // namespace

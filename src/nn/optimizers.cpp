@@ -6,7 +6,7 @@
 
 #include "ir/build.hpp"
 #include "nn/update_rule.hpp"
-#include "tensor/history.hpp"
+#include "tensor/lazy/history.hpp"
 
 namespace plait::detail {
 namespace {

@@ -1,22 +1,23 @@
 #include "optimize/optimize.hpp"
 
-#include "optimize/choose_layouts.hpp"
-#include "optimize/choose_winograd.hpp"
-#include "optimize/compute_only_sliced.hpp"
-#include "optimize/fold_batch_norm.hpp"
-#include "optimize/fold_constants.hpp"
-#include "optimize/fold_padding.hpp"
-#include "optimize/gather_narrow.hpp"
-#include "optimize/hoist_projections.hpp"
+#include "optimize/cpu/choose_winograd.hpp"
+#include "optimize/cpu/order_weight_gradients.hpp"
+#include "optimize/decompose.hpp"
+#include "optimize/layout/choose_layouts.hpp"
 #include "optimize/lower_to_primitives.hpp"
-#include "optimize/merge_common_subexpressions.hpp"
-#include "optimize/merge_siblings.hpp"
-#include "optimize/move_invariants.hpp"
-#include "optimize/multiply_as_integers.hpp"
-#include "optimize/order_weight_gradients.hpp"
+#include "optimize/quantized/gather_narrow.hpp"
+#include "optimize/quantized/multiply_as_integers.hpp"
 #include "optimize/recognize_attention.hpp"
-#include "optimize/simplify.hpp"
-#include "optimize/simplify_control.hpp"
+#include "optimize/simplify/compute_only_sliced.hpp"
+#include "optimize/simplify/fold_batch_norm.hpp"
+#include "optimize/simplify/fold_constants.hpp"
+#include "optimize/simplify/fold_padding.hpp"
+#include "optimize/simplify/hoist_projections.hpp"
+#include "optimize/simplify/merge_common_subexpressions.hpp"
+#include "optimize/simplify/merge_siblings.hpp"
+#include "optimize/simplify/move_invariants.hpp"
+#include "optimize/simplify/simplify.hpp"
+#include "optimize/simplify/simplify_control.hpp"
 #include "rewrite/rebuild.hpp"
 
 namespace plait::optimize {
@@ -36,8 +37,9 @@ ir::Function tidy(ir::Function f, rewrite::Control& control) {
 
 }  // namespace
 
-ir::Function optimize(ir::Function f, const Target& /*target*/, rewrite::Control& control) {
-  f = simplify_control(sink_constants(lower_to_primitives(f)), control);
+ir::Function optimize(ir::Function f, const Target& target, rewrite::Control& control) {
+  f = decompose(lower_to_primitives(f), target);
+  f = simplify_control(sink_constants(f), control);
   // Before small weights are folded to floats.
   f = multiply_as_integers(f, control);
   // Early, while a permute of a 1x1 image is still a permute and not yet a reshape.

@@ -4,9 +4,9 @@
 #include <array>
 #include <unordered_map>
 
-#include "ir/attention.hpp"
-#include "ir/attention_mask.hpp"
 #include "ir/build.hpp"
+#include "ops/attention.hpp"
+#include "ops/attention_mask.hpp"
 #include "rewrite/rules.hpp"
 
 namespace plait::optimize {

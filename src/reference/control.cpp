@@ -50,7 +50,8 @@ Arrays run(const ir::While& op, const ir::Node& node, Arrays operands, sym::Valu
   const std::size_t carried = node.types().size();
   const std::int64_t bound = op.bound ? evaluate(*op.bound, values) : sym::Bounds{}.highest;
   bind_extents(node, ir::first_of(operands, carried), values);
-  for (std::int64_t trip = 0; trip < bound && element(operands[0], 0).to_integer() != 0; ++trip) {
+  for (std::int64_t iteration = 0; iteration < bound && element(operands[0], 0).to_integer() != 0;
+       ++iteration) {
     const Arrays next = run_region(*op.body, operands, values);
     bind_extents(node, next, values);
     std::ranges::copy(next, operands.begin());
@@ -63,8 +64,8 @@ Arrays run(const ir::Scan& op, const ir::Node& node, const Arrays& operands, sym
   Arrays stacked = allocate_all(ir::rest_of(node.types(), op.carried), values);
   Arrays arguments = operands;
   bind_extents(node, ir::first_of(arguments, op.carried), values);
-  for (std::int64_t trip = 0; trip < length; ++trip) {
-    const std::int64_t position = op.reverse ? length - 1 - trip : trip;
+  for (std::int64_t iteration = 0; iteration < length; ++iteration) {
+    const std::int64_t position = op.reverse ? length - 1 - iteration : iteration;
     for (int i = op.carried; i < op.carried + op.scanned; ++i) {
       arguments[i] = row_at(operands[i], position).copy();
     }

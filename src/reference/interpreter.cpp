@@ -8,8 +8,8 @@
 #include "base/overloaded.hpp"
 #include "base/text.hpp"
 #include "ir/arguments.hpp"
-#include "ir/composites.hpp"
 #include "ir/compute_type.hpp"
+#include "ops/composites.hpp"
 #include "reference/control.hpp"
 #include "reference/primitives.hpp"
 
@@ -141,6 +141,9 @@ std::vector<Array> interpret(const ir::Node& node, const std::vector<Array>& ope
             return operands;
           },
           [&](const ir::Composite& op) { return run_region(*op.body, operands, values); },
+          [&](const ir::Decomposable auto&) {
+            return run_region(*decomposition_of(node), operands, values);
+          },
           [&](const ir::If& op) { return run(op, node, operands, values); },
           [&](const ir::While& op) { return run(op, node, operands, values); },
           [&](const ir::Scan& op) { return run(op, node, operands, values); },

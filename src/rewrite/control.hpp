@@ -20,10 +20,10 @@ struct Control {
   /// Told of each rewrite: the rule's name, and the node that it replaces.
   std::function<void(std::string_view, const ir::Node&)> observer;
   /// If set, it gains the name of each rule that a pass has, whether or not that applies.
-  std::set<std::string>* roll = nullptr;
+  std::set<std::string>* known_rules = nullptr;
 
   void introduce(std::string_view rule) const {
-    if (roll != nullptr) roll->emplace(rule);
+    if (known_rules != nullptr) known_rules->emplace(rule);
   }
 
   [[nodiscard]] bool allows(std::string_view rule) const {

@@ -4,7 +4,7 @@
 
 #include "base/error.hpp"
 #include "ir/build.hpp"
-#include "ir/control.hpp"
+#include "ir/control/control.hpp"
 
 namespace plait::rewrite {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "ir/control.hpp"
+#include "ir/control/control.hpp"
 #include "ir/node_table.hpp"
 
 namespace plait::rewrite {

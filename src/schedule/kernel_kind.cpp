@@ -1,8 +1,8 @@
 #include "schedule/kernel_kind.hpp"
 
-#include "ir/attention.hpp"
-#include "ir/panels.hpp"
-#include "ir/winograd.hpp"
+#include "ir/packed/panels.hpp"
+#include "ir/packed/winograd.hpp"
+#include "ops/attention.hpp"
 
 namespace plait::schedule {
 

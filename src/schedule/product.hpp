@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "ir/panels.hpp"
+#include "ir/packed/panels.hpp"
 #include "schedule/product_shape.hpp"
 
 namespace plait::schedule {

@@ -55,9 +55,9 @@ class Stepper {
   }
 
  private:
-  Step step_of(const Plan& plan, const Chain& chain) {
+  HostStep step_of(const Plan& plan, const Chain& chain) {
     const Kernel& kernel = chain.kernels.back();
-    Step step = {.site = static_cast<int>(sites_.size())};
+    HostStep step = {.site = static_cast<int>(sites_.size())};
     sites_.push_back(describe(chain.kernels));
     for (const Element& output : kernel.outputs) {
       // An assembled value needs its memory from its first part on.
@@ -80,7 +80,7 @@ class Stepper {
     return step;
   }
 
-  void add_regions(Step& step) {
+  void add_regions(HostStep& step) {
     if (step.node->as<ir::Custom>() != nullptr) {
       require_native(*step.node);
     } else if (const auto* op = step.node->as<ir::If>()) {

@@ -14,7 +14,7 @@
 #include "standalone/measure.hpp"
 #include "sym/parse.hpp"
 #include "transform/call_keys.hpp"
-#include "transform/places.hpp"
+#include "transform/places/places.hpp"
 
 namespace plait {
 namespace standalone {

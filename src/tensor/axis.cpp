@@ -5,10 +5,10 @@
 #include <ostream>
 #include <set>
 
-#include "base/misfit.hpp"
+#include "base/shape_mismatch.hpp"
 #include "base/text.hpp"
 #include "tensor/make.hpp"
-#include "tensor/trace.hpp"
+#include "tensor/transforms/trace.hpp"
 
 namespace plait {
 
@@ -22,7 +22,7 @@ using tensor::expr_of;
 using tensor::to_size;
 
 sym::Expr divisor_of(const Size& size) {
-  if (size == 0) throw Misfit("a size is divided by zero");
+  if (size == 0) throw ShapeMismatch("a size is divided by zero");
   return expr_of(size);
 }
 
@@ -73,8 +73,8 @@ Shape::Shape(std::vector<Dim> dims, Where where) : dims_(std::move(dims)) {
                       dim.axis->name());
     }
     if (!dim.extent.is_dynamic() && dim.extent.value() < 0) {
-      throw Misfit(fmt::format("{}the shape {} has a negative extent",
-                               message_prefix(tensor::origin_of(where)), dims_text(dims_)));
+      throw ShapeMismatch(fmt::format("{}the shape {} has a negative extent",
+                                      message_prefix(tensor::origin_of(where)), dims_text(dims_)));
     }
   }
 }

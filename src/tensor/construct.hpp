@@ -7,9 +7,9 @@
 #include <string>
 #include <string_view>
 
-#include "tensor/linker.hpp"
+#include "tensor/lazy/linker.hpp"
 #include "tensor/ops/site.hpp"
-#include "tensor/trace.hpp"
+#include "tensor/transforms/trace.hpp"
 
 namespace plait::tensor {
 

@@ -2,8 +2,8 @@
 
 #include <plait/tensor.hpp>
 
-#include "tensor/linker.hpp"
-#include "tensor/trace.hpp"
+#include "tensor/lazy/linker.hpp"
+#include "tensor/transforms/trace.hpp"
 
 namespace plait {
 namespace {

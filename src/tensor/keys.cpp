@@ -1,10 +1,10 @@
 #include "tensor/keys.hpp"
 
-#include "driver/drawing_runner.hpp"
+#include "driver/run/drawing_runner.hpp"
 #include "ir/build.hpp"
-#include "tensor/trace.hpp"
+#include "tensor/transforms/trace.hpp"
 #include "transform/call_keys.hpp"
-#include "transform/places.hpp"
+#include "transform/places/places.hpp"
 
 namespace plait::tensor {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "tensor/history.hpp"
+#include "tensor/lazy/history.hpp"
 
 namespace plait::tensor {
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/misfit.hpp"
+#include "base/shape_mismatch.hpp"
 #include "base/text.hpp"
-#include "tensor/trace.hpp"
+#include "tensor/transforms/trace.hpp"
 
 namespace plait::tensor {
 namespace {
@@ -109,9 +109,9 @@ void require_same_extent(std::string_view op, Axis axis, const Tensor& a, const 
   const sym::Expr& first = type_of(a).shape[position_of(op, a, axis, where)];
   const sym::Expr& second = type_of(b).shape[position_of(op, b, axis, where)];
   if (first == second || !prove_different(first, second)) return;
-  throw Misfit(fmt::format("{}{}: axis \"{}\" is {} in {} but {} in {}",
-                           message_prefix(origin_of(where)), op, axis.name(), to_string(first),
-                           shape_text(a), to_string(second), shape_text(b)));
+  throw ShapeMismatch(fmt::format(
+      "{}{}: axis \"{}\" is {} in {} but {} in {}", message_prefix(origin_of(where)), op,
+      axis.name(), to_string(first), shape_text(a), to_string(second), shape_text(b)));
 }
 
 Origin origin_of(Where where) {

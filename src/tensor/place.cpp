@@ -4,9 +4,9 @@
 #include <regex>
 
 #include "driver/model.hpp"
-#include "driver/weights.hpp"
-#include "tensor/trace.hpp"
-#include "transform/places.hpp"
+#include "driver/weights/weights.hpp"
+#include "tensor/transforms/trace.hpp"
+#include "transform/places/places.hpp"
 
 namespace plait {
 

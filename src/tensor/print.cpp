@@ -2,7 +2,7 @@
 
 #include <ostream>
 
-#include "tensor/history.hpp"
+#include "tensor/lazy/history.hpp"
 
 namespace plait {
 namespace {

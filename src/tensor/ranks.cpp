@@ -2,8 +2,8 @@
 
 #include <plait/ranks.hpp>
 
-#include "ir/all_reduce.hpp"
-#include "tensor/derivative.hpp"
+#include "ops/all_reduce.hpp"
+#include "tensor/transforms/derivative.hpp"
 
 namespace plait {
 

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "ir/build.hpp"
-#include "tensor/history.hpp"
-#include "tensor/read.hpp"
+#include "tensor/lazy/history.hpp"
+#include "tensor/lazy/read.hpp"
 
 namespace plait {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "ir/build.hpp"
-#include "ir/composites.hpp"
-#include "ir/control.hpp"
-#include "ir/random.hpp"
+#include "ir/control/control.hpp"
+#include "ops/composites.hpp"
+#include "ops/random.hpp"
 #include "rewrite/rebuild.hpp"
 
 namespace plait::transform {

@@ -2,7 +2,7 @@
 
 #include <ranges>
 
-#include "ir/control.hpp"
+#include "ir/control/control.hpp"
 
 namespace plait::transform {
 namespace {

@@ -8,7 +8,7 @@
 #include <iostream>
 
 #include "driver/model.hpp"
-#include "formats/onnx/ops/formula.hpp"
+#include "formats/onnx/ops/math/formula.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "ir/build.hpp"
 #include "support/temporary_folder.hpp"

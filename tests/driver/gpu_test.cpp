@@ -10,10 +10,10 @@
 #include <thread>
 
 #include "backend/gpus.hpp"
-#include "driver/runner.hpp"
+#include "driver/run/runner.hpp"
 #include "ir/build.hpp"
 #include "tensor/fixture.hpp"
-#include "tensor/history.hpp"
+#include "tensor/lazy/history.hpp"
 
 namespace plait::tensor_test {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <map>
 
-#include "driver/append_in_place.hpp"
 #include "driver/model.hpp"
+#include "driver/session/append_in_place.hpp"
 #include "ir/build.hpp"
 #include "support/samples.hpp"
 

@@ -9,8 +9,8 @@
 
 #include "base/dtype.hpp"
 #include "formats/onnx/import.hpp"
-#include "formats/onnx/weights.hpp"
-#include "formats/onnx/write.hpp"
+#include "formats/onnx/weights/weights.hpp"
+#include "formats/onnx/weights/write.hpp"
 #include "formats/safetensors.hpp"
 #include "support/temporary_folder.hpp"
 

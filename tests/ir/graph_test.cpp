@@ -2,8 +2,8 @@
 #include <plait/error.hpp>
 
 #include "ir/build.hpp"
-#include "ir/composites.hpp"
 #include "ir/function.hpp"
+#include "ops/composites.hpp"
 
 namespace plait::ir {
 namespace {

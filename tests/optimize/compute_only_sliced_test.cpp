@@ -1,9 +1,9 @@
-#include "optimize/compute_only_sliced.hpp"
+#include "optimize/simplify/compute_only_sliced.hpp"
 
 #include <gmock/gmock.h>
 
 #include "driver/compile.hpp"
-#include "ir/composites.hpp"
+#include "ops/composites.hpp"
 #include "support/comparison.hpp"
 
 namespace plait::test {

@@ -1,4 +1,4 @@
-#include "optimize/hoist_projections.hpp"
+#include "optimize/simplify/hoist_projections.hpp"
 
 #include <gtest/gtest.h>
 #include <plait/error.hpp>
@@ -7,7 +7,7 @@
 #include <functional>
 
 #include "ir/build.hpp"
-#include "ir/control.hpp"
+#include "ir/control/control.hpp"
 #include "reference/interpreter.hpp"
 #include "support/samples.hpp"
 

@@ -8,7 +8,7 @@
 #include <numbers>
 
 #include "ir/build.hpp"
-#include "ir/composites.hpp"
+#include "ops/composites.hpp"
 #include "support/samples.hpp"
 
 namespace plait::reference {

@@ -1,12 +1,12 @@
-#include "ir/attention.hpp"
+#include "ops/attention.hpp"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <limits>
 
-#include "ir/attention_mask.hpp"
 #include "ir/build.hpp"
+#include "ops/attention_mask.hpp"
 #include "support/comparison.hpp"
 
 namespace plait::test {

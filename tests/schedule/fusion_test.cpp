@@ -5,9 +5,9 @@
 
 #include "driver/compile.hpp"
 #include "ir/build.hpp"
-#include "ir/composites.hpp"
+#include "ops/composites.hpp"
 #include "reference/interpreter.hpp"
-#include "schedule/memory_plan.hpp"
+#include "schedule/plan/memory_plan.hpp"
 #include "support/samples.hpp"
 
 namespace plait::test {

@@ -6,7 +6,7 @@
 
 #include <cmath>
 
-#include "ir/composites.hpp"
+#include "ops/composites.hpp"
 #include "support/comparison.hpp"
 #include "support/random_graph.hpp"
 

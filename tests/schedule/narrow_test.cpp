@@ -9,9 +9,9 @@
 #include <limits>
 
 #include "backend/llvm/backend.hpp"
-#include "ir/composites.hpp"
-#include "ir/panels.hpp"
-#include "ir/quantization.hpp"
+#include "ir/packed/panels.hpp"
+#include "ops/composites.hpp"
+#include "ops/quantization.hpp"
 #include "support/comparison.hpp"
 
 namespace plait::test {

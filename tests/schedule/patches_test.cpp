@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "ir/build.hpp"
-#include "schedule/plan.hpp"
+#include "schedule/plan/plan.hpp"
 
 namespace plait {
 namespace {

@@ -3,8 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "ir/build.hpp"
-#include "ir/composites.hpp"
 #include "ir/windows.hpp"
+#include "ops/composites.hpp"
 #include "support/comparison.hpp"
 
 namespace plait::test {

@@ -1,4 +1,4 @@
-#include "ir/winograd.hpp"
+#include "ir/packed/winograd.hpp"
 
 #include <gmock/gmock.h>
 
@@ -9,8 +9,8 @@
 
 #include "driver/compile.hpp"
 #include "ir/build.hpp"
-#include "ir/composites.hpp"
 #include "ir/windows.hpp"
+#include "ops/composites.hpp"
 #include "reference/interpreter.hpp"
 #include "support/comparison.hpp"
 #include "support/samples.hpp"

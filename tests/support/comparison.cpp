@@ -8,7 +8,7 @@
 
 #include "backend/llvm/backend.hpp"
 #include "base/text.hpp"
-#include "driver/program.hpp"
+#include "driver/run/program.hpp"
 #include "reference/interpreter.hpp"
 #include "support/gpu.hpp"
 #include "support/guarded_memory.hpp"

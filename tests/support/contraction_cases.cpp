@@ -1,4 +1,4 @@
-#include "ir/composites.hpp"
+#include "ops/composites.hpp"
 #include "support/op_cases.hpp"
 
 namespace plait::test {

@@ -1,5 +1,5 @@
-#include "ir/composites.hpp"
-#include "ir/control.hpp"
+#include "ir/control/control.hpp"
+#include "ops/composites.hpp"
 #include "support/op_cases.hpp"
 
 namespace plait::test {

@@ -6,11 +6,11 @@
 #include <cstdlib>
 #include <unordered_set>
 
-#include "ir/composites.hpp"
-#include "ir/control.hpp"
+#include "ir/control/control.hpp"
+#include "ops/composites.hpp"
 #include "reference/interpreter.hpp"
 #include "support/random_choices.hpp"
-#include "transform/differentiate.hpp"
+#include "transform/autodiff/differentiate.hpp"
 
 namespace plait::test {
 namespace {

@@ -4,10 +4,10 @@
 
 #include <random>
 
-#include "driver/runner.hpp"
+#include "driver/run/runner.hpp"
 #include "reference/interpreter.hpp"
 #include "support/random_graph.hpp"
-#include "transform/places.hpp"
+#include "transform/places/places.hpp"
 
 namespace plait::test {
 

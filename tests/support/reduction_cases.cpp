@@ -1,6 +1,6 @@
 #include <limits>
 
-#include "ir/composites.hpp"
+#include "ops/composites.hpp"
 #include "support/op_cases.hpp"
 
 namespace plait::test {

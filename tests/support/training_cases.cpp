@@ -1,6 +1,6 @@
-#include "ir/composites.hpp"
-#include "ir/random.hpp"
 #include "ir/windows.hpp"
+#include "ops/composites.hpp"
+#include "ops/random.hpp"
 #include "support/op_cases.hpp"
 
 namespace plait::test {

@@ -4,7 +4,7 @@
 
 #include "driver/model.hpp"
 #include "ir/build.hpp"
-#include "ir/random.hpp"
+#include "ops/random.hpp"
 #include "support/gpu.hpp"
 #include "support/random_places.hpp"
 #include "support/split_network.hpp"

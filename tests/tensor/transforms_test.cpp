@@ -2,11 +2,11 @@
 
 #include "driver/model.hpp"
 #include "ir/build.hpp"
-#include "ir/composites.hpp"
-#include "ir/random.hpp"
+#include "ops/composites.hpp"
+#include "ops/random.hpp"
 #include "support/temporary_folder.hpp"
 #include "tensor/fixture.hpp"
-#include "tensor/history.hpp"
+#include "tensor/lazy/history.hpp"
 
 namespace plait::tensor_test {
 namespace {

@@ -1,6 +1,6 @@
 // Derivatives and vmap through branches and loops.
 
-#include "ir/control.hpp"
+#include "ir/control/control.hpp"
 
 #include <gmock/gmock.h>
 #include <plait/error.hpp>
@@ -10,12 +10,12 @@
 
 #include "driver/compile.hpp"
 #include "ir/build.hpp"
-#include "ir/composites.hpp"
+#include "ops/composites.hpp"
 #include "support/op_cases.hpp"
-#include "transform/differentiate.hpp"
-#include "transform/structural_zero.hpp"
+#include "transform/autodiff/differentiate.hpp"
+#include "transform/autodiff/structural_zero.hpp"
 #include "transform/subject.hpp"
-#include "transform/vmap.hpp"
+#include "transform/vmap/vmap.hpp"
 
 namespace plait::test {
 namespace {

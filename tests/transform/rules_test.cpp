@@ -9,15 +9,15 @@
 
 #include "driver/compile.hpp"
 #include "ir/build.hpp"
-#include "ir/composites.hpp"
 #include "ir/compute_type.hpp"
-#include "ir/random.hpp"
 #include "ir/windows.hpp"
+#include "ops/composites.hpp"
+#include "ops/random.hpp"
 #include "reference/interpreter.hpp"
-#include "transform/differentiate.hpp"
-#include "transform/structural_zero.hpp"
+#include "transform/autodiff/differentiate.hpp"
+#include "transform/autodiff/structural_zero.hpp"
 #include "transform/subject.hpp"
-#include "transform/vmap.hpp"
+#include "transform/vmap/vmap.hpp"
 
 namespace plait::transform {
 namespace {

@@ -7,8 +7,8 @@
 #include <cstring>
 #include <numeric>
 
-#include "transform/differentiate.hpp"
-#include "transform/vmap.hpp"
+#include "transform/autodiff/differentiate.hpp"
+#include "transform/vmap/vmap.hpp"
 
 namespace plait::test {
 namespace {

@@ -32,13 +32,14 @@ std::string both(const std::string& a, const std::string& b) {
 }
 
 bool is_short_and_straight(const loop::For& loop) {
-  constexpr std::int64_t most_unrolled_trips = 16;
+  constexpr std::int64_t most_unrolled_iterations = 16;
   const auto nests = [](const Instruction& next) {
     return std::holds_alternative<loop::For>(next.operation) ||
            std::holds_alternative<loop::If>(next.operation);
   };
-  const std::optional<std::int64_t> trips = (loop.end - loop.begin).constant();
-  return trips && *trips <= most_unrolled_trips && std::ranges::none_of(loop.body, nests);
+  const std::optional<std::int64_t> iterations = (loop.end - loop.begin).constant();
+  return iterations && *iterations <= most_unrolled_iterations &&
+         std::ranges::none_of(loop.body, nests);
 }
 
 class KernelPrinter {

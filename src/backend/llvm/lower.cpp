@@ -21,8 +21,8 @@ using llvm::Value;
 using loop::Instruction;
 using loop::Routine;
 
-/// A scalar loop makes this many trips in well under a millisecond.
-constexpr std::uint64_t trips_for_each_poll = 1 << 12;
+/// A scalar loop makes this many iterations in well under a millisecond.
+constexpr std::uint64_t iterations_per_poll = 1 << 12;
 
 /// The signatures are those of runtime/abi.hpp; a helper takes its parameters one by one.
 llvm::FunctionType* signature_of(const Routine& routine, llvm::LLVMContext& context) {
@@ -287,17 +287,18 @@ class Lowering {
   }
 
   void lower(const loop::Poll&, const Instruction&) {
-    if (trips_ == nullptr) {
-      trips_ = allocate_on_stack(ir_, ir_.getInt64Ty());
-      IrBuilder(trips_->getParent(), std::next(trips_->getIterator()))
-          .CreateStore(ir_.getInt64(0), trips_);
+    if (iterations_ == nullptr) {
+      iterations_ = allocate_on_stack(ir_, ir_.getInt64Ty());
+      IrBuilder(iterations_->getParent(), std::next(iterations_->getIterator()))
+          .CreateStore(ir_.getInt64(0), iterations_);
     }
-    Value* trips = ir_.CreateAdd(ir_.CreateLoad(ir_.getInt64Ty(), trips_), ir_.getInt64(1));
-    ir_.CreateStore(trips, trips_);
+    Value* iterations =
+        ir_.CreateAdd(ir_.CreateLoad(ir_.getInt64Ty(), iterations_), ir_.getInt64(1));
+    ir_.CreateStore(iterations, iterations_);
     llvm::BasicBlock* ask = append_block(ir_);
     llvm::BasicBlock* after = append_block(ir_);
-    ir_.CreateCondBr(ir_.CreateIsNull(ir_.CreateAnd(trips, trips_for_each_poll - 1)), ask, after,
-                     llvm::MDBuilder(ir_.getContext()).createUnlikelyBranchWeights());
+    ir_.CreateCondBr(ir_.CreateIsNull(ir_.CreateAnd(iterations, iterations_per_poll - 1)), ask,
+                     after, llvm::MDBuilder(ir_.getContext()).createUnlikelyBranchWeights());
     continue_in(ask);
     try_service(offsetof(runtime::Services, poll), {});
     ir_.CreateBr(after);
@@ -427,7 +428,7 @@ class Lowering {
   std::unordered_map<int, Slot> slots_;
   llvm::AllocaInst* launch_words_ = nullptr;
   /// Counts for all the loops that poll, so that short ones nested deeply do too.
-  llvm::AllocaInst* trips_ = nullptr;
+  llvm::AllocaInst* iterations_ = nullptr;
 };
 
 }  // namespace

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "driver/cache/digest.hpp"
-#include "driver/program.hpp"
+#include "driver/run/program.hpp"
 #include "formats/mapped_file.hpp"
 
 namespace plait::driver::cache {

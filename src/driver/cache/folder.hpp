@@ -9,7 +9,7 @@
 #include <optional>
 
 #include "driver/cache/digest.hpp"
-#include "driver/program.hpp"
+#include "driver/run/program.hpp"
 
 namespace plait::driver::cache {
 

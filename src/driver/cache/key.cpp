@@ -39,8 +39,8 @@ std::string settings_text(const InPlace& pair) {
 std::optional<std::string> settings_text(const Options& options) {
   const auto& [target, fuse, optimize, precise, compact, cache, in_place, control, early_passes,
                late_passes] = options;
-  const auto& [disabled, rewrites_left, observer, roll] = control;
-  if (!early_passes.empty() || !late_passes.empty() || observer || roll != nullptr) {
+  const auto& [disabled, rewrites_left, observer, known_rules] = control;
+  if (!early_passes.empty() || !late_passes.empty() || observer || known_rules != nullptr) {
     return std::nullopt;
   }
   const auto list_text = [](const auto& items) {

@@ -9,8 +9,8 @@
 #include "base/text.hpp"
 #include "formats/dot/captions.hpp"
 #include "ir/build.hpp"
-#include "ir/control.hpp"
-#include "ir/panels.hpp"
+#include "ir/control/control.hpp"
+#include "ir/packed/panels.hpp"
 
 namespace plait::dot {
 namespace {

@@ -5,9 +5,9 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "formats/onnx/errors.hpp"
-#include "formats/onnx/order.hpp"
+#include "formats/onnx/proto/order.hpp"
+#include "formats/onnx/proto/sparse.hpp"
 #include "formats/onnx/scope.hpp"
-#include "formats/onnx/sparse.hpp"
 #include "ir/build.hpp"
 
 namespace plait::onnx {

@@ -8,10 +8,10 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/onnx/item.hpp"
-#include "formats/onnx/proto.hpp"
-#include "formats/onnx/tensor.hpp"
-#include "formats/onnx/tracker.hpp"
+#include "formats/onnx/proto/proto.hpp"
+#include "formats/onnx/proto/tensor.hpp"
+#include "formats/onnx/sequences/item.hpp"
+#include "formats/onnx/shapes/tracker.hpp"
 #include "ir/function.hpp"
 
 namespace plait::onnx {

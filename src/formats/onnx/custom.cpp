@@ -7,9 +7,9 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "formats/onnx/ops/table.hpp"
-#include "formats/onnx/order.hpp"
+#include "formats/onnx/proto/order.hpp"
 #include "ir/build.hpp"
-#include "ir/control.hpp"
+#include "ir/control/control.hpp"
 
 namespace plait::onnx {
 namespace {

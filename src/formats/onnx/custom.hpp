@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "formats/onnx/call.hpp"
-#include "formats/onnx/inputs.hpp"
+#include "formats/onnx/shapes/inputs.hpp"
 #include "ir/custom.hpp"
 
 namespace plait::onnx {

@@ -5,8 +5,8 @@
 #include "base/error.hpp"
 #include "base/memory.hpp"
 #include "formats/onnx/errors.hpp"
-#include "formats/onnx/functions.hpp"
-#include "formats/onnx/order.hpp"
+#include "formats/onnx/proto/functions.hpp"
+#include "formats/onnx/proto/order.hpp"
 #include "formats/onnx/scope.hpp"
 
 namespace plait::onnx {
@@ -65,11 +65,11 @@ class Importer {
     return function;
   }
 
-  [[nodiscard]] Premises premises() const {
-    Premises premises = state_.inputs.premises();
+  [[nodiscard]] Guards guards() const {
+    Guards guards = state_.inputs.guards();
     // Running again after a failure would draw again, and so favour the draws that do not fail.
-    if (!state_.draws.empty()) premises.assumes_data = false;
-    return premises;
+    if (!state_.draws.empty()) guards.assumes_data = false;
+    return guards;
   }
   [[nodiscard]] const Inputs& inputs() const { return state_.inputs; }
   [[nodiscard]] const Storage& storage() const { return state_.source.storage; }
@@ -128,14 +128,14 @@ void import_for_any_arguments(const InlinedModel& model, const InputList& inputs
   Importer importer(model, imported.source, Inputs(nullptr, pins));
   try {
     imported.function = importer.import(inputs);
-    imported.premises = importer.premises();
+    imported.guards = importer.guards();
   } catch (const Restart& restart) {
     imported.obstacle = restart.reason;
   } catch (const Unsupported&) {
     throw;
   } catch (const Error& error) {
     // The fault may lie only in what was supposed of the inputs.
-    if (importer.premises().outcomes.empty()) {
+    if (importer.guards().outcomes.empty()) {
       if (!importer.inputs().shares_names()) throw;
       import_for_any_arguments(model, inputs, {.separates_names = true}, imported);
       return;
@@ -200,14 +200,14 @@ Specialized specialize(const Source& source, const NamedArrays& arguments, const
     const Inputs& seen = importer.inputs();
     try {
       ir::Function function = importer.import(inputs);
-      return {std::move(function), seen.parameters(), importer.premises()};
+      return {std::move(function), seen.parameters(), importer.guards()};
     } catch (const Restart&) {
       continue;
     } catch (const Stopped&) {
       throw;
     } catch (const Error& error) {
       if (pins.unboxes_scalars || !seen.has_boxed_scalars()) {
-        return {std::nullopt, seen.parameters(), importer.premises(), error.what(), seen.unmet()};
+        return {std::nullopt, seen.parameters(), importer.guards(), error.what(), seen.unmet()};
       }
       pins.unboxes_scalars = true;
     }

@@ -11,9 +11,9 @@
 #include <string>
 #include <vector>
 
-#include "formats/onnx/inputs.hpp"
-#include "formats/onnx/premises.hpp"
-#include "formats/onnx/source.hpp"
+#include "formats/onnx/proto/source.hpp"
+#include "formats/onnx/shapes/guards.hpp"
+#include "formats/onnx/shapes/inputs.hpp"
 #include "ir/function.hpp"
 
 namespace plait::onnx {
@@ -23,7 +23,7 @@ struct Imported {
   /// are views of the file. Absent if inputs decide a rank or an axis: see `specialize`.
   std::optional<ir::Function> function;
   /// Where they do not hold, `function` fails a check, and the model can be specialized instead.
-  Premises premises;
+  Guards guards;
   /// Why there is no `function`.
   std::string obstacle;
   /// With a `function`, these have only their names. Otherwise they are as the file states them.
@@ -44,14 +44,14 @@ struct Specialized {
   std::optional<ir::Function> function;
   /// These two are as far as the import got.
   std::vector<ir::Value> parameters;
-  Premises premises;
+  Guards guards;
   /// Why there is no `function`.
   std::string fault = {};
   /// The check that the arguments' extents fail, if that is why.
   std::optional<ir::Check> unmet = {};
 };
 
-/// A function for `arguments`, and for all others that meet its premises. They are the model's
+/// A function for `arguments`, and for all others that meet its guards. They are the model's
 /// inputs in order, and then any of the optional ones. Where data decide a rank or an axis,
 /// `observer` runs the part of the model that leads there. `observes_data` is as in `Pins`.
 Specialized specialize(const Source& source, const NamedArrays& arguments, const Observer& observer,

@@ -4,10 +4,10 @@
 
 #include "base/error.hpp"
 #include "formats/onnx/errors.hpp"
-#include "formats/onnx/fork.hpp"
 #include "formats/onnx/ops/table.hpp"
-#include "formats/onnx/order.hpp"
-#include "formats/onnx/sparse.hpp"
+#include "formats/onnx/proto/order.hpp"
+#include "formats/onnx/proto/sparse.hpp"
+#include "formats/onnx/shapes/fork.hpp"
 #include "ir/build.hpp"
 
 namespace plait::onnx {

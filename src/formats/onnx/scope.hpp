@@ -13,12 +13,12 @@
 #include <vector>
 
 #include "formats/onnx/custom.hpp"
-#include "formats/onnx/forms.hpp"
-#include "formats/onnx/inputs.hpp"
-#include "formats/onnx/item.hpp"
-#include "formats/onnx/source.hpp"
+#include "formats/onnx/proto/source.hpp"
+#include "formats/onnx/sequences/forms.hpp"
+#include "formats/onnx/sequences/item.hpp"
+#include "formats/onnx/shapes/inputs.hpp"
+#include "formats/onnx/shapes/tracker.hpp"
 #include "formats/onnx/statistics.hpp"
-#include "formats/onnx/tracker.hpp"
 
 namespace plait::onnx {
 

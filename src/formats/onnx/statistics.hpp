@@ -11,8 +11,8 @@
 #include <optional>
 #include <unordered_set>
 
-#include "formats/onnx/item.hpp"
-#include "formats/onnx/proto.hpp"
+#include "formats/onnx/proto/proto.hpp"
+#include "formats/onnx/sequences/item.hpp"
 
 namespace plait::onnx {
 

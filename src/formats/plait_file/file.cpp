@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "formats/extension.hpp"
-#include "formats/onnx/foreign_file.hpp"
+#include "formats/onnx/proto/foreign_file.hpp"
 #include "formats/plait_file/graph.hpp"
 #include "formats/plait_file/provenance.hpp"
 #include "formats/safetensors.hpp"

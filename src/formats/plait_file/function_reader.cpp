@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "formats/plait_file/graph.hpp"
-#include "ir/panels.hpp"
+#include "ir/packed/panels.hpp"
 
 namespace plait::plait_file {
 namespace {

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "nn/layers/parameters.hpp"
-#include "tensor/derivative.hpp"
+#include "tensor/transforms/derivative.hpp"
 
 namespace plait::nn {
 namespace {
@@ -74,7 +74,7 @@ Tensor BatchNorm::train(const Tensor& x, Where where) {
     count = count * shape[axis].extent;
   }
   if (count == 0 || count == 1) {
-    site.misfit("training needs more than one value for each channel of {}", to_string(shape));
+    site.mismatch("training needs more than one value for each channel of {}", to_string(shape));
   }
   const Tensor y =
       Operand(layer_norm(x, others, epsilon, where), where) * per_channel(weight, x, where) +
@@ -92,11 +92,11 @@ Tensor BatchNorm::train(const Tensor& x, Where where) {
   // As results of one step, the statistics are computed whenever `y` is. Alone, they would stay
   // pending in a lazy loop, and keep every batch.
   const std::vector<Tensor> parts = {y, moved(running_mean, average), moved(running_var, variance)};
-  const std::vector<Tensor> joint = tensor::make_tensors(
+  const std::vector<Tensor> outputs = tensor::make_tensors(
       parts, tensor::names_of(parts), where, [](const tensor::Values& values) { return values; });
-  running_mean = joint[1];
-  running_var = joint[2];
-  return joint[0];
+  running_mean = outputs[1];
+  running_var = outputs[2];
+  return outputs[0];
 }
 
 Tensor Dropout::operator()(const Tensor& x, const std::optional<Tensor>& key, Where where) const {

@@ -45,8 +45,8 @@ void require_input(const Site& site, const Tensor& x, const AxisRef& axis, const
   site.require_one_dtype(input, weights);
   const int position = site.position(x, axis);
   if (!prove_different(input.extent(position), tensor::to_expr(extent))) return;
-  site.misfit("{} is {} in {} but must be {} for {}", tensor::axis_text(x, position),
-              to_string(input.extent(position)), input.text(), to_string(extent), weights.text());
+  site.mismatch("{} is {} in {} but must be {} for {}", tensor::axis_text(x, position),
+                to_string(input.extent(position)), input.text(), to_string(extent), weights.text());
 }
 
 void require_free_output(const Site& site, const Tensor& x, const AxisRef& input,

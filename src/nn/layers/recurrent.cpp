@@ -1,9 +1,9 @@
-#include "ir/recurrent.hpp"
+#include "ops/recurrent.hpp"
 
 #include <cmath>
 
 #include "nn/layers/parameters.hpp"
-#include "tensor/trace.hpp"
+#include "tensor/transforms/trace.hpp"
 
 namespace plait::nn {
 namespace {
@@ -140,8 +140,8 @@ class RecurrentCall {
               ? axis + static_cast<int>(shape.size()) - given.tensor.rank()
               : tensor::find_name(tensor::names_of(shape), given.names()[axis]).value_or(-1);
       if (place >= 0 && !prove_different(given.extent(axis), extents[place])) continue;
-      site_.misfit("{} of {} does not fit the shape {}", tensor::axis_text(given.tensor, axis),
-                   given.text(), to_string(shape));
+      site_.mismatch("{} of {} does not fit the shape {}", tensor::axis_text(given.tensor, axis),
+                     given.text(), to_string(shape));
     }
     return expand(given.tensor, shape, site_.where);
   }

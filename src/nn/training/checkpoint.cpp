@@ -13,7 +13,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "driver/model.hpp"
-#include "formats/onnx/weights.hpp"
+#include "formats/onnx/weights/weights.hpp"
 #include "formats/safetensors.hpp"
 
 namespace plait::training {

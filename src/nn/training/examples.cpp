@@ -6,7 +6,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "driver/model.hpp"
-#include "driver/weights.hpp"
+#include "driver/weights/weights.hpp"
 #include "ir/build.hpp"
 
 namespace plait::training {
@@ -100,7 +100,7 @@ std::vector<ir::Value> input_parameters(const Model& model, const std::vector<Ar
 }
 
 bool has_graph_for_each_size(const Model& model) {
-  return !model.state().graph || !model.state().premises.outcomes.empty();
+  return !model.state().graph || !model.state().guards.outcomes.empty();
 }
 
 Model with_graph_for(const Model& model, const std::vector<Array>& examples, std::int64_t count) {

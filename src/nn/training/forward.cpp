@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "driver/weights.hpp"
-#include "ir/all_reduce.hpp"
-#include "ir/batch_statistics.hpp"
+#include "driver/weights/weights.hpp"
 #include "ir/build.hpp"
+#include "ops/all_reduce.hpp"
+#include "ops/batch_statistics.hpp"
 #include "rewrite/rebuild.hpp"
-#include "transform/straight_through.hpp"
+#include "transform/autodiff/straight_through.hpp"
 
 namespace plait::training {
 namespace {

@@ -7,7 +7,7 @@
 #include "base/error.hpp"
 #include "base/scalar.hpp"
 #include "base/text.hpp"
-#include "driver/weights.hpp"
+#include "driver/weights/weights.hpp"
 #include "nn/training/examples.hpp"
 
 namespace plait::training {
@@ -44,9 +44,9 @@ ir::AxisList fitting_axes(const ir::Shape& output, const ir::Shape& labels,
   return !dropped.empty() ? dropped : !kept.empty() ? kept : loose;
 }
 
-/// `misfit` starts the message of an error.
+/// `mismatch` starts the message of an error.
 int find_class_axis(const ir::Value& output, const ir::Shape& labels, std::optional<int> given,
-                    const std::string& misfit) {
+                    const std::string& mismatch) {
   const int rank = output.rank();
   if (given && (*given < -rank || *given >= rank)) {
     fail("the class axis is {}, but the output is {}, with axes 0 to {}", *given,
@@ -57,7 +57,7 @@ int find_class_axis(const ir::Value& output, const ir::Shape& labels, std::optio
       given ? ir::AxisList{(*given + rank) % rank} : ir::axis_range(std::min(rank - 1, 1), rank);
   const ir::AxisList fitting = fitting_axes(output.shape(), labels, possible);
   if (fitting.empty()) {
-    fail("{}, so cross-entropy needs labels of shape {}", misfit,
+    fail("{}, so cross-entropy needs labels of shape {}", mismatch,
          join(possible, ", or ", [&](int axis) {
            return fmt::format("{} for classes on axis {}",
                               bracketed(without_axis(output.shape(), axis)), axis);
@@ -66,7 +66,7 @@ int find_class_axis(const ir::Value& output, const ir::Shape& labels, std::optio
   if (fitting.size() == 1) return fitting.front();
   const std::optional<int> normalized = final_softmax_axis(output);
   if (normalized && std::ranges::count(fitting, *normalized) > 0) return *normalized;
-  fail("{}, so the axis of classes is ambiguous: choose one of {} with --class-axis", misfit,
+  fail("{}, so the axis of classes is ambiguous: choose one of {} with --class-axis", mismatch,
        bracketed(fitting));
 }
 
@@ -111,19 +111,19 @@ Labels checked_labels(const Model& model, const std::vector<Array>& examples, st
   const Array& labels = examples.back();
   ir::Shape shape = ir::to_shape(labels.shape());
   shape.front() = count;
-  const std::string misfit =
+  const std::string mismatch =
       fmt::format("the labels \"{}\" are {}; but {}", options.label, type_text(labels), subject);
   if (!has_classes) {
     if (options.class_axis) fail("the class axis is {}, but mse has none", *options.class_axis);
     if (!may_be_equal(output.shape(), shape) &&
         !may_be_equal(without_ones(output.shape()), without_ones(shape))) {
-      fail("{}, so mse needs labels of shape {}", misfit, bracketed(output.shape()));
+      fail("{}, so mse needs labels of shape {}", mismatch, bracketed(output.shape()));
     }
     return {{options.loss}, labels};
   }
 
-  const int axis = find_class_axis(output, shape,
-                                   options.class_axis ? options.class_axis : earlier_axis, misfit);
+  const int axis = find_class_axis(
+      output, shape, options.class_axis ? options.class_axis : earlier_axis, mismatch);
   const Array classes = as_classes(options.label, labels, output.shape()[axis]);
   const bool skips = count_unskipped(classes, 0, classes.size()) < classes.size();
   return {{options.loss, axis - output.rank(), skips}, classes};

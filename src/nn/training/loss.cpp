@@ -4,9 +4,9 @@
 #include <ranges>
 
 #include "ir/build.hpp"
-#include "ir/composites.hpp"
-#include "ir/control.hpp"
-#include "transform/straight_through.hpp"
+#include "ir/control/control.hpp"
+#include "ops/composites.hpp"
+#include "transform/autodiff/straight_through.hpp"
 
 namespace plait::training {
 namespace {

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "base/error.hpp"
-#include "driver/weights.hpp"
+#include "driver/weights/weights.hpp"
 
 namespace plait::training {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "driver/weight_roles.hpp"
+#include "driver/weights/weight_roles.hpp"
 
 namespace plait::training {
 

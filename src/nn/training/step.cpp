@@ -5,13 +5,13 @@
 
 #include "base/error.hpp"
 #include "base/scalar.hpp"
-#include "ir/all_reduce.hpp"
 #include "ir/build.hpp"
 #include "nn/training/examples.hpp"
 #include "nn/update_rule.hpp"
+#include "ops/all_reduce.hpp"
+#include "transform/autodiff/differentiate.hpp"
+#include "transform/autodiff/structural_zero.hpp"
 #include "transform/call_keys.hpp"
-#include "transform/differentiate.hpp"
-#include "transform/structural_zero.hpp"
 
 namespace plait::training {
 namespace {
@@ -143,8 +143,8 @@ driver::RunnerPtr compile_in_place(const ir::Function& step, std::size_t state_c
 
 }  // namespace
 
-Step::Step(const Task& task, const Batches& batches, const nn::Optimizer& optimizer,
-           CompileOptions options, bool needs_exact_sizes)
+TrainStep::TrainStep(const Task& task, const Batches& batches, const nn::Optimizer& optimizer,
+                     CompileOptions options, bool needs_exact_sizes)
     : options_(std::move(options)) {
   const auto add_program = [&](const ir::Expr& count) {
     programs_.push_back(
@@ -161,7 +161,7 @@ Step::Step(const Task& task, const Batches& batches, const nn::Optimizer& optimi
   if (last != usual) add_program(last);
 }
 
-Step::Outcome Step::run(Progress& progress, const Batch& batch) {
+TrainStep::Outcome TrainStep::run(Progress& progress, const Batch& batch) {
   const std::int64_t size = batch.arrays.front().shape().front();
   StepProgram& program = *std::ranges::find_if(
       programs_, [&](const StepProgram& other) { return other.size.value_or(size) == size; });
@@ -177,7 +177,8 @@ Step::Outcome Step::run(Progress& progress, const Batch& batch) {
   return outcome;
 }
 
-Step::Outcome Step::attempt(StepProgram& program, Progress& progress, const Batch& batch) const {
+TrainStep::Outcome TrainStep::attempt(StepProgram& program, Progress& progress,
+                                      const Batch& batch) const {
   std::vector<Array>& state = progress.state;
   if (!program.runner) program.runner = compile_in_place(program.function, state.size(), options_);
   const auto number = [](double value) { return to_array(Scalar::from_double(DType::f64, value)); };

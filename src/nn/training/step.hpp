@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "driver/runner.hpp"
+#include "driver/run/runner.hpp"
 #include "nn/training/batches.hpp"
 #include "nn/training/forward.hpp"
 
@@ -27,11 +27,11 @@ struct StepProgram {
   driver::RunnerPtr runner = nullptr;
 };
 
-class Step {
+class TrainStep {
  public:
   /// One program serves a short last batch too, unless the model `needs_exact_sizes`.
-  Step(const Task& task, const Batches& batches, const nn::Optimizer& optimizer,
-       CompileOptions options, bool needs_exact_sizes);
+  TrainStep(const Task& task, const Batches& batches, const nn::Optimizer& optimizer,
+            CompileOptions options, bool needs_exact_sizes);
 
   [[nodiscard]] bool has_gradient(std::size_t trained) const {
     return programs_.front().has_gradient[trained];

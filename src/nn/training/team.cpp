@@ -7,7 +7,7 @@
 #include "base/text.hpp"
 #include "driver/model.hpp"
 #include "ir/type.hpp"
-#include "transform/places.hpp"
+#include "transform/places/places.hpp"
 
 namespace plait::training {
 

@@ -10,10 +10,10 @@
 #include "base/scalar.hpp"
 #include "driver/model.hpp"
 #include "driver/options.hpp"
-#include "driver/unmerge.hpp"
-#include "driver/weights.hpp"
+#include "driver/weights/unmerge.hpp"
+#include "driver/weights/weights.hpp"
 #include "formats/extension.hpp"
-#include "formats/onnx/write.hpp"
+#include "formats/onnx/weights/write.hpp"
 #include "nn/training/batches.hpp"
 #include "nn/training/checkpoint.hpp"
 #include "nn/training/examples.hpp"
@@ -80,7 +80,7 @@ Progress fresh_start(const Selection& weights, const nn::Optimizer& optimizer) {
   return progress;
 }
 
-std::vector<TrainedWeight> describe(const Selection& weights, const training::Step& step) {
+std::vector<TrainedWeight> describe(const Selection& weights, const training::TrainStep& step) {
   std::vector<TrainedWeight> all;
   const auto add = [&](const Weight& weight) -> TrainedWeight& {
     return all.emplace_back(
@@ -103,7 +103,7 @@ struct Trainer::State {
   training::Team team;
   training::Identity identity;
   training::Batches batches;
-  training::Step step;
+  training::TrainStep step;
   Progress progress;
   std::vector<TrainedWeight> weights;
   /// Why the run cannot go on; empty if it can.
@@ -174,8 +174,8 @@ Trainer::Trainer(const Model& model, const NamedArrays& data, const TrainOptions
 
   examples.back() = labels.values;
   const training::Batches batches(examples, task.objective.skips, options, team);
-  const training::Step step(task, batches, with_settings(optimizer, progress), options.compile,
-                            training::has_graph_for_each_size(model));
+  const training::TrainStep step(task, batches, with_settings(optimizer, progress), options.compile,
+                                 training::has_graph_for_each_size(model));
   state_ = std::make_unique<State>(State{task, team, identity, batches, step, std::move(progress),
                                          describe(task.weights, step)});
 }

@@ -1,7 +1,7 @@
 #include "schedule/cpu/generators.hpp"
 
 #include "base/error.hpp"
-#include "schedule/scalar_control.hpp"
+#include "schedule/emit/scalar_control.hpp"
 
 namespace plait::schedule::cpu {
 namespace {

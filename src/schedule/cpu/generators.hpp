@@ -1,7 +1,7 @@
 #pragma once
 
-#include "schedule/chains.hpp"
-#include "schedule/kernel_writer.hpp"
+#include "schedule/emit/kernel_writer.hpp"
+#include "schedule/fusion/chains.hpp"
 #include "schedule/product.hpp"
 
 namespace plait::schedule::cpu {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "schedule/cpu/tasks.hpp"
-#include "schedule/rows.hpp"
+#include "schedule/fusion/rows.hpp"
 
 namespace plait::schedule::cpu {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "schedule/nest.hpp"
+#include "schedule/emit/nest.hpp"
 #include "target/target.hpp"
 
 namespace plait::schedule::cpu {

@@ -1,4 +1,4 @@
-#include "schedule/rows.hpp"
+#include "schedule/fusion/rows.hpp"
 
 #include "schedule/cpu/generators.hpp"
 #include "schedule/cpu/loop_order.hpp"

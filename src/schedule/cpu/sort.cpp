@@ -9,7 +9,7 @@
 
 #include "schedule/cpu/generators.hpp"
 #include "schedule/cpu/tasks.hpp"
-#include "schedule/sort_key.hpp"
+#include "schedule/emit/sort_key.hpp"
 
 namespace plait::schedule::cpu {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "schedule/loops.hpp"
+#include "schedule/emit/loops.hpp"
 
 namespace plait::schedule::cpu {
 

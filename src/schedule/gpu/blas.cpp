@@ -7,7 +7,7 @@
 #include "schedule/gpu/generators.hpp"
 #include "schedule/gpu/operand_tile.hpp"
 #include "schedule/gpu/product_sums.hpp"
-#include "schedule/memory_plan.hpp"
+#include "schedule/plan/memory_plan.hpp"
 
 namespace plait::schedule::gpu {
 namespace {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "schedule/kernel_writer.hpp"
+#include "schedule/emit/kernel_writer.hpp"
 
 namespace plait::schedule::gpu {
 

@@ -5,7 +5,7 @@
 #include <functional>
 #include <optional>
 
-#include "schedule/loops.hpp"
+#include "schedule/emit/loops.hpp"
 
 namespace plait::schedule::gpu {
 

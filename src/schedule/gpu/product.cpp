@@ -133,7 +133,7 @@ class TileEmitter {
     return block;
   }
 
-  /// Each trip fetches one step while it multiplies the one before.
+  /// Each iteration fetches one step while it multiplies the one before.
   void go_through_depth() {
     const ProductShape& shape = plan_.shape;
     const Index batch = position_in(builder_, shape.batch, tile_.batch);
@@ -148,12 +148,13 @@ class TileEmitter {
     const bool is_long =
         is_float(plan_.dtype) && !prove_less_equal(plan_.depth.count(), longest_run);
     const std::vector<Register> totals = is_long ? new_block() : sums_;
-    builder_.repeat(steps + 1, [&](const Expr& trip) {
-      left.fetch(first + trip, end);
-      right.fetch(first + trip, end);
-      builder_.when_less(0, trip, [&] { multiply(left, right); });
+    builder_.repeat(steps + 1, [&](const Expr& iteration) {
+      left.fetch(first + iteration, end);
+      right.fetch(first + iteration, end);
+      builder_.when_less(0, iteration, [&] { multiply(left, right); });
       if (is_long) {
-        builder_.when_less(mod(trip, longest_run / plan_.depth_step), 1, [&] { end_run(totals); });
+        builder_.when_less(mod(iteration, longest_run / plan_.depth_step), 1,
+                           [&] { end_run(totals); });
       }
       builder_.emit(loop::Barrier{});
       left.put();
@@ -189,7 +190,8 @@ class TileEmitter {
     });
   }
 
-  /// Registers cannot be indexed, so they move up by one each trip: the epilogue is written once.
+  /// Registers cannot be indexed, so they move up by one each iteration: the epilogue is written
+  /// once.
   void store_sums() {
     const Shape limits = {plan_.rows.count(), results_.vectors()};
     builder_.repeat(std::ssize(sums_), [&](const Expr& i) {

@@ -1,14 +1,14 @@
 // A pass over a row computes again what an earlier one did, where a CPU would keep it: its inputs
 // are still in cache, and a team has no memory that grows with the row.
 
-#include "schedule/rows.hpp"
+#include "schedule/fusion/rows.hpp"
 
 #include <algorithm>
 #include <bit>
 
+#include "schedule/emit/nest.hpp"
 #include "schedule/gpu/generators.hpp"
 #include "schedule/gpu/teams.hpp"
-#include "schedule/nest.hpp"
 
 namespace plait::schedule::gpu {
 namespace {

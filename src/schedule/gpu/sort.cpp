@@ -5,9 +5,9 @@
 
 #include <utility>
 
+#include "schedule/emit/sort_key.hpp"
 #include "schedule/gpu/generators.hpp"
 #include "schedule/gpu/teams.hpp"
-#include "schedule/sort_key.hpp"
 
 namespace plait::schedule::gpu {
 namespace {

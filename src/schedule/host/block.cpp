@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "schedule/host/routine.hpp"
-#include "schedule/memory_plan.hpp"
 #include "schedule/node_traits.hpp"
+#include "schedule/plan/memory_plan.hpp"
 
 namespace plait::schedule {
 namespace {
@@ -55,7 +55,7 @@ class BlockWriter {
   void list_temporaries() {
     const std::unordered_map<Value, int> last_reads = find_last_reads();
     for (int position = 0; position < std::ssize(steps_); ++position) {
-      const Step& step = steps_[position];
+      const HostStep& step = steps_[position];
       for (const Value& value : step.outputs) {
         if (result_of(value) || has_own_extents(value)) continue;
         unplanned_.push_back(
@@ -102,7 +102,7 @@ class BlockWriter {
   }
 
   void run_step(int position) {
-    const Step& step = steps_[position];
+    const HostStep& step = steps_[position];
     for (const Value& value : step.outputs) places_[value] = new_place(value);
     for (const KernelLaunch& kernel : step.launches) launch(kernel, position);
     if (step.node && step.blocks.empty()) {
@@ -122,7 +122,7 @@ class BlockWriter {
                                steps_[position].site});
   }
 
-  void run_control(const Step& step, const std::vector<Address>& operands) {
+  void run_control(const HostStep& step, const std::vector<Address>& operands) {
     std::vector<Address> results = places_of(step.outputs);
     write_control(host_, step, known_, operands, results);
     for (const Value& result : step.outputs) places_[result] = results[result.index];
@@ -197,7 +197,7 @@ class BlockWriter {
   HostRoutine& host_;
   loop::Builder& builder_;
   const ir::Function& function_;
-  const std::vector<Step>& steps_;
+  const std::vector<HostStep>& steps_;
   std::function<Address(int, const ir::Type&)> destination_;
 
   std::set<Symbol> known_;

@@ -2,13 +2,13 @@
 // of its own, which grows as it must; all others are written where the block around them wants
 // them.
 
-#include "ir/control.hpp"
+#include "ir/control/control.hpp"
 
-#include "ir/region_rules.hpp"
+#include "ir/control/region_rules.hpp"
+#include "schedule/emit/iterations.hpp"
 #include "schedule/host/routine.hpp"
-#include "schedule/memory_plan.hpp"
 #include "schedule/node_traits.hpp"
-#include "schedule/trips.hpp"
+#include "schedule/plan/memory_plan.hpp"
 
 namespace plait::schedule {
 namespace {
@@ -47,7 +47,7 @@ class BoundExtents {
   std::map<Symbol, Register> variables_;
 };
 
-void write_branches(HostRoutine& host, const Step& step, const std::set<Symbol>& known,
+void write_branches(HostRoutine& host, const HostStep& step, const std::set<Symbol>& known,
                     const std::vector<Address>& operands, std::vector<Address>& results) {
   const auto& op = *step.node->as<ir::If>();
   const int first_slot = host.new_slots(op.symbols.empty() ? 0 : static_cast<int>(results.size()));
@@ -69,7 +69,7 @@ void write_branches(HostRoutine& host, const Step& step, const std::set<Symbol>&
 
 class LoopWriter {
  public:
-  LoopWriter(HostRoutine& host, const Step& step, std::set<Symbol> known,
+  LoopWriter(HostRoutine& host, const HostStep& step, std::set<Symbol> known,
              const std::vector<Address>& operands, std::vector<Address>& results)
       : host_(host),
         builder_(host.builder),
@@ -91,7 +91,7 @@ class LoopWriter {
       host_.copy(current(i, type, 0), operands_[i], type);
     }
     extents_.assign(node_.operands(), carried_);
-    for_each_trip(
+    for_each_iteration(
         builder_, node_, [&] { return builder_.fetch(results_[0]); },
         [&](const Expr& position) { write_trip(position); });
     const Expr turn = bind_state();
@@ -151,7 +151,7 @@ class LoopWriter {
 
   HostRoutine& host_;
   loop::Builder& builder_;
-  const Step& step_;
+  const HostStep& step_;
   const ir::Node& node_;
   int carried_;
   std::set<Symbol> known_;
@@ -164,7 +164,7 @@ class LoopWriter {
 
 }  // namespace
 
-void write_control(HostRoutine& host, const Step& step, const std::set<Symbol>& known,
+void write_control(HostRoutine& host, const HostStep& step, const std::set<Symbol>& known,
                    const std::vector<Address>& operands, std::vector<Address>& results) {
   if (step.node->as<ir::If>() != nullptr) {
     write_branches(host, step, known, operands, results);

@@ -2,22 +2,22 @@
 
 #include <vector>
 
-#include "schedule/kernel_writer.hpp"
-#include "schedule/loop_body.hpp"
+#include "schedule/emit/kernel_writer.hpp"
+#include "schedule/plan/loop_body.hpp"
 
 namespace plait::schedule {
 
-struct Step;
+struct HostStep;
 
 /// A function or a region, as the host sees it.
 struct Block {
   /// That of its plan.
   ir::Function function;
-  std::vector<Step> steps;
+  std::vector<HostStep> steps;
 };
 
 /// Launches, or a node that the host runs itself; neither, if there are no elements to compute.
-struct Step {
+struct HostStep {
   int site = 0;
   /// The values whose memory it uses, and those that it needs memory for.
   std::vector<Value> inputs;

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "schedule/index_map.hpp"
-#include "schedule/memory_plan.hpp"
+#include "schedule/plan/memory_plan.hpp"
 
 namespace plait::schedule {
 
@@ -82,7 +82,7 @@ void HostRoutine::copy(const Address& to, const Address& from, const ir::Type& t
   builder.emit(loop::Copy{to, from, exact_bytes(type)});
 }
 
-void HostRoutine::call_native(const Step& step, std::vector<Address> buffers) {
+void HostRoutine::call_native(const HostStep& step, std::vector<Address> buffers) {
   Shape extents;
   for (const ir::Type& type : ir::joined(types_of(step.node->operands()), step.node->types())) {
     extents = ir::joined(std::move(extents), type.shape);

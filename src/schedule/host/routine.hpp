@@ -34,7 +34,7 @@ class HostRoutine {
   std::vector<Address> reserve_together(const std::vector<Expr>& parts);
   Address allocate_output(const ir::Type& type, int output);
   void copy(const Address& to, const Address& from, const ir::Type& type);
-  void call_native(const Step& step, std::vector<Address> buffers);
+  void call_native(const HostStep& step, std::vector<Address> buffers);
 
   /// Tells the caller the value of `symbol`, for its messages and its results' extents.
   void report(const Symbol& symbol, loop::Register value, const ir::Node& binder);
@@ -69,7 +69,7 @@ void write_block(HostRoutine& host, const Block& block, Surroundings surrounding
 
 /// Runs the branch or the loop of `step`, and binds its symbols. `results` has the memory of each
 /// result that has no extents of its own, and gets that of the others.
-void write_control(HostRoutine& host, const Step& step, const std::set<Symbol>& known,
+void write_control(HostRoutine& host, const HostStep& step, const std::set<Symbol>& known,
                    const std::vector<Address>& operands, std::vector<Address>& results);
 
 }  // namespace plait::schedule

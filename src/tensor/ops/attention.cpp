@@ -1,6 +1,6 @@
 // Scaled dot-product attention. The composite takes [batch..., position, width].
 
-#include "ir/composites.hpp"
+#include "ops/composites.hpp"
 #include "tensor/ops/site.hpp"
 
 namespace plait {

@@ -1,6 +1,6 @@
 // Tensors made from a shape: filled, counted or random.
 
-#include "ir/random.hpp"
+#include "ops/random.hpp"
 #include "tensor/keys.hpp"
 #include "tensor/ops/site.hpp"
 

@@ -1,6 +1,6 @@
 // Ops that work on each element by itself.
 
-#include "ir/composites.hpp"
+#include "ops/composites.hpp"
 #include "tensor/ops/site.hpp"
 
 namespace plait {
@@ -29,8 +29,8 @@ void require_broadcast(const Site& site, const Input& left, const Input& right) 
     const Expr& a = left.extent(i);
     const Expr& b = right.extent(j);
     if (!prove_different(a, b) || !prove_different(a, 1) || !prove_different(b, 1)) continue;
-    site.misfit("{} and {} do not broadcast: axis {} is {} in one but {} in the other", left.text(),
-                right.text(), i - left.tensor.rank(), to_string(a), to_string(b));
+    site.mismatch("{} and {} do not broadcast: axis {} is {} in one but {} in the other",
+                  left.text(), right.text(), i - left.tensor.rank(), to_string(a), to_string(b));
   }
 }
 

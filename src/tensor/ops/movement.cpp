@@ -39,9 +39,9 @@ Tensor regroup(const Site& site, const Tensor& x, const AxisList& axes, const Sh
   const Names names = names_with(site, x, kept, place, parts);
   const Expr wanted = product(extents_of(parts));
   if (prove_different(volume_of(x, axes), wanted)) {
-    site.misfit("{} has {} positions, but {} of the operand {} {} {}", to_string(parts),
-                to_string(wanted), axes.size() == 1 ? axis_text(x, axes[0]) : "the chosen axes",
-                shape_text(x), axes.size() == 1 ? "has" : "have", to_string(volume_of(x, axes)));
+    site.mismatch("{} has {} positions, but {} of the operand {} {} {}", to_string(parts),
+                  to_string(wanted), axes.size() == 1 ? axis_text(x, axes[0]) : "the chosen axes",
+                  shape_text(x), axes.size() == 1 ? "has" : "have", to_string(volume_of(x, axes)));
   }
   return make_tensor({x}, names, site.where, [&](const Values& v) {
     return reshape(permute(v[0], spliced(kept, place, 0, axes)),
@@ -70,8 +70,8 @@ Tensor pad_with(const Site& site, const Tensor& x, const std::vector<Padding>& p
     before[axis] = to_expr(padding[i].before);
     after[axis] = to_expr(padding[i].after);
     if (prove_less(before[axis] + type_of(x).shape[axis] + after[axis], 0)) {
-      site.misfit("{} of {} is too short for the counts {} and {}", axis_text(x, axis),
-                  shape_text(x), to_string(before[axis]), to_string(after[axis]));
+      site.mismatch("{} of {} is too short for the counts {} and {}", axis_text(x, axis),
+                    shape_text(x), to_string(before[axis]), to_string(after[axis]));
     }
   }
   return make_tensor({x, fill}, x.axes(), site.where,
@@ -167,8 +167,8 @@ Tensor expand(const Tensor& x, const Shape& shape, Where where) {
                                        : find_name(names, x.axes()[axis]).value_or(-1);
     const Expr& extent = type_of(x).shape[axis];
     if (place < 0 || (prove_different(extent, 1) && prove_different(extent, extents[place]))) {
-      site.misfit("{} of the operand {} does not fit the shape {}", axis_text(x, axis),
-                  shape_text(x), to_string(shape));
+      site.mismatch("{} of the operand {} does not fit the shape {}", axis_text(x, axis),
+                    shape_text(x), to_string(shape));
     }
   }
   return make_tensor({x}, names, where, [&](const Values& v) {

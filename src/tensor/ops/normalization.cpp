@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/composites.hpp"
+#include "ops/composites.hpp"
 #include "tensor/ops/site.hpp"
 
 namespace plait {

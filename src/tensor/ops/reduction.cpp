@@ -1,6 +1,6 @@
 // Ops that combine the elements along some axes.
 
-#include "ir/composites.hpp"
+#include "ops/composites.hpp"
 #include "tensor/ops/site.hpp"
 
 namespace plait {
@@ -89,7 +89,7 @@ Tensor argmax(const Tensor& x, AxisRef axis, Where where) {
   const Site site = {"argmax", where};
   const int position = site.position(x, axis);
   if (type_of(x).shape[position] == 0) {
-    site.misfit("{} of {} is empty", axis_text(x, position), shape_text(x));
+    site.mismatch("{} of {} is empty", axis_text(x, position), shape_text(x));
   }
   return make_tensor({x}, names_left(x, {position}), where,
                      [&](const Values& v) { return ir::argmax(v[0], position); });

@@ -81,7 +81,7 @@ Value Site::agree(const Input& left, int left_axis, const Input& right, int righ
       fmt::format("{}{}: {} is {} in {}\n{}but {}{} in {}", prefix, op, first, to_string(wanted),
                   left.text(), std::string(prefix.size(), ' '),
                   second == first ? "" : second + " is ", to_string(found), right.text());
-  if (prove_different(wanted, found)) throw Misfit(subject);
+  if (prove_different(wanted, found)) throw ShapeMismatch(subject);
   return checked(value, right_axis, {ir::Check::Relation::equal, found, wanted, subject});
 }
 

@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/misfit.hpp"
+#include "base/shape_mismatch.hpp"
 #include "ir/build.hpp"
 #include "tensor/make.hpp"
 
@@ -39,11 +39,11 @@ struct Site {
   [[noreturn]] void fail(fmt::format_string<Args...> message, Args&&... args) const {
     fail_at(where, "{}: {}", op, fmt::format(message, std::forward<Args>(args)...));
   }
-  /// The same, for a `Misfit`.
+  /// The same, for a `ShapeMismatch`.
   template <class... Args>
-  [[noreturn]] void misfit(fmt::format_string<Args...> message, Args&&... args) const {
-    throw Misfit(fmt::format("{}{}: {}", message_prefix(origin_of(where)), op,
-                             fmt::format(message, std::forward<Args>(args)...)));
+  [[noreturn]] void mismatch(fmt::format_string<Args...> message, Args&&... args) const {
+    throw ShapeMismatch(fmt::format("{}{}: {}", message_prefix(origin_of(where)), op,
+                                    fmt::format(message, std::forward<Args>(args)...)));
   }
 
   [[nodiscard]] int position(const Tensor& x, const AxisRef& axis) const {

@@ -56,7 +56,7 @@ ir::Shape per_axis(const Site& site, std::string_view name, const Sizes& sizes, 
   for (const Size& size : sizes.values) {
     extents.push_back(to_expr(size));
     if (lowest && prove_less(extents.back(), *lowest)) {
-      site.misfit("{} must be at least {}, not {}", name, *lowest, to_string(size));
+      site.mismatch("{} must be at least {}, not {}", name, *lowest, to_string(size));
     }
   }
   return extents.size() == count ? extents : ir::Shape(count, extents[0]);
@@ -87,8 +87,8 @@ void require_room(const Site& site, const Tensor& x, const Layout& layout,
   for (std::size_t i = 0; i < window.size(); ++i) {
     const int axis = layout.spatial[i];
     if (!prove_less(window[i].output_extent(type_of(x).shape[axis]), 0)) continue;
-    site.misfit("{} of the input {} is too short for a kernel of {}", axis_text(x, axis),
-                shape_text(x), to_string(window[i].kernel));
+    site.mismatch("{} of the input {} is too short for a kernel of {}", axis_text(x, axis),
+                  shape_text(x), to_string(window[i].kernel));
   }
 }
 
@@ -130,7 +130,7 @@ Filter filter_of(const Site& site, const Input& x, const Input& weights, const A
 
 void require_groups(const Site& site, const Input& x, int axis, std::int64_t groups) {
   if (!prove_different(mod(x.extent(axis), groups), 0)) return;
-  site.misfit("{} groups do not divide {} of {}", groups, axis_text(x.tensor, axis), x.text());
+  site.mismatch("{} groups do not divide {} of {}", groups, axis_text(x.tensor, axis), x.text());
 }
 
 /// `weights` have their channels on axis 0 if `channels_first`, and else where `x` has them.
@@ -151,8 +151,8 @@ Tensor transposed(const Site& site, const Tensor& x, const Tensor& weights, cons
     axis.after = axis.after - extents[i];
     extents[i] = input_extent(axis, input.extent(filter.layout.spatial[i]));
     if (prove_less(extents[i], 0)) {
-      site.misfit("{} of {} is too short for the padding", axis_text(x, filter.layout.spatial[i]),
-                  input.text());
+      site.mismatch("{} of {} is too short for the padding", axis_text(x, filter.layout.spatial[i]),
+                    input.text());
     }
   }
   return make_tensor({x, weights}, filter.names, site.where, [&](const Values& v) {
@@ -211,8 +211,8 @@ Tensor conv(const Tensor& x, const Tensor& weights, const Axes& spatial, AxisRef
   const int theirs = filter.order[spatial.size()];
   if (options.groups > 1 &&
       prove_different(input.extent(own), kernel.extent(theirs) * options.groups)) {
-    site.misfit("{} of {} must be {} groups of that of {}", axis_text(x, own), input.text(),
-                options.groups, kernel.text());
+    site.mismatch("{} of {} must be {} groups of that of {}", axis_text(x, own), input.text(),
+                  options.groups, kernel.text());
   }
   return make_tensor({x, weights}, filter.names, where, [&](Values v) {
     if (options.groups == 1) v[1] = site.agree(input, own, kernel, theirs, v[1]);

@@ -1,4 +1,4 @@
-#include "formats/onnx/tracker.hpp"
+#include "formats/onnx/shapes/tracker.hpp"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -4,8 +4,8 @@
 
 #include <numeric>
 
-#include "ir/composites.hpp"
-#include "ir/control.hpp"
+#include "ir/control/control.hpp"
+#include "ops/composites.hpp"
 #include "support/gpu.hpp"
 #include "support/op_cases.hpp"
 

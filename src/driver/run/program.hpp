@@ -1,0 +1,56 @@
+#pragma once
+
+#include <plait/executable.hpp>
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "backend/llvm/backend.hpp"
+#include "driver/run/gpu_program.hpp"
+#include "runtime/call.hpp"
+#include "schedule/schedule.hpp"
+
+namespace plait::driver {
+
+/// All that compiling a function gives, and that the disk cache holds.
+struct Compiled {
+  std::vector<ir::Value> parameters;
+  std::vector<ir::Type> result_types;
+  /// Less its loops.
+  schedule::Schedule schedule;
+  backend::ObjectCode code;
+  GpuCompiled gpu = {};
+};
+
+/// Loaded code, and the calling of it with arrays.
+class Program {
+ public:
+  /// `after_launch` is as in `runtime::CallOptions`.
+  explicit Program(Compiled compiled, std::function<void()> after_launch = nullptr);
+
+  /// 0 `threads` means one for each core. Fills `profile`, if it is given. A GPU keeps its
+  /// results until they are read; see base/mirror.hpp.
+  std::vector<Array> run(const std::vector<Array>& arguments, int threads,
+                         const RunOptions& options = {}, Profile* profile = nullptr) const;
+  [[nodiscard]] Needs needs(const std::vector<Array>& arguments, int threads) const;
+
+ private:
+  [[nodiscard]] int usable(int threads) const;
+  runtime::CallResult call_on_cpu(const std::vector<Array>& arguments, const std::int64_t* integers,
+                                  std::int64_t* bound, const runtime::CallOptions& options) const;
+  [[nodiscard]] Profile describe(const runtime::CallResult& call, const sym::Values& values) const;
+
+  std::vector<ir::Value> parameters_;
+  std::vector<sym::Symbol> parameter_symbols_;
+  std::vector<ir::Type> result_types_;
+  schedule::Schedule schedule_;
+  backend::LoadedCode code_;
+  runtime::Caller caller_;
+  /// Null for the CPU.
+  std::unique_ptr<const GpuProgram> gpu_;
+  std::function<void()> after_launch_;
+  int cores_;
+};
+
+}  // namespace plait::driver

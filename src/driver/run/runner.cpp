@@ -1,0 +1,88 @@
+#include "driver/run/runner.hpp"
+
+#include "base/error.hpp"
+#include "driver/options.hpp"
+#include "driver/run/connect_ranks.hpp"
+#include "driver/run/drawing_runner.hpp"
+#include "driver/run/split_runner.hpp"
+#include "ir/custom.hpp"
+#include "reference/interpreter.hpp"
+#include "transform/call_keys.hpp"
+#include "transform/places/places.hpp"
+
+namespace plait::driver {
+namespace {
+
+class CompiledRunner : public Runner {
+ public:
+  CompiledRunner(const ir::Function& f, const Options& options) : function_(f, options) {}
+
+  [[nodiscard]] std::vector<Array> run(const std::vector<Array>& arguments, int threads,
+                                       const RunOptions& options, Profile* profile) const override {
+    return function_.run(arguments, threads, options, profile);
+  }
+  [[nodiscard]] Needs needs(const std::vector<Array>& arguments, int threads) const override {
+    return function_.needs(arguments, threads);
+  }
+  [[nodiscard]] bool is_from_cache() const override { return function_.is_from_cache(); }
+
+ private:
+  CompiledFunction function_;
+};
+
+class InterpretedRunner : public Runner {
+ public:
+  InterpretedRunner(const ir::Function& f, const Options& options)
+      : function_(after_user_passes(f, options)) {
+    // The interpreter would refuse an opaque node only when it gets there.
+    any_node(function_, [](const ir::Node& node) {
+      if (node.as<ir::Custom>() != nullptr) require_native(node);
+      return false;
+    });
+  }
+
+  [[nodiscard]] std::vector<Array> run(const std::vector<Array>& arguments, int /*threads*/,
+                                       const RunOptions& options, Profile* profile) const override {
+    const auto& [outputs, workspace, memory_limit, should_stop] = options;
+    if (!outputs.empty() || !workspace.empty() || memory_limit || should_stop)
+      refuse("options for a call");
+    if (profile != nullptr) refuse("kernels to profile");
+    return reference::interpret(function_, arguments);
+  }
+  [[nodiscard]] Needs needs(const std::vector<Array>& /*arguments*/,
+                            int /*threads*/) const override {
+    refuse("plan of its memory");
+  }
+  [[nodiscard]] bool is_from_cache() const override { return false; }
+
+ private:
+  [[noreturn]] static void refuse(std::string_view what) {
+    fail("the reference interpreter has no {}", what);
+  }
+
+  ir::Function function_;
+};
+
+}  // namespace
+
+RunnerPtr make_runner(const ir::Function& f, const CompileOptions& options,
+                      std::vector<InPlace> in_place, std::shared_ptr<CallCount> calls) {
+  if (transform::draws(f)) {
+    RunnerPtr keyed = make_runner(transform::with_keys_parameter(f), options, std::move(in_place));
+    return make_drawing_runner(f, std::move(keyed), std::move(calls));
+  }
+  if (transform::has_places(f)) return make_split_runner(f, options);
+  return make_device_runner(f, options, std::move(in_place));
+}
+
+RunnerPtr make_device_runner(const ir::Function& f, const CompileOptions& options,
+                             std::vector<InPlace> in_place) {
+  Options settings = options_of(options);
+  settings.in_place = std::move(in_place);
+  const ir::Function connected = connect_ranks(f);
+  if (options.device == Device::reference)
+    return std::make_shared<InterpretedRunner>(connected, settings);
+  return std::make_shared<CompiledRunner>(connected, settings);
+}
+
+}  // namespace plait::driver

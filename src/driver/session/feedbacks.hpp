@@ -1,0 +1,23 @@
+#pragma once
+
+#include <plait/state.hpp>
+
+#include <vector>
+
+#include "driver/session/append_in_place.hpp"
+
+namespace plait::driver {
+
+/// The ports that `kept` names, in the order of the inputs. Throws `Error` if a name matches
+/// nothing or comes twice, or if an output can never fit its input.
+std::vector<Feedback> find_feedbacks(const Model& model, const std::vector<Kept>& kept);
+
+/// Throws `Error` if `value` has another dtype or rank than `input`, or misses a fixed extent.
+void require_fit(const Port& input, const Array& value);
+
+/// The zeros that `input` starts from. `given` has an array for each of `ports`, or for none. An
+/// extent that these do not decide is 1 if `output` has it too, and otherwise 0.
+Array first_state(const Port& input, const Port& output, const std::vector<Port>& ports,
+                  const std::vector<Array>& given);
+
+}  // namespace plait::driver

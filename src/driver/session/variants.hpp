@@ -1,0 +1,68 @@
+#pragma once
+
+#include <plait/executable.hpp>
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string_view>
+#include <vector>
+
+#include "driver/run/runner.hpp"
+#include "driver/session/failed_call.hpp"
+#include "formats/onnx/import.hpp"
+
+namespace plait::driver {
+
+/// The functions of an ONNX model that no one function serves whole, each made when it is first
+/// needed. Many threads may use it at once.
+class Variants {
+ public:
+  struct Variant {
+    std::vector<ir::Value> parameters;
+    onnx::Guards guards;
+    RunnerPtr runner;
+  };
+  using VariantPtr = std::shared_ptr<const Variant>;
+  using Use = std::function<void(const Runner&, const std::vector<Array>& arguments)>;
+
+  Variants(onnx::Source source, std::vector<Port> inputs, CompileOptions options)
+      : source_(std::move(source)), inputs_(std::move(inputs)), options_(std::move(options)) {}
+
+  /// Compiles `function`, and keeps it.
+  VariantPtr add(const ir::Function& function, const onnx::Guards& guards);
+
+  /// Calls `use` with a function that serves `arguments`, which are as for `onnx::specialize`. Only
+  /// running one tells whether its guards about data hold, so `use` may throw `Error` and be
+  /// called again. `failed` are such functions that have been tried. `limits` bound any other runs.
+  void serve(const NamedArrays& arguments, const RunOptions& limits, const Use& use,
+             std::vector<VariantPtr> failed = {});
+
+ private:
+  /// Null if none may serve them.
+  VariantPtr find(const NamedArrays& arguments, const std::vector<VariantPtr>& failed);
+  /// One of `failed`, if its guards turn out to hold.
+  VariantPtr make(const NamedArrays& arguments, const RunOptions& limits,
+                  const std::vector<VariantPtr>& failed);
+  void remember(FailedCall call);
+
+  onnx::Source source_;
+  std::vector<Port> inputs_;
+  CompileOptions options_;
+  /// One sequence of random numbers runs through the calls of all the variants.
+  std::shared_ptr<CallCount> calls_ = std::make_shared<CallCount>();
+  /// Held while a variant is made, which does not stop the calls of those that exist.
+  std::mutex making_;
+  /// The newest comes first. Guarded by `making_`.
+  std::deque<FailedCall> failed_calls_;
+  std::mutex listing_;
+  /// The one that was used last comes first.
+  std::deque<VariantPtr> variants_;
+};
+
+/// For a call that has met `failure`, and may be bad, or may only need a variant that cannot be
+/// made.
+[[noreturn]] void fail_for_lack_of_source(std::string_view failure, const FileChanged& changed);
+
+}  // namespace plait::driver

@@ -1,0 +1,149 @@
+#include "driver/weights/weight_roles.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "base/scalar.hpp"
+#include "driver/weights/weights.hpp"
+#include "ir/build.hpp"
+
+namespace plait::driver {
+namespace {
+
+/// The mildest score that masks add. BERT's is this one.
+constexpr double mildest_mask_score = -1e4;
+
+bool hides_a_key(double score, DType dtype) {
+  return score <= Scalar::from_double(dtype, mildest_mask_score).to_double();
+}
+
+/// Whether it has both 0 and values that hide a key when multiplied by `sign`, and no others.
+bool is_additive_mask(const Array& array, double sign) {
+  std::int64_t zeros = 0;
+  for (std::int64_t i = 0; i < array.size(); ++i) {
+    const double score = sign * element(array, i).to_double();
+    if (score != 0 && !hides_a_key(score, array.dtype())) return false;
+    zeros += score == 0 ? 1 : 0;
+  }
+  return zeros > 0 && zeros < array.size();
+}
+
+/// Whether it is the -1e9 of `where(mask, scores, -1e9)`, or of `scores + (1 - mask) * -1e9`.
+bool is_masked_score(const Array& array, const WeightUses& uses) {
+  if (array.size() == 0 || !is_uniform(array)) return false;
+  const double score = (uses.is_subtracted ? -1 : 1) * element(array, 0).to_double();
+  return hides_a_key(score, array.dtype()) && (uses.reaches_softmax || std::isinf(score));
+}
+
+/// If `array` repeats one matrix of 0 and 1 that is constant along its diagonals: the number of
+/// diagonals in each run of equal ones, from the lower left corner. Otherwise empty.
+std::vector<std::int64_t> runs_of_diagonals(const Array& array) {
+  std::vector<std::int64_t> shape = array.shape();
+  std::erase(shape, 1);
+  if (shape.size() < 2 || array.size() == 0) return {};
+  const std::int64_t rows = shape.end()[-2];
+  const std::int64_t columns = shape.back();
+  std::vector<std::optional<double>> diagonals(rows + columns - 1);
+  for (std::int64_t i = 0; i < array.size(); ++i) {
+    const double value = element(array, i).to_double();
+    std::optional<double>& diagonal = diagonals[rows - 1 - i / columns % rows + i % columns];
+    if ((value != 0 && value != 1) || diagonal.value_or(value) != value) return {};
+    diagonal = value;
+  }
+  std::vector<std::int64_t> runs;
+  for (std::size_t i = 0; i < diagonals.size(); ++i) {
+    if (i == 0 || diagonals[i] != diagonals[i - 1]) runs.push_back(0);
+    ++runs.back();
+  }
+  return runs;
+}
+
+bool is_mask(const Array& array, const WeightUses& uses) {
+  if (is_uniform(array)) return false;
+  if (is_additive_mask(array, 1) || (uses.is_subtracted && is_additive_mask(array, -1))) {
+    return true;
+  }
+  const std::vector<std::int64_t> runs = runs_of_diagonals(array);
+  const bool is_triangle = runs.size() == 2;
+  // A layer may start out as the identity, which is the narrowest band.
+  const bool is_band = runs.size() == 3 && (runs[1] > 1 || !uses.is_matrix);
+  return is_triangle || is_band;
+}
+
+std::string kind_of_constant(const Weight& weight, const WeightUses& uses) {
+  const Provenance::Kind stated = weight.provenance.value_or(Provenance{}).kind;
+  if (!uses.scalers.empty()) return "attention's scale";
+  if (is_mask(weight.value, uses)) return "a mask";
+  if (is_masked_score(weight.value, uses)) return "the score that a mask fills in";
+  if (stated == Provenance::Kind::constant) return "not a parameter, by the exporter's notes";
+  // Nearly all scalars are constants, and an exporter may have merged a parameter with those.
+  const bool is_own_parameter = stated == Provenance::Kind::parameter && weight.uses == 1;
+  return weight.value.shape().empty() && !is_own_parameter ? "a scalar" : "";
+}
+
+/// The position in the transpose of a matrix of `shape` of its element at `position`.
+std::int64_t transposed_position(std::int64_t position, const std::vector<std::int64_t>& shape) {
+  return position % shape[1] * shape[0] + position / shape[1];
+}
+
+bool are_transposes(const Array& a, const Array& b) {
+  if (a.dtype() != b.dtype() || a.shape()[0] != b.shape()[1] || a.shape()[1] != b.shape()[0]) {
+    return false;
+  }
+  for (std::int64_t i = 0; i < a.size(); ++i) {
+    if (element(a, i) != element(b, transposed_position(i, a.shape()))) return false;
+  }
+  return true;
+}
+
+void find_ties(std::vector<WeightRole>& roles) {
+  std::map<std::int64_t, std::vector<std::size_t>> leaders_by_size;
+  for (std::size_t i = 0; i < roles.size(); ++i) {
+    const Array& matrix = roles[i].weight.value;
+    if (!roles[i].is_learned() || matrix.shape().size() != 2 || is_uniform(matrix)) continue;
+    std::vector<std::size_t>& leaders = leaders_by_size[matrix.size()];
+    for (const std::size_t leader : leaders) {
+      const Array& other = roles[leader].weight.value;
+      const bool is_equal = have_equal_bits(other, matrix);
+      if (!is_equal && !are_transposes(other, matrix)) continue;
+      roles[i].tie = {leader, !is_equal};
+      break;
+    }
+    if (!roles[i].tie) leaders.push_back(i);
+  }
+}
+
+}  // namespace
+
+ir::Value Tie::follow(const ir::Value& leading) const {
+  return is_transposed ? permute(leading, {1, 0}) : leading;
+}
+
+Array Tie::follow(const Array& leading) const {
+  if (!is_transposed) return leading;
+  Array result = Array::allocate(leading.dtype(), {leading.shape()[1], leading.shape()[0]});
+  for (std::int64_t i = 0; i < leading.size(); ++i) {
+    set_element(result, transposed_position(i, leading.shape()), element(leading, i));
+  }
+  return result;
+}
+
+std::vector<std::string> WeightRole::readers() const {
+  if (weight.provenance) return weight.provenance->readers;
+  return {uses.readers.begin(), uses.readers.end()};
+}
+
+std::vector<WeightRole> roles_of(const Model& model) {
+  const std::vector<Weight> weights = weights_of(model);
+  const std::vector<WeightUses> uses = find_weight_uses(model, weights);
+  std::vector<WeightRole> roles;
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    WeightRole& role = roles.emplace_back(WeightRole{weights[i], uses[i]});
+    if (role.weight.is_trainable) role.constant = kind_of_constant(role.weight, role.uses);
+  }
+  find_ties(roles);
+  return roles;
+}
+
+}  // namespace plait::driver

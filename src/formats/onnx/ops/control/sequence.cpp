@@ -1,0 +1,229 @@
+// Sequences and optionals. A sequence is a list of values for as long as its length and the
+// positions in it are constants, and otherwise a tensor list.
+
+#include <algorithm>
+
+#include "formats/onnx/errors.hpp"
+#include "formats/onnx/ops/control/control.hpp"
+#include "formats/onnx/ops/math/formula.hpp"
+#include "formats/onnx/ops/movement/concat.hpp"
+#include "formats/onnx/ops/table.hpp"
+#include "formats/onnx/sequences/iteration.hpp"
+#include "formats/onnx/sequences/tensor_list.hpp"
+
+namespace plait::onnx {
+namespace {
+
+/// A list has nodes for each element, which a tensor list does not.
+constexpr std::int64_t longest_list = 1024;
+
+const Item& sequence_input(Call& call) {
+  const Item& item = call.item(0);
+  if (!is_sequence(item)) fail("input 0 must be a sequence");
+  return item;
+}
+
+Expr length_of(const Item& sequence) {
+  const auto* list = sequence.as<Values>();
+  return list != nullptr ? std::ssize(*list) : sequence.as<TensorList>()->length();
+}
+
+/// The elements, if their number is a constant and they need no work to find.
+std::optional<Values> listed(Call& call, const Item& sequence) {
+  if (const auto* list = sequence.as<Values>()) return *list;
+  const TensorList& tensor_list = *sequence.as<TensorList>();
+  const std::optional<std::int64_t> length = tensor_list.length().constant();
+  if (!length || *length > longest_list || is_ragged(tensor_list.layout)) return std::nullopt;
+  Values list;
+  for (std::int64_t i = 0; i < *length; ++i) {
+    list.push_back(element_at(call, tensor_list, ir::from_extent(i)));
+  }
+  return list;
+}
+
+/// `position`, as a constant if it chooses among elements of different ranks.
+Value position_in(Call& call, const Item& sequence, const Value& stated) {
+  if (!is_integer(stated.dtype())) fail("the position is {}", to_string(stated.type()));
+  Value position = cast(single(stated), DType::i64);
+  const auto* list = sequence.as<Values>();
+  const auto differs = [&](const Value& x) { return x.rank() != list->front().rank(); };
+  if (list == nullptr || std::ranges::none_of(*list, differs)) return position;
+  return ir::from_extent(call.decide(position, "the position chooses among different ranks"));
+}
+
+/// A position from 0, with at least `room` elements from there on.
+Expr settle_position(Call& call, const Value& position, const Expr& length, int room) {
+  Expr settled = call.extent(select(position < 0, position + call.extent_value(length), position),
+                             "position", std::nullopt);
+  call.require(Relation::less_equal, 0, settled, "the position is out of range");
+  call.require(Relation::less_equal, settled + room, length, "the position is out of range");
+  return settled;
+}
+
+/// `sequence` with `added` in the place of `removed` elements from `start` on.
+Item spliced(Call& call, const Item& sequence, const Expr& start, int removed,
+             const Values& added) {
+  const Expr length = length_of(sequence);
+  if (length == 0) return Item(added);
+  if (const std::optional<Values> list = start.constant() ? listed(call, sequence) : std::nullopt) {
+    return Item(ir::joined(ir::joined(ir::first_of(*list, start.offset()), added),
+                           ir::rest_of(*list, start.offset() + removed)));
+  }
+  if (start == length) return chained(sequence, Item(added));
+  const TensorList tensor_list = tensor_list_of(sequence);
+  const Item head(part_of_list(call, tensor_list, 0, start));
+  const Item tail(part_of_list(call, tensor_list, start + removed, length - start - removed));
+  return chained(chained(head, Item(added)), tail);
+}
+
+Items sequence_empty(Call& call) {
+  to_dtype(call.integer("dtype", 1));
+  return {Item(Values{})};
+}
+
+Items sequence_insert(Call& call) {
+  const Item& sequence = sequence_input(call);
+  Expr start = length_of(sequence);
+  if (const std::optional<Value> stated = call.optional_input(2)) {
+    start = settle_position(call, position_in(call, sequence, *stated), start, 0);
+  }
+  return {spliced(call, sequence, start, 0, {call.input(1)})};
+}
+
+Items sequence_erase(Call& call) {
+  const Item& sequence = sequence_input(call);
+  const Value stated = call.optional_input(1).value_or(ir::from_extent(-1));
+  const Value position = position_in(call, sequence, stated);
+  return {spliced(call, sequence, settle_position(call, position, length_of(sequence), 1), 1, {})};
+}
+
+Value element_of(Call& call, const Item& sequence, const Value& stated) {
+  const Value position = position_in(call, sequence, stated);
+  const auto* list = sequence.as<Values>();
+  if (list == nullptr || !call.known_number(position)) {
+    return element_at(call, tensor_list_of(sequence), position);
+  }
+  return (*list)[settle_position(call, position, length_of(sequence), 1).offset()];
+}
+
+/// Parts of `size`, and then what is left.
+Shape even_parts(Call& call, const Expr& total, const Expr& size) {
+  const std::int64_t count =
+      call.decide(ir::from_extent(ceil_div(total, size)), "the number of parts must be constant");
+  if (count > longest_list) throw Unsupported(fmt::format("{} parts are too many", count));
+  Shape extents(count, size);
+  if (count > 0) extents.back() = total - size * (count - 1);
+  return extents;
+}
+
+Items split_to_sequence(Call& call) {
+  const Value& x = call.input(0);
+  const int axis = settle_axis(call.integer("axis", 0), x.rank());
+  const Expr& total = x.shape()[axis];
+  const std::optional<Value> split = call.optional_input(1);
+  // The specification ignores keepdims beside a split, but PyTorch's unbind has both.
+  const bool gives_slices = !split || (split->rank() == 0 && call.known_number(*split) == 1);
+  if (!call.flag("keepdims", true) && gives_slices) return {Item(unstacked(move_axis(x, axis, 0)))};
+
+  Shape extents;
+  if (split && split->rank() > 0) {
+    extents = call.extents(*split, "split");
+  } else if (const Expr size = split ? call.extent(*split, "split", 1) : 1; mod(total, size) != 0) {
+    extents = even_parts(call, total, size);
+  } else {
+    Shape shape = x.shape();
+    shape[axis] = size;
+    shape.insert(shape.begin() + axis, floor_div(total, size));
+    return {Item(unstacked(move_axis(reshape(x, shape), axis, 0)))};
+  }
+  Values parts;
+  Expr start = 0;
+  for (const Expr& extent : extents) {
+    parts.push_back(slice(x, axis, start, extent));
+    start = start + extent;
+  }
+  call.require(Relation::equal, start, total, "the parts' extents and the input's");
+  return {Item(parts)};
+}
+
+Value concat_from_sequence(Call& call) {
+  const Item& sequence = sequence_input(call);
+  const bool is_new = call.flag("new_axis");
+  call.require(Relation::less_equal, 1, length_of(sequence), "the sequence is empty");
+  if (const auto* tensor_list = sequence.as<TensorList>()) {
+    const int rank = static_cast<int>(tensor_list->layout.extents.size()) + (is_new ? 1 : 0);
+    const int axis = settle_axis(call.integer("axis"), rank);
+    return is_new ? move_axis(stacked(call, *tensor_list), 0, axis)
+                  : concatenated(call, *tensor_list, axis);
+  }
+  Values parts = *sequence.as<Values>();
+  if (!is_new) return concat_parts(call, parts, call.integer("axis"));
+  const int axis = settle_axis(call.integer("axis"), parts.front().rank() + 1);
+  for (Value& part : parts) part = unsqueeze(part, {axis});
+  return concat(parts, axis);
+}
+
+Items sequence_map(Call& call) {
+  const GraphProto& body = call.graph("body");
+  const Expr length = length_of(sequence_input(call));
+  Items inputs;
+  bool has_lists = false;
+  for (std::size_t i = 0; i < call.input_count(); ++i) {
+    const Item& input = inputs.emplace_back(call.item(i));
+    if (!is_sequence(input)) continue;
+    call.require(Relation::equal, length_of(input), length, "the lengths of the sequences");
+    has_lists = has_lists || input.as<Values>() != nullptr;
+  }
+  const auto step = [&](Call& inner, const Value& number, const Items&, const Values&) {
+    Items arguments = inputs;
+    for (Item& argument : arguments) {
+      if (is_sequence(argument)) argument = element_of(inner, argument, number);
+    }
+    return BodyResults{{}, tensors_of(inner.run(body, arguments), "an output of its body")};
+  };
+  const Iteration iteration = {
+      call.extent_value(length), ir::scalar(DType::boolean, 1), {}, body.outputs.size(), step};
+  const std::string reason = "the length of the sequence must be constant";
+  return (has_lists ? unrolled(call, iteration, reason) : iterate(call, iteration)).yielded;
+}
+
+Items optional_op(Call& call) {
+  call.ignore("type");
+  return {call.item(0)};
+}
+
+Value optional_has_element(Call& call) {
+  const Item& item = call.item(0);
+  return item.is_present.value_or(ir::scalar(DType::boolean, item.is_absent() ? 0 : 1));
+}
+
+Items optional_get_element(Call& call) {
+  const Expr count = call.extent(optional_has_element(call), "elements");
+  call.require(Relation::less_equal, 1, count, "the optional is empty");
+  Item element = call.item(0);
+  element.is_present.reset();
+  return {element};
+}
+
+}  // namespace
+
+OpRows sequence_ops() {
+  return {
+      {"ConcatFromSequence", concat_from_sequence},
+      {"Optional", optional_op},
+      {"OptionalGetElement", optional_get_element},
+      {"OptionalHasElement", optional_has_element},
+      {"SequenceAt",
+       [](Call& call) { return element_of(call, sequence_input(call), call.input(1)); }},
+      {"SequenceConstruct", [](Call& call) { return Items{Item(call.all_inputs())}; }},
+      {"SequenceEmpty", sequence_empty},
+      {"SequenceErase", sequence_erase},
+      {"SequenceInsert", sequence_insert},
+      {"SequenceLength",
+       [](Call& call) { return call.extent_value(length_of(sequence_input(call))); }},
+      {"SequenceMap", sequence_map},
+      {"SplitToSequence", split_to_sequence},
+  };
+}
+
+}  // namespace plait::onnx

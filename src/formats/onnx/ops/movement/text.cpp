@@ -1,0 +1,80 @@
+// TfIdfVectorizer, for tokens that are integers.
+
+#include <algorithm>
+
+#include "formats/onnx/ops/math/formula.hpp"
+#include "formats/onnx/ops/table.hpp"
+
+namespace plait::onnx {
+namespace {
+
+/// How often each of `grams`, [gram, token], comes in each row of `tokens`: [row, gram].
+Value count_grams(Call& call, const Value& tokens, const Value& grams) {
+  const Expr& length = tokens.shape()[1];
+  const std::int64_t size = grams.shape()[1].offset();
+  const Expr gaps = size == 1 ? 1 : min(call.integer("max_skip_count"), length) + 1;
+  const Value start = along(ir::iota(length), 1, 3);
+  const Value gap = along(ir::iota(gaps) + 1, 0, 3);
+
+  // The axes are [row, gap, start, gram].
+  const Value end = ir::from_extent(length);
+  Value matches = start + gap * static_cast<double>(size - 1) < end;
+  for (std::int64_t i = 0; i < size; ++i) {
+    const Value positions = min(start + gap * static_cast<double>(i), end - 1);
+    matches = matches & equal(take(tokens, positions, 1), at(grams, 1, i));
+  }
+  return reduce(BinaryOp::add, cast(matches, DType::f32), {1, 2});
+}
+
+/// What `mode` makes of the `counts` of the pool's grams from `first` on.
+Value gram_scores(Call& call, const Value& counts, std::int64_t first) {
+  const std::string_view mode = call.choice("mode", {"TF", "IDF", "TFIDF"});
+  Value scores = mode == "IDF" ? min(counts, 1) : counts;
+  if (mode == "TF" || !call.has("weights")) return scores;
+  return scores * slice(list_constant(call.reals("weights")), 0, first, counts.shape()[1]);
+}
+
+/// [row, the result's columns].
+Value score_rows(Call& call, const Value& tokens) {
+  const Integers pool = call.integers("pool_int64s");
+  const Integers starts = ir::joined(call.integers("ngram_counts"), {std::ssize(pool)});
+  const Integers columns = call.integers("ngram_indexes");
+  if (columns.empty() || std::ranges::min(columns) < 0) fail("ngram_indexes must be positions");
+  if (starts.front() < 0 || !std::ranges::is_sorted(starts)) {
+    fail("ngram_counts must be rising positions in the pool");
+  }
+  const std::int64_t shortest = call.integer("min_gram_length");
+  const std::int64_t longest = call.integer("max_gram_length");
+  if (call.integer("max_skip_count") < 0) fail("max_skip_count must not be negative");
+
+  Value scores = ir::zeros({DType::f32, {tokens.shape()[0], Expr(std::ranges::max(columns)) + 1}});
+  std::int64_t earlier = 0;
+  for (std::int64_t size = 1; size < std::ssize(starts); ++size) {
+    const std::int64_t count = (starts[size] - starts[size - 1]) / size;
+    if (count > 0 && size >= shortest && size <= longest) {
+      const Value grams = slice(list_constant(pool), 0, starts[size - 1], count * size);
+      const Value counts = count_grams(call, tokens, reshape(grams, {count, size}));
+      scores = scatter_add(scores, slice(list_constant(columns), 0, earlier, count),
+                           gram_scores(call, counts, earlier), 1);
+    }
+    earlier += count;
+  }
+  return scores;
+}
+
+Value tf_idf_vectorizer(Call& call) {
+  const Value& x = call.input(0);
+  if (!is_integer(x.dtype())) fail("the tokens must be integers, not {}", to_string(x.type()));
+  if (call.has("pool_strings")) fail("strings are not supported");
+  require_rank(x, 1, 2);
+  call.text("mode");  // It has no default.
+  call.ignore("weights");
+  const Value y = score_rows(call, cast(x.rank() == 1 ? unsqueeze(x, {0}) : x, DType::i64));
+  return x.rank() == 1 ? at(y, 0, 0) : y;
+}
+
+}  // namespace
+
+OpRows text_ops() { return {{"TfIdfVectorizer", tf_idf_vectorizer}}; }
+
+}  // namespace plait::onnx

@@ -1,0 +1,30 @@
+#pragma once
+
+// What the families of quantized ops share.
+
+#include "formats/onnx/ops/math/formula.hpp"
+
+namespace plait::onnx {
+
+/// Integers that stand for `(integers - zero) * scale`.
+struct Quantized {
+  Value integers;
+  Value scale;
+  Value zero;
+};
+
+/// The input at `position`, which must have `dtype`; or 0, if it is left out.
+Value zero_point(Call& call, std::size_t position, DType dtype);
+
+/// The three inputs from `first` on. The scale is widened.
+Quantized quantized_input(Call& call, std::size_t first);
+
+/// `x` as u8, with one scale and zero point that cover its elements and 0.
+Quantized quantize_to_range(const Value& x);
+
+/// A value for each element of `shape`, from one for each block of `size` positions along `axis`.
+/// The last block may be short.
+Value repeat_for_blocks(Call& call, const Value& blocks, std::int64_t size, int axis,
+                        const Shape& shape);
+
+}  // namespace plait::onnx

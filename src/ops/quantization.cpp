@@ -1,0 +1,99 @@
+#include "ops/quantization.hpp"
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/error.hpp"
+#include "ir/build.hpp"
+#include "ops/composites.hpp"
+
+namespace plait::ir {
+namespace {
+
+constexpr int nibble_bits = 4;
+
+int bits_of(DType dtype) { return 8 * static_cast<int>(byte_size(dtype)); }
+
+/// `round(steps) + zero`, within the range of an integer of `bits`.
+Value round_and_saturate(const Value& steps, const Value& zero, int bits) {
+  const double values = 1 << bits;
+  const Value rounded = unary(UnaryOp::round, cast(steps, widened(steps.dtype())));
+  const Value lowest = like(rounded, is_signed_integer(zero.dtype()) ? -values / 2 : 0);
+  const Value highest = lowest + like(rounded, values - 1);
+  Value y = rounded + cast(zero, rounded.dtype());
+  y = select(compare(CompareOp::greater, y, lowest), y, lowest);
+  y = select(compare(CompareOp::less, y, highest), y, highest);
+  // From 1.5 / epsilon, floats are 1 apart, so the low bits are the integer. A cast would test the
+  // range again.
+  const Value shifted = y + like(y, 1.5 / traits(y.dtype()).epsilon);
+  return cast(bitcast(shifted, y.dtype() == DType::f64 ? DType::i64 : DType::i32), zero.dtype());
+}
+
+/// A composite that applies `scaling` to `x` and `scale`, and then rounds and saturates.
+Value quantizing(std::string kind, BinaryOp scaling, const Value& x, const Value& scale,
+                 const Value& zero, int bits) {
+  if (!is_integer(zero.dtype()) || bits > 16) {
+    fail("{}{} gives integers of 16 bits or fewer, not {}", message_prefix(OriginScope::current()),
+         kind, to_string(zero.dtype()));
+  }
+  const auto trace = [&](const std::vector<Value>& operands) -> std::vector<Value> {
+    const Value steps = binary(scaling, cast(operands[0], scale.dtype()), operands[1]);
+    return {round_and_saturate(steps, operands[2], bits)};
+  };
+  const std::vector<Value> operands = {x, broadcast_to(scale, x.shape()),
+                                       broadcast_to(zero, x.shape())};
+  return composite(std::move(kind), operands, trace).front();
+}
+
+}  // namespace
+
+Value unpack_nibbles(const Value& bytes, DType dtype) {
+  if (bytes.dtype() != DType::u8 || bytes.rank() == 0) {
+    fail("{}packed nibbles must be u8 of rank 1 or more, not {}",
+         message_prefix(OriginScope::current()), to_string(bytes.type()));
+  }
+  const auto trace = [&](const std::vector<Value>& operands) -> std::vector<Value> {
+    // Each nibble goes to the top of a byte and back, which extends its sign if it has one.
+    const Value lifts = constant(Array::from(std::vector<std::uint8_t>{nibble_bits, 0}, {2}));
+    const Value lifted =
+        binary(BinaryOp::shift_left, unsqueeze(operands[0], {bytes.rank()}), lifts);
+    const Value pairs =
+        binary(BinaryOp::shift_right, bitcast(lifted, dtype), scalar(dtype, nibble_bits));
+    Shape shape = bytes.shape();
+    shape.back() = shape.back() * 2;
+    return {reshape(pairs, shape)};
+  };
+  return composite("unpack_nibbles", {bytes}, trace).front();
+}
+
+bool holds_nibbles(const Value& x) {
+  const Value* source = &x;
+  while (is_view(source->node->op())) source = &source->operand(0);
+  return as_composite(*source, "unpack_nibbles") != nullptr ||
+         as_composite(*source, "quantize_to_nibbles") != nullptr;
+}
+
+Value quantize(const Value& x, const Value& scale, const Value& zero) {
+  return quantizing("quantize", BinaryOp::div, x, scale, zero, bits_of(zero.dtype()));
+}
+
+Value quantize_to_nibbles(const Value& x, const Value& scale, const Value& zero) {
+  return quantizing("quantize_to_nibbles", BinaryOp::div, x, scale, zero, nibble_bits);
+}
+
+Value requantize(const Value& sums, const Value& factor, const Value& zero) {
+  return quantizing("requantize", BinaryOp::mul, sums, factor, zero, bits_of(zero.dtype()));
+}
+
+Value dequantize(const Value& x, const Value& scale, const Value& zero, DType dtype) {
+  const auto trace = [&](const std::vector<Value>& operands) -> std::vector<Value> {
+    const auto wide = [&](int i) { return cast(operands[i], widened(dtype)); };
+    return {cast((wide(0) - wide(2)) * wide(1), dtype)};
+  };
+  const std::vector<Value> operands = {x, broadcast_to(scale, x.shape()),
+                                       broadcast_to(zero, x.shape())};
+  return composite("dequantize", operands, trace).front();
+}
+
+}  // namespace plait::ir

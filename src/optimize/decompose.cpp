@@ -1,0 +1,38 @@
+#include "optimize/decompose.hpp"
+
+#include "ir/composite.hpp"
+#include "optimize/lower_to_primitives.hpp"
+#include "rewrite/rebuild.hpp"
+
+namespace plait::optimize {
+namespace {
+
+bool is_barrier(const ir::Node& node) { return node.as<ir::Barrier>() != nullptr; }
+
+/// Whether a later pass or a kernel takes the op as it is.
+bool stays_whole(const ir::Node& node, const Target& /*target*/) { return is_barrier(node); }
+
+ir::Function decompose_if(const ir::Function& f,
+                          const std::function<bool(const ir::Node&)>& is_chosen) {
+  const auto is_replaced = [&](const ir::Node& node) {
+    return is_decomposable(node.op()) && is_chosen(node);
+  };
+  if (!any_node(f, is_replaced)) return f;
+  const auto replacement = [&](const ir::NodePtr& node, const ir::Node& /*original*/) {
+    if (!is_replaced(*node)) return ir::results_of(node);
+    const ir::Function body = lower_to_primitives(*decomposition_of(*node));
+    return ir::inline_call(decompose_if(body, is_chosen), node->operands());
+  };
+  return rewrite::in_every_region(
+      f, [&](const ir::Function& region) { return rewrite::rebuild(region, replacement); });
+}
+
+}  // namespace
+
+ir::Function decompose(const ir::Function& f, const Target& target) {
+  return decompose_if(f, [&](const ir::Node& node) { return !stays_whole(node, target); });
+}
+
+ir::Function remove_barriers(const ir::Function& f) { return decompose_if(f, is_barrier); }
+
+}  // namespace plait::optimize

@@ -1,0 +1,84 @@
+#include "optimize/quantized/pack_bytes.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+
+#include "ir/build.hpp"
+#include "optimize/quantized/pack_factors.hpp"
+
+namespace plait::optimize {
+namespace {
+
+using ir::Factors;
+using ir::Value;
+
+/// A marked step takes twice as long as another. Beyond this share, pairs of i16 are faster.
+constexpr double most_flagged_steps = 0.2;
+constexpr std::int64_t sampled_pairs = 4096;
+
+/// Whether few steps of the panels are likely to be marked, going by a sample of the weights. Only
+/// speed depends on it.
+bool has_few_large_pairs(const Value& weights, int width) {
+  const Value* source = &weights;
+  while (is_view(source->node->op())) source = &source->operand(0);
+  const auto* literal = source->as<ir::Constant>();
+  if (literal == nullptr || weights.dtype() != DType::i8) return false;
+  const auto* bytes = static_cast<const std::int8_t*>(literal->value.data());
+  const std::int64_t size = literal->value.size();
+  const std::int64_t spacing = std::max<std::int64_t>(size / sampled_pairs, 2) | 1;
+  double large = 0;
+  double count = 0;
+  // Neighbours in a window are more alike than those in the depth, so the partner is further off.
+  for (std::int64_t i = spacing / 2; i < size; i += spacing, ++count) {
+    if (std::abs(bytes[i] + bytes[i - spacing / 2]) > ir::largest_unmarked_pair) ++large;
+  }
+  return count > 0 && 1 - std::pow(1 - large / count, 2 * width) <= most_flagged_steps;
+}
+
+/// The cast goes before any padding, where the kernel that computes `x` can do it.
+Value cast_before_padding(const Value& x, DType dtype) {
+  if (x.as<ir::Pad>() == nullptr) return cast(x, dtype);
+  return {with_operands(x.node, {cast(x.operand(0), dtype), cast(x.operand(1), dtype)})};
+}
+
+/// The kernel reads the left operand as `stored`.
+Value product_by_dots(const Factors& factors, DType stored, bool overflow_flags,
+                      const Target& target) {
+  const auto count = static_cast<int>(byte_size(DType::i32) / byte_size(stored));
+  Factors packed = Factors{factors.op, cast_before_padding(factors.left, stored), factors.right}
+                       .with_depth_last()
+                       .with_depth_multiple_of(count);
+  packed.left = ir::through_words(packed.left, factors.left.dtype());
+  packed.right =
+      through_interleaved_panels(packed.right, layout_for(packed, target), count, overflow_flags);
+  return packed.product();
+}
+
+/// Gives `x` the 8-bit `dtype`, and returns the zero point with which it then means the same.
+Value change_signedness(Value& x, DType dtype) {
+  if (x.dtype() == dtype) return like(x, 0);
+  Value top_bit = ir::scalar(dtype, dtype == DType::u8 ? 128 : -128);
+  x = binary(BinaryOp::bit_xor, bitcast(x, dtype), top_bit);
+  return top_bit;
+}
+
+}  // namespace
+
+Value packed_product_of_bytes(Factors factors, bool is_stored, const Target& target) {
+  // Without VNNI, x86 still multiplies four bytes at a time, but saturates the sum of each pair. So
+  // it is used where the weights rule that out, and the other steps are marked.
+  const bool has_only_pairs = target.dot_product == DotProduct::pairs;
+  const bool overflow_flags = has_only_pairs && is_stored && target.has_feature("avx2") &&
+                              has_few_large_pairs(factors.right, layout_for(factors, target).width);
+  if (has_only_pairs && !overflow_flags) return product_by_dots(factors, DType::i16, false, target);
+
+  const DType left = target.dot_product == DotProduct::signed_bytes ? DType::i8 : DType::u8;
+  const Value left_zero = change_signedness(factors.left, left);
+  const Value right_zero = change_signedness(factors.right, DType::i8);
+  return centered_product(factors, left_zero, right_zero, [&](const Factors& suited) {
+    return product_by_dots(suited, left, overflow_flags, target);
+  });
+}
+
+}  // namespace plait::optimize

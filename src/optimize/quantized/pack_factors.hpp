@@ -1,0 +1,15 @@
+#pragma once
+
+#include "ir/packed/factors.hpp"
+#include "ir/packed/panels.hpp"
+#include "target/target.hpp"
+
+namespace plait::optimize {
+
+ir::PanelLayout layout_for(const ir::Factors& factors, const Target& target);
+
+/// The product, with its operands as its kernel reads them. They are 8-bit integers, or have the
+/// dtype of the sums. A right operand that `is_stored` keeps what narrow numbers it is made of.
+ir::Value packed_product(const ir::Factors& factors, bool is_stored, const Target& target);
+
+}  // namespace plait::optimize

@@ -1,0 +1,100 @@
+#include "optimize/weights/repetition.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ir/build.hpp"
+
+namespace plait::optimize {
+namespace {
+
+using ir::Value;
+using Extents = std::vector<std::int64_t>;
+
+/// How many nodes back a broadcast is looked for.
+constexpr int broadcast_reach = 16;
+
+/// Elements are equal if their row-major offsets agree modulo `low` and divided by `high`.
+struct IdleDigits {
+  std::int64_t low;
+  std::int64_t high;
+};
+
+std::vector<IdleDigits> idle_digits(const Extents& extents, const Repetition& blocks) {
+  std::vector<IdleDigits> found;
+  std::int64_t stride = 1;
+  for (std::size_t axis = extents.size(); axis-- > 0; stride *= extents[axis]) {
+    const std::int64_t high = stride * std::gcd(blocks[axis], extents[axis]);
+    if (found.empty() || found.back().high != stride) found.push_back({stride, stride});
+    found.back().high = high;
+  }
+  return found;
+}
+
+Repetition after_reshape(const Value& x, const Repetition& blocks) {
+  Repetition result(x.rank(), 1);
+  const std::optional<Extents> from = ir::static_extents(x.operand(0).shape());
+  const std::optional<Extents> to = ir::static_extents(x.shape());
+  if (!from || !to || x.type().elements() == 0) return result;
+  for (const auto [low, high] : idle_digits(*from, blocks)) {
+    std::int64_t stride = 1;
+    for (std::size_t axis = to->size(); axis-- > 0; stride *= (*to)[axis]) {
+      if (stride % low != 0 || high % stride != 0) continue;
+      result[axis] = std::max(result[axis], std::gcd(high / stride, (*to)[axis]));
+    }
+  }
+  return result;
+}
+
+Repetition after_view(const Value& x, Repetition blocks) {
+  if (x.as<ir::Reshape>() != nullptr) return after_reshape(x, blocks);
+  if (const auto* op = x.as<ir::Permute>()) return ir::pick(blocks, op->order);
+  if (const auto* op = x.as<ir::Slice>()) {
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      if (blocks[axis] == all_along) continue;
+      const std::int64_t start = op->steps[axis] == 1 ? op->starts[axis].constant().value_or(1) : 1;
+      blocks[axis] = std::gcd(blocks[axis], start);
+    }
+  }
+  return blocks;
+}
+
+Repetition repetition_within(const Value& x, int reach) {
+  Repetition blocks(x.rank(), 1);
+  const auto* concat = x.as<ir::Concat>();
+  if (reach > 0 && is_view(x.node->op())) {
+    blocks = after_view(x, repetition_within(x.operand(0), reach - 1));
+  } else if (reach > 0 && (is_elementwise(x.node->op()) || concat != nullptr)) {
+    std::ranges::fill(blocks, all_along);
+    for (const Value& operand : x.node->operands()) {
+      std::ranges::transform(blocks, repetition_within(operand, reach - 1), blocks.begin(),
+                             std::gcd<std::int64_t, std::int64_t>);
+    }
+    if (concat != nullptr) blocks[concat->axis] = 1;
+  }
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (prove_less_equal(x.shape()[axis], blocks[axis])) blocks[axis] = all_along;
+  }
+  return blocks;
+}
+
+std::optional<Value> element_within(const Value& x, int reach) {
+  if (x.type().elements() == 1) return reshape(x, {});
+  const bool moves = is_view(x.node->op());
+  if (reach == 0 || !(moves || is_elementwise(x.node->op()))) return std::nullopt;
+  std::vector<Value> elements;
+  for (const Value& operand : x.node->operands()) {
+    const std::optional<Value> element = element_within(operand, reach - 1);
+    if (!element) return std::nullopt;
+    elements.push_back(*element);
+  }
+  return moves ? elements.front() : ir::make(x.node->op(), elements);
+}
+
+}  // namespace
+
+Repetition repetition_of(const Value& x) { return repetition_within(x, broadcast_reach); }
+
+std::optional<Value> repeated_element(const Value& x) { return element_within(x, broadcast_reach); }
+
+}  // namespace plait::optimize

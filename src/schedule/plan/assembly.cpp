@@ -1,0 +1,145 @@
+#include "schedule/plan/assembly.hpp"
+
+#include <algorithm>
+
+#include "ir/build.hpp"
+#include "rewrite/rebuild.hpp"
+#include "rewrite/uses.hpp"
+#include "schedule/node_traits.hpp"
+
+namespace plait::schedule {
+namespace {
+
+/// Each part is a launch, which costs more than copying a few elements does.
+constexpr std::int64_t least_assembled_elements = 4096;
+constexpr std::size_t most_assembled_parts = 16;
+
+bool joins_parts(const ir::Node& node) {
+  const auto* pad = node.as<ir::Pad>();
+  if (pad == nullptr) return node.as<ir::Concat>() != nullptr;
+  return std::ranges::all_of(ir::joined(pad->before, pad->after),
+                             [](const Expr& count) { return prove_less_equal(0, count); });
+}
+
+/// Whether the reader needs its operand in memory, or is itself likely to be stored.
+bool reads_from_memory(const rewrite::Use& use) {
+  const ir::Node* reader = use.consumer;
+  return reader == nullptr || joins_parts(*reader) || reader->as<ir::Conv>() != nullptr ||
+         reader->as<ir::Pool>() != nullptr || reader->as<ir::Contract>() != nullptr ||
+         reader->as<ir::Custom>() != nullptr;
+}
+
+/// The concats and pads that are read from memory, and of which most comes from anchors' kernels,
+/// whose results would be stored only to be copied.
+std::unordered_set<const ir::Node*> find_worth_assembling(const ir::Function& function,
+                                                          bool assemble_results) {
+  std::unordered_set<const ir::Node*> chosen;
+  if (std::ranges::none_of(function.nodes(), [](const auto& node) { return joins_parts(*node); })) {
+    return chosen;
+  }
+  const rewrite::Uses uses(function);
+  const NodeTraits traits(function);
+  std::unordered_set<Value> excluded;
+  for (const Value& result : function.results()) {
+    if (!assemble_results) excluded.insert(without_reshapes(result));
+  }
+  for (const ir::NodePtr& node : function.nodes()) {
+    const Value whole = {node, 0};
+    if (!joins_parts(*node) || node->operands().size() > most_assembled_parts ||
+        excluded.contains(whole) || std::ranges::none_of(uses.of(whole), reads_from_memory)) {
+      continue;
+    }
+    std::int64_t saved = 0;
+    for (const Value& part : node->operands()) {
+      const bool is_written_anyway =
+          traits.follows_anchor(part) || chosen.contains(part.node.get());
+      if (is_written_anyway && uses.count(part) == 1) saved += likely(part.type().elements());
+    }
+    if (saved >= std::max(least_assembled_elements, likely(whole.type().elements()) / 2)) {
+      chosen.insert(node.get());
+    }
+  }
+  return chosen;
+}
+
+/// `is_whole` marks a part that is assembled itself, for this use alone.
+struct Part {
+  Value value;
+  bool is_whole = false;
+};
+
+Value assemble(const std::vector<Part>& parts, int axis, Assembly& assembly) {
+  std::vector<Value> operands;
+  operands.reserve(parts.size());
+  for (const auto& [value, is_whole] : parts) {
+    // What can be fused joins the kernel of this copy, and anything else is really copied.
+    operands.push_back(is_whole ? value : ir::make(ir::Reshape{value.shape()}, {value}));
+  }
+  Value whole = ir::make(ir::Concat{axis}, operands);
+  assembly.wholes.insert(whole);
+  Index corner(whole.rank(), 0);
+  for (const Value& operand : operands) {
+    assembly.corners.emplace(operand, Element{whole, corner});
+    corner[axis] = corner[axis] + operand.shape()[axis];
+  }
+  return whole;
+}
+
+Value assemble_borders(Part inside, const ir::Pad& op, const Value& fill, Assembly& assembly) {
+  for (int axis = inside.value.rank(); axis-- > 0;) {
+    std::vector<Part> parts;
+    const auto add_border = [&](const Expr& count) {
+      Shape shape = inside.value.shape();
+      shape[axis] = count;
+      if (count != 0) parts.push_back({broadcast_to(fill, shape)});
+    };
+    add_border(op.before[axis]);
+    parts.push_back(inside);
+    add_border(op.after[axis]);
+    if (parts.size() > 1) inside = {assemble(parts, axis, assembly), true};
+  }
+  return inside.value;
+}
+
+}  // namespace
+
+Element Assembly::locate(Element element) const {
+  for (auto part = corners.find(element.value); part != corners.end();
+       part = corners.find(element.value)) {
+    const auto& [whole, corner] = part->second;
+    for (std::size_t i = 0; i < corner.size(); ++i) element.index[i] = element.index[i] + corner[i];
+    element.value = whole;
+  }
+  return element;
+}
+
+std::vector<Value> Assembly::roots() const {
+  std::vector<Value> values(wholes.begin(), wholes.end());
+  for (const auto& [part, corner] : corners) values.push_back(part);
+  return values;
+}
+
+ir::Function assemble_in_place(const ir::Function& function, bool assemble_results,
+                               Assembly& assembly) {
+  // The first part needs the extents of the whole, which must not wait for a later one's data.
+  if (!function.effects().binders.empty()) return function;
+  const auto chosen = find_worth_assembling(function, assemble_results);
+  if (chosen.empty()) return function;
+
+  const rewrite::Uses uses(function);
+  return rewrite::rebuild(
+      function, [&](const ir::NodePtr& node, const ir::Node& original) -> std::vector<Value> {
+        if (!chosen.contains(&original)) return results_of(node);
+        std::vector<Part> parts;
+        for (const Value& operand : node->operands()) {
+          const bool is_only_use = uses.count(original.operands()[parts.size()]) == 1;
+          parts.push_back({operand, is_only_use && assembly.wholes.contains(operand)});
+        }
+        if (const auto* op = node->as<ir::Pad>()) {
+          return {assemble_borders(parts[0], *op, parts[1].value, assembly)};
+        }
+        return {assemble(parts, node->as<ir::Concat>()->axis, assembly)};
+      });
+}
+
+}  // namespace plait::schedule

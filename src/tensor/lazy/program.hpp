@@ -1,0 +1,33 @@
+#pragma once
+
+#include <plait/executable.hpp>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "driver/run/runner.hpp"
+
+namespace plait::tensor {
+
+/// A function, ready to run on the device that was chosen when it was made. Each one counts as a
+/// compilation.
+class Program {
+ public:
+  Program(const ir::Function& f, const CompileOptions& options,
+          std::vector<driver::InPlace> in_place = {});
+
+  [[nodiscard]] std::vector<Array> run(const std::vector<Array>& arguments) const;
+
+ private:
+  driver::RunnerPtr runner_;
+};
+
+/// Differs between options that need different programs.
+std::string key_of(const CompileOptions& options);
+
+/// The program for `f` under the present options. A recent function of the same structure shares
+/// it.
+std::shared_ptr<const Program> cached_program(const ir::Function& f);
+
+}  // namespace plait::tensor

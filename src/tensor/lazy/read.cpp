@@ -1,0 +1,110 @@
+#include "tensor/lazy/read.hpp"
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "tensor/lazy/linker.hpp"
+#include "tensor/lazy/program.hpp"
+#include "tensor/transforms/trace.hpp"
+
+namespace plait {
+namespace tensor {
+namespace {
+
+bool is_pending(const Cell& cell) { return cell.value == nullptr; }
+
+/// Those of `pending` whose values are worth their memory. The other results of a step are among
+/// them: each gradient, if read alone, would repeat the whole backward pass.
+Cells cells_to_keep(const Cells& roots, const Cells& pending) {
+  std::unordered_set<const void*> seen;
+  Cells kept;
+  const auto keep = [&](const CellPtr& cell) {
+    if (cell != nullptr && is_pending(*cell) && seen.insert(cell.get()).second) {
+      kept.push_back(cell);
+    }
+  };
+  for (const CellPtr& root : roots) keep(root);
+  for (const CellPtr& cell : pending) {
+    if (cell->held) keep(cell);
+    if (cell->step->results.empty() || !seen.insert(cell->step.get()).second) continue;
+    for (const std::weak_ptr<Cell>& sibling : cell->step->results) keep(sibling.lock());
+  }
+  return kept;
+}
+
+/// The program of a read, and where the value of each kept cell is to come from.
+struct Plan {
+  ir::Function function;
+  Cells inputs;
+  Cells kept;
+  /// Positions among the inputs, and then the function's results. A cell that only renames another
+  /// shares its value.
+  std::vector<std::size_t> sources;
+};
+
+Plan plan(const Cells& roots, const Cells& pending) {
+  Cells kept = cells_to_keep(roots, pending);
+  Linker linker;
+  linker.add(upstream(kept, is_pending));
+  std::unordered_map<ir::Value, std::size_t> positions;
+  for (const ir::Value& input : linker.values_of(linker.inputs())) {
+    positions.emplace(input, positions.size());
+  }
+  Values results;
+  std::vector<std::size_t> sources;
+  for (const ir::Value& value : linker.values_of(kept)) {
+    const auto [place, is_new] = positions.emplace(value, positions.size());
+    if (is_new) results.push_back(value);
+    sources.push_back(place->second);
+  }
+  return {linker.function(std::move(results)), linker.inputs(), std::move(kept),
+          std::move(sources)};
+}
+
+}  // namespace
+
+void compute(const Cells& cells) {
+  auto lock = lock_history();
+  const Cells pending = upstream(cells, is_pending);
+  if (pending.empty()) return;
+  const auto [function, inputs, kept, sources] = plan(cells, pending);
+  std::vector<Array> arguments;
+  std::vector<std::shared_ptr<const Array>> values;
+  for (const CellPtr& input : inputs) {
+    arguments.push_back(*input->value);
+    values.push_back(input->value);
+  }
+  lock.unlock();
+
+  if (!function.results().empty()) {
+    for (Array& result : cached_program(function)->run(arguments)) {
+      values.push_back(as_value(std::move(result)));
+    }
+  }
+
+  lock.lock();
+  for (std::size_t i = 0; i < kept.size(); ++i) {
+    if (!is_pending(*kept[i])) continue;  // Another thread was quicker.
+    kept[i]->value = values[sources[i]];
+    if (sources[i] < inputs.size()) kept[i]->source = inputs[sources[i]]->source;
+  }
+  drop_history(inputs);
+}
+
+}  // namespace tensor
+
+void evaluate(const std::vector<Tensor>& tensors, Where where) {
+  for (const Tensor& x : tensors) tensor::assigned(x, "", "what is read", where);
+  const tensor::Cells cells = tensor::cells_of(tensors);
+  for (const tensor::CellPtr& cell : cells) {
+    require_not_escaped(*cell, where);
+    if (cell->trace == nullptr) continue;
+    tensor::fail_at(where,
+                    "a tensor that {} is tracing has no value to read; return it from the "
+                    "function, and read it outside",
+                    cell->trace->kind);
+  }
+  tensor::compute(cells);
+}
+
+}  // namespace plait

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "tensor/lazy/history.hpp"
+
+namespace plait::tensor {
+
+/// Gives values to `cells`, none of which is traced, and to the cells upstream that the user holds.
+/// The computed cells that it starts from lose their history.
+void compute(const Cells& cells);
+
+}  // namespace plait::tensor

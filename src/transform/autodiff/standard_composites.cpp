@@ -1,0 +1,164 @@
+#include "transform/autodiff/standard_composites.hpp"
+
+#include <plait/error.hpp>
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+
+#include "ir/build.hpp"
+#include "ir/custom.hpp"
+#include "ops/batch_statistics.hpp"
+#include "ops/composites.hpp"
+#include "ops/quantization.hpp"
+#include "rewrite/rebuild.hpp"
+#include "transform/autodiff/guarded.hpp"
+#include "transform/autodiff/structural_zero.hpp"
+#include "transform/regions.hpp"
+
+namespace plait::transform {
+namespace {
+
+using namespace ir;
+
+/// What a body of `standardize` adds under its root. Its rule holds for any such number.
+double epsilon_of(const Function& body) {
+  for (const NodePtr& node : body.nodes()) {
+    const auto* op = node->as<Unary>();
+    if (op == nullptr || op->kind != UnaryOp::sqrt) continue;
+    for (const Value& term : node->operands()[0].node->operands()) {
+      if (const std::optional<Scalar> epsilon = uniform_value(term)) return epsilon->to_double();
+    }
+  }
+  return 0;
+}
+
+/// Builds a composite anew, on these operands.
+struct StandardKind {
+  std::size_t operands;
+  Value (*build)(const Values&, const Composite&);
+};
+
+template <Value (*build)(const Value&)>
+constexpr StandardKind of_one = {1, [](const Values& x, const Composite&) { return build(x[0]); }};
+
+template <Value (*build)(const Value&, const Value&)>
+constexpr StandardKind of_two = {
+    2, [](const Values& x, const Composite&) { return build(x[0], x[1]); }};
+
+template <Value (*build)(const Value&, const Value&, const Value&)>
+constexpr StandardKind of_three = {
+    3, [](const Values& x, const Composite&) { return build(x[0], x[1], x[2]); }};
+
+template <Value (*build)(const Value&, const AxisList&)>
+constexpr StandardKind along_axes = {
+    1, [](const Values& x, const Composite& op) { return build(x[0], op.axes); }};
+
+Value standardize_like(const Values& x, const Composite& op) {
+  return standardize(x[0], op.axes, epsilon_of(*op.body));
+}
+
+Value cross_entropy_like(const Values& x, const Composite& op) {
+  return sparse_cross_entropy(x[0], x[1], op.axes.size() == 1 ? op.axes[0] : -1);
+}
+
+Value batch_statistics_like(const Values& x, const Composite& op) {
+  return batch_statistics(x, op.axes).front();
+}
+
+Value dequantize_like(const Values& x, const Composite& op) {
+  return dequantize(x[0], x[1], x[2], op.body->results().front().dtype());
+}
+
+/// Every kind that a derivative or training knows by its name.
+const std::map<std::string_view, StandardKind>& standard_kinds() {
+  static const std::map<std::string_view, StandardKind> kinds = {
+      {"detach", of_one<detach>},
+      {"relu", of_one<relu>},
+      {"sigmoid", of_one<sigmoid>},
+      {"softplus", of_one<softplus>},
+      {"gelu", of_one<gelu>},
+      {"gelu_tanh", of_one<gelu_tanh>},
+      {"softmax", along_axes<softmax>},
+      {"log_softmax", along_axes<log_softmax>},
+      {"standardize", {1, standardize_like}},
+      {"sparse_cross_entropy", {2, cross_entropy_like}},
+      {"batch_statistics", {4, batch_statistics_like}},
+      {"quantize", of_three<quantize>},
+      {"quantize_to_nibbles", of_three<quantize_to_nibbles>},
+      {"dequantize", {3, dequantize_like}},
+      {missing_gradient_kind, of_one<missing_gradient>},
+      {guarded_mul_kind, of_two<guarded_mul>},
+      {guarded_div_kind, of_two<guarded_div>},
+  };
+  return kinds;
+}
+
+/// The number that `x` repeats, if it is known. It is spelled in several ways: vmap adds views, and
+/// the count of a mean stays an extent when its symbols are given values.
+std::optional<Scalar> repeated_number(const Value& x) {
+  const Value* source = &x;
+  while (is_view(source->node->op())) source = &source->operand(0);
+  const auto* count = source->as<Cast>() != nullptr ? source->operand(0).as<FromExtent>() : nullptr;
+  if (count == nullptr || !count->extent.constant()) return uniform_value(x);
+  return Scalar::from_integer(x.dtype(), count->extent.offset());
+}
+
+/// The same ops on the same operands.
+bool computes_the_same(const Function& standard, const Function& given) {
+  if (standard.results().size() != given.results().size()) return false;
+  std::unordered_multimap<Value, Value> compared;
+  std::vector<std::pair<Value, Value>> pending;
+  for (std::size_t i = 0; i < given.parameters().size(); ++i) {
+    compared.emplace(standard.parameters()[i], given.parameters()[i]);
+  }
+  const auto pair_up = [&](const Values& a, const Values& b) {
+    for (std::size_t i = 0; i < a.size(); ++i) pending.emplace_back(a[i], b[i]);
+  };
+  pair_up(standard.results(), given.results());
+  while (!pending.empty()) {
+    const std::pair<Value, Value> pair = std::move(pending.back());
+    pending.pop_back();
+    const auto& [a, b] = pair;
+    const auto [first, last] = compared.equal_range(a);
+    if (std::any_of(first, last, [&](const auto& seen) { return seen.second == pair.second; }))
+      continue;
+    compared.insert(pair);
+    if (a.type() != b.type() || a.as<Parameter>() != nullptr) return false;
+    if (const auto number = repeated_number(a); number && number == repeated_number(b)) continue;
+    const Values& operands = a.node->operands();
+    if (!same_op(a.node->op(), b.node->op()) || operands.size() != b.node->operands().size())
+      return false;
+    pair_up(operands, b.node->operands());
+  }
+  return true;
+}
+
+bool is_edited(const Node& node) {
+  const auto* op = node.as<Composite>();
+  const auto found = op == nullptr ? standard_kinds().end() : standard_kinds().find(op->kind);
+  if (found == standard_kinds().end()) return false;
+  const StandardKind& kind = found->second;
+  if (node.operands().size() != kind.operands || node.types().empty()) return true;
+  try {
+    const Value standard = kind.build(op->body->parameters(), *op);
+    return standard.node->operands() != op->body->parameters() ||
+           !computes_the_same(*standard.as<Composite>()->body, *op->body);
+  } catch (const Error&) {
+    return true;  // The kind does not take such operands.
+  }
+}
+
+}  // namespace
+
+Function disown_edited_composites(const Function& f) {
+  if (!any_node(f, is_edited)) return f;
+  return rewrite::rebuild_deeply(f, [](const NodePtr& node, const NodePtr&, Effects&) {
+    if (!is_edited(*node)) return results_of(node);
+    Composite op = *node->as<Composite>();
+    op.kind = custom_kind(op.kind);
+    return results_of(make_node(std::move(op), node->operands()));
+  });
+}
+
+}  // namespace plait::transform

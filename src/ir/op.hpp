@@ -380,6 +380,60 @@ struct Barrier : NoFields {
   static std::vector<Value> decompose(const std::vector<Value>& operands);
 };
 
+/// `softmax(score_mod(scale * queries . keys)) . values`, over the keys that each query sees. It
+/// gives that, and each query's log-sum-exp. decomposable/attention.hpp has the operands.
+///
+/// A query that sees no key gives zeros. A NaN or an infinity in a value reaches only the queries
+/// that see its key.
+struct Attention {
+  static constexpr std::string_view name = "attention";
+  /// A mask, a bias, a soft cap and the like, as elementwise ops on values of rank 0. It takes a
+  /// scaled product, then an element of each score operand. It gives the score, then whether the
+  /// query sees the key; where it does not, the score is minus infinity or a large penalty.
+  Region score_mod;
+  /// The query at position `i` sees no key after `i + causal_offset`, and none before
+  /// `i + window_offset`.
+  std::optional<Expr> causal_offset = std::nullopt;
+  std::optional<Expr> window_offset = std::nullopt;
+  /// Which optional operands there are.
+  bool has_query_starts = false;
+  bool has_lengths = false;
+  bool has_sinks = false;
+  /// For an attention that was written out. Every value meets every weight, so a NaN in one reaches
+  /// all the queries, and a query that sees no key gives NaN.
+  bool follows_ieee = false;
+  /// With `follows_ieee`: weights that are NaN count as zeros.
+  bool zeroes_nan_weights = false;
+  static void fields(auto& op, auto visit) {
+    visit(Field{"score_mod", op.score_mod}, Field{"causal_offset", op.causal_offset},
+          Field{"window_offset", op.window_offset}, Field{"has_query_starts", op.has_query_starts},
+          Field{"has_lengths", op.has_lengths}, Field{"has_sinks", op.has_sinks},
+          Field{"follows_ieee", op.follows_ieee},
+          Field{"zeroes_nan_weights", op.zeroes_nan_weights});
+  }
+
+  std::vector<Type> infer(TypeChecker& checker) const;
+  [[nodiscard]] std::vector<Value> decompose(const std::vector<Value>& operands) const;
+};
+
+/// Operands: those of `forward`, its two results, and their cotangents. It gives the cotangent of
+/// each float operand of `forward` but the scale.
+struct AttentionBackward {
+  static constexpr std::string_view name = "attention_backward";
+  Attention forward;
+  /// Takes the parameters of `score_mod`, then the score's cotangent. It gives a cotangent for each
+  /// of those parameters that is a float.
+  Region score_vjp;
+  static void fields(auto& op, auto visit) {
+    Attention::fields(op.forward, [&](auto... of_forward) {
+      visit(of_forward..., Field{"score_vjp", op.score_vjp});
+    });
+  }
+
+  std::vector<Type> infer(TypeChecker& checker) const;
+  [[nodiscard]] std::vector<Value> decompose(const std::vector<Value>& operands) const;
+};
+
 // Ops from outside Plait.
 
 /// A setting of a custom op. Numbers are arrays, of rank 0 or more.
@@ -414,7 +468,7 @@ struct Custom {
 using Op = std::variant<Parameter, Constant, Iota, FromExtent, ToExtent, Unary, Binary, Compare,
                         Select, Cast, Bitcast, Reshape, Expand, Permute, Pad, Slice, Concat, Gather,
                         Scatter, Sort, Reduce, Cumulate, Contract, Conv, Pool, Composite, If, While,
-                        Scan, Barrier, Custom>;
+                        Scan, Barrier, Attention, AttentionBackward, Custom>;
 
 /// The op's name; for an elementwise, composite or custom op, that of its kind.
 std::string_view name_of(const Op& op);

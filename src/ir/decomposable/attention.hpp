@@ -1,0 +1,72 @@
+#pragma once
+
+// The operands of `Attention` and `AttentionBackward`, by name.
+
+#include <optional>
+#include <vector>
+
+#include "ir/composite.hpp"
+
+namespace plait::ir {
+
+/// In the op's order. The batch axes include the heads of the keys, and `group` counts the query
+/// heads that share one of those. An optional or a score operand may have extent 1 on any axis, and
+/// is then the same along it.
+///
+/// The op computes in the widened dtype of the queries. Its result, [batch..., group, queries,
+/// features], has the queries' dtype, and the log-sum-exp, [batch..., group, queries], the wide
+/// one.
+struct AttentionOperands {
+  /// [batch..., group, queries, width].
+  Value queries;
+  /// [batch..., keys, width] and [batch..., keys, features], of any float dtype.
+  Value keys;
+  Value values;
+  /// Of rank 0, and the wide dtype.
+  Value scale;
+  /// i64[batch...]: the position of the first query, which is otherwise 0.
+  std::optional<Value> query_starts = std::nullopt;
+  /// i64[batch...]: no query sees a key from this position on.
+  std::optional<Value> lengths = std::nullopt;
+  /// [batch..., group], of the wide dtype: a score that joins each softmax, and weighs no value.
+  std::optional<Value> sinks = std::nullopt;
+  /// Each is [batch..., group, queries, keys].
+  std::vector<Value> score_operands = {};
+
+  /// `operands` fit `op`.
+  static AttentionOperands of(const Attention& op, const std::vector<Value>& operands);
+  static AttentionOperands of(const Node& attention);
+  [[nodiscard]] std::vector<Value> in_order() const;
+
+  [[nodiscard]] DType wide_dtype() const { return widened(queries.dtype()); }
+  [[nodiscard]] Shape batch_shape() const { return first_of(keys.shape(), keys.rank() - 2); }
+  [[nodiscard]] Shape scores_shape() const;
+};
+
+/// What `AttentionBackward` takes after the operands of the forward op.
+struct AttentionResiduals {
+  static constexpr std::size_t count = 4;
+
+  Value result;
+  Value log_sum_exp;
+  Value result_cotangent;
+  Value log_sum_exp_cotangent;
+};
+
+/// A node of `op`, whose fields for the optional operands follow from `operands`.
+NodePtr make_attention(Attention op, const AttentionOperands& operands);
+
+/// The two results of a `score_mod`.
+struct Score {
+  Value value;
+  Value is_seen;
+};
+using ScoreTrace = std::function<Score(const Value& product, const std::vector<Value>& operands)>;
+/// A `score_mod` for `operands`, which `trace` builds from stand-ins of rank 0.
+Region trace_score_mod(const AttentionOperands& operands, const ScoreTrace& trace);
+
+/// Copies a region of elementwise ops of rank 0 onto `arguments`, which broadcast to each other.
+/// Each result has the least shape that the arguments on which it depends allow.
+std::vector<Value> map_elementwise(const Function& region, const std::vector<Value>& arguments);
+
+}  // namespace plait::ir

@@ -1,0 +1,291 @@
+// What attention and its backward op mean, in primitives.
+
+#include <limits>
+
+#include "ir/build.hpp"
+#include "ir/decomposable/attention.hpp"
+#include "ir/function.hpp"
+
+namespace plait::ir {
+namespace {
+
+constexpr double infinite_score = std::numeric_limits<double>::infinity();
+/// The keys whose flags share a word.
+constexpr std::int64_t keys_per_word = 32;
+
+Value is_equal_to(const Value& x, double number) {
+  return compare(CompareOp::equal, x, like(x, number));
+}
+
+Value with_trailing_axes(const Value& x, int count) {
+  return unsqueeze(x, axis_range(x.rank(), x.rank() + count));
+}
+
+Value finite_or_zero(const Value& x) {
+  const Value is_finite = compare(CompareOp::less, unary(UnaryOp::abs, x), like(x, infinite_score));
+  return select(is_finite, x, like(x, 0));
+}
+
+/// Zero where either factor is, even if the other is NaN.
+Value product_or_zero(const Value& a, const Value& b) {
+  return select(binary(BinaryOp::bit_or, is_equal_to(a, 0), is_equal_to(b, 0)), like(a, 0), a * b);
+}
+
+/// The transpose of a broadcast of `operand`.
+Value summed_like(const Value& cotangent, const Value& operand) {
+  AxisList axes;
+  for (int axis = 0; axis < operand.rank(); ++axis) {
+    if (operand.shape()[axis] == 1 && cotangent.shape()[axis] != 1) axes.push_back(axis);
+  }
+  return with_shape(reduce(BinaryOp::add, cotangent, axes, true), operand.shape());
+}
+
+/// The bools along the last axis, as the bits of words.
+Value packed_flags(const Value& flags) {
+  const Expr words = ceil_div(flags.shape().back(), keys_per_word);
+  const Shape none(flags.rank(), 0);
+  Shape after = none;
+  after.back() = words * keys_per_word - flags.shape().back();
+  const Value rows =
+      reshape(pad(flags, none, after, like(flags, 0)),
+              joined(first_of(flags.shape(), flags.rank() - 1), {words, keys_per_word}));
+  const Value bits =
+      binary(BinaryOp::shift_left, cast(rows, DType::u32), cast(iota(keys_per_word), DType::u32));
+  return reduce(BinaryOp::add, bits, {flags.rank()});
+}
+
+/// The softmax of one attention, which both directions start from.
+class AttentionWeights {
+ public:
+  AttentionWeights(const Attention& op, const std::vector<Value>& operands)
+      : op_(op),
+        x_(AttentionOperands::of(op, operands)),
+        shape_(x_.scores_shape()),
+        key_axis_(x_.queries.rank() - 1),
+        batch_(axis_range(0, key_axis_ - 2)),
+        products_(dot_rows(wide(x_.queries), wide(x_.keys)) * x_.scale) {
+    // Extents that are equal may be written differently, and would then seem to broadcast.
+    for (Value& operand : x_.score_operands) operand = fitted(operand);
+    const std::vector<Value> modified = map_elementwise(*op.score_mod, score_arguments());
+    if (uniform_value(modified[1]) != traits(DType::boolean).one) {
+      mask_ = unsqueeze(modified[1], axis_range(0, key_axis_ + 1 - modified[1].rank()));
+    }
+    find_bounds();
+    take_softmax(within_bounds(broadcast_to(modified[0], shape_), -infinite_score));
+  }
+
+  [[nodiscard]] std::vector<Value> forward() const {
+    const Value values = wide(x_.values);
+    const Value result = hides_values()
+                             ? mix_rows(weights_, finite_or_zero(values)) + non_finite_part(values)
+                             : mix_rows(weights_, values);
+    return {cast(result, x_.queries.dtype()), reshape(log_sum_exp_, first_of(shape_, key_axis_))};
+  }
+
+  /// The weights are computed again by the softmax. Those that follow from the log-sum-exp would
+  /// not sum to 1 for a query whose every key has a huge penalty.
+  [[nodiscard]] std::vector<Value> backward(const Function& score_vjp,
+                                            const AttentionResiduals& given) const {
+    const bool cleans = hides_values() && may_leave_keys_unused();
+    const auto cleaned = [&](const Value& x) { return cleans ? finite_or_zero(wide(x)) : wide(x); };
+    const Value d_result = wide(given.result_cotangent);
+    const Value delta =
+        reduce(BinaryOp::add, product_or_zero(d_result, wide(given.result)), {key_axis_}, true) -
+        with_trailing_axes(given.log_sum_exp_cotangent, 1);
+    const Value d_scores =
+        product_or_zero(weights_, dot_rows(d_result, cleaned(x_.values)) - delta);
+    const std::vector<Value> d_arguments =
+        map_elementwise(score_vjp, joined(score_arguments(), {d_scores}));
+    const Value d_products = broadcast_to(d_arguments.front(), shape_) * x_.scale;
+
+    const auto like_operand = [](const Value& cotangent, const Value& operand) {
+      return with_shape(cast(cotangent, operand.dtype()), operand.shape());
+    };
+    std::vector<Value> cotangents = {
+        like_operand(mix_rows(d_products, cleaned(x_.keys)), x_.queries),
+        like_operand(mix_columns(d_products, wide(x_.queries)), x_.keys),
+        like_operand(mix_columns(weights_, d_result), x_.values)};
+    if (sink_weight_) {
+      const Value d_sinks =
+          reduce(BinaryOp::add, -product_or_zero(*sink_weight_, delta), {key_axis_ - 1, key_axis_});
+      cotangents.push_back(summed_like(d_sinks, *x_.sinks));
+    }
+    auto next = d_arguments.begin() + 1;
+    for (const Value& operand : x_.score_operands) {
+      if (!is_float(operand.dtype())) continue;
+      cotangents.push_back(summed_like(broadcast_to(*next++, shape_), operand));
+    }
+    return cotangents;
+  }
+
+ private:
+  [[nodiscard]] Value wide(const Value& x) const { return cast(x, x_.wide_dtype()); }
+
+  /// `x` has the first axes of the scores, or 1 for some of them.
+  [[nodiscard]] Value fitted(const Value& x) const {
+    Shape shape(shape_.size(), 1);
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      if (x.shape()[axis] != 1) shape[axis] = shape_[axis];
+    }
+    return reshape(x, shape);
+  }
+
+  [[nodiscard]] std::vector<Value> score_arguments() const {
+    return joined({products_}, x_.score_operands);
+  }
+
+  /// [batch..., group, queries, n] by [batch..., keys, n].
+  [[nodiscard]] Value dot_rows(const Value& left, const Value& right) const {
+    return make(Contract{batch_, batch_, {key_axis_}, {key_axis_ - 1}}, {left, right});
+  }
+  /// [batch..., group, queries, keys] by [batch..., keys, n].
+  [[nodiscard]] Value mix_rows(const Value& left, const Value& right) const {
+    return make(Contract{batch_, batch_, {key_axis_}, {key_axis_ - 2}}, {left, right});
+  }
+  /// [batch..., group, queries, keys] by [batch..., group, queries, n].
+  [[nodiscard]] Value mix_columns(const Value& left, const Value& right) const {
+    const AxisList rows = {key_axis_ - 2, key_axis_ - 1};
+    return make(Contract{batch_, batch_, rows, rows}, {left, right});
+  }
+
+  [[nodiscard]] Value positions_along(int axis, DType dtype) const {
+    Shape shape(shape_.size(), 1);
+    shape[axis] = shape_[axis];
+    return positions(shape, axis, dtype);
+  }
+
+  /// The bounds are clamped to the keys, so that comparing them takes no more bits than those do.
+  void find_bounds() {
+    const Expr& keys = shape_.back();
+    const auto clamped = [&](const Value& bound) {
+      const Value above = binary(BinaryOp::max, bound, like(bound, 0));
+      return cast(binary(BinaryOp::min, above, from_extent(keys)), position_dtype(keys));
+    };
+    Value own = positions_along(key_axis_ - 1, DType::i64);
+    if (x_.query_starts) own = own + fitted(*x_.query_starts);
+    if (op_.window_offset) first_ = clamped(own + from_extent(*op_.window_offset));
+    if (op_.causal_offset) end_ = own + from_extent(*op_.causal_offset + 1);
+    if (x_.lengths) {
+      end_ = end_ ? binary(BinaryOp::min, *end_, fitted(*x_.lengths)) : fitted(*x_.lengths);
+    }
+    if (end_) end_ = clamped(*end_);
+  }
+
+  [[nodiscard]] Value key_positions() const {
+    return positions_along(key_axis_, position_dtype(shape_.back()));
+  }
+
+  [[nodiscard]] Value within_bounds(Value x, double outside) const {
+    if (first_) x = select(compare(CompareOp::less, key_positions(), *first_), like(x, outside), x);
+    if (end_) x = select(compare(CompareOp::less, key_positions(), *end_), x, like(x, outside));
+    return x;
+  }
+
+  void take_softmax(const Value& scores) {
+    // Not minus infinity, which less itself would be NaN for a query that sees no key.
+    const double least = scores.dtype() == DType::f64 ? std::numeric_limits<double>::lowest()
+                                                      : std::numeric_limits<float>::lowest();
+    Value peak = binary(BinaryOp::max, reduce(BinaryOp::max, scores, {key_axis_}, true),
+                        like(scores, least));
+    if (x_.sinks) peak = binary(BinaryOp::max, peak, fitted(*x_.sinks));
+    const Value terms = unary(UnaryOp::exp, scores - peak);
+    Value total = reduce(BinaryOp::add, terms, {key_axis_}, true);
+    if (x_.sinks) {
+      sink_weight_ = unary(UnaryOp::exp, fitted(*x_.sinks) - peak);
+      total = total + *sink_weight_;
+    }
+    log_sum_exp_ = peak + unary(UnaryOp::log, total);
+    if (!op_.follows_ieee) total = select(is_equal_to(total, 0), like(total, 1), total);
+    const Value share = like(total, 1) / total;
+    weights_ = terms * share;
+    if (sink_weight_) sink_weight_ = *sink_weight_ * share;
+    if (op_.zeroes_nan_weights) {
+      weights_ = select(compare(CompareOp::less, like(total, 0), total), weights_, like(total, 0));
+    }
+  }
+
+  [[nodiscard]] bool hides_values() const { return !op_.follows_ieee && (mask_ || first_ || end_); }
+
+  [[nodiscard]] bool may_leave_keys_unused() const {
+    const Expr& queries = shape_[key_axis_ - 1];
+    return mask_ || first_ || x_.lengths || x_.query_starts ||
+           (op_.causal_offset && !prove_less_equal(shape_.back(), queries + *op_.causal_offset));
+  }
+
+  /// For each element of the result, the sum of the NaN and infinities among the values that its
+  /// query sees. A product with the weights would spread them to the queries that do not.
+  [[nodiscard]] Value non_finite_part(const Value& values) const {
+    // As [batch..., 1, 1, features, 2, keys]: whether each is NaN or plus infinity, and whether it
+    // is NaN or minus infinity.
+    const int group_axis = key_axis_ - 2;
+    const Value lines = unsqueeze(move_axis(values, group_axis, group_axis + 1),
+                                  {group_axis, group_axis + 1, group_axis + 3});
+    const Value signs =
+        like(values, 1) - cast(positions({2, 1}, 0, DType::i32), values.dtype()) * like(values, 2);
+    const Value flags = unary(
+        UnaryOp::bit_not, compare(CompareOp::less, lines * signs, like(values, infinite_score)));
+
+    const Value is_reached = sees_any(flags);
+    const auto part = [&](int side, double number) {
+      const Value one_side = slice(is_reached, key_axis_ + 1, side, 1);
+      return select(reshape(one_side, first_of(one_side.shape(), key_axis_ + 1)),
+                    like(values, number), like(values, 0));
+    };
+    return part(0, infinite_score) + part(1, -infinite_score);
+  }
+
+  /// Whether each query sees a key whose flag is set. It reduces the last axis of `flags`.
+  [[nodiscard]] Value sees_any(const Value& flags) const {
+    const auto beside_flags = [&](const Value& x) {
+      return unsqueeze(x, {key_axis_, key_axis_ + 1});
+    };
+    const int last = flags.rank() - 1;
+    const bool has_one_mask = !mask_ || mask_->shape()[key_axis_ - 1] == 1;
+    if (has_one_mask && !first_) {
+      // Each query sees the first few of the same keys, so the first flag among those decides.
+      const Value keys = beside_flags(key_positions());
+      const Value all = cast(from_extent(shape_.back()), keys.dtype());
+      const Value shown = mask_ ? binary(BinaryOp::bit_and, flags, beside_flags(*mask_)) : flags;
+      const Value first_flag = reduce(BinaryOp::min, select(shown, keys, all), {last});
+      return compare(CompareOp::less, first_flag, end_ ? with_trailing_axes(*end_, 1) : all);
+    }
+    const Value mask = mask_.value_or(scalar(DType::boolean, 1));
+    const Value seen = within_bounds(
+        broadcast_to(mask, broadcast_shape(mask.shape(), key_positions().shape())), 0);
+    const Value both =
+        binary(BinaryOp::bit_and, packed_flags(flags), beside_flags(packed_flags(seen)));
+    return compare(CompareOp::not_equal, reduce(BinaryOp::max, both, {last}), like(both, 0));
+  }
+
+  const Attention& op_;
+  AttentionOperands x_;
+  Shape shape_;
+  int key_axis_;
+  AxisList batch_;
+
+  // All these have the rank of the scores.
+  Value products_;
+  /// Which keys `score_mod` shows, unless it shows them all.
+  std::optional<Value> mask_;
+  /// The range of keys that each query may see.
+  std::optional<Value> first_;
+  std::optional<Value> end_;
+  Value weights_;
+  std::optional<Value> sink_weight_;
+  Value log_sum_exp_;
+};
+
+}  // namespace
+
+std::vector<Value> Attention::decompose(const std::vector<Value>& operands) const {
+  return AttentionWeights(*this, operands).forward();
+}
+
+std::vector<Value> AttentionBackward::decompose(const std::vector<Value>& operands) const {
+  const std::size_t count = operands.size() - AttentionResiduals::count;
+  const std::vector<Value> given = rest_of(operands, count);
+  return AttentionWeights(forward, first_of(operands, count))
+      .backward(*score_vjp, {given[0], given[1], given[2], given[3]});
+}
+
+}  // namespace plait::ir

@@ -15,16 +15,15 @@ from pathlib import Path
 
 import onnx
 
-import attention
-import small_call
-from cases import NARROW_DECODING, QUANTIZED, SUITE, Case
 from compare import BUILD
-from contestants import Contestant, converted, enter, save_feed, started
-from inference import LARGE_BATCH
-from inputs import noise
-from settings import Settings
-from training import TITLES
-from workers import Worker, medians, race, speedups, start_worker
+from harness.contestants import Contestant, converted, enter, save_feed, started
+from harness.settings import Settings
+from harness.workers import Worker, medians, race, speedups, start_worker
+from inference import attention, small_call
+from inference.suite import LARGE_BATCH
+from models.cases import NARROW_DECODING, QUANTIZED, SUITE, Case
+from models.inputs import noise
+from training.steps import TITLES
 
 Start = Callable[[Settings, int], AbstractContextManager[Worker]]
 

@@ -8,7 +8,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from cache import cache_folder
+from harness.cache import cache_folder
 from prepare import run
 
 CLIENTS = ("fastembed", "optimum-onnx", "sentence-transformers")

@@ -17,14 +17,14 @@ from pathlib import Path
 import numpy as np
 import plait
 
-import large_model
-from agreement import QUANTIZED_MARGIN, TOLERANCE, relative_error, same_bits
-from cache import cache_folder
 from check_training import PLAIT
-from inputs import Inputs, Runner
-from models import EXPORTERS, MODELS, Converted, Model
+from harness.agreement import QUANTIZED_MARGIN, TOLERANCE, relative_error, same_bits
+from harness.cache import cache_folder
+from harness.runtimes import REFERENCE, open_plait, open_reference
+from models import large_model
+from models.catalog import EXPORTERS, MODELS, Converted, Model
+from models.inputs import Inputs, Runner
 from prepare import prepare
-from runtimes import REFERENCE, open_plait, open_reference
 
 F16_TOLERANCE = 1e-2
 GREEDY_TOKENS = 32

@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from agreement import TOLERANCE, relative_error
-from inputs import Feed
-from models import EXPORTERS, MODELS
+from harness.agreement import TOLERANCE, relative_error
+from models.catalog import EXPORTERS, MODELS
+from models.inputs import Feed
 from prepare import prepare, run, torch_python
 
 BENCH = Path(__file__).resolve().parent

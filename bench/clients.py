@@ -23,8 +23,8 @@ from optimum.onnxruntime import ORTModelForCausalLM, ORTModelForFeatureExtractio
 from sentence_transformers import SentenceTransformer
 from transformers import AutoTokenizer
 
-from agreement import TOLERANCE, relative_error
-from cache import cache_folder
+from harness.agreement import TOLERANCE, relative_error
+from harness.cache import cache_folder
 
 ENCODER = "Xenova/all-MiniLM-L6-v2"
 ENCODER_FILE = {"subfolder": "onnx", "file_name": "model.onnx"}

@@ -16,14 +16,14 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from cache import cache_folder
-from chart import as_chart
+from harness.cache import cache_folder
+from harness.chart import as_chart
+from harness.report import as_tables
+from harness.results import Results, Row, load, save
+from harness.runtimes import PEERS
+from harness.settings import Settings
 from parts import PARTS, Measurement
 from prepare import framework_versions
-from report import as_tables
-from results import Results, Row, load, save
-from runtimes import PEERS
-from settings import Settings
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
 MODEL_NAMES = list(dict.fromkeys(name for part in PARTS.values() for name in part))

@@ -13,10 +13,10 @@ import onnxscript.optimizer
 import torch
 from huggingface_hub import hf_hub_download
 
-from agreement import TOLERANCE, relative_error
-from inputs import BATCH, Inputs
-from models import EXPORTERS, MODELS, Converted, Exported, Model, Published
-from networks import Network, batch_norms, build, example
+from harness.agreement import TOLERANCE, relative_error
+from models.catalog import EXPORTERS, MODELS, Converted, Exported, Model, Published
+from models.inputs import BATCH, Inputs
+from models.networks import Network, batch_norms, build, example
 
 # ONNX Runtime is imported where it is used. Before conda-forge's PyTorch, it would load a
 # libstdc++ that is too old for that.

@@ -20,10 +20,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from agreement import TOLERANCE, relative_error
 from gpu_networks import NETWORKS, strict_f32_device, write_model
-from timing import time_turn
-from workers import medians, race, script, start_worker
+from harness.agreement import TOLERANCE, relative_error
+from harness.timing import time_turn
+from harness.workers import medians, race, script, start_worker
 
 TURNS = 10
 HOST_THREADS = 4

@@ -3,16 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
-import attention
-import inference
-import matmul
-import ranks
-import training
-from cases import EXPORTED, NARROW_DECODING, ONE_FOR_EACH_FILE, QUANTIZED, SUITE, Case
-from results import Row
-from settings import Settings
-from small_call import measure_call
-from startup import measure_startup
+from harness.results import Row
+from harness.settings import Settings
+from inference import attention, matmul, suite
+from inference.small_call import measure_call
+from inference.startup import measure_startup
+from models.cases import EXPORTED, NARROW_DECODING, ONE_FOR_EACH_FILE, QUANTIZED, SUITE, Case
+from training import ranks, steps
 
 Measurement = Callable[[Settings], Iterator[Row]]
 
@@ -25,12 +22,12 @@ def for_each(
 
 # For each part, its measurements under their models' names.
 PARTS: dict[str, dict[str, Measurement]] = {
-    "suite": for_each(SUITE, inference.measure_suite),
-    "int8": for_each(QUANTIZED, inference.measure_quantized),
-    "weights": for_each([NARROW_DECODING], inference.measure_narrow_weights),
+    "suite": for_each(SUITE, suite.measure_suite),
+    "int8": for_each(QUANTIZED, suite.measure_quantized),
+    "weights": for_each([NARROW_DECODING], suite.measure_narrow_weights),
     "training": {
-        f"train-{network}": partial(training.measure_training, network=network)
-        for network in training.TITLES
+        f"train-{network}": partial(steps.measure_training, network=network)
+        for network in steps.TITLES
     },
     "ranks": {f"ranks-{size}": partial(ranks.measure_ranks, batch=size) for size in ranks.BATCHES},
     "call": {"small-call": measure_call},
@@ -39,9 +36,9 @@ PARTS: dict[str, dict[str, Measurement]] = {
         f"attention-{length}": partial(attention.measure_attention, length=length)
         for length in attention.LENGTHS
     },
-    "shapes": for_each(SUITE, inference.measure_shapes),
-    "batch": for_each(SUITE, inference.measure_batch),
-    "bits": for_each(SUITE, inference.measure_bits),
-    "standalone": for_each(EXPORTED, inference.measure_standalone),
+    "shapes": for_each(SUITE, suite.measure_shapes),
+    "batch": for_each(SUITE, suite.measure_batch),
+    "bits": for_each(SUITE, suite.measure_bits),
+    "standalone": for_each(EXPORTED, suite.measure_standalone),
     "matmul": {"matmul": matmul.measure_matmul},
 }

@@ -8,8 +8,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from cache import cache_folder
-from models import EXPORTERS, MODELS, Converted, Model
+from harness.cache import cache_folder
+from models.catalog import EXPORTERS, MODELS, Converted, Model
 
 PACKAGES = ("torchvision", "timm", "transformers", "safetensors", "onnx", "onnxscript", "jax")
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from models import EXPORTERS
-from trained_networks import NETWORKS, Examples, cross_entropy
+from models.catalog import EXPORTERS
+from training.trained_networks import NETWORKS, Examples, cross_entropy
 
 STEPS = 20
 # Two full batches and a short one.

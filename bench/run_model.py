@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from decoding import open_decoder
-from inputs import Feed
-from runtimes import PEERS, library, open_for
-from timing import Call, peak_megabytes, serve
+from harness.runtimes import PEERS, library, open_for
+from harness.timing import Call, peak_megabytes, serve
+from inference.decoding import open_decoder
+from models.inputs import Feed
 
 # Enough to show that a token sees the keys and values of those before it.
 CHECKED_TOKENS = 3

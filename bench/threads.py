@@ -17,8 +17,8 @@ from pathlib import Path
 import onnxruntime
 
 from gpu_networks import NETWORKS, write_model
-from timing import time_turn
-from workers import medians, race, script, start_worker
+from harness.timing import time_turn
+from harness.workers import medians, race, script, start_worker
 
 BATCHES = (1, 16)
 TURNS = 10

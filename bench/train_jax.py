@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from train_peer import first_weights, load_batches, make_parser, serve_steps
+from training.train_peer import first_weights, load_batches, make_parser, serve_steps
 
 HEADS, LAYERS = 4, 4
 # PyTorch's defaults.

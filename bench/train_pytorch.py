@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from torch._inductor.cpu_vec_isa import pick_vec_isa
 
 from gpu_networks import strict_f32_device
-from train_peer import Weights, first_weights, load_batches, make_parser, serve_steps
-from trained_networks import NETWORKS, Examples, cross_entropy
+from training.train_peer import Weights, first_weights, load_batches, make_parser, serve_steps
+from training.trained_networks import NETWORKS, Examples, cross_entropy
 
 IMAGE_RANK = 4
 

@@ -17,7 +17,7 @@ fi
 translation_units() {
   python -c 'import json, sys; print(*(unit["file"] for unit in json.load(sys.stdin)), sep="\n")' \
     <build/compile_commands.json | grep --invert-match nanobind
-  echo bench/fma_peak.cpp
+  echo bench/native/fma_peak.cpp
 }
 
 clang_tidy() {

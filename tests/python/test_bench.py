@@ -10,16 +10,13 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-import chart
-import results
-import timing
-import workers
 from compare import chosen, parse_arguments
-from decoding import feed_back
-from inputs import continuations
-from outcome import Outcome
-from report import as_tables
-from results import Results, Row
+from harness import chart, results, timing, workers
+from harness.outcome import Outcome
+from harness.report import as_tables
+from harness.results import Results, Row
+from inference.decoding import feed_back
+from models.inputs import continuations
 
 WORKER = """
 import json, os, sys

@@ -12,8 +12,8 @@ import onnx
 import plait
 import pytest
 
-import fashion_cnn
 from folders import BUILD, ROOT
+from models import fashion_cnn
 from small_models import dense, dense_feed, make_model, port, with_onnxruntime
 
 RUN = ("run", "dense.onnx", "-i", "feed.npz")

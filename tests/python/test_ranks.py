@@ -12,8 +12,8 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-import fashion_cnn
 from folders import BUILD, ROOT
+from models import fashion_cnn
 from training_cases import mlp, mlp_data
 from training_runs import normal, save
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from timing import serve
+from harness.timing import serve
 
 CHECKED_STEPS = 10
 

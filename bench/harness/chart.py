@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from html import escape
 from statistics import geometric_mean
 
-from report import thread_text
-from results import Results, Row
-from runtimes import REFERENCE
+from harness.report import thread_text
+from harness.results import Results, Row
+from harness.runtimes import REFERENCE
 
 INK, GAIN, LOSS = "#7a828c", "#3b8bd9", "#e0662b"
 TICKS = (0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4, 8)

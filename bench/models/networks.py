@@ -7,8 +7,8 @@ import torch
 import torchvision
 import transformers
 
-from inputs import TRACED_SIZE, Inputs
-from models import Exported
+from models.catalog import Exported
+from models.inputs import TRACED_SIZE, Inputs
 
 
 class Network(torch.nn.Module):  # type: ignore[misc, unused-ignore]

@@ -20,6 +20,8 @@ from typing import Any
 Command = Sequence[str | Path]
 Turns = dict[str, list[float]]  # For each contestant, the seconds of a call in each round.
 
+BENCH = Path(__file__).resolve().parents[1]
+
 # Enough for a median to drop a disturbed round.
 FEWEST_ROUNDS = 3
 
@@ -79,7 +81,8 @@ def start_worker(
 
 
 def script(name: str, python: str | Path = sys.executable) -> Command:
-    return [python, Path(__file__).with_name(name)]
+    """Runs one of the programs, which are all at the top of `bench`."""
+    return [python, BENCH / name]
 
 
 def take_turns(contestants: Mapping[str, Callable[[], float]], seconds: float) -> Turns:

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from contestants import Contestant, contest, save_feed
-from inputs import Feed, noise
-from results import Row
-from runtimes import REFERENCE
-from settings import Settings
+from harness.contestants import Contestant, contest, save_feed
+from harness.results import Row
+from harness.runtimes import REFERENCE
+from harness.settings import Settings
+from models.inputs import Feed, noise
 
 LENGTHS = (1024, 2048, 4096, 8192)
 HEADS, HEAD_SIZE = 4, 64

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from cases import SUITE
+from models.cases import SUITE
 
 
 @dataclass(frozen=True)

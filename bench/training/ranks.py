@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-import fashion_cnn
-from outcome import Outcome, Outputs
-from results import Row
-from settings import Settings
-from workers import take_turns
+from harness.outcome import Outcome, Outputs
+from harness.results import Row
+from harness.settings import Settings
+from harness.workers import take_turns
+from models import fashion_cnn
 
-MPIRUN = Path(__file__).resolve().parent.parent / "scripts" / "mpirun_here.sh"
+MPIRUN = Path(__file__).resolve().parents[2] / "scripts" / "mpirun_here.sh"
 BATCHES = (64, 256)
 STEPS = 60
 CHECKED_STEPS = 20

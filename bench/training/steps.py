@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from cache import cache_folder
-from outcome import Outcome
+from harness.cache import cache_folder
+from harness.outcome import Outcome
+from harness.results import Row
+from harness.settings import Settings
+from harness.workers import race, script, start_worker
 from prepare import torch_python
-from results import Row
-from settings import Settings
-from workers import race, script, start_worker
 
 TITLES = {"mlp": "MLP", "cnn": "CNN", "gpt": "GPT"}
 PEERS = {

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from agreement import QUANTIZED_MARGIN, relative_error, same_bits
-from cases import Case
-from contestants import Contestant, contest, converted, enter, outputs_of
-from exported import export
-from models import MODELS, Converted
-from results import Row
-from runtimes import PEERS, REFERENCE
-from settings import Settings
+from harness.agreement import QUANTIZED_MARGIN, relative_error, same_bits
+from harness.contestants import Contestant, contest, converted, enter, outputs_of
+from harness.results import Row
+from harness.runtimes import PEERS, REFERENCE
+from harness.settings import Settings
+from inference.exported import export
+from models.cases import Case
+from models.catalog import MODELS, Converted
 
 LARGE_BATCH = 8
 COMPARED_THREADS = (1, 2, 3)

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from inputs import Feed, Runner
+from models.inputs import Feed, Runner
 
 # Plait's outputs are checked against this peer's.
 REFERENCE = "onnxruntime"

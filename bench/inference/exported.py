@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from inputs import Feed, Runner
+from models.inputs import Feed, Runner
 
 # The pool is in the header, where only C can reach it.
 POOL = '#include "model.h"\nplait_pool* new_pool(int n) { return plait_pool_create(n); }\n'

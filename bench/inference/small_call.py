@@ -11,11 +11,11 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from contestants import Contestant, contest, save_feed
-from inputs import noise
-from results import Row
-from runtimes import REFERENCE, library
-from settings import Settings
+from harness.contestants import Contestant, contest, save_feed
+from harness.results import Row
+from harness.runtimes import REFERENCE, library
+from harness.settings import Settings
+from models.inputs import noise
 
 WIDTHS = (64, 128, 128, 10)
 # A line of `small_call.cpp`'s.

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from matmul import OPERATIONS
-from results import Results, Row
-from runtimes import REFERENCE
+from harness.results import Results, Row
+from harness.runtimes import REFERENCE
+from inference.matmul import OPERATIONS
 
 NAMES = {
     "processor": "Processor",

@@ -9,8 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from inputs import Feed, Runner, past_names
-from runtimes import compile_openvino, library, open_session, openvino_runner, session_arguments
+from harness.runtimes import (
+    compile_openvino,
+    library,
+    open_session,
+    openvino_runner,
+    session_arguments,
+)
+from models.inputs import Feed, Runner, past_names
 
 # From the first call's feed to the logits of that call and of each later one.
 Decoder = Callable[[Feed], Iterator[NDArray[Any]]]

@@ -11,14 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
-from cases import Case
-from inputs import Feed, Runner
-from models import EXPORTERS
-from outcome import Outcome, Outputs
+from harness.outcome import Outcome, Outputs
+from harness.runtimes import open_reference
+from harness.settings import Settings
+from harness.workers import Worker, race, script, start_worker
+from models.cases import Case
+from models.catalog import EXPORTERS
+from models.inputs import Feed, Runner
 from prepare import prepare
-from runtimes import open_reference
-from settings import Settings
-from workers import Worker, race, script, start_worker
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from inputs import Size
-from models import MODELS, Model
+from models.catalog import MODELS, Model
+from models.inputs import Size
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from cases import Case
-from contestants import enter, start
-from results import Row
-from runtimes import REFERENCE
-from settings import Settings
-from workers import Turns, medians, take_turns
+from harness.contestants import enter, start
+from harness.results import Row
+from harness.runtimes import REFERENCE
+from harness.settings import Settings
+from harness.workers import Turns, medians, take_turns
+from models.cases import Case
 
 # "cold" empties Plait's cache, and so leaves it filled for "cached".
 RUNTIMES = {"cold": "plait", "cached": "plait", REFERENCE: REFERENCE}

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-import inputs
-from cache import cache_folder
+from harness.cache import cache_folder
+from models import inputs
 
 EXPORTERS = ("torchscript", "dynamo")
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from agreement import TOLERANCE, relative_error
-from results import Row
-from runtimes import REFERENCE
-from workers import Turns, medians, speedups
+from harness.agreement import TOLERANCE, relative_error
+from harness.results import Row
+from harness.runtimes import REFERENCE
+from harness.workers import Turns, medians, speedups
 
 Outputs = list[NDArray[Any]]
 

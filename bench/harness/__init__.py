@@ -1,0 +1,1 @@
+"""What every measurement shares: workers that take turns, results and their report."""

@@ -1,0 +1,1 @@
+"""The models that are checked and timed, and their inputs."""

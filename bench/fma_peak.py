@@ -1,4 +1,4 @@
-"""Times multiply-adds that never leave the registers: a worker, as `harness/timing.py` describes."""
+"""Times multiply-adds that never leave the registers: a worker, as `timing.py` describes."""
 
 import ctypes
 import os

@@ -116,6 +116,7 @@ void bench_command(const BenchArguments& arguments, const CompileOptions& option
   report.peak_resident_bytes = peak_resident_bytes();
   if (options.device != Device::reference) {
     report.workspace_bytes = executable.profile(inputs).workspace_bytes;
+    report.remarks = remarks(model, options);
   }
 
   if (!arguments.trace.empty()) {

@@ -116,6 +116,11 @@ void print_as_text(const BenchReport& report) {
   }
   print_out("memory   {:.1f} MiB of workspace, {:.1f} MiB resident at the peak\n",
             mebibytes(report.workspace_bytes), mebibytes(report.peak_resident_bytes));
+  if (const std::size_t count = report.remarks.size(); count > 0) {
+    print_out(
+        "remark   {}{}\n", printable(report.remarks.front()),
+        count > 1 ? fmt::format(" (`plait show --stage remarks` has {} more)", count - 1) : "");
+  }
   if (report.kernels) print_kernel_table(*report.kernels);
 }
 
@@ -129,7 +134,8 @@ void print_as_json(const BenchReport& report) {
                {"operations", nullptr},
                {"gflops", nullptr},
                {"workspace_bytes", report.workspace_bytes},
-               {"peak_resident_bytes", report.peak_resident_bytes}};
+               {"peak_resident_bytes", report.peak_resident_bytes},
+               {"remarks", report.remarks}};
   for (const auto& [name, fraction] : percentiles) {
     json["latency_ms"][name] = latency(report, fraction) * 1e3;
   }

@@ -33,6 +33,8 @@ struct BenchReport {
   std::optional<std::int64_t> operations;
   std::int64_t workspace_bytes = 0;
   std::int64_t peak_resident_bytes = 0;
+  /// The slow paths that compiling took.
+  std::vector<std::string> remarks;
   /// In order of first launch. Absent unless a profile was asked for.
   std::optional<std::vector<KernelTotal>> kernels;
 };

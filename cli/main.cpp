@@ -69,6 +69,23 @@ std::optional<std::pair<Device, int>> parse_device(const std::string& text) {
   return std::nullopt;
 }
 
+using Texts = std::vector<std::string>;
+
+void add_sizes(const std::string& flag, std::map<std::string, std::int64_t>& sizes,
+               const Texts& assignments) {
+  for (const std::string& text : assignments) {
+    const std::size_t equals = text.rfind('=');
+    const auto size = parse_non_negative<std::int64_t>(text.substr(equals + 1));
+    if (equals == std::string::npos || !size) {
+      throw CLI::ValidationError(flag, "expected NAME=N, not \"" + text + "\"");
+    }
+    const std::string name = text.substr(0, equals);
+    if (!sizes.emplace(name, *size).second) {
+      throw CLI::ValidationError(flag, "\"" + name + "\" is given twice");
+    }
+  }
+}
+
 void add_compile_options(CLI::App& command, CompileOptions& options) {
   command.add_option("--threads", options.threads, "Threads to use; by default, one for each core")
       ->type_name("N")
@@ -82,14 +99,20 @@ void add_compile_options(CLI::App& command, CompileOptions& options) {
           "--device", choose, "cpu, the default; reference, the slow interpreter; opencl or cuda")
       ->type_name("NAME[:N]")
       ->check(expecting("cpu, reference, opencl[:N] or cuda[:N]", is_device));
+  const auto expect = [&options](const Texts& texts) {
+    add_sizes("--expect", options.expected_sizes, texts);
+  };
+  command
+      .add_option_function<Texts>("--expect", expect,
+                                  "The usual size of a symbol, to choose schedules for")
+      ->allow_extra_args(false)
+      ->type_name("NAME=N");
   command.add_flag("--tf32", options.tf32, "Let cuBLAS multiply in TF32");
   command.add_flag("--precise", options.precise, "Use no algorithm that trades accuracy for speed");
   command.add_flag_callback(
       "--no-cache", [&options] { options.cache = false; },
       "Read nothing from the disk cache, and write nothing to it");
 }
-
-using Texts = std::vector<std::string>;
 
 /// The flag takes one value each time, so that it cannot swallow MODEL. The plain words after MODEL
 /// are more of its values.
@@ -137,25 +160,11 @@ CLI::App* add_check(CLI::App& app, CheckArguments& arguments) {
   return command;
 }
 
-void add_dims(std::map<std::string, std::int64_t>& dims, const Texts& assignments) {
-  for (const std::string& text : assignments) {
-    const std::size_t equals = text.rfind('=');
-    const auto size = parse_non_negative<std::int64_t>(text.substr(equals + 1));
-    if (equals == std::string::npos || !size) {
-      throw CLI::ValidationError("--dim", "expected NAME=N, not \"" + text + "\"");
-    }
-    const std::string name = text.substr(0, equals);
-    if (!dims.emplace(name, *size).second) {
-      throw CLI::ValidationError("--dim", "\"" + name + "\" is given twice");
-    }
-  }
-}
-
 CLI::App* add_bench(CLI::App& app, BenchArguments& arguments) {
   CLI::App* command = app.add_subcommand("bench", "Time a model on made-up inputs");
   add_model(*command, arguments.model);
   add_list(*command, "--dim", "NAME=N", "The size of a symbol; by default, 1", CLI::Validator(),
-           [&arguments](const Texts& texts) { add_dims(arguments.dims, texts); });
+           [&arguments](const Texts& texts) { add_sizes("--dim", arguments.dims, texts); });
   command->add_flag("--json", arguments.json, "Print JSON");
   command->add_option("--profile", arguments.trace, "Time each kernel, and write a trace")
       ->type_name("FILE")
@@ -230,7 +239,7 @@ CLI::App* add_convert(CLI::App& app, ConvertArguments& arguments) {
   add_model(*command, arguments.model);
   add_file(*command, "-o,--output", arguments.output, "OUT.plait", "The file to write")->required();
   add_list(*command, "--dim", "NAME=N", "Fix the size of a symbol", CLI::Validator(),
-           [&arguments](const Texts& texts) { add_dims(arguments.dims, texts); });
+           [&arguments](const Texts& texts) { add_sizes("--dim", arguments.dims, texts); });
   add_choice<DType>(*command, "--weights", arguments.weights,
                     {{"f16", DType::f16}, {"bf16", DType::bf16}, {"int8", DType::i8}},
                     "Store the large weights narrower, and report the error");
@@ -261,7 +270,7 @@ CLI::App* add_compile(CLI::App& app, CompileArguments& arguments) {
   command->add_flag("--compact", arguments.options.compact,
                     "Keep the weights at their original size");
   add_list(*command, "--dim", "NAME=N", "Fix the size of a symbol", CLI::Validator(),
-           [&arguments](const Texts& texts) { add_dims(arguments.dims, texts); });
+           [&arguments](const Texts& texts) { add_sizes("--dim", arguments.dims, texts); });
   return command;
 }
 

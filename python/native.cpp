@@ -3,6 +3,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
@@ -143,13 +144,14 @@ Model load_python_bytes(const nb::bytes& model) {
 }
 
 void make_options(CompileOptions* place, int threads, bool precise, bool cache, Device device,
-                  int device_index, bool tf32) {
+                  int device_index, bool tf32, std::map<std::string, std::int64_t> expected_sizes) {
   std::construct_at(place, CompileOptions{.device = device,
                                           .threads = threads,
                                           .precise = precise,
                                           .cache = cache,
                                           .device_index = device_index,
-                                          .tf32 = tf32});
+                                          .tf32 = tf32,
+                                          .expected_sizes = std::move(expected_sizes)});
 }
 
 void make_session(StatefulSession* place, const Model& model,

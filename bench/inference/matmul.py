@@ -1,7 +1,4 @@
-"""One matrix product on one thread, as a share of the core's multiply-add peak.
-
-As a script, it is the worker that runs at that peak.
-"""
+"""One matrix product on one thread, as a share of the core's multiply-add peak."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -56,6 +57,9 @@ struct CompileOptions {
   int device_index = 0;
   /// Lets cuBLAS round the factors of f32 products to 11 significant bits, unless `precise`.
   bool tf32 = false;
+
+  /// The usual size of some symbols, by name. It chooses schedules; every size still runs.
+  std::map<std::string, std::int64_t> expected_sizes = {};
 };
 
 /// For one call. Memory that is given here may overlap neither an input nor any other of it.
@@ -102,7 +106,7 @@ class PLAIT_API Executable {
  public:
   [[nodiscard]] const std::vector<Port>& inputs() const;
   [[nodiscard]] const std::vector<Port>& outputs() const;
-  /// Whether `compile` found the code and the packed weights in the disk cache.
+  /// Whether `compile` found the code in the disk cache.
   [[nodiscard]] bool is_from_cache() const;
 
   /// Takes an array for each of `inputs()`, and gives a new one for each of `outputs()`.

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace plait {
 
@@ -15,7 +16,7 @@ enum class Stage : std::uint8_t {
   optimized,
   loops,
   assembly,
-  /// A line for each slow path that compiling takes, with its node and reason. Empty if none.
+  /// A line for each of `remarks`.
   remarks,
 };
 
@@ -32,5 +33,10 @@ enum class Format : std::uint8_t {
 /// The model as it stands at `stage`.
 PLAIT_API std::string show(const Model& model, Stage stage, Format format = Format::text,
                            const CompileOptions& options = {});
+
+/// The slow paths that compiling takes: an attention that is not fused, a weight that is repacked
+/// in each call, or a key/value cache that is copied. Each names its node and the reason. A model
+/// whose graph only its inputs decide has none.
+PLAIT_API std::vector<std::string> remarks(const Model& model, const CompileOptions& options = {});
 
 }  // namespace plait

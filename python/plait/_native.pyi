@@ -56,7 +56,14 @@ class Executable:
 
 class Options:
     def __init__(
-        self, threads: int, precise: bool, cache: bool, device: Device, index: int, tf32: bool
+        self,
+        threads: int,
+        precise: bool,
+        cache: bool,
+        device: Device,
+        index: int,
+        tf32: bool,
+        expected_sizes: dict[str, int],
     ) -> None: ...
 
 class Model:

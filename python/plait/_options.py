@@ -25,7 +25,7 @@ class ExecutionOrder(enum.IntEnum):
 
 @dataclass(slots=True, kw_only=True)
 class SessionOptions:
-    """Only the first three fields have an effect. Setting an unknown field is an error."""
+    """Only the first four fields have an effect. Setting an unknown field is an error."""
 
     intra_op_num_threads: int = 0
     """The threads that a call may use; 0 or less means one for each available core."""
@@ -35,6 +35,9 @@ class SessionOptions:
 
     cache: bool = True
     """Off, nothing is read from the disk cache, and nothing is written to it."""
+
+    expected_sizes: dict[str, int] = field(default_factory=dict)
+    """The usual size of some symbols, by name. It chooses schedules; every size still runs."""
 
     inter_op_num_threads: int = 0
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL

@@ -72,6 +72,7 @@ class InferenceSession:
             provider.device,
             provider.index,
             provider.tf32,
+            dict(getattr(self._options, "expected_sizes", {})),
         )
         self._executable = self._compile(model, options)
         self._provider = provider

@@ -51,6 +51,9 @@ void require_valid(const CompileOptions& options) {
   if (options.max_rewrites && *options.max_rewrites < 0) {
     fail("the number of rewrites is {}, but cannot be negative", *options.max_rewrites);
   }
+  for (const auto& [name, size] : options.expected_sizes) {
+    if (size < 0) fail("the expected size of \"{}\" is {}, but cannot be negative", name, size);
+  }
   for (const std::string& name : options.disabled_rules) {
     const std::set<std::string> known = rule_names(options);
     if (known.contains(name)) continue;

@@ -1,7 +1,9 @@
 #include <plait/show.hpp>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "driver/compile.hpp"
+#include "driver/expected_sizes.hpp"
 #include "driver/model.hpp"
 #include "driver/options.hpp"
 #include "driver/weights/weights.hpp"
@@ -15,13 +17,15 @@
 namespace plait {
 namespace {
 
-/// The model as it is compiled: one that draws random numbers takes the call's keys last.
-Model with_keys_input(const Model& model) {
-  const ir::Function& f = model.state().function();
-  if (!transform::draws(f)) return model;
+/// With the expected sizes. A model that draws random numbers takes the call's keys last.
+Model as_compiled(const Model& model, const CompileOptions& options) {
+  driver::require_expected_symbols(model.inputs(), options);
   Model::State state = model.state();
-  state.graph = transform::with_keys_parameter(f);
-  state.inputs.push_back({"call keys", DType::u64, {{2, "2"}}});
+  state.graph = driver::with_expected_sizes(state.function(), options);
+  if (transform::draws(state.function())) {
+    state.graph = transform::with_keys_parameter(state.function());
+    state.inputs.push_back({"call keys", DType::u64, {{2, "2"}}});
+  }
   return Model(std::make_shared<const Model::State>(std::move(state)));
 }
 
@@ -61,13 +65,13 @@ std::string show_optimized(const Model& model, Format format, const driver::Opti
                                 : draw_kernels(model, optimized, options);
 }
 
+transform::Partition split(const ir::Function& f, const CompileOptions& options) {
+  return transform::partition(f, {options.device, options.device_index},
+                              transform::ranks_needed(f));
+}
+
 std::string text_at(Stage stage, const ir::Function& f, const driver::Options& options) {
   if (stage == Stage::optimized) return to_string(driver::prepare(f, options));
-  if (stage == Stage::remarks) {
-    const ir::RemarkScope scope;
-    driver::lower(f, options);
-    return to_string(scope.remarks());
-  }
   const loop::Program program = driver::lower(f, options);
   return stage == Stage::loops ? to_string(program) : driver::code_text(program, options.target);
 }
@@ -77,7 +81,10 @@ std::string text_at(Stage stage, const ir::Function& f, const driver::Options& o
 std::string show(const Model& model, Stage stage, Format format, const CompileOptions& options) {
   const driver::Options settings = driver::options_of(options);
   if (stage == Stage::graph) return show_graph(model, format);
-  const Model keyed = with_keys_input(model);
+  if (stage == Stage::remarks && format == Format::text) {
+    return join(remarks(model, options), "", [](const std::string& line) { return line + "\n"; });
+  }
+  const Model keyed = as_compiled(model, options);
   const ir::Function& f = keyed.state().function();
   if (!transform::has_places(f)) {
     if (format == Format::text) return text_at(stage, f, settings);
@@ -85,12 +92,27 @@ std::string show(const Model& model, Stage stage, Format format, const CompileOp
     fail("show: loops, assembly and remarks have no format but text");
   }
   if (format != Format::text) fail("show: the parts of a split model have no format but text");
-  return to_string(
-      transform::partition(f, {options.device, options.device_index}, transform::ranks_needed(f)),
-      [&](const transform::PlacedPart& part) {
-        return text_at(stage, part.function,
-                       driver::options_of(driver::options_at(part.place, options)));
-      });
+  return to_string(split(f, options), [&](const transform::PlacedPart& part) {
+    return text_at(stage, part.function,
+                   driver::options_of(driver::options_at(part.place, options)));
+  });
+}
+
+std::vector<std::string> remarks(const Model& model, const CompileOptions& options) {
+  if (!model.state().graph) return {};
+  const ir::RemarkScope scope;
+  const ir::Function f = as_compiled(model, options).state().function();
+  if (transform::has_places(f)) {
+    const transform::Partition partition = split(f, options);
+    for (const transform::Action& action : partition.actions) {
+      if (const auto* part = std::get_if<transform::PlacedPart>(&action)) {
+        driver::lower(part->function, driver::options_of(driver::options_at(part->place, options)));
+      }
+    }
+  } else {
+    driver::lower(f, driver::options_of(options));
+  }
+  return scope.lines();
 }
 
 }  // namespace plait

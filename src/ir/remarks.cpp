@@ -1,9 +1,9 @@
 #include "ir/remarks.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <utility>
-
-#include "base/text.hpp"
 
 namespace plait::ir {
 namespace {
@@ -26,17 +26,12 @@ RemarkScope::~RemarkScope() { current_remarks = outer_; }
 
 bool wants_remarks() { return current_remarks != nullptr; }
 
-void remark(SlowPath path, const Node& node, std::string reason) {
+void remark(SlowPath path, const Node& node, std::string_view reason) {
   if (!wants_remarks()) return;
-  Remark next = {path, message_prefix(node.origin()), std::move(reason)};
-  std::vector<Remark>& remarks = current_remarks->remarks_;
-  if (std::ranges::count(remarks, next) == 0) remarks.push_back(std::move(next));
-}
-
-std::string to_string(const std::vector<Remark>& remarks) {
-  return join(remarks, "", [](const Remark& next) {
-    return next.node + what_happens(next.path) + ", because " + next.reason + "\n";
-  });
+  std::string line =
+      fmt::format("{}{}, because {}", message_prefix(node.origin()), what_happens(path), reason);
+  std::vector<std::string>& lines = current_remarks->lines_;
+  if (std::ranges::count(lines, line) == 0) lines.push_back(std::move(line));
 }
 
 }  // namespace plait::ir

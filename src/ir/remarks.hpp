@@ -13,15 +13,6 @@ namespace plait::ir {
 
 enum class SlowPath : std::uint8_t { attention_not_fused, weight_repacked, cache_copied };
 
-struct Remark {
-  SlowPath path;
-  /// Says which node it is about, as `message_prefix` does.
-  std::string node;
-  std::string reason;
-
-  bool operator==(const Remark&) const = default;
-};
-
 /// While it lives, it collects this thread's remarks, each once.
 class RemarkScope {
  public:
@@ -30,21 +21,19 @@ class RemarkScope {
   RemarkScope& operator=(const RemarkScope&) = delete;
   ~RemarkScope();
 
-  [[nodiscard]] const std::vector<Remark>& remarks() const { return remarks_; }
+  /// Each says which node it is about, what happens, and why.
+  [[nodiscard]] const std::vector<std::string>& lines() const { return lines_; }
 
  private:
-  friend void remark(SlowPath path, const Node& node, std::string reason);
+  friend void remark(SlowPath path, const Node& node, std::string_view reason);
 
-  std::vector<Remark> remarks_;
+  std::vector<std::string> lines_;
   RemarkScope* outer_;
 };
 
 /// Whether anyone collects them. A search for slow paths is only worth its time then.
 bool wants_remarks();
 /// `reason` completes "... because ", in the user's terms.
-void remark(SlowPath path, const Node& node, std::string reason);
-
-/// A line for each.
-std::string to_string(const std::vector<Remark>& remarks);
+void remark(SlowPath path, const Node& node, std::string_view reason);
 
 }  // namespace plait::ir

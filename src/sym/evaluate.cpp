@@ -77,7 +77,15 @@ std::int64_t evaluate(const Expr& expr, const Values& values) {
   });
 }
 
-std::int64_t likely(const Expr& expr) { return compute(expr, std::mem_fn(&Symbol::likely)); }
+std::int64_t likely(const Expr& expr) {
+  // More than any memory holds, and little enough that a cost may still multiply it.
+  constexpr std::int64_t huge = std::int64_t{1} << 48;
+  try {
+    return std::min(compute(expr, std::mem_fn(&Symbol::likely)), huge);
+  } catch (const Error&) {
+    return huge;
+  }
+}
 
 bool may_well_reach(const Expr& expr, std::int64_t value) {
   std::set<Symbol> symbols;

@@ -1,6 +1,7 @@
 #include "driver/run/runner.hpp"
 
 #include "base/error.hpp"
+#include "driver/expected_sizes.hpp"
 #include "driver/options.hpp"
 #include "driver/run/connect_ranks.hpp"
 #include "driver/run/drawing_runner.hpp"
@@ -79,7 +80,7 @@ RunnerPtr make_device_runner(const ir::Function& f, const CompileOptions& option
                              std::vector<InPlace> in_place) {
   Options settings = options_of(options);
   settings.in_place = std::move(in_place);
-  const ir::Function connected = connect_ranks(f);
+  const ir::Function connected = connect_ranks(with_expected_sizes(f, options));
   if (options.device == Device::reference)
     return std::make_shared<InterpretedRunner>(connected, settings);
   return std::make_shared<CompiledRunner>(connected, settings);

@@ -74,7 +74,7 @@ class FunctionWriter {
 
   [[nodiscard]] const std::vector<std::string>& functions() const { return functions_; }
 
-  [[nodiscard]] bool has_places() const { return has_places_; }
+  [[nodiscard]] std::int64_t version() const { return version_; }
 
  private:
   using Numbers = std::unordered_map<const ir::Node*, std::size_t>;
@@ -99,8 +99,9 @@ class FunctionWriter {
       members.emplace_back("place", object_of({{"device", value_(device)},
                                                {"index", value_(index)},
                                                {"rank", value_(rank)}}));
-      has_places_ = true;
+      version_ = std::max(version_, version_with_places);
     }
+    if (is_decomposable(node.op())) version_ = std::max(version_, version_with_decomposable_ops);
     return object_of(members);
   }
 
@@ -130,7 +131,7 @@ class FunctionWriter {
   }
 
   ValueWriter& value_;
-  bool has_places_ = false;
+  std::int64_t version_ = 1;
   std::vector<std::string> functions_;
   std::unordered_map<std::string, std::size_t> shared_;
   std::int64_t nodes_seen_ = 0;
@@ -188,7 +189,7 @@ Encoded encode(const Contents& contents) {
   if (contents.unfolded) unfolded = writer.add(*contents.unfolded);
 
   const Members members = {
-      {"version", value(writer.has_places() ? newest_version : 1)},
+      {"version", value(writer.version())},
       {"metadata", metadata_text(contents.metadata, value)},
       {"symbols", value.symbols()},
       {"inputs", ports_text(contents.inputs, contents.function.parameters(), value)},

@@ -13,8 +13,10 @@
 
 namespace plait::plait_file {
 
-/// Version 2 has added places. A file without any is still of version 1.
-inline constexpr std::int64_t newest_version = 2;
+/// A file has the lowest version that has all that it uses.
+inline constexpr std::int64_t version_with_places = 2;
+inline constexpr std::int64_t version_with_decomposable_ops = 3;
+inline constexpr std::int64_t newest_version = 3;
 
 /// The most nodes, with those of its regions, of a function that is the region of several nodes.
 /// Passes visit it once for each use, so without a limit a short file could take for ever.

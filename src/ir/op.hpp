@@ -67,6 +67,18 @@ struct Constant {
   static void fields(auto& op, auto visit) { visit(Field{"value", op.value}); }
 };
 
+/// The weight at `position` among those that a program is prepared with. It has no value, so the
+/// code that is compiled for it serves any. The node's label is its name. Only the driver makes
+/// these, from constants and parameters, and no file holds one.
+struct Weight {
+  static constexpr std::string_view name = "weight";
+  Type type;
+  int position = 0;
+  static void fields(auto& op, auto visit) {
+    visit(Field{"type", op.type}, Field{"position", op.position});
+  }
+};
+
 /// 0, 1, ..., extent - 1, as i64.
 struct Iota {
   static constexpr std::string_view name = "iota";
@@ -465,10 +477,10 @@ struct Custom {
   }
 };
 
-using Op = std::variant<Parameter, Constant, Iota, FromExtent, ToExtent, Unary, Binary, Compare,
-                        Select, Cast, Bitcast, Reshape, Expand, Permute, Pad, Slice, Concat, Gather,
-                        Scatter, Sort, Reduce, Cumulate, Contract, Conv, Pool, Composite, If, While,
-                        Scan, Barrier, Attention, AttentionBackward, Custom>;
+using Op = std::variant<Parameter, Constant, Weight, Iota, FromExtent, ToExtent, Unary, Binary,
+                        Compare, Select, Cast, Bitcast, Reshape, Expand, Permute, Pad, Slice,
+                        Concat, Gather, Scatter, Sort, Reduce, Cumulate, Contract, Conv, Pool,
+                        Composite, If, While, Scan, Barrier, Attention, AttentionBackward, Custom>;
 
 /// The op's name; for an elementwise, composite or custom op, that of its kind.
 std::string_view name_of(const Op& op);

@@ -30,6 +30,7 @@ class TypeRules : public TypeChecker {
 
   Type rule(const Parameter& op) { return leaf(op.type); }
   Type rule(const Constant& op) { return leaf({op.value.dtype(), to_shape(op.value.shape())}); }
+  Type rule(const Weight& op) { return leaf(op.type); }
   Type rule(const Iota& op) { return leaf({DType::i64, {op.extent}}); }
   Type rule(const FromExtent& /*op*/) { return leaf({DType::i64, {}}); }
 

@@ -135,6 +135,7 @@ std::vector<Array> interpret(const ir::Node& node, const std::vector<Array>& ope
   return std::visit(
       Overloaded{
           [](const ir::Parameter&) -> Arrays { fail("a parameter has no value of its own"); },
+          [](const ir::Weight&) -> Arrays { fail("a weight has no value until it is prepared"); },
           [](const ir::Constant& op) { return Arrays{op.value}; },
           [&](const ir::ToExtent& op) {
             bind_extent(op.symbol, element(operands[0], 0).to_integer(), node.origin(), values);

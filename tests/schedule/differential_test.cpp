@@ -47,7 +47,7 @@ INSTANTIATE_TEST_SUITE_P(Compiled, EachOpCase, testing::Range(std::size_t{0}, op
                          [](const auto& test) { return op_cases()[test.param].name; });
 
 TEST(OpCases, UseEveryPrimitive) {
-  std::set<std::size_t> used;
+  std::set used = {ir::Op(ir::Weight{}).index()};  // Compiling makes those.
   for (const OpCase& op_case : op_cases()) {
     const Trial trial = op_case.symbolic(op_case.dtypes.front());
     verify(trial.function);
@@ -134,7 +134,7 @@ TEST_P(RandomGraph, MatchesTheInterpreter) {
 }
 
 TEST(RandomGraphs, UseEveryPrimitive) {
-  std::set<std::size_t> used;
+  std::set used = {ir::Op(ir::Weight{}).index()};  // Compiling makes those.
   for (int seed = 0; seed < 100; ++seed) {
     const Trial trial = random_graph(seed);
     for (const ir::NodePtr& node : trial.function.nodes()) used.insert(node->op().index());

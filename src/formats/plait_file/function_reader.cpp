@@ -54,7 +54,9 @@ ir::Op blank_op(const JsonPlace& name) {
     name.reject("the op \"{}\" is unknown", name.string());
   } else {
     using Kind = std::variant_alternative_t<position, ir::Op>;
-    if (name.string() != Kind::name) return blank_op<position + 1>(name);
+    if (name.string() != Kind::name || std::is_same_v<Kind, ir::Weight>) {
+      return blank_op<position + 1>(name);
+    }
     if constexpr (std::is_default_constructible_v<Kind>) {
       return Kind();
     } else {

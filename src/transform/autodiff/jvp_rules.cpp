@@ -96,7 +96,7 @@ Dual jvp_rule(const Perturbed& at) {
   const auto only = [&](const Tangent& tangent) { return Dual{{at.result()}, {tangent}}; };
   const Value d = present(at.tangents).front();
   const auto rule = Overloaded{
-      [&](const OneOf<Parameter, Constant, Iota, FromExtent, ToExtent, Compare, Bitcast,
+      [&](const OneOf<Parameter, Constant, ir::Weight, Iota, FromExtent, ToExtent, Compare, Bitcast,
                       Sort> auto&) { return only(std::nullopt); },
       [&](const OneOf<Select, Cast, Reshape, Expand, Permute, Pad, Slice, Concat> auto&) {
         return only(on_tangents(at));

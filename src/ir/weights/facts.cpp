@@ -1,0 +1,84 @@
+#include "ir/weights/facts.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <span>
+#include <utility>
+
+#include "ir/packed/panels.hpp"
+
+namespace plait::ir {
+namespace {
+
+/// A flagged row takes twice as long as another. Beyond this share, pairs of i16 are faster.
+constexpr double most_flagged_rows = 0.2;
+constexpr std::int64_t sampled_pairs = 4096;
+
+FactScope*& innermost_fact_scope() {
+  thread_local FactScope* scope = nullptr;
+  return scope;
+}
+
+std::span<const std::int8_t> bytes_of(const Array& array) {
+  return {static_cast<const std::int8_t*>(array.data()), array.bytes()};
+}
+
+bool all_within(const Array& array, double lowest, double highest) {
+  for (std::int64_t i = 0; i < array.size(); ++i) {
+    const double x = element(array, i).to_double();
+    if (std::isnan(x) || x < lowest || x > highest) return false;
+  }
+  return true;
+}
+
+/// Goes by a sample, as only speed depends on it.
+bool has_few_large_pairs(std::span<const std::int8_t> bytes, int width) {
+  const std::int64_t spacing = std::max<std::int64_t>(std::ssize(bytes) / sampled_pairs, 2) | 1;
+  double large = 0;
+  double count = 0;
+  // Neighbours in a window are more alike than those in the depth, so the partner is further off.
+  for (std::int64_t i = spacing / 2; i < std::ssize(bytes); i += spacing, ++count) {
+    if (std::abs(bytes[i] + bytes[i - spacing / 2]) > largest_unmarked_pair) ++large;
+  }
+  return count > 0 && 1 - std::pow(1 - large / count, 2 * width) <= most_flagged_rows;
+}
+
+}  // namespace
+
+bool is_stored(const Value& x) { return x.as<Weight>() != nullptr || x.as<Constant>() != nullptr; }
+
+bool Question::answer_for(const Array& elements) const {
+  switch (kind) {
+    case Kind::is_all_zeros:
+      return std::ranges::all_of(bytes_of(elements), [](std::int8_t byte) { return byte == 0; });
+    case Kind::is_moderate: return all_within(elements, -moderate_magnitude, moderate_magnitude);
+    case Kind::is_nonnegative: return all_within(elements, 0, HUGE_VAL);
+    case Kind::has_few_large_pairs:
+      return elements.dtype() == DType::i8 && has_few_large_pairs(bytes_of(elements), width);
+  }
+  return false;
+}
+
+bool ask(const Value& x, Question question) {
+  if (const auto* constant = x.as<Constant>()) return question.answer_for(constant->value);
+  const auto* weight = x.as<Weight>();
+  FactScope* scope = innermost_fact_scope();
+  if (weight == nullptr || scope == nullptr || weight->position >= std::ssize(*scope->weights_)) {
+    return false;
+  }
+  const auto known = std::ranges::find_if(scope->facts_, [&](const Fact& fact) {
+    return fact.position == weight->position && fact.question == question;
+  });
+  if (known != scope->facts_.end()) return known->answer;
+  const bool answer = question.answer_for((*scope->weights_)[weight->position]);
+  scope->facts_.push_back({weight->position, question, answer});
+  return answer;
+}
+
+FactScope::FactScope(const std::vector<Array>& weights)
+    : weights_(&weights), outer_(std::exchange(innermost_fact_scope(), this)) {}
+
+FactScope::~FactScope() { innermost_fact_scope() = outer_; }
+
+}  // namespace plait::ir

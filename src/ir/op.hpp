@@ -446,6 +446,31 @@ struct AttentionBackward {
   [[nodiscard]] std::vector<Value> decompose(const std::vector<Value>& operands) const;
 };
 
+/// Operands: a tensor, an update that differs from it only in its extent along `axis`, and i64
+/// starts. Those have the tensor's first few axes, which come before `axis`: none for one start, or
+/// a batch's for one in each example. For axis 1, `result[i, starts[i] + j] = update[i, j]`.
+///
+/// A start is clamped so that the update fits; `update_slice` makes that an error instead. The
+/// kernel writes into the tensor's own memory if nothing needs that any more.
+struct UpdateSlice {
+  static constexpr std::string_view name = "update_slice";
+  int axis;
+  /// The result's extent along `axis`. Zeros first lengthen the tensor to it.
+  Expr length;
+  /// Positions are taken modulo `length`, and not clamped.
+  bool circular = false;
+  /// What follows the update is of no use. It is zeros, but stays as it was in a cache that is
+  /// updated in place.
+  bool drops_rest = false;
+  static void fields(auto& op, auto visit) {
+    visit(Field{"axis", op.axis}, Field{"length", op.length}, Field{"circular", op.circular},
+          Field{"drops_rest", op.drops_rest});
+  }
+
+  std::vector<Type> infer(TypeChecker& checker) const;
+  [[nodiscard]] std::vector<Value> decompose(const std::vector<Value>& operands) const;
+};
+
 // Ops from outside Plait.
 
 /// A setting of a custom op. Numbers are arrays, of rank 0 or more.
@@ -477,10 +502,11 @@ struct Custom {
   }
 };
 
-using Op = std::variant<Parameter, Constant, Weight, Iota, FromExtent, ToExtent, Unary, Binary,
-                        Compare, Select, Cast, Bitcast, Reshape, Expand, Permute, Pad, Slice,
-                        Concat, Gather, Scatter, Sort, Reduce, Cumulate, Contract, Conv, Pool,
-                        Composite, If, While, Scan, Barrier, Attention, AttentionBackward, Custom>;
+using Op =
+    std::variant<Parameter, Constant, Weight, Iota, FromExtent, ToExtent, Unary, Binary, Compare,
+                 Select, Cast, Bitcast, Reshape, Expand, Permute, Pad, Slice, Concat, Gather,
+                 Scatter, Sort, Reduce, Cumulate, Contract, Conv, Pool, Composite, If, While, Scan,
+                 Barrier, Attention, AttentionBackward, UpdateSlice, Custom>;
 
 /// The op's name; for an elementwise, composite or custom op, that of its kind.
 std::string_view name_of(const Op& op);

@@ -48,6 +48,11 @@ class BatchingRules {
   Value rule(const Cumulate& op) { return on_all(Cumulate{op.kind, op.axis + 1, op.reverse}); }
   Value rule(const Pool& op) { return unfold_batch(make(op, {merge_axes(at_.operands[0], 0, 2)})); }
 
+  Value rule(UpdateSlice op) {
+    ++op.axis;
+    return on_all(op);
+  }
+
   Value rule(const Gather& op) {
     if (at_.is_mapped(0)) return on_all(Gather{op.axis + 1});
     return gather_from_source(at_.spread(0), at_.spread(1), op.axis + 1);

@@ -1,6 +1,7 @@
 // Attention and rotary position embeddings.
 
 #include "formats/onnx/ops/attention/heads.hpp"
+#include "formats/onnx/ops/attention/kv_cache.hpp"
 #include "formats/onnx/ops/table.hpp"
 
 namespace plait::onnx {

@@ -1,6 +1,7 @@
 // The attention ops of com.microsoft. Tensors are [batch, heads, length, width].
 
 #include "formats/onnx/ops/attention/heads.hpp"
+#include "formats/onnx/ops/attention/kv_cache.hpp"
 #include "formats/onnx/ops/quantized/quantization.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "ops/quantization.hpp"
@@ -193,21 +194,6 @@ Values grouped_operands(Call& call) {
           slice(all, 1, heads + groups, groups)};
 }
 
-/// A cache of `length` or more: the input at `position` up to `starts`, then `fresh`, then zeros.
-Value appended(Call& call, std::size_t position, const Value& fresh, const Value& starts,
-               const Expr& length) {
-  Shape empty = fresh.shape();
-  empty[2] = 0;
-  const Value past = call.optional_input(position).value_or(ir::zeros({fresh.dtype(), empty}));
-  require_rank(past, 4, 4);
-  const Expr room = max(length - past.shape()[2], 0);
-  const Value grown = pad(past, Shape(4, 0), {0, 0, room, 0}, like(past, 0));
-  const Value kept =
-      select(along(ir::iota(grown.shape()[2]), 2, 4) < starts, grown, like(grown, 0));
-  const Value places = starts + along(ir::iota(fresh.shape()[2]), 2, 4);
-  return ir::make(ir::Scatter{2, std::nullopt}, {kept, broadcast_to(places, fresh.shape()), fresh});
-}
-
 /// Each head's sink, if there are any: a score that joins the softmax, and weighs no value.
 std::optional<Value> head_sinks(Call& call, const Value& query) {
   const bool is_smooth = call.integer("smooth_softmax", 0) > 0;
@@ -269,8 +255,8 @@ Values group_query_attention(Call& call) {
     query = rotated_at(call, query, positions, 7, interleaved);
     key = rotated_at(call, key, positions, 7, interleaved);
   }
-  const Value keys = appended(call, 3, cast(key, dtype), starts, total);
-  const Value values = appended(call, 4, operands[2], starts, total);
+  const Value keys = written_into_past(call, 3, cast(key, dtype), starts, total);
+  const Value values = written_into_past(call, 4, operands[2], starts, total);
   const Value y = attend_in_groups(call, query, slice(keys, 2, 0, total),
                                    slice(values, 2, 0, total), own, lengths);
   return {like_first_input(call, y), keys, values};

@@ -30,11 +30,6 @@ Value like_first_input(Call& call, const Value& y) {
   return cast(x.rank() == 4 ? y : merge_heads(y), x.dtype());
 }
 
-Value after_past(Call& call, std::size_t position, const Value& x) {
-  const std::optional<Value> past = call.optional_input(position);
-  return past ? ir::concat({*past, x}, 2) : x;
-}
-
 Value for_each_head(const Value& x, const Expr& heads) {
   const Shape& shape = x.shape();
   if (shape[1] == heads) return x;

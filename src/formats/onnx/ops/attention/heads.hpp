@@ -19,8 +19,6 @@ Value with_heads(Call& call, std::size_t position, std::string_view attribute);
 /// Undoes `with_heads`, for a result that has the layout and the dtype of the first input.
 Value like_first_input(Call& call, const Value& y);
 
-/// `x`, after the input at `position` if there is one.
-Value after_past(Call& call, std::size_t position, const Value& x);
 /// Repeats each head of the keys or the values for the query heads that share it.
 Value for_each_head(const Value& x, const Expr& heads);
 /// The reciprocal root of the width.

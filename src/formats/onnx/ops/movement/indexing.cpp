@@ -1,5 +1,6 @@
 // Gathers and scatters. An index out of range is a run-time error.
 
+#include "formats/onnx/ops/attention/kv_cache.hpp"
 #include "formats/onnx/ops/math/formula.hpp"
 #include "formats/onnx/ops/table.hpp"
 
@@ -197,25 +198,6 @@ Value scatter_nd(Call& call) {
   const Value table = reshape(x, {product(indexed), rows[1]});
   const Value places = broadcast_to(reshape(positions, {rows[0], 1}), rows);
   return reshape(scatter_with_reduction(call, table, places, reshape(updates, rows), 0), x.shape());
-}
-
-Value tensor_scatter(Call& call) {
-  const Value& cache = call.input(0);
-  const Value& update = call.input(1);
-  const int axis = settle_axis(call.integer("axis", -2), cache.rank());
-  if (axis == 0) fail("axis 0 is the batch, and cannot be the sequence too");
-  require_rank(update, cache.rank(), cache.rank());
-  const Value capacity = ir::from_extent(cache.shape()[axis]);
-  Value places = along(ir::iota(update.shape()[axis]), axis, cache.rank());
-  if (const auto starts = call.optional_input(2)) {
-    require_rank(*starts, 1, 1);
-    places = places + along(cast(*starts, DType::i64), 0, cache.rank());
-  }
-  const bool is_circular = call.choice("mode", {"linear", "circular"}) == "circular";
-  places =
-      is_circular ? binary(BinaryOp::rem, places, capacity) : select(places < 0, capacity, places);
-  return ir::make(ir::Scatter{axis, std::nullopt},
-                  {cache, broadcast_to(places, update.shape()), update});
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
 """Checks Plait's outputs against ONNX Runtime's on real models, at several sizes. Nothing is timed.
-Each is also converted to a .plait file, which must give the same bits.
+Each is also converted to a .plait file, which must give the same bits. None may have a remark.
 
 An error is the worst difference in any output, as a share of that output's largest value. Exits
 with status 1 if any check fails.
@@ -75,6 +75,12 @@ def greedy_tokens(runner: Runner, inputs: Inputs) -> list[int]:
     return tokens[-GREEDY_TOKENS:]
 
 
+def check_remarks(path: Path) -> Finding:
+    command = [PLAIT, "show", path, "--stage", "remarks"]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    return Finding(not lines, lines[0] if lines else "it takes no slow path")
+
+
 def check_saved(model: Model, path: Path, runner: Runner, reference: Runner) -> Iterator[Finding]:
     feed = model.inputs.make_plausible(model.inputs.checked_sizes[0], reference)
     with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
@@ -89,6 +95,7 @@ def check_saved(model: Model, path: Path, runner: Runner, reference: Runner) -> 
 def check_file(model: Model, path: Path) -> Iterator[Finding]:
     runner, reference = open_plait(path, ALL_CORES), open_reference(path, ALL_CORES)
     yield from check_sizes(model, runner, reference)
+    yield check_remarks(path)
     yield from check_saved(model, path, runner, reference)
     if model.inputs.prompt:
         ours, theirs = (greedy_tokens(run, model.inputs) for run in (runner, reference))

@@ -398,7 +398,7 @@ struct Barrier : NoFields {
 /// A query that sees no key gives zeros. A NaN or an infinity in a value reaches only the queries
 /// that see its key.
 struct Attention {
-  static constexpr std::string_view name = "attention";
+  static constexpr std::string_view name = "dot_product_attention";
   /// A mask, a bias, a soft cap and the like, as elementwise ops on values of rank 0. It takes a
   /// scaled product, then an element of each score operand. It gives the score, then whether the
   /// query sees the key; where it does not, the score is minus infinity or a large penalty.
@@ -407,20 +407,24 @@ struct Attention {
   /// `i + window_offset`.
   std::optional<Expr> causal_offset = std::nullopt;
   std::optional<Expr> window_offset = std::nullopt;
+  /// The offsets hide nothing: they note where `score_mod` does, so that a kernel may skip those
+  /// keys if it finds that they change no result. See `AttentionHints`.
+  bool offsets_are_hints = false;
   /// Which optional operands there are.
   bool has_query_starts = false;
   bool has_lengths = false;
   bool has_sinks = false;
   /// For an attention that was written out. Every value meets every weight, so a NaN in one reaches
-  /// all the queries, and a query that sees no key gives NaN.
+  /// all the queries, and a query that sees no key gives NaN. Only `score_mod` may hide keys.
   bool follows_ieee = false;
   /// With `follows_ieee`: weights that are NaN count as zeros.
   bool zeroes_nan_weights = false;
   static void fields(auto& op, auto visit) {
     visit(Field{"score_mod", op.score_mod}, Field{"causal_offset", op.causal_offset},
-          Field{"window_offset", op.window_offset}, Field{"has_query_starts", op.has_query_starts},
-          Field{"has_lengths", op.has_lengths}, Field{"has_sinks", op.has_sinks},
-          Field{"follows_ieee", op.follows_ieee},
+          Field{"window_offset", op.window_offset},
+          Field{"offsets_are_hints", op.offsets_are_hints},
+          Field{"has_query_starts", op.has_query_starts}, Field{"has_lengths", op.has_lengths},
+          Field{"has_sinks", op.has_sinks}, Field{"follows_ieee", op.follows_ieee},
           Field{"zeroes_nan_weights", op.zeroes_nan_weights});
   }
 
@@ -431,7 +435,7 @@ struct Attention {
 /// Operands: those of `forward`, its two results, and their cotangents. It gives the cotangent of
 /// each float operand of `forward` but the scale.
 struct AttentionBackward {
-  static constexpr std::string_view name = "attention_backward";
+  static constexpr std::string_view name = "dot_product_attention_backward";
   Attention forward;
   /// Takes the parameters of `score_mod`, then the score's cotangent. It gives a cotangent for each
   /// of those parameters that is a float.

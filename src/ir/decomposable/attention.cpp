@@ -46,6 +46,8 @@ class AttentionRule {
         "it takes queries, keys, values, a scale and the operands that it says it has");
     checker_.require(op.follows_ieee || !op.zeroes_nan_weights,
                      "zeroes_nan_weights needs follows_ieee");
+    checker_.require(!op.follows_ieee || !has_bounds(op),
+                     "with follows_ieee, the offsets must be hints, and there can be no lengths");
     const AttentionOperands x = AttentionOperands::of(op, operands);
     check_matrices(x);
     const DType wide = x.wide_dtype();
@@ -60,6 +62,10 @@ class AttentionRule {
     }
     check_region(op.score_mod, "score_mod", score_mod_parameters(x),
                  {{wide, {}}, {DType::boolean, {}}});
+    const Function shown({}, {op.score_mod->results().back()});
+    checker_.require(
+        std::ranges::count(shown.nodes(), op.score_mod->parameters().front().node) == 0,
+        "whether a query sees a key must not depend on their product");
     const Shape rows = first_of(scores, scores.size() - 1);
     return {{x.queries.dtype(), joined(rows, {x.values.shape().back()})}, {wide, rows}};
   }
@@ -152,6 +158,15 @@ std::vector<Value> AttentionOperands::in_order() const {
 
 Shape AttentionOperands::scores_shape() const {
   return joined(first_of(queries.shape(), queries.rank() - 1), {keys.shape().end()[-2]});
+}
+
+bool has_bounds(const Attention& op) {
+  return op.has_lengths || (!op.offsets_are_hints && (op.causal_offset || op.window_offset));
+}
+
+bool hides_values(const Attention& op) {
+  const bool has_mask = uniform_value(op.score_mod->results().back()) != traits(DType::boolean).one;
+  return !op.follows_ieee && (has_mask || has_bounds(op));
 }
 
 NodePtr make_attention(Attention op, const AttentionOperands& operands) {

@@ -53,10 +53,23 @@ struct AttentionResiduals {
   Value log_sum_exp_cotangent;
 };
 
+/// What offsets that are hints promise, for each scaled product of at most `largest_product` in
+/// size: the score of a key before the window is minus infinity, and that of one after the causal
+/// offset is at most `highest_hidden_score`.
+struct AttentionHints {
+  static constexpr double largest_product = 1e28;
+  static constexpr double highest_hidden_score = -1e36;
+};
+
+/// Whether an offset that is no hint, or a length, hides keys.
+bool has_bounds(const Attention& op);
+/// Whether some query may not see some value, so that NaN and infinities must be kept from it.
+bool hides_values(const Attention& op);
+
 /// A node of `op`, whose fields for the optional operands follow from `operands`.
 NodePtr make_attention(Attention op, const AttentionOperands& operands);
 
-/// The two results of a `score_mod`.
+/// The two results of a `score_mod`. The second does not depend on the product.
 struct Score {
   Value value;
   Value is_seen;
@@ -64,6 +77,16 @@ struct Score {
 using ScoreTrace = std::function<Score(const Value& product, const std::vector<Value>& operands)>;
 /// A `score_mod` for `operands`, which `trace` builds from stand-ins of rank 0.
 Region trace_score_mod(const AttentionOperands& operands, const ScoreTrace& trace);
+
+/// The steps of an attention's decomposition, each [batch..., group, queries, keys].
+struct AttentionStages {
+  /// With the scale.
+  Value products;
+  /// What the softmax takes.
+  Value scores;
+  Value weights;
+};
+AttentionStages stages_of_attention(const Node& attention);
 
 /// Copies a region of elementwise ops of rank 0 onto `arguments`, which broadcast to each other.
 /// Each result has the least shape that the arguments on which it depends allow.

@@ -26,9 +26,13 @@ Value finite_or_zero(const Value& x) {
   return select(is_finite, x, like(x, 0));
 }
 
-/// Zero where either factor is, even if the other is NaN.
+/// Zero where either factor is, even if the other is NaN. Where both are finite it is their
+/// product, and so has the derivative of that.
 Value product_or_zero(const Value& a, const Value& b) {
-  return select(binary(BinaryOp::bit_or, is_equal_to(a, 0), is_equal_to(b, 0)), like(a, 0), a * b);
+  const Value product = a * b;
+  const Value has_zero = binary(BinaryOp::bit_or, is_equal_to(a, 0), is_equal_to(b, 0));
+  const Value is_nan = compare(CompareOp::not_equal, product, product);
+  return select(binary(BinaryOp::bit_and, has_zero, is_nan), like(a, 0), product);
 }
 
 /// The transpose of a broadcast of `operand`.
@@ -71,12 +75,15 @@ class AttentionWeights {
       mask_ = unsqueeze(modified[1], axis_range(0, key_axis_ + 1 - modified[1].rank()));
     }
     find_bounds();
-    take_softmax(within_bounds(broadcast_to(modified[0], shape_), -infinite_score));
+    scores_ = within_bounds(broadcast_to(modified[0], shape_), -infinite_score);
+    take_softmax(scores_);
   }
+
+  [[nodiscard]] AttentionStages stages() const { return {products_, scores_, weights_}; }
 
   [[nodiscard]] std::vector<Value> forward() const {
     const Value values = wide(x_.values);
-    const Value result = hides_values()
+    const Value result = hides_values(op_)
                              ? mix_rows(weights_, finite_or_zero(values)) + non_finite_part(values)
                              : mix_rows(weights_, values);
     return {cast(result, x_.queries.dtype()), reshape(log_sum_exp_, first_of(shape_, key_axis_))};
@@ -86,7 +93,7 @@ class AttentionWeights {
   /// not sum to 1 for a query whose every key has a huge penalty.
   [[nodiscard]] std::vector<Value> backward(const Function& score_vjp,
                                             const AttentionResiduals& given) const {
-    const bool cleans = hides_values() && may_leave_keys_unused();
+    const bool cleans = hides_values(op_) && may_leave_keys_unused();
     const auto cleaned = [&](const Value& x) { return cleans ? finite_or_zero(wide(x)) : wide(x); };
     const Value d_result = wide(given.result_cotangent);
     const Value delta =
@@ -163,8 +170,10 @@ class AttentionWeights {
     };
     Value own = positions_along(key_axis_ - 1, DType::i64);
     if (x_.query_starts) own = own + fitted(*x_.query_starts);
-    if (op_.window_offset) first_ = clamped(own + from_extent(*op_.window_offset));
-    if (op_.causal_offset) end_ = own + from_extent(*op_.causal_offset + 1);
+    if (op_.window_offset && !op_.offsets_are_hints)
+      first_ = clamped(own + from_extent(*op_.window_offset));
+    if (op_.causal_offset && !op_.offsets_are_hints)
+      end_ = own + from_extent(*op_.causal_offset + 1);
     if (x_.lengths) {
       end_ = end_ ? binary(BinaryOp::min, *end_, fitted(*x_.lengths)) : fitted(*x_.lengths);
     }
@@ -203,8 +212,6 @@ class AttentionWeights {
       weights_ = select(compare(CompareOp::less, like(total, 0), total), weights_, like(total, 0));
     }
   }
-
-  [[nodiscard]] bool hides_values() const { return !op_.follows_ieee && (mask_ || first_ || end_); }
 
   [[nodiscard]] bool may_leave_keys_unused() const {
     const Expr& queries = shape_[key_axis_ - 1];
@@ -270,12 +277,17 @@ class AttentionWeights {
   /// The range of keys that each query may see.
   std::optional<Value> first_;
   std::optional<Value> end_;
+  Value scores_;
   Value weights_;
   std::optional<Value> sink_weight_;
   Value log_sum_exp_;
 };
 
 }  // namespace
+
+AttentionStages stages_of_attention(const Node& attention) {
+  return AttentionWeights(*attention.as<Attention>(), attention.operands()).stages();
+}
 
 std::vector<Value> Attention::decompose(const std::vector<Value>& operands) const {
   return AttentionWeights(*this, operands).forward();

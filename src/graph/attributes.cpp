@@ -71,7 +71,9 @@ struct FieldReader {
   }
 
   // A composite's kind, types and regions have queries of their own.
-  void add(const char* /*name*/, const std::string& /*kind*/) {}
+  void add(std::string_view name, const std::string& text) {
+    if (name != "kind") attributes.set(std::string(name), text);
+  }
   void add(const char* /*name*/, const ir::Type& /*type*/) {}
   void add(const char* /*name*/, const std::vector<ir::Type>& /*types*/) {}
   void add(const char* /*name*/, const ir::Region& /*region*/) {}

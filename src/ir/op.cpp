@@ -147,7 +147,8 @@ std::string_view name_of(const Op& op) {
 
 std::string attributes_text(const Op& op) {
   if (is_elementwise(op)) return "";
-  std::string text;
+  const auto* weights = std::get_if<Dequantize>(&op);
+  std::string text = weights != nullptr ? "format=" + weights->format : "";
   const auto append = [&](std::string_view name, const std::string& value) {
     if (value.empty() || name == "shape") return;
     text += fmt::format("{}{}={}", text.empty() ? "" : ", ", name, value);

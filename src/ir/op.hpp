@@ -475,6 +475,28 @@ struct UpdateSlice {
   [[nodiscard]] std::vector<Value> decompose(const std::vector<Value>& operands) const;
 };
 
+/// Quantized weights, as f32. Operands: the codes, packed into bytes along the last axis; the
+/// scales; and optionally the zero points or the offsets. Those two have the codes' rank, and one
+/// element for each `block` positions of `axis`; on any axis, an extent of 1 broadcasts.
+struct Dequantize {
+  static constexpr std::string_view name = "dequantize_weights";
+  /// A row of the table in decomposable/weight_format.cpp.
+  std::string format;
+  /// The codes along the last axis.
+  Expr length;
+  int axis = 0;
+  std::int64_t block = 1;
+  /// 8 if the model allows a product to round its other operand to 8-bit integers; otherwise 0.
+  int activation_bits = 0;
+  static void fields(auto& op, auto visit) {
+    visit(Field{"format", op.format}, Field{"length", op.length}, Field{"axis", op.axis},
+          Field{"block", op.block}, Field{"activation_bits", op.activation_bits});
+  }
+
+  std::vector<Type> infer(TypeChecker& checker) const;
+  [[nodiscard]] std::vector<Value> decompose(const std::vector<Value>& operands) const;
+};
+
 // Ops from outside Plait.
 
 /// A setting of a custom op. Numbers are arrays, of rank 0 or more.
@@ -510,7 +532,7 @@ using Op =
     std::variant<Parameter, Constant, Weight, Iota, FromExtent, ToExtent, Unary, Binary, Compare,
                  Select, Cast, Bitcast, Reshape, Expand, Permute, Pad, Slice, Concat, Gather,
                  Scatter, Sort, Reduce, Cumulate, Contract, Conv, Pool, Composite, If, While, Scan,
-                 Barrier, Attention, AttentionBackward, UpdateSlice, Custom>;
+                 Barrier, Attention, AttentionBackward, UpdateSlice, Dequantize, Custom>;
 
 /// The op's name; for an elementwise, composite or custom op, that of its kind.
 std::string_view name_of(const Op& op);

@@ -96,7 +96,7 @@ ir::Function with_labels(const ir::Function& f, const driver::PortNames& ports) 
     parameters.push_back(ir::parameter(ports[i].name, f.parameters()[i].type()));
   }
   std::vector<ir::Value> arguments = parameters;
-  if (f.parameters().size() > ports.size()) arguments.push_back(ir::call_keys());
+  if (f.parameters().size() > ports.size()) arguments.push_back(ops::call_keys());
   ir::Effects effects;
   const std::vector<ir::Value> results =
       rewrite::splice(f, arguments, namesakes_of_axes(f), effects);

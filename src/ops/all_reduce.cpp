@@ -5,8 +5,10 @@
 #include "base/error.hpp"
 #include "ir/build.hpp"
 
-namespace plait::ir {
+namespace plait::ops {
 namespace {
+
+using namespace ir;
 
 constexpr const char* all_reduce_kind = "all_reduce";
 constexpr const char* own_domain = "plait";
@@ -21,8 +23,8 @@ DType summed_as(DType dtype) {
 }
 
 /// Replaces the values at `positions`, which have one dtype, with their sums.
-void sum_together(std::vector<Value>& values, const AxisList& positions) {
-  std::vector<Value> parts;
+void sum_together(Values& values, const AxisList& positions) {
+  Values parts;
   parts.reserve(positions.size());
   for (const int i : positions) {
     const Value& x = values[i];
@@ -49,12 +51,12 @@ bool is_all_reduce(const Node& node) {
          op->symbols.empty() && op->types.size() == 1 && op->types == types_of(node.operands());
 }
 
-std::vector<Value> all_reduce_in_buckets(const std::vector<Value>& values) {
+Values all_reduce_in_buckets(const Values& values) {
   struct Bucket {
     AxisList positions;
     std::int64_t bytes = 0;
   };
-  std::vector<Value> sums = values;
+  Values sums = values;
   std::map<DType, Bucket> open;
   for (int i = 0; i < std::ssize(values); ++i) {
     const DType dtype = summed_as(values[i].dtype());
@@ -78,4 +80,4 @@ std::vector<Value> all_reduce_in_buckets(const std::vector<Value>& values) {
   return sums;
 }
 
-}  // namespace plait::ir
+}  // namespace plait::ops

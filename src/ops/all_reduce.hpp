@@ -4,16 +4,16 @@
 
 #include <vector>
 
-#include "ir/node.hpp"
+#include "ops/types.hpp"
 
-namespace plait::ir {
+namespace plait::ops {
 
 /// For a dtype of 32 bits or more. It is linear, and its own transpose.
 Value all_reduce(const Value& x);
-bool is_all_reduce(const Node& node);
+bool is_all_reduce(const ir::Node& node);
 
 /// The sums of numbers of any dtypes. Small ones are joined into buckets, since a message costs
 /// time whatever its size.
-std::vector<Value> all_reduce_in_buckets(const std::vector<Value>& values);
+Values all_reduce_in_buckets(const Values& values);
 
-}  // namespace plait::ir
+}  // namespace plait::ops

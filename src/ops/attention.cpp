@@ -4,6 +4,7 @@
 
 #include "ir/build.hpp"
 #include "ir/function.hpp"
+#include "ops/layers/normalization.hpp"
 
 namespace plait::ir {
 namespace {
@@ -17,7 +18,7 @@ Value tiled_attention(const std::vector<Value>& operands,
   const auto body = [&](const std::vector<Value>& stand_ins) -> std::vector<Value> {
     const AttentionParts parts = trace(stand_ins);
     const int last = parts.scores.rank() - 1;
-    Value weights = softmax(parts.scores, {last});
+    Value weights = ops::softmax(parts.scores, {last});
     if (parts.zeroes_nan) {
       weights = select(compare(CompareOp::not_equal, weights, weights), like(weights, 0), weights);
     }

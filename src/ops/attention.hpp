@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "ops/composites.hpp"
+#include "ir/composite.hpp"
 
 namespace plait::ir {
 

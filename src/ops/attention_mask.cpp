@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ir/build.hpp"
-#include "ops/composites.hpp"
+#include "ops/layers/normalization.hpp"
 
 namespace plait::ir {
 namespace {
@@ -74,7 +74,7 @@ Value AttentionMask::applied(Value scores) const {
 
 Value AttentionMask::weights(const Value& scores) const {
   // A softmax of no key is NaN, which would reach the gradients even from a result not chosen.
-  return softmax(zero_if_blind(applied(scores)), {scores.rank() - 1});
+  return ops::softmax(zero_if_blind(applied(scores)), {scores.rank() - 1});
 }
 
 Value AttentionMask::mix(const Value& weights, const Value& values) const {

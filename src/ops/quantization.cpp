@@ -6,7 +6,7 @@
 
 #include "base/error.hpp"
 #include "ir/build.hpp"
-#include "ops/composites.hpp"
+#include "ir/composite.hpp"
 
 namespace plait::ir {
 namespace {

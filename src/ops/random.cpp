@@ -5,10 +5,12 @@
 
 #include "base/error.hpp"
 #include "ir/build.hpp"
-#include "ops/composites.hpp"
+#include "ir/composite.hpp"
 
-namespace plait::ir {
+namespace plait::ops {
 namespace {
+
+using namespace ir;
 
 using Words = std::array<Value, 2>;
 
@@ -52,7 +54,7 @@ Value random_floats(const char* kind, const Value& key, const Type& type,
     fail("{}{}: the dtype must be a float, not {}", message_prefix(OriginScope::current()), kind,
          to_string(type.dtype));
   }
-  const auto trace = [&](const std::vector<Value>& operands) -> std::vector<Value> {
+  const auto trace = [&](const Values& operands) -> Values {
     return {cast(from_words(random_words(operands[0], type.shape), type.dtype), type.dtype)};
   };
   return composite(kind, {key}, trace).front();
@@ -107,7 +109,7 @@ Value derive_key(const Value& key, const Value& numbers) {
 }
 
 Value random_bits(const Value& key, const Shape& shape) {
-  const auto trace = [&](const std::vector<Value>& operands) -> std::vector<Value> {
+  const auto trace = [&](const Values& operands) -> Values {
     const Words words = random_words(operands[0], shape);
     return {words[0] ^ words[1]};
   };
@@ -161,4 +163,4 @@ Words threefry(const Value& key, const Words& counter) {
   return {a, b};
 }
 
-}  // namespace plait::ir
+}  // namespace plait::ops

@@ -8,8 +8,8 @@
 #include "base/overloaded.hpp"
 #include "base/text.hpp"
 #include "ir/arguments.hpp"
+#include "ir/composite.hpp"
 #include "ir/compute_type.hpp"
-#include "ops/composites.hpp"
 #include "reference/control.hpp"
 #include "reference/primitives.hpp"
 

@@ -5,6 +5,7 @@
 
 #include <optional>
 
+#include "ops/random.hpp"
 #include "tensor/lazy/history.hpp"
 
 namespace plait::tensor {
@@ -12,7 +13,7 @@ namespace plait::tensor {
 /// Throws, in the name of `op`, unless `key` is a u64 scalar.
 void require_key(std::string_view op, const Tensor& key, Where where);
 
-/// A value for `ir::call_keys` that no other call gets. Under `jit` it is derived from a hidden
+/// A value for `ops::call_keys` that no other call gets. Under `jit` it is derived from a hidden
 /// argument. Throws where one recording is run many times in one call, as in a loop.
 Tensor next_call_keys(std::string_view op, bool spans_ranks, Where where);
 

@@ -11,7 +11,7 @@ std::vector<Tensor> detail::all_reduce(const std::vector<Tensor>& tensors, Where
   for (const Tensor& x : tensors) tensor::assigned(x, "all_reduce", "an operand", where);
   // A gradient that is missing here is summed all the same, as another rank may have it.
   const auto sum = [&](const tensor::Values& operands) {
-    tensor::Values sums = ir::all_reduce_in_buckets(operands);
+    tensor::Values sums = ops::all_reduce_in_buckets(operands);
     for (std::size_t i = 0; i < sums.size(); ++i) {
       if (tensor::ask_vanishing(tensors[i]).is_missing)
         sums[i] = transform::missing_gradient(sums[i]);

@@ -4,7 +4,6 @@
 
 #include "ir/build.hpp"
 #include "ir/control/control.hpp"
-#include "ops/composites.hpp"
 #include "ops/random.hpp"
 #include "rewrite/rebuild.hpp"
 
@@ -23,7 +22,7 @@ Function with_keys_at(const Function& f, std::size_t position, const Shape& shap
   const Value given = parameter("call keys", {DType::u64, shape});
   const Value keys = broadcast_to(given, {2});
   const auto pass_keys = [&](const NodePtr& node, const NodePtr&, Effects& effects) {
-    if (is_call_keys(*node)) return std::vector{keys};
+    if (ops::is_call_keys(*node)) return std::vector{keys};
     if (!draws_within(*node)) return results_of(node);
     const auto enter = [&](const Region& region) {
       // A composite's rules have more parameters after those of its operands.
@@ -57,7 +56,7 @@ std::optional<Array> seed_of_fixed_draw(const Node& node) {
 
 }  // namespace
 
-bool draws(const Function& f) { return any_node(f, is_call_keys); }
+bool draws(const Function& f) { return any_node(f, ops::is_call_keys); }
 
 Function with_keys_parameter(const Function& f) {
   return with_keys_at(f, f.parameters().size(), {2});
@@ -72,9 +71,9 @@ Function raise_fixed_draws(const Function& f) {
   return rewrite::rebuild_deeply(f, [](const NodePtr& node, const NodePtr&, Effects&) {
     const std::optional<Array> seed = seed_of_fixed_draw(*node);
     if (!seed) return results_of(node);
-    const bool has_seed =
-        seed->to_vector<std::uint32_t>() != random_key(no_seed).to_vector<std::uint32_t>();
-    return results_of(with_operands(node, {key_for_this_call(node->operands()[0], has_seed)}));
+    const bool has_seed = seed->to_vector<std::uint32_t>() !=
+                          ops::random_key(ops::no_seed).to_vector<std::uint32_t>();
+    return results_of(with_operands(node, {ops::key_for_this_call(node->operands()[0], has_seed)}));
   });
 }
 

@@ -6,10 +6,11 @@
 //     f(x) = x + normal(key ^ call_keys())   becomes   f(x, keys) = x + normal(key ^ keys)
 
 #include "ir/function.hpp"
+#include "ops/random.hpp"
 
 namespace plait::transform {
 
-/// Whether `f` reads `ir::call_keys`.
+/// Whether `f` reads `ops::call_keys`.
 bool draws(const ir::Function& f);
 
 /// `f` with one more parameter, the last: the u64[2] of the call's keys.

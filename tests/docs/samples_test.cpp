@@ -8,9 +8,10 @@
 #include <iostream>
 
 #include "driver/model.hpp"
-#include "formats/onnx/ops/math/formula.hpp"
+#include "formats/onnx/ops/arguments.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "ir/build.hpp"
+#include "ops/layers/activation.hpp"
 #include "support/temporary_folder.hpp"
 
 // A sample names its results for the reader, and may reuse a name from the text around it.

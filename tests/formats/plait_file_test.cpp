@@ -11,7 +11,6 @@
 #include "formats/plait_file/graph.hpp"
 #include "formats/safetensors.hpp"
 #include "ir/control/control.hpp"
-#include "ops/composites.hpp"
 #include "reference/interpreter.hpp"
 #include "support/op_cases.hpp"
 #include "support/random_graph.hpp"
@@ -164,7 +163,7 @@ TEST_F(PlaitFile, StoresEqualBodiesAndSharedWeightsOnce) {
   ir::Value y = x;
   for (int layer = 0; layer < 20; ++layer) {
     const ir::OriginScope scope({"layer" + std::to_string(layer), {"net.cpp", layer}});
-    y = gelu(y) * labelled_constant("w", weight);
+    y = ops::gelu(y) * labelled_constant("w", weight);
   }
   const ir::Function loaded = reloaded(model_of({{x}, {y}})).state().function();
   const Safetensors file = read_safetensors(folder / "model");

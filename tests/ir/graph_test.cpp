@@ -2,8 +2,9 @@
 #include <plait/error.hpp>
 
 #include "ir/build.hpp"
+#include "ir/composite.hpp"
 #include "ir/function.hpp"
-#include "ops/composites.hpp"
+#include "ops/layers/activation.hpp"
 
 namespace plait::ir {
 namespace {
@@ -56,7 +57,7 @@ TEST_F(Graph, TwoSymbolsBroadcastWhicheverIsOne) {
 }
 
 TEST_F(Graph, OperationsAreCountedAsExpressions) {
-  const Value y = reduce(BinaryOp::add, relu(permute(matmul(x, w), {1, 0})), {0});
+  const Value y = reduce(BinaryOp::add, ops::relu(permute(matmul(x, w), {1, 0})), {0});
   EXPECT_EQ(operation_count(Function({x, w}, {y})), 24 * n + 3 * n + 3 * n);
 }
 

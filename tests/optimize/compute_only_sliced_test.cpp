@@ -3,7 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "driver/compile.hpp"
-#include "ops/composites.hpp"
+#include "ops/layers/activation.hpp"
+#include "ops/layers/normalization.hpp"
 #include "support/comparison.hpp"
 
 namespace plait::test {
@@ -18,13 +19,13 @@ struct OnlySliced : testing::Test {
     const auto heads = [&](const ir::Value& y) {
       return permute(reshape(y, {2, t.size(0), 4, 4}), {0, 2, 1, 3});
     };
-    const ir::Value normal = standardize(x, {2}, 1e-3);
+    const ir::Value normal = ops::standardize(x, {2}, 1e-3);
     const ir::Value scores =
         matmul(heads(project(normal)), permute(heads(project(normal)), {0, 1, 3, 2}));
     const ir::Value mixed =
-        permute(matmul(softmax(scores, {3}), heads(project(normal))), {0, 2, 1, 3});
+        permute(matmul(ops::softmax(scores, {3}), heads(project(normal))), {0, 2, 1, 3});
     hidden = x + project(reshape(mixed, x.shape()));
-    return hidden + project(gelu(project(standardize(hidden, {2}, 1e-3))));
+    return hidden + project(ops::gelu(project(ops::standardize(hidden, {2}, 1e-3))));
   }
 
   /// The share of the operations that is left.

@@ -10,7 +10,9 @@
 
 #include "ir/arguments.hpp"
 #include "ir/build.hpp"
-#include "ops/composites.hpp"
+#include "ir/composite.hpp"
+#include "ops/layers/activation.hpp"
+#include "ops/layers/normalization.hpp"
 #include "optimize/layout/choose_layouts.hpp"
 #include "optimize/lower_to_primitives.hpp"
 #include "optimize/optimize.hpp"
@@ -301,7 +303,7 @@ TEST(InlineComposites, InlinesNestedBodiesUnderTheCompositesOrigin) {
     const OriginScope scope({"layer", {}});
     return composite("outer", {x}, [](const std::vector<Value>& operands) {
       const OriginScope inner({"body", {}});
-      return std::vector{relu(operands[0]), sigmoid(operands[0])};
+      return std::vector{ops::relu(operands[0]), ops::sigmoid(operands[0])};
     });
   }();
   const Function inlined = lower_to_primitives(function_of(results));
@@ -397,38 +399,38 @@ TEST(ChooseLayouts, SinksAPermuteWhereThatAddsNoOther) {
 // Whole networks.
 
 Value resnet(const Value& image) {
-  Value x = max_pool(relu(batch_norm(conv(image, 4))));
+  Value x = max_pool(ops::relu(batch_norm(conv(image, 4))));
   const auto branch = [](const Value& v, int features, int stride) {
-    return batch_norm(conv(relu(batch_norm(conv(v, features, 3, stride))), features));
+    return batch_norm(conv(ops::relu(batch_norm(conv(v, features, 3, stride))), features));
   };
-  x = relu(branch(x, 4, 1) + x);
-  return classify(relu(batch_norm(conv(x, 6, 1, 2)) + branch(x, 6, 2)));
+  x = ops::relu(branch(x, 4, 1) + x);
+  return classify(ops::relu(batch_norm(conv(x, 6, 1, 2)) + branch(x, 6, 2)));
 }
 
 Value efficientnet(const Value& image) {
   const Value stem = conv(pad(image, {0, 0, 0, 0}, {0, 0, 1, 1}, number(0)), 4, 3, 2);
   Value x = batch_norm(conv(stem, 4, 3, 1, 4));
-  x = x * sigmoid(x);
-  const Value gate = conv(relu(batch_norm(conv(mean(x, {2, 3}, true), 2, 1))), 4, 1);
-  return classify(conv(batch_norm(conv(sigmoid(gate) * x, 4, 1)) + stem, 3));
+  x = x * ops::sigmoid(x);
+  const Value gate = conv(ops::relu(batch_norm(conv(mean(x, {2, 3}, true), 2, 1))), 4, 1);
+  return classify(conv(batch_norm(conv(ops::sigmoid(gate) * x, 4, 1)) + stem, 3));
 }
 
 Value densenet(const Value& image) {
   Value x = image;
-  for (int layer = 0; layer < 3; ++layer) x = concat({x, conv(relu(batch_norm(x)), 2)}, 1);
+  for (int layer = 0; layer < 3; ++layer) x = concat({x, conv(ops::relu(batch_norm(x)), 2)}, 1);
   return classify(x);
 }
 
 Value unet(const Value& image) {
-  const Value top = relu(conv(image, 2));
-  const Value middle = relu(conv(max_pool(top), 3));
+  const Value top = ops::relu(conv(image, 2));
+  const Value middle = ops::relu(conv(max_pool(top), 3));
   const Value bottom = conv(max_pool(middle), 3);
   const Expr n = image.shape()[0];
   const Value repeated =
       reshape(broadcast_to(unsqueeze(bottom, {3, 5}), {n, 3, 2, 2, 2, 2}), {n, 3, 4, 4});
   const Value x = conv(concat({repeated, middle}, 1), 2);
   const Value nearest = iota(8) / number(2, DType::i64);
-  return softmax(conv(concat({top, take(take(x, nearest, 2), nearest, 3)}, 1), 3), {1});
+  return ops::softmax(conv(concat({top, take(take(x, nearest, 2), nearest, 3)}, 1), 3), {1});
 }
 
 Value shufflenet(const Value& image) {
@@ -436,7 +438,7 @@ Value shufflenet(const Value& image) {
   const Value x = conv(image, 6);
   const Value y = concat({slice(x, 1, 0, 3), conv(slice(x, 1, 3, 3), 3)}, 1);
   const Value shuffled = reshape(permute(reshape(y, {n, 2, 3, 8, 8}), {0, 2, 1, 3, 4}), y.shape());
-  return classify(conv(relu(shuffled), 2) + slice(shuffled, 1, 0, 2));
+  return classify(conv(ops::relu(shuffled), 2) + slice(shuffled, 1, 0, 2));
 }
 
 Value vision_transformer(const Value& image) {
@@ -448,8 +450,8 @@ Value vision_transformer(const Value& image) {
   };
   const Value keys = permute(reshape(heads(0.2), {n * 2, 16, 3}), {0, 2, 1});
   const Value scores = matmul(heads(0.3) * number(0.5), reshape(keys, {n, 2, 3, 16}));
-  const Value mixed = permute(matmul(softmax(scores, {3}), heads(0.4)), {0, 2, 1, 3});
-  return standardize(x + reshape(mixed, x.shape()), {2}, 1e-5);
+  const Value mixed = permute(matmul(ops::softmax(scores, {3}), heads(0.4)), {0, 2, 1, 3});
+  return ops::standardize(x + reshape(mixed, x.shape()), {2}, 1e-5);
 }
 
 TEST(Optimize, LeavesNoNeedlessPermuteOnActivations) {
@@ -498,7 +500,7 @@ TEST(Optimize, LeavesOneAdditionOfBatchNormAndBias) {
 }
 
 TEST(Optimize, IsRightWhereverItIsStopped) {
-  const Function f = function_of({relu(batch_norm(conv(input({batch(), 2, 2, 2}), 2, 1)))});
+  const Function f = function_of({ops::relu(batch_norm(conv(input({batch(), 2, 2, 2}), 2, 1)))});
   int rewrites = 0;
   const auto count = [&](std::string_view, const Node&) { ++rewrites; };
   fully_optimized(f, {.observer = count});

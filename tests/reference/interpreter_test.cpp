@@ -8,7 +8,8 @@
 #include <numbers>
 
 #include "ir/build.hpp"
-#include "ops/composites.hpp"
+#include "ops/layers/activation.hpp"
+#include "ops/layers/normalization.hpp"
 #include "support/samples.hpp"
 
 namespace plait::reference {
@@ -166,29 +167,29 @@ TEST(Interpreter, PaddingIsMultipliedInAConvButTakesNoPartInAPool) {
 TEST(Interpreter, CompositesDoNotOverflowOnLargeInputs) {
   constexpr double ln2 = std::numbers::ln2;
   const Value x = data({3}, {-1e30, 0, 1e30});
-  EXPECT_TRUE(gives(relu(x), {3}, {0, 0, 1e30}));
-  EXPECT_TRUE(gives(sigmoid(x), {3}, {0, 0.5, 1}));
-  EXPECT_TRUE(gives(softplus(x), {3}, {0, ln2, 1e30}));
-  EXPECT_TRUE(gives(gelu(x), {3}, {0, 0, 1e30}));
-  EXPECT_TRUE(gives(gelu_tanh(x), {3}, {0, 0, 1e30}));
+  EXPECT_TRUE(gives(ops::relu(x), {3}, {0, 0, 1e30}));
+  EXPECT_TRUE(gives(ops::sigmoid(x), {3}, {0, 0.5, 1}));
+  EXPECT_TRUE(gives(ops::softplus(x), {3}, {0, ln2, 1e30}));
+  EXPECT_TRUE(gives(ops::gelu(x), {3}, {0, 0, 1e30}));
+  EXPECT_TRUE(gives(ops::gelu_tanh(x), {3}, {0, 0, 1e30}));
   const Value scores = data({3}, {1e30, -infinity, 1e30});
-  EXPECT_TRUE(gives(softmax(scores, {0}), {3}, {0.5, 0, 0.5}));
-  EXPECT_TRUE(gives(log_softmax(scores, {0}), {3}, {-ln2, -infinity, -ln2}));
+  EXPECT_TRUE(gives(ops::softmax(scores, {0}), {3}, {0.5, 0, 0.5}));
+  EXPECT_TRUE(gives(ops::log_softmax(scores, {0}), {3}, {-ln2, -infinity, -ln2}));
 }
 
 TEST(Interpreter, CompositesFollowTheirFormulas) {
   const Value one = scalar(f32, 1);
-  EXPECT_TRUE(gives(sigmoid(one), {}, {0.73105857863}, 2));
-  EXPECT_TRUE(gives(softplus(scalar(f32, -20)), {}, {2.0611536203e-9}, 2));
-  EXPECT_TRUE(gives(gelu(one), {}, {0.84134474607}, 2));
-  EXPECT_TRUE(gives(gelu_tanh(one), {}, {0.84119199061}, 2));
-  EXPECT_TRUE(gives(standardize(data({2}, {1e6 - 3, 1e6 + 3}), {0}, 7), {2}, {-0.75, 0.75}));
+  EXPECT_TRUE(gives(ops::sigmoid(one), {}, {0.73105857863}, 2));
+  EXPECT_TRUE(gives(ops::softplus(scalar(f32, -20)), {}, {2.0611536203e-9}, 2));
+  EXPECT_TRUE(gives(ops::gelu(one), {}, {0.84134474607}, 2));
+  EXPECT_TRUE(gives(ops::gelu_tanh(one), {}, {0.84119199061}, 2));
+  EXPECT_TRUE(gives(ops::standardize(data({2}, {1e6 - 3, 1e6 + 3}), {0}, 7), {2}, {-0.75, 0.75}));
 }
 
 TEST(Interpreter, BindsSymbolsFromTheArguments) {
   const Symbol n = Symbol::extent("n");
   const Value x = parameter("x", {i64, {n}});
-  const Function f({x}, {relu(x + iota(n)) * from_extent(n + 1)});
+  const Function f({x}, {ops::relu(x + iota(n)) * from_extent(n + 1)});
   EXPECT_THAT(interpret(f, {array({2}, {-5, 3}, i64)})[0].to_vector<std::int64_t>(),
               testing::ElementsAre(0, 12));
   EXPECT_EQ(interpret(f, {array({0}, {}, i64)})[0].size(), 0);

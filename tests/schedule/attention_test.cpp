@@ -7,6 +7,8 @@
 
 #include "ir/build.hpp"
 #include "ops/attention_mask.hpp"
+#include "ops/composites.hpp"
+#include "ops/layers/normalization.hpp"
 #include "support/comparison.hpp"
 
 namespace plait::test {
@@ -21,7 +23,7 @@ struct TiledAttention : testing::Test {
   static Value scores_of(const Value& queries, const Value& keys) {
     return matmul(queries, move_axis(keys, keys.rank() - 1, keys.rank() - 2));
   }
-  static Value weights_of(const Value& scores) { return softmax(scores, {scores.rank() - 1}); }
+  static Value weights_of(const Value& scores) { return ops::softmax(scores, {scores.rank() - 1}); }
   static Value zero_for_nan(const Value& x) {
     return select(compare(CompareOp::not_equal, x, x), like(x, 0), x);
   }
@@ -154,7 +156,7 @@ TEST_F(TiledAttention, LeavesNearMissesAlone) {
   EXPECT_EQ(count({matmul(weights, x)}), 1);
   EXPECT_EQ(count({matmul(weights, x), weights}), 0);
   EXPECT_EQ(count({matmul(weights, x), scores}), 0);
-  EXPECT_EQ(count({matmul(softmax(scores, {1}), x)}), 0);
+  EXPECT_EQ(count({matmul(ops::softmax(scores, {1}), x)}), 0);
   EXPECT_EQ(count({matmul(permute(weights, {0, 2, 1}), x)}), 0);
   EXPECT_EQ(count({matmul(weights * x, x)}), 0);
   EXPECT_EQ(count({matmul(weights_of(x), x)}), 0);

@@ -5,7 +5,8 @@
 
 #include "driver/compile.hpp"
 #include "ir/build.hpp"
-#include "ops/composites.hpp"
+#include "ops/layers/activation.hpp"
+#include "ops/layers/normalization.hpp"
 #include "reference/interpreter.hpp"
 #include "schedule/plan/memory_plan.hpp"
 #include "support/samples.hpp"
@@ -65,14 +66,14 @@ struct Fusion : testing::Test {
 TEST_F(Fusion, ConvolutionWithBiasResidualAndReluIsOneKernel) {
   const Value image = input({n, 8, 8, 16});
   const Value conv = ir::make(ir::Conv{ir::Window(2)}, {image, weights({1, 1, 16, 16})});
-  EXPECT_THAT(kernels({ir::relu(conv + weights({16}) + image)}), ElementsAre("conv+add+max"));
+  EXPECT_THAT(kernels({ops::relu(conv + weights({16}) + image)}), ElementsAre("conv+add+max"));
 }
 
 TEST_F(Fusion, SoftmaxAndNormsAreOneKernelOverAnyAxes) {
   const Value x = input({n, 12, 20});
   for (const ir::AxisList& axes : {ir::AxisList{2}, {1}, {1, 2}}) {
-    EXPECT_THAT(kernels({ir::softmax(x * weights({20}), axes)}), SizeIs(1));
-    EXPECT_THAT(kernels({ir::standardize(x + x, axes, 1e-5) * weights({20})}), SizeIs(1));
+    EXPECT_THAT(kernels({ops::softmax(x * weights({20}), axes)}), SizeIs(1));
+    EXPECT_THAT(kernels({ops::standardize(x + x, axes, 1e-5) * weights({20})}), SizeIs(1));
   }
 }
 
@@ -88,7 +89,7 @@ TEST_F(Fusion, AValueThatIsBroadcastIsComputedOnce) {
 
 TEST_F(Fusion, AValueThatIsNeededLaterIsStoredOnTheWay) {
   const Value sum = ir::matmul(input({n, 8}), weights({8, 32})) + weights({32});
-  EXPECT_THAT(kernels({sum, ir::relu(sum)}), ElementsAre("contract+add+max"));
+  EXPECT_THAT(kernels({sum, ops::relu(sum)}), ElementsAre("contract+add+max"));
 }
 
 TEST_F(Fusion, AValueThatIsReadInPartIsNotStoredOnTheWay) {

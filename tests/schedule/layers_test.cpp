@@ -7,6 +7,8 @@
 #include <cmath>
 
 #include "ops/composites.hpp"
+#include "ops/layers/activation.hpp"
+#include "ops/layers/normalization.hpp"
 #include "support/comparison.hpp"
 #include "support/random_graph.hpp"
 
@@ -48,7 +50,7 @@ class RandomLayers : public testing::TestWithParam<int> {
   Value with_epilogue(TrialBuilder& t, Value y, const Value& x) {
     if (from(0, 1) == 0) y = y + t.weights(DType::f32, {y.shape().back()}, reals(-1, 1));
     if (y.shape() == x.shape()) y = y + x;
-    return from(0, 1) == 0 ? ir::relu(y) : y;
+    return from(0, 1) == 0 ? ops::relu(y) : y;
   }
 
   Value convolution(TrialBuilder& t, const Value& x) {
@@ -105,7 +107,7 @@ TEST_P(RandomLayers, OfATransformerMatchTheInterpreter) {
   const std::int64_t heads = from(1, 3);
   const std::int64_t head = width(8, 32);
   const Value x = t.input(DType::f32, {t.size(0), t.size(1), heads * head}, reals(-1, 1));
-  const Value normal = ir::standardize(x, {2}, 1e-5);
+  const Value normal = ops::standardize(x, {2}, 1e-5);
   std::vector<Value> parts;
   while (parts.size() < 3) {
     const Value projected = linear(t, normal, heads * head);
@@ -115,7 +117,7 @@ TEST_P(RandomLayers, OfATransformerMatchTheInterpreter) {
   const Value mixed =
       ir::attention(parts[0], parts[1], parts[2], {.scale = 0.01, .causal = from(0, 1) == 0});
   const Value joined = reshape(permute(mixed, {0, 2, 1, 3}), x.shape());
-  expect_agreement(t, ir::gelu(linear(t, joined, heads * head)) + x);
+  expect_agreement(t, ops::gelu(linear(t, joined, heads * head)) + x);
 }
 
 INSTANTIATE_TEST_SUITE_P(Compiled, RandomLayers, testing::Range(0, seed_count(300) / 15));

@@ -10,7 +10,6 @@
 
 #include "backend/llvm/backend.hpp"
 #include "ir/packed/panels.hpp"
-#include "ops/composites.hpp"
 #include "ops/quantization.hpp"
 #include "support/comparison.hpp"
 

@@ -4,7 +4,7 @@
 
 #include "ir/build.hpp"
 #include "ir/windows.hpp"
-#include "ops/composites.hpp"
+#include "ops/layers/activation.hpp"
 #include "support/comparison.hpp"
 
 namespace plait::test {
@@ -54,7 +54,7 @@ struct Sharing : testing::Test {
 
 TEST_F(Sharing, ADepthwiseConvolutionAndPointwiseOnesShareALoop) {
   for (const int stride : {1, 2}) {
-    const Value deep = ir::relu(conv(image, 3, 12, stride, 12));
+    const Value deep = ops::relu(conv(image, 3, 12, stride, 12));
     EXPECT_THAT(checked_kernels({conv(conv(deep, 1, 20), 1, 9)}),
                 ElementsAre("conv+max > conv > conv"));
   }
@@ -62,14 +62,14 @@ TEST_F(Sharing, ADepthwiseConvolutionAndPointwiseOnesShareALoop) {
 
 TEST_F(Sharing, AMapAndTheHalvesOfAnMlpShareALoop) {
   const Value scaled = image * input({t.size(0), 1, 1, 12});
-  const Value hidden = ir::relu(matmul(scaled, weights({12, 35})));
+  const Value hidden = ops::relu(matmul(scaled, weights({12, 35})));
   EXPECT_THAT(checked_kernels({matmul(hidden, weights({35, 12})) + image}),
               ElementsAre("mul > contract+max > contract+add"));
 }
 
 TEST_F(Sharing, LargeWeightsShareALoopOnlyIfThereAreSureToBeManyRows) {
   const auto mlp = [&](const Value& x) {
-    return matmul(ir::relu(matmul(x, weights({12, 200}))), weights({200, 5}));
+    return matmul(ops::relu(matmul(x, weights({12, 200}))), weights({200, 5}));
   };
   EXPECT_THAT(checked_kernels({mlp(input({t.size(0), 800, 12}))}),
               ElementsAre("contract+max > contract"));
@@ -77,7 +77,7 @@ TEST_F(Sharing, LargeWeightsShareALoopOnlyIfThereAreSureToBeManyRows) {
 }
 
 TEST_F(Sharing, NoLoopIsSharedIfOtherRowsOrReadersNeedTheValue) {
-  const Value hidden = ir::relu(matmul(image, weights({12, 8})));
+  const Value hidden = ops::relu(matmul(image, weights({12, 8})));
   const Value next = matmul(hidden, weights({8, 8}));
   const Value turned = matmul(permute(hidden, {0, 2, 1, 3}), weights({8, 8}));
   for (const std::vector<Value>& results :
@@ -87,7 +87,7 @@ TEST_F(Sharing, NoLoopIsSharedIfOtherRowsOrReadersNeedTheValue) {
 }
 
 TEST_F(Sharing, PartsOfAConcatAndOfAPadAreComputedInPlace) {
-  const Value joined = ir::concat({ir::relu(conv(image, 1, 20)), conv(image, 1, 9), image}, 3);
+  const Value joined = ir::concat({ops::relu(conv(image, 1, 20)), conv(image, 1, 9), image}, 3);
   for (const Value& result : {joined, conv(joined, 3, 4)}) {
     const std::vector<std::string> kernels = checked_kernels({result});
     EXPECT_THAT(kernels, Not(Contains(HasSubstr("concat"))));
@@ -110,7 +110,7 @@ TEST_F(Sharing, SiblingProductsBecomeOneUnlessTheyHaveEpilogues) {
   EXPECT_THAT(checked_kernels({summed(sibling(16) + weights({16})), summed(sibling(32)),
                                summed(weights({16}) + sibling(16))}),
               ElementsAre("contract+add", "reduce", "reduce", "reduce"));
-  EXPECT_THAT(checked_kernels({ir::relu(sibling(16)), sibling(16), summed(sibling(16))}),
+  EXPECT_THAT(checked_kernels({ops::relu(sibling(16)), sibling(16), summed(sibling(16))}),
               Contains(HasSubstr("contract")).Times(3));
 }
 

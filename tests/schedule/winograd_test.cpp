@@ -10,7 +10,7 @@
 #include "driver/compile.hpp"
 #include "ir/build.hpp"
 #include "ir/windows.hpp"
-#include "ops/composites.hpp"
+#include "ops/layers/activation.hpp"
 #include "reference/interpreter.hpp"
 #include "support/comparison.hpp"
 #include "support/samples.hpp"
@@ -68,9 +68,9 @@ TEST_F(Winograd, MatchesTheDirectMethodAtAllSizesWithTheSameBitsOnAnyThreads) {
   const ir::Value x = ir::parameter("x", {DType::f32, shape});
   const ir::Value given = ir::parameter("w", {DType::f32, {3, 3, 35, 43}});
   const ir::Value same = ir::make(padded_by(1, 1), {x, weights(35, 35)});
-  const ir::Function f(
-      {x, given}, {ir::relu(same + x), permute(ir::make(padded_by(2, 1), {x, given}), {0, 3, 1, 2}),
-                   ir::make(padded_by(-1, 3), {x, weights(35, 64)})});
+  const ir::Function f({x, given}, {ops::relu(same + x),
+                                    permute(ir::make(padded_by(2, 1), {x, given}), {0, 3, 1, 2}),
+                                    ir::make(padded_by(-1, 3), {x, weights(35, 64)})});
   ASSERT_EQ(side_chosen(f), 4);
   const driver::CompiledFunction compiled(f);
   using Extents = std::vector<std::int64_t>;

@@ -1,4 +1,6 @@
 #include "ops/composites.hpp"
+#include "ops/layers/activation.hpp"
+#include "ops/layers/normalization.hpp"
 #include "support/op_cases.hpp"
 
 namespace plait::test {
@@ -50,7 +52,7 @@ void epilogues(TrialBuilder& t, DType dtype) {
   const Value a = t.input(dtype, {rows, 401});
   const Value product = matmul(a, t.weights(dtype, {401, 19}));
   const Value biased = product + t.weights(product.dtype(), {19});
-  t.result(relu(biased + t.input(product.dtype(), {rows, 19})));
+  t.result(ops::relu(biased + t.input(product.dtype(), {rows, 19})));
 
   const Value shared = matmul(a, t.input(dtype, {401, 18}));
   t.result(compare(CompareOp::less, shared, t.input(shared.dtype(), {rows, 1})));
@@ -61,7 +63,7 @@ void computed_operands(TrialBuilder& t, DType dtype) {
   const Value a = t.input(dtype, {t.size(0), t.size(1)});
   const Value b = t.input(dtype, {t.size(1), t.size(2)});
   const Value one = scalar(dtype, 1);
-  t.result(matmul(a + one, relu(b) - one));
+  t.result(matmul(a + one, ops::relu(b) - one));
   t.result(matmul(slice(a, 1, t.size(1) - 1, t.size(1), -1), full(b.shape(), traits(dtype).one)));
   t.result(matmul(concat({a, a}, 1), pad(b, {t.size(1), 1}, {0, 0}, one)));
   t.result(contract(a, a, {.left_sum = {1}, .right_sum = {1}}));
@@ -136,7 +138,7 @@ void attention(TrialBuilder& t, DType dtype) {
   const Value values = heads(t.size(2), reals(1, 2));
   const Value mask = t.input(dtype, {t.size(0), 1, 1, t.size(2)}, integers(0, 1));
   const Value scores = matmul(queries, permute(keys, {0, 1, 3, 2})) * scalar(dtype, 0.125);
-  const Value mixed = matmul(softmax(scores + mask * scalar(dtype, -1024), {3}), values);
+  const Value mixed = matmul(ops::softmax(scores + mask * scalar(dtype, -1024), {3}), values);
   t.result(reshape(permute(mixed, {0, 2, 1, 3}), {t.size(0), t.size(1), 24}), within(dtype, 32));
 }
 

@@ -1,5 +1,5 @@
 #include "ir/control/control.hpp"
-#include "ops/composites.hpp"
+#include "ops/layers/activation.hpp"
 #include "support/op_cases.hpp"
 
 namespace plait::test {
@@ -144,7 +144,7 @@ void recurrences(TrialBuilder& t, DType dtype) {
     const Value weights = reverse ? t.input(dtype, {20, 20}) : t.weights(dtype, {20, 20});
     const auto step = [&](const Values& x, Effects&) {
       const Value sums = matmul(x[0], permute(weights, {1, 0})) + x[1];
-      const Value next = binary(BinaryOp::min, relu(sums), like(sums, 3));
+      const Value next = binary(BinaryOp::min, ops::relu(sums), like(sums, 3));
       return Values{next, next, x[0]};
     };
     add_results(t, scan({t.input(dtype, {t.size(1), 20})}, {{inputs}, t.size(0), reverse}, step,

@@ -1,4 +1,5 @@
-#include "ops/composites.hpp"
+#include "ir/composite.hpp"
+#include "ops/layers/activation.hpp"
 #include "support/op_cases.hpp"
 
 namespace plait::test {
@@ -91,20 +92,20 @@ void run_time_broadcasts(TrialBuilder& t, DType dtype) {
 void activations(TrialBuilder& t, DType dtype) {
   const Value x =
       concat({t.input(dtype, {t.size(0)}, special), t.input(dtype, {t.size(0)}, reals(-8, 8))}, 0);
-  t.result(sigmoid(x), within(dtype, 8));
-  t.result(softplus(x), within(dtype, 12));
+  t.result(ops::sigmoid(x), within(dtype, 8));
+  t.result(ops::softplus(x), within(dtype, 12));
   // These add 1 to a value near -1, and multiply what is left by up to 3.
-  t.result(gelu(x), within(dtype, 8, 8));
-  t.result(gelu_tanh(x), within(dtype, 8, 8));
+  t.result(ops::gelu(x), within(dtype, 8, 8));
+  t.result(ops::gelu_tanh(x), within(dtype, 8, 8));
 }
 
 void rectifier(TrialBuilder& t, DType dtype) {
-  t.result(relu(t.input(dtype, {t.size(0)}, special)));
+  t.result(ops::relu(t.input(dtype, {t.size(0)}, special)));
 }
 
 void composite_with_two_results(TrialBuilder& t, DType dtype) {
   const auto body = [](const std::vector<Value>& x) -> std::vector<Value> {
-    return {relu(x[0] + x[1]), reduce(BinaryOp::add, x[0] * x[1], {0})};
+    return {ops::relu(x[0] + x[1]), reduce(BinaryOp::add, x[0] * x[1], {0})};
   };
   const Value a = t.input(dtype, {t.size(0)});
   const Value b = t.input(dtype, {t.size(0)});

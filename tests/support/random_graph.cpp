@@ -7,7 +7,8 @@
 #include <unordered_set>
 
 #include "ir/control/control.hpp"
-#include "ops/composites.hpp"
+#include "ops/detach.hpp"
+#include "ops/layers/activation.hpp"
 #include "reference/interpreter.hpp"
 #include "support/random_choices.hpp"
 #include "transform/autodiff/differentiate.hpp"
@@ -110,7 +111,7 @@ class Generator : RandomChoices {
         return {bitcast(bitcast(v, byte_size(v.dtype()) == 4 ? DType::u32 : DType::u64), v.dtype()),
                 x.bound};
       case 0: return {-v, x.bound};
-      case 1: return {relu(v), x.bound};
+      case 1: return {ops::relu(v), x.bound};
       case 2: return {cast(v, any_dtype()), x.bound};
       case 3: return {v + scalar(v.dtype(), 2), x.bound + 2};
       case 4: return {unary(UnaryOp::floor, unary(UnaryOp::sqrt, unary(UnaryOp::abs, v))), x.bound};
@@ -348,7 +349,7 @@ class Generator : RandomChoices {
     }
     // Ties share a gradient in fractions, which no dtype holds exactly.
     const Value largest =
-        reduce(BinaryOp::max, is_differentiated_ ? detach(x.value) : x.value, axes, keep_axes);
+        reduce(BinaryOp::max, is_differentiated_ ? ops::detach(x.value) : x.value, axes, keep_axes);
     if (prove_less(0, product(shape))) return {largest, x.bound};
     return {binary(BinaryOp::max, largest, scalar(x.value.dtype(), -x.bound)), x.bound};
   }

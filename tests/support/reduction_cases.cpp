@@ -1,6 +1,6 @@
 #include <limits>
 
-#include "ops/composites.hpp"
+#include "ops/layers/normalization.hpp"
 #include "support/op_cases.hpp"
 
 namespace plait::test {
@@ -68,25 +68,25 @@ void long_inexact(TrialBuilder& t, DType dtype) {
 void softmaxes(TrialBuilder& t, DType dtype) {
   const Value x = t.input(dtype, block_shape(t), reals(-5, 5));
   for (const AxisList& axes : {AxisList{2}, {1}, {0, 2}}) {
-    t.result(softmax(x, axes), within(dtype, 32));
+    t.result(ops::softmax(x, axes), within(dtype, 32));
   }
-  for (const int axis : {0, 2}) t.result(log_softmax(x, {axis}), within(dtype, 4, 16));
+  for (const int axis : {0, 2}) t.result(ops::log_softmax(x, {axis}), within(dtype, 4, 16));
 }
 
 void softmaxes_of_extremes(TrialBuilder& t, DType dtype) {
   const Value x = t.input(dtype, block_shape(t), reals(-5, 5));
   const Value kept = t.input(DType::boolean, {t.size(1), t.size(2)});
   const Value masked = select(kept, x, scalar(dtype, -std::numeric_limits<double>::infinity()));
-  t.result(softmax(masked, {2}), within(dtype, 32));
-  t.result(softmax(t.input(dtype, x.shape(), reals(-30000, 30000)), {2}), within(dtype, 32));
-  t.result(softmax(t.input(dtype, x.shape(), spiked), {2}), within(dtype, 32));
+  t.result(ops::softmax(masked, {2}), within(dtype, 32));
+  t.result(ops::softmax(t.input(dtype, x.shape(), reals(-30000, 30000)), {2}), within(dtype, 32));
+  t.result(ops::softmax(t.input(dtype, x.shape(), spiked), {2}), within(dtype, 32));
 }
 
 void norms(TrialBuilder& t, DType dtype) {
   // Sums of whole numbers are exact, so an axis with little variance magnifies no error.
   const Value x = t.input(dtype, block_shape(t), integers(-50, 50));
   for (const AxisList& axes : {AxisList{2}, {1}, {1, 2}}) {
-    t.result(standardize(x, axes, 1e-5), within(dtype, 32, 32));
+    t.result(ops::standardize(x, axes, 1e-5), within(dtype, 32, 32));
   }
 }
 
@@ -95,7 +95,8 @@ void layer_norm(TrialBuilder& t, DType dtype) {
   // The mean is so large that a variance taken about zero would be noise.
   const Value x = t.input(dtype, shape, integers(4000, 4000));
   const Value sum = x + t.input(dtype, shape, integers(-20, 20));
-  const Value scaled = standardize(sum, {1}, 1e-5) * t.weights(dtype, {t.size(1)}, reals(1, 2));
+  const Value scaled =
+      ops::standardize(sum, {1}, 1e-5) * t.weights(dtype, {t.size(1)}, reals(1, 2));
   t.result(scaled + t.weights(dtype, {t.size(1)}), within(dtype, 32, 1024));
   t.result(sum);
 }

@@ -1,5 +1,7 @@
 #include "ir/windows.hpp"
 #include "ops/composites.hpp"
+#include "ops/layers/loss.hpp"
+#include "ops/math/reduction.hpp"
 #include "ops/random.hpp"
 #include "support/op_cases.hpp"
 
@@ -60,15 +62,15 @@ void cumulations(TrialBuilder& t, DType dtype) {
 
 void first_maxima(TrialBuilder& t, DType dtype) {
   const Value x = t.input(dtype, {t.size(0) + 1, t.size(1) + 1}, spiked);
-  for (const int axis : {0, 1}) t.result(argmax(x, axis));
+  for (const int axis : {0, 1}) t.result(ops::argmax(x, axis));
 }
 
 void cross_entropies(TrialBuilder& t, DType dtype) {
   const Expr classes = t.size(1) + 1;
   const Value targets = t.input(DType::i32, {t.size(0), 2}, integers(0, classes - 1));
   const Value logits = t.input(dtype, {t.size(0), 2, classes}, reals(-5, 5));
-  t.result(sparse_cross_entropy(logits, targets, 2), within(dtype, 8, 16));
-  t.result(sparse_cross_entropy(permute(logits, {0, 2, 1}), targets, 1), within(dtype, 8, 16));
+  t.result(ops::sparse_cross_entropy(logits, targets, 2), within(dtype, 8, 16));
+  t.result(ops::sparse_cross_entropy(permute(logits, {0, 2, 1}), targets, 1), within(dtype, 8, 16));
 }
 
 /// Sizes: batch, queries, keys beyond the queries.
@@ -85,9 +87,10 @@ void attentions(TrialBuilder& t, DType dtype) {
 void random_numbers(TrialBuilder& t, DType dtype) {
   const Value key = t.input(DType::u32, {2});
   const Shape shape = {t.size(0), t.size(1)};
-  t.result(ir::uniform(key, {dtype, shape}));
+  t.result(ops::uniform(key, {dtype, shape}));
   if (dtype != DType::f32) return;
-  t.result(normal(derive_key(key, t.input(DType::i64, {})), {dtype, shape}), within(dtype, 16));
+  t.result(ops::normal(ops::derive_key(key, t.input(DType::i64, {})), {dtype, shape}),
+           within(dtype, 16));
 }
 
 /// Windows that tile, overlap, leave gaps, hang over and crop.

@@ -1,4 +1,4 @@
-#include "ops/composites.hpp"
+#include "ops/layers/activation.hpp"
 #include "support/op_cases.hpp"
 
 namespace plait::test {
@@ -82,7 +82,7 @@ void window_epilogues(TrialBuilder& t, DType dtype) {
   const auto block = [&](const Value& input, const Window& window, std::int64_t groups) {
     const Value sums = conv(t, input, window, 19, groups);
     const Value scaled = sums * t.weights(dtype, {19});
-    return relu(scaled + t.weights(dtype, {19}) + x);
+    return ops::relu(scaled + t.weights(dtype, {19}) + x);
   };
   const Value first = block(x, {same(3), same(3)}, ungrouped);
   t.result(block(first, {same(3), same(3)}, 19));
@@ -93,7 +93,7 @@ void window_epilogues(TrialBuilder& t, DType dtype) {
 void channels_first(TrialBuilder& t, DType dtype) {
   const Value x = t.input(dtype, {t.size(0), 3, t.size(1), t.size(2)}) + scalar(dtype, 1);
   const Value sums = conv(t, permute(x, {0, 2, 3, 1}), {same(3), same(3)}, 17);
-  const Value active = relu(permute(sums, {0, 3, 1, 2}) + t.weights(dtype, {17, 1, 1}));
+  const Value active = ops::relu(permute(sums, {0, 3, 1, 2}) + t.weights(dtype, {17, 1, 1}));
   const Pool pool = {BinaryOp::max, {same(3, 2), same(3, 2)}};
   t.result(permute(make(pool, {permute(active, {0, 2, 3, 1})}), {0, 3, 1, 2}));
   t.result(reduce(BinaryOp::add, active, {2, 3}));

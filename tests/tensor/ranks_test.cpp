@@ -47,8 +47,8 @@ TEST_F(TwoRanks, ASplitNetworkGivesTheUnsplitOutputsAndGradients) {
 }
 
 TEST_F(TwoRanks, ASplitModelDrawsTheSameNumbersOnBothAndOthersAtEachCall) {
-  const ir::Value key = key_for_this_call(ir::constant(ir::random_key(1)), false);
-  const ir::Value everywhere = uniform(key, {DType::f32, {4}});
+  const ir::Value key = ops::key_for_this_call(ir::constant(ops::random_key(1)), false);
+  const ir::Value everywhere = ops::uniform(key, {DType::f32, {4}});
   const ir::Value on_one_rank = [&] {
     const ir::OriginScope scope({.place = {.rank = 1}});
     return -everywhere;

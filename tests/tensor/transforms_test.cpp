@@ -2,7 +2,9 @@
 
 #include "driver/model.hpp"
 #include "ir/build.hpp"
-#include "ops/composites.hpp"
+#include "ir/composite.hpp"
+#include "ops/layers/activation.hpp"
+#include "ops/layers/normalization.hpp"
 #include "ops/random.hpp"
 #include "support/temporary_folder.hpp"
 #include "tensor/fixture.hpp"
@@ -502,8 +504,8 @@ TEST_F(ModelCall, FollowsTheBodyOfACompositeThatWasEditedInItsFile) {
       {"relu", capped},
       {"relu", [](const ir::Value& x) { return binary(BinaryOp::max, x, like(x, 3)); }},
       {"detach", [](const ir::Value& x) { return x + x; }},
-      {"gelu", [&](const ir::Value& x) { return body_of(ir::gelu_tanh(x)); }},
-      {"softmax", [&](const ir::Value& x) { return body_of(ir::softmax(x, {0})); }},
+      {"gelu", [&](const ir::Value& x) { return body_of(ops::gelu_tanh(x)); }},
+      {"softmax", [&](const ir::Value& x) { return body_of(ops::softmax(x, {0})); }},
       {"standardize", capped},
       {"guarded_mul", capped}};
   const ir::Value x = ir::parameter("x", {DType::f32, {2, 2}});
@@ -540,8 +542,8 @@ TEST_F(ModelCall, KeepsTheNamesOfCompositesThatAreAsPlaitBuiltThem) {
 /// `x` times uniform numbers, as the importer would draw them.
 Model noisy_model(bool has_seed) {
   const ir::Value x = ir::parameter("x", {DType::f32, {4}});
-  const ir::Value key = key_for_this_call(ir::constant(ir::random_key(1)), has_seed);
-  return driver::make_model({{x}, {x * uniform(key, x.type())}}, {{"x"}}, {{"y"}});
+  const ir::Value key = ops::key_for_this_call(ir::constant(ops::random_key(1)), has_seed);
+  return driver::make_model({{x}, {x * ops::uniform(key, x.type())}}, {{"x"}}, {{"y"}});
 }
 
 TEST_F(ModelCall, DrawsAnewWithoutAKeyAndCompilesNothingForThat) {

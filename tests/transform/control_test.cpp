@@ -10,7 +10,9 @@
 
 #include "driver/compile.hpp"
 #include "ir/build.hpp"
-#include "ops/composites.hpp"
+#include "ir/composite.hpp"
+#include "ops/detach.hpp"
+#include "ops/layers/activation.hpp"
 #include "support/op_cases.hpp"
 #include "transform/autodiff/differentiate.hpp"
 #include "transform/autodiff/structural_zero.hpp"
@@ -451,8 +453,8 @@ TEST(ControlDerivatives, StackTheGatesOfAnLstmAndNotTheirSlopes) {
     const auto step = [&](const Values& v, Effects&) {
       const Value sums = matmul(v[0], weights) + matmul(v[2], weights);
       const auto gate = [&](int which) { return slice(sums, 0, 3 * which, 3); };
-      const Value memory = sigmoid(gate(0)) * v[1] + sigmoid(gate(1)) * squash(gate(2));
-      const Value state = sigmoid(gate(3)) * squash(memory);
+      const Value memory = ops::sigmoid(gate(0)) * v[1] + ops::sigmoid(gate(1)) * squash(gate(2));
+      const Value state = ops::sigmoid(gate(3)) * squash(memory);
       return Values{state, memory, state};
     };
     return Values{total(s.over_rows({s.h, s.h}, step)[2])};
@@ -492,7 +494,8 @@ TEST(ControlDerivatives, BuildNothingForATangentThatIsZeroOrUnused) {
   const Function f = function_of([](Scope& s) {
     const Value zero = zeros(s.h.type());
     const Values last = s.over_rows({zero, zero, s.h}, [&](const Values& v, Effects&) {
-      return Values{v[0] + v[3], s.cell(v[1] + detach(v[2])), squash(v[2]), squash(v[1] * v[2])};
+      return Values{v[0] + v[3], s.cell(v[1] + ops::detach(v[2])), squash(v[2]),
+                    squash(v[1] * v[2])};
     });
     return Values{total(last[1]), last[0], last[3]};
   });

@@ -9,9 +9,15 @@
 
 #include "driver/compile.hpp"
 #include "ir/build.hpp"
+#include "ir/composite.hpp"
 #include "ir/compute_type.hpp"
 #include "ir/windows.hpp"
 #include "ops/composites.hpp"
+#include "ops/detach.hpp"
+#include "ops/layers/activation.hpp"
+#include "ops/layers/loss.hpp"
+#include "ops/layers/normalization.hpp"
+#include "ops/math/reduction.hpp"
 #include "ops/random.hpp"
 #include "reference/interpreter.hpp"
 #include "transform/autodiff/differentiate.hpp"
@@ -97,28 +103,29 @@ TEST(Derivatives, AreFiniteAtKinksAndAtZeroPowers) {
   const Value exponent = tensor({0, 1, 2});
   const Value power = binary(BinaryOp::pow, x, exponent);
   EXPECT_THAT(read(gradient(power, x)), ElementsAre(0, 1, 0));
-  for (const Value& zero :
-       {gradient(power, exponent), gradient(relu(x), x), gradient(unary(UnaryOp::abs, x), x)}) {
+  for (const Value& zero : {gradient(power, exponent), gradient(ops::relu(x), x),
+                            gradient(unary(UnaryOp::abs, x), x)}) {
     EXPECT_THAT(read(zero), ElementsAre(0, 0, 0));
   }
-  EXPECT_THAT(read(gradient(softplus(x), x)), testing::Each(0.5));
+  EXPECT_THAT(read(gradient(ops::softplus(x), x)), testing::Each(0.5));
 }
 
 TEST(Derivatives, OfCompositesDoNotOverflow) {
   const Value x = tensor({-1e30, 1e30}, {}, DType::f32);
-  for (const Value& y : {softplus(x), gelu(x), gelu_tanh(x)}) {
+  for (const Value& y : {ops::softplus(x), ops::gelu(x), ops::gelu_tanh(x)}) {
     EXPECT_THAT(read(gradient(y, x)), ElementsAre(0, 1));
   }
-  for (const Value& y : {sigmoid(x), softmax(x, {0})}) {
+  for (const Value& y : {ops::sigmoid(x), ops::softmax(x, {0})}) {
     EXPECT_THAT(read(gradient(y, x)), ElementsAre(0, 0));
   }
-  EXPECT_THAT(read(gradient(log_softmax(x, {0}), x)), ElementsAre(1, -1));
-  EXPECT_THAT(read(gradient(sparse_cross_entropy(x, from_extent(0), 0), x)), ElementsAre(-1, 1));
+  EXPECT_THAT(read(gradient(ops::log_softmax(x, {0}), x)), ElementsAre(1, -1));
+  EXPECT_THAT(read(gradient(ops::sparse_cross_entropy(x, from_extent(0), 0), x)),
+              ElementsAre(-1, 1));
 }
 
 TEST(Derivatives, KeepTheDtypeOfTheirPrimal) {
   const Value x = tensor({1, 2}, {}, DType::bf16);
-  const Value y = cast(standardize(x, {0}, 1e-5), DType::f32) + cast(x * x, DType::f32);
+  const Value y = cast(ops::standardize(x, {0}, 1e-5), DType::f32) + cast(x * x, DType::f32);
   EXPECT_EQ(gradient(y, x).type(), x.type());
   EXPECT_EQ(slope(y, x).type(), y.type());
   EXPECT_THAT(read(gradient(y, x)), ElementsAre(2, 4));
@@ -206,13 +213,14 @@ TEST(Derivatives, ReachInputsThatAreComputedFromEachOther) {
 
 TEST(Derivatives, AreStructuralZerosWhereNothingPasses) {
   const Value x = tensor({1.5, 2});
-  for (const Value& y : {detach(x), unary(UnaryOp::floor, x), cast(cast(x, DType::i32), DType::f64),
-                         cast(compare(CompareOp::less, x, x), DType::f64), tensor({1, 1})}) {
+  for (const Value& y :
+       {ops::detach(x), unary(UnaryOp::floor, x), cast(cast(x, DType::i32), DType::f64),
+        cast(compare(CompareOp::less, x, x), DType::f64), tensor({1, 1})}) {
     EXPECT_TRUE(is_structural_zero(gradient(y * y, x)));
     EXPECT_TRUE(is_structural_zero(slope(y * y, x)));
   }
   EXPECT_TRUE(is_structural_zero(cotangents({x}, x * x, -zeros(x.type()))[0]));
-  EXPECT_THAT(read(gradient(detach(x) * x, x)), ElementsAre(1.5, 2));
+  EXPECT_THAT(read(gradient(ops::detach(x) * x, x)), ElementsAre(1.5, 2));
 }
 
 Value root(const Value& x) { return unary(UnaryOp::sqrt, x); }
@@ -235,9 +243,9 @@ TEST(Derivatives, AreZeroWhereAnInfiniteOrNanSlopeIsNotTaken) {
       {where_positive(x, binary(BinaryOp::pow, x, x - number(3))), 1 + 4 * std::log(4)},
       {where_positive(x, unary(UnaryOp::exp, (number(4) - x) * number(500))), -500},
       {where_positive(x, unary(UnaryOp::tanh, root(x) - number(2))), 0.25},
-      {where_positive(x, sigmoid(root(x) - number(2))), 1.0 / 16},
-      {where_positive(x, gelu(root(x) - number(2))), 0.125},
-      {root(relu(x)), 0.25},
+      {where_positive(x, ops::sigmoid(root(x) - number(2))), 1.0 / 16},
+      {where_positive(x, ops::gelu(root(x) - number(2))), 0.125},
+      {root(ops::relu(x)), 0.25},
       {root(x * tensor({0, 0, 1})), 0.25},
       {at_least(root(at_least(x, 0)), 1e-6), 0.25},
       {at_least(unary(UnaryOp::log, at_least(x, 0)), -100), 0.25}};
@@ -443,14 +451,14 @@ TEST(Cumulate, IsInclusiveInEitherDirection) {
 }
 
 TEST(Composites, ArgmaxIsTheFirstMaximumOrNaN) {
-  EXPECT_THAT(read(argmax(tensor({1, 7, 7, 9, NAN, NAN}, {2, 3}), 1)), ElementsAre(1, 1));
+  EXPECT_THAT(read(ops::argmax(tensor({1, 7, 7, 9, NAN, NAN}, {2, 3}), 1)), ElementsAre(1, 1));
 }
 
 TEST(Composites, CrossEntropyRefusesBadTargetsEvenInItsGradient) {
   const Value logits = tensor({0, std::log(3)}, {1, 2});
-  EXPECT_THAT(read(sparse_cross_entropy(logits, integers({0}), 1)), near({std::log(4)}));
+  EXPECT_THAT(read(ops::sparse_cross_entropy(logits, integers({0}), 1)), near({std::log(4)}));
   for (const double target : {-1, 2}) {
-    const Value loss = sparse_cross_entropy(logits, integers({target}), 1);
+    const Value loss = ops::sparse_cross_entropy(logits, integers({target}), 1);
     for (const Value& y : {loss, gradient(loss, logits)}) {
       EXPECT_THAT([&] { read(y); }, refused("out of range"));
     }
@@ -474,8 +482,8 @@ TEST(Composites, ATransposedConvolutionSpreadsEachElementOverItsWindow) {
 
 TEST(Random, ThreefryMatchesItsPublishedVectors) {
   const auto block = [](const Numbers& key, double low, double high) {
-    const auto words =
-        threefry(tensor(key, {}, DType::u32), {scalar(DType::u32, low), scalar(DType::u32, high)});
+    const auto words = ops::threefry(tensor(key, {}, DType::u32),
+                                     {scalar(DType::u32, low), scalar(DType::u32, high)});
     return joined(read(words[0]), read(words[1]));
   };
   EXPECT_THAT(block({0, 0}, 0, 0), ElementsAre(0x6b200159, 0x99ba4efe));
@@ -486,12 +494,12 @@ TEST(Random, ThreefryMatchesItsPublishedVectors) {
 }
 
 TEST(Random, DependsOnTheKeyAndThePositionAlone) {
-  const Value key = constant(random_key(7));
-  const Numbers bits = read(random_bits(key, {2, 3}));
-  EXPECT_EQ(bits, read(slice(random_bits(key, {9}), 0, 0, 6)));
+  const Value key = constant(ops::random_key(7));
+  const Numbers bits = read(ops::random_bits(key, {2, 3}));
+  EXPECT_EQ(bits, read(slice(ops::random_bits(key, {9}), 0, 0, 6)));
   std::set<double> distinct(bits.begin(), bits.end());
   for (const std::int64_t use : {0L, 1L, 1L << 32}) {
-    for (const double word : read(random_bits(derive_key(key, from_extent(use)), {6}))) {
+    for (const double word : read(ops::random_bits(ops::derive_key(key, from_extent(use)), {6}))) {
       distinct.insert(word);
     }
   }
@@ -499,18 +507,18 @@ TEST(Random, DependsOnTheKeyAndThePositionAlone) {
 }
 
 TEST(Random, HasItsRangeAndMomentsInEveryFloatDtype) {
-  const Value key = constant(random_key(1));
+  const Value key = constant(ops::random_key(1));
   const auto expect_moments = [](const Numbers& numbers, double average, double variance) {
     const Value centered = tensor(numbers) - number(average);
     EXPECT_NEAR(read(mean(centered, {0}))[0], 0, 0.1 * std::sqrt(variance));
     EXPECT_NEAR(read(mean(centered * centered, {0}))[0], variance, 0.1 * variance);
   };
   for (const DType dtype : {DType::f16, DType::bf16, DType::f32, DType::f64}) {
-    const Numbers flat = read(uniform(key, {dtype, {2048}}));
+    const Numbers flat = read(ops::uniform(key, {dtype, {2048}}));
     EXPECT_GE(std::ranges::min(flat), 0);
     EXPECT_LT(std::ranges::max(flat), 1);
     expect_moments(flat, 0.5, 1.0 / 12);
-    expect_moments(read(normal(key, {dtype, {2048}})), 0, 1);
+    expect_moments(read(ops::normal(key, {dtype, {2048}})), 0, 1);
   }
 }
 

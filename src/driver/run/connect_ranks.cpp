@@ -8,12 +8,12 @@
 namespace plait::driver {
 
 ir::Function connect_ranks(const ir::Function& f) {
-  if (!any_node(f, ir::is_all_reduce)) return f;
+  if (!any_node(f, ops::is_all_reduce)) return f;
   std::int64_t count = 0;
   const auto connect_region = [&](const ir::Function& region) {
     std::vector<ir::Value> token;
     return rewrite::rebuild(region, [&](const ir::NodePtr& node, const ir::Node&) {
-      if (!is_all_reduce(*node)) return results_of(node);
+      if (!ops::is_all_reduce(*node)) return results_of(node);
       if (backend::mpi::count() == 1) return node->operands();
       ir::Custom op = *node->as<ir::Custom>();
       op.native = std::make_shared<const ir::Native>(

@@ -10,7 +10,7 @@
 #include "driver/model.hpp"
 #include "ir/control/control.hpp"
 #include "ops/attention_mask.hpp"
-#include "ops/batch_statistics.hpp"
+#include "ops/layers/batch_statistics.hpp"
 
 namespace plait::driver {
 namespace {
@@ -187,7 +187,7 @@ class UseFinder {
     const bool is_alone = fact_of(node.operands()[position]).weights.size() == 1;
     own.is_matrix |= is_alone && !acts_on_each_element(node) && !is_control_flow(node.op());
     own.is_subtracted |= position == 1 && is_binary(node, BinaryOp::sub);
-    if (as_batch_statistics(node) != nullptr && (position == 1 || position == 2)) {
+    if (ops::as_batch_statistics(node) != nullptr && (position == 1 || position == 2)) {
       own.is_statistic = true;
       own.is_nested_statistic |= is_nested;
     }

@@ -15,9 +15,6 @@ namespace {
 
 using AttributeKind = AttributeProto::Kind;
 
-/// What schedules are costed for, where an extent depends on data.
-constexpr std::int64_t likely_extent = 32;
-
 /// Odd, and so large that the numbers of different steps, loops and nodes do not meet.
 constexpr std::int64_t step_multiplier = 0x5851'f42d'4c95'7f2d;
 
@@ -51,14 +48,19 @@ AxisList settle_axes(const Integers& axes, int rank) {
   return settled;
 }
 
+Call::Call(const NodeProto& node, Items inputs, RegionState& region, const Scope& scope)
+    : Context(region.effects, node.op_type),
+      node_(node),
+      inputs_(std::move(inputs)),
+      region_(region),
+      scope_(scope) {}
+
 std::int64_t Call::opset() const { return node_.opset != 0 ? node_.opset : region_.model.opset; }
 
 Value Call::draw_number(bool is_seeded) {
   const Value number = ir::from_extent(region_.model.draws[is_seeded ? &node_ : nullptr]++);
   return region_.step ? *region_.step + number : number;
 }
-
-ir::Effects& Call::effects() { return region_.effects; }
 
 const Item& Call::item(std::size_t position) {
   static const Item left_out;
@@ -150,10 +152,16 @@ std::vector<std::string_view> Call::texts(std::string_view name) {
 
 std::string_view Call::choice(std::string_view name,
                               std::initializer_list<std::string_view> supported) {
+  return supported.begin()[chosen_position(name, supported)];
+}
+
+std::size_t Call::chosen_position(std::string_view name,
+                                  const std::vector<std::string_view>& supported) {
   const std::string_view chosen = has(name) ? text(name) : "";
   // Some exporters write an empty string for an attribute that they leave unset.
-  if (chosen.empty()) return *supported.begin();
-  if (std::ranges::count(supported, chosen) > 0) return chosen;
+  if (chosen.empty()) return 0;
+  const auto found = std::ranges::find(supported, chosen);
+  if (found != supported.end()) return found - supported.begin();
   throw Unsupported(fmt::format("{} \"{}\" is not supported, only {}", name, chosen,
                                 join(supported, ", ", std::identity{})));
 }
@@ -212,25 +220,6 @@ std::optional<Expr> Call::known_extent(const Value& x) {
   return known->numerator;
 }
 
-Expr Call::extent(const Value& x, std::string_view what, std::optional<std::int64_t> lowest) {
-  if (const std::optional<Expr> known = known_extent(x)) {
-    if (lowest) require(ir::Check::Relation::less_equal, *lowest, *known, what);
-    return *known;
-  }
-  return bind(x, what, lowest ? sym::Bounds{.lowest = *lowest} : sym::Bounds{});
-}
-
-Expr Call::bind(const Value& x, std::string_view what, sym::Bounds bounds) {
-  std::vector<ir::NodePtr>& binders = region_.effects.binders;
-  // One word, as it stands in formulas: "2*Resize_size_3 + 1".
-  std::string name = fmt::format("{}_{}_{}", node_.op_type, what, binders.size() + 1);
-  std::ranges::replace(name, ' ', '_');
-  const auto symbol = ir::Symbol::bounded(std::move(name), bounds, likely_extent);
-  binders.push_back(
-      ir::make_node(ir::ToExtent{symbol}, {ir::reshape(ir::cast(x, DType::i64), {})}));
-  return symbol;
-}
-
 Shape Call::extents(const Value& list, std::string_view what, std::optional<std::int64_t> lowest) {
   Shape shape;
   for (const Value& entry : items(list, what)) shape.push_back(extent(entry, what, lowest));
@@ -255,16 +244,6 @@ Value Call::abbreviated(Value x) {
     x = ir::slice(x, axis, 0, found->second);
   }
   return x;
-}
-
-void Call::require(ir::Check::Relation relation, const Expr& left, const Expr& right,
-                   std::string_view what) {
-  ir::Check check = {relation, left, right, std::string(what)};
-  if (check.is_proved()) return;
-  if (check.is_refuted()) throw Error(check.failure());
-  check.subject =
-      fmt::format("{}{}: {}", message_prefix(ir::OriginScope::current()), node_.op_type, what);
-  region_.effects.checks.push_back(std::move(check));
 }
 
 void Call::refuse_unread() const {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <set>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "formats/onnx/proto/proto.hpp"
@@ -13,6 +14,7 @@
 #include "formats/onnx/sequences/item.hpp"
 #include "formats/onnx/shapes/tracker.hpp"
 #include "ir/function.hpp"
+#include "ops/context.hpp"
 
 namespace plait::onnx {
 
@@ -29,10 +31,9 @@ AxisList settle_axes(const Integers& axes, int rank);
 
 /// One node, as its op's builder sees it. Whatever is missing or of the wrong kind throws `Error`,
 /// to which the importer adds the node's name and op.
-class Call {
+class Call final : public ops::Context {
  public:
-  Call(const NodeProto& node, Items inputs, RegionState& region, const Scope& scope)
-      : node_(node), inputs_(std::move(inputs)), region_(region), scope_(scope) {}
+  Call(const NodeProto& node, Items inputs, RegionState& region, const Scope& scope);
 
   [[nodiscard]] std::int64_t opset() const;
   [[nodiscard]] std::size_t input_count() const { return inputs_.size(); }
@@ -41,8 +42,6 @@ class Call {
   /// A number for deriving a random key, which differs at each step of a loop. Unless `is_seeded`,
   /// no other node of the model gets it either.
   Value draw_number(bool is_seeded);
-  /// For the builders of ir/control.hpp.
-  ir::Effects& effects();
 
   // Inputs.
 
@@ -69,6 +68,13 @@ class Call {
   std::vector<std::string_view> texts(std::string_view name);
   /// One of `supported`, the first of which is the default.
   std::string_view choice(std::string_view name, std::initializer_list<std::string_view> supported);
+  /// The same, as the value that `supported` pairs with the text.
+  template <class T>
+  T option(std::string_view name, std::initializer_list<std::pair<std::string_view, T>> supported) {
+    std::vector<std::string_view> texts;
+    for (const auto& entry : supported) texts.push_back(entry.first);
+    return supported.begin()[chosen_position(name, texts)].second;
+  }
   /// Dense or sparse.
   Value tensor(std::string_view name);
   const GraphProto& graph(std::string_view name);
@@ -107,20 +113,12 @@ class Call {
 
   /// A single integer or bool, if it is a constant.
   std::optional<std::int64_t> known_number(const Value& x);
-  /// A single integer as an expression, if it does not depend on data.
-  std::optional<Expr> known_extent(const Value& x);
-  /// A single integer as an expression: a new symbol, if it depends on data.
-  Expr extent(const Value& x, std::string_view what, std::optional<std::int64_t> lowest = 0);
+  /// `extent` of each element of a list.
   Shape extents(const Value& list, std::string_view what, std::optional<std::int64_t> lowest = 0);
-  /// An i64 of rank 0 for an extent of some tensor.
-  Value extent_value(const Expr& extent);
 
-  /// `x`, with a symbol in the place of each extent whose formula has grown unwieldy.
-  Value abbreviated(Value x);
-
-  /// Throws if the relation cannot hold; checks it at run time if it may not.
-  void require(ir::Check::Relation relation, const Expr& left, const Expr& right,
-               std::string_view what);
+  std::optional<Expr> known_extent(const Value& x) override;
+  Value extent_value(const Expr& extent) override;
+  Value abbreviated(Value x) override;
 
   /// For a builder that is faster if a relation holds, which ONNX does not ask for. Either it is
   /// checked at run time, or this gives false, and the builder must do without it. A call that
@@ -133,7 +131,8 @@ class Call {
   void refuse_unread() const;
 
  private:
-  Expr bind(const Value& x, std::string_view what, sym::Bounds bounds);
+  std::size_t chosen_position(std::string_view name,
+                              const std::vector<std::string_view>& supported);
   const AttributeProto* attribute(std::string_view name, AttributeProto::Kind kind, bool required);
 
   const NodeProto& node_;

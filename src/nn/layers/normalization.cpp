@@ -1,9 +1,12 @@
 // The layers that normalize, and dropout.
 
+#include "ops/layers/normalization.hpp"
+
 #include <algorithm>
 #include <cmath>
 
 #include "nn/layers/parameters.hpp"
+#include "ops/math/reduction.hpp"
 #include "tensor/transforms/derivative.hpp"
 
 namespace plait::nn {
@@ -22,10 +25,14 @@ AxisRef checked_axis(const Site& site, const Tensor& x, const Tensor& weight, in
 
 Tensor widen(const Tensor& x) { return cast(x, widened(x.dtype())); }
 
-/// A mean over the features that lines up with `x`: a positional one keeps its last axis.
-Tensor feature_mean(const Tensor& x, const AxisRef& axis, Where where) {
-  const Tensor average = mean(x, axis, where);
-  return axis.axis ? average : broadcast(average, {1}, where);
+/// `value`, which stands for `weight`, with the extent that `x` has on the axis `channels`.
+ir::Value fit_to_channels(const Site& site, const Tensor& x, int channels,
+                          const tensor::Input& weight, const ir::Value& value) {
+  const tensor::Input input = {"the input", x};
+  if (weight.tensor.rank() != 1) site.fail("{} must have one axis", weight.text());
+  if (site.require_one_kind({input, weight}))
+    site.require_axes(weight, {x.axes()[channels]}, "the channels");
+  return site.agree(input, channels, weight, 0, value);
 }
 
 }  // namespace
@@ -43,10 +50,13 @@ RMSNorm::RMSNorm(const Dim& features, Where where)
     : weight(filled({"RMSNorm", where}, features, 1)) {}
 
 Tensor RMSNorm::operator()(const Tensor& x, Where where) const {
-  const AxisRef features = checked_axis({"RMSNorm", where}, x, weight, -1);
-  const Tensor wide = widen(x);
-  const Tensor scale = reciprocal(sqrt(feature_mean(wide * wide, features, where) + epsilon));
-  return Operand(cast(wide * scale, x.dtype()), where) * weight;
+  const Site site = {"RMSNorm", where};
+  const int features = site.position(x, checked_axis(site, x, weight, -1));
+  site.require_float({"the input", x});
+  const Tensor y = tensor::make_tensor({x}, x.axes(), where, [&](const tensor::Values& v) {
+    return ops::rms_norm(v[0], {features}, epsilon);
+  });
+  return Operand(y, where) * weight;
 }
 
 BatchNorm::BatchNorm(const Dim& channels, Where where)
@@ -56,11 +66,19 @@ BatchNorm::BatchNorm(const Dim& channels, Where where)
       running_var(filled({"BatchNorm", where}, channels, 1)) {}
 
 Tensor BatchNorm::operator()(const Tensor& x, Where where) const {
-  checked_axis({"BatchNorm", where}, x, weight, 1);
-  const auto spread = [&](const Tensor& values) { return per_channel(widen(values), x, where); };
-  const Tensor scale = widen(weight) / sqrt(widen(detach(running_var)) + epsilon);
-  const Tensor centered = Operand(widen(x), where) - spread(detach(running_mean));
-  return cast(centered * spread(scale) + spread(bias), x.dtype());
+  const Site site = {"BatchNorm", where};
+  const int channels = site.position(x, checked_axis(site, x, weight, 1));
+  site.require_float({"the input", x});
+  const std::vector<Tensor> operands = {x, detach(running_mean), detach(running_var), weight, bias};
+  return tensor::make_tensor(operands, x.axes(), where, [&](const tensor::Values& v) {
+    const auto fitted = [&](int i, std::string_view role) {
+      return fit_to_channels(site, x, channels, {role, operands[i]}, v[i]);
+    };
+    const ops::BatchNormWeights weights = {fitted(1, "the running mean"),
+                                           fitted(2, "the running variance"),
+                                           fitted(3, "the weight"), fitted(4, "the bias")};
+    return ops::batch_norm(v[0], weights, channels, epsilon);
+  });
 }
 
 Tensor BatchNorm::train(const Tensor& x, Where where) {
@@ -83,9 +101,12 @@ Tensor BatchNorm::train(const Tensor& x, Where where) {
   // The running variance is the unbiased estimate, as in PyTorch.
   const Tensor seen = widen(detach(x));
   const Tensor average = mean(seen, others);
-  const Tensor centered = seen - per_channel(average, x, where);
   const Tensor variance =
-      sum(centered * centered, others) / maximum(full({}, count - 1, seen.dtype()), 1);
+      tensor::make_tensor({seen}, average.axes(), where, [&](const tensor::Values& v) {
+        // A count that turns out 1 must not divide by 0.
+        const ir::Expr correction = min(tensor::to_expr(count) - 1, 1);
+        return ops::variance(v[0], ir::other_axes(x.rank(), {channels}), false, correction);
+      });
   const auto moved = [&](const Tensor& running, const Tensor& latest) {
     return cast(widen(detach(running)) * (1 - momentum) + latest * momentum, running.dtype());
   };

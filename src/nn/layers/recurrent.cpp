@@ -1,8 +1,9 @@
-#include "ops/recurrent.hpp"
+#include "ops/layers/recurrent.hpp"
 
 #include <cmath>
 
 #include "nn/layers/parameters.hpp"
+#include "ops/layers/activation.hpp"
 #include "tensor/transforms/trace.hpp"
 
 namespace plait::nn {
@@ -18,19 +19,20 @@ struct CellType {
   std::string_view name;
   int gates;
   int states;
-  ir::Recurred (*build)(const ir::Recurrence&, ir::Effects&);
+  ops::Recurred (*build)(const ops::Recurrence&, ir::Effects&);
 };
 
 template <ir::Value (*activation)(const ir::Value&)>
-constexpr CellType rnn_cell = {"RNN", 1, 1, [](const ir::Recurrence& layer, ir::Effects& effects) {
-                                 return ir::rnn(layer, activation, effects);
+constexpr CellType rnn_cell = {"RNN", 1, 1, [](const ops::Recurrence& layer, ir::Effects& effects) {
+                                 return ops::rnn(layer, activation, effects);
                                }};
-constexpr CellType gru_cell = {"GRU", 3, 1, [](const ir::Recurrence& layer, ir::Effects& effects) {
-                                 return ir::gru(layer, {}, effects);
+constexpr CellType gru_cell = {"GRU", 3, 1, [](const ops::Recurrence& layer, ir::Effects& effects) {
+                                 return ops::gru(layer, {}, effects);
                                }};
-constexpr CellType lstm_cell = {
-    "LSTM", 4, 2,
-    [](const ir::Recurrence& layer, ir::Effects& effects) { return ir::lstm(layer, {}, effects); }};
+constexpr CellType lstm_cell = {"LSTM", 4, 2,
+                                [](const ops::Recurrence& layer, ir::Effects& effects) {
+                                  return ops::lstm(layer, {}, effects);
+                                }};
 
 /// The layers from the input to the gates, and from the hidden state to the gates.
 std::pair<Linear, Linear> gate_layers(const CellType& cell, const Tensor& key, const Dim& from,
@@ -85,11 +87,11 @@ class RecurrentCall {
       add_operand(spread({"the lengths", *lengths}, batch_dims()));
     }
     const auto build = [&](const Values& v, ir::Effects& effects) {
-      ir::Recurrence layer = {.inputs = time_first(v[0]),
-                              .input_weights = v[1],
-                              .state_weights = v[2],
-                              .initial = ir::first_of(ir::rest_of(v, first_state), cell_.states),
-                              .reverse = reverse};
+      ops::Recurrence layer = {.inputs = time_first(v[0]),
+                               .input_weights = v[1],
+                               .state_weights = v[2],
+                               .initial = ir::first_of(ir::rest_of(v, first_state), cell_.states),
+                               .reverse = reverse};
       if (input_bias_) layer.input_bias = v[*input_bias_];
       if (hidden_bias_) layer.state_bias = v[*hidden_bias_];
       if (lengths) layer.lengths = ir::cast(v.back(), DType::i64);
@@ -165,7 +167,7 @@ class RecurrentCall {
     return times_.empty() ? ir::unsqueeze(ordered, {0}) : ordered;
   }
 
-  [[nodiscard]] Values in_given_order(const ir::Recurred& result) const {
+  [[nodiscard]] Values in_given_order(const ops::Recurred& result) const {
     const ir::Value& outputs = times_.empty() ? result.last[0] : result.outputs;
     Values values = {ir::permute(outputs, ir::inverse_permutation(order()))};
     const int place = features_ - (!times_.empty() && times_[0] < features_ ? 1 : 0);
@@ -206,7 +208,7 @@ std::pair<Tensor, State> run_layer(const CellType& cell, const Layer& layer, con
 }
 
 const CellType& cell_type_of(const RNN& layer) {
-  return layer.relu ? rnn_cell<ir::relu> : rnn_cell<ir::tanh_activation>;
+  return layer.relu ? rnn_cell<ops::relu> : rnn_cell<ops::tanh_activation>;
 }
 
 }  // namespace

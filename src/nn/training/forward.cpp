@@ -5,7 +5,7 @@
 #include "driver/weights/weights.hpp"
 #include "ir/build.hpp"
 #include "ops/all_reduce.hpp"
-#include "ops/batch_statistics.hpp"
+#include "ops/layers/batch_statistics.hpp"
 #include "rewrite/rebuild.hpp"
 #include "transform/autodiff/straight_through.hpp"
 
@@ -26,11 +26,11 @@ ir::Function with_next_statistics(const ir::Function& f, const Values& statistic
     return found == statistics.end() ? nullptr : &latest[found - statistics.begin()];
   };
   const auto track = [&](const ir::NodePtr& node, const ir::Node& /*original*/) {
-    const ir::Composite* op = as_batch_statistics(*node);
+    const ir::Composite* op = ops::as_batch_statistics(*node);
     if (op == nullptr) return results_of(node);
     const auto average = [&](const Value& x) {
       const Value own = mean(x, op->axes);
-      return share ? all_reduce(own * cast(*share, own.dtype())) : own;
+      return share ? ops::all_reduce(own * cast(*share, own.dtype())) : own;
     };
     // A layer that is applied twice moves its statistics twice.
     Values operands = node->operands();
@@ -39,7 +39,7 @@ ir::Function with_next_statistics(const ir::Function& f, const Values& statistic
         operands[i] = cast(*running, operands[i].dtype());
       }
     }
-    Values results = batch_statistics_by(average, operands, op->axes);
+    Values results = ops::batch_statistics_by(average, operands, op->axes);
     for (const int i : {1, 2}) {
       Value* running = latest_of(node->operands()[i]);
       if (running != nullptr) *running = cast(results[i + 1], running->dtype());

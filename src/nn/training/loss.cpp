@@ -4,8 +4,9 @@
 #include <ranges>
 
 #include "ir/build.hpp"
+#include "ir/composite.hpp"
 #include "ir/control/control.hpp"
-#include "ops/composites.hpp"
+#include "ops/layers/loss.hpp"
 #include "transform/autodiff/straight_through.hpp"
 
 namespace plait::training {
@@ -154,12 +155,12 @@ Value cross_entropy(const Value& output, const Value& labels, const Objective& o
   const Value& logits = found && found->axis.value_or(axis) == axis ? found->value : output;
   const Value x = cast(logits, widened(logits.dtype()));
   const Value classes = reshape(labels, ir::pick(x.shape(), ir::other_axes(x.rank(), {axis})));
-  if (!objective.skips) return mean_of_all(sparse_cross_entropy(x, classes, axis));
+  if (!objective.skips) return mean_of_all(ops::sparse_cross_entropy(x, classes, axis));
 
   const Value counts = compare(CompareOp::not_equal, classes, like(classes, skipped_label));
   // The logits of padding may be anything, and 0 times NaN would reach the gradients.
-  const Value losses = sparse_cross_entropy(select(unsqueeze(counts, {axis}), x, like(x, 0)),
-                                            select(counts, classes, like(classes, 0)), axis);
+  const Value losses = ops::sparse_cross_entropy(select(unsqueeze(counts, {axis}), x, like(x, 0)),
+                                                 select(counts, classes, like(classes, 0)), axis);
   return mean_of_all(select(counts, losses, like(x, 0)));
 }
 

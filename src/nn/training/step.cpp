@@ -42,7 +42,7 @@ Values sum_over_ranks(Values results) {
   }
   // Last, so that the kernels keep the order, and thus the fusion, that they have on one rank.
   positions.push_back(0);
-  const Values sums = all_reduce_in_buckets(ir::pick(results, positions));
+  const Values sums = ops::all_reduce_in_buckets(ir::pick(results, positions));
   for (std::size_t i = 0; i < sums.size(); ++i) results[positions[i]] = sums[i];
   return results;
 }

@@ -1,5 +1,6 @@
 // Scaled dot-product attention. The composite takes [batch..., position, width].
 
+#include "ir/composite.hpp"
 #include "ops/composites.hpp"
 #include "tensor/ops/site.hpp"
 

@@ -25,7 +25,7 @@ Tensor draw(const Site& site, const Tensor& key, const Shape& shape, DType dtype
   require_key(site.op, key, site.where);
   if (!is_float(dtype)) site.fail("the dtype must be a float, not {}", to_string(dtype));
   return make_tensor({key}, names_of(shape), site.where, [&](const Values& v) {
-    return distribution(key_words(v[0]), {dtype, extents_of(shape)});
+    return distribution(ops::key_words(v[0]), {dtype, extents_of(shape)});
   });
 }
 
@@ -62,16 +62,16 @@ Tensor derive_key(const Tensor& key, const Operand& number) {
   const Tensor numbers = number.to_tensor();
   site.require_integer({"the number", numbers});
   return make_tensor({key, numbers}, numbers.axes(), site.where, [](const Values& v) {
-    return joined_words(ir::derive_key(key_words(v[0]), v[1]));
+    return joined_words(ops::derive_key(ops::key_words(v[0]), v[1]));
   });
 }
 
 Tensor uniform(const Tensor& key, const Shape& shape, DType dtype, Where where) {
-  return draw({"uniform", where}, key, shape, dtype, ir::uniform);
+  return draw({"uniform", where}, key, shape, dtype, ops::uniform);
 }
 
 Tensor normal(const Tensor& key, const Shape& shape, DType dtype, Where where) {
-  return draw({"normal", where}, key, shape, dtype, ir::normal);
+  return draw({"normal", where}, key, shape, dtype, ops::normal);
 }
 
 }  // namespace plait

@@ -1,6 +1,7 @@
 // Ops that work on each element by itself.
 
-#include "ops/composites.hpp"
+#include "ops/detach.hpp"
+#include "ops/layers/activation.hpp"
 #include "tensor/ops/site.hpp"
 
 namespace plait {
@@ -98,8 +99,8 @@ Tensor exp(const Tensor& x, Where where) { return unary(UnaryOp::exp, x, where);
 Tensor tanh(const Tensor& x, Where where) { return unary(UnaryOp::tanh, x, where); }
 Tensor sqrt(const Tensor& x, Where where) { return unary(UnaryOp::sqrt, x, where); }
 Tensor erf(const Tensor& x, Where where) { return unary(UnaryOp::erf, x, where); }
-Tensor relu(const Tensor& x, Where where) { return each(x, where, ir::relu); }
-Tensor detach(const Tensor& x, Where where) { return each(x, where, ir::detach); }
+Tensor relu(const Tensor& x, Where where) { return each(x, where, ops::relu); }
+Tensor detach(const Tensor& x, Where where) { return each(x, where, ops::detach); }
 
 Tensor reciprocal(const Tensor& x, Where where) {
   require_takes({"reciprocal", where}, row_of(BinaryOp::div), {"the operand", x});
@@ -108,12 +109,12 @@ Tensor reciprocal(const Tensor& x, Where where) {
 
 Tensor sigmoid(const Tensor& x, Where where) {
   Site{"sigmoid", where}.require_float({"the operand", x});
-  return each(x, where, ir::sigmoid);
+  return each(x, where, ops::sigmoid);
 }
 
 Tensor gelu(const Tensor& x, Where where) {
   Site{"gelu", where}.require_float({"the operand", x});
-  return each(x, where, ir::gelu);
+  return each(x, where, ops::gelu);
 }
 
 Tensor cast(const Tensor& x, DType dtype, Where where) {

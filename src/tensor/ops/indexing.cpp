@@ -1,5 +1,7 @@
 // Reading and writing at positions that a tensor holds.
 
+#include "ops/movement/indexing.hpp"
+
 #include "tensor/ops/site.hpp"
 
 namespace plait {
@@ -33,12 +35,10 @@ class Selection {
   /// `updates` are a scalar, or have the shape of what is selected.
   [[nodiscard]] Value scatter(std::optional<BinaryOp> kind, const Value& x, const Value& indices,
                               const Value& updates) const {
-    const ir::Scatter op = {axis_, kind};
-    // The builder of the sum lays the operands out as every kind wants them.
-    if (!batched_)
-      return ir::make(op, ir::scatter_add(x, indices, updates, axis_).node->operands());
+    if (!batched_) return ops::put(x, indices, updates, axis_, kind);
     const Value places = spread(indices);
-    return ir::make(op, {x, flattened(places), flattened(broadcast_to(updates, places.shape()))});
+    return ir::make(ir::Scatter{axis_, kind},
+                    {x, flattened(places), flattened(broadcast_to(updates, places.shape()))});
   }
 
  private:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/movement/reshaping.hpp"
 #include "tensor/ops/site.hpp"
 
 namespace plait {
@@ -47,12 +48,6 @@ Tensor regroup(const Site& site, const Tensor& x, const AxisList& axes, const Sh
     return reshape(permute(v[0], spliced(kept, place, 0, axes)),
                    spliced(ir::pick(v[0].shape(), kept), place, 0, extents_of(parts)));
   });
-}
-
-/// A bound of a slice as a position from `lowest` to `highest`.
-Expr settle_bound(const Expr& bound, const Expr& extent, const Expr& lowest, const Expr& highest) {
-  const Expr is_negative = min(max(-bound, 0), 1);
-  return min(max(bound + is_negative * extent, lowest), highest);
 }
 
 Tensor pad_with(const Site& site, const Tensor& x, const std::vector<Padding>& padding,
@@ -200,20 +195,11 @@ Tensor slice(const Tensor& x, AxisRef axis, const Size& start, const Size& stop,
   const Site site = {"slice", where};
   const int position = site.position(x, axis);
   if (step == 0) site.fail("the step along {} must not be 0", axis_text(x, position));
-  // No extent is near this, so the clamp changes no result; it keeps the sums below from overflow.
-  static constexpr std::int64_t far = std::int64_t{1} << 60;
-  const std::int64_t stride = std::clamp(step, -far, far);
-  const Expr& extent = type_of(x).shape[position];
-  const auto settle = [&](const Size& bound) {
-    const Expr value = bound.is_dynamic() ? to_expr(bound) : std::clamp(bound.value(), -far, far);
-    return step > 0 ? settle_bound(value, extent, 0, extent)
-                    : settle_bound(value, extent, -1, extent - 1);
-  };
-  const Expr first = settle(start);
-  const Expr distance = step > 0 ? settle(stop) - first : first - settle(stop);
-  const Expr count = ceil_div(max(distance, 0), std::abs(stride));
-  return make_tensor({x}, x.axes(), where,
-                     [&](const Values& v) { return slice(v[0], position, first, count, stride); });
+  const ops::SliceRange range =
+      ops::slice_range(type_of(x).shape[position], to_expr(start), to_expr(stop), step);
+  return make_tensor({x}, x.axes(), where, [&](const Values& v) {
+    return slice(v[0], position, range.start, range.count, range.step);
+  });
 }
 
 Tensor concat(const std::vector<Tensor>& parts, AxisRef axis, Where where) {

@@ -1,8 +1,10 @@
 // Ops that weigh each element against the others along some axes.
 
+#include "ops/layers/normalization.hpp"
+
 #include <algorithm>
 
-#include "ops/composites.hpp"
+#include "ops/layers/loss.hpp"
 #include "tensor/ops/site.hpp"
 
 namespace plait {
@@ -22,16 +24,16 @@ Tensor along(const Site& site, const Tensor& x, const Axes& axes,
 }  // namespace
 
 Tensor softmax(const Tensor& x, const Axes& axes, Where where) {
-  return along({"softmax", where}, x, axes, ir::softmax);
+  return along({"softmax", where}, x, axes, ops::softmax);
 }
 
 Tensor log_softmax(const Tensor& x, const Axes& axes, Where where) {
-  return along({"log_softmax", where}, x, axes, ir::log_softmax);
+  return along({"log_softmax", where}, x, axes, ops::log_softmax);
 }
 
 Tensor layer_norm(const Tensor& x, const Axes& axes, double epsilon, Where where) {
   return along({"layer_norm", where}, x, axes, [&](const Value& v, const AxisList& positions) {
-    return standardize(v, positions, epsilon);
+    return ops::standardize(v, positions, epsilon);
   });
 }
 
@@ -58,7 +60,7 @@ Tensor sparse_cross_entropy(const Tensor& logits, const Tensor& targets, AxisRef
     }
     // A bad class is found by a gather, which the user did not write.
     const ir::OriginScope scope({"sparse_cross_entropy", tensor::origin_of(where).location});
-    return ir::sparse_cross_entropy(v[0], permute(v[1], own), position);
+    return ops::sparse_cross_entropy(v[0], permute(v[1], own), position);
   });
 }
 

@@ -1,6 +1,7 @@
 // Ops that combine the elements along some axes.
 
-#include "ops/composites.hpp"
+#include "ops/math/reduction.hpp"
+
 #include "tensor/ops/site.hpp"
 
 namespace plait {
@@ -92,7 +93,7 @@ Tensor argmax(const Tensor& x, AxisRef axis, Where where) {
     site.mismatch("{} of {} is empty", axis_text(x, position), shape_text(x));
   }
   return make_tensor({x}, names_left(x, {position}), where,
-                     [&](const Values& v) { return ir::argmax(v[0], position); });
+                     [&](const Values& v) { return ops::argmax(v[0], position); });
 }
 
 Tensor cumsum(const Tensor& x, AxisRef axis, Where where) {

@@ -2,6 +2,8 @@
 // user's axes have; the permutes on either side are index maps, and cancel between layers.
 
 #include "ir/windows.hpp"
+#include "ops/layers/convolution.hpp"
+#include "ops/layers/pooling.hpp"
 #include "tensor/ops/site.hpp"
 
 namespace plait {
@@ -144,13 +146,13 @@ Tensor transposed(const Site& site, const Tensor& x, const Tensor& weights, cons
   if (!channels_first) std::swap(filter.order[spatial.size()], filter.order.back());
   const int own = filter.layout.channels[0];
   require_groups(site, input, own, options.groups);
-  ir::Shape extents = per_axis(site, "output_padding", options.output_padding, spatial.size(), 0);
-  for (std::size_t i = 0; i < extents.size(); ++i) {
+  const ir::Shape extra =
+      per_axis(site, "output_padding", options.output_padding, spatial.size(), 0);
+  for (std::size_t i = 0; i < extra.size(); ++i) {
     // More positions at the end are less padding there.
     ir::WindowAxis& axis = filter.op.window[i];
-    axis.after = axis.after - extents[i];
-    extents[i] = input_extent(axis, input.extent(filter.layout.spatial[i]));
-    if (prove_less(extents[i], 0)) {
+    axis.after = axis.after - extra[i];
+    if (prove_less(input_extent(axis, input.extent(filter.layout.spatial[i])), 0)) {
       site.mismatch("{} of {} is too short for the padding", axis_text(x, filter.layout.spatial[i]),
                     input.text());
     }
@@ -159,7 +161,7 @@ Tensor transposed(const Site& site, const Tensor& x, const Tensor& weights, cons
     const Value w =
         permute(site.agree(input, own, kernel, filter.order.back(), v[1]), filter.order);
     const Value image = filter.layout.to_channels_last(v[0]);
-    return filter.layout.restore(ir::conv_transpose(image, w, filter.op, extents), v[0]);
+    return filter.layout.restore(ops::transposed_conv(image, w, filter.op), v[0]);
   });
 }
 
@@ -178,17 +180,6 @@ Tensor pool(const Site& site, const Tensor& x, const Axes& spatial, const PoolOp
   return make_tensor({x}, x.axes(), site.where, [&](const Values& v) {
     return layout.restore(build(layout.to_channels_last(v[0]), window), v[0]);
   });
-}
-
-/// How many positions of each window count toward its average.
-Value window_sizes(const Value& x, const ir::Window& window, bool count_padding) {
-  if (count_padding) {
-    Expr volume = 1;
-    for (const ir::WindowAxis& axis : window) volume = volume * axis.kernel;
-    return cast(ir::from_extent(volume), x.dtype());
-  }
-  const ir::Shape plane = spliced<Expr>({1, 1}, 1, 0, ir::spatial_extents(x.shape()));
-  return ir::make(ir::Pool{BinaryOp::add, window}, {ir::full(plane, traits(x.dtype()).one)});
 }
 
 }  // namespace
@@ -237,9 +228,7 @@ Tensor conv_transpose(const Tensor& x, const Tensor& weights, const ConvOptions&
 }
 
 Tensor max_pool(const Tensor& x, const Axes& spatial, const PoolOptions& options, Where where) {
-  return pool({"max_pool", where}, x, spatial, options, [](const Value& v, const ir::Window& w) {
-    return ir::make(ir::Pool{BinaryOp::max, w}, {v});
-  });
+  return pool({"max_pool", where}, x, spatial, options, ops::max_pool);
 }
 
 Tensor max_pool(const Tensor& x, const PoolOptions& options, Where where) {
@@ -250,9 +239,7 @@ Tensor average_pool(const Tensor& x, const Axes& spatial, const PoolOptions& opt
   const Site site = {"average_pool", where};
   site.require_float({"the input", x});
   return pool(site, x, spatial, options, [&](const Value& v, const ir::Window& window) {
-    const Value wide = cast(v, widened(v.dtype()));
-    const Value sums = ir::make(ir::Pool{BinaryOp::add, window}, {wide});
-    return cast(sums / window_sizes(wide, window, options.count_padding), v.dtype());
+    return ops::average_pool(v, window, {.counts_padding = options.count_padding});
   });
 }
 

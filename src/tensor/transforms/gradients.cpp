@@ -4,7 +4,7 @@
 #include <unordered_set>
 
 #include "ir/build.hpp"
-#include "ops/composites.hpp"
+#include "ops/detach.hpp"
 #include "tensor/lazy/linker.hpp"
 #include "tensor/transforms/dependence.hpp"
 #include "tensor/transforms/derivative.hpp"
@@ -70,7 +70,7 @@ Cells backward_operands(const ir::Function& backward, Cells inputs, const Cells&
   const std::unordered_set<CellPtr> asked(variables.begin(), variables.end());
   const auto sources = tensor::derivative_sources(backward.results());
   const auto detached = [](const tensor::Values& values, ir::Effects&) -> tensor::Values {
-    return {ir::detach(values.front())};
+    return {ops::detach(values.front())};
   };
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (!asked.contains(inputs[i]) || sources.contains(backward.parameters()[i].node.get())) {

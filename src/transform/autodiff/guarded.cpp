@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "ir/build.hpp"
-#include "ops/composites.hpp"
+#include "ir/composite.hpp"
 
 namespace plait::transform {
 namespace {

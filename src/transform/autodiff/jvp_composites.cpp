@@ -5,7 +5,10 @@
 #include <map>
 #include <numbers>
 
-#include "ops/composites.hpp"
+#include "ir/composite.hpp"
+#include "ops/layers/activation.hpp"
+#include "ops/layers/loss.hpp"
+#include "ops/layers/normalization.hpp"
 #include "transform/autodiff/guarded.hpp"
 #include "transform/autodiff/linear.hpp"
 
@@ -36,7 +39,7 @@ Tangents relu_rule(const Point& p) {
 }
 
 Tangents sigmoid_rule(const Point& p) { return {guarded_mul(p.d, p.y * (like(p.y, 1) - p.y))}; }
-Tangents softplus_rule(const Point& p) { return {guarded_mul(p.d, sigmoid(p.x))}; }
+Tangents softplus_rule(const Point& p) { return {guarded_mul(p.d, ops::sigmoid(p.x))}; }
 
 Tangents gelu_rule(const Point& p) {
   const Value& x = p.x;
@@ -48,11 +51,12 @@ Tangents gelu_rule(const Point& p) {
 
 Tangents gelu_tanh_rule(const Point& p) {
   const Value& x = p.x;
-  const Value gate = sigmoid(x * (x * x * like(x, 2 * gelu_cubic) + like(x, 2 * gelu_linear)));
+  const Value gate =
+      ops::sigmoid(x * (x * x * like(x, 2 * ops::gelu_cubic) + like(x, 2 * ops::gelu_linear)));
   // The gate's slope comes first: it is 0 before the cube can overflow.
   const Value bend = gate * (like(x, 1) - gate) * x;
   const Value slope =
-      gate + bend * like(x, 2 * gelu_linear) + bend * x * x * like(x, 6 * gelu_cubic);
+      gate + bend * like(x, 2 * ops::gelu_linear) + bend * x * x * like(x, 6 * ops::gelu_cubic);
   return {guarded_mul(p.d, slope)};
 }
 
@@ -72,10 +76,10 @@ Tangents standardize_rule(const Point& p) {
 
 Tangents cross_entropy_rule(const Point& p) {
   const int axis = p.axes.front();
-  const Value targets = checked_targets(p.x, p.at.operand(1), axis);
+  const Value targets = ops::checked_targets(p.x, p.at.operand(1), axis);
   const Value is_target =
       compare(CompareOp::equal, positions(p.x.shape(), axis, targets.dtype()), targets);
-  const Value slope = softmax(p.x, p.axes) - cast(is_target, p.x.dtype());
+  const Value slope = ops::softmax(p.x, p.axes) - cast(is_target, p.x.dtype());
   return {reduce(BinaryOp::add, guarded_mul(p.d, slope), p.axes)};
 }
 

@@ -110,7 +110,7 @@ Dual jvp_rule(const Perturbed& at) {
       [&](const Decomposable auto&) { return jvp_of_body(*decomposition_of(*at.node), at); },
       [&](const OneOf<If, While, Scan> auto&) { return jvp_of_control(at); },
       [&](const Custom& op) -> Dual {
-        if (is_all_reduce(*at.node)) return only(all_reduce(d));
+        if (ops::is_all_reduce(*at.node)) return only(ops::all_reduce(d));
         fail("{}the custom op \"{}\" has no derivative: give it a jvp or a vjp rule",
              message_prefix(at.node->origin()), op.kind);
       },

@@ -7,9 +7,13 @@
 #include <unordered_map>
 
 #include "ir/build.hpp"
+#include "ir/composite.hpp"
 #include "ir/custom.hpp"
-#include "ops/batch_statistics.hpp"
-#include "ops/composites.hpp"
+#include "ops/detach.hpp"
+#include "ops/layers/activation.hpp"
+#include "ops/layers/batch_statistics.hpp"
+#include "ops/layers/loss.hpp"
+#include "ops/layers/normalization.hpp"
 #include "ops/quantization.hpp"
 #include "rewrite/rebuild.hpp"
 #include "transform/autodiff/guarded.hpp"
@@ -55,15 +59,15 @@ constexpr StandardKind along_axes = {
     1, [](const Values& x, const Composite& op) { return build(x[0], op.axes); }};
 
 Value standardize_like(const Values& x, const Composite& op) {
-  return standardize(x[0], op.axes, epsilon_of(*op.body));
+  return ops::standardize(x[0], op.axes, epsilon_of(*op.body));
 }
 
 Value cross_entropy_like(const Values& x, const Composite& op) {
-  return sparse_cross_entropy(x[0], x[1], op.axes.size() == 1 ? op.axes[0] : -1);
+  return ops::sparse_cross_entropy(x[0], x[1], op.axes.size() == 1 ? op.axes[0] : -1);
 }
 
 Value batch_statistics_like(const Values& x, const Composite& op) {
-  return batch_statistics(x, op.axes).front();
+  return ops::batch_statistics(x, op.axes).front();
 }
 
 Value dequantize_like(const Values& x, const Composite& op) {
@@ -73,14 +77,14 @@ Value dequantize_like(const Values& x, const Composite& op) {
 /// Every kind that a derivative or training knows by its name.
 const std::map<std::string_view, StandardKind>& standard_kinds() {
   static const std::map<std::string_view, StandardKind> kinds = {
-      {"detach", of_one<detach>},
-      {"relu", of_one<relu>},
-      {"sigmoid", of_one<sigmoid>},
-      {"softplus", of_one<softplus>},
-      {"gelu", of_one<gelu>},
-      {"gelu_tanh", of_one<gelu_tanh>},
-      {"softmax", along_axes<softmax>},
-      {"log_softmax", along_axes<log_softmax>},
+      {"detach", of_one<ops::detach>},
+      {"relu", of_one<ops::relu>},
+      {"sigmoid", of_one<ops::sigmoid>},
+      {"softplus", of_one<ops::softplus>},
+      {"gelu", of_one<ops::gelu>},
+      {"gelu_tanh", of_one<ops::gelu_tanh>},
+      {"softmax", along_axes<ops::softmax>},
+      {"log_softmax", along_axes<ops::log_softmax>},
       {"standardize", {1, standardize_like}},
       {"sparse_cross_entropy", {2, cross_entropy_like}},
       {"batch_statistics", {4, batch_statistics_like}},

@@ -3,7 +3,8 @@
 #include <unordered_map>
 
 #include "ir/build.hpp"
-#include "ops/composites.hpp"
+#include "ir/composite.hpp"
+#include "ops/detach.hpp"
 #include "rewrite/rebuild.hpp"
 
 namespace plait::transform {
@@ -46,7 +47,7 @@ class Shadows {
     if (first == shadows_.end()) return results_of(node);
     const Value shadow = first->second;
     if (is_dequantization(y)) {
-      const Value scale = cast(detach(y.operand(1)), shadow.dtype());
+      const Value scale = cast(ops::detach(y.operand(1)), shadow.dtype());
       return {with_derivative_of(y, cast(shadow * scale, y.dtype()))};
     }
     if (const std::optional<Value> next = passed_on(y, shadow)) shadows_.emplace(y, *next);
@@ -56,7 +57,7 @@ class Shadows {
  private:
   static Value of_quantized(const Value& integers) {
     const Value& x = integers.operand(0);
-    const Value scale = detach(integers.operand(1));
+    const Value scale = ops::detach(integers.operand(1));
     const DType wide = widened(scale.dtype());
     const Value steps = cast(unary(UnaryOp::round, cast(x, scale.dtype()) / scale), wide);
     const Value is_in_range =

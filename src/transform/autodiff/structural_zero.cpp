@@ -6,8 +6,8 @@
 #include <unordered_set>
 
 #include "base/overloaded.hpp"
+#include "ir/composite.hpp"
 #include "ir/control/control.hpp"
-#include "ops/composites.hpp"
 
 namespace plait::transform {
 namespace {

@@ -266,7 +266,7 @@ Tangents transpose_rule(const Node& node, const std::vector<bool>& is_linear,
   if (const Region body = decomposition_of(node)) {
     return transpose_call(*body, primal_operands(node, is_linear), cotangents);
   }
-  if (is_all_reduce(node)) return {all_reduce(cotangents.front().value())};
+  if (ops::is_all_reduce(node)) return {ops::all_reduce(cotangents.front().value())};
   if (is_control_flow(node.op())) return transpose_control(node, is_linear, cotangents);
   Tangents found(is_linear.size());
   for (int which = 0; which < std::ssize(found); ++which) {

@@ -241,7 +241,7 @@ class Partitioner {
 }  // namespace
 
 Partition partition(const ir::Function& f, const Place& usual, int ranks) {
-  if (ranks > 0 && any_node(f, ir::is_all_reduce)) {
+  if (ranks > 0 && any_node(f, ops::is_all_reduce)) {
     fail("a function that is split between ranks cannot also sum over them");
   }
   return Partitioner(f, usual, ranks).run();

@@ -35,7 +35,7 @@ bool has_places(const ir::Function& f) {
 
 bool involves_ranks(const ir::Function& f) {
   return any_node(
-      f, [](const ir::Node& node) { return node.origin().place.rank || is_all_reduce(node); });
+      f, [](const ir::Node& node) { return node.origin().place.rank || ops::is_all_reduce(node); });
 }
 
 int ranks_needed(const ir::Function& f) {

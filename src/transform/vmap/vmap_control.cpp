@@ -1,7 +1,7 @@
 // The batching rules of branches, loops and custom ops.
 
 #include "ir/control/control.hpp"
-#include "ops/composites.hpp"
+#include "ops/detach.hpp"
 #include "rewrite/instantiate.hpp"
 #include "transform/flow.hpp"
 #include "transform/vmap/batching.hpp"
@@ -46,7 +46,7 @@ Values run_for_lanes(const Function& region, const Value& active, Values argumen
     if (!is_mapped[i]) continue;
     const Value borrowed = take(arguments[i], leader, 0);
     arguments[i] = select_lanes(active, arguments[i],
-                                is_float(borrowed.dtype()) ? detach(borrowed) : borrowed);
+                                is_float(borrowed.dtype()) ? ops::detach(borrowed) : borrowed);
   }
   return rewrite::splice(map_region(region, is_mapped, all, extent), arguments, effects);
 }

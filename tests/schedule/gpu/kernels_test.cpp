@@ -5,7 +5,8 @@
 #include <numeric>
 
 #include "ir/control/control.hpp"
-#include "ops/composites.hpp"
+#include "ops/layers/activation.hpp"
+#include "ops/layers/normalization.hpp"
 #include "support/gpu.hpp"
 #include "support/op_cases.hpp"
 
@@ -65,15 +66,15 @@ Trial dense_layer(const Sizes& sizes) {
   TrialBuilder t = TrialBuilder::fixed(sizes);
   const Value x = t.input(DType::f32, {t.size(0), t.size(1)}, small_whole);
   const Value w = t.weights(DType::f32, {t.size(1), t.size(2)}, small_whole);
-  t.result(relu(matmul(x, w) + t.weights(DType::f32, {t.size(2)}, small_whole)));
+  t.result(ops::relu(matmul(x, w) + t.weights(DType::f32, {t.size(2)}, small_whole)));
   return t.finish();
 }
 
 TEST(GpuKernels, SoftmaxAndLayerNormAreOneKernelEach) {
   TrialBuilder t = TrialBuilder::symbolic({{3, 1000}});
   const Value x = t.input(DType::f32, {t.size(0), t.size(1)});
-  t.result(softmax(x, {1}));
-  t.result(standardize(t.input(DType::f32, {t.size(0), 384}), {1}, 1e-5) *
+  t.result(ops::softmax(x, {1}));
+  t.result(ops::standardize(t.input(DType::f32, {t.size(0), 384}), {1}, 1e-5) *
            t.weights(DType::f32, {384}));
   const Trial trial = t.finish();
   EXPECT_THAT(kernels_of(trial, for_large_gpu()), ElementsAre("rows", "rows"));
@@ -89,7 +90,7 @@ TEST(GpuKernels, AConvolutionCopiesNeitherPatchesNorPadding) {
   TrialBuilder t = TrialBuilder::symbolic({{2, 9}});
   const Value x = t.input(DType::f32, {t.size(0), t.size(1), t.size(1), 8});
   const WindowAxis same = {3, 1, 1, 1};
-  t.result(relu(make(Conv{{same, same}}, {x, t.weights(DType::f32, {3, 3, 8, 16})})));
+  t.result(ops::relu(make(Conv{{same, same}}, {x, t.weights(DType::f32, {3, 3, 8, 16})})));
   EXPECT_THAT(kernels_of(t.finish(), for_large_gpu()), ElementsAre("product"));
 }
 
@@ -140,7 +141,7 @@ TEST(GpuKernels, LargeProductsMatchInEveryLayout) {
   const auto turned = [](const Value& x) { return move_axis(x, x.rank() - 1, x.rank() - 2); };
   const Value x = input({batch, n, 48});
   t.result(matmul(x, input({48, 40})));
-  t.result(relu(matmul(x, turned(input({batch, 36, 48})))));
+  t.result(ops::relu(matmul(x, turned(input({batch, 36, 48})))));
   t.result(matmul(turned(x), x));
   t.result(matmul(slice(x, 2, 3, 40), slice(input({44, 50}), 0, 2, 40)));
   t.result(concat({matmul(input({batch * n, 48}), input({48, 32})), input({2, 32})}, 0));

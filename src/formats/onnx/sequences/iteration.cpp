@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "formats/onnx/errors.hpp"
-#include "formats/onnx/ops/math/formula.hpp"
+#include "formats/onnx/ops/arguments.hpp"
 #include "formats/onnx/sequences/forms.hpp"
 #include "formats/onnx/sequences/tensor_list.hpp"
 #include "ir/control/control.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "formats/onnx/errors.hpp"
-#include "formats/onnx/ops/math/formula.hpp"
+#include "formats/onnx/ops/arguments.hpp"
 
 namespace plait::onnx {
 namespace {

@@ -2,7 +2,7 @@
 
 // What the attention ops of all domains share. They work on [batch, heads, length, width].
 
-#include "formats/onnx/ops/math/formula.hpp"
+#include "formats/onnx/ops/arguments.hpp"
 #include "ops/attention_mask.hpp"
 
 namespace plait::onnx {

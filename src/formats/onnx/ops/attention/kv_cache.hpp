@@ -3,7 +3,7 @@
 // How the attention ops get from a past KV cache to the present one. A cache is
 // [batch, heads, length, width]. driver/kv_cache/ keeps each of these from being copied.
 
-#include "formats/onnx/ops/math/formula.hpp"
+#include "formats/onnx/ops/arguments.hpp"
 
 namespace plait::onnx {
 

@@ -1,8 +1,8 @@
 // If.
 
 #include "formats/onnx/errors.hpp"
+#include "formats/onnx/ops/arguments.hpp"
 #include "formats/onnx/ops/control/control.hpp"
-#include "formats/onnx/ops/math/formula.hpp"
 #include "formats/onnx/sequences/forms.hpp"
 #include "ir/control/control.hpp"
 

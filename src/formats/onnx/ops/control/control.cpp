@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <map>
 
-#include "formats/onnx/ops/math/formula.hpp"
+#include "formats/onnx/ops/arguments.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "formats/onnx/proto/order.hpp"
 #include "formats/onnx/sequences/iteration.hpp"

@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "formats/onnx/errors.hpp"
+#include "formats/onnx/ops/arguments.hpp"
 #include "formats/onnx/ops/control/control.hpp"
-#include "formats/onnx/ops/math/formula.hpp"
 #include "formats/onnx/ops/movement/concat.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "formats/onnx/sequences/iteration.hpp"

@@ -3,7 +3,9 @@
 #include "formats/onnx/ops/layers/activation.hpp"
 #include "formats/onnx/ops/quantized/quantization.hpp"
 #include "formats/onnx/ops/table.hpp"
-#include "ops/composites.hpp"
+#include "ops/layers/activation.hpp"
+#include "ops/layers/normalization.hpp"
+#include "ops/math/products.hpp"
 #include "ops/quantization.hpp"
 
 namespace plait::onnx {
@@ -19,12 +21,11 @@ Value fused_matmul(Call& call) {
   const auto operand = [&](std::size_t position, std::string_view batch_moves,
                            std::string_view is_transposed) {
     Value x = widen(call.float_input(position));
-    const int last = x.rank() - 1;
     if (call.flag(batch_moves)) {
       require_rank(x, 3);
-      x = move_axis(x, 0, last - 1);
+      x = move_axis(x, 0, x.rank() - 2);
     }
-    return call.flag(is_transposed) && x.rank() > 1 ? move_axis(x, last, last - 1) : x;
+    return call.flag(is_transposed) ? ops::matrix_transpose(x) : x;
   };
   const Value y = matmul(operand(0, "transBatchA", "transA"), operand(1, "transBatchB", "transB"));
   return cast(y * call.real("alpha", 1), call.input(0).dtype());
@@ -39,7 +40,7 @@ Value plain_result(Call& call, std::string_view name) {
 Value activated(Call& call, const Value& y, double alpha, double beta) {
   if (!call.has("activation")) return y;
   const std::string_view name = call.text("activation");
-  return name == "Clip" ? min(max(y, alpha), beta) : find_activation(name).formula(y, alpha, beta);
+  return name == "Clip" ? clamp(y, alpha, beta) : find_activation(name).formula(y, alpha, beta);
 }
 
 Value fused_gemm(Call& call) {
@@ -63,21 +64,15 @@ Value after_bias(Call& call) {
   return cast(activation(plus_input(call, widen(x), 1)), x.dtype());
 }
 
-Value quick_gelu(Call& call) {
-  const Value x = widen(call.float_input(0));
-  return cast(x * ir::sigmoid(x * call.real("alpha", 1.702)), call.input(0).dtype());
-}
-
-Value inverse_root_mean_square(const Value& x, const AxisList& axes, double epsilon) {
-  return 1 / sqrt(ir::mean(x * x, axes, true) + epsilon);
-}
+Value quick_gelu(Call& call) { return ops::silu(call.float_input(0), call.real("alpha", 1.702)); }
 
 Values simplified_layer_norm(Call& call) {
   const Value x = widen(call.float_input(0));
   const Value& scale = call.float_input(1);
   const AxisList axes = ir::axis_range(settle_axis(call.integer("axis", -1), x.rank()), x.rank());
-  const Value inverse = inverse_root_mean_square(x, axes, call.real("epsilon", 1e-5));
-  const Value y = x * inverse * broadcast_to(cast(scale, x.dtype()), x.shape());
+  const double epsilon = call.real("epsilon", 1e-5);
+  const Value y = ops::rms_norm(x, axes, epsilon) * broadcast_to(cast(scale, x.dtype()), x.shape());
+  const Value inverse = ops::inverse_root_mean_square(x, axes, epsilon);
   return {cast(y, scale.dtype()), cast(inverse, to_dtype(call.integer("stash_type", 1)))};
 }
 
@@ -93,10 +88,10 @@ Values skip_layer_norm(Call& call) {
   const AxisList axes = {x.rank() - 1};
   const double epsilon = call.real("epsilon", 1e-12);
   const Value center = is_simplified ? like(x, 0) : ir::mean(sum, axes, true);
-  const Value inverse = inverse_root_mean_square(sum - center, axes, epsilon);
+  const Value inverse = ops::inverse_root_mean_square(sum - center, axes, epsilon);
   const Value scale = broadcast_to(widen(call.input(2)), x.shape());
-  const Value y = is_simplified ? sum * inverse * scale
-                                : plus_input(call, standardize(sum, axes, epsilon) * scale, 3);
+  const Value y = is_simplified ? ops::rms_norm(sum, axes, epsilon) * scale
+                                : plus_input(call, ops::standardize(sum, axes, epsilon) * scale, 3);
   return {cast(y, dtype), broadcast_to(center, inverse.shape()), inverse, cast(sum, dtype)};
 }
 
@@ -123,7 +118,7 @@ Values embed_layer_norm(Call& call) {
   if (const auto segments = call.optional_input(1)) {
     sum = sum + broadcast_to(rows(4, *segments), sum.shape());
   }
-  Value y = standardize(sum, {2}, call.real("epsilon", 1e-12)) *
+  Value y = ops::standardize(sum, {2}, call.real("epsilon", 1e-12)) *
             broadcast_to(floats(5, call.input(5)), sum.shape());
   if (const auto shift = call.optional_input(6)) y = y + broadcast_to(floats(6, *shift), y.shape());
   const Value mask = call.optional_input(7).value_or(ir::zeros(words.type()));
@@ -138,14 +133,14 @@ OpRows fused_ops() {
   return {
       // Files have this one in the default domain, which does not define it.
       {"SimplifiedLayerNormalization", simplified_layer_norm},
-      {"BiasGelu", after_bias<ir::gelu>, microsoft_domain},
+      {"BiasGelu", after_bias<ops::gelu>, microsoft_domain},
       {"EmbedLayerNormalization", embed_layer_norm<false>, microsoft_domain},
-      {"FastGelu", after_bias<ir::gelu_tanh>, microsoft_domain},
+      {"FastGelu", after_bias<ops::gelu_tanh>, microsoft_domain},
       {"FusedConv", fused_conv, microsoft_domain},
       {"FusedGemm", fused_gemm, microsoft_domain},
       {"FusedMatMul", fused_matmul, microsoft_domain},
       {"TransposeMatMul", fused_matmul, microsoft_domain},
-      {"Gelu", [](Call& call) { return ir::gelu(call.float_input(0)); }, microsoft_domain},
+      {"Gelu", [](Call& call) { return ops::gelu(call.float_input(0)); }, microsoft_domain},
       {"QEmbedLayerNormalization", embed_layer_norm<true>, microsoft_domain},
       {"QuickGelu", quick_gelu, microsoft_domain},
       {"SimplifiedLayerNormalization", simplified_layer_norm, microsoft_domain},

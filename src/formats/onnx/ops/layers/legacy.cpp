@@ -1,18 +1,17 @@
 // The experimental ops that ONNX dropped in opset 10, and that ONNX Runtime still runs. Converters
 // from Core ML and Keras wrote them. DynamicSlice is with Slice.
 
+#include "formats/onnx/ops/arguments.hpp"
 #include "formats/onnx/ops/layers/activation.hpp"
-#include "formats/onnx/ops/math/formula.hpp"
 #include "formats/onnx/ops/table.hpp"
-#include "ops/composites.hpp"
+#include "ops/layers/activation.hpp"
 
 namespace plait::onnx {
 namespace {
 
 template <Value (*formula)(Call&, const Value&)>
 Value in_f32(Call& call) {
-  const Value& x = call.float_input(0);
-  return cast(formula(call, widen(x)), x.dtype());
+  return widely(call.float_input(0), [&](const Value& x) { return formula(call, x); });
 }
 
 Value affine(Call& call, const Value& x) { return named_activation(call, "Affine", x); }
@@ -20,7 +19,7 @@ Value scaled_tanh(Call& call, const Value& x) { return named_activation(call, "S
 Value scale_op(Call& call, const Value& x) { return x * call.real("scale", 1); }
 
 Value parametric_softplus(Call& call, const Value& x) {
-  return softplus(x * call.real("beta")) * call.real("alpha");
+  return ops::softplus(x * call.real("beta")) * call.real("alpha");
 }
 
 Value image_scaler(Call& call, const Value& x) {

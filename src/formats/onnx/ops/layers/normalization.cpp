@@ -1,23 +1,19 @@
 // Norms. Statistics are computed in f32 or better, whatever `stash_type` allows.
 
-#include "formats/onnx/ops/math/formula.hpp"
+#include "ops/layers/normalization.hpp"
+
+#include "formats/onnx/ops/arguments.hpp"
 #include "formats/onnx/ops/table.hpp"
-#include "ops/batch_statistics.hpp"
-#include "ops/composites.hpp"
+#include "ops/layers/batch_statistics.hpp"
+#include "ops/math/reduction.hpp"
 
 namespace plait::onnx {
 namespace {
 
 double epsilon(Call& call) { return call.real("epsilon", 1e-5); }
 
-/// Lines `values` up with the axes of `x` from 1 on.
-Value per_channel(const Value& values, const Value& x) {
-  const Shape ones(std::max(x.rank() - 1 - values.rank(), 0), 1);
-  return broadcast_to(reshape(values, ir::joined(values.shape(), ones)), x.shape());
-}
-
 Value scale_and_shift_channels(Call& call, const Value& x) {
-  return x * per_channel(call.input(1), x) + per_channel(call.input(2), x);
+  return x * ops::per_channel(call.input(1), x, 1) + ops::per_channel(call.input(2), x, 1);
 }
 
 AxisList trailing_axes(Call& call, const Value& x) {
@@ -30,9 +26,7 @@ Values batch_norm(Call& call) {
   const Value x = widen(call.float_input(0));
   const auto input = [&](std::size_t position) { return cast(call.input(position), x.dtype()); };
   const auto normalized = [&](const Value& center, const Value& variance) {
-    const Value factor = input(1) / sqrt(variance + epsilon(call));
-    const Value y =
-        (x - per_channel(center, x)) * per_channel(factor, x) + per_channel(input(2), x);
+    const Value y = ops::batch_norm(x, {center, variance, input(1), input(2)}, 1, epsilon(call));
     return cast(y, call.input(0).dtype());
   };
   const double momentum = call.real("momentum", 0.9);
@@ -40,7 +34,7 @@ Values batch_norm(Call& call) {
   if (!trains) return {normalized(input(3), input(4))};
 
   const AxisList axes = ir::other_axes(x.rank(), ir::axis_range(1, 1 + input(3).rank()));
-  const Values seen = ir::batch_statistics({x, input(3), input(4), like(x, momentum)}, axes);
+  const Values seen = ops::batch_statistics({x, input(3), input(4), like(x, momentum)}, axes);
   const DType stored = call.input(3).dtype();
   return {normalized(seen[0], seen[1]), cast(seen[2], stored), cast(seen[3], stored),
           cast(seen[0], stored), cast(seen[1], stored)};
@@ -50,12 +44,11 @@ Values layer_norm(Call& call) {
   const Value& x = call.float_input(0);
   const AxisList axes = trailing_axes(call, x);
   const DType stash = to_dtype(call.integer("stash_type", 1));
-  Value y = standardize(x, axes, epsilon(call)) * broadcast_to(call.input(1), x.shape());
+  Value y = ops::standardize(x, axes, epsilon(call)) * broadcast_to(call.input(1), x.shape());
   if (const auto bias = call.optional_input(2)) y = y + broadcast_to(*bias, x.shape());
 
   const Value center = mean(widen(x), axes, true);
-  const Value deviation = widen(x) - center;
-  const Value inverse = 1 / sqrt(mean(deviation * deviation, axes, true) + epsilon(call));
+  const Value inverse = ops::inverse_root_mean_square(widen(x) - center, axes, epsilon(call));
   return {y, cast(center, stash), cast(inverse, stash)};
 }
 
@@ -63,39 +56,32 @@ Value rms_norm(Call& call) {
   call.ignore("stash_type");
   const Value x = widen(call.float_input(0));
   const Value& scale = call.input(1);
-  const Value normalized = x / sqrt(mean(x * x, trailing_axes(call, x), true) + epsilon(call));
+  const Value normalized = ops::rms_norm(x, trailing_axes(call, x), epsilon(call));
   return cast(normalized, scale.dtype()) * broadcast_to(scale, x.shape());
 }
 
 Value instance_norm(Call& call) {
   const Value& x = call.float_input(0);
   require_rank(x, 3);
-  return scale_and_shift_channels(call, standardize(x, ir::axis_range(2, x.rank()), epsilon(call)));
+  return scale_and_shift_channels(call,
+                                  ops::standardize(x, ir::axis_range(2, x.rank()), epsilon(call)));
 }
 
 Value group_norm(Call& call) {
   call.ignore("stash_type");
   const Value& x = call.float_input(0);
-  require_rank(x, 2);
-  const std::int64_t groups = positive_attribute(call, "num_groups");
-  const Shape leading = {x.shape()[0], groups, floor_div(x.shape()[1], groups)};
-  const Value grouped = reshape(x, ir::joined(leading, extents_between(x, 2, x.rank())));
-  const Value y = standardize(grouped, ir::axis_range(2, grouped.rank()), epsilon(call));
+  const Value y = ops::standardize_groups(x, positive_attribute(call, "num_groups"), epsilon(call));
   // Before opset 21 there is a scale and a shift for each group.
   if (call.opset() < 21) return reshape(scale_and_shift_channels(call, y), x.shape());
   return scale_and_shift_channels(call, reshape(y, x.shape()));
 }
 
 Value lp_norm(Call& call) {
-  const Value x = widen(call.float_input(0));
+  const Value& x = call.float_input(0);
   const int axis = settle_axis(call.integer("axis", -1), x.rank());
   const std::int64_t p = call.integer("p", 2);
   if (p != 1 && p != 2) fail("p must be 1 or 2, not {}", p);
-  const Value total = reduce(BinaryOp::add, p == 1 ? abs(x) : x * x, {axis}, true);
-  const Value is_zero = equal(total, 0);
-  const Value positive = select(is_zero, like(total, 1), total);
-  const Value norm = p == 1 ? positive : sqrt(positive);
-  return cast(select(is_zero, like(x, 0), x / norm), call.input(0).dtype());
+  return ops::unit_norm(x, axis, p == 1 ? ops::VectorNorm::l1 : ops::VectorNorm::l2);
 }
 
 /// Before opset 9 the op was experimental, and had flags in the place of `axes`.
@@ -108,27 +94,18 @@ AxisList mean_variance_axes(Call& call, const Value& x) {
 }
 
 Value mean_variance_norm(Call& call) {
-  const Value x = widen(call.float_input(0));
+  const Value& x = call.float_input(0);
   const AxisList axes = mean_variance_axes(call, x);
-  const Value deviation = x - mean(x, axes, true);
-  if (call.opset() < 9 && !call.flag("normalize_variance", true)) {
-    return cast(deviation, call.input(0).dtype());
-  }
-  const Value spread = norm_root(mean(deviation * deviation, axes, true));
-  return cast(deviation / (spread + call.real("epsilon", 1e-9)), call.input(0).dtype());
+  if (call.opset() < 9 && !call.flag("normalize_variance", true)) return ops::less_mean(x, axes);
+  return ops::mean_variance_norm(x, axes, call.real("epsilon", 1e-9));
 }
 
-/// The sum over neighbouring channels is a pool, for which they stand as the spatial axis.
 Value local_response_norm(Call& call) {
-  const Value x = widen(call.float_input(0));
-  require_rank(x, 2);
-  const std::int64_t size = positive_attribute(call, "size");
-  const ir::WindowAxis window{.kernel = size, .before = (size - 1) / 2, .after = size / 2};
-  const Shape rows = {x.shape()[0], x.shape()[1], product(extents_between(x, 2, x.rank()))};
-  const Value sums = ir::make(ir::Pool{BinaryOp::add, {window}}, {reshape(x * x, rows)});
-  const double factor = call.real("alpha", 1e-4) / static_cast<double>(size);
-  const Value base = reshape(sums, x.shape()) * factor + call.real("bias", 1);
-  return cast(x / pow(base, call.real("beta", 0.75)), call.input(0).dtype());
+  const Value& x = call.float_input(0);
+  return ops::local_response_norm(x, {.size = positive_attribute(call, "size"),
+                                      .alpha = call.real("alpha", 1e-4),
+                                      .beta = call.real("beta", 0.75),
+                                      .bias = call.real("bias", 1)});
 }
 
 }  // namespace

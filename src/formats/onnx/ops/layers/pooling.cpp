@@ -1,5 +1,7 @@
 // Pools over windows.
 
+#include "ops/layers/pooling.hpp"
+
 #include <ranges>
 
 #include "formats/onnx/ops/layers/window.hpp"
@@ -13,26 +15,11 @@ Window pool_window(Call& call, const Value& x) {
   return padded_window(call, x, ir::to_shape(call.integers("kernel_shape")));
 }
 
-/// With `ceil_mode`, a last window may hang past the padding, if it starts before that padding.
-Window with_overhang(Call& call, Window window) {
-  if (!call.flag("ceil_mode") || auto_pad(call) != "NOTSET") return window;
-  for (WindowAxis& axis : window) {
-    axis.after = min(axis.after + axis.stride - 1, span_of(axis) - 1);
-  }
-  return window;
-}
+bool overhangs(Call& call) { return call.flag("ceil_mode") && auto_pad(call) == "NOTSET"; }
 
-/// The row-major position of each window's first maximum, within its channel. NaN is the greatest.
-Value positions_of_maxima(const Value& x, const Window& window, const Value& maxima) {
-  const Shape spatial = ir::spatial_extents(x.shape());
-  const Value none = ir::from_extent(product(spatial));
-  const Value positions =
-      reshape(ir::iota(product(spatial)), ir::joined(ir::joined({1}, spatial), {1}));
-  AxisList kernel_axes(window.size());
-  for (int i = 0; i < std::ssize(window); ++i) kernel_axes[i] = 2 * i + 2;
-  const Value covered = patches(x, window, like(x, 0));
-  const Value wins = equal(covered, unsqueeze(maxima, kernel_axes)) | is_nan(covered);
-  return reduce(BinaryOp::min, select(wins, patches(positions, window, none), none), kernel_axes);
+Window reached_window(Call& call, const Value& x) {
+  const Window window = pool_window(call, x);
+  return overhangs(call) ? ops::with_overhang(window) : window;
 }
 
 Value to_column_major(Value position, const Shape& extents) {
@@ -47,38 +34,18 @@ Value to_column_major(Value position, const Shape& extents) {
 
 Values max_pool(Call& call) {
   const Value x = channels_last(call.input(0));
-  const Window window = with_overhang(call, pool_window(call, x));
-  const Value maxima = ir::make(ir::Pool{BinaryOp::max, window}, {x});
+  const Window window = reached_window(call, x);
+  const Value maxima = ops::max_pool(x, window);
   const bool is_column_major = call.flag("storage_order");
   if (call.output_count() < 2) return {channels_first(maxima)};
 
   const Shape spatial = ir::spatial_extents(x.shape());
-  Value positions = channels_first(positions_of_maxima(x, window, maxima));
+  Value positions = channels_first(ops::max_pool_positions(x, window, maxima));
   if (is_column_major) positions = to_column_major(positions, spatial);
   const Shape planes = ir::joined(extents_between(positions, 0, 2), Shape(spatial.size(), 1));
   const Value starts =
       reshape(ir::iota(product(planes)), planes) * ir::from_extent(product(spatial));
   return {channels_first(maxima), starts + positions};
-}
-
-/// How many positions of each window of `reach` count: those in `x`, and with `include_padding`
-/// those in the padding of `stated`, but never the overhang.
-Value window_sizes(const Value& x, const Window& stated, Window reach, bool include_padding) {
-  Shape shape(x.rank(), 1);
-  Expr full_size = 1;
-  bool all_full = true;
-  for (std::size_t i = 0; i < reach.size(); ++i) {
-    shape[i + 1] = x.shape()[i + 1];
-    if (include_padding) {
-      shape[i + 1] = shape[i + 1] + stated[i].before + stated[i].after;
-      reach[i].before = 0;
-      reach[i].after = reach[i].after - stated[i].after;
-    }
-    full_size = full_size * reach[i].kernel;
-    all_full = all_full && reach[i].before == 0 && reach[i].after == 0;
-  }
-  if (all_full) return ir::constant(Scalar::from_integer(x.dtype(), full_size.offset()));
-  return ir::make(ir::Pool{BinaryOp::add, reach}, {broadcast_to(like(x, 1), shape)});
 }
 
 Value average_pool(Call& call) {
@@ -89,8 +56,7 @@ Value average_pool(Call& call) {
 Value lp_pool(Call& call) {
   const Value x = channels_last(widen(call.float_input(0)));
   const auto p = static_cast<double>(call.integer("p", 2));
-  const ir::Pool op{BinaryOp::add, with_overhang(call, pool_window(call, x))};
-  return channels_first(cast(norm_root(ir::make(op, {pow(abs(x), p)}), p), call.input(0).dtype()));
+  return channels_first(cast(ops::lp_pool(x, reached_window(call, x), p), call.input(0).dtype()));
 }
 
 /// The indices are row-major positions in the result, as they were in the input of the MaxPool.
@@ -105,20 +71,15 @@ Value max_unpool(Call& call) {
   }
   if (const auto stated = call.optional_input(2)) shape = call.extents(*stated, "output_shape");
   require_length(shape.size(), x.rank(), "output_shape");
-  const Shape flat = {x.type().elements()};
-  const Value scattered = ir::make(
-      ir::Scatter{0, std::nullopt},
-      {ir::zeros({x.dtype(), {product(shape)}}), reshape(call.input(1), flat), reshape(x, flat)});
-  return reshape(scattered, shape);
+  return ops::max_unpool(x, call.input(1), shape);
 }
 
 }  // namespace
 
 Value window_means(Call& call, const Value& x) {
-  const Window stated = pool_window(call, x);
-  const Window reach = with_overhang(call, stated);
-  const Value sums = ir::make(ir::Pool{BinaryOp::add, reach}, {x});
-  return sums / window_sizes(x, stated, reach, call.flag("count_include_pad"));
+  return ops::average_pool(
+      x, pool_window(call, x),
+      {.counts_padding = call.flag("count_include_pad"), .overhangs = overhangs(call)});
 }
 
 OpRows pooling_ops() {

@@ -1,12 +1,12 @@
 // RNN, GRU and LSTM. Where the specification is silent, these follow ONNX Runtime: `clip` bounds
 // the gates and not the cell, and a sequence of no steps ends in a state of zeros.
 
-#include "ops/recurrent.hpp"
+#include "ops/layers/recurrent.hpp"
 
 #include <algorithm>
 
+#include "formats/onnx/ops/arguments.hpp"
 #include "formats/onnx/ops/layers/activation.hpp"
-#include "formats/onnx/ops/math/formula.hpp"
 #include "formats/onnx/ops/quantized/quantization.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "ops/quantization.hpp"
@@ -14,8 +14,8 @@
 namespace plait::onnx {
 namespace {
 
-using ir::Activation;
-using Activations = std::vector<Activation>;
+using ops::Activation;
+using Activations = std::vector<ops::Activation>;
 
 /// The alphas or the betas. Each activation that has one takes the next.
 class ActivationSettings {
@@ -66,9 +66,9 @@ class RecurrentNode {
     Values sequences;
     std::vector<Values> states(kind_.states);
     for (int direction = 0; direction < directions(); ++direction) {
-      ir::Recurrence layer = read_layer(direction);
+      ops::Recurrence layer = read_layer(direction);
       layer.lengths = lengths;
-      const ir::Recurred result =
+      const ops::Recurred result =
           build(direction, layer, ir::rest_of(activations, direction * kind_.activations.size()));
       sequences.push_back(unsqueeze(result.outputs, {1}));
       for (int i = 0; i < kind_.states; ++i) {
@@ -92,7 +92,7 @@ class RecurrentNode {
   [[nodiscard]] Activation clipped(const Activation& activation) const {
     if (!clip_) return activation;
     return [activation, bound = *clip_](const Value& x) {
-      return activation(min(max(x, -bound), bound));
+      return activation(clamp(x, -bound, bound));
     };
   }
 
@@ -145,9 +145,9 @@ class RecurrentNode {
     return permute(floats, {0, 2, 1});
   }
 
-  ir::Recurrence read_layer(int direction) {
+  ops::Recurrence read_layer(int direction) {
     const Expr gates = width_ * kind_.gates;
-    ir::Recurrence layer = {
+    ops::Recurrence layer = {
         .inputs = inputs_,
         .input_weights =
             permute(share(weights(1), "W", {gates, inputs_.shape()[2]}, direction), {1, 0}),
@@ -218,20 +218,20 @@ class RecurrentNode {
 
 Values simple_rnn(Call& call) {
   RecurrentNode node(call, {.gates = 1, .states = 1, .activations = {"Tanh"}});
-  return node.outputs([&](int, const ir::Recurrence& layer, const Activations& activations) {
-    return rnn(layer, node.clipped(activations[0]), call.effects());
+  return node.outputs([&](int, const ops::Recurrence& layer, const Activations& activations) {
+    return ops::rnn(layer, node.clipped(activations[0]), call.effects());
   });
 }
 
 Values gated_recurrent_unit(Call& call) {
   RecurrentNode node(call, {.gates = 3, .states = 1, .activations = {"Sigmoid", "Tanh"}});
-  return node.outputs([&](int, const ir::Recurrence& layer, const Activations& activations) {
-    const ir::GruCell cell = {.reset = 1,
-                              .update = 0,
-                              .gate = node.clipped(activations[0]),
-                              .candidate = node.clipped(activations[1]),
-                              .reset_after = call.flag("linear_before_reset")};
-    return gru(layer, cell, call.effects());
+  return node.outputs([&](int, const ops::Recurrence& layer, const Activations& activations) {
+    const ops::GruCell cell = {.reset = 1,
+                               .update = 0,
+                               .gate = node.clipped(activations[0]),
+                               .candidate = node.clipped(activations[1]),
+                               .reset_after = call.flag("linear_before_reset")};
+    return ops::gru(layer, cell, call.effects());
   });
 }
 
@@ -243,17 +243,17 @@ Values long_short_term_memory(Call& call) {
                             .activations = {"Sigmoid", "Tanh", "Tanh"},
                             .is_quantized = is_quantized});
   return node.outputs(
-      [&](int direction, const ir::Recurrence& layer, const Activations& activations) {
-        const ir::LstmCell cell = {.input = 0,
-                                   .forget = 2,
-                                   .update = 3,
-                                   .output = 1,
-                                   .gate = node.clipped(activations[0]),
-                                   .candidate = node.clipped(activations[1]),
-                                   .readout = activations[2],
-                                   .peepholes = node.optional_gates(7, "P", 3, direction),
-                                   .coupled = call.flag("input_forget")};
-        return lstm(layer, cell, call.effects());
+      [&](int direction, const ops::Recurrence& layer, const Activations& activations) {
+        const ops::LstmCell cell = {.input = 0,
+                                    .forget = 2,
+                                    .update = 3,
+                                    .output = 1,
+                                    .gate = node.clipped(activations[0]),
+                                    .candidate = node.clipped(activations[1]),
+                                    .readout = activations[2],
+                                    .peepholes = node.optional_gates(7, "P", 3, direction),
+                                    .coupled = call.flag("input_forget")};
+        return ops::lstm(layer, cell, call.effects());
       });
 }
 

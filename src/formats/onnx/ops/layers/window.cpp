@@ -17,8 +17,6 @@ std::string_view auto_pad(Call& call) {
   return call.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
 }
 
-Expr span_of(const WindowAxis& axis) { return (axis.kernel - 1) * axis.dilation + 1; }
-
 Window stated_window(Call& call, const Shape& kernel) {
   const std::size_t count = kernel.size();
   const Integers strides = per_axis(call, "strides", count, 1);
@@ -36,13 +34,10 @@ Window padded_window(Call& call, const Value& x, const Shape& kernel) {
   require_length(kernel.size(), x.rank() - 2, "the kernel's shape");
   Window window = stated_window(call, kernel);
   if (!auto_pad(call).starts_with("SAME")) return window;
+  const ops::Surplus surplus =
+      auto_pad(call) == "SAME_LOWER" ? ops::Surplus::before : ops::Surplus::after;
   for (std::size_t i = 0; i < window.size(); ++i) {
-    WindowAxis& axis = window[i];
-    const Expr& extent = x.shape()[i + 1];
-    const Expr total = (ceil_div(extent, axis.stride) - 1) * axis.stride + span_of(axis) - extent;
-    // A negative total crops what no window reaches, and keeps the result's extent a plain form.
-    axis.before = floor_div(max(total, 0) + (auto_pad(call) == "SAME_LOWER" ? 1 : 0), 2);
-    axis.after = total - axis.before;
+    window[i] = ops::with_same_padding(window[i], x.shape()[i + 1], surplus);
   }
   return window;
 }

@@ -1,33 +1,23 @@
 #pragma once
 
-// The attributes and layouts that convolutions and pools share. ONNX has channels first, and the
+// The attributes that convolutions and pools share. ONNX has channels first, and the
 // primitives have them last.
 
-#include "formats/onnx/ops/math/formula.hpp"
+#include "formats/onnx/ops/arguments.hpp"
+#include "ops/layers/window.hpp"
 
 namespace plait::onnx {
 
 using ir::Window;
 using ir::WindowAxis;
-
-inline Value channels_last(const Value& x) {
-  require_rank(x, 3);
-  return move_axis(x, 1, x.rank() - 1);
-}
-
-inline Value channels_first(const Value& x) { return move_axis(x, x.rank() - 1, 1); }
-
-/// Weights in ONNX's layout, as `ir::Conv` takes them.
-inline Value kernel_first(const Value& weights) {
-  return permute(weights, ir::joined(ir::axis_range(2, weights.rank()), {1, 0}));
-}
+using ops::channels_first;
+using ops::channels_last;
+using ops::kernel_first;
 
 /// An attribute of `count` integers, which are at least `lowest`, and that by default.
 Integers per_axis(Call& call, std::string_view name, std::size_t count, std::int64_t lowest);
 std::string_view auto_pad(Call& call);
 
-/// The distance from a window's first position to just past its last.
-Expr span_of(const WindowAxis& axis);
 /// The window with its explicit padding.
 Window stated_window(Call& call, const Shape& kernel);
 /// The window over `x`, which has channels last, with `auto_pad` settled.

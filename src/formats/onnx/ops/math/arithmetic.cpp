@@ -1,7 +1,10 @@
 // Elementwise arithmetic, logic, comparisons and casts.
 
-#include "formats/onnx/ops/math/formula.hpp"
+#include "ops/math/arithmetic.hpp"
+
+#include "formats/onnx/ops/arguments.hpp"
 #include "formats/onnx/ops/table.hpp"
+#include "ops/math/elementary.hpp"
 #include "ops/quantization.hpp"
 
 namespace plait::onnx {
@@ -26,8 +29,7 @@ Value compare_op(Call& call) {
 
 template <Value (*formula)(const Value&)>
 Value float_op(Call& call) {
-  const Value& x = call.float_input(0);
-  return cast(formula(widen(x)), x.dtype());
+  return widely(call.float_input(0), formula);
 }
 
 Value combine(Call& call, BinaryOp op, const Values& operands) {
@@ -54,37 +56,15 @@ Value mean(Call& call) {
   return cast(wide_sum(call) / count, call.float_input(0).dtype());
 }
 
-/// A large integer would lose its last bit, and with it the sign of a power.
-bool fits_f32(const Value& x) {
-  if (x.dtype() == DType::f32 || byte_size(x.dtype()) < 4) return true;
-  const std::optional<Scalar> value = uniform_value(x);
-  return value && cast(*value, DType::f32).to_double() == value->to_double();
-}
-
-/// The exponent may have another dtype than the base, which is the result's.
 Value power(Call& call) {
   const Value& base = call.input(0);
-  const Value& exponent = call.input(1);
-  DType dtype = DType::f64;
-  if (base.dtype() == exponent.dtype()) {
-    dtype = base.dtype();
-  } else if (!is_float(base.dtype()) && !is_float(exponent.dtype())) {
-    dtype = DType::i64;
-  } else if (is_float(base.dtype()) && fits_f32(exponent)) {
-    dtype = widened(base.dtype());
-  }
-  return cast(binary(BinaryOp::pow, cast(base, dtype), cast(exponent, dtype)), base.dtype());
+  return ops::power(base, call.input(1));
 }
 
 Value modulo(Call& call) {
   const Value& divisor = call.input(1);
-  Value remainder = binary(BinaryOp::rem, call.input(0), divisor);
-  if (call.flag("fmod") || is_unsigned_integer(divisor.dtype())) return remainder;
-  const Value has_other_sign =
-      ((remainder < 0) & (divisor > 0)) | ((remainder > 0) & (divisor < 0));
-  Value result = select(has_other_sign, remainder + divisor, remainder);
-  if (!is_float(divisor.dtype())) return result;
-  return select(equal(result, 0), select(divisor < 0, like(result, -0.0), like(result, 0)), result);
+  const Value& x = call.input(0);
+  return call.flag("fmod") ? binary(BinaryOp::rem, x, divisor) : ops::floor_remainder(x, divisor);
 }
 
 Value bit_shift(Call& call) {
@@ -92,18 +72,7 @@ Value bit_shift(Call& call) {
   const bool left = call.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
   const Value& x = call.input(0);
   const Value& count = call.input(1);
-  if (left || !is_signed_integer(x.dtype())) {
-    return binary(left ? BinaryOp::shift_left : BinaryOp::shift_right, x, count);
-  }
-  // A count out of range leaves the sign in every bit, where the primitive would give 0.
-  const auto most = static_cast<double>(8 * byte_size(x.dtype()) - 1);
-  return binary(BinaryOp::shift_right, x, select(count < 0, like(count, most), min(count, most)));
-}
-
-Value sign(Call& call) {
-  const Value& x = call.input(0);
-  const Value zero_or_nan = is_float(x.dtype()) ? floor(x) : x;  // Unlike `x`, it has no slope.
-  return select(x > 0, like(x, 1), select(x < 0, like(x, -1), zero_or_nan));
+  return left ? binary(BinaryOp::shift_left, x, count) : ops::shift_right(x, count);
 }
 
 Value is_inf(Call& call) {
@@ -118,7 +87,7 @@ Value clip(Call& call) {
   Value x = call.input(0);
   if (call.opset() < 11) {
     constexpr double highest = std::numeric_limits<float>::max();
-    return min(max(x, call.real("min", -highest)), call.real("max", highest));
+    return clamp(x, call.real("min", -highest), call.real("max", highest));
   }
   if (const auto lowest = call.optional_input(1)) x = max(x, single(*lowest));
   if (const auto highest = call.optional_input(2)) x = min(x, single(*highest));
@@ -152,14 +121,14 @@ Value reciprocal(const Value& x) { return 1 / x; }
 OpRows arithmetic_ops() {
   return {
       {"Abs", unary_op<UnaryOp::abs>},
-      {"Acos", float_op<ir::acos>},
-      {"Acosh", float_op<ir::acosh>},
+      {"Acos", float_op<ops::acos>},
+      {"Acosh", float_op<ops::acosh>},
       {"Add", binary_op<BinaryOp::add>},
       {"And", binary_op<BinaryOp::bit_and>},
-      {"Asin", float_op<ir::asin>},
-      {"Asinh", float_op<ir::asinh>},
-      {"Atan", float_op<ir::atan>},
-      {"Atanh", float_op<ir::atanh>},
+      {"Asin", float_op<ops::asin>},
+      {"Asinh", float_op<ops::asinh>},
+      {"Atan", float_op<ops::atan>},
+      {"Atanh", float_op<ops::atanh>},
       {"BitCast", bit_cast},
       {"BitShift", bit_shift},
       {"BitwiseAnd", binary_op<BinaryOp::bit_and>},
@@ -171,12 +140,12 @@ OpRows arithmetic_ops() {
       {"Ceil", unary_op<UnaryOp::ceil>},
       {"Clip", clip},
       {"Cos", unary_op<UnaryOp::cos>},
-      {"Cosh", float_op<ir::cosh>},
+      {"Cosh", float_op<ops::cosh>},
       {"Div", binary_op<BinaryOp::div>},
       {"Equal", compare_op<CompareOp::equal>},
       {"Erf", unary_op<UnaryOp::erf>},
       {"Exp", unary_op<UnaryOp::exp>},
-      {"Expm1", float_op<ir::expm1>},
+      {"Expm1", float_op<ops::expm1>},
       {"Floor", unary_op<UnaryOp::floor>},
       {"Greater", compare_op<CompareOp::greater>},
       {"GreaterOrEqual", compare_op<CompareOp::greater_equal>},
@@ -185,7 +154,7 @@ OpRows arithmetic_ops() {
       {"Less", compare_op<CompareOp::less>},
       {"LessOrEqual", compare_op<CompareOp::less_equal>},
       {"Log", unary_op<UnaryOp::log>},
-      {"Log1p", float_op<ir::log1p>},
+      {"Log1p", float_op<ops::log1p>},
       {"Max", variadic_op<BinaryOp::max>},
       {"Mean", mean},
       {"Min", variadic_op<BinaryOp::min>},
@@ -197,9 +166,9 @@ OpRows arithmetic_ops() {
       {"Pow", power},
       {"Reciprocal", float_op<reciprocal>},
       {"Round", unary_op<UnaryOp::round>},
-      {"Sign", sign},
+      {"Sign", [](Call& call) { return ops::sign(call.input(0)); }},
       {"Sin", unary_op<UnaryOp::sin>},
-      {"Sinh", float_op<ir::sinh>},
+      {"Sinh", float_op<ops::sinh>},
       {"Sqrt", unary_op<UnaryOp::sqrt>},
       {"Sub", binary_op<BinaryOp::sub>},
       {"Sum", [](Call& call) { return cast(wide_sum(call), call.input(0).dtype()); }},

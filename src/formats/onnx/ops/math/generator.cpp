@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "formats/onnx/ops/math/formula.hpp"
+#include "formats/onnx/ops/arguments.hpp"
 #include "formats/onnx/ops/table.hpp"
+#include "ops/math/creation.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -37,52 +38,23 @@ Value shape(Call& call) {
   return parts.empty() ? list_constant(Integers{}) : concat(parts, 0);
 }
 
-Value range_length(const Value& start, const Value& limit, const Value& delta) {
-  if (is_float(start.dtype())) {
-    const Value steps = cast(limit - start, DType::f64) / cast(delta, DType::f64);
-    return max(cast(ceil(steps), DType::i64), 0);
-  }
-  constexpr double longest_step = 0x1p62;  // A longer one would overflow the rounding up.
-  const Value span = max(select(delta < 0, start - limit, limit - start), 0);
-  return ceil_quotient(span, abs(min(max(delta, -longest_step), longest_step)));
-}
-
 Value range(Call& call) {
   call.ignore("stash_type");
-  const DType dtype = call.input(0).dtype();
-  const auto input = [&](std::size_t position) {
-    return cast(single(call.input(position)), is_float(dtype) ? widened(dtype) : DType::i64);
-  };
-  const Value start = input(0);
-  const Value delta = call.optional_input(2) ? input(2) : like(start, 1);
-  call.extent(~equal(delta, 0), "delta != 0", 1);
-  const Expr length = call.extent(range_length(start, input(1), delta), "length");
-  Value values = cast(ir::iota(length), start.dtype());
-  if (uniform_value(delta) != traits(delta.dtype()).one) values = values * delta;
-  if (uniform_value(start) != traits(start.dtype()).zero) values = values + start;
-  return cast(values, dtype);
-}
-
-/// For the last two axes of `x`: 0 on the main diagonal, and positive above it.
-Value diagonal_numbers(const Value& x) {
-  const Value rows = along(ir::iota(x.shape()[x.rank() - 2]), 0, 2);
-  return ir::iota(x.shape().back()) - rows;
+  const Value start = single(call.input(0));
+  return ops::arange(call, start, single(call.input(1)), optional_single(call, 2));
 }
 
 Value eye_like(Call& call) {
   const Value& x = call.input(0);
   require_rank(x, 2, 2);
   const DType dtype = call.has("dtype") ? to_dtype(call.integer("dtype")) : x.dtype();
-  return cast(equal(diagonal_numbers(x), ir::from_extent(call.integer("k", 0))), dtype);
+  return cast(ops::eye(x.shape()[0], x.shape()[1], ir::from_extent(call.integer("k", 0))), dtype);
 }
 
 Value trilu(Call& call) {
   const Value& x = call.input(0);
-  require_rank(x, 2);
-  const Value k = single(call.optional_input(1).value_or(ir::from_extent(0)));
-  const CompareOp side =
-      call.flag("upper", true) ? CompareOp::greater_equal : CompareOp::less_equal;
-  return select(compare(side, diagonal_numbers(x), k), x, like(x, 0));
+  const Value k = optional_single(call, 1).value_or(ir::from_extent(0));
+  return call.flag("upper", true) ? ops::upper_triangle(x, k) : ops::lower_triangle(x, k);
 }
 
 Value one_hot(Call& call) {
@@ -90,12 +62,10 @@ Value one_hot(Call& call) {
   const Expr depth = call.extent(cast(single(call.input(1)), DType::i64), "depth");
   const Values values = call.items(call.input(2), "values");
   require_length(values.size(), 2, "values");
-  const int rank = indices.rank() + 1;
-  const int axis = settle_axis(call.integer("axis", -1), rank);
+  const int axis = settle_axis(call.integer("axis", -1), indices.rank() + 1);
   const Value end = ir::from_extent(call.opset() < 11 ? 0 : depth);
   const Value wrapped = select(indices < 0, indices + end, indices);
-  const Value is_hot = equal(unsqueeze(wrapped, {axis}), along(ir::iota(depth), axis, rank));
-  return select(is_hot, values[1], values[0]);
+  return select(ops::one_hot(wrapped, depth, axis), values[1], values[0]);
 }
 
 }  // namespace

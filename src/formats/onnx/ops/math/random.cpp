@@ -5,18 +5,20 @@
 
 #include <bit>
 
-#include "formats/onnx/ops/math/formula.hpp"
+#include "formats/onnx/ops/arguments.hpp"
 #include "formats/onnx/ops/table.hpp"
+#include "ops/math/distributions.hpp"
 
 namespace plait::onnx {
 namespace {
 
-using ir::no_seed;
+using ops::no_seed;
 
 Value key_for(Call& call, std::int64_t seed) {
   const bool has_seed = seed != no_seed;
-  const Value own = derive_key(ir::constant(ir::random_key(seed)), call.draw_number(has_seed));
-  return key_for_this_call(own, has_seed);
+  const Value own =
+      ops::derive_key(ir::constant(ops::random_key(seed)), call.draw_number(has_seed));
+  return ops::key_for_this_call(own, has_seed);
 }
 
 /// The seed is a float in every op but Dropout.
@@ -31,46 +33,32 @@ DType drawn_dtype(Call& call, DType fallback) {
 using Distribution = Value (*)(Call&, const ir::Type&);
 
 Value draw_normal(Call& call, const ir::Type& type) {
-  return widen(normal(key_of(call), type)) * call.real("scale", 1) + call.real("mean", 0);
+  return ops::normal_with(key_of(call), type, call.real("mean", 0), call.real("scale", 1));
 }
 
 Value draw_uniform(Call& call, const ir::Type& type) {
-  const Value share = widen(uniform(key_of(call), type));
-  // The width of the range may overflow where its ends do not.
-  return share * call.real("high", 1) + (1 - share) * call.real("low", 0);
+  return ops::uniform_between(key_of(call), type, call.real("low", 0), call.real("high", 1));
 }
 
 template <Distribution draw>
 Value draw_for_shape(Call& call) {
-  const DType dtype = drawn_dtype(call, DType::f32);
-  return cast(draw(call, {dtype, ir::to_shape(call.integers("shape"))}), dtype);
+  return draw(call, {drawn_dtype(call, DType::f32), ir::to_shape(call.integers("shape"))});
 }
 
 template <Distribution draw>
 Value draw_like_input(Call& call) {
   const Value& x = call.input(0);
-  const DType dtype = drawn_dtype(call, x.dtype());
-  return cast(draw(call, {dtype, x.shape()}), dtype);
+  return draw(call, {drawn_dtype(call, x.dtype()), x.shape()});
 }
 
 Value bernoulli(Call& call) {
-  const Value chance = widen(call.float_input(0));
-  return cast(uniform(key_of(call), chance.type()) < chance,
-              drawn_dtype(call, call.input(0).dtype()));
+  const Value& chance = call.float_input(0);
+  return cast(ops::bernoulli(key_of(call), chance), drawn_dtype(call, chance.dtype()));
 }
 
-/// A sample's class is the number of running sums that a uniform share of the total has passed.
 Value multinomial(Call& call) {
-  const Value logits = cast(call.float_input(0), DType::f64);
-  require_rank(logits, 2, 2);
-  call.require(Relation::less_equal, 1, logits.shape()[1], "the number of classes");
-  const Value weights = exp(logits - reduce(BinaryOp::max, logits, {1}, true));
-  const Value sums = unsqueeze(cumulate(BinaryOp::add, weights, 1), {1});
-  const Shape samples = {logits.shape()[0], call.integer("sample_size", 1), 1};
-  const Value share =
-      uniform(key_of(call), {DType::f64, samples}) * reduce(BinaryOp::max, sums, {2}, true);
-  const Value has_passed = compare(CompareOp::less_equal, sums, share);
-  return reduce(BinaryOp::add, cast(has_passed, drawn_dtype(call, DType::i32)), {2});
+  return ops::categorical(call, key_of(call), call.float_input(0), call.integer("sample_size", 1),
+                          drawn_dtype(call, DType::i32));
 }
 
 Values dropout(Call& call) {
@@ -82,11 +70,10 @@ Values dropout(Call& call) {
   if (call.known_extent(training) == 0) {
     return {x, ir::full(x.shape(), traits(call.opset() < 10 ? x.dtype() : DType::boolean).one)};
   }
-  const Value wide = widen(call.float_input(0));
-  const Value ratio = select(single(training), cast(single(stated), wide.dtype()), like(wide, 0));
-  const Value key = key_for(call, call.integer("seed", no_seed));
-  const Value is_kept = ~(uniform(key, wide.type()) < ratio);
-  return {cast(wide * select(is_kept, 1 / (1 - ratio), like(wide, 0)), x.dtype()), is_kept};
+  const DType wide = widened(call.float_input(0).dtype());
+  const Value rate = select(single(training), cast(single(stated), wide), ir::scalar(wide, 0));
+  const auto [y, is_kept] = ops::dropout(key_for(call, call.integer("seed", no_seed)), x, rate);
+  return {y, is_kept};
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "formats/onnx/ops/math/formula.hpp"
+#include "formats/onnx/ops/arguments.hpp"
 
 namespace plait::onnx {
 namespace {

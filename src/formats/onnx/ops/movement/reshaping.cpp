@@ -1,24 +1,15 @@
 // Ops that rearrange or repeat all of a tensor's elements.
 
+#include "ops/movement/reshaping.hpp"
+
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "formats/onnx/ops/math/formula.hpp"
+#include "formats/onnx/ops/arguments.hpp"
 #include "formats/onnx/ops/table.hpp"
 
 namespace plait::onnx {
 namespace {
-
-/// `target` with its -1, if it has one, replaced by what the other extents leave of `total`.
-Shape with_inferred(Shape target, const Expr& total) {
-  const auto inferred = std::ranges::find(target, -1);
-  if (inferred == target.end()) return target;
-  *inferred = 1;
-  const Expr others = product(target);
-  if (others == 0) fail("the shape's -1 cannot be inferred beside an extent of 0");
-  *inferred = floor_div(total, others);
-  return target;
-}
 
 /// Reshape's rules for 0 and -1, applied to entries that may be anything.
 Shape general_target(Call& call, const Value& x, Values entries, bool zero_copies) {
@@ -52,7 +43,7 @@ std::optional<Shape> plain_target(Call& call, const Value& x, Shape stated, bool
   const Expr total = x.type().elements();
   const auto fits = [&](const Shape& target) {
     const bool is_undecided = std::ranges::count(target, -1) > 0 && product(target) == 0;
-    return !is_undecided && product(with_inferred(target, total)) == total;
+    return !is_undecided && product(ops::with_inferred_extent(target, total)) == total;
   };
   if (!fits(stated) && fits(copied)) return std::nullopt;
   for (std::size_t i = 0; i < copyable; ++i) {
@@ -61,7 +52,7 @@ std::optional<Shape> plain_target(Call& call, const Value& x, Shape stated, bool
                       "an entry of the shape that is computed from extents"))
       return std::nullopt;
   }
-  return with_inferred(stated, total);
+  return ops::with_inferred_extent(stated, total);
 }
 
 Value reshape_op(Call& call) {
@@ -153,61 +144,25 @@ Value expand(Call& call) {
 }
 
 Value tile(Call& call) {
-  Value x = call.input(0);
-  const Shape repeats = call.extents(call.input(1), "repeats");
-  require_length(repeats.size(), x.rank(), "repeats");
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (repeats[axis] == 1) continue;
-    Shape copies = x.shape();
-    copies.insert(copies.begin() + axis, repeats[axis]);
-    Shape merged = x.shape();
-    merged[axis] = merged[axis] * repeats[axis];
-    x = reshape(broadcast_to(unsqueeze(x, {axis}), copies), merged);
-  }
-  return x;
-}
-
-/// How blocks of pixels and channels trade places.
-struct Blocks {
-  Expr size;
-  /// Whether a block's position is the slower part of the channel's number.
-  bool lead;
-};
-
-Blocks blocks_of(Call& call) {
-  require_rank(call.input(0), 4, 4);
-  return {positive_attribute(call, "blocksize"), call.choice("mode", {"DCR", "CRD"}) == "DCR"};
-}
-
-Value depth_to_space(Call& call) {
-  const auto [size, lead] = blocks_of(call);
   const Value& x = call.input(0);
-  const Shape& from = x.shape();
-  const Expr channels = floor_div(from[1], size * size);
-  const Shape depth = lead ? Shape{size, size, channels} : Shape{channels, size, size};
-  const Value split = reshape(x, {from[0], depth[0], depth[1], depth[2], from[2], from[3]});
-  const Value moved =
-      permute(split, lead ? AxisList{0, 3, 4, 1, 5, 2} : AxisList{0, 1, 4, 2, 5, 3});
-  return reshape(moved, {from[0], channels, from[2] * size, from[3] * size});
+  return ops::tile(x, call.extents(call.input(1), "repeats"));
 }
 
-Value space_to_depth(Call& call) {
-  const auto [size, lead] = blocks_of(call);
+template <Value (*rearrange)(const Value&, const Expr&, ops::BlockOrder)>
+Value block_op(Call& call) {
+  using enum ops::BlockOrder;
   const Value& x = call.input(0);
-  const Shape& from = x.shape();
-  const Expr height = floor_div(from[2], size);
-  const Expr width = floor_div(from[3], size);
-  const Value split = reshape(x, {from[0], from[1], height, size, width, size});
-  const Value moved =
-      permute(split, lead ? AxisList{0, 3, 5, 1, 2, 4} : AxisList{0, 1, 3, 5, 2, 4});
-  return reshape(moved, {from[0], from[1] * size * size, height, width});
+  const Expr size = positive_attribute(call, "blocksize");
+  return rearrange(x, size,
+                   call.option<ops::BlockOrder>(
+                       "mode", {{"DCR", block_then_channel}, {"CRD", channel_then_block}}));
 }
 
 }  // namespace
 
 OpRows reshaping_ops() {
   return {
-      {"DepthToSpace", depth_to_space},
+      {"DepthToSpace", block_op<ops::depth_to_space>},
       {"Expand", expand},
       {"ExpandDims", expand_dims, microsoft_domain},
       {"Flatten", flatten},
@@ -215,7 +170,7 @@ OpRows reshaping_ops() {
       {"MemcpyFromHost", identity},
       {"MemcpyToHost", identity},
       {"Reshape", reshape_op},
-      {"SpaceToDepth", space_to_depth},
+      {"SpaceToDepth", block_op<ops::space_to_depth>},
       {"Squeeze", squeeze},
       {"Tile", tile},
       {"Transpose", transpose},

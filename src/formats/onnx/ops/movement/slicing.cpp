@@ -2,9 +2,11 @@
 
 #include <cstdlib>
 
-#include "formats/onnx/ops/math/formula.hpp"
+#include "formats/onnx/ops/arguments.hpp"
 #include "formats/onnx/ops/movement/concat.hpp"
 #include "formats/onnx/ops/table.hpp"
+#include "ops/movement/padding.hpp"
+#include "ops/movement/reshaping.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -26,7 +28,7 @@ AxisList axes_or_first(Call& call, const std::optional<Value>& list, std::size_t
 Value tamed(Call& call, const Value& x) {
   const std::optional<Expr> known = call.known_extent(x);
   if (known && !known->constant()) return ir::from_extent(*known);
-  return min(max(cast(x, DType::i64), -beyond_any_extent), beyond_any_extent);
+  return clamp(cast(x, DType::i64), -beyond_any_extent, beyond_any_extent);
 }
 
 /// A slice's start or end as a position from 0, which may lie outside the axis.
@@ -94,39 +96,10 @@ Values split(Call& call) {
   const int axis = settle_axis(call.integer("axis", 0), x.rank());
   const Shape extents = split_extents(call, x.shape()[axis]);
   require_length(extents.size(), call.output_count(), "split");
-  Values parts;
-  Expr start = 0;
-  for (const Expr& extent : extents) {
-    parts.push_back(slice(x, axis, start, extent));
-    start = start + extent;
-  }
-  call.require(Relation::equal, start, x.shape()[axis], "the parts' extents and the input's");
-  return parts;
+  return ops::split(call, x, axis, extents);
 }
 
 Value concat_op(Call& call) { return concat_parts(call, call.all_inputs(), call.integer("axis")); }
-
-/// Where each position of a padded axis finds its element, among `extent` positions.
-Value padding_sources(std::string_view mode, const Value& position, const Value& extent) {
-  const auto remainder = [](const Value& a, const Value& b) { return binary(BinaryOp::rem, a, b); };
-  if (mode == "edge") return max(min(position, extent - 1), 0);
-  if (mode == "wrap") return remainder(remainder(position, extent) + extent, extent);
-  return reflected(position, extent - 1);
-}
-
-/// Negative counts crop first, so that only what is kept gets repeated.
-Value pad_by_repeating(Value x, std::string_view mode, const Shape& before, const Shape& after) {
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (before[axis] == 0 && after[axis] == 0) continue;
-    const Expr extent = x.shape()[axis];
-    const Expr kept = extent + min(before[axis], 0) + min(after[axis], 0);
-    const Value positions =
-        ir::iota(before[axis] + extent + after[axis]) - ir::from_extent(max(before[axis], 0));
-    x = take(slice(x, axis, -min(before[axis], 0), kept),
-             padding_sources(mode, positions, ir::from_extent(kept)), axis);
-  }
-  return x;
-}
 
 Value pad_op(Call& call) {
   const Value& x = call.input(0);
@@ -141,9 +114,11 @@ Value pad_op(Call& call) {
   }
   const Value fill = call.opset() < 11 ? like(x, call.real("value", 0))
                                        : call.optional_input(2).value_or(like(x, 0));
-  const std::string_view mode = call.choice("mode", {"constant", "reflect", "edge", "wrap"});
-  if (mode != "constant") return pad_by_repeating(x, mode, before, after);
-  return pad(x, before, after, single(fill));
+  using enum ops::Repeat;
+  const auto repeat = call.option<std::optional<ops::Repeat>>(
+      "mode", {{"constant", std::nullopt}, {"reflect", reflect}, {"edge", edge}, {"wrap", wrap}});
+  return repeat ? ops::pad_by_repeating(x, before, after, *repeat)
+                : pad(x, before, after, single(fill));
 }
 
 Value center_crop_pad(Call& call) {
@@ -152,14 +127,9 @@ Value center_crop_pad(Call& call) {
   const AxisList axes =
       call.has("axes") ? settle_axes(call.integers("axes"), x.rank()) : ir::axis_range(0, x.rank());
   require_length(wanted.size(), axes.size(), "shape");
-  Shape before(x.rank(), 0);
-  Shape after(x.rank(), 0);
-  for (std::size_t i = 0; i < axes.size(); ++i) {
-    const Expr growth = wanted[i] - x.shape()[axes[i]];
-    before[axes[i]] = floor_div(max(growth, 0), 2) - floor_div(max(-growth, 0), 2);
-    after[axes[i]] = growth - before[axes[i]];
-  }
-  return pad(x, before, after, like(x, 0));
+  Shape shape = x.shape();
+  for (std::size_t i = 0; i < axes.size(); ++i) shape[axes[i]] = wanted[i];
+  return ops::center_crop_or_pad(x, shape);
 }
 
 }  // namespace

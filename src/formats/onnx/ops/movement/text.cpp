@@ -2,29 +2,12 @@
 
 #include <algorithm>
 
-#include "formats/onnx/ops/math/formula.hpp"
+#include "formats/onnx/ops/arguments.hpp"
 #include "formats/onnx/ops/table.hpp"
+#include "ops/math/ngrams.hpp"
 
 namespace plait::onnx {
 namespace {
-
-/// How often each of `grams`, [gram, token], comes in each row of `tokens`: [row, gram].
-Value count_grams(Call& call, const Value& tokens, const Value& grams) {
-  const Expr& length = tokens.shape()[1];
-  const std::int64_t size = grams.shape()[1].offset();
-  const Expr gaps = size == 1 ? 1 : min(call.integer("max_skip_count"), length) + 1;
-  const Value start = along(ir::iota(length), 1, 3);
-  const Value gap = along(ir::iota(gaps) + 1, 0, 3);
-
-  // The axes are [row, gap, start, gram].
-  const Value end = ir::from_extent(length);
-  Value matches = start + gap * static_cast<double>(size - 1) < end;
-  for (std::int64_t i = 0; i < size; ++i) {
-    const Value positions = min(start + gap * static_cast<double>(i), end - 1);
-    matches = matches & equal(take(tokens, positions, 1), at(grams, 1, i));
-  }
-  return reduce(BinaryOp::add, cast(matches, DType::f32), {1, 2});
-}
 
 /// What `mode` makes of the `counts` of the pool's grams from `first` on.
 Value gram_scores(Call& call, const Value& counts, std::int64_t first) {
@@ -45,7 +28,8 @@ Value score_rows(Call& call, const Value& tokens) {
   }
   const std::int64_t shortest = call.integer("min_gram_length");
   const std::int64_t longest = call.integer("max_gram_length");
-  if (call.integer("max_skip_count") < 0) fail("max_skip_count must not be negative");
+  const std::int64_t max_skip = call.integer("max_skip_count");
+  if (max_skip < 0) fail("max_skip_count must not be negative");
 
   Value scores = ir::zeros({DType::f32, {tokens.shape()[0], Expr(std::ranges::max(columns)) + 1}});
   std::int64_t earlier = 0;
@@ -53,7 +37,7 @@ Value score_rows(Call& call, const Value& tokens) {
     const std::int64_t count = (starts[size] - starts[size - 1]) / size;
     if (count > 0 && size >= shortest && size <= longest) {
       const Value grams = slice(list_constant(pool), 0, starts[size - 1], count * size);
-      const Value counts = count_grams(call, tokens, reshape(grams, {count, size}));
+      const Value counts = ops::count_ngrams(tokens, reshape(grams, {count, size}), max_skip);
       scores = scatter_add(scores, slice(list_constant(columns), 0, earlier, count),
                            gram_scores(call, counts, earlier), 1);
     }

@@ -7,7 +7,8 @@
 #include "formats/onnx/ops/quantized/quantization.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "ir/control/control.hpp"
-#include "ops/composites.hpp"
+#include "ops/layers/activation.hpp"
+#include "ops/layers/normalization.hpp"
 #include "ops/quantization.hpp"
 
 namespace plait::onnx {
@@ -62,9 +63,9 @@ Value expert_activation(Call& call, Value first, std::optional<Value> third) {
   const double limit = call.real("swiglu_limit", infinity);
   const std::int64_t fusion = call.integer("swiglu_fusion", 0);
   if (name != "swiglu") {
-    if (name == "relu") first = relu(first);
-    if (name == "gelu") first = gelu_tanh(first);
-    if (name == "silu") first = first * sigmoid(first);
+    if (name == "relu") first = ops::relu(first);
+    if (name == "gelu") first = ops::gelu_tanh(first);
+    if (name == "silu") first = first * ops::sigmoid(first);
     return third ? first * *third : first;
   }
   if (third ? fusion != 0 : fusion != 1 && fusion != 2) {
@@ -77,7 +78,7 @@ Value expert_activation(Call& call, Value first, std::optional<Value> third) {
     first = slice(first, 1, 0, half, is_interleaved ? 2 : 1);
   }
   const Value gate = min(first, limit);
-  return gate * sigmoid(gate * alpha) * (min(max(*third, -limit), limit) + beta);
+  return gate * ops::sigmoid(gate * alpha) * (min(max(*third, -limit), limit) + beta);
 }
 
 /// Each token's experts and their shares of its result, as lists of `tokens * k`.
@@ -95,7 +96,7 @@ Routing route(Call& call, const std::optional<Value>& given_shares) {
   const Expr k = positive_attribute(call, "k", 1);
   call.require(Relation::less_equal, k, logits.shape()[1], "k and the number of experts");
   const Value experts = ir::make(ir::Sort{1, k, /*descending=*/true}, {logits});
-  const Value all = given_shares ? widen(*given_shares) : ir::softmax(logits, {1});
+  const Value all = given_shares ? widen(*given_shares) : ops::softmax(logits, {1});
   require_shape(call, all, logits.shape(), "router_weights");
   Value shares = ir::make(ir::Gather{1}, {all, experts});
   if (call.flag("normalize_routing_weights")) {

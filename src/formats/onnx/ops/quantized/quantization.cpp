@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "formats/onnx/ops/table.hpp"
-#include "ops/composites.hpp"
+#include "ops/detach.hpp"
 #include "ops/quantization.hpp"
 
 namespace plait::onnx {
@@ -81,7 +81,7 @@ Quantized quantized_input(Call& call, std::size_t first) {
 
 Quantized quantize_to_range(const Value& x) {
   // The range is a measurement: a gradient through it would reach only the extreme elements.
-  const Value measured = detach(widen(x));
+  const Value measured = ops::detach(widen(x));
   // Rows first, so that threads can share that work and it can join the kernel that computes `x`.
   const auto extreme = [&](BinaryOp op) {
     const Value rows = reduce(op, measured, ir::axis_range(std::max(x.rank() - 1, 0), x.rank()));

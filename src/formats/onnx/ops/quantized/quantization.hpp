@@ -2,7 +2,7 @@
 
 // What the families of quantized ops share.
 
-#include "formats/onnx/ops/math/formula.hpp"
+#include "formats/onnx/ops/arguments.hpp"
 
 namespace plait::onnx {
 

@@ -5,7 +5,8 @@
 #include "formats/onnx/ops/layers/window.hpp"
 #include "formats/onnx/ops/quantized/quantization.hpp"
 #include "formats/onnx/ops/table.hpp"
-#include "ops/composites.hpp"
+#include "ops/layers/activation.hpp"
+#include "ops/layers/normalization.hpp"
 #include "ops/quantization.hpp"
 
 namespace plait::onnx {
@@ -48,7 +49,7 @@ Value qlinear_concat(Call& call) {
   return quantized_output(call, ir::concat(parts, axis), 0, 2);
 }
 
-Value sigmoid_layer(Call& /*call*/, const Value& x) { return ir::sigmoid(x); }
+Value sigmoid_layer(Call& /*call*/, const Value& x) { return ops::sigmoid(x); }
 
 Value leaky_relu_layer(Call& call, const Value& x) {
   return named_activation(call, "LeakyRelu", x);
@@ -57,7 +58,7 @@ Value leaky_relu_layer(Call& call, const Value& x) {
 /// Before opset 13, a row is all the axes from `axis` on.
 Value softmax_layer(Call& call, const Value& x) {
   const int axis = settle_axis(call.integer("axis", -1), x.rank());
-  return ir::softmax(x, ir::axis_range(axis, call.integer("opset") < 13 ? x.rank() : axis + 1));
+  return ops::softmax(x, ir::axis_range(axis, call.integer("opset") < 13 ? x.rank() : axis + 1));
 }
 
 Value global_average_layer(Call& call, const Value& x) {

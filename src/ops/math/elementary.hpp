@@ -3,9 +3,9 @@
 // The elementary functions that are not primitives, as formulas of those. They take f32 or f64, and
 // are accurate over the whole range, as are their derivatives.
 
-#include "ir/node.hpp"
+#include "ops/types.hpp"
 
-namespace plait::ir {
+namespace plait::ops {
 
 /// `log(1 + x)` and `exp(x) - 1`, without the cancellation near 0.
 Value log1p(const Value& x);
@@ -21,4 +21,4 @@ Value asinh(const Value& x);
 Value acosh(const Value& x);
 Value atanh(const Value& x);
 
-}  // namespace plait::ir
+}  // namespace plait::ops

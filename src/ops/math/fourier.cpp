@@ -1,21 +1,22 @@
-#include "formats/onnx/ops/math/fourier.hpp"
+#include "ops/math/fourier.hpp"
 
 #include <numbers>
 
-#include "formats/onnx/ops/math/formula.hpp"
+#include "ops/formula.hpp"
 
-namespace plait::onnx {
+namespace plait::ops {
 namespace {
 
 /// A larger factor costs more multiplies, and a smaller one more passes over memory.
 constexpr std::int64_t largest_factor = 32;
+
 /// Up to this, one product beats the nine of the method for any length.
 constexpr std::int64_t largest_prime_factor = 256;
 
 Value imaginary_part(const Value& z) { return slice(z, z.rank() - 1, 1, 1); }
 
 Value complex_of(const Value& real, const Value& imaginary) {
-  return ir::concat({real, imaginary}, real.rank() - 1);
+  return concat({real, imaginary}, real.rank() - 1);
 }
 
 Value times_i(const Value& z) { return complex_of(-imaginary_part(z), real_part(z)); }
@@ -26,7 +27,7 @@ Value complex_product(const Value& a, const Value& b) {
 
 /// exp(-2 pi i power / order). Whole turns are dropped while they are still exact.
 Value roots_of_unity(const Value& powers, const Expr& order) {
-  const Value turn = ir::from_extent(order);
+  const Value turn = from_extent(order);
   const Value share =
       cast(binary(BinaryOp::rem, powers, turn), DType::f64) / cast(turn, DType::f64);
   const Value angle = unsqueeze(share * (-2 * std::numbers::pi), {powers.rank()});
@@ -34,15 +35,15 @@ Value roots_of_unity(const Value& powers, const Expr& order) {
 }
 
 Value times_table(const Expr& rows, const Expr& columns) {
-  return along(ir::iota(rows), 0, 2) * ir::iota(columns);
+  return along(iota(rows), 0, 2) * iota(columns);
 }
 
 Value transform_directly(const Value& z) {
   const int axis = z.rank() - 2;
   const Expr& length = z.shape()[axis];
   const Value roots = unsqueeze(roots_of_unity(times_table(length, length), length), {1});
-  const Value matrix = ir::concat({roots, times_i(roots)}, 1);
-  return ir::make(ir::Contract{{}, {}, {axis, axis + 1}, {0, 1}}, {z, matrix});
+  const Value matrix = concat({roots, times_i(roots)}, 1);
+  return make(Contract{{}, {}, {axis, axis + 1}, {0, 1}}, {z, matrix});
 }
 
 /// Cooley and Tukey's method: a signal that is folded into a matrix is transformed along its
@@ -54,7 +55,7 @@ Value transform_by_factors(const Value& z, const Shape& factors) {
   const Shape others(factors.begin() + 1, factors.end());
   const Expr& rows = factors.front();
   const Expr columns = product(others);
-  const Value folded = reshape(z, ir::joined(extents_between(z, 0, axis), {rows, columns, 2}));
+  const Value folded = reshape(z, joined(extents_between(z, 0, axis), {rows, columns, 2}));
   const Value twiddled =
       complex_product(transposed(transform_directly(transposed(folded))),
                       roots_of_unity(times_table(rows, columns), rows * columns));
@@ -75,23 +76,22 @@ std::optional<Shape> small_factors(const Expr& length) {
 
 /// Bluestein's method. As `2jk = j^2 + k^2 - (k - j)^2`, the transform is a convolution with a
 /// chirp; and that can be done by transforms of any size that is twice the length or more.
-Value transform_by_chirp(Call& call, const Value& z) {
+Value transform_by_chirp(Context& context, const Value& z) {
   const int axis = z.rank() - 2;
   const Expr& length = z.shape()[axis];
-  const Value root = pow(cast(ir::from_extent(2 * length), DType::f64), 1.0 / 3);
-  const Shape factors(3, call.extent(cast(root, DType::i64) + 1, "factor", 1));
+  const Value root = pow(cast(from_extent(2 * length), DType::f64), 1.0 / 3);
+  const Shape factors(3, context.extent(cast(root, DType::i64) + 1, "factor", 1));
   const Expr size = product(factors);
   const auto chirp_at = [&](const Value& k) { return roots_of_unity(k * k, 2 * length); };
 
-  const Value chirp = chirp_at(ir::iota(length));
+  const Value chirp = chirp_at(iota(length));
   const Value signal = with_extent(complex_product(z, chirp), axis, size);
-  const Value filter =
-      conjugate(chirp_at(min(ir::iota(size), ir::from_extent(size) - ir::iota(size))));
+  const Value filter = conjugate(chirp_at(min(iota(size), from_extent(size) - iota(size))));
   const Value spectrum =
       complex_product(transform_by_factors(signal, factors), transform_by_factors(filter, factors));
   const Value convolved = conjugate(transform_by_factors(conjugate(spectrum), factors));
   return complex_product(slice(convolved, axis, 0, length),
-                         chirp / cast(ir::from_extent(size), DType::f64));
+                         chirp / cast(from_extent(size), DType::f64));
 }
 
 }  // namespace
@@ -100,11 +100,11 @@ Value real_part(const Value& z) { return slice(z, z.rank() - 1, 0, 1); }
 
 Value conjugate(const Value& z) { return z * list_constant(std::vector{1.0, -1.0}); }
 
-Value fourier_transform(Call& call, const Value& z) {
+Value fourier_transform(Context& context, const Value& z) {
   const Expr& length = z.shape()[z.rank() - 2];
-  call.require(Relation::less_equal, 1, length, "the length of the transform");
+  context.require(Relation::less_equal, 1, length, "the length of the transform");
   const std::optional<Shape> factors = small_factors(length);
-  return factors ? transform_by_factors(z, *factors) : transform_by_chirp(call, z);
+  return factors ? transform_by_factors(z, *factors) : transform_by_chirp(context, z);
 }
 
-}  // namespace plait::onnx
+}  // namespace plait::ops

@@ -1,14 +1,14 @@
 // The branch that a `select` does not take gets a cotangent of 0, which an infinite slope would
 // turn into NaN: so each branch is given an input that suits it.
 
-#include "ops/elementary.hpp"
+#include "ops/math/elementary.hpp"
 
 #include <limits>
 #include <numbers>
 
-#include "ir/build.hpp"
+#include "ops/formula.hpp"
 
-namespace plait::ir {
+namespace plait::ops {
 namespace {
 
 using std::numbers::pi;
@@ -115,4 +115,4 @@ Value acosh(const Value& x) { return unless_huge(x, moderate_acosh); }
 
 Value atanh(const Value& x) { return (log1p(x) - log1p(-x)) * like(x, 0.5); }
 
-}  // namespace plait::ir
+}  // namespace plait::ops

@@ -1,17 +1,17 @@
-#include "ops/batch_statistics.hpp"
+#include "ops/layers/batch_statistics.hpp"
 
-#include "ir/build.hpp"
-#include "ops/composites.hpp"
+#include "ir/composite.hpp"
+#include "ops/formula.hpp"
 
-namespace plait::ir {
+namespace plait::ops {
 namespace {
 
 constexpr const char* batch_statistics_kind = "batch_statistics";
 
 }  // namespace
 
-std::vector<Value> batch_statistics(const std::vector<Value>& operands, const AxisList& axes) {
-  const auto trace = [&](const std::vector<Value>& given) {
+Values batch_statistics(const Values& operands, const AxisList& axes) {
+  const auto trace = [&](const Values& given) {
     return batch_statistics_by([&](const Value& x) { return mean(x, axes); }, given, axes);
   };
   return composite(batch_statistics_kind, operands, trace, axes);
@@ -24,8 +24,8 @@ const Composite* as_batch_statistics(const Node& node) {
   return op != nullptr && op->kind == batch_statistics_kind && fits ? op : nullptr;
 }
 
-std::vector<Value> batch_statistics_by(const std::function<Value(const Value&)>& average,
-                                       const std::vector<Value>& operands, const AxisList& axes) {
+Values batch_statistics_by(const std::function<Value(const Value&)>& average,
+                           const Values& operands, const AxisList& axes) {
   const Value& x = operands[0];
   const Value& momentum = operands[3];
   const Value center = average(x);
@@ -37,4 +37,4 @@ std::vector<Value> batch_statistics_by(const std::function<Value(const Value&)>&
   return {center, variance, moved(operands[1], center), moved(operands[2], variance)};
 }
 
-}  // namespace plait::ir
+}  // namespace plait::ops

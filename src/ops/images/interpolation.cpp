@@ -1,8 +1,8 @@
-#include "formats/onnx/ops/layers/interpolation.hpp"
+#include "ops/images/interpolation.hpp"
 
-#include "formats/onnx/ops/math/formula.hpp"
+#include "ops/formula.hpp"
 
-namespace plait::onnx {
+namespace plait::ops {
 namespace {
 
 /// Beyond any image, and far within an i64. An infinite coordinate would have no weights.
@@ -21,8 +21,7 @@ Taps taps_around(const Value& coordinates, int axis, const Filter& filter, const
                  const std::optional<Value>& sharpness) {
   const Value finite = min(max(coordinates, -farthest_coordinate), farthest_coordinate);
   const Value base = floor(finite);
-  const Value offsets =
-      along(ir::iota(2 * radius) + ir::from_extent(1 - radius), axis, coordinates.rank());
+  const Value offsets = along(iota(2 * radius) + from_extent(1 - radius), axis, coordinates.rank());
   const Value ahead = cast(offsets, finite.dtype()) - (finite - base);
   const Value distance = select(offsets > 0, ahead, -ahead);  // `abs` has no slope at 0.
   return {cast(base, DType::i64) + offsets,
@@ -30,7 +29,7 @@ Taps taps_around(const Value& coordinates, int axis, const Filter& filter, const
 }
 
 std::vector<Taps> taps_of_points(const Values& coordinates, const Filter& filter) {
-  const AxisList axes = ir::axis_range(1, 1 + static_cast<int>(coordinates.size()));
+  const AxisList axes = axis_range(1, 1 + static_cast<int>(coordinates.size()));
   std::vector<Taps> taps;
   taps.reserve(axes.size());
   for (const int axis : axes) {
@@ -42,24 +41,24 @@ std::vector<Taps> taps_of_points(const Values& coordinates, const Filter& filter
 
 Value pixels_at(const Value& image, const Values& positions) {
   const Shape spatial = extents_between(image, 2, image.rank());
-  Value flat = ir::from_extent(0);
-  Value is_outside = ir::scalar(DType::boolean, 0);
+  Value flat = from_extent(0);
+  Value is_outside = scalar(DType::boolean, 0);
   for (std::size_t i = 0; i < spatial.size(); ++i) {
-    const Value extent = ir::from_extent(spatial[i]);
+    const Value extent = from_extent(spatial[i]);
     is_outside = is_outside | (positions[i] < 0) | ~(positions[i] < extent);
     flat = flat * extent + positions[i];
   }
   // All that is outside reads one zero, which follows the pixels of each channel.
   const Expr area = product(spatial);
   const Shape leading = extents_between(image, 0, 2);
-  const Value planes = with_extent(reshape(image, ir::joined(leading, {area})), 2, area + 1);
-  const Value places = unsqueeze(select(is_outside, ir::from_extent(area), flat), {1});
+  const Value planes = with_extent(reshape(image, joined(leading, {area})), 2, area + 1);
+  const Value places = unsqueeze(select(is_outside, from_extent(area), flat), {1});
 
-  const Shape shape = ir::joined(leading, extents_between(places, 2, places.rank()));
+  const Shape shape = joined(leading, extents_between(places, 2, places.rank()));
   Shape table_shape = shape;
   table_shape[2] = area + 1;
-  const Value table = unsqueeze(planes, ir::axis_range(3, places.rank()));
-  return ir::make(ir::Gather{2}, {broadcast_to(table, table_shape), broadcast_to(places, shape)});
+  const Value table = unsqueeze(planes, axis_range(3, places.rank()));
+  return make(Gather{2}, {broadcast_to(table, table_shape), broadcast_to(places, shape)});
 }
 
 Value weighted_pixels(const Value& image, const std::vector<Taps>& taps) {
@@ -74,7 +73,7 @@ Value weighted_pixels(const Value& image, const std::vector<Taps>& taps) {
 }
 
 Value interpolate(const Value& image, const std::vector<Taps>& taps) {
-  return reduce(BinaryOp::add, weighted_pixels(image, taps), ir::axis_range(2, image.rank()));
+  return reduce(BinaryOp::add, weighted_pixels(image, taps), axis_range(2, image.rank()));
 }
 
 DType blending_dtype(DType dtype) {
@@ -82,4 +81,4 @@ DType blending_dtype(DType dtype) {
   return byte_size(dtype) <= 2 ? DType::f32 : DType::f64;
 }
 
-}  // namespace plait::onnx
+}  // namespace plait::ops

@@ -1,14 +1,13 @@
-#include "ops/recurrent.hpp"
+#include "ops/layers/recurrent.hpp"
 
-#include "ir/build.hpp"
 #include "ir/control/control.hpp"
+#include "ops/formula.hpp"
 
-namespace plait::ir {
+namespace plait::ops {
 namespace {
 
-using States = std::vector<Value>;
 /// The next states, from the present ones and the step's projected input.
-using CellStep = std::function<States(const States&, const Value&)>;
+using CellStep = std::function<Values(const Values&, const Value&)>;
 
 const Expr& width_of(const Recurrence& layer) { return layer.state_weights.shape()[0]; }
 
@@ -20,10 +19,10 @@ Value gates_of(const Recurrence& layer, const Value& x, int place, int count = 1
 Value plus_optional(const Value& x, const std::optional<Value>& y) { return y ? x + *y : x; }
 
 /// What a scan of one position gives, without the loop.
-States single_step(States values, const States& scanned, const StepBuilder& step,
+Values single_step(Values values, const Values& scanned, const StepBuilder& step,
                    Effects& effects) {
   for (const Value& x : scanned) values.push_back(reshape(x, rest_of(x.shape(), 1)));
-  States results = step(values, effects);
+  Values results = step(values, effects);
   results.back() = unsqueeze(results.back(), {0});
   return results;
 }
@@ -41,8 +40,8 @@ Recurred scan_cell(const Recurrence& layer, const CellStep& cell, Effects& effec
   }
 
   const std::size_t count = layer.initial.size();
-  const auto step = [&](const States& values, Effects&) {
-    States next = cell(first_of(values, count), values[count]);
+  const auto step = [&](const Values& values, Effects&) {
+    Values next = cell(first_of(values, count), values[count]);
     Value output = next[0];
     if (layer.lengths) {
       const Value& is_live = values.back();
@@ -51,7 +50,7 @@ Recurred scan_cell(const Recurrence& layer, const CellStep& cell, Effects& effec
     }
     return joined(next, {output});
   };
-  const States results = scanned.length == 1
+  const Values results = scanned.length == 1
                              ? single_step(layer.initial, scanned.values, step, effects)
                              : scan(layer.initial, scanned, step, effects, Extents::fixed);
   return {results.back(), first_of(results, count)};
@@ -70,7 +69,7 @@ Recurred gru_reset_after(Recurrence layer, const GruCell& cell, Effects& effects
     layer.state_bias =
         concat({gates_of(layer, *layer.state_bias, 0, 2), zeros(inner_bias->type())}, 0);
   }
-  const auto step = [&](const States& states, const Value& x) -> States {
+  const auto step = [&](const Values& states, const Value& x) -> Values {
     const Value product = matmul(states[0], layer.state_weights);
     const auto gate = [&](int place) {
       return gates_of(layer, x, place) + gates_of(layer, product, place);
@@ -85,7 +84,7 @@ Recurred gru_reset_after(Recurrence layer, const GruCell& cell, Effects& effects
 Recurred gru_reset_before(const Recurrence& layer, const GruCell& cell, Effects& effects) {
   const Value gate_weights = gates_of(layer, layer.state_weights, 0, 2);
   const Value candidate_weights = gates_of(layer, layer.state_weights, 2);
-  const auto step = [&](const States& states, const Value& x) -> States {
+  const auto step = [&](const Values& states, const Value& x) -> Values {
     const Value gates = gates_of(layer, x, 0, 2) + matmul(states[0], gate_weights);
     const Value recalled = cell.gate(gates_of(layer, gates, cell.reset)) * states[0];
     return {blend(cell, states[0], gates_of(layer, gates, cell.update),
@@ -99,7 +98,7 @@ Recurred gru_reset_before(const Recurrence& layer, const GruCell& cell, Effects&
 Value tanh_activation(const Value& x) { return unary(UnaryOp::tanh, x); }
 
 Recurred rnn(const Recurrence& layer, const Activation& activation, Effects& effects) {
-  const auto step = [&](const States& states, const Value& x) -> States {
+  const auto step = [&](const Values& states, const Value& x) -> Values {
     return {activation(x + matmul(states[0], layer.state_weights))};
   };
   return scan_cell(layer, step, effects);
@@ -111,7 +110,7 @@ Recurred gru(const Recurrence& layer, const GruCell& cell, Effects& effects) {
 }
 
 Recurred lstm(const Recurrence& layer, const LstmCell& cell, Effects& effects) {
-  const auto step = [&](const States& states, const Value& x) -> States {
+  const auto step = [&](const Values& states, const Value& x) -> Values {
     const Value gates = x + matmul(states[0], layer.state_weights);
     const auto gate = [&](int place, const Value& seen) {
       const Value sum = gates_of(layer, gates, place);
@@ -126,4 +125,4 @@ Recurred lstm(const Recurrence& layer, const LstmCell& cell, Effects& effects) {
   return scan_cell(layer, step, effects);
 }
 
-}  // namespace plait::ir
+}  // namespace plait::ops

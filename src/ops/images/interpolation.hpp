@@ -1,12 +1,13 @@
 #pragma once
 
-// Reading an image between its pixels.
+// Reading an image between its pixels: what resizing, sampling and pools over regions are made of.
 
 #include <optional>
+#include <vector>
 
-#include "formats/onnx/call.hpp"
+#include "ops/types.hpp"
 
-namespace plait::onnx {
+namespace plait::ops {
 
 /// How much a pixel counts, by its distance from the point that is read.
 struct Filter {
@@ -39,10 +40,11 @@ Value pixels_at(const Value& image, const Values& positions);
 
 /// Each pixel times its weight: [batch, channels, taps..., points...].
 Value weighted_pixels(const Value& image, const std::vector<Taps>& taps);
+
 /// The sums of those over the taps.
 Value interpolate(const Value& image, const std::vector<Taps>& taps);
 
 /// The floats in which pixels of `dtype` are blended.
 DType blending_dtype(DType dtype);
 
-}  // namespace plait::onnx
+}  // namespace plait::ops

@@ -1,24 +1,23 @@
 #pragma once
 
-// Lets a builder read like its op's formula. A number takes the dtype of the value beside it.
+// Lets an op read like its formula. A number takes the dtype of the value beside it.
 //
 // Formulas are also differentiated. The branch that a `select` does not take gets a cotangent of 0,
 // which an infinite slope would turn into NaN: so each branch must be given an input that suits it.
 
 #include <limits>
 
-#include "base/error.hpp"
-#include "formats/onnx/call.hpp"
 #include "ir/build.hpp"
-#include "ops/elementary.hpp"
+#include "ops/types.hpp"
 
-namespace plait::onnx {
+namespace plait::ops {
 
-using Relation = ir::Check::Relation;
+using namespace ir;
+
+/// Front ends may use this namespace without seeing the names of the ops.
+inline namespace notation {
 
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
-
-using ir::like;
 
 inline Value operator+(const Value& a, double b) { return a + like(a, b); }
 inline Value operator-(const Value& a, double b) { return a - like(a, b); }
@@ -44,6 +43,9 @@ inline Value max(const Value& a, const Value& b) { return binary(BinaryOp::max, 
 inline Value min(const Value& a, const Value& b) { return binary(BinaryOp::min, a, b); }
 inline Value max(const Value& a, double b) { return max(a, like(a, b)); }
 inline Value min(const Value& a, double b) { return min(a, like(a, b)); }
+inline Value clamp(const Value& x, double lowest, double highest) {
+  return min(max(x, lowest), highest);
+}
 
 inline Value abs(const Value& x) { return unary(UnaryOp::abs, x); }
 inline Value floor(const Value& x) { return unary(UnaryOp::floor, x); }
@@ -54,27 +56,19 @@ inline Value log(const Value& x) { return unary(UnaryOp::log, x); }
 inline Value tanh(const Value& x) { return unary(UnaryOp::tanh, x); }
 inline Value pow(const Value& a, double b) { return binary(BinaryOp::pow, a, like(a, b)); }
 
-/// The distance from 0 of a walk of `x` steps that turns at 0 and at `limit`, which may be 0.
-inline Value reflected(const Value& x, const Value& limit) {
-  const Value phase = binary(BinaryOp::rem, abs(x), limit * 2);
-  return min(phase, abs(limit * 2 - phase));
-}
-
-/// The `p`th root of a sum of powers. Its slope at 0 is 0, as a norm's is in PyTorch.
-inline Value norm_root(const Value& total, double p = 2) {
-  const Value is_zero = equal(total, 0);
-  const Value positive = select(is_zero, like(total, 1), total);
-  return select(is_zero, like(total, 0), p == 2 ? sqrt(positive) : pow(positive, 1 / p));
-}
-
 /// For `a` not negative and `b` positive.
 inline Value ceil_quotient(const Value& a, const Value& b) { return (a + b - 1) / b; }
 
 /// f32 for f16 and bf16, so that a formula of several steps rounds once.
 inline Value widen(const Value& x) { return cast(x, widened(x.dtype())); }
 
-/// An input that ONNX asks to be a scalar, and that exporters also give as a list of one.
-inline Value single(const Value& x) { return reshape(x, {}); }
+/// `formula` of `x` widened, rounded to the dtype of `x`.
+Value widely(const Value& x, const auto& formula) { return cast(formula(widen(x)), x.dtype()); }
+
+/// Floats widened, and integers as f64.
+inline Value as_floats(const Value& x) {
+  return is_float(x.dtype()) ? widen(x) : cast(x, DType::f64);
+}
 
 /// A list, placed along `axis` of a tensor of rank `rank` so that it broadcasts over the others.
 inline Value along(const Value& list, int axis, int rank) {
@@ -85,6 +79,9 @@ template <class T>
 Value list_constant(const std::vector<T>& values) {
   return ir::constant(Array::from(values, {std::ssize(values)}));
 }
+
+/// All the elements, along one axis.
+inline Value as_list(const Value& x) { return reshape(x, {x.type().elements()}); }
 
 /// One position of `axis`, which disappears.
 inline Value at(const Value& x, int axis, const Expr& position) {
@@ -103,30 +100,6 @@ inline Shape extents_between(const Value& x, int first, int end) {
   return ir::pick(x.shape(), ir::axis_range(first, end));
 }
 
-inline std::int64_t positive_attribute(Call& call, std::string_view name,
-                                       std::optional<std::int64_t> fallback = {}) {
-  const std::int64_t value = call.integer(name, fallback);
-  if (value < 1) fail("{} must be positive, not {}", name, value);
-  return value;
-}
+}  // namespace notation
 
-inline void require_rank(const Value& x, int lowest,
-                         int highest = std::numeric_limits<int>::max()) {
-  if (x.rank() >= lowest && x.rank() <= highest) return;
-  fail("{} has the wrong rank: it must be at {} {}", to_string(x.type()),
-       x.rank() < lowest ? "least" : "most", x.rank() < lowest ? lowest : highest);
-}
-
-inline void require_shape(Call& call, const Value& x, const Shape& shape, std::string_view what) {
-  require_rank(x, static_cast<int>(shape.size()), static_cast<int>(shape.size()));
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    call.require(Relation::equal, x.shape()[axis], shape[axis],
-                 fmt::format("axis {} of {}", axis, what));
-  }
-}
-
-inline void require_length(std::size_t length, std::size_t wanted, std::string_view what) {
-  if (length != wanted) fail("{} must have {} entries, not {}", what, wanted, length);
-}
-
-}  // namespace plait::onnx
+}  // namespace plait::ops

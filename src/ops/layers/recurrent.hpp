@@ -8,9 +8,10 @@
 #include <vector>
 
 #include "ir/function.hpp"
-#include "ops/composites.hpp"
+#include "ops/layers/activation.hpp"
+#include "ops/types.hpp"
 
-namespace plait::ir {
+namespace plait::ops {
 
 using Activation = std::function<Value(const Value&)>;
 Value tanh_activation(const Value& x);
@@ -27,7 +28,7 @@ struct Recurrence {
   std::optional<Value> input_bias = std::nullopt;
   std::optional<Value> state_bias = std::nullopt;
   /// [batch..., width]: the hidden state, then an LSTM's cell.
-  std::vector<Value> initial = {};
+  Values initial = {};
   /// Integers of the shape [batch...]. From its length on, a sequence keeps its state and gives
   /// zeros; so in reverse it starts at its own end.
   std::optional<Value> lengths = std::nullopt;
@@ -38,10 +39,10 @@ struct Recurred {
   /// The hidden state after each step: [length, batch..., width].
   Value outputs;
   /// Like `initial`.
-  std::vector<Value> last;
+  Values last;
 };
 
-Recurred rnn(const Recurrence& layer, const Activation& activation, Effects& effects);
+Recurred rnn(const Recurrence& layer, const Activation& activation, ir::Effects& effects);
 
 struct GruCell {
   /// The places of two gates. The candidate is the third.
@@ -53,7 +54,7 @@ struct GruCell {
   bool reset_after = true;
 };
 
-Recurred gru(const Recurrence& layer, const GruCell& cell, Effects& effects);
+Recurred gru(const Recurrence& layer, const GruCell& cell, ir::Effects& effects);
 
 struct LstmCell {
   /// The places of the gates.
@@ -71,6 +72,6 @@ struct LstmCell {
   bool coupled = false;
 };
 
-Recurred lstm(const Recurrence& layer, const LstmCell& cell, Effects& effects);
+Recurred lstm(const Recurrence& layer, const LstmCell& cell, ir::Effects& effects);
 
-}  // namespace plait::ir
+}  // namespace plait::ops

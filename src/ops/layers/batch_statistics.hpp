@@ -6,19 +6,19 @@
 #include <functional>
 #include <vector>
 
-#include "ir/node.hpp"
+#include "ops/types.hpp"
 
-namespace plait::ir {
+namespace plait::ops {
 
 /// Takes `x`, the running mean, the running variance and the momentum, which have one dtype. Gives
 /// the mean and the variance of `x` over `axes`, and then the next running ones.
-std::vector<Value> batch_statistics(const std::vector<Value>& operands, const AxisList& axes);
+Values batch_statistics(const Values& operands, const AxisList& axes);
 
 /// The composite of `node`, if `batch_statistics` has made it.
-const Composite* as_batch_statistics(const Node& node);
+const ir::Composite* as_batch_statistics(const ir::Node& node);
 
 /// The formula of `batch_statistics`, with `average` for the mean over `axes`.
-std::vector<Value> batch_statistics_by(const std::function<Value(const Value&)>& average,
-                                       const std::vector<Value>& operands, const AxisList& axes);
+Values batch_statistics_by(const std::function<Value(const Value&)>& average,
+                           const Values& operands, const AxisList& axes);
 
-}  // namespace plait::ir
+}  // namespace plait::ops

@@ -1,0 +1,15 @@
+#pragma once
+
+// Rotary position embeddings.
+
+#include "ops/types.hpp"
+
+namespace plait::ops {
+
+/// Turns pairs of the first `rotated` features of [batch, heads, length, width] by angles whose
+/// cosines and sines are [batch, length, rotated / 2]. A pair is two neighbours if `interleaved`,
+/// and otherwise lies half of `rotated` apart. All three have one dtype, in which it computes.
+Value rotate_pairs(const Value& x, const Value& cosines, const Value& sines, const Expr& rotated,
+                   bool interleaved);
+
+}  // namespace plait::ops

@@ -1,0 +1,58 @@
+#include "ops/math/arithmetic.hpp"
+
+#include "ops/formula.hpp"
+#include "ops/math/elementary.hpp"
+
+namespace plait::ops {
+namespace {
+
+/// A large integer would lose its last bit, and with it the sign of a power.
+bool fits_f32(const Value& x) {
+  if (x.dtype() == DType::f32 || byte_size(x.dtype()) < 4) return true;
+  const std::optional<Scalar> value = uniform_value(x);
+  return value && cast(*value, DType::f32).to_double() == value->to_double();
+}
+
+}  // namespace
+
+Value power(const Value& base, const Value& exponent) {
+  DType dtype = DType::f64;
+  if (base.dtype() == exponent.dtype()) {
+    dtype = base.dtype();
+  } else if (!is_float(base.dtype()) && !is_float(exponent.dtype())) {
+    dtype = DType::i64;
+  } else if (is_float(base.dtype()) && fits_f32(exponent)) {
+    dtype = widened(base.dtype());
+  }
+  return cast(binary(BinaryOp::pow, cast(base, dtype), cast(exponent, dtype)), base.dtype());
+}
+
+Value floor_remainder(const Value& x, const Value& divisor) {
+  Value remainder = binary(BinaryOp::rem, x, divisor);
+  if (is_unsigned_integer(divisor.dtype())) return remainder;
+  const Value has_other_sign =
+      ((remainder < 0) & (divisor > 0)) | ((remainder > 0) & (divisor < 0));
+  Value result = select(has_other_sign, remainder + divisor, remainder);
+  if (!is_float(divisor.dtype())) return result;
+  return select(equal(result, 0), select(divisor < 0, like(result, -0.0), like(result, 0)), result);
+}
+
+Value shift_right(const Value& x, const Value& count) {
+  if (!is_signed_integer(x.dtype())) return binary(BinaryOp::shift_right, x, count);
+  // The primitive gives 0 for a count out of range.
+  const auto most = static_cast<double>(8 * byte_size(x.dtype()) - 1);
+  return binary(BinaryOp::shift_right, x, select(count < 0, like(count, most), min(count, most)));
+}
+
+Value sign(const Value& x) {
+  const Value zero_or_nan = is_float(x.dtype()) ? floor(x) : x;  // Unlike `x`, it has no slope.
+  return select(x > 0, like(x, 1), select(x < 0, like(x, -1), zero_or_nan));
+}
+
+Value log_add_exp(const Value& a, const Value& b) {
+  const Value larger = max(a, b);
+  const Value gap = select(abs(larger) < infinity, min(a, b) - larger, like(a, 0));
+  return larger + log1p(exp(gap));
+}
+
+}  // namespace plait::ops

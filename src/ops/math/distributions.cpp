@@ -1,0 +1,45 @@
+#include "ops/math/distributions.hpp"
+
+#include "ops/checks.hpp"
+#include "ops/formula.hpp"
+#include "ops/random.hpp"
+
+namespace plait::ops {
+
+Value uniform_between(const Value& key, const Type& type, double low, double high) {
+  const Value share = widen(uniform(key, type));
+  // The width of the range may overflow where its ends do not.
+  return cast(share * high + (1 - share) * low, type.dtype);
+}
+
+Value normal_with(const Value& key, const Type& type, double center, double deviation) {
+  return cast(widen(normal(key, type)) * deviation + center, type.dtype);
+}
+
+Value bernoulli(const Value& key, const Value& chance) {
+  const Value wide = widen(chance);
+  return uniform(key, wide.type()) < wide;
+}
+
+Value categorical(Context& context, const Value& key, const Value& logits, const Expr& count,
+                  DType dtype) {
+  const Value scores = cast(logits, DType::f64);
+  require_rank(scores, 2, 2);
+  context.require(Relation::less_equal, 1, scores.shape()[1], "the number of classes");
+  // A sample's class is the number of running sums that a uniform share of the total has passed.
+  const Value weights = exp(scores - reduce(BinaryOp::max, scores, {1}, true));
+  const Value sums = unsqueeze(cumulate(BinaryOp::add, weights, 1), {1});
+  const Shape samples = {scores.shape()[0], count, 1};
+  const Value share = uniform(key, {DType::f64, samples}) * reduce(BinaryOp::max, sums, {2}, true);
+  const Value has_passed = compare(CompareOp::less_equal, sums, share);
+  return reduce(BinaryOp::add, cast(has_passed, dtype), {2});
+}
+
+Dropped dropout(const Value& key, const Value& x, const Value& rate) {
+  const Value wide = widen(x);
+  const Value chance = cast(rate, wide.dtype());
+  const Value is_kept = ~(uniform(key, wide.type()) < chance);
+  return {cast(wide * select(is_kept, 1 / (1 - chance), like(wide, 0)), x.dtype()), is_kept};
+}
+
+}  // namespace plait::ops

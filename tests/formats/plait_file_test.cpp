@@ -11,6 +11,7 @@
 #include "formats/plait_file/graph.hpp"
 #include "formats/safetensors.hpp"
 #include "ir/control/control.hpp"
+#include "ops/layers/activation.hpp"
 #include "reference/interpreter.hpp"
 #include "support/op_cases.hpp"
 #include "support/random_graph.hpp"

@@ -4,8 +4,12 @@
 
 namespace plait::optimize {
 
-/// Replaces each composite with its body, and each compute type with casts. No later step has to
-/// know of either.
+/// Replaces each composite with its body, and each compute type with casts:
+///
+///     sigmoid(x)                            becomes   1 / (1 + exp(-x))
+///     matmul(a, b) of f32, computed in f16  becomes   f32(matmul(f16(a), f16(b)))
+///
+/// No later step has to know of either.
 ir::Function lower_to_primitives(const ir::Function& f);
 
 }  // namespace plait::optimize

@@ -76,13 +76,13 @@ std::optional<Value> as_reduction(const ir::Contract& op, const Value& left, con
 
 Value as_tree(std::vector<Value> parts, int axis) {
   while (std::ssize(parts) > most_concat_parts) {
-    std::vector<Value> joints;
+    std::vector<Value> groups;
     for (auto next = parts.begin(); next != parts.end();) {
       const auto first = next;
       next += std::min(most_concat_parts, parts.end() - next);
-      joints.push_back(ir::concat({first, next}, axis));
+      groups.push_back(ir::concat({first, next}, axis));
     }
-    parts = std::move(joints);
+    parts = std::move(groups);
   }
   return concat(parts, axis);
 }

@@ -6,7 +6,7 @@
 namespace plait::optimize {
 namespace {
 
-/// Axes of the source that the reshape turns into a run of the target's axes, and into no others.
+/// Axes of the source that the reshape turns into consecutive axes of the target, and no others.
 struct Group {
   ir::AxisList sources;
   ir::AxisList targets;

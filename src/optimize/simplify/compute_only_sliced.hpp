@@ -5,9 +5,13 @@
 
 namespace plait::optimize {
 
-/// Moves a slice of a few positions of one axis back through products, as far as nothing else needs
-/// the other positions. So a transformer that is read at one token runs its last layer for that
-/// alone.
+/// Moves a slice of a few positions of one axis back through the rows of matrix products, and
+/// through the elementwise ops and reductions between them:
+///
+///     relu(matmul(x, w))[:, 0:1]   becomes   relu(matmul(x[:, 0:1], w))
+///
+/// So a transformer that is read at one token runs its last layer for that token alone. The slice
+/// stops at a value whose other positions are needed elsewhere.
 ir::Function compute_only_sliced(const ir::Function& f, rewrite::Control& control);
 
 }  // namespace plait::optimize

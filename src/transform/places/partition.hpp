@@ -42,6 +42,12 @@ struct Partition {
   std::vector<int> results;
 };
 
+/// Splits `f` where a value crosses from one place to another:
+///
+///     y = g(x) on rank 0            rank 0: y = g(x); send y to rank 1
+///     z = h(y) on rank 1   becomes  rank 1: receive y; z = h(y); send z to rank 0
+///     return z                      rank 0: receive z
+///
 /// Nodes without a device get that of `usual`. A value goes once to each place that needs it, and
 /// once to each rank. `ranks` is their number; 0 if no node has one. Throws `Error` for a branch or
 /// a loop that is not all at one place.

@@ -15,7 +15,11 @@ struct HoistingPolicy {
 
 /// The results of `node`, a `Scan` that binds no symbol. Each product with a captured value and
 /// each gather from one, if it waits for no carried value, is done for all steps at once before the
-/// scan. In a transpose, that makes the gradient of a weight one product or one scatter after it.
+/// scan:
+///
+///     for i in tokens: h = step(h, table[i])   becomes   for e in table[tokens]: h = step(h, e)
+///
+/// In a transpose, that makes the gradient of a weight one product or one scatter after the scan.
 Values hoist_products(const ir::NodePtr& node);
 /// The same, as far as `policy` allows.
 Values hoist_products(const ir::NodePtr& node, const HoistingPolicy& policy);

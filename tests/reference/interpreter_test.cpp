@@ -10,6 +10,9 @@
 #include "ir/build.hpp"
 #include "ops/layers/activation.hpp"
 #include "ops/layers/normalization.hpp"
+#include "ops/math/einsum.hpp"
+#include "ops/math/reduction.hpp"
+#include "ops/movement/selection.hpp"
 #include "support/samples.hpp"
 
 namespace plait::reference {
@@ -235,6 +238,45 @@ TEST(Interpreter, ReadsUnalignedMemory) {
   std::memcpy(&bytes[1], values.data(), sizeof(values));
   const Value x = constant(Array::view(f64, {2}, &bytes[1]));
   EXPECT_TRUE(gives(matmul(x, x) + x, {2}, {28, 29}));
+}
+
+TEST(OpLibrary, TakesAVarianceWithACorrection) {
+  const Value x = data({3}, {1e4 - 3, 1e4, 1e4 + 3});
+  EXPECT_TRUE(gives(ops::variance(x, {0}), {}, {6}));
+  EXPECT_TRUE(gives(ops::variance(x, {0}, true, 1), {1}, {9}));
+}
+
+TEST(OpLibrary, BindsAnExtentFromDataInAPlainContext) {
+  Effects effects;
+  ops::Context context(effects, "unique");
+  const Value x = parameter("x", {f32, {5}});
+  const Value distinct = ops::unique(context, x, 0).values;
+  const Function f({x}, {distinct}, effects);
+  const Array found = interpret(f, {array({5}, {3, nan, 1, 3, nan})}).front();
+  EXPECT_EQ(test::difference(found, array({3}, {1, 3, nan}), {0}), "");
+}
+
+TEST(OpLibrary, ChecksExtentsAtRunTimeInAPlainContext) {
+  Effects effects;
+  ops::Context context(effects, "einsum");
+  const Value x = parameter("x", {f32, {Symbol::extent("rows"), 2}});
+  const Value trace = ops::einsum(context, "ii", {x});
+  const Function f({x}, {trace}, effects);
+  EXPECT_EQ(test::difference(interpret(f, {array({2, 2}, {1, 2, 3, 4})})[0], array({}, {5}), {0}),
+            "");
+  EXPECT_THAT([&] { interpret(f, {array({1, 2}, {1, 2})}); },
+              ThrowsMessage<Error>(HasSubstr("einsum: the axes of a diagonal")));
+}
+
+TEST(OpLibrary, KeepsAKnownExtentInAPlainContext) {
+  Effects effects;
+  ops::Context context(effects, "op");
+  const Expr n = Symbol::extent("n");
+  EXPECT_EQ(context.extent(from_extent(n + 1), "size"), n + 1);
+  EXPECT_EQ(context.extent(scalar(i32, 3), "size"), Expr(3));
+  EXPECT_TRUE(effects.binders.empty());
+  EXPECT_THAT([&] { context.extent(scalar(i32, -1), "size"); },
+              ThrowsMessage<Error>(HasSubstr("size")));
 }
 
 TEST(Interpreter, GivesNewArrays) {

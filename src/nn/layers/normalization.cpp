@@ -30,8 +30,9 @@ ir::Value fit_to_channels(const Site& site, const Tensor& x, int channels,
                           const tensor::Input& weight, const ir::Value& value) {
   const tensor::Input input = {"the input", x};
   if (weight.tensor.rank() != 1) site.fail("{} must have one axis", weight.text());
-  if (site.require_one_kind({input, weight}))
+  if (site.require_one_kind({input, weight})) {
     site.require_axes(weight, {x.axes()[channels]}, "the channels");
+  }
   return site.agree(input, channels, weight, 0, value);
 }
 

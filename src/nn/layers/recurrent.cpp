@@ -19,7 +19,7 @@ struct CellType {
   std::string_view name;
   int gates;
   int states;
-  ops::Recurred (*build)(const ops::Recurrence&, ir::Effects&);
+  ops::RecurrentResult (*build)(const ops::Recurrence&, ir::Effects&);
 };
 
 template <ir::Value (*activation)(const ir::Value&)>
@@ -167,7 +167,7 @@ class RecurrentCall {
     return times_.empty() ? ir::unsqueeze(ordered, {0}) : ordered;
   }
 
-  [[nodiscard]] Values in_given_order(const ops::Recurred& result) const {
+  [[nodiscard]] Values in_given_order(const ops::RecurrentResult& result) const {
     const ir::Value& outputs = times_.empty() ? result.last[0] : result.outputs;
     Values values = {ir::permute(outputs, ir::inverse_permutation(order()))};
     const int place = features_ - (!times_.empty() && times_[0] < features_ ? 1 : 0);

@@ -32,7 +32,7 @@ Values batch_statistics_by(const std::function<Value(const Value&)>& average,
   const Value deviation = x - unsqueeze(center, axes);
   const Value variance = average(deviation * deviation);
   const auto moved = [&](const Value& running, const Value& seen) {
-    return running * momentum + seen * (like(x, 1) - momentum);
+    return running * momentum + seen * (1 - momentum);
   };
   return {center, variance, moved(operands[1], center), moved(operands[2], variance)};
 }

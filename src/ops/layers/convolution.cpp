@@ -46,8 +46,8 @@ Value transposed_conv(const Value& x, const Value& weights, const Conv& op) {
                              : conv_transpose(x, weights, op, extents);
 }
 
-Convolved causal_conv(Context& context, const Value& x, const CausalConv& layer,
-                      const std::optional<Value>& past) {
+CausalConvResult causal_conv(Context& context, const Value& x, const CausalConv& layer,
+                             const std::optional<Value>& past) {
   const Value& weights = layer.weights;
   require_rank(x, 3, 3);
   require_rank(weights, 3, 3);

@@ -23,7 +23,7 @@ struct CausalConv {
   Expr dilation = 1;
 };
 
-struct Convolved {
+struct CausalConvResult {
   Value output;
   /// The last inputs, which are the next call's `past`.
   Value history;
@@ -31,8 +31,8 @@ struct Convolved {
 
 /// A depthwise convolution of [batch, channels, length] that looks only back. `past` has the
 /// `(kernel - 1) * dilation` inputs before those, which are zeros by default.
-Convolved causal_conv(Context& context, const Value& x, const CausalConv& layer,
-                      const std::optional<Value>& past);
+CausalConvResult causal_conv(Context& context, const Value& x, const CausalConv& layer,
+                             const std::optional<Value>& past);
 
 /// PyTorch's `fold`: adds each column of [batch, channels * kernel..., windows] onto the place from
 /// which `window` would have read it. Gives [batch, channels, image...].

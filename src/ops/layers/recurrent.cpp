@@ -27,7 +27,7 @@ Values single_step(Values values, const Values& scanned, const StepBuilder& step
   return results;
 }
 
-Recurred scan_cell(const Recurrence& layer, const CellStep& cell, Effects& effects) {
+RecurrentResult scan_cell(const Recurrence& layer, const CellStep& cell, Effects& effects) {
   const std::optional<Value> bias =
       layer.input_bias ? plus_optional(*layer.input_bias, layer.state_bias) : layer.state_bias;
   const Value projected = plus_optional(matmul(layer.inputs, layer.input_weights), bias);
@@ -35,7 +35,7 @@ Recurred scan_cell(const Recurrence& layer, const CellStep& cell, Effects& effec
   if (layer.lengths) {
     const Shape& batch = layer.lengths->shape();
     const Value times = positions(joined({scanned.length}, batch), 0, layer.lengths->dtype());
-    const Value is_live = compare(CompareOp::less, times, *layer.lengths);
+    const Value is_live = times < *layer.lengths;
     scanned.values.push_back(unsqueeze(is_live, {is_live.rank()}));
   }
 
@@ -58,10 +58,10 @@ Recurred scan_cell(const Recurrence& layer, const CellStep& cell, Effects& effec
 
 Value blend(const GruCell& cell, const Value& state, const Value& update, const Value& candidate) {
   const Value kept = cell.gate(update);
-  return (like(kept, 1) - kept) * cell.candidate(candidate) + kept * state;
+  return (1 - kept) * cell.candidate(candidate) + kept * state;
 }
 
-Recurred gru_reset_after(Recurrence layer, const GruCell& cell, Effects& effects) {
+RecurrentResult gru_reset_after(Recurrence layer, const GruCell& cell, Effects& effects) {
   // The reset gate scales the candidate's bias, which therefore stays in the step.
   std::optional<Value> inner_bias;
   if (layer.state_bias) {
@@ -81,7 +81,7 @@ Recurred gru_reset_after(Recurrence layer, const GruCell& cell, Effects& effects
   return scan_cell(layer, step, effects);
 }
 
-Recurred gru_reset_before(const Recurrence& layer, const GruCell& cell, Effects& effects) {
+RecurrentResult gru_reset_before(const Recurrence& layer, const GruCell& cell, Effects& effects) {
   const Value gate_weights = gates_of(layer, layer.state_weights, 0, 2);
   const Value candidate_weights = gates_of(layer, layer.state_weights, 2);
   const auto step = [&](const Values& states, const Value& x) -> Values {
@@ -95,21 +95,21 @@ Recurred gru_reset_before(const Recurrence& layer, const GruCell& cell, Effects&
 
 }  // namespace
 
-Value tanh_activation(const Value& x) { return unary(UnaryOp::tanh, x); }
+Value tanh_activation(const Value& x) { return tanh(x); }
 
-Recurred rnn(const Recurrence& layer, const Activation& activation, Effects& effects) {
+RecurrentResult rnn(const Recurrence& layer, const Activation& activation, Effects& effects) {
   const auto step = [&](const Values& states, const Value& x) -> Values {
     return {activation(x + matmul(states[0], layer.state_weights))};
   };
   return scan_cell(layer, step, effects);
 }
 
-Recurred gru(const Recurrence& layer, const GruCell& cell, Effects& effects) {
+RecurrentResult gru(const Recurrence& layer, const GruCell& cell, Effects& effects) {
   return cell.reset_after ? gru_reset_after(layer, cell, effects)
                           : gru_reset_before(layer, cell, effects);
 }
 
-Recurred lstm(const Recurrence& layer, const LstmCell& cell, Effects& effects) {
+RecurrentResult lstm(const Recurrence& layer, const LstmCell& cell, Effects& effects) {
   const auto step = [&](const Values& states, const Value& x) -> Values {
     const Value gates = x + matmul(states[0], layer.state_weights);
     const auto gate = [&](int place, const Value& seen) {
@@ -117,7 +117,7 @@ Recurred lstm(const Recurrence& layer, const LstmCell& cell, Effects& effects) {
       return cell.gate(cell.peepholes ? sum + gates_of(layer, *cell.peepholes, place) * seen : sum);
     };
     const Value input = gate(cell.input, states[1]);
-    const Value forget = cell.coupled ? like(input, 1) - input : gate(cell.forget, states[1]);
+    const Value forget = cell.coupled ? 1 - input : gate(cell.forget, states[1]);
     const Value memory =
         forget * states[1] + input * cell.candidate(gates_of(layer, gates, cell.update));
     return {gate(cell.output, memory) * cell.readout(memory), memory};

@@ -35,14 +35,14 @@ struct Recurrence {
   bool reverse = false;
 };
 
-struct Recurred {
+struct RecurrentResult {
   /// The hidden state after each step: [length, batch..., width].
   Value outputs;
   /// Like `initial`.
   Values last;
 };
 
-Recurred rnn(const Recurrence& layer, const Activation& activation, ir::Effects& effects);
+RecurrentResult rnn(const Recurrence& layer, const Activation& activation, ir::Effects& effects);
 
 struct GruCell {
   /// The places of two gates. The candidate is the third.
@@ -54,7 +54,7 @@ struct GruCell {
   bool reset_after = true;
 };
 
-Recurred gru(const Recurrence& layer, const GruCell& cell, ir::Effects& effects);
+RecurrentResult gru(const Recurrence& layer, const GruCell& cell, ir::Effects& effects);
 
 struct LstmCell {
   /// The places of the gates.
@@ -72,6 +72,6 @@ struct LstmCell {
   bool coupled = false;
 };
 
-Recurred lstm(const Recurrence& layer, const LstmCell& cell, ir::Effects& effects);
+RecurrentResult lstm(const Recurrence& layer, const LstmCell& cell, ir::Effects& effects);
 
 }  // namespace plait::ops

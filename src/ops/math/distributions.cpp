@@ -35,7 +35,7 @@ Value categorical(Context& context, const Value& key, const Value& logits, const
   return reduce(BinaryOp::add, cast(has_passed, dtype), {2});
 }
 
-Dropped dropout(const Value& key, const Value& x, const Value& rate) {
+DropoutResult dropout(const Value& key, const Value& x, const Value& rate) {
   const Value wide = widen(x);
   const Value chance = cast(rate, wide.dtype());
   const Value is_kept = ~(uniform(key, wide.type()) < chance);

@@ -17,13 +17,13 @@ Value bernoulli(const Value& key, const Value& chance);
 Value categorical(Context& context, const Value& key, const Value& logits, const Expr& count,
                   DType dtype);
 
-struct Dropped {
+struct DropoutResult {
   Value values;
   /// Bools.
   Value is_kept;
 };
 
 /// Multiplies each element by 0, with the chance `rate`, or else by `1 / (1 - rate)`.
-Dropped dropout(const Value& key, const Value& x, const Value& rate);
+DropoutResult dropout(const Value& key, const Value& x, const Value& rate);
 
 }  // namespace plait::ops

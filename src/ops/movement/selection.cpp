@@ -52,7 +52,7 @@ Value coordinates_of(const Value& positions, const Shape& shape) {
   return concat(rows, 0);
 }
 
-Distinct unique(Context& context, const Value& x, int axis, bool sorted) {
+UniqueResult unique(Context& context, const Value& x, int axis, bool sorted) {
   const Expr& length = x.shape()[axis];
   const Expr width = product(pick(x.shape(), other_axes(x.rank(), {axis})));
   const Value rows = reshape(move_axis(x, axis, 0), {length, width});

@@ -12,7 +12,7 @@ Value nonzero_positions(Context& context, const Value& x);
 /// [rank, count]: the coordinates in `shape` of a list of row-major positions.
 Value coordinates_of(const Value& positions, const Shape& shape);
 
-struct Distinct {
+struct UniqueResult {
   Value values;
   /// Where each of them first comes in the operand.
   Value firsts;
@@ -22,6 +22,6 @@ struct Distinct {
 };
 
 /// The distinct slices along `axis`: `sorted`, or else in order of appearance. NaN equals NaN.
-Distinct unique(Context& context, const Value& x, int axis, bool sorted = true);
+UniqueResult unique(Context& context, const Value& x, int axis, bool sorted = true);
 
 }  // namespace plait::ops

@@ -9,7 +9,7 @@ Value argsort(const Value& x, int axis, Order order) {
   return make(Sort{axis, x.shape()[axis], order == Order::descending}, {x});
 }
 
-Ranked top_k(const Value& x, int axis, const Expr& k, Order order) {
+TopKResult top_k(const Value& x, int axis, const Expr& k, Order order) {
   const Value places = make(Sort{axis, k, order == Order::descending}, {x});
   return {make(Gather{axis}, {x, places}), places};
 }

@@ -14,13 +14,13 @@ enum class Order : std::uint8_t { ascending, descending };
 /// The positions that put `axis` in order.
 Value argsort(const Value& x, int axis, Order order = Order::ascending);
 
-struct Ranked {
+struct TopKResult {
   Value values;
   Value positions;
 };
 
 /// The first `k` elements of `axis` in that order: by default, the greatest.
-Ranked top_k(const Value& x, int axis, const Expr& k, Order order = Order::descending);
+TopKResult top_k(const Value& x, int axis, const Expr& k, Order order = Order::descending);
 
 /// The positions that put the rows of a matrix in lexicographic order.
 Value argsort_rows(const Value& rows, ir::Effects& effects);

@@ -272,6 +272,11 @@ TEST_F(Layers, ReportMistakesAtTheLineOfTheCall) {
   EXPECT_MISTAKE(LayerNorm(3)(zeros({2, 1})), "LayerNorm: axis 1 is 1 in the input [2, 1]");
   EXPECT_MISTAKE(RMSNorm(e(4))(cast(x, DType::f64)), "RMSNorm: dtypes do not mix");
   EXPECT_MISTAKE(BatchNorm(2).train(zeros({1, 2})), "BatchNorm: training needs more than one");
+  BatchNorm edited(e(4));
+  edited.running_var = zeros({e(3)});
+  EXPECT_MISTAKE(edited(x), "BatchNorm: axis \"e\" is 4 in the input");
+  edited.running_var = zeros({t(3)});
+  EXPECT_MISTAKE(edited(x), "BatchNorm: the running variance [t: 3] must have the axes [e]");
   EXPECT_MISTAKE(Dropout{1.5}(x, key), "Dropout: the rate must be from 0 to 1, not 1.5");
   EXPECT_MISTAKE(MultiHeadAttention(key, e(4), 3), "MultiHeadAttention: 3 heads do not divide 4");
 }

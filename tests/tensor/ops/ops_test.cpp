@@ -121,6 +121,14 @@ TEST_F(Ops, SliceAsNumPyDoesWhetherOrNotTheExtentIsKnown) {
   }
 }
 
+TEST_F(Ops, SpreadAnInfinityOnlyUnderTheKernelOfATransposedConvolution) {
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  const Tensor x = Tensor::from<float>({infinity, 2}, {1, 1, 2});
+  const Tensor kernel = Tensor::from<float>({1, 2, 3}, {1, 1, 3});
+  EXPECT_THAT(doubles(conv_transpose(x, kernel, {.stride = 2})),
+              ElementsAre(infinity, infinity, infinity, 4, 6));
+}
+
 TEST_F(Ops, CountWithAScalarUpdate) {
   const Tensor places = Tensor::from<int>({2, 0, 2, -1}, {b(4)});
   EXPECT_THAT(doubles(scatter_add(zeros({a(3)}), places, 1, a)), ElementsAre(1, 0, 3));

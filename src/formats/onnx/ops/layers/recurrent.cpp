@@ -68,7 +68,7 @@ class RecurrentNode {
     for (int direction = 0; direction < directions(); ++direction) {
       ops::Recurrence layer = read_layer(direction);
       layer.lengths = lengths;
-      const ops::Recurred result =
+      const ops::RecurrentResult result =
           build(direction, layer, ir::rest_of(activations, direction * kind_.activations.size()));
       sequences.push_back(unsqueeze(result.outputs, {1}));
       for (int i = 0; i < kind_.states; ++i) {

@@ -36,7 +36,7 @@ Values top_k(Call& call) {
 Values unique_slices(Call& call) {
   const Value x = call.has("axis") ? call.input(0) : as_list(call.input(0));
   const int axis = settle_axis(call.integer("axis", 0), x.rank());
-  const ops::Distinct found = ops::unique(call, x, axis, call.flag("sorted", true));
+  const ops::UniqueResult found = ops::unique(call, x, axis, call.flag("sorted", true));
   return {found.values, found.firsts, found.inverse, found.counts};
 }
 

@@ -13,6 +13,7 @@
 #include "ir/composite.hpp"
 #include "ops/layers/activation.hpp"
 #include "ops/layers/normalization.hpp"
+#include "optimize/decompose.hpp"
 #include "optimize/layout/choose_layouts.hpp"
 #include "optimize/lower_to_primitives.hpp"
 #include "optimize/optimize.hpp"
@@ -23,6 +24,8 @@
 #include "optimize/simplify/simplify.hpp"
 #include "reference/interpreter.hpp"
 #include "rewrite/constants.hpp"
+#include "transform/autodiff/differentiate.hpp"
+#include "transform/vmap/vmap.hpp"
 
 namespace plait::optimize {
 namespace {
@@ -312,6 +315,24 @@ TEST(InlineComposites, InlinesNestedBodiesUnderTheCompositesOrigin) {
     EXPECT_EQ(node->as<Composite>(), nullptr);
     EXPECT_EQ(node->origin().label, node == x.node ? "x" : "layer");
   }
+}
+
+TEST(Barrier, KeepsEqualWorkApartEvenAfterATransform) {
+  const Value x = input({3, 4});
+  const auto twice = [&](const Value& again) {
+    return function_of({unary(UnaryOp::sin, x) * unary(UnaryOp::sin, again)});
+  };
+  const auto sines = [](const Function& f) {
+    const Function optimized = remove_barriers(fully_optimized(f));
+    expect_same_meaning(f, optimized, 1e-6);
+    EXPECT_EQ(work_of(optimized)["barrier"], 0);
+    return work_of(optimized)["sin"];
+  };
+  const Function apart = twice(make(Barrier{}, {x}));
+  EXPECT_EQ(sines(twice(x)), 1);
+  EXPECT_EQ(sines(apart), 2);
+  EXPECT_EQ(sines(transform::vjp(apart, {0}, {0})), 2);
+  EXPECT_EQ(sines(transform::vmap(apart, {0}, 5)), 2);
 }
 
 TEST(FoldPadding, MovesOnlyZerosAroundTheImageIntoAConvolution) {

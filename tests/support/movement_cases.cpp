@@ -119,6 +119,12 @@ void index_dtypes(TrialBuilder& t, DType dtype) {
   t.result(take(t.input(DType::f32, {extent}, varied), t.input(dtype, {t.size(0)}, in_range), 0));
 }
 
+void barriers(TrialBuilder& t, DType dtype) {
+  const Value x = t.input(dtype, {t.size(0), 5}, varied);
+  const std::vector<Value> held = results_of(make_node(Barrier{}, {x, flip(x, 1)}));
+  t.result(held[0] * held[1] + x * x);
+}
+
 void extents_from_data(TrialBuilder& t, DType dtype) {
   const Value x = t.input(dtype, {t.size(0), 5}, varied);
   const Value flags = cast(t.input(DType::boolean, {t.size(0)}), DType::i64);
@@ -150,6 +156,7 @@ std::vector<OpCase> movement_cases() {
         DType::u64},
        {{301}, {1}, {0}},
        index_dtypes},
+      {"barrier", two, {{23}, {0}}, barriers},
       {"to_extent", two, {{23}, {1}, {0}}, extents_from_data},
   };
 }

@@ -1,6 +1,9 @@
-"""The memory and the time of one attention layer, as the sequence grows."""
+"""The memory and the time of attention: a layer as the sequence grows, and the causal op."""
 
+import json
+import subprocess
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -67,3 +70,51 @@ def measure_attention(settings: Settings, length: int) -> Iterator[Row]:
     feed = save_feed(settings.scratch / "attention.npz", padded_tokens(length))
     contestants = {runtime: Contestant(runtime, path, feed) for runtime in ("plait", REFERENCE)}
     yield contest(settings, contestants, max(settings.threads)).row("attention", f"{length:,}")
+
+
+# The op alone, with the heads of Llama 3.2 1B.
+
+QUERY_HEADS, KV_HEADS = 32, 8
+PROMPT_LENGTH = 4096
+
+
+def write_standard_op(settings: Settings, is_causal: bool) -> Path:
+    def heads(count: int) -> str:
+        return f"float[1, {count}, sequence, {HEAD_SIZE}]"
+
+    text = f"""
+    <ir_version: 10, opset_import: ["": 23]>
+    attention ({heads(QUERY_HEADS)} q, {heads(KV_HEADS)} k, {heads(KV_HEADS)} v)
+        => ({heads(QUERY_HEADS)} y) {{
+        y = Attention<is_causal = {int(is_causal)}>(q, k, v)
+    }}"""
+    path = settings.scratch / f"attention-{is_causal}.onnx"
+    onnx.save(onnx.parser.parse_model(text), path)
+    return path
+
+
+def workspace_megabytes(settings: Settings, path: Path, threads: int) -> float:
+    flags = f"--dim sequence={PROMPT_LENGTH} --threads {threads} --no-cache --json".split()
+    report = subprocess.check_output([settings.build / "bin" / "plait", "bench", path, *flags])
+    return float(json.loads(report)["workspace_bytes"]) / 1e6
+
+
+def measure_causal(settings: Settings) -> Iterator[Row]:
+    """ONNX's Attention on a prompt, with `is_causal` and without."""
+    counts = {"q": QUERY_HEADS, "k": KV_HEADS, "v": KV_HEADS}
+    inputs = {
+        name: noise(1, count, PROMPT_LENGTH, HEAD_SIZE, seed=seed)
+        for seed, (name, count) in enumerate(counts.items())
+    }
+    feed = save_feed(settings.scratch / "prompt.npz", inputs)
+    causal, unmasked = (write_standard_op(settings, is_causal) for is_causal in (True, False))
+    contestants = {
+        "plait": Contestant("plait", causal, feed),
+        "unmasked": Contestant("plait", unmasked, feed),
+        REFERENCE: Contestant(REFERENCE, causal, feed),
+    }
+    threads = max(settings.threads)
+    outcome = contest(settings, contestants, threads)
+    del outcome.outputs["unmasked"]
+    row = outcome.row("causal", f"{PROMPT_LENGTH:,}")
+    yield replace(row, megabytes={"plait": workspace_megabytes(settings, causal, threads)})

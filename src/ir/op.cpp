@@ -23,6 +23,8 @@ using Part = std::variant<Expr, std::string, const void*>;
 
 struct PartList : Flattener<PartList> {
   std::vector<Part> parts;
+  /// Whether regions count by what they compute, and not by their identity.
+  bool opens_regions = false;
 
   using Flattener::add;
   void add(const Expr& value) { parts.emplace_back(value); }
@@ -30,6 +32,22 @@ struct PartList : Flattener<PartList> {
   template <class T>
   void add(const std::shared_ptr<T>& shared) {
     parts.emplace_back(shared.get());
+  }
+  void add(const Region& region) {
+    if (!opens_regions || !region) {
+      parts.emplace_back(region.get());
+      return;
+    }
+    const std::vector<NodePtr>& nodes = region->nodes();
+    const auto add_positions = [&](const std::vector<Value>& values) {
+      for (const Value& x : values) add(std::ranges::find(nodes, x.node) - nodes.begin());
+    };
+    add(std::ssize(nodes));
+    for (const NodePtr& node : nodes) {
+      add(node->op());
+      add_positions(node->operands());
+    }
+    add_positions(region->results());
   }
   void add(const Array& array) {
     add_all(array.dtype(), array.shape());
@@ -44,6 +62,9 @@ struct PartList : Flattener<PartList> {
 std::vector<Part> parts_of(const Op& op) {
   constexpr std::size_t usual_count = 8;
   PartList list;
+  // Their regions are short formulas, and a copy of a graph must merge with the original.
+  list.opens_regions =
+      std::holds_alternative<Attention>(op) || std::holds_alternative<AttentionBackward>(op);
   list.parts.reserve(usual_count);
   list.add(op);
   return std::move(list.parts);

@@ -1,34 +1,76 @@
 #pragma once
 
-// Attention as one node, for the scheduler, which never stores its scores.
+// Builders of `ir::Attention`, which all front ends share.
 
-#include <vector>
+#include <optional>
 
-#include "ir/composite.hpp"
+#include "ir/decomposable/attention.hpp"
 
-namespace plait::ir {
+namespace plait::ops {
 
-/// The values within an attention. All are f32.
-struct AttentionParts {
-  /// [batch..., queries, width] by [batch..., keys, width].
-  Value products;
-  /// [batch..., queries, keys]. Each follows from one of the products, by way of elementwise ops,
-  /// and of reshapes and expands that keep the last two axes apart from the others.
-  Value scores;
-  /// [batch..., keys, features], with the scores' batch axes.
-  Value values;
-  /// Whether weights that are NaN count as zeros, as those of a query that sees no key are.
-  bool zeroes_nan = false;
+/// Which keys each query sees, and what is added to its scores. The values broadcast.
+///
+/// A NaN or an infinity in a key or a value reaches only the queries that see it, and a query that
+/// sees no key gives zeros.
+struct AttentionSettings {
+  /// Multiplies the products; by default, the reciprocal root of the width.
+  std::optional<double> scale = std::nullopt;
+  /// If positive, each scaled product `x` becomes `soft_cap * tanh(x / soft_cap)`.
+  double soft_cap = 0;
+  /// To [batch..., heads, queries, keys]. Bools say which keys are seen. Floats add to the scores,
+  /// and a query does not see a key for which they are -10000 or less.
+  std::optional<ir::Value> mask = std::nullopt;
+  /// The query at position `i` sees no key after `i + causal_offset`, and none before
+  /// `i + window_offset`.
+  std::optional<ir::Expr> causal_offset = std::nullopt;
+  std::optional<ir::Expr> window_offset = std::nullopt;
+  /// i64, to [batch...]: the position of each example's first query, and how many of its keys are
+  /// valid.
+  std::optional<ir::Value> query_starts = std::nullopt;
+  std::optional<ir::Value> lengths = std::nullopt;
+  /// To [batch..., heads]: a score that joins each softmax, and weighs no value.
+  std::optional<ir::Value> sinks = std::nullopt;
 };
 
-/// The softmax of the scores times the values. `trace` builds them from stand-ins for `operands`,
-/// with no other contraction than the products.
-Value tiled_attention(const std::vector<Value>& operands,
-                      const std::function<AttentionParts(const std::vector<Value>&)>& trace);
+/// Grouped-query attention: neighbouring heads of the queries share a head of the keys and values.
+class GroupedAttention {
+ public:
+  /// They are [batch..., heads, queries, width], [batch..., kv_heads, keys, width] and [batch...,
+  /// kv_heads, keys, features]. The batch axes broadcast to those of the queries.
+  GroupedAttention(const ir::Value& queries, const ir::Value& keys, const ir::Value& values,
+                   const AttentionSettings& settings);
 
-bool is_tiled_attention(const Value& x);
+  /// [batch..., heads, queries, features], in the queries' dtype.
+  [[nodiscard]] ir::Value result() const;
+  /// Each is [batch..., heads, queries, keys]. They are computed apart from the result.
+  [[nodiscard]] ir::AttentionStages stages() const;
 
-/// New nodes, built on the operands of `attention`.
-AttentionParts parts_of_attention(const Value& attention);
+ private:
+  [[nodiscard]] ir::Value with_merged_heads(const ir::Value& x) const;
 
-}  // namespace plait::ir
+  /// [batch..., heads].
+  ir::Shape heads_;
+  ir::NodePtr node_;
+};
+
+/// `stated`, or else the reciprocal root of the width, in the widened dtype of `queries`.
+ir::Value scale_of_products(const ir::Value& queries, std::optional<double> stated);
+/// `cap * tanh(x / cap)`, if `cap` is positive.
+ir::Value soft_capped(const ir::Value& x, double cap);
+
+struct AttentionOptions {
+  std::optional<double> scale = std::nullopt;
+  /// Query `i` sees the keys up to `i + keys - queries`: the last query sees them all.
+  bool causal = false;
+  /// Broadcasts to [..., queries, keys].
+  std::optional<ir::Value> mask = std::nullopt;
+};
+
+/// [..., queries, width], [..., keys, width] and [..., keys, features] give [..., queries,
+/// features]. The leading axes broadcast. The op is the body of a composite with these operands,
+/// which is what users' patterns match.
+ir::Value attention(const ir::Value& query, const ir::Value& key, const ir::Value& value,
+                    const AttentionOptions& options = {});
+inline constexpr const char* attention_kind = "attention";
+
+}  // namespace plait::ops

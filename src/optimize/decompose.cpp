@@ -9,8 +9,16 @@ namespace {
 
 bool is_barrier(const ir::Node& node) { return node.as<ir::Barrier>() != nullptr; }
 
+bool has_flash_attention(const ir::Node& attention, const Target& target) {
+  const ir::Type& result = attention.types().front();
+  return !target.gpu && widened(result.dtype) == DType::f32 && result.elements() != 0;
+}
+
 /// Whether a later pass or a kernel takes the op as it is.
-bool stays_whole(const ir::Node& node, const Target& /*target*/) { return is_barrier(node); }
+bool stays_whole(const ir::Node& node, const Target& target) {
+  if (node.as<ir::Attention>() != nullptr) return has_flash_attention(node, target);
+  return is_barrier(node);
+}
 
 ir::Function decompose_if(const ir::Function& f,
                           const std::function<bool(const ir::Node&)>& is_chosen) {

@@ -1,5 +1,7 @@
 #include "optimize/optimize.hpp"
 
+#include "optimize/attention/refine_attention.hpp"
+#include "optimize/attention/remark_on_attention.hpp"
 #include "optimize/cpu/choose_winograd.hpp"
 #include "optimize/cpu/order_weight_gradients.hpp"
 #include "optimize/decompose.hpp"
@@ -7,7 +9,6 @@
 #include "optimize/lower_to_primitives.hpp"
 #include "optimize/quantized/gather_narrow.hpp"
 #include "optimize/quantized/multiply_as_integers.hpp"
-#include "optimize/recognize_attention.hpp"
 #include "optimize/simplify/compute_only_sliced.hpp"
 #include "optimize/simplify/fold_batch_norm.hpp"
 #include "optimize/simplify/fold_constants.hpp"
@@ -19,6 +20,7 @@
 #include "optimize/simplify/simplify.hpp"
 #include "optimize/simplify/simplify_control.hpp"
 #include "rewrite/rebuild.hpp"
+#include "transform/attention/raise_attention.hpp"
 
 namespace plait::optimize {
 namespace {
@@ -38,7 +40,11 @@ ir::Function tidy(ir::Function f, rewrite::Control& control) {
 }  // namespace
 
 ir::Function optimize(ir::Function f, const Target& target, rewrite::Control& control) {
-  f = decompose(lower_to_primitives(f), target);
+  f = lower_to_primitives(f);
+  // Differentiation has raised its copy of each attention, which must merge with any other.
+  const auto is_backward = [](const ir::Node& node) { return node.as<ir::AttentionBackward>(); };
+  if (any_node(f, is_backward)) f = transform::raise_attention(f, control);
+  f = decompose(f, target);
   f = simplify_control(sink_constants(f), control);
   // Before small weights are folded to floats.
   f = multiply_as_integers(f, control);
@@ -55,9 +61,10 @@ ir::Function optimize(ir::Function f, const Target& target, rewrite::Control& co
 
 ir::Function choose_algorithms(ir::Function f, const Target& target, bool precise,
                                rewrite::Control& control) {
-  if (target.gpu) return merge_siblings(f, control);
-  f = recognize_attention(f, control);
+  if (!target.gpu) f = refine_attention(transform::raise_attention(f, control), control);
+  remark_on_attention(f, target);
   f = merge_siblings(f, control);
+  if (target.gpu) return f;
   if (!precise) f = choose_winograd(f, control);
   return order_weight_gradients(f, control);
 }

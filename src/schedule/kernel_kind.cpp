@@ -2,13 +2,12 @@
 
 #include "ir/packed/panels.hpp"
 #include "ir/packed/winograd.hpp"
-#include "ops/attention.hpp"
 
 namespace plait::schedule {
 
 std::optional<KernelKind> anchor_kind(const ir::Value& value) {
   if (is_product(*value.node)) return KernelKind::product;
-  if (is_tiled_attention(value)) return KernelKind::attention;
+  if (value.as<ir::Attention>() != nullptr) return KernelKind::attention;
   if (value.as<ir::Pool>() != nullptr || value.as<ir::Conv>() != nullptr) return KernelKind::window;
   if (is_winograd_input(value)) return KernelKind::winograd_input;
   if (is_winograd_output(value)) return KernelKind::winograd_output;

@@ -1,4 +1,4 @@
-"""Keys and values that no query sees may hold anything, and masks keep attention fused."""
+"""Keys and values reach only the queries that see them, and masks keep attention fused."""
 
 import numpy as np
 import onnx
@@ -92,7 +92,17 @@ def test_keys_and_values_that_no_query_sees_change_nothing(name):
 def test_attention_stays_fused(command, name):
     onnx.save(FORMS[name][0](*operands(20)).model(symbolic=True), "model.onnx")
     text = command("show", "model.onnx", "--stage", "optimized").stdout
-    assert "tiled_attention" in text
+    assert "dot_product_attention(" in text
+    assert "attention" not in command("show", "model.onnx", "--stage", "remarks").stdout.lower()
+
+
+@pytest.mark.parametrize("is_used", [False, True])
+def test_only_weights_that_are_used_leave_a_remark(command, is_used):
+    body = "out, a, b, weights = Attention<qk_matmul_output_mode = 3>(x, x, x)"
+    body = body.replace("out", "y", 1) + " out = Concat<axis = 3>(y, weights)" if is_used else body
+    onnx.save(parse("float[1, 2, n, 4] x", body, 23), "model.onnx")
+    text = command("show", "model.onnx", "--stage", "remarks").stdout
+    assert ("weights are also an output" in text) == is_used
 
 
 def test_a_key_reaches_only_the_queries_that_see_it():
@@ -100,6 +110,31 @@ def test_a_key_reaches_only_the_queries_that_see_it():
     (expected,) = standard(is_causal=1)(q, k, v).by_reference()
     k[0, :, 30, 2] = expected[0, :, 30:] = np.nan
     assert_same(standard(is_causal=1)(q, k, v).by_plait(), [expected])
+
+
+LOWER = np.tri(KEYS, dtype=bool)
+SCATTERED = (POSITIONS[:, None] * 3 + POSITIONS) % 7 < 3
+
+# A node, and the keys that each query sees.
+SIGHTS = {
+    "causal": (standard(is_causal=1), LOWER),
+    "window": (standard(is_causal=1, left_window_size=4), LOWER & ~np.tri(KEYS, k=-5, dtype=bool)),
+    "bools": (standard(SCATTERED), SCATTERED),
+    "floats": (standard(np.where(SCATTERED, 0, -np.inf).astype(float32)), SCATTERED),
+}
+
+
+@pytest.mark.parametrize("name", SIGHTS)
+@pytest.mark.parametrize("dtype", [float32, np.float64])  # The kernel, and the decomposition.
+def test_a_value_reaches_only_the_queries_that_see_it(name, dtype):
+    node, seen = SIGHTS[name]
+    q, k, v = (x.astype(dtype) for x in operands(KEYS))
+    (expected,) = node(q, k, v).by_reference()
+    for key, feature, number in [(30, 2, np.nan), (20, 3, np.inf), (23, 3, -np.inf)]:
+        v[0, :, key, feature] = number
+        with np.errstate(invalid="ignore"):
+            expected[0, :, seen[:, key], feature] += number
+    assert_same(node(q, k, v).by_plait(), [expected])
 
 
 def test_a_value_that_is_seen_keeps_its_nan_and_infinity():

@@ -1,22 +1,25 @@
 #include "ops/attention.hpp"
 
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <plait/error.hpp>
 
 #include <algorithm>
 #include <limits>
 
 #include "ir/build.hpp"
-#include "ops/attention_mask.hpp"
-#include "ops/composites.hpp"
+#include "ir/remarks.hpp"
 #include "ops/layers/normalization.hpp"
 #include "support/comparison.hpp"
+#include "transform/autodiff/differentiate.hpp"
+#include "transform/vmap/vmap.hpp"
 
 namespace plait::test {
 namespace {
 
 using ir::Value;
 
-struct TiledAttention : testing::Test {
+struct FlashAttention : testing::Test {
   static constexpr double infinity = std::numeric_limits<double>::infinity();
   static constexpr Tolerance close = {.absolute = 5e-6};
 
@@ -28,10 +31,26 @@ struct TiledAttention : testing::Test {
     return select(compare(CompareOp::not_equal, x, x), like(x, 0), x);
   }
 
-  static std::int64_t count_in(const ir::Function& f) {
-    return std::ranges::count_if(driver::prepare(f).nodes(), [](const ir::NodePtr& node) {
-      return ir::is_tiled_attention({node, 0});
-    });
+  template <class Op = ir::Attention>
+  static std::vector<ir::NodePtr> attentions_in(const ir::Function& f) {
+    std::vector<ir::NodePtr> nodes = f.nodes();
+    std::erase_if(nodes, [](const ir::NodePtr& node) { return node->as<Op>() == nullptr; });
+    return nodes;
+  }
+  static std::size_t count_in(const ir::Function& f) {
+    return attentions_in(driver::prepare(f)).size();
+  }
+
+  /// `key - query`, for each of the scores.
+  static Value distances(const Value& scores) {
+    const ir::Shape matrix = ir::rest_of(scores.shape(), scores.rank() - 2);
+    return ir::positions(matrix, 1, DType::i64) - ir::positions(matrix, 0, DType::i64);
+  }
+  static Value is_at_most(const Value& x, const ir::Expr& limit) {
+    return compare(CompareOp::less_equal, x, ir::from_extent(limit));
+  }
+  static Value bias_unless(const Value& is_seen, double hidden) {
+    return select(is_seen, ir::scalar(DType::f32, 0), ir::scalar(DType::f32, hidden));
   }
 
   /// Each result is an attention.
@@ -43,7 +62,7 @@ struct TiledAttention : testing::Test {
   }
 };
 
-TEST_F(TiledAttention, MatchesTheInterpreterInBothFormsAtAllSizes) {
+TEST_F(FlashAttention, MatchesTheInterpreterInBothFormsAtAllSizes) {
   // Heads, queries, keys, width and features.
   TrialBuilder t = TrialBuilder::symbolic({{2, 37, 200, 5, 19},
                                            {1, 270, 7, 3, 2},
@@ -59,11 +78,11 @@ TEST_F(TiledAttention, MatchesTheInterpreterInBothFormsAtAllSizes) {
   };
   const Value queries = input(1, 3);
   const Value keys = input(2, 3);
-  t.result(ir::attention(queries, keys, input(2, 4), {.scale = 2, .causal = true}), close);
+  t.result(ops::attention(queries, keys, input(2, 4), {.scale = 2, .causal = true}), close);
   expect_right(t.finish(), for_other_targets());
 }
 
-TEST_F(TiledAttention, TakesWhatExportersWrite) {
+TEST_F(FlashAttention, TakesWhatExportersWrite) {
   const std::vector<Sizes> runs = {{21, 100}, {1, 13}};
   for (TrialBuilder t :
        {TrialBuilder::symbolic(runs), TrialBuilder::fixed(runs[0]), TrialBuilder::fixed(runs[1])}) {
@@ -99,7 +118,7 @@ TEST_F(TiledAttention, TakesWhatExportersWrite) {
   }
 }
 
-TEST_F(TiledAttention, KeepsNanAndInfinityWithAndWithoutTheGuard) {
+TEST_F(FlashAttention, KeepsNanAndInfinityWithAndWithoutTheGuard) {
   TrialBuilder t = TrialBuilder::symbolic({{40, 3}, {3, 3}, {40, 100}, {2, 100}});
   const Value q = t.input(DType::f32, {20, t.size(0), 2}, reals(-1, 1));
   const Value k = t.input(DType::f32, {20, t.size(1), 2}, reals(-1, 1));
@@ -118,35 +137,157 @@ TEST_F(TiledAttention, KeepsNanAndInfinityWithAndWithoutTheGuard) {
   expect_right(t.finish());
 }
 
-TEST_F(TiledAttention, CleansUnusedKeysAndValuesWhereItReadsThem) {
+TEST_F(FlashAttention, KeepsHiddenKeysAndValuesFromTheQueries) {
   TrialBuilder t = TrialBuilder::symbolic({{40, 9}, {1, 9}, {3, 100}});
   const Value q = t.input(DType::f32, {20, 2, t.size(0), 2}, reals(-1, 1));
   const Value k = t.input(DType::f32, {20, 1, t.size(1), 2}, reals(-1, 1));
   const Value v = t.input(DType::f32, {20, 1, t.size(1), 3}, spiked);
   const Value seen = t.input(DType::boolean, {20, 1, 1, t.size(1)}, integers(0, 1));
   const Value spoiled = select(move_axis(seen, 3, 2), k, like(k, infinity));
-  t.result(ir::attention(q, spoiled, v, {.causal = true, .mask = seen}), close);
+  t.result(ops::attention(q, spoiled, v, {.causal = true, .mask = seen}), close);
+  expect_right(t.finish(), for_other_targets());
+}
+
+TEST_F(FlashAttention, GivesTheLogSumExpWithOrWithoutTheResult) {
+  TrialBuilder t = TrialBuilder::symbolic({{40, 110, 3}, {2, 9, 3}, {12, 5, 0}});
+  const auto attention = [&](double scale) {
+    const auto input = [&](int heads, int length, const ir::Expr& width) {
+      return t.input(DType::f32, {heads, t.size(length), width}, reals(-1, 1));
+    };
+    const Value q = input(4, 0, 5);
+    const Value k = input(2, 1, 5);
+    const ops::AttentionSettings settings = {.scale = scale, .causal_offset = -1};
+    return ops::GroupedAttention(q, k, input(2, 1, t.size(2)), settings).result().operand(0).node;
+  };
+  const ir::NodePtr both = attention(1);
+  t.result(Value{both, 0} + unsqueeze(unary(UnaryOp::tanh, Value{both, 1}), {3}), close);
+  t.result({attention(2), 1}, close);
+  expect_right(t.finish());
+}
+
+TEST_F(FlashAttention, ComputesOnlyTheQueriesOfASlice) {
+  TrialBuilder t = TrialBuilder::symbolic({{30}, {3}});
+  const Value x = t.input(DType::f32, {4, t.size(0), 5}, reals(-1, 1));
+  const Value kv = t.input(DType::f32, {2, t.size(0), 5}, reals(-1, 1));
+  const Value bias = t.input(DType::f32, {t.size(0), t.size(0)}, reals(-1, 1));
+  const Value all =
+      ops::GroupedAttention(x, kv, kv, {.mask = bias, .causal_offset = 0, .window_offset = -7})
+          .result();
+  t.result(slice(all, 1, t.size(0) - 2, 1), close);
   const Trial trial = t.finish();
-  const ir::Function prepared = driver::prepare(trial.function);
-  for (const ir::NodePtr& node : prepared.nodes()) {
-    EXPECT_FALSE(ir::as_finite_unless(*node).has_value());
+  EXPECT_EQ(attentions_in(driver::prepare(trial.function)).at(0)->types()[1].shape.back(), 1);
+  expect_right(trial);
+}
+
+TEST_F(FlashAttention, FindsGroupsAndOffsetsInWhatIsWrittenOut) {
+  const ir::Expr n = ir::Symbol::extent("n");
+  const ir::Expr past = ir::Symbol::extent("past");
+  const Value sizes = ir::parameter("sizes", {DType::f32, {past}});
+  const Value q = ir::parameter("q", {DType::f32, {6, n, 8}});
+  const Value kv = ir::parameter("kv", {DType::f32, {2, n + past, 8}});
+  const Value given = ir::parameter("given", {DType::f32, {n + past}});
+  const Value k = reshape(broadcast_to(unsqueeze(kv, {1}), {2, 3, n + past, 8}), {6, n + past, 8});
+  const Value scores = scores_of(q, k);
+  const auto raised = [&](const Value& masked) {
+    const ir::Function f({sizes, q, kv, given}, {matmul(weights_of(masked), k)});
+    const ir::NodePtr node = attentions_in(driver::prepare(f)).at(0);
+    EXPECT_EQ(node->types()[1].shape, (ir::Shape{2, 3, n}));
+    return *node->as<ir::Attention>();
+  };
+  const Value is_causal = is_at_most(distances(scores), past);
+  const Value is_recent = unary(UnaryOp::bit_not, is_at_most(distances(scores), past - 5));
+  const Value is_token = compare(CompareOp::less, like(given, 0), given);
+  const auto both = [](const Value& a, const Value& b) { return binary(BinaryOp::bit_and, a, b); };
+
+  EXPECT_EQ(raised(select(is_causal, scores, like(q, -infinity))).causal_offset, past);
+  EXPECT_EQ(raised(scores + bias_unless(both(is_causal, is_token), -3e38)).causal_offset, past);
+  const ir::Attention band = raised(scores + bias_unless(both(is_causal, is_recent), -infinity));
+  EXPECT_EQ(band.causal_offset, past);
+  EXPECT_EQ(band.window_offset, past - 4);
+
+  // A mild penalty, an exception to the mask, a term that may be NaN, and a change of sign.
+  for (const Value& near_miss :
+       {scores + bias_unless(is_causal, -100),
+        scores + bias_unless(binary(BinaryOp::bit_or, is_causal, is_token), -infinity),
+        scores + bias_unless(is_causal, -infinity) + given,
+        scores - bias_unless(is_causal, -infinity)}) {
+    const ir::Attention op = raised(near_miss);
+    EXPECT_FALSE(op.causal_offset || op.window_offset);
   }
-  expect_right(trial, for_other_targets());
 }
 
-TEST_F(TiledAttention, TakesNoOtherChoiceForACleaning) {
-  const Value x = ir::parameter("x", {DType::f32, {9}});
-  const Value is_used = ir::parameter("is_used", {DType::boolean, {9}});
-  const Value cleaned = ir::finite_unless(is_used, x);
-  const Value& is_finite = cleaned.operand(0);
-  const Value is_small = compare(CompareOp::less, is_finite.operand(0), like(x, 5));
-  EXPECT_TRUE(ir::as_finite_unless(*cleaned.node).has_value());
-  EXPECT_FALSE(ir::as_finite_unless(*select(is_finite, x, like(x, 1)).node).has_value());
-  EXPECT_FALSE(ir::as_finite_unless(*select(is_finite, -x, like(x, 0)).node).has_value());
-  EXPECT_FALSE(ir::as_finite_unless(*select(is_small, x, like(x, 0)).node).has_value());
+TEST_F(FlashAttention, IsKeptByVmapAndGetsItsBackwardOpFromReverseMode) {
+  const Value x = ir::parameter("x", {DType::f32, {2, 9, 4}});
+  const Value direct = ops::attention(x, x, x, {.causal = true});
+  const Value written_out = matmul(weights_of(scores_of(x, x)), x);
+  for (const Value& y : {direct, written_out}) {
+    EXPECT_EQ(count_in(transform::vmap({{x}, {y}}, {0}, 3)), 1);
+    const ir::Function gradient = transform::vjp({{x}, {y}}, {0}, {0});
+    EXPECT_EQ(attentions_in<ir::AttentionBackward>(gradient).size(), 1);
+    const ir::Function mapped = transform::vmap(gradient, {1}, 3);
+    EXPECT_EQ(attentions_in<ir::AttentionBackward>(mapped).size(), 1);
+  }
 }
 
-TEST_F(TiledAttention, LeavesNearMissesAlone) {
+TEST_F(FlashAttention, SaysWhyItIsNotFused) {
+  using testing::HasSubstr;
+  const Value x = ir::parameter("x", {DType::f32, {2, 9, 9}});
+  const Value scores = scores_of(x, x);
+  const Value weights = weights_of(scores);
+  const Value y = matmul(weights, x);
+  const auto remarks = [&](std::vector<Value> results) {
+    const ir::RemarkScope scope;
+    driver::prepare({{x}, std::move(results)});
+    std::string text;
+    for (const std::string& line : scope.lines()) {
+      if (line.find("attention is not fused") != std::string::npos) text += line;
+    }
+    return text;
+  };
+  const Value wide = cast(x, DType::f64);
+  const auto total = [](const Value& terms) { return reduce(BinaryOp::add, terms, {1}); };
+  EXPECT_EQ(remarks({y, ops::attention(x, x, x, {.causal = true})}), "");
+  EXPECT_EQ(remarks({weights}), "");
+  EXPECT_THAT(remarks({y, weights}), HasSubstr("weights are also an output"));
+  EXPECT_THAT(remarks({y, scores}), HasSubstr("scores are also an output"));
+  EXPECT_THAT(remarks({y, total(weights)}), HasSubstr("weights are also used"));
+  EXPECT_THAT(remarks({y, total(scores)}), HasSubstr("scores are also used"));
+  EXPECT_THAT(remarks({matmul(weights * x, x)}), HasSubstr("dropout"));
+  EXPECT_THAT(remarks({ops::attention(wide, wide, wide)}), HasSubstr("f64"));
+  EXPECT_THAT(remarks({matmul(ops::softmax(scores, {1}), x)}), HasSubstr("last axis"));
+}
+
+TEST_F(FlashAttention, RefusesOperandsThatDoNotFit) {
+  const Value x = ir::parameter("x", {DType::f32, {2, 9, 4}});
+  const ir::NodePtr good = ops::GroupedAttention(x, x, x, {}).result().operand(0).node;
+  const auto refusal = [&](const auto& change) -> std::string {
+    ir::Attention op = *good->as<ir::Attention>();
+    std::vector<Value> operands = good->operands();
+    change(op, operands);
+    try {
+      ir::make_node(op, operands);
+    } catch (const Error& error) {
+      return error.what();
+    }
+    return "";
+  };
+  using testing::HasSubstr;
+  EXPECT_THAT(refusal([](auto& op, auto&) { op.has_lengths = true; }), HasSubstr("says it has"));
+  EXPECT_THAT(refusal([&](auto&, auto& all) { all[1] = slice(x, 2, 0, 3); }),
+              HasSubstr("axis 2 of the keys"));
+  EXPECT_THAT(refusal([&](auto&, auto& all) { all[3] = x; }),
+              HasSubstr("the scale must be f32[], not f32[2, 9, 4]"));
+  EXPECT_THAT(refusal([&](auto&, auto& all) { all.push_back(reshape(all[3], {1, 1, 1, 1})); }),
+              HasSubstr("score_mod must take [f32[], f32[]]"));
+  EXPECT_THAT(refusal([](auto& op, auto&) { op.score_mod = nullptr; }), HasSubstr("elementwise"));
+  EXPECT_THAT(refusal([](auto& op, auto&) {
+                op.follows_ieee = true;
+                op.causal_offset = 0;
+              }),
+              HasSubstr("must be hints"));
+}
+
+TEST_F(FlashAttention, LeavesNearMissesAlone) {
   const Value x = ir::parameter("x", {DType::f32, {2, 9, 9}});
   const Value scores = scores_of(x, x);
   const Value weights = weights_of(scores);
@@ -165,12 +306,12 @@ TEST_F(TiledAttention, LeavesNearMissesAlone) {
   EXPECT_EQ(count({matmul(weights_of(scores_of(wide, wide)), wide)}), 0);
 }
 
-TEST_F(TiledAttention, NeedsMemoryThatIsLinearInTheLength) {
+TEST_F(FlashAttention, NeedsMemoryThatIsLinearInTheLength) {
   const ir::Expr n = ir::Symbol::extent("n");
   const Value x = ir::parameter("x", {DType::f32, {2, n, 8}});
   const Value present = ir::parameter("present", {DType::boolean, {n}});
   const driver::CompiledFunction compiled(
-      {{x, present}, {ir::attention(x, x, x, {.causal = true, .mask = present})}});
+      {{x, present}, {ops::attention(x, x, x, {.causal = true, .mask = present})}});
   Random random;
   const auto workspace = [&](std::int64_t length) {
     return compiled
@@ -179,6 +320,16 @@ TEST_F(TiledAttention, NeedsMemoryThatIsLinearInTheLength) {
         .workspace_bytes;
   };
   EXPECT_LE(workspace(2000), 2 * workspace(1000));
+}
+
+TEST_F(FlashAttention, NeedsLittleMemoryForALongCausalPrompt) {
+  const Value q = ir::parameter("q", {DType::f32, {1, 32, 4096, 8}});
+  const Value kv = ir::parameter("kv", {DType::f32, {1, 8, 4096, 8}});
+  const driver::CompiledFunction compiled(
+      {{q, kv}, {ops::GroupedAttention(q, kv, kv, {.causal_offset = 0}).result()}});
+  const std::vector<Array> arguments = {Array::allocate(DType::f32, {1, 32, 4096, 8}),
+                                        Array::allocate(DType::f32, {1, 8, 4096, 8})};
+  EXPECT_LE(compiled.needs(arguments, 2).workspace_bytes, 1 << 20);
 }
 
 }  // namespace

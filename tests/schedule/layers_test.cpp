@@ -6,7 +6,7 @@
 
 #include <cmath>
 
-#include "ops/composites.hpp"
+#include "ops/attention.hpp"
 #include "ops/layers/activation.hpp"
 #include "ops/layers/normalization.hpp"
 #include "support/comparison.hpp"
@@ -115,7 +115,7 @@ TEST_P(RandomLayers, OfATransformerMatchTheInterpreter) {
   }
   // Scores that spread this little keep the softmax from magnifying their rounding.
   const Value mixed =
-      ir::attention(parts[0], parts[1], parts[2], {.scale = 0.01, .causal = from(0, 1) == 0});
+      ops::attention(parts[0], parts[1], parts[2], {.scale = 0.01, .causal = from(0, 1) == 0});
   const Value joined = reshape(permute(mixed, {0, 2, 1, 3}), x.shape());
   expect_agreement(t, ops::gelu(linear(t, joined, heads * head)) + x);
 }

@@ -1,4 +1,4 @@
-#include "ops/composites.hpp"
+#include "ops/attention.hpp"
 #include "ops/layers/activation.hpp"
 #include "ops/layers/normalization.hpp"
 #include "support/op_cases.hpp"

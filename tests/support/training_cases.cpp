@@ -1,9 +1,10 @@
 #include "ir/windows.hpp"
-#include "ops/composites.hpp"
+#include "ops/attention.hpp"
 #include "ops/layers/loss.hpp"
 #include "ops/math/reduction.hpp"
 #include "ops/random.hpp"
 #include "support/op_cases.hpp"
+#include "transform/autodiff/differentiate.hpp"
 
 namespace plait::test {
 namespace {
@@ -80,8 +81,28 @@ void attentions(TrialBuilder& t, DType dtype) {
   const Value key = t.input(dtype, {t.size(0), keys, 4});
   const Value value = t.input(dtype, {keys, 5}, reals(1, 2));
   const Value bias = t.input(dtype, {keys});
-  t.result(ir::attention(query, key, value, {.causal = true}), within(dtype, 32));
-  t.result(ir::attention(query, key, value, {.scale = 0.25, .mask = bias}), within(dtype, 32));
+  t.result(ops::attention(query, key, value, {.causal = true}), within(dtype, 32));
+  t.result(ops::attention(query, key, value, {.scale = 0.25, .mask = bias}), within(dtype, 32));
+}
+
+/// With every setting, and with its backward op. Sizes: batch, queries, keys beyond the queries.
+void grouped_attentions(TrialBuilder& t, DType dtype) {
+  const Expr keys = t.size(1) + t.size(2);
+  const Value query = t.input(dtype, {t.size(0), 4, t.size(1), 2}, reals(-1, 1));
+  const Value key = t.input(dtype, {t.size(0), 2, keys, 2}, reals(-1, 1));
+  const Value value = t.input(dtype, {t.size(0), 2, keys, 3}, reals(1, 2));
+  const ops::AttentionSettings settings = {
+      .soft_cap = 2,
+      .mask = t.input(dtype, {4, 1, keys}, reals(-1, 1)),
+      .causal_offset = 0,
+      .window_offset = -1,
+      .query_starts = t.input(DType::i64, {t.size(0)}, integers(-1, 2)),
+      .lengths = t.input(DType::i64, {t.size(0)}, integers(1, keys + 1)),
+      .sinks = t.input(dtype, {4}, reals(-1, 1))};
+  const Value y = ops::GroupedAttention(query, key, value, settings).result();
+  t.result(y, {.absolute = dtype == DType::f32 ? 1e-5 : 2e-2});
+  const Function both = transform::pull_back({{}, {y}}, {query}, {0}, {y});
+  t.result(both.results().back(), {.absolute = dtype == DType::f32 ? 1e-5 : 5e-2});
 }
 
 void random_numbers(TrialBuilder& t, DType dtype) {
@@ -148,6 +169,10 @@ std::vector<OpCase> training_cases() {
       {"argmax", {DType::f32, DType::i8, DType::boolean}, tables, first_maxima},
       {"cross_entropy", {DType::f32, DType::bf16}, tables, cross_entropies},
       {"attention_masked", only_f32(), {{2, 3, 2}, {1, 1, 0}, {0, 2, 1}}, attentions},
+      {"attention_grouped",
+       {DType::f32, DType::bf16},
+       {{2, 3, 1}, {1, 1, 0}, {0, 2, 1}, {1, 11, 2}},
+       grouped_attentions},
       {"random", {DType::f32, DType::f64, DType::f16}, {{3, 19}, {0, 2}}, random_numbers},
       {"conv_transpose", only_f32(), images, transposed_convolutions},
       {"pool_strided", only_f32(), images, strided_pools},

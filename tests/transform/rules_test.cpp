@@ -12,7 +12,7 @@
 #include "ir/composite.hpp"
 #include "ir/compute_type.hpp"
 #include "ir/windows.hpp"
-#include "ops/composites.hpp"
+#include "ops/attention.hpp"
 #include "ops/detach.hpp"
 #include "ops/layers/activation.hpp"
 #include "ops/layers/loss.hpp"
@@ -428,7 +428,7 @@ TEST(GradientGraphs, OfAnEmbeddingFillOneTable) {
 
 TEST(GradientGraphs, ShareTheWorkOfACompositeWithItsValue) {
   const Value x = parameter("x", {DType::f32, {32, 4}});
-  const Value y = reduce(BinaryOp::add, attention(x, x, x, {.causal = true}), {0, 1});
+  const Value y = reduce(BinaryOp::add, ops::attention(x, x, x, {.causal = true}), {0, 1});
   const Function prepared = driver::prepare(value_and_grad({{x}, {y}}, {0}));
   const auto is_exp = [](const NodePtr& node) { return name_of(node->op()) == "exp"; };
   EXPECT_EQ(std::ranges::count_if(prepared.nodes(), is_exp), 1);
@@ -469,9 +469,9 @@ TEST(Composites, AttentionScalesAndMasks) {
   const Value query = tensor({1, 1, 1, 1, 0, 0, 0, 0}, {2, 4});
   const Value key = tensor({0, 0, 0, 0, 2 * std::log(3), 0, 0, 0, 0, 0, 0, 0}, {3, 4});
   const Value value = tensor({4, 8, 12}, {3, 1});
-  EXPECT_THAT(read(attention(query, key, value, {.causal = true})), near({7, 8}));
+  EXPECT_THAT(read(ops::attention(query, key, value, {.causal = true})), near({7, 8}));
   const Value seen = tensor({0, 1, 1}, {}, DType::boolean);
-  EXPECT_THAT(read(attention(query, key, value, {.mask = seen})), near({9, 10}));
+  EXPECT_THAT(read(ops::attention(query, key, value, {.mask = seen})), near({9, 10}));
 }
 
 TEST(Composites, ATransposedConvolutionSpreadsEachElementOverItsWindow) {

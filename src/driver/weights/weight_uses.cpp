@@ -9,7 +9,7 @@
 
 #include "driver/model.hpp"
 #include "ir/control/control.hpp"
-#include "ops/attention_mask.hpp"
+#include "ops/attention.hpp"
 #include "ops/layers/batch_statistics.hpp"
 
 namespace plait::driver {
@@ -39,6 +39,12 @@ bool acts_on_each_element(const Node& node) {
 bool is_softmax(const Node& node) {
   const auto* op = node.as<ir::Unary>();
   return name_of(node.op()) == "softmax" || (op != nullptr && op->kind == UnaryOp::exp);
+}
+
+/// Its first two operands are the queries and the keys.
+bool is_attention(const Node& node) {
+  return node.as<ir::Attention>() != nullptr ||
+         (name_of(node.op()) == ops::attention_kind && node.operands().size() >= 2);
 }
 
 /// The first nodes for which `is_goal` holds on the ways from `start` through elementwise ops and
@@ -127,7 +133,6 @@ class UseFinder {
   /// A scale lasts through a bias, a rotary embedding and a concatenation. That of one term of a
   /// sum, such as a residual branch's gate, is no scale of the sum.
   [[nodiscard]] Scales scales_of(const Node& node) const {
-    if (const auto cleaning = ir::as_finite_unless(node)) return fact_of(cleaning->raw).scales;
     const bool is_sum = is_binary(node, BinaryOp::add) || is_binary(node, BinaryOp::sub);
     const auto* unary = node.as<ir::Unary>();
     if (!is_sum && !is_scaling(node) && !keeps_elements(node) && node.as<ir::Concat>() == nullptr &&
@@ -200,7 +205,7 @@ class UseFinder {
     for (const ir::NodePtr& node : std::views::reverse(f.nodes())) {
       const bool is_term = terms.contains(node.get()) && acts_on_each_element(*node);
       const std::string_view name = name_of(node->op());
-      if (!is_term && !is_softmax(*node) && name != "log_softmax" && name != "attention") continue;
+      if (!is_term && !is_softmax(*node) && name != "log_softmax" && !is_attention(*node)) continue;
       for (const Value& operand : node->operands()) {
         terms.insert(operand.node.get());
         for (const auto& [weight, reader] : fact_of(operand).weights) {
@@ -220,9 +225,7 @@ class UseFinder {
     const auto later = [&](const Node& node) { return consumers[&node]; };
     const auto is_product = [](const Node& node) { return node.as<ir::Contract>() != nullptr; };
     for (const ir::NodePtr& node : f.nodes()) {
-      if (name_of(node->op()) == "attention" && node->operands().size() >= 2) {
-        add_scales_of_operands(*node);
-      }
+      if (is_attention(*node)) add_scales_of_operands(*node);
       if (!is_softmax(*node) || search_elementwise(*node, later, is_product).empty()) continue;
       // On the way back, only the scores count: a factor of a position bias is learned.
       const auto earlier = [&](const Node& step) {

@@ -17,7 +17,7 @@ namespace plait::ir {
 namespace {
 
 /// The queries, the keys, the values and the scale.
-constexpr std::size_t required_attention_operands = 4;
+constexpr std::size_t required_attention_operands = AttentionOperands::scale_position + 1;
 
 std::size_t count_before_score_operands(const Attention& op) {
   return required_attention_operands +

@@ -33,6 +33,8 @@ struct AttentionOperands {
   /// Each is [batch..., group, queries, keys].
   std::vector<Value> score_operands = {};
 
+  static constexpr std::size_t scale_position = 3;
+
   /// `operands` fit `op`.
   static AttentionOperands of(const Attention& op, const std::vector<Value>& operands);
   static AttentionOperands of(const Node& attention);

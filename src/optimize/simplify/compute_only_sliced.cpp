@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "ir/build.hpp"
+#include "ir/decomposable/attention.hpp"
 #include "rewrite/constants.hpp"
 #include "rewrite/rebuild.hpp"
 
@@ -62,6 +63,18 @@ std::optional<Sources> sources_in_product(const Value& y, int axis) {
   return Sources{rows[row], std::nullopt};
 }
 
+/// Only for the queries, which are the last axis but one of the score operands too.
+std::optional<Sources> sources_in_attention(const Value& y, int axis) {
+  if (axis != y.rank() - 2) return std::nullopt;
+  const std::vector<Value> masks = ir::AttentionOperands::of(*y.node).score_operands;
+  Sources sources = {axis};
+  sources.resize(y.node->operands().size() - masks.size());
+  for (const Value& mask : masks) {
+    sources.push_back(mask.shape()[axis] == 1 ? std::nullopt : std::optional(axis));
+  }
+  return sources;
+}
+
 /// Absent if a part of that axis cannot be computed alone.
 std::optional<Sources> sources_of(const Value& y, int axis) {
   if (is_elementwise(y.node->op())) return Sources(y.node->operands().size(), axis);
@@ -70,6 +83,7 @@ std::optional<Sources> sources_of(const Value& y, int axis) {
     return Sources{ir::other_axes(y.operand(0).rank(), op->axes)[axis]};
   if (y.as<ir::Reshape>() != nullptr) return sources_in_reshape(y, axis);
   if (y.as<ir::Contract>() != nullptr) return sources_in_product(y, axis);
+  if (y.as<ir::Attention>() != nullptr) return sources_in_attention(y, axis);
   if (y.as<ir::Expand>() != nullptr && y.operand(0).shape()[axis] == y.shape()[axis])
     return Sources{axis};
   return std::nullopt;
@@ -103,14 +117,20 @@ std::unordered_map<Value, Cut> find_cuts(const ir::Function& f) {
 void keep_those_after_products(std::unordered_map<Value, Cut>& cuts, const ir::Function& f) {
   for (const ir::NodePtr& node : f.nodes()) {
     const auto is_cut = [&](const Value& x) { return cuts.contains(x); };
-    if (node->as<ir::Contract>() == nullptr && std::ranges::none_of(node->operands(), is_cut))
-      cuts.erase({node, 0});
+    const bool multiplies =
+        node->as<ir::Contract>() != nullptr || node->as<ir::Attention>() != nullptr;
+    if (!multiplies && std::ranges::none_of(node->operands(), is_cut)) cuts.erase({node, 0});
   }
 }
 
 ir::Op op_for_cut(ir::Op op, const Cut& cut) {
   if (auto* reshape = std::get_if<ir::Reshape>(&op)) reshape->shape[cut.axis] = cut.count;
   if (auto* expand = std::get_if<ir::Expand>(&op)) expand->shape[cut.axis] = cut.count;
+  if (auto* attention = std::get_if<ir::Attention>(&op)) {
+    for (std::optional<Expr>* offset : {&attention->causal_offset, &attention->window_offset}) {
+      if (*offset) *offset = **offset + cut.start;
+    }
+  }
   return op;
 }
 
@@ -128,7 +148,8 @@ ir::Function cut_in_one_region(const ir::Function& f, rewrite::Control& control)
   for (const auto& [value, cut] : cuts) cuts_by_node.emplace(value.node.get(), cut);
   return rewrite::rebuild(f, [&](const ir::NodePtr& node, const ir::Node& original) {
     const auto part_of = [&](std::size_t i) {
-      return parts.find(original.operands()[i].node.get());
+      const Value& operand = original.operands()[i];
+      return operand.index == 0 ? parts.find(operand.node.get()) : parts.end();
     };
     if (cut_of(original) && part_of(0) != parts.end() && control.allows(only_sliced_rule)) {
       control.record(only_sliced_rule, original);

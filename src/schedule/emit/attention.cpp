@@ -1,94 +1,179 @@
 #include "schedule/emit/attention.hpp"
 
-#include <algorithm>
+#include <limits>
 
-#include "ops/attention_mask.hpp"
+#include "ir/build.hpp"
+#include "loop/math.hpp"
 
 namespace plait::schedule {
 namespace {
 
-/// Appends the views on the way from `target` up to `x`, if there is such a way.
-bool find_views(const Value& x, const Value& target, std::vector<ir::NodePtr>& views) {
-  if (x == target) return true;
-  // The nodes within an attention are newer than its operands.
-  if (x.node->serial() < target.node->serial()) return false;
-  const auto leads_there = [&](const Value& operand) { return find_views(operand, target, views); };
-  if (std::ranges::none_of(x.node->operands(), leads_there)) return false;
-  if (is_view(x.node->op())) views.insert(views.begin(), x.node);
-  return true;
-}
+/// Starts and lengths are clamped to this, so that no sum with an offset overflows.
+constexpr std::int64_t farthest_position = std::int64_t{1} << 40;
 
 }  // namespace
 
-AttentionHead::AttentionHead(KernelWriter& writer, const ir::AttentionParts& parts, Index head)
-    : queries(parts.scores.shape().end()[-2]),
-      keys(parts.scores.shape().back()),
-      width(parts.products.operand(0).shape().back()),
-      features(parts.values.shape().back()),
+AttentionHead::AttentionHead(KernelWriter& writer, Index head)
+    : op(*writer.kernel.anchor.value().as<ir::Attention>()),
+      writer_(writer),
       builder_(writer.builder),
-      parts_(parts),
-      head_(std::move(head)) {
-  find_views(parts.scores, parts.products, views_);
+      operands_(ir::AttentionOperands::of(*writer.kernel.anchor.value().node)),
+      head_(std::move(head)),
+      products_(ir::parameter("products", {DType::f32, operands_.scores_shape()})),
+      scale_(Evaluator(writer).evaluate(operands_.scale, {})) {
+  const Shape& shape = products_.shape();
+  group = shape.end()[-3];
+  queries = shape.end()[-2];
+  keys = shape.back();
+  width = operands_.queries.shape().back();
+  features = operands_.values.shape().back();
+
+  const std::vector<Value> results =
+      map_elementwise(*op.score_mod, ir::joined({products_}, operands_.score_operands));
+  scores_ = {broadcast_to(results[0], shape), broadcast_to(results[1], shape)};
+  start_ = operands_.query_starts ? bound_position(*operands_.query_starts) : 0;
+  length_ = operands_.lengths ? builder_.let(max(min(bound_position(*operands_.lengths), keys), 0))
+                              : keys;
+  non_finite_ = writer.scratch(DType::f32, hides_values(op) ? features : 0);
 }
 
-Index AttentionHead::product_index(const Expr& query, const Expr& key) const {
-  Index index = ir::joined(head_, {query, key});
-  for (const ir::NodePtr& view : views_) index = operand_index(*view, index);
-  return index;
+Register AttentionHead::spread_element(Evaluator evaluator, const Value& x, Index index) const {
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (x.shape()[axis] == 1) index[axis] = 0;
+  }
+  return evaluator.evaluate(x, index);
 }
 
-Register AttentionHead::element(Evaluator& evaluator, const Value& x, const Index& index) const {
-  const std::optional<ir::FiniteUnless> parts = ir::as_finite_unless(*x.node);
-  if (!parts) return evaluator.evaluate(x, index);
-  const Register is_used = evaluator.evaluate(parts->is_used, index);
-  if (is_used.lanes != 1) return evaluator.evaluate(x, index);
-  // In decoding, a test of each element would cost more than its product does.
-  const Register result = builder_.variable(evaluator.evaluate(parts->raw, index));
-  builder_.when(builder_.unary(UnaryOp::bit_not, is_used),
-                [&] { builder_.assign(result, Evaluator(evaluator).evaluate(x, index)); });
-  return result;
+Expr AttentionHead::bound_position(const Value& x) const {
+  const Register given = spread_element(Evaluator(writer_), x, head_);
+  const Register above = builder_.binary(BinaryOp::max, given, builder_.index(-farthest_position));
+  return builder_.bind(builder_.binary(BinaryOp::min, above, builder_.index(farthest_position)),
+                       {-farthest_position, farthest_position});
 }
 
-Register AttentionHead::query(Evaluator evaluator, const Expr& query, const Expr& depth) const {
-  Index index = product_index(query, 0);
-  index.back() = depth;
-  return evaluator.evaluate(parts_.products.operand(0), index);
+Register AttentionHead::query(Evaluator evaluator, const Row& row, const Expr& depth) const {
+  const Register element =
+      evaluator.evaluate(operands_.queries, ir::joined(head_, {row.member, row.query, depth}));
+  return builder_.binary(BinaryOp::mul, builder_.cast(element, DType::f32), scale_);
 }
 
 Register AttentionHead::key(Evaluator evaluator, const Expr& key, const Expr& depth) const {
-  Index index = product_index(0, key);
-  index.end()[-2] = std::exchange(index.back(), depth);
-  return element(evaluator, parts_.products.operand(1), index);
+  return builder_.cast(evaluator.evaluate(operands_.keys, ir::joined(head_, {key, depth})),
+                       DType::f32);
 }
 
 Register AttentionHead::value(Evaluator evaluator, const Expr& key, const Expr& feature) const {
-  return element(evaluator, parts_.values, ir::joined(head_, {key, feature}));
+  return builder_.cast(evaluator.evaluate(operands_.values, ir::joined(head_, {key, feature})),
+                       DType::f32);
 }
 
-Register AttentionHead::score(Evaluator evaluator, const Expr& query, const Expr& key,
+Register AttentionHead::score(Evaluator evaluator, const Row& row, const Expr& key,
                               Register product) const {
-  evaluator.define(parts_.products, product);
-  return evaluator.evaluate(parts_.scores, ir::joined(head_, {query, key}));
+  evaluator.define(products_, product);
+  return builder_.splat(
+      evaluator.evaluate(scores_.value, ir::joined(head_, {row.member, row.query, key})),
+      product.lanes);
 }
 
-void AttentionHead::finish(Evaluator evaluator, const Expr& query, const Expr& feature,
-                           Register sum, Register total) const {
-  const Register zero = builder_.literal(sum, 0);
-  const Register scale = builder_.binary(BinaryOp::div, builder_.literal(total, 1), total);
-  const Register result = builder_.variable(builder_.binary(BinaryOp::mul, sum, scale));
-  builder_.when_less(keys, 1, [&] { builder_.assign(result, zero); });
-  if (parts_.zeroes_nan) {
-    // If one weight is NaN, all are. Their zeros still meet the values, which may be infinite.
-    const Register is_sound = builder_.compare(CompareOp::less, builder_.literal(total, 0), total);
-    builder_.when(builder_.unary(UnaryOp::bit_not, is_sound), [&] {
-      builder_.assign(result, zero);
-      builder_.repeat(keys, [&](const Expr& key) {
-        builder_.assign(result,
-                        builder_.multiply_add(value(evaluator, key, feature), zero, result));
+Register AttentionHead::sink(const Expr& member) const {
+  if (!operands_.sinks) return builder_.literal(traits(DType::f32).lowest);
+  return spread_element(Evaluator(writer_), *operands_.sinks, ir::joined(head_, {member}));
+}
+
+Range AttentionHead::keys_within_offsets(const Range& some_queries) const {
+  Range range = valid_keys();
+  if (op.causal_offset) {
+    range.end =
+        builder_.let(max(min(position_of(some_queries.end) + *op.causal_offset, length_), 0));
+  }
+  if (op.window_offset) {
+    range.begin =
+        builder_.let(max(min(position_of(some_queries.begin) + *op.window_offset, range.end), 0));
+  }
+  return range;
+}
+
+Range AttentionHead::keys_in_bounds(const Range& some_queries) const {
+  return op.offsets_are_hints ? valid_keys() : keys_within_offsets(some_queries);
+}
+
+void AttentionHead::finish(const Row& row, const Sums& sums) const {
+  const Index index = ir::joined(head_, {row.member, row.query});
+  const Value log_sum_exp = {writer_.kernel.anchor.value().node, 1};
+  if (writer_.is_output(log_sum_exp)) {
+    const Register log = emit_unary(builder_, UnaryOp::log, sums.total);
+    builder_.store(writer_.address_of(log_sum_exp, index),
+                   builder_.binary(BinaryOp::add, sums.greatest, log));
+  }
+
+  const Register zero = builder_.literal(sums.total, 0);
+  const Register one = builder_.literal(sums.total, 1);
+  // The sums of a query that sees no key are zeros, and stay so unless IEEE 754 says otherwise.
+  Register is_blind = builder_.compare(CompareOp::equal, sums.total, zero);
+  if (op.follows_ieee) {
+    is_blind = builder_.compare(CompareOp::equal, builder_.index(keys), builder_.index(0));
+  }
+  const Register share =
+      builder_.binary(BinaryOp::div, one, builder_.select(is_blind, one, sums.total));
+  if (sums.lacks_non_finite) {
+    builder_.when(*sums.lacks_non_finite, [&] { sum_non_finite_values(row); });
+  }
+
+  const int lanes = lanes_for(features, writer_.library.target().lanes(DType::f32));
+  for_each_vector(builder_, features, lanes, [&](const Expr& feature, const Strip& strip) {
+    Evaluator evaluator = Evaluator(writer_).within(strip);
+    const Register result = builder_.variable(
+        builder_.binary(BinaryOp::mul, sums.weighted_values(evaluator, feature), share));
+    if (sums.lacks_non_finite) {
+      builder_.when(*sums.lacks_non_finite, [&] {
+        builder_.assign(
+            result, builder_.binary(BinaryOp::add, result, evaluator.load({non_finite_, feature})));
+      });
+    }
+    if (op.zeroes_nan_weights) {
+      // If one weight is NaN, all are.
+      builder_.when(builder_.compare(CompareOp::less, zero, sums.total), nullptr,
+                    [&] { builder_.assign(result, sum_of_zero_weights(evaluator, feature)); });
+    }
+    evaluator.finish_anchor(ir::joined(index, {feature}),
+                            builder_.cast(result, operands_.queries.dtype()));
+  });
+}
+
+void AttentionHead::sum_non_finite_values(const Row& row) const {
+  // Adding -0 changes no number, not even the sign of a zero.
+  const Register nothing = builder_.literal(Scalar::from_double(DType::f32, -0.0));
+  builder_.repeat(features,
+                  [&](const Expr& feature) { builder_.store({non_finite_, feature}, nothing); });
+  const int lanes = lanes_for(features, writer_.library.target().lanes(DType::f32));
+  const Range range = keys_in_bounds({row.query, row.query + 1});
+  builder_.repeat(range.begin, range.end, [&](const Expr& position) {
+    const Expr key = known_below(builder_, position, keys);
+    const Index index = ir::joined(head_, {row.member, row.query, key});
+    builder_.when(Evaluator(writer_).evaluate(scores_.is_seen, index), [&] {
+      for_each_vector(builder_, features, lanes, [&](const Expr& feature, const Strip& strip) {
+        Evaluator evaluator = Evaluator(writer_).within(strip);
+        const Register element = value(evaluator, key, feature);
+        const Register term = builder_.select(is_finite(builder_, element), nothing, element);
+        const loop::Address sum = {non_finite_, feature};
+        evaluator.store(sum, builder_.binary(BinaryOp::add, evaluator.load(sum), term));
       });
     });
-  }
-  evaluator.finish_anchor(ir::joined(head_, {query, feature}), result);
+  });
+}
+
+Register AttentionHead::sum_of_zero_weights(const Evaluator& evaluator, const Expr& feature) const {
+  const Register zero = builder_.literal(traits(DType::f32).zero, evaluator.strip().lanes);
+  const Register sum = builder_.variable(zero);
+  builder_.repeat(keys, [&](const Expr& key) {
+    builder_.assign(sum, builder_.multiply_add(value(evaluator, key, feature), zero, sum));
+  });
+  return sum;
+}
+
+Register is_finite(loop::Builder& builder, Register x) {
+  return builder.compare(CompareOp::less, builder.unary(UnaryOp::abs, x),
+                         builder.literal(x, std::numeric_limits<double>::infinity()));
 }
 
 }  // namespace plait::schedule

@@ -1,42 +1,85 @@
 #pragma once
 
-#include "ops/attention.hpp"
+#include "ir/decomposable/attention.hpp"
 #include "schedule/emit/evaluator.hpp"
+#include "schedule/emit/loops.hpp"
 
 namespace plait::schedule {
 
-/// The elements of one head of an attention, however its operands lie in memory.
+/// One head of the keys and values of a kernel's attention, with the group of query heads that
+/// share it. It gives their elements as f32, however they lie in memory.
 class AttentionHead {
  public:
-  /// `head` is a position on the result's batch axes.
-  AttentionHead(KernelWriter& writer, const ir::AttentionParts& parts, Index head);
+  /// A query of one head of the group.
+  struct Row {
+    Expr member;
+    Expr query;
+  };
 
+  /// `head` is a position on the op's batch axes.
+  AttentionHead(KernelWriter& writer, Index head);
+
+  const ir::Attention& op;
+  Expr group;
   Expr queries;
   Expr keys;
   Expr width;
   Expr features;
 
-  Register query(Evaluator evaluator, const Expr& query, const Expr& depth) const;
+  /// With the scale.
+  Register query(Evaluator evaluator, const Row& row, const Expr& depth) const;
   Register key(Evaluator evaluator, const Expr& key, const Expr& depth) const;
   Register value(Evaluator evaluator, const Expr& key, const Expr& feature) const;
-  /// What the softmax gets for a query and a key whose product is `product`.
-  Register score(Evaluator evaluator, const Expr& query, const Expr& key, Register product) const;
+  /// What `score_mod` makes of `product`.
+  Register score(Evaluator evaluator, const Row& row, const Expr& key, Register product) const;
+  /// The score of a member's sink; minus infinity if there is none.
+  [[nodiscard]] Register sink(const Expr& member) const;
 
-  /// Runs the epilogue on a result, given the sums of its weighted values and of those weights.
-  void finish(Evaluator evaluator, const Expr& query, const Expr& feature, Register sum,
-              Register total) const;
+  /// The keys that are valid.
+  [[nodiscard]] Range valid_keys() const { return {0, length_}; }
+  /// Those of them that the offsets leave to any of `some_queries`, whether or not they are hints.
+  [[nodiscard]] Range keys_within_offsets(const Range& some_queries) const;
+  /// The same, if they are no hints.
+  [[nodiscard]] Range keys_in_bounds(const Range& some_queries) const;
+  /// The position that the offsets count from.
+  [[nodiscard]] Expr position_of(const Expr& query) const { return start_ + query; }
+
+  /// A row's softmax so far, relative to its greatest score.
+  struct Sums {
+    Register greatest;
+    Register total;
+    /// The sum of the weighted values, for a vector of features.
+    std::function<Register(Evaluator&, const Expr& feature)> weighted_values;
+    /// If the op hides values: whether the sums have had zeros in the place of NaN or infinities.
+    std::optional<Register> lacks_non_finite;
+  };
+  /// Runs the epilogue on a row's results, and stores its log-sum-exp if that is needed.
+  void finish(const Row& row, const Sums& sums) const;
 
  private:
-  /// The position in the products of one of the scores.
-  [[nodiscard]] Index product_index(const Expr& query, const Expr& key) const;
-  /// An element of the keys or the values. Only those that no query sees are cleaned.
-  Register element(Evaluator& evaluator, const Value& x, const Index& index) const;
+  /// An element of an operand that has extent 1 where it is the same all along.
+  Register spread_element(Evaluator evaluator, const Value& x, Index index) const;
+  [[nodiscard]] Expr bound_position(const Value& x) const;
+  /// Sums the NaN and infinities among the values that a row sees into `non_finite_`.
+  void sum_non_finite_values(const Row& row) const;
+  /// What a row gives whose weights are NaN and count as zeros, which still meet the values.
+  Register sum_of_zero_weights(const Evaluator& evaluator, const Expr& feature) const;
 
+  KernelWriter& writer_;
   loop::Builder& builder_;
-  const ir::AttentionParts& parts_;
+  ir::AttentionOperands operands_;
   Index head_;
-  /// Between the scores and the products, from the scores down.
-  std::vector<ir::NodePtr> views_;
+  /// A stand-in for the scaled products, and the results of `score_mod` on it.
+  Value products_;
+  ir::Score scores_;
+
+  Register scale_;
+  Expr start_;
+  Expr length_;
+  loop::Buffer non_finite_;
 };
+
+/// Whether a float is neither NaN nor infinite.
+Register is_finite(loop::Builder& builder, Register x);
 
 }  // namespace plait::schedule

@@ -36,7 +36,7 @@ class Partitioner {
     for (const Value& result : function.results()) demand(result, caller);
     for (const Value& root : roots) demand(root, before_all_kernels);
     for (const ir::NodePtr& node : function.nodes() | std::views::reverse) {
-      stands_alone(*node) ? place_alone(node) : place({node, 0});
+      stands_alone(*node) ? place_alone(node) : place(node);
     }
   }
 
@@ -80,6 +80,22 @@ class Partitioner {
       }
     }
     return count;
+  }
+
+  /// The kernel of a node's first result also stores those of the others that are used.
+  void place(const ir::NodePtr& node) {
+    const Value first = {node, 0};
+    std::vector<Value> others = ir::rest_of(results_of(node), 1);
+    std::erase_if(others,
+                  [&](const Value& x) { return !accesses_.contains(x) && !demands_.contains(x); });
+    if (others.empty()) return place(first);
+    // A kernel of its own runs before all that read any result.
+    start_kernel(first);
+    store(first, accesses_[first]);
+    for (const Value& other : others) {
+      drafts_.back().kernel.outputs.push_back({other, fresh_index(other.shape())});
+      store(other, accesses_[other]);
+    }
   }
 
   void place(const Value& value) {

@@ -44,7 +44,8 @@ struct Read {
 struct Kernel {
   Value root;
   KernelKind kind = KernelKind::map;
-  /// What it stores: the root, then the values on the way to it that later kernels need too.
+  /// What it stores: the root, then the values on the way to it that later kernels need too,
+  /// or the further results of its anchor.
   std::vector<Element> outputs;
   /// A row step stores one of them, so not all reads come before all stores.
   bool stores_early = false;

@@ -1,7 +1,8 @@
 // Scaled dot-product attention. The composite takes [batch..., position, width].
 
+#include "ops/attention.hpp"
+
 #include "ir/composite.hpp"
-#include "ops/composites.hpp"
 #include "tensor/ops/site.hpp"
 
 namespace plait {
@@ -42,9 +43,9 @@ struct Attention {
   }
 
   [[nodiscard]] Value build(const Values& v) const {
-    ir::AttentionOptions settings = {.scale = options.scale, .causal = options.causal};
+    ops::AttentionOptions settings = {.scale = options.scale, .causal = options.causal};
     if (options.mask) settings.mask = v[3];
-    return ir::attention(v[0], v[1], v[2], settings);
+    return ops::attention(v[0], v[1], v[2], settings);
   }
 };
 

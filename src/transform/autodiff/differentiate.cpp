@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "transform/attention/raise_attention.hpp"
 #include "transform/autodiff/linear.hpp"
 #include "transform/autodiff/split.hpp"
 #include "transform/autodiff/structural_zero.hpp"
@@ -62,6 +63,13 @@ Function extended(const Function& function, const std::vector<Value>& parameters
   return {joined(function.parameters(), parameters), function.results(), function.effects()};
 }
 
+/// A rewrite could bypass any of `inputs` that is not a parameter.
+Function with_attention_raised(const Function& function, const Values& inputs) {
+  const auto is_parameter = [](const Value& x) { return x.as<Parameter>() != nullptr; };
+  rewrite::Control control;
+  return std::ranges::all_of(inputs, is_parameter) ? raise_attention(function, control) : function;
+}
+
 }  // namespace
 
 Function jvp(const Function& function, const std::vector<int>& inputs) {
@@ -96,8 +104,9 @@ Function push_forward(const Function& function, const Values& inputs, const Valu
           dual.effects};
 }
 
-Function pull_back(const Function& function, const Values& inputs, const std::vector<int>& outputs,
+Function pull_back(const Function& given, const Values& inputs, const std::vector<int>& outputs,
                    const Values& cotangents) {
+  const Function function = with_attention_raised(given, inputs);
   const std::size_t count = function.results().size();
   const Tangents seeds = checked_seeds("cotangent", cotangents, pick(function.results(), outputs));
   Mask wanted(count, false);

@@ -9,9 +9,9 @@
 
 namespace plait::transform {
 
-// The new functions share the parameters of `function`, and keep its effects. A branch or a loop
-// that a derivative passes through is rebuilt, so take the results from the new function. `inputs`
-// and `outputs` are positions among its parameters and its results.
+// The new functions share the parameters of `function`, and keep its effects. A branch, a loop
+// or an attention that a derivative passes through is rebuilt, so take the results from the new
+// function. `inputs` and `outputs` are positions among its parameters and its results.
 
 /// Takes the parameters, then a tangent for each of `inputs`. Gives the results, then the tangent
 /// of each.

@@ -121,35 +121,6 @@ Dual by_body(const Function& body, const Perturbed& at) {
   return {present(first_of(copies, at.wanted.size())), rest_of(copies, at.wanted.size())};
 }
 
-/// A node that stands for the tangents: it computes none, but its transpose is `vjp`. So that rule
-/// is taken as it is, and need not be linear.
-std::vector<Value> awaiting_transpose(const Function& vjp, const NodePtr& node,
-                                      const std::vector<Value>& tangents) {
-  const std::vector<Value> results = results_of(node);
-  const std::vector<Value> primals = joined(node->operands(), results);
-  // It takes only the primals that the rule reads, since a loop has to save them all.
-  const Values used = extract(vjp, vjp.results(), [](const Value&) { return false; }).operands;
-  const Mask is_read = mask_of(first_of(vjp.parameters(), primals.size()),
-                               [&](const Value& x) { return std::ranges::count(used, x) > 0; });
-  const Values read = marked(primals, is_read);
-  const std::vector<Value> operands = joined(read, tangents);
-  const std::vector<Type> types = types_of(results);
-  const auto body = [&](const std::vector<Value>&) {
-    return with_zeros(Tangents(results.size()), results);
-  };
-  const auto rule = [&](const std::vector<Value>& given) {
-    const Values known = with_zeros(scattered(is_read, first_of(given, read.size())), primals);
-    const std::vector<Value> cotangents(given.end() - std::ssize(results), given.end());
-    return joined(with_zeros(Tangents(read.size()), read),
-                  inline_call(vjp, joined(known, cotangents)));
-  };
-  const Composite op = {
-      .kind = "custom_tangent",
-      .body = trace_region(types_of(operands), body),
-      .vjp = trace_region(joined(types_of(operands), joined(types, types)), rule)};
-  return results_of(make_node(op, operands));
-}
-
 /// `given` has a tangent for each operand that the rule covers.
 Tangents by_custom_rule(const Composite& op, const NodePtr& node, const Tangents& given,
                         bool uses_vjp, Purpose purpose) {
@@ -160,9 +131,7 @@ Tangents by_custom_rule(const Composite& op, const NodePtr& node, const Tangents
     return Tangents(all.begin(), all.end());
   };
   if (!uses_vjp) return as_tangents(inline_call(*op.jvp, joined(primals, tangents)));
-  if (purpose == Purpose::transpose) {
-    return as_tangents(awaiting_transpose(*op.vjp, node, tangents));
-  }
+  if (purpose == Purpose::transpose) return awaiting_transpose(*op.vjp, node, tangents);
   const Tangents arguments = joined(as_tangents(primals), Tangents(node->types().size()));
   const Tangents all = transpose_call(*op.vjp, arguments, given);
   return {all.begin() + std::ssize(primals), all.end()};
@@ -198,6 +167,34 @@ Dual jvp_rule(const Composite& op, const Perturbed& at) {
     return {results, by_standard_rule(rule, op, at)};
   }
   return jvp_of_body(*op.body, at);
+}
+
+Tangents awaiting_transpose(const Function& vjp, const NodePtr& node,
+                            const std::vector<Value>& tangents) {
+  const std::vector<Value> results = results_of(node);
+  const std::vector<Value> primals = joined(node->operands(), results);
+  // It takes only the primals that the rule reads, since a loop has to save them all.
+  const Values used = extract(vjp, vjp.results(), [](const Value&) { return false; }).operands;
+  const Mask is_read = mask_of(first_of(vjp.parameters(), primals.size()),
+                               [&](const Value& x) { return std::ranges::count(used, x) > 0; });
+  const Values read = marked(primals, is_read);
+  const std::vector<Value> operands = joined(read, tangents);
+  const std::vector<Type> types = types_of(results);
+  const auto body = [&](const std::vector<Value>&) {
+    return with_zeros(Tangents(results.size()), results);
+  };
+  const auto rule = [&](const std::vector<Value>& given) {
+    const Values known = with_zeros(scattered(is_read, first_of(given, read.size())), primals);
+    const std::vector<Value> cotangents(given.end() - std::ssize(results), given.end());
+    return joined(with_zeros(Tangents(read.size()), read),
+                  inline_call(vjp, joined(known, cotangents)));
+  };
+  const Composite op = {
+      .kind = "custom_tangent",
+      .body = trace_region(types_of(operands), body),
+      .vjp = trace_region(joined(types_of(operands), joined(types, types)), rule)};
+  const Values pending = results_of(make_node(op, operands));
+  return {pending.begin(), pending.end()};
 }
 
 Dual jvp_of_body(const Function& body, const Perturbed& at) {

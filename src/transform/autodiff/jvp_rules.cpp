@@ -102,6 +102,7 @@ Dual jvp_rule(const Perturbed& at) {
         return only(on_tangents(at));
       },
       [&](const OneOf<Unary, Binary, Scatter, Pool> auto& op) { return only(jvp_rule(op, at)); },
+      [&](const Attention& op) { return jvp_rule(op, at); },
       [&](const OneOf<Contract, Conv> auto&) { return only(product_rule(at)); },
       [&](const Gather& op) { return only(gather_from_source(d, at.operand(1), op.axis)); },
       [&](const Reduce& op) { return only(reduce_rule(op, at.operand(0), at.result(), d)); },

@@ -80,6 +80,11 @@ Tangent jvp_rule(const ir::Binary& op, const Perturbed& at);
 Tangent jvp_rule(const ir::Pool& op, const Perturbed& at);
 Tangent jvp_rule(const ir::Scatter& op, const Perturbed& at);
 Dual jvp_rule(const ir::Composite& op, const Perturbed& at);
+Dual jvp_rule(const ir::Attention& op, const Perturbed& at);
+/// Stands for the tangents of the results of `node`. It computes none, but its transpose is `vjp`,
+/// which is as a composite's. So that rule is taken as it is, and need not be linear.
+Tangents awaiting_transpose(const ir::Function& vjp, const ir::NodePtr& node,
+                            const Values& tangents);
 /// For a node that computes what `body` does, but has no rule of its own.
 Dual jvp_of_body(const ir::Function& body, const Perturbed& at);
 Dual jvp_of_control(const Perturbed& at);

@@ -1,6 +1,7 @@
 // The batching rules of primitives and composites.
 
 #include "ir/composite.hpp"
+#include "ir/decomposable/attention.hpp"
 #include "ir/windows.hpp"
 #include "transform/autodiff/guarded.hpp"
 #include "transform/shared_table.hpp"
@@ -117,12 +118,26 @@ class BatchingRules {
     return results_of(make_node(wider, at_.operands));
   }
 
-  std::vector<Value> rule(const Decomposable auto& op) {
-    return rule(Composite{"mapped_" + std::string(op.name), decomposition_of(at_.node)});
-  }
+  std::vector<Value> rule(const Attention& op) { return with_one_more_batch_axis(op); }
+  std::vector<Value> rule(const AttentionBackward& op) { return with_one_more_batch_axis(op); }
+  std::vector<Value> rule(const Decomposable auto& /*op*/) { return by_decomposition(); }
 
   /// Elementwise ops; leaves have nothing to map.
   Value rule(const auto& op) { return on_all(op); }
+
+  std::vector<Value> by_decomposition() {
+    const std::string kind = "mapped_" + std::string(name_of(at_.node.op()));
+    return rule(Composite{kind, decomposition_of(at_.node)});
+  }
+
+  std::vector<Value> with_one_more_batch_axis(const Op& attention) {
+    constexpr int scale = AttentionOperands::scale_position;
+    if (at_.is_mapped(scale)) return by_decomposition();
+    for (int i = 0; i < std::ssize(at_.operands); ++i) {
+      if (i != scale) at_.operands[i] = at_.spread(i);
+    }
+    return results_of(make_node(attention, at_.operands));
+  }
 
   /// One input and many weights: each group gets the features of them all.
   Value conv_as_features(const Conv& op) {

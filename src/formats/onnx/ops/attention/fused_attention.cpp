@@ -4,18 +4,17 @@
 #include "formats/onnx/ops/attention/kv_cache.hpp"
 #include "formats/onnx/ops/quantized/quantization.hpp"
 #include "formats/onnx/ops/table.hpp"
+#include "ops/layers/rotary.hpp"
 #include "ops/quantization.hpp"
 
 namespace plait::onnx {
 namespace {
 
-/// `query` is widened.
 Value attend(Call& call, const Value& query, const Value& keys, const Value& values,
-             const ir::AttentionMask& mask) {
-  const Value products =
-      key_products(query * stated_scale(call, query), mask.cleaned(for_queries(keys, query)));
-  const Value weights = mask.weights(soft_capped(call, products));
-  return mask.mix(weights, for_queries(values, query));
+             ops::AttentionSettings settings) {
+  if (const double scale = call.real("scale", 0); scale != 0) settings.scale = scale;
+  settings.soft_cap = call.real("softcap", 0);
+  return ops::GroupedAttention(query, keys, values, settings).result();
 }
 
 // Attention, QAttention and MultiHeadAttention.
@@ -56,10 +55,9 @@ Value attend_with_mask(Call& call, const Value& query, const Value& keys, const 
     const Value term = select(shown_keys(call, *padding, query, length), like(query, 0), penalty);
     bias = bias ? *bias + term : term;
   }
-  ir::AttentionMask mask = open_mask(query, keys);
-  if (bias) mask.add(*bias);
-  if (call.flag("unidirectional")) mask.make_causal(length - query.shape()[2]);
-  return attend(call, query, keys, values, mask);
+  ops::AttentionSettings settings = {.mask = bias};
+  if (call.flag("unidirectional")) settings.causal_offset = length - query.shape()[2];
+  return attend(call, query, keys, values, settings);
 }
 
 /// The optional inputs of Attention and QAttention.
@@ -158,7 +156,7 @@ Value rotated_at(Call& call, const Value& x, const Value& positions, std::size_t
     return widen(take(call.input(position), positions, 0));
   };
   const Value cosines = table(first);
-  return rotate_pairs(x, cosines, table(first + 1), cosines.shape().back() * 2, interleaved);
+  return ops::rotate_pairs(x, cosines, table(first + 1), cosines.shape().back() * 2, interleaved);
 }
 
 /// A single position is that of the first token.
@@ -200,38 +198,23 @@ std::optional<Value> head_sinks(Call& call, const Value& query) {
   const std::optional<Value> sinks = call.optional_input(11);
   if (!sinks) return is_smooth ? std::optional(like(query, 0)) : std::nullopt;
   require_shape(call, *sinks, {query.shape()[1]}, "head_sink");
-  return along(cast(*sinks, query.dtype()), 1, 4);
+  return sinks;
 }
 
-/// `own` has the queries' positions, and `lengths` each example's. The keys and the values have no
-/// room beyond the longest.
-Value attend_in_groups(Call& call, const Value& query, Value keys, Value values, const Value& own,
-                       const Value& lengths) {
-  const Expr total = keys.shape()[2];
-  const Value end = call.flag("causal", true) ? min(own + 1, lengths) : lengths;
-  std::optional<Value> first;
+/// The queries of each example come from `starts` on, among its `lengths` valid keys.
+Value attend_in_groups(Call& call, const Value& query, const Value& keys, const Value& values,
+                       const Value& starts, const Value& lengths) {
+  ops::AttentionSettings settings = {.mask = call.optional_input(10),
+                                     .query_starts = starts,
+                                     .lengths = lengths,
+                                     .sinks = head_sinks(call, query)};
+  if (settings.mask) require_rank(*settings.mask, 4, 4);
+  if (call.flag("causal", true)) settings.causal_offset = 0;
   if (const std::int64_t window = call.integer("local_window_size", -1); window >= 0) {
-    first = own + 1 - ir::from_extent(window);
+    // A window wider than all the positions hides nothing, and must not overflow.
+    settings.window_offset = 1 - min(Expr(window), keys.shape()[2] + query.shape()[2]);
   }
-  std::optional<Value> bias = call.optional_input(10);
-  if (bias) {
-    require_rank(*bias, 4, 4);
-    bias = widen(*bias);
-  }
-  const std::optional<Value> sinks = head_sinks(call, query);
-  if (sinks) {
-    // The sink is one more key and value of zeros, with its score as a bias.
-    keys = with_extent(keys, 2, total + 1);
-    values = with_extent(values, 2, total + 1);
-    const Value is_key = ir::iota(total + 1) < ir::from_extent(total);
-    bias = select(is_key, bias ? with_extent(*bias, 3, total + 1) : like(query, 0), *sinks);
-  }
-  ir::AttentionMask mask = open_mask(query, keys);
-  if (bias) mask.add(*bias);
-  if (first) mask.hide_before(*first);
-  mask.hide_from(end);
-  if (sinks) mask.exempt_last_key();
-  return attend(call, query, keys, values, mask);
+  return attend(call, query, keys, values, settings);
 }
 
 Values group_query_attention(Call& call) {
@@ -244,12 +227,12 @@ Values group_query_attention(Call& call) {
   const Expr count = query.shape()[2];
   const Expr total = call.extent(single(call.input(6)), "total_sequence_length");
   // A first prompt may be padded at its end, and so be longer than its example.
-  const Value lengths = reshape(cast(call.input(5), DType::i64), {batch, 1, 1, 1}) + 1;
+  const Value lengths = reshape(cast(call.input(5), DType::i64), {batch}) + 1;
   const Value starts = max(lengths - ir::from_extent(count), 0);
-  const Value own = starts + along(ir::iota(count), 2, 4);
+  const Value own = unsqueeze(starts, {1}) + ir::iota(count);
 
   const bool interleaved = call.flag("rotary_interleaved");
-  const Value positions = call.optional_input(9).value_or(reshape(own, {batch, count}));
+  const Value positions = call.optional_input(9).value_or(own);
   for (const std::size_t table : {7, 8}) call.optional_input(table);
   if (call.flag("do_rotary")) {
     query = rotated_at(call, query, positions, 7, interleaved);
@@ -257,8 +240,12 @@ Values group_query_attention(Call& call) {
   }
   const Value keys = written_into_past(call, 3, cast(key, dtype), starts, total);
   const Value values = written_into_past(call, 4, operands[2], starts, total);
-  const Value y = attend_in_groups(call, query, slice(keys, 2, 0, total),
-                                   slice(values, 2, 0, total), own, lengths);
+  // A cache may declare its width by a symbol, where that of the new tokens is a number.
+  const auto in_use = [&](const Value& cache, const Value& fresh) {
+    return with_shape(cache, {cache.shape()[0], fresh.shape()[1], total, fresh.shape()[3]});
+  };
+  const Value y = attend_in_groups(call, query, in_use(keys, key), in_use(values, operands[2]),
+                                   starts, lengths);
   return {like_first_input(call, y), keys, values};
 }
 

@@ -37,53 +37,9 @@ Value for_each_head(const Value& x, const Expr& heads) {
   return reshape(broadcast_to(unsqueeze(x, {2}), copies), {shape[0], heads, shape[2], shape[3]});
 }
 
-Value default_scale(const Value& query) {
-  return 1 / sqrt(cast(ir::from_extent(query.shape()[3]), query.dtype()));
-}
-
 Value stated_scale(Call& call, const Value& query) {
   const double stated = call.real("scale", 0);
-  return stated != 0 ? like(query, stated) : default_scale(query);
-}
-
-ir::AttentionMask open_mask(const Value& query, const Value& keys) {
-  return ir::AttentionMask(ir::joined(extents_between(query, 0, 3), {keys.shape()[2]}));
-}
-
-Value for_queries(const Value& x, const Value& query) {
-  const Value batched = broadcast_to(cast(x, query.dtype()),
-                                     ir::joined({query.shape()[0]}, extents_between(x, 1, 4)));
-  return for_each_head(batched, query.shape()[1]);
-}
-
-Value key_products(const Value& query, const Value& keys) {
-  return matmul(query, move_axis(keys, 3, 2));
-}
-
-Value soft_capped(Call& call, const Value& scores) {
-  const double cap = call.real("softcap", 0);
-  return cap > 0 ? tanh(scores / cap) * cap : scores;
-}
-
-Value rotate_pairs(const Value& x, const Value& cosines, const Value& sines, const Expr& rotated,
-                   bool interleaved) {
-  const Expr half = floor_div(rotated, 2);
-  const Value first = slice(x, 3, 0, half, interleaved ? 2 : 1);
-  const Value second = interleaved ? slice(x, 3, 1, half, 2) : slice(x, 3, half, half);
-  const auto for_all_heads = [&](const Value& table) {
-    require_rank(table, 3, 3);
-    return broadcast_to(unsqueeze(table, {1}), first.shape());
-  };
-  const Value cosine = for_all_heads(cosines);
-  const Value sine = for_all_heads(sines);
-  const int pair_axis = interleaved ? 4 : 3;
-  const Value pairs = ir::concat({unsqueeze(cosine * first - sine * second, {pair_axis}),
-                                  unsqueeze(sine * first + cosine * second, {pair_axis})},
-                                 pair_axis);
-  Value y = reshape(pairs, ir::joined(extents_between(x, 0, 3), {rotated}));
-  const Expr& width = x.shape()[3];
-  if (rotated == width) return y;
-  return with_shape(ir::concat({y, slice(x, 3, rotated, width - rotated)}, 3), x.shape());
+  return ops::scale_of_products(query, stated != 0 ? std::optional(stated) : std::nullopt);
 }
 
 }  // namespace plait::onnx

@@ -3,7 +3,7 @@
 // What the attention ops of all domains share. They work on [batch, heads, length, width].
 
 #include "formats/onnx/ops/arguments.hpp"
-#include "ops/attention_mask.hpp"
+#include "ops/attention.hpp"
 
 namespace plait::onnx {
 
@@ -21,23 +21,7 @@ Value like_first_input(Call& call, const Value& y);
 
 /// Repeats each head of the keys or the values for the query heads that share it.
 Value for_each_head(const Value& x, const Expr& heads);
-/// The reciprocal root of the width.
-Value default_scale(const Value& query);
-/// The attribute `scale`, in which 0 stands for the default.
+/// The attribute `scale`, in which 0 stands for the reciprocal root of the width.
 Value stated_scale(Call& call, const Value& query);
-
-/// A mask that shows all the keys to all the queries.
-ir::AttentionMask open_mask(const Value& query, const Value& keys);
-/// Keys or values, with the dtype, the batch and the heads of `query`.
-Value for_queries(const Value& x, const Value& query);
-/// The products of queries and keys that have the same heads.
-Value key_products(const Value& query, const Value& keys);
-/// `scores`, bent to stay within the attribute `softcap`, if there is one.
-Value soft_capped(Call& call, const Value& scores);
-
-/// Turns pairs of the first `rotated` features by angles whose cosines and sines are
-/// [batch, length, rotated / 2]. A pair is two neighbours if `interleaved`, and else half apart.
-Value rotate_pairs(const Value& x, const Value& cosines, const Value& sines, const Expr& rotated,
-                   bool interleaved);
 
 }  // namespace plait::onnx

@@ -36,6 +36,7 @@ PARTS: dict[str, dict[str, Measurement]] = {
         f"attention-{length}": partial(attention.measure_attention, length=length)
         for length in attention.LENGTHS
     },
+    "causal": {"causal-attention": attention.measure_causal},
     "shapes": for_each(SUITE, suite.measure_shapes),
     "batch": for_each(SUITE, suite.measure_batch),
     "bits": for_each(SUITE, suite.measure_bits),

@@ -21,6 +21,7 @@ NAMES = {
     "dynamic": "Dynamic",
     "exported": "Standalone",
     "fixed": "Fixed",
+    "unmasked": "Plait unmasked",
     "one": "One rank",
     "two": "Two ranks",
 }
@@ -99,6 +100,8 @@ OVER_FIXED = Ratio("Dynamic / fixed", lambda row: 1 / row.speedups["fixed"])
 OVER_JIT = Ratio("Over Plait in process", lambda row: row.speedups["plait"])
 OVER_ONE_RANK = Text("Over one rank", lambda row: f"{row.speedups['one']:.2f}x")
 FIRST_STEP = Text("Plait's first step, s", lambda row: f"{row.first_seconds['plait']:.1f}")
+OF_UNMASKED = Text("Causal / unmasked", lambda row: f"{1 / row.speedups['unmasked']:.2f}")
+WORKSPACE = Text("Workspace, MB", lambda row: f"{row.megabytes['plait']:.1f}")
 SAME_BITS = Text("The same bits", lambda row: "yes" if row.agrees else "NO")
 
 # A part, a heading, and the columns, for which any row has the contestants' names.
@@ -123,6 +126,11 @@ TABLES: list[tuple[str, str, Callable[[Row], list[Column]]]] = [
         "attention",
         "Attention, by sequence length",
         lambda row: [*memories(row), *times(row), EACH_OVER_REFERENCE, ERROR],
+    ),
+    (
+        "causal",
+        "Causal attention with grouped heads",
+        lambda row: [*times(row), OF_UNMASKED, WORKSPACE, EACH_OVER_REFERENCE, ERROR],
     ),
     ("shapes", "Dynamic shapes", lambda row: [*times(row), OVER_FIXED, ERROR]),
     ("batch", "Batch 8", lambda row: [*times(row), OVER_REFERENCE, ERROR]),

@@ -133,13 +133,19 @@ TEST_P(RandomGraph, MatchesTheInterpreter) {
       .expect_agreement(turn < std::ssize(others) ? others[turn] : for_host());
 }
 
+/// The generator's arithmetic is exact. Decomposable ops have random programs of their own.
 TEST(RandomGraphs, UseEveryPrimitive) {
   std::set used = {ir::Op(ir::Weight{}).index()};  // Compiling makes those.
   for (int seed = 0; seed < 100; ++seed) {
     const Trial trial = random_graph(seed);
-    for (const ir::NodePtr& node : trial.function.nodes()) used.insert(node->op().index());
+    for (const ir::NodePtr& node : trial.function.nodes()) {
+      if (!is_decomposable(node->op())) used.insert(node->op().index());
+    }
   }
-  EXPECT_EQ(used.size(), std::variant_size_v<ir::Op>);
+  constexpr auto count_others = []<class... Kinds>(const std::variant<Kinds...>* /*op*/) {
+    return ((ir::Decomposable<Kinds> ? 0U : 1U) + ...);
+  };
+  EXPECT_EQ(used.size(), count_others(static_cast<const ir::Op*>(nullptr)));
 }
 
 INSTANTIATE_TEST_SUITE_P(Seed, RandomGraph, testing::Range(0, seed_count(300)));

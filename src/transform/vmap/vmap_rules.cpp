@@ -118,6 +118,11 @@ class BatchingRules {
     return results_of(make_node(wider, at_.operands));
   }
 
+  std::vector<Value> rule(const Barrier& op) {
+    for (int i = 0; i < std::ssize(at_.operands); ++i) at_.operands[i] = at_.spread(i);
+    return results_of(make_node(op, at_.operands));
+  }
+
   std::vector<Value> rule(const Attention& op) { return with_one_more_batch_axis(op); }
   std::vector<Value> rule(const AttentionBackward& op) { return with_one_more_batch_axis(op); }
   std::vector<Value> rule(const Decomposable auto& /*op*/) { return by_decomposition(); }

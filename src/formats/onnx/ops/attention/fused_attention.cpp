@@ -94,7 +94,7 @@ Values project_and_attend(Call& call, const Value& x, const Value& weights,
     require_rank(*past, 5, 5);
     for (const int i : {1, 2}) {
       const Value earlier = reshape(slice(*past, 0, i - 1, 1), extents_between(*past, 1, 5));
-      parts[i] = ir::concat({widen(earlier), parts[i]}, 2);
+      parts[i] = ir::concat({earlier, cast(parts[i], earlier.dtype())}, 2);
     }
   }
   const Value y =

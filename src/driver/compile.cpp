@@ -9,7 +9,9 @@
 #include "backend/gpu/source.hpp"
 #include "base/float_mode.hpp"
 #include "base/out_of_memory.hpp"
+#include "driver/cache/entry.hpp"
 #include "driver/cache/folder.hpp"
+#include "driver/cache/kernels.hpp"
 #include "driver/cache/key.hpp"
 #include "driver/debug.hpp"
 #include "driver/run/program.hpp"
@@ -39,9 +41,11 @@ Target runnable_here(Target target) {
 }
 
 /// `schedule` is that of `f`.
-Compiled generate_code(const ir::Function& f, schedule::Schedule schedule, const Target& target) {
+Compiled generate_code(const ir::Function& f, schedule::Schedule schedule, const Target& target,
+                       bool use_cache) {
   GpuCompiled gpu = target.gpu ? compile_kernels(f, schedule, *target.gpu) : GpuCompiled{};
-  backend::ObjectCode code = backend::generate_objects(std::exchange(schedule.program, {}), target);
+  backend::ObjectCode code =
+      cache::generate_objects(std::exchange(schedule.program, {}), target, use_cache);
   return {f.parameters(), types_of(f.results()), std::move(schedule), std::move(code),
           std::move(gpu)};
 }
@@ -51,7 +55,8 @@ Compiled generate_code(const ir::Function& f, schedule::Schedule schedule, const
 std::vector<Array> evaluate_constants(ir::Function f, const Options& options) {
   const Target target = runnable_here(options.target);
   if (options.target.gpu) f = optimize::pack_operands(f, target);
-  Compiled compiled = generate_code(f, schedule::schedule(f, {target, options.fuse}), target);
+  Compiled compiled =
+      generate_code(f, schedule::schedule(f, {target, options.fuse}), target, options.cache);
   std::map<const std::byte*, std::span<const std::byte>> files;
   for (const Array& constant : compiled.schedule.constants) {
     const std::span file = mapped_file_at(constant.data());
@@ -119,7 +124,7 @@ Compiled compile_afresh(const ir::Function& f, const Options& options) {
   debug(Debug::loops, [&] { return to_string(schedule.program); });
   debug(Debug::assembly, [&] { return code_text(schedule.program, options.target); });
 
-  Compiled compiled = generate_code(prepared, std::move(schedule), options.target);
+  Compiled compiled = generate_code(prepared, std::move(schedule), options.target, options.cache);
   stopwatch.lap("generate code");
   return compiled;
 }
@@ -144,7 +149,7 @@ void CompiledFunction::load(const ir::Function& f, const Options& options) {
   const auto key = folder ? cache::key_of(f, options) : std::nullopt;
   std::optional<Compiled> compiled;
   if (folder && key) {
-    compiled = folder->find(*key);
+    if (auto entry = folder->find(*key)) compiled = cache::decode(std::move(*entry));
     stopwatch.lap("look in the cache");
   }
   is_from_cache_ = compiled.has_value();
@@ -153,7 +158,7 @@ void CompiledFunction::load(const ir::Function& f, const Options& options) {
     stopwatch = {};
     // The weights are views of files, which someone may have written to meanwhile.
     if (folder && key && key == cache::key_of(f, options)) {
-      folder->store(*key, *compiled);
+      folder->store(*key, cache::encode(*compiled));
       stopwatch.lap("store in the cache");
     }
   }

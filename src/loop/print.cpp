@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "base/text.hpp"
+#include "loop/portable.hpp"
 #include "loop/program.hpp"
 
 namespace plait::loop {
@@ -27,6 +28,15 @@ class Printer {
     if (routine.group_size > 0) write("in groups of {} ", routine.group_size);
     print(routine.body);
     return std::move(text_) + "\n";
+  }
+
+  /// As portable.hpp describes it.
+  std::string print_portably(const Routine& routine,
+                             const std::function<std::string(int)>& helper) && {
+    helper_name_ = helper;
+    first_failure_ = first_failure(routine).value_or(0);
+    text_ = routine.kind == Routine::Kind::helper ? "helper" : "kernel";
+    return std::move(*this).print(routine);
   }
 
   /// Leaves out nested blocks, and calls registers and buffers by their ids.
@@ -97,6 +107,8 @@ class Printer {
 
   std::string invocation_text(const auto& invocation) {
     const int routine = invocation.routine;
+    if (helper_name_)
+      return fmt::format("{}({})", helper_name_(routine), arguments_text(invocation));
     const bool is_known =
         program_ != nullptr && routine >= 0 && routine < std::ssize(program_->routines);
     return fmt::format("{}.{}({})", is_known ? program_->routines[routine].name : "routine",
@@ -178,7 +190,7 @@ class Printer {
   }
   void describe(const Barrier&) { write("barrier"); }
   void describe(const For& loop) {
-    const std::string& index = name(loop.index, "i");
+    const std::string index = helper_name_ ? declare(loop.index, "i") : name(loop.index, "i");
     const std::string begin = text(loop.begin);
     write("for {} in {} .. {} ", index, begin, text(loop.end));
     print(loop.body);
@@ -196,7 +208,7 @@ class Printer {
   }
   void describe(const Poll&) { write("poll"); }
   void describe(const Fail& failure) {
-    write("fail {}", failure.code);
+    write("fail {}", failure.code - first_failure_);
     if (!operands_->empty()) write(" with {}", operands());
   }
   void describe(const Call& call) { write("call {}", invocation_text(call)); }
@@ -225,6 +237,8 @@ class Printer {
 
   const Program* program_;
   bool alone_ = false;
+  std::function<std::string(int)> helper_name_;  // Set only for a portable text.
+  int first_failure_ = 0;
   std::string text_;
   std::size_t indent_ = 0;
   const std::vector<Register>* operands_ = nullptr;  // Those of the instruction being printed.
@@ -236,6 +250,10 @@ class Printer {
 }  // namespace
 
 std::string body_text(const Routine& routine) { return Printer().print(routine); }
+
+std::string portable_text(const Routine& routine, const std::function<std::string(int)>& helper) {
+  return Printer().print_portably(routine, helper);
+}
 
 std::string to_string(const Instruction& instruction) { return Printer().print_alone(instruction); }
 

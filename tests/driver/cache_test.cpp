@@ -9,7 +9,6 @@
 
 #include "base/text.hpp"
 #include "driver/cache/draft.hpp"
-#include "driver/cache/entry.hpp"
 #include "driver/cache/folder.hpp"
 #include "driver/cache/key.hpp"
 #include "support/op_cases.hpp"
@@ -33,11 +32,6 @@ Array counting(std::int64_t size) {
   std::vector<float> values(size);
   std::iota(values.begin(), values.end(), 0.0F);
   return Array::from(values, {size});
-}
-
-/// Enough of a compiled function to be stored.
-Compiled holding(const Array& weights) {
-  return {.schedule = {.constants = {weights}}, .code = {{"code"}}};
 }
 
 TEST(CacheDigest, DependsOnEveryChunkButNotOnWhereThePartsAreCut) {
@@ -90,28 +84,6 @@ TEST(CacheKey, IsAbsentWhereTheUsersCodeHasAPart) {
   EXPECT_EQ(key_of({{y}, {ir::make(ir::Composite{"custom.mine", body}, {y})}}, {}), std::nullopt);
 }
 
-TEST(CacheEntry, IsRefusedIfAnyByteIsChangedOrCutOffOrTheKeyIsAnother) {
-  const Digest key = {1, 2};
-  std::string file;
-  for (const Array& piece : entry_body(holding(counting(20)))) file += contents_of(piece);
-  const Bytes body = std::as_bytes(std::span(file));
-  const Digest seal = seal_of({body}, key);
-  file.append(reinterpret_cast<const char*>(seal.data()), sizeof(seal));
-  const auto is_read = [](const std::string& bytes, const Digest& under) {
-    return read_entry({std::as_bytes(std::span(bytes))}, under).has_value();
-  };
-
-  EXPECT_TRUE(is_read(file, key));
-  EXPECT_FALSE(is_read(file, {1, 3}));
-  EXPECT_FALSE(is_read(file + '\0', key));
-  for (std::size_t i = 0; i < file.size(); ++i) {
-    std::string damaged = file;
-    damaged[i] ^= 1;
-    EXPECT_FALSE(is_read(damaged, key)) << i;
-    EXPECT_FALSE(is_read(file.substr(0, i), key)) << i;
-  }
-}
-
 struct DiskCache : testing::Test {
   DiskCache() {
     setenv("PLAIT_CACHE_DIR", path.c_str(), 1);
@@ -119,8 +91,12 @@ struct DiskCache : testing::Test {
   }
   ~DiskCache() override { setenv("PLAIT_CACHE_MIB", "0", 1); }
 
-  [[nodiscard]] fs::path file_of(int key, const char* extension) const {
-    return path / (std::string(31, '0') + std::to_string(key) + extension);
+  [[nodiscard]] fs::path file_of(std::uint64_t key, const char* extension) const {
+    return path / ("plait-" + to_hex({key}) + extension);
+  }
+  [[nodiscard]] std::vector<fs::path> files() const { return {fs::directory_iterator(path), {}}; }
+  [[nodiscard]] std::ptrdiff_t count_files_of_kernels() const {
+    return std::ranges::count(files(), ".kernels", &fs::path::extension);
   }
 
   TemporaryFolder temporary;
@@ -186,36 +162,87 @@ TEST_F(DiskCache, GivesTheSameErrors) {
   expect_error(3, 0, std::int64_t{1} << 55, "is too large");
 }
 
-TEST_F(DiskCache, EvictsWhatWasUsedLongestAgoWithoutHurtingItsUsers) {
-  const Array weights = counting(10'000);
-  const Folder folder(path, weights.bytes() * 5 / 2);
-  folder.store({1}, holding(weights));
-  folder.store({2}, holding(weights));
-  const Compiled second = folder.find({2}).value_or(Compiled{});
+TEST_F(DiskCache, AProgramWithTheUsersPassReusesKernelsAndKeepsItsOwnErrors) {
+  const ir::Value table = ir::parameter("table", {DType::f32, {3}});
+  const ir::Value first = ir::parameter("first", {DType::i64, {2}});
+  const ir::Value second = ir::parameter("second", {DType::i64, {2}});
+  const auto look_up = [&](const ir::Value& index, const char* label) {
+    const ir::OriginScope scope({label});
+    return ir::make(ir::Gather{0}, {table, index});
+  };
+  const Pass pass = [](const ir::Function& g, rewrite::Control&) { return g; };
+  const Options options = {.cache = true, .late_passes = {pass}};
+  const CompiledFunction one({{table, first}, {look_up(first, "only")}}, options);
+  ASSERT_EQ(count_files_of_kernels(), 1);
+  const CompiledFunction two(
+      {{table, first, second}, {look_up(first, "upper"), look_up(second, "lower")}}, options);
+  EXPECT_EQ(count_files_of_kernels(), 1);
+
+  const Array good = Array::from<std::int64_t>({2, 1}, {2});
+  const Array bad = Array::from<std::int64_t>({0, 7}, {2});
+  EXPECT_THAT(two.run({counting(3), good, good})[1].to_vector<float>(), testing::ElementsAre(2, 1));
+  EXPECT_THAT(outcome_of(two, {counting(3), bad, good}), testing::ContainsRegex("upper.*index 7"));
+  EXPECT_THAT(outcome_of(two, {counting(3), good, bad}), testing::ContainsRegex("lower.*index 7"));
+}
+
+TEST_F(DiskCache, AFileIsRefusedIfAnyByteIsChangedOrCutOffOrTheKeyIsAnother) {
+  const Folder folder(path, 1000);
+  folder.store({1}, "some code");
+  std::string whole(fs::file_size(file_of(1, ".entry")), ' ');
+  std::ifstream(file_of(1, ".entry")).read(whole.data(), std::ssize(whole));
+  const auto found_in = [&](const std::string& bytes, std::uint64_t key = 1) {
+    std::ofstream(file_of(key, ".entry")) << bytes;
+    return folder.find({key});
+  };
+
+  EXPECT_EQ(found_in(whole), "some code");
+  EXPECT_FALSE(found_in(whole, 2));
+  EXPECT_FALSE(found_in(whole + '\0'));
+  for (std::size_t i = 0; i < whole.size(); ++i) {
+    std::string damaged = whole;
+    damaged[i] ^= 1;
+    EXPECT_FALSE(found_in(damaged)) << i;
+    EXPECT_FALSE(found_in(whole.substr(0, i))) << i;
+  }
+}
+
+TEST_F(DiskCache, EvictsWhatWasUsedLongestAgoOfEveryKind) {
+  const std::string code(1000, 'x');
+  const Folder folder(path, 2500);
+  folder.store({1}, code);
+  folder.store({2}, code, Folder::Kind::kernels);
   const auto now = fs::file_time_type::clock::now();
   fs::last_write_time(file_of(1, ".entry"), now - std::chrono::hours(2));
-  fs::last_write_time(file_of(2, ".entry"), now - std::chrono::hours(1));
+  fs::last_write_time(file_of(2, ".kernels"), now - std::chrono::hours(1));
   EXPECT_TRUE(folder.find({1}));
 
-  folder.store({3}, holding(weights));
-  folder.store({4}, holding(counting(30'000)));
-  EXPECT_TRUE(folder.find({1}));
-  EXPECT_FALSE(folder.find({2}));
-  EXPECT_TRUE(folder.find({3}));
-  EXPECT_FALSE(folder.find({4}));
-  EXPECT_TRUE(contents_of(second.schedule.constants.at(0)) == contents_of(weights));
+  folder.store({3}, code);
+  folder.store({4}, code + code + code);
+  EXPECT_THAT(files(), testing::UnorderedElementsAre(file_of(1, ".entry"), file_of(3, ".entry")));
+}
+
+TEST_F(DiskCache, AnIndexDropsATornRecordAndItsOldestOnes) {
+  const Folder folder(path, 16 * 12);
+  folder.add_to_index({1}, "aaabbb", 3);
+  fs::resize_file(file_of(1, ".index"), 5);
+  folder.add_to_index({1}, "ccc", 3);
+  folder.add_to_index({1}, "dddeee", 3);
+  EXPECT_EQ(folder.read_index({1}), "aaacccdddeee");
+  folder.add_to_index({1}, "fff", 3);
+  EXPECT_EQ(folder.read_index({1}), "dddeeefff");
 }
 
 TEST_F(DiskCache, RemovesAbandonedDraftsAndNothingElse) {
   fs::create_directories(path);
-  const fs::path foreign = temporary.write("cache/notes.entry", std::string(2000, 'x'));
+  const fs::path foreign = temporary.write("cache/plait-notes.entry", std::string(2000, 'x'));
   std::ofstream(file_of(1, ".draft")) << "what a killed process left";
+  std::ofstream(file_of(3, ".draft")) << "and another";
   const Draft in_progress(file_of(2, ".draft"));
 
   const Folder folder(path, 1000);
-  folder.store({1}, holding(counting(2)));
-  folder.store({2}, holding(counting(2)));
-  EXPECT_THAT(std::vector<fs::path>(fs::directory_iterator(path), {}),
+  folder.store({1}, "code");
+  folder.store({2}, "code");
+  EXPECT_THAT(files(),
               testing::UnorderedElementsAre(foreign, file_of(1, ".entry"), file_of(2, ".draft")));
 }
 

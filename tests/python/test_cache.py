@@ -1,7 +1,9 @@
 """The disk cache, as whole processes use it."""
 
+import fcntl
 import json
 import os
+import re
 import resource
 import subprocess
 from pathlib import Path
@@ -11,7 +13,7 @@ import onnx
 import plait
 import pytest
 
-from folders import BUILD
+from folders import BUILD, ROOT
 from onnx_models import parse
 
 SIZE = 64
@@ -58,7 +60,7 @@ def test_bench_tells_a_hit_from_a_compilation(cache, command):
     assert is_hit("--threads", 1)
     assert not is_hit("--no-cache")
     assert "from the cache" in command("bench", "model.onnx").stdout
-    assert len(list(cache.iterdir())) == 1
+    assert len(list(cache.glob("*.entry"))) == 1
 
 
 def test_nothing_is_written_when_it_is_off(cache, monkeypatch):
@@ -96,24 +98,89 @@ def test_weights_that_change_in_place_are_seen_though_size_and_time_stay(cache, 
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert weight_seen("model.onnx") == 2
     assert weight_seen(model_of(2).SerializeToString()) == 2
-    assert len(list(cache.iterdir())) == 2
+    assert len(list(cache.glob("*.entry"))) == 2
 
 
-def test_a_damaged_entry_is_rebuilt(cache):
-    weight_seen("model.onnx")
-    (entry,) = cache.iterdir()
-    whole = entry.read_bytes()
-    for damaged in [b"", whole[:-1000], whole[:-1000] + b"\x7f" + whole[-999:]]:
-        entry.write_bytes(damaged)
-        assert weight_seen("model.onnx") == 1
-        assert entry.stat().st_size == len(whole)
-        assert entry.read_bytes()[-2000:-16] == whole[-2000:-16]
+def kernel_counts(body, expected):
+    """Runs a model of `x` and `w`, and gives how many kernels it compiled and how many it found."""
+    model = parse(f"float[n, {SIZE}] x", body)
+    model.graph.initializer.extend(model_of(1).graph.initializer)
+    onnx.save(model, "model.onnx")
+    process = start(env=os.environ | {"PLAIT_DEBUG": "1"})
+    log = process.communicate()[1].decode()
+    assert process.returncode == 0, log
+    np.testing.assert_allclose(np.load("out.npz")["out"], expected, rtol=1e-6)
+    counts = re.findall(r"kernels: (\d+) compiled, (\d+) from the cache", log)
+    return tuple(np.array(counts, int).reshape(-1, 2).sum(axis=0))
+
+
+LAYER = "y = MatMul(x, w) z = Softmax(y)"
+
+
+def test_an_edited_model_compiles_only_its_new_kernels(cache):
+    first, found = kernel_counts(f"{LAYER} out = Identity(z)", 1 / SIZE)
+    assert (first > 2, found) == (True, 0)
+    assert kernel_counts(f"{LAYER} out = Identity(z)", 1 / SIZE) == (0, 0)
+    # A new epilogue calls the old microkernel, and the old softmax follows it.
+    edited = "p = MatMul(x, w) y = Relu(p) z = Softmax(y)"
+    assert kernel_counts(f"{edited} out = Identity(z)", 1 / SIZE) == (1, first - 1)
+    # This one has kernels from both, and leaves out others that lie in their files.
+    compiled, found = kernel_counts("p = MatMul(x, w) y = Relu(p) out = MatMul(y, w)", SIZE**2)
+    assert (compiled, found) == (0, first)
+    assert len(list(cache.glob("*.entry"))) == 3
+
+
+@pytest.mark.parametrize("kind", ["entry", "kernels", "index"])
+@pytest.mark.parametrize(
+    "damage", [lambda _: b"", lambda b: b[:-7], lambda b: b[:20] + bytes([b[20] ^ 1]) + b[21:]]
+)
+def test_a_damaged_file_is_rebuilt(cache, kind, damage):
+    body = "out = MatMul(x, w)"
+    kernels, _ = kernel_counts(body, SIZE)
+    for file in cache.glob(f"*.{kind}"):
+        file.write_bytes(damage(file.read_bytes()))
+    if kind != "entry":
+        next(cache.glob("*.entry")).unlink()
+    assert sum(kernel_counts(body, SIZE)) > 0
+    assert kernel_counts(body, SIZE)[0] == 0
+    next(cache.glob("*.entry")).unlink()
+    assert kernel_counts(body, SIZE) == (0, kernels)
 
 
 def test_processes_that_start_together_leave_one_entry(cache):
     for output, process in [(f"{i}.npz", start(f"{i}.npz")) for i in range(4)]:
         assert_ends_well(process, output)
-    assert [file.suffix for file in cache.iterdir()] == [".entry"]
+    assert {file.suffix for file in cache.iterdir()} == {".entry", ".kernels", ".index"}
+    (entry,) = cache.glob("*.entry")
+    entry.unlink()
+    assert kernel_counts("out = MatMul(x, w)", SIZE)[0] == 0
+
+
+def test_what_earlier_releases_left_is_removed_and_nothing_else(cache):
+    assert_ends_well(start())
+    own = set(cache.iterdir())
+    old = (ROOT / "tests/cases/cache/with_weights.entry").read_bytes()
+
+    def put(name, contents):
+        (cache / name).write_bytes(contents)
+        return cache / name
+
+    for digit, contents in enumerate([old, old[:-20], old[:100]]):
+        put(str(digit) * 32 + ".entry", contents)
+        put(str(digit) * 32 + ".draft", contents)
+    being_written = put("a" * 32 + ".draft", old)
+    foreign = {
+        put("b" * 32 + ".entry", b"Another program has the same kind of name."),
+        put("b" * 32 + ".draft", b"short"),
+        put("c" * 32 + ".backup", old),
+        put("mine.entry", old),
+    }
+    link = cache / ("d" * 32 + ".entry")
+    link.symlink_to(cache / "mine.entry")
+    with being_written.open("rb") as stream:
+        fcntl.flock(stream, fcntl.LOCK_EX)
+        assert_ends_well(start())
+    assert set(cache.iterdir()) == own | foreign | {being_written, link}
 
 
 def test_a_folder_that_cannot_be_made_is_no_error(cache):
@@ -127,4 +194,4 @@ def test_an_entry_that_cannot_fit_is_no_error(cache):
         resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
 
     assert_ends_well(start(preexec_fn=limit_files))
-    assert not list(cache.iterdir())
+    assert not [*cache.glob("*.entry"), *cache.glob("*.draft")]

@@ -1,6 +1,7 @@
 #include <malloc.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cstdlib>
 #include <exception>
 #include <functional>
@@ -54,10 +55,11 @@ std::size_t size_of(const loop::Block& block) {
 }
 
 /// Units of about one size for so many `cores`, and then the host's.
-std::vector<Unit> divide(const loop::Program& program, std::size_t cores) {
+std::vector<Unit> divide(const loop::Program& program, const std::vector<int>& positions,
+                         std::size_t cores) {
   std::vector<std::pair<std::size_t, int>> by_size;
-  by_size.reserve(program.routines.size());
-  for (int position = 0; position < std::ssize(program.routines); ++position) {
+  by_size.reserve(positions.size());
+  for (const int position : positions) {
     by_size.emplace_back(1 + size_of(program.routines[position].body), position);
   }
   std::ranges::sort(by_size, std::greater());
@@ -75,31 +77,54 @@ std::vector<Unit> divide(const loop::Program& program, std::size_t cores) {
   return units;
 }
 
+/// What is asked of the code generator.
+struct Order {
+  std::vector<std::string> symbols;
+  std::vector<int> positions;
+  std::string prefix = {};
+  std::size_t cores = runtime::available_cores();
+  LLVMCodeGenFileType form = LLVMObjectFile;
+};
+
+/// All the routines, under names such as "max_pool.3".
+Order whole(const loop::Program& program) {
+  Order order;
+  for (const loop::Routine& routine : program.routines) {
+    std::string name = routine.name.empty() ? "routine" : routine.name;
+    std::ranges::replace_if(
+        name, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
+    order.positions.push_back(static_cast<int>(order.positions.size()));
+    order.symbols.push_back(name + "." + std::to_string(order.positions.back()));
+  }
+  return order;
+}
+
 std::string compile(const loop::Program& program, const Unit& unit, const Target& target,
-                    const std::string& prefix, LLVMCodeGenFileType form) {
+                    const Order& order) {
   static const bool verifies = std::getenv("PLAIT_VERIFY") != nullptr;
   const bool is_host = unit.routines.empty();
   const Machine machine(target, is_host ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault);
-  const auto module = machine.new_module(prefix);
-  if (is_host) lower_host(program, target, module.get());
-  for (const int position : unit.routines) lower_routine(program, position, target, module.get());
+  const auto module = machine.new_module(order.prefix);
+  if (is_host) lower_host(program, order.symbols, target, module.get());
+  for (const int position : unit.routines) {
+    lower_routine(program, order.symbols, position, target, module.get());
+  }
   if (verifies) machine.run_passes(module.get(), "verify");
   machine.run_passes(module.get(), is_host ? host_passes : routine_passes);
-  return machine.emit(module.get(), form);
+  return machine.emit(module.get(), order.form);
 }
 
 std::vector<std::string> generate(const loop::Program& program, const Target& target,
-                                  const std::string& prefix, std::size_t cores,
-                                  LLVMCodeGenFileType form) {
+                                  const Order& order) {
   verify(program);  // LLVM would crash on what this rejects.
   const std::vector<Unit> units =
-      program.is_for_gpu ? std::vector<Unit>(1) : divide(program, cores);
+      program.is_for_gpu ? std::vector<Unit>(1) : divide(program, order.positions, order.cores);
   std::vector<std::string> files(units.size());
   std::vector<std::exception_ptr> errors(units.size());
   runtime::parallel_for(std::ssize(units), runtime::available_cores(), [&](std::int64_t unit, int) {
     try {
-      files[unit] = compile_within_memory(
-          [&] { return compile(program, units[unit], target, prefix, form); });
+      files[unit] =
+          compile_within_memory([&] { return compile(program, units[unit], target, order); });
     } catch (...) {
       errors[unit] = std::current_exception();
     }
@@ -107,6 +132,7 @@ std::vector<std::string> generate(const loop::Program& program, const Target& ta
   for (const std::exception_ptr& error : errors) {
     if (error) std::rethrow_exception(error);
   }
+  if (order.positions.size() >= fewest_routines_to_trim) malloc_trim(0);
   return files;
 }
 
@@ -114,14 +140,23 @@ std::vector<std::string> generate(const loop::Program& program, const Target& ta
 
 ObjectCode generate_objects(const loop::Program& program, const Target& target,
                             const std::string& prefix) {
-  ObjectCode code = {generate(program, target, prefix, runtime::available_cores(), LLVMObjectFile)};
-  if (program.routines.size() >= fewest_routines_to_trim) malloc_trim(0);
-  return code;
+  Order order = whole(program);
+  order.prefix = prefix;
+  return {generate(program, target, order)};
+}
+
+ObjectCode generate_some_objects(const loop::Program& program, const Target& target,
+                                 const std::vector<std::string>& symbols,
+                                 const std::vector<int>& positions) {
+  return {generate(program, target, {symbols, positions})};
 }
 
 std::string generate_assembly(const loop::Program& program, const Target& target) {
+  Order order = whole(program);
+  order.cores = 1;
+  order.form = LLVMAssemblyFile;
   std::string text;
-  for (const std::string& file : generate(program, target, "", 1, LLVMAssemblyFile)) text += file;
+  for (const std::string& file : generate(program, target, order)) text += file;
   return text;
 }
 

@@ -4,7 +4,6 @@
 #include <llvm/IR/Module.h>
 
 #include <algorithm>
-#include <cctype>
 #include <cstddef>
 #include <string>
 #include <unordered_map>
@@ -12,6 +11,7 @@
 #include "backend/llvm/dot.hpp"
 #include "backend/llvm/memory.hpp"
 #include "base/error.hpp"
+#include "loop/portable.hpp"
 #include "runtime/abi.hpp"
 
 namespace plait::backend {
@@ -53,20 +53,13 @@ llvm::Function* declare(const Routine& routine, const std::string& name, llvm::M
   return function;
 }
 
-llvm::Function* declare(const loop::Program& program, int position, llvm::Module& module) {
-  const Routine& routine = program.routines[position];
-  std::string name = routine.name + "." + std::to_string(position);
-  std::replace_if(
-      name.begin(), name.begin() + std::ssize(routine.name),
-      [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
-  return declare(routine, routine.name.empty() ? "routine" + name : name, module);
-}
-
 /// Fills one function with the body of one routine.
 class Lowering {
  public:
-  Lowering(const loop::Program& program, const Target& target, llvm::Function& function)
+  Lowering(const loop::Program& program, const std::vector<std::string>& symbols,
+           const Target& target, llvm::Function& function)
       : program_(program),
+        symbols_(symbols),
         target_(target),
         function_(function),
         ir_(llvm::BasicBlock::Create(function.getContext(), "", &function)),
@@ -80,6 +73,7 @@ class Lowering {
     function_.addFnAttr("min-legal-vector-width", vector_bits);
     if (!target_.tune.empty()) function_.addFnAttr("tune-cpu", target_.tune);
     bind_parameters(routine);
+    if (routine.kind == Routine::Kind::kernel) bind_first_failure(routine);
     if (routine.kind != Routine::Kind::host) memory_.declare_disjoint(routine.buffers);
     lower(routine.body);
     if (routine.kind == Routine::Kind::helper) {
@@ -119,6 +113,19 @@ class Lowering {
     for (std::size_t position = 0; position < routine.integers.size(); ++position) {
       indices_.bind(routine.integers[position], integer_parameter(routine, position));
     }
+  }
+
+  /// A kernel that can fail is passed its first failure code, in the word after its arguments.
+  void bind_first_failure(const Routine& kernel) {
+    const std::optional<int> first = loop::first_failure(kernel);
+    if (!first) return;
+    first_failure_ = *first;
+    first_status_ =
+        ir_.CreateTrunc(integer_parameter(kernel, kernel.integers.size()), ir_.getInt32Ty());
+  }
+
+  llvm::Function* declare_routine(int position) {
+    return declare(program_.routines[position], symbols_[position], *function_.getParent());
   }
 
   /// Null if the instruction has no such operand.
@@ -279,11 +286,12 @@ class Lowering {
   }
 
   void lower(const loop::Fail& failure, const Instruction& at) {
+    Value* status = ir_.getInt32(failure.code - first_failure_);
+    if (first_status_ != nullptr) status = ir_.CreateAdd(first_status_, status);
     if (!at.operands.empty() && !is_standalone(*function_.getParent())) {
-      call_service(offsetof(runtime::Services, report), ir_.getVoidTy(),
-                   {ir_.getInt32(failure.code), operand(at, 0)});
+      call_service(offsetof(runtime::Services, report), ir_.getVoidTy(), {status, operand(at, 0)});
     }
-    return_if(ir_.getTrue(), ir_.getInt32(failure.code));
+    return_if(ir_.getTrue(), status);
   }
 
   void lower(const loop::Poll&, const Instruction&) {
@@ -306,20 +314,21 @@ class Lowering {
   }
 
   void lower(const loop::Call& call, const Instruction&) {
-    ir_.CreateCall(declare(program_, call.routine, *function_.getParent()),
-                   arguments(call.buffers, call.integers));
+    ir_.CreateCall(declare_routine(call.routine), arguments(call.buffers, call.integers));
   }
 
   void lower(const loop::Launch& launch, const Instruction&) {
-    Value* words = pack(arguments(launch.buffers, launch.integers));
+    std::vector<Value*> values = arguments(launch.buffers, launch.integers);
+    const std::optional<int> first = loop::first_failure(program_.routines[launch.routine]);
+    if (first && !program_.is_for_gpu) values.push_back(ir_.getInt64(*first));
+    Value* words = pack(values);
     Value* tasks = indices_.evaluate(launch.tasks);
     if (program_.is_for_gpu) {
       try_service(offsetof(runtime::Services, enqueue),
                   {ir_.getInt32(launch.routine), words, tasks, ir_.getInt32(launch.site)});
     } else {
       try_service(offsetof(runtime::Services, launch),
-                  {declare(program_, launch.routine, *function_.getParent()), words, tasks,
-                   ir_.getInt32(launch.site)});
+                  {declare_routine(launch.routine), words, tasks, ir_.getInt32(launch.site)});
     }
   }
 
@@ -420,6 +429,7 @@ class Lowering {
   }
 
   const loop::Program& program_;
+  const std::vector<std::string>& symbols_;
   const Target& target_;
   llvm::Function& function_;
   IrBuilder ir_;
@@ -427,21 +437,27 @@ class Lowering {
   Memory memory_;
   std::unordered_map<int, Slot> slots_;
   llvm::AllocaInst* launch_words_ = nullptr;
+  /// In a kernel that can fail: its first code in this program, and in the one that launches it.
+  int first_failure_ = 0;
+  Value* first_status_ = nullptr;
   /// Counts for all the loops that poll, so that short ones nested deeply do too.
   llvm::AllocaInst* iterations_ = nullptr;
 };
 
 }  // namespace
 
-void lower_host(const loop::Program& program, const Target& target, LLVMModuleRef module) {
+void lower_host(const loop::Program& program, const std::vector<std::string>& symbols,
+                const Target& target, LLVMModuleRef module) {
   llvm::Function* function = declare(program.host, entry_symbol, *llvm::unwrap(module));
-  Lowering(program, target, *function).define(program.host);
+  Lowering(program, symbols, target, *function).define(program.host);
 }
 
-void lower_routine(const loop::Program& program, int position, const Target& target,
-                   LLVMModuleRef module) {
-  llvm::Function* function = declare(program, position, *llvm::unwrap(module));
-  Lowering(program, target, *function).define(program.routines[position]);
+void lower_routine(const loop::Program& program, const std::vector<std::string>& symbols,
+                   int position, const Target& target, LLVMModuleRef module) {
+  llvm::Function* function =
+      declare(program.routines[position], symbols[position], *llvm::unwrap(module));
+  function->setSection(".text." + function->getName().str());
+  Lowering(program, symbols, target, *function).define(program.routines[position]);
 }
 
 }  // namespace plait::backend

@@ -6,6 +6,9 @@
 
 #include <llvm-c/Types.h>
 
+#include <string>
+#include <vector>
+
 #include "loop/program.hpp"
 #include "target/target.hpp"
 
@@ -14,9 +17,12 @@ namespace plait::backend {
 /// The host routine's name in object code.
 inline constexpr const char* entry_symbol = "plait_entry";
 
-void lower_host(const loop::Program& program, const Target& target, LLVMModuleRef module);
-/// The kernel or helper at `position` in `program.routines`.
-void lower_routine(const loop::Program& program, int position, const Target& target,
-                   LLVMModuleRef module);
+/// `symbols` are the names of `program.routines` in object code.
+void lower_host(const loop::Program& program, const std::vector<std::string>& symbols,
+                const Target& target, LLVMModuleRef module);
+/// The kernel or helper at `position` in `program.routines`. It gets a section of its own, so that
+/// it can be taken out of the object file alone.
+void lower_routine(const loop::Program& program, const std::vector<std::string>& symbols,
+                   int position, const Target& target, LLVMModuleRef module);
 
 }  // namespace plait::backend

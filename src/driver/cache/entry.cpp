@@ -13,6 +13,7 @@
 
 #include "base/error.hpp"
 #include "base/memory.hpp"
+#include "formats/mapped_file.hpp"
 #include "ir/build.hpp"
 #include "sym/parse.hpp"
 
@@ -212,7 +213,7 @@ class EntryReader {
 
 }  // namespace
 
-std::vector<Array> entry_body(const Compiled& compiled) {
+std::string encode(const Compiled& compiled) {
   EntryWriter contents;
   contents.write(compiled);
   EntryWriter table;
@@ -224,33 +225,16 @@ std::vector<Array> entry_body(const Compiled& compiled) {
   EntryWriter head;
   head.write(table.fields + contents.fields);
 
-  static constexpr std::array<std::byte, buffer_alignment> zeros = {};
-  std::vector<Array> pieces;
-  pieces.reserve(1 + 2 * contents.constants.size());
-  pieces.push_back(Array::view(DType::u8, {std::ssize(head.fields)}, head.fields.data()).copy());
-  std::size_t size = head.fields.size();
   for (const Array& constant : contents.constants) {
-    const auto padding = static_cast<std::int64_t>(padding_after(size));
-    pieces.push_back(Array::view(DType::u8, {padding}, zeros.data()));
-    pieces.push_back(constant);
-    size += padding + constant.bytes();
+    head.fields.append(padding_after(head.fields.size()), '\0');
+    head.fields.append(static_cast<const char*>(constant.data()), constant.bytes());
   }
-  return pieces;
+  return std::move(head.fields);
 }
 
-Digest seal_of(std::vector<Bytes> body, const Digest& key) {
-  body.emplace_back(std::as_bytes(std::span(key)));
-  return digest_of(body);
-}
-
-std::optional<Compiled> read_entry(const MappedFile& file, const Digest& key) {
-  if (file.bytes.size() < sizeof(Digest)) return std::nullopt;
-  const Bytes body = file.bytes.first(file.bytes.size() - sizeof(Digest));
-  const Digest seal = seal_of({body}, key);
-  if (std::memcmp(seal.data(), file.bytes.last(sizeof(seal)).data(), sizeof(seal)) != 0) {
-    return std::nullopt;
-  }
-  return EntryReader({body, file.owner}).next<Compiled>();
+Compiled decode(std::string entry) {
+  const auto owner = std::make_shared<const std::string>(std::move(entry));
+  return EntryReader({std::as_bytes(std::span(*owner)), owner}).next<Compiled>();
 }
 
 }  // namespace plait::driver::cache

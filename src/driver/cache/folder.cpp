@@ -2,23 +2,20 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <linux/magic.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <cstdlib>
 #include <exception>
-#include <string_view>
+#include <mutex>
+#include <set>
 
 #include "driver/cache/draft.hpp"
-#include "driver/cache/entry.hpp"
+#include "driver/cache/file.hpp"
+#include "driver/cache/old_entries.hpp"
 #include "driver/debug.hpp"
-#include "formats/mapped_pages.hpp"
 
 namespace plait::driver::cache {
 namespace {
@@ -26,11 +23,19 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::uint32_t default_mebibytes = 4096;
-/// Each new entry costs a look at all the others.
-constexpr std::size_t most_entries = 1024;
+/// Each new file costs a look at all the others.
+constexpr std::size_t most_files = 1024;
+/// Each compilation reads a whole index, and so it may take no more than this, nor more than a
+/// sixteenth of the cache.
+constexpr std::uintmax_t most_index_bytes = 1 << 20;
 
-constexpr const char* entry_extension = ".entry";
-constexpr const char* draft_extension = ".draft";
+constexpr std::string_view name_prefix = "plait-";
+constexpr std::string_view draft_extension = ".draft";
+constexpr std::string_view index_extension = ".index";
+
+std::string_view extension_of(Folder::Kind kind) {
+  return kind == Folder::Kind::entry ? ".entry" : ".kernels";
+}
 
 /// Empty if it is not set.
 std::string_view variable(const char* name) {
@@ -53,36 +58,43 @@ std::uintmax_t chosen_bytes() {
   return std::uintmax_t{error == std::errc() && end == last ? mebibytes : default_mebibytes} << 20;
 }
 
-/// The folder may be one that has other files too.
-bool is_named_by_key(const fs::path& file) {
-  const std::string stem = file.stem().string();
-  return stem.size() == 2 * sizeof(Digest) &&
-         stem.find_first_not_of("0123456789abcdef") == std::string::npos;
+/// Empty unless `name` is the prefix, a key and an extension: the folder may have other files too.
+std::string_view extension_after_key(std::string_view name) {
+  constexpr std::size_t key_end = name_prefix.size() + 2 * sizeof(Digest);
+  const bool has_key = name.starts_with(name_prefix) &&
+                       name.find_first_not_of("0123456789abcdef", name_prefix.size()) == key_end;
+  return has_key ? name.substr(key_end) : "";
 }
 
-/// An entry is code, so another user's is not to be run.
-bool is_trusted(const fs::path& file) {
-  struct stat status = {};
-  return ::stat(file.c_str(), &status) == 0 && (status.st_uid == ::geteuid() || status.st_uid == 0);
+std::string seal_of(std::string_view contents, const Digest& key) {
+  const Digest seal =
+      digest_of({std::as_bytes(std::span(contents)), std::as_bytes(std::span(key))});
+  return {reinterpret_cast<const char*>(seal.data()), sizeof(seal)};
 }
 
-/// A mapping of such a file outlives its name. Another machine could remove one from under it.
-bool is_on_local_disk(const fs::path& file) {
-  constexpr auto local =
-      std::to_array<std::int64_t>({EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
-                                   F2FS_SUPER_MAGIC, TMPFS_MAGIC, OVERLAYFS_SUPER_MAGIC});
-  struct statfs status = {};
-  return ::statfs(file.c_str(), &status) == 0 && std::ranges::count(local, status.f_type) > 0;
+/// What `action` gives; or after a fault, which `PLAIT_DEBUG` prints, nothing.
+template <class Action>
+auto unless_it_fails(const Action& action) -> decltype(action()) {
+  try {
+    return action();
+  } catch (const std::exception& error) {
+    debug(Debug::timings, [&] { return fmt::format("plait: the disk cache: {}\n", error.what()); });
+    return decltype(action())();
+  }
 }
 
-/// A write past this would end the process with a signal.
-std::uintmax_t largest_file() {
-  rlimit limit = {};
-  return ::getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : 0;
+bool is_first_use(const fs::path& folder) {
+  static std::mutex mutex;
+  static std::set<fs::path> used;
+  const std::lock_guard lock(mutex);
+  return used.insert(folder).second;
 }
 
-void report(const std::exception& error) {
-  debug(Debug::timings, [&] { return fmt::format("plait: the disk cache: {}\n", error.what()); });
+void remove_old_entries(const fs::path& folder) {
+  std::error_code is_missing;
+  for (const fs::path& file : fs::directory_iterator(folder, is_missing)) {
+    unless_it_fails([&] { remove_if_old_entry(file); });
+  }
 }
 
 struct Listed {
@@ -93,6 +105,8 @@ struct Listed {
 
 }  // namespace
 
+std::string to_hex(const Digest& key) { return fmt::format("{:016x}{:016x}", key[1], key[0]); }
+
 std::optional<Folder> Folder::of_user() {
   const std::optional<fs::path> path = chosen_path();
   const std::uintmax_t bytes = chosen_bytes();
@@ -100,74 +114,93 @@ std::optional<Folder> Folder::of_user() {
   return Folder(*path, bytes);
 }
 
-std::optional<Compiled> Folder::find(const Digest& key) const {
-  const fs::path file = path_of(key, entry_extension);
-  if (!is_trusted(file)) return std::nullopt;
-  try {
-    std::optional<Compiled> compiled = read_entry(map_file(file), key);
-    if (!compiled) return std::nullopt;
-    ::utimensat(AT_FDCWD, file.c_str(), nullptr, 0);
-    if (!is_on_local_disk(file)) {
-      for (Array& constant : compiled->schedule.constants) constant = copy_in_pieces(constant);
+Folder::Folder(fs::path path, std::uintmax_t most_bytes)
+    : path_(std::move(path)), most_bytes_(most_bytes) {
+  if (is_first_use(path_)) unless_it_fails([&] { remove_old_entries(path_); });
+}
+
+std::optional<std::string> Folder::find(const Digest& key, Kind kind) const {
+  return unless_it_fails([&]() -> std::optional<std::string> {
+    const File file(path_of(key, extension_of(kind)), O_RDONLY);
+    if (!file.is_trusted()) return std::nullopt;
+    std::string bytes = file.read(most_bytes_);
+    if (bytes.size() < sizeof(Digest)) return std::nullopt;
+    const std::size_t size = bytes.size() - sizeof(Digest);
+    if (!bytes.ends_with(seal_of({bytes.data(), size}, key))) return std::nullopt;
+    file.touch();
+    bytes.resize(size);
+    return bytes;
+  });
+}
+
+void Folder::store(const Digest& key, std::string contents, Kind kind) const {
+  unless_it_fails([&] {
+    contents += seal_of(contents, key);
+    fs::create_directories(path_);
+    const fs::path draft = path_of(key, draft_extension);
+    Draft::remove_if_abandoned(draft);
+    // The last of the disk is left for what the user needs more.
+    const bool fits = contents.size() <= std::min(most_bytes_, fs::space(path_).available / 2);
+    if (fits) Draft(draft).publish(contents, path_of(key, extension_of(kind)));
+    tidy();
+  });
+}
+
+std::string Folder::read_index(const Digest& key) const {
+  return unless_it_fails([&] {
+    const File file(path_of(key, index_extension), O_RDONLY);
+    return file.is_trusted() ? file.read(2 * most_index_bytes) : "";
+  });
+}
+
+void Folder::add_to_index(const Digest& key, std::string_view records,
+                          std::size_t record_size) const {
+  unless_it_fails([&] {
+    const fs::path path = path_of(key, index_extension);
+    const std::uintmax_t limit = std::min(most_index_bytes, most_bytes_ / 16);
+    fs::create_directories(path_);
+    // Appends do not overwrite each other, so processes that compile at once all leave their
+    // records.
+    const File file(path, O_WRONLY | O_CREAT | O_APPEND);
+    if (file.is_trusted() && file.size() % record_size == 0 &&
+        file.size() + records.size() <= limit) {
+      file.write(records);
+      return;
     }
-    return compiled;
-  } catch (const std::exception& error) {
-    report(error);
-    return std::nullopt;
-  }
+    std::string kept = read_index(key);
+    kept.resize(kept.size() / record_size * record_size);
+    kept.erase(0, kept.size() - std::min(kept.size(), limit / 2 / record_size * record_size));
+    Draft(path_of(key, draft_extension)).publish(kept.append(records), path);
+  });
 }
 
-void Folder::store(const Digest& key, const Compiled& compiled) const {
-  try {
-    write(key, compiled);
-  } catch (const std::exception& error) {
-    report(error);
-  }
+fs::path Folder::path_of(const Digest& key, std::string_view extension) const {
+  return path_ / (std::string(name_prefix) + to_hex(key)).append(extension);
 }
 
-fs::path Folder::path_of(const Digest& key, const char* extension) const {
-  return path_ / fmt::format("{:016x}{:016x}{}", key[1], key[0], extension);
-}
-
-void Folder::write(const Digest& key, const Compiled& compiled) const {
-  const std::vector<Array> body = entry_body(compiled);
-  std::vector<Bytes> parts(body.size());
-  std::ranges::transform(body, parts.begin(), memory_of);
-  std::uintmax_t bytes = sizeof(Digest);
-  for (const Bytes part : parts) bytes += part.size();
-
-  fs::create_directories(path_);
-  const bool fits = bytes <= std::min(most_bytes_, largest_file());
-  make_room(fits ? bytes : 0);
-  // The last of the disk is left for what the user needs more.
-  if (!fits || bytes > fs::space(path_).available / 2) return;
-
-  Draft draft(path_of(key, draft_extension));
-  const Digest seal = seal_of(parts, key);
-  parts.emplace_back(std::as_bytes(std::span(seal)));
-  draft.write(parts);
-  draft.publish(path_of(key, entry_extension));
-  make_room(0);  // Others may have counted on the same room.
-}
-
-void Folder::make_room(std::uintmax_t bytes) const {
-  std::vector<Listed> entries;
+void Folder::tidy() const {
+  std::vector<Listed> files;
   for (const fs::path& file : fs::directory_iterator(path_)) {
-    if (!is_named_by_key(file)) continue;
-    if (file.extension() == draft_extension) Draft::remove_if_abandoned(file);
+    const std::string name = file.filename().string();
+    const std::string_view extension = extension_after_key(name);
+    if (extension.empty()) remove_if_old_entry(file);
+    if (extension == draft_extension) Draft::remove_if_abandoned(file);
+    const bool is_kept = extension == index_extension || extension == extension_of(Kind::entry) ||
+                         extension == extension_of(Kind::kernels);
     struct stat status = {};
-    if (file.extension() != entry_extension || ::lstat(file.c_str(), &status) != 0) continue;
+    if (!is_kept || ::lstat(file.c_str(), &status) != 0) continue;
     const auto size = static_cast<std::uintmax_t>(status.st_size);
-    entries.push_back({{status.st_mtim.tv_sec, status.st_mtim.tv_nsec}, size, file});
+    files.push_back({{status.st_mtim.tv_sec, status.st_mtim.tv_nsec}, size, file});
   }
-  std::ranges::sort(entries, std::greater(), &Listed::last_use);
+  std::ranges::sort(files, std::greater(), &Listed::last_use);
   std::size_t count = 0;
-  for (const Listed& entry : entries) {
-    if (count == most_entries || bytes + entry.bytes > most_bytes_) {
-      ::unlink(entry.path.c_str());
+  std::uintmax_t bytes = 0;
+  for (const Listed& file : files) {
+    if (count == most_files || bytes + file.bytes > most_bytes_) {
+      ::unlink(file.path.c_str());
     } else {
       count += 1;
-      bytes += entry.bytes;
+      bytes += file.bytes;
     }
   }
 }

@@ -22,14 +22,6 @@ std::string settings_text(const GpuTarget& target) {
                        has_f64, has_blas, tf32, largest_allocation.value_or(0)));
 }
 
-std::string settings_text(const Target& target) {
-  const auto& [triple, cpu, features, tune, vector_bytes, vector_registers, level1_bytes,
-               level2_bytes, dot_product, gpu] = target;
-  return fmt::format("{}", std::tuple(triple, cpu, features, tune, vector_bytes, vector_registers,
-                                      level1_bytes, level2_bytes, static_cast<int>(dot_product),
-                                      gpu ? settings_text(*gpu) : ""));
-}
-
 std::string settings_text(const InPlace& pair) {
   const auto& [parameter, result, may_patch] = pair;
   return fmt::format("{}", std::tie(parameter, result, may_patch));
@@ -46,8 +38,9 @@ std::optional<std::string> settings_text(const Options& options) {
   const auto list_text = [](const auto& items) {
     return join(items, "", [](const auto& item) { return settings_text(item); });
   };
-  return fmt::format("{}", std::tuple(settings_text(target), fuse, optimize, precise, compact,
-                                      list_text(in_place), disabled, rewrites_left.value_or(-1)));
+  return fmt::format("{}",
+                     std::tuple(cache::settings_text(target), fuse, optimize, precise, compact,
+                                list_text(in_place), disabled, rewrites_left.value_or(-1)));
 }
 
 bool has_custom_ops(const ir::Function& f) {
@@ -55,6 +48,14 @@ bool has_custom_ops(const ir::Function& f) {
 }
 
 }  // namespace
+
+std::string settings_text(const Target& target) {
+  const auto& [triple, cpu, features, tune, vector_bytes, vector_registers, level1_bytes,
+               level2_bytes, dot_product, gpu] = target;
+  return fmt::format("{}", std::tuple(triple, cpu, features, tune, vector_bytes, vector_registers,
+                                      level1_bytes, level2_bytes, static_cast<int>(dot_product),
+                                      gpu ? settings_text(*gpu) : ""));
+}
 
 std::optional<Digest> key_of(const ir::Function& f, const Options& options) {
   const std::optional<std::string> settings = settings_text(options);

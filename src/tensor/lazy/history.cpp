@@ -137,8 +137,8 @@ void drop_history(const Cells& cells) {
   }
 }
 
-std::shared_ptr<const Array> as_value(Array array) {
-  return std::make_shared<const Array>(Mirror::of(std::move(array)));
+ElementsPtr as_value(Array array) {
+  return std::make_shared<const Elements>(Mirror::of(std::move(array)));
 }
 
 Array shared_value(const Cell& cell) {

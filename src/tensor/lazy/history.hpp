@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "ir/function.hpp"
+#include "tensor/lazy/elements.hpp"
 #include "tensor/make.hpp"
 #include "transform/autodiff/structural_zero.hpp"
 
@@ -80,6 +81,9 @@ struct Cell {
   const std::uint64_t id = next_id();
   /// Whether a `Tensor` refers to it. Once false, it stays so.
   std::atomic<bool> held = false;
+  /// Whether a derivative has been taken with respect to it, or to what follows from it. Only a
+  /// traced cell is ever marked.
+  std::atomic<bool> differentiated = false;
   /// It is settled before the cell is shared, and so outlasts the history that it follows from.
   transform::Vanishing vanishing;
 
@@ -89,7 +93,7 @@ struct Cell {
   std::shared_ptr<const Application> step;
   int index = 0;
   /// Whatever shares the elements shares this pointer, so its count tells if they are free.
-  std::shared_ptr<const Array> value;
+  ElementsPtr value;
   Source source = Source::owned;
   /// Where the dropped history led, and the results of its own step that it is computed from.
   std::shared_ptr<const Lineage> lost;
@@ -108,7 +112,7 @@ Lineage lineage_of(const Cells& cells);
 void drop_history(const Cells& cells);
 
 /// What a cell holds of `array`. A GPU that reads it keeps its copy.
-std::shared_ptr<const Array> as_value(Array array);
+ElementsPtr as_value(Array array);
 
 /// The value of a computed cell, as an array that counts among its holders.
 Array shared_value(const Cell& cell);

@@ -69,7 +69,7 @@ void compute(const Cells& cells) {
   if (pending.empty()) return;
   const auto [function, inputs, kept, sources] = plan(cells, pending);
   std::vector<Array> arguments;
-  std::vector<std::shared_ptr<const Array>> values;
+  std::vector<ElementsPtr> values;
   for (const CellPtr& input : inputs) {
     arguments.push_back(*input->value);
     values.push_back(input->value);

@@ -51,6 +51,30 @@ std::unordered_set<const ir::Node*> derivative_sources(const Values& values) {
   return sources;
 }
 
+void mark_differentiated(const Cells& variables) {
+  const auto is_traced = [](const Cell& cell) { return cell.trace != nullptr; };
+  const auto mark = [&](const CellPtr& cell) { cell->differentiated = is_traced(*cell); };
+  std::ranges::for_each(variables, mark);
+  const auto lock = lock_history();
+  for (const CellPtr& cell : upstream(variables, is_traced)) {
+    std::ranges::for_each(cell->step->operands, mark);
+  }
+}
+
+std::vector<int> differentiated_positions(const Cells& cells) {
+  std::vector<int> positions;
+  for (int i = 0; i < std::ssize(cells); ++i) {
+    if (cells[i]->differentiated) positions.push_back(i);
+  }
+  return positions;
+}
+
+void inherit_differentiated(const std::vector<Tensor>& arguments,
+                            const std::vector<Tensor>& parameters) {
+  mark_differentiated(
+      ir::pick(cells_of(arguments), differentiated_positions(cells_of(parameters))));
+}
+
 Siblings siblings_used(const ir::Function& f) {
   const Values& results = f.results();
   Siblings siblings(results.size());

@@ -3,13 +3,18 @@
 #include <algorithm>
 
 #include "ir/build.hpp"
+#include "tensor/transforms/dependence.hpp"
 
 namespace plait::tensor {
 
 Closure trace_call(std::string_view kind, detail::FlatCall& call, Where where) {
   call.require_assigned(kind, where);
   Tracer tracer(kind, where);
-  return tracer.close(call.invoke(tracer.parameters_like(call.arguments.tensors())));
+  const std::vector<Tensor> arguments = call.arguments.tensors();
+  const std::vector<Tensor> parameters = tracer.parameters_like(arguments);
+  const std::vector<Tensor> results = call.invoke(parameters);
+  inherit_differentiated(arguments, parameters);
+  return tracer.close(results);
 }
 
 std::vector<Names> names_of(const std::vector<Tensor>& tensors) {

@@ -90,6 +90,7 @@ std::vector<Tensor> gradients(const Tensor& loss, const std::vector<Tensor>& var
   tensor::require_not_escaped(*root, where);
   tensor::require_loss("gradients", root->type, loss.axes(), where);
   const Cells cells = tensor::cells_of(variables);
+  tensor::mark_differentiated(cells);
   std::uint64_t oldest = UINT64_MAX;
   for (const CellPtr& cell : cells) oldest = std::min(oldest, cell->id);
 

@@ -6,6 +6,7 @@
 
 #include "ir/build.hpp"
 #include "rewrite/instantiate.hpp"
+#include "tensor/transforms/dependence.hpp"
 #include "tensor/transforms/derivative.hpp"
 #include "tensor/transforms/trace.hpp"
 #include "transform/autodiff/differentiate.hpp"
@@ -23,6 +24,12 @@ using tensor::Values;
 
 Cells operands_of(const FlatCall& call, const Closure& closure) {
   return joined(cells_of(call.arguments.tensors()), closure.captured);
+}
+
+Closure trace_for_derivative(std::string_view kind, FlatCall& call, Where where) {
+  Closure closure = tensor::trace_call(kind, call, where);
+  tensor::mark_differentiated(cells_of(call.arguments.tensors()));
+  return closure;
 }
 
 /// The first `count` tensors, and the rest.
@@ -76,7 +83,7 @@ void FlatCall::require_assigned(std::string_view transform, Where where) const {
 std::pair<Tensors, Tensors> jvp(FlatCall& call, const Tensors& tangents, Where where) {
   call.require_assigned("jvp", where);
   Seeds seeds = seeds_of("jvp: the tangent", tangents, call.arguments.tensors(), where);
-  const Closure closure = tensor::trace_call("jvp", call, where);
+  const Closure closure = trace_for_derivative("jvp", call, where);
   seeds.hidden.add(closure.hidden);
   const Tensors results = record_call(transform::jvp(closure.function, seeds.positions),
                                       joined(operands_of(call, closure), seeds.cells),
@@ -94,7 +101,7 @@ struct Pullback::State {
 };
 
 Pullback::Pullback(FlatCall& call, Where where) {
-  const Closure closure = tensor::trace_call("vjp", call, where);
+  const Closure closure = trace_for_derivative("vjp", call, where);
   const Cells operands = operands_of(call, closure);
   state_ = std::make_shared<const State>(
       State{closure.function, operands, tensor::names_of(call.arguments.tensors()),
@@ -116,7 +123,7 @@ Tensors Pullback::operator()(const Tensors& cotangents) const {
 }
 
 std::pair<Tensors, Tensors> value_and_grad(FlatCall& call, Where where) {
-  const Closure closure = tensor::trace_call("grad", call, where);
+  const Closure closure = trace_for_derivative("grad", call, where);
   if (closure.names.empty()) tensor::fail_at(where, "grad: the function gives no tensor");
   tensor::require_loss("grad", closure.function.results()[0].type(), closure.names[0], where);
   const std::vector<tensor::Names> names = tensor::names_of(call.arguments.tensors());
@@ -144,7 +151,8 @@ Closure trace_example(FlatCall& call, Axis axis, Where where) {
     parameters.push_back(tracer.parameter(std::move(type), std::move(names)));
   }
   tensor::inherit_vanishing(parameters, call.arguments.tensors());
-  const Tensors results = call.invoke(std::move(parameters));
+  const Tensors results = call.invoke(parameters);
+  tensor::inherit_differentiated(call.arguments.tensors(), parameters);
   for (const Tensor& result : results) {
     if (!result.has(axis) && std::ssize(result.axes()) == result.rank()) continue;
     tensor::fail_at(where, "vmap: the result {} cannot get the axis \"{}\": it {}",

@@ -170,7 +170,7 @@ void run_steps(Trainer& trainer, std::int64_t last, const TrainArguments& argume
   }
 }
 
-/// A run whose model cannot be saved, as when its file has been overwritten, leaves a checkpoint.
+/// A run whose model cannot be saved, as when the disk is full, leaves a checkpoint.
 void save_finished_run(const Trainer& trainer, const TrainArguments& arguments) {
   const fs::path checkpoint = checkpoint_path(arguments);
   if (!arguments.checkpoint.empty()) trainer.save_checkpoint(checkpoint);

@@ -65,6 +65,7 @@ Model make_model(onnx::Imported imported) {
   state.obstacle = std::move(imported.obstacle);
   state.guards = std::move(imported.guards);
   state.optional_inputs = std::move(imported.optional_inputs);
+  state.settings = std::move(imported.settings);
   state.parameter_count = imported.parameter_count;
   state.source = std::move(imported.source);
   return Model(std::make_shared<const Model::State>(std::move(state)));

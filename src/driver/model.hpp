@@ -3,6 +3,7 @@
 #include <plait/model.hpp>
 
 #include <optional>
+#include <set>
 
 #include "formats/onnx/import.hpp"
 #include "formats/plait_file/file.hpp"
@@ -30,6 +31,7 @@ struct Model::State {
   /// As in `onnx::Imported`.
   onnx::Guards guards;
   std::vector<std::string> optional_inputs;
+  std::set<std::string> settings;
 
   /// The one function that serves all inputs. Throws `Error` if there is none, or if the files
   /// that its weights lie in have been written to.

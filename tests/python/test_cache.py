@@ -114,20 +114,17 @@ def kernel_counts(body, expected):
     return tuple(np.array(counts, int).reshape(-1, 2).sum(axis=0))
 
 
-LAYER = "y = MatMul(x, w) z = Softmax(y)"
-
-
 def test_an_edited_model_compiles_only_its_new_kernels(cache):
-    first, found = kernel_counts(f"{LAYER} out = Identity(z)", 1 / SIZE)
+    original = "y = MatMul(x, w) out = Softmax(y)"
+    first, found = kernel_counts(original, 1 / SIZE)
     assert (first > 2, found) == (True, 0)
-    assert kernel_counts(f"{LAYER} out = Identity(z)", 1 / SIZE) == (0, 0)
-    # A new epilogue calls the old microkernel, and the old softmax follows it.
-    edited = "p = MatMul(x, w) y = Relu(p) z = Softmax(y)"
-    assert kernel_counts(f"{edited} out = Identity(z)", 1 / SIZE) == (1, first - 1)
-    # This one has kernels from both, and leaves out others that lie in their files.
-    compiled, found = kernel_counts("p = MatMul(x, w) y = Relu(p) out = MatMul(y, w)", SIZE**2)
-    assert (compiled, found) == (0, first)
-    assert len(list(cache.glob("*.entry"))) == 3
+    assert kernel_counts(original, 1 / SIZE) == (0, 0)
+    edited = "p = MatMul(x, w) y = Relu(p) out = Softmax(y)"
+    assert kernel_counts(edited, 1 / SIZE) == (1, first - 1)
+    # Now it has kernels from two files, and leaves out the softmax that lies in the first.
+    for entry in cache.glob("*.entry"):
+        entry.unlink()
+    assert kernel_counts(edited, 1 / SIZE) == (0, first)
 
 
 @pytest.mark.parametrize("kind", ["entry", "kernels", "index"])

@@ -133,7 +133,7 @@ def test_training_goes_as_it_does_for_the_onnx_file(command, is_gated):
     column = np.zeros((8, 1), np.float32)
     data = {"x": column, "y": column - 5} if is_gated else mlp_data()
     graph, _ = convert(command, GATED if is_gated else mlp())
-    assert (graph["unfolded"] is not None) == is_gated
+    assert graph["unfolded"] is None
     np.savez("data.npz", **data)
     flags = ["--data", "data.npz", "--label", "y", "--lr", "0.2", "--batch", "4"]
     flags += ["--loss", "mse"] * is_gated

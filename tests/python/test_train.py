@@ -14,6 +14,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 from folders import BUILD
+from onnx_models import parse
 from small_models import make_model, port, with_onnxruntime
 from training_cases import EXAMPLES, mlp, mlp_data, mlp_weights, train_in_numpy
 from training_runs import CHECKPOINTS, changed, log, losses, train, weights_of
@@ -171,6 +172,29 @@ def test_a_mask_made_from_a_weight_follows_the_weight(command):
     np.savez("data.npz", x=np.zeros((1, 1), "f4"), y=np.full((1, 1), -2, "f4"))
     command(*train("--loss mse --optimizer sgd --lr 0.5 --steps 2"))
     assert losses() == [9, 4]
+
+
+@pytest.mark.parametrize("model", ["model.onnx", "model.plait"])
+def test_a_branch_on_a_weight_follows_the_weight(command, model):
+    branches = (
+        "then_branch = yes () => (float[n, 1] a) { a = Add(x, w) },"
+        "else_branch = no () => (float[n, 1] b) { b = Sub(x, w) }"
+    )
+    body = f"is_positive = Greater(w, zero) out = If(is_positive) <{branches}>"
+    weights = "float[1] w = {1}, float zero = {0}"
+    onnx.save(parse("float[n, 1] x", body, weights=weights), "model.onnx")
+    command("convert", "model.onnx", "-o", "model.plait")
+    np.savez("data.npz", x=np.zeros((1, 1), "f4"), y=np.full((1, 1), -2, "f4"))
+    command(*train("--loss mse --optimizer sgd --lr 0.5 --steps 2 -o out.plait", model))
+    assert losses() == [9, 16]
+
+
+def test_a_weight_that_decides_an_axis_is_not_trained(command):
+    body = "axis = Cast<to = 7>(which) y = CumSum(x, axis) out = Mul(y, w)"
+    weights = "float[1] which = {1}, float[2] w = {1, 2}"
+    onnx.save(parse("float[n, 2] x", body, weights=weights), "model.onnx")
+    np.savez("data.npz", x=np.ones((1, 2), "f4"), y=np.zeros((1, 2), "f4"))
+    assert "which" not in command(*train("--loss mse --steps 1")).stdout
 
 
 def test_a_resumed_run_has_the_same_bits(command):

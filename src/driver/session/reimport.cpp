@@ -25,9 +25,9 @@ std::map<std::string, ir::Expr> input_extents(const Model::State& state) {
   return extents;
 }
 
-ir::Function import_with(const Model::State& state,
-                         const std::map<std::string, ir::Expr>& extents) {
-  onnx::StandIns inputs;
+onnx::Imported import_with(const Model::State& state,
+                           const std::map<std::string, ir::Expr>& extents) {
+  std::vector<ir::Value> inputs;
   for (const Port& port : state.inputs) {
     // Only the importer can tell a scalar from an input whose rank is not given.
     if (port.shape.empty()) continue;
@@ -35,19 +35,28 @@ ir::Function import_with(const Model::State& state,
     for (const Extent& extent : port.shape) {
       type.shape.push_back(extent.size ? ir::Expr(*extent.size) : extents.at(extent.text));
     }
-    inputs.emplace(port.name, ir::parameter(port.name, type));
+    inputs.push_back(ir::parameter(port.name, type));
   }
-  const ir::Function f = import_onto(state.source.value(), {}, inputs);
-  for (const ir::Value& scalar : f.parameters())
-    inputs.emplace(scalar.node->origin().label, scalar);
+  onnx::Imported imported = import_for_inputs(state.source.value(), inputs);
+  const ir::Function f = imported.function.value();
 
-  std::vector<ir::Value> parameters;
-  parameters.reserve(inputs.size());
-  for (const Port& port : state.inputs) parameters.push_back(inputs.at(port.name));
-  return {std::move(parameters), f.results(), f.effects()};
+  std::map<std::string, ir::Value> by_name;
+  for (const ir::Value& x : f.parameters()) by_name.emplace(x.node->origin().label, x);
+  inputs.clear();
+  for (const Port& port : state.inputs) inputs.push_back(by_name.at(port.name));
+  imported.function = {std::move(inputs), f.results(), f.effects()};
+  return imported;
 }
 
 }  // namespace
+
+Model reimport(const Model& model, const std::vector<ir::Value>& inputs) {
+  Model::State state = model.state();
+  onnx::Imported imported = import_for_inputs(state.source.value(), inputs);
+  state.graph = std::move(imported.function);
+  state.settings = std::move(imported.settings);
+  return Model(std::make_shared<const Model::State>(std::move(state)));
+}
 
 Reimported reimport(const Model& model, const std::map<std::string, std::int64_t>& sizes) {
   const Model::State& state = model.state();
@@ -62,11 +71,10 @@ Reimported reimport(const Model& model, const std::map<std::string, std::int64_t
     fixed.insert(name);
   }
   if (fixed.empty()) return {model};
-  onnx::Imported imported = {.function = import_with(state, extents),
-                             .inputs = state.inputs,
-                             .outputs = state.outputs,
-                             .parameter_count = state.parameter_count,
-                             .source = *state.source};
+  onnx::Imported imported = import_with(state, extents);
+  imported.inputs = state.inputs;
+  imported.outputs = state.outputs;
+  imported.parameter_count = state.parameter_count;
   return {make_model(std::move(imported)), std::move(fixed)};
 }
 

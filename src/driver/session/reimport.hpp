@@ -6,6 +6,9 @@
 #include <map>
 #include <set>
 #include <string>
+#include <vector>
+
+#include "ir/node.hpp"
 
 namespace plait::driver {
 
@@ -18,5 +21,8 @@ struct Reimported {
 /// Where extents decide the form of an ONNX model's graph, as they do the rank after a Squeeze,
 /// imports it again with `sizes` for the symbols of those names. Any other model stays as it is.
 Reimported reimport(const Model& model, const std::map<std::string, std::int64_t>& sizes);
+
+/// An ONNX model whose graph has `inputs` as its parameters, one for each of its own.
+Model reimport(const Model& model, const std::vector<ir::Value>& inputs);
 
 }  // namespace plait::driver

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "driver/model.hpp"
+#include "driver/session/reimport.hpp"
 #include "driver/weights/weight_uses.hpp"
 #include "driver/weights/weights.hpp"
 #include "formats/onnx/weights/unmerge.hpp"
@@ -23,11 +24,8 @@ Model unmerged_onnx(const Model& model, const std::vector<Weight>& weights,
   Model::State state = model.state();
   state.source = onnx::unmerge_initializers(state.source.value(), is_scale);
   if (!state.source) return model;
-  if (state.graph) {
-    const std::vector<ir::Value> inputs = state.graph->parameters();
-    state.graph = apply(Model(std::make_shared<const Model::State>(state)), inputs, {}, inputs);
-  }
-  return Model(std::make_shared<const Model::State>(std::move(state)));
+  const Model edited(std::make_shared<const Model::State>(state));
+  return state.graph ? reimport(edited, state.graph->parameters()) : edited;
 }
 
 /// Conversion unmerges the ONNX file, but the .plait files of earlier releases are still merged.

@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "driver/model.hpp"
+#include "driver/session/reimport.hpp"
 #include "driver/weights/unmerge.hpp"
 #include "formats/onnx/weights/weights.hpp"
 #include "formats/unique_names.hpp"
@@ -52,14 +53,23 @@ Value parameter_for(const Weight& weight) {
   return ir::parameter(weight.name, {weight.value.dtype(), ir::to_shape(weight.value.shape())});
 }
 
-/// Turns weights into parameters, after a function's own.
+/// Turns the `chosen` ones of a model's weights into parameters, after a function's own.
 class WeightLifter {
  public:
-  explicit WeightLifter(const std::vector<Weight>& weights) : weights_(weights), index_(weights) {}
+  WeightLifter(const std::vector<Weight>& weights, const WeightValues& chosen) : index_(weights) {
+    for (std::size_t i = 0; i < weights.size(); ++i) {
+      if (!chosen.contains(weights[i].name)) continue;
+      positions_.emplace(i, lifted_.size());
+      lifted_.push_back(weights[i]);
+    }
+  }
+
+  /// In the order of the new parameters.
+  [[nodiscard]] const std::vector<Weight>& lifted() const { return lifted_; }
 
   [[nodiscard]] ir::Function lift(const ir::Function& f) const {
-    std::vector<Value> added(weights_.size());
-    std::ranges::transform(weights_, added.begin(), parameter_for);
+    std::vector<Value> added(lifted_.size());
+    std::ranges::transform(lifted_, added.begin(), parameter_for);
     std::unordered_map<const ir::Node*, ir::NodePtr> copies;
     const auto copy_of = [&](const Value& x) { return Value{copies.at(x.node.get()), x.index}; };
     const auto enter = [&](const ir::Region& region) {
@@ -78,14 +88,16 @@ class WeightLifter {
         copy = with_operands(node, std::move(operands));
       }
     }
-    const ir::Function lifted = rewrite::redirect(f, copy_of);
-    return {joined(f.parameters(), added), lifted.results(), lifted.effects()};
+    const ir::Function copied = rewrite::redirect(f, copy_of);
+    return {joined(f.parameters(), added), copied.results(), copied.effects()};
   }
 
  private:
   [[nodiscard]] std::optional<std::size_t> find(const ir::Node& node) const {
     const auto* op = node.as<ir::Constant>();
-    return op == nullptr ? std::nullopt : index_.find(node.origin().label, op->value);
+    const auto weight = op == nullptr ? std::nullopt : index_.find(node.origin().label, op->value);
+    if (!weight || !positions_.contains(*weight)) return std::nullopt;
+    return positions_.at(*weight);
   }
 
   [[nodiscard]] bool holds_weights(const ir::Node& node) const {
@@ -97,91 +109,73 @@ class WeightLifter {
     });
   }
 
-  const std::vector<Weight>& weights_;
   WeightIndex index_;
+  std::vector<Weight> lifted_;
+  /// From the positions among all weights to those in `lifted_`.
+  std::map<std::size_t, std::size_t> positions_;
 };
 
-/// The model's function with constants for `weights`, from whose values nothing is worked out.
-ir::Function import_unfolded(const Model& model, const std::vector<Weight>& weights) {
-  const std::vector<Value>& inputs = model.state().function().parameters();
-  std::vector<Value> parameters = inputs;
-  std::vector<Value> arguments = inputs;
-  StandIns stand_ins;
-  for (const Weight& weight : weights) {
-    if (!weight.is_trainable) continue;
-    const ir::OriginScope scope({weight.name});
-    stand_ins.emplace(weight.name, parameters.emplace_back(parameter_for(weight)));
-    arguments.push_back(ir::constant(weight.value));
+/// `apply`, for `inputs` that the model's graph takes.
+ir::Function apply_graph(const Model& model, std::vector<Value> parameters,
+                         const WeightValues& weights, std::vector<Value> inputs) {
+  const Model::State& state = model.state();
+  const ir::Function& f = state.unfolded ? *state.unfolded : state.function();
+  const WeightLifter lifter(weights.empty() ? std::vector<Weight>() : weights_of(model), weights);
+  for (const Weight& weight : lifter.lifted()) {
+    if (state.settings.contains(weight.name)) {
+      fail("weight \"{}\" cannot be replaced: it decides a shape or an index of the model",
+           weight.name);
+    }
+    inputs.push_back(weights.at(weight.name));
   }
-  if (stand_ins.empty()) return model.state().function();
   ir::Effects effects;
-  std::vector<Value> results =
-      rewrite::splice(apply(model, parameters, stand_ins, inputs), arguments, effects);
-  return {inputs, std::move(results), std::move(effects)};
+  std::vector<Value> results = rewrite::instantiate(lifter.lift(f), inputs, effects);
+  return {std::move(parameters), std::move(results), std::move(effects)};
 }
 
-/// The importer folds small weights into the masks and the indices that they decide. Once they are
-/// trained, those are stale, and without the ONNX file nothing could work them out again.
-std::optional<ir::Function> unfolded_of(const Model& model, std::vector<Weight>& weights) {
-  if (!model.state().source) return model.state().unfolded;
-  const auto try_import = [&](const std::vector<Weight>& some) -> std::optional<ir::Function> {
-    try {
-      return import_unfolded(model, some);
-    } catch (const Error&) {
-      return std::nullopt;
-    }
+/// Whether the graph of an ONNX model takes nothing for granted that `inputs` might not meet.
+bool graph_serves(const Model::State& model, const std::vector<Value>& inputs) {
+  const onnx::Guards& guards = model.guards;
+  if (!model.graph || !guards.outcomes.empty() || !guards.assumptions.empty()) return false;
+  // A file may give one name to extents that differ, or a rank that is not the data's.
+  sym::Substitution extents;
+  const auto agree = [&](const ir::Expr& stated, const ir::Expr& given) {
+    if (const auto symbol = stated.symbol())
+      return extents.emplace(*symbol, given).first->second == given;
+    return stated == given;
   };
-  const auto is_trainable_scalar = [](const Weight& weight) {
-    return weight.is_trainable && weight.value.shape().empty();
+  const auto fits = [&](const Value& parameter, const Value& input) {
+    return parameter.dtype() == input.dtype() &&
+           std::ranges::equal(parameter.shape(), input.shape(), agree);
   };
-  std::vector<Weight> tensors = weights;
-  for (Weight& weight : tensors) weight.is_trainable &= !is_trainable_scalar(weight);
-  std::optional<ir::Function> unfolded = try_import(tensors);
-  if (!unfolded) {
-    // Some op must know the value of a weight, which therefore cannot be trained.
-    for (Weight& weight : tensors) weight.is_trainable &= try_import({weight}).has_value();
-    unfolded = import_unfolded(model, tensors);
-  }
-  const std::string text = to_string(*unfolded);
-  // Scalars seldom train, so they are not worth a second function, which might be a slower one.
-  const bool has_scalars = std::ranges::any_of(weights, is_trainable_scalar);
-  const std::optional<ir::Function> general = has_scalars ? try_import(weights) : std::nullopt;
-  if (!general || to_string(*general) != text) weights = std::move(tensors);
-  return text == to_string(model.state().function()) ? std::nullopt : unfolded;
+  return std::ranges::equal(model.graph->parameters(), inputs, fits);
 }
 
 }  // namespace
 
 std::vector<Weight> weights_of(const Model& model) {
   const Model::State& state = model.state();
-  if (state.source) return list_weights(*state.source);
+  if (state.source) {
+    std::vector<Weight> weights = list_weights(*state.source);
+    for (Weight& weight : weights) weight.is_trainable &= !state.settings.contains(weight.name);
+    return weights;
+  }
   if (state.weights) return *state.weights;
   LabelledConstants constants;
   constants.visit(state.function());
   return constants.weights;
 }
 
-ir::Function apply(const Model& model, std::vector<Value> parameters, StandIns weights,
+ir::Function apply(const Model& model, std::vector<Value> parameters, const WeightValues& weights,
                    const std::vector<Value>& inputs) {
   const Model::State& state = model.state();
-  if (state.source) {
-    for (std::size_t i = 0; i < inputs.size(); ++i) weights[state.inputs[i].name] = inputs[i];
-    return import_onto(*state.source, parameters, std::move(weights));
+  if (inputs.empty()) {
+    const std::vector<Value>& own = state.function().parameters();
+    return apply_graph(model, joined(parameters, own), weights, own);
   }
-  const ir::Function& f = state.unfolded ? *state.unfolded : state.function();
-  std::vector<Value> arguments = inputs.empty() ? f.parameters() : inputs;
-  if (inputs.empty()) parameters = joined(parameters, arguments);
-  std::vector<Weight> replaced;
-  for (const Weight& weight : weights_of(model)) {
-    auto entry = weights.extract(weight.name);
-    if (entry.empty()) continue;
-    replaced.push_back(weight);
-    arguments.push_back(std::move(entry.mapped()));
-  }
-  ir::Effects effects;
-  std::vector<Value> results =
-      rewrite::instantiate(WeightLifter(replaced).lift(f), arguments, effects);
-  return {std::move(parameters), std::move(results), std::move(effects)};
+  const bool has_graph = !state.source || graph_serves(state, inputs);
+  return apply_graph(has_graph ? model : reimport(model, inputs), std::move(parameters), weights,
+                     inputs);
 }
 
 plait_file::Contents contents_of(const Model& model) {
@@ -189,14 +183,13 @@ plait_file::Contents contents_of(const Model& model) {
 }
 
 plait_file::Contents exact_contents_of(const Model& model) {
-  plait_file::Contents contents = {.function = model.state().function(),
-                                   .inputs = model.inputs(),
-                                   .outputs = model.outputs(),
-                                   .weights = weights_of(model),
-                                   .parameter_count = model.parameter_count(),
-                                   .metadata = model.metadata()};
-  contents.unfolded = unfolded_of(model, contents.weights);
-  return contents;
+  return {.function = model.state().function(),
+          .inputs = model.inputs(),
+          .outputs = model.outputs(),
+          .weights = weights_of(model),
+          .unfolded = model.state().unfolded,
+          .parameter_count = model.parameter_count(),
+          .metadata = model.metadata()};
 }
 
 Model changed(const Model& model, const std::function<Model(const ir::Function&)>& change) {

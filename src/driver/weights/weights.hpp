@@ -17,13 +17,14 @@ namespace plait::driver {
 /// of rank 1 or more, and the floats among them are trainable.
 std::vector<Weight> weights_of(const Model& model);
 
-/// Values that take the place of the weights of their names.
-using StandIns = std::map<std::string, ir::Value>;
+/// By the names of the weights whose places they take.
+using WeightValues = std::map<std::string, ir::Value>;
 
 /// The model as a function of `parameters`, from which `weights` and `inputs` are made. Without
-/// `inputs`, it has the model's own as further parameters.
-ir::Function apply(const Model& model, std::vector<ir::Value> parameters, StandIns weights,
-                   const std::vector<ir::Value>& inputs = {});
+/// `inputs`, it has the model's own as further parameters. Throws `Error` for a weight whose value
+/// is built into the graph.
+ir::Function apply(const Model& model, std::vector<ir::Value> parameters,
+                   const WeightValues& weights, const std::vector<ir::Value>& inputs = {});
 
 /// All that there is to save of the model. An ONNX model is `unmerged` first, as only its file can
 /// tell which reads are of one weight.

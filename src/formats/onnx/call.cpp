@@ -202,6 +202,8 @@ Values Call::in_region(ir::Effects& effects, const std::optional<Value>& number,
 }
 
 std::optional<std::int64_t> Call::known_number(const Value& x) {
+  // Every caller can do without, and a branch on a weight must follow it as it trains.
+  if (region_.tracker.follows_from_weights(x)) return std::nullopt;
   const std::optional<Expr> known = known_extent(x);
   return known ? known->constant() : std::nullopt;
 }
@@ -217,6 +219,7 @@ std::optional<Expr> Call::known_extent(const Value& x) {
                  "the room for an extent in an i32 or an f32"))
       return std::nullopt;
   }
+  region_.tracker.rely_on(x);
   return known->numerator;
 }
 

@@ -42,19 +42,9 @@ class Importer {
     }
   }
 
-  /// A name of the main graph means that graph's value, even where a subgraph has it too.
-  void replace(StandIns stand_ins) {
-    const auto take = [&](std::string_view name) {
-      if (const auto entry = stand_ins.extract(std::string(name)))
-        scope_.define(name, entry.mapped());
-    };
-    for (const ValueInfoProto& input : graph_.inputs) take(input.name);
-    for (const TensorProto& tensor : graph_.initializers) take(tensor.name);
-    state_.stand_ins = std::move(stand_ins);
-  }
-
-  /// The function takes `parameters`, and then `inputs`.
+  /// The function takes `parameters`, which are the inputs of their labels, and then `inputs`.
   ir::Function import(const InputList& inputs, const Values& parameters = {}) {
+    for (const Value& x : parameters) scope_.define(x.node->origin().label, x);
     for (const ValueInfoProto* input : inputs) scope_.add_input(*input);
     state_.inputs.bind_arguments();
     const Items outputs = scope_.import();
@@ -72,6 +62,9 @@ class Importer {
     return guards;
   }
   [[nodiscard]] const Inputs& inputs() const { return state_.inputs; }
+  [[nodiscard]] const std::set<std::string>& settings() const {
+    return state_.initializers.settings;
+  }
   [[nodiscard]] const Storage& storage() const { return state_.source.storage; }
 
  private:
@@ -129,6 +122,7 @@ void import_for_any_arguments(const InlinedModel& model, const InputList& inputs
   try {
     imported.function = importer.import(inputs);
     imported.guards = importer.guards();
+    imported.settings = importer.settings();
   } catch (const Restart& restart) {
     imported.obstacle = restart.reason;
   } catch (const Unsupported&) {
@@ -214,16 +208,17 @@ Specialized specialize(const Source& source, const NamedArrays& arguments, const
   }
 }
 
-ir::Function import_onto(const Source& source, const Values& parameters, StandIns stand_ins) {
+Imported import_for_inputs(const Source& source, const Values& inputs) {
   const InlinedModel model(source);
-  InputList inputs = inputs_of(model.graph(), false);
-  std::erase_if(inputs,
-                [&](const auto* input) { return stand_ins.contains(std::string(input->name)); });
+  InputList others = inputs_of(model.graph(), false);
+  for (const Value& x : inputs) {
+    std::erase_if(others, [&](const auto* input) { return input->name == x.node->origin().label; });
+  }
   Pins pins;
   Importer importer(model, source, Inputs(nullptr, pins));
-  importer.replace(std::move(stand_ins));
   try {
-    return importer.import(inputs, parameters);
+    ir::Function function = importer.import(others, inputs);
+    return {.function = std::move(function), .settings = importer.settings(), .source = source};
   } catch (const Restart& restart) {
     fail("the model has no single graph, so it can only be run: {}", restart.reason);
   }

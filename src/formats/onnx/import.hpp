@@ -5,8 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
-#include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -31,6 +31,9 @@ struct Imported {
   std::vector<Port> outputs;
   /// The inputs that have initializers, and so may be left out.
   std::vector<std::string> optional_inputs;
+  /// The initializers whose values are built into `function`. It holds for any values of the
+  /// others.
+  std::set<std::string> settings;
   /// The number of elements in the stored weights.
   std::int64_t parameter_count = 0;
   Source source;
@@ -57,13 +60,9 @@ struct Specialized {
 Specialized specialize(const Source& source, const NamedArrays& arguments, const Observer& observer,
                        bool observes_data);
 
-/// Values that take the place of the initializers and inputs of their names.
-using StandIns = std::map<std::string, ir::Value>;
-
-/// Imports the model again, onto `stand_ins`, which are made from `parameters`. An input that has
-/// none adds a parameter. Nothing is worked out from the stored values of a replaced initializer,
-/// whereas a first import folds small ones into the masks and the indices that they decide.
-ir::Function import_onto(const Source& source, const std::vector<ir::Value>& parameters,
-                         StandIns stand_ins);
+/// Imports the model for inputs of more particular types than its file states, where those decide
+/// the graph's form. `inputs` are parameters, labelled with their names. The function takes them,
+/// and then any others of the model. Gives no ports and no guards.
+Imported import_for_inputs(const Source& source, const std::vector<ir::Value>& inputs);
 
 }  // namespace plait::onnx

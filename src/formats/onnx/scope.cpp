@@ -63,7 +63,8 @@ void on_behalf_of(std::string_view label, const std::string& subject, Action act
 }  // namespace
 
 RegionState RegionState::inner(ir::Effects& inner_effects) const {
-  RegionState region = {model, inner_effects, this, step, {}, abbreviations};
+  RegionState region = {model, inner_effects, this, step};
+  region.abbreviations = abbreviations;
   region.tracker.arithmetic() = tracker.arithmetic();
   return region;
 }
@@ -147,9 +148,9 @@ void Scope::add_weights() {
   const auto add = [&](std::string_view name, const auto& tensor) {
     if (items_.contains(name)) return;
     on_behalf_of(name, fmt::format("initializer \"{}\"", name), [&] {
-      const auto stand_in = model.stand_ins.find(std::string(name));
-      const bool is_replaced = stand_in != model.stand_ins.end();
-      define(name, is_replaced ? stand_in->second : to_value(tensor, model.source.storage));
+      const Value value = to_value(tensor, model.source.storage);
+      model.initializers.add(std::string(name), value);
+      define(name, value);
     });
   };
   for (const TensorProto& tensor : graph_.initializers) add(tensor.name, tensor);

@@ -26,8 +26,7 @@ struct ModelState {
   Source source;
   std::int64_t opset = 0;
   Inputs inputs;
-  /// Values that take the place of initializers in subgraphs.
-  std::map<std::string, Value> stand_ins;
+  Initializers initializers;
   /// How many more nodes may be imported. A loop's body is imported several times, so the work can
   /// grow exponentially with the nesting.
   std::int64_t allowance = 0;
@@ -37,7 +36,7 @@ struct ModelState {
   /// The nodes at which a fork has failed.
   std::set<const NodeProto*> unforkable = {};
   WideStatistics statistics = {};
-  /// The symbols from before this belong to the caller of `import_onto`.
+  /// The symbols from before this belong to the caller of `import_for_inputs`.
   Boundary start = {};
 };
 
@@ -48,7 +47,7 @@ struct RegionState {
   const RegionState* outer = nullptr;
   /// In a loop: an i64 that differs from step to step, of this loop and of those around it.
   std::optional<Value> step = std::nullopt;
-  Tracker tracker = {};
+  Tracker tracker = Tracker(&model.initializers);
   /// The symbols that stand for unwieldy extents.
   std::vector<std::pair<Expr, Expr>> abbreviations = {};
 

@@ -23,8 +23,8 @@ struct Contents {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<Weight> weights;
-  /// If something in `function` was worked out from the values of trainable weights, a function
-  /// that holds for all their values.
+  /// Earlier releases worked out parts of `function`, such as masks, from the values of trainable
+  /// weights. Their files then have this too, which holds for all values.
   std::optional<ir::Function> unfolded;
   std::int64_t parameter_count = 0;
   Metadata metadata;

@@ -6,7 +6,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "driver/model.hpp"
-#include "driver/weights/weights.hpp"
+#include "driver/session/reimport.hpp"
 #include "ir/build.hpp"
 
 namespace plait::training {
@@ -105,17 +105,11 @@ bool has_graph_for_each_size(const Model& model) {
 
 Model with_graph_for(const Model& model, const std::vector<Array>& examples, std::int64_t count) {
   if (model.state().graph) return model;
-  const auto graph_for = [&](const ir::Expr& extent) {
-    const std::vector<ir::Value> inputs = input_parameters(model, examples, extent);
-    return driver::apply(model, inputs, {}, inputs);
-  };
-  Model::State state = model.state();
   try {
-    state.graph = graph_for(ir::Symbol::extent("batch"));
+    return driver::reimport(model, input_parameters(model, examples, ir::Symbol::extent("batch")));
   } catch (const Error&) {
-    state.graph = graph_for(count);
+    return driver::reimport(model, input_parameters(model, examples, count));
   }
-  return Model(std::make_shared<const Model::State>(std::move(state)));
 }
 
 }  // namespace plait::training

@@ -55,18 +55,18 @@ ir::Function with_next_statistics(const ir::Function& f, const Values& statistic
 ir::Function trace_loss(const Task& task, const BatchParameters& batch) {
   const Selection& weights = task.weights;
   Values parameters;
-  driver::StandIns stand_ins;
+  driver::WeightValues values;
   for (const Weight& weight : ir::joined(weights.trained, weights.statistics)) {
     const DType dtype = weight.value.dtype();
     parameters.push_back(
         ir::parameter(weight.name, {widened(dtype), ir::to_shape(weight.value.shape())}));
-    stand_ins.emplace(weight.name, cast(parameters.back(), dtype));
+    values.emplace(weight.name, cast(parameters.back(), dtype));
   }
   for (const auto& [weight, tie] : weights.tied) {
-    stand_ins.emplace(weight.name, tie.follow(stand_ins.at(weights.trained[tie.leader].name)));
+    values.emplace(weight.name, tie.follow(values.at(weights.trained[tie.leader].name)));
   }
   const ir::Function model = transform::with_straight_through_estimators(
-      driver::apply(task.model, ir::joined(parameters, batch.all()), stand_ins, batch.inputs));
+      driver::apply(task.model, ir::joined(parameters, batch.all()), values, batch.inputs));
   const ir::Function forward =
       with_next_statistics(model, ir::rest_of(parameters, weights.trained.size()),
                            task.shares > 1 ? std::optional(batch.share) : std::nullopt);

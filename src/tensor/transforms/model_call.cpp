@@ -23,7 +23,7 @@ ir::Function with_weights_as_parameters(const Model& stored, const Weights& give
   const Model model = driver::unmerged(stored);
   const std::vector<driver::WeightRole> roles = driver::roles_of(model);
   tensor::Values parameters;
-  driver::StandIns stand_ins;
+  driver::WeightValues values;
   for (const auto& entry : given) {
     const std::string& name = entry.first;
     const auto found = std::ranges::find_if(
@@ -31,15 +31,15 @@ ir::Function with_weights_as_parameters(const Model& stored, const Weights& give
     if (found == roles.end()) tensor::fail_at(where, "call: the model has no weight \"{}\"", name);
     const Array& value = found->weight.value;
     parameters.push_back(ir::parameter(name, {value.dtype(), ir::to_shape(value.shape())}));
-    stand_ins.emplace(name, parameters.back());
+    values.emplace(name, parameters.back());
   }
   for (const driver::WeightRole& role : roles) {
     if (!role.tie) continue;
-    const auto leader = stand_ins.find(roles[role.tie->leader].weight.name);
-    if (leader == stand_ins.end()) continue;
-    stand_ins.emplace(role.weight.name, role.tie->follow(leader->second));
+    const auto leader = values.find(roles[role.tie->leader].weight.name);
+    if (leader == values.end()) continue;
+    values.emplace(role.weight.name, role.tie->follow(leader->second));
   }
-  return driver::apply(model, parameters, stand_ins);
+  return driver::apply(model, parameters, values);
 }
 
 tensor::Names axes_of(const Port& port) { return {port.axes.begin(), port.axes.end()}; }

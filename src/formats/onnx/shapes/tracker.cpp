@@ -158,6 +158,10 @@ class ElementRules {
   std::int64_t position_ = 0;
 };
 
+bool holds_floats(const Value& x) { return is_float(x.dtype()); }
+
+bool is_unknown(const Known& x) { return std::holds_alternative<Unknown>(x); }
+
 bool is_constant(const Known& x) { return std::holds_alternative<Scalar>(x); }
 
 bool is_certain(const Known& x) {
@@ -185,28 +189,70 @@ Value extents_like(const Value& x, const Elements& elements) {
 
 }  // namespace
 
-const Elements* Tracker::elements(const Value& x, int depth) {
-  if (const auto found = elements_.find(x); found != elements_.end()) return &found->second;
+void Initializers::add(std::string name, const Value& value) {
+  // Builders read such an index or count by themselves, without a tracker.
+  const bool is_index = value.dtype() == DType::i64 || value.dtype() == DType::i32;
+  if (is_index && value.type().elements() == 1) settings.insert(name);
+  names.emplace(value, std::move(name));
+}
+
+const Tracker::Tracked* Tracker::track(const Value& x, int depth) {
+  if (const auto found = tracked_.find(x); found != tracked_.end()) return &found->second;
   const std::optional<std::int64_t> size = tracked_size(x.shape());
   if (!size || depth > deepest) return nullptr;
 
+  Tracked result = {Elements(*size)};
+  if (initializers_ != nullptr && initializers_->names.contains(x)) result.sources = {x};
   std::vector<const Elements*> operands;
-  for (const Value& operand : x.node->operands()) operands.push_back(elements(operand, depth + 1));
-  Elements result(*size);
-  if (std::ranges::count(operands, nullptr) == 0) {
-    ElementRules rules(arithmetic_, x, std::move(operands));
-    for (std::int64_t i = 0; i < *size; ++i) result[i] = rules.compute(i);
+  for (const Value& operand : x.node->operands()) {
+    const Tracked* given = track(operand, depth + 1);
+    if (given == nullptr) continue;
+    operands.push_back(&given->elements);
+    for (const Value& source : given->sources) {
+      if (std::ranges::count(result.sources, source) == 0) result.sources.push_back(source);
+    }
   }
-  return &elements_.emplace(x, std::move(result)).first->second;
+  if (operands.size() == x.node->operands().size()) {
+    ElementRules rules(arithmetic_, x, std::move(operands));
+    for (std::int64_t i = 0; i < *size; ++i) result.elements[i] = rules.compute(i);
+  }
+  if (std::ranges::all_of(result.elements, is_unknown)) result.sources.clear();
+  return &tracked_.emplace(x, std::move(result)).first->second;
+}
+
+const Elements* Tracker::elements(const Value& x) {
+  const Tracked* tracked = track(x);
+  return tracked == nullptr ? nullptr : &tracked->elements;
+}
+
+void Tracker::rely_on(const Value& x) {
+  const Tracked* tracked = track(x);
+  if (tracked == nullptr) return;
+  for (const Value& source : tracked->sources) {
+    initializers_->settings.insert(initializers_->names.at(source));
+  }
+}
+
+bool Tracker::follows_from_weights(const Value& x) {
+  const Tracked* tracked = track(x);
+  const auto is_weight = [](const Value& source) {
+    return holds_floats(source) && source.rank() > 0;
+  };
+  return tracked != nullptr && std::ranges::any_of(tracked->sources, is_weight);
 }
 
 Value Tracker::simplified(const Value& x) {
   if (is_float(x.dtype()) || x.as<ir::Constant>() != nullptr) return x;
-  const Elements* known = elements(x);
-  if (known == nullptr || ir::uniform_value(x)) return x;
-  if (std::ranges::all_of(*known, is_constant)) return constant_like(x, *known);
-  if (known->size() > most_extents || !std::ranges::all_of(*known, is_certain)) return x;
-  return extents_like(x, *known);
+  const Tracked* tracked = track(x);
+  if (tracked == nullptr || ir::uniform_value(x) ||
+      std::ranges::any_of(tracked->sources, holds_floats))
+    return x;
+  const Elements& known = tracked->elements;
+  const bool are_constants = std::ranges::all_of(known, is_constant);
+  if (!are_constants && (known.size() > most_extents || !std::ranges::all_of(known, is_certain)))
+    return x;
+  rely_on(x);
+  return are_constants ? constant_like(x, known) : extents_like(x, known);
 }
 
 }  // namespace plait::onnx

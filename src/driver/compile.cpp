@@ -90,7 +90,8 @@ ir::Function prepare(const ir::Function& f, const Options& options) {
   g = optimize::decompose(g, options.target);
   if (options.optimize)
     g = optimize::choose_algorithms(g, options.target, options.precise || options.compact, control);
-  g = options.target.gpu ? optimize::shape_for_gpu(g) : optimize::pack_operands(g, options.target);
+  g = options.target.gpu ? optimize::shape_for_gpu(g)
+                         : optimize::pack_operands(g, options.target, options.precise);
   if (options.optimize) g = optimize::merge_common_subexpressions(g, control);
   g = optimize::hoist_invariants(g);
   if (options.optimize) g = optimize::tidy_regions(g, control);

@@ -79,7 +79,7 @@ struct Select {};
 struct MultiplyAdd {};
 /// Operands: i32 sums, i32 words, and a vector of i16 or i8 with as many bits as those. Each word
 /// holds two or four integers of dtype `left`, lowest first. Its lane's sum grows by their products
-/// with the vector's elements in that same place, and wraps.
+/// with the vector's elements in that same place, and wraps. The vector may be given as words too.
 struct Dot {
   DType left;
   /// A promise that the first two products of four sum to an i16, and so do the other two.

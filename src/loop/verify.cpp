@@ -198,6 +198,7 @@ class Verifier {
     const bool has_pairs = dot.left == DType::i16;
     require(has_pairs || dot.left == DType::i8 || dot.left == DType::u8,
             "a dot product takes i16, i8 or u8");
+    if (operand(2).dtype == DType::i32) return has_type(operand(2), DType::i32, result().lanes);
     has_type(operand(2), has_pairs ? DType::i16 : DType::i8, result().lanes * (has_pairs ? 2 : 4));
   }
   void check(const Cast&) const {

@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "ir/build.hpp"
 #include "ir/composite.hpp"
+#include "ir/decomposable/dequantize.hpp"
 
 namespace plait::ir {
 namespace {
@@ -46,6 +47,15 @@ Value quantizing(std::string kind, BinaryOp scaling, const Value& x, const Value
   return composite(std::move(kind), operands, trace).front();
 }
 
+/// Whether `x` is a slice that only shortens the last axis.
+bool drops_padding(const Value& x) {
+  const auto* op = x.as<Slice>();
+  if (op == nullptr) return false;
+  Shape shape = x.operand(0).shape();
+  shape.back() = x.shape().back();
+  return op->shape == shape && op->starts == Shape(x.rank(), 0) && op->steps == Shape(x.rank(), 1);
+}
+
 }  // namespace
 
 Value unpack_nibbles(const Value& bytes, DType dtype) {
@@ -67,11 +77,27 @@ Value unpack_nibbles(const Value& bytes, DType dtype) {
   return composite("unpack_nibbles", {bytes}, trace).front();
 }
 
+bool is_unpacked_nibbles(const Value& x) { return as_composite(x, "unpack_nibbles") != nullptr; }
+
+Value nibbles_in_rows(const Value& codes) {
+  const int last = codes.rank() - 1;
+  const Expr& length = codes.shape()[last];
+  if (drops_padding(codes) && is_unpacked_nibbles(codes.operand(0))) {
+    return slice(codes.operand(0).operand(0), last, 0, ceil_div(length, 2));
+  }
+  const Value* source = &codes;
+  while (source->as<Reshape>() != nullptr) source = &source->operand(0);
+  if (is_unpacked_nibbles(*source) && mod(length, 2) == 0) {
+    return reshape(source->operand(0),
+                   joined(first_of(codes.shape(), last), {floor_div(length, 2)}));
+  }
+  return pack_codes(codes, *find_weight_format(nibble_bits, is_signed_integer(codes.dtype())));
+}
+
 bool holds_nibbles(const Value& x) {
   const Value* source = &x;
   while (is_view(source->node->op())) source = &source->operand(0);
-  return as_composite(*source, "unpack_nibbles") != nullptr ||
-         as_composite(*source, "quantize_to_nibbles") != nullptr;
+  return is_unpacked_nibbles(*source) || as_composite(*source, "quantize_to_nibbles") != nullptr;
 }
 
 Value quantize(const Value& x, const Value& scale, const Value& zero) {

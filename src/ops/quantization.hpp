@@ -10,6 +10,10 @@ namespace plait::ir {
 /// The nibbles of u8 `bytes`, low one first, so that the last axis is twice as long. `dtype` is u8,
 /// or i8 to read them as signed.
 Value unpack_nibbles(const Value& bytes, DType dtype);
+bool is_unpacked_nibbles(const Value& x);
+/// The other way, with each row in bytes of its own. Mostly these are the very bytes that the codes
+/// were unpacked from.
+Value nibbles_in_rows(const Value& codes);
 /// Whether `x` is a view of what `unpack_nibbles` or `quantize_to_nibbles` gave.
 bool holds_nibbles(const Value& x);
 

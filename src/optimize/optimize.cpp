@@ -7,6 +7,7 @@
 #include "optimize/decompose.hpp"
 #include "optimize/layout/choose_layouts.hpp"
 #include "optimize/lower_to_primitives.hpp"
+#include "optimize/quantized/decompose_quantized.hpp"
 #include "optimize/quantized/gather_narrow.hpp"
 #include "optimize/quantized/multiply_as_integers.hpp"
 #include "optimize/simplify/compute_only_sliced.hpp"
@@ -21,6 +22,7 @@
 #include "optimize/simplify/simplify_control.hpp"
 #include "rewrite/rebuild.hpp"
 #include "transform/attention/raise_attention.hpp"
+#include "transform/narrow/raise_dequantizations.hpp"
 
 namespace plait::optimize {
 namespace {
@@ -40,14 +42,14 @@ ir::Function tidy(ir::Function f, rewrite::Control& control) {
 }  // namespace
 
 ir::Function optimize(ir::Function f, const Target& target, rewrite::Control& control) {
-  f = lower_to_primitives(f);
+  f = lower_to_primitives(transform::raise_dequantizations(f));
   // Differentiation has raised its copy of each attention, which must merge with any other.
   const auto is_backward = [](const ir::Node& node) { return node.as<ir::AttentionBackward>(); };
   if (any_node(f, is_backward)) f = transform::raise_attention(f, control);
   f = decompose(f, target);
   f = simplify_control(sink_constants(f), control);
   // Before small weights are folded to floats.
-  f = multiply_as_integers(f, control);
+  f = decompose_quantized_activations(multiply_as_integers(f, control));
   // Early, while a permute of a 1x1 image is still a permute and not yet a reshape.
   f = choose_layouts(f, control);
   f = tidy(f, control);

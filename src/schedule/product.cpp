@@ -2,7 +2,22 @@
 
 #include <algorithm>
 
+#include "ir/packed/quantized_panels.hpp"
+
 namespace plait::schedule {
+namespace {
+
+/// The value in whose memory `packed` lies, in order. An expert's panels lie among those of all.
+Value holder_of(const Value& packed) {
+  Value x = without_reshapes(packed);
+  const auto* op = x.as<ir::Slice>();
+  const bool is_one_piece = op != nullptr && op->shape.front() == 1 &&
+                            ir::rest_of(op->shape, 1) == ir::rest_of(x.operand(0).shape(), 1) &&
+                            op->steps == Shape(x.rank(), 1);
+  return is_one_piece ? without_reshapes(x.operand(0)) : x;
+}
+
+}  // namespace
 
 std::optional<Product> Product::of(const Value& value) {
   if (!is_product(*value.node) || !panel_form(value.operand(1))) return std::nullopt;
@@ -17,8 +32,19 @@ Product::Product(Value product) : ProductShape(std::move(product)), dtype(value.
   panels = right.operand(0);
   tables = ir::rest_of(right.node->operands(), 1);
   width = static_cast<int>(panels.shape()[panels.rank() - (has_dots ? 2 : 1)].offset());
-  left_ = has_dots ? left_operand.operand(0) : left_operand;
-  left_source = find_left_source();
+  format = format_in_panels(right);
+  const bool is_rounded = is_from_quantized_rows(left_operand);
+  if (is_rounded) left_tables = ir::rest_of(left_operand.node->operands(), 1);
+  left_ = has_dots || is_rounded ? left_operand.operand(0) : left_operand;
+  left_source = is_rounded ? left_ : find_left_source();
+}
+
+std::vector<Value> Product::stored_operands() const {
+  std::vector<Value> stored = {left_source};
+  for (const Value& x : ir::joined(ir::joined({panels}, tables), left_tables)) {
+    stored.push_back(holder_of(x));
+  }
+  return stored;
 }
 
 Element Product::left(const Index& batch_index, const Index& row, const Index& depth_index) const {

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "ir/decomposable/weight_format.hpp"
 #include "ir/packed/panels.hpp"
 #include "schedule/product_shape.hpp"
 
@@ -20,11 +21,18 @@ class Product : public ProductShape {
   /// The value in whose memory the left operand is read: the one beneath its views, if they keep
   /// each depth axis at a fixed stride, and otherwise the operand itself.
   Value left_source;
-  /// The right operand, and its scales and zero points if it has any; see ir/panels.hpp.
+  /// If it is rounded to 8 bits: the scale and the sum of each block.
+  std::vector<Value> left_tables;
+  /// The right operand, and its scales and zero points if it has any; see ir/packed/panels.hpp.
   Value panels;
   std::vector<Value> tables;
   ir::PanelForm form = ir::PanelForm::plain;
+  /// Of quantized panels.
+  const ir::WeightFormat* format = nullptr;
   int width = 0;
+
+  /// The values that must be in memory for the kernel.
+  [[nodiscard]] std::vector<Value> stored_operands() const;
 
   /// An element of the left operand, in `left_source`.
   [[nodiscard]] Element left(const Index& batch_index, const Index& row,

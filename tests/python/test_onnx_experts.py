@@ -1,6 +1,7 @@
 """Mixtures of experts, against ONNX Runtime, and against NumPy where its CPU has no kernel."""
 
 import numpy as np
+import onnx
 import plait
 import pytest
 
@@ -70,6 +71,15 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_results_are_onnxruntimes(name):
     assert_same(CASES[name].by_plait(symbolic=True), CASES[name].by_onnxruntime(), atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["swiglu", "8 bits", "blocks"])
+def test_experts_are_packed_ahead_and_stay_as_narrow_as_they_are_stored(command, name):
+    onnx.save(CASES[name].model(symbolic=True), "experts.onnx")
+    graph = command("show", "experts.onnx", "--stage", "optimized").stdout
+    kind = {"swiglu": "from_panels", "8 bits": "from_u8_panels", "blocks": "from_u4_panels"}[name]
+    assert graph.count(kind) == 2
+    assert command("show", "experts.onnx", "--stage", "remarks").stdout == ""
 
 
 def test_shares_are_normalized_only_if_the_node_says_so():

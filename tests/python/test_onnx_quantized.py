@@ -149,16 +149,18 @@ def test_dynamic_quantization_covers_zero_and_survives_an_empty_range():
         assert_same(run(ours, [x]), run(theirs, [x]), rtol=0, atol=0)
 
 
-def matmul_n_bits(bits, depth, zero, *more, dtype=float32):
-    blocks = -(-depth // 16)
+def matmul_n_bits(bits, depth, zero, *more, dtype=float32, n=7, block=16, x=None, **attributes):
+    blocks = -(-depth // block)
     zero = {
         "none": None,
-        "packed": fixed(codes(uint8, 7, -(-blocks * bits // 8))),
-        "float": fixed(8 + reals(7, blocks)),
+        "packed": fixed(codes(uint8, n, -(-blocks * bits // 8))),
+        "float": fixed(2 ** (bits - 1) + reals(n, blocks)),
     }[zero]
-    weights = fixed(codes(uint8, 7, blocks, 2 * bits)), fixed(scales(7 * blocks).value, dtype)
-    inputs = reals(2, 3, depth, dtype=dtype), *weights, zero, *more
-    return Node(MICROSOFT + "MatMulNBits", *inputs, K=depth, N=7, bits=bits, block_size=16)
+    packed = fixed(codes(uint8, n, blocks, block * bits // 8))
+    x = reals(2, 3, depth, dtype=dtype) if x is None else x
+    inputs = x, packed, fixed(scales(n * blocks).value, dtype), zero, *more
+    attributes |= {"K": depth, "N": n, "bits": bits, "block_size": block}
+    return Node(MICROSOFT + "MatMulNBits", *inputs, **attributes)
 
 
 def layer(op, *inputs, size=0.05, dtype=uint8, **attributes):
@@ -209,6 +211,14 @@ CLOSE_TO_ONNXRUNTIME = {
     "4 bits, float zeros": matmul_n_bits(4, 32, "float"),
     "4 bits, groups": matmul_n_bits(4, 48, "float", fixed(np.arange(48) % 3, int32)),
     "4 bits, f16": matmul_n_bits(4, 32, "none", dtype=float16),
+    "4 bits, wide": matmul_n_bits(4, 300, "packed", None, fixed(reals(83)), n=83, block=128),
+    "4 bits, wide, f16": matmul_n_bits(4, 64, "packed", dtype=float16, n=83, block=32),
+    "4 bits, reordered": matmul_n_bits(
+        4, 90, "none", fixed(RANDOM.permutation(90) // 16, int32), n=83
+    ),
+    "4 bits, uneven groups": matmul_n_bits(
+        4, 96, "float", fixed(RANDOM.integers(0, 6, 96), int32), n=83
+    ),
     "8 bits": matmul_n_bits(8, 20, "none"),
     "8 bits, packed zeros": matmul_n_bits(8, 48, "packed"),
     "gemm to floats": Node(MICROSOFT + "QGemm", *gemm_inputs(None), transA=1, transB=1, alpha=0.5),
@@ -252,6 +262,47 @@ def test_results_are_close_to_onnxruntimes(name):
         assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
         rtol, atol = {float32: (1e-5, 1e-4), float16: (2e-3, 2e-3)}.get(got.dtype.type, (0, 1))
         np.testing.assert_allclose(got.astype("f8"), wanted.astype("f8"), rtol, atol)
+
+
+@pytest.mark.parametrize("groups", [RANDOM.permutation(90) // 16, RANDOM.integers(0, 6, 90)])
+def test_packed_zero_points_follow_the_groups_too(groups):
+    """ONNX Runtime's CPU kernel does not apply packed zero points by their groups."""
+    node = matmul_n_bits(4, 90, "packed", fixed(groups, int32), n=83)
+    weights, scale, zero, _ = (x.reshape(len(x), -1) for x in node.fixed.values())
+    weights, zero = (np.stack([x & 15, x >> 4], -1).reshape(83, -1) for x in (weights, zero))
+    exact = (weights[:, :90] - float32(zero)[:, groups]) * scale.reshape(83, -1)[:, groups]
+    assert_same(node.by_plait(symbolic=True), [node.feeds["in0"] @ exact.T], 1e-5, 1e-4)
+
+
+def by_precise_plait(node):
+    options = plait.SessionOptions()
+    options.precise = True
+    return plait.InferenceSession(node.model().SerializeToString(), options).run(None, node.feeds)
+
+
+@pytest.mark.parametrize(("bits", "zero", "block"), [(4, "none", 32), (8, "packed", 128)])
+def test_8_bit_activations_err_no_more_than_onnxruntimes(bits, zero, block):
+    node = matmul_n_bits(bits, 300, zero, n=83, block=block, accuracy_level=4)
+    (exact,) = by_precise_plait(node)
+    ours, theirs = (np.linalg.norm(y - exact) for (y,) in (node.by_plait(), node.by_onnxruntime()))
+    assert ours <= 1.2 * theirs < 0.02 * np.linalg.norm(exact)
+
+
+def test_8_bit_activations_keep_each_row_and_each_block_to_itself():
+    x = reals(8, 128)
+    x[1] = 0
+    x[2] *= 1e-36
+    x[3] *= 1e30
+    x[4, :32] *= 1e6
+    x[5, 70], x[6, 3] = np.nan, np.inf
+    node = matmul_n_bits(4, 128, "none", n=83, block=32, x=x, accuracy_level=4)
+    node.fixed["in2"].reshape(83, 4)[:, 0] *= 1e-6  # So that the large block hides no other.
+    session = load(node.model(symbolic=True))
+    (y,), (exact,) = session.run(None, node.feeds), by_precise_plait(node)
+    assert not np.isfinite(y[5:7]).any()
+    for row in (0, 1, 2, 3, 4, 7):
+        assert abs(y[row] - exact[row]).max() <= 0.02 * abs(exact[row]).max()
+        assert_same(session.run(None, {"in0": x[row : row + 1]}), [y[row : row + 1]], 0, 0)
 
 
 def network():
@@ -315,7 +366,7 @@ REFUSED = {
     "zero point of u8 values": Node("DequantizeLinear", codes(uint8, 2), scales(), int8(0)),
     "number of blocks": Node("QuantizeLinear", reals(7), scales(2), axis=0, block_size=3),
     "8-bit integers": Node("MatMulInteger", codes(int16, 2), codes(int8, 2)),
-    "2-bit weights": matmul_n_bits(2, 16, "none"),
+    "3-bit weights": matmul_n_bits(3, 16, "none"),
     "domain ai.onnx.ml": Node("ai.onnx.ml.Binarizer", reals(2)),
 }
 

@@ -1,6 +1,6 @@
 // Random stacks of real layers against the interpreter, under default options. They are large
 // enough for what the small random graphs never reach: whole tiles with tails, several blocks of
-// the depth, Winograd's method, fused attention and many threads.
+// the depth, Winograd's method, fused attention, quantized weights and many threads.
 
 #include <gtest/gtest.h>
 
@@ -9,7 +9,9 @@
 #include "ops/attention.hpp"
 #include "ops/layers/activation.hpp"
 #include "ops/layers/normalization.hpp"
+#include "ops/quantization.hpp"
 #include "support/comparison.hpp"
+#include "support/quantized_cases.hpp"
 #include "support/random_graph.hpp"
 
 namespace plait::test {
@@ -42,7 +44,9 @@ class RandomLayers : public testing::TestWithParam<int> {
     switch (from(0, 4)) {
       case 0: return t.input(DType::f32, shape, reals(-1, 1)) * scale;
       case 1: return cast(t.weights(DType::f16, shape, reals(-1, 1)), DType::f32);
-      case 2: return cast(t.weights(DType::i8, shape, integers(-3, 3)), DType::f32) * scale;
+      case 2:
+        return dequantize(t.weights(DType::i8, shape, integers(-3, 3)), scale,
+                          ir::scalar(DType::i8, 0), DType::f32);
       default: return t.weights(DType::f32, shape, reals(-1, 1)) * scale;
     }
   }
@@ -72,6 +76,29 @@ class RandomLayers : public testing::TestWithParam<int> {
                            : matmul(x, permute(weights(t, {features, depth}, depth), {1, 0}));
   }
 
+  template <class T>
+  T one_of(const std::vector<T>& choices) {
+    return choices[from(0, std::ssize(choices) - 1)];
+  }
+
+  /// A product by weights of any format. Most are stored as [N, K], with blocks along K.
+  Value quantized_linear(TrialBuilder& t, const Value& x, int activation_bits) {
+    const auto formats = ir::weight_formats();
+    const ir::WeightFormat& format = formats[(GetParam() + layers_++) % formats.size()];
+    const std::int64_t k = x.shape().back().offset();
+    const std::int64_t n = width(40, 280);
+    const bool is_transposed = from(0, 3) > 0;
+    const bool has_blocks_along_k = activation_bits > 0 || from(0, 3) > 0;
+    const ScaleBlocks blocks = {
+        one_of<std::int64_t>({16, 32, 32, 64, 128, 256, 24, k}),
+        is_transposed == has_blocks_along_k ? 1 : 0,
+        one_of<DType>({DType::f32, DType::f16, DType::bf16}),
+        one_of<std::optional<DType>>({std::nullopt, std::nullopt, DType::u8, DType::f16}),
+        activation_bits};
+    if (!is_transposed) return matmul(x, quantized_weights(t, format, {k, n}, blocks));
+    return matmul(x, permute(quantized_weights(t, format, {n, k}, blocks), {1, 0}));
+  }
+
   void expect_agreement(TrialBuilder& t, const Value& result) {
     t.result(result, {.of_largest = 1e-4});
     std::vector<Variant> variants = ir::joined({for_host()}, for_other_targets());
@@ -83,6 +110,7 @@ class RandomLayers : public testing::TestWithParam<int> {
 
  private:
   Random random_{static_cast<std::uint64_t>(GetParam())};
+  int layers_ = 0;
 };
 
 TEST_P(RandomLayers, OfAConvolutionalNetworkMatchTheInterpreter) {
@@ -118,6 +146,23 @@ TEST_P(RandomLayers, OfATransformerMatchTheInterpreter) {
       ops::attention(parts[0], parts[1], parts[2], {.scale = 0.01, .causal = from(0, 1) == 0});
   const Value joined = reshape(permute(mixed, {0, 2, 1, 3}), x.shape());
   expect_agreement(t, ops::gelu(linear(t, joined, heads * head)) + x);
+}
+
+TEST_P(RandomLayers, OfQuantizedWeightsMatchTheInterpreter) {
+  TrialBuilder t = from(0, 5) == 0 ? TrialBuilder::fixed({1}) : start({from(7, 30)}, {from(1, 3)});
+  const Value x = t.input(DType::f32, {t.size(0), width(200, 700)}, data());
+  const Value y = with_epilogue(t, quantized_linear(t, x, 0), x);
+  t.result(y, {.of_largest = 1e-5});
+  expect_agreement(t, quantized_linear(t, y, 0));
+}
+
+// Rounding these activations changes nothing, so the interpreter's f32 results hold.
+TEST_P(RandomLayers, Of8BitActivationsMatchTheInterpreter) {
+  const bool is_tall = from(0, 4) == 0;
+  TrialBuilder t = start({is_tall ? from(280, 320) : from(2, 30)}, {1});
+  const Value x = exact_activations(t, {t.size(0), is_tall ? width(20, 70) : width(200, 700)});
+  t.result(quantized_linear(t, x, 8), {.of_largest = 1e-6});
+  expect_agreement(t, with_epilogue(t, quantized_linear(t, x, 8), x));
 }
 
 INSTANTIATE_TEST_SUITE_P(Compiled, RandomLayers, testing::Range(0, seed_count(300) / 15));

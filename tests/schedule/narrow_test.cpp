@@ -9,9 +9,13 @@
 #include <limits>
 
 #include "backend/llvm/backend.hpp"
-#include "ir/packed/panels.hpp"
+#include "ir/packed/quantized_panels.hpp"
 #include "ops/quantization.hpp"
+#include "schedule/index_map.hpp"
+#include "schedule/node_traits.hpp"
 #include "support/comparison.hpp"
+#include "support/quantized_cases.hpp"
+#include "transform/autodiff/differentiate.hpp"
 
 namespace plait::test {
 namespace {
@@ -55,7 +59,7 @@ struct Narrow : testing::Test {
     return driver::prepare(trial.function, for_host().options);
   }
 
-  /// For each result, what the last product before it reads: "f16", "u8 nibbles + 2 tables".
+  /// For each result, what the last product before it reads: "f16", or "u4 + 2" with two tables.
   static std::vector<std::string> panels_in(const ir::Function& f) {
     std::vector<std::string> texts;
     for (const Value& result : f.results()) {
@@ -65,7 +69,7 @@ struct Narrow : testing::Test {
         const std::optional<ir::PanelForm> form = ir::panel_form({node, 0});
         if (!form) continue;
         text = to_string(node->operands().front().dtype());
-        if (form == ir::PanelForm::nibbles) text += " nibbles";
+        if (const ir::WeightFormat* format = ir::format_in_panels({node, 0})) text = format->name;
         if (form == ir::PanelForm::interleaved) text += " dots";
         if (const std::size_t tables = node->operands().size() - 1; tables > 0) {
           text += " + " + std::to_string(tables);
@@ -91,7 +95,7 @@ TEST_F(Narrow, WeightsStayNarrowInTheirPanels) {
   t.result(matmul(x, dequantize(stored(i8, {401, 70}), scales({70}), zero, f32)) * scales({70}));
   t.result(matmul(x, dequantize(stored(u8, {401, 147}), scales({147}), stored(u8, {147}), f32)));
   t.result(matmul(x, ir::concat({dequantize(stored(i8, {401, 16}), scales({}), zero, f32),
-                                 cast(stored(i8, {401, 16}), f32)},
+                                 dequantize(stored(i8, {401, 16}), scales({16}), zero, f32)},
                                 1)));
   t.result(conv(t.input(f32, {t.size(0), 4, 3, 32}),
                 dequantize(stored(u8, {3, 3, 16, 36}), scales({36}), stored(u8, {}), f32), 2));
@@ -120,17 +124,92 @@ TEST_F(Narrow, BlocksOfWeightsHaveAScaleAndAZeroPointEach) {
   blocked(nibbles(u8, 67, 135), 9, std::nullopt);
   blocked(stored(i8, {70, 900}), 450, std::nullopt);
   blocked(stored(u8, {70, 64}), 2, Fill{});
-  EXPECT_THAT(panels_in(agreed()), ElementsAre("u8 nibbles + 2", "u8 nibbles + 2", "u8 nibbles + 2",
-                                               "u8 + 1", "i8 + 1", "f32"));
+  EXPECT_THAT(panels_in(agreed()),
+              ElementsAre("u4 + 2", "i4 + 1", "i4 + 2", "u4 + 2", "i8 + 1", "f32"));
+}
+
+TEST_F(Narrow, BlocksMayRunAlongEitherAxisOfTheStoredMatrix) {
+  const auto weights = [&](const char* format, const Shape& shape, const ScaleBlocks& blocks) {
+    return quantized_weights(t, *ir::find_weight_format(format), shape, blocks);
+  };
+  t.result(matmul(rows(203), weights("i4", {203, 83}, {32, 0, f16, i8})));
+  // As in a gradient: the sum runs across the blocks.
+  t.result(matmul(rows(203), weights("u4", {203, 147}, {32, 1, f32, u8})));
+  t.result(matmul(t.input(f32, {1, 403}), weights("i8", {403, 140}, {140, 1, bf16})));
+  t.result(matmul(weights("u4", {70, 96}, {32}), t.input(f32, {96, t.size(0)})));
+  t.result(matmul(t.input(f32, {3, t.size(0), 64}), weights("u4", {3, 64, 70}, {16, 1})));
+  t.result(conv(t.input(f32, {t.size(0), 4, 3, 24}), weights("i4", {3, 3, 12, 36}, {12, 2}), 2));
+  t.result(by_transposed(rows(96), reshape(weights("u4", {210, 32}, {32}), {70, 96})));
+  EXPECT_THAT(panels_in(agreed()),
+              ElementsAre("i4 + 2", "u4 + 2", "i8 + 1", "u4 + 1", "u4 + 1", "i4 + 1", "u4 + 1"));
 }
 
 TEST_F(Narrow, WeightsAreWidenedWhereTheirScalesAreIrregular) {
   const Value x = rows(128);
-  const Value codes = cast(stored(i8, {40, 128}), f32);
-  t.result(by_transposed(x, codes * scales({128})));
-  t.result(by_transposed(x, codes * slice(in_blocks(scales({40, 5}), 32, 160), 1, 3, 128)));
-  t.result(by_transposed(x, codes * scales({40, 1}) - scales({40, 1})));
+  const Value codes = stored(i8, {40, 128});
+  const auto by_scaled = [&](const Value& scale) {
+    t.result(by_transposed(x, dequantize(codes, scale, like(codes, 0), f32)));
+  };
+  by_scaled(scales({40, 128}));
+  by_scaled(slice(in_blocks(scales({40, 5}), 32, 160), 1, 3, 128));
   EXPECT_THAT(panels_in(agreed()), Each("f32"));
+}
+
+TEST_F(Narrow, FrozenWeightsStayQuantizedInAGradient) {
+  const Value x = rows(160);
+  const Value w = quantized_weights(t, *ir::find_weight_format("u4"), {96, 160}, {32});
+  const Value y = by_transposed(x, w);
+  t.result(reduce(BinaryOp::add, y * y, {0, 1}));
+  const ir::Function gradient = transform::value_and_grad(t.finish().function, {0});
+  const ir::Function prepared = driver::prepare(gradient, for_host().options);
+  int products = 0;
+  for (const ir::NodePtr& node : prepared.nodes()) {
+    if (!is_product(*node)) continue;
+    ++products;
+    EXPECT_EQ(ir::panel_form(node->operands()[1]), ir::PanelForm::quantized);
+  }
+  EXPECT_EQ(products, 2);
+}
+
+TEST_F(Narrow, ActivationsAreRoundedOnlyWhereTheWeightsAllowItAndNeverIfPrecise) {
+  const ir::WeightFormat& format = *ir::find_weight_format("u4");
+  const Value x = rows(256);
+  t.result(by_transposed(x, quantized_weights(t, format, {70, 256}, {32})));
+  t.result(by_transposed(
+      x, quantized_weights(t, format, {70, 256}, {.size = 32, .activation_bits = 8})));
+  const ir::Function f = t.finish().function;
+  const auto rounds = [&](std::size_t result, const driver::Options& options) {
+    return any_node(
+        driver::prepare({f.parameters(), {f.results()[result]}}, options),
+        [](const ir::Node& node) { return name_of(node.op()) == "from_quantized_rows"; });
+  };
+  for (const auto& [target, instruction] : {std::pair{avx2_target(), "vpmaddubsw"},
+                                            {avx512_target(), "vpdpbusd"},
+                                            {neon_target(), "sdot"}}) {
+    EXPECT_FALSE(rounds(0, {.target = target}));
+    EXPECT_TRUE(rounds(1, {.target = target}));
+    EXPECT_FALSE(rounds(1, {.target = target, .precise = true}));
+    const loop::Program program = driver::lower(f, {.target = target});
+    EXPECT_THAT(backend::generate_assembly(program, target), testing::HasSubstr(instruction));
+  }
+}
+
+TEST_F(Narrow, AChosenMatrixIsPackedWithAllTheOthers) {
+  const Expr expert = t.extent_from(t.input(i64, {}, integers(0, 4)), 4);
+  const auto chosen = [&](const Value& all) { return reshape(slice(all, 0, expert, 1), {70, 96}); };
+  const Value x = rows(96);
+  t.result(by_transposed(x, chosen(stored(f32, {5, 70, 96}))));
+  t.result(by_transposed(x, cast(chosen(stored(f16, {5, 70, 96})), f32)));
+  t.result(by_transposed(x, chosen(quantized_weights(t, *ir::find_weight_format("u4"), {5, 70, 96},
+                                                     {32, 2, f32, u8}))));
+  const ir::Function prepared = agreed();
+  EXPECT_THAT(panels_in(prepared), ElementsAre("f32", "f16", "u4 + 2"));
+  for (const ir::NodePtr& node : prepared.nodes()) {
+    if (!ir::panel_form({node, 0})) continue;
+    const Value& panels = node->operands().front().operand(0);
+    ASSERT_NE(panels.as<ir::Slice>(), nullptr);
+    EXPECT_TRUE(schedule::is_given(schedule::without_reshapes(panels.operand(0))));
+  }
 }
 
 TEST_F(Narrow, AnInfiniteScaleIsAppliedToEachWeight) {
@@ -150,6 +229,9 @@ TEST_F(Narrow, AGatherWidensOnlyWhatItTakes) {
   t.result(take(dequantize(packed, in_blocks(scales({300, 2}), 32, 64), like(packed, 8), f16),
                 tokens, 0));
   t.result(take(packed, tokens, 0));
+  const Value sentences = t.input(i64, {t.size(0), t.size(0)}, integers(0, 299));
+  t.result(
+      take(quantized_weights(t, *ir::find_weight_format("u4"), {300, 64}, {32}), sentences, 0));
   const ir::Function prepared = agreed();
   for (const ir::NodePtr& node : prepared.nodes()) {
     if (node->as<ir::Constant>() != nullptr && node->types()[0].dtype == f32) {

@@ -18,7 +18,7 @@ const std::vector<OpCase>& op_cases() {
   static const std::vector<OpCase> table = [] {
     std::vector<OpCase> cases;
     for (const auto part : {elementwise_cases, movement_cases, reduction_cases, contraction_cases,
-                            window_cases, training_cases, control_cases}) {
+                            quantized_cases, window_cases, training_cases, control_cases}) {
       cases = ir::joined(std::move(cases), part());
     }
     return cases;

@@ -31,6 +31,7 @@ std::vector<OpCase> elementwise_cases();
 std::vector<OpCase> movement_cases();
 std::vector<OpCase> reduction_cases();
 std::vector<OpCase> contraction_cases();
+std::vector<OpCase> quantized_cases();
 std::vector<OpCase> window_cases();
 std::vector<OpCase> training_cases();
 std::vector<OpCase> control_cases();

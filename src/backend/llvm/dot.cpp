@@ -74,6 +74,9 @@ Value* lower_dot(IrBuilder& ir, const Target& target, const loop::Dot& dot, Valu
   const auto find = [&](DotKind kind) { return intrinsic_for(kind, lanes, target); };
   llvm::Type* type = sums->getType();
   Value* right_words = ir.CreateBitCast(right, type);
+  const int per_word = dot.left == DType::i16 ? 2 : 4;
+  right = ir.CreateBitCast(
+      right, register_type(ir, per_word == 2 ? DType::i16 : DType::i8, per_word * lanes));
   Value* elements = ir.CreateBitCast(words, right->getType());
 
   if (const char* name = find(DotKind::pmaddwd); name != nullptr && dot.left == DType::i16) {

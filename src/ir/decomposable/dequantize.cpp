@@ -80,6 +80,14 @@ Value repeat_blocks(const Value& table, int axis, std::int64_t block, const Shap
   return broadcast_to(slice(repeated, axis, 0, shape[axis]), shape);
 }
 
+Value scaled_codes(const WeightFormat& format, const Value& codes, const Value& scales,
+                   const std::optional<Value>& shifts) {
+  Value x = cast(codes, DType::f32);
+  if (shifts && format.shift == BlockShift::zero_point) return (x - *shifts) * scales;
+  if (format.implied_zero_point != 0) x = x - like(x, format.implied_zero_point);
+  return shifts ? x * scales + *shifts : x * scales;
+}
+
 std::vector<Type> Dequantize::infer(TypeChecker& checker) const {
   const WeightFormat* row = find_weight_format(format);
   if (row == nullptr) {
@@ -122,18 +130,13 @@ std::vector<Type> Dequantize::infer(TypeChecker& checker) const {
 }
 
 std::vector<Value> Dequantize::decompose(const std::vector<Value>& operands) const {
-  const WeightFormat& row = format_of(*this);
-  Value x = cast(unpack_codes(operands[0], row, length), DType::f32);
-  const auto for_each_code = [&](int position) {
-    return repeat_blocks(cast(operands[position], DType::f32), axis, block, x.shape());
+  const Value codes = unpack_codes(operands[0], format_of(*this), length);
+  const auto for_each_code = [&](const Value& table) {
+    return cast(repeat_blocks(table, axis, block, codes.shape()), DType::f32);
   };
-  const bool is_shifted = operands.size() == 3;
-  if (is_shifted && row.shift == BlockShift::zero_point) {
-    return {(x - for_each_code(2)) * for_each_code(1)};
-  }
-  if (row.implied_zero_point != 0) x = x - like(x, row.implied_zero_point);
-  x = x * for_each_code(1);
-  return {is_shifted ? x + for_each_code(2) : x};
+  const auto shifts =
+      operands.size() == 3 ? std::optional(for_each_code(operands[2])) : std::nullopt;
+  return {scaled_codes(format_of(*this), codes, for_each_code(operands[1]), shifts)};
 }
 
 }  // namespace plait::ir

@@ -21,4 +21,9 @@ Value pack_codes(const Value& codes, const WeightFormat& format);
 /// block may be short, and an extent of 1 broadcasts.
 Value repeat_blocks(const Value& table, int axis, std::int64_t block, const Shape& shape);
 
+/// The weights that `codes` stand for. The scales and the zero points or offsets are f32, and
+/// broadcast to them.
+Value scaled_codes(const WeightFormat& format, const Value& codes, const Value& scales,
+                   const std::optional<Value>& shifts);
+
 }  // namespace plait::ir

@@ -2,10 +2,13 @@
 
 // The forms in which a product's kernel reads its operands. Each builder gives a value by way of
 // packed copies: the result is a composite whose operands are those copies, and whose body unpacks
-// them. For a weight, the copies are folded like any constant.
+// them. For a weight, the copies are made once, ahead of the first call. In the words of GEMM, the
+// summed axes are K (the *depth*), and the right operand's other axes are N (the *columns*).
 
 #include <cstdint>
+#include <functional>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "ir/node.hpp"
@@ -22,19 +25,44 @@ struct PanelLayout {
   std::optional<std::int64_t> groups = std::nullopt;
 };
 
+/// Between a tensor of one shape and its plain panels.
+class PanelCutter {
+ public:
+  PanelCutter(const Shape& shape, const PanelLayout& layout);
+
+  [[nodiscard]] Value pack(const Value& x) const;
+  [[nodiscard]] Value unpack(const Value& packed) const;
+
+ private:
+  [[nodiscard]] Expr panels() const { return ceil_div(columns_, width_); }
+
+  Shape shape_;
+  Shape split_;
+  int width_;
+  AxisList order_;
+  Shape outer_;
+  Expr columns_;
+  int panel_axis_;
+  int column_axis_;
+};
+
+/// A composite named `kind`, whose body is `unpack`.
+Value unpacked_by(std::string kind, const std::vector<Value>& copies,
+                  const std::function<Value(const std::vector<Value>&)>& unpack);
+
 enum class PanelForm : std::uint8_t {
   plain,
-  /// Each byte holds two neighbours on the last axis of the depth, the first in its low half.
-  nibbles,
-  /// Neighbours on the last axis of the depth lie together, on an axis after the width.
+  /// Neighbours on the last axis of K lie together, on an axis after the width.
   interleaved,
+  /// Words of codes, with tables of scales; see quantized_panels.hpp.
+  quantized,
 };
 
 /// Two i8 whose sum is at most this far from 0 give an i16 with any two u8.
 inline constexpr int largest_unmarked_pair = 128;
 
-/// `x` itself.
-Value through_panels(const Value& x, const PanelLayout& layout);
+/// `x` as `dtype`. The panels keep the dtype of `x`, and the kernel casts what it loads.
+Value through_panels(const Value& x, DType dtype, const PanelLayout& layout);
 
 /// `x` itself, with `count` neighbours interleaved. That divides the last axis of the depth.
 /// With `overflow_flags`, for four i8, a table has a bool for each row of a panel: whether two of
@@ -42,20 +70,14 @@ Value through_panels(const Value& x, const PanelLayout& layout);
 Value through_interleaved_panels(const Value& x, const PanelLayout& layout, int count,
                                  bool overflow_flags);
 
-/// `(codes - zero) * scale` in f32. `tables` are the scale and the zero point, or the scale, or
-/// neither: f32 with the shape of `codes`, but for an extent of 1 on the last axis of the depth.
-/// For nibbles, that axis of `codes` is even, and they are u8 below 16.
-Value through_narrow_panels(const Value& codes, const std::vector<Value>& tables,
-                            const PanelLayout& layout, PanelForm form);
-
-/// Absent unless one of those gave `x`.
+/// Absent unless `x` comes from panels.
 std::optional<PanelForm> panel_form(const Value& x);
 
 /// `stored` cast to the 8-bit `dtype`, as the left operand of interleaved panels. The kernel reads
 /// `stored` itself, four bytes at a time.
 Value through_words(const Value& stored, DType dtype);
 
-/// Whether a builder of this file gave `x`.
+/// Whether `x` comes from packed copies of any kind.
 bool is_packed(const Value& x);
 
 /// A contraction, or a convolution that is not depthwise.

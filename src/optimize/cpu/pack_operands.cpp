@@ -2,9 +2,10 @@
 
 #include "ir/build.hpp"
 #include "ir/packed/panels.hpp"
+#include "optimize/quantized/chosen_weights.hpp"
+#include "optimize/quantized/decompose_quantized.hpp"
 #include "optimize/quantized/dequantized.hpp"
 #include "optimize/quantized/pack_factors.hpp"
-#include "rewrite/constants.hpp"
 #include "rewrite/rebuild.hpp"
 
 namespace plait::optimize {
@@ -43,30 +44,33 @@ Value multiply_and_sum(const Side& vector, const Side& matrix) {
                 axis_range(rank - static_cast<int>(matrix.sum.size()), rank));
 }
 
-Value multiply(const Side& left, const Side& right, const Target& target) {
+Value multiply(const Side& left, const Side& right, const Packing& packing) {
   const ir::Contract op = {left.batch, right.batch, left.sum, right.sum};
-  return packed_product({op, left.value, right.value}, right.is_constant, target);
+  return packed_product({op, left.value, right.value}, right.is_constant, packing);
 }
 
-Value pack_contraction(const Side& left, const Side& right, const Target& target) {
+Value pack_contraction(const Side& left, const Side& right, const Packing& packing) {
   if (left.count() == 1 && !right.is_constant) return multiply_and_sum(left, right);
   if (right.count() == 1 && !left.is_constant) return multiply_and_sum(right, left);
 
   // Vectors run along the columns, so a product with very few is better done transposed.
   const std::int64_t columns = likely(right.count());
   const bool is_narrow =
-      columns < target.lanes(right.value.dtype()) / 2 && likely(left.count()) > columns;
-  if (!is_narrow) return multiply(left, right, target);
+      columns < packing.target.lanes(right.value.dtype()) / 2 && likely(left.count()) > columns;
+  // Only panels stay quantized, so such weights go on the right.
+  const std::optional<Dequantized> weights =
+      left.is_constant && !right.is_constant ? as_dequantized(left.value) : std::nullopt;
+  if (!is_narrow && (!weights || weights->format == nullptr)) return multiply(left, right, packing);
   const int batch_end = static_cast<int>(left.batch.size());
   const int columns_end = batch_end + static_cast<int>(right.rest().size());
-  const Value transposed = multiply(right, left, target);
+  const Value transposed = multiply(right, left, packing);
   return permute(transposed, joined(joined(axis_range(0, batch_end),
                                            axis_range(columns_end, transposed.rank())),
                                     axis_range(batch_end, columns_end)));
 }
 
-ir::Function pack_in_one_region(const ir::Function& f, const Target& target) {
-  const auto constants = rewrite::constant_nodes(f);
+ir::Function pack_in_one_region(const ir::Function& f, const Packing& packing) {
+  const auto constants = weight_nodes(f);
   return rewrite::rebuild(
       f, [&](const ir::NodePtr& node, const ir::Node& original) -> std::vector<Value> {
         if (!is_product(*node)) return results_of(node);
@@ -82,19 +86,20 @@ ir::Function pack_in_one_region(const ir::Function& f, const Target& target) {
         const auto* op = node->as<ir::Contract>();
         const Value sums =
             op == nullptr
-                ? packed_product({node->op(), operand(0), operand(1)}, is_constant(1), target)
+                ? packed_product({node->op(), operand(0), operand(1)}, is_constant(1), packing)
                 : pack_contraction({operand(0), op->left_batch, op->left_sum, is_constant(0)},
                                    {operand(1), op->right_batch, op->right_sum, is_constant(1)},
-                                   target);
+                                   packing);
         return {reshape(cast(sums, type.dtype), type.shape)};
       });
 }
 
 }  // namespace
 
-ir::Function pack_operands(const ir::Function& f, const Target& target) {
-  return rewrite::in_every_region(
-      f, [&](const ir::Function& region) { return pack_in_one_region(region, target); });
+ir::Function pack_operands(const ir::Function& f, const Target& target, bool precise) {
+  const ir::Function packed = rewrite::in_every_region(
+      f, [&](const ir::Function& region) { return pack_in_one_region(region, {target, precise}); });
+  return pack_every_choice(decompose_quantized(packed));
 }
 
 }  // namespace plait::optimize

@@ -6,8 +6,13 @@
 namespace plait::optimize {
 
 /// Puts each contraction and dense convolution in the form that its kernel takes: the right operand
-/// in panels, and padding done beforehand. A product of a vector and a run-time matrix becomes a
-/// plain reduction, since packing would cost as much as the product.
-ir::Function pack_operands(const ir::Function& f, const Target& target);
+/// in panels, and padding done beforehand.
+///
+///     x @ w   becomes   x @ from_panels(pack(w))
+///
+/// A product of a vector and a run-time matrix becomes a plain reduction, since packing would cost
+/// as much as the product. Unless `precise`, the left operand is rounded to 8 bits where quantized
+/// weights allow that.
+ir::Function pack_operands(const ir::Function& f, const Target& target, bool precise = true);
 
 }  // namespace plait::optimize

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/build.hpp"
+#include "optimize/quantized/decompose_quantized.hpp"
 #include "rewrite/rebuild.hpp"
 
 namespace plait::optimize {
@@ -100,8 +101,9 @@ std::vector<Value> shaped(const ir::NodePtr& node, const ir::Node& /*original*/)
 }  // namespace
 
 ir::Function shape_for_gpu(const ir::Function& f) {
-  return rewrite::in_every_region(
-      f, [](const ir::Function& region) { return rewrite::rebuild(region, shaped); });
+  return rewrite::in_every_region(decompose_quantized(f), [](const ir::Function& region) {
+    return rewrite::rebuild(region, shaped);
+  });
 }
 
 }  // namespace plait::optimize

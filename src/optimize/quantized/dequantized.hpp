@@ -1,34 +1,41 @@
 #pragma once
 
-// Finds the narrow numbers behind floats. It goes by primitives, so it does not matter which op or
-// front end wrote them.
+// A product's operand that is a `Dequantize` or a widening cast, as the product sees it: with the
+// transposes, reshapes and slices between them applied to the codes and the scales.
 
 #include <optional>
 
+#include "ir/decomposable/weight_format.hpp"
 #include "ir/packed/factors.hpp"
 
 namespace plait::optimize {
 
-/// `(codes - zero) * scale` in f32. The codes have 16 bits or fewer, and may be floats. All three
-/// have one shape.
 struct Dequantized {
+  /// One for each element. Those of a cast have 16 bits or fewer, and may be floats.
   ir::Value codes;
-  std::optional<ir::Value> zero = std::nullopt;
-  std::optional<ir::Value> scale = std::nullopt;
+  /// Null for a cast.
+  const ir::WeightFormat* format = nullptr;
+  /// The scales, then any zero points or offsets, repeated to the shape of the codes. A cast has
+  /// none.
+  std::vector<ir::Value> tables = {};
 
-  /// The same, with `change` made to each part.
+  /// The codes as they are stored: packed along `axis`. Only transposes keep that.
+  struct Stored {
+    ir::Value bytes;
+    int axis;
+  };
+  std::optional<Stored> stored = std::nullopt;
+  /// As in `Dequantize`.
+  int activation_bits = 0;
+
+  /// The same, with `change` made to the codes and the tables.
   [[nodiscard]] Dequantized map(const std::function<ir::Value(const ir::Value&)>& change) const;
 };
 
-/// Looks through views, concats and further scales.
+/// Looks through views, and through a concat of pieces that have one format.
 std::optional<Dequantized> as_dequantized(const ir::Value& x);
 
 bool has_8_bits(const ir::Value& x);
-/// Whether `x` is 8-bit integers that have been shifted down to 4 bits.
-bool has_4_bits(const ir::Value& x);
-
-/// Whether `x` is made of literals that are all finite.
-bool is_known_finite(const ir::Value& x);
 
 /// One value for each column of a product, as it broadcasts to the result. Absent unless `x`, which
 /// has the right operand's shape, is known to be the same all along the depth.

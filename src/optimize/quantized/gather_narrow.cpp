@@ -1,7 +1,7 @@
 #include "optimize/quantized/gather_narrow.hpp"
 
 #include "ir/build.hpp"
-#include "optimize/quantized/dequantized.hpp"
+#include "ir/weights/facts.hpp"
 #include "rewrite/rules.hpp"
 
 namespace plait::optimize {
@@ -12,12 +12,21 @@ using ir::Value;
 /// The nodes through which a gather moves at most. What lies before them is stored whole.
 constexpr int gather_reach = 20;
 
+std::int64_t likely_size(const Value& x) {
+  return likely(x.type().elements()) * static_cast<std::int64_t>(byte_size(x.dtype()));
+}
+
+/// Whether `table` is quantized, or is made element by element from fewer bytes than it has.
 bool is_widened(const Value& table) {
-  const Value* x = &table;
-  while (is_view(x->node->op())) x = &x->operand(0);
-  // Dequantizing to f16 goes by way of f32.
-  const bool is_rounded = x->as<ir::Cast>() != nullptr && widened(x->dtype()) != x->dtype();
-  return has_4_bits(*x) || as_dequantized(is_rounded ? x->operand(0) : *x);
+  const Value* whole = &table;
+  while (is_view(whole->node->op())) whole = &whole->operand(0);
+  const Value* source = whole;
+  while (is_view(source->node->op()) || is_elementwise(source->node->op())) {
+    source = &source->operand(0);
+  }
+  return source->as<ir::Dequantize>() != nullptr ||
+         (is_stored(*source) && source->type().elements() != 1 &&
+          likely_size(*source) < likely_size(*whole));
 }
 
 /// `move(x)`, with the elementwise ops that lead to `x` done after the move.
@@ -25,6 +34,9 @@ Value moved_first(const Value& x, const std::function<Value(const Value&)>& move
   if (reach > 0 && is_view(x.node->op())) {
     const auto view_and_move = [&](const Value& y) { return move({with_operands(x.node, {y})}); };
     return moved_first(x.operand(0), view_and_move, reach - 1);
+  }
+  if (const auto* op = x.as<ir::Dequantize>()) {
+    return moved_first(op->decompose(x.node->operands()).front(), move, gather_reach);
   }
   if (reach == 0 || !is_elementwise(x.node->op())) return move(x);
   std::vector<Value> operands = x.node->operands();
@@ -48,7 +60,7 @@ rewrite::Replacement gathered_first(const rewrite::Match& match) {
 
 ir::Function gather_narrow(const ir::Function& f, rewrite::Control& control) {
   using namespace rewrite;
-  const Pattern from_widened = op<ir::Gather>(constant().where(is_widened), any());
+  const Pattern from_widened = op<ir::Gather>(any().where(is_widened), any());
   return apply_once(f, {{"gather_narrow", from_widened, gathered_first}}, control);
 }
 

@@ -4,8 +4,9 @@
 
 #include "ir/build.hpp"
 #include "ir/packed/panels.hpp"
+#include "ir/weights/facts.hpp"
+#include "ir/weights/repetition.hpp"
 #include "optimize/quantized/dequantized.hpp"
-#include "optimize/weights/repetition.hpp"
 #include "rewrite/rules.hpp"
 
 namespace plait::optimize {
@@ -24,19 +25,19 @@ struct Quantization {
 /// The zero point and the scale of `x`, if `shrink` takes both.
 std::optional<Quantization> quantization_of(
     const Dequantized& x, const std::function<std::optional<Value>(const Value&)>& shrink) {
-  // Infinity would make NaN of each term whose code is the zero point, but not of their sum.
-  if (!has_8_bits(x.codes) || (x.scale && !is_known_finite(*x.scale))) return std::nullopt;
-  const std::optional<Value> scale = x.scale ? shrink(*x.scale) : ir::scalar(DType::f32, 1);
-  if (!scale) return std::nullopt;
-  if (!x.zero) return Quantization{like(x.codes, 0), *scale};
-
-  const std::optional<Dequantized> point = as_dequantized(*x.zero);
-  if (!point || point->zero || point->scale || point->codes.dtype() != x.codes.dtype()) {
+  if (!has_8_bits(x.codes)) return std::nullopt;
+  if (x.format == nullptr) return Quantization{like(x.codes, 0), ir::scalar(DType::f32, 1)};
+  const bool is_shifted = x.tables.size() > 1;
+  if (is_shifted &&
+      (x.format->shift != ir::BlockShift::zero_point || x.tables[1].dtype() != x.codes.dtype())) {
     return std::nullopt;
   }
-  const std::optional<Value> zero = shrink(point->codes);
-  if (!zero) return std::nullopt;
-  return Quantization{*zero, *scale};
+  const std::optional<Value> scale = shrink(x.tables[0]);
+  const std::optional<Value> zero =
+      is_shifted ? shrink(x.tables[1]) : like(x.codes, x.format->implied_zero_point);
+  // Infinity would make NaN of each term whose code is the zero point, but not of their sum.
+  if (!scale || !zero || !is_surely_finite(*scale)) return std::nullopt;
+  return Quantization{*zero, cast(*scale, DType::f32)};
 }
 
 rewrite::Replacement as_integer_product(const rewrite::Match& match) {
@@ -48,7 +49,7 @@ rewrite::Replacement as_integer_product(const rewrite::Match& match) {
   const ir::Factors codes = {y.node->op(), left->codes, right->codes};
   const ir::Expr depth = product(ir::pick(codes.right.shape(), codes.depth_axes()));
   if (!prove_less_equal(depth, deepest_exact_product)) return std::nullopt;
-  const auto rows = quantization_of(*left, repeated_element);
+  const auto rows = quantization_of(*left, ir::repeated_element);
   const auto columns =
       quantization_of(*right, [&](const Value& x) { return for_each_column(codes, x); });
   if (!rows || !columns) return std::nullopt;

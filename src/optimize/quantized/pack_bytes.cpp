@@ -1,10 +1,7 @@
 #include "optimize/quantized/pack_bytes.hpp"
 
-#include <algorithm>
-#include <cmath>
-#include <cstdlib>
-
 #include "ir/build.hpp"
+#include "ir/weights/facts.hpp"
 #include "optimize/quantized/pack_factors.hpp"
 
 namespace plait::optimize {
@@ -13,27 +10,13 @@ namespace {
 using ir::Factors;
 using ir::Value;
 
-/// A marked step takes twice as long as another. Beyond this share, pairs of i16 are faster.
-constexpr double most_flagged_steps = 0.2;
-constexpr std::int64_t sampled_pairs = 4096;
-
-/// Whether few steps of the panels are likely to be marked, going by a sample of the weights. Only
-/// speed depends on it.
+/// Whether few steps of the panels are likely to have their overflow flag. Only speed depends on
+/// it.
 bool has_few_large_pairs(const Value& weights, int width) {
   const Value* source = &weights;
   while (is_view(source->node->op())) source = &source->operand(0);
-  const auto* literal = source->as<ir::Constant>();
-  if (literal == nullptr || weights.dtype() != DType::i8) return false;
-  const auto* bytes = static_cast<const std::int8_t*>(literal->value.data());
-  const std::int64_t size = literal->value.size();
-  const std::int64_t spacing = std::max<std::int64_t>(size / sampled_pairs, 2) | 1;
-  double large = 0;
-  double count = 0;
-  // Neighbours in a window are more alike than those in the depth, so the partner is further off.
-  for (std::int64_t i = spacing / 2; i < size; i += spacing, ++count) {
-    if (std::abs(bytes[i] + bytes[i - spacing / 2]) > ir::largest_unmarked_pair) ++large;
-  }
-  return count > 0 && 1 - std::pow(1 - large / count, 2 * width) <= most_flagged_steps;
+  return weights.dtype() == DType::i8 &&
+         ask(*source, {ir::Question::Kind::has_few_large_pairs, width});
 }
 
 /// The cast goes before any padding, where the kernel that computes `x` can do it.
@@ -67,7 +50,7 @@ Value change_signedness(Value& x, DType dtype) {
 
 Value packed_product_of_bytes(Factors factors, bool is_stored, const Target& target) {
   // Without VNNI, x86 still multiplies four bytes at a time, but saturates the sum of each pair. So
-  // it is used where the weights rule that out, and the other steps are marked.
+  // it is used where the weights rule that out, and the other steps are flagged.
   const bool has_only_pairs = target.dot_product == DotProduct::pairs;
   const bool overflow_flags = has_only_pairs && is_stored && target.has_feature("avx2") &&
                               has_few_large_pairs(factors.right, layout_for(factors, target).width);

@@ -1,12 +1,10 @@
 #include "optimize/quantized/pack_factors.hpp"
 
-#include <numeric>
-
 #include "ir/build.hpp"
-#include "ir/packed/panels.hpp"
+#include "ir/weights/facts.hpp"
 #include "optimize/quantized/dequantized.hpp"
 #include "optimize/quantized/pack_bytes.hpp"
-#include "optimize/weights/repetition.hpp"
+#include "optimize/quantized/pack_quantized.hpp"
 #include "target/tile.hpp"
 
 namespace plait::optimize {
@@ -16,95 +14,33 @@ using ir::Factors;
 using ir::Value;
 using sym::Expr;
 
-/// With fewer weights for each scale, the scales would take more room than the codes save.
-constexpr std::int64_t least_scale_block = 8;
-
-/// The product by `weights`, in the place of the right operand. Their scale and their zero point
-/// are the same along the last axis of the depth.
-Value product_by_codes(Factors factors, Dequantized weights, bool are_nibbles,
-                       const Target& target) {
-  factors.right = weights.codes;
-  const ir::PanelLayout layout = layout_for(factors, target);
-  are_nibbles =
-      are_nibbles && weights.scale && mod(weights.codes.shape()[layout.depth.back()], 2) == 0;
-  std::vector<Value> tables;
-  if (weights.scale) tables.push_back(*weights.scale);
-  if (weights.zero) tables.push_back(*weights.zero);
-  if (are_nibbles && weights.codes.dtype() == DType::i8) {
-    weights.codes = bitcast(weights.codes + like(weights.codes, 8), DType::u8);
-    if (!weights.zero) tables.push_back(ir::zeros(tables[0].type()));
-    tables[1] = tables[1] + like(tables[1], 8);
-  }
-  const auto form = are_nibbles ? ir::PanelForm::nibbles : ir::PanelForm::plain;
-  factors.right = through_narrow_panels(weights.codes, tables, layout, form);
+/// With `stored` in the panels, in the place of the right operand.
+Value product_by_panels(Factors factors, const Value& stored, const Target& target) {
+  factors.right = through_panels(stored, factors.right.dtype(), layout_for(factors, target));
   return factors.product();
 }
 
-/// The positions of `axis` that share a scale and a zero point.
-std::int64_t scale_block(const Dequantized& weights, int axis) {
-  const auto block_of = [&](const std::optional<Value>& x) {
-    return x ? repetition_of(*x)[axis] : all_along;
-  };
-  return std::gcd(block_of(weights.scale), block_of(weights.zero));
+/// The scale of each column, if that is all there is to the weights beside a cast of whole bytes.
+std::optional<Value> column_scales(const Factors& factors, const Dequantized& weights) {
+  if (weights.format->bits != 8 || weights.format->implied_zero_point != 0 ||
+      weights.tables.size() != 1) {
+    return std::nullopt;
+  }
+  const std::optional<Value> scales = for_each_column(factors, weights.tables.front());
+  return scales && is_surely_finite(*scales) ? scales : std::nullopt;
 }
 
-/// `weights`, with only the first scale and zero point of each block of `size` along `axis`.
-Dequantized with_tables(const Dequantized& weights, int axis, const Expr& size) {
-  const Expr blocks = ceil_div(weights.codes.shape()[axis], size);
-  Dequantized sampled =
-      weights.map([&](const Value& x) { return slice(x, axis, 0, blocks, size); });
-  sampled.codes = weights.codes;
-  return sampled;
-}
-
-/// Cuts the depth of a contraction into [blocks, block size], so that each block has one scale.
-std::optional<Value> product_by_blocks(const Factors& factors, const Dequantized& given,
-                                       bool are_nibbles, const Target& target) {
-  const auto arranged = [&](const Value& x) {
-    return Factors{factors.op, factors.left, x}.with_depth_last();
-  };
-  const Dequantized weights = given.map([&](const Value& x) { return arranged(x).right; });
-  const int axis = weights.codes.rank() - 1;
-  const std::int64_t size = scale_block(weights, axis);
-  if (size < least_scale_block) return std::nullopt;
-
-  Factors blocked = arranged(given.codes).with_depth_multiple_of(size);
-  const Expr blocks = floor_div(blocked.right.shape().back(), size);
-  const auto split = [&](const Value& x) {
-    const ir::Shape kept = ir::first_of(x.shape(), x.rank() - 1);
-    return reshape(x, ir::joined(kept, {blocks, floor_div(x.shape().back(), blocks)}));
-  };
-  Dequantized tables = with_tables(weights, axis, size);
-  tables.codes = blocked.right;
-  auto& op = std::get<ir::Contract>(blocked.op);
-  op.left_sum.push_back(blocked.left.rank());
-  op.right_sum.push_back(blocked.right.rank());
-  blocked.left = split(blocked.left);
-  return product_by_codes(blocked, tables.map(split), are_nibbles, target);
-}
-
-std::optional<Value> product_by_narrow_weights(const Factors& factors, const Target& target) {
-  std::optional<Dequantized> weights = as_dequantized(factors.right);
-  const ir::AxisList depth = factors.depth_axes();
-  if (!weights || depth.empty() || factors.right.type().elements() == 0) return std::nullopt;
-  const bool are_nibbles = has_4_bits(weights->codes);
-  if (!weights->scale && !weights->zero) return product_by_codes(factors, *weights, false, target);
-  const Value scale =
-      weights->scale.value_or(broadcast_to(like(factors.right, 1), factors.right.shape()));
-  weights->scale = scale;
-
+std::optional<Value> product_by_narrow_weights(const Factors& factors, const Packing& packing) {
+  const std::optional<Dequantized> weights = as_dequantized(factors.right);
+  if (!weights || factors.depth_axes().empty() || factors.right.type().elements() == 0) {
+    return std::nullopt;
+  }
+  if (weights->format == nullptr) return product_by_panels(factors, weights->codes, packing.target);
   // It is cheaper to scale a column's sum than each of its weights.
-  const std::optional<Value> column_scales = for_each_column(factors, scale);
-  if (column_scales && !weights->zero && !are_nibbles && is_known_finite(scale)) {
-    return product_by_codes(factors, {weights->codes}, false, target) * *column_scales;
+  if (const std::optional<Value> scales = column_scales(factors, *weights)) {
+    return product_by_panels(factors, weights->codes, packing.target) * cast(*scales, DType::f32);
   }
-  const Expr& extent = factors.right.shape()[depth.back()];
-  if (scale_block(*weights, depth.back()) == all_along && extent.offset() >= least_scale_block) {
-    return product_by_codes(factors, with_tables(*weights, depth.back(), extent), are_nibbles,
-                            target);
-  }
-  if (!std::holds_alternative<ir::Contract>(factors.op)) return std::nullopt;
-  return product_by_blocks(factors, *weights, are_nibbles, target);
+  return product_by_quantized(factors, *weights, packing);
 }
 
 }  // namespace
@@ -122,14 +58,13 @@ ir::PanelLayout layout_for(const Factors& factors, const Target& target) {
   return {{}, factors.depth_axes(), width_for(floor_div(right.shape().back(), groups)), groups};
 }
 
-Value packed_product(const Factors& factors, bool is_stored, const Target& target) {
-  Factors padded = factors.with_padding_filled(like(factors.left, 0));
-  if (has_8_bits(padded.right)) return packed_product_of_bytes(padded, is_stored, target);
+Value packed_product(const Factors& factors, bool is_stored, const Packing& packing) {
+  const Factors padded = factors.with_padding_filled(like(factors.left, 0));
+  if (has_8_bits(padded.right)) return packed_product_of_bytes(padded, is_stored, packing.target);
   if (is_stored) {
-    if (const std::optional<Value> y = product_by_narrow_weights(padded, target)) return *y;
+    if (const std::optional<Value> y = product_by_narrow_weights(padded, packing)) return *y;
   }
-  padded.right = through_panels(padded.right, layout_for(padded, target));
-  return padded.product();
+  return product_by_panels(padded, padded.right, packing.target);
 }
 
 }  // namespace plait::optimize

@@ -8,8 +8,14 @@ namespace plait::optimize {
 
 ir::PanelLayout layout_for(const ir::Factors& factors, const Target& target);
 
+struct Packing {
+  const Target& target;
+  /// Forbids rounding the left operand to 8 bits, even where the weights allow it.
+  bool precise;
+};
+
 /// The product, with its operands as its kernel reads them. They are 8-bit integers, or have the
 /// dtype of the sums. A right operand that `is_stored` keeps what narrow numbers it is made of.
-ir::Value packed_product(const ir::Factors& factors, bool is_stored, const Target& target);
+ir::Value packed_product(const ir::Factors& factors, bool is_stored, const Packing& packing);
 
 }  // namespace plait::optimize

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/build.hpp"
+#include "ir/weights/facts.hpp"
 #include "optimize/layout/views.hpp"
 #include "optimize/quantized/dequantized.hpp"
 #include "rewrite/rules.hpp"
@@ -24,10 +25,11 @@ std::optional<int> feature_axis(const Value& x) {
   return rest.back();
 }
 
-/// Narrower floats would round the scaled weights too coarsely.
+/// Narrower floats would round the scaled weights too coarsely, and narrow weights would have to
+/// be widened.
 bool can_absorb_scale(const Value& x, const Facts& facts) {
   return is_float(x.dtype()) && byte_size(x.dtype()) >= 4 && feature_axis(x) &&
-         facts.is_constant(x.operand(1));
+         facts.is_constant(x.operand(1)) && !as_dequantized(x.operand(1));
 }
 
 const Value& before_broadcast(const Value& x) {
@@ -59,7 +61,7 @@ std::vector<Rule> batch_norm_rules() {
   const Pattern shift(is_per_channel);
   const Pattern next_shift(is_per_channel);
   // Scaling by infinity would turn each weight of zero, and with it the whole sum, into NaN.
-  const Pattern scale = Pattern(is_per_channel).where(is_known_finite);
+  const Pattern scale = Pattern(is_per_channel).where(ir::is_surely_finite);
   const Pattern shifted = single_use(binary(add, product, shift));
   const auto channels = [](const Match& match, const Pattern& x) {
     return before_broadcast(match[x]);

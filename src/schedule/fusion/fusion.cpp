@@ -260,9 +260,7 @@ class Partitioner {
 
   void read_operands_of_anchor(const Value& anchor, int kernel) {
     if (const std::optional<Product> product = Product::of(anchor)) {
-      read_in_place(product->left_source, kernel);
-      read_in_place(without_reshapes(product->panels), kernel);
-      for (const Value& table : product->tables) read_in_place(without_reshapes(table), kernel);
+      for (const Value& x : product->stored_operands()) read_in_place(x, kernel);
       return;
     }
     const KernelKind kind = drafts_[kernel].kernel.kind;

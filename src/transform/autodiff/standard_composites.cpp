@@ -74,7 +74,11 @@ Value dequantize_like(const Values& x, const Composite& op) {
   return dequantize(x[0], x[1], x[2], op.body->results().front().dtype());
 }
 
-/// Every kind that a derivative or training knows by its name.
+Value unpack_nibbles_like(const Values& x, const Composite& op) {
+  return unpack_nibbles(x[0], op.body->results().front().dtype());
+}
+
+/// Every kind that a derivative, training or the optimizer knows by its name.
 const std::map<std::string_view, StandardKind>& standard_kinds() {
   static const std::map<std::string_view, StandardKind> kinds = {
       {"detach", of_one<ops::detach>},
@@ -91,6 +95,7 @@ const std::map<std::string_view, StandardKind>& standard_kinds() {
       {"quantize", of_three<quantize>},
       {"quantize_to_nibbles", of_three<quantize_to_nibbles>},
       {"dequantize", {3, dequantize_like}},
+      {"unpack_nibbles", {1, unpack_nibbles_like}},
       {missing_gradient_kind, of_one<missing_gradient>},
       {guarded_mul_kind, of_two<guarded_mul>},
       {guarded_div_kind, of_two<guarded_div>},

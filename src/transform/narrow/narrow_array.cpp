@@ -94,8 +94,8 @@ std::vector<NarrowArray> narrow_arrays(const std::vector<WideArray>& arrays, DTy
 
 Value widen(const Value& elements, const std::optional<Value>& scales, const ir::Type& wide) {
   if (!scales) return cast(elements, wide.dtype);
-  const Value zero = ir::scalar(elements.dtype(), 0);
-  return reshape(dequantize(elements, *scales, zero, wide.dtype), wide.shape);
+  const ir::Dequantize op = {.format = "i8", .length = elements.shape().back()};
+  return reshape(cast(ir::make(op, {elements, *scales}), wide.dtype), wide.shape);
 }
 
 }  // namespace plait::transform

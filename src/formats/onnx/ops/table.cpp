@@ -36,7 +36,7 @@ const std::vector<OpFamily>& op_families() {
       {"Mixtures of experts", expert_ops()},
       {"Normalization", normalization_ops()},
       {"Pools", pooling_ops()},
-      {"Packed weights", packed_weight_ops()},
+      {"Packed weights", ir::joined(bit_packing_ops(), block_weight_ops())},
       {"Products", contraction_ops()},
       {"Quantization", quantization_ops()},
       {"Quantized layers", quantized_layer_ops()},

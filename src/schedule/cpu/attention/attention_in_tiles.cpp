@@ -181,15 +181,15 @@ void AttentionInTiles::attend(const Panel& panel, const Range& keys, const Expr&
 void AttentionInTiles::multiply(const loop::Address& left, loop::Buffer rows, const Expr& count,
                                 const Expr& length, const Expr& stride, const loop::Address& panel,
                                 const loop::Address& sums, const Expr& accumulate) {
-  // The depth is one run, at the first of the keys' offsets, which is 0.
+  // K is one segment, at the first of the keys' offsets, which is 0.
   multiply_panel(writer_, {DType::f32, size_, size_, tile_rows, {}, /*prefetches=*/false},
                  {.left = left,
                   .row_offsets = rows,
-                  .run_offsets = key_offsets_,
+                  .segment_offsets = key_offsets_,
                   .panel = panel,
                   .sums = sums,
                   .rows = count,
-                  .runs = 1,
+                  .segments = 1,
                   .length = length,
                   .stride = stride,
                   .sums_stride = size_,

@@ -1,7 +1,8 @@
 #pragma once
 
-// The inner loops of every matrix product: a block of rows times one panel. They are a helper that
-// all kernels of a program share, and they leave their sums in scratch memory for any epilogue.
+// The microkernel: the inner loops of every GEMM, which multiply a block of rows by one panel, a
+// register tile at a time. It is a helper that all kernels of a program share, and it leaves its
+// sums in scratch memory for any epilogue.
 
 #include "schedule/cpu/gemm/panel_reader.hpp"
 #include "schedule/emit/kernel_writer.hpp"
@@ -13,16 +14,17 @@ namespace plait::schedule::cpu {
 inline constexpr int unroll_factor = 4;
 
 /// What the helper is specialized for.
-struct PanelKind {
+struct Microkernel {
   /// Of the sums.
   DType dtype;
-  /// The columns of a panel, and how many, in whole vectors, are wanted. If that is more, they go
-  /// on in the next panels.
+  /// The columns of a panel.
   int width;
-  int wanted;
+  /// The columns that the microkernel computes, a multiple of the vector width. A single row takes
+  /// several panels at once, to have enough independent sums.
+  int columns;
   /// The most rows that a tile can have.
   int height;
-  Coding coding = {};
+  PanelFormat format = {};
   /// Off where all that it reads and writes is in cache.
   bool prefetches = true;
 };
@@ -34,17 +36,19 @@ struct RowHint {
 };
 inline constexpr std::size_t most_row_hints = 3;
 
-/// The depth is `runs` runs of `length` steps. The left operand's element for a row at position
-/// `k` of a run is at `row_offsets[row] + run_offsets[run] + k * stride`.
-struct PanelCall {
+/// K is `segments` segments of `length` steps. A segment is a stretch along which the left operand
+/// has one stride, such as one line of a convolution's window, or a block of quantized weights. The
+/// left operand's element for a row at position `k` of a segment is at
+/// `row_offsets[row] + segment_offsets[segment] + k * stride`.
+struct MicrokernelCall {
   loop::Address left;
   loop::Buffer row_offsets;
-  loop::Buffer run_offsets;
+  loop::Buffer segment_offsets;
   loop::Address panel;
   loop::Address sums;
 
   Expr rows;
-  Expr runs;
+  Expr segments;
   Expr length;
   Expr stride;
   /// From one row of `sums` to the next.
@@ -55,17 +59,17 @@ struct PanelCall {
   Expr ahead;
 
   std::vector<loop::Address> tables = {};
-  /// From one panel to the next, and likewise in the tables, if several are wanted.
+  /// From one panel to the next, and likewise in the tables, if it takes several.
   Expr panel_stride = 0;
   Expr table_stride = 0;
 
   std::vector<RowHint> hints = {};
 };
 
-void multiply_panel(KernelWriter& writer, const PanelKind& kind, const PanelCall& call);
+void multiply_panel(KernelWriter& writer, const Microkernel& kind, const MicrokernelCall& call);
 
-/// Writes what `call` would read of a narrow panel to `wide`, as a plain one.
-void widen_panel(KernelWriter& writer, const PanelKind& kind, const PanelCall& call,
-                 loop::Buffer wide);
+/// Writes what `call` would read of a quantized panel to `wide`, as a plain one.
+void dequantize_panel(KernelWriter& writer, const Microkernel& kind, const MicrokernelCall& call,
+                      loop::Buffer wide);
 
 }  // namespace plait::schedule::cpu

@@ -2,62 +2,142 @@
 
 #include <fmt/core.h>
 
+#include <bit>
 #include <utility>
+
+#include "ir/packed/quantized_panels.hpp"
 
 namespace plait::schedule::cpu {
 
 using loop::Register;
-using sym::Expr;
 
-std::string to_string(const Coding& coding) {
-  if (!coding.stored) return "";
-  const std::string from = fmt::format("_from_{}x{}", to_string(*coding.stored), coding.group);
-  if (coding.left)
-    return fmt::format("{}_and_{}{}", from, to_string(*coding.left),
-                       coding.has_overflow_flags ? "_flagged" : "");
-  return coding.tables == 0 ? from : from + (coding.tables == 1 ? "_scaled" : "_centered");
+PanelFormat PanelFormat::of(const Product& product) {
+  const DType stored = product.panels.dtype();
+  if (stored == product.dtype) return {};
+  PanelFormat format = {.stored = stored, .weights = product.format};
+  for (const Value& table : product.tables) format.tables.push_back(table.dtype());
+  if (product.form == ir::PanelForm::quantized) {
+    format.group = codes_per_word(*product.format);
+    format.columns_per_scale =
+        product.width / static_cast<int>(product.tables.front().shape().back().offset());
+  } else if (product.form == ir::PanelForm::interleaved) {
+    format.group = static_cast<int>(product.panels.shape().back().offset());
+    format.left = product.left_source.dtype();
+  }
+  return format;
 }
 
-PanelReader::PanelReader(loop::Builder& builder, const Coding& coding, DType dtype, int lanes,
+Expr PanelFormat::table_offset(int width, const Expr& segment, const Expr& length,
+                               const Expr& step) const {
+  if (has_overflow_flags()) return segment * length + step;
+  if (columns_per_scale == 1) return segment * width;
+  return (segment * length + step) * group * (width / columns_per_scale);
+}
+
+std::vector<loop::Buffer> PanelFormat::new_tables(loop::Builder& builder) const {
+  std::vector<loop::Buffer> buffers;
+  buffers.reserve(tables.size());
+  for (const DType dtype : tables) buffers.push_back(builder.new_buffer(dtype));
+  return buffers;
+}
+
+std::string to_string(const PanelFormat& format) {
+  if (!format.stored) return "";
+  std::string text =
+      fmt::format("_from_{}x{}", format.weights ? format.weights->name : to_string(*format.stored),
+                  format.group);
+  if (format.left) text += fmt::format("_and_{}", to_string(*format.left));
+  for (const DType table : format.tables) text += fmt::format("_{}", to_string(table));
+  if (format.columns_per_scale > 1) text += fmt::format("_for_{}", format.columns_per_scale);
+  return text;
+}
+
+PanelReader::PanelReader(loop::Builder& builder, const PanelFormat& format, DType dtype, int lanes,
                          int width, int columns, loop::Address elements,
-                         const std::vector<loop::Address>& tables)
+                         std::vector<loop::Address> tables)
     : builder_(&builder),
-      coding_(coding),
+      format_(format),
       dtype_(dtype),
-      lanes_(coding.step_size(lanes)),
-      step_size_(coding.step_size(width)),
+      lanes_(format.step_size(lanes)),
+      width_(width),
       vectors_(columns / lanes),
       elements_(std::move(elements)),
+      tables_(std::move(tables)),
       lane_(builder.lanes(lanes_)) {
-  for (const loop::Address& table : tables) {
-    std::vector<Register>& row = tables_.emplace_back();
+  if (format.weights == nullptr || format.columns_per_scale > 1) return;
+  for (const auto& [buffer, offset] : tables_) {
+    std::vector<Register>& row = table_rows_.emplace_back();
     for (int i = 0; i < vectors_; ++i) {
-      row.push_back(builder.load({table.buffer, table.offset + lane_ + Expr(i) * lanes}, lanes));
+      row.push_back(builder.cast(builder.load({buffer, offset + lane_ + i * lanes}, lanes), dtype));
     }
   }
 }
 
-std::vector<Register> PanelReader::read(const Expr& step, int part) const {
+std::vector<Register> PanelReader::load(const Expr& step) const {
+  const Expr start = elements_.offset + step * format_.step_size(width_) + lane_;
   std::vector<Register> vectors;
   vectors.reserve(vectors_);
   for (int i = 0; i < vectors_; ++i) {
-    const Expr offset = elements_.offset + step * step_size_ + Expr(i) * lanes_ + lane_;
-    vectors.push_back(widen(builder_->load({elements_.buffer, offset}, lanes_), i, part));
+    vectors.push_back(builder_->load({elements_.buffer, start + Expr(i) * lanes_}, lanes_));
   }
   return vectors;
 }
 
-Register PanelReader::widen(Register codes, int vector, int part) const {
+std::vector<Register> PanelReader::decode(std::vector<Register> stored, const Expr& step,
+                                          int part) const {
   loop::Builder& builder = *builder_;
-  if (coding_.left) return coding_.left == DType::i16 ? builder.cast(codes, DType::i16) : codes;
-  if (coding_.group == 2) {
-    codes = builder.cast(codes, DType::i32);
-    codes = part == 0 ? builder.binary(BinaryOp::bit_and, codes, builder.literal(codes, 15))
-                      : builder.binary(BinaryOp::shift_right, codes, builder.literal(codes, 4));
+  for (int i = 0; i < vectors_; ++i) {
+    Register& x = stored[i];
+    if (format_.left) {
+      if (format_.left == DType::i16) x = builder.cast(x, DType::i16);
+    } else if (format_.weights == nullptr) {
+      x = builder.cast(x, dtype_);
+    } else {
+      // The same operations as the decomposition's, so the weights are its to the bit.
+      const auto entry = [&](int table) {
+        return table_entry(table, i, step * format_.group + part);
+      };
+      const bool is_shifted = tables_.size() > 1;
+      const bool has_offset = format_.weights->shift == ir::BlockShift::offset;
+      x = code_as_float(x, part);
+      if (is_shifted && !has_offset) x = builder.binary(BinaryOp::sub, x, entry(1));
+      x = builder.binary(BinaryOp::mul, x, entry(0));
+      if (is_shifted && has_offset) x = builder.binary(BinaryOp::add, x, entry(1));
+    }
   }
-  Register x = builder.cast(codes, dtype_);
-  if (tables_.size() > 1) x = builder.binary(BinaryOp::sub, x, tables_[1][vector]);
-  return tables_.empty() ? x : builder.binary(BinaryOp::mul, x, tables_[0][vector]);
+  return stored;
+}
+
+/// The code stays where it is in the word, and becomes part of a float's fraction. The exponent is
+/// such that the code's lowest bit counts 1, so the float is a power of two plus the code. That
+/// takes no shift and no conversion, and the subtraction of the power also takes the bias.
+Register PanelReader::code_as_float(Register words, int part) const {
+  constexpr int fraction_bits = 23;
+  constexpr int half_word = 16;
+  loop::Builder& builder = *builder_;
+  const auto with = [&](BinaryOp op, Register x, double y) {
+    return builder.binary(op, x, builder.literal(x, y));
+  };
+  const ir::WeightFormat& format = *format_.weights;
+  int place = place_in_word(format, part);
+  if (place >= half_word) {
+    words = with(BinaryOp::shift_right, words, half_word);
+    place -= half_word;
+  }
+  const auto power = static_cast<float>(1 << (fraction_bits - place));
+  const Register code = with(BinaryOp::bit_and, words, ((1 << format.bits) - 1) << place);
+  const Register bits = with(BinaryOp::bit_or, code, std::bit_cast<std::uint32_t>(power));
+  return with(BinaryOp::sub, builder.bitcast(bits, DType::f32),
+              double{power} + bias_in_words(format, tables_.size() > 1));
+}
+
+Register PanelReader::table_entry(std::size_t table, int vector, const Expr& k) const {
+  if (!table_rows_.empty()) return table_rows_[table][vector];
+  const auto& [buffer, start] = tables_[table];
+  const int shared = format_.columns_per_scale;
+  const Register entry =
+      builder_->load({buffer, start + k * (width_ / shared) + vector * lanes_ / shared}, lanes_);
+  return builder_->cast(entry, dtype_);
 }
 
 }  // namespace plait::schedule::cpu

@@ -1,59 +1,84 @@
 #pragma once
 
-// How the numbers in a panel become the vectors that a tile multiplies by.
+// How the numbers in a panel become the vectors that the microkernel multiplies by.
 
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/memory.hpp"
+#include "ir/decomposable/weight_format.hpp"
 #include "loop/builder.hpp"
+#include "schedule/product.hpp"
 
 namespace plait::schedule::cpu {
 
-/// What a panel holds. By default, that is one row of the sums' own dtype for each step.
-struct Coding {
-  /// The dtype in memory, if it is narrower.
+inline int elements_in_a_line(DType dtype) {
+  return static_cast<int>(buffer_alignment / byte_size(dtype));
+}
+
+/// What a panel holds. It is read in *steps* along K. By default, a step is one position of K, and
+/// has the dtype of the sums.
+struct PanelFormat {
+  /// The dtype in memory, if it is another.
   std::optional<DType> stored = std::nullopt;
-  /// The positions of the depth in one step: 2 for nibbles, and 2 or 4 for dot products.
+  /// The positions of K in one step: the codes of a word, or the terms of a dot product.
   int group = 1;
   /// For dot products, the dtype of the left operand.
   std::optional<DType> left = std::nullopt;
-  /// 1 for scales, 2 for scales and zero points. Each table has a row for each run.
-  int tables = 0;
-  /// For dot products, the only table may instead mark the steps whose pairs might not fit an i16.
-  bool has_overflow_flags = false;
+  /// For words of codes; see ir/packed/quantized_panels.hpp.
+  const ir::WeightFormat* weights = nullptr;
+  /// The dtype of each table. Words have scales, and then perhaps zero points or offsets. Dot
+  /// products may have flags for the steps whose pairs might not fit an i16.
+  std::vector<DType> tables = {};
+  /// If 1, a table of scales has a row for each segment of K. Otherwise it has one for each
+  /// position, with an entry for so many columns.
+  int columns_per_scale = 1;
 
+  static PanelFormat of(const Product& product);
+
+  [[nodiscard]] bool has_overflow_flags() const { return left && !tables.empty(); }
   /// The elements of one step.
   [[nodiscard]] int step_size(int width) const { return left ? width * group : width; }
+  /// Where a table's entries for `step` of `segment` start, if each segment has `length` steps.
+  [[nodiscard]] Expr table_offset(int width, const Expr& segment, const Expr& length,
+                                  const Expr& step) const;
+  [[nodiscard]] std::vector<loop::Buffer> new_tables(loop::Builder& builder) const;
 };
 
 /// Empty for the default.
-std::string to_string(const Coding& coding);
+std::string to_string(const PanelFormat& format);
 
-/// Reads one panel during one run.
+/// Reads one panel during one segment of K.
 class PanelReader {
  public:
-  /// `elements` and `tables` are where the run starts; the reader takes `columns` of `width`.
-  PanelReader(loop::Builder& builder, const Coding& coding, DType dtype, int lanes, int width,
-              int columns, loop::Address elements, const std::vector<loop::Address>& tables);
+  /// `elements` and `tables` are where the segment starts; the reader takes `columns` of `width`.
+  PanelReader(loop::Builder& builder, const PanelFormat& format, DType dtype, int lanes, int width,
+              int columns, loop::Address elements, std::vector<loop::Address> tables);
 
-  /// The vectors for the `part`th position of `step`; for dot products, for all of them.
-  [[nodiscard]] std::vector<loop::Register> read(const sym::Expr& step, int part = 0) const;
+  /// The vectors of `step`, as they are stored.
+  [[nodiscard]] std::vector<loop::Register> load(const Expr& step) const;
+  /// From those, the right operand at the `part`th position of the step; for dot products, at all
+  /// of them.
+  [[nodiscard]] std::vector<loop::Register> decode(std::vector<loop::Register> stored,
+                                                   const Expr& step, int part = 0) const;
 
  private:
-  [[nodiscard]] loop::Register widen(loop::Register codes, int vector, int part) const;
+  [[nodiscard]] loop::Register code_as_float(loop::Register words, int part) const;
+  [[nodiscard]] loop::Register table_entry(std::size_t table, int vector, const Expr& k) const;
 
   loop::Builder* builder_;
-  Coding coding_;
+  PanelFormat format_;
   DType dtype_;
   /// Of a vector in memory.
   int lanes_;
-  int step_size_;
+  int width_;
   int vectors_;
   loop::Address elements_;
-  sym::Expr lane_;
-  /// For each table, its vectors.
-  std::vector<std::vector<loop::Register>> tables_;
+  std::vector<loop::Address> tables_;
+  Expr lane_;
+  /// For each table that has a row for the segment, its vectors.
+  std::vector<std::vector<loop::Register>> table_rows_;
 };
 
 }  // namespace plait::schedule::cpu

@@ -1,5 +1,6 @@
 // Mixtures of experts. A loop visits the experts that were chosen, each with all its tokens, so the
-// work and the weights that are read do not grow with the number of experts.
+// work and the weights that are read do not grow with the number of experts. An expert's weights
+// are a slice at a run-time position, which the optimizer packs ahead for all positions.
 
 #include <array>
 
@@ -9,7 +10,6 @@
 #include "ir/control/control.hpp"
 #include "ops/layers/activation.hpp"
 #include "ops/layers/normalization.hpp"
-#include "ops/quantization.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -22,36 +22,36 @@ struct ExpertLayer {
   /// One for each output, or for each block of its inputs. Zero points are packed as codes are.
   std::optional<Value> scales = std::nullopt;
   std::optional<Value> zeros = std::nullopt;
-  std::int64_t bits = 0;
+  const ir::WeightFormat* format = nullptr;
+  std::int64_t block = 1;
+  int activation_bits = 0;
 };
 
 /// The layer into the activation, the one out of it, and perhaps one that multiplies its result.
 using ExpertLayers = std::vector<ExpertLayer>;
 
 /// [outputs, inputs], as floats.
-Value expert_weights(const ExpertLayer& layer, const Value& expert) {
-  const auto own = [&](const Value& x) { return take(x, expert, 0); };
+Value expert_weights(const ExpertLayer& layer, const Expr& expert) {
+  const auto own = [&](const Value& x) { return at(x, 0, expert); };
   if (!layer.scales) return widen(own(layer.weights));
-  const auto codes_of = [&](const Value& bytes) {
-    return layer.bits == 4 ? unpack_nibbles(own(bytes), DType::u8) : own(bytes);
-  };
-  const Value codes = codes_of(layer.weights);
-  const Value scales = widen(own(*layer.scales));
-  const Expr& outputs = codes.shape()[0];
-  const Expr blocks = scales.rank() == 2 ? scales.shape()[1] : 1;
-  const auto for_blocks = [&](const Value& x) { return reshape(x, {outputs, blocks, 1}); };
-  Value zero = ir::scalar(DType::u8, 1 << (layer.bits - 1));
+  const ir::WeightFormat& format = *layer.format;
+  const Expr& outputs = layer.weights.shape()[1];
+  const Expr inputs = layer.weights.shape()[2] * format.codes_per_byte();
+  const Expr blocks = layer.scales->rank() == 3 ? layer.scales->shape()[2] : 1;
+  const auto for_blocks = [&](const Value& x) { return reshape(own(x), {outputs, blocks}); };
+  Values operands = {own(layer.weights), for_blocks(*layer.scales)};
   if (layer.zeros) {
-    const Value all = codes_of(*layer.zeros);
-    zero = for_blocks(slice(all, all.rank() - 1, 0, scales.shape().back()));
+    operands.push_back(
+        for_blocks(unpack_codes(*layer.zeros, format, layer.scales->shape().back())));
   }
-  const Value in_blocks = reshape(codes, {outputs, blocks, floor_div(codes.shape()[1], blocks)});
-  return reshape(dequantize(in_blocks, for_blocks(scales), zero, scales.dtype()), codes.shape());
+  return ir::make(
+      ir::Dequantize{std::string(format.name), inputs, 1, layer.block, layer.activation_bits},
+      operands);
 }
 
-Value expert_product(const ExpertLayer& layer, const Value& expert, const Value& x) {
+Value expert_product(const ExpertLayer& layer, const Expr& expert, const Value& x) {
   Value y = matmul(x, move_axis(expert_weights(layer, expert), 1, 0));
-  return layer.bias ? y + broadcast_to(widen(take(*layer.bias, expert, 0)), y.shape()) : y;
+  return layer.bias ? y + broadcast_to(widen(at(*layer.bias, 0, expert)), y.shape()) : y;
 }
 
 /// `first` and `third` are the results of those layers. SwiGLU may have both in the first.
@@ -120,7 +120,7 @@ Value mix_experts(Call& call, const ExpertLayers& layers, const Routing& routing
   }
   const Value x = reshape(widen(input), {tokens, input.shape().back()});
 
-  // The choices in order of their experts, and the run that each expert has in that order.
+  // The choices in order of their experts, and the stretch that each expert has in that order.
   const Expr choices = routing.experts.shape()[0];
   const Value order = ir::make(ir::Sort{0, choices}, {routing.experts});
   const Value counts =
@@ -131,9 +131,9 @@ Value mix_experts(Call& call, const ExpertLayers& layers, const Routing& routing
 
   const auto add_expert = [&](const Values& given, ir::Effects& effects) {
     return call.in_region(effects, std::nullopt, [&](Call& inner) -> Values {
-      const Value& expert = given[1];
-      const Expr count = inner.extent(take(counts, expert, 0), "tokens");
-      const Value own = take(order, take(starts, expert, 0) + ir::iota(count), 0);
+      const Expr expert = inner.extent(given[1], "expert");
+      const Expr count = inner.extent(take(counts, given[1], 0), "tokens");
+      const Value own = take(order, take(starts, given[1], 0) + ir::iota(count), 0);
       const Value rows = own / ir::from_extent(routing.k);
       const auto layer = [&](std::size_t i) {
         return expert_product(layers[i], expert, take(x, rows, 0));
@@ -158,9 +158,18 @@ Value mixture_of_experts(Call& call) {
   return mix_experts(call, layers, route(call, std::nullopt));
 }
 
+/// The inputs of a layer that share each of its `scales`. Their shape tells it, unless the last
+/// block is short.
+std::int64_t block_of(Call& call, const Expr& inputs, const Value& scales, std::int64_t stated) {
+  if (scales.rank() == 2 || scales.shape()[2] == 1) return 1;
+  if (stated > 0 && ceil_div(inputs, stated) == scales.shape()[2]) return stated;
+  const Expr size = floor_div(inputs, max(scales.shape()[2], 1));
+  return call.decide(call.extent_value(size), "the size of a block must be known");
+}
+
 Value quantized_mixture_of_experts(Call& call) {
-  call.ignore("accuracy_level");  // A narrower precision is a licence, and not a demand.
-  call.ignore("block_size");      // The scales' shape tells it.
+  const int allowed_bits = activation_bits(call);
+  const std::int64_t stated_block = call.integer("block_size", 0);
   call.choice("quant_type", {"int"});
   if (call.integer("weights_prepacked", 0) > 0) {
     fail("weights that are packed for a GPU are not supported");
@@ -172,15 +181,17 @@ Value quantized_mixture_of_experts(Call& call) {
     const std::size_t first = 2 + 3 * i;
     const std::int64_t bits = call.integer(bits_names[i], call.integer("expert_weight_bits", 4));
     if (i == 2 && !call.optional_input(first)) break;
-    if (bits != 4 && bits != 8) fail("{}-bit weights are not supported, only 4 and 8 bits", bits);
-    const Value& bytes = call.input(first);
-    if (bytes.dtype() != DType::u8)
-      fail("packed codes must be u8, not {}", to_string(bytes.type()));
+    const ir::WeightFormat& format = format_with_bits(bits);
+    const Value& bytes = packed_codes(call.input(first));
+    require_rank(bytes, 3, 3);
     const Value& scales = call.float_input(first + 1);
     require_rank(scales, 2, 3);
     const std::optional<Value> zeros = call.optional_input(11 + i);
-    if (zeros) require_rank(*zeros, scales.rank(), scales.rank());
-    layers.push_back({bytes, call.optional_input(first + 2), scales, zeros, bits});
+    if (zeros) require_rank(packed_codes(*zeros), scales.rank(), scales.rank());
+    layers.push_back(
+        {bytes, call.optional_input(first + 2), scales, zeros, &format,
+         block_of(call, bytes.shape()[2] * format.codes_per_byte(), scales, stated_block),
+         allowed_bits});
   }
   return mix_experts(call, layers, route(call, call.optional_input(14)));
 }

@@ -3,7 +3,9 @@
 #include "formats/onnx/ops/quantized/quantization.hpp"
 
 #include <algorithm>
+#include <set>
 
+#include "base/text.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "ops/detach.hpp"
 #include "ops/quantization.hpp"
@@ -101,12 +103,29 @@ Value repeat_for_blocks(Call& call, const Value& blocks, std::int64_t size, int 
   require_rank(blocks, rank, rank);
   const Expr& count = blocks.shape()[axis];
   call.require(Relation::equal, count, ceil_div(shape[axis], size), "the number of blocks");
-  Shape copies = blocks.shape();
-  copies.insert(copies.begin() + axis + 1, size);
-  Shape whole_blocks = blocks.shape();
-  whole_blocks[axis] = count * size;
-  const Value repeated = reshape(broadcast_to(unsqueeze(blocks, {axis + 1}), copies), whole_blocks);
-  return broadcast_to(slice(repeated, axis, 0, shape[axis]), shape);
+  return ir::repeat_blocks(blocks, axis, size, shape);
+}
+
+const ir::WeightFormat& format_with_bits(std::int64_t bits, bool is_signed) {
+  if (const ir::WeightFormat* format = ir::find_weight_format(bits, is_signed)) return *format;
+  std::set<int> supported;
+  for (const ir::WeightFormat& row : ir::weight_formats()) {
+    if (row.is_signed == is_signed) supported.insert(row.bits);
+  }
+  fail("{}-bit weights are not supported, only those of {} bits", bits,
+       join(supported, ", ", [](int count) { return std::to_string(count); }));
+}
+
+const Value& packed_codes(const Value& bytes) {
+  if (bytes.dtype() != DType::u8) fail("packed codes must be u8, not {}", to_string(bytes.type()));
+  require_rank(bytes, 1);
+  return bytes;
+}
+
+int activation_bits(Call& call) {
+  constexpr std::int64_t level_of_int8 = 4;
+  // The other levels allow narrower floats, which Plait has no use for.
+  return call.integer("accuracy_level", 0) == level_of_int8 ? 8 : 0;
 }
 
 OpRows quantization_ops() {

@@ -3,6 +3,7 @@
 // What the families of quantized ops share.
 
 #include "formats/onnx/ops/arguments.hpp"
+#include "ir/decomposable/dequantize.hpp"
 
 namespace plait::onnx {
 
@@ -26,5 +27,14 @@ Quantized quantize_to_range(const Value& x);
 /// The last block may be short.
 Value repeat_for_blocks(Call& call, const Value& blocks, std::int64_t size, int axis,
                         const Shape& shape);
+
+/// The row of the table of formats for codes of so many `bits`.
+const ir::WeightFormat& format_with_bits(std::int64_t bits, bool is_signed = false);
+
+/// `bytes` itself, if it can hold packed codes.
+const Value& packed_codes(const Value& bytes);
+
+/// What the node's `accuracy_level` allows, as in `ir::Dequantize`.
+int activation_bits(Call& call);
 
 }  // namespace plait::onnx

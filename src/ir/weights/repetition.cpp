@@ -1,15 +1,14 @@
-#include "optimize/weights/repetition.hpp"
+#include "ir/weights/repetition.hpp"
 
 #include <algorithm>
 #include <numeric>
 
 #include "ir/build.hpp"
 
-namespace plait::optimize {
+namespace plait::ir {
 namespace {
 
-using ir::Value;
-using Extents = std::vector<std::int64_t>;
+using Counts = std::vector<std::int64_t>;
 
 /// How many nodes back a broadcast is looked for.
 constexpr int broadcast_reach = 16;
@@ -20,7 +19,7 @@ struct IdleDigits {
   std::int64_t high;
 };
 
-std::vector<IdleDigits> idle_digits(const Extents& extents, const Repetition& blocks) {
+std::vector<IdleDigits> idle_digits(const Counts& extents, const Repetition& blocks) {
   std::vector<IdleDigits> found;
   std::int64_t stride = 1;
   for (std::size_t axis = extents.size(); axis-- > 0; stride *= extents[axis]) {
@@ -33,8 +32,8 @@ std::vector<IdleDigits> idle_digits(const Extents& extents, const Repetition& bl
 
 Repetition after_reshape(const Value& x, const Repetition& blocks) {
   Repetition result(x.rank(), 1);
-  const std::optional<Extents> from = ir::static_extents(x.operand(0).shape());
-  const std::optional<Extents> to = ir::static_extents(x.shape());
+  const std::optional<Counts> from = static_extents(x.operand(0).shape());
+  const std::optional<Counts> to = static_extents(x.shape());
   if (!from || !to || x.type().elements() == 0) return result;
   for (const auto [low, high] : idle_digits(*from, blocks)) {
     std::int64_t stride = 1;
@@ -47,9 +46,9 @@ Repetition after_reshape(const Value& x, const Repetition& blocks) {
 }
 
 Repetition after_view(const Value& x, Repetition blocks) {
-  if (x.as<ir::Reshape>() != nullptr) return after_reshape(x, blocks);
-  if (const auto* op = x.as<ir::Permute>()) return ir::pick(blocks, op->order);
-  if (const auto* op = x.as<ir::Slice>()) {
+  if (x.as<Reshape>() != nullptr) return after_reshape(x, blocks);
+  if (const auto* op = x.as<Permute>()) return pick(blocks, op->order);
+  if (const auto* op = x.as<Slice>()) {
     for (int axis = 0; axis < x.rank(); ++axis) {
       if (blocks[axis] == all_along) continue;
       const std::int64_t start = op->steps[axis] == 1 ? op->starts[axis].constant().value_or(1) : 1;
@@ -59,17 +58,24 @@ Repetition after_view(const Value& x, Repetition blocks) {
   return blocks;
 }
 
+Repetition repetition_within(const Value& x, int reach);
+
+Repetition common_within(const std::vector<Value>& values, int reach) {
+  Repetition blocks(values.front().rank(), all_along);
+  for (const Value& x : values) {
+    std::ranges::transform(blocks, repetition_within(x, reach), blocks.begin(),
+                           std::gcd<std::int64_t, std::int64_t>);
+  }
+  return blocks;
+}
+
 Repetition repetition_within(const Value& x, int reach) {
   Repetition blocks(x.rank(), 1);
-  const auto* concat = x.as<ir::Concat>();
+  const auto* concat = x.as<Concat>();
   if (reach > 0 && is_view(x.node->op())) {
     blocks = after_view(x, repetition_within(x.operand(0), reach - 1));
   } else if (reach > 0 && (is_elementwise(x.node->op()) || concat != nullptr)) {
-    std::ranges::fill(blocks, all_along);
-    for (const Value& operand : x.node->operands()) {
-      std::ranges::transform(blocks, repetition_within(operand, reach - 1), blocks.begin(),
-                             std::gcd<std::int64_t, std::int64_t>);
-    }
+    blocks = common_within(x.node->operands(), reach - 1);
     if (concat != nullptr) blocks[concat->axis] = 1;
   }
   for (int axis = 0; axis < x.rank(); ++axis) {
@@ -88,13 +94,17 @@ std::optional<Value> element_within(const Value& x, int reach) {
     if (!element) return std::nullopt;
     elements.push_back(*element);
   }
-  return moves ? elements.front() : ir::make(x.node->op(), elements);
+  return moves ? elements.front() : make(x.node->op(), elements);
 }
 
 }  // namespace
 
 Repetition repetition_of(const Value& x) { return repetition_within(x, broadcast_reach); }
 
+Repetition common_repetition(const std::vector<Value>& values) {
+  return common_within(values, broadcast_reach);
+}
+
 std::optional<Value> repeated_element(const Value& x) { return element_within(x, broadcast_reach); }
 
-}  // namespace plait::optimize
+}  // namespace plait::ir

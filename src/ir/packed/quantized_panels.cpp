@@ -1,0 +1,124 @@
+#include "ir/packed/quantized_panels.hpp"
+
+#include <fmt/core.h>
+
+#include <limits>
+
+#include "ir/build.hpp"
+#include "ir/composite.hpp"
+#include "ir/decomposable/dequantize.hpp"
+
+namespace plait::ir {
+namespace {
+
+constexpr const char* quantized_rows_kind = "from_quantized_rows";
+
+/// -128 is left out, so that the range is symmetric.
+constexpr double largest_activation = 127;
+
+std::string panels_kind(const WeightFormat& format) {
+  return fmt::format("from_{}_panels", format.name);
+}
+
+/// Adding it makes a signed code unsigned.
+int sign_bias(const WeightFormat& format) { return format.is_signed ? 1 << (format.bits - 1) : 0; }
+
+Value code_at(const Value& words, const Value& place, const WeightFormat& format) {
+  return binary(BinaryOp::bit_and, binary(BinaryOp::shift_right, words, place),
+                like(words, (1 << format.bits) - 1));
+}
+
+Value words_of(const Value& bytes, int axis, const WeightFormat& format) {
+  const Expr count = floor_div(bytes.shape()[axis], word_bytes);
+  const Value unsigned_bytes = bitcast(bytes, DType::u8);
+  std::optional<Value> words;
+  std::uint32_t sign_bits = 0;
+  int code = 0;
+  for (int i = 0; i < word_bytes; ++i) {
+    const Value byte = cast(slice(unsigned_bytes, axis, i, count, word_bytes), DType::u32);
+    for (int bit = 0; bit < 8; bit += format.bits, ++code) {
+      const int place = place_in_word(format, code);
+      const Value moved =
+          binary(BinaryOp::shift_left, code_at(byte, like(byte, bit), format), like(byte, place));
+      words = words ? binary(BinaryOp::bit_or, *words, moved) : moved;
+      sign_bits |= static_cast<std::uint32_t>(sign_bias(format)) << place;
+    }
+  }
+  const Value& all = words.value();
+  return sign_bits == 0 ? all : binary(BinaryOp::bit_xor, all, like(all, sign_bits));
+}
+
+Value codes_in_words(const Value& words, int axis, const WeightFormat& format) {
+  std::vector<std::uint32_t> places(codes_per_word(format));
+  for (int code = 0; code < std::ssize(places); ++code) places[code] = place_in_word(format, code);
+  std::vector<std::int64_t> extents(words.rank() - axis, 1);
+  extents.front() = std::ssize(places);
+  const Value codes =
+      code_at(unsqueeze(words, {axis + 1}), constant(Array::from(places, extents)), format);
+  Shape shape = words.shape();
+  shape[axis] = shape[axis] * std::ssize(places);
+  return reshape(cast(codes, DType::i32) - scalar(DType::i32, sign_bias(format)), shape);
+}
+
+}  // namespace
+
+int bias_in_words(const WeightFormat& format, bool has_shifts) {
+  const bool has_zero_points = has_shifts && format.shift == BlockShift::zero_point;
+  return sign_bias(format) + (has_zero_points ? 0 : format.implied_zero_point);
+}
+
+Value through_quantized_panels(const QuantizedOperand& weights, const PanelLayout& layout) {
+  const WeightFormat& format = *weights.format;
+  const int axis = layout.depth.back();
+  const Value words = words_of(weights.bytes, axis, format);
+  PanelLayout table_layout = layout;
+  table_layout.width /= weights.columns_per_scale;
+
+  const PanelCutter cutter(words.shape(), layout);
+  std::vector<Value> packed = {cutter.pack(words)};
+  for (const Value& table : weights.tables) {
+    packed.push_back(PanelCutter(table.shape(), table_layout).pack(table));
+  }
+  return unpacked_by(panels_kind(format), packed, [&](const std::vector<Value>& copies) {
+    const Value codes = codes_in_words(cutter.unpack(copies[0]), axis, format);
+    const int column_axis = other_axes(codes.rank(), joined(layout.batch, layout.depth)).back();
+    const auto table = [&](std::size_t i) {
+      const Value entries =
+          PanelCutter(weights.tables[i].shape(), table_layout).unpack(copies[i + 1]);
+      return repeat_blocks(cast(entries, DType::f32), column_axis, weights.columns_per_scale,
+                           codes.shape());
+    };
+    return scaled_codes(format, codes, table(0),
+                        weights.tables.size() > 1 ? std::optional(table(1)) : std::nullopt);
+  });
+}
+
+const WeightFormat* format_in_panels(const Value& x) {
+  const auto* op = x.as<Composite>();
+  if (op == nullptr || !op->kind.ends_with("_panels")) return nullptr;
+  for (const WeightFormat& format : weight_formats()) {
+    if (op->kind == panels_kind(format)) return &format;
+  }
+  return nullptr;
+}
+
+Value through_quantized_rows(const Value& x) {
+  const AxisList block = {x.rank() - 1};
+  const Value largest = reduce(BinaryOp::max, unary(UnaryOp::abs, x), block, true);
+  // A subnormal scale would be too coarse to keep the codes in range.
+  const Value scales = binary(BinaryOp::max, largest / like(x, largest_activation),
+                              like(x, std::numeric_limits<float>::min()));
+  // From 1.5 / epsilon, floats are 1 apart, so the sum rounds and its low bits are the integer.
+  const Value rounded = x / scales + like(x, 1.5 / traits(DType::f32).epsilon);
+  const Value codes = cast(bitcast(rounded, DType::i32), DType::i8);
+  const Value sums = reduce(BinaryOp::add, cast(codes, DType::i32), block, true);
+  return unpacked_by(
+      quantized_rows_kind, {codes, scales, sums},
+      [](const std::vector<Value>& copies) { return cast(copies[0], DType::f32) * copies[1]; });
+}
+
+bool is_from_quantized_rows(const Value& x) {
+  return as_composite(x, quantized_rows_kind) != nullptr;
+}
+
+}  // namespace plait::ir

@@ -1,0 +1,173 @@
+#include "optimize/quantized/pack_quantized.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+#include "ir/build.hpp"
+#include "ir/decomposable/dequantize.hpp"
+#include "ir/packed/quantized_panels.hpp"
+#include "ir/weights/repetition.hpp"
+
+namespace plait::optimize {
+namespace {
+
+using ir::all_along;
+using ir::Factors;
+using ir::Value;
+using sym::Expr;
+
+/// With fewer weights for each scale, the scales would take more room than the codes save.
+constexpr std::int64_t least_scale_block = 8;
+
+/// Activations share a scale in the weights' own blocks, within these limits. A shorter block
+/// spends its time on scales, and a longer one lets an outlier flatten too many of its neighbours.
+constexpr std::int64_t least_activation_block = 16;
+constexpr std::int64_t most_activation_block = 256;
+
+/// `x`, with zeros after its last element along `axis` up to `extent`.
+Value filled_to(const Value& x, int axis, const Expr& extent) {
+  const ir::Shape none(x.rank(), 0);
+  ir::Shape after = none;
+  after[axis] = extent - x.shape()[axis];
+  return pad(x, none, after, like(x, 0));
+}
+
+Value in_blocks(const Value& x, const Expr& blocks) {
+  const ir::Shape kept = ir::first_of(x.shape(), x.rank() - 1);
+  return reshape(x, ir::joined(kept, {blocks, floor_div(x.shape().back(), blocks)}));
+}
+
+Value packed_along(const Value& codes, int axis, const ir::WeightFormat& format) {
+  const int last = codes.rank() - 1;
+  return move_axis(pack_codes(move_axis(codes, axis, last), format), last, axis);
+}
+
+/// Whether `target` multiplies bytes by these codes faster than it does floats, and exactly.
+bool has_dot_product_for(const ir::WeightFormat& format, const Target& target) {
+  if (target.dot_product == DotProduct::mixed_bytes) return true;
+  // Short codes are both an i8 and a u8, and two of their products fit an i16.
+  return format.bits < 8 &&
+         (target.dot_product == DotProduct::signed_bytes || target.has_feature("avx2"));
+}
+
+Value with_quantized_panels(Factors factors, const ir::QuantizedOperand& operand,
+                            const Target& target) {
+  factors.right = through_quantized_panels(operand, layout_for(factors, target));
+  return factors.product();
+}
+
+/// Each tap of the window has one scale for all its channels.
+std::optional<Value> convolution_by_taps(const Factors& given, const Dequantized& weights,
+                                         const Target& target) {
+  const int axis = given.depth_axes().back();
+  if (common_repetition(weights.tables)[axis] != all_along ||
+      given.right.shape()[axis].offset() < least_scale_block) {
+    return std::nullopt;
+  }
+  const Factors factors = Factors{given.op, given.left, weights.codes}.with_depth_multiple_of(
+      codes_per_word(*weights.format));
+  ir::QuantizedOperand operand = {weights.format,
+                                  packed_along(factors.right, axis, *weights.format)};
+  for (const Value& table : weights.tables) operand.tables.push_back(slice(table, axis, 0, 1));
+  return with_quantized_panels(factors, operand, target);
+}
+
+/// A contraction by quantized weights, with K as one axis, the last of both operands.
+class QuantizedContraction {
+ public:
+  QuantizedContraction(const Factors& given, const Dequantized& weights, const Packing& packing)
+      : format_(*weights.format), packing_(packing) {
+    const auto arranged = [&](const Value& x) {
+      return Factors{given.op, given.left, x}.with_depth_last();
+    };
+    factors_ = arranged(weights.codes);
+    axis_ = factors_.right.rank() - 1;
+    weights_ = weights.map([&](const Value& x) { return arranged(x).right; });
+    if (weights.stored && given.depth_axes() == ir::AxisList{weights.stored->axis}) {
+      const auto& op = std::get<ir::Contract>(given.op);
+      bytes_ =
+          permute(weights.stored->bytes,
+                  ir::joined(ir::joined(op.right_batch, op.right_rest(axis_ + 1)), op.right_sum));
+    }
+  }
+
+  [[nodiscard]] std::optional<Value> product() const {
+    const std::int64_t k = factors_.right.shape().back().offset();
+    const ir::Repetition blocks = common_repetition(weights_.tables);
+    if (weights_.activation_bits == 8 && !packing_.precise &&
+        has_dot_product_for(format_, packing_.target)) {
+      const std::int64_t block = std::gcd(blocks[axis_], most_activation_block);
+      const std::int64_t size = std::min<std::int64_t>(block, std::bit_ceil<std::uint64_t>(k));
+      if (size >= least_activation_block && size % codes_per_word(format_) == 0) {
+        return by_blocks_of_k(size, /*rounds_left=*/true);
+      }
+    }
+    const std::int64_t size = blocks[axis_] == all_along ? k : blocks[axis_];
+    if (size >= least_scale_block) return by_blocks_of_k(size, /*rounds_left=*/false);
+    const bool has_one_axis_of_n =
+        std::get<ir::Contract>(factors_.op).right_rest(axis_ + 1).size() == 1;
+    return has_one_axis_of_n ? by_blocks_of_n(blocks[axis_ - 1]) : std::nullopt;
+  }
+
+ private:
+  [[nodiscard]] Value by_blocks_of_k(std::int64_t size, bool rounds_left) const {
+    Factors factors = factors_.with_depth_multiple_of(size);
+    const Expr blocks = floor_div(factors.right.shape().back(), size);
+    auto& op = std::get<ir::Contract>(factors.op);
+    op.left_sum.push_back(factors.left.rank());
+    op.right_sum.push_back(factors.right.rank());
+    factors = Factors{op, in_blocks(factors.left, blocks), in_blocks(factors.right, blocks)}
+                  .with_depth_multiple_of(codes_per_word(format_));
+    if (rounds_left) factors.left = through_quantized_rows(factors.left);
+
+    // Mostly the stored bytes are cut into blocks as they are, which spares unpacking them.
+    const Expr block_bytes = floor_div(factors.right.shape().back(), format_.codes_per_byte());
+    const bool keeps_bytes = bytes_ && (blocks == 1 || size % codes_per_word(format_) == 0);
+    ir::QuantizedOperand operand = {
+        &format_, keeps_bytes ? in_blocks(filled_to(*bytes_, axis_, blocks * block_bytes), blocks)
+                              : pack_codes(factors.right, format_)};
+    for (const Value& table : weights_.tables) {
+      operand.tables.push_back(in_blocks(slice(table, axis_, 0, blocks, size), blocks));
+    }
+    return with_quantized_panels(factors, operand, packing_.target);
+  }
+
+  /// The columns of one vector must share their scale.
+  [[nodiscard]] std::optional<Value> by_blocks_of_n(std::int64_t block) const {
+    const Factors factors = factors_.with_depth_multiple_of(codes_per_word(format_));
+    const auto shared =
+        static_cast<int>(std::gcd(block, layout_for(factors, packing_.target).width));
+    if (shared % packing_.target.lanes(DType::f32) != 0) return std::nullopt;
+    const Expr entries = ceil_div(factors.right.shape()[axis_ - 1], shared);
+    ir::QuantizedOperand operand = {.format = &format_,
+                                    .bytes = pack_codes(factors.right, format_),
+                                    .columns_per_scale = shared};
+    for (const Value& table : weights_.tables) {
+      operand.tables.push_back(filled_to(slice(table, axis_ - 1, 0, entries, shared), axis_,
+                                         factors.right.shape().back()));
+    }
+    return with_quantized_panels(factors, operand, packing_.target);
+  }
+
+  const ir::WeightFormat& format_;
+  const Packing& packing_;
+  /// The codes stand in for the right operand.
+  Factors factors_;
+  int axis_ = 0;
+  Dequantized weights_;
+  /// If the codes are stored along K.
+  std::optional<Value> bytes_;
+};
+
+}  // namespace
+
+std::optional<Value> product_by_quantized(const Factors& factors, const Dequantized& weights,
+                                          const Packing& packing) {
+  if (std::holds_alternative<ir::Conv>(factors.op)) {
+    return convolution_by_taps(factors, weights, packing.target);
+  }
+  return QuantizedContraction(factors, weights, packing).product();
+}
+
+}  // namespace plait::optimize

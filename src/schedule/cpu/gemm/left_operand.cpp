@@ -1,0 +1,117 @@
+#include "schedule/cpu/gemm/left_operand.hpp"
+
+namespace plait::schedule::cpu {
+namespace {
+
+/// A copy of a transposed left operand pays if so many panels read it.
+constexpr int least_readers_of_a_copy = 4;
+
+/// Within the first row of the first batch.
+Expr offset_along_k(KernelWriter& writer, const Product& product, const Index& k) {
+  const Element element = product.left(Index(product.batch.size()), Index(product.rows.size()), k);
+  return writer.address_of(element.value, element.index).offset;
+}
+
+}  // namespace
+
+Segments find_segments(KernelWriter& writer, const Product& product, const PanelFormat& format) {
+  const Index index = fresh_index(product.depth);
+  const Expr offset = offset_along_k(writer, product, index);
+  Segments segments = {.axes = product.depth};
+  for (std::size_t axis = index.size(); axis-- > 0; segments.axes.pop_back()) {
+    if (format.weights != nullptr && axis + 1 < index.size()) break;
+    const std::optional<Symbol> symbol = index[axis].symbol();
+    if (!symbol) continue;
+    const Expr stride = stride_of(offset, *symbol).value();
+    if (segments.length == 1) segments.stride = stride;
+    if (stride != segments.stride * segments.length) break;
+    segments.length = segments.length * product.depth[axis];
+  }
+  segments.length = floor_div(segments.length, format.group);
+  return segments;
+}
+
+loop::Address left_address(KernelWriter& writer, const Product& product, const Index& batch,
+                           const Index& row) {
+  const Element element = product.left(batch, row, Index(product.depth.size()));
+  return writer.address_of(element.value, element.index);
+}
+
+LeftOperand::LeftOperand(KernelWriter& writer, const Product& product, const GemmTask& task,
+                         const Segments& segments, std::int64_t most_segments,
+                         std::int64_t most_steps)
+    : writer_(writer),
+      product_(product),
+      task_(task),
+      segments_(segments),
+      most_steps_(most_steps),
+      line_(elements_in_a_line(product.dtype)),
+      row_offsets_(writer.scratch(DType::i64, task.most_rows)),
+      segment_offsets_(writer.scratch(DType::i64, most_segments)) {
+  loop::Builder& builder = writer.builder;
+  if (should_pack()) {
+    packed_ =
+        writer.scratch(product.dtype, sym::ceil_div(task.most_rows, line_) * line_ * most_steps);
+  }
+  task.for_each_row([&](const Expr& row, const Index& index) {
+    const Expr offset = packed_ ? floor_div(row, line_) * line_ * most_steps + mod(row, line_)
+                                : left_address(writer, product, task.batch, index).offset;
+    builder.store({row_offsets_, row}, builder.index(offset));
+  });
+  first_row_ = unflatten(product.rows, task.rows.begin);
+  for (Expr& position : first_row_) position = builder.bind(builder.index(position));
+}
+
+/// A transposed left operand has each step far from the last, where neither the cache's sets nor
+/// its prefetcher serve it well.
+bool LeftOperand::should_pack() const {
+  const Expr rows = sym::product(product_.rows);
+  if (product_.panels.dtype() != product_.dtype || segments_.count() != 1 || rows == 1 ||
+      likely(segments_.stride) <= 2 * std::int64_t{line_} ||
+      likely(product_.columns) < std::int64_t{least_readers_of_a_copy} * product_.width) {
+    return false;
+  }
+  const Symbol row = Symbol::index("row", rows);
+  const Expr offset =
+      left_address(writer_, product_, Index(product_.batch.size()), unflatten(product_.rows, row))
+          .offset;
+  return stride_of(offset, row) == Expr(1);
+}
+
+void LeftOperand::enter_segments(const Range& segments) {
+  loop::Builder& builder = writer_.builder;
+  const Expr origin = offset_along_k(writer_, product_, Index(product_.depth.size()));
+  builder.repeat(segments.end - segments.begin, [&](const Expr& segment) {
+    Index k = unflatten(segments_.axes, segments.begin + segment);
+    k.resize(product_.depth.size(), 0);
+    builder.store({segment_offsets_, segment},
+                  builder.index(offset_along_k(writer_, product_, k) - origin));
+  });
+}
+
+void LeftOperand::enter_steps(const Range& steps) {
+  if (!packed_) return;
+  loop::Builder& builder = writer_.builder;
+  const loop::Buffer copy = *packed_;
+  const loop::Address start = left_address(writer_, product_, task_.batch, first_row_);
+  builder.repeat(steps.begin, steps.end, [&](const Expr& step) {
+    for_each_vector(builder, task_.row_count(), line_, [&](const Expr& row, const Strip& strip) {
+      const Expr lane = strip.varying.front();
+      const Register elements = Evaluator(writer_).within(strip).load(
+          {start.buffer, start.offset + step * segments_.stride + row});
+      builder.store({copy, (row - lane) * most_steps_ + (step - steps.begin) * line_ + lane},
+                    elements);
+    });
+  });
+}
+
+void LeftOperand::describe(MicrokernelCall& call, const Expr& k) const {
+  const loop::Buffer source =
+      left_address(writer_, product_, task_.batch, Index(product_.rows.size())).buffer;
+  call.left = packed_ ? loop::Address{*packed_, 0} : loop::Address{source, k * segments_.stride};
+  call.stride = packed_ ? line_ : segments_.stride;
+  call.row_offsets = row_offsets_;
+  call.segment_offsets = segment_offsets_;
+}
+
+}  // namespace plait::schedule::cpu

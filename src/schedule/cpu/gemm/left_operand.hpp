@@ -1,0 +1,61 @@
+#pragma once
+
+// A GEMM's left operand is read in place, through tables of offsets for its rows and for the
+// segments of K. A convolution is only a choice of those offsets.
+
+#include "schedule/cpu/gemm/gemm_task.hpp"
+#include "schedule/cpu/gemm/microkernel.hpp"
+
+namespace plait::schedule::cpu {
+
+/// K as `count()` segments of `length` steps, along which the left operand has one stride.
+struct Segments {
+  Shape axes;
+  Expr length = 1;
+  Expr stride = 1;
+
+  [[nodiscard]] Expr count() const { return product(axes); }
+};
+
+/// Takes as many trailing axes of K into one segment as the left operand lays out evenly. A segment
+/// has one row of scales, so with quantized weights it is just the last axis.
+Segments find_segments(KernelWriter& writer, const Product& product, const PanelFormat& format);
+
+loop::Address left_address(KernelWriter& writer, const Product& product, const Index& batch,
+                           const Index& row);
+
+class LeftOperand {
+ public:
+  /// For blocks of K of at most `most_segments` segments and `most_steps` steps.
+  LeftOperand(KernelWriter& writer, const Product& product, const GemmTask& task,
+              const Segments& segments, std::int64_t most_segments, std::int64_t most_steps);
+
+  /// Whether it is read from a copy, which is made for each block of K.
+  [[nodiscard]] bool is_packed() const { return packed_.has_value(); }
+  /// The index of the task's first row.
+  [[nodiscard]] const Index& first_row() const { return first_row_; }
+
+  /// These get ready for a block of K.
+  void enter_segments(const Range& segments);
+  void enter_steps(const Range& steps);
+
+  /// Fills in the part of `call` that says where to read, from position `k` of each segment on.
+  void describe(MicrokernelCall& call, const Expr& k) const;
+
+ private:
+  [[nodiscard]] bool should_pack() const;
+
+  KernelWriter& writer_;
+  const Product& product_;
+  const GemmTask& task_;
+  const Segments& segments_;
+  std::int64_t most_steps_;
+  int line_;
+  loop::Buffer row_offsets_;
+  loop::Buffer segment_offsets_;
+  /// [cache line of rows][step][row].
+  std::optional<loop::Buffer> packed_;
+  Index first_row_;
+};
+
+}  // namespace plait::schedule::cpu

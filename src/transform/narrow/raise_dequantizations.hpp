@@ -1,0 +1,19 @@
+#pragma once
+
+#include "ir/function.hpp"
+
+namespace plait::transform {
+
+/// Raises the QDQ spelling to the op. `DequantizeLinear` gives a composite whose scale and zero
+/// point are broadcast to every code, and so do files of versions 1 and 2 for all their quantized
+/// weights:
+///
+///     dequantize(unpack_nibbles(b), repeat(s, 32), 8)   becomes   dequantize_weights<u4, 32>(b, s)
+///
+/// Skips codes of more than 8 bits, and results in f64.
+ir::Function raise_dequantizations(const ir::Function& f);
+
+/// Only where the codes are stored. Training needs the others as they are, for its estimators.
+ir::Function raise_quantized_weights(const ir::Function& f);
+
+}  // namespace plait::transform

@@ -5,10 +5,11 @@ from functools import partial
 
 from harness.results import Row
 from harness.settings import Settings
-from inference import attention, matmul, suite
+from inference import attention, generation, matmul, suite
 from inference.small_call import measure_call
 from inference.startup import measure_startup
 from models.cases import EXPORTED, NARROW_DECODING, ONE_FOR_EACH_FILE, QUANTIZED, SUITE, Case
+from models.int4_decoders import INT4_DECODERS
 from training import ranks, steps
 
 Measurement = Callable[[Settings], Iterator[Row]]
@@ -25,6 +26,10 @@ PARTS: dict[str, dict[str, Measurement]] = {
     "suite": for_each(SUITE, suite.measure_suite),
     "int8": for_each(QUANTIZED, suite.measure_quantized),
     "weights": for_each([NARROW_DECODING], suite.measure_narrow_weights),
+    "generation": {
+        name: partial(generation.measure_generation, model=model)
+        for name, model in INT4_DECODERS.items()
+    },
     "training": {
         f"train-{network}": partial(steps.measure_training, network=network)
         for network in steps.TITLES

@@ -109,6 +109,11 @@ TABLES: list[tuple[str, str, Callable[[Row], list[Column]]]] = [
     ("suite", "Inference", lambda row: [*times(row), OVER_REFERENCE, OVER_FASTEST, ERROR]),
     ("int8", "Quantized models", lambda row: [*times(row), OVER_REFERENCE, ERROR, THEIR_ERROR]),
     ("weights", "Decoding with int8 weights", lambda row: [*times(row), OVER_REFERENCE, ERROR]),
+    (
+        "generation",
+        "Language models in int4",
+        lambda row: [*times(row), EACH_OVER_REFERENCE, ERROR, THEIR_ERROR],
+    ),
     ("training", "Training", lambda row: [*times(row), OVER_FASTEST, FIRST_STEP, ERROR]),
     ("ranks", "Data-parallel training", lambda row: [*times(row), OVER_ONE_RANK, ERROR]),
     ("call", "One small call", lambda row: [*times(row, "µs", 1e6), EACH_OVER_REFERENCE]),

@@ -110,8 +110,35 @@ class Interruptions {
   Clock::time_point next_ = Clock::now() + interval;
 };
 
+/// An output's position, and the array that is to get it.
+using Bound = std::tuple<std::size_t, DType, nb::object>;
+
+/// Has the outputs go to their arrays, if they all fit. `refuse` takes the position and the value
+/// of one that does not, and raises.
+void bind_outputs(RunOptions& options, std::size_t count, const std::vector<Bound>& bound,
+                  nb::handle refuse, std::deque<BorrowedArray>& borrowed) {
+  options.outputs.resize(count);
+  std::vector<std::pair<std::size_t, Array>> rooms;
+  rooms.reserve(bound.size());
+  for (const auto& [position, dtype, array] : bound) {
+    Array& room = rooms.emplace_back(position, borrowed.emplace_back(array, dtype).view()).second;
+    options.outputs.at(position) = {static_cast<std::byte*>(room.data()), room.bytes()};
+  }
+  options.check_results = [rooms = std::move(rooms), refuse](const std::vector<Array>& results) {
+    for (const auto& [position, room] : rooms) {
+      const Array& result = results[position];
+      if (result.dtype() == room.dtype() && result.shape() == room.shape()) continue;
+      Array copy = result.copy();  // The exception's traceback may outlast the result's memory.
+      const nb::gil_scoped_acquire locked;
+      refuse(position, to_numpy(std::move(copy)));
+    }
+  };
+}
+
+/// Gives None for each output that is bound.
 template <class Compiled>
-nb::list run(Compiled& executable, const std::vector<Input>& inputs, nb::handle run_options) {
+nb::list run(Compiled& executable, const std::vector<Input>& inputs, nb::handle run_options,
+             const std::vector<Bound>& bound, nb::handle refuse) {
   RunOptions options = {.should_stop = Interruptions(run_options)};
   if (!run_options.is_none()) {
     // ONNX Runtime's own options have no such field.
@@ -123,12 +150,17 @@ nb::list run(Compiled& executable, const std::vector<Input>& inputs, nb::handle 
   for (const auto& [name, dtype, array] : inputs) {
     named.emplace_back(name, borrowed.emplace_back(array, dtype).view());
   }
+  if (!bound.empty()) bind_outputs(options, executable.outputs().size(), bound, refuse, borrowed);
   const std::vector<Array> outputs = [&] {
     const nb::gil_scoped_release unlocked;
     return executable.run(executable.arrange(named), options);
   }();
   nb::list results;
-  for (const Array& output : outputs) results.append(to_numpy(output));
+  std::vector<bool> is_bound(outputs.size());
+  for (const Bound& output : bound) is_bound[std::get<0>(output)] = true;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    is_bound[i] ? results.append(nb::none()) : results.append(to_numpy(outputs[i]));
+  }
   return results;
 }
 
@@ -257,13 +289,15 @@ void define_compilation(nb::module_& module) {
   nb::class_<Executable>(module, "Executable")
       .def_prop_ro("inputs", &Executable::inputs)
       .def_prop_ro("outputs", &Executable::outputs)
-      .def("run", run<const Executable>, "inputs"_a, "options"_a.none());
+      .def("run", run<const Executable>, "inputs"_a, "options"_a.none(), "bound"_a,
+           "refuse"_a.none());
   nb::class_<StatefulSession>(module, "StatefulSession")
       .def("__init__", make_session)
       .def_prop_ro("inputs", &StatefulSession::inputs)
       .def_prop_ro("outputs", &StatefulSession::outputs)
       .def_prop_ro("states", &StatefulSession::states)
-      .def("run", run<StatefulSession>, "inputs"_a, "options"_a.none())
+      .def("run", run<StatefulSession>, "inputs"_a, "options"_a.none(), "bound"_a,
+           "refuse"_a.none())
       .def("get_state", get_state)
       .def("set_state", set_state)
       .def("reset_state", &StatefulSession::reset_state, unlocked)

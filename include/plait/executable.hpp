@@ -62,7 +62,8 @@ struct CompileOptions {
   std::map<std::string, std::int64_t> expected_sizes = {};
 };
 
-/// For one call. Memory that is given here may overlap neither an input nor any other of it.
+/// For one call. Memory that is given here may overlap neither an input nor any other of it. But
+/// an output that updates an input, as a KV cache does, may start where that input does.
 struct RunOptions {
   /// None, or room for each output, of which the result is then a view. A default span leaves that
   /// output to Plait.
@@ -75,6 +76,9 @@ struct RunOptions {
   /// Asked often, on the calling thread. If it gives true, the call throws `Stopped`. What it
   /// throws itself ends the call too.
   std::function<bool()> should_stop = nullptr;
+  /// If set, it sees the results before the call ends, and may throw. The call is then all or
+  /// nothing: `outputs` may overlap the inputs, and keep their contents unless it succeeds.
+  std::function<void(const std::vector<Array>& results)> check_results = nullptr;
 };
 
 /// The memory of one call.

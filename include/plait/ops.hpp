@@ -152,6 +152,10 @@ PLAIT_API Tensor scatter_add(const Tensor& x, const Operand& indices, const Oper
 /// The same, but the updates replace the elements. Of repeated indices, the last wins.
 PLAIT_API Tensor scatter(const Tensor& x, const Operand& indices, const Operand& updates,
                          AxisRef axis);
+/// `x`, with `update` in the place of as many positions of `axis`, from `start` on. That is one
+/// integer, or has some of the axes before `axis`, to give each example a start of its own.
+PLAIT_API Tensor update_slice(const Tensor& x, const Tensor& update, const Operand& start,
+                              AxisRef axis);
 
 // Movement.
 

@@ -5,8 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
-from plait._arrays import ElementType, InputLike, Value, require_host, view_at, view_of
-from plait._native import Error
+from plait._arrays import (
+    ElementType,
+    InputLike,
+    Value,
+    as_output,
+    find_dtype,
+    require_host,
+    view_at,
+    view_of,
+)
+from plait._native import DType, Error
+from plait._options import RunOptions
 from plait._values import require_room
 
 if TYPE_CHECKING:
@@ -21,6 +31,8 @@ class IOBinding:
         self._inputs: dict[str, InputLike] = {}
         # In the order of binding. None leaves an output's memory to the call.
         self._buffers: dict[str, NDArray[Any] | None] = {}
+        # The others, as the native module takes them.
+        self._rooms: dict[str, tuple[int, DType, NDArray[Any]]] = {}
         self._results: dict[str, NDArray[Any]] = {}
         self._given_values: dict[str, Value] = {}
 
@@ -28,7 +40,10 @@ class IOBinding:
         self._inputs[name] = arr_on_cpu
 
     def bind_ortvalue_input(self, name: str, ortvalue: Value) -> None:
-        self._inputs[name] = ortvalue
+        # A decoder binds dozens of caches, and finding one's memory takes microseconds.
+        self._inputs[name] = (
+            view_of(ortvalue) if ortvalue.device_name().lower() == "cpu" else ortvalue
+        )
 
     def bind_input(
         self,
@@ -81,6 +96,7 @@ class IOBinding:
 
     def clear_binding_outputs(self) -> None:
         self._buffers.clear()
+        self._rooms.clear()
         self._results.clear()
         self._given_values.clear()
 
@@ -91,7 +107,10 @@ class IOBinding:
         """Has nothing to wait for: a call has written its outputs when it returns."""
 
     def _bind_buffer(self, name: str, buffer: NDArray[Any] | None) -> None:
-        self._owner._find_outputs([name])
+        (position,) = self._owner._find_outputs([name])
+        self._rooms.pop(name, None)
+        if buffer is not None:
+            self._rooms[name] = position, find_dtype(buffer.dtype), buffer
         self._buffers[name] = buffer
         self._results.pop(name, None)
         self._given_values.pop(name, None)
@@ -102,18 +121,27 @@ class IOBinding:
             raise Error(f'output "{name}" has no value until run_with_iobinding has run')
         return result
 
-    def _store(self, outputs: Sequence[NDArray[Any]]) -> None:
-        """Copies a finished call's outputs to their buffers.
+    def _run(self, run_options: RunOptions | None) -> None:
+        if not self._buffers:
+            raise Error("no output is bound")
+        for name, (_, _, buffer) in self._rooms.items():
+            if not buffer.flags.writeable:
+                require_room(_memory_of(name), buffer, buffer)
+        owner = self._owner
+        outputs = owner._call(self._inputs, run_options, list(self._rooms.values()), self._refuse)
+        names = [name for name, buffer in self._buffers.items() if buffer is None]
+        positions = [owner._output_positions[name] for name in names]
+        self._results = {
+            name: as_output(outputs[i], owner._output_dtypes[i])
+            for name, i in zip(names, positions, strict=True)
+        }
 
-        Only a copy lets a buffer be an input of the same call, and stay whole if the call fails.
-        """
-        results, copies = {}, []
-        for (name, buffer), output in zip(self._buffers.items(), outputs, strict=True):
-            if buffer is None:
-                results[name] = output
-            else:
-                require_room(f'the memory bound to output "{name}"', buffer, output)
-                copies.append((buffer, output))
-        for buffer, output in copies:
-            buffer[...] = output
-        self._results = results
+    def _refuse(self, position: int, output: NDArray[Any]) -> None:
+        """Says why an output does not fit its buffer."""
+        name = next(name for name, room in self._rooms.items() if room[0] == position)
+        value = as_output(output, self._owner._output_dtypes[position])
+        require_room(_memory_of(name), self._rooms[name][2], value)
+
+
+def _memory_of(output: str) -> str:
+    return f'the memory bound to output "{output}"'

@@ -1,6 +1,6 @@
 import enum
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -51,7 +51,11 @@ class Executable:
     @property
     def outputs(self) -> list[Port]: ...
     def run(
-        self, inputs: Sequence[tuple[str, DType, NDArray[Any]]], options: RunOptions | None
+        self,
+        inputs: Sequence[tuple[str, DType, NDArray[Any]]],
+        options: RunOptions | None,
+        bound: Sequence[tuple[int, DType, NDArray[Any]]],
+        refuse: Callable[[int, NDArray[Any]], None] | None,
     ) -> list[NDArray[Any]]: ...
 
 class Options:
@@ -82,7 +86,11 @@ class StatefulSession:
     @property
     def states(self) -> list[Port]: ...
     def run(
-        self, inputs: Sequence[tuple[str, DType, NDArray[Any]]], options: RunOptions | None
+        self,
+        inputs: Sequence[tuple[str, DType, NDArray[Any]]],
+        options: RunOptions | None,
+        bound: Sequence[tuple[int, DType, NDArray[Any]]],
+        refuse: Callable[[int, NDArray[Any]], None] | None,
     ) -> list[NDArray[Any]]: ...
     def get_state(self, name: str) -> NDArray[Any]: ...
     def set_state(self, name: str, dtype: DType, array: NDArray[Any]) -> None: ...

@@ -127,11 +127,7 @@ class InferenceSession:
     ) -> list[NDArray[Any]]:
         """Gives the named outputs, or all of them, as new arrays. Releases the GIL meanwhile."""
         positions = self._find_outputs(output_names)
-        expected = self._input_dtypes
-        inputs = [as_input(name, value, expected.get(name)) for name, value in input_feed.items()]
-        if run_options is not None:
-            self._check_run_options(run_options)
-        outputs = self._executable.run(inputs, run_options)
+        outputs = self._call(input_feed, run_options)
         return [as_output(outputs[i], self._output_dtypes[i]) for i in positions]
 
     # These go round any `run` of a subclass, which may well be written in terms of them.
@@ -150,10 +146,7 @@ class InferenceSession:
     ) -> None:
         if getattr(iobinding, "_owner", None) is not self:
             raise Error("expected a binding from this session's io_binding()")
-        if not iobinding._buffers:
-            raise Error("no output is bound")
-        names = list(iobinding._buffers)
-        iobinding._store(InferenceSession.run(self, names, iobinding._inputs, run_options))
+        iobinding._run(run_options)
 
     def run_async(
         self,
@@ -187,6 +180,20 @@ class InferenceSession:
     def end_profiling(self) -> str:
         """The name of the profile's file, which is empty, as there is none."""
         return ""
+
+    def _call(
+        self,
+        input_feed: Mapping[str, InputLike],
+        run_options: RunOptions | None,
+        bound: Sequence[tuple[int, _native.DType, NDArray[Any]]] = (),
+        refuse: Callable[[int, NDArray[Any]], None] | None = None,
+    ) -> list[NDArray[Any]]:
+        """All the outputs, as the native module gives them."""
+        expected = self._input_dtypes
+        inputs = [as_input(name, value, expected.get(name)) for name, value in input_feed.items()]
+        if run_options is not None:
+            self._check_run_options(run_options)
+        return self._executable.run(inputs, run_options, bound, refuse)
 
     def _choose(
         self, wanted: Sequence[Provider] | None, options: Sequence[Mapping[str, object]] | None

@@ -26,13 +26,18 @@ void Mirror::make_plain(std::vector<Array>& arrays) {
   }
 }
 
+Mirror::Copy Mirror::find_copy(const void* device, const Array& array) {
+  if (!array.mirror_) return nullptr;
+  const std::scoped_lock lock(array.mirror_->mutex_);
+  const auto found = array.mirror_->copies_.find(device);
+  return found == array.mirror_->copies_.end() ? nullptr : found->second;
+}
+
 Mirror::Copy Mirror::copy_on(const void* device, const Array& array,
                              const std::function<Copy()>& upload) {
   if (!array.mirror_) return upload();
+  if (Copy found = find_copy(device, array)) return found;
   Mirror& mirror = *array.mirror_;
-  if (const std::scoped_lock lock(mirror.mutex_); mirror.copies_.contains(device)) {
-    return mirror.copies_.at(device);
-  }
   const Copy memory = upload();
   const std::scoped_lock lock(mirror.mutex_);
   return mirror.copies_.try_emplace(device, memory).first->second;

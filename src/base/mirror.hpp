@@ -43,6 +43,8 @@ class Mirror {
   static void make_plain(std::vector<Array>& arrays);
   [[nodiscard]] static bool has_mirror(const Array& array) { return array.mirror_ != nullptr; }
 
+  /// Null if `device` has none.
+  static Copy find_copy(const void* device, const Array& array);
   /// The copy that `device` has, or else the one that `upload` makes.
   static Copy copy_on(const void* device, const Array& array, const std::function<Copy()>& upload);
   /// These forget all copies but the one that is written to.

@@ -14,6 +14,8 @@
 #include "driver/cache/kernels.hpp"
 #include "driver/cache/key.hpp"
 #include "driver/debug.hpp"
+#include "driver/kv_cache/loops.hpp"
+#include "driver/kv_cache/old_spelling.hpp"
 #include "driver/run/program.hpp"
 #include "driver/weights/fold_weights.hpp"
 #include "formats/mapped_pages.hpp"
@@ -84,10 +86,11 @@ ir::Function prepare(const ir::Function& f, const Options& options) {
   Stopwatch stopwatch;
   verify(f);
   rewrite::Control control = options.control;
-  ir::Function g = run_passes(f, options.early_passes, control);
+  ir::Function g = raise_cache_updates(run_passes(f, options.early_passes, control));
   if (options.optimize) g = optimize::optimize(g, options.target, control);
   g = optimize::lower_to_primitives(run_passes(g, options.late_passes, control));
   g = optimize::decompose(g, options.target);
+  if (options.optimize) g = with_spare_room_in_loops(g);
   if (options.optimize)
     g = optimize::choose_algorithms(g, options.target, options.precise || options.compact, control);
   g = options.target.gpu ? optimize::shape_for_gpu(g)

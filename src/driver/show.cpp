@@ -4,6 +4,7 @@
 #include "base/text.hpp"
 #include "driver/compile.hpp"
 #include "driver/expected_sizes.hpp"
+#include "driver/kv_cache/remarks.hpp"
 #include "driver/model.hpp"
 #include "driver/options.hpp"
 #include "driver/weights/weights.hpp"
@@ -110,7 +111,11 @@ std::vector<std::string> remarks(const Model& model, const CompileOptions& optio
       }
     }
   } else {
-    driver::lower(f, driver::options_of(options));
+    // Nothing tells how the model will be called, so its caches are judged at their best.
+    const driver::SpareRoom kept = driver::with_all_caches_kept(f);
+    driver::Options settings = driver::options_of(options);
+    settings.in_place = kept.in_place;
+    driver::lower(kept.function, settings);
   }
   return scope.lines();
 }

@@ -133,6 +133,10 @@ Register Builder::fetch(Address address) {
   return emit_value(Fetch{std::move(address)}, {}, dtype, 1);
 }
 
+Register Builder::same_memory(Address left, Address right) {
+  return emit_value(SameMemory{std::move(left), std::move(right)}, {}, DType::boolean, 1);
+}
+
 void Builder::repeat(const Expr& count, const std::function<void(const Expr&)>& body) {
   repeat(0, count, body);
 }

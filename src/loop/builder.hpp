@@ -51,6 +51,7 @@ class Builder {
   Buffer alias(DType dtype, Address start);
   Buffer local(DType dtype, std::int64_t elements);
   Register fetch(Address address);
+  Register same_memory(Address left, Address right);
 
   /// Runs `body` for each index below `count`. A count of 0 or 1 makes no loop.
   void repeat(const Expr& count, const std::function<void(const Expr&)>& body);

@@ -225,6 +225,16 @@ class Printer {
     write("&{}, ", text(copy.from));
     write("{} bytes", text(copy.bytes));
   }
+  void describe(const SameMemory& same) {
+    write("&{} == ", text(same.left));
+    write("&{}", text(same.right));
+  }
+  void describe(const Journal& journal) {
+    write("{} = journal of ", declare(journal.buffer));
+    write("&{}, ", text(journal.table));
+    write("{} runs", text(journal.runs));
+    write(" of {} bytes", text(journal.run_bytes));
+  }
   void describe(const Allocate& allocate) {
     write("{} = allocate {} bytes as output {}", declare(allocate.buffer), text(allocate.bytes),
           allocate.output);

@@ -205,6 +205,11 @@ struct Copy {
   Address from;
   Expr bytes;
 };
+/// A scalar bool: whether the two are one place.
+struct SameMemory {
+  Address left;
+  Address right;
+};
 
 // These make `buffer` 64-byte aligned memory. If there is none, the host fails with
 // `out_of_memory`.
@@ -223,13 +228,22 @@ struct Reserve {
   Expr slot;
   Expr kept = 0;
 };
+/// Room for `runs` offsets in bytes from `table`, as i64, and then for the `run_bytes` at each. The
+/// next launch fills it, and the runtime puts those bytes back if the call fails after that.
+struct Journal {
+  Buffer buffer;
+  Address table;
+  Expr runs;
+  Expr run_bytes;
+};
 
 inline constexpr int out_of_memory = -1;
 
-using Operation = std::variant<Literal, Index, Unary, Binary, Compare, Select, MultiplyAdd, Dot,
-                               Cast, Bitcast, Splat, ReduceLanes, Variable, Assign, Bind, Lanes,
-                               Load, Store, Prefetch, Alias, Local, Barrier, For, While, If, Fail,
-                               Poll, Call, Launch, NativeCall, Fetch, Copy, Allocate, Reserve>;
+using Operation =
+    std::variant<Literal, Index, Unary, Binary, Compare, Select, MultiplyAdd, Dot, Cast, Bitcast,
+                 Splat, ReduceLanes, Variable, Assign, Bind, Lanes, Load, Store, Prefetch, Alias,
+                 Local, Barrier, For, While, If, Fail, Poll, Call, Launch, NativeCall, Fetch, Copy,
+                 SameMemory, Allocate, Reserve, Journal>;
 
 struct Instruction {
   Operation operation;

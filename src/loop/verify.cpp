@@ -333,6 +333,18 @@ class Verifier {
     use(copy.from);
     use(copy.bytes);
   }
+  void check(const SameMemory& same) const {
+    is_value(0);
+    require(routine_.kind == Routine::Kind::host, "only the host compares addresses");
+    has_type(result(), DType::boolean, 1);
+    use(same.left);
+    use(same.right);
+  }
+  void check(const Journal& journal) {
+    use(journal.table);
+    use(journal.runs);
+    check(Allocate{journal.buffer, journal.run_bytes, 0});
+  }
   void check(const Reserve& reserve) {
     use(reserve.slot);
     use(reserve.kept);

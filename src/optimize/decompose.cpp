@@ -17,7 +17,8 @@ bool has_flash_attention(const ir::Node& attention, const Target& target) {
 /// Whether a later pass or a kernel takes the op as it is.
 bool stays_whole(const ir::Node& node, const Target& target) {
   if (node.as<ir::Attention>() != nullptr) return has_flash_attention(node, target);
-  return is_barrier(node) || node.as<ir::Dequantize>() != nullptr;
+  return is_barrier(node) || node.as<ir::Dequantize>() != nullptr ||
+         node.as<ir::UpdateSlice>() != nullptr;
 }
 
 ir::Function decompose_if(const ir::Function& f,

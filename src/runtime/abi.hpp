@@ -42,6 +42,9 @@ struct Services {
   /// Tells the value at fault, just before a kernel fails with `status`. Any thread may. A
   /// standalone library has no such service, as its messages are fixed texts.
   void (*report)(Services* self, std::int32_t status, std::int64_t value);
+  /// As `Journal` of the loop IR; null if there is no memory. A standalone library has none either,
+  /// as its outputs never have an input's memory.
+  void* (*journal)(Services* self, void* table, std::int64_t runs, std::int64_t run_bytes);
 };
 
 /// What `report` is told. A GPU's kernels write it to memory instead.

@@ -17,7 +17,9 @@ class CpuServices : public CallServices {
       : CallServices(
             {launch_service, native_service, allocate_service, reserve_service, poll_service},
             options),
-        memory_(options.memory, workspace, spares) {}
+        memory_(options.memory, workspace, spares) {
+    journal = journal_service;
+  }
 
   CallResult finish(std::int32_t status) {
     result_.status = status;
@@ -32,7 +34,8 @@ class CpuServices : public CallServices {
     const std::int32_t status = call.timed(
         site, [&] { return call.run_tasks(kernel, arguments, tasks, call.direction_at(site)); });
     if (call.options_.after_launch) call.options_.after_launch();
-    return status;
+    if (status != 0 || !call.unfilled_) return status;
+    return call.attempt([&] { call.result_.undo_log.add(std::exchange(call.unfilled_, nullptr)); });
   }
 
   static std::int32_t native_service(Services* self, std::int32_t function,
@@ -55,6 +58,17 @@ class CpuServices : public CallServices {
                                std::int64_t kept) noexcept {
     auto& call = static_cast<CpuServices&>(*self);
     return call.or_null(bytes, [&] { return call.memory_.reserve(bytes, slot, kept); });
+  }
+
+  static void* journal_service(Services* self, void* table, std::int64_t runs,
+                               std::int64_t run_bytes) noexcept {
+    auto& call = static_cast<CpuServices&>(*self);
+    const JournalLayout layout = {runs, run_bytes};
+    return call.or_null(runs, [&] {
+      const std::shared_ptr<void> memory = call.memory_.allocate_apart(layout.bytes());
+      call.unfilled_ = [=] { layout.restore(table, memory.get()); };
+      return memory.get();
+    });
   }
 
   std::int32_t run_tasks(Kernel kernel, const std::int64_t* arguments, std::int64_t tasks,
@@ -89,6 +103,8 @@ class CpuServices : public CallServices {
   }
 
   CallMemory memory_;
+  /// Restores the journal that the next launch fills.
+  std::function<void()> unfilled_;
   std::int32_t furthest_site_ = -1;
   std::bitset<64> turned_sites_;
 };

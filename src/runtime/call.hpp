@@ -10,6 +10,7 @@
 #include "runtime/abi.hpp"
 #include "runtime/call_memory.hpp"
 #include "runtime/idle_workspaces.hpp"
+#include "runtime/undo_log.hpp"
 
 namespace plait::runtime {
 
@@ -39,10 +40,13 @@ struct CallResult {
   std::optional<FailureReport> failure;
   /// What a service has thrown, if that is why the call failed.
   std::exception_ptr error;
-  /// The memory of each output that was allocated; on a GPU, a `GpuMemory`.
+  /// The memory of each output that was allocated; on a GPU, a `GpuMemory`, or null for one that
+  /// has taken its offer.
   std::vector<std::shared_ptr<void>> outputs;
   std::int64_t workspace_bytes = 0;
   std::vector<LaunchTime> launches;
+  /// Puts the arguments that were updated in place back as they were.
+  UndoLog undo_log;
 
   /// The value that goes with `status`, if it has one.
   [[nodiscard]] std::optional<std::int64_t> value_at_fault() const {

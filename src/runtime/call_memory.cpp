@@ -29,7 +29,19 @@ void* given_room(const MemoryTerms& terms, int output, std::size_t bytes) {
   return given.data();
 }
 
+void* offered_memory(const MemoryTerms& terms, int output, std::size_t bytes) {
+  if (terms.offers.empty() || bytes == 0) return nullptr;
+  const Offer& offer = terms.offers[output];
+  return offer.least_bytes <= bytes && bytes <= offer.most_bytes ? offer.memory : nullptr;
+}
+
+std::shared_ptr<void> CallMemory::allocate_apart(std::size_t bytes) {
+  count(bytes);
+  return allocate_bytes(bytes);
+}
+
 std::shared_ptr<void> CallMemory::allocate(std::size_t bytes, int output) {
+  if (void* argument = offered_memory(terms_, output, bytes)) return borrowed(argument);
   if (void* room = given_room(terms_, output, bytes)) return borrowed(room);
   count(bytes);
   return spares_.allocate(output, bytes);

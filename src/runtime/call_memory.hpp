@@ -28,17 +28,29 @@ struct Workspace {
 /// Idle memory of up to this size is not worth giving back.
 inline constexpr std::size_t always_kept_bytes = std::size_t{8} << 20;
 
+/// The memory of an argument, which a result takes if its size is within these bounds.
+struct Offer {
+  /// On a GPU, its address there.
+  void* memory = nullptr;
+  std::size_t least_bytes = 0;
+  std::size_t most_bytes = 0;
+};
+
 /// What the caller has said of a call's memory. A span without an address is left to the runtime.
 struct MemoryTerms {
   std::span<const std::span<std::byte>> outputs = {};
   std::span<std::byte> workspace = {};
   std::optional<std::size_t> limit = std::nullopt;
+  /// None, or one for each output.
+  std::span<const Offer> offers = {};
 };
 
 /// Throws `Error` if `bytes` are more than a limit of `terms`.
 void require_within_limit(const MemoryTerms& terms, std::size_t bytes);
 /// The room that `terms` give for an output, or null. Throws `Error` if it is too small.
 void* given_room(const MemoryTerms& terms, int output, std::size_t bytes);
+/// The argument's memory that an output of this size takes, or null.
+void* offered_memory(const MemoryTerms& terms, int output, std::size_t bytes);
 
 /// The memory of one call. Throws `Error` where the terms, or the system, leave too little.
 class CallMemory {
@@ -50,6 +62,8 @@ class CallMemory {
   /// As the services of these names.
   std::shared_ptr<void> allocate(std::size_t bytes, int output);
   void* reserve(std::size_t bytes, std::size_t slot, std::size_t kept);
+  /// Memory that outlasts the call, but is no output.
+  std::shared_ptr<void> allocate_apart(std::size_t bytes);
 
   /// Gives the bytes that the slots have used, and readies them for another call.
   std::int64_t finish();

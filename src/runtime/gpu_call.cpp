@@ -6,9 +6,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <optional>
 #include <utility>
 
 #include "base/float_mode.hpp"
+#include "base/memory.hpp"
 #include "runtime/call_services.hpp"
 
 namespace plait::runtime {
@@ -16,6 +18,32 @@ namespace {
 
 /// A long loop waits for the GPU after this many, which bounds its memory and lets it be stopped.
 constexpr std::size_t most_waiting_commands = 1024;
+
+/// A journal in a GPU's memory. The host cannot tell which kernels have run before a failure, so a
+/// copy of the status follows the journal: if that is 0, the journal is whole.
+struct GpuJournal {
+  GpuAddress table = 0;
+  JournalLayout layout;
+  std::shared_ptr<GpuMemory> memory;
+
+  [[nodiscard]] GpuAddress status() const {
+    return memory->address() + static_cast<GpuAddress>(aligned_size(layout.bytes()));
+  }
+
+  void restore(Gpu& gpu) const {
+    FailureReport failure;
+    gpu.read(&failure, status(), sizeof(failure));
+    if (failure.status != 0) return;
+    const std::shared_ptr<void> journal = allocate_bytes(layout.bytes());
+    gpu.read(journal.get(), memory->address(), layout.bytes());
+    // One transfer each way, however many runs there are.
+    const std::size_t reach = layout.reach(journal.get());
+    const std::shared_ptr<void> contents = allocate_bytes(reach);
+    gpu.read(contents.get(), table, reach);
+    layout.restore(contents.get(), journal.get());
+    gpu.write(table, contents.get(), reach);
+  }
+};
 
 }  // namespace
 
@@ -26,7 +54,9 @@ class GpuCaller::Work : public CallServices {
                       enqueue_service, copy_service, fetch_service},
                      options),
         caller_(caller),
-        gpu_(caller.gpu_) {}
+        gpu_(caller.gpu_) {
+    journal = journal_service;
+  }
 
   /// A kernel's failure came before any that the host has found since.
   CallResult finish(std::int32_t status) {
@@ -51,8 +81,28 @@ class GpuCaller::Work : public CallServices {
     if (groups <= 0) return 0;
     Work& call = of(self);
     const GpuKernel& kernel = call.caller_.kernels_[routine];
-    return call.timed(site, [&] {
+    const std::int32_t status = call.timed(site, [&] {
       return call.add({routine, groups, {arguments, arguments + kernel.buffers + kernel.integers}});
+    });
+    if (status != 0 || !call.unfilled_) return status;
+    return call.attempt([&] {
+      const GpuJournal& filled = call.waiting_journals_.emplace_back(*call.unfilled_);
+      call.unfilled_.reset();
+      call.commands_.push_back(
+          {.words = {filled.status(), call.caller_.status_->address(), sizeof(FailureReport)}});
+    });
+  }
+
+  static void* journal_service(Services* self, void* table, std::int64_t runs,
+                               std::int64_t run_bytes) noexcept {
+    Work& call = of(self);
+    const JournalLayout layout = {runs, run_bytes};
+    return call.or_null(runs, [&] {
+      call.count(layout.bytes());
+      const std::shared_ptr<GpuMemory> memory =
+          call.gpu_.allocate(aligned_size(layout.bytes()) + sizeof(FailureReport));
+      call.unfilled_ = {std::bit_cast<GpuAddress>(table), layout, memory};
+      return std::bit_cast<void*>(memory->address());
     });
   }
 
@@ -80,6 +130,7 @@ class GpuCaller::Work : public CallServices {
   static void* allocate_service(Services* self, std::int64_t bytes, std::int32_t output) noexcept {
     Work& call = of(self);
     return call.or_null(bytes, [&] {
+      if (void* argument = offered_memory(call.options_.memory, output, bytes)) return argument;
       if (given_room(call.options_.memory, output, bytes) == nullptr) call.count(bytes);
       const std::shared_ptr<GpuMemory> memory = call.gpu_.allocate(bytes);
       call.result_.outputs.at(output) = memory;
@@ -132,6 +183,9 @@ class GpuCaller::Work : public CallServices {
       if (commands_.empty()) return;
       caller_.module_->submit(std::exchange(commands_, {}));
       outgrown_.clear();
+      for (const GpuJournal& submitted : std::exchange(waiting_journals_, {})) {
+        result_.undo_log.add([submitted, &gpu = gpu_] { submitted.restore(gpu); });
+      }
       if (!caller_.can_fail_) return gpu_.finish();
       gpu_.read(&failure, caller_.status_->address(), sizeof(failure));
       if (failure.status == 0) return;
@@ -148,6 +202,9 @@ class GpuCaller::Work : public CallServices {
   std::vector<Slot> slots_;
   /// What `commands_` may still use.
   std::vector<std::shared_ptr<GpuMemory>> outgrown_;
+  /// The journal that the next kernel fills, and those whose kernels are among `commands_`.
+  std::optional<GpuJournal> unfilled_;
+  std::vector<GpuJournal> waiting_journals_;
   /// What counts against the limit.
   std::size_t taken_ = 0;
 };

@@ -11,7 +11,8 @@ std::optional<KernelKind> anchor_kind(const ir::Value& value) {
   if (value.as<ir::Pool>() != nullptr || value.as<ir::Conv>() != nullptr) return KernelKind::window;
   if (is_winograd_input(value)) return KernelKind::winograd_input;
   if (is_winograd_output(value)) return KernelKind::winograd_output;
-  if (value.as<ir::Scatter>() != nullptr) return KernelKind::scatter;
+  if (value.as<ir::Scatter>() != nullptr || value.as<ir::UpdateSlice>() != nullptr)
+    return KernelKind::scatter;
   if (value.as<ir::Sort>() != nullptr) return KernelKind::sort;
   if (value.as<ir::Cumulate>() != nullptr) return KernelKind::cumulate;
   return std::nullopt;

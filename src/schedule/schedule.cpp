@@ -9,8 +9,11 @@
 #include "base/text.hpp"
 #include "ir/custom.hpp"
 #include "schedule/cpu/generators.hpp"
+#include "schedule/cpu/in_order.hpp"
 #include "schedule/gpu/generators.hpp"
+#include "schedule/gpu/in_order.hpp"
 #include "schedule/host/host.hpp"
+#include "schedule/plan/updates.hpp"
 
 namespace plait::schedule {
 namespace {
@@ -34,7 +37,8 @@ Site describe(std::span<const Kernel> kernels) {
     name += fmt::format(" {}:{}", std::filesystem::path(location.file).filename().string(),
                         location.line);
   }
-  return {name, kernel.root.type(), operations};
+  const Value& written = is_update(kernel.root) ? new_elements(kernel.root) : kernel.root;
+  return {name, written.type(), operations};
 }
 
 /// Turns a function, and the regions within it, into the steps that the host takes.
@@ -43,28 +47,44 @@ class Stepper {
   Stepper(Library& library, std::vector<Site>& sites, bool fuse)
       : library_(library), sites_(sites), fuse_(fuse) {}
 
-  Block block_of(const ir::Function& function, std::vector<InPlace> in_place = {}) {
-    const Plan plan = make_plan(function, {library_.target(), fuse_, std::move(in_place)});
-    Block block = {plan.function};
+  Block block_of(const Plan& plan) {
+    Block block = {plan.function, plan.caches};
     const bool shares_loops = fuse_ && !library_.target().gpu;
+    std::unordered_set<Value> placed(plan.function.parameters().begin(),
+                                     plan.function.parameters().end());
     for (const Chain& chain : find_chains(plan, library_.target(), shares_loops)) {
       if (plan.assembly.wholes.contains(chain.kernels.back().root)) continue;
-      block.steps.push_back(step_of(plan, chain));
+      HostStep& step = block.steps.emplace_back(step_of(plan, chain));
+      // Memory that several kernels write to is needed from the first on.
+      for (const Element& output : chain.kernels.back().outputs) {
+        const Value owner = plan.home_of(plan.assembly.locate(output).value);
+        if (placed.insert(owner).second) step.outputs.push_back(owner);
+      }
     }
     return block;
   }
 
  private:
+  Block block_of(const ir::Function& region, std::vector<InPlace> in_place = {}) {
+    return block_of(
+        make_plan(region, {library_.target(), fuse_, std::move(in_place)}, Scope::region));
+  }
+
+  int add_site(Site site) {
+    sites_.push_back(std::move(site));
+    return static_cast<int>(sites_.size()) - 1;
+  }
+
   HostStep step_of(const Plan& plan, const Chain& chain) {
     const Kernel& kernel = chain.kernels.back();
-    HostStep step = {.site = static_cast<int>(sites_.size())};
-    sites_.push_back(describe(chain.kernels));
-    for (const Element& output : kernel.outputs) {
-      // An assembled value needs its memory from its first part on.
-      const Value owner = plan.assembly.locate(output).value;
-      const bool is_new = owner == output.value || started_wholes_.insert(owner).second;
-      if (is_new && !plan.overwritten.contains(owner)) step.outputs.push_back(owner);
+    HostStep step;
+    if (is_update(kernel.root) && kernel.root.type().elements() != 0) {
+      step.table = table_setup(plan, kernel);
+      for (const auto& launch : {step.table->copy, step.table->save}) {
+        if (launch) step.inputs = ir::joined(std::move(step.inputs), launch->kernel.buffers);
+      }
     }
+    step.site = add_site(describe(chain.kernels));
     const ir::NodePtr& node = kernel.root.node;
     if (kernel.kind == KernelKind::host) {
       step.node = node;
@@ -78,6 +98,36 @@ class Stepper {
       }
     }
     return step;
+  }
+
+  TableSetup table_setup(const Plan& plan, const Kernel& kernel) {
+    const Value& update = kernel.root;
+    const std::optional<GpuTarget>& gpu = library_.target().gpu;
+    const ElementLoop for_each = gpu ? gpu::for_each_element : cpu::for_each_element;
+    const auto launch = [&](const char* name, const Value& written, const auto& emit) {
+      KernelWriter writer(library_, plan, kernel);
+      if (gpu) writer.group_size = gpu->group_size;
+      const Expr tasks = emit(writer);
+      const Site site = {fmt::format("{} for {}", name, describe({&kernel, 1}).name),
+                         written.type()};
+      return TableSetup::Launch{writer.finish(name, tasks), add_site(site)};
+    };
+
+    TableSetup setup = {.home = plan.home_of(update)};
+    if (const auto found = plan.cache_updates.find(update); found != plan.cache_updates.end()) {
+      setup.cache = plan.function.parameters()[found->second.parameter];
+      if (found->second.needs_undo && new_elements(update).type().elements() != 0) {
+        const JournalOf& journal = setup.journal.emplace(update);
+        setup.save = launch("journal", journal.elements, [&](KernelWriter& writer) {
+          return emit_journal(writer, for_each, journal);
+        });
+      }
+    }
+    if (!plan.tables.contains(table_of(update)) || plan.home_of(table_of(update)) != setup.home) {
+      setup.copy = launch("copy", update,
+                          [&](KernelWriter& writer) { return emit_table_copy(writer, for_each); });
+    }
+    return setup;
   }
 
   void add_regions(HostStep& step) {
@@ -95,16 +145,15 @@ class Stepper {
   Library& library_;
   std::vector<Site>& sites_;
   bool fuse_;
-  std::unordered_set<Value> started_wholes_;
 };
 
 }  // namespace
 
 Schedule schedule(const ir::Function& function, const Options& options) {
   Library library(options.target);
-  Schedule result = {.in_place = options.in_place};
-  const Block block =
-      Stepper(library, result.sites, options.fuse).block_of(function, options.in_place);
+  const Plan plan = make_plan(function, options);
+  Schedule result = {.in_place = plan.in_place, .caches = plan.caches};
+  const Block block = Stepper(library, result.sites, options.fuse).block_of(plan);
   write_host(block, library, result);
   result.program.is_for_gpu = options.target.gpu.has_value();
   result.program.routines = std::move(library.routines);

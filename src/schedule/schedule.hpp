@@ -16,12 +16,28 @@ namespace plait::schedule {
 inline constexpr int max_threads = 1024;
 
 /// A result that is written over the argument for a parameter of its type. Nothing but the caller
-/// may hold that argument.
+/// may hold that argument. An update of the parameter may get new memory all the same: if it cannot
+/// be in place, or in a call in which it is longer.
 struct InPlace {
   int parameter = 0;
   int result = 0;
-  /// Scatters may change the argument before it is known that the call succeeds.
-  bool may_patch = false;
+  /// Off, a call that fails need not put back what its updates have overwritten.
+  bool needs_undo = true;
+};
+
+/// A result that is a parameter with some elements changed or added, as a KV cache is. The caller
+/// may give it the argument's memory.
+struct Cache {
+  int parameter = 0;
+  int result = 0;
+  /// Whether kernels can then work there. If not, the result is copied there at the end.
+  bool is_in_place = false;
+  /// Whether it is among `Options::in_place`, and so takes that memory without being asked to.
+  bool is_given_up = false;
+  bool needs_undo = true;
+  /// If not negative, the result may also be longer than the argument along this axis, provided
+  /// that the axes before it have extent 1.
+  int growing_axis = -1;
 };
 
 struct Options {
@@ -67,6 +83,7 @@ struct Schedule {
   std::vector<ir::NodePtr> natives;
   /// The host allocates every result but these.
   std::vector<InPlace> in_place;
+  std::vector<Cache> caches;
   Footprint footprint;
 };
 

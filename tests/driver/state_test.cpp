@@ -3,8 +3,8 @@
 
 #include <map>
 
+#include "driver/kv_cache/spare_room.hpp"
 #include "driver/model.hpp"
-#include "driver/session/append_in_place.hpp"
 #include "ir/build.hpp"
 #include "support/samples.hpp"
 
@@ -40,7 +40,7 @@ struct KeptState : testing::Test {
       EXPECT_EQ(test::difference(session.run({given})[0], expected[0]), "");
       EXPECT_EQ(test::difference(session.get_state("past"), state), "");
     }
-    return driver::append_in_place(f, {{1, 1}}).growths[0].has_value();
+    return driver::grows_in_place(f, {1, 1});
   }
 
   static Value turned(const Value& value) { return ir::permute(value, {0, 2, 1}); }
@@ -99,13 +99,10 @@ TEST_F(KeptState, ACallWritesNoMoreAfterALongPast) {
   const Profile early = after(1);
   const Profile late = after(5000);
   EXPECT_EQ(late.workspace_bytes, early.workspace_bytes);
-  // The one kernel whose result follows the past is the scatter, which has the buffer as its own.
   ASSERT_EQ(late.kernels.size(), early.kernels.size());
-  std::vector<std::string> growing;
   for (std::size_t i = 0; i < late.kernels.size(); ++i) {
-    if (late.kernels[i].result != early.kernels[i].result) growing.push_back(late.kernels[i].name);
+    EXPECT_EQ(late.kernels[i].result, early.kernels[i].result);
   }
-  EXPECT_EQ(growing, std::vector<std::string>{"scatter"});
 }
 
 }  // namespace

@@ -95,6 +95,32 @@ TEST_F(Sharing, PartsOfAConcatAndOfAPadAreComputedInPlace) {
   }
 }
 
+TEST_F(Sharing, AnExtentFromDataLeavesTheKernelsBeforeItAsTheyAre) {
+  const Value joined = ir::concat({ops::relu(conv(image, 1, 20)), conv(image, 1, 9)}, 3);
+  const Value hidden = ops::relu(conv(conv(joined, 3, 29, 1, 29), 1, 20));
+  const Value scores = conv(hidden, 1, 9);
+  const std::vector<std::string> alone = checked_kernels({scores});
+  ASSERT_THAT(alone, Contains(HasSubstr(">")));
+  ASSERT_THAT(alone, Not(Contains(HasSubstr("concat"))));
+
+  // As NonZero finds its count.
+  const Value is_positive = cast(compare(CompareOp::greater, scores, like(scores, 0)), DType::i64);
+  const ir::Expr count = t.extent_from(reduce(BinaryOp::add, is_positive, {0, 1, 2, 3}), 9999);
+  const std::vector<std::string> followed = checked_kernels({scores, ir::iota(count)});
+  EXPECT_EQ(ir::first_of(followed, alone.size()), alone);
+}
+
+TEST_F(Sharing, KernelsWaitForTheExtentsThatTheyNeed) {
+  const Value sum = reduce(BinaryOp::add, cast(conv(image, 1, 4), DType::i64), {0, 1, 2, 3});
+  const ir::Expr count = t.extent_from(binary(BinaryOp::bit_and, sum, like(sum, 63)), 63);
+  const Value rows = broadcast_to(input({12}), {count, 12});
+  // Neither the first part nor the last result reads anything that follows from the extent.
+  const Value joined =
+      ir::concat({matmul(input({70, 12}), weights({12, 64})), matmul(rows, weights({12, 64}))}, 0);
+  EXPECT_THAT(checked_kernels({permute(joined, {1, 0}), joined, -ir::from_extent(count)}),
+              Not(Contains(HasSubstr("concat"))));
+}
+
 TEST_F(Sharing, APartWithAnotherUseIsCopied) {
   const Value part = conv(image, 1, 8);
   EXPECT_THAT(checked_kernels({ir::concat({part, part}, 1)}), Contains("concat"));

@@ -1,3 +1,4 @@
+#include "ir/decomposable/update_slice.hpp"
 #include "support/op_cases.hpp"
 
 namespace plait::test {
@@ -136,6 +137,24 @@ void extents_from_data(TrialBuilder& t, DType dtype) {
   t.result(cast(iota(total), dtype) + cast(from_extent(count), dtype));
 }
 
+/// The update is a block, and the tensor is longer along one axis.
+void slice_updates(TrialBuilder& t, DType dtype) {
+  const Value update = block(t, dtype);
+  for (int axis = 0; axis < update.rank(); ++axis) {
+    Shape shape = update.shape();
+    const Expr length = shape[axis] = shape[axis] + 3;
+    const Value x = t.input(dtype, shape, varied);
+    const Value anywhere = t.input(DType::i64, first_of(shape, axis), integers(-9, 9));
+    const Value fitting = t.input(DType::i32, first_of(shape, std::min(axis, 1)), integers(0, 3));
+    t.result(update_slice({axis, length + axis, false, axis == 1}, x, update, fitting));
+    if (dtype != DType::f32) continue;
+    t.result(make(UpdateSlice{axis, length, true}, {x, update, anywhere}));
+    // A start is clamped, and the second update changes a temporary.
+    const Value first = make(UpdateSlice{axis, length}, {-x, update * update, anywhere});
+    t.result(update_slice({axis, length}, first, update, fitting));
+  }
+}
+
 }  // namespace
 
 std::vector<OpCase> movement_cases() {
@@ -150,6 +169,7 @@ std::vector<OpCase> movement_cases() {
       {"slice", two, blocks, slices},
       {"pad", two, blocks, pads},
       {"concat", two, blocks, concatenations},
+      {"update_slice", {DType::f32, DType::u8, DType::f16, DType::boolean}, blocks, slice_updates},
       {"gather", every_dtype(), {{4, 18, 11}, {0, 0, 1}, {1, 7, 33}, {2, 2, 0}}, gathers},
       {"gather_indices",
        {DType::i64, DType::i8, DType::i16, DType::i32, DType::u8, DType::u16, DType::u32,

@@ -251,6 +251,14 @@ class Generator : RandomChoices {
     Shape shape = x.value.shape();
     const Expr extent = std::exchange(shape[axis], any_extent());
     if (!prove_less(0, extent) || !is_given(extent)) return surround(x);
+    if (one_in(3)) {
+      shape[axis] = min(shape[axis], extent);
+      const Value starts = trial_.input(DType::i64, {}, integers(-extent, extent));
+      const bool is_circular = one_in(3);
+      const UpdateSlice op = {axis, extent, is_circular, !is_circular && one_in(2)};
+      return {make(op, {x.value, leaf(x.value.dtype(), shape).value, starts}),
+              x.bound + leaf_bound};
+    }
     const Value line = trial_.input(DType::i64, {shape[axis]}, integers(-extent, extent - 1));
     const Value indices = broadcast_to(unsqueeze(line, other_axes(x.value.rank(), {axis})), shape);
     std::optional<BinaryOp> kind;

@@ -369,6 +369,16 @@ class Lowering {
                 arguments({}, {reserve.bytes, reserve.slot, reserve.kept}));
   }
 
+  void lower(const loop::SameMemory& same, const Instruction& at) {
+    const std::vector<Value*> places = arguments({same.left, same.right}, {});
+    give(at, ir_.CreateICmpEQ(places[0], places[1]));
+  }
+
+  void lower(const loop::Journal& journal, const Instruction&) {
+    take_memory(journal.buffer, offsetof(runtime::Services, journal),
+                arguments({journal.table}, {journal.runs, journal.run_bytes}));
+  }
+
   void take_memory(const loop::Buffer& buffer, std::size_t service, std::vector<Value*> values) {
     Value* start = call_service(service, ir_.getPtrTy(), std::move(values));
     return_if(ir_.CreateIsNull(start), ir_.getInt32(loop::out_of_memory));

@@ -44,8 +44,9 @@ auto stored_fields(Of<runtime::GpuKernel> auto& kernel) {
   return std::tie(name, group_size, buffers, integers);
 }
 auto stored_fields(Of<schedule::Schedule> auto& schedule) {
-  auto& [loops, constants, bound_symbols, failures, sites, natives, in_place, footprint] = schedule;
-  return std::tie(constants, bound_symbols, failures, sites, in_place, footprint);
+  auto& [loops, constants, bound_symbols, failures, sites, natives, in_place, caches, footprint] =
+      schedule;
+  return std::tie(constants, bound_symbols, failures, sites, in_place, caches, footprint);
 }
 auto stored_fields(Of<schedule::Footprint> auto& footprint) {
   auto& [slot_bytes, threads, checks, obstacle] = footprint;
@@ -56,8 +57,12 @@ auto stored_fields(Of<schedule::Site> auto& site) {
   return std::tie(name, result, operations);
 }
 auto stored_fields(Of<schedule::InPlace> auto& pair) {
-  auto& [parameter, result, may_patch] = pair;
-  return std::tie(parameter, result, may_patch);
+  auto& [parameter, result, needs_undo] = pair;
+  return std::tie(parameter, result, needs_undo);
+}
+auto stored_fields(Of<schedule::Cache> auto& cache) {
+  auto& [parameter, result, is_in_place, is_given_up, needs_undo, growing_axis] = cache;
+  return std::tie(parameter, result, is_in_place, is_given_up, needs_undo, growing_axis);
 }
 auto stored_fields(Of<ir::Check> auto& check) {
   auto& [relation, left, right, subject] = check;

@@ -23,8 +23,8 @@ std::string settings_text(const GpuTarget& target) {
 }
 
 std::string settings_text(const InPlace& pair) {
-  const auto& [parameter, result, may_patch] = pair;
-  return fmt::format("{}", std::tie(parameter, result, may_patch));
+  const auto& [parameter, result, needs_undo] = pair;
+  return fmt::format("{}", std::tie(parameter, result, needs_undo));
 }
 
 /// Absent if they have a callback.

@@ -31,6 +31,8 @@ GpuProgram::GpuProgram(runtime::Entry entry, const GpuCompiled& compiled,
       caller_(entry, gpu_, compiled.code, compiled.tf32),
       unread_(compiled.unread),
       in_place_(schedule.in_place) {
+  std::ranges::copy_if(schedule.caches, std::back_inserter(given_up_),
+                       &schedule::Cache::is_given_up);
   for (const Array& constant : schedule.constants) constants_.push_back(gpu_.copy_of(constant));
 }
 
@@ -49,7 +51,20 @@ runtime::CallResult GpuProgram::call(const std::vector<Array>& arguments,
   }
   buffers.push_back(bound);
 
-  runtime::CallResult outcome = caller_.call(buffers.data(), integers, options);
+  std::vector<runtime::Offer> offers(given_up_.empty() ? 0 : options.output_count);
+  for (const schedule::Cache& cache : given_up_) {
+    const std::size_t bytes = arguments[cache.parameter].bytes();
+    offers[cache.result] = {buffers[cache.parameter], bytes, bytes};
+  }
+  runtime::CallOptions terms = options;
+  terms.memory.offers = offers;
+  runtime::CallResult outcome = caller_.call(buffers.data(), integers, terms);
+  for (const schedule::Cache& cache : given_up_) {
+    // It has taken the offer, or the call has failed before that.
+    if (outcome.outputs[cache.result] || !inputs[cache.parameter]) continue;
+    Mirror::keep_only(arguments[cache.parameter], inputs[cache.parameter]);
+    outcome.outputs[cache.result] = inputs[cache.parameter];
+  }
   for (const schedule::InPlace& pair : in_place_) {
     Mirror::keep_only(arguments[pair.parameter], inputs[pair.parameter]);
     outcome.outputs[pair.result] = inputs[pair.parameter];

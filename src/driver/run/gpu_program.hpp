@@ -48,6 +48,7 @@ class GpuProgram {
   std::vector<Memory> constants_;
   std::vector<int> unread_;
   std::vector<schedule::InPlace> in_place_;
+  std::vector<schedule::Cache> given_up_;
 };
 
 }  // namespace plait::driver

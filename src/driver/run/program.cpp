@@ -52,7 +52,7 @@ Program::Program(Compiled compiled, std::function<void()> after_launch)
 std::vector<Array> Program::run(const std::vector<Array>& arguments, int threads,
                                 const RunOptions& options, Profile* profile) const {
   threads = usable(threads);
-  require_usable_memory(options, arguments, result_types_.size());
+  const GivenMemory memory(options, arguments, result_types_.size(), schedule_.caches, !gpu_);
   sym::Values values = ir::bind_arguments(parameters_, arguments);
   std::vector<std::int64_t> integers;
   integers.reserve(parameter_symbols_.size() + 1);
@@ -69,18 +69,31 @@ std::vector<Array> Program::run(const std::vector<Array>& arguments, int threads
       .time_launches = profile != nullptr,
       .call_native = call_native,
       .after_launch = after_launch_,
-      .memory = {options.outputs, options.workspace, options.memory_limit},
+      .memory = {memory.direct(), options.workspace, options.memory_limit, memory.offers()},
       .should_stop = &options.should_stop};
-  const runtime::CallResult call =
-      gpu_ ? gpu_->call(arguments, integers.data(), bound.data(), terms)
-           : call_on_cpu(arguments, integers.data(), bound.data(), terms);
+  runtime::CallResult call = gpu_ ? gpu_->call(arguments, integers.data(), bound.data(), terms)
+                                  : call_on_cpu(arguments, integers.data(), bound.data(), terms);
+  try {
+    for (std::size_t i = 0; i < bound.size(); ++i) values[schedule_.bound_symbols[i]] = bound[i];
+    std::vector<Array> results = results_of(call, arguments, values, terms.memory);
+    if (profile != nullptr) *profile = describe(call, values);
+    memory.deliver(results);
+    return results;
+  } catch (...) {
+    call.undo_log.undo();
+    throw;
+  }
+}
+
+std::vector<Array> Program::results_of(const runtime::CallResult& call,
+                                       const std::vector<Array>& arguments,
+                                       const sym::Values& values,
+                                       const runtime::MemoryTerms& memory) const {
   if (call.error) std::rethrow_exception(call.error);
-  for (std::size_t i = 0; i < bound.size(); ++i) values[schedule_.bound_symbols[i]] = bound[i];
   if (call.status == loop::out_of_memory) fail("out of memory: the inputs need more than there is");
   if (call.status != 0)
     throw Error(schedule_.failures.at(call.status - 1).message(values, call.value_at_fault()));
 
-  if (profile != nullptr) *profile = describe(call, values);
   std::vector<Array> results;
   results.reserve(result_types_.size());
   for (std::size_t i = 0; i < result_types_.size(); ++i) {
@@ -88,11 +101,16 @@ std::vector<Array> Program::run(const std::vector<Array>& arguments, int threads
     results.push_back(Array::view(type.dtype, ir::evaluate(type.shape, values),
                                   call.outputs[i].get(), call.outputs[i]));
     if (!gpu_) continue;
-    void* const room = given_room(terms.memory, static_cast<int>(i), results[i].bytes());
+    void* const room = given_room(memory, static_cast<int>(i), results[i].bytes());
     results[i] = GpuProgram::result(results[i], call.outputs[i], room);
   }
   for (const schedule::InPlace& pair : schedule_.in_place) {
     if (!gpu_) results[pair.result] = arguments[pair.parameter];
+  }
+  for (const schedule::Cache& cache : schedule_.caches) {
+    if (gpu_ || !cache.is_given_up) continue;
+    const Array& argument = arguments[cache.parameter];
+    if (call.outputs[cache.result].get() == argument.data()) results[cache.result] = argument;
   }
   return results;
 }

@@ -36,6 +36,11 @@ class Program {
   [[nodiscard]] Needs needs(const std::vector<Array>& arguments, int threads) const;
 
  private:
+  /// Throws the call's failure, if it has one.
+  [[nodiscard]] std::vector<Array> results_of(const runtime::CallResult& call,
+                                              const std::vector<Array>& arguments,
+                                              const sym::Values& values,
+                                              const runtime::MemoryTerms& memory) const;
   [[nodiscard]] int usable(int threads) const;
   runtime::CallResult call_on_cpu(const std::vector<Array>& arguments, const std::int64_t* integers,
                                   std::int64_t* bound, const runtime::CallOptions& options) const;

@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "driver/expected_sizes.hpp"
+#include "driver/kv_cache/growing_runner.hpp"
 #include "driver/options.hpp"
 #include "driver/run/connect_ranks.hpp"
 #include "driver/run/drawing_runner.hpp"
@@ -44,8 +45,8 @@ class InterpretedRunner : public Runner {
 
   [[nodiscard]] std::vector<Array> run(const std::vector<Array>& arguments, int /*threads*/,
                                        const RunOptions& options, Profile* profile) const override {
-    const auto& [outputs, workspace, memory_limit, should_stop] = options;
-    if (!outputs.empty() || !workspace.empty() || memory_limit || should_stop)
+    const auto& [outputs, workspace, memory_limit, should_stop, check_results] = options;
+    if (!outputs.empty() || !workspace.empty() || memory_limit || should_stop || check_results)
       refuse("options for a call");
     if (profile != nullptr) refuse("kernels to profile");
     return reference::interpret(function_, arguments);
@@ -79,11 +80,13 @@ RunnerPtr make_runner(const ir::Function& f, const CompileOptions& options,
 RunnerPtr make_device_runner(const ir::Function& f, const CompileOptions& options,
                              std::vector<InPlace> in_place) {
   Options settings = options_of(options);
-  settings.in_place = std::move(in_place);
   const ir::Function connected = connect_ranks(with_expected_sizes(f, options));
   if (options.device == Device::reference)
     return std::make_shared<InterpretedRunner>(connected, settings);
-  return std::make_shared<CompiledRunner>(connected, settings);
+  const SpareRoom spare = with_spare_room(connected, std::move(in_place));
+  settings.in_place = spare.in_place;
+  return make_growing_runner(f.parameters(), spare.growths,
+                             std::make_shared<CompiledRunner>(spare.function, settings));
 }
 
 }  // namespace plait::driver

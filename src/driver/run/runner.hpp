@@ -32,7 +32,8 @@ using RunnerPtr = std::shared_ptr<const Runner>;
 /// The calls that have drawn random numbers. The runners of one model share a count.
 using CallCount = std::atomic<std::uint64_t>;
 
-/// The interpreter ignores `in_place`, and so does a function whose nodes have places.
+/// A result of `in_place` may also grow, as kv_cache/spare_room.hpp describes. The interpreter
+/// ignores those pairs, and so does a function whose nodes have places.
 RunnerPtr make_runner(const ir::Function& f, const CompileOptions& options,
                       std::vector<InPlace> in_place = {},
                       std::shared_ptr<CallCount> calls = std::make_shared<CallCount>());

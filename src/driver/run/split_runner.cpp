@@ -15,6 +15,7 @@
 #include "base/mirror.hpp"
 #include "base/overloaded.hpp"
 #include "driver/options.hpp"
+#include "driver/run/given_memory.hpp"
 #include "ir/arguments.hpp"
 #include "transform/places/partition.hpp"
 #include "transform/places/places.hpp"
@@ -131,7 +132,10 @@ class SplitRunner : public Runner {
 
   [[nodiscard]] std::vector<Array> run(const std::vector<Array>& arguments, int threads,
                                        const RunOptions& options, Profile* profile) const override {
-    if (!options.outputs.empty() || !options.workspace.empty()) refuse("take the caller's memory");
+    if ((!options.outputs.empty() && !options.check_results) || !options.workspace.empty()) {
+      refuse("take the caller's memory");
+    }
+    const GivenMemory memory(options, arguments, results_.size());
     SplitCall call(first_values(arguments), threads, options, profile);
     for (const Duty& duty : duties_) call.perform(duty);
     call.finish();
@@ -140,6 +144,7 @@ class SplitRunner : public Runner {
     for (std::size_t i = 0; i < results.size(); ++i) {
       if (!seen.insert(results_[i]).second) results[i] = results[i].copy();
     }
+    memory.deliver(results);
     return results;
   }
 

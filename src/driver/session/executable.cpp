@@ -136,16 +136,18 @@ driver::Variants::VariantPtr sole_variant(driver::RunnerPtr runner) {
   return std::make_shared<const Variant>(Variant{.runner = std::move(runner)});
 }
 
-Executable::State state_for(const Model& model, const CompileOptions& options) {
+Executable::State state_for(const Model& model, const CompileOptions& options,
+                            const std::vector<driver::Feedback>& kept = {}) {
   driver::options_of(options);  // Throws now what a variant would throw later.
   const Model::State& given = model.state();
   Executable::State state = {given.inputs, given.outputs, given.optional_inputs};
   driver::Variants::VariantPtr first;
   if (given.source && may_need_variants(given)) {
-    state.variants = std::make_shared<driver::Variants>(*given.source, given.inputs, options);
+    state.variants = std::make_shared<driver::Variants>(*given.source, given.inputs, options, kept);
     if (given.graph) first = state.variants->add(given.function(), given.guards);
   } else {
-    first = sole_variant(driver::make_runner(given.function(), options));
+    const ir::Function& f = given.function();
+    first = sole_variant(driver::make_runner(f, options, driver::kept_in_place(f, kept)));
   }
   if (driver::has_general_function(model)) state.general = first;
   state.is_from_cache = first && first->runner->is_from_cache();
@@ -228,16 +230,9 @@ bool driver::has_general_function(const Model& model) {
   return model.state().graph && model.state().guards.outcomes.empty();
 }
 
-Executable driver::compile_in_place(const ir::Function& f, const CompileOptions& options,
-                                    std::vector<schedule::InPlace> in_place) {
-  Executable::State state = {.general = sole_variant(make_runner(f, options, std::move(in_place))),
-                             .threads = options.threads,
-                             .is_for_session = true};
-  return Executable(std::make_shared<const Executable::State>(std::move(state)));
-}
-
-Executable driver::compile_for_session(const Model& model, const CompileOptions& options) {
-  Executable::State state = state_for(model, options);
+Executable driver::compile_for_session(const Model& model, const CompileOptions& options,
+                                       const std::vector<Feedback>& kept) {
+  Executable::State state = state_for(model, options, kept);
   state.is_for_session = true;
   return Executable(std::make_shared<const Executable::State>(std::move(state)));
 }

@@ -91,6 +91,20 @@ void require_fit(const Port& input, const Array& value) {
   }
 }
 
+Port with_required_extents(Port input, const ir::Value& parameter, const ir::Function& f) {
+  for (const ir::Check& check : f.effects().checks) {
+    if (check.relation != ir::Check::Relation::equal) continue;
+    for (int axis = 0; axis < parameter.rank(); ++axis) {
+      const ir::Expr& extent = parameter.shape()[axis];
+      if (check.left == extent && check.right.constant())
+        input.shape[axis].size = check.right.constant();
+      if (check.right == extent && check.left.constant())
+        input.shape[axis].size = check.left.constant();
+    }
+  }
+  return input;
+}
+
 Array first_state(const Port& input, const Port& output, const std::vector<Port>& ports,
                   const std::vector<Array>& given) {
   std::map<std::string, std::int64_t> known;

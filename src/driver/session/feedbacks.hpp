@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "driver/session/append_in_place.hpp"
+#include "driver/kv_cache/spare_room.hpp"
 
 namespace plait::driver {
 
@@ -14,6 +14,9 @@ std::vector<Feedback> find_feedbacks(const Model& model, const std::vector<Kept>
 
 /// Throws `Error` if `value` has another dtype or rank than `input`, or misses a fixed extent.
 void require_fit(const Port& input, const Array& value);
+
+/// `input`, with a number for each symbol of `parameter` that `f` takes only one value for.
+Port with_required_extents(Port input, const ir::Value& parameter, const ir::Function& f);
 
 /// The zeros that `input` starts from. `given` has an array for each of `ports`, or for none. An
 /// extent that these do not decide is 1 if `output` has it too, and otherwise 0.

@@ -1,18 +1,16 @@
 #include <plait/state.hpp>
 
 #include <algorithm>
-#include <cstring>
 #include <mutex>
 #include <optional>
 
 #include "base/error.hpp"
 #include "base/mirror.hpp"
 #include "base/text.hpp"
+#include "driver/kv_cache/cache_buffer.hpp"
 #include "driver/model.hpp"
 #include "driver/session/executable.hpp"
 #include "driver/session/feedbacks.hpp"
-#include "ir/arguments.hpp"
-#include "transform/places/places.hpp"
 
 namespace plait {
 namespace driver {
@@ -20,18 +18,18 @@ namespace driver {
 /// What the copies of a session share.
 struct SessionCode {
   std::vector<Feedback> feedbacks;
-  /// For each feedback: the ports at its ends, and how it grows in place, if it does.
+  /// For each feedback: the ports at its ends, and the first of them with the extents that the
+  /// model requires.
   std::vector<Port> states;
   std::vector<Port> sources;
-  std::vector<std::optional<Growth>> growths;
+  std::vector<Port> first_states;
+  /// For each feedback, whether its output is its input unchanged, to which nothing writes.
+  std::vector<bool> is_constant;
   /// The ports that are not kept, and their positions among the model's.
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   ir::AxisList input_positions;
   ir::AxisList output_positions;
-  std::size_t result_count = 0;
-  /// The model's own, if anything grows in place. `executable` then takes the buffers after them.
-  std::vector<ir::Value> parameters;
   std::optional<Executable> executable;
 };
 
@@ -52,97 +50,42 @@ SessionCode compile_session(const Model& model, const std::vector<Kept>& kept,
   code.output_positions = ir::other_axes(static_cast<int>(model.outputs().size()), results);
   code.inputs = ir::pick(model.inputs(), code.input_positions);
   code.outputs = ir::pick(model.outputs(), code.output_positions);
-  code.growths.resize(code.feedbacks.size());
-  code.result_count = model.outputs().size();
-
-  if (options.device != Device::reference && has_general_function(model) &&
-      !transform::has_places(model.state().function())) {
+  code.first_states = code.states;
+  code.is_constant.resize(code.feedbacks.size());
+  for (std::size_t i = 0; has_general_function(model) && i < parameters.size(); ++i) {
     const ir::Function& f = model.state().function();
-    const Appending appending = append_in_place(f, code.feedbacks);
-    if (!appending.in_place.empty()) {
-      code.growths = appending.growths;
-      code.parameters = f.parameters();
-      code.executable = compile_in_place(appending.function, options, appending.in_place);
-      return code;
-    }
+    const ir::Value& past = f.parameters()[parameters[i]];
+    code.first_states[i] = with_required_extents(code.states[i], past, f);
+    code.is_constant[i] = f.results()[results[i]] == past;
   }
-  code.executable = compile_for_session(model, options);
+  code.executable = compile_for_session(model, options, code.feedbacks);
   return code;
 }
 
-/// From room for the session's outputs to room for the model's, of which the kept ones get none.
-void add_kept_outputs(std::vector<std::span<std::byte>>& rooms, const SessionCode& code) {
+/// From options for the session's outputs to those for the model's. The kept ones get no room.
+void add_kept_outputs(RunOptions& options, const SessionCode& code) {
+  if (options.check_results) {
+    options.check_results = [check = options.check_results, &code](const std::vector<Array>& all) {
+      check(ir::pick(all, code.output_positions));
+    };
+  }
+  std::vector<std::span<std::byte>>& rooms = options.outputs;
   if (rooms.empty()) return;
   if (rooms.size() != code.outputs.size()) {
     fail("expected room for {} outputs, but got it for {}", code.outputs.size(), rooms.size());
   }
-  std::vector<std::span<std::byte>> all(code.result_count);
+  std::vector<std::span<std::byte>> all(code.outputs.size() + code.feedbacks.size());
   for (std::size_t i = 0; i < rooms.size(); ++i) all[code.output_positions[i]] = rooms[i];
   rooms = std::move(all);
 }
 
-/// A new array like `x` but for the extent of `axis`, with the first `count` positions of `x`.
-Array resized(const Array& x, int axis, std::int64_t extent, std::int64_t count) {
-  std::vector<std::int64_t> shape = x.shape();
-  shape[axis] = extent;
-  Array result = Array::allocate(x.dtype(), shape);
-  if (count == 0 || result.size() == 0) return result;
-  std::size_t rows = 1;
-  for (int outer = 0; outer < axis; ++outer) rows *= shape[outer];
-  const std::size_t from = x.bytes() / rows;
-  const std::size_t to = result.bytes() / rows;
-  for (std::size_t row = 0; row < rows; ++row) {
-    std::memcpy(static_cast<std::byte*>(result.data()) + row * to,
-                static_cast<const std::byte*>(x.data()) + row * from, to / extent * count);
-  }
-  return result;
-}
-
 }  // namespace
-
-/// The value of one state.
-struct HeldState {
-  /// If it grows in place, this is its buffer: only `length` positions of the axis are in use.
-  Array array;
-  std::int64_t length = 0;
-
-  HeldState(Array value, const std::optional<Growth>& growth)
-      : array(std::move(value)), length(growth ? array.shape()[growth->axis] : 0) {}
-
-  [[nodiscard]] Array copy(const std::optional<Growth>& growth) const {
-    return growth ? resized(array, growth->axis, length, length) : array.copy();
-  }
-
-  /// The model's own argument. Of one that grows in place, only the extents are used.
-  [[nodiscard]] Array argument(const std::optional<Growth>& growth) const {
-    if (!growth) return array;
-    std::vector<std::int64_t> shape = array.shape();
-    shape[growth->axis] = length;
-    return Array::view(array.dtype(), std::move(shape),
-                       Mirror::has_mirror(array) ? nullptr : array.data());
-  }
-
-  /// Doubling moves each element about once, however long the state gets.
-  void reserve(int axis, std::int64_t needed) {
-    const std::int64_t capacity = array.shape()[axis];
-    if (needed > capacity) array = resized(array, axis, std::max(needed, 2 * length), length);
-  }
-};
-
-/// One call of the executable, and the states that it starts from.
-struct SessionCall {
-  std::vector<Array> arguments;
-  std::vector<HeldState> held;
-  /// What the `length` of each will be.
-  std::vector<std::int64_t> lengths;
-};
-
 }  // namespace driver
 
 struct StatefulSession::State {
   std::shared_ptr<const driver::SessionCode> code;
   /// For each feedback; absent at the start.
-  std::vector<std::optional<driver::HeldState>> held;
+  std::vector<std::optional<Array>> held;
   std::mutex mutex;
 
   [[nodiscard]] std::size_t position_of(const std::string& name) const {
@@ -154,41 +97,22 @@ struct StatefulSession::State {
     return found - code->states.begin();
   }
 
-  [[nodiscard]] driver::HeldState current(std::size_t i,
-                                          const std::vector<Array>& inputs = {}) const {
-    if (const std::optional<driver::HeldState>& value = held[i]) return *value;
-    return {driver::first_state(code->states[i], code->sources[i], code->inputs, inputs),
-            code->growths[i]};
+  [[nodiscard]] Array current(std::size_t i, const std::vector<Array>& inputs = {}) const {
+    if (const std::optional<Array>& value = held[i]) return *value;
+    return driver::first_state(code->first_states[i], code->sources[i], code->inputs, inputs);
   }
 
-  driver::SessionCall prepare(const std::vector<Array>& inputs) {
+  /// The model's. A call may write to the states among them.
+  [[nodiscard]] std::vector<Array> arguments_for(const std::vector<Array>& inputs) const {
     if (inputs.size() != code->inputs.size()) {
       fail("expected {} inputs, but got {}", code->inputs.size(), inputs.size());
     }
-    driver::SessionCall call = {.arguments = std::vector<Array>(inputs.size() + held.size()),
-                                .lengths = std::vector<std::int64_t>(held.size())};
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      call.arguments[code->input_positions[i]] = inputs[i];
-    }
+    std::vector<Array> arguments(inputs.size() + held.size());
+    for (std::size_t i = 0; i < inputs.size(); ++i) arguments[code->input_positions[i]] = inputs[i];
     for (std::size_t i = 0; i < held.size(); ++i) {
-      call.arguments[code->feedbacks[i].parameter] =
-          call.held.emplace_back(current(i, inputs)).argument(code->growths[i]);
+      arguments[code->feedbacks[i].parameter] = current(i, inputs);
     }
-    if (!code->parameters.empty()) add_buffers(call);
-    return call;
-  }
-
-  void add_buffers(driver::SessionCall& call) {
-    const sym::Values extents = ir::bind_arguments(code->parameters, call.arguments);
-    for (std::size_t i = 0; i < held.size(); ++i) {
-      const std::optional<driver::Growth>& growth = code->growths[i];
-      if (!growth) continue;
-      call.lengths[i] = evaluate(growth->length, extents);
-      call.held[i].reserve(growth->axis, call.lengths[i]);
-      call.arguments.push_back(call.held[i].array);
-      // The same value in more room. This frees each old buffer before the next new one is made.
-      if (held[i]) held[i] = call.held[i];
-    }
+    return arguments;
   }
 };
 
@@ -205,9 +129,8 @@ StatefulSession::StatefulSession(const StatefulSession& other) : state_(std::mak
   state_->code = other.state_->code;
   state_->held = other.state_->held;
   for (std::size_t i = 0; i < state_->held.size(); ++i) {
-    // Nothing writes to a state that does not grow in place, so that one can be shared.
-    std::optional<driver::HeldState>& held = state_->held[i];
-    if (held && state_->code->growths[i]) held->array = held->copy(state_->code->growths[i]);
+    std::optional<Array>& held = state_->held[i];
+    if (held && !state_->code->is_constant[i]) held = driver::CacheBuffer::copy(*held);
   }
 }
 
@@ -226,13 +149,10 @@ const std::vector<Port>& StatefulSession::states() const { return state_->code->
 std::vector<Array> StatefulSession::run(const std::vector<Array>& inputs, RunOptions options) {
   const std::scoped_lock lock(state_->mutex);
   const driver::SessionCode& code = *state_->code;
-  driver::add_kept_outputs(options.outputs, code);
-  driver::SessionCall call = state_->prepare(inputs);
-  std::vector<Array> results = code.executable.value().run(call.arguments, options);
-  for (std::size_t i = 0; i < call.held.size(); ++i) {
-    call.held[i].array = std::move(results[code.feedbacks[i].result]);
-    call.held[i].length = call.lengths[i];
-    state_->held[i] = std::move(call.held[i]);
+  driver::add_kept_outputs(options, code);
+  std::vector<Array> results = code.executable.value().run(state_->arguments_for(inputs), options);
+  for (std::size_t i = 0; i < state_->held.size(); ++i) {
+    state_->held[i] = std::move(results[code.feedbacks[i].result]);
   }
   results = ir::pick(results, code.output_positions);
   Mirror::make_plain(results);
@@ -244,21 +164,20 @@ std::vector<Array> StatefulSession::arrange(const NamedArrays& inputs) const {
 }
 
 Profile StatefulSession::profile(const std::vector<Array>& inputs) {
-  const std::scoped_lock lock(state_->mutex);
-  return state_->code->executable.value().profile(state_->prepare(inputs).arguments);
+  const StatefulSession scratch = *this;
+  return state_->code->executable.value().profile(scratch.state_->arguments_for(inputs));
 }
 
 Array StatefulSession::get_state(const std::string& name) const {
   const std::scoped_lock lock(state_->mutex);
-  const std::size_t i = state_->position_of(name);
-  return state_->current(i).copy(state_->code->growths[i]);
+  return driver::CacheBuffer::dense_copy(state_->current(state_->position_of(name)));
 }
 
 void StatefulSession::set_state(const std::string& name, const Array& value) {
   const std::scoped_lock lock(state_->mutex);
   const std::size_t i = state_->position_of(name);
   driver::require_fit(states()[i], value);
-  state_->held[i] = driver::HeldState(value.copy(), state_->code->growths[i]);
+  state_->held[i] = value.copy();
 }
 
 void StatefulSession::reset_state() {

@@ -38,7 +38,8 @@ Variants::VariantPtr find_same(const std::vector<Variants::VariantPtr>& failed,
 
 Variants::VariantPtr Variants::add(const ir::Function& function, const onnx::Guards& guards) {
   auto variant = std::make_shared<const Variant>(
-      Variant{function.parameters(), guards, make_runner(function, options_, {}, calls_)});
+      Variant{function.parameters(), guards,
+              make_runner(function, options_, kept_in_place(function, kept_), calls_)});
   source_.require_unchanged();  // Compiling takes long, and reads the weights.
   const std::scoped_lock lock(listing_);
   variants_.push_front(variant);

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "driver/kv_cache/spare_room.hpp"
 #include "driver/run/runner.hpp"
 #include "driver/session/failed_call.hpp"
 #include "formats/onnx/import.hpp"
@@ -27,8 +28,12 @@ class Variants {
   using VariantPtr = std::shared_ptr<const Variant>;
   using Use = std::function<void(const Runner&, const std::vector<Array>& arguments)>;
 
-  Variants(onnx::Source source, std::vector<Port> inputs, CompileOptions options)
-      : source_(std::move(source)), inputs_(std::move(inputs)), options_(std::move(options)) {}
+  Variants(onnx::Source source, std::vector<Port> inputs, CompileOptions options,
+           std::vector<Feedback> kept)
+      : source_(std::move(source)),
+        inputs_(std::move(inputs)),
+        options_(std::move(options)),
+        kept_(std::move(kept)) {}
 
   /// Compiles `function`, and keeps it.
   VariantPtr add(const ir::Function& function, const onnx::Guards& guards);
@@ -50,6 +55,8 @@ class Variants {
   onnx::Source source_;
   std::vector<Port> inputs_;
   CompileOptions options_;
+  /// The states of a session.
+  std::vector<Feedback> kept_;
   /// One sequence of random numbers runs through the calls of all the variants.
   std::shared_ptr<CallCount> calls_ = std::make_shared<CallCount>();
   /// Held while a variant is made, which does not stop the calls of those that exist.

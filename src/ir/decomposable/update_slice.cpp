@@ -26,6 +26,17 @@ Shape agreed_shape(Shape table, const Shape& update, int axis) {
   return table;
 }
 
+// These two have the tensor's rank.
+
+Value iota_along(const Expr& extent, int axis, int rank) {
+  return unsqueeze(iota(extent), other_axes(rank, {axis}));
+}
+
+Value starts_along(const UpdateSlice& op, const std::vector<Value>& operands) {
+  return unsqueeze(effective_starts(op, operands[1], operands[2]),
+                   axis_range(operands[2].rank(), operands[0].rank()));
+}
+
 }  // namespace
 
 std::vector<Type> UpdateSlice::infer(TypeChecker& checker) const {
@@ -59,21 +70,22 @@ std::vector<Type> UpdateSlice::infer(TypeChecker& checker) const {
 
 std::vector<Value> UpdateSlice::decompose(const std::vector<Value>& operands) const {
   const Value& update = operands[1];
-  const Value x = with_shape(operands[0], agreed_shape(operands[0].shape(), update.shape(), axis));
-  const auto along_axis = [&](const Expr& extent) {
-    return unsqueeze(iota(extent), other_axes(x.rank(), {axis}));
-  };
-  const Value starts = unsqueeze(effective_starts(*this, update, operands[2]),
-                                 axis_range(operands[2].rank(), x.rank()));
-  Shape room(x.rank(), 0);
-  room[axis] = length - x.shape()[axis];
-  Value table = pad_or_slice(x, Shape(x.rank(), 0), room, like(x, 0));
-  if (drops_rest) {
-    table = select(compare(CompareOp::less, along_axis(length), starts), table, like(x, 0));
-  }
-  Value places = starts + along_axis(update.shape()[axis]);
+  Value places =
+      starts_along(*this, operands) + iota_along(update.shape()[axis], axis, update.rank());
   if (circular) places = binary(BinaryOp::rem, places, from_extent(length));
-  return {make(Scatter{axis, std::nullopt}, {table, broadcast_to(places, update.shape()), update})};
+  return {make(Scatter{axis, std::nullopt},
+               {before_update(*this, operands), broadcast_to(places, update.shape()), update})};
+}
+
+Value before_update(const UpdateSlice& op, const std::vector<Value>& operands) {
+  const Value x =
+      with_shape(operands[0], agreed_shape(operands[0].shape(), operands[1].shape(), op.axis));
+  Shape room(x.rank(), 0);
+  room[op.axis] = op.length - x.shape()[op.axis];
+  Value table = pad_or_slice(x, Shape(x.rank(), 0), room, like(x, 0));
+  if (!op.drops_rest) return table;
+  const Value positions = iota_along(op.length, op.axis, x.rank());
+  return select(compare(CompareOp::less, positions, starts_along(op, operands)), table, like(x, 0));
 }
 
 Value effective_starts(const UpdateSlice& op, const Value& update, const Value& starts) {

@@ -12,4 +12,7 @@ Value update_slice(const UpdateSlice& op, const Value& x, const Value& update, c
 /// or if it is circular within [0, `length`).
 Value effective_starts(const UpdateSlice& op, const Value& update, const Value& starts);
 
+/// The result of such a node, but for its new elements.
+Value before_update(const UpdateSlice& op, const std::vector<Value>& operands);
+
 }  // namespace plait::ir

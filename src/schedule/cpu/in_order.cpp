@@ -1,6 +1,8 @@
 // Kernels that go along one axis in order. Each line along that axis belongs to one task and one
 // lane, so no two ever touch the same element.
 
+#include "schedule/cpu/in_order.hpp"
+
 #include "loop/math.hpp"
 #include "schedule/cpu/generators.hpp"
 #include "schedule/cpu/tasks.hpp"
@@ -51,20 +53,20 @@ class Lines {
 
 }  // namespace
 
+Expr for_each_element(KernelWriter& writer, const Shape& shape, const ElementVisitor& visit) {
+  const Lines lines(writer, ir::joined({1}, shape), 0);
+  lines.for_each(0, [&](const Index& index, Evaluator evaluator) {
+    visit(ir::rest_of(index, 1), std::move(evaluator));
+  });
+  return lines.tasks();
+}
+
 Expr emit_scatter(KernelWriter& writer) {
   const Value& result = writer.kernel.root;
+  if (result.as<ir::UpdateSlice>() != nullptr) return emit_slice_update(writer, for_each_element);
   const int axis = result.as<ir::Scatter>()->axis;
   const std::optional<BinaryOp> kind = result.as<ir::Scatter>()->kind;
   const Lines lines(writer, result.shape(), axis);
-
-  if (!writer.is_patch()) {
-    writer.builder.repeat(result.shape()[axis], [&](const Expr& position) {
-      lines.for_each(position, [&](const Index& index, Evaluator evaluator) {
-        evaluator.store(writer.address_of(result, index),
-                        evaluator.evaluate(result.operand(0), index));
-      });
-    });
-  }
   writer.builder.repeat(result.operand(1).shape()[axis], [&](const Expr& position) {
     lines.for_each(position, [&](Index index, Evaluator evaluator) {
       Register element = evaluator.evaluate(result.operand(2), index);

@@ -76,7 +76,6 @@ class KernelWriter {
   [[nodiscard]] const Symbol& worker() const { return worker_; }
   [[nodiscard]] bool is_output(const Value& value) const;
   [[nodiscard]] bool is_stored(const Value& value) const;
-  [[nodiscard]] bool is_patch() const { return plan_.patches.contains(kernel.root); }
 
   /// The place of an element of `value`, which is stored or is a view of a stored value.
   loop::Address address_of(const Value& value, const Index& index);

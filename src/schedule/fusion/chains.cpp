@@ -111,8 +111,6 @@ class ChainFinder {
 }  // namespace
 
 std::vector<Chain> find_chains(const Plan& plan, const Target& target, bool fuse) {
-  // A symbol may be bound between two kernels, and needed by the second.
-  fuse = fuse && plan.function.effects().binders.empty();
   ChainFinder finder(plan, target);
   std::vector<Chain> chains;
   for (const Kernel& kernel : plan.fusion.kernels) {

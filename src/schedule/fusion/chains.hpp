@@ -11,7 +11,8 @@
 namespace plait::schedule {
 
 /// Each kernel's root is a matrix of `rows` rows. Each kernel but the first is a product, and the
-/// only reader of the root before it, as its left operand.
+/// only reader of the root before it, as its left operand. No symbol is bound within a chain, as
+/// none of its kernels but the last stores a scalar.
 struct Chain {
   std::span<const Kernel> kernels;
   Expr rows;

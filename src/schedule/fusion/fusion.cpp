@@ -200,7 +200,7 @@ class Partitioner {
     }
     if (is_anchor(value)) {
       const bool fits = access.is_one_to_one && !kernel.anchor && rows.is_empty() &&
-                        value.as<ir::Scatter>() == nullptr;
+                        anchor_kind(value) != KernelKind::scatter;
       return fits ? std::optional(access) : std::nullopt;
     }
     const bool is_reduction = value.as<ir::Reduce>() != nullptr;

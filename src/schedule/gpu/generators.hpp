@@ -44,7 +44,7 @@ Expr emit_sort(KernelWriter& writer);
 void add_product(Launcher& launcher);
 /// The same by the GPU's library; false if the product is too small for that, or not plain.
 bool try_to_add_blas_product(Launcher& launcher);
-/// A copy of the table, and then the updates.
+/// The new elements of a scatter or of an update of a slice.
 void add_scatter(Launcher& launcher);
 
 }  // namespace plait::schedule::gpu

@@ -1,6 +1,8 @@
 // Kernels that go along one axis in order. No two items touch the same element, so there are no
 // atomics, and a result has the same bits on every run.
 
+#include "schedule/gpu/in_order.hpp"
+
 #include <utility>
 
 #include "loop/math.hpp"
@@ -16,19 +18,6 @@ constexpr std::int64_t least_shared_line = 256;
 Walk lines_along(Shape shape, int axis) {
   shape[axis] = 1;
   return Walk(std::move(shape));
-}
-
-Expr emit_table(KernelWriter& writer) {
-  const Value& result = writer.kernel.root;
-  Walk walk(result.shape());
-  walk.try_vectors();
-  return for_each_item(writer, walk.count(), [&](const Expr& number) {
-    const Strip strip = new_strip(writer.builder, walk.lanes);
-    const Index index = walk.at(writer.builder, number, lane_of(strip));
-    Evaluator evaluator = Evaluator(writer).within(strip);
-    const Register element = evaluator.evaluate(result.operand(0), index);
-    evaluator.store(writer.address_of(result, index), element);
-  });
 }
 
 /// Each item owns a stretch of one line. It looks at all the line's indices, which is cheap, and
@@ -64,9 +53,20 @@ Expr emit_updates(KernelWriter& writer) {
 
 }  // namespace
 
+Expr for_each_element(KernelWriter& writer, const Shape& shape, const ElementVisitor& visit) {
+  Walk walk(shape);
+  walk.try_vectors();
+  return for_each_item(writer, walk.count(), [&](const Expr& number) {
+    const Strip strip = new_strip(writer.builder, walk.lanes);
+    visit(walk.at(writer.builder, number, lane_of(strip)), Evaluator(writer).within(strip));
+  });
+}
+
 void add_scatter(Launcher& launcher) {
-  if (!launcher.plan.patches.contains(launcher.kernel.root)) launcher.add("table", emit_table);
-  launcher.add("scatter", emit_updates);
+  if (launcher.kernel.root.as<ir::Scatter>() != nullptr)
+    return launcher.add("scatter", emit_updates);
+  launcher.add("scatter",
+               [](KernelWriter& writer) { return emit_slice_update(writer, for_each_element); });
 }
 
 /// Each member of a team has a stretch of the line. It first reduces that, so that the members

@@ -104,7 +104,8 @@ class BlockWriter {
   void run_step(int position) {
     const HostStep& step = steps_[position];
     for (const Value& value : step.outputs) places_[value] = new_place(value);
-    for (const KernelLaunch& kernel : step.launches) launch(kernel, position);
+    if (step.table) set_up_table(*step.table, position);
+    for (const KernelLaunch& kernel : step.launches) launch(kernel, position, step.site);
     if (step.node && step.blocks.empty()) {
       host_.call_native(step, places_of(ir::joined(step.inputs, step.outputs)));
     } else if (step.node) {
@@ -112,14 +113,38 @@ class BlockWriter {
     }
   }
 
-  void launch(const KernelLaunch& kernel, int position) {
+  void set_up_table(const TableSetup& table, int position) {
+    const auto copy = [&] {
+      if (table.copy) launch(table.copy->kernel, position, table.copy->site);
+    };
+    if (!table.cache) return copy();
+    const Address home = places_.at(table.home);
+    const auto save = [&] {
+      if (!table.save || !table.journal) return;
+      builder_.when_less(0, table.journal->elements.type().elements(), [&] {
+        const loop::Buffer journal = builder_.new_buffer(DType::i64);
+        const Expr runs = table.journal->offsets.type().elements();
+        builder_.emit(loop::Journal{journal, home, runs, table.journal->run_bytes});
+        places_[table.journal->offsets] = {journal, 0};
+        places_[table.journal->elements] = {builder_.alias(home.buffer.dtype, {journal, runs}), 0};
+        launch(table.save->kernel, position, table.save->site);
+      });
+    };
+    // The address of an empty argument means nothing.
+    const loop::Register has_elements = builder_.compare(
+        CompareOp::greater, builder_.index(table.cache->type().elements()), builder_.index(0));
+    const loop::Register is_same = builder_.same_memory(home, places_.at(*table.cache));
+    builder_.when(builder_.binary(BinaryOp::bit_and, has_elements, is_same), save, copy);
+  }
+
+  void launch(const KernelLaunch& kernel, int position, int site) {
     std::vector<Address> buffers = places_of(kernel.buffers);
     if (kernel.scratch_bytes) buffers.push_back(scratch_.at(position));
     for (const auto& [symbol, value] : kernel.definitions) {
       builder_.bind(symbol, builder_.index(value));
     }
-    builder_.emit(loop::Launch{kernel.routine, std::move(buffers), kernel.integers, kernel.tasks,
-                               steps_[position].site});
+    builder_.emit(
+        loop::Launch{kernel.routine, std::move(buffers), kernel.integers, kernel.tasks, site});
   }
 
   void run_control(const HostStep& step, const std::vector<Address>& operands) {

@@ -4,6 +4,8 @@
 
 #include "ir/control/control.hpp"
 
+#include <algorithm>
+
 #include "ir/control/region_rules.hpp"
 #include "schedule/emit/iterations.hpp"
 #include "schedule/host/routine.hpp"
@@ -81,33 +83,36 @@ class LoopWriter {
         results_(results),
         extents_(host, node_),
         first_slot_(host.new_slots(extents_.symbols().empty() ? 0 : 2 * carried_)),
-        turn_(builder_.variable(builder_.index(0))) {
+        has_stepped_(builder_.variable(builder_.index(0))) {
     known_.insert(extents_.symbols().begin(), extents_.symbols().end());
+    for (int i = 0; i < carried_; ++i) {
+      if (step.carries[i] == Carry::alternating) turns_[i] = builder_.variable(builder_.index(0));
+    }
   }
 
   void write() {
     for (int i = 0; i < carried_; ++i) {
       const ir::Type& type = node_.operands()[i].type();
-      host_.copy(current(i, type, 0), operands_[i], type);
+      host_.copy(current(i, type), operands_[i], type);
     }
     extents_.assign(node_.operands(), carried_);
     for_each_iteration(
         builder_, node_, [&] { return builder_.fetch(results_[0]); },
-        [&](const Expr& position) { write_trip(position); });
-    const Expr turn = bind_state();
-    for (int i = 0; i < carried_; ++i) results_[i] = current(i, node_.types()[i], turn);
+        [&](const Expr& position) { write_iteration(position); });
+    extents_.bind();
+    for (int i = 0; i < carried_; ++i) results_[i] = current(i, node_.types()[i]);
   }
 
  private:
-  void write_trip(const Expr& position) {
-    const Expr turn = bind_state();
+  void write_iteration(const Expr& position) {
+    extents_.bind();
     std::vector<Address> arguments = operands_;
-    for (int i = 0; i < carried_; ++i) arguments[i] = current(i, node_.types()[i], turn);
+    for (int i = 0; i < carried_; ++i) arguments[i] = current(i, node_.types()[i]);
     for (int i = carried_; i < ir::first_captured(node_.op()); ++i) {
       arguments[i] = row_of(operands_[i], node_.operands()[i].type(), position);
     }
     const auto destination = [&](int i, const ir::Type& type) {
-      return i < carried_ ? next(i, type, turn) : row_of(results_[i], node_.types()[i], position);
+      return i < carried_ ? next(i, type) : row_of(results_[i], node_.types()[i], position);
     };
     write_block(host_, step_.blocks.front(), {arguments, known_, destination});
 
@@ -115,22 +120,31 @@ class LoopWriter {
       if (step_.carries[i] == Carry::appended) append(i);
     }
     extents_.assign(regions_of(node_.op()).front().second->results(), carried_);
-    builder_.assign(turn_, builder_.index(1 - turn));
+    builder_.assign(has_stepped_, builder_.index(1));
   }
 
-  /// Gives which of its two slots an alternating value is in.
-  Expr bind_state() {
-    extents_.bind();
-    return builder_.bind(turn_, {0, 1});
-  }
+  /// Which of its two slots an alternating value is in.
+  Expr turn(int i) { return builder_.bind(turns_.at(i), {0, 1}); }
 
-  Address current(int i, const ir::Type& type, const Expr& turn) {
+  Address current(int i, const ir::Type& type) {
     if (step_.carries[i] == Carry::in_place) return results_[i];
-    return slot(i, step_.carries[i] == Carry::alternating ? turn : 0, type);
+    return slot(i, step_.carries[i] == Carry::alternating ? turn(i) : 0, type);
   }
 
-  Address next(int i, const ir::Type& type, const Expr& turn) {
-    return slot(i, step_.carries[i] == Carry::alternating ? 1 - turn : 1, type);
+  Address next(int i, const ir::Type& type) {
+    if (step_.carries[i] == Carry::appended) return slot(i, 1, type);
+    if (step_.carries[i] == Carry::alternating) {
+      builder_.assign(turns_.at(i), builder_.index(mod(turn(i) + moves(i, type), 2)));
+    }
+    return current(i, type);
+  }
+
+  /// 1 if an alternating value goes to its other slot in this step, and otherwise 0. A cache moves
+  /// in the first step too: only a copy clears what an update drops of the first value.
+  Expr moves(int i, const ir::Type& type) {
+    if (std::ranges::count(step_.blocks.front().caches, i, &Cache::result) == 0) return 1;
+    const Expr growth = type.elements() - node_.types()[i].elements();
+    return min(max(growth, -growth) + 1 - builder_.bind(has_stepped_, {0, 1}), 1);
   }
 
   void append(int i) {
@@ -159,7 +173,8 @@ class LoopWriter {
   std::vector<Address>& results_;
   BoundExtents extents_;
   int first_slot_;
-  Register turn_;
+  Register has_stepped_;
+  std::map<int, Register> turns_;
 };
 
 }  // namespace

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
-#include "schedule/emit/kernel_writer.hpp"
+#include "schedule/emit/updates.hpp"
 #include "schedule/plan/loop_body.hpp"
 
 namespace plait::schedule {
@@ -13,7 +14,26 @@ struct HostStep;
 struct Block {
   /// That of its plan.
   ir::Function function;
+  std::vector<Cache> caches;
   std::vector<HostStep> steps;
+};
+
+/// What gets the table of an update into the result's memory, or finds it there.
+struct TableSetup {
+  struct Launch {
+    KernelLaunch kernel;
+    int site = 0;
+  };
+
+  /// The value whose memory the result has.
+  Value home;
+  /// The parameter that may turn out to have that memory too.
+  std::optional<Value> cache;
+  /// Runs unless it has.
+  std::optional<Launch> copy;
+  /// Runs if it has, and fills `journal`.
+  std::optional<Launch> save;
+  std::optional<JournalOf> journal;
 };
 
 /// Launches, or a node that the host runs itself; neither, if there are no elements to compute.
@@ -24,6 +44,8 @@ struct HostStep {
   std::vector<Value> outputs;
   /// They share the scratch of the first.
   std::vector<KernelLaunch> launches;
+  /// For an update. It comes before `launches`.
+  std::optional<TableSetup> table;
 
   /// A branch, a loop or a custom op. `inputs` has the memory of each operand.
   ir::NodePtr node;

@@ -72,7 +72,8 @@ Value assemble(const std::vector<Part>& parts, int axis, Assembly& assembly) {
   std::vector<Value> operands;
   operands.reserve(parts.size());
   for (const auto& [value, is_whole] : parts) {
-    // What can be fused joins the kernel of this copy, and anything else is really copied.
+    // What can be fused joins the kernel of this copy, and anything else is really copied. Only the
+    // whole uses it, so it comes after the binders of the whole's extents.
     operands.push_back(is_whole ? value : ir::make(ir::Reshape{value.shape()}, {value}));
   }
   Value whole = ir::make(ir::Concat{axis}, operands);
@@ -121,8 +122,6 @@ std::vector<Value> Assembly::roots() const {
 
 ir::Function assemble_in_place(const ir::Function& function, bool assemble_results,
                                Assembly& assembly) {
-  // The first part needs the extents of the whole, which must not wait for a later one's data.
-  if (!function.effects().binders.empty()) return function;
   const auto chosen = find_worth_assembling(function, assemble_results);
   if (chosen.empty()) return function;
 

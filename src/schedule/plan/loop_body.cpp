@@ -6,6 +6,7 @@
 #include "ir/control/control.hpp"
 #include "schedule/index_map.hpp"
 #include "schedule/node_traits.hpp"
+#include "schedule/plan/updates.hpp"
 
 namespace plait::schedule {
 namespace {
@@ -28,7 +29,10 @@ std::optional<Value> appended_part(const Value& current, const Value& next) {
 std::vector<InPlace> LoopBody::in_place() const {
   std::vector<InPlace> pairs;
   for (int i = 0; i < std::ssize(carries); ++i) {
-    if (carries[i] == Carry::in_place) pairs.push_back({i, i, true});
+    const bool is_updated =
+        carries[i] == Carry::alternating && is_update(without_reshapes(function.results()[i]));
+    // A loop works on copies of its first values, which are of no use after a failure.
+    if (carries[i] == Carry::in_place || is_updated) pairs.push_back({i, i, false});
   }
   return pairs;
 }

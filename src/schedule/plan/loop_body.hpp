@@ -11,7 +11,8 @@ namespace plait::schedule {
 enum class Carry : std::uint8_t {
   /// Its extents stay, so the body writes over it.
   in_place,
-  /// The body reads one of two buffers and writes the other.
+  /// The body reads one of two buffers and writes the other. An update leaves it where it is, in
+  /// the steps in which it does not grow.
   alternating,
   /// It grows at its end, so the body gives only the new elements.
   appended,

@@ -4,8 +4,7 @@
 
 #include "base/error.hpp"
 #include "schedule/node_traits.hpp"
-#include "schedule/plan/order.hpp"
-#include "schedule/plan/patches.hpp"
+#include "schedule/plan/in_place.hpp"
 
 namespace plait::schedule {
 namespace {
@@ -25,12 +24,24 @@ void require_valid(const ir::Function& function, const std::vector<InPlace>& pai
   for (const InPlace& pair : pairs) {
     const int parameter = pair.parameter;
     const int result = pair.result;
-    if (function.parameters().at(parameter).type() != function.results().at(result).type() ||
+    if (function.parameters().at(parameter).dtype() != function.results().at(result).dtype() ||
         std::ranges::count(pairs, parameter, &InPlace::parameter) > 1 ||
         std::ranges::count(pairs, result, &InPlace::result) > 1) {
       fail("result {} cannot be written over parameter {}", result, parameter);
     }
   }
+}
+
+/// The pairs whose parameter is written over even if the result is no update in place. An update
+/// would have to be copied twice for that, so it gets new memory instead, where it can.
+std::vector<InPlace> find_overwritable(const ir::Function& function, std::vector<InPlace> pairs,
+                                       Scope scope) {
+  std::erase_if(pairs, [&](const InPlace& pair) {
+    const Value& result = function.results()[pair.result];
+    return function.parameters()[pair.parameter].type() != result.type() ||
+           (scope == Scope::function && is_update(without_reshapes(result)));
+  });
+  return pairs;
 }
 
 /// Results that kernels can write straight into the caller's memory. One that is given, that comes
@@ -52,7 +63,7 @@ std::vector<Value> writable_results(const ir::Function& function,
 
 bool runs_last(const Kernel& kernel, const Plan& plan) {
   return std::ranges::any_of(kernel.outputs, [&](const Element& output) {
-    return plan.overwritten.contains(output.value) && !plan.patches.contains(output.value);
+    return plan.overwritten.contains(output.value);
   });
 }
 
@@ -85,7 +96,7 @@ std::unordered_set<Value> find_conflicts(const Plan& plan) {
   for (const Kernel& kernel : plan.fusion.kernels) {
     if (!runs_last(kernel, plan)) continue;
     const auto is_needed = [&](const Element& output) { return needed.contains(output.value); };
-    if (!kernel.stores_early && !can_fail(kernel) &&
+    if (!kernel.stores_early && !can_fail(kernel) && !is_update(kernel.root) &&
         std::ranges::none_of(kernel.outputs, is_needed) &&
         reads_in_step(kernel, plan.overwritten, parameters)) {
       continue;
@@ -113,19 +124,16 @@ std::vector<Value> find_late_work(const Plan& plan) {
 }
 
 /// A plan whose kernels are not yet in their order, and may be in conflict.
-Plan draft_plan(const ir::Function& function, const Assembly& assembly, std::vector<Value> roots,
-                const Options& options) {
+Plan draft_plan(const ir::Function& function, const Assembly& assembly,
+                const std::vector<Value>& roots, const std::vector<InPlace>& pairs,
+                const Options& options, UpdatePlanner& updates) {
   Plan plan = {.function = function, .assembly = assembly};
-  for (const InPlace& pair : options.in_place) {
-    const Value& parameter = function.parameters()[pair.parameter];
+  updates.propose(plan);
+  for (const InPlace& pair : pairs) {
+    if (std::ranges::count(plan.caches, pair.result, &Cache::result) > 0) continue;
+    plan.in_place.push_back(pair);
     const Value& result = function.results()[pair.result];
-    if (!is_given(result)) plan.overwritten[result] = parameter;
-    if (!pair.may_patch) continue;
-    for (const Value& patch : find_patches(function, parameter, result)) {
-      plan.overwritten[patch] = parameter;
-      plan.patches.insert(patch);
-      roots = ir::joined(std::move(roots), needed_before(patch));
-    }
+    if (!is_given(result)) plan.overwritten[result] = function.parameters()[pair.parameter];
   }
   plan.fusion = partition(function, roots, options.fuse,
                           options.target.gpu ? std::optional(most_gpu_inputs) : std::nullopt);
@@ -137,49 +145,61 @@ Plan draft_plan(const ir::Function& function, const Assembly& assembly, std::vec
   return plan;
 }
 
-/// Gives the parameters that would still be read after a patch has changed them.
-std::unordered_set<Value> put_in_order(Plan& plan) {
-  // Kernels do not record which of them wait for a symbol, so none may overtake a binder.
-  const bool has_binders = !plan.function.effects().binders.empty();
+/// False if an update that was to be in place cannot be.
+bool put_in_order(Plan& plan, UpdatePlanner& updates) {
+  const Dependencies dependencies(plan.function, plan.fusion, plan.assembly);
   const auto is_last = [&](const Kernel& kernel) { return runs_last(kernel, plan); };
   std::vector<Kernel>& kernels = plan.fusion.kernels;
-  kernels = order_kernels(std::move(kernels), is_last, !has_binders);
-  const std::span<Kernel> movable(kernels.begin(), std::ranges::find_if(kernels, is_last));
-  for (const ir::NodePtr& node : plan.function.nodes()) {
-    if (plan.patches.contains({node, 0})) delay_patch({node, 0}, movable, has_binders);
+  kernels = order_kernels(std::move(kernels), dependencies, is_last);
+  return updates.put_in_order(plan, {kernels.begin(), std::ranges::find_if(kernels, is_last)},
+                              dependencies);
+}
+
+/// The caches that are not in place, but that the caller may share all the same.
+void add_copied_caches(const ir::Function& given, Plan& plan) {
+  const std::vector<Value>& parameters = given.parameters();
+  for (int result = 0; result < std::ssize(given.results()); ++result) {
+    if (std::ranges::count(plan.caches, result, &Cache::result) > 0) continue;
+    for (const CacheSource& source : find_cache_sources(given.results()[result])) {
+      const auto position = std::ranges::find(parameters, source.parameter) - parameters.begin();
+      plan.caches.push_back({static_cast<int>(position), result});
+    }
   }
-  std::unordered_set<Value> conflicts;
-  for (const Value& patch : plan.patches) {
-    if (!is_last_reader(patch, kernels)) conflicts.insert(plan.home_of(patch));
-  }
-  return conflicts;
 }
 
 }  // namespace
 
 const Value& Plan::home_of(const Value& value) const {
-  const auto found = overwritten.find(value);
-  return found == overwritten.end() ? value : found->second;
+  for (const auto* homes : {&overwritten, &tables}) {
+    if (const auto found = homes->find(value); found != homes->end()) return found->second;
+  }
+  return value;
 }
 
-Plan make_plan(const ir::Function& given, const Options& options) {
+Plan make_plan(const ir::Function& given, const Options& options, Scope scope) {
   require_valid(given, options.in_place);
+  const std::vector<InPlace> pairs = find_overwritable(given, options.in_place, scope);
   Assembly assembly;
-  const ir::Function function =
-      options.fuse ? assemble_in_place(given, options.in_place.empty(), assembly) : given;
-  std::vector<Value> results = writable_results(function, options.in_place);
+  ir::Function function = scope == Scope::function ? with_appends_as_updates(given) : given;
+  if (options.fuse) function = assemble_in_place(function, options.in_place.empty(), assembly);
+  std::vector<Value> results = writable_results(function, pairs);
   std::vector<Value> roots = assembly.roots();
-  // A result in conflict is computed apart and copied at the end, which conflicts with nothing.
+  UpdatePlanner updates(options.in_place, scope);
   while (true) {
-    Plan plan =
-        draft_plan({function.parameters(), results, function.effects()}, assembly, roots, options);
-    if (const std::vector<Value> late_work = find_late_work(plan); !late_work.empty()) {
-      roots = ir::joined(roots, late_work);
+    Plan plan = draft_plan({function.parameters(), results, function.effects()}, assembly, roots,
+                           pairs, options, updates);
+    const std::vector<Value> apart = ir::joined(find_late_work(plan), updates.needed_first(plan));
+    if (!apart.empty()) {
+      roots = ir::joined(roots, apart);
       continue;
     }
-    std::unordered_set<Value> conflicts = find_conflicts(plan);
-    if (conflicts.empty()) conflicts = put_in_order(plan);
-    if (conflicts.empty()) return plan;
+    const std::unordered_set<Value> conflicts = find_conflicts(plan);
+    if (conflicts.empty() && put_in_order(plan, updates)) {
+      updates.share_memory(plan);
+      if (scope == Scope::function) add_copied_caches(given, plan);
+      return plan;
+    }
+    // A result in conflict is computed apart and copied at the end, which conflicts with nothing.
     for (Value& result : results) {
       if (conflicts.contains(plan.home_of(result))) result = copy_of(roots.emplace_back(result));
     }

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <cstdint>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "schedule/fusion/fusion.hpp"
 #include "schedule/plan/assembly.hpp"
@@ -13,18 +13,26 @@ namespace plait::schedule {
 struct Plan {
   /// Its results are distinct outputs of kernels, or parameters that stay in place unchanged.
   ir::Function function;
-  /// The kernels that overwrite a parameter come last, but for patches.
+  /// The kernels that overwrite a parameter come last.
   Fusion fusion;
-  /// The parameter that each result in place, and each patch, is written over.
-  std::unordered_map<Value, Value> overwritten;
-  /// The scatters that change their table where it is.
-  std::unordered_set<Value> patches;
   Assembly assembly;
+  /// The results that need no memory of their own, and the parameter that each is written over.
+  std::vector<InPlace> in_place;
+  std::unordered_map<Value, Value> overwritten;
+  /// The results that can be updated in their parameters' memory, and the updates that lead to
+  /// them.
+  std::vector<Cache> caches;
+  std::unordered_map<Value, Cache> cache_updates;
+  /// Each temporary that an update changes in place, and the last update of that memory.
+  std::unordered_map<Value, Value> tables;
 
-  /// The value whose memory a stored one has: the parameter that it overwrites, or itself.
+  /// The value whose memory a stored one has, which may be itself.
   [[nodiscard]] const Value& home_of(const Value& value) const;
 };
 
-Plan make_plan(const ir::Function& given, const Options& options);
+/// Only the caller of a whole function can share memory that the options do not give up.
+enum class Scope : std::uint8_t { function, region };
+
+Plan make_plan(const ir::Function& given, const Options& options, Scope scope = Scope::function);
 
 }  // namespace plait::schedule

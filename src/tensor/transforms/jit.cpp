@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "driver/kv_cache/spare_room.hpp"
 #include "tensor/keys.hpp"
 #include "tensor/lazy/freeze.hpp"
 #include "tensor/lazy/program.hpp"
@@ -43,6 +44,8 @@ struct Traced {
   bool spans_ranks = false;
   /// It serves only arguments that vanish as those that it was traced with.
   bool follows_vanishing = false;
+  /// As `driver::find_states` gives it.
+  std::vector<bool> is_state = driver::find_states(*function);
   std::shared_ptr<const void> result = nullptr;
   std::shared_ptr<Code> code = nullptr;
   /// Those of the last call's arguments, and of its results.
@@ -89,16 +92,16 @@ std::string vanishing_key(const FlatCall& call) {
   return key;
 }
 
-/// The positions at which an expiring argument meets a result of its type.
-std::vector<int> updated_positions(const ir::Function& f, const FlatCall& call,
+/// The positions at which an expiring argument meets a result that can take its memory.
+std::vector<int> updated_positions(const Traced& traced, const FlatCall& call,
                                    std::initializer_list<bool> expiring) {
   std::vector<int> positions;
   std::size_t argument = 0;
-  for (std::size_t i = 0; i < std::min(call.arguments.pointers().size(), f.results().size()); ++i) {
+  for (std::size_t i = 0; i < std::min(call.arguments.pointers().size(), traced.is_state.size());
+       ++i) {
     while (i >= call.ends[argument]) ++argument;
-    if (std::data(expiring)[argument] && f.parameters()[i].type() == f.results()[i].type()) {
+    if (std::data(expiring)[argument] && traced.is_state[i])
       positions.push_back(static_cast<int>(i));
-    }
   }
   return positions;
 }
@@ -173,7 +176,7 @@ class JitCache::State {
       return record_call(*traced->function, ir::joined(cells, traced->captured), traced->names,
                          where_, traced->frozen);
     }
-    const std::vector<int> updated = updated_positions(*traced->function, call, expiring);
+    const std::vector<int> updated = updated_positions(*traced, call, expiring);
     const std::shared_ptr<const tensor::Program> program = traced->find_or_compile(updated);
     const transform::Vanishings vanishings =
         traced->vanishing_results(tensor::vanishings_of(cells));

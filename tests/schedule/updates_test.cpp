@@ -13,37 +13,49 @@
 namespace plait {
 namespace {
 
-struct PatchPlan : testing::Test {
-  [[nodiscard]] ir::Value patched(const ir::Value& x) const {
+struct UpdatePlan : testing::Test {
+  using Value = ir::Value;
+
+  [[nodiscard]] Value updated(const Value& x) const {
     return ir::make(ir::Scatter{0}, {x, place, ir::make(ir::Gather{0}, {x, place})});
   }
 
-  /// The first result is written over the table.
-  [[nodiscard]] std::size_t count(const std::vector<ir::Value>& results,
-                                  bool may_patch = true) const {
-    return schedule::make_plan({{table, place}, results}, {.in_place = {{0, 0, may_patch}}})
-        .patches.size();
+  [[nodiscard]] schedule::Plan plan(const std::vector<Value>& results) const {
+    return schedule::make_plan({{table, place}, results}, {});
   }
 
-  const ir::Value table = ir::parameter("table", {DType::f32, {8}});
-  const ir::Value place = ir::parameter("place", {DType::i64, {1}});
+  /// The updates that are in the table's memory, if the caller gives them that.
+  [[nodiscard]] std::size_t count(const std::vector<Value>& results) const {
+    return plan(results).cache_updates.size();
+  }
+
+  const Value table = ir::parameter("table", {DType::f32, {8}});
+  const Value place = ir::parameter("place", {DType::i64, {1}});
 };
 
-TEST_F(PatchPlan, AScatterWritesIntoItsTableOnceAllElseHasReadIt) {
-  const ir::Value next = patched(table);
+TEST_F(UpdatePlan, AScatterWritesIntoItsTableOnceAllElseHasReadIt) {
+  const Value next = updated(table);
   EXPECT_EQ(count({next}), 1);
-  EXPECT_EQ(count({patched(next)}), 2);
+  EXPECT_EQ(count({updated(next)}), 2);
   EXPECT_EQ(count({next, -next, -table}), 1);
 }
 
-TEST_F(PatchPlan, ATableThatIsNeededAfterwardsIsCopied) {
-  const ir::Value next = patched(table);
+TEST_F(UpdatePlan, ATableThatIsNeededAfterwardsIsCopied) {
+  const Value next = updated(table);
   EXPECT_EQ(count({next, next + table}), 0);
-  EXPECT_EQ(count({patched(next), next}), 0);
-  EXPECT_EQ(count({next}, false), 0);
+  EXPECT_EQ(count({updated(next), next}), 1);
+  EXPECT_EQ(count({next, ir::make(ir::Scatter{0}, {table, place, ir::slice(table, 0, 3, 1)})}), 1);
 }
 
-TEST(Patches, GiveWhatTheInterpreterGives) {
+TEST_F(UpdatePlan, ATemporaryIsUpdatedWhereItIsUnlessItIsReadAgain) {
+  const Value sums = ir::cumulate(BinaryOp::add, table, 0);
+  const Value next = ir::make(ir::Scatter{0}, {sums, place, ir::slice(table, 0, 0, 1)});
+  EXPECT_EQ(plan({next}).home_of(sums), next);
+  EXPECT_EQ(plan({next + sums}).home_of(sums), sums);
+  EXPECT_EQ(plan({next, sums}).home_of(sums), sums);
+}
+
+TEST(Updates, GiveWhatTheInterpreterGives) {
   using Pair = std::pair<Tensor, Tensor>;
   using In = const Tensor&;
   const auto at = [](In x, const Operand& i) { return gather(x, i, 0); };

@@ -1,0 +1,89 @@
+#include "driver/kv_cache/remarks.hpp"
+
+#include <algorithm>
+
+#include "driver/kv_cache/old_spelling.hpp"
+#include "ir/remarks.hpp"
+#include "schedule/plan/updates.hpp"
+
+namespace plait::driver {
+namespace {
+
+/// A shorter state, such as a convolution's last few inputs, is as cheap to copy as to update.
+constexpr std::int64_t least_cache_length = 16;
+
+/// Whether `present` could be the next argument for the source's parameter, and is worth a remark.
+bool is_cache(const schedule::CacheSource& source, const ir::Value& present) {
+  const auto may_be_equal = [](const ir::Expr& before, const ir::Expr& after) {
+    return !before.constant() || !prove_different(before, after);
+  };
+  const ir::Expr& length = source.change.shape()[source.axis];
+  return std::ranges::equal(source.parameter.shape(), present.shape(), may_be_equal) &&
+         length.constant().value_or(least_cache_length) >= least_cache_length;
+}
+
+/// Where a result joins several inputs, only their names tell the cache from the new entries.
+std::optional<ir::Value> likely_past_of(const ir::Value& present) {
+  std::optional<ir::Value> first;
+  for (const schedule::CacheSource& source : schedule::find_cache_sources(present)) {
+    if (!is_cache(source, present)) continue;
+    const std::string& name = source.parameter.node->origin().label;
+    if (name.find("past") != std::string::npos || name.find("cache") != std::string::npos) {
+      return source.parameter;
+    }
+    if (!first) first = source.parameter;
+  }
+  return first;
+}
+
+std::string_view reason_for(const ir::Value& present, const schedule::CacheSource& source) {
+  const ir::Value outermost = schedule::without_reshapes(present);
+  if (outermost.as<ir::If>() != nullptr) return "it is updated within a branch";
+  if (outermost.as<ir::Slice>() != nullptr) {
+    return "the output is a slice of it, as for a window that slides; a circular TensorScatter is "
+           "in "
+           "place";
+  }
+  if (outermost.as<ir::Cast>() != nullptr) return "it is converted to another dtype and back";
+  if (schedule::is_update(source.change)) return "it is rearranged before or after its update";
+  return "the output does not start with the old cache";
+}
+
+void remark_if_copied(const ir::Value& past, const ir::Value& present) {
+  const ir::Value outermost = schedule::without_reshapes(present);
+  for (const schedule::CacheSource& source : schedule::find_cache_sources(present)) {
+    if (source.parameter != past || !is_cache(source, present)) continue;
+    // The plan judges that one.
+    if (schedule::is_update(outermost) && schedule::table_of(source.change) == past) return;
+    return remark(ir::SlowPath::cache_copied, *source.change.node, reason_for(present, source));
+  }
+}
+
+}  // namespace
+
+void remark_on_copies(const ir::Function& f, const std::vector<Feedback>& feedbacks) {
+  if (!ir::wants_remarks()) return;
+  for (const Feedback& feedback : feedbacks) {
+    if (grows_in_place(f, feedback)) continue;
+    remark_if_copied(f.parameters()[feedback.parameter], f.results()[feedback.result]);
+  }
+}
+
+SpareRoom with_all_caches_kept(const ir::Function& given) {
+  const ir::Function f = raise_cache_updates(given);
+  const std::vector<ir::Value>& parameters = f.parameters();
+  std::vector<Feedback> feedbacks;
+  for (int result = 0; result < std::ssize(f.results()); ++result) {
+    const std::optional<ir::Value> past = likely_past_of(f.results()[result]);
+    if (!past) continue;
+    const auto parameter =
+        static_cast<int>(std::ranges::find(parameters, *past) - parameters.begin());
+    if (std::ranges::count(feedbacks, parameter, &Feedback::parameter) == 0) {
+      feedbacks.push_back({parameter, result});
+    }
+  }
+  remark_on_copies(f, feedbacks);
+  return with_spare_room(f, kept_in_place(f, feedbacks));
+}
+
+}  // namespace plait::driver

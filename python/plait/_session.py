@@ -5,7 +5,6 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
@@ -51,7 +50,7 @@ class InferenceSession:
         disabled_optimizers: Iterable[str] | None = None,
         enable_fallback: bool = True,
     ) -> None:
-        self._source = path_or_bytes
+        self._model = _load(path_or_bytes)
         self._options = sess_options or SessionOptions()
         for name in self._unwritten_files:
             if getattr(self._options, name):
@@ -60,10 +59,9 @@ class InferenceSession:
         self._model_path: str | None = None  # Private to ONNX Runtime, but its clients read it.
         if isinstance(path_or_bytes, str | os.PathLike):
             self._model_path = os.fspath(path_or_bytes)
-            self._source = Path(path_or_bytes).absolute()
 
     def _open(self, provider: Choice) -> None:
-        model = _load(self._source)
+        model = self._model
         # The options may be ONNX Runtime's own, in which any negative count is the default too.
         options = _native.Options(
             max(self._options.intra_op_num_threads, 0),
@@ -111,7 +109,7 @@ class InferenceSession:
         providers: Sequence[Provider] | None = None,
         provider_options: Sequence[Mapping[str, object]] | None = None,
     ) -> None:
-        """Another device loads and compiles the model again."""
+        """Another device compiles the model again, as it was when it was loaded."""
         provider = self._choose(providers, provider_options)
         if provider != self._provider:
             self._open(provider)

@@ -1,13 +1,21 @@
 #pragma once
 
+// A function compiles to two stages, neither of which holds a weight:
+//
+//     prepare(weights) -> packed     once
+//     run(inputs, packed)            in each call
+
 #include <plait/executable.hpp>
 
 #include <functional>
-#include <memory>
+#include <optional>
 #include <vector>
 
 #include "backend/llvm/backend.hpp"
+#include "driver/run/program.hpp"
 #include "ir/function.hpp"
+#include "ir/weights/facts.hpp"
+#include "optimize/weights/split_stages.hpp"
 #include "rewrite/control.hpp"
 #include "schedule/schedule.hpp"
 
@@ -29,6 +37,8 @@ struct Options {
   /// Whether to use the disk cache.
   bool cache = false;
   std::vector<InPlace> in_place;
+  /// The positions of the parameters that are weights, whose values come when it is prepared.
+  std::vector<int> weight_parameters;
   rewrite::Control control;
   /// The user's passes: on the graph as it is given, and after the optimizer.
   std::vector<Pass> early_passes;
@@ -38,37 +48,28 @@ struct Options {
 /// Throws `Error` for options that make no sense.
 Options options_of(const CompileOptions& options);
 
-class Program;
-struct Compiled;
-
-/// A function as native code, for all values of its symbols. Cheap to copy; many threads may run it
-/// at once.
-class CompiledFunction {
- public:
-  explicit CompiledFunction(const ir::Function& f, const Options& options = {});
-
-  /// As `Program::run`.
-  [[nodiscard]] std::vector<Array> run(const std::vector<Array>& arguments, int threads = 1,
-                                       const RunOptions& options = {},
-                                       Profile* profile = nullptr) const;
-  [[nodiscard]] Needs needs(const std::vector<Array>& arguments, int threads = 1) const;
-  [[nodiscard]] Profile profile(const std::vector<Array>& arguments, int threads = 1) const;
-  [[nodiscard]] bool is_from_cache() const { return is_from_cache_; }
-
- private:
-  /// From the disk cache, or else afresh.
-  void load(const ir::Function& f, const Options& options);
-
-  std::shared_ptr<const Program> program_;
-  bool is_from_cache_ = false;
+/// All that compiling a function gives, and that the disk cache holds.
+struct CompiledStages {
+  /// Absent if it computes nothing.
+  std::optional<Compiled> prepare;
+  Compiled run;
+  optimize::WeightRoutes routes;
+  /// The code serves only weights of which these are true.
+  std::vector<ir::Fact> facts;
 };
 
-/// The steps of compilation: the graph that is scheduled, the loops that are compiled, and the
-/// code.
-ir::Function prepare(const ir::Function& f, const Options& options = {});
-loop::Program lower(const ir::Function& f, const Options& options = {});
-Compiled compile_afresh(const ir::Function& f, const Options& options = {});
+struct Compilation {
+  CompiledStages stages;
+  /// The function's constants that are weights.
+  std::vector<Array> weights;
+};
 
+Compilation compile_afresh(const ir::Function& f, const Options& options = {});
+
+/// The graph of `run`, with the packed weights as constants.
+ir::Function prepare(const ir::Function& f, const Options& options = {});
+/// The loops of `run`.
+loop::Program lower(const ir::Function& f, const Options& options = {});
 /// The assembly of `program`, or for a GPU the source of its kernels.
 std::string code_text(const loop::Program& program, const Target& target);
 

@@ -8,6 +8,7 @@
 #include "driver/weights/weights.hpp"
 #include "formats/onnx/import.hpp"
 #include "formats/plait_file/file.hpp"
+#include "formats/snapshot.hpp"
 #include "rewrite/define.hpp"
 #include "transform/autodiff/standard_composites.hpp"
 #include "transform/call_keys.hpp"
@@ -25,33 +26,30 @@ Model read_plait_file(const MappedFile& file, const ir::Definitions& definitions
   };
   contents.function = settled(contents.function);
   if (contents.unfolded) contents.unfolded = settled(*contents.unfolded);
-  return make_model(std::move(contents), file.file);
+  return make_model(std::move(contents));
+}
+
+Model read_model(const MappedFile& snapshot, const std::optional<std::filesystem::path>& path,
+                 const ir::Definitions& definitions) {
+  const DefaultFloatMode mode;
+  return plait_file::is_plait_file(path.value_or(""), snapshot.bytes)
+             ? read_plait_file(snapshot, definitions)
+             : make_model(onnx::import_model(snapshot, path, definitions));
 }
 
 }  // namespace
 
 Model load_defined(const std::filesystem::path& path, const ir::Definitions& definitions) {
-  const DefaultFloatMode mode;
-  const MappedFile file = map_file(path);
-  if (!plait_file::is_plait_file(path, file.bytes)) {
-    return make_model(onnx::import_file(path, definitions));
-  }
+  const MappedFile snapshot = snapshot_of(path);
   try {
-    return read_plait_file(file, definitions);
+    return read_model(snapshot, path, definitions);
   } catch (const Error& error) {
     fail("{}: {}", path.string(), error.what());
   }
 }
 
 Model load_defined(std::span<const std::byte> bytes, const ir::Definitions& definitions) {
-  const DefaultFloatMode mode;
-  if (!plait_file::is_plait_file({}, bytes)) {
-    return make_model(onnx::import_bytes(bytes, definitions));
-  }
-  const auto copy = std::make_shared<const Array>(
-      Array::view(DType::u8, {std::ssize(bytes)}, bytes.data()).copy());
-  const std::span copied(static_cast<const std::byte*>(copy->data()), bytes.size());
-  return read_plait_file({copied, copy}, definitions);
+  return read_model(snapshot_of(bytes), std::nullopt, definitions);
 }
 
 }  // namespace driver

@@ -71,14 +71,13 @@ Model make_model(onnx::Imported imported) {
   return Model(std::make_shared<const Model::State>(std::move(state)));
 }
 
-Model make_model(plait_file::Contents contents, std::shared_ptr<const OpenFile> file) {
+Model make_model(plait_file::Contents contents) {
   Model::State state =
       state_of(std::move(contents.function), names_of(contents.inputs), names_of(contents.outputs));
   state.parameter_count = contents.parameter_count;
   state.weights = std::move(contents.weights);
   state.unfolded = std::move(contents.unfolded);
   state.metadata = std::move(contents.metadata);
-  state.file = std::move(file);
   return Model(std::make_shared<const Model::State>(std::move(state)));
 }
 
@@ -86,8 +85,6 @@ Model make_model(plait_file::Contents contents, std::shared_ptr<const OpenFile> 
 
 const ir::Function& Model::State::function() const {
   if (!graph) fail("the model has no single graph, so it can only be run: {}", obstacle);
-  if (source) source->require_unchanged();
-  require_unchanged(file);
   return *graph;
 }
 

@@ -25,7 +25,6 @@ struct Model::State {
   std::optional<std::vector<Weight>> weights;
   std::optional<ir::Function> unfolded;
   Metadata metadata;
-  std::shared_ptr<const OpenFile> file;
   /// Why there is no `graph`.
   std::string obstacle;
   /// As in `onnx::Imported`.
@@ -33,8 +32,7 @@ struct Model::State {
   std::vector<std::string> optional_inputs;
   std::set<std::string> settings;
 
-  /// The one function that serves all inputs. Throws `Error` if there is none, or if the files
-  /// that its weights lie in have been written to.
+  /// The one function that serves all inputs. Throws `Error` if there is none.
   [[nodiscard]] const ir::Function& function() const;
 };
 
@@ -52,7 +50,7 @@ PortNames names_of(const std::vector<Port>& ports);
 /// Its stored weights are the constants of more than one element.
 Model make_model(ir::Function function, const PortNames& inputs, const PortNames& outputs);
 Model make_model(onnx::Imported imported);
-Model make_model(plait_file::Contents contents, std::shared_ptr<const OpenFile> file = nullptr);
+Model make_model(plait_file::Contents contents);
 
 }  // namespace driver
 }  // namespace plait

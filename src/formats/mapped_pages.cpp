@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
-#include <cstring>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -64,17 +63,6 @@ void release_pages(std::span<const std::byte> bytes) {
   const std::uintptr_t end =
       std::min(start + file.size(), last - last % fault_block_bytes + fault_block_bytes);
   ::madvise(std::bit_cast<void*>(begin), end - begin, MADV_DONTNEED);
-}
-
-Array copy_in_pieces(const Array& array) {
-  constexpr std::size_t piece_bytes = std::size_t{4} << 20;
-  Array copy = Array::allocate(array.dtype(), array.shape());
-  for (std::size_t at = 0; at < array.bytes(); at += piece_bytes) {
-    const std::span piece = memory_of(array).subspan(at, std::min(piece_bytes, array.bytes() - at));
-    std::memcpy(static_cast<std::byte*>(copy.data()) + at, piece.data(), piece.size());
-    release_pages(piece);
-  }
-  return copy;
 }
 
 }  // namespace plait

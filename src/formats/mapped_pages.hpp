@@ -20,9 +20,6 @@ std::span<const std::byte> mapped_file_at(const void* address);
 /// the next read brings them in again.
 void release_pages(std::span<const std::byte> bytes);
 
-/// As `Array::copy`, but if the array lies in a mapped file, little of that is resident at a time.
-Array copy_in_pieces(const Array& array);
-
 inline std::span<const std::byte> memory_of(const Array& array) {
   return {static_cast<const std::byte*>(array.data()), array.bytes()};
 }

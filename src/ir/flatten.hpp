@@ -47,9 +47,8 @@ class Flattener {
 
   void add_all(const auto&... values) { (static_cast<Sink&>(*this).add(values), ...); }
 
- private:
+ protected:
   Flattener() = default;
-  friend Sink;
 };
 
 }  // namespace plait::ir

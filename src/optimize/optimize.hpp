@@ -6,8 +6,8 @@
 
 namespace plait::optimize {
 
-/// Rewrites `f` into the form that the scheduler takes. Large constants are left unfolded, for the
-/// driver to fold with compiled code.
+/// Rewrites `f` into the form that the scheduler takes. What follows from weights is left as it is,
+/// for the `prepare` stage to compute.
 ir::Function optimize(ir::Function f, const Target& target, rewrite::Control& control);
 
 /// After hoisting: regions let go of what they no longer use, and share what they have in common.

@@ -10,7 +10,7 @@ namespace plait::rewrite {
 /// or custom op, and it neither mentions nor binds a symbol.
 bool is_static(const ir::Node& node);
 
-/// The nodes that depend only on constants and have static shapes, the constants included.
+/// The nodes that depend only on weights and constants and have static shapes, those included.
 std::unordered_set<const ir::Node*> constant_nodes(const ir::Function& f);
 
 }  // namespace plait::rewrite

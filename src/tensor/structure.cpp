@@ -1,8 +1,6 @@
 #include "tensor/structure.hpp"
 
-#include <unordered_map>
-
-#include "ir/flatten.hpp"
+#include "rewrite/flatten_function.hpp"
 
 namespace plait::tensor {
 namespace {
@@ -16,73 +14,34 @@ bool may_fail(const ir::Node& node) {
          node.as<ir::ToExtent>() != nullptr || node.as<ir::Custom>() != nullptr;
 }
 
-class Writer : public ir::Flattener<Writer> {
+class Writer : public rewrite::FunctionFlattener<Writer> {
  public:
-  using Flattener::add;
-
-  void add(const ir::Function& f) {
-    std::unordered_map<const ir::Node*, std::size_t> numbers;
-    const auto add_values = [&](const std::vector<ir::Value>& values) {
-      add(values.size());
-      for (const ir::Value& value : values) add_all(numbers.at(value.node.get()), value.index);
-    };
-    add_all(f.parameters().size(), f.nodes().size());
-    for (const ir::NodePtr& node : f.nodes()) {
-      numbers.emplace(node.get(), numbers.size());
-      add(node->op());
-      add_values(node->operands());
-      const auto& [device, index, rank] = node->origin().place;
-      add_all(device, index, rank);
-      if (may_fail(*node)) add(message_prefix(node->origin()));
-    }
-    add_values(f.results());
-    add(f.effects().checks);
-  }
-
-  void add(const std::shared_ptr<const ir::Function>& region) {
-    add(region != nullptr);
-    if (region != nullptr) add(*region);
-  }
+  using FunctionFlattener::add;
   void add(const std::shared_ptr<const ir::Native>& native) {
     add(static_cast<const void*>(native.get()));
-    structure.pinned.natives.push_back(native);
-  }
-  void add(const ir::Check& check) {
-    add_all(check.relation, check.left, check.right, check.subject);
-  }
-  void add(const ir::Expr& expr) { add_all(expr.offset(), expr.terms()); }
-  void add(const sym::Term& term) { add_all(term.coefficient, term.factors); }
-  void add(const sym::Atom& atom) {
-    add_all(atom.kind, atom.left, atom.right);
-    if (atom.symbol) add(*atom.symbol);
-  }
-  void add(const sym::Symbol& symbol) {
-    const std::size_t number = symbols_.emplace(symbol, symbols_.size()).first->second;
-    add_all(number, symbol.bounds().lowest, symbol.bounds().highest);
+    pinned.natives.push_back(native);
   }
   void add(const Array& array) {
     add_all(array.dtype(), array.shape());
     if (array.bytes() > compared_constant_bytes) {
       add(array.data());
-      structure.pinned.constants.push_back(array);
-    } else if (array.bytes() > 0) {
-      structure.key.append(static_cast<const char*>(array.data()), array.bytes());
+      pinned.constants.push_back(array);
+    } else {
+      add_elements(array);
     }
   }
-  void add(const std::string& text) {
-    add(text.size());
-    structure.key += text;
+
+  void add_node(const ir::Node& node) {
+    const auto& [device, index, rank] = node.origin().place;
+    add_all(node.op(), device, index, rank);
+    if (may_fail(node)) add(message_prefix(node.origin()));
   }
-  template <class T>
-    requires std::is_integral_v<T> || std::is_pointer_v<T>
-  void add(T value) {
-    structure.key.append(reinterpret_cast<const char*>(&value), sizeof(T));
+  void add_subject(const std::string& text) { add(text); }
+  void add_new(const sym::Symbol& symbol) {
+    add_all(symbol.bounds().lowest, symbol.bounds().highest);
   }
 
-  Structure structure;
-
- private:
-  std::map<sym::Symbol, std::size_t> symbols_;
+  Pinned pinned;
 };
 
 }  // namespace
@@ -96,7 +55,7 @@ std::size_t Pinned::bytes() const {
 Structure structure_of(const ir::Function& f) {
   Writer writer;
   writer.add(f);
-  return std::move(writer.structure);
+  return {std::move(writer.key), std::move(writer.pinned)};
 }
 
 }  // namespace plait::tensor

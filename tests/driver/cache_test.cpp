@@ -11,6 +11,7 @@
 #include "driver/cache/draft.hpp"
 #include "driver/cache/folder.hpp"
 #include "driver/cache/key.hpp"
+#include "driver/run/compiled_function.hpp"
 #include "support/op_cases.hpp"
 #include "support/temporary_folder.hpp"
 
@@ -34,22 +35,12 @@ Array counting(std::int64_t size) {
   return Array::from(values, {size});
 }
 
-TEST(CacheDigest, DependsOnEveryChunkButNotOnWhereThePartsAreCut) {
-  std::vector<std::byte> memory(9 << 20);
-  const Bytes all(memory);
-  const Digest whole = digest_of({all});
-  EXPECT_EQ(digest_of({all.first(5), {}, all.subspan(5, 5 << 20), all.subspan(5 + (5 << 20))}),
-            whole);
-  std::set digests = {whole, digest_of({all.subspan(1)}), digest_of({})};
-  for (const int mebibyte : {0, 4, 8}) {
-    memory[mebibyte << 20] = std::byte{1};
-    digests.insert(digest_of({all}));
-    memory[mebibyte << 20] = {};
-  }
-  EXPECT_EQ(digests.size(), 6);
+std::optional<Digest> digest_for(const ir::Function& f, const Options& options = {}) {
+  const std::optional<Key> key = key_of(f, optimize::StoredWeights(f), options);
+  return key ? std::optional(key->digest) : std::nullopt;
 }
 
-TEST(CacheKey, ChangesWithEachOptionWeightAndLabel) {
+TEST(CacheKey, ChangesWithEachOptionTypeAndLabelButNoWeight) {
   Array weights = counting(1000);
   const ir::Function f = scaling_by(weights);
   std::set<std::optional<Digest>> keys = {std::nullopt};
@@ -61,27 +52,33 @@ TEST(CacheKey, ChangesWithEachOptionWeightAndLabel) {
                                                      {.optimize = false},
                                                      {.precise = true},
                                                      {.in_place = {{0, 0}}},
+                                                     {.weight_parameters = {0}},
                                                      {.control = {.disabled = {"a"}}},
                                                      {.control = {.rewrites_left = 0}}}) {
-    EXPECT_TRUE(keys.insert(key_of(f, options)).second) << keys.size();
+    EXPECT_TRUE(keys.insert(digest_for(f, options)).second) << keys.size();
   }
-  EXPECT_TRUE(keys.insert(key_of(scaling_by(weights, "y"), {})).second);
+  EXPECT_TRUE(keys.insert(digest_for(scaling_by(weights, "y"), {})).second);
+  EXPECT_TRUE(keys.insert(digest_for(scaling_by(counting(999)))).second);
+  for (const float literal : {2, 3}) {
+    EXPECT_TRUE(keys.insert(digest_for(scaling_by(Array::from<float>({literal}, {})))).second);
+  }
   static_cast<float*>(weights.data())[999] = 0;
-  EXPECT_TRUE(keys.insert(key_of(f, {})).second);
+  EXPECT_FALSE(keys.insert(digest_for(f)).second);
 }
 
 TEST(CacheKey, IsAbsentWhereTheUsersCodeHasAPart) {
   const ir::Function f = scaling_by(counting(2));
   const Pass pass = [](const ir::Function& g, rewrite::Control&) { return g; };
-  EXPECT_EQ(key_of(f, {.early_passes = {pass}}), std::nullopt);
-  EXPECT_EQ(key_of(f, {.late_passes = {pass}}), std::nullopt);
-  EXPECT_EQ(key_of(f, {.control = {.observer = [](auto&&...) {}}}), std::nullopt);
+  EXPECT_EQ(digest_for(f, {.early_passes = {pass}}), std::nullopt);
+  EXPECT_EQ(digest_for(f, {.late_passes = {pass}}), std::nullopt);
+  EXPECT_EQ(digest_for(f, {.control = {.observer = [](auto&&...) {}}}), std::nullopt);
 
   const ir::Value x = ir::parameter("x", {});
   const auto body = std::make_shared<const ir::Function>(
       ir::Function({x}, {ir::make(ir::Custom{"mine", {x.type()}}, {x})}));
   const ir::Value y = ir::parameter("y", {});
-  EXPECT_EQ(key_of({{y}, {ir::make(ir::Composite{"custom.mine", body}, {y})}}, {}), std::nullopt);
+  EXPECT_EQ(digest_for({{y}, {ir::make(ir::Composite{"custom.mine", body}, {y})}}, {}),
+            std::nullopt);
 }
 
 struct DiskCache : testing::Test {
@@ -122,7 +119,7 @@ TEST_F(DiskCache, GivesTheSameBitsAndProfiles) {
   for (std::size_t i = 0; i < test::op_cases().size(); i += stride) {
     const test::OpCase& op = test::op_cases()[i];
     const test::Trial trial = op.symbolic(op.dtypes.front());
-    if (!key_of(trial.function, {})) continue;
+    if (!digest_for(trial.function, {})) continue;
     const CompiledFunction first(trial.function, {.cache = true});
     const CompiledFunction second(op.symbolic(op.dtypes.front()).function, {.cache = true});
     EXPECT_TRUE(second.is_from_cache()) << op.name;
@@ -130,6 +127,63 @@ TEST_F(DiskCache, GivesTheSameBitsAndProfiles) {
       const std::vector<Array> arguments = trial.arguments(run);
       EXPECT_TRUE(outcome_of(second, arguments) == outcome_of(first, arguments)) << op.name;
     }
+  }
+}
+
+TEST_F(DiskCache, WeightsShareAnEntryJustIfTheyAnswerAlike) {
+  // The scale is folded into the matrix only if it is finite.
+  const auto scaled_by = [](float scale, bool is_from_cache) {
+    const ir::Value x = ir::parameter("x", {DType::f32, {1, 2}});
+    const ir::Value matrix = ir::constant(Array::from<float>({0, 1, 1, 0}, {2, 2}));
+    const ir::Value scales = ir::constant(Array::from<float>({scale, 1}, {2}));
+    const CompiledFunction f({{x}, {ir::matmul(x, matrix) * scales}}, {.cache = true});
+    EXPECT_EQ(f.is_from_cache(), is_from_cache) << scale;
+    return f.run({Array::from<float>({5, 7}, {1, 2})})[0].to_vector<float>();
+  };
+  EXPECT_THAT(scaled_by(2, false), testing::ElementsAre(14, 5));
+  EXPECT_THAT(scaled_by(-3, true), testing::ElementsAre(-21, 5));
+  EXPECT_THAT(scaled_by(HUGE_VALF, false), testing::ElementsAre(HUGE_VALF, 5));
+  EXPECT_THAT(scaled_by(-HUGE_VALF, true), testing::ElementsAre(-HUGE_VALF, 5));
+  EXPECT_THAT(scaled_by(4, true), testing::ElementsAre(28, 5));
+}
+
+TEST_F(DiskCache, AProgramThatHasMovedQuotesItsNewLines) {
+  const auto compiled_at = [](const char* file, int first_line, int second_line) {
+    const ir::Value table = ir::parameter("table", {DType::f32, {sym::Symbol::extent("n")}});
+    const ir::Value other = ir::parameter("other", {DType::f32, {sym::Symbol::extent("m")}});
+    const ir::Value index = ir::parameter("index", {DType::i64, {1}});
+    const ir::OriginScope first({"", {file, first_line}});
+    const ir::Value sum = ir::make(ir::Binary{BinaryOp::add}, {table, other});
+    const ir::OriginScope second({"pick", {file, second_line}});
+    return CompiledFunction({{table, other, index}, {ir::make(ir::Gather{0}, {sum, index})}},
+                            {.cache = true});
+  };
+  compiled_at("old.cpp", 1, 12);
+  const CompiledFunction moved = compiled_at("new.cpp", 12, 13);
+  ASSERT_TRUE(moved.is_from_cache());
+  const auto outcome = [&](std::int64_t m, std::int64_t i) {
+    return outcome_of(moved, {counting(3), counting(m), Array::from<std::int64_t>({i}, {1})});
+  };
+  EXPECT_THAT(outcome(4, 0), testing::HasSubstr("new.cpp:12: add"));
+  EXPECT_THAT(outcome(3, 3), testing::StartsWith("new.cpp:13: node \"pick\""));
+  EXPECT_THAT(outcome(3, 0), testing::HasSubstr("\"pick\" new.cpp:13"));
+}
+
+TEST_F(DiskCache, ParametersThatAreWeightsArePackedAhead) {
+  const ir::Value x = ir::parameter("x", {DType::f32, {3, 4}});
+  const ir::Value w = ir::parameter("w", {DType::f32, {4, 4}});
+  const ir::Value b = ir::parameter("b", {DType::f32, {4}});
+  const ir::Function f({x, w, b}, {ir::matmul(x, w) + b});
+  const UnpreparedFunction code(f, {.cache = true, .weight_parameters = {1, 2}});
+  for (const std::int64_t start : {0, 5}) {
+    const Array numbers = counting(21);
+    const float* first = static_cast<const float*>(numbers.data()) + start;
+    const std::vector arguments = {Array::view(DType::f32, {3, 4}, first),
+                                   Array::view(DType::f32, {4, 4}, first), counting(4)};
+    const CompiledFunction prepared = code.prepare(arguments, 1);
+    EXPECT_EQ(contents_of(prepared.run(arguments)[0]),
+              contents_of(CompiledFunction(f).run(arguments)[0]));
+    EXPECT_EQ(prepared.profile(arguments).kernels.size(), 1);
   }
 }
 

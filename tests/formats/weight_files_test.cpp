@@ -197,7 +197,7 @@ TEST(OnnxWriter, GivesAModelThatIsTooLargeADataFileOfItsOwn) {
   const std::string old_data = std::string(length, 'a') + std::string(length, 'b');
   folder.write("model.onnx.data", old_data);
   const auto path = folder.write("model.onnx", model_with_external_weights(length));
-  const onnx::Source source = onnx::import_file(path).source;
+  const onnx::Source source = onnx::import_model(map_file(path), path).source;
   const Array tuned = Array::from(std::vector<std::uint8_t>(length, 'c'), {length});
 
   EXPECT_THAT([&] { write_with_weights(path, source, {{"c", tuned}}); },
@@ -212,7 +212,7 @@ TEST(OnnxWriter, GivesAModelThatIsTooLargeADataFileOfItsOwn) {
   EXPECT_EQ(folder.read("model.onnx.data"), old_data);
   remove(folder / "model.onnx.data");
   EXPECT_LE(file_size(path), length);
-  const std::vector<Weight> weights = list_weights(onnx::import_file(path).source);
+  const std::vector<Weight> weights = list_weights(onnx::import_model(map_file(path), path).source);
   ASSERT_EQ(weights.size(), 2);
   EXPECT_EQ(bytes_of(weights[0].value), std::string(length, 'c'));
   EXPECT_EQ(bytes_of(weights[1].value), std::string(length, 'b'));

@@ -98,7 +98,7 @@ def test_weights_that_change_in_place_are_seen_though_size_and_time_stay(cache, 
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert weight_seen("model.onnx") == 2
     assert weight_seen(model_of(2).SerializeToString()) == 2
-    assert len(list(cache.glob("*.entry"))) == 2
+    assert len(list(cache.glob("*.entry"))) == 1
 
 
 def kernel_counts(body, expected):

@@ -1,4 +1,4 @@
-"""A session reads its model's files again only for a new variant, and only if they are intact."""
+"""Once a model is loaded, nothing that becomes of its files changes an answer."""
 
 import os
 import resource
@@ -18,15 +18,14 @@ ALIKE = [floats(2), floats(2)]
 UNLIKE = [floats(2), floats(3)]
 
 
-def save_joiner(folder, scale, external):
+def save_joiner(folder, scale, external, size=300_000):
     """Lengths of one name that differ need a variant."""
     body = "c = Concat<axis = 0>(u, v) s = ReduceMax(w) y = Mul(c, s)"
     model = model_of(f"(float[n] u, float[n] v) => (float[] y) {{{body}}}")
-    model.graph.initializer.append(numpy_helper.from_array(np.full(50_000, scale, "f4"), "w"))
+    model.graph.initializer.append(numpy_helper.from_array(np.full(size, scale, "f4"), "w"))
     folder.mkdir()
     onnx.save(model, folder / "m.onnx", save_as_external_data=external, location="weights")
-    os.utime(file := folder / ("weights" if external else "m.onnx"), (scale, scale))
-    return file
+    return folder / ("weights" if external else "m.onnx")
 
 
 def overwrite(file, other):
@@ -42,44 +41,63 @@ def truncate_and_remove(file, _):
     file.unlink()
 
 
+def replace(file, other):
+    other.replace(file)
+
+
 @pytest.mark.parametrize("external", [False, True])
-@pytest.mark.parametrize("spoil", [overwrite, truncate, truncate_and_remove])
-def test_a_file_that_was_written_to_is_not_read_again(spoil, external, tmp_path):
-    file = save_joiner(tmp_path / "first", 2, external)
+@pytest.mark.parametrize("size", [5_000, 300_000], ids=["small", "large"])
+@pytest.mark.parametrize("spoil", [overwrite, truncate, truncate_and_remove, replace])
+def test_a_later_variant_has_the_weights_that_were_loaded(spoil, size, external, tmp_path):
+    file = save_joiner(tmp_path / "first", 2, external, size)
     session = plait.InferenceSession(file.with_name("m.onnx"))
-    spoil(file, save_joiner(tmp_path / "second", 3, external))
+    spoil(file, save_joiner(tmp_path / "second", 3, external, size))
 
     assert_same(run(session, ALIKE), [2 * np.concatenate(ALIKE)])
-    with pytest.raises(plait.Error, match=f'n is 2 in input "u".*{file.name} has been overwritten'):
-        run(session, UNLIKE)
+    assert_same(run(session, UNLIKE), [2 * np.concatenate(UNLIKE)])
     with pytest.raises(plait.Error, match=r"wrong rank: expected f32\[n\], but got f32\[2, 2\]$"):
         run(session, [floats(2), floats(2, 2)])
 
 
-@pytest.mark.parametrize("external", [False, True])
-def test_a_file_may_be_replaced(external, tmp_path):
-    file = save_joiner(tmp_path / "first", 2, external)
-    session = plait.InferenceSession(file.with_name("m.onnx"))
-    save_joiner(tmp_path / "second", 3, external).replace(file)
+@pytest.mark.parametrize("temporary", ["missing", "/dev/shm", "empty"])
+def test_a_snapshot_needs_no_disk_and_leaves_no_file(temporary, tmp_path, monkeypatch):
+    (tmp_path / "empty").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / temporary))
+    file = save_joiner(tmp_path / "first", 2, False)
+    session = plait.InferenceSession(file)
+    os.truncate(file, 0)
+    assert_same(run(session, UNLIKE), [2 * np.concatenate(UNLIKE)])
+    assert not list((tmp_path / "empty").iterdir())
+
+
+def test_the_callers_buffer_may_be_reused(tmp_path):
+    buffer = bytearray(save_joiner(tmp_path / "first", 2, False).read_bytes())
+    session = plait.InferenceSession(buffer)
+    buffer[:] = bytes(len(buffer))
     assert_same(run(session, UNLIKE), [2 * np.concatenate(UNLIKE)])
 
 
 @pytest.mark.parametrize("name", ["m.onnx", "m.plait"])
-def test_a_model_whose_file_was_written_to_is_not_compiled(name, tmp_path, command):
+def test_a_model_is_compiled_as_it_was_loaded(name, tmp_path, command, monkeypatch):
     source = save_joiner(tmp_path / "first", 2, False)
     file = source.with_name(name)
     command("convert", source, "-o", source.with_name("m.plait"))
-    model = plait._native.load_file(file)
-    os.truncate(file, 0)
-    with pytest.raises(plait.Error, match="has been overwritten"):
-        model.compile(plait._native.Options(0, False, True, plait._native.Device.cpu, 0, False))
+
+    def load_and_empty(path, load=plait._native.load_file):
+        model = load(path)
+        os.truncate(path, 0)
+        return model
+
+    monkeypatch.setattr(plait._native, "load_file", load_and_empty)
+    assert_same(run(plait.InferenceSession(file), ALIKE), [2 * np.concatenate(ALIKE)])
 
 
 def test_a_model_may_have_more_files_than_a_process_has_descriptors(tmp_path):
     names = [f"w{i}" for i in range(300)]
-    body = f"c = Concat<axis = 0>(u, v) y = Sum(c, {names[0]})"
+    body = f"c = Concat<axis = 0>(u, v) y = Sum(c, {names[-1]})"
     model = model_of(f"(float[n] u, float[n] v) => (float[] y) {{{body}}}")
     model.graph.initializer.extend(numpy_helper.from_array(floats(1), name) for name in names)
+    added = numpy_helper.to_array(model.graph.initializer[-1])
     apart = {"all_tensors_to_one_file": False, "size_threshold": 0}
     onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, **apart)
 
@@ -90,8 +108,7 @@ def test_a_model_may_have_more_files_than_a_process_has_descriptors(tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     os.truncate(tmp_path / names[-1], 0)
-    with pytest.raises(plait.Error, match=f"{names[-1]} has been overwritten"):
-        run(session, UNLIKE)
+    assert_same(run(session, UNLIKE), [np.concatenate(UNLIKE) + added])
 
 
 def ones(*shape):
@@ -139,7 +156,7 @@ BAD_CALLS = {
 
 
 @pytest.mark.parametrize("name", BAD_CALLS)
-def test_a_bad_call_is_refused_again_without_an_import(name, tmp_path):
+def test_a_bad_call_is_refused_again_without_compiling(name, tmp_path, monkeypatch):
     inputs, body, (first, second), message, good = BAD_CALLS[name]
     model = model_of(f"({inputs}) => (float[] y) {NUMBERS} {{{body}}}")
     onnx.save(model, file := tmp_path / "m.onnx")
@@ -150,7 +167,8 @@ def test_a_bad_call_is_refused_again_without_an_import(name, tmp_path):
     with pytest.raises(plait.Error):
         run(session, first)
 
-    os.truncate(file, 0)  # From here on, an import would say so.
-    with pytest.raises(plait.Error, match=message) as refusal:
+    monkeypatch.setenv("PLAIT_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.delenv("PLAIT_CACHE_MIB")
+    with pytest.raises(plait.Error, match=message):
         run(session, second)
-    assert "overwritten" not in str(refusal.value)
+    assert not (tmp_path / "cache").exists()

@@ -207,23 +207,37 @@ def test_a_resumed_run_has_the_same_bits(command):
 
 
 @pytest.mark.parametrize("model", ["model.onnx", "model.plait"])
-def test_a_run_whose_model_is_overwritten_leaves_a_checkpoint(command, model):
+def test_a_run_whose_model_is_overwritten_saves_what_it_trained(command, model):
     command("convert", "model.onnx", "-o", "model.plait")
     original, out = Path(model).read_bytes(), Path(model).with_stem("out")
     # The log is longer than a pipe holds, so the run cannot end before it is read.
     os.mkfifo("pipe")
     flags = f"--steps 4000 -o {out}"
     arguments = [BUILD / "bin" / "plait", *train(f"{flags} --log pipe", model)]
-    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:
-        with Path("pipe").open() as pipe:
-            os.truncate(model, 0)
-            pipe.read()
-        assert f"{model} has been overwritten" in process.stderr.read()
-    assert (process.returncode, out.exists()) == (1, False)
+    with subprocess.Popen(arguments) as process, Path("pipe").open() as pipe:
+        os.truncate(model, 0)
+        pipe.read()
+    assert process.returncode == 0
 
     Path(model).write_bytes(original)
-    command(*train(f"{flags} --resume {out}.checkpoint", model))
-    assert changed(out)
+    command(*train(f"--steps 4000 -o {out.with_stem('undisturbed')}", model))
+    assert out.read_bytes() == out.with_stem("undisturbed").read_bytes()
+
+
+def test_a_run_whose_model_cannot_be_saved_leaves_a_checkpoint(command):
+    os.mkfifo("pipe")
+    flags = "--steps 4000 -o out.onnx"
+    arguments = [BUILD / "bin" / "plait", *train(f"{flags} --log pipe")]
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:
+        with Path("pipe").open() as pipe:
+            Path("out.onnx").mkdir()
+            pipe.read()
+        assert "the trained model is not saved" in process.stderr.read()
+    assert process.returncode == 1
+
+    Path("out.onnx").rmdir()
+    command(*train(f"{flags} --resume out.onnx.checkpoint"))
+    assert changed("out.onnx")
 
 
 @pytest.mark.parametrize(

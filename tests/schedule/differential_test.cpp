@@ -8,7 +8,7 @@
 
 #include "backend/llvm/backend.hpp"
 #include "base/text.hpp"
-#include "driver/compile.hpp"
+#include "driver/run/compiled_function.hpp"
 #include "reference/interpreter.hpp"
 #include "support/comparison.hpp"
 #include "support/op_cases.hpp"

@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 #include <plait/error.hpp>
 
-#include "driver/compile.hpp"
+#include "driver/run/compiled_function.hpp"
 #include "ir/build.hpp"
 #include "ops/layers/activation.hpp"
 #include "ops/layers/normalization.hpp"

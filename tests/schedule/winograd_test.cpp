@@ -7,7 +7,7 @@
 #include <limits>
 #include <span>
 
-#include "driver/compile.hpp"
+#include "driver/run/compiled_function.hpp"
 #include "ir/build.hpp"
 #include "ir/windows.hpp"
 #include "ops/layers/activation.hpp"

@@ -8,7 +8,7 @@
 
 #include "backend/llvm/backend.hpp"
 #include "base/text.hpp"
-#include "driver/run/program.hpp"
+#include "driver/weights/packer.hpp"
 #include "reference/interpreter.hpp"
 #include "support/gpu.hpp"
 #include "support/guarded_memory.hpp"
@@ -34,15 +34,16 @@ std::span<std::byte> room_in(Array& array) {
 
 class GuardedProgram {
  public:
-  GuardedProgram(const driver::Compiled& compiled, Guard guard)
+  GuardedProgram(const driver::Compiled& compiled, const driver::Packed& packed, Guard guard)
       : program_(with_guarded_constants(compiled, guard)),
+        packed_(program_.on_device(guarded_copies(packed, guard))),
         result_types_(compiled.result_types),
         knows_needs_(compiled.schedule.footprint.obstacle.empty() && !is_gpu(compiled.gpu.device)),
         guard_(guard) {}
 
   [[nodiscard]] std::vector<Array> run(const std::vector<Array>& given, int threads) const {
     const std::vector<Array> arguments = guarded_copies(given, guard_);
-    if (!knows_needs_) return program_.run(arguments, threads);
+    if (!knows_needs_) return program_.run(packed_, arguments, threads);
     const Needs needs = program_.needs(arguments, threads);
     Array workspace =
         guarded_array(DType::u8, {static_cast<std::int64_t>(needs.workspace_bytes)}, guard_);
@@ -52,12 +53,13 @@ class GuardedProgram {
       outputs[i] = guarded_array(result_types_[i].dtype, needs.output_shapes[i], guard_);
       options.outputs.push_back(room_in(outputs[i]));
     }
-    static_cast<void>(program_.run(arguments, threads, options));
+    static_cast<void>(program_.run(packed_, arguments, threads, options));
     return outputs;
   }
 
  private:
   driver::Program program_;
+  driver::Packed packed_;
   std::vector<ir::Type> result_types_;
   bool knows_needs_;
   Guard guard_;
@@ -97,11 +99,13 @@ Comparison::Comparison(Trial trial) : trial_(std::move(trial)) {
 void Comparison::expect_agreement(const Variant& variant) const {
   std::string faults;
   try {
-    const driver::Compiled compiled = driver::compile_afresh(trial_.function, variant.options);
-    const GuardedProgram after(compiled, Guard::after);
+    const auto [stages, weights] = driver::compile_afresh(trial_.function, variant.options);
+    const driver::Packed packed = driver::Packer(stages.prepare, stages.routes)
+                                      .pack(guarded_copies(weights, Guard::after), 0);
+    const GuardedProgram after(stages.run, packed, Guard::after);
     if (variant.options.target.gpu) expect_to_compile_for_cuda(trial_.function, variant.options);
     std::optional<GuardedProgram> before;
-    if (!variant.options.target.gpu) before.emplace(compiled, Guard::before);
+    if (!variant.options.target.gpu) before.emplace(stages.run, packed, Guard::before);
     for (const Run& run : runs_)
       faults += faults_in(after, before ? *before : after, run, variant.most_threads);
   } catch (const std::exception& error) {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "driver/compile.hpp"
+#include "driver/run/compiled_function.hpp"
 #include "support/trial.hpp"
 
 namespace plait::test {

@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "driver/compile.hpp"
+#include "driver/run/compiled_function.hpp"
 #include "ir/build.hpp"
 #include "ir/composite.hpp"
 #include "ops/detach.hpp"

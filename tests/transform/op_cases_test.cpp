@@ -9,7 +9,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "driver/compile.hpp"
+#include "driver/run/compiled_function.hpp"
 #include "ir/arguments.hpp"
 #include "reference/interpreter.hpp"
 #include "support/gpu.hpp"

@@ -11,8 +11,7 @@ namespace plait::driver::cache {
 using Bytes = std::span<const std::byte>;
 using Digest = std::array<std::uint64_t, 2>;
 
-/// A 128-bit hash of `parts` laid end to end, wherever they are cut. Works on all cores, and leaves
-/// no page of a mapped file resident.
+/// A 128-bit hash of `parts` laid end to end, wherever they are cut.
 Digest digest_of(const std::vector<Bytes>& parts);
 
 }  // namespace plait::driver::cache

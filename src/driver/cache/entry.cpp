@@ -1,19 +1,16 @@
-// An entry is its table of symbols, the fields of `Compiled`, the elements of the constants, and
-// the seal. Each constant starts at a multiple of `buffer_alignment`.
+// An entry is its table of symbols, and then the fields of `Entry`.
 
 #include "driver/cache/entry.hpp"
 
-#include <array>
 #include <cstring>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <tuple>
 #include <utility>
 
 #include "base/error.hpp"
-#include "base/memory.hpp"
-#include "formats/mapped_file.hpp"
 #include "ir/build.hpp"
 #include "sym/parse.hpp"
 
@@ -30,6 +27,17 @@ concept Number = std::is_arithmetic_v<T> || std::is_enum_v<T>;
 // What is stored of each struct. The structured bindings stop compiling when one gains a field, so
 // none can be forgotten.
 
+auto stored_fields(Of<Entry> auto& entry) {
+  auto& [stages, lines] = entry;
+  auto& [prepare, run, routes, facts] = stages;
+  auto& [prepared, kept] = routes;
+  return std::tie(prepare, run, prepared, kept, facts, lines);
+}
+auto stored_fields(Of<ir::Fact> auto& fact) {
+  auto& [position, question, answer] = fact;
+  auto& [kind, width] = question;
+  return std::tie(position, kind, width, answer);
+}
 auto stored_fields(Of<Compiled> auto& compiled) {
   auto& [parameters, result_types, schedule, code, gpu] = compiled;
   return std::tie(parameters, result_types, schedule, code.files, gpu);
@@ -85,8 +93,6 @@ auto stored_fields(Of<Failure::BadIndex> auto& cause) {
 template <class T>
 concept Record = requires(T& value) { stored_fields(value); };
 
-std::size_t padding_after(std::size_t position) { return -position % buffer_alignment; }
-
 class EntryWriter {
  public:
   template <class... Items>
@@ -101,8 +107,6 @@ class EntryWriter {
   }
 
   std::string fields;
-  /// Those whose types are among `fields`.
-  std::vector<Array> constants;
 
  private:
   void put(Number auto value) {
@@ -120,6 +124,11 @@ class EntryWriter {
     put(items.size());
     for (const T& item : items) put(item);
   }
+  template <class T>
+  void put(const std::optional<T>& item) {
+    put(item.has_value());
+    if (item) put(*item);
+  }
   template <class... Cases>
   void put(const std::variant<Cases...>& choice) {
     put(choice.index());
@@ -136,7 +145,7 @@ class EntryWriter {
   void put(const ir::Value& parameter) { write(parameter.node->origin().label, parameter.type()); }
   void put(const Array& array) {
     write(array.dtype(), array.shape());
-    constants.push_back(array);
+    if (array.size() > 0) fields.append(static_cast<const char*>(array.data()), array.bytes());
   }
 
   std::set<sym::Symbol> symbols_;
@@ -144,9 +153,7 @@ class EntryWriter {
 
 class EntryReader {
  public:
-  explicit EntryReader(MappedFile file) : file_(std::move(file)) {
-    const auto fields_size = next<std::size_t>();
-    next_constant_ = position_ + fields_size;
+  explicit EntryReader(std::string_view bytes) : rest_(bytes) {
     for (auto count = next<std::size_t>(); count > 0; --count) {
       const auto identifier = next<std::string>();
       const auto name = next<std::string>();
@@ -169,15 +176,14 @@ class EntryReader {
   }
 
  private:
-  void get(Number auto& value) {
-    std::memcpy(&value, take(position_, sizeof(value)), sizeof(value));
-  }
+  void get(Number auto& value) { std::memcpy(&value, take(sizeof(value)).data(), sizeof(value)); }
   void get(Record auto& record) {
     std::apply([this](auto&... fields) { (this->get(fields), ...); }, stored_fields(record));
   }
-  void get(std::string& text) {
-    const auto size = next<std::size_t>();
-    text.assign(reinterpret_cast<const char*>(take(position_, size)), size);
+  void get(std::string& text) { text = take(next<std::size_t>()); }
+  template <class T>
+  void get(std::optional<T>& item) {
+    if (next<bool>()) item = next<T>();
   }
   template <class T>
   void get(std::vector<T>& items) {
@@ -199,47 +205,33 @@ class EntryReader {
   void get(Array& array) {
     const auto dtype = next<DType>();
     const auto shape = next<std::vector<std::int64_t>>();
-    take(next_constant_, padding_after(next_constant_));
     const std::size_t bytes = Array::view(dtype, shape, nullptr).bytes();
-    array = Array::view(dtype, shape, take(next_constant_, bytes), file_.owner);
+    array = Array::view(dtype, shape, take(bytes).data()).copy();
   }
 
-  /// Moves `position` past the bytes that it gives.
-  const std::byte* take(std::size_t& position, std::size_t count) const {
-    if (position + count > file_.bytes.size()) fail("an entry of the cache ends too soon");
-    return file_.bytes.data() + std::exchange(position, position + count);
+  std::string_view take(std::size_t count) {
+    if (count > rest_.size()) fail("an entry of the cache ends too soon");
+    return std::exchange(rest_, rest_.substr(count)).substr(0, count);
   }
 
-  MappedFile file_;
-  std::size_t position_ = 0;
-  std::size_t next_constant_ = 0;
+  std::string_view rest_;
   std::map<std::string, sym::Symbol> symbols_;
 };
 
 }  // namespace
 
-std::string encode(const Compiled& compiled) {
+std::string encode(const Entry& entry) {
   EntryWriter contents;
-  contents.write(compiled);
+  contents.write(entry);
   EntryWriter table;
   table.write(contents.symbols().size());
   for (const sym::Symbol& symbol : contents.symbols()) {
     table.write(EntryWriter::identifier(symbol), symbol.name(), symbol.bounds().lowest,
                 symbol.bounds().highest, symbol.likely());
   }
-  EntryWriter head;
-  head.write(table.fields + contents.fields);
-
-  for (const Array& constant : contents.constants) {
-    head.fields.append(padding_after(head.fields.size()), '\0');
-    head.fields.append(static_cast<const char*>(constant.data()), constant.bytes());
-  }
-  return std::move(head.fields);
+  return table.fields + contents.fields;
 }
 
-Compiled decode(std::string entry) {
-  const auto owner = std::make_shared<const std::string>(std::move(entry));
-  return EntryReader({std::as_bytes(std::span(*owner)), owner}).next<Compiled>();
-}
+Entry decode(std::string_view bytes) { return EntryReader(bytes).next<Entry>(); }
 
 }  // namespace plait::driver::cache

@@ -1,16 +1,25 @@
 #pragma once
 
-// A compiled function as the bytes of a file. Only the build that wrote an entry has its key, so
-// the format has no versions.
+// A compiled function as the bytes of a file. It has no weight, and nothing that follows from one
+// but the answers among its facts. Only the build that wrote an entry has its key, so the format
+// has no versions.
 
 #include <string>
+#include <string_view>
+#include <vector>
 
-#include "driver/run/program.hpp"
+#include "driver/compile.hpp"
 
 namespace plait::driver::cache {
 
-/// `compiled` calls no custom op.
-std::string encode(const Compiled& compiled);
-Compiled decode(std::string entry);
+struct Entry {
+  /// They call no custom op.
+  CompiledStages stages;
+  /// Those of its `Key`.
+  std::vector<std::string> lines;
+};
+
+std::string encode(const Entry& entry);
+Entry decode(std::string_view bytes);
 
 }  // namespace plait::driver::cache

@@ -2,12 +2,13 @@
 
 #include <fmt/ranges.h>
 
+#include <map>
 #include <tuple>
 
 #include "base/text.hpp"
 #include "driver/cache/build_id.hpp"
-#include "formats/mapped_pages.hpp"
-#include "formats/plait_file/graph.hpp"
+#include "driver/cache/source_lines.hpp"
+#include "rewrite/flatten_function.hpp"
 
 namespace plait::driver::cache {
 namespace {
@@ -29,8 +30,8 @@ std::string settings_text(const InPlace& pair) {
 
 /// Absent if they have a callback.
 std::optional<std::string> settings_text(const Options& options) {
-  const auto& [target, fuse, optimize, precise, compact, cache, in_place, control, early_passes,
-               late_passes] = options;
+  const auto& [target, fuse, optimize, precise, compact, cache, in_place, weight_parameters,
+               control, early_passes, late_passes] = options;
   const auto& [disabled, rewrites_left, observer, known_rules] = control;
   if (!early_passes.empty() || !late_passes.empty() || observer || known_rules != nullptr) {
     return std::nullopt;
@@ -38,14 +39,47 @@ std::optional<std::string> settings_text(const Options& options) {
   const auto list_text = [](const auto& items) {
     return join(items, "", [](const auto& item) { return settings_text(item); });
   };
-  return fmt::format("{}",
-                     std::tuple(cache::settings_text(target), fuse, optimize, precise, compact,
-                                list_text(in_place), disabled, rewrites_left.value_or(-1)));
+  return fmt::format("{}", std::tuple(cache::settings_text(target), fuse, optimize, precise,
+                                      compact, list_text(in_place), weight_parameters, disabled,
+                                      rewrites_left.value_or(-1)));
 }
 
-bool has_custom_ops(const ir::Function& f) {
-  return any_node(f, [](const ir::Node& node) { return node.as<ir::Custom>() != nullptr; });
-}
+class KeyWriter : public rewrite::FunctionFlattener<KeyWriter> {
+ public:
+  explicit KeyWriter(const optimize::StoredWeights& weights) : weights_(weights) {}
+
+  using FunctionFlattener::add;
+  void add(const Array& array) {
+    add_all(array.dtype(), array.shape());
+    add_elements(array);
+  }
+  void add(const std::shared_ptr<const ir::Native>& /*native*/) { has_custom_ops = true; }
+
+  void add_node(const ir::Node& node) {
+    const std::optional<int> weight = weights_.position_of(node);
+    weight ? add(ir::Op(ir::Weight{node.types().front(), *weight})) : add(node.op());
+    const Origin& origin = node.origin();
+    add(origin.label);
+    add_subject(message_prefix({.location = origin.location}));
+  }
+  void add_subject(const std::string& text) {
+    add(with_lines_changed(text, [&](const std::string& line) {
+      const auto [entry, is_new] = line_numbers_.emplace(line, lines.size());
+      if (is_new) lines.push_back(line);
+      return fmt::format(":{}", entry->second);
+    }));
+  }
+  void add_new(const sym::Symbol& symbol) {
+    add_all(symbol.name(), symbol.bounds().lowest, symbol.bounds().highest, symbol.likely());
+  }
+
+  std::vector<std::string> lines;
+  bool has_custom_ops = false;
+
+ private:
+  const optimize::StoredWeights& weights_;
+  std::map<std::string, std::size_t> line_numbers_;
+};
 
 }  // namespace
 
@@ -57,18 +91,15 @@ std::string settings_text(const Target& target) {
                                       gpu ? settings_text(*gpu) : ""));
 }
 
-std::optional<Digest> key_of(const ir::Function& f, const Options& options) {
+std::optional<Key> key_of(const ir::Function& f, const optimize::StoredWeights& weights,
+                          const Options& options) {
   const std::optional<std::string> settings = settings_text(options);
-  if (!settings || build_id().empty() || has_custom_ops(f)) return std::nullopt;
-
-  // What a .plait file would hold, labels and locations included: messages quote those.
-  const plait_file::Encoded encoded = plait_file::encode({.function = f});
-  std::string text = *settings + encoded.graph;
-  for (const auto& [name, array] : encoded.tensors) text += type_text(array);
-  std::vector<Bytes> parts = {build_id(), std::as_bytes(std::span(text))};
-  parts.reserve(parts.size() + encoded.tensors.size());
-  for (const auto& [name, array] : encoded.tensors) parts.push_back(memory_of(array));
-  return digest_of(parts);
+  if (!settings || build_id().empty()) return std::nullopt;
+  KeyWriter writer(weights);
+  writer.add_all(*settings, f);
+  if (writer.has_custom_ops) return std::nullopt;
+  return Key{digest_of({build_id(), std::as_bytes(std::span(writer.key))}),
+             std::move(writer.lines)};
 }
 
 }  // namespace plait::driver::cache

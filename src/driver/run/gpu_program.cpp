@@ -36,13 +36,20 @@ GpuProgram::GpuProgram(runtime::Entry entry, const GpuCompiled& compiled,
   for (const Array& constant : schedule.constants) constants_.push_back(gpu_.copy_of(constant));
 }
 
-runtime::CallResult GpuProgram::call(const std::vector<Array>& arguments,
+Array GpuProgram::upload(const Array& array) const {
+  return Mirror::at(array, gpu_.copy_of(array));
+}
+
+runtime::CallResult GpuProgram::call(const std::vector<Array>& packed,
+                                     const std::vector<Array>& arguments,
                                      const std::int64_t* integers, std::int64_t* bound,
                                      const runtime::CallOptions& options) const {
   std::vector<Memory> inputs(arguments.size());
   for (int i = 0; i < std::ssize(arguments); ++i) {
     if (!std::ranges::binary_search(unread_, i)) inputs[i] = gpu_.copy_of(arguments[i]);
   }
+  inputs.reserve(arguments.size() + packed.size());
+  for (const Array& array : packed) inputs.push_back(gpu_.copy_of(array));
   std::vector<void*> buffers;
   buffers.reserve(inputs.size() + constants_.size() + 1);
   for (const auto* memories : {&std::as_const(inputs), &constants_}) {

@@ -29,10 +29,14 @@ class GpuProgram {
  public:
   GpuProgram(runtime::Entry entry, const GpuCompiled& compiled, const schedule::Schedule& schedule);
 
+  /// An array whose elements lie on the GPU alone.
+  [[nodiscard]] Array upload(const Array& array) const;
+
   /// `bound` is the room for the symbols that the host binds. The results in place have outputs
   /// too.
-  runtime::CallResult call(const std::vector<Array>& arguments, const std::int64_t* integers,
-                           std::int64_t* bound, const runtime::CallOptions& options) const;
+  runtime::CallResult call(const std::vector<Array>& packed, const std::vector<Array>& arguments,
+                           const std::int64_t* integers, std::int64_t* bound,
+                           const runtime::CallOptions& options) const;
   /// One of those outputs, as an array of the type of `like`: in `room`, unless that is null.
   static Array result(const Array& like, const std::shared_ptr<void>& output, void* room);
   /// The data of `operands` and `results` are the GPU's addresses.

@@ -35,22 +35,28 @@ void call_with_words(const ir::Node& node, const std::int64_t* words, const GpuP
 
 }  // namespace
 
-Program::Program(Compiled compiled, std::function<void()> after_launch)
+Program::Program(Compiled compiled)
     : parameters_(std::move(compiled.parameters)),
       parameter_symbols_(ir::Function(parameters_, {}).parameter_symbols()),
       result_types_(std::move(compiled.result_types)),
       schedule_(std::move(compiled.schedule)),
       code_(backend::load_code(compiled.code)),
       caller_(code_.entry),
-      after_launch_(std::move(after_launch)),
       cores_(runtime::available_cores()) {
   if (!is_gpu(compiled.gpu.device)) return;
   gpu_ = std::make_unique<const GpuProgram>(code_.entry, compiled.gpu, schedule_);
   schedule_.constants.clear();
 }
 
-std::vector<Array> Program::run(const std::vector<Array>& arguments, int threads,
-                                const RunOptions& options, Profile* profile) const {
+Packed Program::on_device(Packed packed) const {
+  if (!gpu_) return packed;
+  for (Array& array : packed) array = gpu_->upload(array);
+  return packed;
+}
+
+std::vector<Array> Program::run(const Packed& packed, const std::vector<Array>& arguments,
+                                int threads, const RunOptions& options, Profile* profile,
+                                const std::function<void()>& after_launch) const {
   threads = usable(threads);
   const GivenMemory memory(options, arguments, result_types_.size(), schedule_.caches, !gpu_);
   sym::Values values = ir::bind_arguments(parameters_, arguments);
@@ -68,11 +74,12 @@ std::vector<Array> Program::run(const std::vector<Array>& arguments, int threads
       .output_count = static_cast<int>(result_types_.size()),
       .time_launches = profile != nullptr,
       .call_native = call_native,
-      .after_launch = after_launch_,
+      .after_launch = after_launch,
       .memory = {memory.direct(), options.workspace, options.memory_limit, memory.offers()},
       .should_stop = &options.should_stop};
-  runtime::CallResult call = gpu_ ? gpu_->call(arguments, integers.data(), bound.data(), terms)
-                                  : call_on_cpu(arguments, integers.data(), bound.data(), terms);
+  runtime::CallResult call =
+      gpu_ ? gpu_->call(packed, arguments, integers.data(), bound.data(), terms)
+           : call_on_cpu(packed, arguments, integers.data(), bound.data(), terms);
   try {
     for (std::size_t i = 0; i < bound.size(); ++i) values[schedule_.bound_symbols[i]] = bound[i];
     std::vector<Array> results = results_of(call, arguments, values, terms.memory);
@@ -115,12 +122,12 @@ std::vector<Array> Program::results_of(const runtime::CallResult& call,
   return results;
 }
 
-runtime::CallResult Program::call_on_cpu(const std::vector<Array>& arguments,
+runtime::CallResult Program::call_on_cpu(const Packed& packed, const std::vector<Array>& arguments,
                                          const std::int64_t* integers, std::int64_t* bound,
                                          const runtime::CallOptions& options) const {
   std::vector<void*> buffers;
-  buffers.reserve(arguments.size() + schedule_.constants.size() + 1);
-  for (const auto* arrays : {&arguments, &schedule_.constants}) {
+  buffers.reserve(arguments.size() + packed.size() + schedule_.constants.size() + 1);
+  for (const auto* arrays : {&arguments, &packed, &schedule_.constants}) {
     for (const Array& array : *arrays) buffers.push_back(const_cast<void*>(array.data()));
   }
   buffers.push_back(bound);

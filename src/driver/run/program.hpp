@@ -13,8 +13,12 @@
 
 namespace plait::driver {
 
-/// All that compiling a function gives, and that the disk cache holds.
+/// What `prepare` makes of the weights.
+using Packed = std::vector<Array>;
+
+/// One stage of a function, as object code.
 struct Compiled {
+  /// Less the packed weights, which follow them.
   std::vector<ir::Value> parameters;
   std::vector<ir::Type> result_types;
   /// Less its loops.
@@ -26,13 +30,17 @@ struct Compiled {
 /// Loaded code, and the calling of it with arrays.
 class Program {
  public:
-  /// `after_launch` is as in `runtime::CallOptions`.
-  explicit Program(Compiled compiled, std::function<void()> after_launch = nullptr);
+  explicit Program(Compiled compiled);
+
+  /// `packed`, where `run` needs it.
+  [[nodiscard]] Packed on_device(Packed packed) const;
 
   /// 0 `threads` means one for each core. Fills `profile`, if it is given. A GPU keeps its
-  /// results until they are read; see base/mirror.hpp.
-  std::vector<Array> run(const std::vector<Array>& arguments, int threads,
-                         const RunOptions& options = {}, Profile* profile = nullptr) const;
+  /// results until they are read; see base/mirror.hpp. `after_launch` is as in
+  /// `runtime::CallOptions`.
+  std::vector<Array> run(const Packed& packed, const std::vector<Array>& arguments, int threads,
+                         const RunOptions& options = {}, Profile* profile = nullptr,
+                         const std::function<void()>& after_launch = nullptr) const;
   [[nodiscard]] Needs needs(const std::vector<Array>& arguments, int threads) const;
 
  private:
@@ -42,8 +50,9 @@ class Program {
                                               const sym::Values& values,
                                               const runtime::MemoryTerms& memory) const;
   [[nodiscard]] int usable(int threads) const;
-  runtime::CallResult call_on_cpu(const std::vector<Array>& arguments, const std::int64_t* integers,
-                                  std::int64_t* bound, const runtime::CallOptions& options) const;
+  runtime::CallResult call_on_cpu(const Packed& packed, const std::vector<Array>& arguments,
+                                  const std::int64_t* integers, std::int64_t* bound,
+                                  const runtime::CallOptions& options) const;
   [[nodiscard]] Profile describe(const runtime::CallResult& call, const sym::Values& values) const;
 
   std::vector<ir::Value> parameters_;
@@ -54,7 +63,6 @@ class Program {
   runtime::Caller caller_;
   /// Null for the CPU.
   std::unique_ptr<const GpuProgram> gpu_;
-  std::function<void()> after_launch_;
   int cores_;
 };
 

@@ -4,6 +4,7 @@
 #include "driver/expected_sizes.hpp"
 #include "driver/kv_cache/growing_runner.hpp"
 #include "driver/options.hpp"
+#include "driver/run/compiled_function.hpp"
 #include "driver/run/connect_ranks.hpp"
 #include "driver/run/drawing_runner.hpp"
 #include "driver/run/split_runner.hpp"
@@ -17,7 +18,7 @@ namespace {
 
 class CompiledRunner : public Runner {
  public:
-  CompiledRunner(const ir::Function& f, const Options& options) : function_(f, options) {}
+  explicit CompiledRunner(CompiledFunction function) : function_(std::move(function)) {}
 
   [[nodiscard]] std::vector<Array> run(const std::vector<Array>& arguments, int threads,
                                        const RunOptions& options, Profile* profile) const override {
@@ -65,6 +66,23 @@ class InterpretedRunner : public Runner {
   ir::Function function_;
 };
 
+ir::Function ready_to_compile(const ir::Function& f, const CompileOptions& options) {
+  return connect_ranks(with_expected_sizes(f, options));
+}
+
+Preparer compiled_preparer(const ir::Function& f, const CompileOptions& options,
+                           std::vector<int> weights, std::vector<InPlace> in_place) {
+  Options settings = options_of(options);
+  const SpareRoom spare = with_spare_room(ready_to_compile(f, options), std::move(in_place));
+  settings.in_place = spare.in_place;
+  settings.weight_parameters = std::move(weights);
+  return [code = UnpreparedFunction(spare.function, settings), parameters = f.parameters(),
+          growths = spare.growths](const std::vector<Array>& arguments, int threads) {
+    return make_growing_runner(parameters, growths,
+                               std::make_shared<CompiledRunner>(code.prepare(arguments, threads)));
+  };
+}
+
 }  // namespace
 
 RunnerPtr make_runner(const ir::Function& f, const CompileOptions& options,
@@ -79,14 +97,19 @@ RunnerPtr make_runner(const ir::Function& f, const CompileOptions& options,
 
 RunnerPtr make_device_runner(const ir::Function& f, const CompileOptions& options,
                              std::vector<InPlace> in_place) {
-  Options settings = options_of(options);
-  const ir::Function connected = connect_ranks(with_expected_sizes(f, options));
-  if (options.device == Device::reference)
-    return std::make_shared<InterpretedRunner>(connected, settings);
-  const SpareRoom spare = with_spare_room(connected, std::move(in_place));
-  settings.in_place = spare.in_place;
-  return make_growing_runner(f.parameters(), spare.growths,
-                             std::make_shared<CompiledRunner>(spare.function, settings));
+  if (options.device != Device::reference) {
+    return compiled_preparer(f, options, {}, std::move(in_place))({}, 0);
+  }
+  return std::make_shared<InterpretedRunner>(ready_to_compile(f, options), options_of(options));
+}
+
+Preparer make_preparer(const ir::Function& f, const CompileOptions& options,
+                       std::vector<int> weights, std::vector<InPlace> in_place) {
+  if (options.device != Device::reference && !transform::draws(f) && !transform::has_places(f)) {
+    return compiled_preparer(f, options, std::move(weights), std::move(in_place));
+  }
+  return
+      [runner = make_runner(f, options, std::move(in_place))](const auto&, int) { return runner; };
 }
 
 }  // namespace plait::driver

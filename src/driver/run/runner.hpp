@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -37,6 +38,15 @@ using CallCount = std::atomic<std::uint64_t>;
 RunnerPtr make_runner(const ir::Function& f, const CompileOptions& options,
                       std::vector<InPlace> in_place = {},
                       std::shared_ptr<CallCount> calls = std::make_shared<CallCount>());
+
+/// Packs the weights among a function's `arguments`, and gives a runner for calls that have those
+/// same ones. The runner takes all the arguments, and holds none.
+using Preparer = std::function<RunnerPtr(const std::vector<Array>& arguments, int threads)>;
+
+/// Compiles `f` for any values of the parameters at the positions `weights`. The interpreter packs
+/// nothing, nor does a function that draws or has places.
+Preparer make_preparer(const ir::Function& f, const CompileOptions& options,
+                       std::vector<int> weights, std::vector<InPlace> in_place = {});
 
 /// All of `f` on the device of `options`, whatever its places.
 RunnerPtr make_device_runner(const ir::Function& f, const CompileOptions& options,

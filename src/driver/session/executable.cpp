@@ -79,8 +79,6 @@ void fall_back(const Executable::State& state, const NamedArrays& inputs, const 
     state.variants->serve(inputs, limits, use, std::move(failed));
   } catch (const Stopped&) {
     throw;
-  } catch (const FileChanged& changed) {
-    driver::fail_for_lack_of_source(failure.what(), changed);
   } catch (const Error& error) {
     // If extents of one name differ, that is the likely mistake.
     if (std::string_view(error.what()) == failure.what() ||

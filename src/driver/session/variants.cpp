@@ -40,7 +40,6 @@ Variants::VariantPtr Variants::add(const ir::Function& function, const onnx::Gua
   auto variant = std::make_shared<const Variant>(
       Variant{function.parameters(), guards,
               make_runner(function, options_, kept_in_place(function, kept_), calls_)});
-  source_.require_unchanged();  // Compiling takes long, and reads the weights.
   const std::scoped_lock lock(listing_);
   variants_.push_front(variant);
   if (variants_.size() > most_variants) variants_.pop_back();
@@ -49,22 +48,16 @@ Variants::VariantPtr Variants::add(const ir::Function& function, const onnx::Gua
 
 void Variants::serve(const NamedArrays& arguments, const RunOptions& limits, const Use& use,
                      std::vector<VariantPtr> failed) {
-  for (std::string failure;;) {
+  while (true) {
     VariantPtr variant = find(arguments, failed);
-    try {
-      if (!variant) variant = make(arguments, limits, failed);
-    } catch (const FileChanged& changed) {
-      if (failure.empty()) throw;
-      fail_for_lack_of_source(failure, changed);
-    }
+    if (!variant) variant = make(arguments, limits, failed);
     try {
       use(*variant->runner, onnx::arrays_of(arguments));
       return;
     } catch (const Stopped&) {
       throw;
-    } catch (const Error& error) {
+    } catch (const Error&) {
       if (!variant->guards.rest_on_data() || std::ranges::count(failed, variant) > 0) throw;
-      failure = error.what();
     }
     failed.push_back(std::move(variant));
   }
@@ -113,7 +106,6 @@ Variants::VariantPtr Variants::make(const NamedArrays& arguments, const RunOptio
   };
   const onnx::Specialized made =
       specialize(source_, arguments, compile_and_observe, !failed.empty());
-  source_.require_unchanged();
   VariantPtr same = made.function ? find_same(failed, made.guards.observations) : nullptr;
   if (made.function && !same) {
     observers.clear();
@@ -129,10 +121,6 @@ Variants::VariantPtr Variants::make(const NamedArrays& arguments, const RunOptio
 void Variants::remember(FailedCall call) {
   failed_calls_.push_front(std::move(call));
   if (failed_calls_.size() > most_failed_calls) failed_calls_.pop_back();
-}
-
-void fail_for_lack_of_source(std::string_view failure, const FileChanged& changed) {
-  fail("{}; and no other variant can be tried, as {}", failure, changed.what());
 }
 
 }  // namespace plait::driver

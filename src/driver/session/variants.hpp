@@ -6,7 +6,6 @@
 #include <functional>
 #include <memory>
 #include <mutex>
-#include <string_view>
 #include <vector>
 
 #include "driver/kv_cache/spare_room.hpp"
@@ -67,9 +66,5 @@ class Variants {
   /// The one that was used last comes first.
   std::deque<VariantPtr> variants_;
 };
-
-/// For a call that has met `failure`, and may be bad, or may only need a variant that cannot be
-/// made.
-[[noreturn]] void fail_for_lack_of_source(std::string_view failure, const FileChanged& changed);
 
 }  // namespace plait::driver

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "base/memory.hpp"
 #include "formats/onnx/errors.hpp"
 #include "formats/onnx/proto/functions.hpp"
 #include "formats/onnx/proto/order.hpp"
@@ -95,7 +94,7 @@ Port stated_port(const ValueInfoProto& info, bool is_input, const std::string& o
   return port;
 }
 
-/// Also maps all external data, so that a later import finds the files as they are now.
+/// Also reads all external data, so that a later import finds the files as they are now.
 std::int64_t count_stored_elements(const GraphProto& main, Storage& storage) {
   std::int64_t count = 0;
   const auto add = [&](const TensorProto& tensor) {
@@ -139,7 +138,7 @@ void import_for_any_arguments(const InlinedModel& model, const InputList& inputs
   imported.source.storage = importer.storage();
 }
 
-Imported import_model(const Source& source) {
+Imported import_source(const Source& source) {
   const InlinedModel model(source);
   const GraphProto& graph = model.graph();
   refuse_unsupported_ops(graph, source.definitions);
@@ -165,20 +164,10 @@ Imported import_model(const Source& source) {
 
 }  // namespace
 
-Imported import_file(const std::filesystem::path& path, const ir::Definitions& definitions) {
-  const MappedFile file = map_file(path);
-  try {
-    return import_model({file.bytes, {file.owner, ExternalData(path)}, definitions, file.file});
-  } catch (const Error& error) {
-    fail("{}: {}", path.string(), error.what());
-  }
-}
-
-Imported import_bytes(std::span<const std::byte> bytes, const ir::Definitions& definitions) {
-  const std::shared_ptr<void> owner = allocate_bytes(bytes.size());
-  const std::span copy(static_cast<std::byte*>(owner.get()), bytes.size());
-  std::ranges::copy(bytes, copy.begin());
-  return import_model({copy, {owner, ExternalData(std::nullopt)}, definitions});
+Imported import_model(const MappedFile& snapshot, std::optional<std::filesystem::path> path,
+                      const ir::Definitions& definitions) {
+  return import_source(
+      {snapshot.bytes, {snapshot.owner, ExternalData(std::move(path))}, definitions});
 }
 
 Specialized specialize(const Source& source, const NamedArrays& arguments, const Observer& observer,

@@ -20,7 +20,7 @@ namespace plait::onnx {
 
 struct Imported {
   /// Its parameters are labelled with the inputs' names, and its weights with their own. Weights
-  /// are views of the file. Absent if inputs decide a rank or an axis: see `specialize`.
+  /// are views of `source`. Absent if inputs decide a rank or an axis: see `specialize`.
   std::optional<ir::Function> function;
   /// Where they do not hold, `function` fails a check, and the model can be specialized instead.
   Guards guards;
@@ -39,8 +39,9 @@ struct Imported {
   Source source;
 };
 
-Imported import_file(const std::filesystem::path& path, const ir::Definitions& definitions = {});
-Imported import_bytes(std::span<const std::byte> bytes, const ir::Definitions& definitions = {});
+/// `path` is where `snapshot` was taken, which external data lie beside.
+Imported import_model(const MappedFile& snapshot, std::optional<std::filesystem::path> path,
+                      const ir::Definitions& definitions = {});
 
 struct Specialized {
   /// Absent if the model does not take the arguments.

@@ -1,10 +1,9 @@
 #include "ir/packed/factors.hpp"
 
-#include <algorithm>
-#include <span>
 #include <utility>
 
 #include "ir/build.hpp"
+#include "ir/weights/facts.hpp"
 
 namespace plait::ir {
 namespace {
@@ -117,10 +116,7 @@ Value centered_product(const Factors& factors, const Value& left_zero, const Val
 bool is_all_zeros(const Value& x) {
   const Value* source = &x;
   while (is_view(source->node->op()) || source->as<Cast>() != nullptr) source = &source->operand(0);
-  const auto* op = source->as<Constant>();
-  if (op == nullptr) return false;
-  const std::span bytes(static_cast<const std::uint8_t*>(op->value.data()), op->value.bytes());
-  return std::ranges::all_of(bytes, [](std::uint8_t byte) { return byte == 0; });
+  return ask(*source, {Question::Kind::is_all_zeros});
 }
 
 }  // namespace plait::ir

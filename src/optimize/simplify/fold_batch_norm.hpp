@@ -5,8 +5,12 @@
 
 namespace plait::optimize {
 
-/// Folds constant per-channel scales and shifts into the weights of the convolution or contraction
-/// that feeds them, and one addition. Stops at a value that is also used elsewhere.
+/// Folds a per-channel scale and shift into the convolution or contraction that feeds them:
+///
+///     (conv(x, w) - m) * s + b   becomes   conv(x, w * s) + (b - m * s)
+///
+/// `w`, `m`, `s` and `b` follow from weights alone, and `s` must be known to be finite. Stops at a
+/// value that is also used elsewhere.
 ir::Function fold_batch_norm(const ir::Function& f, rewrite::Control& control);
 
 }  // namespace plait::optimize

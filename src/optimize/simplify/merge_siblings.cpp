@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "ir/build.hpp"
+#include "ir/weights/facts.hpp"
 #include "rewrite/rebuild.hpp"
 #include "rewrite/uses.hpp"
 
@@ -27,7 +28,7 @@ struct Projection {
 /// it.
 bool is_stored_matrix(const Value& x) {
   const Value& stored = x.as<ir::Permute>() != nullptr ? x.operand(0) : x;
-  return x.rank() == 2 && x.dtype() == DType::f32 && stored.as<ir::Constant>() != nullptr;
+  return x.rank() == 2 && x.dtype() == DType::f32 && ir::is_stored(stored);
 }
 
 /// The constant that `x` repeats for every row.
@@ -37,8 +38,7 @@ std::optional<Value> repeated_row(const Value& x) {
   const Value& stored = row.as<ir::Reshape>() != nullptr ? row.operand(0) : row;
   const ir::Expr& columns = x.shape().back();
   const bool fits = row.shape().back() == columns && row.type().elements() == columns;
-  return fits && stored.as<ir::Constant>() != nullptr ? std::optional(reshape(row, {columns}))
-                                                      : std::nullopt;
+  return fits && ir::is_stored(stored) ? std::optional(reshape(row, {columns})) : std::nullopt;
 }
 
 class SiblingFinder {

@@ -4,7 +4,6 @@
 #include <unordered_map>
 
 #include "ir/control/control.hpp"
-#include "optimize/weights/worth_storing.hpp"
 #include "rewrite/constants.hpp"
 #include "rewrite/rebuild.hpp"
 
@@ -53,7 +52,8 @@ Movable spread(const ir::Function& f, Movable movable, const auto& test) {
 /// Moves the invariants of one node's regions out, as further operands.
 class Hoister {
  public:
-  explicit Hoister(const ir::Node& node) : node_(node), operands_(node.operands()) {
+  Hoister(const ir::Node& node, Widening widening)
+      : node_(node), widening_(widening), operands_(node.operands()) {
     for (const auto& [name, region] : regions_of(node.op())) collect(*region);
   }
 
@@ -78,11 +78,14 @@ class Hoister {
       if (!movable.contains(node.get()) || node->as<ir::Parameter>() != nullptr) continue;
       std::vector<Value> operands = node->operands();
       for (Value& operand : operands) operand = outside.at(operand);
-      outside[{node, 0}] = {with_operands(node, std::move(operands)), 0};
+      for (const Value& x : results_of(with_operands(node, std::move(operands)))) {
+        outside[{node, x.index}] = x;
+      }
     }
-    for (const Value& x : worth_storing(region, movable)) {
+    for (const Value& x : worth_storing(region, movable, widening_)) {
       // A single number is better as a literal.
-      const bool is_literal = x.node->operands().empty() && x.type().elements() == 1;
+      const bool is_literal =
+          x.node->operands().empty() && x.type().elements() == 1 && x.as<ir::Weight>() == nullptr;
       if (is_literal || x.as<ir::Parameter>() != nullptr) continue;
       hoisted_.push_back(x);
       operands_.push_back(outside.at(x));
@@ -106,6 +109,7 @@ class Hoister {
   }
 
   const ir::Node& node_;
+  Widening widening_;
   std::vector<Value> operands_;
   std::vector<Value> hoisted_;
 };
@@ -130,12 +134,11 @@ ir::Function sink_constants(const ir::Function& f) {
   });
 }
 
-ir::Function hoist_invariants(const ir::Function& f) {
-  return rewrite::in_every_region(f, [](const ir::Function& region) {
+ir::Function hoist_invariants(const ir::Function& f, Widening widening) {
+  return rewrite::in_every_region(f, [&](const ir::Function& region) {
     return rewrite::rebuild_control(
-        region, [](const ir::NodePtr& node, const ir::NodePtr& /*original*/, ir::Effects& effects) {
-          return Hoister(*node).rebuild(effects);
-        });
+        region, [&](const ir::NodePtr& node, const ir::NodePtr& /*original*/,
+                    ir::Effects& effects) { return Hoister(*node, widening).rebuild(effects); });
   });
 }
 

@@ -3,16 +3,14 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "ir/weights/facts.hpp"
+#include "optimize/weights/worth_storing.hpp"
+
 namespace plait::optimize {
 namespace {
 
 /// Panels are padded to whole vectors. This much of that is not worth packing in every call.
 constexpr double tolerated_growth = 1.02;
-
-double stored_bytes(const ir::Value& x) {
-  return static_cast<double>(likely(x.type().elements())) *
-         static_cast<double>(byte_size(x.dtype()));
-}
 
 /// The nodes, in sets that are joined by values of more than one element.
 class Kinship {
@@ -46,7 +44,7 @@ std::vector<ir::Value> without_growth(const std::vector<ir::Value>& values) {
   const Kinship kinship(f);
   std::unordered_map<const ir::Node*, double> room;
   for (const ir::NodePtr& node : f.nodes()) {
-    if (node->as<ir::Constant>() == nullptr) continue;
+    if (!ir::is_stored({node})) continue;
     room[kinship.head_of(*node)] += tolerated_growth * stored_bytes({node, 0});
   }
   for (const ir::Value& x : values) room[kinship.head_of(*x.node)] -= stored_bytes(x);

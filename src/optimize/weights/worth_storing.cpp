@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <unordered_map>
 
 #include "ir/packed/panels.hpp"
 
@@ -9,6 +10,10 @@ namespace plait::optimize {
 namespace {
 
 using NodeSet = std::unordered_set<const ir::Node*>;
+
+/// A bias or a norm's gain is widened ahead: a kernel for that in each call would cost more than
+/// the memory does.
+constexpr double most_bytes_widened_ahead = 128 << 10;
 
 bool repeats_elements(const ir::Node& node) {
   return node.as<ir::Expand>() != nullptr &&
@@ -43,28 +48,69 @@ NodeSet dense_nodes(const ir::Function& f) {
   return dense;
 }
 
+/// The large views and elementwise results that take more room than all that they are read from.
+NodeSet widening_nodes(const ir::Function& f) {
+  NodeSet widenings;
+  std::unordered_map<ir::Value, double> source_bytes;
+  const auto bytes_behind = [&](const ir::Value& x) {
+    const auto found = source_bytes.find(x);
+    return found == source_bytes.end() ? stored_bytes(x) : found->second;
+  };
+  for (const ir::NodePtr& node : f.nodes()) {
+    if (!is_view(node->op()) && !is_elementwise(node->op())) continue;
+    double bytes = 0;
+    for (const ir::Value& operand : node->operands()) bytes += bytes_behind(operand);
+    const double own = stored_bytes({node});
+    if (node->as<ir::Slice>() != nullptr) {
+      bytes *= std::min(own / std::max(stored_bytes(node->operands().front()), 1.0), 1.0);
+    }
+    source_bytes[{node}] = bytes;
+    if (own > std::max(bytes, most_bytes_widened_ahead)) widenings.insert(node.get());
+  }
+  return widenings;
+}
+
+bool reads_each_element_once(const ir::Node& node) {
+  return is_elementwise(node.op()) || (is_view(node.op()) && !repeats_elements(node)) ||
+         node.as<ir::Gather>() != nullptr || node.as<ir::Reduce>() != nullptr;
+}
+
 }  // namespace
 
-std::vector<ir::Value> worth_storing(const ir::Function& f, const NodeSet& ahead) {
+double stored_bytes(const ir::Value& x) {
+  return static_cast<double>(likely(x.type().elements())) *
+         static_cast<double>(byte_size(x.dtype()));
+}
+
+std::vector<ir::Value> worth_storing(const ir::Function& f, const NodeSet& ahead,
+                                     Widening widening) {
   const NodeSet dense = dense_nodes(f);
-  NodeSet needed;
+  const NodeSet widenings = widening_nodes(f);
+  std::unordered_set<ir::Value> needed(f.results().begin(), f.results().end());
+  for (const ir::NodePtr& binder : f.effects().binders) needed.insert({binder});
   NodeSet panels;
-  for (const ir::Value& result : f.results()) needed.insert(result.node.get());
-  for (const ir::NodePtr& binder : f.effects().binders) needed.insert(binder.get());
+  NodeSet needed_wide;
 
   std::vector<ir::Value> stored;
   for (const ir::NodePtr& node : f.nodes() | std::views::reverse) {
-    if (!needed.contains(node.get())) continue;
-    const bool unpacks = ir::is_packed({node, 0});
-    for (const ir::Value& operand : node->operands()) {
-      if (unpacks) panels.insert(operand.node.get());
-    }
+    std::vector<ir::Value> results = results_of(node);
+    std::erase_if(results, [&](const ir::Value& x) { return !needed.contains(x); });
+    if (results.empty()) continue;
+    const bool unpacks = ir::is_packed({node});
     const bool is_free = unpacks || node->as<ir::Reshape>() != nullptr;
+    const bool is_left_narrow = widenings.contains(node.get()) && !needed_wide.contains(node.get());
     if (ahead.contains(node.get()) && !is_free &&
-        (dense.contains(node.get()) || panels.contains(node.get()))) {
-      stored.push_back({node, 0});
-    } else {
-      for (const ir::Value& operand : node->operands()) needed.insert(operand.node.get());
+        (panels.contains(node.get()) || (dense.contains(node.get()) && !is_left_narrow))) {
+      stored.insert(stored.end(), results.begin(), results.end());
+      continue;
+    }
+    const bool can_widen =
+        !unpacks && (widening == Widening::by_all_readers || reads_each_element_once(*node)) &&
+        !(is_view(node->op()) && needed_wide.contains(node.get()));
+    for (const ir::Value& operand : node->operands()) {
+      needed.insert(operand);
+      if (unpacks) panels.insert(operand.node.get());
+      if (!can_widen) needed_wide.insert(operand.node.get());
     }
   }
   return stored;

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "formats/onnx/import.hpp"
+#include "formats/snapshot.hpp"
 #include "ir/build.hpp"
 
 namespace plait::onnx {
@@ -67,7 +68,7 @@ ir::Function import_nodes(const std::vector<TestNode>& nodes) {
     write_input({graph, 11}, "y", "d");
     pbf_writer(graph, 12).add_string(1, nodes.back().output);
   }
-  return import_bytes(std::as_bytes(std::span(bytes))).function.value();
+  return import_model(snapshot_of(std::as_bytes(std::span(bytes))), std::nullopt).function.value();
 }
 
 /// Each node but the parameters, with its type.

@@ -9,7 +9,7 @@
 
 namespace plait::onnx {
 
-/// The files beside a model that hold its weights. Each is mapped once.
+/// The files beside a model that hold its weights. Each is read once, as a snapshot.
 class ExternalData {
  public:
   /// `model` is the path as the user gave it, and absent for a model in memory.
@@ -18,11 +18,6 @@ class ExternalData {
   /// Refuses a location that leads outside the model's folder, by its text or by a symbolic link.
   /// Links into the blobs of a Hugging Face cache are followed.
   const MappedFile& open(std::string_view location);
-
-  /// Throws `FileChanged` if one that has been opened has been written to since.
-  void require_unchanged() const {
-    for (const auto& [location, mapped] : files_) plait::require_unchanged(mapped.file);
-  }
 
  private:
   std::optional<std::filesystem::path> model_;

@@ -234,9 +234,8 @@ Source rewired(Source source, const ModelProto& model, const Rewiring& rewiring)
   const std::shared_ptr<void> owner = allocate_bytes(pieces.size());
   char* next = static_cast<char*>(owner.get());
   for (const std::string_view piece : pieces.parts()) next = std::ranges::copy(piece, next).out;
-  source.unchecked_bytes = {static_cast<const std::byte*>(owner.get()), pieces.size()};
+  source.snapshot = {static_cast<const std::byte*>(owner.get()), pieces.size()};
   source.storage.owner = owner;
-  source.file = nullptr;
   return source;
 }
 

@@ -1,0 +1,135 @@
+"""Code is compiled without the weights, which are packed once before the first call."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import onnx
+import plait
+import pytest
+from onnx import numpy_helper
+
+from onnx_graphs import floats, with_onnxruntime
+from onnx_models import assert_same, parse, run
+
+
+def model_with(signature, body, weights):
+    model = parse(signature, body, opset=18)
+    for name, value in weights.items():
+        model.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
+    return model
+
+
+def drawing(seed):
+    generator = np.random.default_rng(seed)
+    return lambda *shape, low=-1, high=1: generator.uniform(low, high, shape).astype("f4")
+
+
+def classifier(seed):
+    """Its batch norm is folded, its table is a node, and its last bias is a single number."""
+    draw = drawing(seed)
+    body = """
+        c = Conv<pads = [1, 1, 1, 1]>(x, filter)
+        b = BatchNormalization(c, gain, shift, mean, variance)
+        r = Relu(b) p = GlobalAveragePool(r) f = Flatten(p) t = Add(f, table)
+        out = Gemm(t, matrix, bias)"""
+    weights = {name: draw(8) for name in ("gain", "shift", "mean")}
+    weights |= {"variance": draw(8, low=0.5), "filter": draw(8, 4, 3, 3)}
+    weights |= {"matrix": draw(8, 1), "bias": draw(1)}
+    model = model_with("float[n, 4, 6, 6] x", body, weights)
+    table = numpy_helper.from_array(weights.setdefault("table", draw(8)))
+    model.graph.node.insert(0, onnx.helper.make_node("Constant", [], ["table"], value=table))
+    return model, weights, floats(2, 4, 6, 6)
+
+
+def quantized(seed):
+    draw = drawing(seed)
+    body = """
+        q = QuantizeLinear(x, x_scale, x_zero) d = DequantizeLinear(q, x_scale, x_zero)
+        w = DequantizeLinear(codes, w_scale) out = MatMul(d, w)"""
+    weights = {"x_scale": draw(low=0.02, high=0.03), "w_scale": draw(low=0.01, high=0.02)}
+    weights |= {
+        "x_zero": np.uint8(100 + seed),
+        "codes": draw(16, 24, low=-60, high=60).astype("i1"),
+    }
+    return model_with("float[n, 16] x", body, weights), weights, floats(3, 16)
+
+
+def dynamically_quantized(seed):
+    draw = drawing(seed)
+    body = """
+        q, x_scale, x_zero = DynamicQuantizeLinear(x) sums = MatMulInteger(q, codes, x_zero, w_zero)
+        scale = Mul(x_scale, w_scale) wide = Cast<to = 1>(sums) out = Mul(wide, scale)"""
+    weights = {"w_scale": draw(low=0.01, high=0.02), "w_zero": np.uint8(100 + seed)}
+    weights |= {"codes": draw(16, 24, low=0, high=255).astype("u1")}
+    return model_with("float[n, 16] x", body, weights), weights, floats(3, 16)
+
+
+def recurrent(seed):
+    draw = drawing(seed)
+    weights = {"w": draw(1, 32, 5), "r": draw(1, 32, 8), "b": draw(1, 64)}
+    body = "out = LSTM<hidden_size = 8>(x, w, r, b)"
+    return model_with("float[steps, n, 5] x", body, weights), weights, floats(4, 2, 5)
+
+
+@pytest.mark.parametrize("suffix", [".onnx", ".plait"])
+@pytest.mark.parametrize("make", [classifier, quantized, dynamically_quantized, recurrent])
+def test_fine_tunes_share_a_cache_that_has_no_weight(make, suffix, command, monkeypatch):
+    monkeypatch.setenv("PLAIT_CACHE_DIR", str(Path("cache").absolute()))
+    monkeypatch.delenv("PLAIT_CACHE_MIB")
+    contents = []
+    for seed in (1, 2):
+        model, weights, x = make(seed)
+        onnx.save(model, "model.onnx")
+        command("convert", "model.onnx", "-o", "model.plait")
+        results = run(plait.InferenceSession("model" + suffix), [x])
+        assert_same(results, run(with_onnxruntime(model), [x]), rtol=1e-4)
+
+        contents.append({file.name: file.read_bytes() for file in Path("cache").iterdir()})
+        for name, value in weights.items():
+            start = value.tobytes()[:4]
+            assert len(start) < 4 or start not in b"".join(contents[-1].values()), name
+    assert contents[0] == contents[1] != {}
+
+
+def test_a_large_narrow_weight_is_widened_by_its_reader(command):
+    weights = {"w": floats(300, 300).astype("f2"), "b": floats(300).astype("f2")}
+    body = "a = Cast<to = 1>(w) c = Cast<to = 1>(b) y = Add(x, a) out = Mul(y, c)"
+    onnx.save(model_with("float[300, 300] x", body, weights), "model.onnx")
+    graph = command("show", "model.onnx", "--stage", "optimized").stdout
+    constants = [line for line in graph.splitlines() if "constant" in line]
+    assert {re.search(r"f\d+\[.*?\]", line)[0] for line in constants} == {
+        "f16[300, 300]",
+        "f32[300]",
+    }
+
+
+SCAN = """out = Scan<num_scan_inputs = 1, body = step (float[n, 32] h, float[32, 32] layer)
+    => (float[n, 32] next) { next = MatMul(h, layer) }>(x, stack)"""
+
+# What the remark says, or nothing for a weight that is packed ahead.
+PRODUCTS = {
+    "plain": ("out = MatMul(x, w)", None),
+    "transposed": ("t = Transpose(w) out = MatMul(x, t)", None),
+    "merged_with_an_adapter": ("d = MatMul(w, w) m = Add(w, d) out = MatMul(x, m)", None),
+    "on_the_left": ("t = Transpose(x) out = MatMul(w, t)", None),
+    "embedded_rows": ("e = Gather(w, ids) t = Transpose(e) out = MatMul(x, t)", None),
+    "scaled_by_an_input": ("m = Mul(w, gain) out = MatMul(x, m)", '"w" is combined with a value'),
+    "cut_to_size": (
+        "n = Shape(ids) m = Slice(w, zero, n, one) out = MatMul(x, m)",
+        '"w" is cut or repeated by the size "k"',
+    ),
+    "scanned": (SCAN, '"stack" is scanned'),
+}
+
+
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_a_weight_that_is_packed_in_each_call_has_a_remark(name, command):
+    body, reason = PRODUCTS[name]
+    weights = {"w": floats(32, 32), "stack": floats(3, 32, 32), "zero": [0], "one": [1]}
+    onnx.save(model_with("float[n, 32] x, float gain, int64[k] ids", body, weights), "model.onnx")
+    remarks = command("show", "model.onnx", "--stage", "remarks").stdout
+    if reason is None:
+        assert remarks == ""
+    else:
+        assert re.fullmatch(f'node ".*": a weight is repacked .* because {reason}.*\n', remarks)

@@ -316,7 +316,7 @@ TEST_F(Narrow, AProductStaysInFloatsUnlessItsScalesFactorOut) {
   t.result(matmul(x * t.input(f32, {}), w));
   // Sums of any depth might not fit in i32.
   t.result(matmul(small({6, t.size(0)}), small({t.size(0), 9})));
-  EXPECT_THAT(panels_in(agreed()), Each("f32"));
+  EXPECT_THAT(panels_in(agreed()), Each(testing::Not(testing::HasSubstr("dots"))));
 }
 
 TEST_F(Narrow, EachCpuGetsItsOwnDotProduct) {

@@ -90,10 +90,10 @@ docs: configure-all
 
 bench: configure-all
 	$(COMPILE) --target plait_cli plait_python plait_train_step plait_scalar_loop plait_rewrite_scaling \
-	  plait_small_call
+	  plait_small_call plait_jit_arguments
 	$(VENV)/pip install --quiet --upgrade onnxruntime openvino
 	$(VENV)/python bench/compare.py $(ARGS)
-	$(if $(ARGS),,build/bench/scalar_loop && build/bench/rewrite_scaling)
+	$(if $(ARGS),,build/bench/scalar_loop && build/bench/rewrite_scaling && build/bench/jit_arguments)
 
 check-training: configure-all
 	$(COMPILE) --target plait_cli

@@ -1,4 +1,4 @@
-foreach(name rewrite_scaling scalar_loop small_call tensor_overhead train_step)
+foreach(name jit_arguments rewrite_scaling scalar_loop small_call tensor_overhead train_step)
   add_executable(plait_${name} native/${name}.cpp)
   target_link_libraries(plait_${name} PRIVATE plait::plait)
   set_target_properties(plait_${name} PROPERTIES

@@ -48,7 +48,8 @@ void Elements::add_pack(const std::shared_ptr<Pack>& pack) const {
   const std::lock_guard lock(mutex_);
   for (const std::weak_ptr<Pack>& entry : packs_) {
     std::shared_ptr<Pack> other = entry.lock();
-    if (other != nullptr && other->last_use() > 0) live.push_back(std::move(other));
+    if (other != nullptr && other != pack && other->last_use() > 0)
+      live.push_back(std::move(other));
   }
   if (live.size() >= most_packs) (*std::ranges::min_element(live, {}, &Pack::last_use))->expire();
   packs_.assign(live.begin(), live.end());

@@ -102,6 +102,17 @@ std::vector<Array> Program::run(const std::vector<Array>& arguments) const {
   return runner_->run(arguments, thread_count(), {}, nullptr);
 }
 
+Preparer::Preparer(const ir::Function& f, const CompileOptions& options, std::vector<int> weights,
+                   std::vector<driver::InPlace> in_place) {
+  const Compiling compiling;
+  prepare_ = driver::make_preparer(f, options, std::move(weights), std::move(in_place));
+  ++settings().compilations;
+}
+
+Program Preparer::prepare(const std::vector<Array>& arguments) const {
+  return Program(prepare_(arguments, thread_count()));
+}
+
 std::string key_of(const CompileOptions& options) {
   detail::Leaves key;
   key.add(options.device)

@@ -20,7 +20,24 @@ class Program {
   [[nodiscard]] std::vector<Array> run(const std::vector<Array>& arguments) const;
 
  private:
+  friend class Preparer;
+  explicit Program(driver::RunnerPtr runner) : runner_(std::move(runner)) {}
+
   driver::RunnerPtr runner_;
+};
+
+/// A function whose arguments at the positions `weights` are packed ahead. Each one counts as a
+/// compilation.
+class Preparer {
+ public:
+  Preparer(const ir::Function& f, const CompileOptions& options, std::vector<int> weights,
+           std::vector<driver::InPlace> in_place);
+
+  /// A program for the calls that have the weights that `arguments` have. It keeps none of them.
+  [[nodiscard]] Program prepare(const std::vector<Array>& arguments) const;
+
+ private:
+  driver::Preparer prepare_;
 };
 
 /// Differs between options that need different programs.

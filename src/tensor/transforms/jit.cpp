@@ -6,7 +6,7 @@
 #include "driver/kv_cache/spare_room.hpp"
 #include "tensor/keys.hpp"
 #include "tensor/lazy/freeze.hpp"
-#include "tensor/lazy/program.hpp"
+#include "tensor/lazy/packing_program.hpp"
 #include "tensor/lazy/read.hpp"
 #include "tensor/lazy/recent.hpp"
 #include "tensor/structure.hpp"
@@ -28,7 +28,7 @@ constexpr tensor::CacheLimits trace_limits = {.fewest_entries = 8};
 struct Code {
   tensor::Pinned pinned;
   /// By options, and by the positions that they update in place.
-  tensor::Recent<const tensor::Program> programs{{.most_entries = 16}};
+  tensor::Recent<tensor::PackingProgram> programs{{.most_entries = 16}};
 };
 
 /// A function as it was traced for one signature.
@@ -46,6 +46,8 @@ struct Traced {
   bool follows_vanishing = false;
   /// As `driver::find_states` gives it.
   std::vector<bool> is_state = driver::find_states(*function);
+  /// The positions of the arguments with respect to which it takes derivatives.
+  std::vector<int> differentiated = {};
   std::shared_ptr<const void> result = nullptr;
   std::shared_ptr<Code> code = nullptr;
   /// Those of the last call's arguments, and of its results.
@@ -58,15 +60,12 @@ struct Traced {
     return last->second;
   }
 
-  std::shared_ptr<const tensor::Program> find_or_compile(const std::vector<int>& updated) const {
+  std::shared_ptr<tensor::PackingProgram> find_or_compile(const std::vector<int>& updated) const {
     const CompileOptions options = tensor_options();
     std::string key = tensor::key_of(options) + Leaves().add(updated).structure();
     if (auto program = code->programs.find(key)) return program;
-    std::vector<driver::InPlace> in_place;
-    in_place.reserve(updated.size());
-    for (const int position : updated) in_place.push_back({position, position});
-    return code->programs.add(
-        std::move(key), std::make_shared<const tensor::Program>(*function, options, in_place));
+    return code->programs.add(std::move(key), std::make_shared<tensor::PackingProgram>(
+                                                  function, options, updated, differentiated));
   }
 };
 
@@ -115,7 +114,7 @@ bool is_sole_owner(const Tensor& x) {
 
 /// A read of the arguments, and of the results. Those keep their history unless some of it is
 /// overwritten.
-Tensors execute(const Traced& traced, const tensor::Program& program,
+Tensors execute(const Traced& traced, tensor::PackingProgram& program,
                 const std::vector<int>& updated, const std::vector<Tensor*>& tensors, Cells cells,
                 const transform::Vanishings& vanishings) {
   auto lock = tensor::lock_history();
@@ -133,7 +132,7 @@ Tensors execute(const Traced& traced, const tensor::Program& program,
   arguments.reserve(cells.size());
   for (const CellPtr& cell : cells) arguments.push_back(*cell->value);
   for (const int i : copied) arguments[i] = arguments[i].copy();
-  std::vector<Array> values = program.run(arguments);
+  std::vector<Array> values = program.run(cells, arguments);
 
   for (const int i : overwritten) *tensors[i] = {};
   const auto step = std::make_shared<tensor::Application>(traced.function, std::move(cells));
@@ -173,11 +172,12 @@ class JitCache::State {
       cells.push_back(tensor::cell_of(tensor::next_call_keys("jit", traced->spans_ranks, where_)));
     }
     if (is_nested || !traced->captured.empty()) {
+      tensor::mark_differentiated(ir::pick(cells, traced->differentiated));
       return record_call(*traced->function, ir::joined(cells, traced->captured), traced->names,
                          where_, traced->frozen);
     }
     const std::vector<int> updated = updated_positions(*traced, call, expiring);
-    const std::shared_ptr<const tensor::Program> program = traced->find_or_compile(updated);
+    const std::shared_ptr<tensor::PackingProgram> program = traced->find_or_compile(updated);
     const transform::Vanishings vanishings =
         traced->vanishing_results(tensor::vanishings_of(cells));
     lock.unlock();
@@ -221,8 +221,10 @@ class JitCache::State {
     const Tensors arguments = call.arguments.tensors();
     Tensors parameters = tensor::dynamic_parameters(tracer, arguments, dynamic_);
     tensor::inherit_vanishing(parameters, arguments);
+    const Cells stand_ins = tensor::cells_of(parameters);
     tensor::Closure closure = tensor::close_and_freeze(tracer, call.invoke(std::move(parameters)));
     auto traced = std::make_shared<Traced>(traced_from(std::move(closure), tracer));
+    traced->differentiated = tensor::differentiated_positions(stand_ins);
     traced->result = call.result;
     return traced;
   }

@@ -221,6 +221,9 @@ CLOSE_TO_ONNXRUNTIME = {
     ),
     "8 bits": matmul_n_bits(8, 20, "none"),
     "8 bits, packed zeros": matmul_n_bits(8, 48, "packed"),
+    "2 bits": matmul_n_bits(2, 40, "none", None, fixed(reals(7))),
+    "2 bits, packed zeros": matmul_n_bits(2, 300, "packed", n=83, block=32),
+    "2 bits, float zeros": matmul_n_bits(2, 128, "float", n=83, block=64),
     "gemm to floats": Node(MICROSOFT + "QGemm", *gemm_inputs(None), transA=1, transB=1, alpha=0.5),
     "dynamic product": Node(
         MICROSOFT + "DynamicQuantizeMatMul", reals(2, 3, 9), *quantized(uint8, 9, 4), reals(4)
@@ -280,7 +283,9 @@ def by_precise_plait(node):
     return plait.InferenceSession(node.model().SerializeToString(), options).run(None, node.feeds)
 
 
-@pytest.mark.parametrize(("bits", "zero", "block"), [(4, "none", 32), (8, "packed", 128)])
+@pytest.mark.parametrize(
+    ("bits", "zero", "block"), [(2, "packed", 32), (4, "none", 32), (8, "packed", 128)]
+)
 def test_8_bit_activations_err_no_more_than_onnxruntimes(bits, zero, block):
     node = matmul_n_bits(bits, 300, zero, n=83, block=block, accuracy_level=4)
     (exact,) = by_precise_plait(node)

@@ -11,6 +11,7 @@ constexpr auto format_table = std::to_array<WeightFormat>({
     {.name = "u8", .bits = 8, .is_signed = false, .implied_zero_point = 128},
     {.name = "i4", .bits = 4, .is_signed = true},
     {.name = "u4", .bits = 4, .is_signed = false, .implied_zero_point = 8},
+    {.name = "u2", .bits = 2, .is_signed = false, .implied_zero_point = 2},
     {.name = "u4_offset", .bits = 4, .is_signed = false, .shift = BlockShift::offset},
 });
 

@@ -8,6 +8,7 @@
 #include "ir/decomposable/dequantize.hpp"
 #include "ir/packed/quantized_panels.hpp"
 #include "ir/weights/repetition.hpp"
+#include "target/tile.hpp"
 
 namespace plait::optimize {
 namespace {
@@ -53,7 +54,11 @@ bool has_dot_product_for(const ir::WeightFormat& format, const Target& target) {
 
 Value with_quantized_panels(Factors factors, const ir::QuantizedOperand& operand,
                             const Target& target) {
-  factors.right = through_quantized_panels(operand, layout_for(factors, target));
+  ir::PanelLayout layout = layout_for(factors, target);
+  if (is_from_quantized_rows(factors.left)) {
+    layout.width = std::min(layout.width, quantized_tile_vectors * target.lanes(DType::f32));
+  }
+  factors.right = through_quantized_panels(operand, layout);
   return factors.product();
 }
 

@@ -14,6 +14,8 @@ namespace {
 
 /// The vector sums that keep two multiply-add units busy, at a latency of four cycles.
 constexpr int independent_sums = 8;
+/// Decoding quantized weights keeps the units busy too, and needs registers of its own.
+constexpr int independent_sums_beside_decoding = 4;
 
 /// Some whole segments if they are short, and otherwise some steps of one.
 struct BlockOfK {
@@ -83,7 +85,8 @@ class GemmEmitter {
   /// One row by one panel has too few sums to hide a multiply-add's latency, so a task of one row
   /// takes several panels at a time. 1 if such tasks are rare.
   [[nodiscard]] int panels_for_a_single_row() const {
-    const int together = std::max(independent_sums * lanes_ / width_, 1);
+    const int sums = format_.weights ? independent_sums_beside_decoding : independent_sums;
+    const int together = std::max(sums * lanes_ / width_, 1);
     const bool has_enough = !prove_less(floor_div(product_.columns, width_), together);
     return has_enough && with_unit_symbols(m_) == 1 ? together : 1;
   }
@@ -96,7 +99,7 @@ class GemmEmitter {
   void multiply_block(const BlockOfK& block) {
     const int together = panels_for_a_single_row();
     Expr first = task_.panels.begin;
-    if (together > 1) {
+    if (together > 1 || (wide_panel_ && with_unit_symbols(m_) == 1)) {
       const Expr count = max(min(task_.panels.end, floor_div(product_.columns, width_)) - first, 0);
       const Expr is_single = max(2 - task_.row_count(), 0);
       const Expr bundles = builder_.let(floor_div(count, together) * is_single);

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "ir/packed/quantized_panels.hpp"
 #include "schedule/cpu/gemm/gemm_task.hpp"
 #include "schedule/cpu/gemm/panel_reader.hpp"
@@ -15,11 +13,7 @@ namespace {
 using loop::Buffer;
 
 /// How far ahead the weights are prefetched. Nearer, a single row would wait for memory.
-constexpr int prefetched_words = 1024;
-
-/// Beside the sums and the words: a mask, the codes, the activations, and what a CPU without a dot
-/// product instruction needs to do without.
-constexpr int spare_registers = 4;
+constexpr int prefetched_words = 2048;
 
 /// What the microkernel is specialized for.
 struct QuantizedTile {
@@ -31,8 +25,7 @@ struct QuantizedTile {
   std::int64_t sums_stride;
 };
 
-/// Multiplies some rows by one panel, along all of K. The integer sums fill the registers, so the
-/// f32 sums stay in memory; each is touched once in a block.
+/// Multiplies some rows by one panel, along all of K.
 class QuantizedMicrokernel {
  public:
   QuantizedMicrokernel(const QuantizedTile& tile, const Target& target)
@@ -47,7 +40,6 @@ class QuantizedMicrokernel {
     lane_ = builder_.lanes(lanes_);
     const RowTiles tiles(builder_, rows_, tile_.height);
     tiles.for_each([&](const Expr& /*number*/, const Range& rows) {
-      clear_sums(rows);
       tiles.for_height(rows, [&](int height) { emit_tile(rows.begin, height); });
     });
     return {.kind = loop::Routine::Kind::helper,
@@ -63,27 +55,18 @@ class QuantizedMicrokernel {
     Buffer codes;
     /// The position of its first block among those of all rows.
     Expr first_block;
-    Buffer sums;
-    /// The integer sums of the current block, one for each vector.
+    /// For each vector: the sums so far, and the integer sums of the current block.
+    std::vector<Register> sums = {};
     std::vector<Register> dots = {};
   };
 
-  void clear_sums(const Range& rows) {
-    builder_.repeat(rows.begin, rows.end, [&](const Expr& row) {
-      for (int column = 0; column < tile_.width; column += lanes_) {
-        builder_.store({sums_, row * tile_.sums_stride + column + lane_},
-                       builder_.literal(traits(DType::f32).zero, lanes_));
-      }
-    });
-  }
-
   void emit_tile(const Expr& first_row, int height) {
     std::vector<Row> rows;
-    const Buffer sums = builder_.alias(DType::f32, {sums_, first_row * tile_.sums_stride});
     for (int i = 0; i < height; ++i) {
       const Expr first_block = builder_.let((first_row + i) * blocks_);
       rows.push_back({builder_.alias(DType::i32, {left_, first_block * tile_.block_size}),
-                      first_block, builder_.alias(DType::f32, {sums, i * tile_.sums_stride})});
+                      first_block,
+                      new_variables(builder_.literal(traits(DType::f32).zero, lanes_))});
     }
     builder_.repeat(blocks_, [&](const Expr& block) {
       for (Row& row : rows) start_dots(row, block);
@@ -93,15 +76,27 @@ class QuantizedMicrokernel {
       builder_.repeat(steps_, [&](const Expr& step) { add_dots(rows, block * steps_ + step); });
       add_scaled_dots(rows, block);
     });
+    for (int row = 0; row < height; ++row) {
+      Expr place = (first_row + row) * tile_.sums_stride + lane_;
+      for (const Register& sum : rows[row].sums) {
+        builder_.store({sums_, place}, sum);
+        place = place + lanes_;
+      }
+    }
+  }
+
+  /// One for each vector of a row.
+  std::vector<Register> new_variables(Register initial) {
+    std::vector<Register> variables(tile_.width / lanes_);
+    for (Register& variable : variables) variable = builder_.variable(initial);
+    return variables;
   }
 
   /// The words hold `code + bias`, and the sum of `bias * activation` is taken away beforehand.
   void start_dots(Row& row, const Expr& block) {
     const Register total = builder_.load({left_totals_, row.first_block + block});
     const int bias = bias_in_words(weights_, tables_.size() > 1);
-    const Register start = builder_.splat(with(BinaryOp::mul, total, -bias), lanes_);
-    row.dots.resize(tile_.width / lanes_);
-    for (Register& dot : row.dots) dot = builder_.variable(start);
+    row.dots = new_variables(builder_.splat(with(BinaryOp::mul, total, -bias), lanes_));
   }
 
   /// For one word of each column. Each mask leaves four codes that are neighbours along K.
@@ -147,8 +142,7 @@ class QuantizedMicrokernel {
         }
         x = builder_.binary(BinaryOp::mul, x, entries[0][i]);
         if (has_offsets) x = builder_.multiply_add(entries[1][i], total, x);
-        const loop::Address sum = {row.sums, lane_ + Expr(i) * lanes_};
-        builder_.store(sum, builder_.multiply_add(x, scale, builder_.load(sum, lanes_)));
+        builder_.assign(row.sums[i], builder_.multiply_add(x, scale, row.sums[i]));
       }
     }
   }
@@ -205,10 +199,8 @@ Expr emit_quantized_gemm(KernelWriter& writer, const Product& product) {
       writer, product,
       choose_blocks(target, product.dtype, product.width, words_of_a_row, likely(product.columns)));
 
-  const int vectors = product.width / target.lanes(DType::f32);
-  const int height = std::min((target.vector_registers - spare_registers) / vectors - 1, tile_rows);
-  const QuantizedTile tile = {PanelFormat::of(product), product.width,
-                              sym::product(product.rows) == 1 ? 1 : height, block_size,
+  const int height = sym::product(product.rows) == 1 ? 1 : quantized_tile_rows(target);
+  const QuantizedTile tile = {PanelFormat::of(product), product.width, height, block_size,
                               task.sums_stride};
   const std::string name = fmt::format("dots_{}x{}_in_{}_into_{}{}", tile.height, tile.width,
                                        block_size, tile.sums_stride, to_string(tile.format));

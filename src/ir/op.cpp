@@ -104,10 +104,11 @@ std::string settings_text(const Attributes& attributes) {
   return attributes.empty() ? "" : "{" + join(attributes, ", ", text) + "}";
 }
 
-/// Empty for what is shown elsewhere.
+/// Empty for what is shown elsewhere, and for a flag that is not set.
 const auto field_text = Overloaded{
     [](const Expr& value) { return to_string(value); },
     [](BinaryOp kind) { return std::string(to_string(kind)); },
+    [](bool flag) { return std::string(flag ? "true" : ""); },
     [](const AxisList& axes) { return axes.empty() ? "" : bracketed(axes); },
     [](const Shape& extents) { return bracketed(extents); },
     [](const Window& window) { return window_text(window); },

@@ -89,18 +89,20 @@ class AttentionWeights {
     return {cast(result, x_.queries.dtype()), reshape(log_sum_exp_, first_of(shape_, key_axis_))};
   }
 
-  /// The weights are computed again by the softmax. Those that follow from the log-sum-exp would
-  /// not sum to 1 for a query whose every key has a huge penalty.
+  /// The forward results let a tiled kernel do without whole rows of weights. Here those rows are
+  /// at hand, and more exact: weights from the log-sum-exp would not sum to 1 for a query whose
+  /// every key has a huge penalty, and a `delta` from the result would not cancel for one that sees
+  /// a single key.
   [[nodiscard]] std::vector<Value> backward(const Function& score_vjp,
                                             const AttentionResiduals& given) const {
     const bool cleans = hides_values(op_) && may_leave_keys_unused();
     const auto cleaned = [&](const Value& x) { return cleans ? finite_or_zero(wide(x)) : wide(x); };
     const Value d_result = wide(given.result_cotangent);
+    const Value d_weights = dot_rows(d_result, cleaned(x_.values));
     const Value delta =
-        reduce(BinaryOp::add, product_or_zero(d_result, wide(given.result)), {key_axis_}, true) -
+        reduce(BinaryOp::add, product_or_zero(weights_, d_weights), {key_axis_}, true) -
         with_trailing_axes(given.log_sum_exp_cotangent, 1);
-    const Value d_scores =
-        product_or_zero(weights_, dot_rows(d_result, cleaned(x_.values)) - delta);
+    const Value d_scores = product_or_zero(weights_, d_weights - delta);
     const std::vector<Value> d_arguments =
         map_elementwise(score_vjp, joined(score_arguments(), {d_scores}));
     const Value d_products = broadcast_to(d_arguments.front(), shape_) * x_.scale;

@@ -83,9 +83,9 @@ class AttentionWeights {
 
   [[nodiscard]] std::vector<Value> forward() const {
     const Value values = wide(x_.values);
-    const Value result = hides_values(op_)
-                             ? mix_rows(weights_, finite_or_zero(values)) + non_finite_part(values)
-                             : mix_rows(weights_, values);
+    const Value mixed = hides_values(op_) ? finite_or_zero(values) : values;
+    Value result = mix_rows(weights_, mixed);
+    if (hides_values(op_)) result = result + non_finite_part(values, mixed);
     return {cast(result, x_.queries.dtype()), reshape(log_sum_exp_, first_of(shape_, key_axis_))};
   }
 
@@ -157,34 +157,23 @@ class AttentionWeights {
     return make(Contract{batch_, batch_, rows, rows}, {left, right});
   }
 
-  [[nodiscard]] Value positions_along(int axis, DType dtype) const {
-    Shape shape(shape_.size(), 1);
-    shape[axis] = shape_[axis];
-    return positions(shape, axis, dtype);
+  [[nodiscard]] Value positions_along(int axis) const {
+    return unsqueeze(iota(shape_[axis]), other_axes(key_axis_ + 1, {axis}));
   }
 
-  /// The bounds are clamped to the keys, so that comparing them takes no more bits than those do.
   void find_bounds() {
-    const Expr& keys = shape_.back();
-    const auto clamped = [&](const Value& bound) {
-      const Value above = binary(BinaryOp::max, bound, like(bound, 0));
-      return cast(binary(BinaryOp::min, above, from_extent(keys)), position_dtype(keys));
-    };
-    Value own = positions_along(key_axis_ - 1, DType::i64);
+    Value own = positions_along(key_axis_ - 1);
     if (x_.query_starts) own = own + fitted(*x_.query_starts);
-    if (op_.window_offset && !op_.offsets_are_hints)
-      first_ = clamped(own + from_extent(*op_.window_offset));
+    if (op_.window_offset && !op_.offsets_are_hints) first_ = own + from_extent(*op_.window_offset);
     if (op_.causal_offset && !op_.offsets_are_hints)
       end_ = own + from_extent(*op_.causal_offset + 1);
     if (x_.lengths) {
-      end_ = end_ ? binary(BinaryOp::min, *end_, fitted(*x_.lengths)) : fitted(*x_.lengths);
+      const Value length = fitted(*x_.lengths);
+      end_ = end_ ? binary(BinaryOp::min, *end_, length) : length;
     }
-    if (end_) end_ = clamped(*end_);
   }
 
-  [[nodiscard]] Value key_positions() const {
-    return positions_along(key_axis_, position_dtype(shape_.back()));
-  }
+  [[nodiscard]] Value key_positions() const { return positions_along(key_axis_); }
 
   [[nodiscard]] Value within_bounds(Value x, double outside) const {
     if (first_) x = select(compare(CompareOp::less, key_positions(), *first_), like(x, outside), x);
@@ -223,46 +212,40 @@ class AttentionWeights {
 
   /// For each element of the result, the sum of the NaN and infinities among the values that its
   /// query sees. A product with the weights would spread them to the queries that do not.
-  [[nodiscard]] Value non_finite_part(const Value& values) const {
-    // As [batch..., 1, 1, features, 2, keys]: whether each is NaN or plus infinity, and whether it
-    // is NaN or minus infinity.
-    const int group_axis = key_axis_ - 2;
-    const Value lines = unsqueeze(move_axis(values, group_axis, group_axis + 1),
-                                  {group_axis, group_axis + 1, group_axis + 3});
-    const Value signs =
-        like(values, 1) - cast(positions({2, 1}, 0, DType::i32), values.dtype()) * like(values, 2);
-    const Value flags = unary(
-        UnaryOp::bit_not, compare(CompareOp::less, lines * signs, like(values, infinite_score)));
-
-    const Value is_reached = sees_any(flags);
-    const auto part = [&](int side, double number) {
-      const Value one_side = slice(is_reached, key_axis_ + 1, side, 1);
-      return select(reshape(one_side, first_of(one_side.shape(), key_axis_ + 1)),
-                    like(values, number), like(values, 0));
+  [[nodiscard]] Value non_finite_part(const Value& values, const Value& finite) const {
+    const Value is_not_finite = compare(CompareOp::not_equal, values, finite);
+    // A NaN counts as both infinities, whose sum it is.
+    const auto part = [&](CompareOp has_other_sign, double infinity) {
+      const Value flags =
+          binary(BinaryOp::bit_and, is_not_finite,
+                 unary(UnaryOp::bit_not, compare(has_other_sign, values, like(values, 0))));
+      const int group_axis = key_axis_ - 2;
+      const Value lines =
+          unsqueeze(move_axis(flags, group_axis, group_axis + 1), {group_axis, group_axis + 1});
+      return select(sees_any(lines), like(values, infinity), like(values, 0));
     };
-    return part(0, infinite_score) + part(1, -infinite_score);
+    return part(CompareOp::less, infinite_score) + part(CompareOp::greater, -infinite_score);
   }
 
-  /// Whether each query sees a key whose flag is set. It reduces the last axis of `flags`.
+  /// Whether each query sees a key whose flag is set. `flags` is [batch..., 1, 1, features, keys].
   [[nodiscard]] Value sees_any(const Value& flags) const {
-    const auto beside_flags = [&](const Value& x) {
-      return unsqueeze(x, {key_axis_, key_axis_ + 1});
-    };
+    const auto for_each_feature = [&](const Value& x) { return unsqueeze(x, {key_axis_}); };
     const int last = flags.rank() - 1;
     const bool has_one_mask = !mask_ || mask_->shape()[key_axis_ - 1] == 1;
     if (has_one_mask && !first_) {
       // Each query sees the first few of the same keys, so the first flag among those decides.
-      const Value keys = beside_flags(key_positions());
-      const Value all = cast(from_extent(shape_.back()), keys.dtype());
-      const Value shown = mask_ ? binary(BinaryOp::bit_and, flags, beside_flags(*mask_)) : flags;
-      const Value first_flag = reduce(BinaryOp::min, select(shown, keys, all), {last});
-      return compare(CompareOp::less, first_flag, end_ ? with_trailing_axes(*end_, 1) : all);
+      const Value shown =
+          mask_ ? binary(BinaryOp::bit_and, flags, for_each_feature(*mask_)) : flags;
+      const Value never = constant(traits(DType::i64).highest);
+      const Value first_flag =
+          reduce(BinaryOp::min, select(shown, for_each_feature(key_positions()), never), {last});
+      return compare(CompareOp::less, first_flag, end_.value_or(never));
     }
     const Value mask = mask_.value_or(scalar(DType::boolean, 1));
     const Value seen = within_bounds(
         broadcast_to(mask, broadcast_shape(mask.shape(), key_positions().shape())), 0);
     const Value both =
-        binary(BinaryOp::bit_and, packed_flags(flags), beside_flags(packed_flags(seen)));
+        binary(BinaryOp::bit_and, packed_flags(flags), for_each_feature(packed_flags(seen)));
     return compare(CompareOp::not_equal, reduce(BinaryOp::max, both, {last}), like(both, 0));
   }
 

@@ -2,6 +2,7 @@
 
 #include "optimize/attention/refine_attention.hpp"
 #include "optimize/attention/remark_on_attention.hpp"
+#include "optimize/attention/share_attention_weights.hpp"
 #include "optimize/cpu/choose_winograd.hpp"
 #include "optimize/cpu/order_weight_gradients.hpp"
 #include "optimize/decompose.hpp"
@@ -43,9 +44,7 @@ ir::Function tidy(ir::Function f, rewrite::Control& control) {
 
 ir::Function optimize(ir::Function f, const Target& target, rewrite::Control& control) {
   f = lower_to_primitives(transform::raise_dequantizations(f));
-  // Differentiation has raised its copy of each attention, which must merge with any other.
-  const auto is_backward = [](const ir::Node& node) { return node.as<ir::AttentionBackward>(); };
-  if (any_node(f, is_backward)) f = transform::raise_attention(f, control);
+  f = share_attention_weights(f, control);
   f = decompose(f, target);
   f = simplify_control(sink_constants(f), control);
   // Before small weights are folded to floats.

@@ -229,6 +229,20 @@ TEST_F(FlashAttention, IsKeptByVmapAndGetsItsBackwardOpFromReverseMode) {
   }
 }
 
+TEST_F(FlashAttention, SharesItsWeightsWithTheBackwardOpOnlyIfItIsShort) {
+  for (const int keys : {64, 1024}) {
+    const Value x = ir::parameter("x", {DType::f32, {2, keys, 4}});
+    for (const Value& y : {ops::attention(x, x, x), matmul(weights_of(scores_of(x, x)), x)}) {
+      const ir::Function both = transform::vjp({{x}, {y}}, {0}, {0});
+      // The original result is computed beside the copy that differentiation has made.
+      const ir::Function prepared =
+          driver::prepare({both.parameters(), ir::joined(both.results(), {-y})});
+      EXPECT_EQ(attentions_in(prepared).size(), keys == 64 ? 0 : 1);
+      EXPECT_EQ(attentions_in<ir::Contract>(prepared).size(), keys == 64 ? 6 : 5);
+    }
+  }
+}
+
 TEST_F(FlashAttention, SaysWhyItIsNotFused) {
   using testing::HasSubstr;
   const Value x = ir::parameter("x", {DType::f32, {2, 9, 9}});
@@ -248,6 +262,10 @@ TEST_F(FlashAttention, SaysWhyItIsNotFused) {
   const auto total = [](const Value& terms) { return reduce(BinaryOp::add, terms, {1}); };
   EXPECT_EQ(remarks({y, ops::attention(x, x, x, {.causal = true})}), "");
   EXPECT_EQ(remarks({weights}), "");
+  // A router, and weights that a second product needs stored.
+  const Value router = cast(ir::positions({9, 9}, 0, DType::i32), DType::f32);
+  EXPECT_EQ(remarks({matmul(weights_of(matmul(x, router)) * x, x)}), "");
+  EXPECT_EQ(remarks({y + matmul(weights, -x)}), "");
   EXPECT_THAT(remarks({y, weights}), HasSubstr("weights are also an output"));
   EXPECT_THAT(remarks({y, scores}), HasSubstr("scores are also an output"));
   EXPECT_THAT(remarks({y, total(weights)}), HasSubstr("weights are also used"));

@@ -7,7 +7,7 @@
 #include "ir/build.hpp"
 #include "ir/decomposable/attention.hpp"
 #include "ir/remarks.hpp"
-#include "ir/weights/facts.hpp"
+#include "rewrite/constants.hpp"
 #include "rewrite/rebuild.hpp"
 #include "rewrite/uses.hpp"
 
@@ -68,7 +68,8 @@ Destinations destinations_of(const Value& start, const ir::Node* end, const rewr
 
 class UnfusedAttentionFinder {
  public:
-  UnfusedAttentionFinder(const ir::Function& f, const Target& target) : uses_(f), target_(target) {
+  UnfusedAttentionFinder(const ir::Function& f, const Target& target)
+      : uses_(f), constants_(rewrite::constant_nodes(f)), target_(target) {
     for (const ir::NodePtr& node : f.nodes()) nodes_.emplace(node.get(), node);
     for (const ir::NodePtr& node : f.nodes()) {
       const auto* unary = node->as<ir::Unary>();
@@ -101,17 +102,11 @@ class UnfusedAttentionFinder {
     std::unordered_set<Value> seen;
     const std::vector<Value> way = way_from_contraction(terms, seen);
     // A softmax of a product with a weight is a classifier's, or a router's.
-    if (way.empty() || !multiplies_activations(*way.front().node)) return;
+    if (way.empty() || constants_.contains(way.front().operand(1).node.get())) return;
     const Destinations weights = destinations_of(terms, nullptr, uses_, nodes_);
     if (weights.contractions.size() != 1) return;
     const Destinations scores = destinations_of(way.front(), terms.node.get(), uses_, nodes_);
     remark(ir::SlowPath::attention_not_fused, *terms.node, reason_for(terms, scores, weights));
-  }
-
-  static bool multiplies_activations(const ir::Node& contraction) {
-    Value right = contraction.operands()[1];
-    while (is_view(right.node->op())) right = Value(right.operand(0));
-    return !ir::is_stored(right);
   }
 
   [[nodiscard]] std::string reason_for(const Value& terms, const Destinations& scores,
@@ -135,6 +130,7 @@ class UnfusedAttentionFinder {
   }
 
   rewrite::Uses uses_;
+  std::unordered_set<const ir::Node*> constants_;
   const Target& target_;
   std::unordered_map<const ir::Node*, ir::NodePtr> nodes_;
 };

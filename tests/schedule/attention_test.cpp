@@ -243,6 +243,14 @@ TEST_F(FlashAttention, SharesItsWeightsWithTheBackwardOpOnlyIfItIsShort) {
   }
 }
 
+TEST_F(FlashAttention, RunsOnceWhereNoGradientPassesThroughIt) {
+  const Value x = ir::parameter("x", {DType::f32, {2, 9, 4}});
+  const Value w = ir::parameter("w", {DType::f32, {4, 4}});
+  const Value y = matmul(matmul(weights_of(scores_of(x, x)), x), w);
+  const ir::Function both = transform::vjp({{x, w}, {y}}, {1}, {0});
+  EXPECT_EQ(count_in({both.parameters(), ir::joined(both.results(), {-y})}), 1);
+}
+
 TEST_F(FlashAttention, SaysWhyItIsNotFused) {
   using testing::HasSubstr;
   const Value x = ir::parameter("x", {DType::f32, {2, 9, 9}});

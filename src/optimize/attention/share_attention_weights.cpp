@@ -16,14 +16,16 @@ constexpr std::string_view sharing_rule = "share_attention_weights";
 /// them back takes as long as computing them does.
 constexpr std::int64_t most_keys_of_shared_weights = 256;
 
-bool is_attention_backward(const ir::Node& node) {
-  return node.as<ir::AttentionBackward>() != nullptr;
+/// Before the optimizer has run, only differentiation has raised what was written out.
+bool comes_from_differentiation(const ir::Node& node) {
+  const auto* op = node.as<ir::Attention>();
+  return node.as<ir::AttentionBackward>() != nullptr || (op != nullptr && op->follows_ieee);
 }
 
 ir::Function share_in_one_region(const ir::Function& f, rewrite::Control& control) {
   std::unordered_set<const ir::Node*> shared;
   for (const ir::NodePtr& node : f.nodes()) {
-    if (!is_attention_backward(*node)) continue;
+    if (node->as<ir::AttentionBackward>() == nullptr) continue;
     const std::vector<ir::Value>& operands = node->operands();
     const ir::Node& forward = *operands[operands.size() - ir::AttentionResiduals::count].node;
     if (forward.as<ir::Attention>() == nullptr) continue;
@@ -41,7 +43,7 @@ ir::Function share_in_one_region(const ir::Function& f, rewrite::Control& contro
 
 ir::Function share_attention_weights(const ir::Function& f, rewrite::Control& control) {
   control.introduce(sharing_rule);
-  if (!any_node(f, is_attention_backward)) return f;
+  if (!any_node(f, comes_from_differentiation)) return f;
   // Differentiation works on a raised copy of each attention, which must first meet the original.
   return rewrite::in_every_region(
       merge_common_subexpressions(transform::raise_attention(f, control), control),

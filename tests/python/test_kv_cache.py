@@ -55,8 +55,7 @@ def parse(text):
 
 def decoder(name, more=""):
     """A bad `pick` fails a call after its caches have been updated."""
-    cache = CACHE if name == "grouped" else CACHE.replace("width", "8")
-    return parse(f"""(float[b, 1, 16] x, {cache} k, {cache} v, int64[b] starts, int64[1] pick)
+    return parse(f"""(float[b, 1, 16] x, {CACHE} k, {CACHE} v, int64[b] starts, int64[1] pick)
         => (float[] z, float[] new_k, float[] new_v) {{
         {STEPS[name]}
         {more or "z = Gather<axis = -1>(y, pick)"} }}""")

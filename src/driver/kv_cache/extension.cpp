@@ -100,11 +100,17 @@ class TailFinder {
 
 std::optional<Extension> find_append(const Value& past, const Value& present) {
   const Shape& shape = past.shape();
-  const auto axis =
-      static_cast<int>(std::ranges::mismatch(shape, present.shape()).in1 - shape.begin());
+  // A concat may know a number for an extent that the past leaves open.
+  const auto* op = present.as<ir::Concat>();
+  const bool is_direct = op != nullptr && present.operand(0) == past;
+  const auto axis = static_cast<int>(
+      is_direct ? op->axis : std::ranges::mismatch(shape, present.shape()).in1 - shape.begin());
   if (axis == past.rank()) return std::nullopt;
   const Expr& length = present.shape()[axis];
-  if (present.shape() != with_extent(shape, axis, length)) return std::nullopt;
+  if (length == shape[axis] ||
+      (!is_direct && present.shape() != with_extent(shape, axis, length))) {
+    return std::nullopt;
+  }
   TailFinder finder(past);
   const std::optional<Value> tail = finder.tail_of(present, axis, std::identity());
   if (!tail) return std::nullopt;

@@ -140,7 +140,9 @@ class KvCache : public testing::TestWithParam<Spelling> {
       expect_state();
       const std::vector<Array> inputs = inputs_at(step, cache);
       // The first step may make room.
-      if (step > 0) EXPECT_EQ(copies_in(session.profile(without_cache(inputs))), 0);
+      if (step > 0) {
+        EXPECT_EQ(copies_in(session.profile(without_cache(inputs))), 0);
+      }
       const std::vector<Array> expected = reference::interpret(f, inputs);
       stop_everywhere(
           [&](const RunOptions& options) {
@@ -190,7 +192,9 @@ class KvCache : public testing::TestWithParam<Spelling> {
       inputs[cache_input] = held;
       Profile profile;
       held = runner->run(inputs, 2, {}, &profile)[1];
-      if (step > 0) EXPECT_EQ(copies_in(profile), 0);
+      if (step > 0) {
+        EXPECT_EQ(copies_in(profile), 0);
+      }
     }
     EXPECT_EQ(test::difference(held, cache), "");
   }
@@ -224,7 +228,9 @@ class KvCache : public testing::TestWithParam<Spelling> {
       cache = reference::interpret(f, inputs)[1];
       expect_state();
       // The second example of a dense array has to move for the first to grow.
-      if (device() == Device::cpu) EXPECT_EQ(copies_in(profile), grows() && !has_room ? 1 : 0);
+      if (device() == Device::cpu) {
+        EXPECT_EQ(copies_in(profile), grows() && !has_room ? 1 : 0);
+      }
     }
   }
 

@@ -190,28 +190,29 @@ std::vector<Array> driver::arrange(const NamedArrays& inputs, const std::vector<
                ? "no inputs"
                : join(ports, ", ", [](const Port& port) { return '"' + port.name + '"'; });
   };
+  // One search for each input: a decoder has dozens, and is called for every token.
+  std::vector<const Array*> given(ports.size() + optional_inputs.size());
   for (const auto& [name, array] : inputs) {
-    if (std::ranges::count(ports, name, &Port::name) == 0 &&
-        std::ranges::count(optional_inputs, name) == 0) {
+    std::size_t position = std::ranges::find(ports, name, &Port::name) - ports.begin();
+    if (position == ports.size()) {
+      position += std::ranges::find(optional_inputs, name) - optional_inputs.begin();
+    }
+    if (position == given.size())
       fail("unknown input \"{}\": the model expects {}", name, expected());
-    }
-    if (std::ranges::count(inputs, name, &NamedArrays::value_type::first) > 1) {
+    if (std::exchange(given[position], &array) != nullptr)
       fail("input \"{}\" is given twice", name);
-    }
   }
   std::vector<Array> arranged;
   arranged.reserve(ports.size());
   for (const Port& port : ports) {
-    const auto found = std::ranges::find(inputs, port.name, &NamedArrays::value_type::first);
-    if (found == inputs.end()) {
+    const Array* array = given[arranged.size()];
+    if (array == nullptr)
       fail("input \"{}\" is missing: the model expects {}", port.name, expected());
-    }
-    arranged.push_back(found->second);
+    arranged.push_back(*array);
   }
   if (inputs.size() == ports.size()) return arranged;
-  for (const std::string& name : optional_inputs) {
-    const auto found = std::ranges::find(inputs, name, &NamedArrays::value_type::first);
-    arranged.push_back(found == inputs.end() ? not_given() : found->second);
+  for (const Array* array : ir::rest_of(given, ports.size())) {
+    arranged.push_back(array != nullptr ? *array : not_given());
   }
   return arranged;
 }

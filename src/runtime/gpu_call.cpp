@@ -10,40 +10,14 @@
 #include <utility>
 
 #include "base/float_mode.hpp"
-#include "base/memory.hpp"
 #include "runtime/call_services.hpp"
+#include "runtime/gpu_journal.hpp"
 
 namespace plait::runtime {
 namespace {
 
 /// A long loop waits for the GPU after this many, which bounds its memory and lets it be stopped.
 constexpr std::size_t most_waiting_commands = 1024;
-
-/// A journal in a GPU's memory. The host cannot tell which kernels have run before a failure, so a
-/// copy of the status follows the journal: if that is 0, the journal is whole.
-struct GpuJournal {
-  GpuAddress table = 0;
-  JournalLayout layout;
-  std::shared_ptr<GpuMemory> memory;
-
-  [[nodiscard]] GpuAddress status() const {
-    return memory->address() + static_cast<GpuAddress>(aligned_size(layout.bytes()));
-  }
-
-  void restore(Gpu& gpu) const {
-    FailureReport failure;
-    gpu.read(&failure, status(), sizeof(failure));
-    if (failure.status != 0) return;
-    const std::shared_ptr<void> journal = allocate_bytes(layout.bytes());
-    gpu.read(journal.get(), memory->address(), layout.bytes());
-    // One transfer each way, however many runs there are.
-    const std::size_t reach = layout.reach(journal.get());
-    const std::shared_ptr<void> contents = allocate_bytes(reach);
-    gpu.read(contents.get(), table, reach);
-    layout.restore(contents.get(), journal.get());
-    gpu.write(table, contents.get(), reach);
-  }
-};
 
 }  // namespace
 
@@ -99,10 +73,9 @@ class GpuCaller::Work : public CallServices {
     const JournalLayout layout = {runs, run_bytes};
     return call.or_null(runs, [&] {
       call.count(layout.bytes());
-      const std::shared_ptr<GpuMemory> memory =
-          call.gpu_.allocate(aligned_size(layout.bytes()) + sizeof(FailureReport));
-      call.unfilled_ = {std::bit_cast<GpuAddress>(table), layout, memory};
-      return std::bit_cast<void*>(memory->address());
+      const GpuJournal& made =
+          call.unfilled_.emplace(call.gpu_, std::bit_cast<GpuAddress>(table), layout);
+      return std::bit_cast<void*>(made.address());
     });
   }
 
@@ -184,7 +157,7 @@ class GpuCaller::Work : public CallServices {
       caller_.module_->submit(std::exchange(commands_, {}));
       outgrown_.clear();
       for (const GpuJournal& submitted : std::exchange(waiting_journals_, {})) {
-        result_.undo_log.add([submitted, &gpu = gpu_] { submitted.restore(gpu); });
+        result_.undo_log.add([submitted] { submitted.restore(); });
       }
       if (!caller_.can_fail_) return gpu_.finish();
       gpu_.read(&failure, caller_.status_->address(), sizeof(failure));

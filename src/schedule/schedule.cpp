@@ -77,14 +77,15 @@ class Stepper {
 
   HostStep step_of(const Plan& plan, const Chain& chain) {
     const Kernel& kernel = chain.kernels.back();
+    Site site = describe(chain.kernels);
     HostStep step;
     if (is_update(kernel.root) && kernel.root.type().elements() != 0) {
-      step.table = table_setup(plan, kernel);
+      step.table = table_setup(plan, kernel, site.name);
       for (const auto& launch : {step.table->copy, step.table->save}) {
         if (launch) step.inputs = ir::joined(std::move(step.inputs), launch->kernel.buffers);
       }
     }
-    step.site = add_site(describe(chain.kernels));
+    step.site = add_site(std::move(site));
     const ir::NodePtr& node = kernel.root.node;
     if (kernel.kind == KernelKind::host) {
       step.node = node;
@@ -100,7 +101,7 @@ class Stepper {
     return step;
   }
 
-  TableSetup table_setup(const Plan& plan, const Kernel& kernel) {
+  TableSetup table_setup(const Plan& plan, const Kernel& kernel, const std::string& purpose) {
     const Value& update = kernel.root;
     const std::optional<GpuTarget>& gpu = library_.target().gpu;
     const ElementLoop for_each = gpu ? gpu::for_each_element : cpu::for_each_element;
@@ -108,8 +109,7 @@ class Stepper {
       KernelWriter writer(library_, plan, kernel);
       if (gpu) writer.group_size = gpu->group_size;
       const Expr tasks = emit(writer);
-      const Site site = {fmt::format("{} for {}", name, describe({&kernel, 1}).name),
-                         written.type()};
+      const Site site = {fmt::format("{} for {}", name, purpose), written.type()};
       return TableSetup::Launch{writer.finish(name, tasks), add_site(site)};
     };
 

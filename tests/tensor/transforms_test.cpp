@@ -486,6 +486,13 @@ TEST_F(ModelCall, MistakesAreNamed) {
               AllOf(HasSubstr("transforms_test.cpp:"), HasSubstr("but got f32[1, 1, 4, 5]")));
 }
 
+TEST_F(ModelCall, RefusesAWeightThatIsBuiltIntoTheGraph) {
+  const Model model = sample_model("pad_zero_into_maxpool");
+  EXPECT_THAT(
+      error_of([&] { call(model, {zeros({1, 2, 5, 6})}, {{"v1", zeros({8}, DType::i64)}}); }),
+      HasSubstr("\"v1\" cannot be replaced"));
+}
+
 Model through_a_file(const Model& model) {
   const TemporaryFolder folder;
   save(folder / "model.plait", model);

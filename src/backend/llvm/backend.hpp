@@ -3,9 +3,7 @@
 // The CPU back end. This header is all that the rest of Plait sees of LLVM.
 
 #include <memory>
-#include <set>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "loop/program.hpp"
@@ -33,10 +31,6 @@ ObjectCode generate_some_objects(const loop::Program& program, const Target& tar
                                  const std::vector<std::string>& symbols,
                                  const std::vector<int>& positions);
 std::string generate_assembly(const loop::Program& program, const Target& target);
-
-/// A copy of `file`, one of those above, that defines only the routines that are among `wanted`.
-/// Removes their symbols from `wanted`. Empty if it has none of them.
-std::string take_routines(std::string_view file, std::set<std::string>& wanted);
 
 /// Object code for the host, linked into this process.
 struct LoadedCode {

@@ -10,6 +10,7 @@
 #include "driver/cache/build_id.hpp"
 #include "driver/cache/folder.hpp"
 #include "driver/cache/key.hpp"
+#include "driver/cache/take_routines.hpp"
 #include "driver/debug.hpp"
 #include "loop/portable.hpp"
 
@@ -87,7 +88,7 @@ class KernelStore {
       }
       const std::string contents = folder_.find(file, Folder::Kind::kernels).value_or("");
       for (const std::string_view object : split_objects(contents)) {
-        std::string taken = backend::take_routines(object, missing);
+        std::string taken = take_routines(object, missing);
         if (!taken.empty()) objects.push_back(std::move(taken));
       }
     }

@@ -1,16 +1,14 @@
-// Routines are compiled many to a file, as LLVM is slow to start, but they are reused one by one.
-// Each has a section of its own. To drop one is to empty that section and its relocations, and to
-// make its symbol undefined; all indices stay as they are, so nothing else has to be rewritten.
+#include "driver/cache/take_routines.hpp"
 
 #include <elf.h>
 
 #include <algorithm>
 #include <cstring>
+#include <vector>
 
-#include "backend/llvm/backend.hpp"
 #include "base/error.hpp"
 
-namespace plait::backend {
+namespace plait::driver::cache {
 namespace {
 
 std::string_view elf_bytes(std::string_view file, std::size_t offset, std::size_t size) {
@@ -111,4 +109,4 @@ std::string take_routines(std::string_view file, std::set<std::string>& wanted) 
   return wanted.size() == wanted_before ? "" : object.write();
 }
 
-}  // namespace plait::backend
+}  // namespace plait::driver::cache

@@ -21,9 +21,12 @@ from check_training import PLAIT
 from harness.agreement import QUANTIZED_MARGIN, TOLERANCE, relative_error, same_bits
 from harness.cache import cache_folder
 from harness.runtimes import REFERENCE, open_plait, open_reference
+from inference.generation import exact_logits, int4_file
+from inference.shared_cache import SharedCacheDecoder
 from models import large_model
 from models.catalog import EXPORTERS, MODELS, Converted, Model
 from models.inputs import Inputs, Runner
+from models.int4_decoders import INT4_DECODERS, Int4Decoder
 from prepare import prepare
 
 F16_TOLERANCE = 1e-2
@@ -76,7 +79,7 @@ def greedy_tokens(runner: Runner, inputs: Inputs) -> list[int]:
 
 
 def check_remarks(path: Path) -> Finding:
-    command = [PLAIT, "show", path, "--stage", "remarks"]
+    command: list[str | Path] = [PLAIT, "show", path, "--stage", "remarks"]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     return Finding(not lines, lines[0] if lines else "it takes no slow path")
 
@@ -101,6 +104,17 @@ def check_file(model: Model, path: Path) -> Iterator[Finding]:
         ours, theirs = (greedy_tokens(run, model.inputs) for run in (runner, reference))
         same = int(np.equal(ours, theirs).sum())
         yield Finding(ours == theirs, f"{same} of {GREEDY_TOKENS} greedy tokens are the same")
+
+
+def check_int4_decoder(model: Int4Decoder) -> Iterator[Finding]:
+    path, exact = int4_file(model), exact_logits(model)
+    ours, theirs = (
+        relative_error(SharedCacheDecoder(runtime, path, ALL_CORES).checked_logits(), exact)
+        for runtime in ("plait", REFERENCE)
+    )
+    source_of_limit = f" ({QUANTIZED_MARGIN} times {REFERENCE}'s, against f32 activations)"
+    yield within(QUANTIZED_MARGIN * theirs, ours, "a prompt and its next tokens", source_of_limit)
+    yield check_remarks(path)
 
 
 def check_device(model: Model, path: Path, provider: str) -> Iterator[Finding]:
@@ -136,7 +150,7 @@ def report(title: str, findings: Iterable[Finding]) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    names = [*MODELS, large_model.NAME]
+    names = [*MODELS, *INT4_DECODERS, large_model.NAME]
     parser.add_argument("--models", nargs="+", choices=names, default=names, help="default: all")
     parser.add_argument(
         "--exporters", nargs="+", choices=EXPORTERS, default=EXPORTERS, help="default: all"
@@ -154,6 +168,9 @@ def main() -> None:
             findings = check_device(model, path, provider) if provider else check_file(model, path)
             if not report(title, findings):
                 failed.append(path.stem)
+    for name, decoder in INT4_DECODERS.items():
+        if name in arguments.models and not report(name, check_int4_decoder(decoder)):
+            failed.append(name)
     if large_model.NAME in arguments.models and not report(large_model.NAME, check_large_model()):
         failed.append(large_model.NAME)
     if failed:

@@ -19,6 +19,7 @@ namespace {
 
 Model read_plait_file(const MappedFile& file, const ir::Definitions& definitions) {
   plait_file::Contents contents = plait_file::read(file);
+  const ir::Function as_stored = contents.unfolded.value_or(contents.function);
   const auto settled = [&](const ir::Function& stored) {
     const ir::Function f =
         transform::disown_edited_composites(transform::raise_fixed_draws(stored));
@@ -26,7 +27,9 @@ Model read_plait_file(const MappedFile& file, const ir::Definitions& definitions
   };
   contents.function = settled(contents.function);
   if (contents.unfolded) contents.unfolded = settled(*contents.unfolded);
-  return make_model(std::move(contents));
+  Model::State state = make_model(std::move(contents)).state();
+  if (definitions.empty()) state.stored = as_stored;
+  return Model(std::make_shared<const Model::State>(std::move(state)));
 }
 
 Model read_model(const MappedFile& snapshot, const std::optional<std::filesystem::path>& path,

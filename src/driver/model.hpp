@@ -25,6 +25,8 @@ struct Model::State {
   std::optional<std::vector<Weight>> weights;
   std::optional<ir::Function> unfolded;
   Metadata metadata;
+  /// The function exactly as a .plait file holds it, for a checkpoint's fingerprint.
+  std::optional<ir::Function> stored;
   /// Why there is no `graph`.
   std::string obstacle;
   /// As in `onnx::Imported`.

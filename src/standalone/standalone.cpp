@@ -8,6 +8,7 @@
 #include "backend/llvm/portable_target.hpp"
 #include "base/error.hpp"
 #include "driver/compile.hpp"
+#include "driver/expected_sizes.hpp"
 #include "driver/model.hpp"
 #include "formats/atomic_file.hpp"
 #include "standalone/header.hpp"
@@ -93,7 +94,8 @@ void compile_standalone(const Model& model, const std::filesystem::path& folder,
                         const std::string& name, const StandaloneOptions& options) {
   standalone::require_usable_name(name);
   if (options.compile.device != Device::cpu) fail("a standalone library is for the CPU alone");
-  ir::Function f = model.state().function();
+  driver::require_expected_symbols(model.inputs(), options.compile);
+  ir::Function f = driver::with_expected_sizes(model.state().function(), options.compile);
   if (transform::draws(f)) f = transform::with_key_parameter(f);
   if (transform::has_places(f)) fail("a standalone library cannot be split between places");
   driver::Options settings = driver::options_of(options.compile);

@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/mirror.hpp"
 #include "base/text.hpp"
+#include "driver/expected_sizes.hpp"
 #include "driver/model.hpp"
 #include "driver/session/variants.hpp"
 
@@ -137,6 +138,7 @@ driver::Variants::VariantPtr sole_variant(driver::RunnerPtr runner) {
 Executable::State state_for(const Model& model, const CompileOptions& options,
                             const std::vector<driver::Feedback>& kept = {}) {
   driver::options_of(options);  // Throws now what a variant would throw later.
+  driver::require_expected_symbols(model.inputs(), options);
   const Model::State& given = model.state();
   Executable::State state = {given.inputs, given.outputs, given.optional_inputs};
   driver::Variants::VariantPtr first;

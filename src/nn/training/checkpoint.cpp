@@ -12,6 +12,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "driver/cache/build_id.hpp"
 #include "driver/model.hpp"
 #include "formats/onnx/weights/weights.hpp"
 #include "formats/safetensors.hpp"
@@ -106,11 +107,20 @@ Outline to_outline(const Safetensors& file) {
   return outline;
 }
 
-void require_same_settings(const Metadata& stored, const Metadata& settings) {
-  for (const auto& [key, value] : settings) {
-    if ((key == dropout_seed && !stored.contains(key)) || entry(stored, key) == value) continue;
+/// Whether the checkpoint's value for `key` says anything about this run.
+bool is_comparable(const Metadata& stored, const std::string& key, const Identity& identity) {
+  if (key == dropout_seed) return stored.contains(key);
+  if (key != "model" || !identity.build) return true;
+  const auto build = stored.find("build");
+  return build != stored.end() && build->second == *identity.build;
+}
+
+void require_same_settings(const Metadata& stored, const Identity& identity) {
+  for (const auto& [key, value] : identity.settings) {
+    if (!is_comparable(stored, key, identity) || entry(stored, key) == value) continue;
     if (key == "data") fail("the checkpoint does not fit this run: it is for other data");
     if (key == "model") {
+      if (entry(stored, key) == identity.stored_model) continue;
       fail("the checkpoint does not fit this run: it is for another model, or other weights of it");
     }
     fail("the checkpoint does not fit this run: its {} is {}, not {}", key, entry(stored, key),
@@ -130,7 +140,7 @@ Array take(std::map<std::string, Array>& stored, const std::string& name, const 
 }
 
 Progress to_progress(const Safetensors& file, const Identity& identity, Progress progress) {
-  require_same_settings(file.metadata, identity.settings);
+  require_same_settings(file.metadata, identity);
   progress.steps = number<std::int64_t>(file.metadata, "steps");
   progress.learning_rate = number<double>(file.metadata, "learning_rate");
   progress.weight_decay = number<double>(file.metadata, "weight_decay");
@@ -167,6 +177,25 @@ std::string signature_of(const Model::State& model) {
   return signature_of(model.unfolded ? *model.unfolded : model.function());
 }
 
+/// The values that change are left out, so that a run can go on from its own output.
+std::string model_fingerprint(std::string_view signature, const Selection& weights) {
+  Fingerprint graph;
+  graph.add(signature);
+  for (const Weight& weight : weights.frozen) {
+    graph.add(weight.name);
+    graph.add(weight.value);
+  }
+  for (const auto& [weight, tie] : weights.tied) {
+    graph.add(fmt::format("{} = {} {}", weight.name, tie.leader, tie.is_transposed));
+  }
+  return graph.text();
+}
+
+std::string build_fingerprint() {
+  const std::span id = driver::cache::build_id();
+  return fmt::format("{:016x}", XXH64(id.data(), id.size(), 0));
+}
+
 }  // namespace
 
 Outline read_outline(const std::filesystem::path& path) {
@@ -176,28 +205,23 @@ Outline read_outline(const std::filesystem::path& path) {
 Identity identify(const Task& task, const std::vector<Array>& examples, const TrainOptions& options,
                   int moments, bool has_stored_weights) {
   const Selection& weights = task.weights;
-  // The values that change are left out, so that a run can go on from its own output.
-  Fingerprint graph;
-  graph.add(signature_of(task.model.state()));
-  for (const Weight& weight : weights.frozen) {
-    graph.add(weight.name);
-    graph.add(weight.value);
-  }
-  for (const auto& [weight, tie] : weights.tied) {
-    graph.add(fmt::format("{} = {} {}", weight.name, tie.leader, tie.is_transposed));
-  }
+  const Model::State& model = task.model.state();
   Fingerprint data;
   for (const Array& array : examples) data.add(array);
 
   constexpr std::array losses = {"cross-entropy", "mse"};
   constexpr std::array optimizers = {"sgd", "adam", "adamw"};
   Identity identity;
-  identity.settings = {{"model", graph.text()},
+  identity.settings = {{"model", model_fingerprint(signature_of(model), weights)},
                        {"data", data.text()},
                        {"loss", losses.at(static_cast<std::size_t>(options.loss))},
                        {"optimizer", optimizers.at(static_cast<std::size_t>(options.optimizer))},
                        {"batch", std::to_string(options.batch)},
                        {"seed", options.shuffle ? std::to_string(options.seed) : "unshuffled"}};
+  if (model.stored && has_stored_weights) {
+    identity.stored_model = model_fingerprint(signature_of(*model.stored), weights);
+  }
+  if (!model.source && !model.stored) identity.build = build_fingerprint();
   identity.settings["weights"] = has_stored_weights ? stored_weights : "inferred";
   identity.settings["class_axis"] = std::to_string(task.objective.class_axis);
   identity.settings[dropout_seed] = std::to_string(options.seed);
@@ -217,6 +241,7 @@ void write_checkpoint(const std::filesystem::path& path, const Identity& identit
   Safetensors file = {.metadata = identity.settings};
   file.metadata["format"] = format_name;
   file.metadata["version"] = std::to_string(newest_version);
+  if (identity.build) file.metadata["build"] = *identity.build;
   file.metadata["steps"] = std::to_string(progress.steps);
   // The shortest text that reads back as the same bits.
   file.metadata["learning_rate"] = fmt::format("{}", progress.learning_rate);

@@ -35,6 +35,11 @@ struct Identity {
   std::map<std::string, std::string> settings;
   /// The tensor of the file for each array of `Progress::state`.
   std::vector<std::string> state_names;
+  /// What version 1 has for the model of a .plait file: it knew the ops only as they are stored.
+  std::optional<std::string> stored_model;
+  /// Set if no file holds the model's graph, as when it was traced. Another build of Plait may then
+  /// spell the same model in other ops, so its fingerprint of the model proves nothing.
+  std::optional<std::string> build;
 };
 
 /// What must be known of a checkpoint before the run that resumes it can be set up.

@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/mirror.hpp"
 #include "base/scalar.hpp"
+#include "driver/expected_sizes.hpp"
 #include "driver/model.hpp"
 #include "driver/options.hpp"
 #include "driver/weights/unmerge.hpp"
@@ -140,6 +141,7 @@ struct Trainer::State {
 
 Trainer::Trainer(const Model& model, const NamedArrays& data, const TrainOptions& options) {
   driver::require_valid(options.compile);
+  driver::require_expected_symbols(model.inputs(), options.compile);
   const auto team = training::Team::of(model, options);
   const training::Outline resumed = team.share_outline([&] {
     return options.resume.empty() ? training::Outline() : training::read_outline(options.resume);

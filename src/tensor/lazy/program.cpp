@@ -121,6 +121,8 @@ std::string key_of(const CompileOptions& options) {
       .add(options.precise)
       .add(options.disabled_rules)
       .add(options.max_rewrites);
+  key.add(options.expected_sizes.size());
+  for (const auto& [name, size] : options.expected_sizes) key.add(name).add(size);
   for (const auto* passes : {&options.passes, &options.late_passes}) {
     key.add(passes->size());
     for (const graph::Pass& pass : *passes) key.add(pass.state().id);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/memory.hpp"
+#include "driver/debug.hpp"
 #include "formats/mapped_pages.hpp"
 #include "ir/arguments.hpp"
 #include "runtime/cores.hpp"
@@ -70,9 +71,12 @@ void run_and_release(const Program& program, const std::vector<Array>& arguments
   }
   RunOptions options;
   for (Array& result : results) options.outputs.push_back(room_of(result));
-  program.run({}, arguments, threads, options, nullptr, [&] {
+  Profile timings;
+  Profile* const profile = is_debugging(Debug::graph) ? &timings : nullptr;
+  program.run({}, arguments, threads, options, profile, [&] {
     for (const auto& [start, file] : files) release_pages(file);
   });
+  debug(Debug::graph, [&] { return to_string(timings); });
 }
 
 }  // namespace

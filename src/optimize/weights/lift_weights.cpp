@@ -15,10 +15,20 @@ using ir::Value;
 /// Up to this size, indices and masks belong to the architecture, and passes fold them.
 constexpr std::int64_t longest_literal_table = 4096;
 
+/// Whether each element is one more than the last, as an exporter folds the positions of a sequence.
+bool counts_up(const Array& array) {
+  if (array.dtype() != DType::i64) return false;
+  const std::uint64_t first = element(array, 0).bits();
+  for (std::int64_t i = 1; i < array.size(); ++i) {
+    if (element(array, i).bits() != first + i) return false;
+  }
+  return true;
+}
+
 bool is_weight_tensor(const Array& array) {
   const DType dtype = array.dtype();
   const bool may_be_trained = is_float(dtype) || (is_integer(dtype) && byte_size(dtype) <= 4);
-  return array.size() > (may_be_trained ? 1 : longest_literal_table);
+  return array.size() > (may_be_trained ? 1 : longest_literal_table) && !counts_up(array);
 }
 
 /// Whether a formula would have it, as it has 0.5, 1e-5 or the lowest float. Training seldom gives

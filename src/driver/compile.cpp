@@ -150,7 +150,7 @@ Compilation compile_afresh(const ir::Function& f, const Options& options) {
           std::move(weights)};
 }
 
-ir::Function prepare(const ir::Function& f, const Options& options) {
+ir::Function optimized_graph(const ir::Function& f, const Options& options) {
   const auto [stages, weights, facts] = optimize_and_split(f, options);
   const Packer packer(compile_prepare(stages.prepare, options), stages.routes);
   const std::vector<ir::Value>& parameters = stages.run.parameters();

@@ -67,7 +67,7 @@ struct Compilation {
 Compilation compile_afresh(const ir::Function& f, const Options& options = {});
 
 /// The graph of `run`, with the packed weights as constants.
-ir::Function prepare(const ir::Function& f, const Options& options = {});
+ir::Function optimized_graph(const ir::Function& f, const Options& options = {});
 /// The loops of `run`.
 loop::Program lower(const ir::Function& f, const Options& options = {});
 /// The assembly of `program`, or for a GPU the source of its kernels.

@@ -64,7 +64,7 @@ std::vector<std::filesystem::path> external_locations(const onnx::ModelProto& mo
 Declarations declarations(const Model& model) {
   const Model::State& state = model.state();
   if (!state.source) return {};
-  const onnx::ModelProto proto = onnx::parse_model(state.source->bytes());
+  const onnx::ModelProto proto = onnx::parse_model(state.source->bytes);
   Declarations declared = {.external_data = external_locations(proto)};
   for (const auto* ports : {&proto.graph.inputs, &proto.graph.outputs}) {
     for (const onnx::ValueInfoProto& info : *ports) {

@@ -16,7 +16,7 @@ namespace {
 /// The passes say which rules they have as they run, so there is no list to keep in step.
 std::set<std::string> optimizer_rules() {
   std::set<std::string> names;
-  prepare(ir::Function({}, {}), {.control = {.known_rules = &names}});
+  optimized_graph(ir::Function({}, {}), {.control = {.known_rules = &names}});
   return names;
 }
 

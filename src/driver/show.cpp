@@ -61,7 +61,7 @@ std::string show_graph(const Model& model, Format format) {
 }
 
 std::string show_optimized(const Model& model, Format format, const driver::Options& options) {
-  const ir::Function optimized = driver::prepare(model.state().function(), options);
+  const ir::Function optimized = driver::optimized_graph(model.state().function(), options);
   return format == Format::json ? optimized_json(model, optimized)
                                 : draw_kernels(model, optimized, options);
 }
@@ -72,7 +72,7 @@ transform::Partition split(const ir::Function& f, const CompileOptions& options)
 }
 
 std::string text_at(Stage stage, const ir::Function& f, const driver::Options& options) {
-  if (stage == Stage::optimized) return to_string(driver::prepare(f, options));
+  if (stage == Stage::optimized) return to_string(driver::optimized_graph(f, options));
   const loop::Program program = driver::lower(f, options);
   return stage == Stage::loops ? to_string(program) : driver::code_text(program, options.target);
 }

@@ -123,7 +123,7 @@ Optimized optimized(const Model& model, const CompileOptions& options) {
   };
   const ir::Function& f = model.state().function();
   Function function = handle_of(
-      driver::prepare(transform::draws(f) ? transform::with_keys_parameter(f) : f, steps));
+      driver::optimized_graph(transform::draws(f) ? transform::with_keys_parameter(f) : f, steps));
   return {std::move(function), std::move(rewrites)};
 }
 

@@ -42,7 +42,7 @@ void require_exportable(const schedule::Schedule& schedule) {
 }
 
 backend::LibraryParts compile_parts(const ir::Function& f, const driver::Options& options) {
-  const ir::Function prepared = driver::prepare(f, options);
+  const ir::Function prepared = driver::optimized_graph(f, options);
   schedule::Schedule schedule = schedule::schedule(prepared, {options.target});
   require_exportable(schedule);
   backend::LibraryParts parts = {.constants = schedule.constants,

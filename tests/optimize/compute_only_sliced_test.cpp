@@ -33,7 +33,8 @@ struct OnlySliced : testing::Test {
     const Trial trial = t.finish();
     Comparison(trial).expect_agreement(for_host());
     const auto count = [&](const driver::Options& options) {
-      return static_cast<double>(likely(operation_count(driver::prepare(trial.function, options))));
+      return static_cast<double>(
+          likely(operation_count(driver::optimized_graph(trial.function, options))));
     };
     return count({}) / count({.control = {.disabled = {"compute_only_sliced"}}});
   }

@@ -114,6 +114,10 @@ PRODUCTS = {
     "merged_with_an_adapter": ("d = MatMul(w, w) m = Add(w, d) out = MatMul(x, m)", None),
     "on_the_left": ("t = Transpose(x) out = MatMul(w, t)", None),
     "embedded_rows": ("e = Gather(w, ids) t = Transpose(e) out = MatMul(x, t)", None),
+    "padded_to_size": (
+        "n = Shape(ids) p = Concat<axis = 0>(zero, zero, zero, n) m = Pad(w, p) out = MatMul(x, m)",
+        None,
+    ),
     "scaled_by_an_input": ("m = Mul(w, gain) out = MatMul(x, m)", '"w" is combined with a value'),
     "cut_to_size": (
         "n = Shape(ids) m = Slice(w, zero, n, one) out = MatMul(x, m)",

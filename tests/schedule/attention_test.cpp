@@ -38,7 +38,7 @@ struct FlashAttention : testing::Test {
     return nodes;
   }
   static std::size_t count_in(const ir::Function& f) {
-    return attentions_in(driver::prepare(f)).size();
+    return attentions_in(driver::optimized_graph(f)).size();
   }
 
   /// `key - query`, for each of the scores.
@@ -175,7 +175,8 @@ TEST_F(FlashAttention, ComputesOnlyTheQueriesOfASlice) {
           .result();
   t.result(slice(all, 1, t.size(0) - 2, 1), close);
   const Trial trial = t.finish();
-  EXPECT_EQ(attentions_in(driver::prepare(trial.function)).at(0)->types()[1].shape.back(), 1);
+  EXPECT_EQ(attentions_in(driver::optimized_graph(trial.function)).at(0)->types()[1].shape.back(),
+            1);
   expect_right(trial);
 }
 
@@ -190,7 +191,7 @@ TEST_F(FlashAttention, FindsGroupsAndOffsetsInWhatIsWrittenOut) {
   const Value scores = scores_of(q, k);
   const auto raised = [&](const Value& masked) {
     const ir::Function f({sizes, q, kv, given}, {matmul(weights_of(masked), k)});
-    const ir::NodePtr node = attentions_in(driver::prepare(f)).at(0);
+    const ir::NodePtr node = attentions_in(driver::optimized_graph(f)).at(0);
     EXPECT_EQ(node->types()[1].shape, (ir::Shape{2, 3, n}));
     return *node->as<ir::Attention>();
   };
@@ -259,7 +260,7 @@ TEST_F(FlashAttention, SaysWhyItIsNotFused) {
   const Value y = matmul(weights, x);
   const auto remarks = [&](std::vector<Value> results) {
     const ir::RemarkScope scope;
-    driver::prepare({{x}, std::move(results)});
+    driver::optimized_graph({{x}, std::move(results)});
     std::string text;
     for (const std::string& line : scope.lines()) {
       if (line.find("attention is not fused") != std::string::npos) text += line;

@@ -29,7 +29,7 @@ struct Fusion : testing::Test {
 
   std::vector<std::string> kernels(std::vector<Value> results,
                                    std::vector<driver::InPlace> in_place = {}) {
-    const ir::Function prepared = driver::prepare({parameters, std::move(results)});
+    const ir::Function prepared = driver::optimized_graph({parameters, std::move(results)});
     std::vector<std::string> names;
     for (const auto& site :
          schedule::schedule(prepared, {avx2_target(), true, std::move(in_place)}).sites) {

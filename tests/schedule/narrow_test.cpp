@@ -56,7 +56,7 @@ struct Narrow : testing::Test {
     const Comparison comparison(trial);
     comparison.expect_agreement(for_host());
     for (const Variant& variant : for_other_targets()) comparison.expect_agreement(variant);
-    return driver::prepare(trial.function, for_host().options);
+    return driver::optimized_graph(trial.function, for_host().options);
   }
 
   /// For each result, what the last product before it reads: "f16", or "u4 + 2" with two tables.
@@ -161,7 +161,7 @@ TEST_F(Narrow, FrozenWeightsStayQuantizedInAGradient) {
   const Value y = by_transposed(x, w);
   t.result(reduce(BinaryOp::add, y * y, {0, 1}));
   const ir::Function gradient = transform::value_and_grad(t.finish().function, {0});
-  const ir::Function prepared = driver::prepare(gradient, for_host().options);
+  const ir::Function prepared = driver::optimized_graph(gradient, for_host().options);
   int products = 0;
   for (const ir::NodePtr& node : prepared.nodes()) {
     if (!is_product(*node)) continue;
@@ -180,7 +180,7 @@ TEST_F(Narrow, ActivationsAreRoundedOnlyWhereTheWeightsAllowItAndNeverIfPrecise)
   const ir::Function f = t.finish().function;
   const auto rounds = [&](std::size_t result, const driver::Options& options) {
     return any_node(
-        driver::prepare({f.parameters(), {f.results()[result]}}, options),
+        driver::optimized_graph({f.parameters(), {f.results()[result]}}, options),
         [](const ir::Node& node) { return name_of(node.op()) == "from_quantized_rows"; });
   };
   for (const auto& [target, instruction] : {std::pair{avx2_target(), "vpmaddubsw"},
@@ -280,7 +280,7 @@ TEST_F(Narrow, RareLargeWeightsDoNotSaturateEither) {
                 permute(mostly_small({64, 3, 3, 64}), {1, 2, 3, 0}), 2));
   const Variant avx2 = scheduled_for("the AVX2 schedule", avx2_target());
   Comparison(t.finish()).expect_agreement(avx2);
-  EXPECT_THAT(panels_in(driver::prepare(t.finish().function, {.target = avx2_target()})),
+  EXPECT_THAT(panels_in(driver::optimized_graph(t.finish().function, {.target = avx2_target()})),
               Each("i8 dots + 1"));
 }
 

@@ -68,7 +68,7 @@ class RandomAttention : public testing::TestWithParam<int> {
     variant.most_threads = static_cast<int>(from(3, 17));
     const Trial trial = t.finish();
     const auto is_attention = [](const ir::Node& node) { return node.as<ir::Attention>(); };
-    EXPECT_TRUE(any_node(driver::prepare(trial.function, variant.options), is_attention));
+    EXPECT_TRUE(any_node(driver::optimized_graph(trial.function, variant.options), is_attention));
     Comparison(trial).expect_agreement(variant);
   }
 

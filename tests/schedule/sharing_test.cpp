@@ -40,7 +40,7 @@ struct Sharing : testing::Test {
     const Trial trial = copy.finish();
     const Variant variant = small_cache();
     Comparison(trial).expect_agreement(variant);
-    const ir::Function prepared = driver::prepare(trial.function, variant.options);
+    const ir::Function prepared = driver::optimized_graph(trial.function, variant.options);
     std::vector<std::string> names;
     for (const auto& site : schedule::schedule(prepared, {variant.options.target}).sites) {
       names.push_back(site.name);

@@ -32,7 +32,7 @@ struct Winograd : testing::Test {
 
   /// The side of the tiles that the convolution gets; 0 for the direct method.
   static std::int64_t side_chosen(const ir::Function& f, const driver::Options& options = {}) {
-    const ir::Function prepared = driver::prepare(f, options);
+    const ir::Function prepared = driver::optimized_graph(f, options);
     for (const ir::NodePtr& node : prepared.nodes()) {
       if (ir::is_winograd_input({node, 0})) return node->types()[0].shape[0].offset() - 2;
     }

@@ -199,7 +199,7 @@ class Inliner {
 
 }  // namespace
 
-InlinedModel::InlinedModel(const Source& source) : model_(parse_model(source.bytes())) {
+InlinedModel::InlinedModel(const Source& source) : model_(parse_model(source.bytes)) {
   refuse_newer_opsets(model_.graph, model_.opsets);
   if (model_.functions.empty()) return;
   model_.graph = Inliner(model_, source.definitions, names_).copy(model_.graph, {}, 0);

@@ -30,7 +30,7 @@ void add_property(const pbf_reader& entry, Metadata& metadata) {
 }  // namespace
 
 Metadata read_metadata(const Source& source) {
-  const std::span bytes = source.bytes();
+  const std::span bytes = source.bytes;
   const pbf_reader model(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   Metadata metadata;
   read_text_field(model, 2, metadata.producer);

@@ -31,7 +31,7 @@ std::optional<Message> EncodedField::message() const {
 }
 
 Pieces Editor::edit(const Source& source, const Change& change) {
-  const std::span bytes = source.bytes();
+  const std::span bytes = source.bytes;
   return edit(Message::model, {reinterpret_cast<const char*>(bytes.data()), bytes.size()}, change);
 }
 

@@ -10,12 +10,10 @@ namespace plait::onnx {
 
 /// An ONNX model as it was when it was loaded, whatever has become of its files since.
 struct Source {
-  std::span<const std::byte> snapshot;
+  std::span<const std::byte> bytes;
   Storage storage;
   /// What the user has said that ops mean. These win over the built-in ones.
   ir::Definitions definitions = {};
-
-  [[nodiscard]] std::span<const std::byte> bytes() const { return snapshot; }
 };
 
 }  // namespace plait::onnx

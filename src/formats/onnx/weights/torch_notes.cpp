@@ -131,7 +131,7 @@ bool TorchNotes::may_read_merged_parameter(const NodeProto& node) const {
 }
 
 TorchNotes read_torch_notes(const Source& source) {
-  const std::span bytes = source.bytes();
+  const std::span bytes = source.bytes;
   const std::string_view model(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   TorchNotes notes;
   try {

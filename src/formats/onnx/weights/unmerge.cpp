@@ -234,7 +234,7 @@ Source rewired(Source source, const ModelProto& model, const Rewiring& rewiring)
   const std::shared_ptr<void> owner = allocate_bytes(pieces.size());
   char* next = static_cast<char*>(owner.get());
   for (const std::string_view piece : pieces.parts()) next = std::ranges::copy(piece, next).out;
-  source.snapshot = {static_cast<const std::byte*>(owner.get()), pieces.size()};
+  source.bytes = {static_cast<const std::byte*>(owner.get()), pieces.size()};
   source.storage.owner = owner;
   return source;
 }
@@ -242,7 +242,7 @@ Source rewired(Source source, const ModelProto& model, const Rewiring& rewiring)
 }  // namespace
 
 std::optional<Source> unmerge_initializers(const Source& source, const IsConstantFor& is_constant) {
-  const ModelProto model = parse_model(source.bytes());
+  const ModelProto model = parse_model(source.bytes);
   Storage storage = source.storage;
   Unmerger unmerger(source, model.graph, is_constant);
   for (const TensorProto* tensor : named_initializers(model.graph)) {

@@ -98,7 +98,7 @@ std::vector<Weight> list_weights(const Source& source) {
 
   Storage storage = source.storage;
   std::vector<Weight> weights;
-  const GraphProto graph = parse_model(source.bytes()).graph;
+  const GraphProto graph = parse_model(source.bytes).graph;
   for (const TensorProto* named : named_initializers(graph)) {
     const std::string_view name = named->name;
     const Array value = stored_array(*named, storage);

@@ -38,7 +38,7 @@ class Rewriter {
       : storage_(source.storage),
         unplaced_(weights.begin(), weights.end()),
         location_(std::move(location)) {
-    const GraphProto graph = parse_model(source.bytes()).graph;
+    const GraphProto graph = parse_model(source.bytes).graph;
     for (const TensorProto* tensor : named_initializers(graph))
       named_.insert(tensor->encoded.data());
     model_ = editor_.edit(source, [&](const EncodedField& field) {

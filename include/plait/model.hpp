@@ -67,7 +67,7 @@ class PLAIT_API Model {
 };
 
 /// Loads a .plait file, or an ONNX file with any external data that it names. The contents tell
-/// which it is.
+/// which it is. The model has a copy of its own, so the files may change or go afterwards.
 PLAIT_API Model load(const std::filesystem::path& path);
 
 /// The same from memory, which is copied. An ONNX model cannot have external data.

@@ -237,7 +237,7 @@ TEST_F(FlashAttention, SharesItsWeightsWithTheBackwardOpOnlyIfItIsShort) {
       const ir::Function both = transform::vjp({{x}, {y}}, {0}, {0});
       // The original result is computed beside the copy that differentiation has made.
       const ir::Function prepared =
-          driver::prepare({both.parameters(), ir::joined(both.results(), {-y})});
+          driver::optimized_graph({both.parameters(), ir::joined(both.results(), {-y})});
       EXPECT_EQ(attentions_in(prepared).size(), keys == 64 ? 0 : 1);
       EXPECT_EQ(attentions_in<ir::Contract>(prepared).size(), keys == 64 ? 6 : 5);
     }

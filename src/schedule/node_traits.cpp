@@ -13,6 +13,9 @@ namespace {
 /// Enough for a causal mask; a longer formula is cheaper to load than to repeat.
 constexpr int max_formula_size = 16;
 
+/// Enough to unpack codes, and to repeat and apply two tables, with the views around them.
+constexpr std::size_t max_dequantization_size = 64;
+
 bool is_cheap(const ir::Node& node) {
   if (const auto* op = node.as<ir::Constant>()) return op->value.size() == 1;
   if (const auto* op = node.as<ir::Unary>()) return !row_of(op->kind).expensive;
@@ -95,7 +98,29 @@ NodeTraits::NodeTraits(const ir::Function& function) {
         continues([&](const Value& x) { return follows_anchor(x) && uses.count(x) == 1; })) {
       after_anchor_.insert(node.get());
     }
+    if (node->as<ir::Contract>() != nullptr || node->as<ir::Conv>() != nullptr) {
+      for (const Value& operand : node->operands()) note_dequantization(operand);
+    }
   }
+}
+
+/// If `operand` is floats, by a short formula of cheap ops on given values, among which are bytes.
+void NodeTraits::note_dequantization(const Value& operand) {
+  if (!is_float(operand.dtype())) return;
+  std::vector<const ir::Node*> steps = {operand.node.get()};
+  bool reads_codes = false;
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    if (!is_cheap(*steps[i]) || steps.size() > max_dequantization_size) return;
+    for (const Value& x : steps[i]->operands()) {
+      if (!is_given(x)) steps.push_back(x.node.get());
+      reads_codes |= is_given(x) && is_integer(x.dtype()) && byte_size(x.dtype()) == 1;
+    }
+  }
+  if (reads_codes) dequantizing_.insert(steps.begin(), steps.end());
+}
+
+bool NodeTraits::dequantizes_weights(const Value& value) const {
+  return dequantizing_.contains(value.node.get());
 }
 
 bool NodeTraits::is_free(const Value& value) const {

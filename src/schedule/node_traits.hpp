@@ -36,11 +36,18 @@ class NodeTraits {
   /// An anchor, or the end of a chain that could be its epilogue.
   [[nodiscard]] bool follows_anchor(const ir::Value& value) const;
 
+  /// A step on the way from stored codes and scales to a product's weights. It is cheaper to repeat
+  /// than the wide weights are to store and load.
+  [[nodiscard]] bool dequantizes_weights(const ir::Value& value) const;
+
  private:
+  void note_dequantization(const ir::Value& operand);
+
   /// For the values that are computed without reading memory, the nodes that this takes.
   std::unordered_map<const ir::Node*, int> formula_sizes_;
   std::unordered_set<const ir::Node*> after_reduction_;
   std::unordered_set<const ir::Node*> after_anchor_;
+  std::unordered_set<const ir::Node*> dequantizing_;
 };
 
 }  // namespace plait::schedule

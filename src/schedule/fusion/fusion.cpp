@@ -205,6 +205,7 @@ class Partitioner {
     }
     const bool is_reduction = value.as<ir::Reduce>() != nullptr;
     if (!is_reduction && !access.repeats && !access.in_several_passes) return access;
+    if (kernel.kind == KernelKind::product && traits_.dequantizes_weights(value)) return access;
 
     // All that is left is worth computing only once for each row, or once for all passes over it.
     if (kernel.anchor || access.guards > 0) return std::nullopt;

@@ -9,6 +9,7 @@
 #include "ops/layers/normalization.hpp"
 #include "support/gpu.hpp"
 #include "support/op_cases.hpp"
+#include "support/quantized_cases.hpp"
 
 namespace plait::test {
 namespace {
@@ -84,6 +85,22 @@ TEST(GpuKernels, SoftmaxAndLayerNormAreOneKernelEach) {
 
 TEST(GpuKernels, AProductHasItsEpilogue) {
   EXPECT_THAT(kernels_of(dense_layer({100, 64, 96}), with_blas(false)), ElementsAre("product"));
+}
+
+TEST(GpuKernels, AProductDequantizesItsWeightsAsItLoadsThem) {
+  for (const char* format : {"u4", "i8"}) {
+    TrialBuilder t = TrialBuilder::symbolic({{9}, {1}});
+    const Value w = quantized_weights(t, *find_weight_format(format), {520, 72},
+                                      {16, 1, DType::f16, DType::u8});
+    t.result(matmul(t.input(DType::f32, {t.size(0), 72}, small_whole), permute(w, {1, 0})));
+    const Trial trial = t.finish();
+    EXPECT_THAT(kernels_of(trial, with_blas(true)), ElementsAre("product"));
+    const Function prepared = driver::optimized_graph(trial.function, for_gpu().options);
+    for (const Value& stored : rest_of(prepared.parameters(), 1)) {
+      EXPECT_LE(stored.type().elements().offset() * byte_size(stored.dtype()), 520 * 72);
+    }
+    Comparison(trial).expect_agreement(for_gpu());
+  }
 }
 
 TEST(GpuKernels, AConvolutionCopiesNeitherPatchesNorPadding) {

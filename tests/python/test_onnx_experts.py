@@ -82,6 +82,24 @@ def test_experts_are_packed_ahead_and_stay_as_narrow_as_they_are_stored(command,
     assert command("show", "experts.onnx", "--stage", "remarks").stdout == ""
 
 
+def test_a_layer_trains_through_frozen_quantized_experts(command):
+    model = CASES["blocks"].model(symbolic=True)
+    model.graph.node[0].input[0] = "scaled"
+    model.graph.node.insert(0, onnx.helper.make_node("Mul", ["in0", "gain"], ["scaled"]))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(1 + noise(WIDTH) / 4, "gain"))
+    onnx.save(model, "experts.onnx")
+    np.savez("data.npz", **CASES["blocks"].feeds, y=CASES["blocks"].by_onnxruntime()[0])
+    flags = "--data data.npz --label y --loss mse --lr 0.02 --epochs 20 -o out.onnx"
+    command("train", "experts.onnx", *flags.split())
+    before, after = (
+        {x.name: onnx.numpy_helper.to_array(x) for x in each.graph.initializer}
+        for each in (model, onnx.load("out.onnx"))
+    )
+    changed = {name for name in before if not np.array_equal(before[name], after[name])}
+    assert changed == {"gain", "in4", "in7"}  # And the experts' biases.
+    assert abs(after["gain"] - 1).mean() < abs(before["gain"] - 1).mean()
+
+
 def test_shares_are_normalized_only_if_the_node_says_so():
     """ONNX Runtime's QMoE for the CPU always normalizes them, though its MoE does not."""
     (normalized,) = CASES["4 bits"].by_onnxruntime()

@@ -30,6 +30,8 @@ constexpr auto settings_of_ops = std::to_array<Settings>({
     {"NonMaxSuppression", 2},
     {"OneHot", 1},
     {"Pad", 1},
+    {"QAttention", 3, 5},
+    {"QEmbedLayerNormalization", 8},
     {"QGemm", 1},
     {"QLinearAdd", 1},
     {"QLinearAveragePool", 1},
@@ -42,6 +44,9 @@ constexpr auto settings_of_ops = std::to_array<Settings>({
     {"QLinearSigmoid", 1},
     {"QLinearSoftmax", 1},
     {"QLinearWhere", 1},
+    {"QMoE", 3, 4},
+    {"QMoE", 6, 7},
+    {"QMoE", 9, 10},
     {"QuantizeLinear", 1},
     {"Range", 0},
     {"Reshape", 1},
@@ -101,8 +106,10 @@ bool Dataflow::is_data_dependent(const NodeProto& node) const {
 }
 
 bool Dataflow::reads_setting(const NodeProto& node, std::size_t position) const {
-  const auto* const row = std::ranges::find(settings_of_ops, node.op_type, &Settings::op);
-  if (row != settings_of_ops.end() && position >= row->first && position < row->end) return true;
+  const auto covers = [&](const Settings& row) {
+    return row.op == node.op_type && position >= row.first && position < row.end;
+  };
+  if (std::ranges::any_of(settings_of_ops, covers)) return true;
   // A dynamically quantized product is scaled back by the scale that was measured on its input,
   // times that of its weights.
   if (node.op_type == "Mul" && contains_any(measured_, node.inputs)) return true;

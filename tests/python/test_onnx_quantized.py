@@ -1,5 +1,10 @@
 """The quantized ops, against exact arithmetic and ONNX Runtime."""
 
+import gzip
+import re
+from collections import Counter
+from pathlib import Path
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -10,6 +15,7 @@ from numpy import float16, float32, int8, int16, int32, int64, uint8, uint16
 from onnx import TensorProto, helper, numpy_helper
 from onnxruntime import quantization
 
+from folders import ROOT
 from onnx_models import assert_same, load, parse, run
 from single_ops import Node, fixed
 
@@ -308,6 +314,16 @@ def test_8_bit_activations_keep_each_row_and_each_block_to_itself():
     for row in (0, 1, 2, 3, 4, 7):
         assert abs(y[row] - exact[row]).max() <= 0.02 * abs(exact[row]).max()
         assert_same(session.run(None, {"in0": x[row : row + 1]}), [y[row : row + 1]], 0, 0)
+
+
+def test_quantized_weights_of_a_released_file_stay_narrow(command):
+    """It has MatMulNBits in six forms, and GatherBlockQuantized in two."""
+    released = ROOT / "tests" / "cases" / "plait" / "released" / "quantized_forms.plait.gz"
+    Path("old.plait").write_bytes(gzip.decompress(released.read_bytes()))
+    graph = command("show", "old.plait", "--stage", "optimized").stdout
+    assert Counter(re.findall(r"= from_(\w*)panels", graph)) == {"u4_": 4, "u8_": 2}
+    gathered = Counter(re.findall(r": (\w+)\[.*= gather", graph))
+    assert gathered["f32"] == 2 <= gathered["u8"], "only scales are gathered as floats"
 
 
 def network():

@@ -1,5 +1,6 @@
 #include "ops/quantization.hpp"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 #include <vector>
@@ -8,8 +9,9 @@
 #include "ir/build.hpp"
 #include "ir/composite.hpp"
 #include "ir/decomposable/dequantize.hpp"
+#include "ir/packed/factors.hpp"
 
-namespace plait::ir {
+namespace plait::ops {
 namespace {
 
 constexpr int nibble_bits = 4;
@@ -35,8 +37,8 @@ Value round_and_saturate(const Value& steps, const Value& zero, int bits) {
 Value quantizing(std::string kind, BinaryOp scaling, const Value& x, const Value& scale,
                  const Value& zero, int bits) {
   if (!is_integer(zero.dtype()) || bits > 16) {
-    fail("{}{} gives integers of 16 bits or fewer, not {}", message_prefix(OriginScope::current()),
-         kind, to_string(zero.dtype()));
+    fail("{}{} gives integers of 16 bits or fewer, not {}",
+         message_prefix(ir::OriginScope::current()), kind, to_string(zero.dtype()));
   }
   const auto trace = [&](const std::vector<Value>& operands) -> std::vector<Value> {
     const Value steps = binary(scaling, cast(operands[0], scale.dtype()), operands[1]);
@@ -44,12 +46,12 @@ Value quantizing(std::string kind, BinaryOp scaling, const Value& x, const Value
   };
   const std::vector<Value> operands = {x, broadcast_to(scale, x.shape()),
                                        broadcast_to(zero, x.shape())};
-  return composite(std::move(kind), operands, trace).front();
+  return ir::composite(std::move(kind), operands, trace).front();
 }
 
 /// Whether `x` is a slice that only shortens the last axis.
 bool drops_padding(const Value& x) {
-  const auto* op = x.as<Slice>();
+  const auto* op = x.as<ir::Slice>();
   if (op == nullptr) return false;
   Shape shape = x.operand(0).shape();
   shape.back() = x.shape().back();
@@ -61,20 +63,20 @@ bool drops_padding(const Value& x) {
 Value unpack_nibbles(const Value& bytes, DType dtype) {
   if (bytes.dtype() != DType::u8 || bytes.rank() == 0) {
     fail("{}packed nibbles must be u8 of rank 1 or more, not {}",
-         message_prefix(OriginScope::current()), to_string(bytes.type()));
+         message_prefix(ir::OriginScope::current()), to_string(bytes.type()));
   }
   const auto trace = [&](const std::vector<Value>& operands) -> std::vector<Value> {
     // Each nibble goes to the top of a byte and back, which extends its sign if it has one.
-    const Value lifts = constant(Array::from(std::vector<std::uint8_t>{nibble_bits, 0}, {2}));
+    const Value lifts = ir::constant(Array::from(std::vector<std::uint8_t>{nibble_bits, 0}, {2}));
     const Value lifted =
         binary(BinaryOp::shift_left, unsqueeze(operands[0], {bytes.rank()}), lifts);
     const Value pairs =
-        binary(BinaryOp::shift_right, bitcast(lifted, dtype), scalar(dtype, nibble_bits));
+        binary(BinaryOp::shift_right, bitcast(lifted, dtype), ir::scalar(dtype, nibble_bits));
     Shape shape = bytes.shape();
     shape.back() = shape.back() * 2;
     return {reshape(pairs, shape)};
   };
-  return composite("unpack_nibbles", {bytes}, trace).front();
+  return ir::composite("unpack_nibbles", {bytes}, trace).front();
 }
 
 bool is_unpacked_nibbles(const Value& x) { return as_composite(x, "unpack_nibbles") != nullptr; }
@@ -86,12 +88,12 @@ Value nibbles_in_rows(const Value& codes) {
     return slice(codes.operand(0).operand(0), last, 0, ceil_div(length, 2));
   }
   const Value* source = &codes;
-  while (source->as<Reshape>() != nullptr) source = &source->operand(0);
+  while (source->as<ir::Reshape>() != nullptr) source = &source->operand(0);
   if (is_unpacked_nibbles(*source) && mod(length, 2) == 0) {
     return reshape(source->operand(0),
-                   joined(first_of(codes.shape(), last), {floor_div(length, 2)}));
+                   ir::joined(ir::first_of(codes.shape(), last), {floor_div(length, 2)}));
   }
-  return pack_codes(codes, *find_weight_format(nibble_bits, is_signed_integer(codes.dtype())));
+  return pack_codes(codes, *ir::find_weight_format(nibble_bits, is_signed_integer(codes.dtype())));
 }
 
 bool holds_nibbles(const Value& x) {
@@ -119,7 +121,21 @@ Value dequantize(const Value& x, const Value& scale, const Value& zero, DType dt
   };
   const std::vector<Value> operands = {x, broadcast_to(scale, x.shape()),
                                        broadcast_to(zero, x.shape())};
-  return composite("dequantize", operands, trace).front();
+  return ir::composite("dequantize", operands, trace).front();
 }
 
-}  // namespace plait::ir
+Value dequantize_weights(const Value& codes, const Value& scale, const Value& zero) {
+  if (codes.rank() == 0 || (codes.dtype() != DType::i8 && codes.dtype() != DType::u8)) {
+    fail("{}quantized weights must be i8 or u8 of rank 1 or more, not {}",
+         message_prefix(ir::OriginScope::current()), to_string(codes.type()));
+  }
+  const auto aligned = [&](const Value& table) {
+    return unsqueeze(table, ir::axis_range(0, std::max(codes.rank() - table.rank(), 0)));
+  };
+  const ir::WeightFormat& format = *ir::find_weight_format(8, is_signed_integer(codes.dtype()));
+  Values operands = {codes, aligned(scale)};
+  if (format.implied_zero_point != 0 || !is_all_zeros(zero)) operands.push_back(aligned(zero));
+  return ir::make(ir::Dequantize{std::string(format.name), codes.shape().back()}, operands);
+}
+
+}  // namespace plait::ops

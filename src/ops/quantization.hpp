@@ -3,9 +3,9 @@
 // Composites between floats and the integers that stand for them. Scales and zero points broadcast
 // to the first operand's shape.
 
-#include "ir/node.hpp"
+#include "ops/types.hpp"
 
-namespace plait::ir {
+namespace plait::ops {
 
 /// The nibbles of u8 `bytes`, low one first, so that the last axis is twice as long. `dtype` is u8,
 /// or i8 to read them as signed.
@@ -28,4 +28,7 @@ Value requantize(const Value& sums, const Value& factor, const Value& zero);
 /// `(x - zero) * scale`, computed in f32 or better and rounded once to `dtype`.
 Value dequantize(const Value& x, const Value& scale, const Value& zero, DType dtype);
 
-}  // namespace plait::ir
+/// The same in f32, for 8-bit weights, as an `ir::Dequantize`.
+Value dequantize_weights(const Value& codes, const Value& scale, const Value& zero);
+
+}  // namespace plait::ops

@@ -45,8 +45,8 @@ class RandomLayers : public testing::TestWithParam<int> {
       case 0: return t.input(DType::f32, shape, reals(-1, 1)) * scale;
       case 1: return cast(t.weights(DType::f16, shape, reals(-1, 1)), DType::f32);
       case 2:
-        return dequantize(t.weights(DType::i8, shape, integers(-3, 3)), scale,
-                          ir::scalar(DType::i8, 0), DType::f32);
+        return ops::dequantize(t.weights(DType::i8, shape, integers(-3, 3)), scale,
+                               ir::scalar(DType::i8, 0), DType::f32);
       default: return t.weights(DType::f32, shape, reals(-1, 1)) * scale;
     }
   }

@@ -92,15 +92,17 @@ TEST_F(Narrow, WeightsStayNarrowInTheirPanels) {
   t.result(matmul(x, cast(stored(f16, {401, 147}), f32)));
   t.result(by_transposed(x, cast(stored(bf16, {19, 401}), f32)));
   t.result(matmul(cast(x, f16), stored(f16, {401, 19})));
-  t.result(matmul(x, dequantize(stored(i8, {401, 70}), scales({70}), zero, f32)) * scales({70}));
-  t.result(matmul(x, dequantize(stored(u8, {401, 147}), scales({147}), stored(u8, {147}), f32)));
-  t.result(matmul(x, ir::concat({dequantize(stored(i8, {401, 16}), scales({}), zero, f32),
-                                 dequantize(stored(i8, {401, 16}), scales({16}), zero, f32)},
+  t.result(matmul(x, ops::dequantize(stored(i8, {401, 70}), scales({70}), zero, f32)) *
+           scales({70}));
+  t.result(
+      matmul(x, ops::dequantize(stored(u8, {401, 147}), scales({147}), stored(u8, {147}), f32)));
+  t.result(matmul(x, ir::concat({ops::dequantize(stored(i8, {401, 16}), scales({}), zero, f32),
+                                 ops::dequantize(stored(i8, {401, 16}), scales({16}), zero, f32)},
                                 1)));
   t.result(conv(t.input(f32, {t.size(0), 4, 3, 32}),
-                dequantize(stored(u8, {3, 3, 16, 36}), scales({36}), stored(u8, {}), f32), 2));
+                ops::dequantize(stored(u8, {3, 3, 16, 36}), scales({36}), stored(u8, {}), f32), 2));
   t.result(matmul(t.input(f32, {1, 401}),
-                  dequantize(stored(i8, {401, 75}), scales({}), ir::scalar(i8, -3), f32)));
+                  ops::dequantize(stored(i8, {401, 75}), scales({}), ir::scalar(i8, -3), f32)));
   EXPECT_THAT(panels_in(agreed()),
               ElementsAre("f16", "bf16", "f16", "i8", "u8 + 2", "i8", "u8 + 2", "i8 + 2"));
 }
@@ -113,10 +115,10 @@ TEST_F(Narrow, BlocksOfWeightsHaveAScaleAndAZeroPointEach) {
     const Value zero =
         zeros ? in_blocks(stored(codes.dtype(), table, *zeros), size, depth) : like(codes, 0);
     const Value scale = in_blocks(scales(table), size, depth);
-    t.result(by_transposed(rows(depth), dequantize(codes, scale, zero, f32)));
+    t.result(by_transposed(rows(depth), ops::dequantize(codes, scale, zero, f32)));
   };
   const auto nibbles = [&](DType dtype, std::int64_t columns, std::int64_t depth) {
-    return slice(unpack_nibbles(stored(u8, {columns, (depth + 1) / 2}), dtype), 1, 0, depth);
+    return slice(ops::unpack_nibbles(stored(u8, {columns, (depth + 1) / 2}), dtype), 1, 0, depth);
   };
   blocked(nibbles(u8, 83, 416), 32, integers(0, 15));
   blocked(nibbles(i8, 67, 203), 16, std::nullopt);
@@ -148,7 +150,7 @@ TEST_F(Narrow, WeightsAreWidenedWhereTheirScalesAreIrregular) {
   const Value x = rows(128);
   const Value codes = stored(i8, {40, 128});
   const auto by_scaled = [&](const Value& scale) {
-    t.result(by_transposed(x, dequantize(codes, scale, like(codes, 0), f32)));
+    t.result(by_transposed(x, ops::dequantize(codes, scale, like(codes, 0), f32)));
   };
   by_scaled(scales({40, 128}));
   by_scaled(slice(in_blocks(scales({40, 5}), 32, 160), 1, 3, 128));
@@ -212,21 +214,58 @@ TEST_F(Narrow, AChosenMatrixIsPackedWithAllTheOthers) {
   }
 }
 
+TEST_F(Narrow, ScalesBecomeBf16OnlyIfThatIsExact) {
+  const ir::Dequantize op = {"u4", 64, 1, 32};
+  Array almost = sample(f32, {80, 2}, integers(1, 3), random);
+  const Value exact = ir::constant(almost.copy());
+  static_cast<float*>(almost.data())[159] = 257;
+  for (const Value& table : {exact, ir::constant(almost)}) {
+    t.result(by_transposed(rows(64), ir::make(op, {stored(u8, {80, 32}), table})));
+  }
+  std::vector<DType> dtypes;
+  const ir::Function prepared = agreed();
+  for (const Value& y : prepared.results()) dtypes.push_back(y.operand(1).operand(1).dtype());
+  EXPECT_THAT(dtypes, ElementsAre(bf16, f32));
+}
+
+TEST_F(Narrow, WeightsThatDoNotFitTheirFormatAreRefused) {
+  const Value bytes = stored(u8, {5, 16});
+  const Value table = scales({5, 2});
+  const auto expect_refusal = [](const ir::Dequantize& op, const std::vector<Value>& operands,
+                                 const char* words) {
+    EXPECT_THAT([&] { ir::make(op, operands); },
+                testing::ThrowsMessage<Error>(testing::HasSubstr(words)));
+  };
+  const ir::Dequantize op = {"u4", 32, 1, 16};
+  expect_refusal({"q9", 32, 1, 16}, {bytes, table}, "\"q9\" is not one of i8, u8");
+  expect_refusal({"i8", 16, 1, 8}, {bytes, table}, "i8 codes are stored as i8");
+  expect_refusal({"u4", 33, 1, 17}, {bytes, table}, "the bytes of a row");
+  expect_refusal({"u4", 32, 2, 16}, {bytes, table}, "there is no axis 2");
+  expect_refusal({"u4", 32, 1, 0}, {bytes, table}, "the block must be from 1");
+  expect_refusal({"u4", 32, 1, 8}, {bytes, table}, "the scales along axis 1");
+  expect_refusal({"u4", 32, 1, 16, 4}, {bytes, table}, "activation_bits must be 0 or 8, not 4");
+  expect_refusal(op, {bytes}, "2 or 3 operands");
+  expect_refusal(op, {bytes, scales({10})}, "the scales must have rank 2");
+  expect_refusal(op, {bytes, cast(table, f64)}, "the scales must be f32, f16 or bf16");
+  expect_refusal(op, {bytes, table, stored(i8, {5, 2})}, "the zero points must be u8");
+}
+
 TEST_F(Narrow, AnInfiniteScaleIsAppliedToEachWeight) {
   const Value infinity = ir::scalar(f32, std::numeric_limits<double>::infinity());
   const Value codes = stored(i8, {128, 40}, integers(0, 1));
   const Value x = t.input(u8, {t.size(0), 128}, integers(1, 3));
-  t.result(matmul(cast(x, f32), dequantize(codes, infinity, like(codes, 0), f32)));
+  t.result(matmul(cast(x, f32), ops::dequantize(codes, infinity, like(codes, 0), f32)));
   EXPECT_THAT(panels_in(agreed()), ElementsAre("i8 + 1"));
 }
 
 TEST_F(Narrow, AGatherWidensOnlyWhatItTakes) {
   const Value tokens = t.input(i64, {t.size(0)}, integers(-300, 299));
-  const Value tied = dequantize(stored(i8, {300, 32}), scales({300, 1}), ir::scalar(i8, 0), f32);
-  const Value packed = unpack_nibbles(stored(u8, {300, 32}), u8);
+  const Value tied =
+      ops::dequantize(stored(i8, {300, 32}), scales({300, 1}), ir::scalar(i8, 0), f32);
+  const Value packed = ops::unpack_nibbles(stored(u8, {300, 32}), u8);
   t.result(by_transposed(take(tied, tokens, 0), tied));
   t.result(take(cast(stored(bf16, {32, 300}), f32), tokens, 1));
-  t.result(take(dequantize(packed, in_blocks(scales({300, 2}), 32, 64), like(packed, 8), f16),
+  t.result(take(ops::dequantize(packed, in_blocks(scales({300, 2}), 32, 64), like(packed, 8), f16),
                 tokens, 0));
   t.result(take(packed, tokens, 0));
   const Value sentences = t.input(i64, {t.size(0), t.size(0)}, integers(0, 299));
@@ -286,20 +325,21 @@ TEST_F(Narrow, RareLargeWeightsDoNotSaturateEither) {
 
 TEST_F(Narrow, AProductOfDequantizedBytesIsOneOfIntegers) {
   const auto activations = [&](DType dtype, const Shape& shape) {
-    return dequantize(t.input(dtype, shape), scales({}), t.input(dtype, {}), f32);
+    return ops::dequantize(t.input(dtype, shape), scales({}), t.input(dtype, {}), f32);
   };
   const Value image = permute(activations(i8, {t.size(0), 6, 5, 4}), {0, 2, 3, 1});
   const Value first =
-      conv(image, dequantize(stored(i8, {3, 3, 6, 20}), scales({20}), ir::scalar(i8, 0), f32));
+      conv(image, ops::dequantize(stored(i8, {3, 3, 6, 20}), scales({20}), ir::scalar(i8, 0), f32));
   const Value step = ir::scalar(f32, 512);
   const Value zero = ir::scalar(u8, 131);
   const Value between =
-      dequantize(quantize(first + stored(f32, {20}), step, zero), step, zero, f32);
+      ops::dequantize(ops::quantize(first + stored(f32, {20}), step, zero), step, zero, f32);
   t.result(first);
+  t.result(conv(between,
+                ops::dequantize(stored(u8, {2, 2, 10, 6}), scales({6}), stored(u8, {6}), f32), 2));
   t.result(
-      conv(between, dequantize(stored(u8, {2, 2, 10, 6}), scales({6}), stored(u8, {6}), f32), 2));
-  t.result(by_transposed(activations(u8, {t.size(0), 21}),
-                         dequantize(stored(i8, {9, 21}), scales({9, 1}), stored(i8, {9, 1}), f32)));
+      by_transposed(activations(u8, {t.size(0), 21}),
+                    ops::dequantize(stored(i8, {9, 21}), scales({9, 1}), stored(i8, {9, 1}), f32)));
   t.result(matmul(activations(u8, {2, 6, 7}), activations(u8, {2, 7, t.size(0)})));
   EXPECT_THAT(panels_in(agreed()), Each(testing::HasSubstr("8 dots")));
 }

@@ -28,7 +28,7 @@ Value rows_with_large_pairs(const Value& panels) {
   const auto half = [&](int which) { return cast(slice(pairs, rank - 1, which, 1), DType::i32); };
   const Value largest =
       reduce(BinaryOp::max, unary(UnaryOp::abs, half(0) + half(1)), {rank - 2, rank - 1});
-  return compare(CompareOp::greater, largest, like(largest, largest_unmarked_pair));
+  return compare(CompareOp::greater, largest, like(largest, largest_unflagged_pair));
 }
 
 }  // namespace

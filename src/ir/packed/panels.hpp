@@ -59,7 +59,7 @@ enum class PanelForm : std::uint8_t {
 };
 
 /// Two i8 whose sum is at most this far from 0 give an i16 with any two u8.
-inline constexpr int largest_unmarked_pair = 128;
+inline constexpr int largest_unflagged_pair = 128;
 
 /// `x` as `dtype`. The panels keep the dtype of `x`, and the kernel casts what it loads.
 Value through_panels(const Value& x, DType dtype, const PanelLayout& layout);

@@ -32,6 +32,15 @@ bool all_within(const Array& array, double lowest, double highest) {
   return true;
 }
 
+/// Each element's lower half, which comes first, must be zeros.
+bool fits_bf16(const Array& floats) {
+  const std::span bytes = bytes_of(floats);
+  for (std::size_t i = 0; i < bytes.size(); i += sizeof(float)) {
+    if ((bytes[i] | bytes[i + 1]) != 0) return false;
+  }
+  return true;
+}
+
 /// Goes by a sample, as only speed depends on it.
 bool has_few_large_pairs(std::span<const std::int8_t> bytes, int width) {
   const std::int64_t spacing = std::max<std::int64_t>(std::ssize(bytes) / sampled_pairs, 2) | 1;
@@ -39,7 +48,7 @@ bool has_few_large_pairs(std::span<const std::int8_t> bytes, int width) {
   double count = 0;
   // Neighbours in a window are more alike than those in the depth, so the partner is further off.
   for (std::int64_t i = spacing / 2; i < std::ssize(bytes); i += spacing, ++count) {
-    if (std::abs(bytes[i] + bytes[i - spacing / 2]) > largest_unmarked_pair) ++large;
+    if (std::abs(bytes[i] + bytes[i - spacing / 2]) > largest_unflagged_pair) ++large;
   }
   return count > 0 && 1 - std::pow(1 - large / count, 2 * width) <= most_flagged_rows;
 }
@@ -54,6 +63,7 @@ bool Question::answer_for(const Array& elements) const {
       return std::ranges::all_of(bytes_of(elements), [](std::int8_t byte) { return byte == 0; });
     case Kind::is_moderate: return all_within(elements, -moderate_magnitude, moderate_magnitude);
     case Kind::is_nonnegative: return all_within(elements, 0, HUGE_VAL);
+    case Kind::fits_bf16: return elements.dtype() == DType::f32 && fits_bf16(elements);
     case Kind::has_few_large_pairs:
       return elements.dtype() == DType::i8 && has_few_large_pairs(bytes_of(elements), width);
   }

@@ -21,6 +21,8 @@ struct Question {
     /// No element is NaN, or further from zero than `moderate_magnitude`.
     is_moderate,
     is_nonnegative,
+    /// Of f32: whether bf16 holds every element exactly.
+    fits_bf16,
     /// Of i8: whether few rows of panels `width` wide are likely to need their overflow flag.
     has_few_large_pairs,
   };

@@ -7,6 +7,7 @@
 #include "ir/build.hpp"
 #include "ir/decomposable/dequantize.hpp"
 #include "ir/packed/quantized_panels.hpp"
+#include "ir/weights/facts.hpp"
 #include "ir/weights/repetition.hpp"
 #include "target/tile.hpp"
 
@@ -42,6 +43,15 @@ Value in_blocks(const Value& x, const Expr& blocks) {
 Value packed_along(const Value& codes, int axis, const ir::WeightFormat& format) {
   const int last = codes.rank() - 1;
   return move_axis(pack_codes(move_axis(codes, axis, last), format), last, axis);
+}
+
+/// Weights that were bf16 before they were quantized mostly have scales that are too, though the
+/// file keeps them as f32. At 4 bits, that is a tenth of all that decoding reads.
+Value in_fewest_bytes(const Value& table) {
+  const Value* source = &table;
+  while (is_view(source->node->op())) source = &source->operand(0);
+  const bool fits = table.dtype() == DType::f32 && ask(*source, {ir::Question::Kind::fits_bf16});
+  return fits ? cast(table, DType::bf16) : table;
 }
 
 /// Whether `target` multiplies bytes by these codes faster than it does floats, and exactly.
@@ -133,7 +143,8 @@ class QuantizedContraction {
         &format_, keeps_bytes ? in_blocks(filled_to(*bytes_, axis_, blocks * block_bytes), blocks)
                               : pack_codes(factors.right, format_)};
     for (const Value& table : weights_.tables) {
-      operand.tables.push_back(in_blocks(slice(table, axis_, 0, blocks, size), blocks));
+      operand.tables.push_back(
+          in_fewest_bytes(in_blocks(slice(table, axis_, 0, blocks, size), blocks)));
     }
     return with_quantized_panels(factors, operand, packing_.target);
   }

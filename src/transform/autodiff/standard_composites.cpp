@@ -71,11 +71,11 @@ Value batch_statistics_like(const Values& x, const Composite& op) {
 }
 
 Value dequantize_like(const Values& x, const Composite& op) {
-  return dequantize(x[0], x[1], x[2], op.body->results().front().dtype());
+  return ops::dequantize(x[0], x[1], x[2], op.body->results().front().dtype());
 }
 
 Value unpack_nibbles_like(const Values& x, const Composite& op) {
-  return unpack_nibbles(x[0], op.body->results().front().dtype());
+  return ops::unpack_nibbles(x[0], op.body->results().front().dtype());
 }
 
 /// Every kind that a derivative, training or the optimizer knows by its name.
@@ -92,8 +92,8 @@ const std::map<std::string_view, StandardKind>& standard_kinds() {
       {"standardize", {1, standardize_like}},
       {"sparse_cross_entropy", {2, cross_entropy_like}},
       {"batch_statistics", {4, batch_statistics_like}},
-      {"quantize", of_three<quantize>},
-      {"quantize_to_nibbles", of_three<quantize_to_nibbles>},
+      {"quantize", of_three<ops::quantize>},
+      {"quantize_to_nibbles", of_three<ops::quantize_to_nibbles>},
       {"dequantize", {3, dequantize_like}},
       {"unpack_nibbles", {1, unpack_nibbles_like}},
       {missing_gradient_kind, of_one<missing_gradient>},

@@ -45,7 +45,8 @@ std::vector<Value> narrowing_of(const Value& wide, const Channels& channels, DTy
   if (is_float(dtype)) return measured(cast(wide, dtype), std::nullopt);
   const Value viewed = reshape(x, ir::to_shape(channels.shape));
   const Value scales = scales_for(viewed, channels.along);
-  return ir::joined(measured(quantize(viewed, scales, ir::scalar(dtype, 0)), scales), {scales});
+  return ir::joined(measured(ops::quantize(viewed, scales, ir::scalar(dtype, 0)), scales),
+                    {scales});
 }
 
 std::string obstacle_to(const NarrowArray& narrow) {

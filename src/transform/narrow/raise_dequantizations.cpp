@@ -55,14 +55,14 @@ bool can_be_raised(const Value& y) {
 
 bool has_stored_codes(const Value& y) {
   const Value& source = beneath_views(y.operand(0));
-  return is_stored(is_unpacked_nibbles(source) ? beneath_views(source.operand(0)) : source);
+  return is_stored(ops::is_unpacked_nibbles(source) ? beneath_views(source.operand(0)) : source);
 }
 
 Value raised(const Value& y) {
   const Value& codes = y.operand(0);
   const Value& zero = y.operand(2);
   const ir::WeightFormat& format = *ir::find_weight_format(
-      is_unpacked_nibbles(beneath_views(codes)) ? 4 : 8, is_signed_integer(codes.dtype()));
+      ops::is_unpacked_nibbles(beneath_views(codes)) ? 4 : 8, is_signed_integer(codes.dtype()));
   const std::optional<Scalar> same = uniform_value(zero);
   const bool is_implied = same ? same->to_double() == format.implied_zero_point
                                : format.implied_zero_point == 0 && is_all_zeros(zero);
@@ -71,7 +71,7 @@ Value raised(const Value& y) {
   if (!is_implied) tables.push_back(zero);
   ir::Dequantize op = {.format = std::string(format.name), .length = codes.shape().back()};
   find_blocks(op, tables);
-  std::vector<Value> operands = {format.bits == 4 ? nibbles_in_rows(codes) : codes};
+  std::vector<Value> operands = {format.bits == 4 ? ops::nibbles_in_rows(codes) : codes};
   for (const Value& table : tables) {
     const bool is_zero_point = operands.size() == 2 && table.dtype() == codes.dtype();
     const Value entries = once_for_each_block(op, table);

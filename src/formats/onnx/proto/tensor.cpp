@@ -181,7 +181,7 @@ ir::Value to_value(const TensorProto& tensor, Storage& storage) {
   ir::Value stored = ir::constant(stored_array(tensor, storage));
   const std::optional<DType> dtype = nibble_dtype(tensor.data_type);
   if (!dtype) return stored;
-  const ir::Value nibbles = slice(unpack_nibbles(stored, *dtype), 0, 0, element_count(tensor));
+  const ir::Value nibbles = slice(ops::unpack_nibbles(stored, *dtype), 0, 0, element_count(tensor));
   return reshape(nibbles, ir::to_shape(tensor.dims));
 }
 

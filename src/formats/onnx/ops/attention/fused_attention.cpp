@@ -121,8 +121,10 @@ Values quantized_attention(Call& call) {
     const auto for_columns = [](const Value& parameter) {
       return parameter.type().elements() == 1 ? single(parameter) : parameter;
     };
-    return dequantize(x, for_columns(widen(call.float_input(position + 3))),
-                      for_columns(zero_point(call, position + 6, x.dtype())), DType::f32);
+    const Value scale = for_columns(widen(call.float_input(position + 3)));
+    const Value zero = for_columns(zero_point(call, position + 6, x.dtype()));
+    return position == 0 ? ops::dequantize(x, scale, zero, DType::f32)
+                         : ops::dequantize_weights(x, scale, zero);
   };
   const AttentionExtras extras = {call.optional_input(5), call.optional_input(8), std::nullopt};
   return project_and_attend(call, operand(0), operand(1), extras, call.float_input(2).dtype());

@@ -104,8 +104,8 @@ Values embed_layer_norm(Call& call) {
   // The floats for `x`, which is all or part of the input at `position`.
   const auto floats = [&](std::size_t position, const Value& x) {
     if (!is_quantized) return cast(x, widened(call.float_input(position).dtype()));
-    return dequantize(x, single(widen(call.float_input(position + 6))),
-                      single(zero_point(call, position + 11, x.dtype())), DType::f32);
+    return ops::dequantize_weights(x, single(call.float_input(position + 6)),
+                                   single(zero_point(call, position + 11, x.dtype())));
   };
   const auto rows = [&](std::size_t table, const Value& indices) {
     require_rank(call.input(table), 2, 2);

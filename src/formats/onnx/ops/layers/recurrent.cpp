@@ -139,10 +139,10 @@ class RecurrentNode {
       return unsqueeze(x, x.rank() == 1 ? AxisList{1, 2} : AxisList{1});
     };
     const std::size_t scale = position == 1 ? 8 : 10;
-    const Value floats = ir::dequantize(stored, per_column(call_.float_input(scale)),
-                                        per_column(zero_point(call_, scale + 1, stored.dtype())),
-                                        call_.input(0).dtype());
-    return permute(floats, {0, 2, 1});
+    const Value floats =
+        ops::dequantize_weights(stored, per_column(call_.float_input(scale)),
+                                per_column(zero_point(call_, scale + 1, stored.dtype())));
+    return permute(cast(floats, call_.input(0).dtype()), {0, 2, 1});
   }
 
   ops::Recurrence read_layer(int direction) {

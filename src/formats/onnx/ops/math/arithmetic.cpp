@@ -102,7 +102,7 @@ Value cast_to(Call& call, DType dtype) {
 }
 
 Value cast_like(Call& call) {
-  if (holds_nibbles(call.input(1))) fail("a cast to 4-bit integers is not supported");
+  if (ops::holds_nibbles(call.input(1))) fail("a cast to 4-bit integers is not supported");
   return cast_to(call, call.input(1).dtype());
 }
 

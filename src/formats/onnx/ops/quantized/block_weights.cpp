@@ -83,7 +83,7 @@ Value matmul_n_bits(Call& call) {
 Value block_quantized_table(Call& call) {
   const Value& data = call.input(0);
   require_rank(data, 1);
-  const bool is_in_bytes = !holds_nibbles(data);
+  const bool is_in_bytes = !ops::holds_nibbles(data);
   const ir::WeightFormat& stated = format_with_bits(call.integer("bits", 4));
   const ir::WeightFormat& format =
       is_in_bytes ? stated : format_with_bits(4, is_signed_integer(data.dtype()));
@@ -98,7 +98,7 @@ Value block_quantized_table(Call& call) {
   call.require(Relation::equal, scales.shape()[op.axis], ceil_div(extent, op.block),
                "the number of blocks");
 
-  Values operands = {is_in_bytes ? packed_codes(data) : nibbles_in_rows(data), scales};
+  Values operands = {is_in_bytes ? packed_codes(data) : ops::nibbles_in_rows(data), scales};
   if (const std::optional<Value> zeros = call.optional_input(3)) {
     operands.push_back(
         is_in_bytes ? unpack_codes(packed_codes(*zeros), format, scales.shape().back()) : *zeros);

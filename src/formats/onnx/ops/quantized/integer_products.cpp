@@ -65,13 +65,13 @@ Value product_scale(const Quantized& a, const Quantized& b) {
 }
 
 Value scaled_to_float(const Value& sums, const Value& scale) {
-  return dequantize(sums, scale, like(sums, 0), DType::f32);
+  return ops::dequantize(sums, scale, like(sums, 0), DType::f32);
 }
 
 /// `sums` of `scale`, in the quantization that the two inputs from `first` on give.
 Value in_output_scale(Call& call, const Value& sums, const Value& scale, std::size_t first) {
   const Value factor = scale / single(widen(call.float_input(first)));
-  return requantize(sums, factor, single(call.input(first + 1)));
+  return ops::requantize(sums, factor, single(call.input(first + 1)));
 }
 
 Value matmul_integer(Call& call) {

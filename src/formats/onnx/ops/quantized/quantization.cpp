@@ -48,7 +48,8 @@ Value quantize_linear(Call& call) {
                       : stated == 0 && given_zero ? given_zero->dtype()
                                                   : to_dtype(stated == 0 ? uint8_number : stated);
   const Value zero = zero_point(call, 2, dtype);
-  const auto quantize = nibbles || holds_nibbles(zero) ? ir::quantize_to_nibbles : ir::quantize;
+  const auto quantize =
+      nibbles || ops::holds_nibbles(zero) ? ops::quantize_to_nibbles : ops::quantize;
   return quantize(x, divisor, by_granularity(call, zero));
 }
 
@@ -56,7 +57,7 @@ Value dequantize_linear(Call& call) {
   const auto [integers, scale, zero] = quantized_input(call, 0);
   const DType dtype = stated_dtype(call, "output_dtype", call.input(1).dtype());
   if (!is_float(dtype)) fail("output_dtype must be a float, not {}", to_string(dtype));
-  return dequantize(integers, by_granularity(call, scale), by_granularity(call, zero), dtype);
+  return ops::dequantize(integers, by_granularity(call, scale), by_granularity(call, zero), dtype);
 }
 
 Values dynamic_quantize_linear(Call& call) {
@@ -92,8 +93,8 @@ Quantized quantize_to_range(const Value& x) {
   const Value lowest = min(extreme(BinaryOp::min), 0);
   const Value span = max(extreme(BinaryOp::max), 0) - lowest;
   const Value scale = select(equal(span, 0), like(span, 1), span / 255);
-  const Value zero = quantize(-lowest, scale, ir::scalar(DType::u8, 0));
-  return {quantize(x, scale, zero), scale, zero};
+  const Value zero = ops::quantize(-lowest, scale, ir::scalar(DType::u8, 0));
+  return {ops::quantize(x, scale, zero), scale, zero};
 }
 
 Value repeat_for_blocks(Call& call, const Value& blocks, std::int64_t size, int axis,

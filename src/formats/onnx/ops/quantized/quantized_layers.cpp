@@ -15,13 +15,13 @@ namespace {
 /// The floats that the three inputs from `first` on stand for.
 Value dequantized_input(Call& call, std::size_t first) {
   const auto [integers, scale, zero] = quantized_input(call, first);
-  return dequantize(integers, single(scale), single(zero), DType::f32);
+  return ops::dequantize(integers, single(scale), single(zero), DType::f32);
 }
 
 /// `y` with the scale and the zero point at `first`, in the dtype of the input at `model`.
 Value quantized_output(Call& call, const Value& y, std::size_t first, std::size_t model = 0) {
   const Value zero = zero_point(call, first + 1, call.input(model).dtype());
-  return quantize(y, single(call.float_input(first)), single(zero));
+  return ops::quantize(y, single(call.float_input(first)), single(zero));
 }
 
 template <Value (*formula)(Call&, const Value&)>

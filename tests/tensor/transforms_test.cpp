@@ -486,11 +486,24 @@ TEST_F(ModelCall, MistakesAreNamed) {
               AllOf(HasSubstr("transforms_test.cpp:"), HasSubstr("but got f32[1, 1, 4, 5]")));
 }
 
-TEST_F(ModelCall, RefusesAWeightThatIsBuiltIntoTheGraph) {
+TEST_F(ModelCall, ReplacesAWeightThatDecidesAShape) {
   const Model model = sample_model("pad_zero_into_maxpool");
-  EXPECT_THAT(
-      error_of([&] { call(model, {zeros({1, 2, 5, 6})}, {{"v1", zeros({8}, DType::i64)}}); }),
-      HasSubstr("\"v1\" cannot be replaced"));
+  const Tensor no_pads = zeros({8}, DType::i64);
+  EXPECT_EQ(floats(call(model, {full({1, 2, 5, 6}, -1.0F)}, {{"v1", no_pads}})[0]), Floats(8, -1));
+}
+
+// The model gives `x · (transpose(codes) - zero_points)`, that plus `shift`, and half of two 4-bit
+// `nibbles`. Its `codes` are 1 to 4, its `zero_points` are 0, and its `shift` is 1.
+TEST_F(ModelCall, ReplacesIntegersThatTheImporterReads) {
+  const Model model = load(std::filesystem::path(PLAIT_TEST_CASES) / "call/integer_weights.onnx");
+  const auto result = [&](int output, const std::string& name, const Tensor& value) {
+    const Tensor x = Tensor::from<std::uint8_t>({1, 10}, {1, 2});
+    return floats(cast(call(model, {x}, {{name, value}})[output], DType::f32));
+  };
+  EXPECT_EQ(result(0, "zero_points", Tensor::from<std::int8_t>({1, 2}, {2})), (Floats{10, 21}));
+  EXPECT_EQ(result(0, "codes", Tensor::from<std::int8_t>({4, 3, 2, 1}, {2, 2})), (Floats{34, 12}));
+  EXPECT_EQ(result(1, "shift", Tensor::from<std::int32_t>({5}, {})), (Floats{26, 48}));
+  EXPECT_EQ(result(2, "nibbles", Tensor::from<std::uint8_t>({0x64}, {1})), (Floats{2, 3}));
 }
 
 Model through_a_file(const Model& model) {

@@ -22,7 +22,8 @@ struct Reimported {
 /// imports it again with `sizes` for the symbols of those names. Any other model stays as it is.
 Reimported reimport(const Model& model, const std::map<std::string, std::int64_t>& sizes);
 
-/// An ONNX model whose graph has `inputs` as its parameters, one for each of its own.
+/// An ONNX model whose graph has `inputs` as its parameters, one for each of its own, and then any
+/// for the initializers of their labels.
 Model reimport(const Model& model, const std::vector<ir::Value>& inputs);
 
 }  // namespace plait::driver

@@ -151,6 +151,12 @@ bool graph_serves(const Model::State& model, const std::vector<Value>& inputs) {
   return std::ranges::equal(model.graph->parameters(), inputs, fits);
 }
 
+/// Whether the graph may rely on the elements of `weight`, as on axes, or on zero points of 0.
+bool may_be_built_in(const Weight& weight, const Model::State& model) {
+  return !weight.is_trainable && (!is_float(weight.value.dtype()) || weight.value.size() == 1 ||
+                                  model.settings.contains(weight.name));
+}
+
 }  // namespace
 
 std::vector<Weight> weights_of(const Model& model) {
@@ -169,13 +175,21 @@ std::vector<Weight> weights_of(const Model& model) {
 ir::Function apply(const Model& model, std::vector<Value> parameters, const WeightValues& weights,
                    const std::vector<Value>& inputs) {
   const Model::State& state = model.state();
-  if (inputs.empty()) {
-    const std::vector<Value>& own = state.function().parameters();
-    return apply_graph(model, joined(parameters, own), weights, own);
+  std::vector<Value> arguments = inputs.empty() ? state.function().parameters() : inputs;
+  if (inputs.empty()) parameters = joined(parameters, arguments);
+  if (!state.source) return apply_graph(model, std::move(parameters), weights, arguments);
+
+  // What the importer has read must be an input from the start, if it is to be replaced.
+  std::vector<Value> opened = arguments;
+  bool has_graph = inputs.empty() || graph_serves(state, inputs);
+  for (const Weight& weight : weights.empty() ? std::vector<Weight>() : weights_of(model)) {
+    if (!weights.contains(weight.name) || !may_be_built_in(weight, state)) continue;
+    opened.push_back(parameter_for(weight));
+    arguments.push_back(weights.at(weight.name));
+    has_graph = false;
   }
-  const bool has_graph = !state.source || graph_serves(state, inputs);
-  return apply_graph(has_graph ? model : reimport(model, inputs), std::move(parameters), weights,
-                     inputs);
+  return apply_graph(has_graph ? model : reimport(model, opened), std::move(parameters), weights,
+                     std::move(arguments));
 }
 
 plait_file::Contents contents_of(const Model& model) {

@@ -21,8 +21,7 @@ std::vector<Weight> weights_of(const Model& model);
 using WeightValues = std::map<std::string, ir::Value>;
 
 /// The model as a function of `parameters`, from which `weights` and `inputs` are made. Without
-/// `inputs`, it has the model's own as further parameters. Throws `Error` for a weight whose value
-/// is built into the graph.
+/// `inputs`, it has the model's own as further parameters.
 ir::Function apply(const Model& model, std::vector<ir::Value> parameters,
                    const WeightValues& weights, const std::vector<ir::Value>& inputs = {});
 

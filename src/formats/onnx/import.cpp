@@ -7,6 +7,7 @@
 #include "formats/onnx/proto/functions.hpp"
 #include "formats/onnx/proto/order.hpp"
 #include "formats/onnx/scope.hpp"
+#include "formats/onnx/weights/weights.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -41,9 +42,10 @@ class Importer {
     }
   }
 
-  /// The function takes `parameters`, which are the inputs of their labels, and then `inputs`.
+  /// The function takes `parameters`, which are the inputs or the initializers of their labels,
+  /// and then `inputs`.
   ir::Function import(const InputList& inputs, const Values& parameters = {}) {
-    for (const Value& x : parameters) scope_.define(x.node->origin().label, x);
+    if (!parameters.empty()) add_parameters(parameters);
     for (const ValueInfoProto* input : inputs) scope_.add_input(*input);
     state_.inputs.bind_arguments();
     const Items outputs = scope_.import();
@@ -67,6 +69,21 @@ class Importer {
   [[nodiscard]] const Storage& storage() const { return state_.source.storage; }
 
  private:
+  void add_parameters(const Values& parameters) {
+    std::map<std::string_view, const TensorProto*> initializers;
+    for (const TensorProto* tensor : named_initializers(graph_)) {
+      initializers.emplace(tensor->name, tensor);
+    }
+    for (const Value& x : parameters) {
+      const std::string& name = x.node->origin().label;
+      if (const auto found = initializers.find(name); found != initializers.end()) {
+        state_.replaced.emplace(found->second, x);
+      } else {
+        scope_.define(name, x);
+      }
+    }
+  }
+
   const GraphProto& graph_;
   ModelState state_;
   ir::Effects effects_;

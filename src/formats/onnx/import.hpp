@@ -32,7 +32,7 @@ struct Imported {
   /// The inputs that have initializers, and so may be left out.
   std::vector<std::string> optional_inputs;
   /// The initializers whose values are built into `function`. It holds for any values of the
-  /// others.
+  /// other tensors of floats.
   std::set<std::string> settings;
   /// The number of elements in the stored weights.
   std::int64_t parameter_count = 0;
@@ -62,8 +62,8 @@ Specialized specialize(const Source& source, const NamedArrays& arguments, const
                        bool observes_data);
 
 /// Imports the model for inputs of more particular types than its file states, where those decide
-/// the graph's form. `inputs` are parameters, labelled with their names. The function takes them,
-/// and then any others of the model. Gives no ports and no guards.
+/// the graph's form. `inputs` are parameters, labelled with their names; one may also stand for an
+/// initializer. The function takes them, and then any other inputs. Gives no ports and no guards.
 Imported import_for_inputs(const Source& source, const std::vector<ir::Value>& inputs);
 
 }  // namespace plait::onnx

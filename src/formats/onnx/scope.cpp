@@ -149,11 +149,17 @@ void Scope::add_weights() {
     if (items_.contains(name)) return;
     on_behalf_of(name, fmt::format("initializer \"{}\"", name), [&] {
       const Value value = to_value(tensor, model.source.storage);
-      model.initializers.add(std::string(name), value);
+      model.initializers.names.emplace(value, name);
       define(name, value);
     });
   };
-  for (const TensorProto& tensor : graph_.initializers) add(tensor.name, tensor);
+  for (const TensorProto& tensor : graph_.initializers) {
+    if (const auto given = model.replaced.find(&tensor); given != model.replaced.end()) {
+      define(tensor.name, to_value(tensor, given->second));
+    } else {
+      add(tensor.name, tensor);
+    }
+  }
   for (const SparseTensorProto& tensor : graph_.sparse_initializers) {
     add(tensor.values.name, tensor);
   }

@@ -36,6 +36,8 @@ struct ModelState {
   /// The nodes at which a fork has failed.
   std::set<const NodeProto*> unforkable = {};
   WideStatistics statistics = {};
+  /// The initializers whose elements the caller gives, so that nothing may follow from the file's.
+  std::map<const TensorProto*, Value> replaced = {};
   /// The symbols from before this belong to the caller of `import_for_inputs`.
   Boundary start = {};
 };

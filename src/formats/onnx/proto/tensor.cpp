@@ -178,7 +178,10 @@ Array stored_array(const TensorProto& tensor, Storage& storage) {
 }
 
 ir::Value to_value(const TensorProto& tensor, Storage& storage) {
-  ir::Value stored = ir::constant(stored_array(tensor, storage));
+  return to_value(tensor, ir::constant(stored_array(tensor, storage)));
+}
+
+ir::Value to_value(const TensorProto& tensor, const ir::Value& stored) {
   const std::optional<DType> dtype = nibble_dtype(tensor.data_type);
   if (!dtype) return stored;
   const ir::Value nibbles = slice(ops::unpack_nibbles(stored, *dtype), 0, 0, element_count(tensor));

@@ -31,5 +31,7 @@ Array to_array(const TensorProto& tensor, Storage& storage);
 Array stored_array(const TensorProto& tensor, Storage& storage);
 /// A constant; for 4-bit elements, the unpacking of one.
 ir::Value to_value(const TensorProto& tensor, Storage& storage);
+/// The same, with `stored` in the place of its `stored_array`.
+ir::Value to_value(const TensorProto& tensor, const ir::Value& stored);
 
 }  // namespace plait::onnx

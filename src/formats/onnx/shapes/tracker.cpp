@@ -189,13 +189,6 @@ Value extents_like(const Value& x, const Elements& elements) {
 
 }  // namespace
 
-void Initializers::add(std::string name, const Value& value) {
-  // Builders read such an index or count by themselves, without a tracker.
-  const bool is_index = value.dtype() == DType::i64 || value.dtype() == DType::i32;
-  if (is_index && value.type().elements() == 1) settings.insert(name);
-  names.emplace(value, std::move(name));
-}
-
 const Tracker::Tracked* Tracker::track(const Value& x, int depth) {
   if (const auto found = tracked_.find(x); found != tracked_.end()) return &found->second;
   const std::optional<std::int64_t> size = tracked_size(x.shape());

@@ -11,14 +11,12 @@
 
 namespace plait::onnx {
 
-/// A model's initializers, as the import has defined them. The graph holds for any values of them
-/// but the `settings`, so training and `call` can put other values in their places.
+/// A model's initializers, as the import has defined them. The graph holds for any values of the
+/// float tensors but the `settings`, so training and `call` can put other values in their places.
 struct Initializers {
   std::unordered_map<ir::Value, std::string> names;
   /// Those whose elements have been built into the graph, as a shape, an index or a choice.
   std::set<std::string> settings;
-
-  void add(std::string name, const ir::Value& value);
 };
 
 /// Works out the elements of small tensors from the primitives that compute them. An op's builder

@@ -147,6 +147,27 @@ TEST_F(DiskCache, WeightsShareAnEntryJustIfTheyAnswerAlike) {
   EXPECT_THAT(scaled_by(4, true), testing::ElementsAre(28, 5));
 }
 
+TEST_F(DiskCache, BranchesThatShareANumberBothSeeItChange) {
+  for (const float number : {0.7312F, 0.4123F}) {
+    const ir::Value shared = ir::constant(Array::from<float>({number}, {1}));
+    const ir::Type type = shared.type();
+    const auto branch = [&](BinaryOp op) {
+      const ir::Value y = ir::parameter("y", type);
+      return std::make_shared<const ir::Function>(ir::Function({y}, {binary(op, y, shared)}));
+    };
+    const ir::Value adds = ir::parameter("adds", {DType::boolean});
+    const ir::Value x = ir::parameter("x", type);
+    const ir::If choice = {branch(BinaryOp::add), branch(BinaryOp::div), {type}};
+    const CompiledFunction f({{adds, x}, {ir::make(choice, {adds, x})}}, {.cache = true});
+    const auto result = [&](bool condition) {
+      const Array flag = to_array(Scalar::from_integer(DType::boolean, condition ? 1 : 0));
+      return f.run({flag, Array::from<float>({1}, {1})})[0].to_vector<float>()[0];
+    };
+    EXPECT_FLOAT_EQ(result(true), 1 + number);
+    EXPECT_FLOAT_EQ(result(false), 1 / number);
+  }
+}
+
 TEST_F(DiskCache, AProgramThatHasMovedQuotesItsNewLines) {
   const auto compiled_at = [](const char* file, int first_line, int second_line) {
     const ir::Value table = ir::parameter("table", {DType::f32, {sym::Symbol::extent("n")}});

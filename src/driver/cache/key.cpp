@@ -4,6 +4,7 @@
 
 #include <map>
 #include <tuple>
+#include <utility>
 
 #include "base/text.hpp"
 #include "driver/cache/build_id.hpp"
@@ -54,9 +55,16 @@ class KeyWriter : public rewrite::FunctionFlattener<KeyWriter> {
     add_elements(array);
   }
   void add(const std::shared_ptr<const ir::Native>& /*native*/) { has_custom_ops = true; }
+  /// Regions may share a constant. One that `lift_weights` does not enter keeps its value.
+  void add(const ir::Region& region) {
+    const bool is_entered = is_lifted_ && region != nullptr && weights_.lie_in(*region);
+    const bool outer = std::exchange(is_lifted_, is_entered);
+    FunctionFlattener::add(region);
+    is_lifted_ = outer;
+  }
 
   void add_node(const ir::Node& node) {
-    const std::optional<int> weight = weights_.position_of(node);
+    const std::optional<int> weight = is_lifted_ ? weights_.position_of(node) : std::nullopt;
     weight ? add(ir::Op(ir::Weight{node.types().front(), *weight})) : add(node.op());
     const Origin& origin = node.origin();
     add(origin.label);
@@ -78,6 +86,7 @@ class KeyWriter : public rewrite::FunctionFlattener<KeyWriter> {
 
  private:
   const optimize::StoredWeights& weights_;
+  bool is_lifted_ = true;
   std::map<std::string, std::size_t> line_numbers_;
 };
 

@@ -47,10 +47,10 @@ ir::Function shape_for_kernels(ir::Function g, const Options& options, optimize:
   g = optimize::lower_to_primitives(g);
   g = optimize::decompose(g, options.target);
   if (options.optimize) g = with_spare_room_in_loops(g);
-  if (options.optimize)
-    g = optimize::choose_algorithms(g, options.target, options.precise || options.compact, control);
+  const bool precise = options.precise || options.compact;
+  if (options.optimize) g = optimize::choose_algorithms(g, options.target, precise, control);
   g = options.target.gpu ? optimize::shape_for_gpu(g)
-                         : optimize::pack_operands(g, options.target, options.precise);
+                         : optimize::pack_operands(g, options.target, precise);
   if (options.optimize) g = optimize::merge_common_subexpressions(g, control);
   g = optimize::hoist_invariants(g, widening);
   if (options.optimize) g = optimize::tidy_regions(g, control);

@@ -157,6 +157,19 @@ def test_a_classifier_is_small_and_its_weights_can_keep_their_size(command):
         assert Path("libmodel.a").stat().st_size < weights_bytes("libmodel.a") + 100_000
 
 
+@pytest.mark.parametrize("precise", [False, True])
+def test_activations_are_rounded_to_bytes_as_the_file_allows_unless_compact(command, precise):
+    sizes = {"K": 64, "N": 24, "block_size": 32, "accuracy_level": 4}
+    node = helper.make_node("MatMulNBits", ["x", "b", "s"], ["y"], domain="com.microsoft", **sizes)
+    weights = {"b": varied("u1", (24, 2, 16)), "s": varied("f4", (24, 2))}
+    model = make_model(
+        [node], [port("x", "f4", ["n", 64])], [port("y", "f4", ["n", 24])], **weights
+    )
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    library = Library(command, model, *(["--compact"] if precise else []))
+    assert_same_bits(library, model, [IMAGES.reshape(5, -1)[:, :64].copy()], precise=precise)
+
+
 def test_a_table_that_is_also_multiplied_is_stored_once_if_compact(command):
     nodes = [
         helper.make_node("Gather", ["table", "ids"], ["rows"]),

@@ -15,6 +15,7 @@ from onnx_models import assert_same, parse, run
 
 def model_with(signature, body, weights):
     model = parse(signature, body, opset=18)
+    model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
     for name, value in weights.items():
         model.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
     return model
@@ -65,6 +66,18 @@ def dynamically_quantized(seed):
     return model_with("float[n, 16] x", body, weights), weights, floats(3, 16)
 
 
+def reordered(seed):
+    """Its positions are in blocks by their activations, as GPTQ has them."""
+    draw = drawing(seed)
+    body = """out = com.microsoft.MatMulNBits<K = 64, N = 8, bits = 4, block_size = 16>(
+        x, bytes, scales, "", groups)"""
+    weights = {"bytes": draw(8, 4, 8, low=0, high=255).astype("u1"), "scales": draw(8, 4)}
+    weights |= {"groups": draw(64).argsort().astype("i4") // 16}
+    model = model_with("float[n, 64] x", body, weights)
+    del weights["groups"]  # Any file has the bytes of such small numbers.
+    return model, weights, floats(3, 64)
+
+
 def recurrent(seed):
     draw = drawing(seed)
     weights = {"w": draw(1, 32, 5), "r": draw(1, 32, 8), "b": draw(1, 64)}
@@ -73,7 +86,9 @@ def recurrent(seed):
 
 
 @pytest.mark.parametrize("suffix", [".onnx", ".plait"])
-@pytest.mark.parametrize("make", [classifier, quantized, dynamically_quantized, recurrent])
+@pytest.mark.parametrize(
+    "make", [classifier, quantized, dynamically_quantized, reordered, recurrent]
+)
 def test_fine_tunes_share_a_cache_that_has_no_weight(make, suffix, command, monkeypatch):
     monkeypatch.setenv("PLAIT_CACHE_DIR", str(Path("cache").absolute()))
     monkeypatch.delenv("PLAIT_CACHE_MIB")
@@ -107,6 +122,12 @@ def test_a_large_narrow_weight_is_widened_by_its_reader(command):
 SCAN = """out = Scan<num_scan_inputs = 1, body = step (float[n, 32] h, float[32, 32] layer)
     => (float[n, 32] next) { next = MatMul(h, layer) }>(x, stack)"""
 
+BRANCH = """c = Cast<to = 9>(gain) m = If(c) <
+    then_branch = yes () => (float[32, 32] a) { a = Identity(w) },
+    else_branch = no () => (float[32, 32] b) { b = Neg(w) }> out = MatMul(x, m)"""
+
+FOUR_BITS = "com.microsoft.MatMulNBits<K = 32, N = 32, block_size = 32>"
+
 # What the remark says, or nothing for a weight that is packed ahead.
 PRODUCTS = {
     "plain": ("out = MatMul(x, w)", None),
@@ -124,6 +145,16 @@ PRODUCTS = {
         '"w" is cut or repeated by the size "k"',
     ),
     "scanned": (SCAN, '"stack" is scanned'),
+    "from_a_branch": (BRANCH, '"w" is chosen by a branch'),
+    "four_bits": (f"out = {FOUR_BITS}(x, bytes, scales)", None),
+    "four_bits_scaled_by_an_input": (
+        f"s = Mul(scales, gain) out = {FOUR_BITS}(x, bytes, s)",
+        '"bytes" is combined with a value',
+    ),
+    "one_of_quantized_experts": (
+        "d = DequantizeLinear<axis = 2>(codes, scales) e = Gather(d, ids) out = MatMul(x, e)",
+        '"codes" is chosen by indices',
+    ),
 }
 
 
@@ -131,6 +162,8 @@ PRODUCTS = {
 def test_a_weight_that_is_packed_in_each_call_has_a_remark(name, command):
     body, reason = PRODUCTS[name]
     weights = {"w": floats(32, 32), "stack": floats(3, 32, 32), "zero": [0], "one": [1]}
+    weights |= {"bytes": np.ones((32, 1, 16), "u1"), "codes": np.ones((3, 32, 32), "i1")}
+    weights |= {"scales": floats(32)}
     onnx.save(model_with("float[n, 32] x, float gain, int64[k] ids", body, weights), "model.onnx")
     remarks = command("show", "model.onnx", "--stage", "remarks").stdout
     if reason is None:

@@ -41,6 +41,24 @@ bool is_broadcast_operand(const Value& x) {
   return likely(before_views(x).type().elements()) < likely(x.type().elements());
 }
 
+/// Whether `x` is the same in each call.
+bool is_known(const Value& x, const Descents& descents) {
+  if (descents.contains(x)) return descents.at(x).obstacle.empty();
+  return before_views(x).node->operands().empty() && !before_views(x).as<ir::Parameter>();
+}
+
+bool has_known_operands(const ir::Node& node, const Descents& descents) {
+  return std::ranges::all_of(node.operands(),
+                             [&](const Value& x) { return is_known(x, descents); });
+}
+
+/// Whether `x` is the scales or the zero points that go with gathered codes.
+bool is_gathered_table(const Value& x, const Descents& descents) {
+  if (x.as<ir::Cast>() != nullptr) return is_gathered_table(x.operand(0), descents);
+  return x.as<ir::Gather>() != nullptr && descents.contains(x.operand(0)) &&
+         is_broadcast_operand(x.operand(0));
+}
+
 /// A product reads a reshape of its panels in place, and so it does the panels of one expert.
 bool is_contiguous_part(const ir::Node& node) {
   if (node.as<ir::Slice>() == nullptr) return node.as<ir::Reshape>() != nullptr;
@@ -53,11 +71,7 @@ bool is_contiguous_part(const ir::Node& node) {
 std::optional<std::string> obstacle_at(const ir::Node& node, const Value& source,
                                        const Descents& descents) {
   const std::vector<Value>& operands = node.operands();
-  const auto is_known = [&](const Value& x) {
-    if (descents.contains(x)) return descents.at(x).obstacle.empty();
-    return before_views(x).node->operands().empty() && !before_views(x).as<ir::Parameter>();
-  };
-  if (std::ranges::all_of(operands, is_known)) {
+  if (has_known_operands(node, descents)) {
     const std::set<ir::Symbol> symbols = symbols_of(node);
     if (symbols.empty()) return "";
     // Relative positions are padded to the input's length, and then take the part of keys.
@@ -70,7 +84,7 @@ std::optional<std::string> obstacle_at(const ir::Node& node, const Value& source
     return "is chosen by indices that the call computes";
   }
   const auto only_adjusts = [&](const Value& x) {
-    return descents.contains(x) || x.rank() == 0 ||
+    return descents.contains(x) || x.rank() == 0 || is_gathered_table(x, descents) ||
            (is_elementwise(node.op()) && is_broadcast_operand(x));
   };
   if (!std::ranges::all_of(operands, only_adjusts)) return std::nullopt;
@@ -79,8 +93,10 @@ std::optional<std::string> obstacle_at(const ir::Node& node, const Value& source
 
 std::optional<Descent> descent_of(const ir::Node& node, const Descents& descents) {
   if (node.as<ir::Weight>() != nullptr) return Descent{node.origin().label, {}, true};
+  // A bias is broadcast to an activation, but a byte is also broadcast to the codes that it holds.
+  const bool may_add_bias = is_elementwise(node.op()) && !has_known_operands(node, descents);
   const auto source = std::ranges::find_if(node.operands(), [&](const Value& x) {
-    return descents.contains(x) && !(is_elementwise(node.op()) && is_broadcast_operand(x));
+    return descents.contains(x) && !(may_add_bias && is_broadcast_operand(x));
   });
   if (source == node.operands().end()) return std::nullopt;
   const std::optional<std::string> obstacle = obstacle_at(node, *source, descents);
@@ -117,8 +133,18 @@ void remark_on(const ir::Node& packed, const Descent& descent, bool compact) {
       fmt::format("{} {}", subject, descent.obstacle.empty() ? otherwise : descent.obstacle));
 }
 
-/// `descents` has those of the parameters.
-void find_repacked(const ir::Function& f, Descents descents, bool compact) {
+/// `inside` has the descents of `branch`, which is one of those of `node`.
+void add_chosen_weights(const ir::NodePtr& node, const ir::Function& branch, const Descents& inside,
+                        Descents& around) {
+  for (int i = 0; i < std::ssize(branch.results()); ++i) {
+    const auto found = inside.find(branch.results()[i]);
+    if (found == inside.end() || is_broadcast_operand(found->first)) continue;
+    around[{node, i}] = {found->second.weight, "is chosen by a branch"};
+  }
+}
+
+/// `descents` has those of the parameters. Gives those of all values.
+Descents find_repacked(const ir::Function& f, Descents descents, bool compact) {
   for (const ir::NodePtr& node : f.nodes()) {
     if (ir::is_packed({node})) {
       const auto found = descents.find(node->operands().front());
@@ -127,12 +153,15 @@ void find_repacked(const ir::Function& f, Descents descents, bool compact) {
       }
     } else if (is_control_flow(node->op())) {
       for (const auto& [name, region] : regions_of(node->op())) {
-        find_repacked(*region, descents_within(*region, *node, descents), compact);
+        const Descents inside =
+            find_repacked(*region, descents_within(*region, *node, descents), compact);
+        if (node->as<ir::If>() != nullptr) add_chosen_weights(node, *region, inside, descents);
       }
     } else if (const std::optional<Descent> descent = descent_of(*node, descents)) {
       descents.emplace(Value{node}, *descent);
     }
   }
+  return descents;
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 // Ops on weights that are quantized in blocks. Each builds an `ir::Dequantize`, and a product or a
 // gather of that.
 
+#include <algorithm>
+
 #include "formats/onnx/ops/quantized/quantization.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "ops/quantization.hpp"
@@ -8,22 +10,25 @@
 namespace plait::onnx {
 namespace {
 
+/// As i32 it is a weight, like the groups that it follows from, and so stays out of the code.
+using Order = std::vector<std::int32_t>;
+
 /// The positions of K, sorted by their `groups`. Absent unless those are known, and each but the
 /// last is a whole block, as GPTQ's reordering by activations leaves them.
-std::optional<Value> order_of_blocks(const Value& groups, std::int64_t k, std::int64_t block) {
+std::optional<Order> order_of_blocks(const Value& groups, std::int64_t k, std::int64_t block) {
   const auto* known = groups.as<ir::Constant>();
   if (known == nullptr || known->value.size() < k || !is_integer(groups.dtype()))
     return std::nullopt;
-  Integers order(k);
+  Order order(k);
   Integers filled((k - 1) / block + 1);
   for (std::int64_t i = 0; i < k; ++i) {
     const std::int64_t group = element(known->value, i).to_integer();
     if (group < 0 || group >= std::ssize(filled)) return std::nullopt;
     const std::int64_t place = group * block + filled[group]++;
     if (filled[group] > block || place >= k) return std::nullopt;
-    order[place] = i;
+    order[place] = static_cast<std::int32_t>(i);
   }
-  return list_constant(order);
+  return order;
 }
 
 /// `groups` says which block each position of K belongs to. Gives operands that mean the same
@@ -31,10 +36,13 @@ std::optional<Value> order_of_blocks(const Value& groups, std::int64_t k, std::i
 Values without_groups(const Value& groups, Values operands, ir::Dequantize& op,
                       Value& activations) {
   require_rank(groups, 1, 1);
-  if (const std::optional<Value> order = order_of_blocks(groups, op.length.offset(), op.block)) {
+  if (const std::optional<Order> order = order_of_blocks(groups, op.length.offset(), op.block)) {
+    if (std::ranges::is_sorted(*order)) return operands;
+    const Value positions = list_constant(*order);
     const ir::WeightFormat& format = format_of(op);
-    activations = take(activations, *order, activations.rank() - 1);
-    operands[0] = pack_codes(take(unpack_codes(operands[0], format, op.length), *order, 1), format);
+    activations = take(activations, positions, activations.rank() - 1);
+    operands[0] =
+        pack_codes(take(unpack_codes(operands[0], format, op.length), positions, 1), format);
     return operands;
   }
   op.block = 1;

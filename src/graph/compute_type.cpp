@@ -4,6 +4,7 @@
 
 #include "graph/handles.hpp"
 #include "graph/passes.hpp"
+#include "ir/composite.hpp"
 #include "rewrite/rebuild.hpp"
 #include "tensor/transforms/derivative.hpp"
 
@@ -18,10 +19,31 @@ bool is_of_a_kind(const ir::Node& node, DType dtype) {
   return own != DType::boolean && is_float(own) == is_float(dtype);
 }
 
+using Choice = std::function<bool(const ir::NodePtr&)>;
+
 ir::Function with_compute_types(const ir::Function& f, std::optional<DType> dtype,
-                                const std::function<bool(const ir::NodePtr&)>& chosen,
-                                rewrite::Control& control) {
+                                const Choice& chosen, rewrite::Control& control);
+
+/// An op such as attention has its contractions in its decomposition. It stays whole, and so keeps
+/// its kernel, unless one of those is to compute in another dtype than it does.
+std::vector<ir::Value> with_compute_types_within(const ir::NodePtr& node, DType dtype,
+                                                 const Choice& chosen, rewrite::Control& control) {
+  const auto changes = [&](const ir::NodePtr& inner) {
+    return ir::uniform_compute_type(*inner) != dtype && chosen(inner);
+  };
+  const ir::Function body = with_compute_types(*decomposition_of(*node), dtype, changes, control);
+  const auto is_set = [](const ir::Node& inner) {
+    return ir::fixed_compute_type(inner.op()).has_value();
+  };
+  return any_node(body, is_set) ? ir::inline_call(body, node->operands()) : results_of(node);
+}
+
+ir::Function with_compute_types(const ir::Function& f, std::optional<DType> dtype,
+                                const Choice& chosen, rewrite::Control& control) {
   const auto set = [&](const ir::NodePtr& node, const ir::NodePtr& original, ir::Effects&) {
+    if (dtype && is_decomposable(node->op())) {
+      return with_compute_types_within(node, *dtype, chosen, control);
+    }
     const std::optional<DType>* fixed = compute_type_of(node->op());
     if (fixed == nullptr || *fixed == dtype || !control.allows(compute_type_rule) ||
         !chosen(original)) {

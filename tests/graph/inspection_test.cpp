@@ -327,5 +327,19 @@ TEST_F(ComputeTypes, AreSetByTensorCodeOrByAPassInEveryRegion) {
   EXPECT_THAT(output_of(just_one(model), {x, one}), ElementsAre(513));
 }
 
+TEST_F(ComputeTypes, ReachTheProductsOfAnAttentionAndOfItsGradient) {
+  // With one key, the result is its value.
+  const auto attend = [](const Tensor& v) { return attention(v, v, v); };
+  const Tensor x = Tensor::from<float>({257}, {1, 1});
+  EXPECT_THAT(floats(attend(x)), ElementsAre(257));
+  EXPECT_THAT(floats(with_compute_type(attend, DType::bf16)(x)), ElementsAre(256));
+
+  const Model slope = trace(grad([&](const Tensor& v) { return sum(attend(v)) * 257; }), x);
+  EXPECT_THAT(output_of(slope, {x}), ElementsAre(257));
+  EXPECT_THAT(output_of(set_compute_type(DType::bf16)(slope), {x}), ElementsAre(256));
+  // The dtype that it computes in anyway leaves it whole.
+  EXPECT_THAT(ops_of(set_compute_type(DType::f32)(slope)), testing::ContainerEq(ops_of(slope)));
+}
+
 }  // namespace
 }  // namespace plait::graph_test

@@ -31,6 +31,10 @@ STEPS = {
         new_k = Concat<axis = 2>(k, fresh)
         new_v = Concat<axis = 2>(v, other)
         {ATTEND}""",
+    "repeated concat": f"""{SPLIT_HEADS}
+        new_k = Concat<axis = 2>(k, fresh)
+        new_v = Concat<axis = 2>(v, other)
+        y, own_k, own_v = Attention(fresh, fresh, other, , k, v)""",
     "attention": f"""{SPLIT_HEADS}
         y, new_k, new_v = Attention(fresh, fresh, other, , k, v)""",
     "grouped": f"""
@@ -238,6 +242,25 @@ COPIED = {
         end = Constant<value_ints = [9999]>()
         axis = Constant<value_ints = [1]>()
         present = Slice(y, first, end, axis)""",
+    "has only a slice of it": """
+        first = Constant<value_ints = [1]>()
+        end = Constant<value_ints = [9999]>()
+        y = Slice(past, first, end, first)
+        [update] present = Concat<axis = 1>(y, x)""",
+    "it is rearranged": """
+        y = Gather(past, starts)
+        [update] present = Concat<axis = 1>(y, x)""",
+    "it changes again": """
+        [update] y = Concat<axis = 1>(past, x)
+        present = Concat<axis = 1>(y, x)""",
+    "a second Concat": """
+        present = Concat<axis = 1>(past, x)
+        [update] y = Concat<axis = 1>(past, x, x)""",
+    "a Where writes all of it": """
+        axis = Constant<value_ints = [1]>()
+        y = ReduceSum(x, axis)
+        is_free = IsNaN(past)
+        [update] present = Where(is_free, y, past)""",
     "it is updated within a branch": """
         y = ReduceSum<keepdims = 0>(x)
         go = Cast<to = 9>(y)
@@ -254,3 +277,14 @@ def test_a_remark_says_which_cache_is_copied_and_why(reason, command):
     (line,) = remarks(command, model)
     assert '"update"' in line
     assert reason in line
+
+
+@pytest.mark.parametrize("op", ["Where(is_free, row, image)", "Concat<axis = 1>(chosen, row)"])
+def test_an_input_that_is_only_chosen_from_is_no_cache(op, command):
+    model = parse(f"""(float[2, p, 8] image, int64[2] order) => (float[] y) {{
+        axis = Constant<value_ints = [1]>()
+        row = ReduceSum(image, axis)
+        is_free = IsNaN(image)
+        chosen = Gather(image, order)
+        y = {op} }}""")
+    assert remarks(command, model) == []

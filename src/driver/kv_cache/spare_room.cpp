@@ -110,6 +110,18 @@ std::optional<Extension> extension_of(const ir::Function& f, const Feedback& fee
   return extension && past.shape()[extension->op.axis].symbol() ? extension : std::nullopt;
 }
 
+/// A model may spell a concat twice: for its attention, and for its output.
+void add_repeated_parts(Extension& extension, const ir::Function& f) {
+  for (const PresentPart& part : std::vector(extension.parts)) {
+    for (const ir::NodePtr& node : f.nodes()) {
+      if (node != part.value.node && node->operands() == part.value.node->operands() &&
+          same_op(node->op(), part.value.node->op())) {
+        extension.parts.push_back({{node, 0}, part.view});
+      }
+    }
+  }
+}
+
 }  // namespace
 
 Buffered use_buffers(const ir::Function& f, const std::vector<Feedback>& feedbacks,
@@ -120,8 +132,9 @@ Buffered use_buffers(const ir::Function& f, const std::vector<Feedback>& feedbac
   LazyCopy copy;
   for (const Feedback& feedback : feedbacks) {
     const Value& past = f.parameters()[feedback.parameter];
-    const std::optional<Extension> extension = extension_of(f, feedback);
+    std::optional<Extension> extension = extension_of(f, feedback);
     if (!extension) continue;
+    add_repeated_parts(*extension, f);
     const int axis = extension->op.axis;
     const Expr& length = extension->op.length;
     const bool is_reserved = can_reserve && !is_decided_by_data(length, f);

@@ -27,6 +27,14 @@ std::optional<int> changed_axis(const Value& x) {
   return std::nullopt;
 }
 
+/// The axis along which `x` repeats a tensor, as it does a new entry that a select puts in a cache.
+std::optional<int> repeated_axis(const Value& x) {
+  if (x.as<ir::Expand>() == nullptr || x.operand(0).type().elements() == 1) return std::nullopt;
+  const Shape& shape = x.shape();
+  const auto axis = std::ranges::mismatch(shape, x.operand(0).shape()).in1 - shape.begin();
+  return axis < x.rank() ? std::optional(static_cast<int>(axis)) : std::nullopt;
+}
+
 class SourceFinder {
  public:
   explicit SourceFinder(const Value& result) : result_(result) { visit(result, {}, {}); }
@@ -47,8 +55,18 @@ class SourceFinder {
     } else if (const std::optional<int> axis = changed_axis(x)) {
       const std::size_t kept = is_update(x) ? 1 : x.node->operands().size();
       for (const Value& operand : ir::first_of(x.node->operands(), kept)) {
-        visit(operand, {.change = x, .axis = *axis}, branches);
+        visit(operand, {.change = x, .axis = *axis, .is_chosen_from = source.is_chosen_from},
+              branches);
       }
+    } else if (x.as<ir::Select>() != nullptr) {
+      for (const int side : {1, 2}) {
+        const std::optional<int> along = repeated_axis(x.operand(side));
+        if (!along) continue;
+        visit(x.operand(3 - side), {.change = x, .axis = *along, .is_chosen_from = true}, branches);
+      }
+    } else if (x.as<ir::Gather>() != nullptr) {
+      source.is_chosen_from = true;
+      visit(x.operand(0), std::move(source), std::move(branches));
     } else if (is_view(x.node->op()) || x.as<ir::Cast>() != nullptr || x.as<ir::Pad>() != nullptr) {
       visit(x.operand(0), std::move(source), std::move(branches));
     }

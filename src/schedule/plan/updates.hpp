@@ -42,12 +42,15 @@ ir::Function with_appends_as_updates(const ir::Function& function);
 /// A parameter that a result copies, with some elements changed or added.
 struct CacheSource {
   Value parameter;
-  /// The concat or the update that is nearest to it, and its axis.
+  /// The concat, the update or the select that is nearest to it, and its axis.
   Value change;
   int axis = 0;
+  /// Whether a gather or a select is on the way. Those take from much that is no cache.
+  bool is_chosen_from = false;
 };
 
-/// Looks through views, casts, pads and branches. The parameters have the result's dtype and rank.
+/// Looks through views, casts, pads, gathers and branches. The parameters have the result's dtype
+/// and rank.
 std::vector<CacheSource> find_cache_sources(const Value& result);
 
 }  // namespace plait::schedule

@@ -288,3 +288,25 @@ def test_an_input_that_is_only_chosen_from_is_no_cache(op, command):
         chosen = Gather(image, order)
         y = {op} }}""")
     assert remarks(command, model) == []
+
+
+@pytest.mark.parametrize("rotary", [0, 1])
+def test_a_grouped_layer_without_new_keys_reads_the_cache_as_it_is(rotary):
+    model = parse(f"""(float[1, s, 32] q, float[1, t, 16] x, float[1, 1, p, 16] k,
+        float[1, 1, p, 16] v, int32[1] last, int32 total, float[9, 8] cos, float[9, 8] sin)
+        => (float[] y, float[] new_k, float[] new_v) {{
+        y, new_k, new_v = com.microsoft.GroupQueryAttention<
+            num_heads = 2, kv_num_heads = 1, do_rotary = {rotary}>(
+            q, x, x, k, v, last, total, cos, sin) }}""")
+    ours, theirs = plait.InferenceSession(model.SerializeToString()), with_onnxruntime(model)
+
+    def feed(queries, new_keys):
+        cache = floats(1, 1, 5 - new_keys, 16)
+        arrays = {"q": floats(1, queries, 32), "x": floats(1, new_keys, 16), "k": cache}
+        arrays |= {"v": -cache, "cos": np.cos(floats(9, 8)), "sin": np.sin(floats(9, 8))}
+        return arrays | {"last": np.array([4], "i4"), "total": np.array(5, "i4")}
+
+    for inputs in [feed(1, 0), feed(3, 0), feed(5, 0), feed(1, 1), feed(3, 3)]:
+        assert_same(ours.run(None, inputs), theirs.run(None, inputs))
+    with pytest.raises(plait.Error, match="the key, which may also be 0"):
+        ours.run(None, feed(3, 1))

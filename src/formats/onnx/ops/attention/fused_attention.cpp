@@ -219,6 +219,18 @@ Value attend_in_groups(Call& call, const Value& query, const Value& keys, const 
   return attend(call, query, keys, values, settings);
 }
 
+/// As many as there are queries; or none, in a layer that reads the cache of another.
+Expr count_of_new_keys(Call& call, const Value& query, const Value& key, const Value& value) {
+  const Expr& queries = query.shape()[2];
+  const Expr& keys = key.shape()[2];
+  call.require(Relation::equal, value.shape()[2], keys, "the lengths of the value and the key");
+  if (keys != queries) {
+    call.require(Relation::equal, keys, queries * min(keys, 1),
+                 "the lengths of the key, which may also be 0, and the query");
+  }
+  return keys;
+}
+
 Values group_query_attention(Call& call) {
   refuse_option(call, "qk_output");
   const DType dtype = call.input(0).dtype();
@@ -227,10 +239,13 @@ Values group_query_attention(Call& call) {
   Value key = widen(operands[1]);
   const Expr batch = query.shape()[0];
   const Expr count = query.shape()[2];
+  const Expr new_keys = count_of_new_keys(call, query, key, operands[2]);
   const Expr total = call.extent(single(call.input(6)), "total_sequence_length");
   // A first prompt may be padded at its end, and so be longer than its example.
   const Value lengths = reshape(cast(call.input(5), DType::i64), {batch}) + 1;
-  const Value starts = max(lengths - ir::from_extent(count), 0);
+  const auto start_of_last = [&](const Expr& n) { return max(lengths - ir::from_extent(n), 0); };
+  const Value starts = start_of_last(count);
+  const Value key_starts = new_keys == count ? starts : start_of_last(new_keys);
   const Value own = unsqueeze(starts, {1}) + ir::iota(count);
 
   const bool interleaved = call.flag("rotary_interleaved");
@@ -238,10 +253,13 @@ Values group_query_attention(Call& call) {
   for (const std::size_t table : {7, 8}) call.optional_input(table);
   if (call.flag("do_rotary")) {
     query = rotated_at(call, query, positions, 7, interleaved);
-    key = rotated_at(call, key, positions, 7, interleaved);
+    require_rank(positions, 1, 2);
+    const Value of_keys =
+        new_keys == count ? positions : with_extent(positions, positions.rank() - 1, new_keys);
+    key = rotated_at(call, key, of_keys, 7, interleaved);
   }
-  const Value keys = written_into_past(call, 3, cast(key, dtype), starts, total);
-  const Value values = written_into_past(call, 4, operands[2], starts, total);
+  const Value keys = written_into_past(call, 3, cast(key, dtype), key_starts, total);
+  const Value values = written_into_past(call, 4, operands[2], key_starts, total);
   // A cache may declare its width by a symbol, where that of the new tokens is a number.
   const auto in_use = [&](const Value& cache, const Value& fresh) {
     return with_shape(cache, {cache.shape()[0], fresh.shape()[1], total, fresh.shape()[3]});

@@ -310,3 +310,20 @@ def test_a_grouped_layer_without_new_keys_reads_the_cache_as_it_is(rotary):
         assert_same(ours.run(None, inputs), theirs.run(None, inputs))
     with pytest.raises(plait.Error, match="the key, which may also be 0"):
         ours.run(None, feed(3, 1))
+
+
+@pytest.mark.parametrize("earlier", [0, 3])
+def test_of_a_first_prompts_position_ids_only_the_first_counts(earlier):
+    model = parse("""(float[b, 2, 16] x, float[b, 1, p, 16] k, int32[b] last, int32 total,
+        float[9, 8] cos, float[9, 8] sin, int64[b, n] ids)
+        => (float[] y, float[] new_k, float[] new_v) {
+        y, new_k, new_v = com.microsoft.GroupQueryAttention<num_heads = 1, kv_num_heads = 1,
+            do_rotary = 1, sliding_window_cache = 0, k_quant_type = "NONE">(
+            x, x, x, k, k, last, total, cos, sin, ids) }""")
+    # ONNX Runtime takes a later prompt for one example only.
+    ids = np.array([[3, 7, 1]] if earlier else [[3, 7], [1, 0]])
+    feed = {"x": floats(len(ids), 2, 16), "k": floats(len(ids), 1, earlier, 16), "ids": ids}
+    feed |= {"last": np.full(len(ids), earlier + 1, "i4"), "total": np.array(earlier + 2, "i4")}
+    feed |= {"cos": np.cos(floats(9, 8)), "sin": np.sin(floats(9, 8))}
+    ours = plait.InferenceSession(model.SerializeToString())
+    assert_same(ours.run(None, feed), with_onnxruntime(model).run(None, feed))

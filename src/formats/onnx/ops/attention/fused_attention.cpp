@@ -231,8 +231,24 @@ Expr count_of_new_keys(Call& call, const Value& query, const Value& key, const V
   return keys;
 }
 
+/// The positions of `count` tokens. Of those for a first prompt, only the very first counts.
+Value stated_positions(Call& call, const Value& given, const Expr& count, const Expr& total) {
+  require_rank(given, 2, 2);
+  call.require(Relation::less_equal, count, given.shape()[1], "the queries, and position_ids");
+  const Value ids = slice(cast(given, DType::i64), 1, 0, count);
+  const Value first = with_extent(with_extent(ids, 0, 1), 1, 1);
+  return select(ir::from_extent(count) < ir::from_extent(total), ids, first + ir::iota(count));
+}
+
+/// Exporters may spell out that the cache is a plain one.
+void refuse_other_caches(Call& call) {
+  for (const char* name : {"sliding_window_cache", "kv_cache_bit_width"}) refuse_option(call, name);
+  for (const char* name : {"k_quant_type", "v_quant_type"}) call.choice(name, {"NONE"});
+}
+
 Values group_query_attention(Call& call) {
   refuse_option(call, "qk_output");
+  refuse_other_caches(call);
   const DType dtype = call.input(0).dtype();
   const Values operands = grouped_operands(call);
   Value query = widen(operands[0]);
@@ -246,16 +262,15 @@ Values group_query_attention(Call& call) {
   const auto start_of_last = [&](const Expr& n) { return max(lengths - ir::from_extent(n), 0); };
   const Value starts = start_of_last(count);
   const Value key_starts = new_keys == count ? starts : start_of_last(new_keys);
-  const Value own = unsqueeze(starts, {1}) + ir::iota(count);
 
   const bool interleaved = call.flag("rotary_interleaved");
-  const Value positions = call.optional_input(9).value_or(own);
+  const std::optional<Value> ids = call.optional_input(9);
   for (const std::size_t table : {7, 8}) call.optional_input(table);
   if (call.flag("do_rotary")) {
+    const Value positions =
+        ids ? stated_positions(call, *ids, count, total) : unsqueeze(starts, {1}) + ir::iota(count);
     query = rotated_at(call, query, positions, 7, interleaved);
-    require_rank(positions, 1, 2);
-    const Value of_keys =
-        new_keys == count ? positions : with_extent(positions, positions.rank() - 1, new_keys);
+    const Value of_keys = new_keys == count ? positions : with_extent(positions, 1, new_keys);
     key = rotated_at(call, key, of_keys, 7, interleaved);
   }
   const Value keys = written_into_past(call, 3, cast(key, dtype), key_starts, total);

@@ -170,3 +170,24 @@ def test_a_weight_that_is_packed_in_each_call_has_a_remark(name, command):
         assert remarks == ""
     else:
         assert re.fullmatch(f'node ".*": a weight is repacked .* because {reason}.*\n', remarks)
+
+
+SQUARINGS = " ".join(f"t{i + 1} = Mul(t{i}, t{i})" for i in range(14))
+
+
+@pytest.mark.parametrize(
+    ("table", "most_gathers"),
+    [("t0 = Add(bias, x)", 1), ("t0 = Add(bias, w)", 1), ("t0 = Cast<to = 1>(halves)", 16)],
+)
+def test_a_gather_is_not_repeated_for_each_path_through_a_formula(table, most_gathers, command):
+    weights = {"bias": floats(8) / 1e5, "w": 1 + floats(50, 8) / 1e5}
+    weights |= {"halves": np.float16(floats(50, 8) > 0)}
+    body = f"{table} {SQUARINGS} out = Gather(t14, ids)"
+    model = model_with("float[50, 8] x, int64[k] ids", body, weights)
+    onnx.save(model, "model.onnx")
+    assert len(command("rewrites", "model.onnx").stdout.splitlines()) < 200
+    graph = command("show", "model.onnx", "--stage", "optimized").stdout
+    assert graph.count("gather(") <= most_gathers
+    inputs = [weights["w"], np.array([49, 0, 7])]
+    actual = run(plait.InferenceSession("model.onnx"), inputs)
+    assert_same(actual, run(with_onnxruntime(model), inputs))

@@ -9,38 +9,44 @@ namespace {
 
 using ir::Value;
 
-/// The nodes through which a gather moves at most. What lies before them is stored whole.
-constexpr int gather_reach = 20;
+/// The elementwise ops that one gather moves through, counted along every path. What lies before
+/// them is stored whole.
+constexpr int gather_reach = 32;
 
-std::int64_t likely_size(const Value& x) {
-  return likely(x.type().elements()) * static_cast<std::int64_t>(byte_size(x.dtype()));
+bool is_dequantized(const Value& table) {
+  const bool is_converted = is_view(table.node->op()) || table.as<ir::Cast>() != nullptr;
+  return is_converted ? is_dequantized(table.operand(0)) : table.as<ir::Dequantize>() != nullptr;
 }
 
-/// Whether `table` is quantized, or is made element by element from fewer bytes than it has.
+/// Whether `table` is made element by element from codes or from narrower numbers.
 bool is_widened(const Value& table) {
-  const Value* whole = &table;
-  while (is_view(whole->node->op())) whole = &whole->operand(0);
-  const Value* source = whole;
+  const Value* source = &table;
+  bool is_unpacked = false;
   while (is_view(source->node->op()) || is_elementwise(source->node->op())) {
+    const auto* op = source->as<ir::Binary>();
+    is_unpacked = is_unpacked || (op != nullptr && op->kind == BinaryOp::shift_right);
     source = &source->operand(0);
   }
-  return source->as<ir::Dequantize>() != nullptr ||
-         (is_stored(*source) && source->type().elements() != 1 &&
-          likely_size(*source) < likely_size(*whole));
+  if (source->as<ir::Dequantize>() != nullptr) return true;
+  return is_stored(*source) && source->type().elements() != 1 &&
+         (is_unpacked || byte_size(source->dtype()) < byte_size(table.dtype()));
 }
 
-/// `move(x)`, with the elementwise ops that lead to `x` done after the move.
-Value moved_first(const Value& x, const std::function<Value(const Value&)>& move, int reach) {
-  if (reach > 0 && is_view(x.node->op())) {
+/// `move(x)`, with the elementwise ops that lead to `x` done after the move. Each uses up one of
+/// `reach`, as a formula that reads its terms twice has exponentially many paths.
+Value moved_first(const Value& x, const std::function<Value(const Value&)>& move, int& reach) {
+  if (is_view(x.node->op())) {
     const auto view_and_move = [&](const Value& y) { return move({with_operands(x.node, {y})}); };
-    return moved_first(x.operand(0), view_and_move, reach - 1);
+    return moved_first(x.operand(0), view_and_move, reach);
   }
   if (const auto* op = x.as<ir::Dequantize>()) {
-    return moved_first(op->decompose(x.node->operands()).front(), move, gather_reach);
+    int own_reach = gather_reach;
+    return moved_first(op->decompose(x.node->operands()).front(), move, own_reach);
   }
   if (reach == 0 || !is_elementwise(x.node->op())) return move(x);
+  --reach;
   std::vector<Value> operands = x.node->operands();
-  for (Value& operand : operands) operand = moved_first(operand, move, reach - 1);
+  for (Value& operand : operands) operand = moved_first(operand, move, reach);
   return ir::make(x.node->op(), operands);
 }
 
@@ -52,7 +58,8 @@ rewrite::Replacement gathered_first(const rewrite::Match& match) {
     checks_indices = true;
     return ir::make(root.node->op(), {table, root.operand(1)});
   };
-  const Value moved = moved_first(root.operand(0), gather, gather_reach);
+  int reach = gather_reach;
+  const Value moved = moved_first(root.operand(0), gather, reach);
   return checks_indices ? std::optional(moved) : std::nullopt;
 }
 
@@ -60,7 +67,8 @@ rewrite::Replacement gathered_first(const rewrite::Match& match) {
 
 ir::Function gather_narrow(const ir::Function& f, rewrite::Control& control) {
   using namespace rewrite;
-  const Pattern from_widened = op<ir::Gather>(any().where(is_widened), any());
+  const Pattern table = either(any().where(is_dequantized), constant().where(is_widened));
+  const Pattern from_widened = op<ir::Gather>(table, any());
   return apply_once(f, {{"gather_narrow", from_widened, gathered_first}}, control);
 }
 

@@ -97,14 +97,14 @@ std::int64_t peak_resident_bytes() {
 void bench_command(const BenchArguments& arguments, const CompileOptions& options) {
   BenchReport report;
   const Clock::time_point before_load = Clock::now();
-  const Model model = load(arguments.model);
+  Model model = load(arguments.model);
   report.load_seconds = seconds_since(before_load);
   check_outputs(files_of(model, arguments.model), {{"profile", arguments.trace}});
   report.dims = complete_dims(model.inputs(), arguments.dims);
   report.operations = model.operation_count(report.dims).size;
 
   const Clock::time_point before_compile = Clock::now();
-  const Executable executable = compile(model, options);
+  const Executable executable = compile(std::move(model), options);
   report.compile_seconds = seconds_since(before_compile);
   report.is_from_cache = executable.is_from_cache();
 
@@ -116,7 +116,8 @@ void bench_command(const BenchArguments& arguments, const CompileOptions& option
   report.peak_resident_bytes = peak_resident_bytes();
   if (options.device != Device::reference) {
     report.workspace_bytes = executable.profile(inputs).workspace_bytes;
-    report.remarks = remarks(model, options);
+    // To have kept the model would have kept its weights in memory twice.
+    report.remarks = remarks(load(arguments.model), options);
   }
 
   if (!arguments.trace.empty()) {

@@ -75,15 +75,15 @@ void require_one_output(const std::filesystem::path& path, const std::vector<Por
 }  // namespace
 
 void run_command(const RunArguments& arguments, const CompileOptions& options) {
-  const Model model = load(arguments.model);
+  Model model = load(arguments.model);
   const std::vector<InputFile> files = parse_inputs(arguments.inputs, model);
   check_outputs(files_of(model, arguments.model, files), {{"output", arguments.output}});
   require_honest_name(arguments.output, {".npz", ".npy"});
   const bool is_npy = has_extension(arguments.output, ".npy");
   if (is_npy) require_one_output(arguments.output, model.outputs());
 
-  const Executable executable = compile(model, options);
   const NamedArrays inputs = load_inputs(files, model);
+  const Executable executable = compile(std::move(model), options);
   const NamedArrays outputs =
       name_outputs(executable.run(executable.arrange(inputs)), executable.outputs());
   if (arguments.output.empty()) {

@@ -186,14 +186,20 @@ void make_options(CompileOptions* place, int threads, bool precise, bool cache, 
                                           .expected_sizes = std::move(expected_sizes)});
 }
 
-void make_session(StatefulSession* place, const Model& model,
+// These two take the model, so that its weights are freed as they are packed.
+
+Executable compile_model(Model& model, const CompileOptions& options) {
+  return compile(std::move(model), options);
+}
+
+void make_session(StatefulSession* place, Model& model,
                   const std::vector<std::tuple<std::string, std::string>>& names,
                   const CompileOptions& options) {
   std::vector<Kept> kept;
   kept.reserve(names.size());
   for (const auto& [output, input] : names) kept.push_back({output, input});
   const nb::gil_scoped_release unlocked;
-  std::construct_at(place, model, kept, options);
+  std::construct_at(place, std::move(model), kept, options);
 }
 
 nb::ndarray<nb::numpy> get_state(const StatefulSession& session, const std::string& name) {
@@ -232,7 +238,7 @@ nb::dict metadata_of(const Model& model) {
   return fields;
 }
 
-/// The optional inputs, and the names of each port's sizes.
+/// The optional inputs, the names of each port's sizes, and the files of external data.
 nb::tuple declarations_of(const Model& model) {
   const Declarations declared = declarations(model);
   const nb::dict size_names;
@@ -241,7 +247,7 @@ nb::tuple declarations_of(const Model& model) {
     for (const std::string& name : names) decoded.append(decode(name));
     size_names[decode(port)] = decoded;
   }
-  return nb::make_tuple(declared.optional_inputs, size_names);
+  return nb::make_tuple(declared.optional_inputs, size_names, declared.external_data);
 }
 
 void raise_error(const std::exception_ptr& thrown, void* error_type) {
@@ -285,7 +291,7 @@ void define_compilation(nb::module_& module) {
       .def_prop_ro("inputs", &Model::inputs)
       .def("metadata", metadata_of)
       .def("declarations", declarations_of)
-      .def("compile", compile, unlocked);
+      .def("compile", compile_model, unlocked);
   nb::class_<Executable>(module, "Executable")
       .def_prop_ro("inputs", &Executable::inputs)
       .def_prop_ro("outputs", &Executable::outputs)

@@ -133,6 +133,8 @@ class PLAIT_API Executable {
   std::shared_ptr<const State> state_;
 };
 
-PLAIT_API Executable compile(const Model& model, const CompileOptions& options = {});
+/// A model that is moved here, or is a temporary, has each of its weights freed as it is packed.
+/// Other copies of the model, and arrays that came from it, always keep their values.
+PLAIT_API Executable compile(Model model, const CompileOptions& options = {});
 
 }  // namespace plait

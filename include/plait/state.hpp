@@ -25,8 +25,8 @@ struct Kept {
 /// different threads; the calls of one session take turns. A call that throws changes nothing.
 class PLAIT_API StatefulSession {
  public:
-  StatefulSession(const Model& model, const std::vector<Kept>& kept,
-                  const CompileOptions& options = {});
+  /// It takes `model` as `compile` does.
+  StatefulSession(Model model, const std::vector<Kept>& kept, const CompileOptions& options = {});
   StatefulSession(const StatefulSession& other);
   StatefulSession(StatefulSession&& other) noexcept;
   StatefulSession& operator=(StatefulSession other) noexcept;

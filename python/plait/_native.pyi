@@ -1,6 +1,7 @@
 import enum
 import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
@@ -74,8 +75,9 @@ class Model:
     @property
     def inputs(self) -> list[Port]: ...
     def metadata(self) -> dict[str, Any]: ...
-    def declarations(self) -> tuple[list[Port], dict[str, list[str]]]: ...
-    def compile(self, options: Options) -> Executable: ...
+    def declarations(self) -> tuple[list[Port], dict[str, list[str]], list[Path]]: ...
+    def compile(self, options: Options) -> Executable:
+        """Takes the model, as a `StatefulSession` does. It must not be used afterwards."""
 
 class StatefulSession:
     def __init__(self, model: Model, kept: Sequence[tuple[str, str]], options: Options) -> None: ...

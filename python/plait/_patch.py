@@ -21,7 +21,8 @@ from plait._native import DType, Error
 from plait._options import RunOptions, SessionOptions
 from plait._ports import NodeArg, with_declared_names
 from plait._providers import CPU, Choice, Provider, choose_provider
-from plait._session import InferenceSession, ModelSource
+from plait._session import InferenceSession
+from plait._source import ModelSource
 
 Method = Callable[..., Any]
 

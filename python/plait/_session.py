@@ -16,9 +16,8 @@ from plait._native import Error
 from plait._options import RunOptions, SessionOptions
 from plait._ports import NodeArg, describe, made_up_symbols
 from plait._providers import Choice, Provider, choose_provider
+from plait._source import ModelSource, Source
 from plait._values import OrtValue
-
-ModelSource = str | os.PathLike[str] | bytes
 
 
 @dataclass(frozen=True)
@@ -50,18 +49,23 @@ class InferenceSession:
         disabled_optimizers: Iterable[str] | None = None,
         enable_fallback: bool = True,
     ) -> None:
-        self._model = _load(path_or_bytes)
+        self._source = Source(path_or_bytes)
+        model = self._source.load()
+        self._optional_inputs, self._size_names, external_data = model.declarations()
+        self._source.watch(external_data)
         self._options = sess_options or SessionOptions()
         for name in self._unwritten_files:
             if getattr(self._options, name):
                 warnings.warn(f"Plait ignores {name}, and writes no such file", stacklevel=2)
-        self._open(self._choose(providers, provider_options))
+        self._open(model, self._choose(providers, provider_options))
         self._model_path: str | None = None  # Private to ONNX Runtime, but its clients read it.
         if isinstance(path_or_bytes, str | os.PathLike):
             self._model_path = os.fspath(path_or_bytes)
 
-    def _open(self, provider: Choice) -> None:
-        model = self._model
+    def _open(self, model: _native.Model, provider: Choice) -> None:
+        # Compiling takes the model.
+        metadata = ModelMetadata(**model.metadata())
+        made_up = made_up_symbols(model.inputs)
         # The options may be ONNX Runtime's own, in which any negative count is the default too.
         options = _native.Options(
             max(self._options.intra_op_num_threads, 0),
@@ -77,9 +81,7 @@ class InferenceSession:
         # Clients read these two as well.
         self._providers = [provider.name]
         self._provider_options = {provider.name: provider.options()}
-        self._metadata = ModelMetadata(**model.metadata())
-        self._made_up = made_up_symbols(model.inputs)
-        self._optional_inputs, self._size_names = model.declarations()
+        self._metadata, self._made_up = metadata, made_up
         inputs = self._executable.inputs + self._optional_inputs
         self._input_dtypes = {port.name: port.dtype for port in inputs}
         self._output_dtypes = [port.dtype for port in self._executable.outputs]
@@ -109,10 +111,10 @@ class InferenceSession:
         providers: Sequence[Provider] | None = None,
         provider_options: Sequence[Mapping[str, object]] | None = None,
     ) -> None:
-        """Another device compiles the model again, as it was when it was loaded."""
+        """Another device loads and compiles the model again, if its files have not changed."""
         provider = self._choose(providers, provider_options)
         if provider != self._provider:
-            self._open(provider)
+            self._open(self._source.load_again(), provider)
 
     def get_session_options(self) -> SessionOptions:
         return self._options
@@ -226,11 +228,3 @@ class InferenceSession:
         except KeyError as error:
             known = ", ".join(f'"{name}"' for name in self._output_positions)
             raise Error(f'the model has no output "{error.args[0]}"; it has {known}') from None
-
-
-def _load(model: ModelSource) -> _native.Model:
-    if isinstance(model, bytes | bytearray | memoryview):
-        return _native.load_bytes(bytes(model))
-    if isinstance(model, str | os.PathLike):
-        return _native.load_file(model)
-    raise TypeError(f"expected a path or a model's bytes, got {type(model).__name__}")

@@ -11,7 +11,8 @@ from plait._arrays import InputLike, as_input, as_output
 from plait._options import SessionOptions
 from plait._ports import NodeArg
 from plait._providers import Provider
-from plait._session import InferenceSession, ModelSource
+from plait._session import InferenceSession
+from plait._source import ModelSource
 
 
 class StatefulSession(InferenceSession):

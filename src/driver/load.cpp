@@ -43,7 +43,7 @@ Model read_model(const MappedFile& snapshot, const std::optional<std::filesystem
 }  // namespace
 
 Model load_defined(const std::filesystem::path& path, const ir::Definitions& definitions) {
-  const MappedFile snapshot = snapshot_of(path);
+  const MappedFile snapshot = snapshot_of(OpenFile(path));
   try {
     return read_model(snapshot, path, definitions);
   } catch (const Error& error) {

@@ -10,7 +10,6 @@
 #include <utility>
 
 #include "base/error.hpp"
-#include "formats/mapped_pages.hpp"
 
 namespace plait {
 
@@ -34,18 +33,14 @@ void OpenFile::fail_to(const char* action) const {
   fail("{}: cannot {} the file: {}", path_.string(), action, reason);
 }
 
-std::optional<MappedFile> map_descriptor(const Descriptor& file, std::size_t size) {
-  if (size == 0) return MappedFile{};
-  void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
-  if (address == MAP_FAILED) return std::nullopt;
-  return MappedFile{{static_cast<const std::byte*>(address), size}, own_mapping(address, size)};
-}
-
 MappedFile map_file(const std::filesystem::path& path) {
   const OpenFile file(path);
-  const std::optional<MappedFile> mapped = map_descriptor(file, file.size());
-  if (!mapped) file.fail_to("map");
-  return *mapped;
+  const std::size_t size = file.size();
+  if (size == 0) return {};
+  void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
+  if (address == MAP_FAILED) file.fail_to("map");
+  return {{static_cast<const std::byte*>(address), size},
+          std::shared_ptr<void>(address, [size](void* start) { ::munmap(start, size); })};
 }
 
 }  // namespace plait

@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <filesystem>
 #include <memory>
-#include <optional>
 #include <span>
 
 namespace plait {
@@ -43,9 +42,6 @@ struct MappedFile {
   std::span<const std::byte> bytes;
   std::shared_ptr<const void> owner;
 };
-
-/// Absent, with `errno` set, if the system refuses.
-std::optional<MappedFile> map_descriptor(const Descriptor& file, std::size_t size);
 
 /// For a reader that copies what it needs at once: the mapping shows any later write to the file,
 /// and reading past a new end is a SIGBUS. Others take a snapshot.

@@ -15,6 +15,7 @@
 #include "base/memory.hpp"
 #include "base/text.hpp"
 #include "formats/atomic_file.hpp"
+#include "formats/held_pages.hpp"
 #include "formats/json.hpp"
 #include "formats/lfs_pointer.hpp"
 #include "formats/unique_names.hpp"
@@ -242,7 +243,7 @@ Safetensors parse_safetensors(const MappedFile& file,
   }
   require_exact_cover(entries, text.size(), data);
   for (const auto& [name, empty, offset] : entries) {
-    const Array array = Array::view(empty.dtype(), empty.shape(), data.data() + offset, file.owner);
+    const Array array = view_of_part(empty, data.data() + offset, file.owner);
     if (array.dtype() == DType::boolean) require_plain_bools(name, array);
     contents.arrays.emplace_back(name, array);
   }

@@ -1,87 +1,79 @@
 #include "formats/snapshot.hpp"
 
-#include <fcntl.h>
-#include <linux/magic.h>
-#include <sys/resource.h>
-#include <sys/sendfile.h>
-#include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
-#include <cstdlib>
-#include <optional>
-#include <utility>
 
 #include "base/error.hpp"
-#include "base/memory.hpp"
+#include "formats/held_pages.hpp"
+#include "runtime/cores.hpp"
+#include "runtime/thread_pool.hpp"
 
 namespace plait {
 namespace {
 
-/// Less is not worth a file.
-constexpr std::size_t least_snapshot_on_disk = std::size_t{1} << 20;
+/// Whole huge pages, so that no two threads fault on the same one.
+constexpr std::size_t snapshot_piece_bytes = std::size_t{4} << 20;
 
-/// A file in memory would gain nothing. The last of a disk is left for what the user needs more,
-/// and a write past the process's limit would end it with a signal.
-bool has_room(const Descriptor& copy, std::size_t size) {
-  struct statfs disk = {};
-  rlimit limit = {};
-  return ::fstatfs(copy.number(), &disk) == 0 && disk.f_type != TMPFS_MAGIC &&
-         disk.f_type != RAMFS_MAGIC && size <= disk.f_bavail / 2 * disk.f_bsize &&
-         ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && size <= limit.rlim_cur;
+/// Not a value of `errno`.
+constexpr int early_end_of_file = -1;
+
+/// Calls `fill` with each piece of new memory and its offset, on all cores.
+MappedFile snapshot_in_pieces(std::size_t size, const auto& fill) {
+  return allocate_pages(size, [&](std::span<std::byte> room) {
+    const auto pieces =
+        static_cast<std::int64_t>((size + snapshot_piece_bytes - 1) / snapshot_piece_bytes);
+    const int threads = pieces > 1 ? runtime::available_cores() : 1;
+    runtime::parallel_for(pieces, threads, [&](std::int64_t piece, int /*worker*/) {
+      const std::size_t offset = piece * snapshot_piece_bytes;
+      fill(room.subspan(offset, std::min(snapshot_piece_bytes, size - offset)), offset);
+    });
+  });
 }
 
-/// The first way shares the blocks where the file system can, and the second crosses file systems.
-bool copy_file(const OpenFile& file, const Descriptor& copy) {
-  for (off_t done = 0; std::cmp_less(done, file.size());) {
-    const std::size_t rest = file.size() - done;
-    ssize_t step = ::copy_file_range(file.number(), &done, copy.number(), nullptr, rest, 0);
-    if (step <= 0) step = ::sendfile(copy.number(), file.number(), &done, rest);
-    if (step == 0 || (step < 0 && errno != EINTR)) return false;
+/// Gives 0, `early_end_of_file` or an `errno`.
+int read_piece(const OpenFile& file, std::span<std::byte> piece, std::size_t offset) {
+  for (std::size_t done = 0; done < piece.size();) {
+    const ssize_t step = ::pread(file.number(), &piece[done], piece.size() - done,
+                                 static_cast<off_t>(offset + done));
+    if (step == 0) return early_end_of_file;
+    if (step < 0 && errno != EINTR) return errno;
+    done += std::max<ssize_t>(step, 0);
   }
-  return true;
-}
-
-std::optional<MappedFile> snapshot_in(const char* folder, const OpenFile& file) {
-  const Descriptor copy(::open(folder, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR));
-  if (copy.number() < 0 || !has_room(copy, file.size()) || !copy_file(file, copy)) {
-    return std::nullopt;
-  }
-  return map_descriptor(copy, file.size());
-}
-
-MappedFile snapshot_in_memory(const OpenFile& file) {
-  const std::shared_ptr<void> memory = allocate_bytes(file.size());
-  const std::span bytes(static_cast<std::byte*>(memory.get()), file.size());
-  for (std::span rest = bytes; !rest.empty();) {
-    const ssize_t step =
-        ::pread(file.number(), rest.data(), rest.size(), rest.data() - bytes.data());
-    if (step == 0) fail("{}: the file was cut short while it was read", file.path().string());
-    if (step < 0 && errno != EINTR) file.fail_to("read");
-    rest = rest.subspan(std::max<ssize_t>(step, 0));
-  }
-  return {bytes, memory};
+  return 0;
 }
 
 }  // namespace
 
-MappedFile snapshot_of(const std::filesystem::path& path) {
-  const OpenFile file(path);
-  if (file.size() >= least_snapshot_on_disk) {
-    const char* const chosen = std::getenv("TMPDIR");
-    const char* const folder = chosen != nullptr && *chosen != '\0' ? chosen : "/var/tmp";
-    if (std::optional<MappedFile> snapshot = snapshot_in(folder, file)) return *snapshot;
+MappedFile snapshot_of(const OpenFile& file) {
+  std::atomic<int> failure = 0;
+  const auto read = [&](std::span<std::byte> piece, std::size_t offset) {
+    if (failure != 0) return;
+    if (const int error = read_piece(file, piece, offset)) failure = error;
+  };
+  MappedFile snapshot;
+  try {
+    snapshot = snapshot_in_pieces(file.size(), read);
+  } catch (const Error& error) {
+    fail("{}: {}", file.path().string(), error.what());
   }
-  return snapshot_in_memory(file);
+  if (failure == early_end_of_file) {
+    fail("{}: the file was cut short while it was read: it had {} bytes", file.path().string(),
+         file.size());
+  }
+  if (failure != 0) {
+    errno = failure;
+    file.fail_to("read");
+  }
+  return snapshot;
 }
 
 MappedFile snapshot_of(std::span<const std::byte> bytes) {
-  const std::shared_ptr<void> memory = allocate_bytes(bytes.size());
-  const std::span copy(static_cast<std::byte*>(memory.get()), bytes.size());
-  std::ranges::copy(bytes, copy.begin());
-  return {copy, memory};
+  return snapshot_in_pieces(bytes.size(), [&](std::span<std::byte> piece, std::size_t offset) {
+    std::ranges::copy(bytes.subspan(offset, piece.size()), piece.begin());
+  });
 }
 
 }  // namespace plait

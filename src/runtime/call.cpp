@@ -31,9 +31,9 @@ class CpuServices : public CallServices {
   static std::int32_t launch_service(Services* self, Kernel kernel, const std::int64_t* arguments,
                                      std::int64_t tasks, std::int32_t site) noexcept {
     auto& call = static_cast<CpuServices&>(*self);
+    if (call.options_.before_launch) call.options_.before_launch(site);
     const std::int32_t status = call.timed(
         site, [&] { return call.run_tasks(kernel, arguments, tasks, call.direction_at(site)); });
-    if (call.options_.after_launch) call.options_.after_launch();
     if (status != 0 || !call.unfilled_) return status;
     return call.attempt([&] { call.result_.undo_log.add(std::exchange(call.unfilled_, nullptr)); });
   }

@@ -27,8 +27,8 @@ struct CallOptions {
   bool time_launches = false;
   /// Serves `Services::call_native`, and throws to fail.
   std::function<void(std::int32_t function, const std::int64_t* arguments)> call_native;
-  /// If set, it is called when a kernel has ended. It must not throw.
-  std::function<void()> after_launch = nullptr;
+  /// If set, it is called before each kernel starts. It must not throw.
+  std::function<void(int site)> before_launch = nullptr;
   MemoryTerms memory = {};
   /// As in `RunOptions`; null or empty to go on to the end.
   const std::function<bool()>* should_stop = nullptr;

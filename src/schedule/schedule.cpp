@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <ranges>
+#include <unordered_map>
 
 #include "base/text.hpp"
 #include "ir/custom.hpp"
@@ -147,6 +148,26 @@ class Stepper {
   bool fuse_;
 };
 
+/// As `Schedule::unread_from`. Sites are numbered in the order of the steps, and those within a
+/// branch or a loop come before that of the next step.
+std::vector<int> find_unread_from(const Block& block, int site_count) {
+  std::unordered_map<Value, int> sites;
+  for (std::size_t i = 0; i < block.steps.size(); ++i) {
+    const int next = i + 1 < block.steps.size() ? block.steps[i + 1].site : site_count;
+    for (const Value& input : block.steps[i].inputs) sites[input] = next;
+  }
+  // The host reads these itself.
+  for (const ir::NodePtr& binder : block.function.effects().binders) {
+    for (const Value& operand : binder->operands()) sites.erase(operand);
+  }
+  std::vector<int> unread_from;
+  for (const Value& parameter : block.function.parameters()) {
+    const auto found = sites.find(parameter);
+    unread_from.push_back(found != sites.end() ? found->second : site_count);
+  }
+  return unread_from;
+}
+
 }  // namespace
 
 Schedule schedule(const ir::Function& function, const Options& options) {
@@ -155,6 +176,7 @@ Schedule schedule(const ir::Function& function, const Options& options) {
   Schedule result = {.in_place = plan.in_place, .caches = plan.caches};
   const Block block = Stepper(library, result.sites, options.fuse).block_of(plan);
   write_host(block, library, result);
+  result.unread_from = find_unread_from(block, static_cast<int>(result.sites.size()));
   result.program.is_for_gpu = options.target.gpu.has_value();
   result.program.routines = std::move(library.routines);
   result.failures = std::move(library.failures);

@@ -78,6 +78,9 @@ struct Schedule {
   /// Status `i + 1` is `failures[i]`.
   std::vector<Failure> failures;
   std::vector<Site> sites;
+  /// For each parameter: once a launch of this site or a later one starts, nothing reads its
+  /// argument any more.
+  std::vector<int> unread_from;
   /// The custom ops that the host calls. Each gets its operands and results as buffers, and all
   /// their extents as integers.
   std::vector<ir::NodePtr> natives;

@@ -59,21 +59,25 @@ def test_a_later_variant_has_the_weights_that_were_loaded(spoil, size, external,
         run(session, [floats(2), floats(2, 2)])
 
 
-@pytest.mark.parametrize("temporary", ["missing", "/dev/shm", "empty"])
-def test_a_snapshot_needs_no_disk_and_leaves_no_file(temporary, tmp_path, monkeypatch):
-    (tmp_path / "empty").mkdir()
-    monkeypatch.setenv("TMPDIR", str(tmp_path / temporary))
-    file = save_joiner(tmp_path / "first", 2, False)
-    session = plait.InferenceSession(file)
-    os.truncate(file, 0)
+@pytest.mark.parametrize("external", [False, True])
+@pytest.mark.parametrize("spoil", [overwrite, truncate, truncate_and_remove, replace])
+def test_another_device_is_refused_another_model(spoil, external, tmp_path):
+    file = save_joiner(tmp_path / "first", 2, external)
+    session = plait.InferenceSession(file.with_name("m.onnx"))
+    spoil(file, save_joiner(tmp_path / "second", 3, external))
+
+    with pytest.raises(plait.Error, match=f"{file.name}: the file has changed since the session"):
+        session.set_providers(["OpenCLExecutionProvider"])
+    assert session.get_providers() == ["CPUExecutionProvider"]
     assert_same(run(session, UNLIKE), [2 * np.concatenate(UNLIKE)])
-    assert not list((tmp_path / "empty").iterdir())
 
 
 def test_the_callers_buffer_may_be_reused(tmp_path):
     buffer = bytearray(save_joiner(tmp_path / "first", 2, False).read_bytes())
     session = plait.InferenceSession(buffer)
     buffer[:] = bytes(len(buffer))
+    assert_same(run(session, UNLIKE), [2 * np.concatenate(UNLIKE)])
+    session.set_providers(["OpenCLExecutionProvider"])
     assert_same(run(session, UNLIKE), [2 * np.concatenate(UNLIKE)])
 
 

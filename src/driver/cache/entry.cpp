@@ -30,8 +30,16 @@ concept Number = std::is_arithmetic_v<T> || std::is_enum_v<T>;
 auto stored_fields(Of<Entry> auto& entry) {
   auto& [stages, lines] = entry;
   auto& [prepare, run, routes, facts] = stages;
-  auto& [prepared, kept] = routes;
-  return std::tie(prepare, run, prepared, kept, facts, lines);
+  auto& [prepared, kept, unpackings] = routes;
+  return std::tie(prepare, run, prepared, kept, unpackings, facts, lines);
+}
+auto stored_fields(Of<optimize::Unpacking> auto& unpacking) {
+  auto& [weight, packed, steps] = unpacking;
+  return std::tie(weight, packed, steps);
+}
+auto stored_fields(Of<optimize::UnpackStep> auto& step) {
+  auto& [bit_places, flipped_bits, offset, extents, strides] = step;
+  return std::tie(bit_places, flipped_bits, offset, extents, strides);
 }
 auto stored_fields(Of<ir::Fact> auto& fact) {
   auto& [position, question, answer] = fact;
@@ -52,9 +60,10 @@ auto stored_fields(Of<runtime::GpuKernel> auto& kernel) {
   return std::tie(name, group_size, buffers, integers);
 }
 auto stored_fields(Of<schedule::Schedule> auto& schedule) {
-  auto& [loops, constants, bound_symbols, failures, sites, natives, in_place, caches, footprint] =
-      schedule;
-  return std::tie(constants, bound_symbols, failures, sites, in_place, caches, footprint);
+  auto& [loops, constants, bound_symbols, failures, sites, unread_from, natives, in_place, caches,
+         footprint] = schedule;
+  return std::tie(constants, bound_symbols, failures, sites, unread_from, in_place, caches,
+                  footprint);
 }
 auto stored_fields(Of<schedule::Footprint> auto& footprint) {
   auto& [slot_bytes, threads, checks, obstacle] = footprint;

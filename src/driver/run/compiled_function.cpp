@@ -6,7 +6,7 @@
 #include "base/out_of_memory.hpp"
 #include "driver/cache/lookup.hpp"
 #include "driver/debug.hpp"
-#include "driver/weights/packer.hpp"
+#include "driver/weights/packing_queue.hpp"
 
 namespace plait::driver {
 
@@ -71,15 +71,15 @@ void UnpreparedFunction::load(const ir::Function& f, const Options& options) {
   stopwatch.lap("load code");
 }
 
-CompiledFunction UnpreparedFunction::prepare(const std::vector<Array>& arguments,
-                                             int threads) const {
-  Stopwatch stopwatch;
+CompiledFunction UnpreparedFunction::prepare(const std::vector<Array>& arguments, int threads,
+                                             PackingQueue* queue) const {
+  PackingQueue at_once;
   CompiledFunction function;
   function.program_ = program_;
-  function.packed_ = std::make_shared<const Packed>(
-      program_->on_device(packer_->pack(ir::joined(weights_, arguments), threads)));
+  function.packed_ = (queue != nullptr ? *queue : at_once)
+                         .add(program_, packer_, ir::joined(weights_, arguments), threads);
   function.is_from_cache_ = is_from_cache_;
-  stopwatch.lap("pack weights");
+  at_once.pack_all();
   return function;
 }
 

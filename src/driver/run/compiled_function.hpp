@@ -8,6 +8,7 @@
 namespace plait::driver {
 
 class Packer;
+class PackingQueue;
 
 /// A function as native code, for all values of its symbols, with its weights packed. Cheap to
 /// copy; many threads may run it at once.
@@ -40,8 +41,10 @@ class UnpreparedFunction {
   UnpreparedFunction(const ir::Function& f, const Options& options);
 
   /// Packs the function's own weights, and those among `arguments`. The result holds none of the
-  /// originals, and serves calls that have the same ones.
-  [[nodiscard]] CompiledFunction prepare(const std::vector<Array>& arguments, int threads) const;
+  /// caller's memory, and serves calls that have the same weights. With a `queue`, it must not run
+  /// until that has done the packing.
+  [[nodiscard]] CompiledFunction prepare(const std::vector<Array>& arguments, int threads,
+                                         PackingQueue* queue = nullptr) const;
 
  private:
   void load(const ir::Function& f, const Options& options);

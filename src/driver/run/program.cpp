@@ -56,7 +56,7 @@ Packed Program::on_device(Packed packed) const {
 
 std::vector<Array> Program::run(const Packed& packed, const std::vector<Array>& arguments,
                                 int threads, const RunOptions& options, Profile* profile,
-                                const std::function<void()>& after_launch) const {
+                                const std::function<void(int site)>& before_launch) const {
   threads = usable(threads);
   const GivenMemory memory(options, arguments, result_types_.size(), schedule_.caches, !gpu_);
   sym::Values values = ir::bind_arguments(parameters_, arguments);
@@ -74,7 +74,7 @@ std::vector<Array> Program::run(const Packed& packed, const std::vector<Array>& 
       .output_count = static_cast<int>(result_types_.size()),
       .time_launches = profile != nullptr,
       .call_native = call_native,
-      .after_launch = after_launch,
+      .before_launch = before_launch,
       .memory = {memory.direct(), options.workspace, options.memory_limit, memory.offers()},
       .should_stop = &options.should_stop};
   runtime::CallResult call =

@@ -32,15 +32,16 @@ class Program {
  public:
   explicit Program(Compiled compiled);
 
+  [[nodiscard]] bool is_for_gpu() const { return gpu_ != nullptr; }
   /// `packed`, where `run` needs it.
   [[nodiscard]] Packed on_device(Packed packed) const;
 
   /// 0 `threads` means one for each core. Fills `profile`, if it is given. A GPU keeps its
-  /// results until they are read; see base/mirror.hpp. `after_launch` is as in
+  /// results until they are read; see base/mirror.hpp. `before_launch` is as in
   /// `runtime::CallOptions`.
   std::vector<Array> run(const Packed& packed, const std::vector<Array>& arguments, int threads,
                          const RunOptions& options = {}, Profile* profile = nullptr,
-                         const std::function<void()>& after_launch = nullptr) const;
+                         const std::function<void(int site)>& before_launch = nullptr) const;
   [[nodiscard]] Needs needs(const std::vector<Array>& arguments, int threads) const;
 
  private:

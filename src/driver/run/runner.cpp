@@ -71,34 +71,38 @@ ir::Function ready_to_compile(const ir::Function& f, const CompileOptions& optio
 }
 
 Preparer compiled_preparer(const ir::Function& f, const CompileOptions& options,
-                           std::vector<int> weights, std::vector<InPlace> in_place) {
+                           std::vector<int> weights, std::vector<InPlace> in_place,
+                           PackingQueue* queue = nullptr) {
   Options settings = options_of(options);
   const SpareRoom spare = with_spare_room(ready_to_compile(f, options), std::move(in_place));
   settings.in_place = spare.in_place;
   settings.weight_parameters = std::move(weights);
   return [code = UnpreparedFunction(spare.function, settings), parameters = f.parameters(),
-          growths = spare.growths](const std::vector<Array>& arguments, int threads) {
-    return make_growing_runner(parameters, growths,
-                               std::make_shared<CompiledRunner>(code.prepare(arguments, threads)));
+          growths = spare.growths, queue](const std::vector<Array>& arguments, int threads) {
+    return make_growing_runner(
+        parameters, growths,
+        std::make_shared<CompiledRunner>(code.prepare(arguments, threads, queue)));
   };
 }
 
 }  // namespace
 
 RunnerPtr make_runner(const ir::Function& f, const CompileOptions& options,
-                      std::vector<InPlace> in_place, std::shared_ptr<CallCount> calls) {
+                      std::vector<InPlace> in_place, std::shared_ptr<CallCount> calls,
+                      PackingQueue* queue) {
   if (transform::draws(f)) {
-    RunnerPtr keyed = make_runner(transform::with_keys_parameter(f), options, std::move(in_place));
+    RunnerPtr keyed =
+        make_runner(transform::with_keys_parameter(f), options, std::move(in_place), calls, queue);
     return make_drawing_runner(f, std::move(keyed), std::move(calls));
   }
-  if (transform::has_places(f)) return make_split_runner(f, options);
-  return make_device_runner(f, options, std::move(in_place));
+  if (transform::has_places(f)) return make_split_runner(f, options, queue);
+  return make_device_runner(f, options, std::move(in_place), queue);
 }
 
 RunnerPtr make_device_runner(const ir::Function& f, const CompileOptions& options,
-                             std::vector<InPlace> in_place) {
+                             std::vector<InPlace> in_place, PackingQueue* queue) {
   if (options.device != Device::reference) {
-    return compiled_preparer(f, options, {}, std::move(in_place))({}, 0);
+    return compiled_preparer(f, options, {}, std::move(in_place), queue)({}, 0);
   }
   return std::make_shared<InterpretedRunner>(ready_to_compile(f, options), options_of(options));
 }

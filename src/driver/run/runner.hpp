@@ -12,6 +12,8 @@
 
 namespace plait::driver {
 
+class PackingQueue;
+
 /// A function, made ready to run. Many threads may run it at once.
 class Runner {
  public:
@@ -34,10 +36,12 @@ using RunnerPtr = std::shared_ptr<const Runner>;
 using CallCount = std::atomic<std::uint64_t>;
 
 /// A result of `in_place` may also grow, as kv_cache/spare_room.hpp describes. The interpreter
-/// ignores those pairs, and so does a function whose nodes have places.
+/// ignores those pairs, and so does a function whose nodes have places. With a `queue`, the runner
+/// is not ready until that has packed its weights.
 RunnerPtr make_runner(const ir::Function& f, const CompileOptions& options,
                       std::vector<InPlace> in_place = {},
-                      std::shared_ptr<CallCount> calls = std::make_shared<CallCount>());
+                      std::shared_ptr<CallCount> calls = std::make_shared<CallCount>(),
+                      PackingQueue* queue = nullptr);
 
 /// Packs the weights among a function's `arguments`, and gives a runner for calls that have those
 /// same ones. The runner takes all the arguments, and holds none.
@@ -50,6 +54,6 @@ Preparer make_preparer(const ir::Function& f, const CompileOptions& options,
 
 /// All of `f` on the device of `options`, whatever its places.
 RunnerPtr make_device_runner(const ir::Function& f, const CompileOptions& options,
-                             std::vector<InPlace> in_place = {});
+                             std::vector<InPlace> in_place = {}, PackingQueue* queue = nullptr);
 
 }  // namespace plait::driver

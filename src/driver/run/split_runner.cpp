@@ -105,7 +105,7 @@ class SplitCall {
 
 class SplitRunner : public Runner {
  public:
-  SplitRunner(const ir::Function& f, const CompileOptions& options)
+  SplitRunner(const ir::Function& f, const CompileOptions& options, PackingQueue* queue)
       : parameters_(f.parameters()), symbols_(f.parameter_symbols()) {
     const int needed = transform::ranks_needed(f);
     const int ranks = needed == 0 ? 0 : mpi::count();
@@ -120,7 +120,8 @@ class SplitRunner : public Runner {
     results_ = partition.results;
     value_count_ = partition.value_count;
     for (const transform::Action& action : partition.actions) {
-      add_duty(action, ranks == 0 ? 0 : mpi::own_rank(), options);
+      // Peers must learn of a failure to pack, as of any other.
+      add_duty(action, ranks == 0 ? 0 : mpi::own_rank(), options, has_peers_ ? nullptr : queue);
     }
     std::set<int> needed_later(results_.begin(), results_.end());
     for (Duty& duty : duties_ | std::views::reverse) {
@@ -159,9 +160,11 @@ class SplitRunner : public Runner {
     fail("a function that is split between places cannot {}", what);
   }
 
-  Duty::Run prepare(const transform::PlacedPart& part, const CompileOptions& options) {
+  Duty::Run prepare(const transform::PlacedPart& part, const CompileOptions& options,
+                    PackingQueue* queue) {
     try {
-      const RunnerPtr runner = make_device_runner(part.function, options_at(part.place, options));
+      const RunnerPtr runner =
+          make_device_runner(part.function, options_at(part.place, options), {}, queue);
       is_from_cache_ = is_from_cache_ && runner->is_from_cache();
       return {runner, part.outputs};
     } catch (const Error&) {
@@ -170,11 +173,12 @@ class SplitRunner : public Runner {
     }
   }
 
-  void add_duty(const transform::Action& action, int rank, const CompileOptions& options) {
+  void add_duty(const transform::Action& action, int rank, const CompileOptions& options,
+                PackingQueue* queue) {
     const auto add = Overloaded{
         [&](const transform::PlacedPart& part) {
           if (part.place.rank.value_or(rank) != rank) return;
-          duties_.push_back({prepare(part, options), part.inputs});
+          duties_.push_back({prepare(part, options, queue), part.inputs});
         },
         [&](const transform::Send& x) {
           if (x.from.rank == rank && x.to.rank != rank)
@@ -210,8 +214,9 @@ class SplitRunner : public Runner {
 
 }  // namespace
 
-RunnerPtr make_split_runner(const ir::Function& f, const CompileOptions& options) {
-  return std::make_shared<SplitRunner>(f, options);
+RunnerPtr make_split_runner(const ir::Function& f, const CompileOptions& options,
+                            PackingQueue* queue) {
+  return std::make_shared<SplitRunner>(f, options, queue);
 }
 
 }  // namespace plait::driver

@@ -11,6 +11,7 @@
 #include "driver/expected_sizes.hpp"
 #include "driver/model.hpp"
 #include "driver/session/variants.hpp"
+#include "driver/weights/packing_queue.hpp"
 
 namespace plait {
 
@@ -135,8 +136,10 @@ driver::Variants::VariantPtr sole_variant(driver::RunnerPtr runner) {
   return std::make_shared<const Variant>(Variant{.runner = std::move(runner)});
 }
 
-Executable::State state_for(const Model& model, const CompileOptions& options,
-                            const std::vector<driver::Feedback>& kept = {}) {
+/// Leaves the packing of the weights to `queue`.
+Executable::State unpacked_state_for(const Model& model, const CompileOptions& options,
+                                     const std::vector<driver::Feedback>& kept,
+                                     driver::PackingQueue& queue) {
   driver::options_of(options);  // Throws now what a variant would throw later.
   driver::require_expected_symbols(model.inputs(), options);
   const Model::State& given = model.state();
@@ -144,14 +147,24 @@ Executable::State state_for(const Model& model, const CompileOptions& options,
   driver::Variants::VariantPtr first;
   if (given.source && may_need_variants(given)) {
     state.variants = std::make_shared<driver::Variants>(*given.source, given.inputs, options, kept);
-    if (given.graph) first = state.variants->add(given.function(), given.guards);
+    if (given.graph) first = state.variants->add_first(given.function(), given.guards, queue);
   } else {
     const ir::Function& f = given.function();
-    first = sole_variant(driver::make_runner(f, options, driver::kept_in_place(f, kept)));
+    first = sole_variant(driver::make_runner(f, options, driver::kept_in_place(f, kept),
+                                             std::make_shared<driver::CallCount>(), &queue));
   }
   if (driver::has_general_function(model)) state.general = first;
   state.is_from_cache = first && first->runner->is_from_cache();
   state.threads = options.threads;
+  return state;
+}
+
+Executable::State state_for(Model model, const CompileOptions& options,
+                            const std::vector<driver::Feedback>& kept = {}) {
+  driver::PackingQueue queue;
+  Executable::State state = unpacked_state_for(model, options, kept, queue);
+  model = Model(nullptr);  // It would keep each weight from being freed as it is packed.
+  queue.pack_all();
   return state;
 }
 
@@ -231,15 +244,16 @@ bool driver::has_general_function(const Model& model) {
   return model.state().graph && model.state().guards.outcomes.empty();
 }
 
-Executable driver::compile_for_session(const Model& model, const CompileOptions& options,
+Executable driver::compile_for_session(Model model, const CompileOptions& options,
                                        const std::vector<Feedback>& kept) {
-  Executable::State state = state_for(model, options, kept);
+  Executable::State state = state_for(std::move(model), options, kept);
   state.is_for_session = true;
   return Executable(std::make_shared<const Executable::State>(std::move(state)));
 }
 
-Executable compile(const Model& model, const CompileOptions& options) {
-  return Executable(std::make_shared<const Executable::State>(state_for(model, options)));
+Executable compile(Model model, const CompileOptions& options) {
+  return Executable(
+      std::make_shared<const Executable::State>(state_for(std::move(model), options)));
 }
 
 }  // namespace plait

@@ -13,7 +13,7 @@ namespace plait::driver {
 bool has_general_function(const Model& model);
 
 /// Its calls may write to the arguments of `kept`, and its results may have mirrors.
-Executable compile_for_session(const Model& model, const CompileOptions& options,
+Executable compile_for_session(Model model, const CompileOptions& options,
                                const std::vector<Feedback>& kept);
 
 /// As `Executable::arrange`, for a model with these inputs.

@@ -35,7 +35,7 @@ struct SessionCode {
 
 namespace {
 
-SessionCode compile_session(const Model& model, const std::vector<Kept>& kept,
+SessionCode compile_session(Model model, const std::vector<Kept>& kept,
                             const CompileOptions& options) {
   SessionCode code = {.feedbacks = find_feedbacks(model, kept)};
   ir::AxisList parameters;
@@ -58,7 +58,7 @@ SessionCode compile_session(const Model& model, const std::vector<Kept>& kept,
     code.first_states[i] = with_required_extents(code.states[i], past, f);
     code.is_constant[i] = f.results()[results[i]] == past;
   }
-  code.executable = compile_for_session(model, options, code.feedbacks);
+  code.executable = compile_for_session(std::move(model), options, code.feedbacks);
   return code;
 }
 
@@ -116,11 +116,11 @@ struct StatefulSession::State {
   }
 };
 
-StatefulSession::StatefulSession(const Model& model, const std::vector<Kept>& kept,
+StatefulSession::StatefulSession(Model model, const std::vector<Kept>& kept,
                                  const CompileOptions& options)
     : state_(std::make_unique<State>()) {
-  state_->code =
-      std::make_shared<const driver::SessionCode>(driver::compile_session(model, kept, options));
+  state_->code = std::make_shared<const driver::SessionCode>(
+      driver::compile_session(std::move(model), kept, options));
   state_->held.resize(states().size());
 }
 

@@ -36,10 +36,18 @@ Variants::VariantPtr find_same(const std::vector<Variants::VariantPtr>& failed,
 
 }  // namespace
 
-Variants::VariantPtr Variants::add(const ir::Function& function, const onnx::Guards& guards) {
+Variants::VariantPtr Variants::add_first(const ir::Function& function, const onnx::Guards& guards,
+                                         PackingQueue& queue) {
+  VariantPtr first = add(function, guards, &queue);
+  source_.do_without(queue.originals());
+  return first;
+}
+
+Variants::VariantPtr Variants::add(const ir::Function& function, const onnx::Guards& guards,
+                                   PackingQueue* queue) {
   auto variant = std::make_shared<const Variant>(
       Variant{function.parameters(), guards,
-              make_runner(function, options_, kept_in_place(function, kept_), calls_)});
+              make_runner(function, options_, kept_in_place(function, kept_), calls_, queue)});
   const std::scoped_lock lock(listing_);
   variants_.push_front(variant);
   if (variants_.size() > most_variants) variants_.pop_back();
@@ -105,7 +113,7 @@ Variants::VariantPtr Variants::make(const NamedArrays& arguments, const RunOptio
     return value;
   };
   const onnx::Specialized made =
-      specialize(source_, arguments, compile_and_observe, !failed.empty());
+      source_.specialize(arguments, compile_and_observe, !failed.empty());
   VariantPtr same = made.function ? find_same(failed, made.guards.observations) : nullptr;
   if (made.function && !same) {
     observers.clear();

@@ -11,6 +11,7 @@
 #include "driver/kv_cache/spare_room.hpp"
 #include "driver/run/runner.hpp"
 #include "driver/session/failed_call.hpp"
+#include "driver/session/thinned_source.hpp"
 #include "formats/onnx/import.hpp"
 
 namespace plait::driver {
@@ -34,8 +35,10 @@ class Variants {
         options_(std::move(options)),
         kept_(std::move(kept)) {}
 
-  /// Compiles `function`, and keeps it.
-  VariantPtr add(const ir::Function& function, const onnx::Guards& guards);
+  /// Compiles the model's own `function`, and keeps it. No call may come until `queue` has packed
+  /// its weights, from which those of later variants are rebuilt.
+  VariantPtr add_first(const ir::Function& function, const onnx::Guards& guards,
+                       PackingQueue& queue);
 
   /// Calls `use` with a function that serves `arguments`, which are as for `onnx::specialize`. Only
   /// running one tells whether its guards about data hold, so `use` may throw `Error` and be
@@ -44,6 +47,8 @@ class Variants {
              std::vector<VariantPtr> failed = {});
 
  private:
+  VariantPtr add(const ir::Function& function, const onnx::Guards& guards,
+                 PackingQueue* queue = nullptr);
   /// Null if none may serve them.
   VariantPtr find(const NamedArrays& arguments, const std::vector<VariantPtr>& failed);
   /// One of `failed`, if its guards turn out to hold.
@@ -51,7 +56,7 @@ class Variants {
                   const std::vector<VariantPtr>& failed);
   void remember(FailedCall call);
 
-  onnx::Source source_;
+  ThinnedSource source_;
   std::vector<Port> inputs_;
   CompileOptions options_;
   /// The states of a session.

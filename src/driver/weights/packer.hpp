@@ -3,6 +3,7 @@
 #include <plait/array.hpp>
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "driver/run/program.hpp"
@@ -16,12 +17,20 @@ class Packer {
   /// `code` is absent if the stage computes nothing.
   Packer(std::optional<Compiled> code, optimize::WeightRoutes routes);
 
-  /// The packed weights, all in one new block of memory. Of `weights` that lie in a mapped file,
-  /// few are resident at a time, and none afterwards.
-  [[nodiscard]] Packed pack(const std::vector<Array>& weights, int threads) const;
+  /// The packed weights. It lets go of each of `weights` once that is packed, which frees it unless
+  /// someone else holds it.
+  [[nodiscard]] Packed pack(std::vector<Array> weights, int threads) const;
+
+  [[nodiscard]] const std::vector<optimize::Unpacking>& unpackings() const {
+    return routes_.unpackings;
+  }
 
  private:
+  void run_prepare(std::vector<Array> arguments, std::span<Array> results, int threads) const;
+
   std::vector<ir::Type> result_types_;
+  /// As in `Schedule`.
+  std::vector<int> unread_from_;
   std::optional<Program> program_;
   optimize::WeightRoutes routes_;
 };

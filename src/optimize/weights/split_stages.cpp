@@ -78,6 +78,12 @@ Stages split_stages(const ir::Function& f, const SplitOptions& options) {
   ir::Function prepare =
       with_weights_as_parameters({{}, ahead}, std::numeric_limits<int>::max(), routes.prepared);
   ir::Function run = with_weights_as_parameters(rest, options.stored, routes.kept);
+  std::vector<Value> packed = ahead;
+  const std::size_t first_kept = rest.parameters().size();
+  for (std::size_t i = 0; i < routes.kept.size(); ++i) {
+    packed.push_back(ir::make(ir::Weight{run.parameters()[first_kept + i].type(), routes.kept[i]}));
+  }
+  routes.unpackings = find_unpackings(packed);
   return {std::move(prepare), std::move(run), std::move(routes)};
 }
 

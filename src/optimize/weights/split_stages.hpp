@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "ir/function.hpp"
+#include "optimize/weights/unpacking.hpp"
 #include "optimize/weights/worth_storing.hpp"
 
 namespace plait::optimize {
@@ -24,6 +25,8 @@ struct WeightRoutes {
   std::vector<int> prepared;
   /// Those that `run` reads as they are.
   std::vector<int> kept;
+  /// For those that can be rebuilt from the packed weights.
+  std::vector<Unpacking> unpackings;
 };
 
 /// Neither has a weight leaf. The *packed* weights are the results of `prepare` and then the kept

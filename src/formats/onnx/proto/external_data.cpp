@@ -57,7 +57,7 @@ const MappedFile& ExternalData::open(std::string_view location) {
   if (!model_) fail("its external data \"{}\" needs the model to be loaded by path", location);
   auto file = files_.find(location);
   if (file == files_.end()) {
-    file = files_.emplace(location, snapshot_of(resolve(*model_, location))).first;
+    file = files_.emplace(location, snapshot_of(OpenFile(resolve(*model_, location)))).first;
   }
   if (is_lfs_pointer(file->second.bytes)) {
     fail("its external data \"{}\" is {}", location, lfs_pointer_description);

@@ -19,6 +19,9 @@ class ExternalData {
   /// Links into the blobs of a Hugging Face cache are followed.
   const MappedFile& open(std::string_view location);
 
+  /// Those that have been read, by their locations.
+  std::map<std::filesystem::path, MappedFile>& files() { return files_; }
+
  private:
   std::optional<std::filesystem::path> model_;
   std::map<std::filesystem::path, MappedFile> files_;

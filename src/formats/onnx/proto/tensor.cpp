@@ -10,6 +10,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "formats/held_pages.hpp"
 #include "formats/onnx/errors.hpp"
 #include "ir/build.hpp"
 #include "ops/quantization.hpp"
@@ -91,7 +92,7 @@ Array from_external(const TensorProto& tensor, const Array& wanted, ExternalData
     fail("its external data \"{}\" is truncated: {} bytes are needed at offset {}, but it has {}",
          location, wanted.bytes(), offset, file.bytes.size());
   }
-  return Array::view(wanted.dtype(), wanted.shape(), file.bytes.data() + offset, file.owner);
+  return view_of_part(wanted, file.bytes.data() + offset, file.owner);
 }
 
 Array from_pieces(const TensorProto& tensor, const Array& wanted, const Storage& storage) {
@@ -99,7 +100,7 @@ Array from_pieces(const TensorProto& tensor, const Array& wanted, const Storage&
   for (const std::string_view piece : tensor.pieces) stored += piece.size();
   require_bytes(wanted, stored);
   if (tensor.pieces.size() == 1) {
-    return Array::view(wanted.dtype(), wanted.shape(), tensor.pieces[0].data(), storage.owner);
+    return view_of_part(wanted, tensor.pieces[0].data(), storage.owner);
   }
   Array array = Array::allocate(wanted.dtype(), wanted.shape());
   char* next = static_cast<char*>(array.data());

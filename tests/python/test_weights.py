@@ -85,10 +85,31 @@ def recurrent(seed):
     return model_with("float[steps, n, 5] x", body, weights), weights, floats(4, 2, 5)
 
 
+def learnt_scalars(seed):
+    """A slope, a layer's scale, a temperature and a logit scale, all of rank 0."""
+    draw = drawing(seed)
+    body = """
+        p = PRelu(x, slope) s = Mul(p, gain) t = Div(s, temperature) b = Add(t, shift)
+        e = Exp(logit_scale) out = Mul(b, e)"""
+    names = ("slope", "gain", "temperature", "shift", "logit_scale")
+    weights = {name: draw(low=0.1, high=3) for name in names}
+    return model_with("float[n, 16] x", body, weights), weights, floats(3, 16)
+
+
+def attention_with_a_learnt_scale(seed):
+    body = """
+        k = Transpose<perm = [0, 2, 1]>(x) s = MatMul(x, k) t = Mul(s, scale)
+        p = Softmax(t) out = MatMul(p, x)"""
+    weights = {"scale": drawing(seed)(low=0.1, high=0.3)}
+    return model_with("float[2, n, 16] x", body, weights), weights, floats(2, 40, 16)
+
+
+FINE_TUNED = [classifier, quantized, dynamically_quantized, reordered, recurrent]
+FINE_TUNED += [learnt_scalars, attention_with_a_learnt_scale]
+
+
 @pytest.mark.parametrize("suffix", [".onnx", ".plait"])
-@pytest.mark.parametrize(
-    "make", [classifier, quantized, dynamically_quantized, reordered, recurrent]
-)
+@pytest.mark.parametrize("make", FINE_TUNED)
 def test_fine_tunes_share_a_cache_that_has_no_weight(make, suffix, command, monkeypatch):
     monkeypatch.setenv("PLAIT_CACHE_DIR", str(Path("cache").absolute()))
     monkeypatch.delenv("PLAIT_CACHE_MIB")
@@ -105,6 +126,25 @@ def test_fine_tunes_share_a_cache_that_has_no_weight(make, suffix, command, monk
             start = value.tobytes()[:4]
             assert len(start) < 4 or start not in b"".join(contents[-1].values()), name
     assert contents[0] == contents[1] != {}
+
+
+def test_attention_with_a_learnt_scale_is_fused(command):
+    onnx.save(attention_with_a_learnt_scale(1)[0], "model.onnx")
+    assert "attention" in command("show", "model.onnx", "--stage", "optimized").stdout
+
+
+@pytest.mark.parametrize(
+    "number", [2**0.5, 32**0.5, 96**-0.5, 64**-0.25, 0.044715, (2 / np.pi) ** 0.5, 2.0**-23]
+)
+def test_a_number_of_a_formula_is_part_of_the_code(number, tmp_path, monkeypatch):
+    monkeypatch.setenv("PLAIT_CACHE_DIR", str(cache := tmp_path / "cache"))
+    monkeypatch.delenv("PLAIT_CACHE_MIB")
+    counts = []
+    for factor in (0.731946, 0.912837, number):
+        model = model_with("float[n] x", "out = Mul(x, c)", {"c": np.float32(factor)})
+        plait.InferenceSession(model.SerializeToString())
+        counts.append(len(list(cache.iterdir())))
+    assert counts[0] == counts[1] < counts[2]
 
 
 def test_a_large_narrow_weight_is_widened_by_its_reader(command):

@@ -1,7 +1,9 @@
 #include "optimize/weights/lift_weights.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <numbers>
 
 #include "ir/weights/facts.hpp"
 #include "rewrite/instantiate.hpp"
@@ -15,7 +17,8 @@ using ir::Value;
 /// Up to this size, indices and masks belong to the architecture, and passes fold them.
 constexpr std::int64_t longest_literal_table = 4096;
 
-/// Whether each element is one more than the last, as an exporter folds the positions of a sequence.
+/// Whether each element is one more than the last, as an exporter folds the positions of a
+/// sequence.
 bool counts_up(const Array& array) {
   if (array.dtype() != DType::i64) return false;
   const std::uint64_t first = element(array, 0).bits();
@@ -40,17 +43,42 @@ bool is_round(const Array& single) {
          is_freshly_filled(Array::view(single.dtype(), {1}, single.data()));
 }
 
+/// Whether it is one of the numbers that exporters work out for a formula: a constant of GELU or of
+/// a position encoding, an epsilon such as 2^-23, or the scale of an attention, which they may
+/// split between the queries and the keys. Kernels are faster for knowing those.
+bool is_worked_out(const Array& single) {
+  constexpr int largest_width = 1024;
+  const double value = std::abs(element(single, 0).to_double());
+  const auto is_near = [&](double exact) {
+    return std::abs(value - exact) <= traits(single.dtype()).epsilon * exact;
+  };
+  const auto is_root_of_a_width = [&](double degree) {
+    const double width = std::round(std::pow(std::max(value, 1 / value), degree));
+    const double root = std::pow(width, 1 / degree);
+    return width <= largest_width && (width == 2 || std::fmod(width, 4) == 0) &&
+           (is_near(root) || is_near(1 / root));
+  };
+  using std::numbers::pi;
+  const std::array known = {0.044715, std::sqrt(2 / pi), pi, 2 * pi,
+                            std::exp2(std::round(std::log2(value)))};
+  return std::ranges::any_of(known, is_near) || is_root_of_a_width(2) || is_root_of_a_width(4);
+}
+
 bool is_binary(const ir::Node& node, BinaryOp kind) {
   const auto* op = node.as<ir::Binary>();
   return op != nullptr && op->kind == kind;
 }
 
-/// Whether `reader` takes the one element of `single` as a bias, a scale or a zero point. Only the
-/// reader tells those from the like of the square root of 2.
-bool is_weight_scalar(const Array& single, const ir::Node& reader) {
+/// Whether the one element of `constant` may have been learnt: it has a name of its own, or
+/// `reader` takes it as a bias, a scale or a zero point.
+bool is_weight_scalar(const ir::Node& constant, const ir::Node& reader) {
+  const Array& single = constant.as<ir::Constant>()->value;
   if (is_round(single)) return false;
   if (name_of(reader.op()).find("quantize") != std::string_view::npos) return true;
   if (!is_float(single.dtype())) return byte_size(single.dtype()) == 1 && reader.as<ir::Cast>();
+  // The numbers within an op's formula have the label of that op.
+  const std::string& label = constant.origin().label;
+  if (!label.empty() && label != reader.origin().label && !is_worked_out(single)) return true;
   // Dynamic quantization multiplies a weight's scale by one that the call computes.
   if (is_binary(reader, BinaryOp::mul)) {
     return reader.types().front().elements() == 1 &&
@@ -110,7 +138,7 @@ void StoredWeights::visit(const ir::Function& f) {
       const Value* source = &operand;
       while (is_view(source->node->op())) source = &source->operand(0);
       const auto* op = source->as<ir::Constant>();
-      if (op != nullptr && op->value.size() == 1 && is_weight_scalar(op->value, *node)) {
+      if (op != nullptr && op->value.size() == 1 && is_weight_scalar(*source->node, *node)) {
         take(*source->node);
       }
     }

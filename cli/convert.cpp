@@ -96,7 +96,7 @@ void convert_command(const ConvertArguments& arguments, const CompileOptions& op
     save(arguments.output, model);
     return;
   }
-  const NamedArrays inputs = load_inputs(files, model);
+  const NamedArrays inputs = load_inputs(files, InputPorts(model));
   const Narrowed narrowed = narrow_weights(model, *arguments.weights, options);
   std::string report = weights_report(narrowed, *arguments.weights);
   if (!arguments.inputs.empty()) report += outputs_report(model, narrowed.model, inputs, options);

@@ -14,13 +14,6 @@
 namespace plait::cli {
 namespace {
 
-/// The inputs that a call must have, and those that it may.
-std::vector<Port> ports_to_feed(const Model& model) {
-  std::vector<Port> ports = model.inputs();
-  std::ranges::copy(declarations(model).optional_inputs, std::back_inserter(ports));
-  return ports;
-}
-
 /// Where the name ends in "NAME=FILE", or `npos` for a bare archive. Names and paths may both have
 /// an equals sign of their own, so the model's names decide.
 std::size_t name_length(const std::string& argument, const std::vector<Port>& ports) {
@@ -63,8 +56,12 @@ NamedArrays converted_for(NamedArrays arrays, const std::vector<Port>& ports) {
   return arrays;
 }
 
+InputPorts::InputPorts(const Model& model) : required(model.inputs()), all(required) {
+  std::ranges::copy(declarations(model).optional_inputs, std::back_inserter(all));
+}
+
 std::vector<InputFile> parse_inputs(const std::vector<std::string>& arguments, const Model& model) {
-  const std::vector<Port> ports = ports_to_feed(model);
+  const std::vector<Port> ports = InputPorts(model).all;
   std::vector<InputFile> files;
   for (const std::string& argument : arguments) {
     const std::size_t length = name_length(argument, ports);
@@ -84,12 +81,11 @@ Files files_of(const Model& model, const std::filesystem::path& path,
   return files;
 }
 
-NamedArrays load_inputs(const std::vector<InputFile>& files, const Model& model) {
-  const std::vector<Port> ports = ports_to_feed(model);
+NamedArrays load_inputs(const std::vector<InputFile>& files, const InputPorts& ports) {
   std::vector<std::string> given;
   const auto is_taken = [&](const std::string& name) {
     given.push_back(name);
-    return std::ranges::count(ports, name, &Port::name) > 0;
+    return std::ranges::count(ports.all, name, &Port::name) > 0;
   };
   NamedArrays inputs;
   for (const auto& [name, path] : files) {
@@ -100,12 +96,12 @@ NamedArrays load_inputs(const std::vector<InputFile>& files, const Model& model)
     }
   }
   // An array that was passed over may be the missing input under a wrong name.
-  for (const Port& port : model.inputs()) {
+  for (const Port& port : ports.required) {
     if (given.size() == inputs.size() || std::ranges::count(given, port.name) > 0) continue;
     throw Error(fmt::format("missing input \"{}\": the arrays that were given are [{}]", port.name,
                             fmt::join(given, ", ")));
   }
-  return converted_for(std::move(inputs), ports);
+  return converted_for(std::move(inputs), ports.all);
 }
 
 }  // namespace plait::cli

@@ -30,7 +30,16 @@ std::vector<InputFile> parse_inputs(const std::vector<std::string>& arguments, c
 Files files_of(const Model& model, const std::filesystem::path& path,
                const std::vector<InputFile>& inputs);
 
-/// The arrays are converted as above. An archive's arrays that `model` does not take are not read.
-NamedArrays load_inputs(const std::vector<InputFile>& files, const Model& model);
+/// What a model takes. Unlike the model, it holds no weights.
+struct InputPorts {
+  explicit InputPorts(const Model& model);
+
+  std::vector<Port> required;
+  /// Those, and then the ones that a call may leave out.
+  std::vector<Port> all;
+};
+
+/// The arrays are converted as above. An archive's arrays that no port takes are not read.
+NamedArrays load_inputs(const std::vector<InputFile>& files, const InputPorts& ports);
 
 }  // namespace plait::cli

@@ -82,8 +82,9 @@ void run_command(const RunArguments& arguments, const CompileOptions& options) {
   const bool is_npy = has_extension(arguments.output, ".npy");
   if (is_npy) require_one_output(arguments.output, model.outputs());
 
-  const NamedArrays inputs = load_inputs(files, model);
+  const InputPorts ports(model);
   const Executable executable = compile(std::move(model), options);
+  const NamedArrays inputs = load_inputs(files, ports);
   const NamedArrays outputs =
       name_outputs(executable.run(executable.arrange(inputs)), executable.outputs());
   if (arguments.output.empty()) {

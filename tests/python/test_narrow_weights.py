@@ -203,3 +203,19 @@ def test_bad_flags_or_inputs_leave_no_file(command):
     assert "--weights" in command.refuses(*start, "-i", "x=x.npy", status=2)
     assert "31" in command.refuses(*start, "--weights", "int8", "-i", "x=x.npy")
     assert not Path("m.plait").exists()
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1"])
+@pytest.mark.parametrize(("scales", "stays_narrow"), [((512,), True), ((256, 512), False)])
+def test_bytes_that_are_cast_and_scaled_stay_bytes(command, dtype, scales, stays_narrow):
+    codes = np.random.default_rng(0).integers(0, 256, (256, 512), "u1").view(dtype)
+    weights = {"codes": codes, "scales": normal(*scales)}
+    body = "wide = Cast<to = 1>(codes) w = Mul(scales, wide) out = MatMul(x, w)"
+    onnx.save(model_of("float[n, 256] x", body, weights), "model.onnx")
+    x = normal(3, 256)
+    (y,) = plait.InferenceSession("model.onnx").run(None, {"x": x})
+    assert relative(y, x.astype("f8") @ (codes * weights["scales"])) < 1e-6
+    graph = command("show", "model.onnx", "--stage", "optimized").stdout
+    sizes = re.findall(r"f32\[([\d, ]+)\] = constant", graph)
+    largest = max(np.prod([int(extent) for extent in size.split(",")]) for size in sizes)
+    assert (largest < codes.size) == stays_narrow

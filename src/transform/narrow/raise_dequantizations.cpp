@@ -53,9 +53,21 @@ bool can_be_raised(const Value& y) {
          widened(y.dtype()) == DType::f32;
 }
 
-bool has_stored_codes(const Value& y) {
-  const Value& source = beneath_views(y.operand(0));
-  return is_stored(ops::is_unpacked_nibbles(source) ? beneath_views(source.operand(0)) : source);
+/// `y` as that composite, if it is stored bytes that are cast and then multiplied by stored scales.
+std::optional<Value> as_dequantization(const Value& y) {
+  const auto* op = y.as<ir::Binary>();
+  if (op == nullptr || op->kind != BinaryOp::mul || y.dtype() != DType::f32) return std::nullopt;
+  for (const int side : {0, 1}) {
+    const Value& wide = y.operand(side);
+    const Value& scales = y.operand(1 - side);
+    if (wide.as<ir::Cast>() == nullptr || scales.as<ir::Expand>() == nullptr) continue;
+    const Value& codes = wide.operand(0);
+    if (byte_size(codes.dtype()) == 1 && is_integer(codes.dtype()) && codes.rank() >= 2 &&
+        is_stored(beneath_views(codes)) && is_stored(beneath_views(scales))) {
+      return ops::dequantize(codes, scales, like(codes, 0), DType::f32);
+    }
+  }
+  return std::nullopt;
 }
 
 Value raised(const Value& y) {
@@ -81,24 +93,20 @@ Value raised(const Value& y) {
   return cast(ir::make(op, operands), y.dtype());
 }
 
-ir::Function raise_if(const ir::Function& f, bool (*is_chosen)(const Value&)) {
-  const auto dequantizes = [](const ir::Node& node) { return name_of(node.op()) == "dequantize"; };
-  if (!any_node(f, dequantizes)) return f;
-  return rewrite::rebuild_deeply(
-      f, [&](const ir::NodePtr& node, const ir::NodePtr& /*original*/, ir::Effects& /*effects*/) {
-        const Value y = {node, 0};
-        return can_be_raised(y) && is_chosen(y) ? std::vector{raised(y)} : results_of(node);
-      });
-}
-
 }  // namespace
 
 ir::Function raise_dequantizations(const ir::Function& f) {
-  return raise_if(f, [](const Value& /*y*/) { return true; });
-}
-
-ir::Function raise_quantized_weights(const ir::Function& f) {
-  return raise_if(f, has_stored_codes);
+  const auto dequantizes = [](const ir::Node& node) {
+    return name_of(node.op()) == "dequantize" ||
+           (node.as<ir::Cast>() != nullptr && byte_size(node.operands()[0].dtype()) == 1 &&
+            is_stored(beneath_views(node.operands()[0])));
+  };
+  if (!any_node(f, dequantizes)) return f;
+  return rewrite::rebuild_deeply(
+      f, [&](const ir::NodePtr& node, const ir::NodePtr& /*original*/, ir::Effects& /*effects*/) {
+        const Value y = as_dequantization({node, 0}).value_or(Value{node, 0});
+        return can_be_raised(y) ? std::vector{raised(y)} : results_of(node);
+      });
 }
 
 }  // namespace plait::transform

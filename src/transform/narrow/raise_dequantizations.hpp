@@ -10,10 +10,8 @@ namespace plait::transform {
 ///
 ///     dequantize(unpack_nibbles(b), repeat(s, 32), 8)   becomes   dequantize_weights<u4, 32>(b, s)
 ///
-/// Skips codes of more than 8 bits, and results in f64.
+/// So is `cast(codes) * scales`, if both are stored. Skips codes of more than 8 bits, and results
+/// in f64.
 ir::Function raise_dequantizations(const ir::Function& f);
-
-/// Only where the codes are stored. Training needs the others as they are, for its estimators.
-ir::Function raise_quantized_weights(const ir::Function& f);
 
 }  // namespace plait::transform

@@ -1,12 +1,13 @@
 find_package(CLI11 REQUIRED)
 
-file(GLOB cli_sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS *.cpp)
 add_executable(plait_cli ${cli_sources})
 group_by_folder(plait_cli)
+target_include_directories(plait_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(plait_cli PRIVATE plait::plait CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 target_compile_definitions(plait_cli PRIVATE PLAIT_VERSION="${PROJECT_VERSION}")
 # These hold little but CLI11 and JSON, which are slow to optimize and run once.
-set_source_files_properties(main.cpp bench_report.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(main.cpp bench/report.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 file(RELATIVE_PATH library_from_command ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(plait_cli PROPERTIES

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <utility>
 
-#include "ir/type_rules.hpp"
+#include "ir/types/type_rules.hpp"
 
 namespace plait::ir {
 namespace {

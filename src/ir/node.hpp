@@ -8,8 +8,8 @@
 
 #include "base/hash.hpp"
 #include "base/location.hpp"
-#include "ir/check.hpp"
 #include "ir/op.hpp"
+#include "ir/types/check.hpp"
 
 namespace plait::ir {
 

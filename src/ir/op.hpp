@@ -16,7 +16,7 @@
 #include <vector>
 
 #include "base/arithmetic.hpp"
-#include "ir/type.hpp"
+#include "ir/types/type.hpp"
 
 namespace plait::ir {
 

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "ir/type.hpp"
+#include "ir/types/type.hpp"
 
 namespace plait::reference {
 

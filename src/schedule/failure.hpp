@@ -5,8 +5,8 @@
 #include <string>
 #include <variant>
 
-#include "ir/check.hpp"
-#include "ir/type.hpp"
+#include "ir/types/check.hpp"
+#include "ir/types/type.hpp"
 
 namespace plait::schedule {
 

@@ -1,4 +1,4 @@
-// The parts of the disk cache. tests/python/test_cache.py uses it from whole processes.
+// The parts of the disk cache. tests/python/sessions/test_cache.py uses it from whole processes.
 
 #include <gmock/gmock.h>
 #include <plait/error.hpp>
@@ -12,7 +12,7 @@
 #include "driver/cache/folder.hpp"
 #include "driver/cache/key.hpp"
 #include "driver/run/compiled_function.hpp"
-#include "support/op_cases.hpp"
+#include "support/op_cases/op_cases.hpp"
 #include "support/temporary_folder.hpp"
 
 namespace plait::driver::cache {

@@ -13,7 +13,7 @@
 #include "ir/control/control.hpp"
 #include "ops/layers/activation.hpp"
 #include "reference/interpreter.hpp"
-#include "support/op_cases.hpp"
+#include "support/op_cases/op_cases.hpp"
 #include "support/random_graph.hpp"
 #include "support/temporary_folder.hpp"
 #include "sym/parse.hpp"

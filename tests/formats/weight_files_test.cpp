@@ -1,5 +1,5 @@
-// safetensors, and ONNX files with new weights. tests/python/test_train.py has ONNX's own reader
-// check the latter.
+// safetensors, and ONNX files with new weights. tests/python/train/test_train.py has ONNX's own
+// reader check the latter.
 
 #include <gmock/gmock.h>
 #include <plait/plait.hpp>

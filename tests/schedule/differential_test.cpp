@@ -11,7 +11,7 @@
 #include "driver/run/compiled_function.hpp"
 #include "reference/interpreter.hpp"
 #include "support/comparison.hpp"
-#include "support/op_cases.hpp"
+#include "support/op_cases/op_cases.hpp"
 #include "support/random_graph.hpp"
 
 namespace plait::test {

@@ -11,7 +11,7 @@
 #include "ops/layers/normalization.hpp"
 #include "ops/quantization.hpp"
 #include "support/comparison.hpp"
-#include "support/quantized_cases.hpp"
+#include "support/op_cases/quantized_cases.hpp"
 #include "support/random_graph.hpp"
 
 namespace plait::test {

@@ -14,7 +14,7 @@
 #include "schedule/index_map.hpp"
 #include "schedule/node_traits.hpp"
 #include "support/comparison.hpp"
-#include "support/quantized_cases.hpp"
+#include "support/op_cases/quantized_cases.hpp"
 #include "transform/autodiff/differentiate.hpp"
 
 namespace plait::test {

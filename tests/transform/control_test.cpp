@@ -13,7 +13,7 @@
 #include "ir/composite.hpp"
 #include "ops/detach.hpp"
 #include "ops/layers/activation.hpp"
-#include "support/op_cases.hpp"
+#include "support/op_cases/op_cases.hpp"
 #include "transform/autodiff/differentiate.hpp"
 #include "transform/autodiff/structural_zero.hpp"
 #include "transform/subject.hpp"

@@ -1,7 +1,7 @@
 // Every result of every op case: its derivatives against finite differences, and its vmap against
 // a loop. The cases are built in f64, with their weights as inputs.
 
-#include "support/op_cases.hpp"
+#include "support/op_cases/op_cases.hpp"
 
 #include <fmt/core.h>
 #include <gtest/gtest.h>

@@ -185,7 +185,9 @@ class EntryReader {
   }
 
  private:
-  void get(Number auto& value) { std::memcpy(&value, take(sizeof(value)).data(), sizeof(value)); }
+  void get(Number auto& value) {
+    take(sizeof(value)).copy(reinterpret_cast<char*>(&value), sizeof(value));
+  }
   void get(Record auto& record) {
     std::apply([this](auto&... fields) { (this->get(fields), ...); }, stored_fields(record));
   }

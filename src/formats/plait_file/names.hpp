@@ -7,7 +7,7 @@
 
 #include "base/arithmetic.hpp"
 #include "base/place.hpp"
-#include "ir/check.hpp"
+#include "ir/types/check.hpp"
 
 namespace plait::plait_file {
 

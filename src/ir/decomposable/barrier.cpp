@@ -1,4 +1,4 @@
-#include "ir/type_checker.hpp"
+#include "ir/types/type_checker.hpp"
 
 namespace plait::ir {
 

@@ -6,7 +6,7 @@
 
 #include "base/text.hpp"
 #include "ir/build.hpp"
-#include "ir/type_checker.hpp"
+#include "ir/types/type_checker.hpp"
 
 namespace plait::ir {
 namespace {

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "ir/build.hpp"
-#include "ir/type_checker.hpp"
+#include "ir/types/type_checker.hpp"
 
 namespace plait::ir {
 namespace {

@@ -6,7 +6,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "driver/model.hpp"
-#include "ir/type.hpp"
+#include "ir/types/type.hpp"
 #include "transform/places/places.hpp"
 
 namespace plait::training {

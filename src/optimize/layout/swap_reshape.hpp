@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "ir/type.hpp"
+#include "ir/types/type.hpp"
 
 namespace plait::optimize {
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "ir/type.hpp"
+#include "ir/types/type.hpp"
 
 namespace plait::schedule {
 

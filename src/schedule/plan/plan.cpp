@@ -169,7 +169,7 @@ void add_copied_caches(const ir::Function& given, Plan& plan) {
 
 }  // namespace
 
-const Value& Plan::home_of(const Value& value) const {
+Value Plan::home_of(const Value& value) const {
   for (const auto* homes : {&overwritten, &tables}) {
     if (const auto found = homes->find(value); found != homes->end()) return found->second;
   }

@@ -27,7 +27,7 @@ struct Plan {
   std::unordered_map<Value, Value> tables;
 
   /// The value whose memory a stored one has, which may be itself.
-  [[nodiscard]] const Value& home_of(const Value& value) const;
+  [[nodiscard]] Value home_of(const Value& value) const;
 };
 
 /// Only the caller of a whole function can share memory that the options do not give up.

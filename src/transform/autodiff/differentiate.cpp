@@ -104,24 +104,24 @@ Function push_forward(const Function& function, const Values& inputs, const Valu
           dual.effects};
 }
 
-Function pull_back(const Function& given, const Values& inputs, const std::vector<int>& outputs,
+Function pull_back(const Function& function, const Values& inputs, const std::vector<int>& outputs,
                    const Values& cotangents) {
-  const Function function = with_attention_raised(given, inputs);
-  const std::size_t count = function.results().size();
-  const Tangents seeds = checked_seeds("cotangent", cotangents, pick(function.results(), outputs));
+  const Function raised = with_attention_raised(function, inputs);
+  const std::size_t count = raised.results().size();
+  const Tangents seeds = checked_seeds("cotangent", cotangents, pick(raised.results(), outputs));
   Mask wanted(count, false);
   for (const int output : marked(outputs, presence(seeds))) wanted[output] = true;
 
   const Tangents directions = stand_ins({inputs.begin(), inputs.end()});
-  const Dual dual = tangents_of(function, inputs, directions, wanted, Purpose::transpose);
+  const Dual dual = tangents_of(raised, inputs, directions, wanted, Purpose::transpose);
   const Values tangents = pick(with_zeros(dual.tangents, dual.results), outputs);
-  const Function both = split({function.parameters(), joined(dual.results, tangents), dual.effects},
+  const Function both = split({raised.parameters(), joined(dual.results, tangents), dual.effects},
                               present(directions));
   Tangents found = transpose(rest_of(both.results(), count), present(directions), seeds);
   for (std::size_t i = 0; i < found.size(); ++i) {
     if (!found[i]) found[i] = missing_gradient(zeros(inputs[i].type()));
   }
-  return {function.parameters(), joined(first_of(both.results(), count), present(found)),
+  return {raised.parameters(), joined(first_of(both.results(), count), present(found)),
           both.effects()};
 }
 

@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "support/gpu.hpp"
-#include "support/op_cases.hpp"
+#include "support/op_cases/op_cases.hpp"
 #include "support/random_graph.hpp"
 
 namespace plait::test {

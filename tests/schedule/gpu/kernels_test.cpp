@@ -8,8 +8,8 @@
 #include "ops/layers/activation.hpp"
 #include "ops/layers/normalization.hpp"
 #include "support/gpu.hpp"
-#include "support/op_cases.hpp"
-#include "support/quantized_cases.hpp"
+#include "support/op_cases/op_cases.hpp"
+#include "support/op_cases/quantized_cases.hpp"
 
 namespace plait::test {
 namespace {

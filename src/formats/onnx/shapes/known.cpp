@@ -6,7 +6,7 @@
 #include <limits>
 #include <numeric>
 
-#include "ir/type.hpp"
+#include "ir/types/type.hpp"
 
 namespace plait::onnx {
 namespace {

@@ -51,7 +51,7 @@ void KeySkipping::look_at_keys(const Expr& few) {
 Range KeySkipping::for_task(const Range& queries) const { return head_.keys_in_bounds(queries); }
 
 Range KeySkipping::for_panel(const Range& queries, Register greatest) const {
-  const Range within = head_.keys_within_offsets(queries);
+  Range within = head_.keys_within_offsets(queries);
   if (!is_moderate_) return within;
   const auto choose = [&](Register skips, const Expr& hinted, const Expr& otherwise) -> Expr {
     if (hinted == otherwise) return otherwise;

@@ -197,7 +197,7 @@ Values grouped_operands(Call& call) {
 /// Each head's sink, if there are any: a score that joins the softmax, and weighs no value.
 std::optional<Value> head_sinks(Call& call, const Value& query) {
   const bool is_smooth = call.integer("smooth_softmax", 0) > 0;
-  const std::optional<Value> sinks = call.optional_input(11);
+  std::optional<Value> sinks = call.optional_input(11);
   if (!sinks) return is_smooth ? std::optional(like(query, 0)) : std::nullopt;
   require_shape(call, *sinks, {query.shape()[1]}, "head_sink");
   return sinks;

@@ -117,7 +117,7 @@ const ir::WeightFormat& format_with_bits(std::int64_t bits, bool is_signed) {
        join(supported, ", ", [](int count) { return std::to_string(count); }));
 }
 
-const Value& packed_codes(const Value& bytes) {
+Value packed_codes(const Value& bytes) {
   if (bytes.dtype() != DType::u8) fail("packed codes must be u8, not {}", to_string(bytes.type()));
   require_rank(bytes, 1);
   return bytes;

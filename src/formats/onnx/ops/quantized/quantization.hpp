@@ -32,7 +32,7 @@ Value repeat_for_blocks(Call& call, const Value& blocks, std::int64_t size, int 
 const ir::WeightFormat& format_with_bits(std::int64_t bits, bool is_signed = false);
 
 /// `bytes` itself, if it can hold packed codes.
-const Value& packed_codes(const Value& bytes);
+Value packed_codes(const Value& bytes);
 
 /// What the node's `accuracy_level` allows, as in `ir::Dequantize`.
 int activation_bits(Call& call);

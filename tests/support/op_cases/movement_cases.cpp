@@ -1,5 +1,5 @@
 #include "ir/decomposable/update_slice.hpp"
-#include "support/op_cases.hpp"
+#include "support/op_cases/op_cases.hpp"
 
 namespace plait::test {
 namespace {

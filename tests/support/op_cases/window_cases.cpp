@@ -1,5 +1,5 @@
 #include "ops/layers/activation.hpp"
-#include "support/op_cases.hpp"
+#include "support/op_cases/op_cases.hpp"
 
 namespace plait::test {
 namespace {

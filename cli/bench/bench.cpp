@@ -5,8 +5,8 @@
 #include <chrono>
 #include <tuple>
 
-#include "bench_inputs.hpp"
-#include "bench_report.hpp"
+#include "bench/inputs.hpp"
+#include "bench/report.hpp"
 #include "commands.hpp"
 #include "files.hpp"
 

@@ -1,4 +1,4 @@
-#include "ir/check.hpp"
+#include "ir/types/check.hpp"
 
 #include <fmt/core.h>
 #include <plait/error.hpp>

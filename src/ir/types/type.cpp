@@ -1,4 +1,4 @@
-#include "ir/type.hpp"
+#include "ir/types/type.hpp"
 
 #include <algorithm>
 

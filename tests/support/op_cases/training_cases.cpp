@@ -3,7 +3,7 @@
 #include "ops/layers/loss.hpp"
 #include "ops/math/reduction.hpp"
 #include "ops/random.hpp"
-#include "support/op_cases.hpp"
+#include "support/op_cases/op_cases.hpp"
 #include "transform/autodiff/differentiate.hpp"
 
 namespace plait::test {

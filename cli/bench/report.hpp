@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "bench_inputs.hpp"
+#include "bench/inputs.hpp"
 
 namespace plait::cli {
 

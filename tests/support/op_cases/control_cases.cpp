@@ -1,6 +1,6 @@
 #include "ir/control/control.hpp"
 #include "ops/layers/activation.hpp"
-#include "support/op_cases.hpp"
+#include "support/op_cases/op_cases.hpp"
 
 namespace plait::test {
 namespace {

@@ -1,6 +1,6 @@
-#include "support/quantized_cases.hpp"
+#include "support/op_cases/quantized_cases.hpp"
 
-#include "support/op_cases.hpp"
+#include "support/op_cases/op_cases.hpp"
 
 namespace plait::test {
 namespace {

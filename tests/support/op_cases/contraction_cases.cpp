@@ -1,7 +1,7 @@
 #include "ops/attention.hpp"
 #include "ops/layers/activation.hpp"
 #include "ops/layers/normalization.hpp"
-#include "support/op_cases.hpp"
+#include "support/op_cases/op_cases.hpp"
 
 namespace plait::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "bench_inputs.hpp"
+#include "bench/inputs.hpp"
 
 #include <fmt/format.h>
 #include <plait/error.hpp>

@@ -1,4 +1,4 @@
-#include "ir/type_rules.hpp"
+#include "ir/types/type_rules.hpp"
 
 #include <algorithm>
 
@@ -7,7 +7,7 @@
 #include "base/text.hpp"
 #include "ir/control/region_rules.hpp"
 #include "ir/function.hpp"
-#include "ir/type_checker.hpp"
+#include "ir/types/type_checker.hpp"
 
 namespace plait::ir {
 namespace {

@@ -1,4 +1,4 @@
-#include "support/op_cases.hpp"
+#include "support/op_cases/op_cases.hpp"
 
 namespace plait::test {
 

@@ -1,7 +1,7 @@
 #include <limits>
 
 #include "ops/layers/normalization.hpp"
-#include "support/op_cases.hpp"
+#include "support/op_cases/op_cases.hpp"
 
 namespace plait::test {
 namespace {

@@ -27,7 +27,7 @@ struct Weight {
   /// The operands of nodes that read its elements.
   int uses = 0;
   /// Whether an optimizer could change it: a float that decides no shape and no quantization, and
-  /// is not a statistic of a batch norm. driver/weight_roles.hpp says which of these it should.
+  /// is not a statistic of a batch norm. weight_roles.hpp says which of these it should.
   bool is_trainable = false;
   /// Absent for a traced model, and for a .plait file that does not keep it.
   std::optional<Provenance> provenance = std::nullopt;

@@ -15,7 +15,9 @@ struct Packing {
 };
 
 /// The product, with its operands as its kernel reads them. They are 8-bit integers, or have the
-/// dtype of the sums. A right operand that `is_stored` keeps what narrow numbers it is made of.
+/// dtype of the sums. A right operand that `is_stored` keeps what narrow numbers it is made of:
+///
+///     x @ cast(w, f32)   becomes, for w in f16,   x @ from_panels(pack(w))
 ir::Value packed_product(const ir::Factors& factors, bool is_stored, const Packing& packing);
 
 }  // namespace plait::optimize

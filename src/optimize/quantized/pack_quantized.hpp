@@ -8,8 +8,8 @@ namespace plait::optimize {
 /// `packed_product` for quantized `weights`, which are the right operand. K is cut into their
 /// blocks, so that the kernel has one row of scales for each:
 ///
-///     x[M, K] @ w[K, N]   becomes   x[M, K / 32, 32] @ from_u4_panels(words, scales)[K / 32, 32,
-///     N]
+///     x[M, K] @ w[K, N]
+///     becomes   x[M, K / 32, 32] @ from_u4_panels(words, scales)[K / 32, 32, N]
 ///
 /// If the blocks run along N instead, as in the gradient of such a product, each position of K has
 /// scales of its own. Absent if they are too short either way.

@@ -117,7 +117,7 @@ int main() {
   const auto captured =
       jit([&](State state) { return next_token(std::move(state), decoder); }, {.dynamic = {place}});
   const auto general = jit(next_token, {.dynamic = {place}});
-  const auto passed = [&](State state) { return general(std::move(state), decoder); };
+  const auto passed = [&](State&& state) { return general(std::move(state), decoder); };
 
   // The first turn compiles, and the median leaves it out.
   std::vector<double> captured_speeds;

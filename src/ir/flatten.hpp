@@ -48,8 +48,8 @@ class Flattener {
   void add_all(const auto&... values) { (static_cast<Sink&>(*this).add(values), ...); }
 
  protected:
-  Flattener() =
-      default;  // NOLINT(bugprone-crtp-constructor-accessibility): a base may lie between.
+  // NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): a base may lie between.
+  Flattener() = default;
 };
 
 }  // namespace plait::ir

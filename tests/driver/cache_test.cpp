@@ -150,7 +150,7 @@ TEST_F(DiskCache, WeightsShareAnEntryJustIfTheyAnswerAlike) {
 TEST_F(DiskCache, BranchesThatShareANumberBothSeeItChange) {
   for (const float number : {0.7312F, 0.4123F}) {
     const ir::Value shared = ir::constant(Array::from<float>({number}, {1}));
-    const ir::Type type = shared.type();
+    const ir::Type& type = shared.type();
     const auto branch = [&](BinaryOp op) {
       const ir::Value y = ir::parameter("y", type);
       return std::make_shared<const ir::Function>(ir::Function({y}, {binary(op, y, shared)}));

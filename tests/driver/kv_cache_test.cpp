@@ -32,7 +32,7 @@ enum class Spelling : std::uint8_t {
 };
 
 class KvCache : public testing::TestWithParam<Spelling> {
- protected:
+ public:
   using Value = ir::Value;
   static constexpr std::int64_t first_length = 40;
   static constexpr int cache_input = 1;

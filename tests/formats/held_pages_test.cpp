@@ -86,8 +86,9 @@ TEST_F(HeldPages, OrdinaryMemoryKeepsItsOwner) {
 
 TEST(Snapshot, AFileThatIsCutShortIsRefused) {
   const TemporaryFolder folder;
-  const OpenFile file(folder.write("model", std::string(9'000'000, 'x')));
-  EXPECT_EQ(std::ranges::count(snapshot_of(file).bytes, std::byte('x')), 9'000'000);
+  constexpr std::size_t three_pieces = 9'000'000;
+  const OpenFile file(folder.write("model", std::string(three_pieces, 'x')));
+  EXPECT_EQ(std::ranges::count(snapshot_of(file).bytes, std::byte('x')), three_pieces);
   std::filesystem::resize_file(file.path(), 5'000'000);
   EXPECT_THAT([&] { snapshot_of(file); },
               ThrowsMessage<Error>(HasSubstr("model: the file was cut short while it was read")));

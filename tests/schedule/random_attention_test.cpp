@@ -14,7 +14,7 @@ namespace plait::test {
 namespace {
 
 class RandomAttention : public testing::TestWithParam<int> {
- protected:
+ public:
   using Value = ir::Value;
 
   std::int64_t from(std::int64_t least, std::int64_t most) {

@@ -108,7 +108,10 @@ void add_compile_options(CLI::App& command, CompileOptions& options) {
       ->allow_extra_args(false)
       ->type_name("NAME=N");
   command.add_flag("--tf32", options.tf32, "Let cuBLAS multiply in TF32");
-  command.add_flag("--precise", options.precise, "Use no algorithm that trades accuracy for speed");
+  CLI::Option* precise = command.add_flag("--precise", options.precise,
+                                          "Use no algorithm that trades accuracy for speed");
+  command.add_flag("--fast", options.fast, "Multiply in 16-bit integers, or on CUDA in TF32")
+      ->excludes(precise);
   command.add_flag_callback(
       "--no-cache", [&options] { options.cache = false; },
       "Read nothing from the disk cache, and write nothing to it");

@@ -175,15 +175,17 @@ Model load_python_bytes(const nb::bytes& model) {
   return load_bytes(bytes);
 }
 
-void make_options(CompileOptions* place, int threads, bool precise, bool cache, Device device,
-                  int device_index, bool tf32, std::map<std::string, std::int64_t> expected_sizes) {
+void make_options(CompileOptions* place, int threads, bool precise, bool fast, bool cache,
+                  Device device, int device_index, bool tf32,
+                  std::map<std::string, std::int64_t> expected_sizes) {
   std::construct_at(place, CompileOptions{.device = device,
                                           .threads = threads,
                                           .precise = precise,
                                           .cache = cache,
                                           .device_index = device_index,
                                           .tf32 = tf32,
-                                          .expected_sizes = std::move(expected_sizes)});
+                                          .expected_sizes = std::move(expected_sizes),
+                                          .fast = fast});
 }
 
 // These two take the model, so that its weights are freed as they are packed.

@@ -60,6 +60,10 @@ struct CompileOptions {
 
   /// The usual size of some symbols, by name. It chooses schedules; every size still runs.
   std::map<std::string, std::int64_t> expected_sizes = {};
+
+  /// Trades a little accuracy for speed: on a CPU, products round their factors to 16-bit integers,
+  /// or to 8 bits beside quantized weights. On CUDA it implies `tf32`. With `precise`, an error.
+  bool fast = false;
 };
 
 /// For one call. Memory that is given here may overlap neither an input nor any other of it. But

@@ -64,6 +64,7 @@ class Options:
         self,
         threads: int,
         precise: bool,
+        fast: bool,
         cache: bool,
         device: Device,
         index: int,

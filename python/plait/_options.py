@@ -25,13 +25,16 @@ class ExecutionOrder(enum.IntEnum):
 
 @dataclass(slots=True, kw_only=True)
 class SessionOptions:
-    """Only the first four fields have an effect. Setting an unknown field is an error."""
+    """Only the first five fields have an effect. Setting an unknown field is an error."""
 
     intra_op_num_threads: int = 0
     """The threads that a call may use; 0 or less means one for each available core."""
 
     precise: bool = False
     """Forbids algorithms that trade accuracy for speed."""
+
+    fast: bool = False
+    """Trades a little accuracy for speed: products round their factors to 16-bit integers."""
 
     cache: bool = True
     """Off, nothing is read from the disk cache, and nothing is written to it."""

@@ -70,6 +70,7 @@ class InferenceSession:
         options = _native.Options(
             max(self._options.intra_op_num_threads, 0),
             bool(getattr(self._options, "precise", False)),
+            bool(getattr(self._options, "fast", False)),
             bool(getattr(self._options, "cache", True)),
             provider.device,
             provider.index,

@@ -48,9 +48,11 @@ ir::Function shape_for_kernels(ir::Function g, const Options& options, optimize:
   g = optimize::decompose(g, options.target);
   if (options.optimize) g = with_spare_room_in_loops(g);
   const bool precise = options.precise || options.compact;
-  if (options.optimize) g = optimize::choose_algorithms(g, options.target, precise, control);
+  if (options.optimize) {
+    g = optimize::choose_algorithms(g, {options.target, precise, options.fast}, control);
+  }
   g = options.target.gpu ? optimize::shape_for_gpu(g)
-                         : optimize::pack_operands(g, options.target, precise);
+                         : optimize::pack_operands(g, {options.target, precise, options.fast});
   if (options.optimize) g = optimize::merge_common_subexpressions(g, control);
   g = optimize::hoist_invariants(g, widening);
   if (options.optimize) g = optimize::tidy_regions(g, control);
@@ -114,7 +116,7 @@ std::optional<Compiled> compile_prepare(ir::Function f, const Options& options) 
   if (f.results().empty()) return std::nullopt;
   Stopwatch stopwatch;
   const Target target = runnable_here(options.target);
-  if (options.target.gpu) f = optimize::pack_operands(f, target);
+  if (options.target.gpu) f = optimize::pack_operands(f, {target});
   Compiled compiled =
       generate_code(f, f.parameters().size(), schedule::schedule(f, {target, options.fuse}), target,
                     options.cache);
@@ -123,7 +125,7 @@ std::optional<Compiled> compile_prepare(ir::Function f, const Options& options) 
 }
 
 schedule::Schedule schedule_run(const ir::Function& run, const Options& options) {
-  return schedule::schedule(run, {options.target, options.fuse, options.in_place});
+  return schedule::schedule(run, {options.target, options.fuse, options.in_place, options.fast});
 }
 
 Compiled compile_run(const ir::Function& run, std::size_t inputs, const Options& options) {

@@ -32,6 +32,8 @@ struct Options {
   bool optimize = true;
   /// Forbids trading accuracy for speed.
   bool precise = false;
+  /// Lets products round their factors to integers. Never together with `precise`.
+  bool fast = false;
   /// Keeps the weights from growing, at a cost in time.
   bool compact = false;
   /// Whether to use the disk cache.

@@ -42,6 +42,9 @@ void require_valid(const CompileOptions& options) {
   if (options.threads < 0) {
     fail("the number of threads is {}, but cannot be negative", options.threads);
   }
+  if (options.fast && options.precise) {
+    fail("the options fast and precise exclude each other, but both are set");
+  }
   if (is_gpu(options.device)) {
     backend::open_gpu(options.device, options.device_index);
   } else if (options.device_index != 0) {
@@ -67,10 +70,11 @@ Options options_of(const CompileOptions& options) {
   Target target = backend::host_target();
   if (is_gpu(options.device)) {
     target.gpu = backend::open_gpu(options.device, options.device_index).target();
-    target.gpu->tf32 = options.tf32 && !options.precise;
+    target.gpu->tf32 = (options.tf32 || options.fast) && !options.precise;
   }
   return {.target = std::move(target),
           .precise = options.precise,
+          .fast = options.fast,
           .cache = options.cache,
           .control = {{disabled.begin(), disabled.end()}, options.max_rewrites},
           .early_passes = steps_of(options.passes),

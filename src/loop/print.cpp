@@ -161,7 +161,8 @@ class Printer {
   void describe(const Select&) { apply("select"); }
   void describe(const MultiplyAdd&) { apply("multiply_add"); }
   void describe(const Dot& dot) {
-    apply(fmt::format("{}dot_{}", dot.pairs_fit ? "short_" : "", to_string(dot.left)));
+    apply(fmt::format("{}dot_{}{}", dot.pairs_fit ? "short_" : "", to_string(dot.left),
+                      dot.in_halves ? "_in_halves" : ""));
   }
   void describe(const Cast&) { apply("cast"); }
   void describe(const Bitcast&) { apply("bitcast"); }

@@ -84,6 +84,8 @@ struct Dot {
   DType left;
   /// A promise that the first two products of four sum to an i16, and so do the other two.
   bool pairs_fit = false;
+  /// With `pairs_fit`: each half of a lane is an i16 sum of its own, of one of those pairs.
+  bool in_halves = false;
 };
 /// To the result's dtype, as `plait::cast` does.
 struct Cast {};

@@ -198,6 +198,8 @@ class Verifier {
     const bool has_pairs = dot.left == DType::i16;
     require(has_pairs || dot.left == DType::i8 || dot.left == DType::u8,
             "a dot product takes i16, i8 or u8");
+    require(!dot.in_halves || (dot.pairs_fit && !has_pairs),
+            "only pairs of bytes that fit an i16 are summed in halves");
     if (operand(2).dtype == DType::i32) return has_type(operand(2), DType::i32, result().lanes);
     has_type(operand(2), has_pairs ? DType::i16 : DType::i8, result().lanes * (has_pairs ? 2 : 4));
   }

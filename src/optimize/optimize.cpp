@@ -60,13 +60,14 @@ ir::Function optimize(ir::Function f, const Target& target, rewrite::Control& co
   return tidy(f, control);
 }
 
-ir::Function choose_algorithms(ir::Function f, const Target& target, bool precise,
+ir::Function choose_algorithms(ir::Function f, const Arithmetic& arithmetic,
                                rewrite::Control& control) {
+  const Target& target = arithmetic.target;
   if (!target.gpu) f = refine_attention(transform::raise_attention(f, control), control);
   remark_on_attention(f, target);
   f = merge_siblings(f, control);
   if (target.gpu) return f;
-  if (!precise) f = choose_winograd(f, control);
+  if (!arithmetic.precise) f = choose_winograd(f, control);
   return order_weight_gradients(f, control);
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "ir/function.hpp"
+#include "optimize/arithmetic.hpp"
 #include "rewrite/control.hpp"
-#include "target/target.hpp"
 
 namespace plait::optimize {
 
@@ -14,8 +14,7 @@ ir::Function optimize(ir::Function f, const Target& target, rewrite::Control& co
 ir::Function tidy_regions(const ir::Function& f, rewrite::Control& control);
 
 /// Puts primitives in the forms that the kernels compute fastest, which other passes do not know.
-/// `precise` forbids those that are less accurate.
-ir::Function choose_algorithms(ir::Function f, const Target& target, bool precise,
+ir::Function choose_algorithms(ir::Function f, const Arithmetic& arithmetic,
                                rewrite::Control& control);
 
 }  // namespace plait::optimize

@@ -171,7 +171,7 @@ std::vector<int> find_unread_from(const Block& block, int site_count) {
 }  // namespace
 
 Schedule schedule(const ir::Function& function, const Options& options) {
-  Library library(options.target);
+  Library library(options.target, options.fast);
   const Plan plan = make_plan(function, options);
   Schedule result = {.in_place = plan.in_place, .caches = plan.caches};
   const Block block = Stepper(library, result.sites, options.fuse).block_of(plan);

@@ -44,7 +44,9 @@ struct Options {
   Target target;
   /// Off, only views are read through.
   bool fuse = true;
-  std::vector<InPlace> in_place;
+  std::vector<InPlace> in_place = {};
+  /// Lets a generator trade a little accuracy for speed.
+  bool fast = false;
 };
 
 /// What a profile says of a launch.

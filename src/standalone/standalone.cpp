@@ -43,7 +43,8 @@ void require_exportable(const schedule::Schedule& schedule) {
 
 backend::LibraryParts compile_parts(const ir::Function& f, const driver::Options& options) {
   const ir::Function prepared = driver::optimized_graph(f, options);
-  schedule::Schedule schedule = schedule::schedule(prepared, {options.target});
+  schedule::Schedule schedule =
+      schedule::schedule(prepared, {.target = options.target, .fast = options.fast});
   require_exportable(schedule);
   backend::LibraryParts parts = {.constants = schedule.constants,
                                  .inputs = f.parameters().size(),

@@ -1,7 +1,14 @@
 #include "target/target.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <map>
+#include <ranges>
 #include <utility>
+#include <vector>
+
+#include "base/error.hpp"
 
 namespace plait {
 namespace {
@@ -62,6 +69,26 @@ std::string arm_host_features(const std::string& detected, std::uint64_t hardwar
   const bool has_dot_product = (hardware_capabilities & arm_dot_product_capability) != 0;
   // The last word on a feature holds, also against those that the CPU's name implies.
   return detected + (has_dot_product ? ",+dotprod" : ",-dotprod") + ",-sve,-sve2,-sme";
+}
+
+std::string features_up_to(std::string_view isa, std::string features) {
+  // How the names of the features start that each leaves out.
+  static const std::map<std::string_view, std::vector<std::string>> left_out = {
+      {"avx2", {"avx512", "avx10", "amx", "avxvnni"}},
+      {"avx2_vnni", {"avx512", "avx10", "amx"}},
+      {"avx512", {"avx512vnni", "avx10", "amx", "avxvnni"}},
+      {"avx512_vnni", {}}};
+  const auto found = left_out.find(isa);
+  if (found == left_out.end()) {
+    fail("PLAIT_MAX_ISA is \"{}\", but must be one of {}", isa,
+         fmt::join(left_out | std::views::keys, ", "));
+  }
+  for (const std::string& start : found->second) {
+    for (std::size_t at = 0; (at = features.find("+" + start, at)) != std::string::npos;) {
+      features[at] = '-';
+    }
+  }
+  return features;
 }
 
 Target target_for(std::string triple, std::string cpu, std::string features) {

@@ -81,6 +81,10 @@ inline constexpr std::uint64_t arm_dot_product_capability = 1U << 20;
 /// product there. SVE is off, as the schedules are NEON's.
 std::string arm_host_features(const std::string& detected, std::uint64_t hardware_capabilities);
 
+/// `features`, without those of x86 that lie beyond `isa`: "avx2", "avx2_vnni", "avx512" or
+/// "avx512_vnni". Throws `Error` for any other name.
+std::string features_up_to(std::string_view isa, std::string features);
+
 /// That CPU, with the caches that are typical of its family.
 Target target_for(std::string triple, std::string cpu, std::string features);
 

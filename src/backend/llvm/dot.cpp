@@ -1,5 +1,6 @@
 #include "backend/llvm/dot.hpp"
 
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/Module.h>
 
 #include <algorithm>
@@ -11,7 +12,7 @@ namespace {
 
 using llvm::Value;
 
-enum class DotKind : std::uint8_t { pmaddwd, pmaddubsw, vpdpbusd, sdot };
+enum class DotKind : std::uint8_t { pmaddwd, pmaddubsw, vpdpwssd, vpdpbusd, sdot };
 
 struct DotInstruction {
   DotKind kind;
@@ -26,6 +27,8 @@ constexpr auto dot_instructions = std::to_array<DotInstruction>({
     {DotKind::pmaddwd, 16, "avx512bw", "llvm.x86.avx512.pmaddw.d.512"},
     {DotKind::pmaddubsw, 8, "avx2", "llvm.x86.avx2.pmadd.ub.sw"},
     {DotKind::pmaddubsw, 16, "avx512bw", "llvm.x86.avx512.pmaddubs.w.512"},
+    {DotKind::vpdpwssd, 8, "avxvnni", "llvm.x86.avx512.vpdpwssd.256"},
+    {DotKind::vpdpwssd, 16, "avx512vnni", "llvm.x86.avx512.vpdpwssd.512"},
     {DotKind::vpdpbusd, 8, "avxvnni", "llvm.x86.avx512.vpdpbusd.256"},
     {DotKind::vpdpbusd, 16, "avx512vnni", "llvm.x86.avx512.vpdpbusd.512"},
     {DotKind::sdot, 4, "dotprod", "llvm.aarch64.neon.sdot.v4i32.v16i8"},
@@ -49,21 +52,39 @@ Value* call_intrinsic(IrBuilder& ir, const char* name, llvm::Type* result,
       module.getOrInsertFunction(name, llvm::FunctionType::get(result, types, false)), operands);
 }
 
-/// The integer of `dtype` at `place` in each of the words.
+/// The integer of `dtype` at `place` in each of the words. From this spelling, LLVM makes Arm's
+/// `smlal` of a multiply-add of two i16.
 Value* part_of_words(IrBuilder& ir, Value* words, DType dtype, std::size_t place) {
-  const std::size_t spare_bits = 32 - 8 * byte_size(dtype);
-  Value* at_top = ir.CreateShl(words, spare_bits - 8 * byte_size(dtype) * place);
-  return is_signed_integer(dtype) ? ir.CreateAShr(at_top, spare_bits)
-                                  : ir.CreateLShr(at_top, spare_bits);
+  Value* part = ir.CreateTrunc(ir.CreateLShr(words, 8 * byte_size(dtype) * place),
+                               register_type(ir, dtype, lanes_of(words)));
+  return ir.CreateIntCast(part, words->getType(), is_signed_integer(dtype));
 }
 
-Value* portable_dot(IrBuilder& ir, Value* sums, Value* a, DType left, Value* b) {
+/// The sums, after the products at the places in [`first`, `end`) of each word.
+Value* portable_dot(IrBuilder& ir, Value* sums, Value* a, DType left, Value* b, std::size_t first,
+                    std::size_t end) {
   const DType right = left == DType::i16 ? DType::i16 : DType::i8;
-  for (std::size_t place = 0; place < byte_size(DType::i32) / byte_size(left); ++place) {
+  for (std::size_t place = first; place < end; ++place) {
     Value* factor = part_of_words(ir, a, left, place);
     sums = ir.CreateAdd(sums, ir.CreateMul(factor, part_of_words(ir, b, right, place)));
   }
   return sums;
+}
+
+/// What `pmaddubsw` gives where it does not saturate, as words.
+Value* portable_pairs(IrBuilder& ir, Value* a, DType left, Value* b) {
+  Value* zero = integer_like(a, 0);
+  return ir.CreateOr(ir.CreateAnd(portable_dot(ir, zero, a, left, b, 0, 2), 0xffff),
+                     ir.CreateShl(portable_dot(ir, zero, a, left, b, 2, 4), 16));
+}
+
+/// `a + b`, which LLVM must compute here. It would otherwise add up the products of an unrolled
+/// loop among themselves first, and run out of registers.
+Value* add_in_order(IrBuilder& ir, Value* a, Value* b) {
+  llvm::Type* type = a->getType();
+  auto* nothing = llvm::InlineAsm::get(llvm::FunctionType::get(type, {type}, false), "", "=v,0",
+                                       /*hasSideEffects=*/false);
+  return ir.CreateCall(nothing, {ir.CreateAdd(a, b)});
 }
 
 }  // namespace
@@ -71,7 +92,6 @@ Value* portable_dot(IrBuilder& ir, Value* sums, Value* a, DType left, Value* b) 
 Value* lower_dot(IrBuilder& ir, const Target& target, const loop::Dot& dot, Value* sums,
                  Value* words, Value* right) {
   const int lanes = lanes_of(sums);
-  const auto find = [&](DotKind kind) { return intrinsic_for(kind, lanes, target); };
   llvm::Type* type = sums->getType();
   Value* right_words = ir.CreateBitCast(right, type);
   const int per_word = dot.left == DType::i16 ? 2 : 4;
@@ -79,23 +99,37 @@ Value* lower_dot(IrBuilder& ir, const Target& target, const loop::Dot& dot, Valu
       right, register_type(ir, per_word == 2 ? DType::i16 : DType::i8, per_word * lanes));
   Value* elements = ir.CreateBitCast(words, right->getType());
 
-  if (const char* name = find(DotKind::pmaddwd); name != nullptr && dot.left == DType::i16) {
-    return ir.CreateAdd(sums, call_intrinsic(ir, name, type, {elements, right}));
+  llvm::Type* halves = register_type(ir, DType::i16, 2 * lanes);
+  const auto find_for = [&](DType left, DotKind kind) {
+    return dot.left == left ? intrinsic_for(kind, lanes, target) : nullptr;
+  };
+  const char* pmaddubsw = dot.pairs_fit ? find_for(DType::u8, DotKind::pmaddubsw) : nullptr;
+
+  if (dot.in_halves) {
+    Value* before = ir.CreateBitCast(sums, halves);
+    return ir.CreateBitCast(
+        pmaddubsw != nullptr
+            ? add_in_order(ir, before, call_intrinsic(ir, pmaddubsw, halves, {elements, right}))
+            : ir.CreateAdd(before, ir.CreateBitCast(
+                                       portable_pairs(ir, words, dot.left, right_words), halves)),
+        type);
   }
-  if (const char* name = find(DotKind::vpdpbusd); name != nullptr && dot.left == DType::u8) {
-    return call_intrinsic(ir, name, type, {sums, words, right_words});
+  for (const char* name :
+       {find_for(DType::i16, DotKind::vpdpwssd), find_for(DType::u8, DotKind::vpdpbusd)}) {
+    if (name != nullptr) return call_intrinsic(ir, name, type, {sums, words, right_words});
   }
-  if (const char* name = find(DotKind::sdot); name != nullptr && dot.left == DType::i8) {
+  if (const char* name = find_for(DType::i8, DotKind::sdot)) {
     return call_intrinsic(ir, name, type, {sums, elements, right});
   }
-  if (const char* name = find(DotKind::pmaddubsw);
-      name != nullptr && dot.left == DType::u8 && dot.pairs_fit) {
-    Value* pairs =
-        call_intrinsic(ir, name, register_type(ir, DType::i16, 2 * lanes), {elements, right});
+  if (const char* name = find_for(DType::i16, DotKind::pmaddwd)) {
+    return add_in_order(ir, sums, call_intrinsic(ir, name, type, {elements, right}));
+  }
+  if (pmaddubsw != nullptr) {
+    Value* pairs = call_intrinsic(ir, pmaddubsw, halves, {elements, right});
     return lower_dot(ir, target, {DType::i16}, sums, ir.CreateBitCast(pairs, type),
                      integer_like(pairs, 1));
   }
-  return portable_dot(ir, sums, words, dot.left, right_words);
+  return portable_dot(ir, sums, words, dot.left, right_words, 0, per_word);
 }
 
 }  // namespace plait::backend

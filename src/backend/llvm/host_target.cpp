@@ -2,6 +2,8 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
+#include <cstdlib>
+
 #include "backend/llvm/backend.hpp"
 #include "backend/llvm/c_api.hpp"
 
@@ -18,6 +20,9 @@ Target detect_host() {
   const std::string triple = take_message(LLVMGetDefaultTargetTriple());
   std::string features = take_message(LLVMGetHostCPUFeatures());
   if (triple.starts_with("aarch64")) features = arm_host_features(features, getauxval(AT_HWCAP));
+  if (const char* isa = std::getenv("PLAIT_MAX_ISA"); isa != nullptr && *isa != 0) {
+    features = features_up_to(isa, features);
+  }
   Target target = target_for(triple, take_message(LLVMGetHostCPUName()), features);
   target.level1_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, target.level1_bytes);
   target.level2_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, target.level2_bytes);

@@ -16,10 +16,12 @@ Owned<LLVMOpaqueTargetMachine> make_machine(const Target& target, LLVMCodeGenOpt
   if (LLVMGetTargetFromTriple(target.triple.c_str(), &architecture, &message) != 0) {
     fail("cannot generate code for \"{}\": {}", target.triple, take_message(message));
   }
-  return own(
-      LLVMCreateTargetMachine(architecture, target.triple.c_str(), target.cpu.c_str(),
-                              target.features.c_str(), effort, LLVMRelocPIC, LLVMCodeModelSmall),
-      LLVMDisposeTargetMachine);
+  // LLVM would split a `vpdpwssd` in two to shorten its latency, which a microkernel hides anyway.
+  const bool has_vnni = target.has_feature("avx512vnni") || target.has_feature("avxvnni");
+  const std::string features = target.features + (has_vnni ? ",+fast-dpwssd" : "");
+  return own(LLVMCreateTargetMachine(architecture, target.triple.c_str(), target.cpu.c_str(),
+                                     features.c_str(), effort, LLVMRelocPIC, LLVMCodeModelSmall),
+             LLVMDisposeTargetMachine);
 }
 
 /// LLVM's passes and all their state.

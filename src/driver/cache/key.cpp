@@ -31,7 +31,7 @@ std::string settings_text(const InPlace& pair) {
 
 /// Absent if they have a callback.
 std::optional<std::string> settings_text(const Options& options) {
-  const auto& [target, fuse, optimize, precise, compact, cache, in_place, weight_parameters,
+  const auto& [target, fuse, optimize, precise, fast, compact, cache, in_place, weight_parameters,
                control, early_passes, late_passes] = options;
   const auto& [disabled, rewrites_left, observer, known_rules] = control;
   if (!early_passes.empty() || !late_passes.empty() || observer || known_rules != nullptr) {
@@ -40,7 +40,7 @@ std::optional<std::string> settings_text(const Options& options) {
   const auto list_text = [](const auto& items) {
     return join(items, "", [](const auto& item) { return settings_text(item); });
   };
-  return fmt::format("{}", std::tuple(cache::settings_text(target), fuse, optimize, precise,
+  return fmt::format("{}", std::tuple(cache::settings_text(target), fuse, optimize, precise, fast,
                                       compact, list_text(in_place), weight_parameters, disabled,
                                       rewrites_left.value_or(-1)));
 }

@@ -44,32 +44,33 @@ Value multiply_and_sum(const Side& vector, const Side& matrix) {
                 axis_range(rank - static_cast<int>(matrix.sum.size()), rank));
 }
 
-Value multiply(const Side& left, const Side& right, const Packing& packing) {
+Value multiply(const Side& left, const Side& right, const Arithmetic& arithmetic) {
   const ir::Contract op = {left.batch, right.batch, left.sum, right.sum};
-  return packed_product({op, left.value, right.value}, right.is_constant, packing);
+  return packed_product({op, left.value, right.value}, right.is_constant, arithmetic);
 }
 
-Value pack_contraction(const Side& left, const Side& right, const Packing& packing) {
+Value pack_contraction(const Side& left, const Side& right, const Arithmetic& arithmetic) {
   if (left.count() == 1 && !right.is_constant) return multiply_and_sum(left, right);
   if (right.count() == 1 && !left.is_constant) return multiply_and_sum(right, left);
 
   // Vectors run along the columns, so a product with very few is better done transposed.
   const std::int64_t columns = likely(right.count());
   const bool is_narrow =
-      columns < packing.target.lanes(right.value.dtype()) / 2 && likely(left.count()) > columns;
+      columns < arithmetic.target.lanes(right.value.dtype()) / 2 && likely(left.count()) > columns;
   // Only panels stay quantized, so such weights go on the right.
   const std::optional<Dequantized> weights =
       left.is_constant && !right.is_constant ? as_dequantized(left.value) : std::nullopt;
-  if (!is_narrow && (!weights || weights->format == nullptr)) return multiply(left, right, packing);
+  if (!is_narrow && (!weights || weights->format == nullptr))
+    return multiply(left, right, arithmetic);
   const int batch_end = static_cast<int>(left.batch.size());
   const int columns_end = batch_end + static_cast<int>(right.rest().size());
-  const Value transposed = multiply(right, left, packing);
+  const Value transposed = multiply(right, left, arithmetic);
   return permute(transposed, joined(joined(axis_range(0, batch_end),
                                            axis_range(columns_end, transposed.rank())),
                                     axis_range(batch_end, columns_end)));
 }
 
-ir::Function pack_in_one_region(const ir::Function& f, const Packing& packing) {
+ir::Function pack_in_one_region(const ir::Function& f, const Arithmetic& arithmetic) {
   const auto constants = weight_nodes(f);
   return rewrite::rebuild(
       f, [&](const ir::NodePtr& node, const ir::Node& original) -> std::vector<Value> {
@@ -86,19 +87,19 @@ ir::Function pack_in_one_region(const ir::Function& f, const Packing& packing) {
         const auto* op = node->as<ir::Contract>();
         const Value sums =
             op == nullptr
-                ? packed_product({node->op(), operand(0), operand(1)}, is_constant(1), packing)
+                ? packed_product({node->op(), operand(0), operand(1)}, is_constant(1), arithmetic)
                 : pack_contraction({operand(0), op->left_batch, op->left_sum, is_constant(0)},
                                    {operand(1), op->right_batch, op->right_sum, is_constant(1)},
-                                   packing);
+                                   arithmetic);
         return {reshape(cast(sums, type.dtype), type.shape)};
       });
 }
 
 }  // namespace
 
-ir::Function pack_operands(const ir::Function& f, const Target& target, bool precise) {
+ir::Function pack_operands(const ir::Function& f, const Arithmetic& arithmetic) {
   const ir::Function packed = rewrite::in_every_region(
-      f, [&](const ir::Function& region) { return pack_in_one_region(region, {target, precise}); });
+      f, [&](const ir::Function& region) { return pack_in_one_region(region, arithmetic); });
   return pack_every_choice(decompose_quantized(packed));
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ir/function.hpp"
-#include "target/target.hpp"
+#include "optimize/arithmetic.hpp"
 
 namespace plait::optimize {
 
@@ -13,6 +13,6 @@ namespace plait::optimize {
 /// A product of a vector and a run-time matrix becomes a plain reduction, since packing would cost
 /// as much as the product. Unless `precise`, the left operand is rounded to 8 bits where quantized
 /// weights allow that.
-ir::Function pack_operands(const ir::Function& f, const Target& target, bool precise = true);
+ir::Function pack_operands(const ir::Function& f, const Arithmetic& arithmetic);
 
 }  // namespace plait::optimize

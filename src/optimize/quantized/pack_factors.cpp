@@ -30,17 +30,20 @@ std::optional<Value> column_scales(const Factors& factors, const Dequantized& we
   return scales && is_surely_finite(*scales) ? scales : std::nullopt;
 }
 
-std::optional<Value> product_by_narrow_weights(const Factors& factors, const Packing& packing) {
+std::optional<Value> product_by_narrow_weights(const Factors& factors,
+                                               const Arithmetic& arithmetic) {
   const std::optional<Dequantized> weights = as_dequantized(factors.right);
   if (!weights || factors.depth_axes().empty() || factors.right.type().elements() == 0) {
     return std::nullopt;
   }
-  if (weights->format == nullptr) return product_by_panels(factors, weights->codes, packing.target);
+  if (weights->format == nullptr)
+    return product_by_panels(factors, weights->codes, arithmetic.target);
   // It is cheaper to scale a column's sum than each of its weights.
   if (const std::optional<Value> scales = column_scales(factors, *weights)) {
-    return product_by_panels(factors, weights->codes, packing.target) * cast(*scales, DType::f32);
+    return product_by_panels(factors, weights->codes, arithmetic.target) *
+           cast(*scales, DType::f32);
   }
-  return product_by_quantized(factors, *weights, packing);
+  return product_by_quantized(factors, *weights, arithmetic);
 }
 
 }  // namespace
@@ -58,13 +61,14 @@ ir::PanelLayout layout_for(const Factors& factors, const Target& target) {
   return {{}, factors.depth_axes(), width_for(floor_div(right.shape().back(), groups)), groups};
 }
 
-Value packed_product(const Factors& factors, bool is_stored, const Packing& packing) {
+Value packed_product(const Factors& factors, bool is_stored, const Arithmetic& arithmetic) {
   const Factors padded = factors.with_padding_filled(like(factors.left, 0));
-  if (has_8_bits(padded.right)) return packed_product_of_bytes(padded, is_stored, packing.target);
+  if (has_8_bits(padded.right))
+    return packed_product_of_bytes(padded, is_stored, arithmetic.target);
   if (is_stored) {
-    if (const std::optional<Value> y = product_by_narrow_weights(padded, packing)) return *y;
+    if (const std::optional<Value> y = product_by_narrow_weights(padded, arithmetic)) return *y;
   }
-  return product_by_panels(padded, padded.right, packing.target);
+  return product_by_panels(padded, padded.right, arithmetic.target);
 }
 
 }  // namespace plait::optimize

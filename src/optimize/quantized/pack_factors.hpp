@@ -2,22 +2,16 @@
 
 #include "ir/packed/factors.hpp"
 #include "ir/packed/panels.hpp"
-#include "target/target.hpp"
+#include "optimize/arithmetic.hpp"
 
 namespace plait::optimize {
 
 ir::PanelLayout layout_for(const ir::Factors& factors, const Target& target);
 
-struct Packing {
-  const Target& target;
-  /// Forbids rounding the left operand to 8 bits, even where the weights allow it.
-  bool precise;
-};
-
 /// The product, with its operands as its kernel reads them. They are 8-bit integers, or have the
 /// dtype of the sums. A right operand that `is_stored` keeps what narrow numbers it is made of:
 ///
 ///     x @ cast(w, f32)   becomes, for w in f16,   x @ from_panels(pack(w))
-ir::Value packed_product(const ir::Factors& factors, bool is_stored, const Packing& packing);
+ir::Value packed_product(const ir::Factors& factors, bool is_stored, const Arithmetic& arithmetic);
 
 }  // namespace plait::optimize

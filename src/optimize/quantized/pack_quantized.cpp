@@ -91,8 +91,9 @@ std::optional<Value> convolution_by_taps(const Factors& given, const Dequantized
 /// A contraction by quantized weights, with K as one axis, the last of both operands.
 class QuantizedContraction {
  public:
-  QuantizedContraction(const Factors& given, const Dequantized& weights, const Packing& packing)
-      : format_(*weights.format), packing_(packing) {
+  QuantizedContraction(const Factors& given, const Dequantized& weights,
+                       const Arithmetic& arithmetic)
+      : format_(*weights.format), arithmetic_(arithmetic) {
     const auto arranged = [&](const Value& x) {
       return Factors{given.op, given.left, x}.with_depth_last();
     };
@@ -110,8 +111,8 @@ class QuantizedContraction {
   [[nodiscard]] std::optional<Value> product() const {
     const std::int64_t k = factors_.right.shape().back().offset();
     const ir::Repetition blocks = common_repetition(weights_.tables);
-    if (weights_.activation_bits == 8 && !packing_.precise &&
-        has_dot_product_for(format_, packing_.target)) {
+    if (weights_.activation_bits == 8 && !arithmetic_.precise &&
+        has_dot_product_for(format_, arithmetic_.target)) {
       const std::int64_t block = std::gcd(blocks[axis_], most_activation_block);
       const std::int64_t size = std::min<std::int64_t>(block, std::bit_ceil<std::uint64_t>(k));
       if (size >= least_activation_block && size % codes_per_word(format_) == 0) {
@@ -146,15 +147,15 @@ class QuantizedContraction {
       operand.tables.push_back(
           in_fewest_bytes(in_blocks(slice(table, axis_, 0, blocks, size), blocks)));
     }
-    return with_quantized_panels(factors, operand, packing_.target);
+    return with_quantized_panels(factors, operand, arithmetic_.target);
   }
 
   /// The columns of one vector must share their scale.
   [[nodiscard]] std::optional<Value> by_blocks_of_n(std::int64_t block) const {
     const Factors factors = factors_.with_depth_multiple_of(codes_per_word(format_));
     const auto shared =
-        static_cast<int>(std::gcd(block, layout_for(factors, packing_.target).width));
-    if (shared % packing_.target.lanes(DType::f32) != 0) return std::nullopt;
+        static_cast<int>(std::gcd(block, layout_for(factors, arithmetic_.target).width));
+    if (shared % arithmetic_.target.lanes(DType::f32) != 0) return std::nullopt;
     const Expr entries = ceil_div(factors.right.shape()[axis_ - 1], shared);
     ir::QuantizedOperand operand = {.format = &format_,
                                     .bytes = pack_codes(factors.right, format_),
@@ -163,11 +164,11 @@ class QuantizedContraction {
       operand.tables.push_back(filled_to(slice(table, axis_ - 1, 0, entries, shared), axis_,
                                          factors.right.shape().back()));
     }
-    return with_quantized_panels(factors, operand, packing_.target);
+    return with_quantized_panels(factors, operand, arithmetic_.target);
   }
 
   const ir::WeightFormat& format_;
-  const Packing& packing_;
+  const Arithmetic& arithmetic_;
   /// The codes stand in for the right operand.
   Factors factors_;
   int axis_ = 0;
@@ -179,11 +180,11 @@ class QuantizedContraction {
 }  // namespace
 
 std::optional<Value> product_by_quantized(const Factors& factors, const Dequantized& weights,
-                                          const Packing& packing) {
+                                          const Arithmetic& arithmetic) {
   if (std::holds_alternative<ir::Conv>(factors.op)) {
-    return convolution_by_taps(factors, weights, packing.target);
+    return convolution_by_taps(factors, weights, arithmetic.target);
   }
-  return QuantizedContraction(factors, weights, packing).product();
+  return QuantizedContraction(factors, weights, arithmetic).product();
 }
 
 }  // namespace plait::optimize

@@ -14,6 +14,7 @@ namespace plait::optimize {
 /// If the blocks run along N instead, as in the gradient of such a product, each position of K has
 /// scales of its own. Absent if they are too short either way.
 std::optional<ir::Value> product_by_quantized(const ir::Factors& factors,
-                                              const Dequantized& weights, const Packing& packing);
+                                              const Dequantized& weights,
+                                              const Arithmetic& arithmetic);
 
 }  // namespace plait::optimize

@@ -17,9 +17,11 @@ namespace plait::schedule {
 /// What the kernels of one program share.
 class Library {
  public:
-  explicit Library(const Target& target) : target_(target) {}
+  Library(const Target& target, bool fast) : target_(target), fast_(fast) {}
 
   [[nodiscard]] const Target& target() const { return target_; }
+  /// As in `Options`.
+  [[nodiscard]] bool is_fast() const { return fast_; }
   /// The number of threads of the call.
   [[nodiscard]] const Symbol& threads() const { return threads_; }
 
@@ -34,6 +36,7 @@ class Library {
 
  private:
   const Target& target_;
+  bool fast_;
 
   Symbol threads_ = Symbol::bounded("threads", {1, max_threads});
   std::unordered_map<std::string, int> positions_;

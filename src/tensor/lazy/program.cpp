@@ -119,6 +119,7 @@ std::string key_of(const CompileOptions& options) {
       .add(options.device_index)
       .add(options.tf32)
       .add(options.precise)
+      .add(options.fast)
       .add(options.disabled_rules)
       .add(options.max_rewrites);
   key.add(options.expected_sizes.size());

@@ -33,11 +33,15 @@ SUITE = (
     case("mobilenetv2", "MobileNetV2"),
     case("efficientnet-b0", "EfficientNet-B0"),
     case("vit-base", "ViT-base"),
+    case("dinov2", "DINOv2-small"),
     case("whisper-encoder", "Whisper-tiny's encoder"),
+    case("wav2vec2", "wav2vec2-base, 3 s", samples=48000),
+    case("piper", "Piper, two words", sequence=18),
     case("minilm-16", "MiniLM, 16 tokens", "minilm", sequence=16),
     case("minilm-128", "MiniLM, 128 tokens", "minilm", sequence=128),
     case("distilgpt2-128", "distilgpt2, 128 tokens", "distilgpt2", sequence=128, past=0),
     DECODING,
+    case("t5", "T5-small", sequence=128, target=32),
     case("lstm", "LSTM", sequence=128),
 )
 

@@ -18,11 +18,14 @@ class Exported:
         "timm",
         "torchvision",
         "image classifier",
+        "image encoder",
         "text classifier",
         "detector",
+        "speech recognizer",
         "speech encoder",
         "speech decoder",
         "language model",
+        "translator",
         "lstm",
     ]
     identifier: str
@@ -81,6 +84,7 @@ MODELS = {
         Model(
             "vit-base", Exported("image classifier", "google/vit-base-patch16-224"), inputs.IMAGES
         ),
+        Model("dinov2", Exported("image encoder", "facebook/dinov2-small"), inputs.IMAGES),
         Model("detr", Exported("detector", "facebook/detr-resnet-50"), inputs.PADDED_IMAGES),
         Model(
             "minilm",
@@ -107,7 +111,11 @@ MODELS = {
             Exported("language model", "HuggingFaceTB/SmolLM2-135M-Instruct"),
             inputs.decoder_inputs(layers=30, heads=3, head_size=64, prompt=SMOLLM2_PROMPT),
         ),
+        Model("t5", Exported("translator", "google-t5/t5-small"), inputs.TRANSLATIONS),
         Model("lstm", Exported("lstm", "two layers of 256"), inputs.SERIES),
+        Model(
+            "wav2vec2", Exported("speech recognizer", "facebook/wav2vec2-base-960h"), inputs.SOUNDS
+        ),
         Model("whisper-encoder", Exported("speech encoder", WHISPER), inputs.SPECTROGRAMS),
         Model("whisper-decoder", Exported("speech decoder", WHISPER), inputs.TRANSCRIPTS),
         Model(

@@ -18,7 +18,15 @@ TOKENS: Axes = {0: "batch", 1: "sequence"}
 
 # The size at which models are exported. Exporters take an extent of 1 for a constant, and equal
 # extents for the same one. No model is checked at this size.
-TRACED_SIZE = {"batch": 4, "sequence": 6, "past": 9, "height": 160, "width": 224}
+TRACED_SIZE = {
+    "batch": 4,
+    "sequence": 6,
+    "target": 7,
+    "past": 9,
+    "height": 160,
+    "width": 224,
+    "samples": 4000,
+}
 
 
 @dataclass(frozen=True)
@@ -87,6 +95,14 @@ def sentences(size: Size) -> Feed:
 def typed_sentences(size: Size) -> Feed:
     feed = sentences(size)
     return feed | {"token_type_ids": np.zeros_like(feed["input_ids"])}
+
+
+def translations(size: Size) -> Feed:
+    return sentences(size) | {"decoder_input_ids": words(size["batch"], size["target"])}
+
+
+def sounds(size: Size) -> Feed:
+    return {"input_values": noise(size["batch"], size["samples"])}
 
 
 def series(size: Size) -> Feed:
@@ -162,6 +178,20 @@ PADDED_IMAGES = Inputs(
 SENTENCES = Inputs(sentences, {"input_ids": TOKENS, "attention_mask": TOKENS}, TEXT_SIZES)
 TYPED_SENTENCES = Inputs(
     typed_sentences, {**SENTENCES.dynamic_axes, "token_type_ids": TOKENS}, TEXT_SIZES
+)
+TRANSLATIONS = Inputs(
+    translations,
+    {**SENTENCES.dynamic_axes, "decoder_input_ids": {0: "batch", 1: "target"}},
+    (
+        {"batch": 1, "sequence": 128, "target": 32},
+        {"batch": 2, "sequence": 61, "target": 19},
+        {"batch": 5, "sequence": 17, "target": 1},
+    ),
+)
+SOUNDS = Inputs(
+    sounds,
+    {"input_values": {0: "batch", 1: "samples"}},
+    ({"batch": 1, "samples": 48000}, {"batch": 2, "samples": 12345}),
 )
 SERIES = Inputs(series, {"input": TOKENS}, TEXT_SIZES)
 SPECTROGRAMS = Inputs(spectrograms, {"input_features": BATCH}, BATCH_SIZES[:2])

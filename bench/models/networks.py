@@ -76,6 +76,12 @@ def transcribe(
     return [whisper(**text, encoder_outputs=(audio,), use_cache=False).logits]
 
 
+def translate(translator: torch.nn.Module, *tensors: torch.Tensor) -> list[torch.Tensor]:
+    """The encoder, and the decoder on the whole target at once."""
+    tokens, mask, target = tensors
+    return [translator(tokens, mask, target, torch.ones_like(target), use_cache=False).logits]
+
+
 def continue_text(decoder: torch.nn.Module, *tensors: torch.Tensor) -> list[torch.Tensor]:
     """The logits, and then each layer's keys and values with the new tokens' among them."""
     tokens, mask, positions, *past = tensors
@@ -102,12 +108,19 @@ def build(source: Exported, inputs: Inputs) -> Network:
         case "image classifier":
             module = pretrained("AutoModelForImageClassification", name)
             return Network(module, lambda net, x: [net(x).logits])
+        case "image encoder":
+            module = pretrained("AutoModel", name)
+            return Network(module, lambda net, x: [net(x).last_hidden_state], ["last_hidden_state"])
         case "text classifier":
             module = pretrained("AutoModelForSequenceClassification", name)
             return Network(module, lambda net, tokens, mask: [net(tokens, mask).logits])
         case "detector":
             module = pretrained("AutoModelForObjectDetection", name)
             return Network(module, detect, ["logits", "pred_boxes"])
+        case "translator":
+            return Network(pretrained("AutoModelForSeq2SeqLM", name), translate)
+        case "speech recognizer":
+            return Network(pretrained("AutoModelForCTC", name), lambda net, x: [net(x).logits])
         case "speech encoder":
             module = pretrained("AutoModelForSpeechSeq2Seq", name).get_encoder()
             return Network(module, lambda net, x: [net(x).last_hidden_state], ["last_hidden_state"])

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plait/executable.hpp>
+#include <plait/narrow.hpp>
 #include <plait/show.hpp>
 #include <plait/standalone.hpp>
 #include <plait/train.hpp>
@@ -61,8 +62,9 @@ struct ConvertArguments {
   std::filesystem::path model;
   std::filesystem::path output;
   std::map<std::string, std::int64_t> dims;
-  /// The dtype to store the large weights in.
-  std::optional<DType> weights;
+  /// How to store the large weights.
+  std::optional<WeightType> weights;
+  bool int8_activations = false;
   /// As for `run`: those on which to measure the change in the outputs.
   std::vector<std::string> inputs;
 };

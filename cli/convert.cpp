@@ -17,29 +17,37 @@ namespace {
 
 std::string percent_text(double share) { return fmt::format("{:.3g}%", 100 * share); }
 
-std::string weights_report(const Narrowed& narrowed, DType dtype) {
-  std::string kept;
+/// Empty if no weight has become of that type.
+std::string bytes_report(const Narrowed& narrowed, WeightType type) {
   std::int64_t count = 0;
   std::int64_t before = 0;
   std::int64_t after = 0;
+  for (const NarrowedWeight& weight : narrowed.weights) {
+    if (weight.type != type || !weight.obstacle.empty()) continue;
+    ++count;
+    before += static_cast<std::int64_t>(weight.bytes_before);
+    after += static_cast<std::int64_t>(weight.bytes_after);
+  }
+  if (count == 0) return "";
+  return fmt::format("{} weight{} stored as {}: {} bytes, from {}\n", count, count == 1 ? "" : "s",
+                     to_string(type), with_separators(after), with_separators(before));
+}
+
+std::string weights_report(const Narrowed& narrowed, WeightType type) {
+  std::string kept;
   const NarrowedWeight* worst = nullptr;
   for (const NarrowedWeight& weight : narrowed.weights) {
     if (!weight.obstacle.empty()) {
       kept += fmt::format("kept \"{}\" as it is: {}\n", weight.name, weight.obstacle);
-      continue;
+    } else if (worst == nullptr || weight.error > worst->error) {
+      worst = &weight;
     }
-    ++count;
-    before += static_cast<std::int64_t>(weight.bytes_before);
-    after += static_cast<std::int64_t>(weight.bytes_after);
-    if (worst == nullptr || weight.error > worst->error) worst = &weight;
   }
-  if (worst == nullptr) return fmt::format("no weight to store as {}\n{}", to_string(dtype), kept);
-  return fmt::format(
-      "{} weight{} stored as {}: {} bytes, from {}\n"
-      "relative error of the weights: {} overall, {} at worst, in \"{}\"\n{}",
-      count, count == 1 ? "" : "s", to_string(dtype), with_separators(after),
-      with_separators(before), percent_text(narrowed.error), percent_text(worst->error),
-      worst->name, kept);
+  if (worst == nullptr) return fmt::format("no weight to store as {}\n{}", to_string(type), kept);
+  const std::string others = type == WeightType::i4 ? bytes_report(narrowed, WeightType::i8) : "";
+  return fmt::format("{}{}relative error of the weights: {} overall, {} at worst, in \"{}\"\n{}",
+                     bytes_report(narrowed, type), others, percent_text(narrowed.error),
+                     percent_text(worst->error), worst->name, kept);
 }
 
 std::string change_text(const Array& before, const Array& after) {
@@ -86,6 +94,13 @@ std::string outputs_report(const Model& wide, const Model& narrow, const NamedAr
 }  // namespace
 
 void convert_command(const ConvertArguments& arguments, const CompileOptions& options) {
+  if (arguments.int8_activations && !arguments.inputs.empty() &&
+      (options.precise || options.device != Device::cpu)) {
+    throw Error(
+        fmt::format("the report would miss the error of --activations int8, as {} keeps "
+                    "activations as floats",
+                    options.precise ? "--precise" : "that --device"));
+  }
   Model model = load(arguments.model);
   const std::vector<InputFile> files = parse_inputs(arguments.inputs, model);
   check_outputs(files_of(model, arguments.model, files), {{"model", arguments.output}});
@@ -97,7 +112,8 @@ void convert_command(const ConvertArguments& arguments, const CompileOptions& op
     return;
   }
   const NamedArrays inputs = load_inputs(files, InputPorts(model));
-  const Narrowed narrowed = narrow_weights(model, *arguments.weights, options);
+  const Narrowed narrowed =
+      narrow_weights(model, {*arguments.weights, arguments.int8_activations}, options);
   std::string report = weights_report(narrowed, *arguments.weights);
   if (!arguments.inputs.empty()) report += outputs_report(model, narrowed.model, inputs, options);
   save(arguments.output, narrowed.model);

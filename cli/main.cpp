@@ -243,9 +243,21 @@ CLI::App* add_convert(CLI::App& app, ConvertArguments& arguments) {
   add_file(*command, "-o,--output", arguments.output, "OUT.plait", "The file to write")->required();
   add_list(*command, "--dim", "NAME=N", "Fix the size of a symbol", CLI::Validator(),
            [&arguments](const Texts& texts) { add_sizes("--dim", arguments.dims, texts); });
-  add_choice<DType>(*command, "--weights", arguments.weights,
-                    {{"f16", DType::f16}, {"bf16", DType::bf16}, {"int8", DType::i8}},
-                    "Store the large weights narrower, and report the error");
+  add_choice<WeightType>(*command, "--weights", arguments.weights,
+                         {{"f16", WeightType::f16},
+                          {"bf16", WeightType::bf16},
+                          {"int8", WeightType::i8},
+                          {"int4", WeightType::i4}},
+                         "Store the large weights narrower, and report the error");
+  add_choice<bool>(*command, "--activations", arguments.int8_activations, {{"int8", true}},
+                   "Let products by int8 or int4 weights round their activations");
+  command->callback([&arguments] {
+    const bool has_integers =
+        arguments.weights == WeightType::i8 || arguments.weights == WeightType::i4;
+    if (arguments.int8_activations && !has_integers) {
+      throw CLI::ValidationError("--activations int8 needs --weights int8 or --weights int4");
+    }
+  });
   command->add_option("-i,--input", arguments.inputs, "Report the error of the outputs on these")
       ->type_name("NAME=FILE.npy|FILE.npz")
       ->check(input_file())

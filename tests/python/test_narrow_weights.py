@@ -12,6 +12,7 @@ import safetensors
 from onnx_models import assert_same, parse
 
 DTYPES = {"F32": "f4", "F16": "f2", "BF16": ml_dtypes.bfloat16, "I8": "i1", "I64": "i8"}
+DTYPES["U8"] = "u1"
 FLOATS = {"f16": np.float16, "bf16": ml_dtypes.bfloat16}
 
 
@@ -38,6 +39,14 @@ def convert(command, model, kind, *flags):
 
 def restored(tensors, name, like):
     return (tensors[name].astype("f4") * tensors.get(f"{name}.scale", 1)).reshape(like.shape)
+
+
+def restored_rows(tensors, name, length):
+    """Of int4 weights, which have a row for each channel."""
+    pairs = tensors[name]
+    codes = np.stack([pairs & 15, pairs >> 4], -1).reshape(*pairs.shape[:-1], -1)[..., :length]
+    scales = tensors[f"{name}.scale"].astype("f4").repeat(32, -1)[..., :length]
+    return (codes.astype("f4") - 8) * scales
 
 
 def relative(actual, expected):
@@ -155,6 +164,83 @@ def test_there_is_a_scale_for_each_output_channel_or_row(command, case):
     assert_same(plait.InferenceSession("m.plait").run(None, feed), peer.run(None, feed))
 
 
+@pytest.mark.parametrize("case", READERS)
+def test_int4_blocks_lie_along_each_channel(command, case):
+    signature, body, shape, scales = READERS[case]
+    w = normal(*shape) / 8
+    report, tensors = convert(command, model_of(signature, body, {"w": w}), "int4")
+    viewed = w.reshape(-1, 48) if case == "flat" else w
+    along = [axis for axis, extent in enumerate(scales) if extent < viewed.shape[axis]]
+    length = w.size // np.prod(scales)
+    if length < 32:
+        assert "1 weight stored as i8" in report
+        rounded = restored(tensors, "w", w)
+    else:
+        assert tensors["w.scale"].size == np.prod(scales) * -(-length // 32)
+        last = range(-len(along), 0)
+        rows = restored_rows(tensors, "w", length).reshape(np.moveaxis(viewed, along, last).shape)
+        rounded = np.ascontiguousarray(np.moveaxis(rows, last, along)).reshape(shape)
+    assert percentages(report)[0] == pytest.approx(relative(rounded, w), rel=0.01)
+    assert relative(rounded, w) < 0.09
+    feed = {"x": normal(3, *map(int, re.findall(r"\d+", signature)))}
+    peer = onnxruntime.InferenceSession(
+        model_of(signature, body, {"w": rounded}).SerializeToString()
+    )
+    assert_same(plait.InferenceSession("m.plait").run(None, feed), peer.run(None, feed))
+
+
+@pytest.mark.parametrize("magnitude", [1e-30, 1, 1e30])
+def test_int4_errs_less_than_scaling_by_the_extreme(command, magnitude):
+    w = normal(64, 128) * magnitude
+    model = model_of("float[n, 128] x", "out = Gemm<transB = 1>(x, w)", {"w": w})
+    report, tensors = convert(command, model, "int4")
+    assert f"stored as i4: {w.size * 9 // 16:,} bytes" in report
+    blocks = w.astype("f8").reshape(-1, 32)
+    scales = np.take_along_axis(blocks, abs(blocks).argmax(1, keepdims=True), 1) / -8
+    plain = np.round(blocks / scales).clip(-8, 7) * scales
+    rounded = restored_rows(tensors, "w", 128).reshape(-1, 32)
+    assert relative(rounded, blocks) < 0.98 * relative(plain, blocks)
+
+
+@pytest.mark.parametrize(("change", "copies"), [(0, 1), (1, 2)])
+def test_a_head_that_repeats_the_embedding_is_stored_once(command, change, copies):
+    table = normal(32, 64)
+    weights = {"table": table, "head": table.T.copy()}
+    weights["head"][-1, -1] += change
+    body = f"{INDICES} e = Gather(table, i) out = MatMul(e, head)"
+    _, tensors = convert(command, model_of(ROWS, body, weights), "int4")
+    assert sum(t.dtype == np.uint8 and t.shape == (32, 32) for t in tensors.values()) == copies
+    rows = restored_rows(tensors, "table" if change else "head", 64)
+    x = normal(5, 32)
+    [y] = plait.InferenceSession("m.plait").run(None, {"x": x})
+    assert relative(y, rows[x.argmax(1)] @ restored_rows(tensors, "head", 64).T) < 1e-6
+
+
+@pytest.mark.parametrize(("dtype", "depth"), [("float", 96), ("float", 77), ("float16", 64)])
+@pytest.mark.parametrize("kind", ["int4"])
+def test_int8_activations_are_rounded_and_reported(command, kind, dtype, depth):
+    stored = "f4" if dtype == "float" else "f2"
+    w, x = normal(depth, 40).astype(stored), normal(6, depth).astype(stored)
+    x[:, 0] = 300
+    w[0] = 0
+    np.savez("feed.npz", x=x)
+    model = model_of(f"{dtype}[n, {depth}] x", "out = MatMul(x, w)", {"w": w})
+    report, tensors = convert(command, model, kind, "--activations", "int8", "-i", "feed.npz")
+    rounded = restored_rows(tensors, "w", depth).T if kind == "int4" else restored(tensors, "w", w)
+
+    def run(**options):
+        session = plait.InferenceSession("m.plait", plait.SessionOptions(**options))
+        return session.run(None, {"x": x})[0]
+
+    assert relative(run(precise=True), x.astype("f8") @ rounded) < 1e-3
+    # The outlier flattens the first block alone.
+    blocks = np.pad(x.astype("f4"), [(0, 0), (0, -depth % 32)]).reshape(6, -1, 32)
+    steps = abs(blocks).max(2, keepdims=True) / 127
+    coarse = (np.round(blocks / steps) * steps).reshape(6, -1)[:, :depth]
+    assert relative(run(), coarse.astype("f8") @ rounded) < 1e-3
+    assert percentages(report)[-1] == pytest.approx(relative(run(), x.astype("f8") @ w), rel=0.01)
+
+
 @pytest.mark.parametrize(
     ("kind", "kept"),
     [
@@ -179,6 +265,18 @@ def test_a_weight_that_the_dtype_cannot_hold_is_kept(command, kind, kept):
     assert not restored(tensors, "dead", weights["dead"])[:, 3].any()
 
 
+def test_int4_keeps_what_is_not_finite_and_holds_zeros(command):
+    weights = {name: normal(32, 32) for name in ("nan", "infinite", "dead")}
+    for w, value in zip(weights.values(), (np.nan, np.inf, 0), strict=True):
+        w[:, 3] = value
+    body = " ".join(f"out_{name} = MatMul(x, {name})" for name in weights)
+    report, tensors = convert(command, model_of(ROWS, body, weights), "int4")
+    for name in ("nan", "infinite"):
+        assert f'kept "{name}" as it is: it has a NaN or an infinity' in report
+        np.testing.assert_array_equal(tensors[name], weights[name], strict=True)
+    assert not restored_rows(tensors, "dead", 32)[3].any()
+
+
 def test_a_narrowed_file_can_be_narrowed_again_and_trained(command):
     weights = {"w": normal(32, 48), "bias": normal(48)}
     convert(command, model_of(ROWS, "p = MatMul(x, w) out = Add(p, bias)", weights), "f16")
@@ -199,7 +297,13 @@ def test_bad_flags_or_inputs_leave_no_file(command):
     onnx.save(model_of(ROWS, "out = MatMul(x, w)", {"w": normal(32, 48)}), "model.onnx")
     np.save("x.npy", normal(2, 31))
     start = ("convert", "model.onnx", "-o", "m.plait")
-    assert "int4" in command.refuses(*start, "--weights", "int4", status=2)
+    assert "int3" in command.refuses(*start, "--weights", "int3", status=2)
+    assert "int4" in command.refuses(*start, "--weights", "int4", "--activations", "int4", status=2)
+    for weights in ((), ("--weights", "f16")):
+        error = command.refuses(*start, *weights, "--activations", "int8", status=2)
+        assert "needs --weights int8 or --weights int4" in error
+    rounding = ("--weights", "int4", "--activations", "int8", "-i", "x=x.npy")
+    assert "--precise keeps activations" in command.refuses(*start, *rounding, "--precise")
     assert "--weights" in command.refuses(*start, "-i", "x=x.npy", status=2)
     assert "31" in command.refuses(*start, "--weights", "int8", "-i", "x=x.npy")
     assert not Path("m.plait").exists()

@@ -55,7 +55,8 @@ std::optional<Dequantized> beneath_views(const Value& x,
 }
 
 bool are_alike(const Dequantized& a, const Dequantized& b) {
-  return a.format == b.format && a.codes.dtype() == b.codes.dtype() &&
+  return a.format == b.format && a.activation_bits == b.activation_bits &&
+         a.codes.dtype() == b.codes.dtype() &&
          std::ranges::equal(a.tables, b.tables, {}, &Value::dtype, &Value::dtype);
 }
 
@@ -74,7 +75,9 @@ std::optional<Dequantized> parts_of_pieces(const Value& x) {
     std::ranges::transform(pieces, parts.begin(), part_of);
     return concat(parts, op->axis);
   };
-  Dequantized whole = {.codes = joined(&Dequantized::codes), .format = pieces.front().format};
+  Dequantized whole = {.codes = joined(&Dequantized::codes),
+                       .format = pieces.front().format,
+                       .activation_bits = pieces.front().activation_bits};
   for (std::size_t i = 0; i < pieces.front().tables.size(); ++i) {
     whole.tables.push_back(joined([&](const Dequantized& piece) { return piece.tables[i]; }));
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <plait/array.hpp>
+#include <plait/narrow.hpp>
 
 #include <functional>
 #include <optional>
@@ -12,12 +13,15 @@
 
 namespace plait::transform {
 
+/// An array, and what it is to become.
 struct WideArray {
   Array value;
   Channels channels;
+  WeightType type;
 };
 
 struct NarrowArray {
+  /// For i4, as `Int4Blocks` has them and their scales.
   Array elements;
   /// For i8: an f32 for each channel. They broadcast to the shape of `elements`.
   std::optional<Array> scales;
@@ -28,18 +32,19 @@ struct NarrowArray {
   std::string obstacle = {};
 };
 
-/// The bytes of the elements and the scales that `wide` would have as `dtype`.
-std::size_t narrow_bytes(const WideArray& wide, DType dtype);
+inline bool is_integer(WeightType type) { return type == WeightType::i8 || type == WeightType::i4; }
+
+/// The bytes of the elements and the scales that `wide` would have.
+std::size_t narrow_bytes(const WideArray& wide);
 
 /// Gives the results of a function for some arguments.
 using Run = std::function<std::vector<Array>(const ir::Function&, const std::vector<Array>&)>;
 
-/// Rounds each array to f16, bf16 or i8. The largest magnitude of a channel becomes 127.
-std::vector<NarrowArray> narrow_arrays(const std::vector<WideArray>& arrays, DType dtype,
-                                       const Run& run);
+/// Rounds each array to its type. For i8, the largest magnitude of a channel becomes 127.
+std::vector<NarrowArray> narrow_arrays(const std::vector<WideArray>& arrays, const Run& run);
 
-/// The value of the type `wide` that narrow `elements` stand for.
+/// What the narrow `elements` of `wide` stand for, in its dtype and shape.
 ir::Value widen(const ir::Value& elements, const std::optional<ir::Value>& scales,
-                const ir::Type& wide);
+                const WideArray& wide);
 
 }  // namespace plait::transform

@@ -17,8 +17,12 @@ struct NarrowedContents {
 };
 
 /// Replaces each large float constant that a product or a gather reads by a cast of an f16 or a
-/// bf16 one, or by a `Dequantize` of an i8 one. Skips the weights that are not trainable, since
-/// they decide a shape or a quantization.
-NarrowedContents narrow_weights(const plait_file::Contents& contents, DType dtype, const Run& run);
+/// bf16 one, or by a `Dequantize` of integers:
+///
+///     x @ w   becomes, for i4,   x @ transpose(dequantize_weights<u4, 32>(w, w.scale))
+///
+/// Skips the weights that are not trainable, since they decide a shape or a quantization.
+NarrowedContents narrow_weights(const plait_file::Contents& contents, const Narrowing& narrowing,
+                                const Run& run);
 
 }  // namespace plait::transform

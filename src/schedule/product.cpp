@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "ir/build.hpp"
 #include "ir/packed/quantized_panels.hpp"
+#include "ir/packed/rounded_blocks.hpp"
 
 namespace plait::schedule {
 namespace {
@@ -33,10 +35,15 @@ Product::Product(Value product) : ProductShape(std::move(product)), dtype(value.
   tables = ir::rest_of(right.node->operands(), 1);
   width = static_cast<int>(panels.shape()[panels.rank() - (has_dots ? 2 : 1)].offset());
   format = format_in_panels(right);
-  const bool is_rounded = is_from_quantized_rows(left_operand);
-  if (is_rounded) left_tables = ir::rest_of(left_operand.node->operands(), 1);
-  left_ = has_dots || is_rounded ? left_operand.operand(0) : left_operand;
-  left_source = is_rounded ? left_ : find_left_source();
+  if (is_from_rounded_blocks(left_operand)) {
+    left_source = without_reshapes(left_operand.operand(0));
+    left_tables = ir::rest_of(left_operand.node->operands(), 1);
+    block_size = block_size_of(left_operand);
+    left_ = reshape(left_source, left_operand.shape());
+    return;
+  }
+  left_ = has_dots ? left_operand.operand(0) : left_operand;
+  left_source = find_left_source();
 }
 
 std::vector<Value> Product::stored_operands() const {

@@ -21,8 +21,9 @@ class Product : public ProductShape {
   /// The value in whose memory the left operand is read: the one beneath its views, if they keep
   /// each depth axis at a fixed stride, and otherwise the operand itself.
   Value left_source;
-  /// If it is rounded to 8 bits: the scale and the sum of each block.
+  /// If it is rounded, that is its codes, and these are the scale and any total of each block.
   std::vector<Value> left_tables;
+  std::int64_t block_size = 1;
   /// The right operand, and its scales and zero points if it has any; see ir/packed/panels.hpp.
   Value panels;
   std::vector<Value> tables;

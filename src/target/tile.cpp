@@ -25,13 +25,6 @@ int panel_width(const Target& target, DType dtype, std::optional<std::int64_t> c
   return static_cast<int>(vectors * lanes);
 }
 
-int quantized_tile_rows(const Target& target) {
-  // For the codes, their mask and an activation.
-  constexpr int other_registers = quantized_tile_vectors + 2;
-  return std::min((target.vector_registers - other_registers) / (2 * quantized_tile_vectors),
-                  tile_rows);
-}
-
 Blocks choose_blocks(const Target& target, DType dtype, int width, std::int64_t depth,
                      std::int64_t columns) {
   const auto bytes = static_cast<std::int64_t>(byte_size(dtype));

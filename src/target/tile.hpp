@@ -17,11 +17,6 @@ inline constexpr int tile_rows = 6;
 /// no more than `columns` fills.
 int panel_width(const Target& target, DType dtype, std::optional<std::int64_t> columns);
 
-/// With 8-bit activations, each vector of a tile takes two registers: one for the integer sums of a
-/// block, and one for the f32 sums of all. So the tile is smaller.
-inline constexpr int quantized_tile_vectors = 2;
-int quantized_tile_rows(const Target& target);
-
 /// The most that one task takes on at a time.
 struct Blocks {
   std::int64_t tiles;

@@ -183,7 +183,7 @@ TEST_F(Narrow, ActivationsAreRoundedOnlyWhereTheWeightsAllowItAndNeverIfPrecise)
   const auto rounds = [&](std::size_t result, const driver::Options& options) {
     return any_node(
         driver::optimized_graph({f.parameters(), {f.results()[result]}}, options),
-        [](const ir::Node& node) { return name_of(node.op()) == "from_quantized_rows"; });
+        [](const ir::Node& node) { return name_of(node.op()) == "from_rounded_blocks"; });
   };
   for (const auto& [target, instruction] : {std::pair{avx2_target(), "vpmaddubsw"},
                                             {avx512_target(), "vpdpbusd"},

@@ -3,6 +3,7 @@
 #include "ir/build.hpp"
 #include "ir/composite.hpp"
 #include "ir/packed/quantized_panels.hpp"
+#include "ir/packed/rounded_blocks.hpp"
 
 namespace plait::ir {
 namespace {
@@ -95,6 +96,7 @@ Value through_interleaved_panels(const Value& x, const PanelLayout& layout, int 
 std::optional<PanelForm> panel_form(const Value& x) {
   if (as_composite(x, plain_kind) != nullptr) return PanelForm::plain;
   if (as_composite(x, interleaved_kind) != nullptr) return PanelForm::interleaved;
+  if (is_from_rounded_panels(x)) return PanelForm::rounded;
   return format_in_panels(x) != nullptr ? std::optional(PanelForm::quantized) : std::nullopt;
 }
 
@@ -104,7 +106,7 @@ Value through_words(const Value& stored, DType dtype) {
 }
 
 bool is_packed(const Value& x) {
-  return panel_form(x) || as_composite(x, words_kind) != nullptr || is_from_quantized_rows(x);
+  return panel_form(x) || as_composite(x, words_kind) != nullptr || is_from_rounded_blocks(x);
 }
 
 bool is_product(const Node& node) {

@@ -56,6 +56,8 @@ enum class PanelForm : std::uint8_t {
   interleaved,
   /// Words of codes, with tables of scales; see quantized_panels.hpp.
   quantized,
+  /// Words of two i16, with a table of scales; see rounded_blocks.hpp.
+  rounded,
 };
 
 /// Two i8 whose sum is at most this far from 0 give an i16 with any two u8.

@@ -2,19 +2,12 @@
 
 #include <fmt/core.h>
 
-#include <limits>
-
 #include "ir/build.hpp"
 #include "ir/composite.hpp"
 #include "ir/decomposable/dequantize.hpp"
 
 namespace plait::ir {
 namespace {
-
-constexpr const char* quantized_rows_kind = "from_quantized_rows";
-
-/// -128 is left out, so that the range is symmetric.
-constexpr double largest_activation = 127;
 
 std::string panels_kind(const WeightFormat& format) {
   return fmt::format("from_{}_panels", format.name);
@@ -100,25 +93,6 @@ const WeightFormat* format_in_panels(const Value& x) {
     if (op->kind == panels_kind(format)) return &format;
   }
   return nullptr;
-}
-
-Value through_quantized_rows(const Value& x) {
-  const AxisList block = {x.rank() - 1};
-  const Value largest = reduce(BinaryOp::max, unary(UnaryOp::abs, x), block, true);
-  // A subnormal scale would be too coarse to keep the codes in range.
-  const Value scales = binary(BinaryOp::max, largest / like(x, largest_activation),
-                              like(x, std::numeric_limits<float>::min()));
-  // From 1.5 / epsilon, floats are 1 apart, so the sum rounds and its low bits are the integer.
-  const Value rounded = x / scales + like(x, 1.5 / traits(DType::f32).epsilon);
-  const Value codes = cast(bitcast(rounded, DType::i32), DType::i8);
-  const Value sums = reduce(BinaryOp::add, cast(codes, DType::i32), block, true);
-  return unpacked_by(
-      quantized_rows_kind, {codes, scales, sums},
-      [](const std::vector<Value>& copies) { return cast(copies[0], DType::f32) * copies[1]; });
-}
-
-bool is_from_quantized_rows(const Value& x) {
-  return as_composite(x, quantized_rows_kind) != nullptr;
 }
 
 }  // namespace plait::ir

@@ -48,10 +48,4 @@ Value through_quantized_panels(const QuantizedOperand& weights, const PanelLayou
 /// The format of the words, if that function gave `x`; otherwise null.
 const WeightFormat* format_in_panels(const Value& x);
 
-/// `x`, rounded to 8-bit integers with a scale for each block, which is its last axis. The packed
-/// copies are the i8 codes, the f32 scales and each block's sum of codes. A NaN or an infinity
-/// makes its whole block NaN.
-Value through_quantized_rows(const Value& x);
-bool is_from_quantized_rows(const Value& x);
-
 }  // namespace plait::ir

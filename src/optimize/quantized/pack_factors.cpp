@@ -5,6 +5,7 @@
 #include "optimize/quantized/dequantized.hpp"
 #include "optimize/quantized/pack_bytes.hpp"
 #include "optimize/quantized/pack_quantized.hpp"
+#include "optimize/quantized/pack_rounded.hpp"
 #include "target/tile.hpp"
 
 namespace plait::optimize {
@@ -18,6 +19,16 @@ using sym::Expr;
 Value product_by_panels(Factors factors, const Value& stored, const Target& target) {
   factors.right = through_panels(stored, factors.right.dtype(), layout_for(factors, target));
   return factors.product();
+}
+
+/// In i16, where that is allowed and faster. A right operand of bytes is smaller as it is.
+Value product_of_floats(const Factors& factors, const Value& right, bool is_stored,
+                        const Arithmetic& arithmetic) {
+  if (arithmetic.fast && !has_8_bits(right)) {
+    if (const std::optional<Value> y = product_in_i16(factors, is_stored, arithmetic.target))
+      return *y;
+  }
+  return product_by_panels(factors, right, arithmetic.target);
 }
 
 /// The scale of each column, if that is all there is to the weights beside a cast of whole bytes.
@@ -36,8 +47,9 @@ std::optional<Value> product_by_narrow_weights(const Factors& factors,
   if (!weights || factors.depth_axes().empty() || factors.right.type().elements() == 0) {
     return std::nullopt;
   }
-  if (weights->format == nullptr)
-    return product_by_panels(factors, weights->codes, arithmetic.target);
+  if (weights->format == nullptr) {
+    return product_of_floats(factors, weights->codes, true, arithmetic);
+  }
   // It is cheaper to scale a column's sum than each of its weights.
   if (const std::optional<Value> scales = column_scales(factors, *weights)) {
     return product_by_panels(factors, weights->codes, arithmetic.target) *
@@ -68,7 +80,7 @@ Value packed_product(const Factors& factors, bool is_stored, const Arithmetic& a
   if (is_stored) {
     if (const std::optional<Value> y = product_by_narrow_weights(padded, arithmetic)) return *y;
   }
-  return product_by_panels(padded, padded.right, arithmetic.target);
+  return product_of_floats(padded, padded.right, is_stored, arithmetic);
 }
 
 }  // namespace plait::optimize

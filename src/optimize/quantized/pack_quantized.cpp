@@ -7,9 +7,10 @@
 #include "ir/build.hpp"
 #include "ir/decomposable/dequantize.hpp"
 #include "ir/packed/quantized_panels.hpp"
+#include "ir/packed/rounded_blocks.hpp"
 #include "ir/weights/facts.hpp"
 #include "ir/weights/repetition.hpp"
-#include "target/tile.hpp"
+#include "target/integer_dots.hpp"
 
 namespace plait::optimize {
 namespace {
@@ -25,7 +26,7 @@ constexpr std::int64_t least_scale_block = 8;
 /// Activations share a scale in the weights' own blocks, within these limits. A shorter block
 /// spends its time on scales, and a longer one lets an outlier flatten too many of its neighbours.
 constexpr std::int64_t least_activation_block = 16;
-constexpr std::int64_t most_activation_block = 256;
+constexpr std::int64_t most_activation_block = ir::largest_block;
 
 /// `x`, with zeros after its last element along `axis` up to `extent`.
 Value filled_to(const Value& x, int axis, const Expr& extent) {
@@ -54,21 +55,17 @@ Value in_fewest_bytes(const Value& table) {
   return fits ? cast(table, DType::bf16) : table;
 }
 
-/// Whether `target` multiplies bytes by these codes faster than it does floats, and exactly.
-bool has_dot_product_for(const ir::WeightFormat& format, const Target& target) {
-  if (target.dot_product == DotProduct::mixed_bytes) return true;
-  // Short codes are both an i8 and a u8, and two of their products fit an i16.
-  return format.bits < 8 &&
-         (target.dot_product == DotProduct::signed_bytes || target.has_feature("avx2"));
+/// The integers to which activations are rounded beside these codes: bytes where `target` can
+/// multiply by those exactly. Absent if it multiplies no integers faster than floats.
+std::optional<DType> activation_dtype(const ir::WeightFormat& format, const Target& target) {
+  const IntegerDots dots = integer_dots(target);
+  if (format.bits <= dots.code_bits) return DType::i8;
+  return dots.i16_speed > 1 ? std::optional(DType::i16) : std::nullopt;
 }
 
 Value with_quantized_panels(Factors factors, const ir::QuantizedOperand& operand,
                             const Target& target) {
-  ir::PanelLayout layout = layout_for(factors, target);
-  if (is_from_quantized_rows(factors.left)) {
-    layout.width = std::min(layout.width, quantized_tile_vectors * target.lanes(DType::f32));
-  }
-  factors.right = through_quantized_panels(operand, layout);
+  factors.right = through_quantized_panels(operand, layout_for(factors, target));
   return factors.product();
 }
 
@@ -111,31 +108,36 @@ class QuantizedContraction {
   [[nodiscard]] std::optional<Value> product() const {
     const std::int64_t k = factors_.right.shape().back().offset();
     const ir::Repetition blocks = common_repetition(weights_.tables);
-    if (weights_.activation_bits == 8 && !arithmetic_.precise &&
-        has_dot_product_for(format_, arithmetic_.target)) {
+    const std::optional<DType> rounded = activation_dtype(format_, arithmetic_.target);
+    if (rounded && !arithmetic_.precise && (weights_.activation_bits == 8 || arithmetic_.fast)) {
       const std::int64_t block = std::gcd(blocks[axis_], most_activation_block);
       const std::int64_t size = std::min<std::int64_t>(block, std::bit_ceil<std::uint64_t>(k));
       if (size >= least_activation_block && size % codes_per_word(format_) == 0) {
-        return by_blocks_of_k(size, /*rounds_left=*/true);
+        return by_blocks_of_k(size, rounded);
       }
     }
     const std::int64_t size = blocks[axis_] == all_along ? k : blocks[axis_];
-    if (size >= least_scale_block) return by_blocks_of_k(size, /*rounds_left=*/false);
+    if (size >= least_scale_block) return by_blocks_of_k(size, std::nullopt);
     const bool has_one_axis_of_n =
         std::get<ir::Contract>(factors_.op).right_rest(axis_ + 1).size() == 1;
     return has_one_axis_of_n ? by_blocks_of_n(blocks[axis_ - 1]) : std::nullopt;
   }
 
  private:
-  [[nodiscard]] Value by_blocks_of_k(std::int64_t size, bool rounds_left) const {
+  /// `rounded` is the dtype of the activations, unless they stay f32.
+  [[nodiscard]] Value by_blocks_of_k(std::int64_t size, std::optional<DType> rounded) const {
     Factors factors = factors_.with_depth_multiple_of(size);
     const Expr blocks = floor_div(factors.right.shape().back(), size);
+    const Value rows = factors.left;
     auto& op = std::get<ir::Contract>(factors.op);
     op.left_sum.push_back(factors.left.rank());
     op.right_sum.push_back(factors.right.rank());
     factors = Factors{op, in_blocks(factors.left, blocks), in_blocks(factors.right, blocks)}
                   .with_depth_multiple_of(codes_per_word(format_));
-    if (rounds_left) factors.left = through_quantized_rows(factors.left);
+    if (rounded) {
+      factors.left = ir::through_rounded_blocks(rows, {*rounded, size, /*has_totals=*/true},
+                                                factors.left.shape());
+    }
 
     // Mostly the stored bytes are cut into blocks as they are, which spares unpacking them.
     const Expr block_bytes = floor_div(factors.right.shape().back(), format_.codes_per_byte());

@@ -2,6 +2,7 @@
 // a helper, whose own tasks it runs in turn. A root that is passed on has memory for one band only.
 
 #include "schedule/cpu/generators.hpp"
+#include "schedule/cpu/rounding.hpp"
 #include "schedule/cpu/tasks.hpp"
 
 namespace plait::schedule::cpu {
@@ -50,9 +51,14 @@ Expr emit_chain(KernelWriter& writer, const Chain& chain, const GenerateStage& g
   for (std::size_t i = 0; i < chain.kernels.size(); ++i) {
     const Kernel& kernel = chain.kernels[i];
     if (i + 1 < chain.kernels.size()) {
-      const Expr length = product(Product::of(chain.kernels[i + 1].anchor.value()).value().depth);
-      passed[kernel.root] = {writer.scratch(kernel.root.dtype(), most_units * chain.unit * length),
-                             -(band.begin * length)};
+      const Product reader = Product::of(chain.kernels[i + 1].anchor.value()).value();
+      for (const Element& output : kernel.outputs) {
+        const Expr length =
+            floor_div(product(reader.depth), output.value == kernel.root ? 1 : reader.block_size);
+        passed[output.value] = {
+            writer.scratch(output.value.dtype(), most_units * chain.unit * length),
+            -(band.begin * length)};
+      }
     }
     const KernelLaunch stage = generate(kernel, band);
     std::optional<loop::Buffer> scratch;
@@ -70,11 +76,14 @@ Expr emit_map_of_band(KernelWriter& writer) {
   const Shape& shape = writer.kernel.root.shape();
   const int lanes = lanes_for(shape.back(), writer.library.target().lanes(DType::f32));
   const Band band = writer.band.value();
+  const RoundingEpilogue rounding(writer, shape.back());
   builder.repeat(band.begin, band.end, [&](const Expr& row) {
     const Index index = position_in(builder, {shape.begin(), shape.end() - 1}, row);
     for_each_vector(builder, shape.back(), lanes, [&](const Expr& column, const Strip& strip) {
-      Evaluator(writer).within(strip).store_root(ir::joined(index, {column}));
+      rounding.staging(Evaluator(writer).within(strip), column)
+          .store_root(ir::joined(index, {column}));
     });
+    rounding.finish(0, ir::joined(index, {0}), shape.back());
   });
   return 1;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/packed/rounded_blocks.hpp"
 #include "schedule/cpu/tasks.hpp"
 #include "schedule/fusion/rows.hpp"
 
@@ -31,6 +32,10 @@ class Chooser {
   void vectorize(Nest& nest) const {
     const auto chosen = nest.begin() + static_cast<std::ptrdiff_t>(best_loop(nest).second);
     std::rotate(chosen, chosen + 1, nest.end());
+    vectorize_last(nest);
+  }
+
+  void vectorize_last(Nest& nest) const {
     const Expr extent = nest.back().extent();
     // A reduction waits for its own last step, so it gains from two vectors at a time.
     const bool doubled = !kernel_.steps.empty() && likely(extent) >= 4 * std::int64_t{lanes_};
@@ -66,6 +71,14 @@ LoopOrder choose_loops(const Kernel& kernel, const Target& target) {
   }
 
   const Chooser chooser(kernel, target);
+  if (ir::Rounding::of(*kernel.root.node)) {
+    // The innermost loop fills the stage with one row of blocks.
+    const Domain& own = kernel.domains.front();
+    order.domains.front() = merge_axes(ir::first_of(own, own.size() - 1), kernel.offsets);
+    order.domains.front().push_back({{own.back()}});
+    for (Nest& nest : order.domains) chooser.vectorize_last(nest);
+    return order;
+  }
   const auto size = [](const Domain& domain) { return likely(product(extents_of(domain))); };
   const auto longest = std::ranges::max_element(kernel.domains, {}, size) - kernel.domains.begin();
   if (kernel.steps.empty() ||

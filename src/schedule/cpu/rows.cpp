@@ -2,6 +2,7 @@
 
 #include "schedule/cpu/generators.hpp"
 #include "schedule/cpu/loop_order.hpp"
+#include "schedule/cpu/rounding.hpp"
 #include "schedule/cpu/tasks.hpp"
 
 namespace plait::schedule::cpu {
@@ -37,7 +38,8 @@ class RowsEmitter {
         builder_(writer.builder),
         kernel_(writer.kernel),
         order_(choose_loops(writer.kernel, writer.library.target())),
-        row_lanes_(order_.rows.back().lanes) {}
+        row_lanes_(order_.rows.back().lanes),
+        rounding_(writer, order_.domains.front().back().extent()) {}
 
   Expr emit() {
     Expr work = length_of(0);
@@ -84,12 +86,21 @@ class RowsEmitter {
   }
 
   void store_results(const Point& row) {
-    const Nest& nest = order_.domains.front();
+    Nest outer = order_.domains.front();
+    const Loop last = outer.back();
+    outer.pop_back();
     std::vector<Range> box;
-    for (const Loop& loop : nest) box.push_back({0, vector_count(loop)});
-    visit(nest, box, row, [&](Point point) {
-      exchange_kept_values(static_cast<int>(kernel_.steps.size()), 0, point);
-      point.evaluator.store_root(substitute(kernel_.index, point.positions));
+    for (const Loop& loop : outer) box.push_back({0, vector_count(loop)});
+    visit(outer, box, row, [&](Point line) {
+      const auto store = [&](const Expr& position, const Strip& strip) {
+        Point point = line.inside(last, position, strip);
+        point.evaluator = rounding_.staging(std::move(point.evaluator), position);
+        exchange_kept_values(static_cast<int>(kernel_.steps.size()), 0, point);
+        point.evaluator.store_root(substitute(kernel_.index, point.positions));
+      };
+      for_each_vector(builder_, last.extent(), last.lanes, store);
+      last.place(0, line.positions);
+      rounding_.finish(0, substitute(kernel_.index, line.positions), last.extent());
     });
   }
 
@@ -178,6 +189,7 @@ class RowsEmitter {
   LoopOrder order_;
   /// The rows that are worked on at once.
   int row_lanes_;
+  RoundingEpilogue rounding_;
   std::vector<loop::Buffer> kept_rows_;
 };
 

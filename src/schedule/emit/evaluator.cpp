@@ -1,7 +1,6 @@
 #include "schedule/emit/evaluator.hpp"
 
 #include <algorithm>
-#include <ranges>
 
 #include "base/error.hpp"
 #include "base/overloaded.hpp"
@@ -74,7 +73,9 @@ void Evaluator::store_outputs() {
 }
 
 void Evaluator::store_root(const Index& index) {
-  evaluate(writer_->kernel.root, index);
+  const Value& root = writer_->kernel.root;
+  const Register element = evaluate(stage_ ? root.operand(0) : root, index);
+  if (stage_) unstored_.emplace_back(*stage_, element);
   store_outputs();
 }
 
@@ -82,10 +83,7 @@ void Evaluator::finish_anchor(Index index, Register element) {
   const Kernel& kernel = writer_->kernel;
   Evaluator epilogue = *this;
   epilogue.produce(kernel.anchor.value(), index, element);
-  for (const ir::NodePtr& view : kernel.anchor_path | std::views::reverse) {
-    index = result_index(*view, index);
-  }
-  epilogue.store_root(index);
+  epilogue.store_root(kernel.root_index(std::move(index)));
 }
 
 Register Evaluator::compute(const Value& value, const Index& index) {

@@ -52,6 +52,8 @@ class Evaluator {
   /// Stores the kernel's outputs that have been computed since the last time. They wait for this,
   /// so that one which overwrites an input does so after every read of it.
   void store_outputs();
+  /// For a root that is rounded in blocks: `store_root` leaves the float at `place` instead.
+  void stage_root_at(loop::Address place) { stage_ = std::move(place); }
   /// Computes the root's element at `index`, and stores the outputs.
   void store_root(const Index& index);
   /// The same, for the element that comes from the anchor's `element` at `index`.
@@ -74,6 +76,7 @@ class Evaluator {
   Strip strip_;
   /// Whether any lane of a pad's or a concat's piece exists; absent outside such a piece.
   std::optional<Register> any_lane_;
+  std::optional<loop::Address> stage_;
   std::vector<std::pair<loop::Address, Register>> unstored_;
   std::unordered_map<Value, Register> defined_;
   std::unordered_map<Value, std::vector<std::pair<Index, Register>>> emitted_;

@@ -54,9 +54,7 @@ loop::Buffer KernelWriter::buffer_of(const Value& stored) {
 }
 
 std::vector<loop::Address> KernelWriter::streamed_by_epilogue(Index index) {
-  for (const ir::NodePtr& view : kernel.anchor_path | std::views::reverse) {
-    index = result_index(*view, index);
-  }
+  index = kernel.root_index(std::move(index));
   sym::Substitution positions;
   for (std::size_t axis = 0; axis < index.size(); ++axis) {
     if (const auto symbol = kernel.index[axis].symbol()) positions.emplace(*symbol, index[axis]);
@@ -64,6 +62,7 @@ std::vector<loop::Address> KernelWriter::streamed_by_epilogue(Index index) {
   std::vector<loop::Address> addresses;
   addresses.reserve(kernel.outputs.size() + kernel.reads.size());
   for (const Element& output : kernel.outputs) {
+    if (output.value.node == kernel.root.node && output.value != kernel.root) continue;
     addresses.push_back(address_of(output.value, substitute(output.index, positions)));
   }
   for (const auto& [value, offset] : kernel.reads) {

@@ -64,8 +64,9 @@ class ChainFinder {
     const Kernel& last = chain.kernels.back();
     const std::optional<Product> reader = single_product(next);
     if (!reader || reader->left_source != last.root || readers_[last.root] != 1 ||
-        last.outputs.size() != 1 || !may_run_in_bands(last) || !may_run_in_bands(next) ||
-        !reads_rows_in_order(*reader) || !writes_rows_in_order(last, product(reader->depth))) {
+        last.outputs.size() != 1 + reader->left_tables.size() || !may_run_in_bands(last) ||
+        !may_run_in_bands(next) || !reads_rows_in_order(*reader) ||
+        !writes_rows_in_order(last, product(reader->depth))) {
       return false;
     }
     Chain longer = {{chain.kernels.data(), chain.kernels.size() + 1}, product(reader->rows)};

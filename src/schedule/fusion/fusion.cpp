@@ -10,8 +10,10 @@
 #include <unordered_map>
 
 #include "ir/build.hpp"
+#include "ir/packed/rounded_blocks.hpp"
 #include "ir/packed/winograd.hpp"
 #include "schedule/fusion/access.hpp"
+#include "schedule/fusion/rounding.hpp"
 #include "schedule/fusion/rows.hpp"
 #include "schedule/node_traits.hpp"
 #include "schedule/product.hpp"
@@ -144,7 +146,8 @@ class Partitioner {
   void start_kernel(const Value& root) {
     const Index index = fresh_index(root.shape());
     const Access access = {.kernel = static_cast<int>(drafts_.size()), .index = index};
-    drafts_.push_back({{.root = root, .index = index}, RowPlan(index)});
+    drafts_.push_back(
+        {{.root = root, .index = index}, RowPlan(index, ir::Rounding::of(*root.node).has_value())});
     add_output(root, access);
     if (root.type().elements() != 0) absorb(root, access);
   }
@@ -199,8 +202,10 @@ class Partitioner {
       return std::nullopt;
     }
     if (is_anchor(value)) {
+      const std::optional<ir::Rounding> rounding = ir::Rounding::of(*kernel.root.node);
       const bool fits = access.is_one_to_one && !kernel.anchor && rows.is_empty() &&
-                        anchor_kind(value) != KernelKind::scatter;
+                        anchor_kind(value) != KernelKind::scatter &&
+                        (!rounding || can_round_in_epilogue(value, access, rounding->block_size));
       return fits ? std::optional(access) : std::nullopt;
     }
     const bool is_reduction = value.as<ir::Reduce>() != nullptr;
@@ -324,6 +329,13 @@ class Partitioner {
 };
 
 }  // namespace
+
+Index Kernel::root_index(Index position) const {
+  for (const ir::NodePtr& view : anchor_path | std::views::reverse) {
+    position = result_index(*view, position);
+  }
+  return position;
+}
 
 bool can_fail(const Kernel& kernel) {
   return std::ranges::any_of(kernel.nodes, [](const ir::NodePtr& node) {

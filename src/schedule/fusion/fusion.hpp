@@ -68,6 +68,9 @@ struct Kernel {
   std::vector<KeptValue> kept;
   /// Every offset and position that the kernel works with, for the choice of its loops.
   std::vector<Expr> offsets;
+
+  /// That of the root's element that comes from the anchor's at `position`.
+  [[nodiscard]] Index root_index(Index position) const;
 };
 
 /// Whether it may end the call with an error.

@@ -24,14 +24,19 @@ Shape extents_of(const Domain& domain) {
   return extents;
 }
 
-RowPlan::RowPlan(const Index& root_index) {
+RowPlan::RowPlan(const Index& root_index, bool along_last_axis) {
   for (const Expr& position : root_index) {
     if (const std::optional<Symbol> axis = position.symbol()) all_axes_.push_back(*axis);
   }
   rows_ = all_axes_;
+  if (!along_last_axis) return;
+  along_rows_ = {rows_.back()};
+  rows_.pop_back();
+  domains_ = {along_rows_};
 }
 
 bool RowPlan::accepts(const Value& value, const Access& access) const {
+  if (mentions_any(access.index, along_rows_)) return false;
   const Domain rows = root_axes(access.index, true);
   if (product(extents_of(rows)) != value.type().elements()) return false;
   if (!is_empty()) {

@@ -12,7 +12,8 @@ namespace plait::schedule {
 /// decides which of the root's axes number the rows; the other axes run along them.
 class RowPlan {
  public:
-  explicit RowPlan(const Index& root_index);
+  /// With `along_last_axis`, that axis runs along the rows whatever the steps, or with none.
+  explicit RowPlan(const Index& root_index, bool along_last_axis = false);
 
   [[nodiscard]] bool is_empty() const { return steps_.empty(); }
 
@@ -36,6 +37,8 @@ class RowPlan {
   Access start_pass(RowStep step, const Access& access);
 
   Domain all_axes_;
+  /// Those that may not number the rows.
+  Domain along_rows_;
   Domain rows_;
   std::vector<Domain> domains_ = {{}};
   std::vector<RowStep> steps_;   // From the last to run; the pass of `steps_[i]` is `i + 1`.

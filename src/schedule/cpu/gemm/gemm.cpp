@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "schedule/cpu/gemm/left_operand.hpp"
-#include "schedule/cpu/gemm/quantized_gemm.hpp"
 #include "schedule/cpu/generators.hpp"
 
 namespace plait::schedule::cpu {
@@ -48,7 +47,9 @@ class GemmEmitter {
     };
     const Split groups = split(k_.count(), segments_in_a_block());
     const int unit = mod(k_.length, unroll_factor) == 0 ? unroll_factor : 1;
-    const Split pieces = split(floor_div(k_.length, unit), blocks_.depth / unit);
+    const Split pieces = format_.is_scaled()
+                             ? Split{floor_div(k_.length, unit), 1}
+                             : split(floor_div(k_.length, unit), blocks_.depth / unit);
     builder_.repeat(groups.parts, [&](const Expr& group) {
       const Expr first = builder_.let(groups.start(group));
       const Range segments = {first, first + builder_.let(groups.start(group + 1) - first)};
@@ -67,25 +68,30 @@ class GemmEmitter {
  private:
   /// Their `depth` counts steps.
   [[nodiscard]] Blocks choose_cache_blocks() const {
-    const int positions = format_.left ? 1 : format_.group;
+    const int positions = format_.parts();
     Blocks blocks =
         choose_blocks(writer_.library.target(), product_.dtype, width_,
                       likely(k_.count() * k_.length) * positions, likely(product_.columns));
-    blocks.depth /= positions;
+    // A block with a scale of its own is never cut.
+    blocks.depth = std::max(blocks.depth / positions, product_.block_size / format_.group);
+    const std::int64_t rounded = panels_rounded_together(writer_.kernel, product_);
+    blocks.panels = std::max<std::int64_t>(blocks.panels / rounded, 1) * rounded;
     return blocks;
   }
 
-  /// A cast runs beside the multiply-adds, but scaling would compete with them in every tile. So
-  /// for several rows, each block of a quantized panel is dequantized once.
+  /// A cast runs beside the multiply-adds, but scaling or masking would compete with them in every
+  /// tile. So for several rows, each block of a panel of codes is unpacked once.
   [[nodiscard]] std::optional<loop::Buffer> scratch_for_wide_panel() const {
-    if (format_.weights == nullptr || m_ == 1) return std::nullopt;
-    return writer_.scratch(product_.dtype, blocks_.depth * format_.group * width_);
+    if (format_.parts() == 1 || m_ == 1) return std::nullopt;
+    return writer_.scratch(format_.unpacked().stored.value_or(product_.dtype),
+                           blocks_.depth * format_.parts() * width_);
   }
 
   /// One row by one panel has too few sums to hide a multiply-add's latency, so a task of one row
   /// takes several panels at a time. 1 if such tasks are rare.
   [[nodiscard]] int panels_for_a_single_row() const {
-    const int sums = format_.weights ? independent_sums_beside_decoding : independent_sums;
+    const int sums = format_.weights || format_.is_scaled() ? independent_sums_beside_decoding
+                                                            : independent_sums;
     const int together = std::max(sums * lanes_ / width_, 1);
     const bool has_enough = !prove_less(floor_div(product_.columns, width_), together);
     return has_enough && with_unit_symbols(m_) == 1 ? together : 1;
@@ -180,7 +186,7 @@ class GemmEmitter {
     MicrokernelCall call = call_on(panel, 1, block);
     call.hints = hints_for(panel);
     Microkernel kind = {product_.dtype, width_, width_, m_ == 1 ? 1 : tile_rows, format_};
-    if (wide_panel_) read_dequantized(*wide_panel_, kind, call);
+    if (wide_panel_) read_unpacked(*wide_panel_, kind, call);
     const std::int64_t last =
         ceil_div(mod(product_.columns, width_), lanes_).constant().value_or(0) * lanes_;
     if (last == 0 || last == width_) {
@@ -194,14 +200,15 @@ class GemmEmitter {
         [&] { multiply_panel(writer_, short_kind, call); });
   }
 
-  /// Dequantizes what `call` reads into `wide`, and has it read that.
-  void read_dequantized(loop::Buffer wide, Microkernel& kind, MicrokernelCall& call) {
-    dequantize_panel(writer_, kind, call, wide);
-    kind.format = {};
+  /// Unpacks what `call` reads into `wide`, and has it read that.
+  void read_unpacked(loop::Buffer wide, Microkernel& kind, MicrokernelCall& call) {
+    unpack_panel(writer_, kind, call, wide);
+    kind.format = format_.unpacked();
     call.panel = {wide, 0};
-    call.tables = {};
-    call.length = call.length * format_.group;
+    call.length = call.length * format_.parts();
     call.ahead = 0;
+    if (format_.is_scaled()) return;
+    call.tables = {};
     // The segments may have been apart only for their scales.
     if (find_segments(writer_, product_, kind.format).count() == 1) {
       call.length = call.length * std::exchange(call.segments, 1);
@@ -229,7 +236,6 @@ class GemmEmitter {
 }  // namespace
 
 Expr emit_product(KernelWriter& writer, const Product& product) {
-  if (!product.left_tables.empty()) return emit_quantized_gemm(writer, product);
   return GemmEmitter(writer, product).emit();
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "schedule/fusion/rounding.hpp"
+
 namespace plait::schedule::cpu {
 namespace {
 
@@ -31,15 +33,25 @@ std::pair<Expr, Expr> among_threads(KernelWriter& writer, const Split& outer, co
 
 }  // namespace
 
+std::int64_t panels_rounded_together(const Kernel& kernel, const Product& product) {
+  const std::optional<ir::Rounding> rounding = ir::Rounding::of(*kernel.root.node);
+  if (!rounding) return 1;
+  return columns_rounded_together(product, rounding->block_size).value() / product.width;
+}
+
 GemmTask::GemmTask(KernelWriter& writer, const Product& product, const Blocks& blocks,
                    int single_row_panels)
     : most_rows(std::min(blocks.tiles * tile_rows, sym::product(product.rows).bounds().highest)),
       sums_stride(blocks.panels * product.width),
       writer_(writer),
-      product_(product) {
+      product_(product),
+      rounding_(writer, sums_stride) {
   const Expr is_single_row = max(min(2 - sym::product(product.rows), 1), 0);
-  choose_block(blocks, writer.on_host(max(is_single_row * single_row_panels,
-                                          std::max(epilogue_lanes() / product.width, 1))));
+  const std::int64_t rounded = panels_rounded_together(writer.kernel, product);
+  choose_block(blocks, rounded > 1
+                           ? rounded
+                           : writer.on_host(max(is_single_row * single_row_panels,
+                                                std::max(epilogue_lanes() / product.width, 1))));
   sums_ = writer.scratch(product.dtype, most_rows * sums_stride);
 }
 
@@ -130,11 +142,14 @@ void GemmTask::run_epilogue() const {
   for_each_row([&](const Expr& row, const Index& index) {
     for_each_vector(builder, product_.columns, lanes, vectors,
                     [&](const Expr& column, const Strip& strip) {
-                      const Register sum =
-                          builder.load({sums_, row * sums_stride + column - first_column}, lanes);
-                      Evaluator(writer_).within(strip).finish_anchor(
-                          product_.result_index(batch, index, column), sum);
+                      const Expr place = column - first_column;
+                      const Register sum = builder.load({sums_, row * sums_stride + place}, lanes);
+                      rounding_.staging(Evaluator(writer_).within(strip), place)
+                          .finish_anchor(product_.result_index(batch, index, column), sum);
                     });
+    rounding_.finish(0,
+                     writer_.kernel.root_index(product_.result_index(batch, index, first_column)),
+                     min(panels.end * product_.width, product_.columns) - first_column);
   });
 }
 

@@ -1,10 +1,14 @@
 #pragma once
 
+#include "schedule/cpu/rounding.hpp"
 #include "schedule/cpu/tasks.hpp"
 #include "schedule/product.hpp"
 #include "target/tile.hpp"
 
 namespace plait::schedule::cpu {
+
+/// The panels of which a task takes a multiple, so that its epilogue has whole blocks to round.
+std::int64_t panels_rounded_together(const Kernel& kernel, const Product& product);
 
 /// The block of a GEMM's result that the running task computes: some rows by some panels. Its sums
 /// gather in scratch memory, and the epilogue runs over them while they are in cache.
@@ -39,6 +43,7 @@ class GemmTask {
   KernelWriter& writer_;
   const Product& product_;
   loop::Buffer sums_;
+  RoundingEpilogue rounding_;
 };
 
 }  // namespace plait::schedule::cpu

@@ -15,6 +15,12 @@ Expr offset_along_k(KernelWriter& writer, const Product& product, const Index& k
 }  // namespace
 
 Segments find_segments(KernelWriter& writer, const Product& product, const PanelFormat& format) {
+  if (format.is_scaled()) {
+    Shape blocks = product.depth;
+    blocks.back() = floor_div(blocks.back(), product.block_size);
+    return {
+        .axes = blocks, .length = product.block_size / format.group, .unit = product.block_size};
+  }
   const Index index = fresh_index(product.depth);
   const Expr offset = offset_along_k(writer, product, index);
   Segments segments = {.axes = product.depth};
@@ -56,7 +62,7 @@ LeftOperand::LeftOperand(KernelWriter& writer, const Product& product, const Gem
   task.for_each_row([&](const Expr& row, const Index& index) {
     const Expr offset = packed_ ? floor_div(row, line_) * line_ * most_steps + mod(row, line_)
                                 : left_address(writer, product, task.batch, index).offset;
-    builder.store({row_offsets_, row}, builder.index(offset));
+    builder.store({row_offsets_, row}, builder.index(floor_div(offset, segments.unit)));
   });
   first_row_ = unflatten(product.rows, task.rows.begin);
   for (Expr& position : first_row_) position = builder.bind(builder.index(position));
@@ -84,8 +90,9 @@ void LeftOperand::enter_segments(const Range& segments) {
   builder.repeat(segments.end - segments.begin, [&](const Expr& segment) {
     Index k = unflatten(segments_.axes, segments.begin + segment);
     k.resize(product_.depth.size(), 0);
-    builder.store({segment_offsets_, segment},
-                  builder.index(offset_along_k(writer_, product_, k) - origin));
+    if (segments_.unit > 1) k.back() = k.back() * segments_.unit;
+    const Expr offset = offset_along_k(writer_, product_, k) - origin;
+    builder.store({segment_offsets_, segment}, builder.index(floor_div(offset, segments_.unit)));
   });
 }
 
@@ -110,6 +117,9 @@ void LeftOperand::describe(MicrokernelCall& call, const Expr& k) const {
       left_address(writer_, product_, task_.batch, Index(product_.rows.size())).buffer;
   call.left = packed_ ? loop::Address{*packed_, 0} : loop::Address{source, k * segments_.stride};
   call.stride = packed_ ? line_ : segments_.stride;
+  for (const Value& table : product_.left_tables) {
+    call.left_tables.push_back(writer_.address_of(table, Index(table.rank())));
+  }
   call.row_offsets = row_offsets_;
   call.segment_offsets = segment_offsets_;
 }

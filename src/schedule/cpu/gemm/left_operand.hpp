@@ -13,6 +13,9 @@ struct Segments {
   Shape axes;
   Expr length = 1;
   Expr stride = 1;
+  /// If the left operand is rounded, a segment is a block of this size. Its offsets then count
+  /// blocks, and so serve the scales too.
+  std::int64_t unit = 1;
 
   [[nodiscard]] Expr count() const { return product(axes); }
 };

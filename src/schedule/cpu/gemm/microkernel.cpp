@@ -11,22 +11,24 @@ std::string microkernel_name(const Microkernel& kind, const KnownOfCall& known) 
   const auto text = [](const std::optional<std::int64_t>& x) {
     return x ? std::to_string(*x) : "any";
   };
-  return fmt::format("panel_{}_{}x{}_of_{}_by_{}_into_{}{}{}{}", to_string(kind.dtype), kind.height,
-                     kind.columns, kind.width, text(known.stride), text(known.sums_stride),
-                     known.is_plain ? "_plain" : "", kind.prefetches ? "" : "_cached",
+  return fmt::format("panel_{}_{}x{}_of_{}_by_{}_into_{}_for_{}{}{}{}{}", to_string(kind.dtype),
+                     kind.height, kind.columns, kind.width, text(known.stride),
+                     text(known.sums_stride), text(known.length), known.is_plain ? "_plain" : "",
+                     known.looks_ahead ? "" : "_alone", kind.prefetches ? "" : "_cached",
                      to_string(kind.format));
 }
 
-loop::Routine emit_dequantizing(std::string name, const Microkernel& kind, int lanes) {
+loop::Routine emit_unpacking(std::string name, const Microkernel& kind, int lanes) {
   const PanelFormat& format = kind.format;
   loop::Builder builder;
-  const loop::Buffer wide = builder.new_buffer(kind.dtype);
+  const loop::Buffer wide = builder.new_buffer(format.unpacked().stored.value_or(kind.dtype));
   const loop::Buffer panel = builder.new_buffer(format.stored.value());
-  const std::vector<loop::Buffer> tables = format.new_tables(builder);
+  const std::vector<loop::Buffer> tables = new_buffers(builder, format.tables);
   const Symbol segments = Symbol::extent("segments");
   const Symbol length = Symbol::extent("length");
   const Symbol ahead = Symbol::bounded("ahead");
   const Expr lane = builder.lanes(lanes);
+  const Expr table_ahead = builder.let(format.table_distance(ahead, length));
 
   builder.repeat(segments, [&](const Expr& segment) {
     const Expr first = builder.let(segment * length * kind.width);
@@ -35,6 +37,7 @@ loop::Routine emit_dequantizing(std::string name, const Microkernel& kind, int l
     for (const loop::Buffer& table : tables) {
       rows.push_back({table, format.table_offset(kind.width, segment, length, 0)});
     }
+    prefetch_table_rows(builder, rows, kind.width, table_ahead);
     const PanelReader reader(builder, format, kind.dtype, lanes, kind.width, kind.width,
                              {panel, first}, rows);
     builder.repeat(length, [&](const Expr& step) {
@@ -43,8 +46,8 @@ loop::Routine emit_dequantizing(std::string name, const Microkernel& kind, int l
         builder.emit(loop::Prefetch{{panel, ahead + start + i}});
       }
       const std::vector<Register> words = reader.load(step);
-      Expr place = start * format.group + lane;
-      for (int part = 0; part < format.group; ++part) {
+      Expr place = start * format.parts() + lane;
+      for (int part = 0; part < format.parts(); ++part) {
         for (const Register& vector : reader.decode(words, step, part)) {
           builder.store({wide, place}, vector);
           place = place + lanes;
@@ -62,17 +65,20 @@ loop::Routine emit_dequantizing(std::string name, const Microkernel& kind, int l
 }  // namespace
 
 void multiply_panel(KernelWriter& writer, const Microkernel& kind, const MicrokernelCall& call) {
-  const KnownOfCall known = {call.stride.constant(), call.sums_stride.constant(),
-                             call.segments == 1 && mod(call.length, unroll_factor) == 0};
+  const KnownOfCall known = {.stride = call.stride.constant(),
+                             .sums_stride = call.sums_stride.constant(),
+                             .length = short_length(kind.format, call.length),
+                             .is_plain = call.segments == 1 && mod(call.length, unroll_factor) == 0,
+                             .looks_ahead = call.ahead != 0};
   const std::string name = microkernel_name(kind, known);
-  const int lanes = writer.library.target().lanes(kind.dtype);
+  const Target& target = writer.library.target();
   const int routine =
-      writer.library.helper(name, [&] { return emit_microkernel(name, kind, lanes, known); });
+      writer.library.helper(name, [&] { return emit_microkernel(name, kind, target, known); });
   loop::Call made = {
       routine,
       ir::joined(
           {call.left, {call.row_offsets, 0}, {call.segment_offsets, 0}, call.panel, call.sums},
-          call.tables),
+          ir::joined(call.tables, call.left_tables)),
       {call.rows, call.segments, call.length, call.stride, call.sums_stride, call.accumulate,
        call.ahead, call.panel_stride, call.table_stride}};
   std::vector<RowHint> hints = call.hints;
@@ -84,12 +90,12 @@ void multiply_panel(KernelWriter& writer, const Microkernel& kind, const Microke
   writer.builder.emit(std::move(made));
 }
 
-void dequantize_panel(KernelWriter& writer, const Microkernel& kind, const MicrokernelCall& call,
-                      loop::Buffer wide) {
-  const std::string name = fmt::format("dequantize_{}{}", kind.width, to_string(kind.format));
+void unpack_panel(KernelWriter& writer, const Microkernel& kind, const MicrokernelCall& call,
+                  loop::Buffer wide) {
+  const std::string name = fmt::format("unpack_{}{}", kind.width, to_string(kind.format));
   const int lanes = writer.library.target().lanes(kind.dtype);
   const int routine =
-      writer.library.helper(name, [&] { return emit_dequantizing(name, kind, lanes); });
+      writer.library.helper(name, [&] { return emit_unpacking(name, kind, lanes); });
   writer.builder.emit(loop::Call{routine,
                                  ir::joined({{wide, 0}, call.panel}, call.tables),
                                  {call.segments, call.length, call.ahead}});

@@ -39,7 +39,8 @@ inline constexpr std::size_t most_row_hints = 3;
 /// K is `segments` segments of `length` steps. A segment is a stretch along which the left operand
 /// has one stride, such as one line of a convolution's window, or a block of quantized weights. The
 /// left operand's element for a row at position `k` of a segment is at
-/// `row_offsets[row] + segment_offsets[segment] + k * stride`.
+/// `row_offsets[row] + segment_offsets[segment] + k * stride`. If it is rounded, those offsets
+/// count whole segments, and are the places of their entries in `left_tables`.
 struct MicrokernelCall {
   loop::Address left;
   loop::Buffer row_offsets;
@@ -64,12 +65,13 @@ struct MicrokernelCall {
   Expr table_stride = 0;
 
   std::vector<RowHint> hints = {};
+  std::vector<loop::Address> left_tables = {};
 };
 
 void multiply_panel(KernelWriter& writer, const Microkernel& kind, const MicrokernelCall& call);
 
-/// Writes what `call` would read of a quantized panel to `wide`, as a plain one.
-void dequantize_panel(KernelWriter& writer, const Microkernel& kind, const MicrokernelCall& call,
-                      loop::Buffer wide);
+/// Writes what `call` would read of a panel of codes to `wide`, in the format `unpacked()`.
+void unpack_panel(KernelWriter& writer, const Microkernel& kind, const MicrokernelCall& call,
+                  loop::Buffer wide);
 
 }  // namespace plait::schedule::cpu

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "schedule/cpu/gemm/block_scales.hpp"
 #include "schedule/cpu/gemm/row_tiles.hpp"
+#include "target/integer_dots.hpp"
 
 namespace plait::schedule::cpu {
 namespace {
@@ -10,20 +12,19 @@ namespace {
 using loop::Buffer;
 
 constexpr std::int32_t even_bytes = 0x00ff00ff;
+/// So many pairs of products of a 4-bit code and an i8 sum to less than an i16 holds.
+constexpr int dots_in_halves = 8;
 
 class MicrokernelEmitter {
  public:
-  /// With a stride that is known only at run time, each unrolled step would take a register for
-  /// each row, so there is no unrolling. Nor is there for dot products: LLVM would reorder
-  /// the additions that follow `vpmaddwd`, and run out of registers. A step of words is long
-  /// enough as it is.
-  MicrokernelEmitter(const Microkernel& kind, int lanes, const KnownOfCall& known)
+  MicrokernelEmitter(const Microkernel& kind, const Target& target, const KnownOfCall& known)
       : kind_(kind),
-        lanes_(lanes),
-        vectors_(kind.columns / lanes),
+        lanes_(target.lanes(kind.dtype)),
+        vectors_(kind.columns / lanes_),
         step_size_(kind.format.step_size(kind.width)),
         known_(known),
-        unroll_(known.stride && kind.format.group == 1 ? unroll_factor : 1),
+        dot_(choose_dot(integer_dots(target))),
+        unroll_(steps_in_an_iteration()),
         prefetches_(prefetches_in_an_iteration()) {
     for (std::size_t i = 0; i < hint_count(kind); ++i) {
       hints_.push_back(builder_.new_buffer(DType::u8));
@@ -36,9 +37,14 @@ class MicrokernelEmitter {
     const RowTiles tiles(builder_, rows_, kind_.height);
     pace_ = builder_.let(ceil_div(unroll_ * step_size_ / std::max(prefetches_, 1),
                                   kind_.height == 1 ? 1 : tiles.parts()));
+    if (looks_ahead_in_tables())
+      table_ahead_ = builder_.let(kind_.format.table_distance(ahead_, length()));
     tiles.for_each([&](const Expr& number, const Range& rows) {
       if (!hints_.empty()) follow_hints(rows);
-      tiles.for_height(rows, [&](int height) { emit_tile(height, {rows.begin, number}); });
+      tiles.for_height(rows, [&](int height) {
+        const Tile tile = {rows.begin, number, height};
+        kind_.format.is_scaled() ? emit_scaled_tile(tile) : emit_tile(tile);
+      });
     });
     const std::vector<Buffer> operands = {left_, row_offsets_, segment_offsets_, panel_, sums_};
     const std::vector<Symbol> sizes = {rows_,   segments_,     length_,
@@ -46,7 +52,7 @@ class MicrokernelEmitter {
                                        ahead_,  panel_stride_, table_stride_};
     return {.kind = loop::Routine::Kind::helper,
             .name = std::move(name),
-            .buffers = ir::joined(ir::joined(operands, tables_), hints_),
+            .buffers = ir::joined(ir::joined(operands, tables_), ir::joined(left_tables_, hints_)),
             .integers = ir::joined(sizes, hint_strides_),
             .body = builder_.finish()};
   }
@@ -55,22 +61,48 @@ class MicrokernelEmitter {
   struct Tile {
     Expr first_row;
     Expr number;
+    int height;
   };
   /// A register for each vector of each row.
   using Sums = std::vector<std::vector<Register>>;
 
   /// What stays the same during a segment of K.
   struct Segment {
+    /// For each row, its offset and its elements.
+    std::vector<Expr> offsets;
     std::vector<Buffer> rows;
-    /// One for each panel that it takes.
+    /// These have one entry for each panel that it takes.
     std::vector<PanelReader> readers;
-    std::vector<Buffer> overflow_flags;
+    std::vector<std::vector<loop::Address>> tables;
+    std::vector<Buffer> prefetched;
   };
+
+  [[nodiscard]] loop::Dot choose_dot(const IntegerDots& dots) const {
+    const PanelFormat& format = kind_.format;
+    if (!format.is_scaled() || format.left == DType::i16) {
+      return {format.left.value_or(DType::i16), format.has_overflow_flags()};
+    }
+    return {dots.code_dtype, format.weights->bits <= 4, dots.sums_in_halves};
+  }
+
+  /// With a stride that is known only at run time, each unrolled step would take a register for
+  /// each row. A step of words or of interleaved bytes is long enough as it is.
+  [[nodiscard]] int steps_in_an_iteration() const {
+    const PanelFormat& format = kind_.format;
+    if (!format.is_scaled()) return known_.stride && format.group == 1 ? unroll_factor : 1;
+    if (known_.length) return static_cast<int>(*known_.length);
+    return std::max((dot_.in_halves ? dots_in_halves : unroll_factor) / format.parts(), 1);
+  }
+
+  [[nodiscard]] Expr length() const { return known_.length ? Expr(*known_.length) : length_; }
+  [[nodiscard]] bool looks_ahead_in_tables() const {
+    return prefetches_ > 0 && !tables_.empty() && !kind_.format.has_overflow_flags();
+  }
 
   /// The tiles share the prefetching of the next panel evenly. Two are enough to cover all its
   /// lines, but a single row has to do it alone.
   [[nodiscard]] int prefetches_in_an_iteration() const {
-    if (!kind_.prefetches) return 0;
+    if (!kind_.prefetches || !known_.looks_ahead) return 0;
     const DType stored = kind_.format.stored.value_or(kind_.dtype);
     const int lines = unroll_ * step_size_ / elements_in_a_line(stored);
     return std::max(kind_.height == 1 ? lines : lines / 2, 1);
@@ -84,69 +116,128 @@ class MicrokernelEmitter {
     });
   }
 
-  void emit_tile(int height, const Tile& tile) {
-    Sums sums(height);
-    for (auto& row : sums) {
-      for (int i = 0; i < vectors_; ++i) {
-        row.push_back(builder_.variable(builder_.literal(traits(kind_.dtype).zero, lanes_)));
-      }
-    }
-    builder_.repeat(known_.is_plain ? Expr(1) : segments_,
-                    [&](const Expr& segment) { emit_segment(sums, tile, segment); });
+  void emit_tile(const Tile& tile) {
+    const Sums sums = new_sums(tile, [&](int) { return zeros(kind_.dtype); });
+    for_each_segment(tile, [&](const Segment& segment) { add_segment(sums, segment); });
     builder_.when_less(
         0, accumulate_, [&] { write_sums(sums, tile, true); },
         [&] { write_sums(sums, tile, false); });
   }
 
-  void emit_segment(const Sums& sums, const Tile& tile, const Expr& number) {
-    Segment segment;
-    const Symbol start = builder_.bind(builder_.load({segment_offsets_, number}));
-    for (int row = 0; row < std::ssize(sums); ++row) {
-      const Symbol offset = builder_.bind(builder_.load({row_offsets_, tile.first_row + row}));
-      segment.rows.push_back(builder_.alias(left_.dtype, {left_, offset + start}));
+  /// The registers hold the integer sums of one block, and those of all blocks stay in memory.
+  void emit_scaled_tile(const Tile& tile) {
+    builder_.when_less(accumulate_, 1, [&] {
+      write_sums(Sums(tile.height, std::vector(vectors_, zeros(kind_.dtype))), tile, false);
+    });
+    const Buffer start = first_sum_of(tile);
+    for_each_segment(tile, [&](const Segment& segment) {
+      const BlockScales scales = scales_of(segment);
+      const Sums dots = new_sums(tile, [&](int row) { return scales.first_sum(row); });
+      add_segment(dots, segment);
+      scales.add_scaled(dots, [&](int row, int vector) { return sum_at(start, row, vector); });
+    });
+  }
+
+  Sums new_sums(const Tile& tile, const std::function<Register(int row)>& first) {
+    Sums sums(tile.height);
+    for (int row = 0; row < tile.height; ++row) {
+      const Register value = first(row);
+      for (int i = 0; i < vectors_; ++i) sums[row].push_back(builder_.variable(value));
     }
+    return sums;
+  }
+
+  void for_each_segment(const Tile& tile, const std::function<void(const Segment&)>& body) {
+    builder_.repeat(known_.is_plain ? Expr(1) : segments_, [&](const Expr& number) {
+      Segment segment;
+      const Symbol start = builder_.bind(builder_.load({segment_offsets_, number}));
+      const Expr unit = kind_.format.is_scaled() ? length() * kind_.format.group : 1;
+      for (int row = 0; row < tile.height; ++row) {
+        const Symbol offset = builder_.bind(builder_.load({row_offsets_, tile.first_row + row}));
+        segment.offsets.push_back(offset + start);
+        segment.rows.push_back(builder_.alias(left_.dtype, {left_, (offset + start) * unit}));
+      }
+      for (int i = 0; i * kind_.width < kind_.columns; ++i) add_panel(segment, tile, number, i);
+      body(segment);
+    });
+  }
+
+  /// Has `segment`, which has that `number`, take the `i`th panel.
+  void add_panel(Segment& segment, const Tile& tile, const Expr& number, int i) {
+    const Buffer panel =
+        builder_.alias(panel_.dtype, {panel_, panel_stride_ * i + number * length() * step_size_});
+    std::vector<loop::Address>& tables = segment.tables.emplace_back();
+    for (const Buffer& table : tables_) {
+      const Expr start = kind_.format.table_offset(kind_.width, number, length(), 0);
+      tables.push_back({table, table_stride_ * i + start});
+    }
+    if (looks_ahead_in_tables()) prefetch_table_rows(builder_, tables, kind_.width, table_ahead_);
+    segment.readers.emplace_back(builder_, kind_.format, kind_.dtype, lanes_, kind_.width,
+                                 std::min(kind_.width, kind_.columns), loop::Address{panel, 0},
+                                 tables);
+    const Expr earlier = tile.number * floor_div(length(), unroll_) * prefetches_;
+    segment.prefetched.push_back(builder_.alias(panel.dtype, {panel, ahead_ + earlier * pace_}));
+  }
+
+  BlockScales scales_of(const Segment& segment) {
+    BlockScales::Entries rows;
+    for (const Expr& offset : segment.offsets) {
+      std::vector<loop::Address>& entries = rows.emplace_back();
+      for (const Buffer& table : left_tables_) entries.push_back({table, offset});
+    }
+    BlockScales::Entries columns;
+    for (int column = 0; column < kind_.columns; column += lanes_) {
+      for (loop::Address& entry : columns.emplace_back(segment.tables[column / kind_.width])) {
+        entry.offset = entry.offset + column % kind_.width + lane_;
+      }
+    }
+    return {builder_, kind_.format, lanes_, std::move(rows), std::move(columns)};
+  }
+
+  void add_segment(const Sums& sums, const Segment& segment) {
     // Short tiles are rare, unless there are no others, and would take long to compile.
     const int unroll = 2 * std::ssize(sums) > kind_.height || std::ssize(sums) == 1 ? unroll_ : 1;
-    const Expr iterations = builder_.let(floor_div(length_, unroll_));
-    std::vector<Buffer> next;
-    for (int i = 0; i * kind_.width < kind_.columns; ++i) {
-      const Buffer panel =
-          builder_.alias(panel_.dtype, {panel_, panel_stride_ * i + number * length_ * step_size_});
-      std::vector<loop::Address> tables;
-      for (const Buffer& table : tables_) {
-        const Expr start_of_segment = kind_.format.table_offset(kind_.width, number, length_, 0);
-        tables.push_back({table, table_stride_ * i + start_of_segment});
-      }
-      if (kind_.format.has_overflow_flags()) {
-        segment.overflow_flags.push_back(builder_.alias(DType::boolean, tables.front()));
-      }
-      segment.readers.emplace_back(builder_, kind_.format, kind_.dtype, lanes_, kind_.width,
-                                   std::min(kind_.width, kind_.columns), loop::Address{panel, 0},
-                                   tables);
-      next.push_back(builder_.alias(
-          panel.dtype, {panel, ahead_ + tile.number * iterations * prefetches_ * pace_}));
-    }
-
+    const Expr iterations = builder_.let(floor_div(length(), unroll_));
     builder_.repeat(iterations, [&](const Expr& iteration) {
-      for (const Buffer& panel : next) {
+      for (const Buffer& panel : segment.prefetched) {
         for (int i = 0; i < prefetches_; ++i) {
           builder_.emit(loop::Prefetch{{panel, (iteration * prefetches_ + i) * pace_}});
         }
       }
-      builder_.repeat(unroll_ / unroll, [&](const Expr& part) {
-        for (int i = 0; i < unroll; ++i) emit_step(sums, segment, iteration * unroll_ + part + i);
+      through_halves(sums, [&](const Sums& partial) {
+        builder_.repeat(unroll_ / unroll, [&](const Expr& part) {
+          for (int i = 0; i < unroll; ++i)
+            emit_step(partial, segment, iteration * unroll_ + part + i);
+        });
       });
     });
-    if (known_.is_plain || unroll_ == 1) return;
+    if (known_.is_plain || unroll_ == 1 || kind_.format.is_scaled()) return;
     builder_.repeat(iterations * unroll_, length_,
                     [&](const Expr& step) { emit_step(sums, segment, step); });
+  }
+
+  /// Has `add` add to `sums`, by way of i16 if the dot products give those.
+  void through_halves(const Sums& sums, const std::function<void(const Sums&)>& add) {
+    if (!dot_.in_halves) return add(sums);
+    Sums halves = sums;
+    for (auto& row : halves) {
+      for (Register& x : row) x = builder_.variable(zeros(DType::i32));
+    }
+    add(halves);
+    const Register ones = builder_.literal(zeros(DType::i32), 0x00010001);
+    for (std::size_t row = 0; row < sums.size(); ++row) {
+      for (int i = 0; i < vectors_; ++i) {
+        builder_.assign(sums[row][i],
+                        builder_.dot({DType::i16}, sums[row][i], halves[row][i], ones));
+      }
+    }
   }
 
   void emit_step(const Sums& sums, const Segment& segment, const Expr& step) {
     for (std::size_t panel = 0; panel < segment.readers.size(); ++panel) {
       if (!kind_.format.left) {
         add_outer_products(sums, segment, panel, step);
-      } else if (segment.overflow_flags.empty()) {
+      } else if (!kind_.format.has_overflow_flags()) {
         add_dots(sums, segment, panel, step, std::nullopt);
       } else {
         // In a flagged step, the even and the odd bytes go apart, so each pair has one product.
@@ -154,7 +245,8 @@ class MicrokernelEmitter {
           for (const std::int32_t bytes : {even_bytes, ~even_bytes})
             add_dots(sums, segment, panel, step, bytes);
         };
-        builder_.when(builder_.load({segment.overflow_flags[panel], step}), apart,
+        const auto& [flags, first] = segment.tables[panel].front();
+        builder_.when(builder_.load({flags, first + step}), apart,
                       [&] { add_dots(sums, segment, panel, step, std::nullopt); });
       }
     }
@@ -181,26 +273,32 @@ class MicrokernelEmitter {
   /// `kept` are the bits of the left operand's words that take part, if not all do.
   void add_dots(const Sums& sums, const Segment& segment, std::size_t panel, const Expr& step,
                 std::optional<std::int32_t> kept) {
-    const loop::Dot dot = {left_.dtype, kind_.format.has_overflow_flags()};
-    const std::vector<Register> right =
-        segment.readers[panel].decode(segment.readers[panel].load(step), step);
-    for (std::size_t row = 0; row < sums.size(); ++row) {
-      Register left =
-          builder_.load({builder_.alias(DType::i32, {segment.rows[row], 0}), step}, lanes_);
-      if (kept) left = builder_.binary(BinaryOp::bit_and, left, builder_.literal(left, *kept));
-      for (std::size_t i = 0; i < right.size(); ++i) {
-        const Register sum = sums[row][panel * right.size() + i];
-        builder_.assign(sum, builder_.dot(dot, sum, left, right[i]));
+    const int parts = kind_.format.parts();
+    const std::vector<Register> stored = segment.readers[panel].load(step);
+    for (int part = 0; part < parts; ++part) {
+      std::vector<Register> right = segment.readers[panel].decode(stored, step, part);
+      for (Register& x : right) {
+        if (x.dtype == DType::u32) x = builder_.bitcast(x, DType::i32);
+      }
+      for (std::size_t row = 0; row < sums.size(); ++row) {
+        const Buffer words = builder_.alias(DType::i32, {segment.rows[row], 0});
+        Register left = builder_.load({words, step * parts + part}, lanes_);
+        if (kept) left = builder_.binary(BinaryOp::bit_and, left, builder_.literal(left, *kept));
+        for (std::size_t i = 0; i < right.size(); ++i) {
+          const Register sum = sums[row][panel * right.size() + i];
+          // The operand that may be unsigned comes first.
+          builder_.assign(sum, kind_.format.is_scaled() ? builder_.dot(dot_, sum, right[i], left)
+                                                        : builder_.dot(dot_, sum, left, right[i]));
+        }
       }
     }
   }
 
   void write_sums(const Sums& sums, const Tile& tile, bool accumulate) {
-    const Expr stride = known_.sums_stride ? Expr(*known_.sums_stride) : sums_stride_;
-    const Buffer start = builder_.alias(kind_.dtype, {sums_, tile.first_row * stride});
-    for (int row = 0; row < std::ssize(sums); ++row) {
+    const Buffer start = first_sum_of(tile);
+    for (int row = 0; row < tile.height; ++row) {
       for (int i = 0; i < vectors_; ++i) {
-        const loop::Address address = {start, stride * row + column(i)};
+        const loop::Address address = sum_at(start, row, i);
         const Register sum = sums[row][i];
         builder_.store(
             address,
@@ -209,19 +307,30 @@ class MicrokernelEmitter {
     }
   }
 
-  [[nodiscard]] Expr column(int vector) const { return lane_ + Expr(vector) * lanes_; }
+  [[nodiscard]] Expr sums_stride() const {
+    return known_.sums_stride ? Expr(*known_.sums_stride) : sums_stride_;
+  }
+  Buffer first_sum_of(const Tile& tile) {
+    return builder_.alias(kind_.dtype, {sums_, tile.first_row * sums_stride()});
+  }
+  [[nodiscard]] loop::Address sum_at(Buffer first, int row, int vector) const {
+    return {first, sums_stride() * row + Expr(vector) * lanes_ + lane_};
+  }
+  Register zeros(DType dtype) { return builder_.literal(traits(dtype).zero, lanes_); }
 
   Microkernel kind_;
   int lanes_;
   int vectors_;
   int step_size_;
   KnownOfCall known_;
+  loop::Dot dot_;
   int unroll_;
   int prefetches_;
   loop::Builder builder_;
   Expr lane_;
   /// From one prefetch to the next.
   Expr pace_;
+  Expr table_ahead_;
 
   // The parameters, as `MicrokernelCall` describes them.
   Buffer left_ = builder_.new_buffer(kind_.format.left.value_or(kind_.dtype));
@@ -229,7 +338,8 @@ class MicrokernelEmitter {
   Buffer segment_offsets_ = builder_.new_buffer(DType::i64);
   Buffer panel_ = builder_.new_buffer(kind_.format.stored.value_or(kind_.dtype));
   Buffer sums_ = builder_.new_buffer(kind_.dtype);
-  std::vector<Buffer> tables_ = kind_.format.new_tables(builder_);
+  std::vector<Buffer> tables_ = new_buffers(builder_, kind_.format.tables);
+  std::vector<Buffer> left_tables_ = new_buffers(builder_, kind_.format.left_tables);
   Symbol rows_ = Symbol::extent("rows");
   Symbol segments_ = Symbol::extent("segments");
   Symbol length_ = Symbol::extent("length");
@@ -245,14 +355,19 @@ class MicrokernelEmitter {
 
 }  // namespace
 
+std::optional<std::int64_t> short_length(const PanelFormat& format, const Expr& length) {
+  const bool is_short = format.is_scaled() && length.offset() * format.parts() <= dots_in_halves;
+  return is_short ? length.constant() : std::nullopt;
+}
+
 std::size_t hint_count(const Microkernel& kind) {
   // A single row waits for its weights, and for nothing else.
   return kind.height == 1 || !kind.prefetches ? 0 : most_row_hints;
 }
 
-loop::Routine emit_microkernel(std::string name, const Microkernel& kind, int lanes,
+loop::Routine emit_microkernel(std::string name, const Microkernel& kind, const Target& target,
                                const KnownOfCall& known) {
-  return MicrokernelEmitter(kind, lanes, known).emit(std::move(name));
+  return MicrokernelEmitter(kind, target, known).emit(std::move(name));
 }
 
 }  // namespace plait::schedule::cpu

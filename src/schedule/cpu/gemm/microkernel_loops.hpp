@@ -9,15 +9,22 @@ namespace plait::schedule::cpu {
 struct KnownOfCall {
   std::optional<std::int64_t> stride;
   std::optional<std::int64_t> sums_stride;
+  /// As `short_length` gives it.
+  std::optional<std::int64_t> length;
   /// One segment, of whole iterations.
   bool is_plain = false;
+  /// Off, the next panel is in cache already.
+  bool looks_ahead = true;
 };
+
+/// The steps of a scaled block, if they are so few that they are unrolled whole.
+std::optional<std::int64_t> short_length(const PanelFormat& format, const Expr& length);
 
 /// How many `RowHint`s the microkernel takes.
 std::size_t hint_count(const Microkernel& kind);
 
 /// Its parameters are those of a `MicrokernelCall`, in order.
-loop::Routine emit_microkernel(std::string name, const Microkernel& kind, int lanes,
+loop::Routine emit_microkernel(std::string name, const Microkernel& kind, const Target& target,
                                const KnownOfCall& known);
 
 }  // namespace plait::schedule::cpu

@@ -22,8 +22,24 @@ PanelFormat PanelFormat::of(const Product& product) {
         product.width / static_cast<int>(product.tables.front().shape().back().offset());
   } else if (product.form == ir::PanelForm::interleaved) {
     format.group = static_cast<int>(product.panels.shape().back().offset());
+  } else if (product.form == ir::PanelForm::rounded) {
+    format.group = 2;
+  }
+  for (const Value& table : product.left_tables) format.left_tables.push_back(table.dtype());
+  if (product.form == ir::PanelForm::interleaved || format.is_scaled()) {
     format.left = product.left_source.dtype();
   }
+  return format;
+}
+
+int PanelFormat::parts() const {
+  return left ? group * static_cast<int>(byte_size(*left)) / ir::word_bytes : group;
+}
+
+PanelFormat PanelFormat::unpacked() const {
+  if (!is_scaled()) return {};
+  PanelFormat format = *this;
+  format.group = group / parts();
   return format;
 }
 
@@ -34,10 +50,14 @@ Expr PanelFormat::table_offset(int width, const Expr& segment, const Expr& lengt
   return (segment * length + step) * group * (width / columns_per_scale);
 }
 
-std::vector<loop::Buffer> PanelFormat::new_tables(loop::Builder& builder) const {
+Expr PanelFormat::table_distance(const Expr& elements, const Expr& length) const {
+  return columns_per_scale == 1 ? floor_div(elements, max(length, 1)) : 0;
+}
+
+std::vector<loop::Buffer> new_buffers(loop::Builder& builder, const std::vector<DType>& dtypes) {
   std::vector<loop::Buffer> buffers;
-  buffers.reserve(tables.size());
-  for (const DType dtype : tables) buffers.push_back(builder.new_buffer(dtype));
+  buffers.reserve(dtypes.size());
+  for (const DType dtype : dtypes) buffers.push_back(builder.new_buffer(dtype));
   return buffers;
 }
 
@@ -48,8 +68,18 @@ std::string to_string(const PanelFormat& format) {
                   format.group);
   if (format.left) text += fmt::format("_and_{}", to_string(*format.left));
   for (const DType table : format.tables) text += fmt::format("_{}", to_string(table));
+  if (format.is_scaled()) text += "_scaled";
   if (format.columns_per_scale > 1) text += fmt::format("_for_{}", format.columns_per_scale);
   return text;
+}
+
+void prefetch_table_rows(loop::Builder& builder, const std::vector<loop::Address>& rows, int width,
+                         const Expr& ahead) {
+  for (const auto& [table, offset] : rows) {
+    for (int i = 0; i < width; i += elements_in_a_line(table.dtype)) {
+      builder.emit(loop::Prefetch{{table, offset + ahead + i}});
+    }
+  }
 }
 
 PanelReader::PanelReader(loop::Builder& builder, const PanelFormat& format, DType dtype, int lanes,
@@ -64,7 +94,7 @@ PanelReader::PanelReader(loop::Builder& builder, const PanelFormat& format, DTyp
       elements_(std::move(elements)),
       tables_(std::move(tables)),
       lane_(builder.lanes(lanes_)) {
-  if (format.weights == nullptr || format.columns_per_scale > 1) return;
+  if (format.weights == nullptr || format.is_scaled() || format.columns_per_scale > 1) return;
   for (const auto& [buffer, offset] : tables_) {
     std::vector<Register>& row = table_rows_.emplace_back();
     for (int i = 0; i < vectors_; ++i) {
@@ -88,7 +118,9 @@ std::vector<Register> PanelReader::decode(std::vector<Register> stored, const Ex
   loop::Builder& builder = *builder_;
   for (int i = 0; i < vectors_; ++i) {
     Register& x = stored[i];
-    if (format_.left) {
+    if (format_.is_scaled()) {
+      if (format_.parts() > 1) x = codes_for_dot(x, part);
+    } else if (format_.left) {
       if (format_.left == DType::i16) x = builder.cast(x, DType::i16);
     } else if (format_.weights == nullptr) {
       x = builder.cast(x, dtype_);
@@ -115,9 +147,6 @@ Register PanelReader::code_as_float(Register words, int part) const {
   constexpr int fraction_bits = 23;
   constexpr int half_word = 16;
   loop::Builder& builder = *builder_;
-  const auto with = [&](BinaryOp op, Register x, double y) {
-    return builder.binary(op, x, builder.literal(x, y));
-  };
   const ir::WeightFormat& format = *format_.weights;
   int place = place_in_word(format, part);
   if (place >= half_word) {
@@ -129,6 +158,23 @@ Register PanelReader::code_as_float(Register words, int part) const {
   const Register bits = with(BinaryOp::bit_or, code, std::bit_cast<std::uint32_t>(power));
   return with(BinaryOp::sub, builder.bitcast(bits, DType::f32),
               double{power} + bias_in_words(format, tables_.size() > 1));
+}
+
+/// Words of four neighbours along K as bytes, which takes one mask; or of two as i16.
+Register PanelReader::codes_for_dot(Register words, int part) const {
+  const ir::WeightFormat& format = *format_.weights;
+  const std::uint32_t code_mask = (1U << format.bits) - 1;
+  const auto masked = [&](int code, std::uint32_t mask) {
+    return with(BinaryOp::bit_and, with(BinaryOp::shift_right, words, place_in_word(format, code)),
+                mask);
+  };
+  if (format_.left == DType::i8) return masked(part * ir::word_bytes, code_mask * 0x01010101);
+  return builder_->binary(BinaryOp::bit_or, masked(2 * part, code_mask),
+                          with(BinaryOp::shift_left, masked(2 * part + 1, code_mask), 16));
+}
+
+Register PanelReader::with(BinaryOp op, Register x, double y) const {
+  return builder_->binary(op, x, builder_->literal(x, y));
 }
 
 Register PanelReader::table_entry(std::size_t table, int vector, const Expr& k) const {

@@ -34,20 +34,37 @@ struct PanelFormat {
   /// If 1, a table of scales has a row for each segment of K. Otherwise it has one for each
   /// position, with an entry for so many columns.
   int columns_per_scale = 1;
+  /// If the left operand is rounded in blocks, its tables: the scales, and perhaps the totals. A
+  /// segment of K is then a block.
+  std::vector<DType> left_tables = {};
 
   static PanelFormat of(const Product& product);
 
-  [[nodiscard]] bool has_overflow_flags() const { return left && !tables.empty(); }
+  [[nodiscard]] bool is_scaled() const { return !left_tables.empty(); }
+  [[nodiscard]] bool has_overflow_flags() const { return left && !is_scaled() && !tables.empty(); }
   /// The elements of one step.
-  [[nodiscard]] int step_size(int width) const { return left ? width * group : width; }
+  [[nodiscard]] int step_size(int width) const {
+    return left && !is_scaled() ? width * group : width;
+  }
+  /// The multiply-adds or dot products that one step has for each vector.
+  [[nodiscard]] int parts() const;
+  /// That of a copy in which each of those is a step.
+  [[nodiscard]] PanelFormat unpacked() const;
   /// Where a table's entries for `step` of `segment` start, if each segment has `length` steps.
   [[nodiscard]] Expr table_offset(int width, const Expr& segment, const Expr& length,
                                   const Expr& step) const;
-  [[nodiscard]] std::vector<loop::Buffer> new_tables(loop::Builder& builder) const;
+  /// How far apart the tables' entries are for two places of the panels, at the start of segments.
+  [[nodiscard]] Expr table_distance(const Expr& elements, const Expr& length) const;
 };
+
+std::vector<loop::Buffer> new_buffers(loop::Builder& builder, const std::vector<DType>& dtypes);
 
 /// Empty for the default.
 std::string to_string(const PanelFormat& format);
+
+/// Prefetches the `width` entries that lie `ahead` of each of `rows`.
+void prefetch_table_rows(loop::Builder& builder, const std::vector<loop::Address>& rows, int width,
+                         const Expr& ahead);
 
 /// Reads one panel during one segment of K.
 class PanelReader {
@@ -58,13 +75,14 @@ class PanelReader {
 
   /// The vectors of `step`, as they are stored.
   [[nodiscard]] std::vector<loop::Register> load(const Expr& step) const;
-  /// From those, the right operand at the `part`th position of the step; for dot products, at all
-  /// of them.
+  /// From those, the right operand of the step's `part`th multiply-add or dot product.
   [[nodiscard]] std::vector<loop::Register> decode(std::vector<loop::Register> stored,
                                                    const Expr& step, int part = 0) const;
 
  private:
   [[nodiscard]] loop::Register code_as_float(loop::Register words, int part) const;
+  [[nodiscard]] loop::Register codes_for_dot(loop::Register words, int part) const;
+  [[nodiscard]] loop::Register with(BinaryOp op, loop::Register x, double y) const;
   [[nodiscard]] loop::Register table_entry(std::size_t table, int vector, const Expr& k) const;
 
   loop::Builder* builder_;

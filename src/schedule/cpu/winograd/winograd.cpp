@@ -4,6 +4,7 @@
 #include "ir/packed/winograd.hpp"
 
 #include "schedule/cpu/generators.hpp"
+#include "schedule/cpu/rounding.hpp"
 #include "schedule/cpu/tasks.hpp"
 #include "schedule/cpu/winograd/winograd_guard.hpp"
 
@@ -41,30 +42,32 @@ class TileTransform {
     return boxes.tasks;
   }
 
-  /// Writes the first `rows` of the tile's result.
-  void emit(const Index& tile, const Read& read, const Expr& rows, const WriteRow& write) {
-    for_each_line(size_, [&](Evaluator& evaluator, const Expr& column, const Expr& channel) {
-      const Line line =
-          transform([&](int row) { return read(evaluator, {tile, row, column, channel}); });
-      for (int row = 0; row < std::ssize(line); ++row)
-        evaluator.store(halfway(row, column, channel), line[row]);
+  /// Writes the first `rows` of the tile's result. `end_row` follows all the channels of each.
+  void emit(const Index& tile, const Read& read, const Expr& rows, const WriteRow& write,
+            const std::function<void(const Expr& row)>& end_row = nullptr) {
+    builder_.repeat(size_, [&](const Expr& column) {
+      for_each_channel([&](Evaluator& evaluator, const Expr& channel) {
+        const Line line =
+            transform([&](int row) { return read(evaluator, {tile, row, column, channel}); });
+        for (int row = 0; row < std::ssize(line); ++row)
+          evaluator.store(halfway(row, column, channel), line[row]);
+      });
     });
-    for_each_line(rows, [&](Evaluator& evaluator, const Expr& row, const Expr& channel) {
-      write(evaluator, {tile, row, 0, channel},
-            transform([&](int column) { return evaluator.load(halfway(row, column, channel)); }));
+    builder_.repeat(rows, [&](const Expr& row) {
+      for_each_channel([&](Evaluator& evaluator, const Expr& channel) {
+        write(evaluator, {tile, row, 0, channel},
+              transform([&](int column) { return evaluator.load(halfway(row, column, channel)); }));
+      });
+      if (end_row) end_row(row);
     });
   }
 
  private:
-  void for_each_line(const Expr& count,
-                     const std::function<void(Evaluator&, const Expr&, const Expr&)>& body) {
+  void for_each_channel(const std::function<void(Evaluator&, const Expr&)>& body) {
     const int lanes = lanes_for(channels_, writer_.library.target().lanes(DType::f32));
-    builder_.repeat(count, [&](const Expr& line) {
-      for_each_vector(builder_, channels_, lanes, {0, ceil_div(channels_, lanes)},
-                      [&](const Expr& channel, const Strip& strip) {
-                        Evaluator evaluator = Evaluator(writer_).within(strip);
-                        body(evaluator, line, channel);
-                      });
+    for_each_vector(builder_, channels_, lanes, [&](const Expr& channel, const Strip& strip) {
+      Evaluator evaluator = Evaluator(writer_).within(strip);
+      body(evaluator, channel);
     });
   }
 
@@ -138,15 +141,24 @@ Expr emit_winograd_input(KernelWriter& writer) {
     }
     return evaluator.load(writer.address_of(input.image, index), inside);
   };
-  const auto write = [](Evaluator& evaluator, TilePlace at, const TileTransform::Line& row) {
+  const Expr channels = points.shape().back();
+  const RoundingEpilogue rounding(writer, channels * (side + 2));
+  const auto write = [&](Evaluator& evaluator, TilePlace at, const TileTransform::Line& row) {
     for (const Register& x : row) {
-      evaluator.finish_anchor(in_points(at), x);
+      rounding.staging(evaluator, at.column * channels + at.channel)
+          .finish_anchor(in_points(at), x);
       at.column = at.column + 1;
     }
   };
   TileTransform transform(writer, points.shape(), ir::winograd_input_matrix(points));
-  return transform.for_each_tile(
-      [&](const Index& tile) { transform.emit(tile, read, side + 2, write); });
+  return transform.for_each_tile([&](const Index& tile) {
+    transform.emit(tile, read, side + 2, write, [&](const Expr& row) {
+      for (int column = 0; column < side + 2; ++column) {
+        const Index first = writer.kernel.root_index(in_points({tile, row, column, 0}));
+        rounding.finish(channels * column, first, channels);
+      }
+    });
+  });
 }
 
 Expr emit_winograd_output(KernelWriter& writer) {

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "ir/packed/factors.hpp"
+#include "target/target.hpp"
+
+namespace plait::optimize {
+
+/// A product of f32 without padding, in block-scaled i16:
+///
+///     x[M, K] @ w[K, N]
+///     becomes   from_rounded_blocks(round_blocks(x)) @ from_rounded_panels(words, scales)
+///
+/// A convolution's blocks are each pixel's channels. Absent where rounding the operands would cost
+/// more than the dot products save.
+std::optional<ir::Value> product_in_i16(const ir::Factors& factors, bool is_stored,
+                                        const Target& target);
+
+}  // namespace plait::optimize

@@ -6,8 +6,6 @@ outputs disagree, or any measurement fails.
 
 import argparse
 import importlib.metadata
-import platform
-import re
 import signal
 import subprocess
 import sys
@@ -16,12 +14,14 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from harness import avx2, processor
 from harness.cache import cache_folder
 from harness.chart import as_chart
 from harness.report import as_tables
 from harness.results import Results, Row, load, save
-from harness.runtimes import PEERS
+from harness.runtimes import PEERS, openvino_precision
 from harness.settings import Settings
+from models import gguf
 from parts import PARTS, Measurement
 from prepare import framework_versions
 
@@ -44,8 +44,9 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     add("--threads", nargs="+", type=int, default=[1, 2], help="default: 1 2")
     add("--seconds", type=float, default=1.5, help="of turns for each contestant (default: 1.5)")
     add("--quick", action="store_true", help="by default, three models of the suite on one thread")
+    add("--avx2", action="store_true", help="hold Plait and all its peers to AVX2")
     add("--build", type=Path, default=BUILD, help="the build of Plait to measure (default: build)")
-    add("--results", type=Path, help="the JSON file (default: BUILD/bench/results.json)")
+    add("--results", type=Path, help="the JSON file (default: BUILD/bench/results[-avx2].json)")
     add("--chart", type=Path, help="the SVG file (default: beside the JSON file)")
     if parser.parse_args(words).quick:
         parser.set_defaults(**QUICK)
@@ -54,22 +55,25 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
         parser.error("--threads must be at least 1, and --seconds at least 0")
     if arguments.parts and not any(chosen(arguments)):
         parser.error("none of these parts has any of these models")
-    arguments.results = arguments.results or arguments.build / "bench" / "results.json"
+    name = "results-avx2.json" if arguments.avx2 else "results.json"
+    arguments.results = arguments.results or arguments.build / "bench" / name
     arguments.chart = arguments.chart or arguments.results.with_suffix(".svg")
     return arguments
 
 
 def chosen(arguments: argparse.Namespace) -> Iterator[tuple[str, Measurement]]:
+    given = set()
     for part in arguments.parts:
         for model, measurement in PARTS[part].items():
-            if model in arguments.models:
+            if model in arguments.models and measurement not in given:
+                given.add(measurement)
                 yield f"{part}: {model}", measurement
 
 
 def setup() -> dict[str, str]:
-    named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     versions = {peer: importlib.metadata.version(peer) for peer in PEERS} | framework_versions()
-    return {"processor": named[1] if named else platform.machine(), **versions}
+    versions["openvino"] += f" ({openvino_precision()} by default)"
+    return {"processor": processor.description(), **versions, gguf.PACKAGE: gguf.VERSION}
 
 
 def measure(arguments: argparse.Namespace, record: Callable[[Row], None]) -> list[str]:
@@ -85,7 +89,8 @@ def measure(arguments: argparse.Namespace, record: Callable[[Row], None]) -> lis
                 for row in measurement(settings):
                     record(row)
                     if not row.agrees:
-                        faults.append(f"{name}: outputs disagree with --threads {row.threads}")
+                        where = f"in the table '{row.part}' with --threads {row.threads}"
+                        faults.append(f"{name}: outputs disagree {where}")
             except subprocess.CalledProcessError as error:
                 faults.append(f"{name}: {error}")
     return faults
@@ -94,6 +99,8 @@ def measure(arguments: argparse.Namespace, record: Callable[[Row], None]) -> lis
 def main() -> None:
     arguments = parse_arguments(sys.argv[1:])
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the scratch files go.
+    if arguments.avx2:
+        avx2.hold()
     stored, fresh = load(arguments.results), Results()
 
     def record(row: Row) -> None:

@@ -32,7 +32,7 @@ def download(repository: str) -> str:
 
 
 def checkpoint(model: Int4Decoder, folder: Path) -> str:
-    if not model.config:
+    if model.is_pretrained:
         return download(model.source)
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(model.source, **model.config)
@@ -53,7 +53,12 @@ def write_exact(source: Path, target: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", choices=INT4_DECODERS)
-    model = INT4_DECODERS[parser.parse_args().model]
+    parser.add_argument("--checkpoint", type=Path, help="only make this link to the download")
+    arguments = parser.parse_args()
+    model = INT4_DECODERS[arguments.model]
+    if arguments.checkpoint:
+        arguments.checkpoint.symlink_to(download(model.source))
+        return
     install_builder()
     with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
         source, made = checkpoint(model, Path(scratch, "source")), Path(scratch, "made")

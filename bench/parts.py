@@ -21,19 +21,29 @@ def for_each(
     return {case.name: partial(measure, case=case) for case in cases}
 
 
+def for_each_network(measure: Callable[..., Iterator[Row]]) -> dict[str, Measurement]:
+    return {f"train-{network}": partial(measure, network=network) for network in steps.TITLES}
+
+
+# Two parts share these contests, and a run of both has each once.
+SUITE_CONTESTS = for_each(SUITE, suite.measure_suite)
+
 # For each part, its measurements under their models' names.
 PARTS: dict[str, dict[str, Measurement]] = {
-    "suite": for_each(SUITE, suite.measure_suite),
+    "suite": SUITE_CONTESTS,
+    "fast": SUITE_CONTESTS | for_each_network(steps.measure_fast_training),
     "int8": for_each(QUANTIZED, suite.measure_quantized),
     "weights": for_each([NARROW_DECODING], suite.measure_narrow_weights),
     "generation": {
         name: partial(generation.measure_generation, model=model)
         for name, model in INT4_DECODERS.items()
     },
-    "training": {
-        f"train-{network}": partial(steps.measure_training, network=network)
-        for network in steps.TITLES
+    "perplexity": {
+        name: partial(generation.measure_perplexity, model=model)
+        for name, model in INT4_DECODERS.items()
+        if model.is_pretrained
     },
+    "training": for_each_network(steps.measure_training),
     "ranks": {f"ranks-{size}": partial(ranks.measure_ranks, batch=size) for size in ranks.BATCHES},
     "call": {"small-call": measure_call},
     "startup": for_each(ONE_FOR_EACH_FILE, measure_startup),

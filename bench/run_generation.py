@@ -1,4 +1,8 @@
-"""Reads a prompt, or decodes, with an int4 model: a worker, as `timing.py` describes."""
+"""Reads a prompt, or decodes, with an int4 model: a worker, as `timing.py` describes.
+
+Each request is the number of tokens that the cache holds at the turn's start. With none, the turn
+reads a prompt; otherwise it decodes.
+"""
 
 import argparse
 from functools import partial
@@ -6,30 +10,45 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.runtimes import REFERENCE
-from harness.timing import Call, serve
-from inference.shared_cache import PAST_TOKENS, PROMPT_TOKENS, SharedCacheDecoder
+from harness.runtimes import FAST, LLAMA, LLAMAS, REFERENCE
+from harness.timing import Call, serve_requests
+from inference.decoder import PROMPT_TOKENS, Decoder
+from inference.shared_cache import SharedCacheDecoder
+
+
+def open_decoder(runtime: str, path: Path, threads: int) -> Decoder:
+    if runtime not in LLAMAS:
+        return SharedCacheDecoder(runtime, path, threads)
+    from inference.llama import LlamaDecoder  # Only its own environment has llama.cpp.
+
+    return LlamaDecoder(path, threads, flash_attention=runtime == LLAMA)
+
+
+def start_turn(decoder: Decoder, request: str) -> Call:
+    if (past := int(request)) == 0:
+        return partial(decoder.read, 0, PROMPT_TOKENS)
+    decoder.seek(past)
+    return partial(decoder.next_token, restart=past)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runtime", choices=["plait", REFERENCE])
+    parser.add_argument("runtime", choices=["plait", FAST, REFERENCE, *LLAMAS])
     parser.add_argument("model", type=Path)
     parser.add_argument("threads", type=int)
-    parser.add_argument("phase", choices=["prompt", "decoding"])
-    parser.add_argument("outputs", type=Path, help="an .npz file for the logits that are checked")
+    work = parser.add_mutually_exclusive_group(required=True)
+    work.add_argument("--outputs", type=Path, help="an .npz file for the logits that are checked")
+    work.add_argument("--windows", type=Path, help="find the perplexity of this .npy file's rows")
     arguments = parser.parse_args()
 
-    decoder = SharedCacheDecoder(arguments.runtime, arguments.model, arguments.threads)
-    np.savez(arguments.outputs, *decoder.checked_logits())
-    read_prompt = partial(decoder.read, 0, PROMPT_TOKENS)
-    read_prompt()  # It fills the cache, and sizes the workspace.
-
-    def start_decoding() -> Call:
-        decoder.seen = PAST_TOKENS
-        return decoder.next_token
-
-    serve({}, start_decoding if arguments.phase == "decoding" else lambda: read_prompt)
+    decoder = open_decoder(arguments.runtime, arguments.model, arguments.threads)
+    if arguments.windows:
+        findings = {"perplexity": decoder.perplexity(np.load(arguments.windows))}
+    else:
+        findings = {}
+        np.savez(arguments.outputs, *decoder.checked_logits())
+        decoder.read(0, PROMPT_TOKENS)  # It sizes the workspace.
+    serve_requests(findings, partial(start_turn, decoder))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.runtimes import PEERS, library, open_for
+from harness.runtimes import MODULES, PEERS, library, open_for
 from harness.timing import Call, peak_megabytes, serve
 from inference.decoding import open_decoder
 from models.inputs import Feed
@@ -46,7 +46,7 @@ def serve_tokens(runtime: str, path: Path, threads: int, feed: Feed, outputs: Pa
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runtime", choices=["plait", "exported", *PEERS])
+    parser.add_argument("runtime", choices=["plait", *PEERS, *MODULES])
     parser.add_argument("model", type=Path)
     parser.add_argument("threads", type=int)
     parser.add_argument("feed", type=Path, help="an .npz file of the inputs")

@@ -12,12 +12,12 @@ if [[ ${1:-} == --format ]]; then
   exit
 fi
 
-# Our files that the build compiles, each of which may include a whole folder; then the one that the
+# Our files that the build compiles, each of which may include a whole folder; then those that the
 # benchmark compiles, whose flags clang-tidy infers. Headers are checked through them.
 translation_units() {
   python -c 'import json, sys; print(*(unit["file"] for unit in json.load(sys.stdin)), sep="\n")' \
     <build/compile_commands.json | grep --invert-match nanobind
-  echo bench/native/fma_peak.cpp
+  printf 'bench/native/%s.cpp\n' fma_peak hide_features read_memory
 }
 
 clang_tidy() {

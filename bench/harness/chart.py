@@ -1,4 +1,4 @@
-"""The suite's and the training steps' speed-ups, as an SVG chart.
+"""The suite's speed over ONNX Runtime's, in f32 and with `fast`, as an SVG chart.
 
 Bars start at 1x on a logarithmic scale, so a loss points left, as far as the same gain points
 right. The chart has no background, and its colours show on light pages and on dark ones.
@@ -6,7 +6,7 @@ right. The chart has no background, and its colours show on light pages and on d
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from html import escape
 from statistics import geometric_mean
 
@@ -14,19 +14,23 @@ from harness.report import thread_text
 from harness.results import Results, Row
 from harness.runtimes import REFERENCE
 
-INK, GAIN, LOSS = "#7a828c", "#3b8bd9", "#e0662b"
+INK = "#7a828c"
+COLOURS = {"suite": "#3b8bd9", "fast": "#e0912b"}  # For each part, whose bars lie in this order.
+MEAN = "Geometric mean"
 TICKS = (0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4, 8)
 # In pixels.
-LABELS, PANEL, GUTTER, FIGURE, LINE, BAR, TOP = 160, 280, 24, 40, 20, 12, 2.5
+LABELS, PANEL, GUTTER, FIGURE, LINE, BAR, TOP = 160, 280, 24, 40, 30, 11, 2
 
 
 @dataclass(frozen=True)
 class Bar:
-    over_fastest: float
-    over_reference: float | None = None
+    """Speeds over ONNX Runtime's."""
+
+    plait: float
+    openvino: float
 
 
-Lines = dict[str, dict[int, Bar]]  # Under each label, a bar for each thread count.
+Lines = dict[str, dict[tuple[str, int], Bar]]  # Under each label, by part and thread count.
 
 
 @dataclass(frozen=True)
@@ -40,22 +44,24 @@ class Scale:
         return round(self.left + share * (PANEL - FIGURE), 1)
 
 
+def over_openvino(row: Row) -> float:
+    return next(ratio for name, ratio in row.speedups.items() if name.startswith("openvino"))
+
+
 def mean_bar(rows: Sequence[Row]) -> Bar:
-    return Bar(
-        geometric_mean(row.over_fastest for row in rows),
-        geometric_mean(row.speedups[REFERENCE] for row in rows),
-    )
+    plait = geometric_mean(row.speedups[REFERENCE] for row in rows)
+    return Bar(plait, plait / geometric_mean(map(over_openvino, rows)))
 
 
 def lines_of(results: Results) -> Lines:
     lines: Lines = {}
-    for row in results.of("suite"):
-        lines.setdefault(row.title, {})[row.threads] = mean_bar([row])
-    counts = results.thread_counts("suite")
-    lines["Geometric mean"] = {n: mean_bar(results.of("suite", n)) for n in counts}
-    for row in results.of("training"):
-        lines.setdefault(f"Training the {row.title}", {})[row.threads] = Bar(row.over_fastest)
-    return lines
+    means = {}
+    for part in COLOURS:
+        for row in results.of(part):
+            lines.setdefault(row.title, {})[part, row.threads] = mean_bar([row])
+        for threads in results.thread_counts(part):
+            means[part, threads] = mean_bar(results.of(part, threads))
+    return lines | {MEAN: means}
 
 
 def text(x: float, y: float, words: str, anchor: str = "start", bold: bool = False) -> str:
@@ -85,32 +91,33 @@ def panel(lines: Lines, threads: int, scale: Scale) -> Iterator[str]:
             yield f'<path d="M{scale.x(tick)} {top}V{bottom}" {stroke}/>'
             yield text(scale.x(tick), height_of(len(lines)), f"{tick}x", "middle")
     for line, (label, bars) in enumerate(lines.items()):
-        if bar := bars.get(threads):
-            y, ratio = height_of(line), bar.over_fastest
-            yield box(scale.x(1), scale.x(ratio), y, GAIN if ratio >= 1 else LOSS)
-            yield text(scale.left + PANEL, y, f"{ratio:.2f}x", "end", label == "Geometric mean")
-            if bar.over_reference:
-                yield ring(scale.x(bar.over_reference), y)
+        for place, (part, colour) in enumerate(COLOURS.items()):
+            if bar := bars.get((part, threads)):
+                y = height_of(line) + (place - 0.5) * (BAR + 1)
+                yield box(scale.x(1), scale.x(bar.plait), y, colour)
+                yield text(scale.left + PANEL, y, f"{bar.plait:.2f}x", "end", label == MEAN)
+                yield ring(scale.x(bar.openvino), y)
 
 
-def legend() -> Iterator[str]:
-    for x, colour, words in ((0, GAIN, "Faster than the fastest peer"), (200, LOSS, "Slower")):
-        yield box(LABELS + x, LABELS + x + BAR, LINE, colour)
-        yield text(LABELS + x + 18, LINE, words)
-    yield ring(LABELS + 286, LINE)
-    yield text(LABELS + 298, LINE, "Over ONNX Runtime")
+def legend(processor: str) -> Iterator[str]:
+    yield text(LABELS, LINE / 2, f"Speed over ONNX Runtime in f32. {processor}")
+    y = 1.2 * LINE
+    for x, part, words in ((0, "suite", "Plait in f32"), (100, "fast", "Plait with fast")):
+        yield box(LABELS + x, LABELS + x + BAR, y, COLOURS[part])
+        yield text(LABELS + x + 18, y, words)
+    yield ring(LABELS + 226, y)
+    yield text(LABELS + 238, y, "OpenVINO, in f32 and in its default precision")
 
 
 def as_chart(results: Results) -> str:
     lines = lines_of(results)
-    bars = [bar for line in lines.values() for bar in line.values()]
-    lowest = min(0.75, *(bar.over_fastest for bar in bars)) / 1.05
-    highest = max(1.5, *(bar.over_reference or bar.over_fastest for bar in bars)) * 1.05
-    counts = sorted({threads for line in lines.values() for threads in line})
+    ratios = [ratio for line in lines.values() for bar in line.values() for ratio in astuple(bar)]
+    lowest, highest = min(0.75, *ratios) / 1.05, max(1.5, *ratios) * 1.05
+    counts = sorted({threads for _, threads in lines[MEAN]})
 
-    shapes = list(legend())
+    shapes = list(legend(results.setup.get("processor", "")))
     for line, label in enumerate(lines):
-        shapes.append(text(LABELS - 12, height_of(line), label, "end", label == "Geometric mean"))
+        shapes.append(text(LABELS - 12, height_of(line), label, "end", label == MEAN))
     for place, threads in enumerate(counts):
         shapes += panel(lines, threads, Scale(LABELS + place * (PANEL + GUTTER), lowest, highest))
     width, height = LABELS + max(2, len(counts)) * (PANEL + GUTTER), height_of(len(lines) + 1)
@@ -118,4 +125,5 @@ def as_chart(results: Results) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
         f'viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="12" fill="{INK}">'
     )
-    return "\n".join([head, "<title>Plait's speed over its peers'</title>", *shapes, "</svg>\n"])
+    title = "<title>Plait's speed over ONNX Runtime's</title>"
+    return "\n".join([head, title, *shapes, "</svg>\n"])

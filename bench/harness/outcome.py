@@ -1,11 +1,12 @@
 """What came of one contest, and the row of results that it makes."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Any
 
 from numpy.typing import NDArray
 
-from harness.agreement import TOLERANCE, relative_error
+from harness.agreement import TOLERANCE, Norm, largest, relative_error
 from harness.results import Row
 from harness.runtimes import REFERENCE
 from harness.workers import Turns, medians, speedups
@@ -23,10 +24,24 @@ class Outcome:
     def found(self, figure: str) -> dict[str, float]:
         return {name: each[figure] for name, each in self.findings.items() if figure in each}
 
-    def row(self, part: str, title: str, judge: str = REFERENCE, limit: float = TOLERANCE) -> Row:
-        """The others' outputs must be within `limit` of the judge's."""
+    def among(self, *names: str) -> "Outcome":
+        """As if these alone had taken part, in this order."""
+        turns = {name: self.turns[name] for name in names}
+        outputs = {name: self.outputs[name] for name in names}
+        return Outcome(self.threads, turns, outputs, {name: self.findings[name] for name in names})
+
+    def row(
+        self,
+        part: str,
+        title: str,
+        judge: str = REFERENCE,
+        limit: float = TOLERANCE,
+        norm: Norm = largest,
+        exempt: Container[str] = (),
+    ) -> Row:
+        """The others' outputs must be within `limit` of the judge's, unless they are `exempt`."""
         errors = {
-            name: relative_error(outputs, self.outputs[judge])
+            name: relative_error(outputs, self.outputs[judge], norm)
             for name, outputs in self.outputs.items()
             if name != judge
         }
@@ -39,5 +54,5 @@ class Outcome:
             first_seconds=self.found("seconds"),
             megabytes=self.found("megabytes"),
             errors=errors,
-            agrees=all(error <= limit for error in errors.values()),
+            agrees=all(error <= limit for name, error in errors.items() if name not in exempt),
         )

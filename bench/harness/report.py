@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from statistics import geometric_mean
 
 from harness.results import Results, Row
-from harness.runtimes import REFERENCE
+from harness.runtimes import FAST, LLAMA, REFERENCE
+from inference.decoder import PROMPT_TOKENS
 from inference.matmul import OPERATIONS
 
 NAMES = {
@@ -13,6 +14,9 @@ NAMES = {
     "plait": "Plait",
     "onnxruntime": "ONNX Runtime",
     "openvino": "OpenVINO",
+    "openvino-bf16": "OpenVINO bf16",
+    "openvino-f16": "OpenVINO f16",
+    FAST: "Plait fast",
     "eager": "PyTorch eager",
     "torch": "PyTorch",
     "jax": "JAX",
@@ -52,12 +56,17 @@ def thread_text(count: int) -> str:
     return f"{count} thread{'' if count == 1 else 's'}"
 
 
+def if_there(name: str, head: str, of: Callable[[Row], str]) -> Column:
+    """The cell is empty in a row that this contestant has no part in."""
+    return Text(head, lambda row: of(row) if name in row.seconds else "")
+
+
 def times(row: Row, unit: str = "ms", per_second: float = 1e3) -> list[Column]:
     def column(name: str) -> Column:
         head = f"{NAMES.get(name, name)}, {unit}"
-        return Text(head, lambda row: three_digits(per_second * row.seconds[name]))
+        return if_there(name, head, lambda row: three_digits(per_second * row.seconds[name]))
 
-    return list(map(column, row.seconds))
+    return [column(name) for name in row.seconds if name != "memory"]
 
 
 def memories(row: Row) -> list[Column]:
@@ -90,9 +99,39 @@ def error_text(row: Row) -> str:
     return "WRONG: " + ", ".join(f"{name} {error:.1e}" for name, error in row.errors.items())
 
 
+def error_of(name: str) -> Column:
+    return Text(f"{NAMES[name]}'s error", lambda row: f"{row.errors[name]:.1e}")
+
+
+def over(name: str) -> Ratio:
+    return Ratio(f"Over {NAMES[name]}", lambda row: row.speedups[name])
+
+
+def gigabytes_per_second(row: Row) -> float:
+    return row.megabytes["all"] / 1e3 / row.seconds["memory"]
+
+
+def fast_columns(row: Row) -> list[Column]:
+    *_, openvino = row.seconds
+    return [*times(row), OVER_F32, OVER_REFERENCE, over(openvino), ERROR, error_of(openvino)]
+
+
+def perplexity_columns(row: Row) -> list[Column]:
+    def value(name: str) -> Column:
+        return Text(NAMES.get(name, name), lambda row: f"{row.perplexities[name]:.2f}")
+
+    def change(name: str) -> Column:
+        head = f"{NAMES[name]} against {NAMES[REFERENCE]}"
+        return Text(head, lambda row: f"{'' if row.agrees else 'WRONG: '}{row.errors[name]:+.2%}")
+
+    return [*map(value, row.perplexities), *map(change, row.errors)]
+
+
 ERROR = Text("Error", error_text)
-THEIR_ERROR = Text(f"{NAMES[REFERENCE]}'s error", lambda row: f"{row.errors[REFERENCE]:.1e}")
-OVER_REFERENCE = Ratio(f"Over {NAMES[REFERENCE]}", lambda row: row.speedups[REFERENCE])
+THEIR_ERROR = error_of(REFERENCE)
+OVER_REFERENCE = over(REFERENCE)
+OVER_F32 = Ratio("Over Plait in f32", lambda row: row.speedups["plait"])
+OVER_LLAMA = if_there(LLAMA, f"Over {LLAMA}", lambda row: f"{row.speedups[LLAMA]:.2f}x")
 # For rows whose mean would say nothing.
 EACH_OVER_REFERENCE = Text(OVER_REFERENCE.head, lambda row: cell(OVER_REFERENCE, row))
 OVER_FASTEST = Ratio("Over the fastest", lambda row: row.over_fastest)
@@ -103,18 +142,33 @@ FIRST_STEP = Text("Plait's first step, s", lambda row: f"{row.first_seconds['pla
 OF_UNMASKED = Text("Causal / unmasked", lambda row: f"{1 / row.speedups['unmasked']:.2f}")
 WORKSPACE = Text("Workspace, MB", lambda row: f"{row.megabytes['plait']:.1f}")
 SAME_BITS = Text("The same bits", lambda row: "yes" if row.agrees else "NO")
+# A token's bytes, the rate at which a plain loop reads as many, and Plait's share of that rate.
+TRAFFIC = (
+    Text("Weights, MB", lambda row: f"{row.megabytes['weights']:.0f}"),
+    Text("KV cache, MB", lambda row: f"{row.megabytes['all'] - row.megabytes['weights']:.0f}"),
+    Text("Bandwidth, GB/s", lambda row: f"{gigabytes_per_second(row):.1f}"),
+    Text("Plait's share", lambda row: f"{row.speedups['memory']:.0%}"),
+)
 
-# A part, a heading, and the columns, for which any row has the contestants' names.
+# The rows' part, a heading, and the columns, for which a row has the contestants' names.
 TABLES: list[tuple[str, str, Callable[[Row], list[Column]]]] = [
     ("suite", "Inference", lambda row: [*times(row), OVER_REFERENCE, OVER_FASTEST, ERROR]),
+    ("fast", "The option fast", fast_columns),
     ("int8", "Quantized models", lambda row: [*times(row), OVER_REFERENCE, ERROR, THEIR_ERROR]),
     ("weights", "Decoding with int8 weights", lambda row: [*times(row), OVER_REFERENCE, ERROR]),
     (
-        "generation",
-        "Language models in int4",
-        lambda row: [*times(row), EACH_OVER_REFERENCE, ERROR, THEIR_ERROR],
+        "prompt",
+        f"int4 decoders: a prompt of {PROMPT_TOKENS} tokens",
+        lambda row: [*times(row), EACH_OVER_REFERENCE, OVER_LLAMA, ERROR, THEIR_ERROR],
     ),
+    (
+        "decoding",
+        "int4 decoders: one token",
+        lambda row: [*times(row), EACH_OVER_REFERENCE, OVER_LLAMA, *TRAFFIC],
+    ),
+    ("perplexity", "int4 decoders: perplexity", perplexity_columns),
     ("training", "Training", lambda row: [*times(row), OVER_FASTEST, FIRST_STEP, ERROR]),
+    ("fast training", "Training with fast", lambda row: [*times(row), OVER_F32, ERROR]),
     ("ranks", "Data-parallel training", lambda row: [*times(row), OVER_ONE_RANK, ERROR]),
     ("call", "One small call", lambda row: [*times(row, "µs", 1e6), EACH_OVER_REFERENCE]),
     (
@@ -173,7 +227,7 @@ def sections(results: Results) -> Iterator[str]:
             yield f"## {heading}"
         for threads in results.thread_counts(part):
             rows = results.of(part, threads)
-            yield table(rows, columns_for(rows[0]))
+            yield table(rows, columns_for(max(rows, key=lambda row: len(row.seconds))))
 
 
 def as_tables(results: Results) -> str:

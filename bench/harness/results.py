@@ -22,6 +22,7 @@ class Row:
     megabytes: dict[str, float] = field(default_factory=dict)
     errors: dict[str, float] = field(default_factory=dict)
     agrees: bool = True
+    perplexities: dict[str, float] = field(default_factory=dict)
 
     @property
     def key(self) -> tuple[str, str, int]:

@@ -7,7 +7,7 @@ import importlib
 import os
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,19 +16,28 @@ from models.inputs import Feed, Runner
 # Plait's outputs are checked against this peer's.
 REFERENCE = "onnxruntime"
 PEERS = (REFERENCE, "openvino")
+LLAMA = "llama.cpp"
+# With flash attention, and without: which is faster depends on the work.
+LLAMAS = (LLAMA, f"{LLAMA}-unfused")
+# These two leave f32: Plait with the option `fast`, and OpenVINO in the precision that it chooses.
+FAST, OPENVINO_DEFAULT = "fast", "openvino-default"
+# For the runtimes that are not named after their modules.
+MODULES = {FAST: "plait", OPENVINO_DEFAULT: "openvino", "exported": "inference.exported"}
 
 
 def library(runtime: str) -> Any:
     """Imports it with its telemetry off. OpenVINO has none if that package cannot be imported."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-    return importlib.import_module(runtime)
+    return importlib.import_module(MODULES.get(runtime, runtime))
 
 
 def session_arguments(runtime: str, threads: int) -> dict[str, Any]:
     """For a library with ONNX Runtime's interface, whose default is to optimize all that it can."""
     options = library(runtime).SessionOptions()
     options.intra_op_num_threads = threads
+    if runtime == FAST:
+        options.fast = True
     return {"sess_options": options, "providers": ["CPUExecutionProvider"]}
 
 
@@ -37,17 +46,22 @@ def open_session(runtime: str, path: Path, threads: int) -> Runner:
     return partial(session.run, None)
 
 
-def compile_openvino(path: Path, threads: int, only_feed: Feed | None = None) -> Any:
+@cache
+def openvino_precision() -> str:
+    """Its default on this CPU: "bf16" where that has instructions for it."""
+    hint = library("openvino").Core().get_property("CPU", "INFERENCE_PRECISION_HINT")
+    return str(hint.get_type_name())
+
+
+def compile_openvino(runtime: str, path: Path, threads: int, only_feed: Feed | None = None) -> Any:
     """Fixes the shapes to those of `only_feed`, as OpenVINO's manual advises for speed."""
     core = library("openvino").Core()
     model = core.read_model(path)
     if only_feed:
         model.reshape({name: list(array.shape) for name, array in only_feed.items()})
-    settings = {
-        "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_PRECISION_HINT": "f32",
-        "INFERENCE_NUM_THREADS": threads,
-    }
+    settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
+    if runtime != OPENVINO_DEFAULT:
+        settings["INFERENCE_PRECISION_HINT"] = "f32"
     return core.compile_model(model, "CPU", settings)
 
 
@@ -59,8 +73,8 @@ def openvino_runner(compiled: Any) -> Runner:
 
 def open_for(runtime: str, path: Path, threads: int, feed: Feed) -> Runner:
     """For feeds that have the shapes of this one."""
-    if runtime == "openvino":
-        return openvino_runner(compile_openvino(path, threads, feed))
+    if runtime in ("openvino", OPENVINO_DEFAULT):
+        return openvino_runner(compile_openvino(runtime, path, threads, feed))
     if runtime == "exported":
         return library(runtime).open_exported(path, threads, feed)  # type: ignore[no-any-return]
     return open_session(runtime, path, threads)

@@ -2,7 +2,8 @@
 
 A worker is a process that runs one contestant. When it is ready, it prints a line of JSON with what
 it has found so far. Then, for each line that it reads, it times a turn and prints its median, in
-seconds. `workers.py` has the other side.
+seconds. If it has several kinds of turn, the line is a request for one. `workers.py` has the other
+side.
 """
 
 import json
@@ -35,7 +36,11 @@ def peak_megabytes() -> float:
     return int(re.findall(r"VmHWM:\s*(\d+) kB", status)[0]) * 1024 / 1e6
 
 
-def serve(findings: Mapping[str, object], start_turn: Callable[[], Call]) -> None:
+def serve_requests(findings: Mapping[str, object], start_turn: Callable[[str], Call]) -> None:
     print(json.dumps(findings), flush=True)
-    for _ in sys.stdin:
-        print(time_turn(start_turn()), flush=True)
+    for request in sys.stdin:
+        print(time_turn(start_turn(request.strip())), flush=True)
+
+
+def serve(findings: Mapping[str, object], start_turn: Callable[[], Call]) -> None:
+    serve_requests(findings, lambda _: start_turn())

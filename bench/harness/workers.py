@@ -14,8 +14,11 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+from harness import avx2
 
 Command = Sequence[str | Path]
 Turns = dict[str, list[float]]  # For each contestant, the seconds of a call in each round.
@@ -40,9 +43,9 @@ class Worker:
         self.process.send_signal(signal.SIGSTOP)
         return json.loads(line)
 
-    def time_turn(self) -> float:
+    def time_turn(self, request: str = "") -> float:
         self.process.send_signal(signal.SIGCONT)
-        print(file=self.process.stdin, flush=True)
+        print(request, file=self.process.stdin, flush=True)
         return float(self.answer())
 
 
@@ -64,8 +67,9 @@ def start_worker(
 ) -> Iterator[Worker]:
     """Confines it to `threads` processors, which also limits a runtime that has no such setting."""
     confine = ("taskset", "--cpu-list", ",".join(map(str, processors(threads))))
+    hold = avx2.launcher(environment.get("LD_PRELOAD", ""))
     with subprocess.Popen(
-        [*confine, *map(str, command)],
+        [*confine, *hold, *map(str, command)],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
@@ -98,8 +102,9 @@ def take_turns(contestants: Mapping[str, Callable[[], float]], seconds: float) -
     return turns
 
 
-def race(workers: Mapping[str, Worker], seconds: float) -> Turns:
-    return take_turns({name: worker.time_turn for name, worker in workers.items()}, seconds)
+def race(workers: Mapping[str, Worker], seconds: float, request: str = "") -> Turns:
+    turns = {name: partial(worker.time_turn, request) for name, worker in workers.items()}
+    return take_turns(turns, seconds)
 
 
 def medians(turns: Turns) -> dict[str, float]:

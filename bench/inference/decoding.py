@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.runtimes import (
+    FAST,
+    OPENVINO_DEFAULT,
     compile_openvino,
     library,
     open_session,
@@ -51,12 +53,12 @@ def keep_in_place(session: Any, first: Feed) -> Iterator[NDArray[Any]]:
 
 def open_decoder(runtime: str, path: Path, threads: int) -> Decoder:
     """ONNX Runtime is no faster with I/O binding: a plain call copies nothing either."""
-    if runtime == "plait":
+    if runtime in ("plait", FAST):
         arguments = session_arguments(runtime, threads)
         keep = {"present.*": "past_key_values.*"}
         session = library(runtime).StatefulSession(path, keep=keep, **arguments)
         return partial(keep_in_place, session)
-    if runtime == "openvino":
-        compiled = compile_openvino(path, threads)
+    if runtime in ("openvino", OPENVINO_DEFAULT):
+        compiled = compile_openvino(runtime, path, threads)
         return partial(feed_back, [openvino_runner(compiled), openvino_runner(compiled)])
     return partial(feed_back, [open_session(runtime, path, threads)])

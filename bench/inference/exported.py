@@ -13,9 +13,9 @@ from models.inputs import Feed, Runner
 POOL = '#include "model.h"\nplait_pool* new_pool(int n) { return plait_pool_create(n); }\n'
 
 
-def export(plait: Path, model: Path, folder: Path) -> Path:
+def export(plait: Path, model: Path, folder: Path, *flags: str) -> Path:
     """Gives a link to the model, beside which the shared object lies."""
-    subprocess.run([plait, "compile", model, "-o", folder], check=True)
+    subprocess.run([plait, "compile", model, "-o", folder, *flags], check=True)
     (folder / "pool.c").write_text(POOL)
     whole = ["-Wl,--whole-archive", "libmodel.a", "-Wl,--no-whole-archive"]
     link = ["cc", "-O2", "-shared", "-fPIC", "pool.c", *whole, "-lm", "-o", "model.so"]

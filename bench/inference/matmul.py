@@ -34,5 +34,5 @@ def measure_matmul(settings: Settings) -> Iterator[Row]:
     rows = save_feed(settings.scratch / "rows.npz", {"input": noise(ROWS, DEPTH, seed=1)})
     path = write_model(settings.scratch / "matmul.onnx")
     contestants = {runtime: Contestant(runtime, path, rows) for runtime in ("plait", *PEERS)}
-    with start_worker(script("fma_peak.py"), 1, {}) as peak:
+    with start_worker([*script("run_peak.py"), f"--operations={OPERATIONS}"], 1, {}) as peak:
         yield contest(settings, contestants, 1, peak=peak).row("matmul", TITLE)

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from harness.agreement import QUANTIZED_MARGIN, relative_error, same_bits
+from harness.agreement import FAST_TOLERANCE, QUANTIZED_MARGIN, euclidean, relative_error, same_bits
 from harness.contestants import Contestant, contest, converted, enter, outputs_of
 from harness.results import Row
-from harness.runtimes import PEERS, REFERENCE
+from harness.runtimes import FAST, OPENVINO_DEFAULT, PEERS, REFERENCE, openvino_precision
 from harness.settings import Settings
 from inference.exported import export
 from models.cases import Case
@@ -27,9 +27,16 @@ def plait_and(peers: Sequence[str], settings: Settings, case: Case) -> dict[str,
 
 
 def measure_suite(settings: Settings, case: Case) -> Iterator[Row]:
+    """One contest gives a row for f32 and a row for `fast`."""
+    contestants = plait_and([*PEERS, FAST], settings, case)
+    default = "openvino" if openvino_precision() == "f32" else f"openvino-{openvino_precision()}"
+    contestants.setdefault(default, enter(settings, OPENVINO_DEFAULT, case))
     for threads in settings.threads:
-        outcome = contest(settings, plait_and(PEERS, settings, case), threads)
-        yield outcome.row("suite", case.title)
+        outcome = contest(settings, contestants, threads)
+        yield outcome.among("plait", *PEERS).row("suite", case.title)
+        yield outcome.among(FAST, "plait", REFERENCE, default).row(
+            "fast", case.title, limit=FAST_TOLERANCE, norm=euclidean, exempt=[default]
+        )
 
 
 def measure_quantized(settings: Settings, case: Case) -> Iterator[Row]:
@@ -71,18 +78,17 @@ def measure_shapes(settings: Settings, case: Case) -> Iterator[Row]:
 
 
 def measure_standalone(settings: Settings, case: Case) -> Iterator[Row]:
-    """The library must give the bits of the code in process."""
-    in_process = enter(settings, "plait", case)
-    with settings.folder() as folder:
-        model = export(settings.build / "bin" / "plait", in_process.model, Path(folder))
-        contestants = {
-            "exported": replace(in_process, runtime="exported", model=model),
-            "plait": in_process,
-        }
-        for threads in settings.threads:
-            yield contest(settings, contestants, threads).row(
-                "standalone", case.title, judge="plait", limit=0
-            )
+    """The library must give the bits of the code in process, in f32 and with `fast`."""
+    plait = settings.build / "bin" / "plait"
+    variants = (("plait", case.title, ()), (FAST, f"{case.title}, fast", ("--fast",)))
+    for runtime, title, flags in variants:
+        in_process = enter(settings, runtime, case)
+        with settings.folder() as folder:
+            model = export(plait, in_process.model, Path(folder), *flags)
+            exported = replace(in_process, runtime="exported", model=model)
+            for threads in settings.threads:
+                outcome = contest(settings, {"exported": exported, "plait": in_process}, threads)
+                yield outcome.row("standalone", title, judge="plait", limit=0)
 
 
 def symbols(contestant: Contestant) -> dict[str, int]:

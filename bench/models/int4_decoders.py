@@ -32,6 +32,10 @@ class Int4Decoder:
     config: dict[str, Any] = field(default_factory=dict)
 
     @property
+    def is_pretrained(self) -> bool:
+        return not self.config
+
+    @property
     def path(self) -> Path:
         return cache_folder() / "models" / self.name / "model.onnx"
 

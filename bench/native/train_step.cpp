@@ -92,11 +92,14 @@ int main(int argc, char** argv) {
       {"mlp", serve<Mlp>}, {"cnn", serve<Cnn>}, {"gpt", serve<Gpt>}};
   const std::map<std::string, Device> devices = {
       {"cpu", Device::cpu}, {"opencl", Device::opencl}, {"cuda", Device::cuda}};
-  const std::string device = argc == 5 ? argv[4] : "cpu";
-  if (argc < 3 || argc > 5 || !workers.contains(argv[1]) || !devices.contains(device)) {
-    std::cerr << "usage: train_step mlp|cnn|gpt THREADS [FOLDER [cpu|opencl|cuda]]\n";
+  std::vector<std::string> words(argv + 1, argv + argc);
+  const bool fast = std::erase(words, "--fast") > 0;
+  const std::string device = words.size() == 4 ? words[3] : "cpu";
+  if (words.size() < 2 || words.size() > 4 || !workers.contains(words[0]) ||
+      !devices.contains(device)) {
+    std::cerr << "usage: train_step [--fast] mlp|cnn|gpt THREADS [FOLDER [cpu|opencl|cuda]]\n";
     return 2;
   }
-  set_tensor_options({.device = devices.at(device), .threads = std::stoi(argv[2])});
-  workers.at(argv[1])(argc > 3 ? argv[3] : "");
+  set_tensor_options({.device = devices.at(device), .threads = std::stoi(words[1]), .fast = fast});
+  workers.at(words[0])(words.size() > 2 ? words[2] : "");
 }

@@ -5,6 +5,7 @@ import math
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -12,10 +13,15 @@ import pytest
 
 from compare import chosen, parse_arguments
 from harness import chart, results, timing, workers
+from harness.agreement import FAST_TOLERANCE, euclidean
 from harness.outcome import Outcome
 from harness.report import as_tables
 from harness.results import Results, Row
+from harness.runtimes import library
+from inference.decoder import CAPACITY, Decoder
 from inference.decoding import feed_back
+from inference.generation import with_faster_llama
+from inference.traffic import constant_bytes
 from models.inputs import continuations
 
 WORKER = """
@@ -87,6 +93,72 @@ def test_any_contestants_disagreement_is_kept_and_shown(tmp_path, wrong, value):
     assert "WRONG" in as_tables(Results(rows=[row]))
 
 
+@pytest.mark.parametrize(("slip", "agrees"), [(0.009, True), (0.011, False)])
+def test_fast_is_held_to_a_share_of_the_norm_and_openvinos_default_is_not(slip, agrees):
+    values = {"fast": 3 + slip, "plait": 3.0, "onnxruntime": 3.0, "openvino-bf16": 3.5}
+    outputs = {name: [np.array([value, 4.0])] for name, value in values.items()}
+    outcome = Outcome(1, {name: [1.0] for name in values}, outputs)
+    row = outcome.row("fast", "a", limit=FAST_TOLERANCE, norm=euclidean, exempt=["openvino-bf16"])
+    assert row.errors == pytest.approx({"fast": slip / 5, "plait": 0, "openvino-bf16": 0.1})
+    assert row.agrees == agrees
+    assert "OpenVINO bf16's error" in as_tables(Results(rows=[row]))
+
+
+class Counter(Decoder):
+    """Of 8 tokens, it gives a quarter's chance to the one that counts the tokens so far."""
+
+    def __init__(self):
+        super().__init__(vocabulary=8)
+        self.calls = []
+
+    def logits(self, tokens, past):
+        self.calls.append((past, len(tokens)))
+        expected = np.arange(past + 1, past + 1 + len(tokens))[:, None] % 8
+        return 100 + np.log(np.where(np.arange(8) == expected, 1 / 4, 3 / 28))
+
+
+def test_perplexity_scores_each_token_by_the_logits_of_the_one_before():
+    assert Counter().perplexity(np.arange(2 * 64).reshape(2, 64) % 8) == pytest.approx(4)
+
+
+def test_decoding_reads_only_what_the_cache_lacks_and_starts_again_when_it_is_full():
+    decoder = Counter()
+    for past in (600, 128, 200):
+        decoder.seek(past)
+    decoder.next_token(restart=200)
+    decoder.seen = CAPACITY
+    decoder.next_token(restart=200)
+    assert decoder.calls == [(0, 512), (512, 88), (128, 72), (200, 1), (200, 1)]
+
+
+def test_llama_cpp_is_shown_in_its_faster_setting():
+    turns = {"plait": [1, 1, 1], "llama.cpp": [1, 4, 4], "llama.cpp-unfused": [3, 3, 9]}
+    assert with_faster_llama(turns) == {"plait": [1, 1, 1], "llama.cpp": [3, 3, 9]}
+
+
+def test_a_tokens_bytes_count_each_weight_once_and_no_table_that_is_only_gathered_from():
+    def node(op, *operands, dtype="f32", shape=()):
+        return {"op": op, "operands": operands, "types": [{"dtype": dtype, "shape": shape}]}
+
+    nodes = [
+        node("parameter"),
+        node("constant", shape=[1000, 8]),
+        node("expand", 1),
+        node("gather", 2, 0),
+        node("constant", dtype="bf16", shape=[3, 5]),
+        node("reshape", 4),
+        node("mul", [3, 0], 5),
+        node("mul", 6, 4),
+    ]
+    assert constant_bytes(nodes) == 30
+
+
+@pytest.mark.parametrize("runtime", ["fast", "exported"])
+def test_a_worker_can_import_each_form_of_plait(runtime):
+    module = library(runtime)
+    assert hasattr(module, "InferenceSession" if runtime == "fast" else "open_exported")
+
+
 def test_a_rerun_replaces_its_row_in_place():
     stored = Results(rows=[suite_row("a", 1, 1), suite_row("b", 1, 1)])
     stored.add(suite_row("a", 2, 2))
@@ -99,9 +171,9 @@ def test_the_mean_over_the_fastest_takes_the_faster_peer_of_each_model():
 
 
 def test_the_chart_draws_a_loss_to_the_left_as_long_as_the_same_gain():
-    text = chart.as_chart(Results(rows=[suite_row("a & b", 2, 2), suite_row("c", 2, 0.5)]))
-    *_, gain, loss, _ = ElementTree.fromstring(text).findall("{*}rect")
-    assert (gain.get("fill"), loss.get("fill")) == (chart.GAIN, chart.LOSS)
+    rows = [suite_row("a & b", 0.5, 1), replace(suite_row("a & b", 2, 1), part="fast")]
+    *_, loss, gain = ElementTree.fromstring(chart.as_chart(Results(rows=rows))).findall("{*}rect")
+    assert {"suite": loss.get("fill"), "fast": gain.get("fill")} == chart.COLOURS
     length = float(gain.get("x")) - float(loss.get("x"))
     assert [float(bar.get("width")) for bar in (gain, loss)] == pytest.approx([length] * 2, abs=0.2)
 
@@ -112,6 +184,7 @@ def test_the_chart_draws_a_loss_to_the_left_as_long_as_the_same_gain():
         ("--quick", ["suite: resnet18", "suite: minilm-16", "suite: lstm"]),
         ("--models vit-base --quick", ["suite: vit-base"]),
         ("--parts bits training --models lstm train-gpt", ["bits: lstm", "training: train-gpt"]),
+        ("--parts suite fast --models lstm train-gpt", ["suite: lstm", "fast: train-gpt"]),
         ("--parts", []),
     ],
 )

@@ -1,0 +1,16 @@
+"""Writes a text's tokens to an .npy file. It needs the environment of PyTorch."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+from tokenizers import Tokenizer
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tokenizer", help="a tokenizer.json")
+    parser.add_argument("text", type=Path)
+    parser.add_argument("tokens", type=Path)
+    arguments = parser.parse_args()
+    encoded = Tokenizer.from_file(arguments.tokenizer).encode(arguments.text.read_text())
+    np.save(arguments.tokens, np.array(encoded.ids, np.int64))

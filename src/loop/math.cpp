@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.hpp"
 #include "loop/math/functions.hpp"
 
 namespace plait::loop {
@@ -84,8 +85,17 @@ Register emit_exp_of_negative(Builder& builder, Register x) {
   return math::exp_of_negative({builder, x}).reg();
 }
 
-Register emit_one_plus_exp(Builder& builder, Register x) {
-  return math::one_plus_exp({builder, x}).reg();
+Register emit_one_plus_exp(Builder& builder, Register x, bool negated) {
+  return math::one_plus_exp({builder, x}, negated).reg();
+}
+
+Register emit_fast_one_plus(Builder& builder, UnaryOp op, Register x, double factor) {
+  switch (op) {
+    case UnaryOp::exp: return math::fast_one_plus_exp({builder, x}, factor).reg();
+    case UnaryOp::tanh: return math::fast_one_plus_tanh({builder, x}, factor).reg();
+    case UnaryOp::erf: return math::fast_one_plus_erf({builder, x}, factor).reg();
+    default: fail("expected exp, tanh or erf, but got {}", to_string(op));
+  }
 }
 
 Register greater_number(Builder& builder, Register a, Register b) {

@@ -15,8 +15,13 @@ Register emit_compare(Builder& builder, CompareOp op, Register a, Register b);
 
 /// For an `x` that is not above 0. It may give 0 in place of a subnormal number.
 Register emit_exp_of_negative(Builder& builder, Register x);
-/// The denominator of a sigmoid.
-Register emit_one_plus_exp(Builder& builder, Register x);
+/// The denominator of a sigmoid: 1 + exp(x), or if `negated`, 1 + exp(-x).
+Register emit_one_plus_exp(Builder& builder, Register x, bool negated);
+
+/// `1 + op(factor * x)` for f32's exp, tanh or erf, in the fewer instructions that `fast` allows.
+/// The error is at most 1e-5 of the result for the first two, and 1.5e-5 for erf. Each keeps a NaN,
+/// and reaches its limits exactly.
+Register emit_fast_one_plus(Builder& builder, UnaryOp op, Register x, double factor);
 
 /// The greater of two floats, in one instruction: it is `a` if `b` is NaN.
 Register greater_number(Builder& builder, Register a, Register b);

@@ -170,7 +170,10 @@ TEST(Math, TheCheaperExponentialsAreAsAccurate) {
     return Compiled([&](Builder& builder, Register x, Register) { return emit(builder, x); })(
         inputs);
   };
-  const Floats denominators = results_of(emit_one_plus_exp);
+  const Floats denominators =
+      results_of([](Builder& builder, Register x) { return emit_one_plus_exp(builder, x, false); });
+  const Floats of_negated =
+      results_of([](Builder& builder, Register x) { return emit_one_plus_exp(builder, x, true); });
   const Floats weights = results_of(emit_exp_of_negative);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const double power = std::exp(static_cast<double>(inputs[i]));
@@ -178,8 +181,39 @@ TEST(Math, TheCheaperExponentialsAreAsAccurate) {
       return error_in_ulps(actual, Scalar::from_double(DType::f32, wanted));
     };
     ASSERT_LE(error(denominators[i], 1 + power), 4) << inputs[i];
+    ASSERT_LE(error(of_negated[i], 1 + 1 / power), 4) << inputs[i];
     if (inputs[i] > 0 || (power < std::numeric_limits<float>::min() && weights[i] == 0)) continue;
     ASSERT_LE(error(weights[i], power), 4) << inputs[i];
+  }
+}
+
+TEST(Math, TheFastActivationsKeepToTheirBoundsAndReachTheirLimits) {
+  Floats inputs = landmarks();
+  for (int i = -12000; i < 12000; ++i) inputs.push_back(static_cast<float>(i) * 0.001F);
+  for (std::uint64_t bits = 0; bits < std::uint64_t{1} << 32; bits += 16 * stride() + 1) {
+    inputs.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(bits)));
+  }
+  for (const UnaryOp op : {UnaryOp::exp, UnaryOp::tanh, UnaryOp::erf}) {
+    for (const double factor : {1.0, -1.0, 1 / std::numbers::sqrt2, -1.702, 1000.0, 0.001}) {
+      SCOPED_TRACE(testing::Message() << to_string(op) << " of " << factor << " x");
+      const Compiled compiled([&](Builder& builder, Register x, Register) {
+        return emit_fast_one_plus(builder, op, x, factor);
+      });
+      const Floats results = compiled(inputs);
+      for (std::size_t i = 0; i < inputs.size(); ++i) {
+        const double u = factor * inputs[i];
+        const double wanted = op == UnaryOp::exp    ? 1 + std::exp(u)
+                              : op == UnaryOp::tanh ? 2 / (1 + std::exp(-2 * u))
+                                                    : std::erfc(-u);
+        if (std::isnan(wanted) || std::abs(u) > 100) {
+          ASSERT_EQ(error_in_ulps(results[i], Scalar::from_double(DType::f32, wanted)), 0) << u;
+        } else if (wanted > 1e38) {
+          ASSERT_GT(results[i], 9e37) << u;
+        } else {
+          ASSERT_NEAR(results[i], wanted, op == UnaryOp::erf ? 1.5e-5 : 1e-5 * wanted + 1e-38) << u;
+        }
+      }
+    }
   }
 }
 

@@ -74,14 +74,16 @@ struct Exponential {
   Number power;
 };
 
-Exponential split_exponential(Number x, int bias, double factor = 1) {
+/// Of `sign * x`, where `sign` is 1 or -1.
+Exponential split_exponential(Number x, int bias, double factor = 1, double sign = 1) {
   const double shifter = integer_shifter + bias;
-  const Number shifted = multiply_add(x, std::numbers::log2e, shifter);
+  const Number shifted = multiply_add(x, sign * std::numbers::log2e, shifter);
   const Number n = shifted - shifter;
-  const Number r = multiply_add(n, -ln2_low, multiply_add(n, -ln2_high, x));
-  const double f = factor;
-  const Number power = polynomial(
-      r, {f, f * 0.9999997, f * 0.49999148, f * 0.1666765, f * 0.041898157, f * 0.008289483});
+  const Number r = multiply_add(n, -sign * ln2_low, multiply_add(n, -sign * ln2_high, x));
+  const double even = factor;
+  const double odd = sign * factor;
+  const Number power = polynomial(r, {even, odd * 0.9999997, even * 0.49999148, odd * 0.1666765,
+                                      even * 0.041898157, odd * 0.008289483});
   return {bits_of(shifted), power};
 }
 
@@ -105,10 +107,12 @@ Number exp_of_negative(Number x) {
 }
 
 // The smallest powers vanish beside the 1, so one factor of 2^(n - 1) covers all that matter.
-Number one_plus_exp(Number x) {
+Number one_plus_exp(Number x, bool negated) {
   constexpr double negligible = -30;
-  x = at_most(at_least(x, negligible), 89);
-  const auto [exponent, power] = split_exponential(x, exponent_bias - 1, 2);
+  constexpr double overflowing = 89;
+  x = at_most(at_least(x, negated ? -overflowing : negligible),
+              negated ? -negligible : overflowing);
+  const auto [exponent, power] = split_exponential(x, exponent_bias - 1, 2, negated ? -1 : 1);
   return multiply_add(power, from_bits(exponent << fraction_bits), 1);
 }
 

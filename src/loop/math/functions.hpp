@@ -10,12 +10,18 @@ namespace plait::loop::math {
 // exponentials.cpp
 Number exp(Number x);
 Number exp_of_negative(Number x);
-Number one_plus_exp(Number x);
+/// 1 + exp(x), or 1 + exp(-x).
+Number one_plus_exp(Number x, bool negated);
 Number log(Number x);
 Number tanh(Number x);
 Number erf(Number x);
 /// With C's special cases, and exact wherever the true result is an f32.
 Number pow(Number base, Number exponent);
+
+// approximations.cpp: 1 + f(factor * x), with the larger errors that math.hpp gives.
+Number fast_one_plus_exp(Number x, double factor);
+Number fast_one_plus_tanh(Number x, double factor);
+Number fast_one_plus_erf(Number x, double factor);
 
 // trigonometry.cpp
 Number sin(Number x);

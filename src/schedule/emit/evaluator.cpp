@@ -6,6 +6,7 @@
 #include "base/overloaded.hpp"
 #include "ir/build.hpp"
 #include "loop/math.hpp"
+#include "schedule/emit/activations.hpp"
 
 namespace plait::schedule {
 namespace {
@@ -91,8 +92,11 @@ Register Evaluator::compute(const Value& value, const Index& index) {
   const ir::Node& node = *value.node;
   if (is_view(node.op())) return evaluate(value.operand(0), operand_index(node, index));
 
-  if (const std::optional<Value> exponent = exponent_beside_one(value)) {
-    return emit_one_plus_exp(builder, evaluate(*exponent, index));
+  const auto is_at_hand = [&](const Value& x) {
+    return writer_->is_stored(x) || defined_.contains(x);
+  };
+  if (const auto found = find_activation(value, writer_->library.is_fast(), is_at_hand)) {
+    return found->emit(builder, evaluate(found->argument, index));
   }
 
   std::vector<Register> x;
@@ -124,21 +128,6 @@ Register Evaluator::compute(const Value& value, const Index& index) {
       },
   };
   return std::visit(emit, node.op());
-}
-
-std::optional<Value> Evaluator::exponent_beside_one(const Value& value) const {
-  const auto* op = value.as<ir::Binary>();
-  if (op == nullptr || op->kind != BinaryOp::add) return std::nullopt;
-  for (const int side : {0, 1}) {
-    const Value& power = value.operand(side);
-    const auto* unary = power.as<ir::Unary>();
-    if (unary != nullptr && unary->kind == UnaryOp::exp && !writer_->is_stored(power) &&
-        !defined_.contains(power) &&
-        ir::uniform_value(value.operand(1 - side)) == traits(DType::f32).one) {
-      return power.operand(0);
-    }
-  }
-  return std::nullopt;
 }
 
 Expr Evaluator::addressed_position(const ir::Node& node, int axis, const Index& index) {

@@ -61,8 +61,6 @@ class Evaluator {
 
  private:
   Register compute(const Value& value, const Index& index);
-  /// `x`, if `value` is an f32 `1 + exp(x)` whose power is not at hand.
-  [[nodiscard]] std::optional<Value> exponent_beside_one(const Value& value) const;
 
   /// Each gives a piece's element where there is one, and `outside` elsewhere.
   Register choose_among(std::span<const Piece> pieces, Register outside);

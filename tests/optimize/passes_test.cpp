@@ -15,6 +15,7 @@
 #include "ops/layers/normalization.hpp"
 #include "optimize/decompose.hpp"
 #include "optimize/layout/choose_layouts.hpp"
+#include "optimize/layout/taps_as_features.hpp"
 #include "optimize/lower_to_primitives.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/simplify/fold_batch_norm.hpp"
@@ -350,6 +351,33 @@ TEST(FoldPadding, MovesOnlyZerosAroundTheImageIntoAConvolution) {
            convolved(pad(x, some, {0, 0, 0, 1}, number(0))),
            convolved(pad(x, {1, 0, 0, 0}, some, number(0))),
            make(Pool{max, square_window(2, 2, 0)}, {pad(x, some, none, number(0))})}}});
+}
+
+TEST(TapsAsFeatures, TakesAConvolutionOfManyChannelsToFewFeatures) {
+  const auto convolved = [](const Window& window, std::int64_t channels, std::int64_t features,
+                            DType dtype = DType::f32) {
+    Shape shape = {batch()};
+    Extents taps;
+    for (const WindowAxis& axis : window) {
+      shape.emplace_back(20);
+      taps.push_back(axis.kernel.offset());
+    }
+    return make(Conv{window}, {input(joined(shape, {channels}), dtype),
+                               weights(joined(taps, {channels, features}), dtype)});
+  };
+  const WindowAxis wide = {.kernel = 7, .before = 3, .after = 3};
+  const WindowAxis dilated = {.kernel = 3, .before = 1, .after = 4, .dilation = 2};
+  const WindowAxis strided = {.kernel = 7, .stride = 2};
+  const Pass pass = [](const Function& f, Control& control) {
+    return taps_as_features(f, avx512_target(), control);
+  };
+  check(pass, 1e-5,
+        {{"taps_as_features",
+          convolved({wide}, 32, 1),
+          {convolved({wide}, 2, 1), convolved({wide}, 32, 16), convolved({strided}, 32, 1),
+           convolved({wide}, 32, 1, DType::f16)}},
+         {"taps_as_features", convolved({dilated, strided}, 16, 2), {}},
+         {"taps_as_features", convolved({wide, dilated}, 64, 1), {}}});
 }
 
 TEST(FoldBatchNorm, FoldsConstantsOfEachChannelIntoAProductWithNoOtherUser) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "ir/build.hpp"
-#include "rewrite/uses.hpp"
 #include "schedule/index_map.hpp"
 #include "schedule/kernel_kind.hpp"
 
@@ -12,6 +11,9 @@ namespace {
 
 /// Enough for a causal mask; a longer formula is cheaper to load than to repeat.
 constexpr int max_formula_size = 16;
+
+/// Enough for GELU by tanh, or Mish.
+constexpr std::size_t max_activation_size = 24;
 
 /// Enough to unpack codes, and to repeat and apply two tables, with the views around them.
 constexpr std::size_t max_dequantization_size = 64;
@@ -95,13 +97,31 @@ NodeTraits::NodeTraits(const ir::Function& function) {
       after_reduction_.insert(node.get());
     }
     if (is_anchor({node, 0}) ||
-        continues([&](const Value& x) { return follows_anchor(x) && uses.count(x) == 1; })) {
+        continues([&](const Value& x) { return follows_anchor(x) && uses.count(x) == 1; }) ||
+        closes_fork({node, 0}, uses)) {
       after_anchor_.insert(node.get());
     }
     if (node->as<ir::Contract>() != nullptr || node->as<ir::Conv>() != nullptr) {
       for (const Value& operand : node->operands()) note_dequantization(operand);
     }
   }
+}
+
+/// Whether `end` is a formula, such as `x * sigmoid(x)`, that holds every use of an `x` which
+/// follows an anchor.
+bool NodeTraits::closes_fork(const Value& end, const rewrite::Uses& uses) const {
+  if (!is_elementwise(end.node->op())) return false;
+  std::vector<Value> formula = {end};
+  std::vector<Value> operands;
+  for (std::size_t i = 0; i < formula.size() && i < max_activation_size; ++i) {
+    for (const Value& x : formula[i].node->operands()) {
+      operands.push_back(x);
+      if (std::ranges::count(operands, x) < uses.count(x)) continue;
+      if (follows_anchor(x)) return true;
+      if (is_elementwise(x.node->op())) formula.push_back(x);
+    }
+  }
+  return false;
 }
 
 /// If `operand` is floats, by a short formula of cheap ops on given values, among which are bytes.

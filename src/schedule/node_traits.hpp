@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "ir/function.hpp"
+#include "rewrite/uses.hpp"
 
 namespace plait::schedule {
 
@@ -41,6 +42,7 @@ class NodeTraits {
   [[nodiscard]] bool dequantizes_weights(const ir::Value& value) const;
 
  private:
+  [[nodiscard]] bool closes_fork(const ir::Value& end, const rewrite::Uses& uses) const;
   void note_dequantization(const ir::Value& operand);
 
   /// For the values that are computed without reading memory, the nodes that this takes.

@@ -69,6 +69,13 @@ TEST_F(Fusion, ConvolutionWithBiasResidualAndReluIsOneKernel) {
   EXPECT_THAT(kernels({ops::relu(conv + weights({16}) + image)}), ElementsAre("conv+add+max"));
 }
 
+TEST_F(Fusion, AnActivationThatUsesItsInputTwiceIsAnEpilogue) {
+  const Value sums = ir::matmul(input({n, 16}), weights({16, 32}));
+  const Value active = ops::silu(sums, 1);
+  const Value total = ir::reduce(BinaryOp::add, active, {0}) + input({3, 1, 32});
+  EXPECT_THAT(kernels({active * total}), testing::Contains("contract+neg+exp+add+div"));
+}
+
 TEST_F(Fusion, SoftmaxAndNormsAreOneKernelOverAnyAxes) {
   const Value x = input({n, 12, 20});
   for (const ir::AxisList& axes : {ir::AxisList{2}, {1}, {1, 2}}) {

@@ -13,12 +13,20 @@ namespace {
 constexpr double irregular_cost = 4;
 /// What a mask adds to a vector's cost.
 constexpr double partial_vector_cost = 2;
-constexpr int max_lanes = 16;
+/// More lanes are only for dense accesses along a known extent: with a mask they cost too much.
+constexpr int modest_lanes = 16;
+/// With fewer steps of more lanes, a masked tail would be much of a row, and across rows there
+/// would be too few tasks.
+constexpr std::int64_t least_wide_steps = 8;
+/// A loop that takes several vectors at a time needs about this many registers for each.
+constexpr int registers_per_vector = 8;
 
 class Chooser {
  public:
   Chooser(const Kernel& kernel, const Target& target)
-      : kernel_(kernel), lanes_(target.lanes(DType::f32)) {}
+      : kernel_(kernel),
+        lanes_(target.lanes(DType::f32)),
+        most_vectors_(target.vector_registers / registers_per_vector) {}
 
   /// The loop of `nest` that is best to vectorize, and its cost for each element.
   [[nodiscard]] std::pair<double, std::size_t> best_loop(const Nest& nest) const {
@@ -29,20 +37,32 @@ class Chooser {
     return best;
   }
 
-  void vectorize(Nest& nest) const {
+  void vectorize(Nest& nest, bool is_across_rows) const {
     const auto chosen = nest.begin() + static_cast<std::ptrdiff_t>(best_loop(nest).second);
     std::rotate(chosen, chosen + 1, nest.end());
-    vectorize_last(nest);
+    vectorize_last(nest, is_across_rows);
   }
 
-  void vectorize_last(Nest& nest) const {
-    const Expr extent = nest.back().extent();
-    // A reduction waits for its own last step, so it gains from two vectors at a time.
-    const bool doubled = !kernel_.steps.empty() && likely(extent) >= 4 * std::int64_t{lanes_};
-    nest.back().lanes = lanes_for(extent, doubled ? std::min(2 * lanes_, max_lanes) : lanes_);
+  void vectorize_last(Nest& nest, bool is_across_rows) const {
+    nest.back().lanes = lanes_for(nest.back().extent(), lanes_of(nest.back(), is_across_rows));
   }
 
  private:
+  /// A reduction waits for its own last step, so it gains from several independent sums.
+  [[nodiscard]] int lanes_of(const Loop& loop, bool is_across_rows) const {
+    if (kernel_.steps.empty()) return lanes_;
+    const std::int64_t known_extent = loop.extent().constant().value_or(0);
+    for (int lanes = most_vectors_ * lanes_; lanes > modest_lanes; lanes /= 2) {
+      const bool may_be_few = !is_across_rows && known_extent % lanes == 0;
+      if (known_extent >= (may_be_few ? 1 : least_wide_steps) * lanes &&
+          std::ranges::all_of(lane_strides(loop, lanes, kernel_.offsets), is_dense)) {
+        return lanes;
+      }
+    }
+    const bool is_doubled = likely(loop.extent()) >= 4 * std::int64_t{lanes_};
+    return is_doubled ? std::min(2 * lanes_, modest_lanes) : lanes_;
+  }
+
   [[nodiscard]] double cost(const Loop& loop) const {
     const int lanes = lanes_for(loop.extent(), lanes_);
     auto total = static_cast<double>(kernel_.nodes.size());
@@ -60,6 +80,7 @@ class Chooser {
 
   const Kernel& kernel_;
   int lanes_;
+  int most_vectors_;
 };
 
 }  // namespace
@@ -76,16 +97,16 @@ LoopOrder choose_loops(const Kernel& kernel, const Target& target) {
     const Domain& own = kernel.domains.front();
     order.domains.front() = merge_axes(ir::first_of(own, own.size() - 1), kernel.offsets);
     order.domains.front().push_back({{own.back()}});
-    for (Nest& nest : order.domains) chooser.vectorize_last(nest);
+    for (Nest& nest : order.domains) chooser.vectorize_last(nest, false);
     return order;
   }
   const auto size = [](const Domain& domain) { return likely(product(extents_of(domain))); };
   const auto longest = std::ranges::max_element(kernel.domains, {}, size) - kernel.domains.begin();
   if (kernel.steps.empty() ||
       chooser.best_loop(order.rows).first < chooser.best_loop(order.domains[longest]).first) {
-    chooser.vectorize(order.rows);
+    chooser.vectorize(order.rows, true);
   } else {
-    for (Nest& nest : order.domains) chooser.vectorize(nest);
+    for (Nest& nest : order.domains) chooser.vectorize(nest, false);
   }
   return order;
 }

@@ -120,6 +120,24 @@ TEST_P(RandomLayers, OfAConvolutionalNetworkMatchTheInterpreter) {
   expect_agreement(t, from(0, 1) == 0 ? x : permute(x, {0, 3, 1, 2}));
 }
 
+// A depthwise convolution rounds the left operand of the next product.
+TEST_P(RandomLayers, OfASeparableConvolutionAreCloseUnderFast) {
+  const std::int64_t side = from(0, 3) == 0 ? 40 : 12;
+  TrialBuilder t = start({from(1, 2), from(side / 2, side), from(side / 2, side)}, {1, 1, 3});
+  const auto channels = one_of<std::int64_t>({24, 72, 96, 144, 272, 384});
+  const Value x = t.input(DType::f32, {t.size(0), t.size(1), t.size(2), channels}, reals(-1, 1));
+  const ir::WindowAxis axis = {.kernel = 3, .stride = from(1, 2), .before = 1, .after = 1};
+  const Value taps = t.weights(DType::f32, {3, 3, 1, channels}, reals(-1, 1));
+  const Value y = ops::silu(ir::make(ir::Conv{{axis, axis}, channels}, {x, taps}), 1);
+  const Value mixing = t.weights(DType::f32, {channels, side == 40 ? 32 : 80}, reals(-1, 1));
+  t.result(matmul(y, mixing), {.of_largest = 5e-4});
+  std::vector<Variant> variants = ir::joined({for_host()}, for_other_targets());
+  Variant& variant = variants[GetParam() % variants.size()];
+  variant.options.precise = false;
+  variant.options.fast = true;
+  Comparison(t.finish()).expect_agreement(variant);
+}
+
 TEST_P(RandomLayers, OfAPerceptronMatchTheInterpreter) {
   const bool is_tall = from(0, 1) == 0;
   TrialBuilder t = start({is_tall ? from(300, 700) : from(7, 30)}, {from(1, 3)});

@@ -21,14 +21,17 @@ bool can_round_in_epilogue(const Value& anchor, const Access& access, std::int64
   if (const std::optional<Product> product = Product::of(anchor)) {
     return columns_rounded_together(*product, size).has_value();
   }
-  return anchor_kind(anchor) == KernelKind::winograd_input && mod(anchor.shape().back(), size) == 0;
+  const std::optional<KernelKind> kind = anchor_kind(anchor);
+  return (kind == KernelKind::winograd_input || kind == KernelKind::window) &&
+         mod(anchor.shape().back(), size) == 0;
 }
 
 std::optional<std::int64_t> columns_rounded_together(const Product& product, std::int64_t size) {
   const std::optional<std::int64_t> all = product.columns.constant();
   if (!all || *all % size != 0) return std::nullopt;
-  const std::int64_t columns = std::min(std::lcm(std::lcm(size, widest_epilogue), product.width),
-                                        ceil_div(product.columns, product.width).offset() * product.width);
+  const std::int64_t columns =
+      std::min(std::lcm(std::lcm(size, widest_epilogue), product.width),
+               ceil_div(product.columns, product.width).offset() * product.width);
   return columns <= most_columns_rounded_together ? std::optional(columns) : std::nullopt;
 }
 

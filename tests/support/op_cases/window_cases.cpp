@@ -77,6 +77,20 @@ void deep(TrialBuilder& t, DType dtype) {
   t.result(conv(t, image(t, dtype, 2, 389), {same(1), same(3)}, 5));
 }
 
+/// More lines, spans and channels than one tile has.
+void several_tiles(TrialBuilder& t, DType dtype) {
+  const Value x = image(t, dtype, 2, 147);
+  t.result(conv(t, x, {same(3), same(5)}, 147, 147));
+  t.result(make(Pool{BinaryOp::max, {same(3), {.kernel = 3, .before = 9, .after = 10}}}, {x}));
+  t.result(conv(t, image(t, dtype, 2, 256), {same(3, 2), same(3)}, 256, 256));
+}
+
+void few_features(TrialBuilder& t, DType dtype) {
+  t.result(conv(t, image(t, dtype, 1, 32, spiked), {same(7)}, 1));
+  const WindowAxis dilated = {.kernel = 3, .before = 1, .after = 3, .dilation = 2};
+  t.result(conv(t, image(t, dtype, 1, 70), {dilated}, 2, ungrouped, spiked));
+}
+
 void window_epilogues(TrialBuilder& t, DType dtype) {
   const Value x = image(t, dtype, 2, 19);
   const auto block = [&](const Value& input, const Window& window, std::int64_t groups) {
@@ -166,6 +180,8 @@ std::vector<OpCase> window_cases() {
       {"conv_odd_windows", only_f32(), images, odd_windows},
       {"conv_grouped", two, images, grouped},
       {"conv_deep", {DType::f32, DType::f16}, few, deep},
+      {"conv_several_tiles", only_f32(), {{2, 19, 9}, {1, 2, 26}}, several_tiles},
+      {"conv_few_features", only_f32(), {{2, 45}, {1, 1}, {0, 3}, {2, 0}}, few_features},
       {"conv_epilogues", {DType::f32, DType::i32}, images, window_epilogues},
       {"conv_channels_first", only_f32(), images, channels_first},
       {"conv_one_axis", two, {{2, 23}, {1, 1}, {0, 3}, {2, 0}}, one_axis},

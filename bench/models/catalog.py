@@ -58,8 +58,10 @@ class Model:
         return isinstance(self.source, Exported) and self.source.kind in ("torchvision", "lstm")
 
     def exporter_for(self, wanted: str) -> str:
-        """Some models have one file: those not exported, and the LSTM, which dynamo unrolls."""
-        has_choice = isinstance(self.source, Exported) and self.source.kind != "lstm"
+        """Some models have one file: those not exported, the LSTM, which dynamo unrolls, and T5,
+        whose attention dynamo cannot decompose."""
+        kind = self.source.kind if isinstance(self.source, Exported) else None
+        has_choice = kind not in (None, "lstm", "translator")
         return wanted if has_choice else EXPORTERS[0]
 
     def path(self, exporter: str = EXPORTERS[0]) -> Path:

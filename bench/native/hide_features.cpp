@@ -70,8 +70,17 @@ void on_fault(int number, siginfo_t* info, void* context) {
   registers[REG_RIP] += cpuid_opcode.size();
 }
 
+// A compiler that this process starts has a handler of its own, and would take CPUID for a crash.
+// So LD_PRELOAD keeps only what follows this library.
+void leave_children_alone() {
+  const char* own_name = "hide_features.so";
+  const char* preloaded = std::getenv("LD_PRELOAD");
+  const char* found = preloaded == nullptr ? nullptr : std::strstr(preloaded, own_name);
+  if (found != nullptr) setenv("LD_PRELOAD", found + std::strlen(own_name), 1);
+}
+
 [[gnu::constructor]] void hide_features() {
-  unsetenv("LD_PRELOAD");  // A compiler that this process starts has a handler of its own.
+  leave_children_alone();
   struct sigaction action = {};
   action.sa_sigaction = on_fault;
   action.sa_flags = SA_SIGINFO;

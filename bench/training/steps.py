@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from harness import avx2
 from harness.agreement import FAST_TOLERANCE
 from harness.cache import cache_folder
 from harness.outcome import Outcome
@@ -29,13 +30,14 @@ PEERS = {
 def peer_environment(threads: int) -> dict[str, str | Path]:
     # conda-forge's torch.compile does not link this library, and without it gives up on vectors.
     sleef = torch_python().parent.parent / "lib" / "libsleef.so"
+    kind = f"{threads}-avx2" if avx2.is_held() else str(threads)
     return {
         "LD_PRELOAD": sleef if sleef.exists() else "",
         # By default glibc gives large blocks back to the system, and each step faults them in.
         "MALLOC_MMAP_THRESHOLD_": str(1 << 30),
         "MALLOC_TRIM_THRESHOLD_": str(1 << 31),
         # Its code depends on the count of threads, and its cache's key does not.
-        "TORCHINDUCTOR_CACHE_DIR": cache_folder() / "torch-compile" / str(threads),
+        "TORCHINDUCTOR_CACHE_DIR": cache_folder() / "torch-compile" / kind,
         # Otherwise it starts processes, which would run on through the others' turns.
         "TORCHINDUCTOR_COMPILE_THREADS": "1",
     }

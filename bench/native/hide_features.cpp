@@ -54,7 +54,6 @@ Answer answer_without_features(unsigned leaf, unsigned subleaf) {
 
 void on_fault(int number, siginfo_t* info, void* context) {
   auto& registers = static_cast<ucontext_t*>(context)->uc_mcontext.gregs;
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): the register holds an address.
   const auto* code = reinterpret_cast<const void*>(registers[REG_RIP]);
   if (info->si_code != SI_KERNEL ||
       std::memcmp(code, cpuid_opcode.data(), cpuid_opcode.size()) != 0) {

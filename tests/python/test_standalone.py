@@ -170,6 +170,14 @@ def test_activations_are_rounded_to_bytes_as_the_file_allows_unless_compact(comm
     assert_same_bits(library, model, [IMAGES.reshape(5, -1)[:, :64].copy()], precise=precise)
 
 
+def test_a_fast_library_gives_the_bits_of_a_fast_session(command):
+    ports = [port("x", "f4", ["batch", 1024])], [port("y", "f4", ["batch", 1024])]
+    node = helper.make_node("MatMul", ["x", "w"], ["y"])
+    model = make_model([node], *ports, w=varied("f4", (1024, 1024)))
+    assert_same_bits(Library(command, model, "--fast"), model, [varied("f4", (9, 1024))], fast=True)
+    assert weights_bytes("libmodel.a") < 0.55 * 4 * 1024 * 1024
+
+
 def test_a_table_that_is_also_multiplied_is_stored_once_if_compact(command):
     nodes = [
         helper.make_node("Gather", ["table", "ids"], ["rows"]),

@@ -28,6 +28,10 @@ constexpr std::int64_t least_scale_block = 8;
 constexpr std::int64_t least_activation_block = 16;
 constexpr std::int64_t most_activation_block = ir::largest_block;
 
+/// Blocks of codes are short, so a tile had better keep its f32 sums in registers beside the
+/// integer ones. That leaves room for so many vectors.
+constexpr int short_block_vectors = 2;
+
 /// `x`, with zeros after its last element along `axis` up to `extent`.
 Value filled_to(const Value& x, int axis, const Expr& extent) {
   const ir::Shape none(x.rank(), 0);
@@ -65,7 +69,11 @@ std::optional<DType> activation_dtype(const ir::WeightFormat& format, const Targ
 
 Value with_quantized_panels(Factors factors, const ir::QuantizedOperand& operand,
                             const Target& target) {
-  factors.right = through_quantized_panels(operand, layout_for(factors, target));
+  ir::PanelLayout layout = layout_for(factors, target);
+  if (is_from_rounded_blocks(factors.left)) {
+    layout.width = std::min(layout.width, short_block_vectors * target.lanes(DType::f32));
+  }
+  factors.right = through_quantized_panels(operand, layout);
   return factors.product();
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/packed/quantized_panels.hpp"
 #include "schedule/cpu/gemm/left_operand.hpp"
 #include "schedule/cpu/generators.hpp"
 
@@ -15,6 +16,11 @@ namespace {
 constexpr int independent_sums = 8;
 /// Decoding quantized weights keeps the units busy too, and needs registers of its own.
 constexpr int independent_sums_beside_decoding = 4;
+/// With one tile of rows, how far ahead the panels are prefetched. Nearer, it would wait for memory.
+static const int streamed_bytes = getenv("D") ? atoi(getenv("D")) : 8192;
+/// With fewer registers, codes that are unpacked in them leave room for a tile of only so many rows.
+constexpr int registers_for_unpacking = 32;
+constexpr int rows_beside_unpacking = 3;
 
 /// Some whole segments if they are short, and otherwise some steps of one.
 struct BlockOfK {
@@ -35,17 +41,19 @@ class GemmEmitter {
         width_(product.width),
         m_(sym::product(product.rows)),
         k_(find_segments(writer, product, format_)),
+        streams_(may_stream() ? writer.on_host(max(min(tile_rows + 1 - m_, 1), 0)) : 0),
         blocks_(choose_cache_blocks()),
         task_(writer, product, blocks_, panels_for_a_single_row()),
         wide_panel_(scratch_for_wide_panel()),
-        left_(writer, product, task_, k_, segments_in_a_block(), blocks_.depth) {}
+        left_(writer, product, task_, k_, may_stream() ? k_.count() : segments_in_a_block(), blocks_.depth) {}
 
   Expr emit() {
     // An empty K still takes one block, which clears the sums.
     const auto split = [&](const Expr& count, std::int64_t most) {
       return Split{count, writer_.on_host(max(ceil_div(count, most), 1))};
     };
-    const Split groups = split(k_.count(), segments_in_a_block());
+    Split groups = split(k_.count(), segments_in_a_block());
+    groups.parts = writer_.on_host(max(groups.parts * (1 - streams_), 1));
     const int unit = mod(k_.length, unroll_factor) == 0 ? unroll_factor : 1;
     const Split pieces = format_.is_scaled()
                              ? Split{floor_div(k_.length, unit), 1}
@@ -66,9 +74,21 @@ class GemmEmitter {
   }
 
  private:
+  /// One tile of rows reads each weight once, and so does best to go through the panels as they lie
+  /// in memory, with K in one block. Scaled sums have the same bits either way.
+  [[nodiscard]] bool may_stream() const { return format_.is_scaled(); }
+
+  /// A cast runs beside the multiply-adds, but scaling would compete with them in every tile, and
+  /// masks take registers. So for many rows, each block of such a panel is unpacked once.
+  [[nodiscard]] bool unpacks_once() const {
+    if (format_.parts() == 1 || m_ == 1) return false;
+    return format_.left != DType::i8 ||
+           writer_.library.target().vector_registers < registers_for_unpacking;
+  }
+
   /// Their `depth` counts steps.
   [[nodiscard]] Blocks choose_cache_blocks() const {
-    const int positions = format_.parts();
+    const int positions = format_.is_scaled() && !unpacks_once() ? 1 : format_.parts();
     Blocks blocks =
         choose_blocks(writer_.library.target(), product_.dtype, width_,
                       likely(k_.count() * k_.length) * positions, likely(product_.columns));
@@ -79,10 +99,8 @@ class GemmEmitter {
     return blocks;
   }
 
-  /// A cast runs beside the multiply-adds, but scaling or masking would compete with them in every
-  /// tile. So for several rows, each block of a panel of codes is unpacked once.
   [[nodiscard]] std::optional<loop::Buffer> scratch_for_wide_panel() const {
-    if (format_.parts() == 1 || m_ == 1) return std::nullopt;
+    if (!unpacks_once()) return std::nullopt;
     return writer_.scratch(format_.unpacked().stored.value_or(product_.dtype),
                            blocks_.depth * format_.parts() * width_);
   }
@@ -92,7 +110,7 @@ class GemmEmitter {
   [[nodiscard]] int panels_for_a_single_row() const {
     const int sums = format_.weights || format_.is_scaled() ? independent_sums_beside_decoding
                                                             : independent_sums;
-    const int together = std::max(sums * lanes_ / width_, 1);
+    const int together = getenv("S") ? atoi(getenv("S")) : std::max(sums * lanes_ / width_, 1);
     const bool has_enough = !prove_less(floor_div(product_.columns, width_), together);
     return has_enough && with_unit_symbols(m_) == 1 ? together : 1;
   }
@@ -150,6 +168,10 @@ class GemmEmitter {
         builder_.index((task_.panels.begin - panel) * panel_size + block_size));
     call.ahead = builder_.bind(builder_.select(is_at_least(panel + count, task_.panels.end),
                                                wrapped, builder_.index(panel_size * count)));
+    if (may_stream()) {
+      const Expr near = streamed_bytes / count / ir::word_bytes;
+      call.ahead = builder_.let(call.ahead + streams_ * (near - call.ahead));
+    }
     return call;
   }
 
@@ -181,12 +203,23 @@ class GemmEmitter {
     return hints;
   }
 
-  /// A last panel that is known to be short leaves out its empty vectors.
   void multiply_one_panel(const Expr& panel, const BlockOfK& block) {
     MicrokernelCall call = call_on(panel, 1, block);
     call.hints = hints_for(panel);
     Microkernel kind = {product_.dtype, width_, width_, m_ == 1 ? 1 : tile_rows, format_};
-    if (wide_panel_) read_unpacked(*wide_panel_, kind, call);
+    if (!wide_panel_) return multiply_columns(panel, kind, call);
+    Microkernel thin = kind;
+    thin.height = rows_beside_unpacking;
+    builder_.when_less(
+        0, streams_, [&] { multiply_columns(panel, thin, call); },
+        [&] {
+          read_unpacked(*wide_panel_, kind, call);
+          multiply_columns(panel, kind, call);
+        });
+  }
+
+  /// A last panel that is known to be short leaves out its empty vectors.
+  void multiply_columns(const Expr& panel, const Microkernel& kind, const MicrokernelCall& call) {
     const std::int64_t last =
         ceil_div(mod(product_.columns, width_), lanes_).constant().value_or(0) * lanes_;
     if (last == 0 || last == width_) {
@@ -227,6 +260,8 @@ class GemmEmitter {
   int width_;
   Expr m_;
   Segments k_;
+  /// 1 if it may stream, and there is only one tile of rows; otherwise 0.
+  Expr streams_;
   Blocks blocks_;
   GemmTask task_;
   std::optional<loop::Buffer> wide_panel_;

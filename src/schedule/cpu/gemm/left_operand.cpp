@@ -44,7 +44,7 @@ loop::Address left_address(KernelWriter& writer, const Product& product, const I
 }
 
 LeftOperand::LeftOperand(KernelWriter& writer, const Product& product, const GemmTask& task,
-                         const Segments& segments, std::int64_t most_segments,
+                         const Segments& segments, const Expr& most_segments,
                          std::int64_t most_steps)
     : writer_(writer),
       product_(product),

@@ -31,7 +31,7 @@ class LeftOperand {
  public:
   /// For blocks of K of at most `most_segments` segments and `most_steps` steps.
   LeftOperand(KernelWriter& writer, const Product& product, const GemmTask& task,
-              const Segments& segments, std::int64_t most_segments, std::int64_t most_steps);
+              const Segments& segments, const Expr& most_segments, std::int64_t most_steps);
 
   /// Whether it is read from a copy, which is made for each block of K.
   [[nodiscard]] bool is_packed() const { return packed_.has_value(); }

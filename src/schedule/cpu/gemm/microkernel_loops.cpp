@@ -14,12 +14,15 @@ using loop::Buffer;
 constexpr std::int32_t even_bytes = 0x00ff00ff;
 /// So many pairs of products of a 4-bit code and an i8 sum to less than an i16 holds.
 constexpr int dots_in_halves = 8;
+/// For an element of the left operand, a mask and a product.
+constexpr int spare_registers = 3;
 
 class MicrokernelEmitter {
  public:
   MicrokernelEmitter(const Microkernel& kind, const Target& target, const KnownOfCall& known)
       : kind_(kind),
         lanes_(target.lanes(kind.dtype)),
+        registers_(target.vector_registers),
         vectors_(kind.columns / lanes_),
         step_size_(kind.format.step_size(kind.width)),
         known_(known),
@@ -68,13 +71,14 @@ class MicrokernelEmitter {
 
   /// What stays the same during a segment of K.
   struct Segment {
+    Expr start;
     /// For each row, its offset and its elements.
-    std::vector<Expr> offsets;
-    std::vector<Buffer> rows;
+    std::vector<Expr> offsets = {};
+    std::vector<Buffer> rows = {};
     /// These have one entry for each panel that it takes.
-    std::vector<PanelReader> readers;
-    std::vector<std::vector<loop::Address>> tables;
-    std::vector<Buffer> prefetched;
+    std::vector<PanelReader> readers = {};
+    std::vector<std::vector<loop::Address>> tables = {};
+    std::vector<Buffer> prefetched = {};
   };
 
   [[nodiscard]] loop::Dot choose_dot(const IntegerDots& dots) const {
@@ -92,6 +96,15 @@ class MicrokernelEmitter {
     if (!format.is_scaled()) return known_.stride && format.group == 1 ? unroll_factor : 1;
     if (known_.length) return static_cast<int>(*known_.length);
     return std::max((dot_.in_halves ? dots_in_halves : unroll_factor) / format.parts(), 1);
+  }
+
+  /// Of those, for a tile of that `height`.
+  [[nodiscard]] int steps_unrolled(int height) const {
+    if (height == 1) return unroll_;
+    // Short tiles are rare, unless there are no others, and would take long to compile.
+    if (2 * height <= kind_.height) return 1;
+    // In a longer stretch of these, LLVM runs out of registers.
+    return dot_.in_halves ? std::min(unroll_, getenv("U") ? atoi(getenv("U")) : 1) : unroll_;
   }
 
   [[nodiscard]] Expr length() const { return known_.length ? Expr(*known_.length) : length_; }
@@ -124,13 +137,17 @@ class MicrokernelEmitter {
         [&] { write_sums(sums, tile, false); });
   }
 
-  /// The registers hold the integer sums of one block, and those of all blocks stay in memory.
+  /// The registers hold the integer sums of one block, and those of all blocks are in memory.
   void emit_scaled_tile(const Tile& tile) {
     builder_.when_less(accumulate_, 1, [&] {
       write_sums(Sums(tile.height, std::vector(vectors_, zeros(kind_.dtype))), tile, false);
     });
-    const Buffer start = first_sum_of(tile);
+    // LLVM would move them to registers, whether there are enough or not. So if there are not,
+    // their address takes a term that it cannot know to be 0.
+    const bool has_room = 2 * (tile.height + 1) * vectors_ + spare_registers <= registers_;
     for_each_segment(tile, [&](const Segment& segment) {
+      const Expr nothing = has_room ? 0 : min(segment.start, 0);
+      const Buffer start = builder_.alias(kind_.dtype, {first_sum_of(tile), nothing});
       const BlockScales scales = scales_of(segment);
       const Sums dots = new_sums(tile, [&](int row) { return scales.first_sum(row); });
       add_segment(dots, segment);
@@ -149,8 +166,8 @@ class MicrokernelEmitter {
 
   void for_each_segment(const Tile& tile, const std::function<void(const Segment&)>& body) {
     builder_.repeat(known_.is_plain ? Expr(1) : segments_, [&](const Expr& number) {
-      Segment segment;
       const Symbol start = builder_.bind(builder_.load({segment_offsets_, number}));
+      Segment segment = {start};
       const Expr unit = kind_.format.is_scaled() ? length() * kind_.format.group : 1;
       for (int row = 0; row < tile.height; ++row) {
         const Symbol offset = builder_.bind(builder_.load({row_offsets_, tile.first_row + row}));
@@ -195,8 +212,7 @@ class MicrokernelEmitter {
   }
 
   void add_segment(const Sums& sums, const Segment& segment) {
-    // Short tiles are rare, unless there are no others, and would take long to compile.
-    const int unroll = 2 * std::ssize(sums) > kind_.height || std::ssize(sums) == 1 ? unroll_ : 1;
+    const int unroll = steps_unrolled(static_cast<int>(sums.size()));
     const Expr iterations = builder_.let(floor_div(length(), unroll_));
     builder_.repeat(iterations, [&](const Expr& iteration) {
       for (const Buffer& panel : segment.prefetched) {
@@ -320,6 +336,7 @@ class MicrokernelEmitter {
 
   Microkernel kind_;
   int lanes_;
+  int registers_;
   int vectors_;
   int step_size_;
   KnownOfCall known_;

@@ -181,7 +181,9 @@ class Printer {
     if (!operands_->empty()) write(" if {}", operands());
   }
   void describe(const Store& store) { write("{} <- {}", text(store.address), operands(" if ")); }
-  void describe(const Prefetch& prefetch) { write("prefetch {}", text(prefetch.address)); }
+  void describe(const Prefetch& prefetch) {
+    write("prefetch{} {}", prefetch.into_level1 ? "_near" : "", text(prefetch.address));
+  }
   void describe(const Alias& alias) {
     const std::string start = text(alias.start);
     write("{} = &{}", declare(alias.buffer), start);

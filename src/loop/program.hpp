@@ -127,6 +127,7 @@ struct Store {
 /// A hint to bring a line into the level 2 cache. The address need not be valid.
 struct Prefetch {
   Address address;
+  bool into_level1 = false;
 };
 /// Makes `buffer` the memory that starts at `start`, whose dtype may differ.
 struct Alias {

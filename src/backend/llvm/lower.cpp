@@ -228,7 +228,7 @@ class Lowering {
     memory_.store(store.address, operand(at, 0), operand(at, 1));
   }
   void lower(const loop::Prefetch& prefetch, const Instruction&) {
-    memory_.prefetch(prefetch.address);
+    memory_.prefetch(prefetch);
   }
   void lower(const loop::Alias& alias, const Instruction&) {
     memory_.alias(alias.buffer, alias.start);

@@ -148,12 +148,12 @@ void Memory::store_lanes(const Address& address, Value* value, Value* mask) {
   }
 }
 
-void Memory::prefetch(const Address& address) {
+void Memory::prefetch(const loop::Prefetch& hint) {
   Value* for_reading = ir_.getInt32(0);
-  Value* level2 = ir_.getInt32(2);
+  Value* locality = ir_.getInt32(hint.into_level1 ? 3 : 2);
   Value* data_cache = ir_.getInt32(1);
   ir_.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
-                      {pointer(address), for_reading, level2, data_cache});
+                      {pointer(hint.address), for_reading, locality, data_cache});
 }
 
 /// Enough for the widest load.

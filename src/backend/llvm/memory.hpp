@@ -24,7 +24,7 @@ class Memory {
   llvm::Value* pointer(const loop::Address& address, int lane = 0);
   llvm::Value* load(const loop::Address& address, int lanes, llvm::Value* mask);
   void store(const loop::Address& address, llvm::Value* value, llvm::Value* mask);
-  void prefetch(const loop::Address& address);
+  void prefetch(const loop::Prefetch& hint);
 
  private:
   struct Region {

@@ -16,11 +16,13 @@ namespace {
 constexpr int independent_sums = 8;
 /// Decoding quantized weights keeps the units busy too, and needs registers of its own.
 constexpr int independent_sums_beside_decoding = 4;
-/// With one tile of rows, how far ahead the panels are prefetched. Nearer, it would wait for memory.
-static const int streamed_bytes = getenv("D") ? atoi(getenv("D")) : 8192;
-/// With fewer registers, codes that are unpacked in them leave room for a tile of only so many rows.
+/// With one tile of rows, how far ahead the panels are prefetched. Nearer, it would wait for
+/// memory.
+constexpr int streamed_bytes = 4096;
+/// With fewer registers, codes that are unpacked in them leave room for a tile of only so many
+/// rows.
 constexpr int registers_for_unpacking = 32;
-constexpr int rows_beside_unpacking = 3;
+constexpr int rows_beside_unpacking = 4;
 
 /// Some whole segments if they are short, and otherwise some steps of one.
 struct BlockOfK {
@@ -45,7 +47,8 @@ class GemmEmitter {
         blocks_(choose_cache_blocks()),
         task_(writer, product, blocks_, panels_for_a_single_row()),
         wide_panel_(scratch_for_wide_panel()),
-        left_(writer, product, task_, k_, may_stream() ? k_.count() : segments_in_a_block(), blocks_.depth) {}
+        left_(writer, product, task_, k_, may_stream() ? k_.count() : segments_in_a_block(),
+              blocks_.depth) {}
 
   Expr emit() {
     // An empty K still takes one block, which clears the sums.
@@ -108,9 +111,10 @@ class GemmEmitter {
   /// One row by one panel has too few sums to hide a multiply-add's latency, so a task of one row
   /// takes several panels at a time. 1 if such tasks are rare.
   [[nodiscard]] int panels_for_a_single_row() const {
-    const int sums = format_.weights || format_.is_scaled() ? independent_sums_beside_decoding
-                                                            : independent_sums;
-    const int together = getenv("S") ? atoi(getenv("S")) : std::max(sums * lanes_ / width_, 1);
+    // Codes come from memory fastest as one stream, and their dot products keep up with that.
+    if (format_.weights != nullptr && format_.is_scaled()) return 1;
+    const int sums = format_.weights ? independent_sums_beside_decoding : independent_sums;
+    const int together = std::max(sums * lanes_ / width_, 1);
     const bool has_enough = !prove_less(floor_div(product_.columns, width_), together);
     return has_enough && with_unit_symbols(m_) == 1 ? together : 1;
   }
@@ -123,7 +127,7 @@ class GemmEmitter {
   void multiply_block(const BlockOfK& block) {
     const int together = panels_for_a_single_row();
     Expr first = task_.panels.begin;
-    if (together > 1 || (wide_panel_ && with_unit_symbols(m_) == 1)) {
+    if (together > 1 || (format_.weights != nullptr && m_ != 1 && with_unit_symbols(m_) == 1)) {
       const Expr count = max(min(task_.panels.end, floor_div(product_.columns, width_)) - first, 0);
       const Expr is_single = max(2 - task_.row_count(), 0);
       const Expr bundles = builder_.let(floor_div(count, together) * is_single);

@@ -27,8 +27,7 @@ class MicrokernelEmitter {
         step_size_(kind.format.step_size(kind.width)),
         known_(known),
         dot_(choose_dot(integer_dots(target))),
-        unroll_(steps_in_an_iteration()),
-        prefetches_(prefetches_in_an_iteration()) {
+        unroll_(steps_in_an_iteration()) {
     for (std::size_t i = 0; i < hint_count(kind); ++i) {
       hints_.push_back(builder_.new_buffer(DType::u8));
       hint_strides_.push_back(Symbol::bounded("hint_stride"));
@@ -38,8 +37,7 @@ class MicrokernelEmitter {
   loop::Routine emit(std::string name) {
     lane_ = builder_.lanes(lanes_);
     const RowTiles tiles(builder_, rows_, kind_.height);
-    pace_ = builder_.let(ceil_div(unroll_ * step_size_ / std::max(prefetches_, 1),
-                                  kind_.height == 1 ? 1 : tiles.parts()));
+    share_prefetches(kind_.height == 1 ? 1 : tiles.parts());
     if (looks_ahead_in_tables())
       table_ahead_ = builder_.let(kind_.format.table_distance(ahead_, length()));
     tiles.for_each([&](const Expr& number, const Range& rows) {
@@ -103,22 +101,35 @@ class MicrokernelEmitter {
     if (height == 1) return unroll_;
     // Short tiles are rare, unless there are no others, and would take long to compile.
     if (2 * height <= kind_.height) return 1;
-    // In a longer stretch of these, LLVM runs out of registers.
-    return dot_.in_halves ? std::min(unroll_, getenv("U") ? atoi(getenv("U")) : 1) : unroll_;
+    // Unless a short block stays a loop, LLVM works through it row by row, and runs out of
+    // registers.
+    const bool stays_a_loop = known_.length || dot_.in_halves;
+    return stays_a_loop ? std::max(std::min(unroll_ / 2, 2 / kind_.format.parts()), 1) : unroll_;
   }
 
   [[nodiscard]] Expr length() const { return known_.length ? Expr(*known_.length) : length_; }
+  [[nodiscard]] bool looks_ahead() const { return kind_.prefetches && known_.looks_ahead; }
+  /// Whether what it prefetches is always read within a few kilobytes.
+  [[nodiscard]] bool streams_alone() const { return kind_.height == 1 && kind_.format.is_scaled(); }
   [[nodiscard]] bool looks_ahead_in_tables() const {
-    return prefetches_ > 0 && !tables_.empty() && !kind_.format.has_overflow_flags();
+    return looks_ahead() && !tables_.empty() && !kind_.format.has_overflow_flags();
   }
 
-  /// The tiles share the prefetching of the next panel evenly. Two are enough to cover all its
-  /// lines, but a single row has to do it alone.
-  [[nodiscard]] int prefetches_in_an_iteration() const {
-    if (!kind_.prefetches || !known_.looks_ahead) return 0;
-    const DType stored = kind_.format.stored.value_or(kind_.dtype);
-    const int lines = unroll_ * step_size_ / elements_in_a_line(stored);
-    return std::max(kind_.height == 1 ? lines : lines / 2, 1);
+  /// The tiles share the prefetching of the next panel evenly.
+  void share_prefetches(const Expr& tiles) {
+    if (!looks_ahead()) return;
+    const int elements = unroll_ * step_size_;
+    prefetches_ = builder_.let(ceil_div(elements, tiles * elements_in_a_line(panel_.dtype)));
+    pace_ = builder_.let(ceil_div(elements, tiles * prefetches_));
+  }
+
+  void prefetch_share(const Buffer& panel, const Expr& iteration) {
+    const auto prefetch = [&](const Expr& i) {
+      builder_.emit(
+          loop::Prefetch{{panel, (iteration * prefetches_ + i) * pace_}, streams_alone()});
+    };
+    if (!prefetches_.constant()) return builder_.repeat(prefetches_, prefetch);
+    for (int i = 0; i < prefetches_.offset(); ++i) prefetch(i);
   }
 
   void follow_hints(const Range& rows) {
@@ -215,11 +226,7 @@ class MicrokernelEmitter {
     const int unroll = steps_unrolled(static_cast<int>(sums.size()));
     const Expr iterations = builder_.let(floor_div(length(), unroll_));
     builder_.repeat(iterations, [&](const Expr& iteration) {
-      for (const Buffer& panel : segment.prefetched) {
-        for (int i = 0; i < prefetches_; ++i) {
-          builder_.emit(loop::Prefetch{{panel, (iteration * prefetches_ + i) * pace_}});
-        }
-      }
+      for (const Buffer& panel : segment.prefetched) prefetch_share(panel, iteration);
       through_halves(sums, [&](const Sums& partial) {
         builder_.repeat(unroll_ / unroll, [&](const Expr& part) {
           for (int i = 0; i < unroll; ++i)
@@ -342,10 +349,10 @@ class MicrokernelEmitter {
   KnownOfCall known_;
   loop::Dot dot_;
   int unroll_;
-  int prefetches_;
   loop::Builder builder_;
   Expr lane_;
-  /// From one prefetch to the next.
+  /// The prefetches of an iteration, and the elements from one to the next.
+  Expr prefetches_;
   Expr pace_;
   Expr table_ahead_;
 

@@ -83,8 +83,10 @@ Expr emit_map_of_band(KernelWriter& writer) {
       rounding.staging(Evaluator(writer).within(strip), column)
           .store_root(ir::joined(index, {column}));
     });
-    rounding.finish(0, ir::joined(index, {0}), shape.back());
+    rounding.enqueue(0, ir::joined(index, {0}), shape.back());
+    rounding.advance(shape.back());
   });
+  rounding.flush();
   return 1;
 }
 

@@ -61,6 +61,7 @@ class RowsEmitter {
       }
       store_results(row);
     });
+    rounding_.flush();
     return boxes.tasks;
   }
 
@@ -100,7 +101,8 @@ class RowsEmitter {
       };
       for_each_vector(builder_, last.extent(), last.lanes, store);
       last.place(0, line.positions);
-      rounding_.finish(0, substitute(kernel_.index, line.positions), last.extent());
+      rounding_.enqueue(0, substitute(kernel_.index, line.positions), last.extent());
+      rounding_.advance(last.extent());
     });
   }
 

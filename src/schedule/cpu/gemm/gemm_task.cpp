@@ -147,10 +147,12 @@ void GemmTask::run_epilogue() const {
                       rounding_.staging(Evaluator(writer_).within(strip), place)
                           .finish_anchor(product_.result_index(batch, index, column), sum);
                     });
-    rounding_.finish(0,
-                     writer_.kernel.root_index(product_.result_index(batch, index, first_column)),
-                     min(panels.end * product_.width, product_.columns) - first_column);
+    const Expr columns = min(panels.end * product_.width, product_.columns) - first_column;
+    rounding_.enqueue(
+        0, writer_.kernel.root_index(product_.result_index(batch, index, first_column)), columns);
+    rounding_.advance(columns);
   });
+  rounding_.flush();
 }
 
 }  // namespace plait::schedule::cpu

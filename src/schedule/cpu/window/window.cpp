@@ -129,10 +129,11 @@ class WindowEmitter {
     const Expr count = builder_.let(min(channels_ - first_channel, tile_channels_));
     for_each_line(tile, first_channel, [&](const Span& span) {
       builder_.repeat(min(width_ - span.first, reducer_.length()), [&](const Expr& i) {
-        rounding_.finish(place_in_stage(tile, span, i),
-                         writer_.kernel.root_index(index_of(span, i)), count);
+        rounding_.enqueue(place_in_stage(tile, span, i),
+                          writer_.kernel.root_index(index_of(span, i)), count);
       });
     });
+    rounding_.flush();
   }
 
   void for_each_line(const Tile& tile, const Expr& channel,

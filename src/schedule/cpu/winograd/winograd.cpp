@@ -151,14 +151,17 @@ Expr emit_winograd_input(KernelWriter& writer) {
     }
   };
   TileTransform transform(writer, points.shape(), ir::winograd_input_matrix(points));
-  return transform.for_each_tile([&](const Index& tile) {
+  const Expr tasks = transform.for_each_tile([&](const Index& tile) {
     transform.emit(tile, read, side + 2, write, [&](const Expr& row) {
       for (int column = 0; column < side + 2; ++column) {
         const Index first = writer.kernel.root_index(in_points({tile, row, column, 0}));
-        rounding.finish(channels * column, first, channels);
+        rounding.enqueue(channels * column, first, channels);
       }
+      rounding.advance(channels * (side + 2));
     });
   });
+  rounding.flush();
+  return tasks;
 }
 
 Expr emit_winograd_output(KernelWriter& writer) {

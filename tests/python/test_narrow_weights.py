@@ -217,16 +217,15 @@ def test_a_head_that_repeats_the_embedding_is_stored_once(command, change, copie
 
 
 @pytest.mark.parametrize(("dtype", "depth"), [("float", 96), ("float", 77), ("float16", 64)])
-@pytest.mark.parametrize("kind", ["int4"])
-def test_int8_activations_are_rounded_and_reported(command, kind, dtype, depth):
+def test_int8_activations_are_rounded_and_reported(command, dtype, depth):
     stored = "f4" if dtype == "float" else "f2"
     w, x = normal(depth, 40).astype(stored), normal(6, depth).astype(stored)
     x[:, 0] = 300
     w[0] = 0
     np.savez("feed.npz", x=x)
     model = model_of(f"{dtype}[n, {depth}] x", "out = MatMul(x, w)", {"w": w})
-    report, tensors = convert(command, model, kind, "--activations", "int8", "-i", "feed.npz")
-    rounded = restored_rows(tensors, "w", depth).T if kind == "int4" else restored(tensors, "w", w)
+    report, tensors = convert(command, model, "int4", "--activations", "int8", "-i", "feed.npz")
+    rounded = restored_rows(tensors, "w", depth).T
 
     def run(**options):
         session = plait.InferenceSession("m.plait", plait.SessionOptions(**options))
@@ -263,6 +262,22 @@ def test_a_weight_that_the_dtype_cannot_hold_is_kept(command, kind, kept):
         assert name not in kept or re.search(f'kept "{name}".*{kept[name]}', report)
         np.testing.assert_allclose(restored(tensors, name, w), w, rtol=0.01, atol=0.02)
     assert not restored(tensors, "dead", weights["dead"])[:, 3].any()
+
+
+@pytest.mark.parametrize("kind", ["int8", "int4"])
+@pytest.mark.parametrize("case", ["left", "batched", "tied", "joined", "pointwise"])
+def test_int8_activations_add_little_error(command, kind, case):
+    pointwise = ("float[n, 40, 3, 2] x", "out = Conv(x, w)", (48, 40, 1, 1), None)
+    signature, body, shape, _ = READERS.get(case, pointwise)
+    convert(
+        command, model_of(signature, body, {"w": normal(*shape)}), kind, "--activations", "int8"
+    )
+    feed = {"x": normal(3, *map(int, re.findall(r"\d+", signature)))}
+    exact, rounded = (
+        plait.InferenceSession("m.plait", plait.SessionOptions(precise=precise)).run(None, feed)[0]
+        for precise in (True, False)
+    )
+    assert 0 < relative(rounded, exact) < 0.01
 
 
 def test_int4_keeps_what_is_not_finite_and_holds_zeros(command):

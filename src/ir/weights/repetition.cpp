@@ -35,6 +35,17 @@ Repetition after_reshape(const Value& x, const Repetition& blocks) {
   const std::optional<Counts> from = static_extents(x.operand(0).shape());
   const std::optional<Counts> to = static_extents(x.shape());
   if (!from || !to || x.type().elements() == 0) return result;
+  // An axis that stays whole keeps its blocks, even if the last of them is short.
+  std::int64_t before = 1;
+  for (std::size_t axis = 0; axis < to->size(); before *= (*to)[axis++]) {
+    std::int64_t source_before = 1;
+    for (std::size_t source = 0; source < from->size(); source_before *= (*from)[source++]) {
+      if (source_before == before && (*from)[source] == (*to)[axis] &&
+          blocks[source] != all_along) {
+        result[axis] = blocks[source];
+      }
+    }
+  }
   for (const auto [low, high] : idle_digits(*from, blocks)) {
     std::int64_t stride = 1;
     for (std::size_t axis = to->size(); axis-- > 0; stride *= (*to)[axis]) {

@@ -27,6 +27,8 @@ constexpr std::int64_t least_scale_block = 8;
 /// spends its time on scales, and a longer one lets an outlier flatten too many of its neighbours.
 constexpr std::int64_t least_activation_block = 16;
 constexpr std::int64_t most_activation_block = ir::largest_block;
+/// Where the weights have no blocks, an i8 has this one, or half of it if that divides K better.
+constexpr std::int64_t free_activation_block = 64;
 
 /// Blocks of codes are short, so a tile had better keep its f32 sums in registers beside the
 /// integer ones. That leaves room for so many vectors.
@@ -96,9 +98,8 @@ std::optional<Value> convolution_by_taps(const Factors& given, const Dequantized
 /// A contraction by quantized weights, with K as one axis, the last of both operands.
 class QuantizedContraction {
  public:
-  QuantizedContraction(const Factors& given, const Dequantized& weights,
-                       const Arithmetic& arithmetic)
-      : format_(*weights.format), arithmetic_(arithmetic) {
+  QuantizedContraction(const Factors& given, const Dequantized& weights, const Target& target)
+      : format_(*weights.format), target_(target) {
     const auto arranged = [&](const Value& x) {
       return Factors{given.op, given.left, x}.with_depth_last();
     };
@@ -113,17 +114,22 @@ class QuantizedContraction {
     }
   }
 
+  [[nodiscard]] std::optional<Value> product_by_rounding(DType dtype) const {
+    const std::int64_t k = factors_.right.shape().back().offset();
+    std::int64_t size = common_repetition(weights_.tables)[axis_];
+    if (size == all_along) {
+      const std::int64_t most = dtype == DType::i8 ? free_activation_block : most_activation_block;
+      size = std::max(std::gcd(k, most), free_activation_block / 2);
+    }
+    size = std::min<std::int64_t>(std::gcd(size, most_activation_block),
+                                  std::bit_ceil<std::uint64_t>(k));
+    if (size < least_activation_block || size % codes_per_word(format_) != 0) return std::nullopt;
+    return by_blocks_of_k(size, dtype);
+  }
+
   [[nodiscard]] std::optional<Value> product() const {
     const std::int64_t k = factors_.right.shape().back().offset();
     const ir::Repetition blocks = common_repetition(weights_.tables);
-    const std::optional<DType> rounded = activation_dtype(format_, arithmetic_.target);
-    if (rounded && !arithmetic_.precise && (weights_.activation_bits == 8 || arithmetic_.fast)) {
-      const std::int64_t block = std::gcd(blocks[axis_], most_activation_block);
-      const std::int64_t size = std::min<std::int64_t>(block, std::bit_ceil<std::uint64_t>(k));
-      if (size >= least_activation_block && size % codes_per_word(format_) == 0) {
-        return by_blocks_of_k(size, rounded);
-      }
-    }
     const std::int64_t size = blocks[axis_] == all_along ? k : blocks[axis_];
     if (size >= least_scale_block) return by_blocks_of_k(size, std::nullopt);
     const bool has_one_axis_of_n =
@@ -157,15 +163,14 @@ class QuantizedContraction {
       operand.tables.push_back(
           in_fewest_bytes(in_blocks(slice(table, axis_, 0, blocks, size), blocks)));
     }
-    return with_quantized_panels(factors, operand, arithmetic_.target);
+    return with_quantized_panels(factors, operand, target_);
   }
 
   /// The columns of one vector must share their scale.
   [[nodiscard]] std::optional<Value> by_blocks_of_n(std::int64_t block) const {
     const Factors factors = factors_.with_depth_multiple_of(codes_per_word(format_));
-    const auto shared =
-        static_cast<int>(std::gcd(block, layout_for(factors, arithmetic_.target).width));
-    if (shared % arithmetic_.target.lanes(DType::f32) != 0) return std::nullopt;
+    const auto shared = static_cast<int>(std::gcd(block, layout_for(factors, target_).width));
+    if (shared % target_.lanes(DType::f32) != 0) return std::nullopt;
     const Expr entries = ceil_div(factors.right.shape()[axis_ - 1], shared);
     ir::QuantizedOperand operand = {.format = &format_,
                                     .bytes = pack_codes(factors.right, format_),
@@ -174,11 +179,11 @@ class QuantizedContraction {
       operand.tables.push_back(filled_to(slice(table, axis_ - 1, 0, entries, shared), axis_,
                                          factors.right.shape().back()));
     }
-    return with_quantized_panels(factors, operand, arithmetic_.target);
+    return with_quantized_panels(factors, operand, target_);
   }
 
   const ir::WeightFormat& format_;
-  const Arithmetic& arithmetic_;
+  const Target& target_;
   /// The codes stand in for the right operand.
   Factors factors_;
   int axis_ = 0;
@@ -187,14 +192,40 @@ class QuantizedContraction {
   std::optional<Value> bytes_;
 };
 
+/// Absent unless `factors` are a contraction, or a 1x1 convolution, which is one too.
+std::optional<QuantizedContraction> as_contraction(const Factors& factors,
+                                                   const Dequantized& weights,
+                                                   const Target& target) {
+  const auto* conv = std::get_if<ir::Conv>(&factors.op);
+  if (conv == nullptr) return QuantizedContraction(factors, weights, target);
+  const auto is_point = [](const ir::WindowAxis& axis) {
+    return axis.kernel == 1 && axis.stride == 1;
+  };
+  if (conv->groups != 1 || !std::ranges::all_of(conv->window, is_point)) return std::nullopt;
+  const auto as_matrix = [&](const Value& x) {
+    return reshape(x, ir::rest_of(x.shape(), conv->window.size()));
+  };
+  const ir::Contract op = {.left_sum = {factors.left.rank() - 1}, .right_sum = {0}};
+  return QuantizedContraction({op, factors.left, as_matrix(factors.right)}, weights.map(as_matrix),
+                              target);
+}
+
 }  // namespace
 
 std::optional<Value> product_by_quantized(const Factors& factors, const Dequantized& weights,
-                                          const Arithmetic& arithmetic) {
-  if (std::holds_alternative<ir::Conv>(factors.op)) {
-    return convolution_by_taps(factors, weights, arithmetic.target);
-  }
-  return QuantizedContraction(factors, weights, arithmetic).product();
+                                          const Target& target) {
+  const auto contraction = as_contraction(factors, weights, target);
+  return contraction ? contraction->product() : convolution_by_taps(factors, weights, target);
+}
+
+std::optional<Value> product_by_rounding(const Factors& factors, const Dequantized& weights,
+                                         const Arithmetic& arithmetic) {
+  const bool is_allowed = weights.activation_bits == 8 ||
+                          (arithmetic.fast && std::holds_alternative<ir::Contract>(factors.op));
+  const std::optional<DType> dtype = activation_dtype(*weights.format, arithmetic.target);
+  if (!is_allowed || arithmetic.precise || !dtype) return std::nullopt;
+  const auto contraction = as_contraction(factors, weights, arithmetic.target);
+  return contraction ? contraction->product_by_rounding(*dtype) : std::nullopt;
 }
 
 }  // namespace plait::optimize

@@ -14,7 +14,11 @@ namespace plait::optimize {
 /// If the blocks run along N instead, as in the gradient of such a product, each position of K has
 /// scales of its own. Absent if they are too short either way.
 std::optional<ir::Value> product_by_quantized(const ir::Factors& factors,
-                                              const Dequantized& weights,
-                                              const Arithmetic& arithmetic);
+                                              const Dequantized& weights, const Target& target);
+
+/// The same, with the left operand rounded to integers in those blocks. Absent unless the file or
+/// `arithmetic` allows that, and the CPU gains by it.
+std::optional<ir::Value> product_by_rounding(const ir::Factors& factors, const Dequantized& weights,
+                                             const Arithmetic& arithmetic);
 
 }  // namespace plait::optimize

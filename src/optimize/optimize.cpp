@@ -12,6 +12,7 @@
 #include "optimize/quantized/decompose_quantized.hpp"
 #include "optimize/quantized/gather_narrow.hpp"
 #include "optimize/quantized/multiply_as_integers.hpp"
+#include "optimize/quantized/shorten_rounding.hpp"
 #include "optimize/simplify/compute_only_sliced.hpp"
 #include "optimize/simplify/fold_batch_norm.hpp"
 #include "optimize/simplify/fold_constants.hpp"
@@ -44,6 +45,8 @@ ir::Function tidy(ir::Function f, rewrite::Control& control) {
 }  // namespace
 
 ir::Function optimize(ir::Function f, const Target& target, rewrite::Control& control) {
+  const DType codes = target.dot_product == DotProduct::signed_bytes ? DType::i8 : DType::u8;
+  f = shorten_rounding(f, codes, control);
   f = lower_to_primitives(transform::raise_dequantizations(f));
   f = share_attention_weights(f, control);
   f = decompose(f, target);

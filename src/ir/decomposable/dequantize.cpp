@@ -132,7 +132,9 @@ std::vector<Type> Dequantize::infer(TypeChecker& checker) const {
 std::vector<Value> Dequantize::decompose(const std::vector<Value>& operands) const {
   const Value codes = unpack_codes(operands[0], format_of(*this), length);
   const auto for_each_code = [&](const Value& table) {
-    return cast(repeat_blocks(table, axis, block, codes.shape()), DType::f32);
+    // A permute passes a plain broadcast, which matters for the activations between convolutions.
+    const Value entries = table.type().elements() == 1 ? cast(table, DType::f32) : table;
+    return cast(repeat_blocks(entries, axis, block, codes.shape()), DType::f32);
   };
   const auto shifts =
       operands.size() == 3 ? std::optional(for_each_code(operands[2])) : std::nullopt;

@@ -3,7 +3,6 @@
 #include <limits>
 
 #include "ir/build.hpp"
-#include "ir/packed/panels.hpp"
 #include "ir/weights/facts.hpp"
 #include "ir/weights/repetition.hpp"
 #include "optimize/quantized/dequantized.hpp"
@@ -60,8 +59,7 @@ rewrite::Replacement as_integer_product(const rewrite::Match& match) {
 }  // namespace
 
 ir::Function multiply_as_integers(const ir::Function& f, rewrite::Control& control) {
-  const rewrite::Pattern product =
-      rewrite::any().where([](const Value& y) { return is_product(*y.node); });
+  const rewrite::Pattern product = either(rewrite::op<ir::Contract>(), rewrite::op<ir::Conv>());
   return apply_once(f, {{"multiply_as_integers", product, as_integer_product}}, control);
 }
 

@@ -208,6 +208,12 @@ class Partitioner {
                         (!rounding || can_round_in_epilogue(value, access, rounding->block_size));
       return fits ? std::optional(access) : std::nullopt;
     }
+    // Where the anchor will not fit, its codes are less to store than its sums.
+    if (is_integer(value.dtype()) && byte_size(value.dtype()) == 1 &&
+        traits_.follows_anchor(value) &&
+        (kernel.anchor || !access.is_one_to_one || !rows.is_empty())) {
+      return std::nullopt;
+    }
     const bool is_reduction = value.as<ir::Reduce>() != nullptr;
     if (!is_reduction && !access.repeats && !access.in_several_passes) return access;
     if (kernel.kind == KernelKind::product && traits_.dequantizes_weights(value)) return access;

@@ -26,7 +26,7 @@ bool reads_from_memory(const rewrite::Use& use) {
   const ir::Node* reader = use.consumer;
   return reader == nullptr || joins_parts(*reader) || reader->as<ir::Conv>() != nullptr ||
          reader->as<ir::Pool>() != nullptr || reader->as<ir::Contract>() != nullptr ||
-         reader->as<ir::Custom>() != nullptr;
+         reader->as<ir::Custom>() != nullptr || name_of(reader->op()) == "from_words";
 }
 
 /// The concats and pads that are read from memory, and of which most comes from anchors' kernels,

@@ -196,6 +196,32 @@ TEST_F(Narrow, ActivationsAreRoundedOnlyWhereTheWeightsAllowItAndNeverIfPrecise)
   }
 }
 
+TEST_F(Narrow, WeightsWithoutBlocksAndPointwiseFiltersTakeRoundedActivationsToo) {
+  const auto by_columns = [&](const Shape& shape, int activation_bits) {
+    const ir::Dequantize op = {
+        .format = "i8", .length = shape[1], .activation_bits = activation_bits};
+    return ir::make(op, {stored(i8, shape), scales({1, shape[1]})});
+  };
+  const auto pointwise = [&](const Value& weights) {
+    const ir::WindowAxis point = {.kernel = 1};
+    return ir::make(ir::Conv{{point, point}},
+                    {t.input(f32, {t.size(0), 3, 2, 96}), reshape(weights, {1, 1, 96, 70})});
+  };
+  const ir::WeightFormat& u4 = *ir::find_weight_format("u4");
+  t.result(matmul(rows(192), by_columns({192, 70}, 0)));
+  t.result(matmul(rows(77), by_columns({77, 70}, 8)));
+  t.result(pointwise(by_columns({96, 70}, 8)));
+  t.result(pointwise(permute(quantized_weights(t, u4, {70, 96}, {32}), {1, 0})));
+  const ir::Function f = t.finish().function;
+  const auto panels = [&](const driver::Options& options) {
+    return panels_in(driver::optimized_graph(f, options));
+  };
+  const Target target = avx512_target();
+  EXPECT_THAT(panels({.target = target}), ElementsAre("i8", "i8 + 1", "i8 + 1", "u4 + 1"));
+  EXPECT_THAT(panels({.target = target, .precise = true}), ElementsAre("i8", "i8", "i8", "u4 + 1"));
+  EXPECT_EQ(panels({.target = target, .fast = true}).front(), "i8 + 1");
+}
+
 TEST_F(Narrow, AChosenMatrixIsPackedWithAllTheOthers) {
   const Expr expert = t.extent_from(t.input(i64, {}, integers(0, 4)), 4);
   const auto chosen = [&](const Value& all) { return reshape(slice(all, 0, expert, 1), {70, 96}); };
@@ -320,7 +346,24 @@ TEST_F(Narrow, RareLargeWeightsDoNotSaturateEither) {
   const Variant avx2 = scheduled_for("the AVX2 schedule", avx2_target());
   Comparison(t.finish()).expect_agreement(avx2);
   EXPECT_THAT(panels_in(driver::optimized_graph(t.finish().function, {.target = avx2_target()})),
-              Each("i8 dots + 1"));
+              Each("i8 dots + 2"));
+}
+
+TEST_F(Narrow, ActivationsOnBothSidesOfTheirLimitsAreMultipliedExactly) {
+  // Eight weights of 32 allow activations of 127 in one i16, and a pair of 80 allows 204.
+  for (const double sign : {1, -1}) {
+    for (const auto& [weight, limit] : {std::pair{32, 127}, {80, 204}}) {
+      const Value weights = stored(i8, {96, 70}, integers(sign * weight, sign * weight));
+      for (const double x : {limit, limit + 1}) {
+        t.result(matmul(t.input(u8, {t.size(0), 96}, integers(x, x)), weights));
+      }
+    }
+  }
+  t.result(matmul(t.input(u8, {t.size(0), 1000}, integers(0, 130)),
+                  stored(i8, {1000, 40}, integers(-70, 70))));
+  Comparison(t.finish()).expect_agreement(scheduled_for("the AVX2 schedule", avx2_target()));
+  EXPECT_THAT(panels_in(driver::optimized_graph(t.finish().function, {.target = avx2_target()})),
+              Each("i8 dots + 2"));
 }
 
 TEST_F(Narrow, AProductOfDequantizedBytesIsOneOfIntegers) {
@@ -342,6 +385,40 @@ TEST_F(Narrow, AProductOfDequantizedBytesIsOneOfIntegers) {
                     ops::dequantize(stored(i8, {9, 21}), scales({9, 1}), stored(i8, {9, 1}), f32)));
   t.result(matmul(activations(u8, {2, 6, 7}), activations(u8, {2, 7, t.size(0)})));
   EXPECT_THAT(panels_in(agreed()), Each(testing::HasSubstr("8 dots")));
+}
+
+TEST_F(Narrow, ShortcutsBetweenQuantizedLayersChangeNoBit) {
+  const double infinity = std::numeric_limits<double>::infinity();
+  const Shape shape = {t.size(0), 6, 5, 19};
+  const Value step = ir::scalar(f32, 2);
+  const auto pooled = [](const Value& x, std::int64_t padding) {
+    const ir::WindowAxis axis = {.kernel = 2, .before = padding};
+    return ir::make(ir::Pool{BinaryOp::max, {axis, axis}}, {x});
+  };
+  for (const DType dtype : {u8, i8}) {
+    const Value zero = t.input(dtype, {});
+    // Odd numbers are ties, which go to the even step whatever the zero point is.
+    const auto codes = [&] {
+      return ops::quantize(t.input(f32, shape, integers(-600, 600)), step, zero);
+    };
+    const auto round_trip = [&](double scale) {
+      return ops::dequantize(codes(), ir::scalar(f32, scale), t.input(dtype, {}), f32);
+    };
+    t.result(ops::quantize(round_trip(3) + round_trip(1), step, zero));
+    t.result(ops::requantize(t.input(i32, shape, integers(-600, 600)), ir::scalar(f32, 0.5), zero));
+    for (const double x : {std::nan(""), infinity, -infinity}) {
+      t.result(ops::quantize(t.input(f32, {3}) + ir::scalar(f32, x), step, zero));
+    }
+    t.result(pooled(round_trip(3), 1));
+    // Neither may be pooled as codes: the first has windows of padding alone.
+    t.result(pooled(round_trip(3), 2));
+    t.result(pooled(round_trip(-3), 1));
+  }
+  const auto pools_codes = [](const ir::NodePtr& node) {
+    return node->as<ir::Pool>() != nullptr && node->types().front().dtype != f32;
+  };
+  const ir::Function optimized = agreed();
+  EXPECT_EQ(std::ranges::count_if(optimized.nodes(), pools_codes), 2);
 }
 
 TEST_F(Narrow, AProductStaysInFloatsUnlessItsScalesFactorOut) {

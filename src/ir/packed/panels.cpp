@@ -2,6 +2,7 @@
 
 #include "ir/build.hpp"
 #include "ir/composite.hpp"
+#include "ir/packed/activation_limits.hpp"
 #include "ir/packed/quantized_panels.hpp"
 #include "ir/packed/rounded_blocks.hpp"
 
@@ -19,17 +20,6 @@ Value with_neighbours_apart(const Value& panels, int count) {
   depth = floor_div(depth, count);
   shape.insert(shape.end() - 1, count);
   return reshape(panels, shape);
-}
-
-/// For [..., width, 4].
-Value rows_with_large_pairs(const Value& panels) {
-  const int rank = panels.rank();
-  const Shape rows = first_of(panels.shape(), rank - 2);
-  const Value pairs = reshape(panels, joined(rows, {panels.shape()[rank - 2] * 2, 2}));
-  const auto half = [&](int which) { return cast(slice(pairs, rank - 1, which, 1), DType::i32); };
-  const Value largest =
-      reduce(BinaryOp::max, unary(UnaryOp::abs, half(0) + half(1)), {rank - 2, rank - 1});
-  return compare(CompareOp::greater, largest, like(largest, largest_unflagged_pair));
 }
 
 }  // namespace
@@ -82,12 +72,12 @@ Value through_panels(const Value& x, DType dtype, const PanelLayout& layout) {
 }
 
 Value through_interleaved_panels(const Value& x, const PanelLayout& layout, int count,
-                                 bool overflow_flags) {
+                                 bool has_limits) {
   const PanelCutter cutter(x.shape(), layout);
   const Value plain = cutter.pack(x);
   const auto swapped = [&](const Value& y) { return move_axis(y, y.rank() - 2, y.rank() - 1); };
   std::vector<Value> packed = {swapped(with_neighbours_apart(plain, count))};
-  if (overflow_flags) packed.push_back(rows_with_large_pairs(packed.front()));
+  if (has_limits) packed = joined(packed, activation_limits(plain));
   return unpacked_by(interleaved_kind, packed, [&](const std::vector<Value>& copies) {
     return cutter.unpack(reshape(swapped(copies[0]), plain.shape()));
   });

@@ -60,17 +60,13 @@ enum class PanelForm : std::uint8_t {
   rounded,
 };
 
-/// Two i8 whose sum is at most this far from 0 give an i16 with any two u8.
-inline constexpr int largest_unflagged_pair = 128;
-
 /// `x` as `dtype`. The panels keep the dtype of `x`, and the kernel casts what it loads.
 Value through_panels(const Value& x, DType dtype, const PanelLayout& layout);
 
 /// `x` itself, with `count` neighbours interleaved. That divides the last axis of the depth.
-/// With `overflow_flags`, for four i8, a table has a bool for each row of a panel: whether two of
-/// its products with u8 might sum to more than an i16 holds.
+/// If it `has_limits`, for i8, the tables of activation_limits.hpp come with the panels.
 Value through_interleaved_panels(const Value& x, const PanelLayout& layout, int count,
-                                 bool overflow_flags);
+                                 bool has_limits);
 
 /// Absent unless `x` comes from panels.
 std::optional<PanelForm> panel_form(const Value& x);

@@ -6,13 +6,13 @@
 #include <span>
 #include <utility>
 
-#include "ir/packed/panels.hpp"
-
 namespace plait::ir {
 namespace {
 
-/// A flagged row takes twice as long as another. Beyond this share, pairs of i16 are faster.
-constexpr double most_flagged_rows = 0.2;
+/// With two i8 that sum to more than this, the upper quarter of u8 might saturate an i16.
+constexpr int large_pair = 170;
+/// Where more of a panel's steps have such a pair, it is faster to store the activations as i16.
+constexpr double most_steps_with_large_pairs = 0.2;
 constexpr std::int64_t sampled_pairs = 4096;
 
 FactScope*& innermost_fact_scope() {
@@ -48,9 +48,9 @@ bool has_few_large_pairs(std::span<const std::int8_t> bytes, int width) {
   double count = 0;
   // Neighbours in a window are more alike than those in the depth, so the partner is further off.
   for (std::int64_t i = spacing / 2; i < std::ssize(bytes); i += spacing, ++count) {
-    if (std::abs(bytes[i] + bytes[i - spacing / 2]) > largest_unflagged_pair) ++large;
+    if (std::abs(bytes[i] + bytes[i - spacing / 2]) > large_pair) ++large;
   }
-  return count > 0 && 1 - std::pow(1 - large / count, 2 * width) <= most_flagged_rows;
+  return count > 0 && 1 - std::pow(1 - large / count, 2 * width) <= most_steps_with_large_pairs;
 }
 
 }  // namespace

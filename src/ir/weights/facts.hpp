@@ -23,7 +23,7 @@ struct Question {
     is_nonnegative,
     /// Of f32: whether bf16 holds every element exactly.
     fits_bf16,
-    /// Of i8: whether few rows of panels `width` wide are likely to need their overflow flag.
+    /// Of i8: whether few steps of panels `width` wide have a pair that may saturate an i16.
     has_few_large_pairs,
   };
 

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "ir/packed/activation_limits.hpp"
 #include "schedule/cpu/gemm/block_scales.hpp"
 #include "schedule/cpu/gemm/row_tiles.hpp"
+#include "schedule/cpu/gemm/short_sums.hpp"
 #include "target/integer_dots.hpp"
 
 namespace plait::schedule::cpu {
@@ -11,11 +13,11 @@ namespace {
 
 using loop::Buffer;
 
-constexpr std::int32_t even_bytes = 0x00ff00ff;
 /// So many pairs of products of a 4-bit code and an i8 sum to less than an i16 holds.
 constexpr int dots_in_halves = 8;
 /// For an element of the left operand, a mask and a product.
 constexpr int spare_registers = 3;
+static_assert(unroll_factor % ir::steps_in_a_group == 0, "A block of K must hold whole groups");
 
 class MicrokernelEmitter {
  public:
@@ -44,6 +46,7 @@ class MicrokernelEmitter {
       if (!hints_.empty()) follow_hints(rows);
       tiles.for_height(rows, [&](int height) {
         const Tile tile = {rows.begin, number, height};
+        if (kind_.format.has_limits()) return emit_short_sum_tile(tile);
         kind_.format.is_scaled() ? emit_scaled_tile(tile) : emit_tile(tile);
       });
     });
@@ -69,6 +72,7 @@ class MicrokernelEmitter {
 
   /// What stays the same during a segment of K.
   struct Segment {
+    /// In each row of the left operand.
     Expr start;
     /// For each row, its offset and its elements.
     std::vector<Expr> offsets = {};
@@ -82,7 +86,7 @@ class MicrokernelEmitter {
   [[nodiscard]] loop::Dot choose_dot(const IntegerDots& dots) const {
     const PanelFormat& format = kind_.format;
     if (!format.is_scaled() || format.left == DType::i16) {
-      return {format.left.value_or(DType::i16), format.has_overflow_flags()};
+      return {format.left.value_or(DType::i16)};
     }
     return {dots.code_dtype, format.weights->bits <= 4, dots.sums_in_halves};
   }
@@ -91,6 +95,7 @@ class MicrokernelEmitter {
   /// each row. A step of words or of interleaved bytes is long enough as it is.
   [[nodiscard]] int steps_in_an_iteration() const {
     const PanelFormat& format = kind_.format;
+    if (format.has_limits()) return ir::steps_in_a_group;
     if (!format.is_scaled()) return known_.stride && format.group == 1 ? unroll_factor : 1;
     if (known_.length) return static_cast<int>(*known_.length);
     return std::max((dot_.in_halves ? dots_in_halves : unroll_factor) / format.parts(), 1);
@@ -112,7 +117,7 @@ class MicrokernelEmitter {
   /// Whether what it prefetches is always read within a few kilobytes.
   [[nodiscard]] bool streams_alone() const { return kind_.height == 1 && kind_.format.is_scaled(); }
   [[nodiscard]] bool looks_ahead_in_tables() const {
-    return looks_ahead() && !tables_.empty() && !kind_.format.has_overflow_flags();
+    return looks_ahead() && !tables_.empty() && !kind_.format.has_limits();
   }
 
   /// The tiles share the prefetching of the next panel evenly.
@@ -150,9 +155,7 @@ class MicrokernelEmitter {
 
   /// The registers hold the integer sums of one block, and those of all blocks are in memory.
   void emit_scaled_tile(const Tile& tile) {
-    builder_.when_less(accumulate_, 1, [&] {
-      write_sums(Sums(tile.height, std::vector(vectors_, zeros(kind_.dtype))), tile, false);
-    });
+    clear_unless_accumulating(tile);
     // LLVM would move them to registers, whether there are enough or not. So if there are not,
     // their address takes a term that it cannot know to be 0.
     const bool has_room = 2 * (tile.height + 1) * vectors_ + spare_registers <= registers_;
@@ -163,6 +166,31 @@ class MicrokernelEmitter {
       const Sums dots = new_sums(tile, [&](int row) { return scales.first_sum(row); });
       add_segment(dots, segment);
       scales.add_scaled(dots, [&](int row, int vector) { return sum_at(start, row, vector); });
+    });
+  }
+
+  void emit_short_sum_tile(const Tile& tile) {
+    clear_unless_accumulating(tile);
+    const Buffer start = first_sum_of(tile);
+    const auto sum = [&](const Expr& row, int panel, int vector) {
+      return sum_at(start, row, panel * kind_.width / lanes_ + vector);
+    };
+    for_each_segment(tile, [&](const Segment& segment) {
+      const auto left = [&](const Expr& row) {
+        if (row.constant()) return segment.rows[row.offset()];
+        const Symbol offset = builder_.bind(builder_.load({row_offsets_, tile.first_row + row}));
+        return builder_.alias(left_.dtype, {left_, offset + segment.start});
+      };
+      for_each_iteration(segment, [&](const Expr& group) {
+        add_short_sums(builder_, {tile.height, lanes_, left, segment.readers, segment.tables, sum},
+                       group);
+      });
+    });
+  }
+
+  void clear_unless_accumulating(const Tile& tile) {
+    builder_.when_less(accumulate_, 1, [&] {
+      write_sums(Sums(tile.height, std::vector(vectors_, zeros(kind_.dtype))), tile, false);
     });
   }
 
@@ -222,20 +250,26 @@ class MicrokernelEmitter {
     return {builder_, kind_.format, lanes_, std::move(rows), std::move(columns)};
   }
 
+  /// An iteration has `unroll_` steps, and its share of the prefetching.
+  void for_each_iteration(const Segment& segment, const std::function<void(const Expr&)>& body) {
+    builder_.repeat(builder_.let(floor_div(length(), unroll_)), [&](const Expr& iteration) {
+      for (const Buffer& panel : segment.prefetched) prefetch_share(panel, iteration);
+      body(iteration);
+    });
+  }
+
   void add_segment(const Sums& sums, const Segment& segment) {
     const int unroll = steps_unrolled(static_cast<int>(sums.size()));
-    const Expr iterations = builder_.let(floor_div(length(), unroll_));
-    builder_.repeat(iterations, [&](const Expr& iteration) {
-      for (const Buffer& panel : segment.prefetched) prefetch_share(panel, iteration);
+    for_each_iteration(segment, [&](const Expr& iteration) {
       through_halves(sums, [&](const Sums& partial) {
         builder_.repeat(unroll_ / unroll, [&](const Expr& part) {
           for (int i = 0; i < unroll; ++i)
-            emit_step(partial, segment, iteration * unroll_ + part + i);
+            emit_step(partial, segment, iteration * unroll_ + part * unroll + i);
         });
       });
     });
     if (known_.is_plain || unroll_ == 1 || kind_.format.is_scaled()) return;
-    builder_.repeat(iterations * unroll_, length_,
+    builder_.repeat(floor_div(length_, unroll_) * unroll_, length_,
                     [&](const Expr& step) { emit_step(sums, segment, step); });
   }
 
@@ -258,20 +292,8 @@ class MicrokernelEmitter {
 
   void emit_step(const Sums& sums, const Segment& segment, const Expr& step) {
     for (std::size_t panel = 0; panel < segment.readers.size(); ++panel) {
-      if (!kind_.format.left) {
-        add_outer_products(sums, segment, panel, step);
-      } else if (!kind_.format.has_overflow_flags()) {
-        add_dots(sums, segment, panel, step, std::nullopt);
-      } else {
-        // In a flagged step, the even and the odd bytes go apart, so each pair has one product.
-        const auto apart = [&] {
-          for (const std::int32_t bytes : {even_bytes, ~even_bytes})
-            add_dots(sums, segment, panel, step, bytes);
-        };
-        const auto& [flags, first] = segment.tables[panel].front();
-        builder_.when(builder_.load({flags, first + step}), apart,
-                      [&] { add_dots(sums, segment, panel, step, std::nullopt); });
-      }
+      kind_.format.left ? add_dots(sums, segment, panel, step)
+                        : add_outer_products(sums, segment, panel, step);
     }
   }
 
@@ -293,9 +315,7 @@ class MicrokernelEmitter {
     }
   }
 
-  /// `kept` are the bits of the left operand's words that take part, if not all do.
-  void add_dots(const Sums& sums, const Segment& segment, std::size_t panel, const Expr& step,
-                std::optional<std::int32_t> kept) {
+  void add_dots(const Sums& sums, const Segment& segment, std::size_t panel, const Expr& step) {
     const int parts = kind_.format.parts();
     const std::vector<Register> stored = segment.readers[panel].load(step);
     for (int part = 0; part < parts; ++part) {
@@ -305,8 +325,7 @@ class MicrokernelEmitter {
       }
       for (std::size_t row = 0; row < sums.size(); ++row) {
         const Buffer words = builder_.alias(DType::i32, {segment.rows[row], 0});
-        Register left = builder_.load({words, step * parts + part}, lanes_);
-        if (kept) left = builder_.binary(BinaryOp::bit_and, left, builder_.literal(left, *kept));
+        const Register left = builder_.load({words, step * parts + part}, lanes_);
         for (std::size_t i = 0; i < right.size(); ++i) {
           const Register sum = sums[row][panel * right.size() + i];
           // The operand that may be unsigned comes first.
@@ -336,7 +355,7 @@ class MicrokernelEmitter {
   Buffer first_sum_of(const Tile& tile) {
     return builder_.alias(kind_.dtype, {sums_, tile.first_row * sums_stride()});
   }
-  [[nodiscard]] loop::Address sum_at(Buffer first, int row, int vector) const {
+  [[nodiscard]] loop::Address sum_at(Buffer first, const Expr& row, int vector) const {
     return {first, sums_stride() * row + Expr(vector) * lanes_ + lane_};
   }
   Register zeros(DType dtype) { return builder_.literal(traits(dtype).zero, lanes_); }

@@ -5,6 +5,7 @@
 #include <bit>
 #include <utility>
 
+#include "ir/packed/activation_limits.hpp"
 #include "ir/packed/quantized_panels.hpp"
 
 namespace plait::schedule::cpu {
@@ -45,7 +46,7 @@ PanelFormat PanelFormat::unpacked() const {
 
 Expr PanelFormat::table_offset(int width, const Expr& segment, const Expr& length,
                                const Expr& step) const {
-  if (has_overflow_flags()) return segment * length + step;
+  if (has_limits()) return floor_div(segment * length + step, ir::steps_in_a_group);
   if (columns_per_scale == 1) return segment * width;
   return (segment * length + step) * group * (width / columns_per_scale);
 }

@@ -29,7 +29,7 @@ struct PanelFormat {
   /// For words of codes; see ir/packed/quantized_panels.hpp.
   const ir::WeightFormat* weights = nullptr;
   /// The dtype of each table. Words have scales, and then perhaps zero points or offsets. Dot
-  /// products may have flags for the steps whose pairs might not fit an i16.
+  /// products of bytes may have the limits of ir/packed/activation_limits.hpp.
   std::vector<DType> tables = {};
   /// If 1, a table of scales has a row for each segment of K. Otherwise it has one for each
   /// position, with an entry for so many columns.
@@ -41,7 +41,7 @@ struct PanelFormat {
   static PanelFormat of(const Product& product);
 
   [[nodiscard]] bool is_scaled() const { return !left_tables.empty(); }
-  [[nodiscard]] bool has_overflow_flags() const { return left && !is_scaled() && !tables.empty(); }
+  [[nodiscard]] bool has_limits() const { return left && !is_scaled() && !tables.empty(); }
   /// The elements of one step.
   [[nodiscard]] int step_size(int width) const {
     return left && !is_scaled() ? width * group : width;

@@ -14,6 +14,7 @@
 #include <plait/state.hpp>
 
 #include <chrono>
+#include <ctime>
 #include <deque>
 #include <string_view>
 
@@ -94,20 +95,26 @@ class Interruptions {
   explicit Interruptions(nb::handle options) : options_(options) {}
 
   bool operator()() {
-    if (Clock::now() < next_) return false;
+    if (now() < next_) return false;
     const nb::gil_scoped_acquire locked;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    next_ = Clock::now() + interval;
+    next_ = now() + interval;
     return !options_.is_none() && nb::cast<bool>(nb::bool_(options_.attr("terminate")));
   }
 
  private:
-  using Clock = std::chrono::steady_clock;
+  /// It is read before each task, where the exact clock would take half a percent of decoding.
+  static std::chrono::nanoseconds now() {
+    timespec time = {};
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+  }
+
   /// Each look may wait 5 ms for the GIL.
   static constexpr std::chrono::milliseconds interval{100};
 
   nb::handle options_;
-  Clock::time_point next_ = Clock::now() + interval;
+  std::chrono::nanoseconds next_ = now() + interval;
 };
 
 /// An output's position, and the array that is to get it.

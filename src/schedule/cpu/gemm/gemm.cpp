@@ -18,7 +18,7 @@ constexpr int independent_sums = 8;
 constexpr int independent_sums_beside_decoding = 4;
 /// With one tile of rows, how far ahead the panels are prefetched. Nearer, it would wait for
 /// memory.
-constexpr int streamed_bytes = 4096;
+constexpr int streamed_bytes = 8192;
 /// With fewer registers, codes that are unpacked in them leave room for a tile of only so many
 /// rows.
 constexpr int registers_for_unpacking = 32;

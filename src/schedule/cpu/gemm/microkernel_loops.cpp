@@ -130,11 +130,17 @@ class MicrokernelEmitter {
 
   void prefetch_share(const Buffer& panel, const Expr& iteration) {
     const auto prefetch = [&](const Expr& i) {
-      builder_.emit(
-          loop::Prefetch{{panel, (iteration * prefetches_ + i) * pace_}, streams_alone()});
+      builder_.emit(loop::Prefetch{{panel, (iteration * prefetches_ + i) * pace_}});
     };
     if (!prefetches_.constant()) return builder_.repeat(prefetches_, prefetch);
     for (int i = 0; i < prefetches_.offset(); ++i) prefetch(i);
+  }
+
+  /// Memory is kept busier by a line for each load than by all of a block's lines at once.
+  void prefetch_step(const Buffer& panel, const Expr& step) {
+    for (int i = 0; i < step_size_; i += elements_in_a_line(panel_.dtype)) {
+      builder_.emit(loop::Prefetch{{panel, step * step_size_ + i}, /*into_level1=*/true});
+    }
   }
 
   void follow_hints(const Range& rows) {
@@ -253,7 +259,9 @@ class MicrokernelEmitter {
   /// An iteration has `unroll_` steps, and its share of the prefetching.
   void for_each_iteration(const Segment& segment, const std::function<void(const Expr&)>& body) {
     builder_.repeat(builder_.let(floor_div(length(), unroll_)), [&](const Expr& iteration) {
-      for (const Buffer& panel : segment.prefetched) prefetch_share(panel, iteration);
+      for (const Buffer& panel : segment.prefetched) {
+        if (!streams_alone()) prefetch_share(panel, iteration);
+      }
       body(iteration);
     });
   }
@@ -292,6 +300,7 @@ class MicrokernelEmitter {
 
   void emit_step(const Sums& sums, const Segment& segment, const Expr& step) {
     for (std::size_t panel = 0; panel < segment.readers.size(); ++panel) {
+      if (streams_alone() && looks_ahead()) prefetch_step(segment.prefetched[panel], step);
       kind_.format.left ? add_dots(sums, segment, panel, step)
                         : add_outer_products(sums, segment, panel, step);
     }

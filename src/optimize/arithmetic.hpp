@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
+
 #include "target/target.hpp"
 
 namespace plait::optimize {
@@ -11,6 +14,8 @@ struct Arithmetic {
   bool precise = true;
   /// Allows 16-bit integers for any factors, and 8-bit activations beside any quantized weights.
   bool fast = false;
+  /// A limit on the terms of a block of i16, for a product whose error counts more than others'.
+  std::optional<std::int64_t> longest_block = std::nullopt;
 };
 
 }  // namespace plait::optimize

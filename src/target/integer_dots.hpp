@@ -8,9 +8,10 @@
 namespace plait {
 
 struct IntegerDots {
-  /// What it takes: vectors of this size, and a feature as LLVM names it.
+  /// The CPUs that it is for, as `Target` describes them.
   int vector_bytes;
-  const char* feature;
+  int vector_registers;
+  DotProduct dot_product;
   /// The multiply-adds of i16 in the time of one of f32.
   double i16_speed;
   /// The most bits of an unsigned code by which it multiplies an i8 exactly; 0 if there is no

@@ -89,6 +89,27 @@ std::vector<Variant> for_other_targets() {
   return variants;
 }
 
+std::vector<Variant> for_every_dot_product() {
+  std::vector<Variant> variants;
+  const auto add = [&](const char* name, Target target, DotProduct dots, const char* isa) {
+    target.dot_product = dots;
+    // Where i16 is no faster than f32, it is for weights that are larger than this.
+    target.level2_bytes = 4 << 10;
+    driver::Options& options = variants.emplace_back(scheduled_for(name, target)).options;
+    options.target.features = features_up_to(isa, options.target.features);
+    options.precise = false;
+    options.fast = true;
+  };
+  add("AVX-512 VNNI", avx512_target(), DotProduct::mixed_bytes, "avx512_vnni");
+  add("AVX-VNNI", avx2_target(), DotProduct::mixed_bytes, "avx2_vnni");
+  add("AVX-512", avx512_target(), DotProduct::pairs, "avx512");
+  add("AVX2", avx2_target(), DotProduct::pairs, "avx2");
+  add("SSE2", {}, DotProduct::pairs, "avx2");
+  add("NEON with sdot", neon_target(), DotProduct::signed_bytes, "avx2");
+  add("NEON", neon_target(), DotProduct::pairs, "avx2");
+  return variants;
+}
+
 Comparison::Comparison(Trial trial) : trial_(std::move(trial)) {
   for (const sym::Values& sizes : trial_.runs) {
     const std::vector<Array> arguments = trial_.arguments(sizes);

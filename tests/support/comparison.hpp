@@ -24,6 +24,10 @@ Variant unfused();
 /// The families of CPU that the host's schedule does not stand for.
 std::vector<Variant> for_other_targets();
 
+/// One for each row of the table of integer dot products, with `fast` on. Each of x86's gets its
+/// own instructions, as far as this CPU has them.
+std::vector<Variant> for_every_dot_product();
+
 class GuardedProgram;
 
 /// A trial with the interpreter's results, to hold each way of compiling it against.

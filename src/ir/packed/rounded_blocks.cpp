@@ -33,10 +33,13 @@ Value with_blocks_merged(const Value& x, int axis) {
 }
 
 /// The scale that brings the norm along `axis` to `norm`. No square overflows or underflows in f64.
+/// The root is rounded to f32 first, as a kernel's is; a power of two keeps it in range.
 Value scale_for_norm(const Value& x, int axis, double norm) {
   const Value wide = cast(x, DType::f64);
   const Value squares = reduce(BinaryOp::add, wide * wide, {axis}, true);
-  return cast(unary(UnaryOp::sqrt, squares) / like(wide, norm), DType::f32);
+  constexpr double shrink = 0x1p-15;
+  return cast(unary(UnaryOp::sqrt, squares) * like(wide, shrink), DType::f32) *
+         like(x, 1 / norm / shrink);
 }
 
 Value scale_for_largest(const Value& x, int axis, double largest) {

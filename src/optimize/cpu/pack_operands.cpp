@@ -1,7 +1,9 @@
 #include "optimize/cpu/pack_operands.hpp"
 
 #include "ir/build.hpp"
+#include "ir/control/control.hpp"
 #include "ir/packed/panels.hpp"
+#include "optimize/cpu/error_budget.hpp"
 #include "optimize/quantized/chosen_weights.hpp"
 #include "optimize/quantized/decompose_quantized.hpp"
 #include "optimize/quantized/dequantized.hpp"
@@ -70,11 +72,13 @@ Value pack_contraction(const Side& left, const Side& right, const Arithmetic& ar
                                     axis_range(batch_end, columns_end)));
 }
 
-ir::Function pack_in_one_region(const ir::Function& f, const Arithmetic& arithmetic) {
+ir::Function pack_in_one_region(const ir::Function& f, const Arithmetic& all) {
   const auto constants = weight_nodes(f);
+  const ErrorBudget budget(f, all);
   return rewrite::rebuild(
       f, [&](const ir::NodePtr& node, const ir::Node& original) -> std::vector<Value> {
         if (!is_product(*node)) return results_of(node);
+        const Arithmetic arithmetic = budget.arithmetic_of(original);
         const ir::Type& type = node->types().front();
         const auto operand = [&](int i) {
           const Value& x = node->operands()[i];
@@ -95,12 +99,23 @@ ir::Function pack_in_one_region(const ir::Function& f, const Arithmetic& arithme
       });
 }
 
+ir::Function pack_in_every_region(const ir::Function& f, const Arithmetic& all) {
+  const ErrorBudget budget(f, all);
+  const auto enter = [&](const ir::NodePtr& node, const ir::NodePtr& original,
+                         ir::Effects& effects) {
+    const auto pack = [&](const ir::Region& region) {
+      return std::make_shared<const ir::Function>(
+          pack_in_every_region(*region, budget.arithmetic_of(*original)));
+    };
+    return make_control(with_regions(node->op(), pack), node->operands(), effects);
+  };
+  return pack_in_one_region(rewrite::rebuild_control(f, enter), all);
+}
+
 }  // namespace
 
 ir::Function pack_operands(const ir::Function& f, const Arithmetic& arithmetic) {
-  const ir::Function packed = rewrite::in_every_region(
-      f, [&](const ir::Function& region) { return pack_in_one_region(region, arithmetic); });
-  return pack_every_choice(decompose_quantized(packed));
+  return pack_every_choice(decompose_quantized(pack_in_every_region(f, arithmetic)));
 }
 
 }  // namespace plait::optimize

@@ -25,8 +25,7 @@ Value product_by_panels(Factors factors, const Value& stored, const Target& targ
 Value product_of_floats(const Factors& factors, const Value& right, bool is_stored,
                         const Arithmetic& arithmetic) {
   if (arithmetic.fast && !has_8_bits(right)) {
-    if (const std::optional<Value> y = product_in_i16(factors, is_stored, arithmetic.target))
-      return *y;
+    if (const std::optional<Value> y = product_in_i16(factors, is_stored, arithmetic)) return *y;
   }
   return product_by_panels(factors, right, arithmetic.target);
 }

@@ -33,17 +33,19 @@ constexpr double cost_of_rounding_across = 80;
 constexpr double least_i16_gain = 1.1;
 
 /// The size near the usual one that needs the least padding.
-std::int64_t choose_block_size(const Expr& depth) {
-  if (!depth.constant()) return usual_block;
+std::int64_t choose_block_size(const Expr& depth, std::int64_t longest) {
+  if (!depth.constant()) return std::min(usual_block, longest);
   const std::int64_t k = depth.offset();
   const auto cost = [&](std::int64_t size) {
     // A producer's kernel can round only what needs no padding, and does so in whole vectors.
     const double awkwardness = (k % size == 0 ? 1 : 1.1) * (size % 16 == 0 ? 1 : 1.03);
     const double imprecision = size > usual_block ? 1.07 : 1;
-    return static_cast<double>(ceil_div(depth, size).offset() * (size + 6)) * awkwardness * imprecision;
+    return static_cast<double>(ceil_div(depth, size).offset() * (size + 6)) * awkwardness *
+           imprecision;
   };
   std::int64_t best = ir::block_unit;
-  for (std::int64_t size = best; size <= ir::largest_block; size += ir::block_unit) {
+  for (std::int64_t size = best; size <= std::min(longest, ir::largest_block);
+       size += ir::block_unit) {
     if (cost(size) < cost(best)) best = size;
   }
   return best;
@@ -94,10 +96,13 @@ bool is_faster_in_i16(const Factors& given, const Factors& padded, std::int64_t 
 
 }  // namespace
 
-std::optional<Value> product_in_i16(const Factors& factors, bool is_stored, const Target& target) {
+std::optional<Value> product_in_i16(const Factors& factors, bool is_stored,
+                                    const Arithmetic& arithmetic) {
+  const Target& target = arithmetic.target;
   if (factors.right.dtype() != DType::f32 || factors.depth_axes().empty()) return std::nullopt;
   const Factors arranged = factors.with_depth_last();
-  const std::int64_t size = choose_block_size(arranged.right.shape()[arranged.depth_axes().back()]);
+  const std::int64_t size = choose_block_size(arranged.right.shape()[arranged.depth_axes().back()],
+                                              arithmetic.longest_block.value_or(ir::largest_block));
   Factors rounded = arranged.with_depth_multiple_of(size);
   if (!is_faster_in_i16(arranged, rounded, size, is_stored, target)) return std::nullopt;
   rounded.left = ir::through_rounded_blocks(rounded.left, {DType::i16, size}, rounded.left.shape());

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ir/packed/factors.hpp"
-#include "target/target.hpp"
+#include "optimize/arithmetic.hpp"
 
 namespace plait::optimize {
 
@@ -13,6 +13,6 @@ namespace plait::optimize {
 /// A convolution's blocks are each pixel's channels. Absent where rounding the operands would cost
 /// more than the dot products save.
 std::optional<ir::Value> product_in_i16(const ir::Factors& factors, bool is_stored,
-                                        const Target& target);
+                                        const Arithmetic& arithmetic);
 
 }  // namespace plait::optimize

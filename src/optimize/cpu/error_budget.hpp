@@ -1,0 +1,35 @@
+#pragma once
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "ir/function.hpp"
+#include "optimize/arithmetic.hpp"
+
+namespace plait::optimize {
+
+/// Spends the error that `fast` allows where it buys the most time. These stay in f32:
+///
+/// - the smallest products, as far as they are a hundredth of the work of all;
+/// - the products, branches and loops whose results are rounded to an extent of a result.
+///
+/// Winograd's F(4x4) magnifies errors fivefold. So the more such layers there are, the shorter are
+/// their blocks, and past 32 layers the smaller ones stay in f32 too.
+class ErrorBudget {
+ public:
+  ErrorBudget(const ir::Function& f, const Arithmetic& allowed);
+
+  /// For a node of that function, but not of its regions.
+  [[nodiscard]] Arithmetic arithmetic_of(const ir::Node& node) const;
+
+ private:
+  using Products = std::vector<const ir::Node*>;
+  void keep_smallest(const Products& products);
+  void share_among_winograd_layers(Products products);
+
+  const Arithmetic& allowed_;
+  std::unordered_set<const ir::Node*> in_f32_;
+  std::unordered_map<const ir::Node*, std::int64_t> longest_blocks_;
+};
+
+}  // namespace plait::optimize

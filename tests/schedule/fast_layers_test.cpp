@@ -1,0 +1,201 @@
+// Whole layers under `fast`: which products take i16, and which kernels round their operands.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "ir/packed/rounded_blocks.hpp"
+#include "schedule/schedule.hpp"
+#include "support/comparison.hpp"
+
+namespace plait::test {
+namespace {
+
+using enum DType;
+using ir::Expr;
+using ir::Shape;
+using ir::Value;
+using testing::Each;
+using testing::ElementsAre;
+using testing::EndsWith;
+
+struct FastLayers : testing::Test {
+  Value input(const Shape& shape) { return t.input(f32, shape, reals(-1, 1)); }
+  Value weights(const Shape& shape) { return t.weights(f32, shape, reals(-1, 1)); }
+  Value linear(const Value& x, std::int64_t features) {
+    return matmul(x, weights({x.shape().back(), features}));
+  }
+  Value conv(const Value& x, const ir::Window& window, std::int64_t features,
+             std::int64_t groups = 1) {
+    Shape shape;
+    for (const ir::WindowAxis& axis : window) shape.push_back(axis.kernel);
+    return ir::make(
+        ir::Conv{window, groups},
+        {x, weights(ir::joined(shape, {floor_div(x.shape().back(), groups), features}))});
+  }
+  static Value relu(const Value& x) { return binary(BinaryOp::max, x, like(x, 0)); }
+  static Value normalized(const Value& x) {
+    const Value centred = x - mean(x, {x.rank() - 1}, true);
+    return centred / unary(UnaryOp::sqrt, mean(centred * centred, {x.rank() - 1}, true));
+  }
+  void result(const Value& y) { t.result(y, {.of_largest = 1e-3}); }
+
+  /// Holds the two widths of x86 against the interpreter.
+  ir::Function agreed() {
+    const Trial trial = t.finish();
+    const Comparison comparison(trial);
+    for (Variant& variant : for_every_dot_product()) {
+      if (variant.name != "AVX-512 VNNI" && variant.name != "AVX2") continue;
+      variant.options.target.level2_bytes = options.target.level2_bytes;
+      comparison.expect_agreement(variant);
+    }
+    return trial.function;
+  }
+
+  /// The size of each product's blocks; 0 for f32.
+  [[nodiscard]] std::vector<std::int64_t> blocks_in(const ir::Function& f) const {
+    std::vector<std::int64_t> sizes;
+    add_blocks(driver::optimized_graph(f, options), sizes);
+    return sizes;
+  }
+  static void add_blocks(const ir::Function& f, std::vector<std::int64_t>& sizes) {
+    for (const ir::NodePtr& node : f.nodes()) {
+      if (is_product(*node)) {
+        const Value& left = node->operands().front();
+        sizes.push_back(is_from_rounded_blocks(left) ? block_size_of(left) : 0);
+      } else if (is_control_flow(node->op())) {
+        for (const auto& [name, region] : regions_of(node->op())) add_blocks(*region, sizes);
+      }
+    }
+  }
+
+  [[nodiscard]] std::vector<std::string> kernels_of(const ir::Function& f) const {
+    std::vector<std::string> names;
+    for (const auto& site :
+         schedule::schedule(driver::optimized_graph(f, options), {options.target}).sites) {
+      names.push_back(site.name);
+    }
+    return names;
+  }
+
+  static constexpr std::int64_t in_f32 = 0;
+  driver::Options options = {.target = avx512_target(), .fast = true};
+  TrialBuilder t = TrialBuilder::symbolic({{13}, {1}, {0}});
+};
+
+TEST_F(FastLayers, ProductsAndNormsRoundTheirOwnResults) {
+  const Value x = normalized(input({t.size(0), 256}));
+  const Value hidden = relu(linear(relu(linear(x, 576)), 160));
+  result(linear(hidden, 256) + x);
+  EXPECT_THAT(kernels_of(agreed()),
+              ElementsAre(EndsWith("sqrt+round_blocks"), "contract+max+round_blocks",
+                          "contract+max+round_blocks", "contract+add"));
+}
+
+TEST_F(FastLayers, AnOperandIsRoundedOnceForAllItsReaders) {
+  const Value x = input({t.size(0), 1, 3, 128});
+  result(conv(x, {{}, {}}, 96));
+  result(conv(x, {{}, {.stride = 2}}, 128));
+  EXPECT_THAT(kernels_of(agreed()), ElementsAre("round_blocks", "conv", "conv"));
+}
+
+TEST_F(FastLayers, BlocksThatNoTaskHoldsWholeAreRoundedApart) {
+  const Value y = linear(input({t.size(0), 2, 128}), 128);
+  result(linear(reshape(permute(y, {0, 2, 1}), {t.size(0), 256}), 200));
+  // Softmax down the columns has its rows across the blocks.
+  const Value x = input({128, 128});
+  result(linear(x / reduce(BinaryOp::add, x * x, {0}, true), 200));
+  EXPECT_THAT(blocks_in(agreed()), Each(128));
+}
+
+TEST_F(FastLayers, AnyKIsCutIntoBlocks) {
+  for (const std::int64_t k : {33, 192, 300, 576, 1031}) result(linear(input({t.size(0), k}), 300));
+  EXPECT_THAT(blocks_in(agreed()), ElementsAre(40, 96, 104, 96, 104));
+}
+
+TEST_F(FastLayers, ConvolutionsHaveABlockForTheChannelsOfEachPixel) {
+  const ir::WindowAxis strided = {.kernel = 3, .stride = 2, .before = 1, .after = 2};
+  const ir::WindowAxis dilated = {.kernel = 5, .before = 4, .after = 4, .dilation = 2};
+  result(conv(input({t.size(0), 4, 3, 256}), {strided, strided}, 70));
+  result(conv(relu(conv(input({1, t.size(0), 96}), {dilated}, 128, 2)), {dilated}, 64));
+  result(conv(input({t.size(0), 9, 100}), {strided}, 128, 2));
+  EXPECT_THAT(blocks_in(agreed()), ElementsAre(128, 48, 128, 56));
+}
+
+TEST_F(FastLayers, WinogradsTransformRoundsItsPoints) {
+  const ir::WindowAxis same = {.kernel = 3, .before = 1, .after = 1};
+  result(conv(input({1, 18, 17, 64}), {same, same}, 64));
+  EXPECT_THAT(kernels_of(agreed()), testing::Contains("winograd_input+round_blocks"));
+}
+
+TEST_F(FastLayers, ABandOfCodesAndScalesIsPassedAlongAChain) {
+  options.target.level2_bytes = 128 << 10;
+  result(linear(relu(linear(input({701, 64}), 128)), 64));
+  EXPECT_THAT(kernels_of(agreed()),
+              ElementsAre("round_blocks > contract+max+round_blocks > contract"));
+}
+
+TEST_F(FastLayers, ARightOperandOfTheCallIsRoundedOnlyForManyRows) {
+  options.target.level2_bytes = 1 << 20;
+  result(matmul(input({2, 400, 130}), input({2, 130, 150})));
+  result(matmul(input({40, 512}), input({512, 150})));
+  const Expr k = t.size(0) * 20 + 1;
+  result(matmul(input({400, k}), input({k, 150})));
+  EXPECT_THAT(blocks_in(agreed()), ElementsAre(136, in_f32, 128));
+}
+
+TEST_F(FastLayers, WeightsOf16BitFloatsAreRoundedToo) {
+  result(matmul(input({t.size(0), 128}), cast(t.weights(f16, {128, 96}, reals(-1, 1)), f32)));
+  result(matmul(t.input(f64, {t.size(0), 128}), t.weights(f64, {128, 96})));
+  EXPECT_THAT(blocks_in(agreed()), ElementsAre(128, in_f32));
+}
+
+TEST_F(FastLayers, NothingIsRoundedByDefault) {
+  result(linear(input({t.size(0), 256}), 256));
+  options.fast = false;
+  EXPECT_THAT(blocks_in(t.finish().function), ElementsAre(in_f32));
+}
+
+TEST_F(FastLayers, ProductsThatWouldGainNothingStayInF32) {
+  const ir::WindowAxis stem = {.kernel = 7, .stride = 2};
+  result(conv(input({t.size(0), 15, 15, 3}), {stem, stem}, 64));
+  result(linear(input({t.size(0), 512}), 16));
+  result(linear(input({t.size(0), 8}), 2048));
+  EXPECT_THAT(blocks_in(t.finish().function), Each(in_f32));
+}
+
+TEST_F(FastLayers, ANegligibleProductStaysInF32) {
+  result(linear(linear(linear(input({t.size(0), 128}), 128), 4096), 512));
+  EXPECT_THAT(blocks_in(t.finish().function), ElementsAre(in_f32, 128, 128));
+}
+
+TEST_F(FastLayers, WhatIsRoundedToTheLengthOfAResultStaysInF32) {
+  const auto length_from = [&](const Value& x) {
+    return t.extent_from(cast(reduce(BinaryOp::add, x, {0, 1}), i64), 1000);
+  };
+  const auto scores = [&] { return linear(input({t.size(0), 128}), 128); };
+  result(linear(input({t.size(0), 128}), 128));
+  t.result(ir::iota(length_from(unary(UnaryOp::ceil, scores()))));
+  // A count does not shift what follows, and nor does a bound that no result has.
+  t.result(
+      ir::iota(length_from(cast(compare(CompareOp::less, scores(), ir::scalar(f32, 0)), i64))));
+  t.result(reduce(BinaryOp::add, ir::iota(length_from(scores())), {0}));
+  EXPECT_THAT(blocks_in(t.finish().function), testing::UnorderedElementsAre(in_f32, 128, 128, 128));
+}
+
+TEST_F(FastLayers, ManyWinogradLayersGetShorterBlocks) {
+  const auto chain_of = [&](int layers) {
+    const ir::WindowAxis same = {.kernel = 3, .before = 1, .after = 1};
+    const Value image = ir::parameter("", {f32, {1, 32, 32, 128}});
+    Value x = image;
+    for (int i = 0; i < layers; ++i) x = conv(x, {same, same}, 128);
+    return blocks_in({{image}, {x}});
+  };
+  EXPECT_THAT(chain_of(8), Each(128));
+  EXPECT_THAT(chain_of(9), Each(64));
+  const std::vector<std::int64_t> sizes = chain_of(34);
+  EXPECT_EQ(std::ranges::count(sizes, 32), 32);
+  EXPECT_EQ(std::ranges::count(sizes, in_f32), 2);
+}
+
+}  // namespace
+}  // namespace plait::test

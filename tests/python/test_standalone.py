@@ -86,6 +86,10 @@ def build_caller(command, compiler="cc", *flags):
     onnx.save(dense(), "dense.onnx")
     command("compile", CLASSIFIER, "-o", "out", "--name", "classifier", *flags)
     command("compile", "dense.onnx", "-o", "out", "--name", "dense", *flags)
+    link_caller(compiler)
+
+
+def link_caller(compiler):
     libraries = ["-Iout", "-Lout", "-lclassifier", "-ldense", "-lm"]
     wraps = "-Wl," + ",".join(f"--wrap={name}" for name in ("malloc", "calloc", "realloc"))
     shell(compiler, "-std=c99", *STRICT, "-static", CALLER, *libraries, wraps, "-o", "caller")
@@ -108,6 +112,31 @@ def test_two_models_link_into_a_c_program_that_allocates_nothing_in_a_call(comma
     assert classify("./caller", "3", "fork").tobytes() == expected.tobytes()
     wanted = set(re.findall(r" U ([^.\s]+)\n", shell("nm", "out/libclassifier.a", text=True)))
     assert wanted <= {"memcpy", "memset", "_GLOBAL_OFFSET_TABLE_"}
+
+
+def test_a_fast_library_multiplies_in_i16_on_aarch64(command):
+    """There that pays only for few rows, by weights that are larger than the cache."""
+    generator = np.random.default_rng(0)
+    first, second = (generator.standard_normal(s, np.float32) for s in [(784, 512), (512, 10)])
+    model = onnx.load(CLASSIFIER)
+    graph = model.graph
+    for field in ("node", "initializer", "value_info"):
+        graph.ClearField(field)
+    graph.initializer.extend(map(numpy_helper.from_array, [first, second], ["first", "second"]))
+    graph.node.append(helper.make_node("Flatten", [graph.input[0].name], ["pixels"]))
+    graph.node.append(helper.make_node("MatMul", ["pixels", "first"], ["hidden"]))
+    graph.node.append(helper.make_node("MatMul", ["hidden", "second"], [graph.output[0].name]))
+    onnx.save(model, "wide.onnx")
+    batch = graph.input[0].type.tensor_type.shape.dim[0].dim_param
+    flags = ["--target", "aarch64-linux-gnu", "--fast"]
+    build_caller(command, "aarch64-linux-gnu-gcc", *flags)
+    command(
+        "compile", "wide.onnx", "-o", "out", "--name", "classifier", *flags, f"--expect={batch}=1"
+    )
+    link_caller("aarch64-linux-gnu-gcc")
+    exact = IMAGES.reshape(5, 784).astype(np.float64) @ first @ second
+    error = np.linalg.norm(classify("qemu-aarch64", "./caller", "3") - exact)
+    assert 1e-5 < error / np.linalg.norm(exact) < 3e-4
 
 
 @pytest.mark.parametrize(("cpu", "lacking"), [("generic", None), ("neoverse-n1", "cortex-a53")])

@@ -87,7 +87,7 @@ TEST_F(FastLayers, ProductsAndNormsRoundTheirOwnResults) {
   const Value hidden = relu(linear(relu(linear(x, 576)), 160));
   result(linear(hidden, 256) + x);
   EXPECT_THAT(kernels_of(agreed()),
-              ElementsAre(EndsWith("sqrt+round_blocks"), "contract+max+round_blocks",
+              ElementsAre(EndsWith("sqrt+div+round_blocks"), "contract+max+round_blocks",
                           "contract+max+round_blocks", "contract+add"));
 }
 
@@ -100,16 +100,16 @@ TEST_F(FastLayers, AnOperandIsRoundedOnceForAllItsReaders) {
 
 TEST_F(FastLayers, BlocksThatNoTaskHoldsWholeAreRoundedApart) {
   const Value y = linear(input({t.size(0), 2, 128}), 128);
-  result(linear(reshape(permute(y, {0, 2, 1}), {t.size(0), 256}), 200));
-  // Softmax down the columns has its rows across the blocks.
+  result(linear(reshape(permute(y, {0, 2, 1}), {t.size(0), 256}), 2000));
+  // A norm down the columns has its rows across the blocks.
   const Value x = input({128, 128});
-  result(linear(x / reduce(BinaryOp::add, x * x, {0}, true), 200));
+  result(linear(x / reduce(BinaryOp::add, x * x, {0}, true), 400));
   EXPECT_THAT(blocks_in(agreed()), Each(128));
 }
 
 TEST_F(FastLayers, AnyKIsCutIntoBlocks) {
   for (const std::int64_t k : {33, 192, 300, 576, 1031}) result(linear(input({t.size(0), k}), 300));
-  EXPECT_THAT(blocks_in(agreed()), ElementsAre(40, 96, 104, 96, 104));
+  EXPECT_THAT(blocks_in(agreed()), ElementsAre(40, 96, 104, 96, 80));
 }
 
 TEST_F(FastLayers, ConvolutionsHaveABlockForTheChannelsOfEachPixel) {

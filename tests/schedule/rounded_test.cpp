@@ -63,6 +63,9 @@ Value by_definition(const Value& x, const ir::Rounding& rounding, const Value& w
   return by_definition(x, rounding, cast(unary(UnaryOp::round, codes), i32), scales);
 }
 
+/// Expected to be one, so that i16 is worth it on any CPU.
+Expr any_rows() { return ir::Symbol::bounded("m", {0, 1000}, 1); }
+
 struct Rounded : testing::Test {
   Array noise(std::vector<std::int64_t> shape) {
     return sample(f32, std::move(shape), reals(-1, 1), random);
@@ -79,7 +82,7 @@ struct Rounded : testing::Test {
   /// Calls `check` with `x @ w` as each instruction set computes it, and as f64 does.
   void for_each_product(const Array& x, const Array& w,
                         const std::function<void(Array&, Array&)>& check) {
-    const Value rows = ir::parameter("x", {f32, {x.shape()[0], x.shape()[1]}});
+    const Value rows = ir::parameter("x", {f32, {any_rows(), x.shape()[1]}});
     const ir::Function f({rows}, {matmul(rows, ir::constant(w))});
     Array exact =
         interpreted(rows, cast(matmul(cast(rows, f64), cast(ir::constant(w), f64)), f32), x);
@@ -111,7 +114,7 @@ struct Rounded : testing::Test {
 TEST_F(Rounded, SumsOfI16HaveTheBitsOfTheirDefinition) {
   for (const auto& [m, k, n] :
        {std::array<std::int64_t, 3>{1, 384, 200}, {7, 576, 83}, {29, 896, 150}, {5, 40, 272}}) {
-    const Value x = ir::parameter("x", {f32, {m, k}});
+    const Value x = ir::parameter("x", {f32, {m == 1 ? 1 : any_rows(), k}});
     const Value w = ir::constant(noise({k, n}));
     const ir::Function f({x}, {matmul(x, w)});
     // Their squares sum exactly in any order, so the scales are the interpreter's.
@@ -119,9 +122,7 @@ TEST_F(Rounded, SumsOfI16HaveTheBitsOfTheirDefinition) {
     std::optional<Array> expected;
     for (const Variant& variant : for_every_dot_product()) {
       const std::vector<ir::Rounding> roundings = roundings_in(f, variant.options);
-      const bool is_faster = integer_dots(variant.options.target).i16_speed > 1 || m <= 8;
-      ASSERT_EQ(roundings.size(), is_faster ? 1 : 0) << variant.name << ", K = " << k;
-      if (!is_faster) continue;
+      ASSERT_EQ(roundings.size(), 1) << variant.name << ", K = " << k;
       if (!expected) expected = interpreted(x, by_definition(x, roundings.front(), w), rows);
       EXPECT_EQ(difference(run(f, variant.options, rows), *expected), "")
           << variant.name << ", K = " << k;
@@ -243,9 +244,8 @@ TEST_F(Rounded, ARowHasTheSameBitsInAnyBatchOnAnyThreads) {
   std::ranges::copy(floats_of(batch).first(320), floats_of(first).begin());
   const driver::Options fast = {.fast = true};
   Array alone = run(network(1), fast, first);
-  const driver::CompiledFunction dynamic(network(ir::Symbol::extent("m")), fast);
+  const driver::CompiledFunction dynamic(network(any_rows()), fast);
   EXPECT_EQ(difference(dynamic.run({first}, 2).front(), alone), "");
-  if (integer_dots(fast.target).i16_speed == 1) return;
   for (const int threads : {1, 2, 5}) {
     Array all = dynamic.run({batch}, threads).front();
     EXPECT_TRUE(std::ranges::equal(floats_of(all).first(200), floats_of(alone))) << threads;
@@ -253,7 +253,7 @@ TEST_F(Rounded, ARowHasTheSameBitsInAnyBatchOnAnyThreads) {
 }
 
 TEST_F(Rounded, EachCpuGetsItsOwnInstruction) {
-  const Value x = ir::parameter("x", {f32, {4, 1024}});
+  const Value x = ir::parameter("x", {f32, {1, 1024}});
   const ir::Function f({x}, {matmul(x, ir::constant(noise({1024, 512})))});
   const std::string x86 = avx2_target().triple;
   for (const auto& [target, instruction] :

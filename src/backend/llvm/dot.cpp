@@ -12,7 +12,7 @@ namespace {
 
 using llvm::Value;
 
-enum class DotKind : std::uint8_t { pmaddwd, pmaddubsw, vpdpwssd, vpdpbusd, sdot };
+enum class DotKind : std::uint8_t { pmaddwd, pmaddubsw, vpdpwssd, vpdpbusd, smull, sdot };
 
 struct DotInstruction {
   DotKind kind;
@@ -31,6 +31,7 @@ constexpr auto dot_instructions = std::to_array<DotInstruction>({
     {DotKind::vpdpwssd, 16, "avx512vnni", "llvm.x86.avx512.vpdpwssd.512"},
     {DotKind::vpdpbusd, 8, "avxvnni", "llvm.x86.avx512.vpdpbusd.256"},
     {DotKind::vpdpbusd, 16, "avx512vnni", "llvm.x86.avx512.vpdpbusd.512"},
+    {DotKind::smull, 4, "neon", "llvm.aarch64.neon.smull.v4i32"},
     {DotKind::sdot, 4, "dotprod", "llvm.aarch64.neon.sdot.v4i32.v16i8"},
 });
 
@@ -52,12 +53,10 @@ Value* call_intrinsic(IrBuilder& ir, const char* name, llvm::Type* result,
       module.getOrInsertFunction(name, llvm::FunctionType::get(result, types, false)), operands);
 }
 
-/// The integer of `dtype` at `place` in each of the words. From this spelling, LLVM makes Arm's
-/// `smlal` of a multiply-add of two i16.
+/// The integer of `dtype` at `place` in each of the words.
 Value* part_of_words(IrBuilder& ir, Value* words, DType dtype, std::size_t place) {
-  Value* part = ir.CreateTrunc(ir.CreateLShr(words, 8 * byte_size(dtype) * place),
-                               register_type(ir, dtype, lanes_of(words)));
-  return ir.CreateIntCast(part, words->getType(), is_signed_integer(dtype));
+  return ir.CreateTrunc(ir.CreateLShr(words, 8 * byte_size(dtype) * place),
+                        register_type(ir, dtype, lanes_of(words)));
 }
 
 /// The sums, after the products at the places in [`first`, `end`) of each word.
@@ -65,8 +64,12 @@ Value* portable_dot(IrBuilder& ir, Value* sums, Value* a, DType left, Value* b, 
                     std::size_t end) {
   const DType right = left == DType::i16 ? DType::i16 : DType::i8;
   for (std::size_t place = first; place < end; ++place) {
-    Value* factor = part_of_words(ir, a, left, place);
-    sums = ir.CreateAdd(sums, ir.CreateMul(factor, part_of_words(ir, b, right, place)));
+    const auto factor = [&](Value* words, DType dtype) {
+      return ir.CreateIntCast(part_of_words(ir, words, dtype, place), sums->getType(),
+                              is_signed_integer(dtype));
+    };
+    Value* first_factor = factor(a, left);
+    sums = ir.CreateAdd(sums, ir.CreateMul(first_factor, factor(b, right)));
   }
   return sums;
 }
@@ -123,6 +126,16 @@ Value* lower_dot(IrBuilder& ir, const Target& target, const loop::Dot& dot, Valu
   }
   if (const char* name = find_for(DType::i16, DotKind::pmaddwd)) {
     return add_in_order(ir, sums, call_intrinsic(ir, name, type, {elements, right}));
+  }
+  if (const char* name = find_for(DType::i16, DotKind::smull)) {
+    // Each of these and its add become one `smlal`.
+    for (const std::size_t place : {0, 1}) {
+      sums =
+          ir.CreateAdd(sums, call_intrinsic(ir, name, type,
+                                            {part_of_words(ir, words, DType::i16, place),
+                                             part_of_words(ir, right_words, DType::i16, place)}));
+    }
+    return sums;
   }
   if (pmaddubsw != nullptr) {
     Value* pairs = call_intrinsic(ir, pmaddubsw, halves, {elements, right});

@@ -46,7 +46,7 @@ ErrorBudget::ErrorBudget(const ir::Function& f, const Arithmetic& allowed) : all
   std::erase_if(products, [&](const ir::Node* x) {
     return in_f32_.contains(x) || !multiplies_large_tiles(x);
   });
-  share_among_winograd_layers(std::move(products));
+  share_among_winograd_layers(products);
 }
 
 Arithmetic ErrorBudget::arithmetic_of(const ir::Node& node) const {
@@ -73,17 +73,15 @@ void ErrorBudget::keep_smallest(const Products& products) {
   }
 }
 
-void ErrorBudget::share_among_winograd_layers(Products products) {
-  std::ranges::stable_sort(products, std::greater(), work_of);
-  const std::size_t count =
-      std::min(products.size(), sum_of_winograd_blocks / shortest_winograd_block);
-  for (std::size_t i = 0; i < products.size(); ++i) {
-    if (i < count) {
-      longest_blocks_[products[i]] =
-          static_cast<std::int64_t>(std::bit_floor(sum_of_winograd_blocks / count));
-    } else {
-      in_f32_.insert(products[i]);
-    }
+void ErrorBudget::share_among_winograd_layers(const Products& products) {
+  std::multimap<double, const ir::Node*> by_work;
+  for (const ir::Node* product : products) by_work.emplace(work_of(product), product);
+  while (by_work.size() * shortest_winograd_block > sum_of_winograd_blocks) {
+    in_f32_.insert(by_work.extract(by_work.begin()).mapped());
+  }
+  for (const auto& [work, product] : by_work) {
+    longest_blocks_[product] =
+        static_cast<std::int64_t>(std::bit_floor(sum_of_winograd_blocks / by_work.size()));
   }
 }
 

@@ -25,7 +25,7 @@ class ErrorBudget {
  private:
   using Products = std::vector<const ir::Node*>;
   void keep_smallest(const Products& products);
-  void share_among_winograd_layers(Products products);
+  void share_among_winograd_layers(const Products& products);
 
   const Arithmetic& allowed_;
   std::unordered_set<const ir::Node*> in_f32_;

@@ -52,7 +52,7 @@ std::optional<Value> product_by_narrow_weights(const Factors& factors,
   if (const std::optional<Value> y = product_by_rounding(factors, *weights, arithmetic)) return y;
   // A convolution uses each weight so often that its time matters more than their bytes.
   if (arithmetic.fast && std::holds_alternative<ir::Conv>(factors.op)) {
-    if (const std::optional<Value> y = product_in_i16(factors, true, arithmetic.target)) return y;
+    if (const std::optional<Value> y = product_in_i16(factors, true, arithmetic)) return y;
   }
   // It is cheaper to scale a column's sum than each of its weights.
   if (const std::optional<Value> scales = column_scales(factors, *weights)) {

@@ -17,13 +17,11 @@ using sym::Expr;
 
 /// The error grows with the root of a block's size, and the time for scales with its inverse.
 constexpr std::int64_t usual_block = 128;
-/// With so few rows, a product waits for weights that are not in cache.
-constexpr std::int64_t rows_bound_by_memory = 8;
 
 // Costs are in multiply-adds of whole vectors of f32.
 
 /// To scale a vector of a block's sums, and add it to those before.
-constexpr double cost_of_scaling = 3;
+constexpr double cost_of_scaling = 4;
 /// To round a vector of the left operand, and to find the scale of one of its blocks.
 constexpr double cost_of_rounding = 6;
 constexpr double cost_of_a_scale = 30;
@@ -76,7 +74,8 @@ bool is_faster_in_i16(const Factors& given, const Factors& padded, std::int64_t 
   const double rows = count(given.product().type().elements()) / columns / batches;
   const double speed = integer_dots(target).i16_speed;
   if (is_stored && speed == 1) {
-    return rows <= rows_bound_by_memory &&
+    // All that it saves is bytes, and with so few rows a product waits for those.
+    return rows * 2 <= target.lanes(DType::f32) &&
            weights * sizeof(float) > static_cast<double>(target.level2_bytes);
   }
 

@@ -1,8 +1,8 @@
 """Checks Plait's outputs against ONNX Runtime's on real models, at several sizes. Nothing is timed.
 Each is also converted to a .plait file, which must give the same bits. None may have a remark.
 
-An error is the worst difference in any output, as a share of that output's largest value. Exits
-with status 1 if any check fails.
+An error is the worst difference in any output, as a share of that output's largest value; under
+`fast`, it is measured by the Euclidean norm. Exits with status 1 if any check fails.
 """
 
 import argparse
@@ -18,9 +18,16 @@ import numpy as np
 import plait
 
 from check_training import PLAIT
-from harness.agreement import QUANTIZED_MARGIN, TOLERANCE, relative_error, same_bits
+from harness.agreement import (
+    FAST_TOLERANCE,
+    QUANTIZED_MARGIN,
+    TOLERANCE,
+    euclidean,
+    relative_error,
+    same_bits,
+)
 from harness.cache import cache_folder
-from harness.runtimes import REFERENCE, open_plait, open_reference
+from harness.runtimes import FAST, REFERENCE, open_plait, open_reference, open_session
 from inference.generation import exact_logits, int4_file
 from inference.shared_cache import SharedCacheDecoder
 from models import large_model
@@ -63,6 +70,16 @@ def check_sizes(model: Model, runner: Runner, reference: Runner) -> Iterator[Fin
         yield within(QUANTIZED_MARGIN * theirs, ours, subject, source_of_limit)
 
 
+def check_fast(model: Model, path: Path, runner: Runner) -> Iterator[Finding]:
+    """Against Plait's own default."""
+    fast = open_session(FAST, path, ALL_CORES)
+    errors = []
+    for size in model.inputs.checked_sizes:
+        feed = model.inputs.make_plausible(size, runner)
+        errors.append(relative_error(fast(feed), runner(feed), euclidean))
+    yield within(FAST_TOLERANCE, max(errors), "fast, at each of those sizes")
+
+
 def greedy_tokens(runner: Runner, inputs: Inputs) -> list[int]:
     """Starts from an empty past, and hands each call's keys and values to the next."""
     feed = inputs.make({"batch": 1, "sequence": 1, "past": 0})
@@ -98,6 +115,8 @@ def check_saved(model: Model, path: Path, runner: Runner, reference: Runner) -> 
 def check_file(model: Model, path: Path) -> Iterator[Finding]:
     runner, reference = open_plait(path, ALL_CORES), open_reference(path, ALL_CORES)
     yield from check_sizes(model, runner, reference)
+    if not isinstance(model.source, Converted):
+        yield from check_fast(model, path, runner)
     yield check_remarks(path)
     yield from check_saved(model, path, runner, reference)
     if model.inputs.prompt:

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "ir/control/extent_sources.hpp"
+#include "ir/packed/factors.hpp"
 #include "ir/packed/panels.hpp"
 #include "ir/packed/winograd.hpp"
 
@@ -12,6 +13,9 @@ namespace plait::optimize {
 namespace {
 
 constexpr double negligible_share = 0.01;
+/// A symbol's likely size may be far too small, as for the samples of a sound. So a product must be
+/// negligible at this size as well.
+constexpr std::int64_t large_size = 1 << 13;
 /// The operations in whose time a weight comes from memory.
 constexpr double operations_for_a_weight = 22;
 
@@ -21,11 +25,45 @@ constexpr std::size_t sum_of_winograd_blocks = 1024;
 /// With shorter blocks, i16 is hardly faster than f32.
 constexpr std::size_t shortest_winograd_block = 32;
 
-/// In operations.
-double work_of(const ir::Node* product) {
-  const auto count = [](const ir::Expr& x) { return static_cast<double>(likely(x)); };
-  return std::max(count(operation_count(*product)),
-                  count(product->operands()[1].type().elements()) * operations_for_a_weight);
+/// In operations, with each symbol at least `least`.
+double work_of(const ir::Node* product, std::int64_t least = 0) {
+  const auto count = [&](const ir::Shape& shape) {
+    double elements = 1;
+    for (const ir::Expr& extent : shape) {
+      std::set<ir::Symbol> symbols;
+      collect_symbols(extent, symbols);
+      sym::Substitution sizes;
+      for (const ir::Symbol& x : symbols) {
+        sizes.emplace(x, std::max(likely(x), std::min(least, x.bounds().highest)));
+      }
+      elements *= static_cast<double>(likely(substitute(extent, sizes)));
+    }
+    return elements;
+  };
+  const ir::Factors factors = ir::Factors::of(*product);
+  const ir::Shape& right = factors.right.shape();
+  return std::max(
+      2 * count(product->types().front().shape) * count(ir::pick(right, factors.depth_axes())),
+      count(right) * operations_for_a_weight);
+}
+
+/// The smallest products, as far as they are negligible together. Equal ones are treated alike.
+std::unordered_set<const ir::Node*> negligible(const std::vector<const ir::Node*>& products,
+                                               std::int64_t least_size) {
+  std::map<double, std::vector<const ir::Node*>> by_work;
+  double spare = 0;
+  for (const ir::Node* product : products) {
+    const double work = work_of(product, least_size);
+    by_work[work].push_back(product);
+    spare += work * negligible_share;
+  }
+  std::unordered_set<const ir::Node*> found;
+  for (const auto& [work, equals] : by_work) {
+    spare -= work * static_cast<double>(equals.size());
+    if (spare < 0) break;
+    found.insert(equals.begin(), equals.end());
+  }
+  return found;
 }
 
 bool multiplies_large_tiles(const ir::Node* product) {
@@ -42,7 +80,10 @@ ErrorBudget::ErrorBudget(const ir::Function& f, const Arithmetic& allowed) : all
   for (const ir::NodePtr& node : f.nodes()) {
     if (is_product(*node)) products.push_back(node.get());
   }
-  keep_smallest(products);
+  const auto for_large_inputs = negligible(products, large_size);
+  for (const ir::Node* product : negligible(products, 0)) {
+    if (for_large_inputs.contains(product)) in_f32_.insert(product);
+  }
   std::erase_if(products, [&](const ir::Node* x) {
     return in_f32_.contains(x) || !multiplies_large_tiles(x);
   });
@@ -56,21 +97,6 @@ Arithmetic ErrorBudget::arithmetic_of(const ir::Node& node) const {
     arithmetic.longest_block = found->second;
   }
   return arithmetic;
-}
-
-/// Equal layers are treated alike.
-void ErrorBudget::keep_smallest(const Products& products) {
-  std::map<double, Products> by_work;
-  double spare = 0;
-  for (const ir::Node* product : products) {
-    by_work[work_of(product)].push_back(product);
-    spare += work_of(product) * negligible_share;
-  }
-  for (const auto& [work, equals] : by_work) {
-    spare -= work * static_cast<double>(equals.size());
-    if (spare < 0) return;
-    in_f32_.insert(equals.begin(), equals.end());
-  }
 }
 
 void ErrorBudget::share_among_winograd_layers(const Products& products) {

@@ -24,7 +24,6 @@ class ErrorBudget {
 
  private:
   using Products = std::vector<const ir::Node*>;
-  void keep_smallest(const Products& products);
   void share_among_winograd_layers(const Products& products);
 
   const Arithmetic& allowed_;

@@ -55,6 +55,15 @@ bool is_transposed(const Value& x) {
   return (is_view(x.node->op()) || x.as<ir::Pad>() != nullptr) && is_transposed(x.operand(0));
 }
 
+/// How many elements of the left operand there are for each row of the result, borders aside.
+Expr elements_for_a_row(const Factors& factors) {
+  Expr elements = factors.right.shape()[factors.depth_axes().back()];
+  if (const auto* conv = std::get_if<ir::Conv>(&factors.op)) {
+    for (const ir::WindowAxis& axis : conv->window) elements = elements * axis.stride;
+  }
+  return elements;
+}
+
 /// For stored weights this depends on K and N alone, where the CPU's dot products are any faster.
 /// So a row has the same result in a batch of any size.
 bool is_faster_in_i16(const Factors& given, const Factors& padded, std::int64_t block_size,
@@ -84,7 +93,7 @@ bool is_faster_in_i16(const Factors& given, const Factors& padded, std::int64_t 
   const double vectors = std::ceil(columns / lanes);
   const auto size = static_cast<double>(block_size);
   const double products = depth_of(padded) * vectors * (1 / speed + cost_of_scaling / size);
-  const double own_elements = count(padded.left.type().elements()) / batches / std::max(rows, 1.0);
+  const double own_elements = count(elements_for_a_row(padded));
   const double each_vector =
       is_transposed(padded.left) ? cost_of_rounding_across : cost_of_rounding;
   const double left = own_elements * (each_vector / lanes + cost_of_a_scale / size);

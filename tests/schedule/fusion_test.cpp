@@ -76,6 +76,22 @@ TEST_F(Fusion, AnActivationThatUsesItsInputTwiceIsAnEpilogue) {
   EXPECT_THAT(kernels({active * total}), testing::Contains("contract+neg+exp+add+div"));
 }
 
+TEST_F(Fusion, AScaleFromDataLeavesAProductItsEpilogue) {
+  const Value x = input({64, 32});
+  const Value scale = reduce(BinaryOp::max, input({64}), {0}) * input({});
+  EXPECT_THAT(kernels({matmul(x, weights({32, 48})) * scale}),
+              ElementsAre("reduce+mul", "contract+mul"));
+}
+
+TEST_F(Fusion, OfTwoProductsThatMeetOneIsStoredAsItsCodes) {
+  const Value x = input({64, 32});
+  const auto layer = [&] {
+    return cast(cast(matmul(x, weights({32, 48})), DType::u8), DType::f32);
+  };
+  const Value first = layer();
+  EXPECT_THAT(kernels({first + layer()}), ElementsAre("contract+cast", testing::HasSubstr("add")));
+}
+
 TEST_F(Fusion, SoftmaxAndNormsAreOneKernelOverAnyAxes) {
   const Value x = input({n, 12, 20});
   for (const ir::AxisList& axes : {ir::AxisList{2}, {1}, {1, 2}}) {

@@ -221,6 +221,12 @@ class Partitioner {
     // All that is left is worth computing only once for each row, or once for all passes over it.
     if (kernel.anchor || access.guards > 0) return std::nullopt;
     if (!is_reduction && !access.repeats) return rows.keep(value, access);
+    // With one number among its steps, a kernel is a single row: it loses its threads, and any
+    // anchor. The scale of a dynamic quantization is not worth that, before or after the product.
+    const bool is_scale = rows.is_empty() && access.repeats && value.type().elements() == 1;
+    if (is_scale && (traits_.follows_anchor(kernel.root) || is_integer(kernel.root.dtype()))) {
+      return std::nullopt;
+    }
     if (!traits_.follows_reduction(value) || !rows.accepts(value, access)) return std::nullopt;
     return is_reduction ? access : rows.add_value(value, access);
   }

@@ -15,9 +15,10 @@ constexpr std::int64_t max_unrolled_taps = 7;
 /// A larger window is summed in f64, at half the speed, since f32 would drift.
 constexpr std::int64_t max_narrow_taps = 1024;
 
-/// The longest span up to `max_span` that divides `width` about evenly.
-int span_for(const Expr& width) {
-  if (!width.constant()) return max_span / 2;
+/// The longest span up to `max_span` that divides `width` about evenly. Of unknown widths, an
+/// image's may well be small, and a signal's is likely long.
+int span_for(const Expr& width, std::size_t spatial_axes) {
+  if (!width.constant()) return spatial_axes == 1 ? max_span : max_span / 2;
   return static_cast<int>(ceil_div(width, ceil_div(width, max_span)).offset());
 }
 
@@ -41,7 +42,7 @@ SpanReducer::SpanReducer(KernelWriter& writer)
       dtype_(dtype_of_totals(anchor_.dtype(), window_,
                              pool_ == nullptr ? BinaryOp::add : pool_->kind)),
       width_(anchor_.shape()[window_.size()]),
-      length_(span_for(width_)) {}
+      length_(span_for(width_, window_.size())) {}
 
 Expr SpanReducer::input_position(std::size_t axis, const Expr& output, const Expr& tap) const {
   return output * window_[axis].stride + tap * window_[axis].dilation - window_[axis].before;

@@ -1,8 +1,9 @@
-// A tile is a span of outputs on each of a few neighbouring lines, for some channels. One vector of
-// channels goes down all its lines before the next vector starts, so that the weights and the
-// inputs that the lines share come from the level 1 cache. Whole lines of all channels would not
-// fit there.
+// A tile is a span of outputs on each of a few neighbouring lines, for some of the channels. The
+// weights and the inputs that its lines share stay in the level 1 cache, where whole lines of all
+// channels would not fit.
 
+#include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include "base/memory.hpp"
@@ -16,12 +17,9 @@ namespace {
 
 /// More lines would share more inputs, and leave fewer tasks.
 constexpr std::int64_t most_tile_lines = 16;
-/// A tile that is rounded waits in the cache for its last channels.
-constexpr std::int64_t most_rounded_tile_lines = 8;
-/// Pixels that lie a multiple of these bytes apart crowd into a few sets of the cache.
-constexpr std::int64_t crowding_bytes = 1024;
-constexpr std::int64_t most_crowded_tile_lines = 4;
-constexpr std::int64_t usual_tile_channels = 128;
+/// Pixels are often a power of two apart, so few channels would crowd into few sets of the cache.
+constexpr std::int64_t most_tile_channels = 128;
+constexpr std::int64_t least_tile_channels = 32;
 
 class WindowEmitter {
  public:
@@ -38,9 +36,13 @@ class WindowEmitter {
         lanes_(lanes_for(channels_, writer.library.target().lanes(reducer_.dtype()))),
         tile_lines_(choose_tile_lines()),
         tile_channels_(choose_tile_channels()),
-        rounding_(writer, tile_lines_ * reducer_.length() * tile_channels_) {}
+        rounding_(writer, reducer_.length() * tile_channels_) {}
 
-  Expr emit() { return writer_.band ? emit_band(*writer_.band) : emit_tasks(); }
+  Expr emit() {
+    const Expr tasks = writer_.band ? emit_band(*writer_.band) : emit_tasks();
+    rounding_.flush();
+    return tasks;
+  }
 
  private:
   struct Tile {
@@ -52,23 +54,27 @@ class WindowEmitter {
     Expr depth;
   };
 
-  [[nodiscard]] std::optional<ir::Rounding> rounding() const {
-    return ir::Rounding::of(*writer_.kernel.root.node);
-  }
-
   [[nodiscard]] std::int64_t choose_tile_lines() const {
     if (reducer_.window().size() == 1) return 1;
-    std::int64_t most = rounding() ? most_rounded_tile_lines : most_tile_lines;
-    if (mod(channels_ * byte_size(anchor_.dtype()), crowding_bytes) == 0) {
-      most = most_crowded_tile_lines;
-    }
     const Expr height = max(height_, 1);
-    return ceil_div(height, ceil_div(height, most)).constant().value_or(most);
+    return ceil_div(height, ceil_div(height, most_tile_lines)).constant().value_or(most_tile_lines);
   }
 
   [[nodiscard]] std::int64_t choose_tile_channels() const {
-    const std::optional<ir::Rounding> blocks = rounding();
-    return blocks ? std::lcm(blocks->block_size, lanes_) : usual_tile_channels;
+    if (const auto blocks = ir::Rounding::of(*writer_.kernel.root.node)) {
+      return std::lcm(blocks->block_size, lanes_);
+    }
+    // For each line of the kernel, a span reads its weights and the pixels under its windows.
+    const ir::Window& window = reducer_.window();
+    const Expr& taps = window.back().kernel;
+    Expr pixels = (reducer_.length() - 1) * window.back().stride + 2 * taps;
+    for (std::size_t axis = 0; axis + 1 < window.size(); ++axis)
+      pixels = pixels * window[axis].kernel;
+    const std::int64_t bytes =
+        std::max<std::int64_t>(likely(pixels) * byte_size(anchor_.dtype()), 1);
+    const auto fitting = static_cast<std::uint64_t>(writer_.library.target().level1_bytes / bytes);
+    return std::clamp(static_cast<std::int64_t>(std::bit_floor(fitting)), least_tile_channels,
+                      most_tile_channels);
   }
 
   Expr emit_tasks() {
@@ -109,48 +115,42 @@ class WindowEmitter {
     const std::int64_t step = tile_channels_ / lanes_;
     const Range vectors = {tile.depth * step,
                            min((tile.depth + 1) * step, ceil_div(channels_, lanes_))};
-    const auto emit_vector = [&](const Expr& channel, const Strip& strip) {
-      for_each_line(tile, channel, [&](const Span& span) {
-        const Evaluator evaluator = Evaluator(writer_).within(strip);
-        prefetch_next_tile(tile, span, strip);
-        const std::vector<Register> totals = reducer_.reduce(span, evaluator);
-        for (int i = 0; i < std::ssize(totals); ++i) {
-          builder_.when_less(span.first + i, width_, [&] {
-            rounding_.staging(evaluator, place_in_stage(tile, span, i))
-                .finish_anchor(index_of(span, i), builder_.cast(totals[i], anchor_.dtype()));
-          });
-        }
-      });
-    };
-    for_each_vector(builder_, channels_, lanes_, vectors, emit_vector);
-    if (!rounding()) return;
-
     const Expr first_channel = tile.depth * tile_channels_;
-    const Expr count = builder_.let(min(channels_ - first_channel, tile_channels_));
-    for_each_line(tile, first_channel, [&](const Span& span) {
-      builder_.repeat(min(width_ - span.first, reducer_.length()), [&](const Expr& i) {
-        rounding_.enqueue(place_in_stage(tile, span, i),
-                          writer_.kernel.root_index(index_of(span, i)), count);
-      });
-    });
-    rounding_.flush();
-  }
-
-  void for_each_line(const Tile& tile, const Expr& channel,
-                     const std::function<void(const Span&)>& body) {
+    const Expr first = tile.span * reducer_.length();
     builder_.repeat(tile.lines.begin, tile.lines.end, [&](const Expr& line) {
       const Index outer = ir::joined(tile.plane, {known_below(builder_, line, height_)});
-      body({outer, tile.span * reducer_.length(), channel});
+      for_each_vector(builder_, channels_, lanes_, vectors,
+                      [&](const Expr& channel, const Strip& strip) {
+                        prefetch_next_tile(tile, {outer, first, channel}, strip);
+                        emit_span({outer, first, channel}, strip, channel - first_channel);
+                      });
+      enqueue_for_rounding({outer, first, first_channel});
     });
+  }
+
+  /// `place` is that of its first output in the stage.
+  void emit_span(const Span& span, const Strip& strip, const Expr& place) {
+    const Evaluator evaluator = Evaluator(writer_).within(strip);
+    const std::vector<Register> totals = reducer_.reduce(span, evaluator);
+    for (int i = 0; i < std::ssize(totals); ++i) {
+      builder_.when_less(span.first + i, width_, [&] {
+        rounding_.staging(evaluator, place + i * tile_channels_)
+            .finish_anchor(index_of(span, i), builder_.cast(totals[i], anchor_.dtype()));
+      });
+    }
+  }
+
+  void enqueue_for_rounding(const Span& span) {
+    if (!ir::Rounding::of(*writer_.kernel.root.node)) return;
+    builder_.repeat(min(width_ - span.first, reducer_.length()), [&](const Expr& i) {
+      rounding_.enqueue(i * tile_channels_, writer_.kernel.root_index(index_of(span, i)),
+                        min(channels_ - span.channel, tile_channels_));
+    });
+    rounding_.advance(reducer_.length() * tile_channels_);
   }
 
   [[nodiscard]] static Index index_of(const Span& span, const Expr& output) {
     return ir::joined(span.outer, {span.first + output, span.channel});
-  }
-
-  [[nodiscard]] Expr place_in_stage(const Tile& tile, const Span& span, const Expr& output) const {
-    const Expr pixel = (span.outer.back() - tile.lines.begin) * reducer_.length() + output;
-    return (pixel - tile.depth) * tile_channels_ + span.channel;
   }
 
   /// A tile's pixels are too many streams for the hardware to follow. So each span asks for its

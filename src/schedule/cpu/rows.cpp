@@ -11,6 +11,10 @@ namespace {
 /// The terms that a lane adds in f32 before its sum moves to f64. Longer runs drift.
 constexpr std::int64_t sum_block = 256;
 
+/// A pass over a short row mostly waits for the sum of the pass before. So up to this many rows
+/// make each pass in turn, as long as they stay in the level 1 cache.
+constexpr std::int64_t most_rows_in_turn = 8;
+
 /// A place in the loops: the positions on the axes so far, and the code that holds there.
 struct Point {
   sym::Substitution positions;
@@ -39,6 +43,7 @@ class RowsEmitter {
         kernel_(writer.kernel),
         order_(choose_loops(writer.kernel, writer.library.target())),
         row_lanes_(order_.rows.back().lanes),
+        rows_in_turn_(choose_rows_in_turn()),
         rounding_(writer, order_.domains.front().back().extent()) {}
 
   Expr emit() {
@@ -47,19 +52,24 @@ class RowsEmitter {
       work = work + (step.domain ? length_of(*step.domain) : 0);
     }
     for (const KeptValue& kept : kernel_.kept) {
-      kept_rows_.push_back(
-          writer_.scratch(kept.value.dtype(), length_of(domain_of(kept)) * row_lanes_));
+      kept_rows_.push_back(writer_.scratch(
+          kept.value.dtype(), length_of(domain_of(kept)) * row_lanes_ * rows_in_turn_));
+    }
+    for (std::size_t i = 0; rows_in_turn_ > 1 && i < kernel_.steps.size(); ++i) {
+      step_results_.push_back(writer_.scratch(kernel_.steps[i].value.dtype(), rows_in_turn_));
     }
     Shape counts;
     for (const Loop& loop : order_.rows) counts.push_back(vector_count(loop));
     const Boxes boxes = share_out(writer_, counts, work * row_lanes_);
 
-    visit(order_.rows, boxes.ranges, {{}, Evaluator(writer_), 0}, [&](Point row) {
-      row.offset = 0;
-      for (int step = 0; step < std::ssize(kernel_.steps); ++step) {
-        run_step(step, row);
-      }
-      store_results(row);
+    const Nest outer = ir::first_of(order_.rows, order_.rows.size() - 1);
+    visit(outer, boxes.ranges, {{}, Evaluator(writer_), 0}, [&](const Point& point) {
+      if (rows_in_turn_ > 1) return run_in_turn(point, boxes.ranges.back());
+      visit_loop(order_.rows.back(), boxes.ranges.back(), point, [&](Point row) {
+        row.offset = 0;
+        for (int step = 0; step < step_count(); ++step) run_step(step, row);
+        store_results(row);
+      });
     });
     rounding_.flush();
     return boxes.tasks;
@@ -67,6 +77,49 @@ class RowsEmitter {
 
  private:
   using Body = std::function<void(Point)>;
+
+  [[nodiscard]] int step_count() const { return static_cast<int>(kernel_.steps.size()); }
+
+  [[nodiscard]] std::int64_t choose_rows_in_turn() const {
+    if (row_lanes_ > 1 || kernel_.steps.empty() || order_.rows.back().extent() == 1) return 1;
+    Expr elements = 0;
+    for (int domain = 0; domain < std::ssize(kernel_.domains); ++domain) {
+      elements = elements + length_of(domain);
+    }
+    for (const KeptValue& kept : kernel_.kept) elements = elements + length_of(domain_of(kept));
+    if (!elements.constant()) return 1;
+    const std::int64_t room = writer_.library.target().level1_bytes * 3 / 4 / byte_size(DType::f32);
+    return std::clamp<std::int64_t>(room / std::max<std::int64_t>(elements.offset(), 1), 1,
+                                    most_rows_in_turn);
+  }
+
+  /// A turn is a reduction with the steps that follow from it, or else the storing of the results.
+  void run_in_turn(const Point& outer, const Range& rows) {
+    builder_.repeat(ceil_div(rows.end - rows.begin, rows_in_turn_), [&](const Expr& group) {
+      const Expr first = builder_.let(rows.begin + group * rows_in_turn_);
+      const auto take_turn = [&](int steps_done, const std::function<void(Point&)>& body) {
+        const Loop& loop = order_.rows.back();
+        builder_.repeat(min(rows.end - first, rows_in_turn_), [&](const Expr& slot) {
+          Point row = outer.inside(loop, known_below(builder_, first + slot, loop.extent()), {});
+          row.offset = slot;
+          for (int step = 0; step < steps_done; ++step) {
+            row.evaluator.define(kernel_.steps[step].value,
+                                 builder_.load({step_results_[step], slot}));
+          }
+          body(row);
+        });
+      };
+      for (int begin = 0, end = 1; begin < step_count(); begin = end++) {
+        while (end < step_count() && !kernel_.steps[end].domain) ++end;
+        take_turn(begin, [&](Point& row) {
+          for (int step = begin; step < end; ++step) {
+            builder_.store({step_results_[step], row.offset}, run_step(step, row));
+          }
+        });
+      }
+      take_turn(step_count(), [&](Point& row) { store_results(row); });
+    });
+  }
 
   /// Loops over `box`, which is in vectors, from the loop at `level` inward.
   void visit(const Nest& nest, const std::vector<Range>& box, const Point& outer, const Body& body,
@@ -96,7 +149,7 @@ class RowsEmitter {
       const auto store = [&](const Expr& position, const Strip& strip) {
         Point point = line.inside(last, position, strip);
         point.evaluator = rounding_.staging(std::move(point.evaluator), position);
-        exchange_kept_values(static_cast<int>(kernel_.steps.size()), 0, point);
+        exchange_kept_values(step_count(), 0, point);
         point.evaluator.store_root(substitute(kernel_.index, point.positions));
       };
       for_each_vector(builder_, last.extent(), last.lanes, store);
@@ -106,7 +159,7 @@ class RowsEmitter {
     });
   }
 
-  void run_step(int step, Point& row) {
+  Register run_step(int step, Point& row) {
     const auto& [value, index, domain] = kernel_.steps[step];
     if (const auto* op = value.as<ir::Reduce>()) {
       Register total = reduce(step, domain.value(), row, 0);
@@ -118,6 +171,7 @@ class RowsEmitter {
       row.evaluator.define(value, row.evaluate(value, index));
     }
     row.evaluator.store_outputs();
+    return row.evaluate(value, index);
   }
 
   /// Reduces the loops from `level` inward, lane by lane. Each loop has an accumulator of its own.
@@ -191,8 +245,11 @@ class RowsEmitter {
   LoopOrder order_;
   /// The rows that are worked on at once.
   int row_lanes_;
+  std::int64_t rows_in_turn_;
   RoundingEpilogue rounding_;
   std::vector<loop::Buffer> kept_rows_;
+  /// For rows that take turns: each step's value for each of them.
+  std::vector<loop::Buffer> step_results_;
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "optimize/cpu/order_weight_gradients.hpp"
 #include "optimize/decompose.hpp"
 #include "optimize/layout/choose_layouts.hpp"
+#include "optimize/layout/multiply_patches.hpp"
 #include "optimize/layout/taps_as_features.hpp"
 #include "optimize/lower_to_primitives.hpp"
 #include "optimize/quantized/decompose_quantized.hpp"
@@ -71,7 +72,7 @@ ir::Function choose_algorithms(ir::Function f, const Arithmetic& arithmetic,
   remark_on_attention(f, target);
   f = merge_siblings(f, control);
   if (target.gpu) return f;
-  f = taps_as_features(f, target, control);
+  f = taps_as_features(multiply_patches(f, arithmetic, control), target, control);
   if (!arithmetic.precise) f = choose_winograd(f, control);
   return order_weight_gradients(f, control);
 }

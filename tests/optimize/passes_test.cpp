@@ -15,6 +15,7 @@
 #include "ops/layers/normalization.hpp"
 #include "optimize/decompose.hpp"
 #include "optimize/layout/choose_layouts.hpp"
+#include "optimize/layout/multiply_patches.hpp"
 #include "optimize/layout/taps_as_features.hpp"
 #include "optimize/lower_to_primitives.hpp"
 #include "optimize/optimize.hpp"
@@ -378,6 +379,25 @@ TEST(TapsAsFeatures, TakesAConvolutionOfManyChannelsToFewFeatures) {
            convolved({wide}, 32, 1, DType::f16)}},
          {"taps_as_features", convolved({dilated, strided}, 16, 2), {}},
          {"taps_as_features", convolved({wide, dilated}, 64, 1), {}}});
+}
+
+TEST(MultiplyPatches, TakesWindowsThatTileAnImageOfFewChannels) {
+  const auto embedded = [](const Value& image, const Window& window) {
+    const std::int64_t channels = image.shape().back().offset();
+    const std::int64_t side = window.front().kernel.offset();
+    return make(Conv{window}, {image, weights({side, side, channels, 5})});
+  };
+  const Value planes = channels_last(input({batch(), 3, 30, Symbol::extent("width", 45)}));
+  const Pass under_fast = [](const Function& f, Control& control) {
+    return multiply_patches(f, {avx2_target(), false, true}, control);
+  };
+  check(under_fast, 1e-4,
+        {{"multiply_patches",
+          embedded(planes, square_window(14, 14, 0)),
+          {embedded(planes, square_window(14, 7, 0)), embedded(planes, square_window(14, 15, 0)),
+           embedded(planes, square_window(14, 14, 1)), embedded(planes, square_window(4, 4, 0)),
+           embedded(input({1, 8, 8, 16}), square_window(8, 8, 0))}},
+         {"multiply_patches", embedded(input({batch(), 11, 15, 3}), square_window(5, 5, 0)), {}}});
 }
 
 TEST(FoldBatchNorm, FoldsConstantsOfEachChannelIntoAProductWithNoOtherUser) {

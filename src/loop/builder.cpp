@@ -64,6 +64,11 @@ Register Builder::splat(Register x, int lanes) {
   return x.lanes == lanes ? x : emit_value(Splat{}, {x}, x.dtype, lanes);
 }
 
+Register Builder::shuffle(Register a, Register b, std::vector<int> lanes) {
+  const int count = static_cast<int>(lanes.size());
+  return emit_value(Shuffle{std::move(lanes)}, {a, b}, a.dtype, count);
+}
+
 Register Builder::reduce_lanes(BinaryOp op, Register x) {
   return x.lanes == 1 ? x : emit_value(ReduceLanes{op}, {x}, x.dtype, 1);
 }

@@ -32,6 +32,7 @@ class Builder {
   Register bitcast(Register x, DType dtype);
   /// `x` itself, if it has `lanes` already.
   Register splat(Register x, int lanes);
+  Register shuffle(Register a, Register b, std::vector<int> lanes);
   Register reduce_lanes(BinaryOp op, Register x);
 
   Register variable(Register initial);

@@ -167,6 +167,9 @@ class Printer {
   void describe(const Cast&) { apply("cast"); }
   void describe(const Bitcast&) { apply("bitcast"); }
   void describe(const Splat&) { apply("splat"); }
+  void describe(const Shuffle& shuffle) {
+    apply(fmt::format("shuffle[{}]", fmt::join(shuffle.lanes, " ")));
+  }
   void describe(const ReduceLanes& reduce) {
     apply(fmt::format("reduce_{}", to_string(reduce.op)));
   }

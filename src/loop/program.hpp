@@ -92,6 +92,11 @@ struct Cast {};
 struct Bitcast {};
 /// A scalar in every lane.
 struct Splat {};
+/// Lane `i` of the result is lane `lanes[i]` of the two operands, which are vectors of one type,
+/// laid end to end. The result is a vector too.
+struct Shuffle {
+  std::vector<int> lanes;
+};
 /// A vector's lanes, combined into a scalar in a fixed order with add, mul, max or min.
 struct ReduceLanes {
   BinaryOp op;
@@ -244,9 +249,9 @@ inline constexpr int out_of_memory = -1;
 
 using Operation =
     std::variant<Literal, Index, Unary, Binary, Compare, Select, MultiplyAdd, Dot, Cast, Bitcast,
-                 Splat, ReduceLanes, Variable, Assign, Bind, Lanes, Load, Store, Prefetch, Alias,
-                 Local, Barrier, For, While, If, Fail, Poll, Call, Launch, NativeCall, Fetch, Copy,
-                 SameMemory, Allocate, Reserve, Journal>;
+                 Splat, Shuffle, ReduceLanes, Variable, Assign, Bind, Lanes, Load, Store, Prefetch,
+                 Alias, Local, Barrier, For, While, If, Fail, Poll, Call, Launch, NativeCall, Fetch,
+                 Copy, SameMemory, Allocate, Reserve, Journal>;
 
 struct Instruction {
   Operation operation;

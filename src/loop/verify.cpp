@@ -215,6 +215,14 @@ class Verifier {
     is_value(1);
     has_type(operand(0), result().dtype, 1);
   }
+  void check(const Shuffle& shuffle) const {
+    is_value(2);
+    const int given = operand(0).lanes;
+    has_type(operand(1), operand(0).dtype, given);
+    has_type(result(), operand(0).dtype, static_cast<int>(shuffle.lanes.size()));
+    require(given > 1 && result().lanes > 1, "a shuffle takes vectors, and gives one");
+    for (const int lane : shuffle.lanes) require(lane >= 0 && lane < 2 * given, "no such lane");
+  }
   void check(const ReduceLanes& reduce) const {
     using enum BinaryOp;
     is_value(1);

@@ -155,6 +155,11 @@ class KernelPrinter {
   void print(const loop::Splat&, const Instruction& at) {
     give(at, 1, [&](int) { return operand(at, 0, 0); });
   }
+  void print(const loop::Shuffle& op, const Instruction& at) {
+    const int given = at.operands[0].lanes;
+    give(at, at.result->lanes,
+         [&](int lane) { return operand(at, op.lanes[lane] / given, op.lanes[lane] % given); });
+  }
   void print(const loop::Index& op, const Instruction& at) {
     give(at, at.result->lanes, [&](int lane) { return indices_.print(op.value, lane); });
   }

@@ -200,6 +200,10 @@ class Lowering {
   void lower(const loop::Bitcast&, const Instruction& at) {
     give(at, lower_bitcast(ir_, operand(at, 0), at.operands[0].dtype, result_of(at).dtype));
   }
+  void lower(const loop::Shuffle& shuffle, const Instruction& at) {
+    Value* first = operand(at, 0);
+    give(at, ir_.CreateShuffleVector(first, operand(at, 1), shuffle.lanes));
+  }
   void lower(const loop::ReduceLanes& reduce, const Instruction& at) {
     give(at, lower_reduction(ir_, reduce.op, at.operands[0].dtype, operand(at, 0)));
   }
@@ -227,9 +231,7 @@ class Lowering {
   void lower(const loop::Store& store, const Instruction& at) {
     memory_.store(store.address, operand(at, 0), operand(at, 1));
   }
-  void lower(const loop::Prefetch& prefetch, const Instruction&) {
-    memory_.prefetch(prefetch);
-  }
+  void lower(const loop::Prefetch& prefetch, const Instruction&) { memory_.prefetch(prefetch); }
   void lower(const loop::Alias& alias, const Instruction&) {
     memory_.alias(alias.buffer, alias.start);
   }

@@ -8,6 +8,7 @@
 #include "optimize/layout/views.hpp"
 #include "rewrite/rules.hpp"
 #include "transform/attention/score_formula.hpp"
+#include "transform/regions.hpp"
 
 namespace plait::optimize {
 namespace {
@@ -50,6 +51,34 @@ void move_factors_into_scale(AttentionOperands& x) {
   x.queries = beneath_views(x.queries, unscaled);
   x.keys = beneath_views(x.keys, unscaled);
   x.scale = like(x.scale, scale);
+}
+
+/// `x / 8 + mask` would cost a division for each score.
+void move_first_step_into_scale(ir::Attention& op, AttentionOperands& x) {
+  const ir::Function& formula = *op.score_mod;
+  const Value& product = formula.parameters().front();
+  std::vector<ir::NodePtr> readers = formula.nodes();
+  std::erase_if(readers, [&](const ir::NodePtr& node) {
+    return std::ranges::count(node->operands(), product) == 0;
+  });
+  const std::optional<Scalar> given = ir::uniform_value(x.scale);
+  if (!given || op.offsets_are_hints || readers.size() != 1) return;
+  const Value step = {readers.front(), 0};
+  const auto* binary = step.as<ir::Binary>();
+  if (binary == nullptr) return;
+  const bool is_first = step.operand(0) == product;
+  const bool divides = binary->kind == BinaryOp::div && is_first;
+  const std::optional<Scalar> number = ir::uniform_value(step.operand(is_first ? 1 : 0));
+  if (!number || (!divides && binary->kind != BinaryOp::mul)) return;
+  const double factor = divides ? 1 / number->to_double() : number->to_double();
+  if (!(std::abs(factor) <= 1) || factor == 0) return;
+  x.scale = like(x.scale, given->to_double() * factor);
+  transform::StandIns rest;
+  rest.set({step}, {product});
+  for (const ir::NodePtr& node : formula.nodes()) {
+    if (node != step.node) rest.set({{node, 0}}, {{rest.updated(node), 0}});
+  }
+  op.score_mod = transform::region_of({formula.parameters(), rest.of(formula.results())});
 }
 
 Value before_widening(const Value& x) {
@@ -161,6 +190,7 @@ std::vector<Value> refined(const rewrite::Match& match) {
   ir::Attention op = *node.as<ir::Attention>();
   AttentionOperands x = AttentionOperands::of(node);
   absorb_masks(op, x, match.facts());
+  move_first_step_into_scale(op, x);
   hint_offsets(op, x);
   move_factors_into_scale(x);
   x.keys = beneath_views(x.keys, before_widening);

@@ -94,7 +94,7 @@ class Stepper {
       add_regions(step);
     } else if (kernel.kind == KernelKind::scalars || kernel.root.type().elements() != 0) {
       step.launches = library_.target().gpu ? gpu::generate(plan, kernel, library_)
-                                            : std::vector{cpu::generate(plan, chain, library_)};
+                                            : cpu::generate(plan, chain, library_);
       for (const KernelLaunch& launch : step.launches) {
         step.inputs = ir::joined(std::move(step.inputs), launch.buffers);
       }

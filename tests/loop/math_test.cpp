@@ -11,6 +11,7 @@
 #include <numbers>
 
 #include "backend/llvm/backend.hpp"
+#include "loop/math/rough_exp.hpp"
 #include "runtime/call.hpp"
 #include "support/samples.hpp"
 
@@ -184,6 +185,18 @@ TEST(Math, TheCheaperExponentialsAreAsAccurate) {
     ASSERT_LE(error(of_negated[i], 1 + 1 / power), 4) << inputs[i];
     if (inputs[i] > 0 || (power < std::numeric_limits<float>::min() && weights[i] == 0)) continue;
     ASSERT_LE(error(weights[i], power), 4) << inputs[i];
+  }
+}
+
+TEST(Math, TheRoughExpKeepsToItsBoundAndIsExactAtItsEnds) {
+  Floats inputs = {0, -88.5F, -std::numeric_limits<float>::infinity()};
+  for (int i = 0; i < 87000; i += 3) inputs.push_back(static_cast<float>(i) * -0.001F);
+  const Floats results = Compiled([](Builder& builder, Register x, Register) {
+    return emit_rough_exp_of_negative(builder, x);
+  })(inputs);
+  EXPECT_EQ(Floats(results.begin(), results.begin() + 3), (Floats{1, 0, 0}));
+  for (std::size_t i = 3; i < inputs.size(); ++i) {
+    ASSERT_NEAR(results[i] / std::exp(double{inputs[i]}), 1, 5e-6) << inputs[i];
   }
 }
 

@@ -217,6 +217,34 @@ TEST_F(FlashAttention, FindsGroupsAndOffsetsInWhatIsWrittenOut) {
   }
 }
 
+TEST_F(FlashAttention, MovesAFactorOfTheProductsIntoTheScale) {
+  const Value x = ir::parameter("x", {DType::f32, {2, 9, 4}});
+  const Value scores = scores_of(x, x);
+  const auto scale_in = [&](const Value& changed) {
+    const ir::Function f = driver::optimized_graph({{x}, {matmul(weights_of(changed), x)}});
+    return ir::uniform_value(ir::AttentionOperands::of(*attentions_in(f).at(0)).scale)->to_double();
+  };
+  EXPECT_EQ(scale_in(unary(UnaryOp::tanh, scores / like(x, 8))), 0.125);
+  EXPECT_EQ(scale_in(like(x, 0.25) * scores), 0.25);
+  // The first could make the queries overflow, and the second is no factor.
+  EXPECT_EQ(scale_in(scores * like(x, 4)), 1);
+  EXPECT_EQ(scale_in(like(x, 8) / scores), 1);
+}
+
+TEST_F(FlashAttention, DecodesGroupsOfAnySizePastHugeValuesBehindAFiniteMask) {
+  for (const int group : {1, 7, 13}) {
+    TrialBuilder t = TrialBuilder::symbolic({{1, 200}, {2, 131}});
+    const Value q = t.input(DType::f32, {group, t.size(0), 6}, reals(-1, 1));
+    const Value k = t.input(DType::f32, {1, t.size(1), 6}, reals(-1, 1));
+    const Value is_padding = is_at_most(ir::iota(t.size(1)), 70);
+    const Value v = select(unsqueeze(is_padding, {1}), like(q, 3e38),
+                           t.input(DType::f32, {1, t.size(1), 70}, reals(-1, 1)));
+    const Value mask = bias_unless(unary(UnaryOp::bit_not, is_padding), -3e38);
+    t.result(ops::GroupedAttention(q, k, v, {.mask = mask}).result(), close);
+    expect_right(t.finish(), for_other_targets());
+  }
+}
+
 TEST_F(FlashAttention, IsKeptByVmapAndGetsItsBackwardOpFromReverseMode) {
   const Value x = ir::parameter("x", {DType::f32, {2, 9, 4}});
   const Value direct = ops::attention(x, x, x, {.causal = true});

@@ -1,5 +1,5 @@
-// Random attentions against the interpreter, under default options, at sizes that have several
-// blocks of keys, several tasks for a head, and tails of each.
+// Random attentions against the interpreter, under default options and under `fast`, at sizes that
+// have several blocks of keys, several tasks for a head, and tails of each.
 
 #include <gtest/gtest.h>
 
@@ -12,6 +12,8 @@
 
 namespace plait::test {
 namespace {
+
+constexpr int first_fast_seed = 1 << 20;
 
 class RandomAttention : public testing::TestWithParam<int> {
  public:
@@ -58,11 +60,17 @@ class RandomAttention : public testing::TestWithParam<int> {
   }
 
   void expect_agreement(TrialBuilder& t, const Value& y) {
-    const double rounding = y.dtype() == DType::f32 ? 1e-5 : y.dtype() == DType::f16 ? 2e-3 : 1e-2;
+    const bool is_fast = GetParam() >= first_fast_seed;
+    const double in_f32 = is_fast ? 5e-4 : 1e-5;
+    const double rounding = y.dtype() == DType::f32   ? in_f32
+                            : y.dtype() == DType::f16 ? 2e-3
+                                                      : 1e-2;
     const Value merged =
         reshape(permute(y, {0, 2, 1, 3}), {batch, queries, kv_heads * group * width});
     t.result(one_in(2) ? y : merged, {.absolute = rounding});
-    std::vector<Variant> variants = ir::joined({for_host(), for_host()}, for_other_targets());
+    std::vector<Variant> variants = is_fast
+                                        ? for_every_dot_product()
+                                        : ir::joined({for_host(), for_host()}, for_other_targets());
     Variant& variant = variants[GetParam() % variants.size()];
     variant.options.precise = false;
     variant.most_threads = static_cast<int>(from(3, 17));
@@ -139,6 +147,8 @@ TEST_P(RandomAttention, WrittenOutMatchesTheInterpreter) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Compiled, RandomAttention, testing::Range(0, seed_count(300) / 12));
+INSTANTIATE_TEST_SUITE_P(Fast, RandomAttention,
+                         testing::Range(first_fast_seed, first_fast_seed + seed_count(300) / 20));
 
 }  // namespace
 }  // namespace plait::test

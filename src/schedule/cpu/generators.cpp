@@ -38,13 +38,22 @@ KernelLaunch generate_one(const Plan& plan, const Kernel& kernel, Library& libra
 
 }  // namespace
 
-KernelLaunch generate(const Plan& plan, const Chain& chain, Library& library) {
-  if (chain.kernels.size() == 1) return generate_one(plan, chain.kernels.front(), library);
+std::vector<KernelLaunch> generate(const Plan& plan, const Chain& chain, Library& library) {
+  if (chain.kernels.size() == 1) {
+    const Kernel& kernel = chain.kernels.front();
+    std::vector<KernelLaunch> launches = {generate_one(plan, kernel, library)};
+    if (kernel.kind == KernelKind::attention) {
+      KernelWriter writer(library, plan, kernel);
+      const Expr tasks = emit_attention_merge(writer);
+      if (tasks != 0) launches.push_back(writer.finish("attention_merge", tasks));
+    }
+    return launches;
+  }
   KernelWriter writer(library, plan, chain.kernels.back());
   const auto generate_stage = [&](const Kernel& kernel, const Band& band) {
     return generate_one(plan, kernel, library, band);
   };
-  return writer.finish("chain", emit_chain(writer, chain, generate_stage));
+  return {writer.finish("chain", emit_chain(writer, chain, generate_stage))};
 }
 
 }  // namespace plait::schedule::cpu

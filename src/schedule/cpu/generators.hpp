@@ -6,7 +6,7 @@
 
 namespace plait::schedule::cpu {
 
-KernelLaunch generate(const Plan& plan, const Chain& chain, Library& library);
+std::vector<KernelLaunch> generate(const Plan& plan, const Chain& chain, Library& library);
 
 // Each generator writes the body of a kernel, and gives the number of its tasks.
 
@@ -18,6 +18,8 @@ Expr emit_product(KernelWriter& writer, const Product& product);
 
 /// Attention, in memory that grows with the keys but not with their product with the queries.
 Expr emit_attention(KernelWriter& writer);
+/// Its second launch. For a few queries the first has split the keys, and this merges the parts.
+Expr emit_attention_merge(KernelWriter& writer);
 
 /// A pool or a depthwise convolution, vectorized over channels.
 Expr emit_window(KernelWriter& writer);

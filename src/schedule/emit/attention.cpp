@@ -11,6 +11,9 @@ namespace {
 /// Starts and lengths are clamped to this, so that no sum with an offset overflows.
 constexpr std::int64_t farthest_position = std::int64_t{1} << 40;
 
+constexpr std::int64_t prefetched_line_bytes = 64;
+constexpr std::int64_t most_unrolled_prefetches = 8;
+
 }  // namespace
 
 AttentionHead::AttentionHead(KernelWriter& writer, Index head)
@@ -28,13 +31,21 @@ AttentionHead::AttentionHead(KernelWriter& writer, Index head)
   width = operands_.queries.shape().back();
   features = operands_.values.shape().back();
 
-  const std::vector<Value> results =
-      map_elementwise(*op.score_mod, ir::joined({products_}, operands_.score_operands));
+  std::vector<Value> arguments = {products_};
+  for (const Value& x : operands_.score_operands) {
+    if (x.shape().end()[-2] == 1 || x.shape().back() == 1 || byte_size(x.dtype()) > 4) {
+      arguments.push_back(x);
+      continue;
+    }
+    matrices.push_back(x);
+    arguments.push_back(matrix_stand_ins_.emplace_back(ir::parameter("matrix", x.type())));
+  }
+  const std::vector<Value> results = map_elementwise(*op.score_mod, arguments);
   scores_ = {broadcast_to(results[0], shape), broadcast_to(results[1], shape)};
   start_ = operands_.query_starts ? bound_position(*operands_.query_starts) : 0;
   length_ = operands_.lengths ? builder_.let(max(min(bound_position(*operands_.lengths), keys), 0))
                               : keys;
-  non_finite_ = writer.scratch(DType::f32, hides_values(op) ? features : 0);
+  non_finite_ = writer.scratch(DType::f32, features);
 }
 
 Register AttentionHead::spread_element(Evaluator evaluator, const Value& x, Index index) const {
@@ -67,12 +78,47 @@ Register AttentionHead::value(Evaluator evaluator, const Expr& key, const Expr& 
                        DType::f32);
 }
 
+void AttentionHead::prefetch_row(const Value& x, const Expr& key, const Expr& part,
+                                 const Expr& parts) const {
+  const Symbol column = Symbol::index("column", x.shape().back());
+  const Element element = writer_.locate(x, ir::joined(head_, {key, column}));
+  if (!writer_.is_stored(element.value)) return;
+  const loop::Address row = writer_.address_of(element.value, element.index);
+  if (stride_of(row.offset, column) != Expr(1)) return;
+  const Expr start = substitute(row.offset, {{column, 0}});
+  const auto line = prefetched_line_bytes / static_cast<std::int64_t>(byte_size(x.dtype()));
+  const Expr lines = ceil_div(ceil_div(x.shape().back(), line), max(parts, 1));
+  const auto prefetch = [&](const Expr& i) {
+    builder_.emit(
+        loop::Prefetch{{row.buffer, start + (part * lines + i) * line}, /*into_level1=*/true});
+  };
+  if (!prove_less_equal(lines, most_unrolled_prefetches) || !lines.constant()) {
+    return builder_.repeat(lines, prefetch);
+  }
+  for (std::int64_t i = 0; i < lines.constant(); ++i) prefetch(i);
+}
+
+Register AttentionHead::matrix_element(const Evaluator& evaluator, std::size_t matrix,
+                                       const Row& row, const Expr& key) const {
+  return spread_element(evaluator, matrices[matrix],
+                        ir::joined(head_, {row.member, row.query, key}));
+}
+
+Register AttentionHead::apply_score_mod(Evaluator evaluator, const Value& result, const Row& row,
+                                        const Expr& key,
+                                        const std::vector<Register>& elements) const {
+  for (std::size_t i = 0; i < matrices.size(); ++i) {
+    evaluator.define(matrix_stand_ins_[i],
+                     elements.empty() ? matrix_element(evaluator, i, row, key) : elements[i]);
+  }
+  return evaluator.evaluate(result, ir::joined(head_, {row.member, row.query, key}));
+}
+
 Register AttentionHead::score(Evaluator evaluator, const Row& row, const Expr& key,
-                              Register product) const {
+                              Register product, const std::vector<Register>& elements) const {
   evaluator.define(products_, product);
-  return builder_.splat(
-      evaluator.evaluate(scores_.value, ir::joined(head_, {row.member, row.query, key})),
-      product.lanes);
+  return builder_.splat(apply_score_mod(evaluator, scores_.value, row, key, elements),
+                        product.lanes);
 }
 
 Register AttentionHead::sink(const Expr& member) const {
@@ -116,12 +162,11 @@ void AttentionHead::finish(const Row& row, const Sums& sums) const {
   const Register share =
       builder_.binary(BinaryOp::div, one, builder_.select(is_blind, one, sums.total));
   if (sums.lacks_non_finite) {
-    builder_.when(*sums.lacks_non_finite, [&] { sum_non_finite_values(row); });
+    builder_.when(*sums.lacks_non_finite, [&] { sum_non_finite_values(row, sums.greatest); });
   }
 
   const int lanes = lanes_for(features, writer_.library.target().lanes(DType::f32));
-  for_each_vector(builder_, features, lanes, [&](const Expr& feature, const Strip& strip) {
-    Evaluator evaluator = Evaluator(writer_).within(strip);
+  for_each_vector_of(writer_, features, lanes, [&](const Expr& feature, Evaluator& evaluator) {
     const Register result = builder_.variable(
         builder_.binary(BinaryOp::mul, sums.weighted_values(evaluator, feature), share));
     if (sums.lacks_non_finite) {
@@ -140,7 +185,7 @@ void AttentionHead::finish(const Row& row, const Sums& sums) const {
   });
 }
 
-void AttentionHead::sum_non_finite_values(const Row& row) const {
+void AttentionHead::sum_non_finite_values(const Row& row, Register greatest) const {
   // Adding -0 changes no number, not even the sign of a zero.
   const Register nothing = builder_.literal(Scalar::from_double(DType::f32, -0.0));
   builder_.repeat(features,
@@ -149,17 +194,33 @@ void AttentionHead::sum_non_finite_values(const Row& row) const {
   const Range range = keys_in_bounds({row.query, row.query + 1});
   builder_.repeat(range.begin, range.end, [&](const Expr& position) {
     const Expr key = known_below(builder_, position, keys);
-    const Index index = ir::joined(head_, {row.member, row.query, key});
-    builder_.when(Evaluator(writer_).evaluate(scores_.is_seen, index), [&] {
-      for_each_vector(builder_, features, lanes, [&](const Expr& feature, const Strip& strip) {
-        Evaluator evaluator = Evaluator(writer_).within(strip);
+    const auto add_value = [&](Register weight) {
+      for_each_vector_of(writer_, features, lanes, [&](const Expr& feature, Evaluator& evaluator) {
         const Register element = value(evaluator, key, feature);
-        const Register term = builder_.select(is_finite(builder_, element), nothing, element);
+        const Register term = builder_.select(is_finite(builder_, element), nothing,
+                                              builder_.binary(BinaryOp::mul, element, weight));
         const loop::Address sum = {non_finite_, feature};
         evaluator.store(sum, builder_.binary(BinaryOp::add, evaluator.load(sum), term));
       });
-    });
+    };
+    // If the op hides none, an infinity meets even a weight of zero, and gives NaN.
+    if (!hides_values(op)) return add_value(weight_of(row, key, greatest));
+    builder_.when(apply_score_mod(Evaluator(writer_), scores_.is_seen, row, key, {}),
+                  [&] { add_value(builder_.literal(nothing, 1)); });
   });
+}
+
+Register AttentionHead::weight_of(const Row& row, const Expr& key, Register greatest) const {
+  const int lanes = lanes_for(width, writer_.library.target().lanes(DType::f32));
+  const Register sum = builder_.variable(builder_.literal(traits(DType::f32).zero, lanes));
+  for_each_vector_of(writer_, width, lanes, [&](const Expr& depth, Evaluator& evaluator) {
+    const Register own = query(evaluator, row, depth);
+    const Register term = builder_.binary(BinaryOp::mul, own, this->key(evaluator, key, depth));
+    builder_.assign(sum, builder_.binary(BinaryOp::add, sum,
+                                         in_existing_lanes(builder_, evaluator.strip(), term, 0)));
+  });
+  const Register x = score(Evaluator(writer_), row, key, builder_.reduce_lanes(BinaryOp::add, sum));
+  return emit_unary(builder_, UnaryOp::exp, builder_.binary(BinaryOp::sub, x, greatest));
 }
 
 Register AttentionHead::sum_of_zero_weights(const Evaluator& evaluator, const Expr& feature) const {
@@ -169,6 +230,19 @@ Register AttentionHead::sum_of_zero_weights(const Evaluator& evaluator, const Ex
     builder_.assign(sum, builder_.multiply_add(value(evaluator, key, feature), zero, sum));
   });
   return sum;
+}
+
+void for_each_vector_of(KernelWriter& writer, const Expr& extent, int lanes,
+                        const std::function<void(const Expr&, Evaluator&)>& body) {
+  for_each_vector(writer.builder, extent, lanes, [&](const Expr& position, const Strip& strip) {
+    Evaluator evaluator = Evaluator(writer).within(strip);
+    body(position, evaluator);
+  });
+}
+
+Register in_existing_lanes(loop::Builder& builder, const Strip& strip, Register x,
+                           double otherwise) {
+  return strip.mask ? builder.select(*strip.mask, x, builder.literal(x, otherwise)) : x;
 }
 
 Register is_finite(loop::Builder& builder, Register x) {

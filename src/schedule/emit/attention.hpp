@@ -25,13 +25,29 @@ class AttentionHead {
   Expr keys;
   Expr width;
   Expr features;
+  /// The operands of `score_mod` that vary with both the query and the key, such as a bias, if
+  /// their elements fit four bytes.
+  std::vector<Value> matrices;
 
   /// With the scale.
   Register query(Evaluator evaluator, const Row& row, const Expr& depth) const;
   Register key(Evaluator evaluator, const Expr& key, const Expr& depth) const;
   Register value(Evaluator evaluator, const Expr& key, const Expr& feature) const;
-  /// What `score_mod` makes of `product`.
-  Register score(Evaluator evaluator, const Row& row, const Expr& key, Register product) const;
+  /// Each starts to fetch one of so many `parts` of a row, if that lies in one piece in memory. The
+  /// key need not exist.
+  void prefetch_key(const Expr& key, const Expr& part, const Expr& parts) const {
+    prefetch_row(operands_.keys, key, part, parts);
+  }
+  void prefetch_value(const Expr& key, const Expr& part, const Expr& parts) const {
+    prefetch_row(operands_.values, key, part, parts);
+  }
+
+  Register matrix_element(const Evaluator& evaluator, std::size_t matrix, const Row& row,
+                          const Expr& key) const;
+  /// What `score_mod` makes of `product`. `elements` are those of the matrices, if they are at
+  /// hand.
+  Register score(Evaluator evaluator, const Row& row, const Expr& key, Register product,
+                 const std::vector<Register>& elements = {}) const;
   /// The score of a member's sink; minus infinity if there is none.
   [[nodiscard]] Register sink(const Expr& member) const;
 
@@ -50,7 +66,7 @@ class AttentionHead {
     Register total;
     /// The sum of the weighted values, for a vector of features.
     std::function<Register(Evaluator&, const Expr& feature)> weighted_values;
-    /// If the op hides values: whether the sums have had zeros in the place of NaN or infinities.
+    /// Whether the sums have had zeros in the place of NaN or infinities.
     std::optional<Register> lacks_non_finite;
   };
   /// Runs the epilogue on a row's results, and stores its log-sum-exp if that is needed.
@@ -60,8 +76,14 @@ class AttentionHead {
   /// An element of an operand that has extent 1 where it is the same all along.
   Register spread_element(Evaluator evaluator, const Value& x, Index index) const;
   [[nodiscard]] Expr bound_position(const Value& x) const;
-  /// Sums the NaN and infinities among the values that a row sees into `non_finite_`.
-  void sum_non_finite_values(const Row& row) const;
+  void prefetch_row(const Value& x, const Expr& key, const Expr& part, const Expr& parts) const;
+  /// A result of `score_mod`.
+  Register apply_score_mod(Evaluator evaluator, const Value& result, const Row& row,
+                           const Expr& key, const std::vector<Register>& elements) const;
+  /// Sums the NaN and infinities among the values that reach a row into `non_finite_`.
+  void sum_non_finite_values(const Row& row, Register greatest) const;
+  /// One key's weight, computed afresh.
+  [[nodiscard]] Register weight_of(const Row& row, const Expr& key, Register greatest) const;
   /// What a row gives whose weights are NaN and count as zeros, which still meet the values.
   Register sum_of_zero_weights(const Evaluator& evaluator, const Expr& feature) const;
 
@@ -69,8 +91,9 @@ class AttentionHead {
   loop::Builder& builder_;
   ir::AttentionOperands operands_;
   Index head_;
-  /// A stand-in for the scaled products, and the results of `score_mod` on it.
+  /// Stand-ins for the scaled products and the matrices, and the results of `score_mod` on them.
   Value products_;
+  std::vector<Value> matrix_stand_ins_;
   ir::Score scores_;
 
   Register scale_;
@@ -78,6 +101,13 @@ class AttentionHead {
   Expr length_;
   loop::Buffer non_finite_;
 };
+
+/// Loops over an axis in vectors, with an evaluator for each.
+void for_each_vector_of(KernelWriter& writer, const Expr& extent, int lanes,
+                        const std::function<void(const Expr& position, Evaluator&)>& body);
+/// `x` in the lanes of `strip` that exist, and `otherwise` in the others.
+Register in_existing_lanes(loop::Builder& builder, const Strip& strip, Register x,
+                           double otherwise);
 
 /// Whether a float is neither NaN nor infinite.
 Register is_finite(loop::Builder& builder, Register x);

@@ -75,9 +75,16 @@ std::vector<loop::Address> KernelWriter::streamed_by_epilogue(Index index) {
 
 loop::Buffer KernelWriter::scratch(DType dtype, const Expr& elements) {
   if (!scratch_) scratch_ = builder.new_buffer(DType::u8);
-  const Expr start =
-      (group_size > 0 ? Expr(0) : worker_ * scratch_stride_) + on_host(scratch_bytes_);
+  const Expr start = (group_size > 0 ? Expr(0) : worker_ * scratch_stride_) +
+                     on_host(shared_bytes_ + scratch_bytes_);
   scratch_bytes_ = scratch_bytes_ + aligned_bytes({dtype, {elements}});
+  return builder.alias(dtype, {*scratch_, start});
+}
+
+loop::Buffer KernelWriter::shared_scratch(DType dtype, const Expr& elements) {
+  if (!scratch_) scratch_ = builder.new_buffer(DType::u8);
+  const Expr start = on_host(shared_bytes_);
+  shared_bytes_ = shared_bytes_ + aligned_bytes({dtype, {elements}});
   return builder.alias(dtype, {*scratch_, start});
 }
 
@@ -102,7 +109,7 @@ KernelLaunch KernelWriter::finish(std::string name, const Expr& tasks) {
     routine.buffers.push_back(*scratch_);
     launch.definitions.emplace_back(scratch_stride_, scratch_bytes_);
     // The host cannot plan memory in terms of symbols that it defines only at the launch.
-    Expr bytes = group_size > 0 ? scratch_bytes_ : scratch_bytes_ * library.threads();
+    Expr bytes = shared_bytes_ + scratch_bytes_ * (group_size > 0 ? Expr(1) : library.threads());
     for (const auto& definition : definitions_ | std::views::reverse) {
       bytes = substitute(bytes, {definition});
     }

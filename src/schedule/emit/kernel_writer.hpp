@@ -92,6 +92,9 @@ class KernelWriter {
   /// Memory that belongs to the running task. On a GPU it belongs to all tasks, and lasts through
   /// the launches of one step. Ask for it before any loop.
   loop::Buffer scratch(DType dtype, const Expr& elements);
+  /// Memory that belongs to all tasks, and lasts through the launches of one step, each of which
+  /// must ask for the same. Ask for it before any `scratch`.
+  loop::Buffer shared_scratch(DType dtype, const Expr& elements);
 
   /// A symbol for `value`, which does not depend on the task; the host computes it, once.
   Expr on_host(const Expr& value);
@@ -107,6 +110,7 @@ class KernelWriter {
   std::vector<std::pair<Value, loop::Buffer>> buffers_;
   std::optional<loop::Buffer> scratch_;
   Symbol scratch_stride_ = Symbol::extent("scratch_stride");
+  Expr shared_bytes_;
   Expr scratch_bytes_;  // For each worker.
   std::vector<std::pair<Symbol, Expr>> definitions_;
 };

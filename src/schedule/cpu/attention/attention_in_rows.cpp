@@ -1,168 +1,212 @@
+#include "schedule/cpu/attention/attention_in_rows.hpp"
+
+#include <algorithm>
 #include <limits>
 
-#include "loop/math.hpp"
-#include "schedule/cpu/attention/attention_forms.hpp"
+#include "schedule/cpu/attention/softmax.hpp"
+#include "schedule/cpu/transposition.hpp"
 
 namespace plait::schedule::cpu {
 namespace {
 
-/// The values that each head weighs in turn. More would leave the memory idle meanwhile, and fewer
-/// would round the sums more often.
-constexpr std::int64_t keys_in_a_sum = 32;
-/// Vectors of features at a time, so that a multiply-add need not wait for the one before.
-constexpr int feature_vectors = 4;
+/// The keys whose products `reduce_four` sums at once.
+constexpr int keys_in_a_step = 4;
+/// The sums that each head keeps in registers: one for each of those keys, or as many vectors of
+/// features.
+constexpr int sums_of_a_member = 4;
+
+/// The heads of a group that share each load of a key or a value. More would not fit the registers.
+int members_in_a_batch(const Target& target, const Expr& group) {
+  const std::int64_t count = std::max<std::int64_t>(group.constant().value_or(1), 1);
+  const std::int64_t most = (target.vector_registers - 1) / (sums_of_a_member + 1);
+  const std::int64_t batches = (count + most - 1) / most;
+  return static_cast<int>((count + batches - 1) / batches);
+}
 
 }  // namespace
 
-AttentionInRows::AttentionInRows(KernelWriter& writer, const AttentionHead& head)
+AttentionInRows::AttentionInRows(KernelWriter& writer, const AttentionHead& head,
+                                 const ChunkSums& sums, Expr head_number)
     : writer_(writer),
       builder_(writer.builder),
       head_(head),
+      sums_(sums),
+      head_number_(std::move(head_number)),
       lanes_(writer.library.target().lanes(DType::f32)),
-      queries_(writer.scratch(DType::f32, min(head.group, most_members) * head.width)),
-      scores_(writer.scratch(DType::f32, min(head.group, most_members) * head.keys)),
-      sums_(writer.scratch(DType::f32, min(head.group, most_members) * head.features)),
-      greatest_(writer.scratch(DType::f32, most_members)),
-      totals_(writer.scratch(DType::f32, most_members)) {}
+      batch_size_(members_in_a_batch(writer.library.target(), head.group)),
+      queries_(writer.scratch(DType::f32, sums.queries * head.group * head.width)),
+      scores_(writer.scratch(DType::f32, head.group * chunk_keys)) {}
 
-void AttentionInRows::emit(const Range& members) {
-  members_ = head_.group == 1 ? Range{0, 1} : members;
-  builder_.repeat(head_.queries, [&](const Expr& query) {
-    keys_ = head_.keys_in_bounds({query, query + 1});
-    multiply_keys(query);
-    for_each_member(
-        [&](const Expr& member, const Expr& place) { weigh_keys({member, query}, place); });
-    sum_values(/*finite_only=*/false);
-    std::optional<Register> lacks_non_finite;
-    if (hides_values(head_.op)) lacks_non_finite = leave_out_non_finite_values();
-
-    for_each_member([&](const Expr& member, const Expr& place) {
-      const auto weighted_values = [&](Evaluator& evaluator, const Expr& feature) {
-        return evaluator.load({sums_, place * head_.features + feature});
-      };
-      head_.finish({member, query},
-                   {builder_.load({greatest_, place}), builder_.load({totals_, place}),
-                    weighted_values, lacks_non_finite});
+void AttentionInRows::emit(const Expr& part, const Expr& parts) {
+  const Range all = chunks_in_bounds(builder_, head_);
+  const Range own = Split{builder_.let(max(all.end - all.begin, 0)), parts}.range(builder_, part);
+  head_number_ = builder_.let(head_number_);
+  copy_queries();
+  builder_.repeat(own.begin, own.end, [&](const Expr& number) {
+    chunk_ = builder_.let(all.begin + number);
+    builder_.repeat(head_.queries, [&](const Expr& query) {
+      query_ = query;
+      const Range seen = head_.keys_in_bounds({query, query + 1});
+      keys_.begin = builder_.let(max(seen.begin, chunk_ * chunk_keys));
+      keys_.end = builder_.let(max(min(seen.end, (chunk_ + 1) * chunk_keys), keys_.begin));
+      multiply_keys();
+      builder_.repeat(head_.group, [&](const Expr& member) { weigh_keys(member); });
+      sum_values(/*finite_only=*/false);
+      if (hides_values(head_.op)) leave_out_non_finite_values();
     });
   });
 }
 
-void AttentionInRows::for_each_member(const std::function<void(const Expr&, const Expr&)>& body) {
-  builder_.repeat(members_.end - members_.begin, [&](const Expr& place) {
-    body(known_below(builder_, members_.begin + place, head_.group), place);
+void AttentionInRows::copy_queries() {
+  for_each_point(builder_, {head_.queries, head_.group}, [&](const Index& at) {
+    const AttentionHead::Row row = {at[1], at[0]};
+    for_each_vector_of(writer_, head_.width, lanes_for(head_.width, lanes_),
+                       [&](const Expr& depth, Evaluator& evaluator) {
+                         evaluator.store(query_at(row, depth), head_.query(evaluator, row, depth));
+                       });
   });
 }
 
-void AttentionInRows::multiply_keys(const Expr& query) {
-  const int lanes = lanes_for(head_.width, 2 * lanes_);
-  for_each_member([&](const Expr& member, const Expr& place) {
-    for_each_vector_of(head_.width, lanes, [&](const Expr& depth, Evaluator& evaluator) {
-      evaluator.store({queries_, place * head_.width + depth},
-                      head_.query(evaluator, {member, query}, depth));
-    });
+void AttentionInRows::for_each_batch(const std::function<void(const Expr&, const Expr&)>& body) {
+  builder_.repeat(ceil_div(head_.group, batch_size_), [&](const Expr& batch) {
+    // The last batch overlaps the one before it, so that none is partial.
+    body(batch, builder_.let(min(batch * batch_size_, head_.group - batch_size_)));
   });
-  builder_.repeat(keys_.begin, keys_.end, [&](const Expr& position) {
-    const Expr key = known_below(builder_, position, head_.keys);
-    for_each_member([&](const Expr& /*member*/, const Expr& place) {
-      const Register sum = builder_.variable(builder_.literal(traits(DType::f32).zero, lanes));
-      for_each_vector_of(head_.width, lanes, [&](const Expr& depth, Evaluator& evaluator) {
-        const Register element = existing(evaluator, head_.key(evaluator, key, depth), 0);
-        const Register own = evaluator.load({queries_, place * head_.width + depth});
-        builder_.assign(sum, builder_.multiply_add(own, element, sum));
+}
+
+void AttentionInRows::multiply_keys() {
+  const int lanes = std::max(lanes_for(head_.width, lanes_), keys_in_a_step);
+  const Expr lane = builder_.lanes(keys_in_a_step);
+  builder_.repeat(ceil_div(keys_.end - keys_.begin, keys_in_a_step), [&](const Expr& step) {
+    const Expr first = builder_.let(keys_.begin + step * keys_in_a_step);
+    std::array<Expr, keys_in_a_step> keys;
+    for (int i = 0; i < keys_in_a_step; ++i) {
+      keys[i] = known_below(builder_, min(first + i, keys_.end - 1), head_.keys);
+    }
+    for_each_batch([&](const Expr& batch, const Expr& member) {
+      const Expr batches = ceil_div(head_.group, batch_size_);
+      for (int i = 0; i < keys_in_a_step; ++i) head_.prefetch_value(first + i, batch, batches);
+      std::vector<std::array<Register, keys_in_a_step>> sums(batch_size_);
+      for (auto& row : sums) {
+        for (Register& sum : row) sum = zeroed_sum(lanes);
+      }
+      for_each_vector_of(writer_, head_.width, lanes, [&](const Expr& depth, Evaluator& evaluator) {
+        std::vector<Register> queries(batch_size_);
+        for (int m = 0; m < batch_size_; ++m) {
+          queries[m] = evaluator.load(query_at({member + m, query_}, depth));
+        }
+        for (int i = 0; i < keys_in_a_step; ++i) {
+          const Register key = in_existing_lanes(builder_, evaluator.strip(),
+                                                 head_.key(evaluator, keys[i], depth), 0);
+          for (int m = 0; m < batch_size_; ++m) {
+            builder_.assign(sums[m][i], builder_.multiply_add(queries[m], key, sums[m][i]));
+          }
+        }
       });
-      builder_.store({scores_, place * head_.keys + key},
-                     builder_.reduce_lanes(BinaryOp::add, sum));
+      for (int m = 0; m < batch_size_; ++m) {
+        builder_.store(score_at(member + m, first + lane),
+                       reduce_four(builder_, BinaryOp::add, sums[m]));
+      }
     });
   });
 }
 
-void AttentionInRows::weigh_keys(const AttentionHead::Row& row, const Expr& place) {
+void AttentionInRows::weigh_keys(const Expr& member) {
   const auto for_each_vector_of_keys = [&](const auto& body) {
-    for_each_vector_of(builder_.let(keys_.end - keys_.begin), lanes_,
+    for_each_vector_of(writer_, builder_.let(max(keys_.end - keys_.begin, 0)), lanes_,
                        [&](const Expr& position, Evaluator& evaluator) {
-                         const Expr key = keys_.begin + position;
-                         body(key, loop::Address{scores_, place * head_.keys + key}, evaluator);
+                         body(keys_.begin + position, evaluator);
                        });
   };
-  const Register sink = head_.sink(row.member);
-  const Register greatest =
-      builder_.variable(builder_.splat(first_greatest_score(builder_, sink), lanes_));
-  for_each_vector_of_keys([&](const Expr& key, const loop::Address& address, Evaluator& evaluator) {
-    const Register score = head_.score(evaluator, row, key, evaluator.load(address));
-    evaluator.store(address, score);
-    const Register seen = existing(evaluator, score, -std::numeric_limits<double>::infinity());
+  const Register greatest = builder_.variable(least_score(builder_, lanes_));
+  for_each_vector_of_keys([&](const Expr& key, Evaluator& evaluator) {
+    const Register score =
+        head_.score(evaluator, {member, query_}, key, evaluator.load(score_at(member, key)));
+    evaluator.store(score_at(member, key), score);
+    const Register seen = in_existing_lanes(builder_, evaluator.strip(), score,
+                                            -std::numeric_limits<double>::infinity());
     builder_.assign(greatest, greater_number(builder_, greatest, seen));
   });
   const Register shift = builder_.reduce_lanes(BinaryOp::max, greatest);
-  const auto weight_of = [&](Register score) {
-    return emit_exp_of_negative(builder_, builder_.binary(BinaryOp::sub, score, shift));
-  };
 
-  const Register totals = builder_.variable(builder_.literal(traits(DType::f64).zero, lanes_));
-  for_each_vector_of_keys([&](const Expr&, const loop::Address& address, Evaluator& evaluator) {
-    const Register weight = weight_of(evaluator.load(address));
-    evaluator.store(address, weight);
-    const Register wide = builder_.cast(existing(evaluator, weight, 0), DType::f64);
-    builder_.assign(totals, builder_.binary(BinaryOp::add, totals, wide));
+  const Register totals = builder_.variable(builder_.literal(greatest, 0));
+  for_each_vector_of_keys([&](const Expr& key, Evaluator& evaluator) {
+    const Register weight = softmax_weight(writer_, evaluator.load(score_at(member, key)), shift);
+    evaluator.store(
+        score_at(member, key),
+        builder_.binary(BinaryOp::mul, weight, builder_.literal(weight, 1.0 / chunk_keys)));
+    builder_.assign(totals,
+                    builder_.binary(BinaryOp::add, totals,
+                                    in_existing_lanes(builder_, evaluator.strip(), weight, 0)));
   });
-  Register total = builder_.cast(builder_.reduce_lanes(BinaryOp::add, totals), DType::f32);
-  if (head_.op.has_sinks) total = builder_.binary(BinaryOp::add, total, weight_of(sink));
-  builder_.store({greatest_, place}, shift);
-  builder_.store({totals_, place}, total);
+  builder_.store({sums_.greatest, place_of(member)}, shift);
+  builder_.store({sums_.totals, place_of(member)}, builder_.reduce_lanes(BinaryOp::add, totals));
 }
 
 void AttentionInRows::sum_values(bool finite_only) {
-  const Register zero = builder_.literal(traits(DType::f32).zero);
-  for_each_vector_of(
-      (members_.end - members_.begin) * head_.features, lanes_,
-      [&](const Expr& i, Evaluator& evaluator) { evaluator.store({sums_, i}, zero); });
-  const int lanes = lanes_for(head_.features, feature_vectors * lanes_);
-  builder_.repeat(ceil_div(keys_.end - keys_.begin, keys_in_a_sum), [&](const Expr& block) {
-    const Expr first = builder_.let(keys_.begin + block * keys_in_a_sum);
-    const Expr end = builder_.let(min(first + keys_in_a_sum, keys_.end));
-    for_each_member([&](const Expr& /*member*/, const Expr& place) {
-      for_each_vector_of(head_.features, lanes, [&](const Expr& feature, Evaluator& evaluator) {
-        const Register part = builder_.variable(builder_.splat(zero, lanes));
-        builder_.repeat(first, end, [&](const Expr& position) {
-          const Expr key = known_below(builder_, position, head_.keys);
-          Register value = head_.value(evaluator, key, feature);
-          if (finite_only) value = builder_.select(is_finite(builder_, value), value, zero);
-          const Register weight = builder_.load({scores_, place * head_.keys + key});
-          builder_.assign(part, builder_.multiply_add(value, weight, part));
+  const int lanes = lanes_for(head_.features, sums_of_a_member * lanes_);
+  const Expr strips = ceil_div(head_.features, lanes);
+  const Expr passes = ceil_div(head_.group, batch_size_) * strips;
+  for_each_batch([&](const Expr& batch, const Expr& member) {
+    for_each_vector_of(
+        writer_, head_.features, lanes, [&](const Expr& feature, Evaluator& evaluator) {
+          const Expr pass = batch * strips + floor_div(feature, lanes);
+          std::vector<Register> sums(batch_size_);
+          for (Register& sum : sums) sum = zeroed_sum(lanes);
+          builder_.repeat(keys_.begin, keys_.end, [&](const Expr& position) {
+            const Expr key = known_below(builder_, position, head_.keys);
+            Register value = head_.value(evaluator, key, feature);
+            if (finite_only) {
+              value =
+                  builder_.select(is_finite(builder_, value), value, builder_.literal(value, 0));
+            } else {
+              head_.prefetch_key(position + chunk_keys, pass, passes);
+            }
+            for (int m = 0; m < batch_size_; ++m) {
+              const Register weight = builder_.load(score_at(member + m, key));
+              builder_.assign(sums[m], builder_.multiply_add(value, weight, sums[m]));
+            }
+          });
+          for (int m = 0; m < batch_size_; ++m)
+            evaluator.store(sum_at(member + m, feature), sums[m]);
         });
-        const loop::Address sum = {sums_, place * head_.features + feature};
-        evaluator.store(sum, builder_.binary(BinaryOp::add, evaluator.load(sum), part));
-      });
-    });
   });
 }
 
-Register AttentionInRows::leave_out_non_finite_values() {
+void AttentionInRows::leave_out_non_finite_values() {
   // Whatever its weight, such a value leaves a sum that is not finite, and zero times that is NaN.
   const Register zero = builder_.literal(traits(DType::f32).zero, lanes_);
-  const Register probe = builder_.variable(zero);
-  for_each_vector_of((members_.end - members_.begin) * head_.features, lanes_,
-                     [&](const Expr& i, Evaluator& evaluator) {
-                       const Register sums = existing(evaluator, evaluator.load({sums_, i}), 0);
-                       builder_.assign(probe, builder_.multiply_add(sums, zero, probe));
+  const Register probes = builder_.variable(zero);
+  for_each_vector_of(writer_, head_.features, lanes_,
+                     [&](const Expr& feature, Evaluator& evaluator) {
+                       const Register sums = evaluator.load(sum_at(0, feature));
+                       builder_.assign(probes, builder_.multiply_add(sums, zero, probes));
                      });
-  const Register has_any = builder_.unary(
-      UnaryOp::bit_not, is_finite(builder_, builder_.reduce_lanes(BinaryOp::add, probe)));
-  builder_.when(has_any, [&] { sum_values(/*finite_only=*/true); });
-  return has_any;
-}
-
-void AttentionInRows::for_each_vector_of(const Expr& extent, int lanes,
-                                         const std::function<void(const Expr&, Evaluator&)>& body) {
-  for_each_vector(builder_, extent, lanes, [&](const Expr& position, const Strip& strip) {
-    Evaluator evaluator = Evaluator(writer_).within(strip);
-    body(position, evaluator);
+  const Register probe = builder_.reduce_lanes(BinaryOp::add, probes);
+  builder_.repeat(head_.group, [&](const Expr& member) {
+    builder_.store({sums_.left_out, place_of(member)}, probe);
   });
+  builder_.when(is_finite(builder_, probe), nullptr, [&] { sum_values(/*finite_only=*/true); });
 }
 
-Register AttentionInRows::existing(const Evaluator& evaluator, Register x, double otherwise) {
-  const std::optional<Register>& mask = evaluator.strip().mask;
-  return mask ? builder_.select(*mask, x, builder_.literal(x, otherwise)) : x;
+Register AttentionInRows::zeroed_sum(int lanes) {
+  return builder_.variable(builder_.literal(traits(DType::f32).zero, lanes));
+}
+
+Expr AttentionInRows::place_of(const Expr& member) const {
+  return sums_.place_of(head_number_, {member, query_}) + chunk_;
+}
+
+loop::Address AttentionInRows::query_at(const AttentionHead::Row& row, const Expr& depth) const {
+  return {queries_, (row.query * head_.group + row.member) * head_.width + depth};
+}
+
+loop::Address AttentionInRows::score_at(const Expr& member, const Expr& key) const {
+  return {scores_, member * chunk_keys + key - keys_.begin};
+}
+
+loop::Address AttentionInRows::sum_at(const Expr& member, const Expr& feature) const {
+  return {sums_.weighted_values, place_of(member) * head_.features + feature};
 }
 
 }  // namespace plait::schedule::cpu

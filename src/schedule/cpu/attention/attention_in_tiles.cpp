@@ -1,274 +1,228 @@
-// Both products are taken transposed, with the queries as their columns. So keys and values are
-// left operands and need no packing, the scores come out as the panel that the second product
-// reads, and no maximum or sum runs across lanes.
+#include "schedule/cpu/attention/attention_in_tiles.hpp"
 
-#include "loop/math.hpp"
-#include "schedule/cpu/attention/attention_forms.hpp"
-#include "schedule/cpu/gemm/microkernel.hpp"
-#include "target/tile.hpp"
+#include "schedule/cpu/attention/softmax.hpp"
+#include "schedule/cpu/transposition.hpp"
+#include "target/integer_dots.hpp"
 
 namespace plait::schedule::cpu {
 namespace {
 
-/// More would rescale the sums less often, and push the block's keys and values out of level 1.
-constexpr std::int64_t block_keys = 96;
-/// The second product takes whole iterations of the microkernel, so it may read past the last key.
-constexpr std::int64_t spare_keys = unroll_factor - 1;
-/// Rows whose length is a power of two would compete for a few sets of the cache.
-constexpr std::int64_t row_padding = 16;
+/// A product with fewer terms or results for each score saves less than rounding costs.
+constexpr std::int64_t least_rounded_width = 16;
+
+bool is_worth_rounding(const Library& library, const Expr& width) {
+  return library.is_fast() && integer_dots(library.target()).i16_speed > 1 &&
+         (!width.constant() || likely(width) >= least_rounded_width);
+}
 
 }  // namespace
-
-int AttentionInTiles::panel_size(const Target& target) {
-  // Wider panels would be half empty for short sequences.
-  constexpr std::int64_t widest = 32;
-  return panel_width(target, DType::f32, widest);
-}
 
 AttentionInTiles::AttentionInTiles(KernelWriter& writer, const AttentionHead& head)
     : writer_(writer),
       builder_(writer.builder),
       head_(head),
-      size_(panel_size(writer.library.target())),
-      lane_(builder_.lanes(size_)),
-      value_stride_(head.features + row_padding),
-      queries_(writer.scratch(DType::f32, head.width * most_panels * size_)),
-      sums_(writer.scratch(DType::f32, head.features * most_panels * size_)),
-      greatest_(writer.scratch(DType::f32, Expr(most_panels) * size_)),
-      totals_(writer.scratch(DType::f32, Expr(most_panels) * size_)),
-      keys_(writer.scratch(DType::f32, head.width * block_keys)),
-      values_(writer.scratch(DType::f32, value_stride_ * (block_keys + spare_keys))),
-      scores_(writer.scratch(DType::f32, (block_keys + spare_keys) * size_)),
-      key_offsets_(writer.scratch(DType::i64, block_keys)),
-      feature_offsets_(writer.scratch(DType::i64, head.features)) {}
-
-void AttentionInTiles::emit(const Range& panels) {
-  panels_ = panels;
-  builder_.repeat(block_keys, [&](const Expr& key) {
-    builder_.store({key_offsets_, key}, builder_.index(key * head_.width));
-  });
-  builder_.repeat(head_.features, [&](const Expr& feature) {
-    builder_.store({feature_offsets_, feature}, builder_.index(feature));
-  });
-  if (hides_values(head_.op)) {
-    const int lanes = lanes_for(head_.features, size_);
-    left_out_ = builder_.variable(builder_.literal(traits(DType::f32).zero, lanes));
+      panels_(writer),
+      // A weight of zero must keep a value from the queries that do not see it.
+      block_(writer, head, panels_,
+             hides_values(head.op) || is_worth_rounding(writer.library, head.features)),
+      scorer_(writer, head, panels_),
+      feature_height_(panels_.height_for(head.features)),
+      query_rows_(writer.on_host(in_whole(head.width, panels_.lanes))),
+      sum_rows_(writer.on_host(in_whole(in_whole(head.features, feature_height_), panels_.lanes))),
+      queries_(panels_.allocate_for_each(DType::f32, query_rows_)),
+      sums_(panels_.allocate_for_each(DType::f32, sum_rows_)),
+      greatest_(panels_.allocate_for_each(DType::f32, 1)),
+      totals_(panels_.allocate_for_each(DType::f32, 1)),
+      scores_(panels_.allocate(DType::f32, block_keys)),
+      rows_(writer.scratch(DType::f32, max(query_rows_, sum_rows_) * panels_.lanes)) {
+  if (is_worth_rounding(writer.library, head.width) && RoundedKeys::suits(head)) {
+    rounded_keys_.emplace(writer, head, panels_, block_);
   }
-  for_each_panel([&](const Panel& panel) { start_panel(panel); });
-
-  KeySkipping skipping(writer_, head_);
-  if (skipping.has_hints()) {
-    builder_.repeat((panels.end - panels.begin) * head_.width, [&](const Expr& row) {
-      skipping.look_at(builder_.load(row_of(queries_, row), size_));
-    });
-    skipping.look_at_keys(block_keys);
+  if (is_worth_rounding(writer.library, head.features)) {
+    rounded_values_.emplace(writer, head, panels_, block_);
   }
+}
+
+void AttentionInTiles::emit(const Range& numbers) {
+  numbers_ = numbers;
+  block_.start();
+  KeySkipping skipping(writer_, head_, panels_);
+  for_each_panel([&](const QueryPanel& panel) { start_panel(panel, skipping); });
+  skipping.look_at_keys(block_keys);
+
   const Range needed =
-      skipping.for_task({floor_div(panels.begin, head_.group) * size_,
-                         min(ceil_div(panels.end, head_.group) * size_, head_.queries)});
+      skipping.for_task({floor_div(numbers.begin, head_.group) * panels_.size,
+                         min(ceil_div(numbers.end, head_.group) * panels_.size, head_.queries)});
   const Range blocks = {floor_div(needed.begin, block_keys), ceil_div(needed.end, block_keys)};
   builder_.repeat(blocks.begin, blocks.end, [&](const Expr& number) {
-    const Range block = {builder_.let(max(number * block_keys, needed.begin)),
-                         builder_.let(min((number + 1) * block_keys, needed.end))};
-    const Register is_copied = builder_.variable(builder_.literal(traits(DType::boolean).zero));
-    for_each_panel([&](const Panel& panel) {
-      const Range own =
-          skipping.for_panel(panel.queries, builder_.load(row_of(greatest_, panel.place), size_));
-      const Range keys = {builder_.let(max(block.begin, own.begin)),
-                          builder_.let(min(block.end, own.end))};
-      builder_.when_less(keys.begin, keys.end, [&] {
-        builder_.when(is_copied, nullptr, [&] { copy_block(block); });
-        builder_.assign(is_copied, builder_.literal(traits(DType::boolean).one));
-        attend(panel, keys, block.begin, builder_.let(keys.begin - own.begin));
-      });
-    });
+    attend_to_block({builder_.let(max(number * block_keys, needed.begin)),
+                     builder_.let(min((number + 1) * block_keys, needed.end))},
+                    skipping);
   });
 
-  std::optional<Register> lacks_non_finite;
-  if (left_out_) {
-    lacks_non_finite = builder_.unary(
-        UnaryOp::bit_not, is_finite(builder_, builder_.reduce_lanes(BinaryOp::add, *left_out_)));
-  }
-  for_each_panel([&](const Panel& panel) { finish_panel(panel, lacks_non_finite); });
+  const std::optional<Register> lacks_non_finite = block_.lacks_non_finite();
+  for_each_panel([&](const QueryPanel& panel) { finish_panel(panel, lacks_non_finite); });
 }
 
-void AttentionInTiles::for_each_panel(const std::function<void(const Panel&)>& body) {
-  builder_.repeat(panels_.begin, panels_.end, [&](const Expr& number) {
-    const Expr vector = builder_.let(floor_div(number, head_.group));
-    body({builder_.let(number - panels_.begin),
+void AttentionInTiles::for_each_panel(const std::function<void(const QueryPanel&)>& body) {
+  builder_.repeat(numbers_.begin, numbers_.end, [&](const Expr& number) {
+    const Expr position = builder_.let(floor_div(number, head_.group));
+    body({builder_.let(number - numbers_.begin),
           known_below(builder_, mod(number, head_.group), head_.group),
-          vector,
-          {vector * size_, min((vector + 1) * size_, head_.queries)}});
+          position,
+          {position * panels_.size, min((position + 1) * panels_.size, head_.queries)}});
   });
 }
 
-void AttentionInTiles::in_lanes(
-    const Panel& panel,
-    const std::function<void(const AttentionHead::Row&, const Evaluator&)>& body) {
-  for_each_vector(builder_, head_.queries, size_, {panel.vector, panel.vector + 1},
-                  [&](const Expr& query, const Strip& strip) {
-                    body({panel.member, query}, Evaluator(writer_).within(strip));
-                  });
+void AttentionInTiles::for_each_vector_in(
+    const QueryPanel& panel, const std::function<void(const Expr&, const Range&)>& body) {
+  const Range& queries = panel.queries;
+  builder_.repeat(ceil_div(queries.end - queries.begin, panels_.lanes), [&](const Expr& vector) {
+    const Expr first = builder_.let(queries.begin + vector * panels_.lanes);
+    body(vector * panels_.lanes, {first, builder_.let(min(first + panels_.lanes, queries.end))});
+  });
 }
 
-void AttentionInTiles::start_panel(const Panel& panel) {
-  in_lanes(panel, [&](const AttentionHead::Row& row, const Evaluator& evaluator) {
-    builder_.repeat(head_.width, [&](const Expr& depth) {
-      builder_.store(row_of(queries_, panel.place * head_.width + depth),
-                     head_.query(evaluator, row, depth));
-    });
-  });
+void AttentionInTiles::start_panel(const QueryPanel& panel, KeySkipping& skipping) {
+  const Register zero = builder_.literal(traits(DType::f32).zero, panels_.size);
+  // A vector without queries must not pass for one of padding, which would skip no keys.
+  panels_.store(greatest_, panel.place, zero);
   const Register sink = head_.sink(panel.member);
-  const Register greatest = first_greatest_score(builder_, sink);
-  const Register zero = builder_.literal(sink, 0);
-  builder_.store(row_of(greatest_, panel.place), greatest);
-  builder_.store(row_of(totals_, panel.place),
-                 head_.op.has_sinks ? emit_exp_of_negative(
-                                          builder_, builder_.binary(BinaryOp::sub, sink, greatest))
-                                    : zero);
-  builder_.repeat(head_.features, [&](const Expr& feature) {
-    builder_.store(row_of(sums_, panel.place * head_.features + feature), zero);
-  });
-}
-
-void AttentionInTiles::copy_block(const Range& block) {
-  const Register zero = builder_.literal(traits(DType::f32).zero);
-  const auto copy = [&](const Expr& extent, const loop::Address& to, const auto& element) {
-    const int lanes = lanes_for(extent, size_);
-    for_each_vector(builder_, extent, lanes, [&](const Expr& position, const Strip& strip) {
-      Evaluator evaluator = Evaluator(writer_).within(strip);
-      evaluator.store({to.buffer, to.offset + position}, element(evaluator, position));
+  const Register greatest = greater_number(builder_, least_score(builder_), sink);
+  for_each_vector_in(panel, [&](const Expr& column, const Range& queries) {
+    // The last query fills the lanes that have none.
+    builder_.repeat(panels_.lanes, [&](const Expr& row) {
+      const Expr query =
+          known_below(builder_, min(queries.begin + row, queries.end - 1), head_.queries);
+      copy_padded_row(writer_, head_.width, panels_.lanes, {rows_, row * query_rows_},
+                      [&](const Evaluator& evaluator, const Expr& depth) {
+                        return head_.query(evaluator, {panel.member, query}, depth);
+                      });
     });
-  };
-  // A weight of zero must keep a value from the queries that do not see it.
-  const auto kept_part = [&](Register value) {
-    if (!left_out_) return value;
-    const Register is_kept = is_finite(builder_, value);
-    builder_.assign(*left_out_, builder_.binary(BinaryOp::add, *left_out_,
-                                                builder_.select(is_kept, zero, value)));
-    return builder_.select(is_kept, value, zero);
-  };
-  builder_.repeat(block.begin, block.end, [&](const Expr& position) {
-    const Expr key = known_below(builder_, position, head_.keys);
-    copy(head_.width, {keys_, (key - block.begin) * head_.width},
-         [&](const Evaluator& evaluator, const Expr& i) { return head_.key(evaluator, key, i); });
-    copy(head_.features, {values_, (key - block.begin) * value_stride_},
-         [&](const Evaluator& evaluator, const Expr& i) {
-           return kept_part(head_.value(evaluator, key, i));
-         });
+    skipping.look_at(rows_, query_rows_);
+    const loop::Address vector = {queries_, panel.place * query_rows_ * panels_.size + column};
+    transpose(writer_, panels_.lanes, {{rows_, 0}, query_rows_}, panels_.lanes, head_.width,
+              {vector, panels_.size});
+    if (rounded_keys_) rounded_keys_->round_queries(panel.place, column, vector);
+    builder_.store({greatest_, panel.place * panels_.size + column + panels_.lane(panels_.lanes)},
+                   builder_.splat(greatest, panels_.lanes));
   });
-  builder_.repeat(spare_keys, [&](const Expr& spare) {
-    copy(head_.features, {values_, (block.end - block.begin + spare) * value_stride_},
-         [&](const Evaluator& /*evaluator*/, const Expr& /*feature*/) { return zero; });
+  panels_.store(totals_, panel.place,
+                head_.op.has_sinks
+                    ? builder_.splat(softmax_weight(writer_, sink, greatest), panels_.size)
+                    : zero);
+  builder_.repeat(sum_rows_, [&](const Expr& feature) {
+    panels_.store(sums_, panel.place * sum_rows_ + feature, zero);
   });
 }
 
-void AttentionInTiles::attend(const Panel& panel, const Range& keys, const Expr& block_begin,
-                              const Expr& earlier) {
-  const Expr count = builder_.let(keys.end - keys.begin);
-  const Expr first = keys.begin - block_begin;
-  multiply({keys_, first * head_.width}, key_offsets_, count, head_.width, 1,
-           {queries_, panel.place * head_.width * size_}, {scores_, 0}, 0);
-  weigh_keys(panel, count, earlier, score_keys(panel, keys));
-  for (int spare = 0; spare < spare_keys; ++spare) {
-    builder_.store(row_of(scores_, count + spare), builder_.literal(traits(DType::f32).zero));
+void AttentionInTiles::attend_to_block(const Range& block, const KeySkipping& skipping) {
+  const Register is_copied = builder_.variable(builder_.literal(traits(DType::boolean).zero));
+  const auto copy = [&] {
+    const Expr rows = block_.copy(block);
+    if (rounded_keys_) rounded_keys_->round_keys(rows);
+    if (rounded_values_) rounded_values_->round_values(rows);
+    builder_.assign(is_copied, builder_.literal(traits(DType::boolean).one));
+  };
+  for_each_panel([&](const QueryPanel& panel) {
+    const Range own =
+        skipping.for_panel(panel.queries, panels_.load(greatest_, panel.place, panels_.size));
+    const Range keys = {builder_.let(max(block.begin, own.begin)),
+                        builder_.let(min(block.end, own.end))};
+    builder_.when_less(keys.begin, keys.end, [&] {
+      builder_.when(is_copied, nullptr, copy);
+      const Span span = {keys, builder_.let(keys.end - keys.begin),
+                         builder_.let(keys.begin - block.begin)};
+      const bool is_never_half = prove_less(mod(-head_.queries, panels_.size), panels_.lanes);
+      if (is_never_half) return attend(panel, span, panels_.size);
+      builder_.when_less(
+          panel.queries.begin + panels_.lanes, head_.queries,
+          [&] { attend(panel, span, panels_.size); }, [&] { attend(panel, span, panels_.lanes); });
+    });
+  });
+}
+
+void AttentionInTiles::attend(const QueryPanel& panel, const Span& span, int columns) {
+  multiply_keys(panel, span, columns);
+  const Register in_span = scorer_.score(panel, span.keys, scores_, columns);
+  const Register before = panels_.load(greatest_, panel.place, columns);
+  const Register greatest = greater_number(builder_, before, in_span);
+  panels_.store(greatest_, panel.place, greatest);
+
+  const Register shrink = softmax_weight(writer_, before, greatest);
+  const Register total = weigh_keys(span, greatest);
+  panels_.store(totals_, panel.place,
+                builder_.multiply_add(panels_.load(totals_, panel.place, columns), shrink, total));
+  add_values(panel, span, shrink);
+}
+
+void AttentionInTiles::multiply_keys(const QueryPanel& panel, const Span& span, int columns) {
+  const auto in_f32 = [&](const Expr& row, const std::function<void(int, Register)>& finish) {
+    panels_.multiply_tile(
+        {{block_.keys, (span.first + row) * block_.key_stride}, block_.key_stride, 1},
+        panels_.height, queries_, panel.place * query_rows_, columns, head_.width, finish);
+  };
+  if (rounded_keys_) {
+    return rounded_keys_->multiply(panel.place, span.first, span.count, scores_, columns, in_f32);
   }
-  multiply({values_, first * value_stride_}, feature_offsets_, head_.features,
-           builder_.let(ceil_div(count, unroll_factor)) * unroll_factor, value_stride_,
-           {scores_, 0}, {sums_, panel.place * head_.features * size_}, earlier);
+  builder_.repeat(ceil_div(span.count, panels_.height), [&](const Expr& tile) {
+    const Expr first = tile * panels_.height;
+    in_f32(first, [&](int row, Register sums) { panels_.store(scores_, first + row, sums); });
+  });
 }
 
-void AttentionInTiles::multiply(const loop::Address& left, loop::Buffer rows, const Expr& count,
-                                const Expr& length, const Expr& stride, const loop::Address& panel,
-                                const loop::Address& sums, const Expr& accumulate) {
-  // K is one segment, at the first of the keys' offsets, which is 0.
-  multiply_panel(writer_, {DType::f32, size_, size_, tile_rows, {}, /*prefetches=*/false},
-                 {.left = left,
-                  .row_offsets = rows,
-                  .segment_offsets = key_offsets_,
-                  .panel = panel,
-                  .sums = sums,
-                  .rows = count,
-                  .segments = 1,
-                  .length = length,
-                  .stride = stride,
-                  .sums_stride = size_,
-                  .accumulate = accumulate,
-                  .ahead = 0});
-}
-
-Register AttentionInTiles::score_keys(const Panel& panel, const Range& keys) {
-  // Each query's offsets, as positions among `keys`. Beyond a block they need not be exact.
-  const auto diagonal = [&](const std::optional<Expr>& offset) -> std::optional<Register> {
-    if (!offset || head_.op.offsets_are_hints) return std::nullopt;
-    const Expr first = head_.position_of(panel.queries.begin) + *offset - keys.begin;
-    const Expr near = builder_.let(max(min(first, block_keys), -size_));
-    return builder_.cast(builder_.index(near + lane_, size_), DType::i32);
+Register AttentionInTiles::weigh_keys(const Span& span, Register greatest) {
+  const Register total = builder_.variable(builder_.literal(greatest, 0));
+  const auto weight_of = [&](const Expr& row) {
+    const Register weight =
+        softmax_weight(writer_, panels_.load(scores_, row, greatest.lanes), greatest);
+    builder_.assign(total, builder_.binary(BinaryOp::add, total, weight));
+    return weight;
   };
-  const std::optional<Register> last_seen = diagonal(head_.op.causal_offset);
-  const std::optional<Register> first_seen = diagonal(head_.op.window_offset);
+  if (rounded_values_) {
+    rounded_values_->round_weights(span.first, span.count, scores_, greatest.lanes, weight_of);
+  } else {
+    builder_.repeat(span.count,
+                    [&](const Expr& row) { panels_.store(scores_, row, weight_of(row)); });
+  }
+  return total;
+}
 
-  const Register hidden = builder_.literal(traits(DType::f32).lowest, size_);
-  const Register greatest = builder_.variable(hidden);
-  in_lanes(panel, [&](const AttentionHead::Row& row, const Evaluator& evaluator) {
-    builder_.repeat(keys.begin, keys.end, [&](const Expr& position) {
-      const loop::Address address = row_of(scores_, position - keys.begin);
-      Register score = head_.score(evaluator, row, known_below(builder_, position, head_.keys),
-                                   builder_.load(address, size_));
-      const auto hide_where = [&](CompareOp relation, Register bound) {
-        const Register key = builder_.cast(builder_.index(position - keys.begin), DType::i32);
-        score = builder_.select(builder_.compare(relation, key, bound), hidden, score);
+void AttentionInTiles::add_values(const QueryPanel& panel, const Span& span, Register shrink) {
+  const int columns = shrink.lanes;
+  builder_.repeat(ceil_div(head_.features, feature_height_), [&](const Expr& tile) {
+    const Expr feature = tile * feature_height_;
+    const loop::Buffer sums =
+        builder_.alias(DType::f32, {sums_, (panel.place * sum_rows_ + feature) * panels_.size});
+    if (rounded_values_) {
+      return rounded_values_->add_tile(span.first, span.count, feature, feature_height_, sums,
+                                       shrink);
+    }
+    panels_.multiply_tile(
+        {{block_.values, span.first * block_.value_stride + feature}, 1, block_.value_stride},
+        feature_height_, scores_, 0, columns, span.count, [&](int row, Register part) {
+          panels_.store(sums, row,
+                        builder_.multiply_add(panels_.load(sums, row, columns), shrink, part));
+        });
+  });
+}
+
+void AttentionInTiles::finish_panel(const QueryPanel& panel,
+                                    std::optional<Register> lacks_non_finite) {
+  for_each_vector_in(panel, [&](const Expr& column, const Range& queries) {
+    transpose(writer_, panels_.lanes,
+              {{sums_, panel.place * sum_rows_ * panels_.size + column}, panels_.size},
+              head_.features, panels_.lanes, {{rows_, 0}, sum_rows_});
+    builder_.repeat(queries.end - queries.begin, [&](const Expr& row) {
+      const auto weighted_values = [&](Evaluator& evaluator, const Expr& feature) {
+        return evaluator.load({rows_, row * sum_rows_ + feature});
       };
-      if (last_seen) hide_where(CompareOp::greater, *last_seen);
-      if (first_seen) hide_where(CompareOp::less, *first_seen);
-      builder_.store(address, score);
-      builder_.assign(greatest, greater_number(builder_, greatest, score));
+      const Expr place = panel.place * panels_.size + column + row;
+      head_.finish({panel.member, known_below(builder_, queries.begin + row, head_.queries)},
+                   {builder_.load({greatest_, place}), builder_.load({totals_, place}),
+                    weighted_values, lacks_non_finite});
     });
   });
-  return greatest;
-}
-
-void AttentionInTiles::weigh_keys(const Panel& panel, const Expr& count, const Expr& earlier,
-                                  Register greatest) {
-  const Register before = builder_.load(row_of(greatest_, panel.place), size_);
-  const Register shift = greater_number(builder_, before, greatest);
-  builder_.store(row_of(greatest_, panel.place), shift);
-  const auto weight_of = [&](Register score) {
-    return emit_exp_of_negative(builder_, builder_.binary(BinaryOp::sub, score, shift));
-  };
-
-  const Register total = builder_.variable(builder_.literal(shift, 0));
-  builder_.repeat(count, [&](const Expr& key) {
-    const Register weight = weight_of(builder_.load(row_of(scores_, key), size_));
-    builder_.store(row_of(scores_, key), weight);
-    builder_.assign(total, builder_.binary(BinaryOp::add, total, weight));
-  });
-
-  const Register shrink = weight_of(before);
-  const loop::Address totals = row_of(totals_, panel.place);
-  builder_.store(totals, builder_.multiply_add(builder_.load(totals, size_), shrink, total));
-  builder_.repeat(head_.features * min(earlier, 1), [&](const Expr& feature) {
-    const loop::Address address = row_of(sums_, panel.place * head_.features + feature);
-    builder_.store(address, builder_.binary(BinaryOp::mul, builder_.load(address, size_), shrink));
-  });
-}
-
-void AttentionInTiles::finish_panel(const Panel& panel, std::optional<Register> lacks_non_finite) {
-  builder_.repeat(panel.queries.begin, panel.queries.end, [&](const Expr& position) {
-    const Expr lane = builder_.let(position - panel.queries.begin);
-    const Expr first_sum = builder_.let(panel.place * head_.features * size_ + lane);
-    const auto weighted_values = [&](Evaluator& evaluator, const Expr& feature) {
-      return evaluator.load({sums_, first_sum + feature * size_});
-    };
-    head_.finish(
-        {panel.member, known_below(builder_, position, head_.queries)},
-        {builder_.load({greatest_, panel.place * size_ + lane}),
-         builder_.load({totals_, panel.place * size_ + lane}), weighted_values, lacks_non_finite});
-  });
-}
-
-loop::Address AttentionInTiles::row_of(loop::Buffer panels, const Expr& row) const {
-  return {panels, row * size_ + lane_};
 }
 
 }  // namespace plait::schedule::cpu

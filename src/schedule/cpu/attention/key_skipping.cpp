@@ -1,7 +1,5 @@
 #include "schedule/cpu/attention/key_skipping.hpp"
 
-#include "schedule/cpu/attention/attention_forms.hpp"
-
 namespace plait::schedule::cpu {
 namespace {
 
@@ -10,25 +8,33 @@ constexpr double hint_margin = 0.1;
 
 }  // namespace
 
-KeySkipping::KeySkipping(KernelWriter& writer, const AttentionHead& head)
-    : writer_(writer), builder_(writer.builder), head_(head) {
+KeySkipping::KeySkipping(KernelWriter& writer, const AttentionHead& head, const Panels& panels)
+    : writer_(writer), builder_(writer.builder), head_(head), panels_(panels) {
   if (!head.op.offsets_are_hints) return;
-  const int lanes = AttentionInTiles::panel_size(writer.library.target());
-  squares_ = builder_.variable(builder_.literal(traits(DType::f32).zero, lanes));
+  squares_ = builder_.variable(builder_.literal(traits(DType::f32).zero, panels.lanes));
   is_moderate_ = builder_.variable(builder_.literal(traits(DType::boolean).zero));
 }
 
-void KeySkipping::look_at(Register elements) {
+void KeySkipping::add_squares(Register elements) {
   const Register sum = squares_.value();
-  builder_.assign(sum, builder_.multiply_add(elements, elements, sum));
+  builder_.assign(
+      sum, builder_.binary(BinaryOp::add, sum, builder_.binary(BinaryOp::mul, elements, elements)));
+}
+
+void KeySkipping::look_at(loop::Buffer queries, const Expr& vectors) {
+  if (!squares_) return;
+  const int lanes = panels_.lanes;
+  builder_.repeat(vectors, [&](const Expr& vector) {
+    add_squares(builder_.load({queries, vector * lanes + panels_.lane(lanes)}, lanes));
+  });
 }
 
 void KeySkipping::look_at_keys(const Expr& few) {
-  const Register sum = squares_.value();
+  if (!squares_) return;
+  const Register sum = *squares_;
   const auto look_at_row = [&](const Expr& extent, const auto& element) {
-    for_each_vector(builder_, extent, sum.lanes, [&](const Expr& position, const Strip& strip) {
-      const Register x = element(Evaluator(writer_).within(strip), position);
-      look_at(strip.mask ? builder_.select(*strip.mask, x, builder_.literal(x, 0)) : x);
+    for_each_vector_of(writer_, extent, sum.lanes, [&](const Expr& position, Evaluator& evaluator) {
+      add_squares(in_existing_lanes(builder_, evaluator.strip(), element(evaluator, position), 0));
     });
   };
   const Expr length = head_.valid_keys().end;
@@ -48,11 +54,13 @@ void KeySkipping::look_at_keys(const Expr& few) {
   });
 }
 
-Range KeySkipping::for_task(const Range& queries) const { return head_.keys_in_bounds(queries); }
+Range KeySkipping::for_task(const Range& queries) const {
+  return from_start_of_tile(head_.keys_in_bounds(queries));
+}
 
 Range KeySkipping::for_panel(const Range& queries, Register greatest) const {
-  Range within = head_.keys_within_offsets(queries);
-  if (!is_moderate_) return within;
+  const Range within = head_.keys_within_offsets(queries);
+  if (!is_moderate_) return from_start_of_tile(within);
   const auto choose = [&](Register skips, const Expr& hinted, const Expr& otherwise) -> Expr {
     if (hinted == otherwise) return otherwise;
     return builder_.bind(builder_.select(skips, builder_.index(hinted), builder_.index(otherwise)),
@@ -65,8 +73,12 @@ Range KeySkipping::for_panel(const Range& queries, Register greatest) const {
   const Register skips_end = builder_.binary(BinaryOp::bit_and, *is_moderate_,
                                              builder_.unary(UnaryOp::bit_not, has_low_query));
   const Range valid = head_.valid_keys();
-  return {choose(*is_moderate_, within.begin, valid.begin),
-          choose(skips_end, within.end, valid.end)};
+  return from_start_of_tile(
+      {choose(*is_moderate_, within.begin, valid.begin), choose(skips_end, within.end, valid.end)});
+}
+
+Range KeySkipping::from_start_of_tile(const Range& keys) const {
+  return {builder_.let(floor_div(keys.begin, panels_.height) * panels_.height), keys.end};
 }
 
 }  // namespace plait::schedule::cpu

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "schedule/cpu/attention/panels.hpp"
 #include "schedule/emit/attention.hpp"
 
 namespace plait::schedule::cpu {
@@ -12,14 +13,14 @@ namespace plait::schedule::cpu {
 /// score already. A query of padding has none, and so weighs all keys as it was written to.
 class KeySkipping {
  public:
-  KeySkipping(KernelWriter& writer, const AttentionHead& head);
+  KeySkipping(KernelWriter& writer, const AttentionHead& head, const Panels& panels);
 
-  /// Whether `look_at` and `look_at_keys` have any use.
-  [[nodiscard]] bool has_hints() const { return squares_.has_value(); }
-  /// Must be shown each element of the task's scaled queries, before `look_at_keys`.
-  void look_at(Register elements);
+  /// Must be shown all the task's scaled queries, as so many `vectors`, before `look_at_keys`.
+  void look_at(loop::Buffer queries, const Expr& vectors);
   /// Goes through the keys and the values once, unless there are no more than `few` of them.
   void look_at_keys(const Expr& few);
+
+  // Each of these starts at a multiple of a tile's height.
 
   /// The keys that any of a task's queries may need.
   [[nodiscard]] Range for_task(const Range& queries) const;
@@ -27,9 +28,13 @@ class KeySkipping {
   [[nodiscard]] Range for_panel(const Range& queries, Register greatest) const;
 
  private:
+  void add_squares(Register elements);
+  [[nodiscard]] Range from_start_of_tile(const Range& keys) const;
+
   KernelWriter& writer_;
   loop::Builder& builder_;
   const AttentionHead& head_;
+  const Panels& panels_;
   /// The sum of the squares of all that it has looked at, which bounds each product.
   std::optional<Register> squares_;
   std::optional<Register> is_moderate_;

@@ -88,8 +88,10 @@ std::vector<Value> round_blocks(const Value& x, const Rounding& rounding) {
   });
 }
 
-Value through_rounded_blocks(const Value& x, const Rounding& rounding, const Shape& shape) {
-  const std::vector<Value> rounded = round_blocks(x, rounding);
+Value through_rounded_blocks(const Value& x, const Rounding& rounding, const Shape& shape,
+                             std::optional<DType> stored) {
+  std::vector<Value> rounded = round_blocks(x, rounding);
+  if (stored) rounded.front() = cast(rounded.front(), *stored);
   return unpacked_by(rounded_blocks_kind, rounded, [&](const std::vector<Value>& copies) {
     const Value codes = cut_into_blocks(copies[0], x.rank() - 1, rounding.block_size);
     return make(Reshape{shape}, {cast(codes, DType::f32) * unsqueeze(copies[1], {x.rank()})});

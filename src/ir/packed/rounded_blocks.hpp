@@ -46,7 +46,9 @@ struct Rounding {
 std::vector<Value> round_blocks(const Value& x, const Rounding& rounding);
 
 /// `x` as a left operand of `shape`, by way of those.
-Value through_rounded_blocks(const Value& x, const Rounding& rounding, const Shape& shape);
+/// The kernel reads the codes as `stored`, if that is given.
+Value through_rounded_blocks(const Value& x, const Rounding& rounding, const Shape& shape,
+                             std::optional<DType> stored = std::nullopt);
 bool is_from_rounded_blocks(const Value& x);
 std::int64_t block_size_of(const Value& left);
 

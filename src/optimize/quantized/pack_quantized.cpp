@@ -118,7 +118,8 @@ class QuantizedContraction {
     const std::int64_t k = factors_.right.shape().back().offset();
     std::int64_t size = common_repetition(weights_.tables)[axis_];
     if (size == all_along) {
-      const std::int64_t most = dtype == DType::i8 ? free_activation_block : most_activation_block;
+      const std::int64_t most =
+          precision(dtype) == DType::i8 ? free_activation_block : most_activation_block;
       size = std::max(std::gcd(k, most), free_activation_block / 2);
     }
     size = std::min<std::int64_t>(std::gcd(size, most_activation_block),
@@ -138,6 +139,12 @@ class QuantizedContraction {
   }
 
  private:
+  /// A file that asks for 8 bits gets those even where they are stored as i16. So its results, and
+  /// the error that was measured when it was made, are the same on every CPU that rounds.
+  [[nodiscard]] DType precision(DType stored) const {
+    return weights_.activation_bits == 8 ? DType::i8 : stored;
+  }
+
   /// `rounded` is the dtype of the activations, unless they stay f32.
   [[nodiscard]] Value by_blocks_of_k(std::int64_t size, std::optional<DType> rounded) const {
     Factors factors = factors_.with_depth_multiple_of(size);
@@ -149,8 +156,8 @@ class QuantizedContraction {
     factors = Factors{op, in_blocks(factors.left, blocks), in_blocks(factors.right, blocks)}
                   .with_depth_multiple_of(codes_per_word(format_));
     if (rounded) {
-      factors.left = ir::through_rounded_blocks(rows, {*rounded, size, /*has_totals=*/true},
-                                                factors.left.shape());
+      factors.left = ir::through_rounded_blocks(
+          rows, {precision(*rounded), size, /*has_totals=*/true}, factors.left.shape(), rounded);
     }
 
     // Mostly the stored bytes are cut into blocks as they are, which spares unpacking them.

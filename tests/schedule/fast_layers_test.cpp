@@ -168,6 +168,20 @@ TEST_F(FastLayers, ANegligibleProductStaysInF32) {
   EXPECT_THAT(blocks_in(t.finish().function), ElementsAre(in_f32, 128, 128));
 }
 
+TEST_F(FastLayers, TheLatentRowsOfAGeneratorStayInF32) {
+  // Rows pass through a wide layer, and become `factor` times as many.
+  const auto blocks_for = [&](std::int64_t factor, bool were_as_many) {
+    const Value given = ir::parameter("", {f32, {were_as_many ? factor : 1, 4, 128}});
+    const Value few = were_as_many ? mean(linear(given, 128), {0}, true) : given;
+    const Value latent = linear(relu(linear(few, 1024)), 128);
+    return blocks_in({{given}, {linear(relu(latent * weights({factor, 1, 128})), 128)}});
+  };
+  EXPECT_THAT(blocks_for(128, false), ElementsAre(in_f32, in_f32, 128));
+  EXPECT_THAT(blocks_for(16, false), Each(128));
+  // As in a U-Net.
+  EXPECT_THAT(blocks_for(128, true), Each(128));
+}
+
 TEST_F(FastLayers, WhatIsRoundedToTheLengthOfAResultStaysInF32) {
   const auto length_from = [&](const Value& x) {
     return t.extent_from(cast(reduce(BinaryOp::add, x, {0, 1}), i64), 1000);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <map>
+#include <ranges>
 
 #include "ir/control/extent_sources.hpp"
 #include "ir/packed/factors.hpp"
@@ -13,8 +14,10 @@ namespace plait::optimize {
 namespace {
 
 constexpr double negligible_share = 0.01;
-/// A symbol's likely size may be far too small, as for the samples of a sound. So a product must be
-/// negligible at this size as well.
+/// The rows that a generator makes of each latent one.
+constexpr double least_expansion = 100;
+/// A symbol's likely size may be far off, as for the samples of a sound. So what keeps a product in
+/// f32 must hold with all symbols at 1, and at this size.
 constexpr std::int64_t large_size = 1 << 13;
 /// The operations in whose time a weight comes from memory.
 constexpr double operations_for_a_weight = 22;
@@ -25,43 +28,79 @@ constexpr std::size_t sum_of_winograd_blocks = 1024;
 /// With shorter blocks, i16 is hardly faster than f32.
 constexpr std::size_t shortest_winograd_block = 32;
 
-/// In operations, with each symbol at least `least`.
-double work_of(const ir::Node* product, std::int64_t least = 0) {
-  const auto count = [&](const ir::Shape& shape) {
+using NodeSet = std::unordered_set<const ir::Node*>;
+
+/// The sizes of products, with each symbol as near to `each` as it can be.
+struct Sizes {
+  std::int64_t each;
+
+  [[nodiscard]] double count(const ir::Shape& shape) const {
     double elements = 1;
     for (const ir::Expr& extent : shape) {
       std::set<ir::Symbol> symbols;
       collect_symbols(extent, symbols);
       sym::Substitution sizes;
       for (const ir::Symbol& x : symbols) {
-        sizes.emplace(x, std::max(likely(x), std::min(least, x.bounds().highest)));
+        sizes.emplace(x, std::clamp(each, x.bounds().lowest, x.bounds().highest));
       }
-      elements *= static_cast<double>(likely(substitute(extent, sizes)));
+      elements *= static_cast<double>(likely(max(substitute(extent, sizes), 1)));
     }
     return elements;
-  };
-  const ir::Factors factors = ir::Factors::of(*product);
-  const ir::Shape& right = factors.right.shape();
-  return std::max(
-      2 * count(product->types().front().shape) * count(ir::pick(right, factors.depth_axes())),
-      count(right) * operations_for_a_weight);
-}
+  }
+
+  /// In operations.
+  [[nodiscard]] double work(const ir::Node* product) const {
+    const ir::Factors factors = ir::Factors::of(*product);
+    const ir::Shape& right = factors.right.shape();
+    const double k = count(ir::pick(right, factors.depth_axes()));
+    return std::max(2 * count(product->types().front().shape) * k,
+                    count(right) * operations_for_a_weight);
+  }
+
+  /// 0 for any other node than a product.
+  [[nodiscard]] double rows(const ir::Node& node) const {
+    if (!is_product(node)) return 0;
+    const ir::Shape& shape = node.types().front().shape;
+    const auto* op = node.as<ir::Contract>();
+    const std::size_t column_axes =
+        op != nullptr ? op->right_rest(node.operands()[1].rank()).size() : 1;
+    return count(ir::first_of(shape, shape.size() - column_axes));
+  }
+};
 
 /// The smallest products, as far as they are negligible together. Equal ones are treated alike.
-std::unordered_set<const ir::Node*> negligible(const std::vector<const ir::Node*>& products,
-                                               std::int64_t least_size) {
+NodeSet negligible(const std::vector<const ir::Node*>& products, const Sizes& sizes) {
   std::map<double, std::vector<const ir::Node*>> by_work;
   double spare = 0;
   for (const ir::Node* product : products) {
-    const double work = work_of(product, least_size);
+    const double work = sizes.work(product);
     by_work[work].push_back(product);
     spare += work * negligible_share;
   }
-  std::unordered_set<const ir::Node*> found;
+  NodeSet found;
   for (const auto& [work, equals] : by_work) {
     spare -= work * static_cast<double>(equals.size());
     if (spare < 0) break;
     found.insert(equals.begin(), equals.end());
+  }
+  return found;
+}
+
+/// The nodes that lead to a product with far more rows than any product up to them has.
+NodeSet latent(const ir::Function& f, const Sizes& sizes) {
+  std::unordered_map<const ir::Node*, double> before;
+  for (const ir::NodePtr& node : f.nodes()) {
+    double rows = sizes.rows(*node);
+    for (const ir::Value& x : node->operands()) rows = std::max(rows, before[x.node.get()]);
+    before[node.get()] = rows;
+  }
+  std::unordered_map<const ir::Node*, double> after;
+  NodeSet found;
+  for (const ir::NodePtr& node : f.nodes() | std::views::reverse) {
+    const double rows = std::max(after[node.get()], sizes.rows(*node));
+    if (rows > before[node.get()] * least_expansion) found.insert(node.get());
+    for (const ir::Value& x : node->operands())
+      after[x.node.get()] = std::max(after[x.node.get()], rows);
   }
   return found;
 }
@@ -78,12 +117,16 @@ ErrorBudget::ErrorBudget(const ir::Function& f, const Arithmetic& allowed) : all
   in_f32_ = extent_sources(f);
   Products products;
   for (const ir::NodePtr& node : f.nodes()) {
-    if (is_product(*node)) products.push_back(node.get());
+    if (is_product(*node) && !in_f32_.contains(node.get())) products.push_back(node.get());
   }
-  const auto for_large_inputs = negligible(products, large_size);
-  for (const ir::Node* product : negligible(products, 0)) {
-    if (for_large_inputs.contains(product)) in_f32_.insert(product);
-  }
+  const auto keep = [&](const NodeSet& at_small_sizes, const NodeSet& at_large_sizes) {
+    for (const ir::Node* product : products) {
+      if (at_small_sizes.contains(product) && at_large_sizes.contains(product))
+        in_f32_.insert(product);
+    }
+  };
+  keep(negligible(products, {1}), negligible(products, {large_size}));
+  keep(latent(f, {1}), latent(f, {large_size}));
   std::erase_if(products, [&](const ir::Node* x) {
     return in_f32_.contains(x) || !multiplies_large_tiles(x);
   });
@@ -101,7 +144,8 @@ Arithmetic ErrorBudget::arithmetic_of(const ir::Node& node) const {
 
 void ErrorBudget::share_among_winograd_layers(const Products& products) {
   std::multimap<double, const ir::Node*> by_work;
-  for (const ir::Node* product : products) by_work.emplace(work_of(product), product);
+  for (const ir::Node* product : products)
+    by_work.emplace(Sizes{large_size}.work(product), product);
   while (by_work.size() * shortest_winograd_block > sum_of_winograd_blocks) {
     in_f32_.insert(by_work.extract(by_work.begin()).mapped());
   }

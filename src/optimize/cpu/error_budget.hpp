@@ -11,6 +11,9 @@ namespace plait::optimize {
 /// Spends the error that `fast` allows where it buys the most time. These stay in f32:
 ///
 /// - the smallest products, as far as they are a hundredth of the work of all;
+/// - those on the latent rows of a generator, such as a vocoder, which makes over a hundred of
+/// each.
+///   It magnifies their errors tens of times, and most of its work comes later;
 /// - the products, branches and loops whose results are rounded to an extent of a result.
 ///
 /// Winograd's F(4x4) magnifies errors fivefold. So the more such layers there are, the shorter are

@@ -54,10 +54,15 @@ class WindowEmitter {
     Expr depth;
   };
 
-  [[nodiscard]] std::int64_t choose_tile_lines() const {
+  /// Threads share out the lines if they can, as those of the next product will.
+  [[nodiscard]] Expr choose_tile_lines() const {
     if (reducer_.window().size() == 1) return 1;
+    if (writer_.band) return most_tile_lines;
     const Expr height = max(height_, 1);
-    return ceil_div(height, ceil_div(height, most_tile_lines)).constant().value_or(most_tile_lines);
+    const Expr sharers =
+        writer_.on_host(max(ceil_div(writer_.library.threads(), max(product(planes_), 1)), 1));
+    const Expr tiles = writer_.on_host(max(ceil_div(height, most_tile_lines), sharers));
+    return writer_.on_host(max(ceil_div(height, tiles), 1));
   }
 
   [[nodiscard]] std::int64_t choose_tile_channels() const {
@@ -78,8 +83,8 @@ class WindowEmitter {
   }
 
   Expr emit_tasks() {
-    const Shape grid = ir::joined(
-        planes_, {ceil_div(height_, tile_lines_), spans_, ceil_div(channels_, tile_channels_)});
+    const Shape grid = ir::joined(planes_, {writer_.on_host(ceil_div(height_, tile_lines_)), spans_,
+                                            ceil_div(channels_, tile_channels_)});
     const Expr work = min(channels_, tile_channels_) * tile_lines_ * reducer_.length() *
                       reducer_.window().back().kernel;
     const Boxes boxes = share_out(writer_, grid, work);
@@ -198,7 +203,7 @@ class WindowEmitter {
   Expr channels_;
   Expr spans_;  // Of a line.
   int lanes_;
-  std::int64_t tile_lines_;
+  Expr tile_lines_;
   std::int64_t tile_channels_;
   RoundingEpilogue rounding_;
 };

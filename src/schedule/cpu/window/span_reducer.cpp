@@ -53,26 +53,12 @@ std::vector<Register> SpanReducer::reduce(const Span& span, const Evaluator& eva
   std::vector<Register> totals(length_);
   for (Register& total : totals) total = builder_.variable(identity);
 
-  const auto add_from = [&](const Expr& first, bool is_interior) {
-    add_lines({{span.outer, first, span.channel}, is_interior, evaluator, totals});
-  };
-  const auto add_interior = [&] { add_from(span.first, true); };
-  if (!has_fixed_borders()) {
-    builder_.when_less(
-        0, overhang_at(span.first), [&] { add_from(span.first, false); }, add_interior);
-    return totals;
+  Shape outer_taps;
+  for (std::size_t axis = 0; axis + 1 < window_.size(); ++axis) {
+    outer_taps.push_back(window_[axis].kernel);
   }
-  // In a small image most spans touch a border. Code of their own needs no tests.
-  const Expr left_end = prove_less(0, overhang_at(0)) ? length_ : 0;
-  const Expr right_start = last_start() + (prove_less(0, overhang_at(last_start())) ? 0 : length_);
-  const auto add_left = [&] { add_from(0, false); };
-  const auto add_right = [&] { add_from(last_start(), false); };
-  builder_.when_less(span.first, left_end, add_left, [&] {
-    if (left_end == right_start) {
-      add_right();
-    } else {
-      builder_.when_less(span.first, right_start, add_interior, add_right);
-    }
+  for_each_point(builder_, outer_taps, [&](const Index& taps) {
+    add_line_or_padding({span, false, evaluator, totals}, taps);
   });
   return totals;
 }
@@ -100,15 +86,7 @@ Scalar SpanReducer::padding() const {
   return identity_of(pool_ != nullptr ? pool_->kind : BinaryOp::add, dtype_);
 }
 
-void SpanReducer::add_lines(Sums sums) {
-  Shape outer_taps;
-  for (std::size_t axis = 0; axis + 1 < window_.size(); ++axis) {
-    outer_taps.push_back(window_[axis].kernel);
-  }
-  for_each_point(builder_, outer_taps, [&](const Index& taps) { add_line_or_padding(sums, taps); });
-}
-
-void SpanReducer::add_line_or_padding(Sums& sums, const Index& taps) {
+void SpanReducer::add_line_or_padding(const Sums& sums, const Index& taps) {
   const Index& outer = sums.span.outer;
   Index input = {outer.front()};
   std::optional<Register> inside;
@@ -119,7 +97,7 @@ void SpanReducer::add_line_or_padding(Sums& sums, const Index& taps) {
     const Register within = is_within(builder_, position, extent);
     inside = inside ? builder_.binary(BinaryOp::bit_and, *inside, within) : within;
   }
-  const auto add_input = [&] { add_line(sums, {taps, input}); };
+  const auto add_input = [&] { add_line_by_position(sums, {taps, input}); };
   if (!inside) return add_input();
   // A convolution multiplies its padding: that matters if a weight is not finite.
   builder_.when(*inside, add_input, [&] {
@@ -127,7 +105,32 @@ void SpanReducer::add_line_or_padding(Sums& sums, const Index& taps) {
   });
 }
 
-void SpanReducer::add_line(Sums& sums, const Line& line) {
+void SpanReducer::add_line_by_position(const Sums& sums, const Line& line) {
+  const Span& span = sums.span;
+  const auto add_from = [&](const Expr& first, bool is_interior) {
+    add_line({{span.outer, first, span.channel}, is_interior, sums.evaluator, sums.totals}, line);
+  };
+  const auto add_interior = [&] { add_from(span.first, true); };
+  if (!has_fixed_borders()) {
+    builder_.when_less(
+        0, overhang_at(span.first), [&] { add_from(span.first, false); }, add_interior);
+    return;
+  }
+  // In a small image most spans touch a border. Code of their own needs no tests.
+  const Expr left_end = prove_less(0, overhang_at(0)) ? length_ : 0;
+  const Expr right_start = last_start() + (prove_less(0, overhang_at(last_start())) ? 0 : length_);
+  const auto add_left = [&] { add_from(0, false); };
+  const auto add_right = [&] { add_from(last_start(), false); };
+  builder_.when_less(span.first, left_end, add_left, [&] {
+    if (left_end == right_start) {
+      add_right();
+    } else {
+      builder_.when_less(span.first, right_start, add_interior, add_right);
+    }
+  });
+}
+
+void SpanReducer::add_line(Sums sums, const Line& line) {
   const Expr& kernel = window_.back().kernel;
   if (!kernel.constant() || kernel.offset() > max_unrolled_taps) {
     builder_.repeat(kernel, [&](const Expr& tap) { add_taps(sums, line, {tap}); });

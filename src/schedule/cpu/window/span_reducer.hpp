@@ -54,9 +54,10 @@ class SpanReducer {
   [[nodiscard]] Expr last_start() const;
   [[nodiscard]] Scalar padding() const;
 
-  void add_lines(Sums sums);
-  void add_line_or_padding(Sums& sums, const Index& taps);
-  void add_line(Sums& sums, const Line& line);
+  void add_line_or_padding(const Sums& sums, const Index& taps);
+  /// Branches on where in the line the span is.
+  void add_line_by_position(const Sums& sums, const Line& line);
+  void add_line(Sums sums, const Line& line);
   void add_taps(Sums& sums, const Line& line, const std::vector<Expr>& taps);
   Register read_input(Sums& sums, const Line& line, const Expr& position);
 

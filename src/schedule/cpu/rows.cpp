@@ -35,6 +35,25 @@ struct Point {
 
 Expr vector_count(const Loop& loop) { return ceil_div(loop.extent(), loop.lanes); }
 
+/// Leaves out a kept value less a row's value, which is cheaper to subtract again than to store.
+std::vector<KeptValue> worth_keeping(const KernelWriter& writer) {
+  const Kernel& kernel = writer.kernel;
+  const auto is_at_hand = [&](Value x) {
+    if (std::ranges::count(kernel.kept, x, &KeptValue::value) > 0) return true;
+    for (; std::ranges::count(kernel.steps, x, &RowStep::value) == 0; x = Value(x.operand(0))) {
+      if (!is_view(x.node->op())) return false;
+    }
+    return true;
+  };
+  std::vector<KeptValue> kept = kernel.kept;
+  std::erase_if(kept, [&](const KeptValue& each) {
+    const auto* op = each.value.as<ir::Binary>();
+    return op != nullptr && op->kind == BinaryOp::sub && !writer.is_output(each.value) &&
+           std::ranges::all_of(each.value.node->operands(), is_at_hand);
+  });
+  return kept;
+}
+
 class RowsEmitter {
  public:
   explicit RowsEmitter(KernelWriter& writer)
@@ -43,6 +62,7 @@ class RowsEmitter {
         kernel_(writer.kernel),
         order_(choose_loops(writer.kernel, writer.library.target())),
         row_lanes_(order_.rows.back().lanes),
+        kept_(worth_keeping(writer)),
         rows_in_turn_(choose_rows_in_turn()),
         rounding_(writer, order_.domains.front().back().extent()) {}
 
@@ -51,7 +71,7 @@ class RowsEmitter {
     for (const RowStep& step : kernel_.steps) {
       work = work + (step.domain ? length_of(*step.domain) : 0);
     }
-    for (const KeptValue& kept : kernel_.kept) {
+    for (const KeptValue& kept : kept_) {
       kept_rows_.push_back(writer_.scratch(
           kept.value.dtype(), length_of(domain_of(kept)) * row_lanes_ * rows_in_turn_));
     }
@@ -86,7 +106,7 @@ class RowsEmitter {
     for (int domain = 0; domain < std::ssize(kernel_.domains); ++domain) {
       elements = elements + length_of(domain);
     }
-    for (const KeptValue& kept : kernel_.kept) elements = elements + length_of(domain_of(kept));
+    for (const KeptValue& kept : kept_) elements = elements + length_of(domain_of(kept));
     if (!elements.constant()) return 1;
     const std::int64_t room = writer_.library.target().level1_bytes * 3 / 4 / byte_size(DType::f32);
     return std::clamp<std::int64_t>(room / std::max<std::int64_t>(elements.offset(), 1), 1,
@@ -220,8 +240,8 @@ class RowsEmitter {
     const Strip& strip = point.evaluator.strip();
     const Expr offset =
         row_lanes_ == 1 ? point.offset : point.offset * row_lanes_ + strip.varying.front();
-    for (std::size_t i = 0; i < kernel_.kept.size(); ++i) {
-      const KeptValue& kept = kernel_.kept[i];
+    for (std::size_t i = 0; i < kept_.size(); ++i) {
+      const KeptValue& kept = kept_[i];
       if (domain_of(kept) != domain || kept.step > step) continue;
       if (kept.step < step) {
         point.evaluator.define(kept.value, point.evaluator.load({kept_rows_[i], offset}));
@@ -245,6 +265,7 @@ class RowsEmitter {
   LoopOrder order_;
   /// The rows that are worked on at once.
   int row_lanes_;
+  std::vector<KeptValue> kept_;
   std::int64_t rows_in_turn_;
   RoundingEpilogue rounding_;
   std::vector<loop::Buffer> kept_rows_;

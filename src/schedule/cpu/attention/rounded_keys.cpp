@@ -98,8 +98,13 @@ void RoundedKeys::multiply(const Expr& place, const Expr& first, const Expr& cou
       query_scales, largest_rounded_product / gain / (ir::left_norm * ir::right_norm));
   // Each query's limit for the scale of a key.
   const Register limits = builder_.binary(BinaryOp::div, limit, query_scales);
-  const Register lowest_limit = builder_.reduce_lanes(BinaryOp::min, limits);
-  const Register highest_limit = builder_.reduce_lanes(BinaryOp::max, limits);
+  // They are in the order of their bits, and integers are reduced in fewer instructions.
+  const auto reduced = [&](BinaryOp op) {
+    return builder_.bitcast(builder_.reduce_lanes(op, builder_.bitcast(limits, DType::i32)),
+                            DType::f32);
+  };
+  const Register lowest_limit = reduced(BinaryOp::min);
+  const Register highest_limit = reduced(BinaryOp::max);
   const Expr lane = panels_.lane(panels_.lanes);
   const Register is_in_tile = builder_.compare(CompareOp::less, builder_.index(lane, panels_.lanes),
                                                builder_.index(panels_.height));

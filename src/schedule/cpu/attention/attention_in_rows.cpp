@@ -41,6 +41,7 @@ void AttentionInRows::emit(const Expr& part, const Expr& parts) {
   const Range all = chunks_in_bounds(builder_, head_);
   const Range own = Split{builder_.let(max(all.end - all.begin, 0)), parts}.range(builder_, part);
   head_number_ = builder_.let(head_number_);
+  last_key_ = builder_.let(min((all.begin + own.end) * chunk_keys, head_.valid_keys().end) - 1);
   copy_queries();
   builder_.repeat(own.begin, own.end, [&](const Expr& number) {
     chunk_ = builder_.let(all.begin + number);
@@ -160,7 +161,7 @@ void AttentionInRows::sum_values(bool finite_only) {
               value =
                   builder_.select(is_finite(builder_, value), value, builder_.literal(value, 0));
             } else {
-              head_.prefetch_key(position + chunk_keys, pass, passes);
+              head_.prefetch_key(min(position + chunk_keys, last_key_), pass, passes);
             }
             for (int m = 0; m < batch_size_; ++m) {
               const Register weight = builder_.load(score_at(member + m, key));

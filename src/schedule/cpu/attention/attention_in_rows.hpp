@@ -44,6 +44,9 @@ class AttentionInRows {
   int lanes_;
   int batch_size_;
 
+  /// The task's last. To prefetch any after it would waste bandwidth.
+  Expr last_key_;
+
   // Those at hand, and the keys in that chunk which that query may see.
   Expr chunk_;
   Expr query_;

@@ -51,8 +51,8 @@ class Panels {
   /// Multiplies `rows` of `left` by the panel that starts at `first_row` of `panels`, in registers,
   /// and hands each row's sums to `finish`.
   ///
-  /// This is no call of the GEMM's microkernel, since K is so short here that a tile's setup and
-  /// the trip of its sums through memory would count.
+  /// This is no call of the GEMM's microkernel: K is so short here that the sums are best scaled
+  /// while they are in registers.
   void multiply_tile(const TileRows& left, int rows, loop::Buffer panels, const Expr& first_row,
                      int columns, const Expr& steps,
                      const std::function<void(int row, Register sums)>& finish) const;

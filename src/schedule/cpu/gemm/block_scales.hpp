@@ -1,6 +1,8 @@
 #pragma once
 
-#include "schedule/cpu/gemm/panel_reader.hpp"
+#include <functional>
+
+#include "schedule/cpu/gemm/panel_format.hpp"
 
 namespace plait::schedule::cpu {
 

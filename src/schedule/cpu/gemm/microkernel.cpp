@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "schedule/cpu/gemm/microkernel_loops.hpp"
+#include "schedule/cpu/gemm/panel_prefetcher.hpp"
 
 namespace plait::schedule::cpu {
 namespace {

@@ -66,9 +66,9 @@ class Stepper {
   }
 
  private:
-  Block block_of(const ir::Function& region, std::vector<InPlace> in_place = {}) {
+  Block block_of(const ir::Function& region, bool fast, std::vector<InPlace> in_place = {}) {
     return block_of(
-        make_plan(region, {library_.target(), fuse_, std::move(in_place)}, Scope::region));
+        make_plan(region, {library_.target(), fuse_, std::move(in_place), fast}, Scope::region));
   }
 
   int add_site(Site site) {
@@ -91,7 +91,7 @@ class Stepper {
     if (kernel.kind == KernelKind::host) {
       step.node = node;
       for (const Read& read : kernel.reads) step.inputs.push_back(plan.home_of(read.value));
-      add_regions(step);
+      add_regions(step, plan.is_fast(kernel));
     } else if (kernel.kind == KernelKind::scalars || kernel.root.type().elements() != 0) {
       step.launches = library_.target().gpu ? gpu::generate(plan, kernel, library_)
                                             : cpu::generate(plan, chain, library_);
@@ -131,15 +131,15 @@ class Stepper {
     return setup;
   }
 
-  void add_regions(HostStep& step) {
+  void add_regions(HostStep& step, bool fast) {
     if (step.node->as<ir::Custom>() != nullptr) {
       require_native(*step.node);
     } else if (const auto* op = step.node->as<ir::If>()) {
-      step.blocks = {block_of(*op->then_branch), block_of(*op->else_branch)};
+      step.blocks = {block_of(*op->then_branch, fast), block_of(*op->else_branch, fast)};
     } else {
       const LoopBody body = loop_body_of(step.node);
       step.carries = body.carries;
-      step.blocks = {block_of(body.function, body.in_place())};
+      step.blocks = {block_of(body.function, fast, body.in_place())};
     }
   }
 
@@ -171,7 +171,7 @@ std::vector<int> find_unread_from(const Block& block, int site_count) {
 }  // namespace
 
 Schedule schedule(const ir::Function& function, const Options& options) {
-  Library library(options.target, options.fast);
+  Library library(options.target);
   const Plan plan = make_plan(function, options);
   Schedule result = {.in_place = plan.in_place, .caches = plan.caches};
   const Block block = Stepper(library, result.sites, options.fuse).block_of(plan);

@@ -196,6 +196,22 @@ TEST_F(FastLayers, WhatIsRoundedToTheLengthOfAResultStaysInF32) {
   EXPECT_THAT(blocks_in(t.finish().function), testing::UnorderedElementsAre(in_f32, 128, 128, 128));
 }
 
+TEST_F(FastLayers, NoActivationOnTheWayToALengthIsApproximated) {
+  const Value x = input({t.size(0), 300});
+  const Value sigmoid = like(x, 1) / (like(x, 1) + unary(UnaryOp::exp, -x));
+  const Value length = cast(reduce(BinaryOp::add, sigmoid, {0, 1}), i64);
+  t.result(sigmoid);
+  t.result(ir::iota(t.extent_from(length, 10'000)));
+  const Trial trial = t.finish();
+  const std::vector<Array> arguments = trial.arguments(trial.runs.front());
+  const auto sigmoids = [&](const ir::Function& f, bool fast) {
+    return driver::CompiledFunction(f, {.fast = fast}).run(arguments).front();
+  };
+  const Array exact = sigmoids(trial.function, false);
+  EXPECT_EQ(difference(sigmoids(trial.function, true), exact), "");
+  EXPECT_NE(difference(sigmoids({trial.function.parameters(), {sigmoid}}, true), exact), "");
+}
+
 TEST_F(FastLayers, ManyWinogradLayersGetShorterBlocks) {
   const auto chain_of = [&](int layers) {
     const ir::WindowAxis same = {.kernel = 3, .before = 1, .after = 1};

@@ -95,7 +95,7 @@ Register Evaluator::compute(const Value& value, const Index& index) {
   const auto is_at_hand = [&](const Value& x) {
     return writer_->is_stored(x) || defined_.contains(x);
   };
-  if (const auto found = find_activation(value, writer_->library.is_fast(), is_at_hand)) {
+  if (const auto found = find_activation(value, writer_->is_fast(), is_at_hand)) {
     return found->emit(builder, evaluate(found->argument, index));
   }
 

@@ -17,11 +17,9 @@ namespace plait::schedule {
 /// What the kernels of one program share.
 class Library {
  public:
-  Library(const Target& target, bool fast) : target_(target), fast_(fast) {}
+  explicit Library(const Target& target) : target_(target) {}
 
   [[nodiscard]] const Target& target() const { return target_; }
-  /// As in `Options`.
-  [[nodiscard]] bool is_fast() const { return fast_; }
   /// The number of threads of the call.
   [[nodiscard]] const Symbol& threads() const { return threads_; }
 
@@ -36,7 +34,6 @@ class Library {
 
  private:
   const Target& target_;
-  bool fast_;
 
   Symbol threads_ = Symbol::bounded("threads", {1, max_threads});
   std::unordered_map<std::string, int> positions_;
@@ -77,6 +74,8 @@ class KernelWriter {
 
   [[nodiscard]] const Symbol& task() const { return task_; }
   [[nodiscard]] const Symbol& worker() const { return worker_; }
+  /// Whether the generator may trade a little accuracy for speed.
+  [[nodiscard]] bool is_fast() const { return plan_.is_fast(kernel); }
   [[nodiscard]] bool is_output(const Value& value) const;
   [[nodiscard]] bool is_stored(const Value& value) const;
 

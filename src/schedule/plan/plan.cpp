@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "ir/control/extent_sources.hpp"
 #include "schedule/node_traits.hpp"
 #include "schedule/plan/in_place.hpp"
 
@@ -127,7 +128,8 @@ std::vector<Value> find_late_work(const Plan& plan) {
 Plan draft_plan(const ir::Function& function, const Assembly& assembly,
                 const std::vector<Value>& roots, const std::vector<InPlace>& pairs,
                 const Options& options, UpdatePlanner& updates) {
-  Plan plan = {.function = function, .assembly = assembly};
+  Plan plan = {.function = function, .assembly = assembly, .fast = options.fast};
+  if (options.fast) plan.extent_sources = extent_sources(function);
   updates.propose(plan);
   for (const InPlace& pair : pairs) {
     if (std::ranges::count(plan.caches, pair.result, &Cache::result) > 0) continue;
@@ -168,6 +170,11 @@ void add_copied_caches(const ir::Function& given, Plan& plan) {
 }
 
 }  // namespace
+
+bool Plan::is_fast(const Kernel& kernel) const {
+  const auto decides = [&](const ir::NodePtr& node) { return extent_sources.contains(node.get()); };
+  return fast && std::ranges::none_of(kernel.nodes, decides);
+}
 
 Value Plan::home_of(const Value& value) const {
   for (const auto* homes : {&overwritten, &tables}) {

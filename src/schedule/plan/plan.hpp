@@ -25,7 +25,11 @@ struct Plan {
   std::unordered_map<Value, Cache> cache_updates;
   /// Each temporary that an update changes in place, and the last update of that memory.
   std::unordered_map<Value, Value> tables;
+  /// As in `Options`; but it does not hold for the kernels that compute these nodes.
+  bool fast = false;
+  std::unordered_set<const ir::Node*> extent_sources;
 
+  [[nodiscard]] bool is_fast(const Kernel& kernel) const;
   /// The value whose memory a stored one has, which may be itself.
   [[nodiscard]] Value home_of(const Value& value) const;
 };

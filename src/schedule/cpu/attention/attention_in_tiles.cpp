@@ -12,8 +12,8 @@ constexpr std::int64_t least_rounded_width = 16;
 /// So does one of fewer queries, which share the rounding of each key and value.
 constexpr std::int64_t least_rounded_queries = 24;
 
-bool is_worth_rounding(const Library& library, const AttentionHead& head, const Expr& width) {
-  return library.is_fast() && integer_dots(library.target()).i16_speed > 1 &&
+bool is_worth_rounding(const KernelWriter& writer, const AttentionHead& head, const Expr& width) {
+  return writer.is_fast() && integer_dots(writer.library.target()).i16_speed > 1 &&
          !prove_less(width, least_rounded_width) &&
          !prove_less(head.queries * head.group, least_rounded_queries);
 }
@@ -27,7 +27,7 @@ AttentionInTiles::AttentionInTiles(KernelWriter& writer, const AttentionHead& he
       panels_(writer),
       // A weight of zero must keep a value from the queries that do not see it.
       block_(writer, head, panels_,
-             hides_values(head.op) || is_worth_rounding(writer.library, head, head.features)),
+             hides_values(head.op) || is_worth_rounding(writer, head, head.features)),
       scorer_(writer, head, panels_),
       feature_height_(panels_.height_for(head.features)),
       query_rows_(writer.on_host(in_whole(head.width, panels_.lanes))),
@@ -38,10 +38,10 @@ AttentionInTiles::AttentionInTiles(KernelWriter& writer, const AttentionHead& he
       totals_(panels_.allocate_for_each(DType::f32, 1)),
       scores_(panels_.allocate(DType::f32, block_keys)),
       rows_(writer.scratch(DType::f32, max(query_rows_, sum_rows_) * panels_.lanes)) {
-  if (is_worth_rounding(writer.library, head, head.width) && RoundedKeys::suits(head)) {
+  if (is_worth_rounding(writer, head, head.width) && RoundedKeys::suits(head)) {
     rounded_keys_.emplace(writer, head, panels_, block_);
   }
-  if (is_worth_rounding(writer.library, head, head.features)) {
+  if (is_worth_rounding(writer, head, head.features)) {
     rounded_values_.emplace(writer, head, panels_, block_);
   }
 }

@@ -20,8 +20,8 @@ inline Register least_score(loop::Builder& builder, int lanes = 1) {
 /// `exp(score - greatest)`.
 inline Register softmax_weight(KernelWriter& writer, Register score, Register greatest) {
   const Register excess = writer.builder.binary(BinaryOp::sub, score, greatest);
-  return writer.library.is_fast() ? emit_rough_exp_of_negative(writer.builder, excess)
-                                  : emit_exp_of_negative(writer.builder, excess);
+  return writer.is_fast() ? emit_rough_exp_of_negative(writer.builder, excess)
+                          : emit_exp_of_negative(writer.builder, excess);
 }
 
 }  // namespace plait::schedule::cpu

@@ -280,6 +280,15 @@ def test_int8_activations_add_little_error(command, kind, case):
     assert 0 < relative(rounded, exact) < 0.01
 
 
+@pytest.mark.parametrize("kind", ["int8", "int4"])
+@pytest.mark.parametrize("magnitude", [1e-30, 1e8, 1e37])
+def test_int8_activations_suit_weights_of_any_magnitude(command, kind, magnitude):
+    w, x = normal(32, 48) * magnitude, normal(3, 32) / 100
+    convert(command, model_of(ROWS, "out = MatMul(x, w)", {"w": w}), kind, "--activations", "int8")
+    [y] = plait.InferenceSession("m.plait").run(None, {"x": x})
+    assert relative(y, x.astype("f8") @ w) < {"int8": 0.02, "int4": 0.1}[kind]
+
+
 def test_int4_keeps_what_is_not_finite_and_holds_zeros(command):
     weights = {name: normal(32, 32) for name in ("nan", "infinite", "dead")}
     for w, value in zip(weights.values(), (np.nan, np.inf, 0), strict=True):

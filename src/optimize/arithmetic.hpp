@@ -16,6 +16,8 @@ struct Arithmetic {
   bool fast = false;
   /// A limit on the terms of a block of i16, for a product whose error counts more than others'.
   std::optional<std::int64_t> longest_block = std::nullopt;
+  /// Whether the weights are too uneven for i16 as they are. See balance_factors.hpp.
+  bool balances = false;
 };
 
 }  // namespace plait::optimize

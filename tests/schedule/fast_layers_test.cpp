@@ -186,7 +186,8 @@ TEST_F(FastLayers, WhatIsRoundedToTheLengthOfAResultStaysInF32) {
   const auto length_from = [&](const Value& x) {
     return t.extent_from(cast(reduce(BinaryOp::add, x, {0, 1}), i64), 1000);
   };
-  const auto scores = [&] { return linear(input({t.size(0), 128}), 128); };
+  // Without the tanh each product would stay in f32 anyway, as one that is truncated.
+  const auto scores = [&] { return unary(UnaryOp::tanh, linear(input({t.size(0), 128}), 128)); };
   result(linear(input({t.size(0), 128}), 128));
   t.result(ir::iota(length_from(unary(UnaryOp::ceil, scores()))));
   // A count does not shift what follows, and nor does a bound that no result has.

@@ -43,8 +43,8 @@ auto stored_fields(Of<optimize::UnpackStep> auto& step) {
 }
 auto stored_fields(Of<ir::Fact> auto& fact) {
   auto& [position, question, answer] = fact;
-  auto& [kind, width] = question;
-  return std::tie(position, kind, width, answer);
+  auto& [kind, width, axis] = question;
+  return std::tie(position, kind, width, axis, answer);
 }
 auto stored_fields(Of<Compiled> auto& compiled) {
   auto& [parameters, result_types, schedule, code, gpu] = compiled;

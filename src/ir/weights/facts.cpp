@@ -15,6 +15,11 @@ constexpr int large_pair = 170;
 constexpr double most_steps_with_large_pairs = 0.2;
 constexpr std::int64_t sampled_pairs = 4096;
 
+/// Of each slice.
+constexpr std::int64_t sampled_elements = 12;
+/// How many times the usual error a block's one scale may give, with the least suitable partner.
+constexpr double most_unevenness = 8;
+
 FactScope*& innermost_fact_scope() {
   thread_local FactScope* scope = nullptr;
   return scope;
@@ -53,6 +58,32 @@ bool has_few_large_pairs(std::span<const std::int8_t> bytes, int width) {
   return count > 0 && 1 - std::pow(1 - large / count, 2 * width) <= most_steps_with_large_pairs;
 }
 
+/// The least suitable partner has the reciprocal sizes. A sample will do, as the limit is rough.
+bool is_even(const Array& array, int axis) {
+  if (array.size() == 0) return true;
+  const std::int64_t slices = array.shape()[axis];
+  const std::int64_t each = array.size() / slices;
+  std::int64_t stride = 1;
+  for (int i = axis + 1; i < std::ssize(array.shape()); ++i) stride *= array.shape()[i];
+  std::vector<double> sizes(slices);
+  const std::int64_t spacing = (each / sampled_elements) | 1;
+  for (std::int64_t i = 0; i < each; i += spacing) {
+    const std::int64_t first = i / stride * stride * slices + i % stride;
+    for (std::int64_t slice = 0; slice < slices; ++slice) {
+      const double x = element(array, first + slice * stride).to_double();
+      sizes[slice] = std::max(sizes[slice], std::abs(x));
+    }
+  }
+  std::erase(sizes, 0.0);
+  double squares = 0;
+  double reciprocals = 0;
+  for (const double size : sizes) {
+    squares += size * size;
+    reciprocals += 1 / (size * size);
+  }
+  return std::sqrt(squares * reciprocals) <= most_unevenness * static_cast<double>(sizes.size());
+}
+
 }  // namespace
 
 bool is_stored(const Value& x) { return x.as<Weight>() != nullptr || x.as<Constant>() != nullptr; }
@@ -66,6 +97,7 @@ bool Question::answer_for(const Array& elements) const {
     case Kind::fits_bf16: return elements.dtype() == DType::f32 && fits_bf16(elements);
     case Kind::has_few_large_pairs:
       return elements.dtype() == DType::i8 && has_few_large_pairs(bytes_of(elements), width);
+    case Kind::is_even: return is_even(elements, axis);
   }
   return false;
 }

@@ -25,10 +25,13 @@ struct Question {
     fits_bf16,
     /// Of i8: whether few steps of panels `width` wide have a pair that may saturate an i16.
     has_few_large_pairs,
+    /// Whether the slices along `axis` are of similar sizes, but for any that are zeros.
+    is_even,
   };
 
   Kind kind = Kind::is_all_zeros;
   int width = 0;
+  int axis = 0;
 
   [[nodiscard]] bool answer_for(const Array& elements) const;
   bool operator==(const Question&) const = default;

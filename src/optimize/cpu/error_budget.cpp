@@ -9,6 +9,7 @@
 #include "ir/packed/factors.hpp"
 #include "ir/packed/panels.hpp"
 #include "ir/packed/winograd.hpp"
+#include "optimize/cpu/sensitive_products.hpp"
 
 namespace plait::optimize {
 namespace {
@@ -115,6 +116,7 @@ bool multiplies_large_tiles(const ir::Node* product) {
 ErrorBudget::ErrorBudget(const ir::Function& f, const Arithmetic& allowed) : allowed_(allowed) {
   if (!allowed.fast) return;
   in_f32_ = extent_sources(f);
+  in_f32_.merge(sensitive_products(f));
   Products products;
   for (const ir::NodePtr& node : f.nodes()) {
     if (is_product(*node) && !in_f32_.contains(node.get())) products.push_back(node.get());

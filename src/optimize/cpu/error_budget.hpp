@@ -12,8 +12,8 @@ namespace plait::optimize {
 ///
 /// - the smallest products, as far as they are a hundredth of the work of all;
 /// - those on the latent rows of a generator, such as a vocoder, which makes over a hundred of
-/// each.
-///   It magnifies their errors tens of times, and most of its work comes later;
+///   each. It magnifies their errors tens of times, and most of its work comes later;
+/// - those that give indices, phases or spectra, which `sensitive_products` finds;
 /// - the products, branches and loops whose results are rounded to an extent of a result.
 ///
 /// Winograd's F(4x4) magnifies errors fivefold. So the more such layers there are, the shorter are

@@ -4,6 +4,7 @@
 #include "ir/control/control.hpp"
 #include "ir/packed/panels.hpp"
 #include "optimize/cpu/error_budget.hpp"
+#include "optimize/quantized/balance_factors.hpp"
 #include "optimize/quantized/chosen_weights.hpp"
 #include "optimize/quantized/decompose_quantized.hpp"
 #include "optimize/quantized/dequantized.hpp"
@@ -78,7 +79,6 @@ ir::Function pack_in_one_region(const ir::Function& f, const Arithmetic& all) {
   return rewrite::rebuild(
       f, [&](const ir::NodePtr& node, const ir::Node& original) -> std::vector<Value> {
         if (!is_product(*node)) return results_of(node);
-        const Arithmetic arithmetic = budget.arithmetic_of(original);
         const ir::Type& type = node->types().front();
         const auto operand = [&](int i) {
           const Value& x = node->operands()[i];
@@ -87,6 +87,10 @@ ir::Function pack_in_one_region(const ir::Function& f, const Arithmetic& all) {
         const auto is_constant = [&](int i) {
           return constants.contains(original.operands()[i].node.get());
         };
+        const int weights = is_constant(1) ? 1 : 0;
+        Arithmetic arithmetic = budget.arithmetic_of(original);
+        arithmetic.balances =
+            arithmetic.fast && is_constant(weights) && has_uneven_weights(original, weights);
 
         const auto* op = node->as<ir::Contract>();
         const Value sums =

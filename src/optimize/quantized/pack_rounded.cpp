@@ -5,6 +5,7 @@
 
 #include "ir/build.hpp"
 #include "ir/packed/rounded_blocks.hpp"
+#include "optimize/quantized/balance_factors.hpp"
 #include "optimize/quantized/pack_factors.hpp"
 #include "target/integer_dots.hpp"
 
@@ -111,8 +112,12 @@ std::optional<Value> product_in_i16(const Factors& factors, bool is_stored,
   const Factors arranged = factors.with_depth_last();
   const std::int64_t size = choose_block_size(arranged.right.shape()[arranged.depth_axes().back()],
                                               arithmetic.longest_block.value_or(ir::largest_block));
-  Factors rounded = arranged.with_depth_multiple_of(size);
-  if (!is_faster_in_i16(arranged, rounded, size, is_stored, target)) return std::nullopt;
+  if (!is_faster_in_i16(arranged, arranged.with_depth_multiple_of(size), size, is_stored, target)) {
+    return std::nullopt;
+  }
+  const Factors balanced =
+      arithmetic.balances ? with_balanced_depth(arranged, is_stored) : arranged;
+  Factors rounded = balanced.with_depth_multiple_of(size);
   rounded.left = ir::through_rounded_blocks(rounded.left, {DType::i16, size}, rounded.left.shape());
   rounded.right = through_rounded_panels(rounded.right, layout_for(rounded, target), size);
   return rounded.product();

@@ -199,6 +199,7 @@ EDITS = [
     (f"{CLAMP}.attributes.body", 1, "function 1 is not defined before this one"),
     (f"{CLAMP}.attributes.body", None, 'body ("clamp"): expected an integer, but found null'),
     (f"{CLAMP}.attributes.kind", "from_panels", "internal to the compiler"),
+    (f"{CLAMP}.attributes.kind", "round_blocks", "internal to the compiler"),
     (f"{CLAMP}.attributes.axes", [2], "the first operand has no axis 2"),
     ("functions.0.results", [9], "functions[0].results[0]: node 9 is not defined"),
     ("functions.1.binders", [1], "functions[1].binders[0]: this node binds no symbol"),

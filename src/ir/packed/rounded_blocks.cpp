@@ -10,7 +10,6 @@
 namespace plait::ir {
 namespace {
 
-constexpr const char* rounding_kind = "round_blocks";
 constexpr const char* rounded_blocks_kind = "from_rounded_blocks";
 constexpr const char* rounded_panels_kind = "from_rounded_panels";
 

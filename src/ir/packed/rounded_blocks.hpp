@@ -41,6 +41,8 @@ struct Rounding {
   bool operator==(const Rounding&) const = default;
 };
 
+inline constexpr const char* rounding_kind = "round_blocks";
+
 /// The codes, which have the shape of `x`; the f32 scales; and perhaps the i32 totals. These are
 /// the results of one composite, which the kernel that computes `x` may take as its epilogue.
 std::vector<Value> round_blocks(const Value& x, const Rounding& rounding);

@@ -11,8 +11,7 @@ namespace plait::optimize {
 ///     x @ w   becomes   x @ from_panels(pack(w))
 ///
 /// A product of a vector and a run-time matrix becomes a plain reduction, since packing would cost
-/// as much as the product. Unless `precise`, the left operand is rounded to 8 bits where quantized
-/// weights allow that.
+/// as much as the product. Operands are rounded to integers as far as `arithmetic` allows.
 ir::Function pack_operands(const ir::Function& f, const Arithmetic& arithmetic);
 
 }  // namespace plait::optimize

@@ -9,9 +9,9 @@ namespace plait::optimize {
 /// With `Q` for `quantize` and `DQ` for `dequantize`, each with one zero point:
 ///
 ///     DQ(Q(x)) + y      keeps the rounded x in a float, as nothing else reads its codes
-///     DQ(Q(x))          has codes of `preferred`, i8 or u8, which the dot product takes as they
-///     are max_pool(DQ(c))   becomes   DQ(max_pool(c)) Q(x)              clamps first, so that one
-///     addition rounds, and adds the zero point to bytes
+///     DQ(Q(x))          has codes of `preferred`, i8 or u8, as the dot product takes them
+///     max_pool(DQ(c))   becomes DQ(max_pool(c))
+///     Q(x)              clamps first, so that one addition rounds and adds the zero point
 ir::Function shorten_rounding(const ir::Function& f, DType preferred, rewrite::Control& control);
 
 }  // namespace plait::optimize

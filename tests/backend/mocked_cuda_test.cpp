@@ -108,6 +108,7 @@ TEST_F(MockedCuda, TrainingStateStaysOnTheDevice) {
 TEST_F(MockedCuda, TF32IsUsedOnlyOnRequest) {
   for (const auto& [options, expected] : {std::pair{CompileOptions{}, 0},
                                           {{.tf32 = true}, 1},
+                                          {{.fast = true}, 1},
                                           {{.precise = true, .tf32 = true}, 0}}) {
     counted("TF32 products");
     counted("f32 products");

@@ -165,6 +165,19 @@ TEST_F(Rounded, SumsByCodesHaveTheBitsOfTheirDefinition) {
   }
 }
 
+TEST_F(Rounded, HugeScalesOfCodesDoNotOverflow) {
+  Array scales = noise({40, 2});
+  for (float& scale : floats_of(scales)) scale *= 1e35F;
+  const Value w = ir::make(ir::Dequantize{"u4", 64, 1, 32, 8},
+                           {ir::constant(sample(u8, {40, 32}, {}, random)), ir::constant(scales)});
+  const Value x = ir::parameter("x", {f32, {3, 64}});
+  const Value y = matmul(x, permute(w, {1, 0}));
+  Array rows = noise({3, 64});
+  for (float& element : floats_of(rows)) element *= 1e-3F;
+  EXPECT_EQ(difference(run({{x}, {y}}, {}, rows), interpreted(x, y, rows), {.of_largest = 1e-5}),
+            "");
+}
+
 TEST_F(Rounded, ParallelBlocksDoNotOverflow) {
   // Equal vectors reach Cauchy-Schwarz's bound, and a lone element the largest code.
   Array x = noise({4, 256});

@@ -1,7 +1,12 @@
 // The arguments of jit that are packed once.
 
+#include <gmock/gmock.h>
+
+#include <algorithm>
 #include <thread>
 
+#include "backend/llvm/backend.hpp"
+#include "target/integer_dots.hpp"
 #include "tensor/fixture.hpp"
 #include "tensor/lazy/history.hpp"
 
@@ -58,6 +63,20 @@ struct PackedArguments : On<Device::cpu> {
   Tensor first = whole_numbers(1);
   Tensor second = whole_numbers(2);
 };
+
+TEST_F(PackedArguments, UnderFastTheyArePackedAsIntegers) {
+  if (integer_dots(backend::host_target()).i16_speed <= 1) return expect_right(first, second);
+  const CompileOptions before = tensor_options();
+  const Floats exact = floats(f(x, first, second));
+  set_tensor_options({.fast = true});
+  Floats rounded;
+  for (int i = 0; i < 3; ++i) rounded = floats(f(x, first, second));
+  set_tensor_options(before);
+  EXPECT_NE(rounded, exact);
+  EXPECT_THAT(rounded,
+              testing::Pointwise(testing::FloatNear(3e-4F * std::ranges::max(exact)), exact));
+  expect_right(first, second);
+}
 
 TEST_F(PackedArguments, WeightsThatComeAgainArePackedOnceAndTheInputIsNot) {
   for (int i = 0; i < 3; ++i) expect_right(first, second);

@@ -6,6 +6,7 @@
 
 #include "ir/build.hpp"
 #include "ir/decomposable/dequantize.hpp"
+#include "ir/function.hpp"
 #include "ir/packed/quantized_panels.hpp"
 #include "ir/packed/rounded_blocks.hpp"
 #include "ir/weights/facts.hpp"
@@ -59,6 +60,16 @@ Value in_fewest_bytes(const Value& table) {
   while (is_view(source->node->op())) source = &source->operand(0);
   const bool fits = table.dtype() == DType::f32 && ask(*source, {ir::Question::Kind::fits_bf16});
   return fits ? cast(table, DType::bf16) : table;
+}
+
+/// A block's integer sum meets the weights' scale before the activations', and might overflow.
+bool has_extreme_entries(const Value& table) {
+  const ir::Function behind({}, {table});
+  return std::ranges::any_of(behind.nodes(), [](const ir::NodePtr& node) {
+    const Value x = {node, 0};
+    return is_stored(x) && is_float(x.dtype()) && x.dtype() != DType::f16 &&
+           !ask(x, {ir::Question::Kind::is_moderate});
+  });
 }
 
 /// The integers to which activations are rounded beside these codes: bytes where `target` can
@@ -231,6 +242,7 @@ std::optional<Value> product_by_rounding(const Factors& factors, const Dequantiz
                           (arithmetic.fast && std::holds_alternative<ir::Contract>(factors.op));
   const std::optional<DType> dtype = activation_dtype(*weights.format, arithmetic.target);
   if (!is_allowed || arithmetic.precise || !dtype) return std::nullopt;
+  if (std::ranges::any_of(weights.tables, has_extreme_entries)) return std::nullopt;
   const auto contraction = as_contraction(factors, weights, arithmetic.target);
   return contraction ? contraction->product_by_rounding(*dtype) : std::nullopt;
 }

@@ -11,7 +11,6 @@
 #include "formats/unique_names.hpp"
 #include "ir/build.hpp"
 #include "ir/packed/panels.hpp"
-#include "ir/weights/facts.hpp"
 #include "rewrite/rebuild.hpp"
 #include "transform/narrow/int4_blocks.hpp"
 
@@ -67,19 +66,10 @@ std::vector<ir::Value> with_f32_weights(const ir::NodePtr& product) {
   return {cast(ir::make(product->op(), operands), dtype)};
 }
 
-/// A block's integer sum meets the weights' scale before the activations', however small that is.
-/// So a huge one would overflow where the result need not.
-bool suits_int8_activations(const ir::Node& node) {
-  if (node.as<ir::Dequantize>() == nullptr) return false;
-  const ir::Value* scales = &node.operands()[1];
-  while (is_view(scales->node->op())) scales = &scales->operand(0);
-  return !is_stored(*scales) || ask(*scales, {ir::Question::Kind::is_moderate});
-}
-
 ir::Function with_int8_activations(const ir::Function& f) {
   return rewrite::rebuild_deeply(
       f, [&](const ir::NodePtr& node, const ir::NodePtr& /*original*/, ir::Effects& /*effects*/) {
-        if (!suits_int8_activations(*node)) return results_of(node);
+        if (node->as<ir::Dequantize>() == nullptr) return results_of(node);
         ir::Dequantize op = *node->as<ir::Dequantize>();
         op.activation_bits = 8;
         return std::vector{ir::make(op, node->operands())};

@@ -126,7 +126,7 @@ std::vector<OpCase> reduction_cases() {
        {{3, 5, 37}, {4, 9, 2}, {1, 1, 1}},
        softmaxes_of_extremes},
       {"standardize", float_dtypes(), blocks, norms},
-      {"standardize_wide", only_f32(), {{2, 5, 530}}, norms},
+      {"standardize_wide", only_f32(), {{2, 5, 530}, {1, 2, 70}}, norms},
       {"layer_norm", only_f32(), {{67, 384}, {1, 37}, {0, 8}, {11, 530}}, layer_norm},
   };
 }

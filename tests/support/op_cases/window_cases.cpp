@@ -180,7 +180,7 @@ std::vector<OpCase> window_cases() {
       {"conv_odd_windows", only_f32(), images, odd_windows},
       {"conv_grouped", two, images, grouped},
       {"conv_deep", {DType::f32, DType::f16}, few, deep},
-      {"conv_several_tiles", only_f32(), {{2, 19, 9}, {1, 2, 26}}, several_tiles},
+      {"conv_several_tiles", only_f32(), {{2, 19, 9}, {1, 2, 26}, {1, 1, 2}}, several_tiles},
       {"conv_few_features", only_f32(), {{2, 45}, {1, 1}, {0, 3}, {2, 0}}, few_features},
       {"conv_epilogues", {DType::f32, DType::i32}, images, window_epilogues},
       {"conv_channels_first", only_f32(), images, channels_first},

@@ -57,7 +57,7 @@ def test_version_and_help_go_to_standard_output(command):
         "",
         "frobnicate dense.onnx",
         "run",
-        "run dense.onnx --fast",
+        "run dense.onnx --quick",
         "run dense.onnx -i features.npy",
         "run dense.onnx feed.npz",
         "run dense.onnx --threads -1",

@@ -92,7 +92,9 @@ def text_model():
 @pytest.mark.usefixtures("command")
 @pytest.mark.parametrize("page", COMMANDS)
 def test_the_commands_of_a_page_succeed(page):
-    onnx.save(text_model() if page == "cli" else onnx.load(CLASSIFIER), "model.onnx")
+    onnx.save(
+        text_model() if page in ("cli", "quantization") else onnx.load(CLASSIFIER), "model.onnx"
+    )
     shutil.copy(CLASSIFIER, "classifier.onnx")
     shutil.copytree(ROOT / "tests/cases/models/relu_clip_merge", "cases/one")
     Path("main.c").write_text(samples("c")["standalone_1"])

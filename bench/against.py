@@ -15,10 +15,9 @@ from pathlib import Path
 
 import onnx
 
-from compare import BUILD
 from harness.contestants import Contestant, converted, enter, save_feed, started
 from harness.settings import Settings
-from harness.workers import Worker, medians, race, speedups, start_worker
+from harness.workers import BUILD, Worker, medians, race, speedups, start_worker
 from inference import attention, small_call
 from inference.suite import LARGE_BATCH
 from models.cases import NARROW_DECODING, QUANTIZED, SUITE, Case

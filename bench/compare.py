@@ -21,11 +21,11 @@ from harness.report import as_tables
 from harness.results import Results, Row, load, save
 from harness.runtimes import PEERS, openvino_precision
 from harness.settings import Settings
+from harness.workers import BUILD
 from models import gguf
 from parts import PARTS, Measurement
 from prepare import framework_versions
 
-BUILD = Path(__file__).resolve().parent.parent / "build"
 MODEL_NAMES = list(dict.fromkeys(name for part in PARTS.values() for name in part))
 PARTS_HELP = "default: all; with none, it prints all that the JSON file holds"
 QUICK = {

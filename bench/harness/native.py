@@ -2,8 +2,10 @@
 
 import ctypes
 import os
+import re
 import subprocess
 import tempfile
+import zlib
 from functools import cache
 from pathlib import Path
 
@@ -13,14 +15,23 @@ SOURCES = Path(__file__).resolve().parents[1] / "native"
 FLAGS = ("-std=c++20", "-O2", "-ffp-contract=fast", "-pthread", "-shared", "-fPIC")
 
 
+def processor_flags() -> list[str]:
+    """What `-march=native` goes by."""
+    return re.findall(r"^(?:flags|Features).*", Path("/proc/cpuinfo").read_text(), re.MULTILINE)[:1]
+
+
 @cache
 def build(name: str, *flags: str) -> Path:
-    """The library takes its place in one step, as another process may have the last one loaded."""
-    library = cache_folder() / f"{name}.so"
+    """The library takes its place in one step, as another process may be building it too."""
+    source = SOURCES / f"{name}.cpp"
+    recipe = repr((source.read_text(), FLAGS, flags, processor_flags()))
+    library = cache_folder() / f"{name}-{zlib.crc32(recipe.encode()):08x}.so"
+    if library.exists():
+        return library
     with tempfile.TemporaryDirectory(dir=library.parent) as staging:
         made = Path(staging, library.name)
         compiler = os.environ.get("CXX", "c++")
-        subprocess.run([compiler, *FLAGS, *flags, SOURCES / f"{name}.cpp", "-o", made], check=True)
+        subprocess.run([compiler, *FLAGS, *flags, source, "-o", made], check=True)
         return made.replace(library)
 
 

@@ -47,15 +47,20 @@ def open_session(runtime: str, path: Path, threads: int) -> Runner:
 
 
 @cache
+def openvino_core() -> Any:
+    return library("openvino").Core()
+
+
+@cache
 def openvino_precision() -> str:
     """Its default on this CPU: "bf16" where that has instructions for it."""
-    hint = library("openvino").Core().get_property("CPU", "INFERENCE_PRECISION_HINT")
+    hint = openvino_core().get_property("CPU", "INFERENCE_PRECISION_HINT")
     return str(hint.get_type_name())
 
 
 def compile_openvino(runtime: str, path: Path, threads: int, only_feed: Feed | None = None) -> Any:
     """Fixes the shapes to those of `only_feed`, as OpenVINO's manual advises for speed."""
-    core = library("openvino").Core()
+    core = openvino_core()
     model = core.read_model(path)
     if only_feed:
         model.reshape({name: list(array.shape) for name, array in only_feed.items()})

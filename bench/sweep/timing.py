@@ -1,0 +1,45 @@
+"""Times calls that share a process."""
+
+import math
+import time
+from collections.abc import Mapping
+
+from harness.timing import Call
+
+ROUNDS = 3
+# One that is so many times slower than the fastest of its rivals gets no further round, if a call
+# of it outlasts a turn.
+HOPELESS = 3
+POLL_SECONDS = 1e-3
+LONGEST_SPIN_SECONDS = 0.2
+
+
+def least_time(call: Call, seconds: float) -> float:
+    least = math.inf
+    end = time.perf_counter() + seconds
+    while (start := time.perf_counter()) < end or least == math.inf:
+        call()
+        least = min(least, time.perf_counter() - start)
+    return least
+
+
+def wait_for_spinning_threads() -> None:
+    """A runtime's workers spin for a while after a call, and would take the next one's cores."""
+    for _ in range(round(LONGEST_SPIN_SECONDS / POLL_SECONDS)):
+        used = time.process_time()
+        time.sleep(POLL_SECONDS)
+        if time.process_time() - used < POLL_SECONDS / 4:
+            return
+
+
+def least_times(calls: Mapping[str, Call], seconds: float, threads: int) -> dict[str, float]:
+    """They take turns, for about `seconds` each in all."""
+    least = dict.fromkeys(calls, math.inf)
+    for round_number in range(ROUNDS):
+        for name, call in calls.items():
+            if round_number > 0 and least[name] > max(seconds, HOPELESS * min(least.values())):
+                continue
+            least[name] = min(least[name], least_time(call, seconds / ROUNDS))
+            if threads > 1:
+                wait_for_spinning_threads()
+    return least

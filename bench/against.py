@@ -20,7 +20,7 @@ from harness.settings import Settings
 from harness.workers import BUILD, Worker, medians, race, speedups, start_worker
 from inference import attention, small_call
 from inference.suite import LARGE_BATCH
-from models.cases import NARROW_DECODING, QUANTIZED, SUITE, Case
+from models.cases import CORE, NARROW_DECODING, QUANTIZED, SUITE, Case
 from models.inputs import noise
 from training.steps import TITLES
 
@@ -75,7 +75,7 @@ ROWS: dict[str, Start] = {
     **{f"train-{network}": partial(training_step, network) for network in TITLES},
     "small-call": perceptron,
     **{f"attention-{length}": partial(attention_layer, length) for length in attention.LENGTHS},
-    **{f"batch-{case.name}": partial(model, case.at_batch(LARGE_BATCH)) for case in SUITE},
+    **{f"batch-{case.name}": partial(model, case.at_batch(LARGE_BATCH)) for case in CORE},
 }
 
 

@@ -15,7 +15,7 @@ from huggingface_hub import hf_hub_download
 
 from harness.agreement import TOLERANCE, relative_error
 from models.catalog import EXPORTERS, MODELS, Converted, Exported, Model, Published
-from models.inputs import BATCH, Inputs
+from models.inputs import Inputs
 from models.networks import Network, batch_norms, build, example
 
 # ONNX Runtime is imported where it is used. Before conda-forge's PyTorch, it would load a
@@ -23,13 +23,14 @@ from models.networks import Network, batch_norms, build, example
 
 
 def export_torchscript(network: Network, inputs: Inputs, path: Path) -> None:
+    output_axes = dict.fromkeys(network.output_names, network.output_axes)
     torch.onnx.export(
         network,
         example(inputs),
         path,
         input_names=list(inputs.dynamic_axes),
         output_names=list(network.output_names),
-        dynamic_axes={**inputs.dynamic_axes, **dict.fromkeys(network.output_names, BATCH)},
+        dynamic_axes={**inputs.dynamic_axes, **output_axes},
         dynamo=False,
     )
 

@@ -8,7 +8,7 @@ from harness.settings import Settings
 from inference import attention, generation, matmul, suite
 from inference.small_call import measure_call
 from inference.startup import measure_startup
-from models.cases import EXPORTED, NARROW_DECODING, ONE_FOR_EACH_FILE, QUANTIZED, SUITE, Case
+from models.cases import CORE, EXPORTED, NARROW_DECODING, ONE_FOR_EACH_FILE, QUANTIZED, SUITE, Case
 from models.int4_decoders import INT4_DECODERS
 from training import ranks, steps
 
@@ -31,7 +31,8 @@ SUITE_CONTESTS = for_each(SUITE, suite.measure_suite)
 # For each part, its measurements under their models' names.
 PARTS: dict[str, dict[str, Measurement]] = {
     "suite": SUITE_CONTESTS,
-    "fast": SUITE_CONTESTS | for_each_network(steps.measure_fast_training),
+    "fast": {case.name: SUITE_CONTESTS[case.name] for case in CORE}
+    | for_each_network(steps.measure_fast_training),
     "int8": for_each(QUANTIZED, suite.measure_quantized),
     "weights": for_each([NARROW_DECODING], suite.measure_narrow_weights),
     "generation": {
@@ -53,7 +54,7 @@ PARTS: dict[str, dict[str, Measurement]] = {
     },
     "causal": {"causal-attention": attention.measure_causal},
     "shapes": for_each(SUITE, suite.measure_shapes),
-    "batch": for_each(SUITE, suite.measure_batch),
+    "batch": for_each(CORE, suite.measure_batch),
     "bits": for_each(SUITE, suite.measure_bits),
     "standalone": for_each(EXPORTED, suite.measure_standalone),
     "matmul": {"matmul": matmul.measure_matmul},

@@ -18,7 +18,11 @@ RUNTIMES = {"cold": "plait", "cached": "plait", REFERENCE: REFERENCE}
 
 
 def measure_startup(settings: Settings, case: Case) -> Iterator[Row]:
-    threads = max(settings.threads)
+    for threads in settings.threads:
+        yield startup_row(settings, case, threads)
+
+
+def startup_row(settings: Settings, case: Case, threads: int) -> Row:
     megabytes: Turns = defaultdict(list)
 
     def first_result(name: str, cache: Path) -> float:
@@ -34,4 +38,4 @@ def measure_startup(settings: Settings, case: Case) -> Iterator[Row]:
             name: partial(first_result, name, Path(folder, "cache")) for name in RUNTIMES
         }
         turns = take_turns(contestants, settings.seconds / len(contestants))
-    yield Row("startup", case.title, threads, medians(turns), megabytes=medians(megabytes))
+    return Row("startup", case.title, threads, medians(turns), megabytes=medians(megabytes))

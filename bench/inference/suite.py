@@ -13,7 +13,7 @@ from harness.results import Row
 from harness.runtimes import FAST, OPENVINO_DEFAULT, PEERS, REFERENCE, openvino_precision
 from harness.settings import Settings
 from inference.exported import export
-from models.cases import Case
+from models.cases import CORE, Case
 from models.catalog import MODELS, Converted
 
 LARGE_BATCH = 8
@@ -27,16 +27,19 @@ def plait_and(peers: Sequence[str], settings: Settings, case: Case) -> dict[str,
 
 
 def measure_suite(settings: Settings, case: Case) -> Iterator[Row]:
-    """One contest gives a row for f32 and a row for `fast`."""
-    contestants = plait_and([*PEERS, FAST], settings, case)
+    """One contest gives a row for f32 and, for a model of the core, a row for `fast`."""
+    contestants = plait_and(PEERS, settings, case)
     default = "openvino" if openvino_precision() == "f32" else f"openvino-{openvino_precision()}"
-    contestants.setdefault(default, enter(settings, OPENVINO_DEFAULT, case))
+    if case in CORE:
+        contestants[FAST] = enter(settings, FAST, case)
+        contestants.setdefault(default, enter(settings, OPENVINO_DEFAULT, case))
     for threads in settings.threads:
         outcome = contest(settings, contestants, threads)
         yield outcome.among("plait", *PEERS).row("suite", case.title)
-        yield outcome.among(FAST, "plait", REFERENCE, default).row(
-            "fast", case.title, limit=FAST_TOLERANCE, norm=euclidean, exempt=[default]
-        )
+        if case in CORE:
+            yield outcome.among(FAST, "plait", REFERENCE, default).row(
+                "fast", case.title, limit=FAST_TOLERANCE, norm=euclidean, exempt=[default]
+            )
 
 
 def measure_quantized(settings: Settings, case: Case) -> Iterator[Row]:

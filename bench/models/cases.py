@@ -27,7 +27,8 @@ def case(name: str, title: str, model: str = "", **size: int) -> Case:
 
 DECODING = case("distilgpt2-decode", "distilgpt2, decoding", "distilgpt2", sequence=1, past=128)
 
-SUITE = (
+# These are also timed with `fast`, and at a larger batch.
+CORE = (
     case("resnet18", "ResNet-18"),
     case("resnet50", "ResNet-50"),
     case("mobilenetv2", "MobileNetV2"),
@@ -43,6 +44,21 @@ SUITE = (
     DECODING,
     case("t5", "T5-small", sequence=128, target=32),
     case("lstm", "LSTM", sequence=128),
+)
+
+SUITE = (
+    *CORE,
+    case("convnext", "ConvNeXt-tiny"),
+    case("swin", "Swin-tiny"),
+    case("deeplab", "DeepLabV3, 512 by 512", height=512, width=512),
+    case("unet", "U-Net, 192 by 256", height=192, width=256),
+    case("unet3d", "3-D U-Net", slices=32, rows=64, columns=64),
+    case("ssdlite", "SSDlite", height=480, width=640),
+    case("faster-rcnn", "Faster R-CNN", height=480, width=640),
+    case("espcn", "ESPCN, 360p", height=360, width=640),
+    case("edsr", "EDSR, 96 by 128", height=96, width=128),
+    case("hifi-gan", "HiFi-GAN, 200 frames", sequence=200),
+    case("dlrm", "DLRM, 256 users", batch=256),
 )
 
 ONE_FOR_EACH_FILE = tuple({each.model.name: each for each in SUITE if not each.decodes}.values())

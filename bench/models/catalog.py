@@ -8,15 +8,15 @@ from harness.cache import cache_folder
 from models import inputs
 
 EXPORTERS = ("torchscript", "dynamo")
+UNTRAINED = ("torchvision", "lstm", "untrained", "untrained detector")
 
 
 @dataclass(frozen=True)
 class Exported:
-    """A PyTorch module, which `networks.py` builds. Torchvision's and the LSTM are untrained."""
+    """A PyTorch module, which `networks.py` builds. The last four kinds are untrained."""
 
     kind: Literal[
         "timm",
-        "torchvision",
         "image classifier",
         "image encoder",
         "text classifier",
@@ -26,7 +26,10 @@ class Exported:
         "speech decoder",
         "language model",
         "translator",
+        "torchvision",
         "lstm",
+        "untrained",
+        "untrained detector",
     ]
     identifier: str
 
@@ -55,13 +58,14 @@ class Model:
 
     @property
     def has_random_weights(self) -> bool:
-        return isinstance(self.source, Exported) and self.source.kind in ("torchvision", "lstm")
+        return isinstance(self.source, Exported) and self.source.kind in UNTRAINED
 
     def exporter_for(self, wanted: str) -> str:
-        """Some models have one file: those not exported, the LSTM, which dynamo unrolls, and T5,
-        whose attention dynamo cannot decompose."""
+        """Some models have one file: those not exported, the LSTM, which dynamo unrolls, T5,
+        whose attention dynamo cannot decompose, and the detectors that torchvision has prepared
+        for TorchScript alone."""
         kind = self.source.kind if isinstance(self.source, Exported) else None
-        has_choice = kind not in (None, "lstm", "translator")
+        has_choice = kind not in (None, "lstm", "translator", "untrained detector")
         return wanted if has_choice else EXPORTERS[0]
 
     def path(self, exporter: str = EXPORTERS[0]) -> Path:
@@ -127,5 +131,16 @@ MODELS = {
             ),
             inputs.PHONEMES,
         ),
+        Model("convnext", Exported("untrained", "convnext"), inputs.IMAGES),
+        Model("swin", Exported("untrained", "swin"), inputs.IMAGES),
+        Model("deeplab", Exported("untrained", "deeplab"), inputs.PICTURES),
+        Model("unet", Exported("untrained", "unet"), inputs.PICTURES),
+        Model("unet3d", Exported("untrained", "unet3d"), inputs.VOLUMES),
+        Model("espcn", Exported("untrained", "espcn"), inputs.PICTURES),
+        Model("edsr", Exported("untrained", "edsr"), inputs.PICTURES),
+        Model("hifi-gan", Exported("untrained", "hifi-gan"), inputs.MEL_FRAMES),
+        Model("dlrm", Exported("untrained", "dlrm"), inputs.USERS),
+        Model("ssdlite", Exported("untrained detector", "ssdlite"), inputs.PHOTOGRAPH),
+        Model("faster-rcnn", Exported("untrained detector", "faster-rcnn"), inputs.PHOTOGRAPH),
     )
 }

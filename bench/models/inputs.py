@@ -26,7 +26,13 @@ TRACED_SIZE = {
     "height": 160,
     "width": 224,
     "samples": 4000,
+    "slices": 16,
+    "rows": 24,
+    "columns": 32,
 }
+
+# A recommender's: its numeric features, its tables, the rows of each, and those that a user has.
+DENSE_FEATURES, TABLES, CATEGORIES, BAG = 13, 26, 10000, 4
 
 
 @dataclass(frozen=True)
@@ -77,14 +83,40 @@ def images(size: Size) -> Feed:
     return {"input": noise(size["batch"], 3, 224, 224)}
 
 
-def padded_images(size: Size) -> Feed:
+def patchwork(batch: int, height: int, width: int) -> NDArray[np.float32]:
     """Patches of colour. On pure noise, a detector amplifies rounding ten times as much."""
-    batch, height, width = size["batch"], size["height"], size["width"]
-    mask = padding_mask(batch, height)[:, :, None] * padding_mask(batch, width)[:, None, :]
     rows, columns = np.ogrid[:height, :width]
     patches = noise(batch, 3, height, width, seed=1)[:, :, rows // 48, columns // 48]
-    pixels = np.where(mask[:, None], patches + noise(*patches.shape) / 8, 0)
-    return {"pixel_values": np.ascontiguousarray(pixels), "pixel_mask": mask}
+    return np.ascontiguousarray(patches + noise(*patches.shape) / 8)
+
+
+def pictures(size: Size) -> Feed:
+    return {"input": patchwork(size["batch"], size["height"], size["width"])}
+
+
+def photograph(size: Size) -> Feed:
+    """One image with no axis for a batch, whose values are mostly from 0 to 1."""
+    return {"image": 0.5 + patchwork(1, size["height"], size["width"])[0] / 4}
+
+
+def padded_images(size: Size) -> Feed:
+    batch, height, width = size["batch"], size["height"], size["width"]
+    mask = padding_mask(batch, height)[:, :, None] * padding_mask(batch, width)[:, None, :]
+    pixels = np.where(mask[:, None], patchwork(batch, height, width), 0)
+    return {"pixel_values": pixels, "pixel_mask": mask}
+
+
+def volumes(size: Size) -> Feed:
+    return {"input": noise(size["batch"], 1, size["slices"], size["rows"], size["columns"])}
+
+
+def mel_frames(size: Size) -> Feed:
+    return {"spectrogram": noise(size["batch"], size["sequence"], 80)}
+
+
+def users(size: Size) -> Feed:
+    sparse = np.random.default_rng(0).integers(0, CATEGORIES, (size["batch"], TABLES, BAG))
+    return {"dense": noise(size["batch"], DENSE_FEATURES), "sparse": sparse}
 
 
 def sentences(size: Size) -> Feed:
@@ -167,6 +199,28 @@ TEXT_SIZES = (
 )
 
 IMAGES = Inputs(images, {"input": BATCH}, BATCH_SIZES)
+PICTURES = Inputs(
+    pictures,
+    {"input": {0: "batch", 2: "height", 3: "width"}},
+    ({"batch": 1, "height": 192, "width": 256}, {"batch": 2, "height": 136, "width": 88}),
+)
+PHOTOGRAPH = Inputs(
+    photograph,
+    {"image": {1: "height", 2: "width"}},
+    ({"height": 480, "width": 640}, {"height": 500, "width": 375}),
+)
+VOLUMES = Inputs(
+    volumes,
+    {"input": {0: "batch", 2: "slices", 3: "rows", 4: "columns"}},
+    (
+        {"batch": 1, "slices": 32, "rows": 64, "columns": 64},
+        {"batch": 2, "slices": 24, "rows": 16, "columns": 40},
+    ),
+)
+MEL_FRAMES = Inputs(mel_frames, {"spectrogram": TOKENS}, TEXT_SIZES)
+USERS = Inputs(
+    users, {"dense": BATCH, "sparse": BATCH}, ({"batch": 256}, {"batch": 37}, {"batch": 1})
+)
 PADDED_IMAGES = Inputs(
     padded_images,
     {

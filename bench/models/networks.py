@@ -8,7 +8,10 @@ import torchvision
 import transformers
 
 from models.catalog import Exported
-from models.inputs import TRACED_SIZE, Inputs
+from models.inputs import BATCH, PICTURES, TRACED_SIZE, Axes, Inputs
+from models.untrained import untrained_detector, untrained_network
+
+DETECTIONS = ("boxes", "scores", "labels")
 
 
 class Network(torch.nn.Module):  # type: ignore[misc, unused-ignore]
@@ -19,11 +22,13 @@ class Network(torch.nn.Module):  # type: ignore[misc, unused-ignore]
         module: torch.nn.Module,
         call: Callable[..., Sequence[torch.Tensor]],
         output_names: Sequence[str] = ("logits",),
+        output_axes: Axes = BATCH,
     ) -> None:
         super().__init__()
         self.module = module
         self.call = call
         self.output_names = output_names
+        self.output_axes = output_axes
         self.eval()
 
     def forward(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
@@ -68,6 +73,16 @@ def detect(detector: torch.nn.Module, *pixels_and_mask: torch.Tensor) -> list[to
     return [result.logits, result.pred_boxes]
 
 
+def main_result(module: torch.nn.Module, *tensors: torch.Tensor) -> list[torch.Tensor]:
+    result = module(*tensors)
+    return [result["out"] if isinstance(result, dict) else result]
+
+
+def detections(detector: torch.nn.Module, image: torch.Tensor) -> list[torch.Tensor]:
+    (found,) = detector([image])
+    return [found[name] for name in DETECTIONS]
+
+
 def transcribe(
     whisper: torch.nn.Module, tokens: torch.Tensor, audio: torch.Tensor
 ) -> list[torch.Tensor]:
@@ -102,6 +117,12 @@ def build(source: Exported, inputs: Inputs) -> Network:
             module = torchvision.models.get_model(name, weights=None)
             randomize(module, inputs)
             return Network(module, lambda net, x: [net(x)])
+        case "untrained":
+            return Network(untrained_network(name, example(inputs)), main_result, ["output"])
+        case "untrained detector":
+            pictures = torch.from_numpy(PICTURES.make(TRACED_SIZE)["input"])
+            module = untrained_detector(name, 0.5 + pictures / 4)
+            return Network(module, detections, DETECTIONS, {0: "detections"})
         case "lstm":
             module = torch.nn.LSTM(128, 256, num_layers=2, batch_first=True)
             return Network(module, lambda net, x: [net(x)[0]], ["states"])

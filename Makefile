@@ -90,7 +90,7 @@ docs: configure-all
 
 bench: configure-all
 	$(COMPILE) --target plait_cli plait_python plait_train_step plait_scalar_loop plait_rewrite_scaling \
-	  plait_small_call plait_jit_arguments
+	  plait_small_call plait_jit_arguments plait_interfaces
 	$(VENV)/pip install --quiet --upgrade onnxruntime openvino
 	$(VENV)/python bench/compare.py $(ARGS)
 	$(if $(ARGS),,build/bench/scalar_loop && build/bench/rewrite_scaling && build/bench/jit_arguments)

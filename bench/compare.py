@@ -25,6 +25,7 @@ from harness.workers import BUILD
 from models import gguf
 from parts import PARTS, Measurement
 from prepare import framework_versions
+from sweep.parts import FaultError
 
 MODEL_NAMES = list(dict.fromkeys(name for part in PARTS.values() for name in part))
 PARTS_HELP = "default: all; with none, it prints all that the JSON file holds"
@@ -92,6 +93,8 @@ def measure(arguments: argparse.Namespace, record: Callable[[Row], None]) -> lis
                         where = f"in the table '{row.part}' with --threads {row.threads}"
                         faults.append(f"{name}: outputs disagree {where}")
             except subprocess.CalledProcessError as error:
+                faults.append(f"{name}: {error} {error.stderr or ''}")
+            except FaultError as error:
                 faults.append(f"{name}: {error}")
     return faults
 

@@ -5,11 +5,12 @@ from functools import partial
 
 from harness.results import Row
 from harness.settings import Settings
-from inference import attention, generation, matmul, suite
+from inference import attention, corners, generation, matmul, suite
 from inference.small_call import measure_call
 from inference.startup import measure_startup
 from models.cases import CORE, EXPORTED, NARROW_DECODING, ONE_FOR_EACH_FILE, QUANTIZED, SUITE, Case
 from models.int4_decoders import INT4_DECODERS
+from sweep import parts as sweep
 from training import ranks, steps
 
 Measurement = Callable[[Settings], Iterator[Row]]
@@ -31,6 +32,10 @@ SUITE_CONTESTS = for_each(SUITE, suite.measure_suite)
 # For each part, its measurements under their models' names.
 PARTS: dict[str, dict[str, Measurement]] = {
     "suite": SUITE_CONTESTS,
+    "sweep": {"sweep": sweep.measure_sweep},
+    "interfaces": {"interfaces": sweep.measure_interfaces},
+    "corners": {name: partial(corners.measure_corner, name=name) for name in corners.CORNERS},
+    "large-image": {"large-image": corners.measure_large_image},
     "fast": {case.name: SUITE_CONTESTS[case.name] for case in CORE}
     | for_each_network(steps.measure_fast_training),
     "int8": for_each(QUANTIZED, suite.measure_quantized),

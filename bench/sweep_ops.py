@@ -4,24 +4,28 @@ A case is named RECIPE.SIZE.DTYPE.SEED. Exits with status 1 if Plait refuses one
 """
 
 import argparse
-import random
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from harness import avx2
+from harness.report import as_tables
+from harness.results import Results
 from harness.runtimes import PEERS
 from harness.workers import BUILD
-from sweep.cases import Case, Filter, draw_cases
+from sweep.cases import Case, Filter, draw_cases, fresh_seed
+from sweep.conditions import Conditions
 from sweep.draw import DTYPES, SIZES
-from sweep.report import case_lines, fault_lines, summary_lines
-from sweep.running import Conditions, run_cases
+from sweep.interfaces import INTERFACES
+from sweep.pytorch import add_pytorch_gradients
+from sweep.report import fault_lines, listing, summary_rows
+from sweep.running import run_cases
 
 
 def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--seed", type=int, default=random.randrange(10**5), help="default: a fresh one")
+    add("--seed", type=int, default=fresh_seed(), help="default: a fresh one")
     add(
         "--draws", type=int, default=1, help="of each case, from the seeds that follow (default: 1)"
     )
@@ -33,6 +37,8 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     add("--threads", type=int, default=1, help="default: 1")
     add("--seconds", type=float, default=Conditions.seconds, help="for each runtime in each case")
     add("--peers", nargs="*", choices=PEERS, default=list(PEERS), help="default: both")
+    add("--interfaces", nargs="+", choices=INTERFACES, default=[], help="beside a Python session")
+    add("--pytorch", action="store_true", help="time its gradients too, for the ops that it shares")
     add("--avx2", action="store_true", help="hold Plait and its peers to AVX2")
     add("--build", type=Path, default=BUILD, help="the build of Plait to measure (default: build)")
     add("--save", type=Path, help="a folder in which to keep each case's model and inputs")
@@ -65,10 +71,18 @@ def main() -> None:
         arguments.save.mkdir(parents=True, exist_ok=True)
     print(f"{len(cases)} cases, with --seed {arguments.seed}", flush=True)
     conditions = Conditions(
-        arguments.build, arguments.threads, arguments.seconds, arguments.peers, arguments.save
+        arguments.build.resolve(),
+        arguments.threads,
+        arguments.seconds,
+        arguments.peers,
+        arguments.interfaces,
+        arguments.save,
     )
     results = list(run_cases(cases, conditions))
-    print(*case_lines(results), "", *summary_lines(results), sep="\n", flush=True)
+    if arguments.pytorch:
+        add_pytorch_gradients(results, conditions)
+    tables = as_tables(Results(rows=list(summary_rows(results, arguments.threads))))
+    print(*listing(results), tables, sep="\n", flush=True)
     if faults := fault_lines(results):
         raise SystemExit("\n".join(faults))
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from harness.results import Results, Row
-from harness.runtimes import FAST, LLAMA, REFERENCE
+from harness.results import CAP, COSTLY, SLOW, Results, Row
+from harness.runtimes import FAST, LLAMA, PRECISE, REFERENCE
 from inference.decoder import PROMPT_TOKENS
 from inference.matmul import OPERATIONS
 
@@ -28,6 +28,7 @@ NAMES = {
     "unmasked": "Plait unmasked",
     "one": "One rank",
     "two": "Two ranks",
+    PRECISE: "Plait precise",
 }
 
 
@@ -149,10 +150,40 @@ TRAFFIC = (
     Text("Bandwidth, GB/s", lambda row: f"{gigabytes_per_second(row):.1f}"),
     Text("Plait's share", lambda row: f"{row.speedups['memory']:.0%}"),
 )
+CASES = Text("Cases", lambda row: str(row.counts["cases"]))
+SWEEP: list[Column] = [
+    CASES,
+    Text(f"Geometric mean, capped at {CAP:g}x", lambda row: f"{row.speedups['mean']:.2f}x"),
+    Text("Least", lambda row: f"{row.speedups['least']:.2f}x"),
+    Text(f"Under {SLOW}x", lambda row: str(row.counts["slow"])),
+]
+GRADIENTS: list[Column] = [
+    CASES,
+    Text("Geometric mean", lambda row: f"{1 / row.speedups['mean']:.1f}"),
+    Text("Most", lambda row: f"{1 / row.speedups['least']:.1f}"),
+    Text(f"Over {COSTLY}", lambda row: str(row.counts["slow"])),
+]
+FIRST_RESULT = Text("Plait's first result, s", lambda row: f"{row.first_seconds['plait']:.2f}")
+MEMORY_OVER_PRECISE = Text(
+    "Memory / precise", lambda row: f"{row.megabytes['plait'] / row.megabytes[PRECISE]:.2f}"
+)
 
 # The rows' part, a heading, and the columns, for which a row has the contestants' names.
 TABLES: list[tuple[str, str, Callable[[Row], list[Column]]]] = [
     ("suite", "Inference", lambda row: [*times(row), OVER_REFERENCE, OVER_FASTEST, ERROR]),
+    ("sweep", "Single ops, over the faster peer", lambda _: SWEEP),
+    ("interfaces", "Single ops, through each interface", lambda _: SWEEP),
+    ("gradients", "Single ops: a gradient's time, in forward passes", lambda _: GRADIENTS),
+    (
+        "corners",
+        "Hard cases",
+        lambda row: [*times(row), EACH_OVER_REFERENCE, FIRST_RESULT, ERROR],
+    ),
+    (
+        "large-image",
+        "A large image",
+        lambda row: [*times(row), over(PRECISE), *memories(row), MEMORY_OVER_PRECISE, ERROR],
+    ),
     ("fast", "The option fast", fast_columns),
     ("int8", "Quantized models", lambda row: [*times(row), OVER_REFERENCE, ERROR, THEIR_ERROR]),
     ("weights", "Decoding with int8 weights", lambda row: [*times(row), OVER_REFERENCE, ERROR]),

@@ -8,6 +8,11 @@ from typing import Any
 
 from models.cases import SUITE
 
+# For the sweep. A ratio is capped so that a few large wins cannot hide the losses in a mean.
+CAP = 3.0
+SLOW = 0.8
+COSTLY = 5  # A gradient that takes so many times its forward pass.
+
 
 @dataclass(frozen=True)
 class Row:
@@ -23,6 +28,7 @@ class Row:
     errors: dict[str, float] = field(default_factory=dict)
     agrees: bool = True
     perplexities: dict[str, float] = field(default_factory=dict)
+    counts: dict[str, int] = field(default_factory=dict)  # Of the cases that the row sums up.
 
     @property
     def key(self) -> tuple[str, str, int]:

@@ -21,8 +21,14 @@ LLAMA = "llama.cpp"
 LLAMAS = (LLAMA, f"{LLAMA}-unfused")
 # These two leave f32: Plait with the option `fast`, and OpenVINO in the precision that it chooses.
 FAST, OPENVINO_DEFAULT = "fast", "openvino-default"
+PRECISE = "precise"  # Plait with that option.
 # For the runtimes that are not named after their modules.
-MODULES = {FAST: "plait", OPENVINO_DEFAULT: "openvino", "exported": "inference.exported"}
+MODULES = {
+    FAST: "plait",
+    PRECISE: "plait",
+    OPENVINO_DEFAULT: "openvino",
+    "exported": "inference.exported",
+}
 
 
 def library(runtime: str) -> Any:
@@ -36,8 +42,8 @@ def session_arguments(runtime: str, threads: int) -> dict[str, Any]:
     """For a library with ONNX Runtime's interface, whose default is to optimize all that it can."""
     options = library(runtime).SessionOptions()
     options.intra_op_num_threads = threads
-    if runtime == FAST:
-        options.fast = True
+    if runtime in (FAST, PRECISE):
+        setattr(options, runtime, True)
     return {"sess_options": options, "providers": ["CPUExecutionProvider"]}
 
 

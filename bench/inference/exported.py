@@ -1,12 +1,16 @@
 """Runs a model through the library that `plait compile` writes, linked into a shared object."""
 
 import ctypes
+import re
 import subprocess
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnx
 
+from harness.outcome import Outputs
 from models.inputs import Feed, Runner
 
 # The pool is in the header, where only C can reach it.
@@ -15,7 +19,8 @@ POOL = '#include "model.h"\nplait_pool* new_pool(int n) { return plait_pool_crea
 
 def export(plait: Path, model: Path, folder: Path, *flags: str) -> Path:
     """Gives a link to the model, beside which the shared object lies."""
-    subprocess.run([plait, "compile", model, "-o", folder, *flags], check=True)
+    command: list[str | Path] = [plait, "compile", model, "-o", folder, *flags]
+    subprocess.run(command, check=True, stderr=subprocess.PIPE, text=True)
     (folder / "pool.c").write_text(POOL)
     whole = ["-Wl,--whole-archive", "libmodel.a", "-Wl,--no-whole-archive"]
     link = ["cc", "-O2", "-shared", "-fPIC", "pool.c", *whole, "-lm", "-o", "model.so"]
@@ -24,14 +29,9 @@ def export(plait: Path, model: Path, folder: Path, *flags: str) -> Path:
     return folder / "model.onnx"
 
 
-def open_exported(path: Path, threads: int, feed: Feed) -> Runner:
-    """For feeds with the shapes of this one, and outputs of f32, which each call overwrites."""
-    library = ctypes.CDLL(str(path.with_suffix(".so")))
-    library.new_pool.restype = ctypes.c_void_p
-    pool = ctypes.c_void_p(library.new_pool(threads) if threads > 1 else None)
-    graph = onnx.load(path).graph
-    names = [value.name for value in graph.input]
-    extents = {
+def symbols(graph: onnx.GraphProto, feed: Feed) -> dict[str, int]:
+    """The extent that the feed gives to each named axis of the graph's inputs."""
+    return {
         axis.dim_param: extent
         for value in graph.input
         for axis, extent in zip(
@@ -39,18 +39,42 @@ def open_exported(path: Path, threads: int, feed: Feed) -> Runner:
         )
         if axis.dim_param
     }
-    dims = np.array([*extents.values()], np.int64).ctypes
-    ranks = [len(value.type.tensor_type.shape.dim) for value in graph.output]
-    outputs = [
-        np.empty([library.model_output_extent(dims, i, axis) for axis in range(rank)], np.float32)
-        for i, rank in enumerate(ranks)
-    ]
-    room = np.empty(library.model_workspace_bytes(dims) + 64, np.uint8)
-    written = [array.ctypes for array in (*outputs, room[-room.ctypes.data % 64 :])]
 
-    def run(given: Feed) -> list[np.ndarray]:
-        if code := library.model_run(dims, *(given[name].ctypes for name in names), *written, pool):
-            raise RuntimeError(f"the exported model has failed with code {code}")
-        return outputs
 
-    return run
+class Library:
+    """An exported model, with the inputs that each of its calls takes."""
+
+    def __init__(self, path: Path, threads: int, feed: Feed) -> None:
+        self.functions = ctypes.CDLL(str(path.with_suffix(".so")))
+        self.functions.new_pool.restype = ctypes.c_void_p
+        self.pool = ctypes.c_void_p(self.functions.new_pool(threads) if threads > 1 else None)
+        self.graph = onnx.load(path).graph
+        self.dims = np.array([*symbols(self.graph, feed).values()], np.int64)
+        self.inputs = [feed[value.name] for value in self.graph.input]
+        if re.search(r"\* random_key[,)]", path.with_suffix(".h").read_text()):
+            self.inputs.append(np.zeros(1, np.uint64))
+
+    def output_shapes(self) -> list[list[int]]:
+        extent = partial(self.functions.model_output_extent, self.dims.ctypes)
+        ranks = [len(value.type.tensor_type.shape.dim) for value in self.graph.output]
+        return [[extent(i, axis) for axis in range(rank)] for i, rank in enumerate(ranks)]
+
+    def bind(self, outputs: Outputs) -> Callable[[], Outputs]:
+        """Each call overwrites `outputs`."""
+        room = np.empty(self.functions.model_workspace_bytes(self.dims.ctypes) + 64, np.uint8)
+        arrays = (self.dims, *self.inputs, *outputs, room[-room.ctypes.data % 64 :])
+        pointers = [array.ctypes.data_as(ctypes.c_void_p) for array in arrays]
+
+        def run() -> Outputs:
+            if code := self.functions.model_run(*pointers, self.pool):
+                raise RuntimeError(f"the exported model has failed with code {code}")
+            return outputs
+
+        return run
+
+
+def open_exported(path: Path, threads: int, feed: Feed) -> Runner:
+    """For this feed alone, and outputs of f32."""
+    library = Library(path, threads, feed)
+    run = library.bind([np.empty(shape, np.float32) for shape in library.output_shapes()])
+    return lambda _: run()

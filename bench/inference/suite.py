@@ -12,7 +12,7 @@ from harness.contestants import Contestant, contest, converted, enter, outputs_o
 from harness.results import Row
 from harness.runtimes import FAST, OPENVINO_DEFAULT, PEERS, REFERENCE, openvino_precision
 from harness.settings import Settings
-from inference.exported import export
+from inference.exported import export, symbols
 from models.cases import CORE, Case
 from models.catalog import MODELS, Converted
 
@@ -74,7 +74,9 @@ def measure_shapes(settings: Settings, case: Case) -> Iterator[Row]:
     """A fixed past cannot grow, so here decoding repeats its first call."""
     threads = min(settings.threads)
     dynamic = replace(enter(settings, "plait", case), decodes=False)
-    flags = [f"--dim={name}={extent}" for name, extent in symbols(dynamic).items()]
+    with np.load(dynamic.feed) as feed:
+        extents = symbols(onnx.load(dynamic.model).graph, feed)
+    flags = [f"--dim={name}={extent}" for name, extent in extents.items()]
     with converted(settings, case, *flags) as fixed:
         contestants = {"dynamic": dynamic, "fixed": replace(dynamic, model=fixed)}
         yield contest(settings, contestants, threads).row("shapes", case.title, judge="fixed")
@@ -92,19 +94,6 @@ def measure_standalone(settings: Settings, case: Case) -> Iterator[Row]:
             for threads in settings.threads:
                 outcome = contest(settings, {"exported": exported, "plait": in_process}, threads)
                 yield outcome.row("standalone", title, judge="plait", limit=0)
-
-
-def symbols(contestant: Contestant) -> dict[str, int]:
-    """The extent that the feed gives to each named axis of the model's inputs."""
-    with np.load(contestant.feed) as feed:
-        return {
-            axis.dim_param: extent
-            for value in onnx.load(contestant.model).graph.input
-            for axis, extent in zip(
-                value.type.tensor_type.shape.dim, feed[value.name].shape, strict=True
-            )
-            if axis.dim_param
-        }
 
 
 def measure_bits(settings: Settings, case: Case) -> Iterator[Row]:

@@ -53,6 +53,16 @@ class Filter:
         return all(re.search(pattern, name, re.IGNORECASE) for pattern, name in pairs)
 
 
+def fresh_seed() -> int:
+    return random.randrange(10**5)
+
+
+def case_named(name: str) -> Case:
+    """With fixed extents."""
+    recipe, size, dtype, seed = name.split(".")
+    return Case(next(it for it in RECIPES if it.name == recipe), size, dtype, int(seed), False)
+
+
 def variants(recipe: Recipe, seed: int, dtypes: Sequence[str]) -> list[tuple[str, str]]:
     """By default, every size in the recipe's usual dtype, and one size in one of its others."""
     if dtypes:

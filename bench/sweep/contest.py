@@ -10,10 +10,13 @@ import numpy as np
 
 from harness.agreement import TOLERANCE, relative_error
 from harness.outcome import Outputs
-from harness.runtimes import open_for
+from harness.runtimes import REFERENCE, library, open_for
 from harness.timing import Call
 from sweep.cases import Case
+from sweep.conditions import Conditions
 from sweep.graphs import describe
+from sweep.interfaces import GRADIENT, UNKNOWN_MEMORY, open_interface
+from sweep.timing import warm_up
 
 TOLERANCES = {"f16": 1e-2, "f64": 1e-9}
 # ONNX Runtime computes some ops in f32 whatever their dtype, so it cannot judge f64 more finely.
@@ -28,53 +31,84 @@ class Result:
     description: str = ""
     seconds: dict[str, float] = field(default_factory=dict)  # Of a call, for each runtime.
     roofline_seconds: float = 0
-    compile_seconds: float = 0
-    fault: str = ""  # Plait's: a refusal, a wrong result or a crash.
+    first_seconds: float = 0  # The CPU time that Plait takes from the file to its first result.
+    faults: Sequence[str] = ()  # Plait's: refusals, wrong results and crashes.
 
     @classmethod
-    def of(cls, case: Case, fault: str = "") -> "Result":
-        return cls(case.name, case.recipe.family, case.dtype, fault=fault)
+    def of(cls, case: Case, faults: Sequence[str] = ()) -> "Result":
+        return cls(case.name, case.recipe.family, case.dtype, faults=faults)
 
 
-@dataclass
 class Contest:
-    result: Result
-    calls: dict[str, Call] = field(default_factory=dict)
-    multiply_adds: int = 0
-    moved_bytes: int = 0
+    """The runtimes that take part in a case, each with a call to time."""
 
+    def __init__(self, case: Case, folder: Path, conditions: Conditions) -> None:
+        self.conditions = conditions
+        self.graph = case.graph()
+        self.path, self.feed = case.save(self.graph, folder), self.graph.feed()
+        self.tolerance = max(TOLERANCES.get(case.dtype, TOLERANCE), case.recipe.tolerance)
+        self.result = Result.of(case)
+        self.result.description = describe(self.graph) + (" (symbolic)" if case.symbolic else "")
+        self.calls: dict[str, Call] = {}
+        self.moved_bytes = 0
 
-def first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]
+    def add_fault(self, text: str) -> None:
+        self.result.faults = [*self.result.faults, text.strip().partition("\n")[0]]
 
+    def enter(self, runtime: str) -> Outputs:
+        run = open_for(runtime, self.path, self.conditions.threads, self.feed)
+        outputs = [np.asarray(output) for output in run(self.feed)]
+        self.calls[runtime] = partial(run, self.feed)
+        return outputs
 
-def open_contest(case: Case, folder: Path, threads: int, peers: Sequence[str]) -> Contest:
-    """The first peer that runs the case is its judge. Another takes part only if it agrees."""
-    graph = case.graph()
-    path, feed = case.save(graph, folder), graph.feed()
-    contest = Contest(Result.of(case), multiply_adds=graph.multiply_adds)
-    contest.result.description = describe(graph) + (" (symbolic)" if case.symbolic else "")
-    outputs: dict[str, Outputs] = {}
-    for runtime in ("plait", *peers):
+    def enter_plait(self) -> Outputs:
+        start = time.process_time()
+        ours = self.enter("plait")
+        self.result.first_seconds = time.process_time() - start
+        written = sum(output.nbytes for output in ours)
+        self.moved_bytes = written + (
+            self.graph.operand_bytes() if self.graph.reads_all else written
+        )
+        return ours
+
+    def enter_peers(self, ours: Outputs) -> None:
+        """The first that runs the case judges it. A peer that is less exact takes no part."""
+        is_judged = False
+        for peer in self.conditions.peers:
+            try:
+                difference = relative_error(ours, self.enter(peer))
+            except Exception:  # Each runtime has types of its own, for the ops that it lacks.
+                continue
+            if not is_judged and difference > max(self.tolerance, LEAST_TOLERANCE):
+                self.add_fault(f"differs from {peer} by {difference:.1e}")
+            elif difference > self.tolerance and peer != REFERENCE:
+                del self.calls[peer]
+            is_judged = True
+
+    def enter_interface(self, interface: str, ours: Outputs) -> None:
+        build, threads = self.conditions.build, self.conditions.threads
         try:
-            start = time.process_time()
-            run = open_for(runtime, path, threads, feed)
-            if runtime == "plait":
-                contest.result.compile_seconds = time.process_time() - start
-            outputs[runtime] = [np.asarray(output) for output in run(feed)]
-            contest.calls[runtime] = partial(run, feed)
-        except Exception as error:  # Each runtime has types of its own.
-            if runtime == "plait":
-                contest.result.fault = f"refused: {first_line(error)}"
-                return contest
-    ours = outputs.pop("plait")
-    written = sum(output.nbytes for output in ours)
-    contest.moved_bytes = written + (graph.operand_bytes() if graph.reads_all else written)
-    tolerance = max(TOLERANCES.get(case.dtype, TOLERANCE), case.recipe.tolerance)
-    for place, (peer, theirs) in enumerate(outputs.items()):
-        difference = relative_error(ours, theirs)
-        if place == 0 and difference > max(tolerance, LEAST_TOLERANCE):
-            contest.result.fault = f"differs from {peer} by {difference:.1e}"
-        elif difference > tolerance and (place > 0 or peer != peers[0]):
-            del contest.calls[peer]
+            call, outputs = open_interface(interface, build, self.path, threads, ours)
+        except RuntimeError as error:
+            if UNKNOWN_MEMORY not in str(error):
+                self.add_fault(f"{interface} refused: {error}")
+            return
+        if interface != GRADIENT and (difference := relative_error(outputs, ours)) > self.tolerance:
+            self.add_fault(f"{interface} differs from the session by {difference:.1e}")
+        if outputs:
+            self.calls[interface] = call
+
+
+def open_contest(case: Case, folder: Path, conditions: Conditions) -> Contest:
+    contest = Contest(case, folder, conditions)
+    try:
+        ours = contest.enter_plait()
+    except library("plait").Error as error:
+        contest.add_fault(f"refused: {error}")
+        return contest
+    contest.enter_peers(ours)
+    for interface in conditions.interfaces:
+        contest.enter_interface(interface, ours)
+    for call in contest.calls.values():
+        warm_up(call)
     return contest

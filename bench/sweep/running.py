@@ -4,15 +4,15 @@ import multiprocessing
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
-from harness.runtimes import PEERS, REFERENCE, library
+from harness.runtimes import REFERENCE, library
 from sweep.cases import Case
+from sweep.conditions import Conditions
 from sweep.contest import Result, open_contest
 from sweep.roofline import Roofline, measure_roofline
 from sweep.timing import least_times
@@ -22,34 +22,23 @@ BATCH = 16
 ONLY_FATAL_MESSAGES = 4
 
 
-@dataclass(frozen=True)
-class Conditions:
-    build: Path
-    threads: int = 1
-    seconds: float = 0.03  # For each runtime in each case.
-    peers: Sequence[str] = PEERS
-    keep: Path | None = None  # A folder for the cases' files.
-    # All timing is done inside this, which on a shared machine can hold other work off.
-    alone: Callable[[], AbstractContextManager[object]] = nullcontext
-
-
 def run_batch(cases: Sequence[Case], conditions: Conditions, roofline: Roofline) -> list[Result]:
     threads = conditions.threads
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["PLAIT_CACHE_DIR"] = scratch
         folder = conditions.keep or Path(scratch)
-        contests = [open_contest(case, folder, threads, conditions.peers) for case in cases]
+        contests = [open_contest(case, folder, conditions) for case in cases]
         with conditions.alone():
             for contest in contests:
                 result = contest.result
                 result.seconds = least_times(contest.calls, conditions.seconds, threads)
-                work = (contest.multiply_adds, result.dtype, contest.moved_bytes)
+                work = (contest.graph.multiply_adds, result.dtype, contest.moved_bytes)
                 result.roofline_seconds = roofline.seconds(*work, threads)
     return [contest.result for contest in contests]
 
 
 def run_apart(cases: Sequence[Case], conditions: Conditions, roofline: Roofline) -> list[Result]:
-    """After a crash it finds the case, and then whether Plait alone survives that."""
+    """After a crash it finds the case, and leaves out peers until that runs or none is left."""
     try:
         with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
             return process.submit(run_batch, cases, conditions, roofline).result()
@@ -58,7 +47,7 @@ def run_apart(cases: Sequence[Case], conditions: Conditions, roofline: Roofline)
             return [it for case in cases for it in run_apart([case], conditions, roofline)]
         if conditions.peers:
             return run_apart(cases, replace(conditions, peers=conditions.peers[:-1]), roofline)
-        return [Result.of(cases[0], "crashed")]
+        return [Result.of(cases[0], ["crashed"])]
 
 
 def run_cases(cases: Sequence[Case], conditions: Conditions) -> Iterator[Result]:

@@ -7,9 +7,11 @@ from collections.abc import Mapping
 from harness.timing import Call
 
 ROUNDS = 3
-# One that is so many times slower than the fastest of its rivals gets no further round, if a call
+# One that is so many times slower than the fastest of its rivals gets no last round, if a call
 # of it outlasts a turn.
 HOPELESS = 3
+WARM_UP_CALLS = 4
+LONGEST_WARM_UP_SECONDS = 0.05
 POLL_SECONDS = 1e-3
 LONGEST_SPIN_SECONDS = 0.2
 
@@ -21,6 +23,14 @@ def least_time(call: Call, seconds: float) -> float:
         call()
         least = min(least, time.perf_counter() - start)
     return least
+
+
+def warm_up(call: Call) -> None:
+    """The first few calls touch new memory, and `jit` compiles again once its arguments recur."""
+    end = time.perf_counter() + LONGEST_WARM_UP_SECONDS
+    for _ in range(WARM_UP_CALLS):
+        if time.perf_counter() < end:
+            call()
 
 
 def wait_for_spinning_threads() -> None:
@@ -37,7 +47,8 @@ def least_times(calls: Mapping[str, Call], seconds: float, threads: int) -> dict
     least = dict.fromkeys(calls, math.inf)
     for round_number in range(ROUNDS):
         for name, call in calls.items():
-            if round_number > 0 and least[name] > max(seconds, HOPELESS * min(least.values())):
+            is_hopeless = least[name] > max(seconds, HOPELESS * min(least.values()))
+            if is_hopeless and round_number == ROUNDS - 1:
                 continue
             least[name] = min(least[name], least_time(call, seconds / ROUNDS))
             if threads > 1:

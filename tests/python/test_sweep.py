@@ -9,12 +9,15 @@ import numpy as np
 import pytest
 
 from folders import BUILD, ROOT
+from harness.report import as_tables
+from harness.results import Results
 from sweep import contest, graphs, report
-from sweep.cases import Case, Filter, draw_cases
+from sweep.cases import Case, Filter, case_named, draw_cases
+from sweep.conditions import Conditions
 from sweep.contest import Result, open_contest
 from sweep.recipe import RECIPES, Recipe
 from sweep.roofline import FOOTPRINTS, Roofline
-from sweep.running import Conditions, run_apart
+from sweep.running import run_apart
 
 SMALL = list(draw_cases(0, Filter(sizes=["small"])))
 ROOFLINE = Roofline(1e9, dict.fromkeys(FOOTPRINTS, 1e9))
@@ -32,8 +35,8 @@ def test_each_recipe_has_a_name_of_its_own():
 
 @pytest.mark.parametrize("case", SMALL, ids=lambda case: case.name)
 def test_a_small_case_agrees_with_onnx_runtime(case, tmp_path):
-    found = open_contest(case, tmp_path, 1, ["onnxruntime"])
-    assert found.result.fault == ""
+    found = open_contest(case, tmp_path, Conditions(BUILD, peers=["onnxruntime"]))
+    assert not found.result.faults
     assert "onnxruntime" in found.calls or case.dtype != case.recipe.dtypes[0]
 
 
@@ -77,14 +80,17 @@ def crash(_):
 def test_the_first_peer_judges(offsets, is_wrong, timed, tmp_path, monkeypatch):
     results = dict(zip(("plait", "onnxruntime", "openvino"), (0, *offsets), strict=True))
     monkeypatch.setattr(contest, "open_for", lambda name, *_: lambda _: [1.0 + results[name]])
-    found = open_contest(case_of(relu), tmp_path, 1, ["onnxruntime", "openvino"])
-    assert (bool(found.result.fault), len(found.calls)) == (is_wrong, timed)
+    found = open_contest(case_of(relu), tmp_path, Conditions(BUILD))
+    assert (bool(found.result.faults), len(found.calls)) == (is_wrong, timed)
 
 
 def test_a_crash_costs_only_its_own_case():
     conditions = Conditions(BUILD, seconds=0, peers=[])
     results = run_apart([case_of(crash), case_of(relu)], conditions, ROOFLINE)
-    assert [(it.fault, list(it.seconds)) for it in results] == [("crashed", []), ("", ["plait"])]
+    assert [(list(it.faults), list(it.seconds)) for it in results] == [
+        (["crashed"], []),
+        ([], ["plait"]),
+    ]
 
 
 def test_the_roofline_is_the_slower_of_arithmetic_and_memory():
@@ -102,6 +108,25 @@ def test_the_report_starts_with_the_worst_and_caps_each_ratio():
         result("won", openvino=90),
         result("lost", onnxruntime=1 / 3, openvino=9),
     ]
-    assert [line.split()[-1] for line in report.case_lines(results)][1:] == ["lost", "won", "alone"]
+    assert [line.split()[-1] for line in report.listing(results) if line][1:] == [
+        "lost",
+        "won",
+        "alone",
+    ]
     assert report.speedup(results[0]) == math.inf
-    assert "| Pools | 2 | 1.00x | 0.33x | 1 |" in report.summary_lines(results)
+    tables = as_tables(Results(rows=list(report.summary_rows(results, 1))))
+    assert "| Pools | 2 | 1.00x | 0.33x | 1 |" in tables
+
+
+def test_a_gradient_is_counted_in_forward_passes():
+    times = [{"plait": 1.0, "gradient": cost} for cost in (2.0, 8.0)]
+    results = [Result("", "Pools", "f32", seconds=seconds) for seconds in times]
+    tables = as_tables(Results(rows=list(report.summary_rows(results, 1))))
+    assert "| Pools | 2 | 4.0 | 8.0 | 1 |" in tables
+
+
+@pytest.mark.parametrize("name", ["conv-stem", "top-k-short-rows", "dropout", "non-zero"])
+def test_a_standalone_library_takes_part_unless_data_decide_an_extent(name, tmp_path):
+    case = replace(case_named(f"{name}.small.f32.0"), symbolic=True)
+    found = open_contest(case, tmp_path, Conditions(BUILD, peers=[], interfaces=["standalone"]))
+    assert (list(found.result.faults), "standalone" in found.calls) == ([], name != "non-zero")

@@ -32,7 +32,7 @@ def dft_other_lengths(d: Draw) -> Graph:
 def dft_columns(d: Draw) -> Graph:
     side = d.by_size(32, 64, 256)
     images = d.input((d.extent(d.elements / 8 / side**2), side, side, 2))
-    return op("DFT", images, np.array(1))
+    return op("DFT", images, None, np.array(1))
 
 
 @recipe(SIGNALS, WIDE, CHIRP)

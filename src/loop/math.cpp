@@ -28,6 +28,19 @@ Register f32_unary(Builder& builder, UnaryOp op, Register x) {
   }
 }
 
+Register f64_unary(Builder& builder, UnaryOp op, Register x) {
+  const math::Number number(builder, x);
+  switch (op) {
+    case UnaryOp::exp: return math::exp_f64(number).reg();
+    case UnaryOp::log: return math::log_f64(number).reg();
+    case UnaryOp::tanh: return math::tanh_f64(number).reg();
+    case UnaryOp::sin:
+    case UnaryOp::cos:
+    case UnaryOp::tan: return math::circular_f64(op, number).reg();
+    default: return builder.unary(op, x);
+  }
+}
+
 /// A function that tends to 1 and -1, as an integer: 0 until it rounds to those in f64. The last
 /// bit of a device's own function would move that point.
 Register step_at(Builder& builder, Register x, int first_one) {
@@ -53,27 +66,34 @@ Register integer_unary(Builder& builder, UnaryOp op, Register x) {
   }
 }
 
-Register f32_pow(Builder& builder, Register base, Register exponent) {
-  const int lanes = std::max(base.lanes, exponent.lanes);
-  return math::pow({builder, builder.splat(base, lanes)}, {builder, builder.splat(exponent, lanes)})
-      .reg();
+/// For operands that are not narrow floats.
+Register wide_binary(Builder& builder, BinaryOp op, Register a, Register b) {
+  const int lanes = std::max(a.lanes, b.lanes);
+  const auto by = [&](const auto& function) {
+    const math::Number left(builder, builder.splat(a, lanes));
+    return function(left, math::Number(builder, builder.splat(b, lanes))).reg();
+  };
+  if (op == BinaryOp::pow && a.dtype == DType::f32) return by(math::pow);
+  // One lane takes one call or one instruction, and gives the same exact result.
+  if (op == BinaryOp::rem && is_float(a.dtype) && lanes > 1) return by(math::float_remainder);
+  const bool divides = op == BinaryOp::div || op == BinaryOp::rem;
+  if (divides && is_integer(a.dtype) && byte_size(a.dtype) == 8 && lanes > 1) {
+    return by([&](math::Number x, math::Number y) { return math::long_division(op, x, y); });
+  }
+  return builder.binary(op, a, b);
 }
 
 }  // namespace
 
 Register emit_unary(Builder& builder, UnaryOp op, Register x) {
   if (!is_float(x.dtype)) return integer_unary(builder, op, x);
-  if (x.dtype == DType::f64) return builder.unary(op, x);
+  if (x.dtype == DType::f64) return f64_unary(builder, op, x);
   return converted(builder, f32_unary(builder, op, widen(builder, x)), x.dtype);
 }
 
 Register emit_binary(Builder& builder, BinaryOp op, Register a, Register b) {
   const Register left = widen(builder, a);
-  const Register right = widen(builder, b);
-  const Register result = op == BinaryOp::pow && left.dtype == DType::f32
-                              ? f32_pow(builder, left, right)
-                              : builder.binary(op, left, right);
-  return converted(builder, result, a.dtype);
+  return converted(builder, wide_binary(builder, op, left, widen(builder, b)), a.dtype);
 }
 
 Register emit_compare(Builder& builder, CompareOp op, Register a, Register b) {

@@ -5,8 +5,8 @@
 namespace plait::loop {
 
 /// Emits `op` for any dtype that it takes, with the meaning that `plait::apply` gives it. f16 and
-/// bf16 are widened and rounded; f32's exp, log, tanh, erf, sin, cos and tan are polynomials within
-/// 4 ULP, which vectorize and need no library.
+/// bf16 are widened and rounded; exp, log, tanh, sin, cos, tan and f32's erf are polynomials within
+/// 4 ULP, which vectorize.
 Register emit_unary(Builder& builder, UnaryOp op, Register x);
 Register emit_binary(Builder& builder, BinaryOp op, Register a, Register b);
 Register emit_compare(Builder& builder, CompareOp op, Register a, Register b);

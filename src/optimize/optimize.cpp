@@ -1,5 +1,7 @@
 #include "optimize/optimize.hpp"
 
+#include "optimize/algorithms/reduce_in_stages.hpp"
+#include "optimize/algorithms/shorten_formulas.hpp"
 #include "optimize/attention/refine_attention.hpp"
 #include "optimize/attention/remark_on_attention.hpp"
 #include "optimize/attention/share_attention_weights.hpp"
@@ -48,6 +50,7 @@ ir::Function tidy(ir::Function f, rewrite::Control& control) {
 ir::Function optimize(ir::Function f, const Target& target, rewrite::Control& control) {
   const DType codes = target.dot_product == DotProduct::signed_bytes ? DType::i8 : DType::u8;
   f = shorten_rounding(f, codes, control);
+  f = shorten_formulas(f, control);
   f = lower_to_primitives(transform::raise_dequantizations(f));
   f = share_attention_weights(f, control);
   f = decompose(f, target);
@@ -74,7 +77,7 @@ ir::Function choose_algorithms(ir::Function f, const Arithmetic& arithmetic,
   if (target.gpu) return f;
   f = taps_as_features(multiply_patches(f, arithmetic, control), target, control);
   if (!arithmetic.precise) f = choose_winograd(f, control);
-  return order_weight_gradients(f, control);
+  return reduce_in_stages(order_weight_gradients(f, control), control);
 }
 
 ir::Function tidy_regions(const ir::Function& f, rewrite::Control& control) {

@@ -5,6 +5,7 @@
 #include "ir/build.hpp"
 #include "schedule/index_map.hpp"
 #include "schedule/kernel_kind.hpp"
+#include "target/row_limits.hpp"
 
 namespace plait::schedule {
 namespace {
@@ -145,6 +146,16 @@ bool NodeTraits::dequantizes_weights(const Value& value) const {
 
 bool NodeTraits::is_free(const Value& value) const {
   return is_view(value.node->op()) || formula_sizes_.contains(value.node.get());
+}
+
+bool NodeTraits::is_centered(const Value& value) const {
+  const auto* unary = value.as<ir::Unary>();
+  if (unary != nullptr && unary->kind == UnaryOp::exp) return is_centered(value.operand(0));
+  const auto* op = value.as<ir::Binary>();
+  if (op == nullptr || op->kind != BinaryOp::sub) return false;
+  const Value center = look_through_views(value.operand(1), Index(value.rank())).value;
+  return follows_reduction(center) &&
+         likely(value.type().elements()) > max_strided_row * likely(center.type().elements());
 }
 
 bool NodeTraits::follows_reduction(const Value& value) const {

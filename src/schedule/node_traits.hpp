@@ -31,6 +31,9 @@ class NodeTraits {
 
   /// A view, or a few cheap ops on positions, extents and literals: every reader does it again.
   [[nodiscard]] bool is_free(const ir::Value& value) const;
+  /// A value less the mean or the maximum of a row that is too long for one kernel, or the
+  /// exponential of that. Each pass can compute it again in less time than a copy takes to store.
+  [[nodiscard]] bool is_centered(const ir::Value& value) const;
   /// A reduction, or computed element by element from one.
   [[nodiscard]] bool follows_reduction(const ir::Value& value) const;
 

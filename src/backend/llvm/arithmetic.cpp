@@ -92,9 +92,31 @@ Value* safe_divisor(IrBuilder& ir, bool is_signed, Value* b) {
   return ir.CreateSelect(traps, integer_like(b, 1), b);
 }
 
+/// The divisor is safe. CPUs divide no vectors of integers, but an f64 holds enough of a quotient
+/// of 32 bits for its whole part to be exact. LLVM does better with a constant.
+Value* whole_quotient(IrBuilder& ir, bool is_signed, Value* a, Value* b) {
+  llvm::Type* type = a->getType();
+  if (lanes_of(a) == 1 || type->getScalarSizeInBits() > 32 || llvm::isa<llvm::Constant>(b)) {
+    return is_signed ? ir.CreateSDiv(a, b) : ir.CreateUDiv(a, b);
+  }
+  llvm::Type* floats =
+      type->getWithNewType(type->getScalarSizeInBits() < 32 ? ir.getFloatTy() : ir.getDoubleTy());
+  if (is_signed) {
+    Value* left = ir.CreateSIToFP(a, floats);
+    return ir.CreateFPToSI(ir.CreateFDiv(left, ir.CreateSIToFP(b, floats)), type);
+  }
+  Value* left = ir.CreateUIToFP(a, floats);
+  return ir.CreateFPToUI(ir.CreateFDiv(left, ir.CreateUIToFP(b, floats)), type);
+}
+
+Value* integer_remainder(IrBuilder& ir, bool is_signed, Value* a, Value* b) {
+  Value* divisor = safe_divisor(ir, is_signed, b);
+  return ir.CreateSub(a, ir.CreateMul(whole_quotient(ir, is_signed, a, divisor), divisor));
+}
+
 Value* integer_divide(IrBuilder& ir, bool is_signed, Value* a, Value* b) {
   Value* divisor = safe_divisor(ir, is_signed, b);
-  Value* quotient = is_signed ? ir.CreateSDiv(a, divisor) : ir.CreateUDiv(a, divisor);
+  Value* quotient = whole_quotient(ir, is_signed, a, divisor);
   Value* by_zero_or_minus_one = ir.CreateMul(a, b);
   return ir.CreateSelect(ir.CreateICmpEQ(divisor, b), quotient, by_zero_or_minus_one);
 }
@@ -147,9 +169,7 @@ Value* integer_binary(IrBuilder& ir, BinaryOp op, bool is_signed, Value* a, Valu
     case BinaryOp::sub: return ir.CreateSub(a, b);
     case BinaryOp::mul: return ir.CreateMul(a, b);
     case BinaryOp::div: return integer_divide(ir, is_signed, a, b);
-    case BinaryOp::rem:
-      return ir.CreateBinOp(is_signed ? Instruction::SRem : Instruction::URem, a,
-                            safe_divisor(ir, is_signed, b));
+    case BinaryOp::rem: return integer_remainder(ir, is_signed, a, b);
     case BinaryOp::pow: return integer_power(ir, is_signed, a, b);
     case BinaryOp::max:
       return ir.CreateBinaryIntrinsic(is_signed ? intrinsic::smax : intrinsic::umax, a, b);
@@ -340,6 +360,9 @@ Value* lower_bitcast(IrBuilder& ir, Value* x, DType from, DType to) {
 }
 
 Value* lower_reduction(IrBuilder& ir, BinaryOp op, DType dtype, Value* x) {
+  // One test for NaN serves all the steps of a maximum or a minimum.
+  const bool compares = is_float(dtype) && (op == BinaryOp::max || op == BinaryOp::min);
+  Value* has_nan = compares && lanes_of(x) > 1 ? ir.CreateOrReduce(is_nan(ir, x)) : nullptr;
   while (lanes_of(x) > 1) {
     const int half = lanes_of(x) / 2;
     const auto part = [&](int first) {
@@ -349,9 +372,16 @@ Value* lower_reduction(IrBuilder& ir, BinaryOp op, DType dtype, Value* x) {
       return ir.CreateShuffleVector(x, chosen);
     };
     Value* lower = part(0);
-    x = lower_binary(ir, op, dtype, lower, part(half));
+    Value* upper = part(half);
+    if (compares) {
+      const CompareOp wins = op == BinaryOp::max ? CompareOp::greater : CompareOp::less;
+      x = ir.CreateSelect(lower_compare(ir, wins, dtype, upper, lower), upper, lower);
+    } else {
+      x = lower_binary(ir, op, dtype, lower, upper);
+    }
   }
-  return x;
+  if (has_nan == nullptr) return x;
+  return ir.CreateSelect(has_nan, llvm::ConstantFP::getNaN(x->getType()), x);
 }
 
 }  // namespace plait::backend

@@ -164,6 +164,28 @@ std::optional<Expr> Indices::lane_stride(const Expr& expr) const {
   return stride_of(synonyms.empty() ? expr : substitute(expr, synonyms), *lane);
 }
 
+std::optional<std::vector<std::int64_t>> Indices::lane_distances(const Expr& expr,
+                                                                 int lanes) const {
+  std::set<Symbol> symbols;
+  collect_symbols(expr, symbols);
+  std::erase_if(symbols, [&](const Symbol& x) { return lanes_of(bindings_.at(x).value) == 1; });
+  const auto is_lane = [&](const Symbol& x) { return bindings_.at(x).is_lane_number; };
+  if (!std::ranges::all_of(symbols, is_lane)) return std::nullopt;
+  const auto in_lane = [&](int lane) {
+    sym::Substitution number;
+    for (const Symbol& symbol : symbols) number.emplace(symbol, lane);
+    return substitute(expr, number);
+  };
+  const Expr first = in_lane(0);
+  std::vector<std::int64_t> distances = {0};
+  for (int lane = 1; lane < lanes; ++lane) {
+    const std::optional<std::int64_t> distance = (in_lane(lane) - first).constant();
+    if (!distance || *distance < -largest_ramp_step || *distance > largest_ramp_step) return {};
+    distances.push_back(*distance);
+  }
+  return distances;
+}
+
 std::optional<Ramp> Indices::as_ramp(const Expr& expr) {
   const std::optional<Expr> stride = lane_stride(expr);
   const std::optional<std::int64_t> step = stride ? stride->constant() : std::nullopt;

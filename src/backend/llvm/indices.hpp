@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <vector>
 
 #include "backend/llvm/arithmetic.hpp"
 #include "sym/expr.hpp"
@@ -27,6 +28,10 @@ class Indices {
   llvm::Value* evaluate(const sym::Expr& expr, std::optional<int> lane = std::nullopt);
   /// What `expr` gains from each lane to the next, if that is the same for all.
   [[nodiscard]] std::optional<sym::Expr> lane_stride(const sym::Expr& expr) const;
+
+  /// How far each of `lanes` is from the first, if those are constants.
+  [[nodiscard]] std::optional<std::vector<std::int64_t>> lane_distances(const sym::Expr& expr,
+                                                                        int lanes) const;
 
   /// `expr` as a ramp, if its stride is a small constant.
   std::optional<Ramp> as_ramp(const sym::Expr& expr);

@@ -1,7 +1,12 @@
 #include "backend/llvm/memory.hpp"
 
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
+
+#include <algorithm>
+#include <bit>
+#include <set>
 
 namespace plait::backend {
 namespace {
@@ -12,6 +17,8 @@ using loop::Buffer;
 using sym::Expr;
 
 const llvm::Align any_alignment;
+/// With more, the shuffles cost as much as a load for each lane.
+constexpr std::int64_t most_shuffled_loads = 4;
 
 bool is_vector_mask(const Value* mask) { return mask != nullptr && lanes_of(mask) > 1; }
 
@@ -69,6 +76,7 @@ Value* Memory::load_lanes(const Address& address, int lanes, Value* mask) {
       return load_contiguous_or_broadcast(address, *stride, lanes, mask);
     }
   }
+  if (Value* shuffled = load_shuffled(address, lanes, mask)) return shuffled;
   return from_lanes(ir_, lanes, [&](int lane) {
     return read(address, lane, 1, mask != nullptr ? lane_of(ir_, mask, lane) : nullptr);
   });
@@ -103,6 +111,45 @@ Value* Memory::load_contiguous_or_broadcast(const Address& address, const Expr& 
   ir_.CreateBr(after);
   ir_.SetInsertPoint(after);
   return loaded;
+}
+
+// The last load overlaps the one before, so that none reaches past the lanes' own elements.
+Value* Memory::load_shuffled(const Address& address, int lanes, Value* mask) {
+  const auto distances = indices_.lane_distances(address.offset, lanes);
+  if (!distances || (mask != nullptr && !is_vector_mask(mask))) return nullptr;
+  const auto [lowest, highest] = std::ranges::minmax(*distances);
+  const std::int64_t span = highest - lowest + 1;
+  const bool repeats = std::set(distances->begin(), distances->end()).size() < distances->size();
+  if (span < 2 || span > most_shuffled_loads * lanes || (mask != nullptr && repeats))
+    return nullptr;
+
+  const int width =
+      static_cast<int>(std::bit_floor<std::uint64_t>(std::min<std::int64_t>(span, lanes)));
+  llvm::Type* type = memory_type(ir_, address.buffer.dtype, width);
+  Value* first = pointer(address);
+  std::vector<Value*> parts;
+  std::vector<int> sources(lanes, -1);
+  for (std::int64_t next = lowest; next <= highest; next += width) {
+    const std::int64_t start = std::min(next, highest + 1 - width);
+    std::vector<int> owners(width, lanes);
+    for (int lane = 0; lane < lanes; ++lane) {
+      const std::int64_t place = (*distances)[lane] - start;
+      if (sources[lane] >= 0 || place >= width) continue;
+      sources[lane] = static_cast<int>(std::ssize(parts) * width + place);
+      owners[place] = lane;
+    }
+    Value* place = ir_.CreateGEP(type->getScalarType(), first, ir_.getInt64(start));
+    if (mask == nullptr) {
+      parts.push_back(annotate(address, ir_.CreateAlignedLoad(type, place, any_alignment)));
+    } else {
+      Value* none = llvm::Constant::getNullValue(mask->getType());
+      Value* wanted = ir_.CreateShuffleVector(mask, none, owners);
+      parts.push_back(annotate(address, ir_.CreateMaskedLoad(type, place, any_alignment, wanted,
+                                                             llvm::Constant::getNullValue(type))));
+    }
+  }
+  return ir_.CreateShuffleVector(
+      parts.size() == 1 ? parts[0] : llvm::concatenateVectors(ir_, parts), sources);
 }
 
 Value* Memory::read(const Address& address, int lane, int count, Value* mask) {

@@ -37,6 +37,8 @@ class Memory {
   llvm::Value* load_broadcast(const loop::Address& address, int lanes, llvm::Value* mask);
   llvm::Value* load_contiguous_or_broadcast(const loop::Address& address, const sym::Expr& stride,
                                             int lanes, llvm::Value* mask);
+  /// Lanes that lie close together in a constant pattern, by whole loads and a shuffle; else null.
+  llvm::Value* load_shuffled(const loop::Address& address, int lanes, llvm::Value* mask);
   /// Reads `count` elements from the place of `lane`, or zeros where the scalar `mask` is false.
   llvm::Value* read(const loop::Address& address, int lane, int count, llvm::Value* mask);
   void store_lanes(const loop::Address& address, llvm::Value* value, llvm::Value* mask);

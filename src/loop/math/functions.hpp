@@ -23,6 +23,19 @@ Number fast_one_plus_exp(Number x, double factor);
 Number fast_one_plus_tanh(Number x, double factor);
 Number fast_one_plus_erf(Number x, double factor);
 
+// doubles.cpp: for f64, within 4 ULP too. The series are Taylor's.
+Number exp_f64(Number x);
+Number log_f64(Number x);
+Number tanh_f64(Number x);
+/// `op` is sin, cos or tan.
+Number circular_f64(UnaryOp op, Number x);
+
+// division.cpp: exact, and in vectors wherever the operands are of ordinary sizes.
+/// C's `fmod`, for f32 and f64.
+Number float_remainder(Number a, Number b);
+/// `op` is div or rem, of 64-bit integers.
+Number long_division(BinaryOp op, Number a, Number b);
+
 // trigonometry.cpp
 Number sin(Number x);
 Number cos(Number x);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <initializer_list>
 #include <iterator>
 
@@ -91,6 +92,20 @@ inline Number polynomial(Number x, std::initializer_list<double> coefficients) {
   Number sum = *coefficient;
   while (++coefficient != std::rend(coefficients)) sum = multiply_add(x, sum, *coefficient);
   return sum;
+}
+
+inline Register in_any_lane(Number condition) {
+  const Register mask = condition.reg();
+  return mask.lanes == 1 ? mask : condition.builder().reduce_lanes(BinaryOp::max, mask);
+}
+
+/// `usual`, but in the lanes where `is_rare`, what `rare` gives. That runs only if there are any.
+inline Number unless_rare(Number is_rare, Number usual, const std::function<Number()>& rare) {
+  Builder& builder = usual.builder();
+  const Register result = builder.variable(usual.reg());
+  builder.when(in_any_lane(is_rare),
+               [&] { builder.assign(result, select(is_rare, rare(), usual).reg()); });
+  return {builder, result};
 }
 
 // The fields of an f32.

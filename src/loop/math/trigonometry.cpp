@@ -45,11 +45,6 @@ Angle reduce_any(Number x) {
           cast(fraction * (std::numbers::pi / 2), DType::f32)};
 }
 
-Register in_any_lane(Number condition) {
-  const Register mask = condition.reg();
-  return mask.lanes == 1 ? mask : condition.builder().reduce_lanes(BinaryOp::max, mask);
-}
-
 /// Reduces |x|.
 Angle reduce(Number x) {
   Builder& builder = x.builder();

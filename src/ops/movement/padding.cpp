@@ -13,19 +13,36 @@ Value padding_sources(Repeat repeat, const Value& position, const Value& extent)
   return reflected(position, extent - 1);
 }
 
+/// The elements at `count` positions of `axis` from `first` on, which may lie outside of `x`.
+Value repeated(const Value& x, int axis, const Expr& first, const Expr& count, Repeat repeat) {
+  const Value places = iota(count) + from_extent(first);
+  return take(x, padding_sources(repeat, places, from_extent(x.shape()[axis])), axis);
+}
+
 }  // namespace
 
 Value pad_by_repeating(Value x, const Shape& before, const Shape& after, Repeat repeat) {
+  AxisList padded;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    if (before[axis] == 0 && after[axis] == 0) continue;
-    const Expr extent = x.shape()[axis];
-    const Expr kept = extent + min(before[axis], 0) + min(after[axis], 0);
-    const Value places =
-        iota(before[axis] + extent + after[axis]) - from_extent(max(before[axis], 0));
-    x = take(slice(x, axis, -min(before[axis], 0), kept),
-             padding_sources(repeat, places, from_extent(kept)), axis);
+    const Expr kept = x.shape()[axis] + min(before[axis], 0) + min(after[axis], 0);
+    x = slice(x, axis, -min(before[axis], 0), kept);
+    if (max(before[axis], 0) != 0 || max(after[axis], 0) != 0) padded.push_back(axis);
   }
-  return x;
+  if (padded.empty()) return x;
+
+  // On the last of the axes only the borders are gathered, so that the rest is a plain copy.
+  const int last = padded.back();
+  padded.pop_back();
+  const Expr leading = max(before[last], 0);
+  Values parts = {repeated(x, last, -leading, leading, repeat), x,
+                  repeated(x, last, x.shape()[last], max(after[last], 0), repeat)};
+  for (Value& part : parts) {
+    for (const int axis : padded) {
+      const Expr first = -max(before[axis], 0);
+      part = repeated(part, axis, first, x.shape()[axis] + max(after[axis], 0) - first, repeat);
+    }
+  }
+  return concat(parts, last);
 }
 
 Value center_crop_or_pad(const Value& x, const Shape& shape) {

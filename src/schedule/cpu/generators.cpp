@@ -20,7 +20,7 @@ KernelLaunch generate_one(const Plan& plan, const Kernel& kernel, Library& libra
     return writer.finish(name, emit(writer));
   };
   switch (kernel.kind) {
-    case KernelKind::map: return band ? by("map", emit_map_of_band) : by("map", emit_rows);
+    case KernelKind::map: return band ? by("map", emit_map_of_band) : by("map", emit_map);
     case KernelKind::rows: return by("rows", emit_rows);
     case KernelKind::scalars: return by("scalars", emit_scalar_control);
     case KernelKind::product: return by("product", emit_packed_product);

@@ -10,7 +10,10 @@ std::vector<KernelLaunch> generate(const Plan& plan, const Chain& chain, Library
 
 // Each generator writes the body of a kernel, and gives the number of its tasks.
 
-/// A kernel without an anchor: a plain map, or reductions over rows with the work around them.
+/// Elementwise work, views, pads, concats and gathers.
+Expr emit_map(KernelWriter& writer);
+
+/// Reductions over rows with the work around them; or a map that is rounded a row at a time.
 Expr emit_rows(KernelWriter& writer);
 
 /// A matrix product or a dense convolution, in register tiles and cache blocks.

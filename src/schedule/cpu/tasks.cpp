@@ -1,12 +1,6 @@
 #include "schedule/cpu/tasks.hpp"
 
 namespace plait::schedule::cpu {
-namespace {
-
-/// Elements for each task. Fewer would balance threads better, and spend more on handing tasks out.
-constexpr std::int64_t task_elements = 1 << 14;
-
-}  // namespace
 
 Range Split::range(loop::Builder& builder, const Expr& part) const {
   const Expr begin = builder.let(start(part));

@@ -8,6 +8,9 @@
 
 namespace plait::schedule::cpu {
 
+/// Elements for each task. Fewer would balance threads better, and spend more on handing tasks out.
+inline constexpr std::int64_t task_elements = 1 << 14;
+
 /// `count` items in `parts` parts that differ by one at most.
 struct Split {
   Expr count;

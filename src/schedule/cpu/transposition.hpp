@@ -8,16 +8,29 @@
 
 namespace plait::schedule::cpu {
 
-/// A matrix of f32 in memory.
+/// A matrix in memory.
 struct StridedRows {
   loop::Address start;
   Expr stride;
 };
 
 /// Writes the transpose of `from` to `to`, which does not overlap it, in squares whose side is
-/// `lanes`, at least 4. Both must have room for `rows` and `columns` rounded up to whole squares.
+/// `lanes`. Both must have room for `rows` and `columns` rounded up to whole squares.
 void transpose(KernelWriter& writer, int lanes, const StridedRows& from, const Expr& rows,
                const Expr& columns, const StridedRows& to);
+
+/// The same, but it touches nothing outside the matrices: its last squares overlap those before
+/// them. It goes element by element if an extent turns out shorter than a square's side.
+void transpose_exactly(KernelWriter& writer, const StridedRows& from, const Expr& rows,
+                       const Expr& columns, const StridedRows& to);
+
+inline constexpr int largest_square = 16;
+/// The side of the squares in which `transpose_exactly` takes a matrix: at most `lanes`.
+int square_side(int lanes, const Expr& rows, const Expr& columns);
+
+/// Rows of up to so many elements, without gaps between them, are shuffled as whole vectors.
+inline constexpr int most_interleaved = 4;
+bool is_interleaved(const Expr& length, const Expr& stride);
 
 /// Four lanes, of which each is one of `vectors` reduced with `op`. That takes half the
 /// instructions of four reductions.

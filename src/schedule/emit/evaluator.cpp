@@ -31,8 +31,17 @@ Register any_of(loop::Builder& builder, Register condition) {
 
 Evaluator Evaluator::within(const Strip& strip) const {
   Evaluator inner = *this;
-  if (strip.lanes > 1) inner.strip_ = strip;
+  inner.enter(strip);
   return inner;
+}
+
+void Evaluator::enter(const Strip& strip) {
+  if (strip.lanes > 1) strip_ = strip;
+}
+
+loop::Address Evaluator::address_of(const Value& value, const Index& index) {
+  const auto found = redirected_.find(value);
+  return found != redirected_.end() ? found->second : writer_->address_of(value, index);
 }
 
 Register Evaluator::evaluate(const Value& value, const Index& index) {
@@ -46,16 +55,16 @@ Register Evaluator::evaluate(const Value& value, const Index& index) {
       return writer_->builder.literal(*same);
     }
     const bool is_loaded = !is_output && writer_->is_stored(value);
-    return is_loaded ? load(writer_->address_of(value, index)) : compute(value, index);
+    return is_loaded ? load(address_of(value, index)) : compute(value, index);
   }();
   emitted_[value].emplace_back(index, element);
-  if (is_output) unstored_.emplace_back(writer_->address_of(value, index), element);
+  if (is_output) unstored_.emplace_back(address_of(value, index), element);
   return element;
 }
 
 void Evaluator::produce(const Value& value, const Index& index, Register element) {
   define(value, element);
-  if (writer_->is_output(value)) unstored_.emplace_back(writer_->address_of(value, index), element);
+  if (writer_->is_output(value)) unstored_.emplace_back(address_of(value, index), element);
 }
 
 Register Evaluator::load(const loop::Address& address, std::optional<Register> guard) {
@@ -104,7 +113,14 @@ Register Evaluator::compute(const Value& value, const Index& index) {
     for (const Value& operand : node.operands()) x.push_back(evaluate(operand, index));
   }
   const auto from_pieces = [&](Register outside) {
-    return choose_among(pieces_of(node, index), outside);
+    std::vector<Piece> pieces = pieces_of(node, index);
+    std::erase_if(pieces, [&](const Piece& piece) {
+      return !confined_.empty() && std::ranges::any_of(piece.bounded_axes, [&](int axis) {
+        return is_surely_below(piece.index[axis], 0) ||
+               is_surely_below(piece.value.shape()[axis] - 1, piece.index[axis]);
+      });
+    });
+    return choose_among(pieces, outside);
   };
   const auto emit = Overloaded{
       [&](const ir::Iota&) { return builder.index(index[0], lanes_of(index[0])); },
@@ -209,8 +225,14 @@ Register Evaluator::choose_piece(const Piece& piece, Register outside) {
   return result;
 }
 
+bool Evaluator::is_surely_below(const Expr& position, const Expr& limit) const {
+  return prove_less(position, limit) || std::ranges::any_of(confined_, [&](const Expr& slack) {
+           return prove_less(position + slack, limit);
+         });
+}
+
 std::optional<Register> Evaluator::is_below(const Expr& position, const Expr& limit) {
-  if (prove_less(position, limit)) return std::nullopt;
+  if (is_surely_below(position, limit)) return std::nullopt;
   loop::Builder& builder = writer_->builder;
   // Where the limit falls between two vectors, the lanes agree, and the division shows it.
   for (const Expr& excess : {floor_div(position - limit, strip_.lanes),

@@ -31,6 +31,8 @@ class Evaluator {
 
   /// A copy for a loop's body. A strip of one lane keeps the lanes of the code around it.
   [[nodiscard]] Evaluator within(const Strip& strip) const;
+  /// The same, in place.
+  void enter(const Strip& strip);
   [[nodiscard]] const Strip& strip() const { return strip_; }
 
   /// From here on, `element` is `value` at whichever index the kernel reads it.
@@ -38,6 +40,15 @@ class Evaluator {
 
   /// The same, for an anchor or a reduction that a generator has just computed at `index`.
   void produce(const Value& value, const Index& index, Register element);
+
+  /// From here on, the stored `value` is loaded from `place`, or stored there, whatever its index.
+  void redirect(const Value& value, loop::Address place) {
+    redirected_.insert_or_assign(value, std::move(place));
+  }
+  /// From here on, `position` is in [`begin`, `end`) in every lane that exists.
+  void confine(const Expr& position, const Expr& begin, const Expr& end) {
+    confined_ = {position - begin, end - 1 - position};
+  }
 
   Register evaluate(const Value& value, const Index& index);
 
@@ -61,10 +72,12 @@ class Evaluator {
 
  private:
   Register compute(const Value& value, const Index& index);
+  loop::Address address_of(const Value& value, const Index& index);
 
   /// Each gives a piece's element where there is one, and `outside` elsewhere.
   Register choose_among(std::span<const Piece> pieces, Register outside);
   Register choose_piece(const Piece& piece, Register outside);
+  [[nodiscard]] bool is_surely_below(const Expr& position, const Expr& limit) const;
   /// Whether `position` is below `limit`; absent if it always is.
   std::optional<Register> is_below(const Expr& position, const Expr& limit);
   std::optional<Register> both(std::optional<Register> a, std::optional<Register> b);
@@ -74,7 +87,10 @@ class Evaluator {
   Strip strip_;
   /// Whether any lane of a pad's or a concat's piece exists; absent outside such a piece.
   std::optional<Register> any_lane_;
+  /// Expressions that are not negative here.
+  std::vector<Expr> confined_;
   std::optional<loop::Address> stage_;
+  std::unordered_map<Value, loop::Address> redirected_;
   std::vector<std::pair<loop::Address, Register>> unstored_;
   std::unordered_map<Value, Register> defined_;
   std::unordered_map<Value, std::vector<std::pair<Index, Register>>> emitted_;

@@ -184,7 +184,9 @@ class Partitioner {
   bool try_to_inline(const Value& value, const std::vector<Access>& accesses) {
     if (accesses.empty()) return true;
     if (std::ranges::any_of(accesses, &Access::is_too_long)) return false;
-    if (traits_.is_free(value)) {
+    const auto is_plain = [](const Access& access) { return !access.repeats; };
+    if (traits_.is_free(value) || (fuse_ && accesses.size() > 1 && traits_.is_centered(value) &&
+                                   std::ranges::all_of(accesses, is_plain))) {
       for (const Access& access : accesses) absorb(value, access);
       return true;
     }
@@ -259,7 +261,11 @@ class Partitioner {
 
   void absorb_pieces(const Value& value, const Access& access) {
     for (const Piece& piece : pieces_of(*value.node, access.index)) {
-      for (const int axis : piece.bounded_axes) note_offset(access, piece.index[axis]);
+      for (const int axis : piece.bounded_axes) {
+        note_offset(access, piece.index[axis]);
+        drafts_[access.kernel].kernel.borders.push_back(
+            {piece.index[axis], piece.value.shape()[axis]});
+      }
       read(piece.value, access.guarded_at(piece.index));
     }
     if (value.as<ir::Pad>() == nullptr) return;

@@ -38,6 +38,12 @@ struct Read {
   std::optional<Expr> offset;
 };
 
+/// A piece of a pad or a concat is read only where `position` is in [0, `extent`).
+struct Border {
+  Expr position;
+  Expr extent;
+};
+
 /// The work of one launch: `root` is stored, and what it needs is loaded or computed on the way.
 /// A kernel has an anchor, or row steps, or neither; or its root stands alone, and it stores all
 /// the results of that node.
@@ -68,6 +74,7 @@ struct Kernel {
   std::vector<KeptValue> kept;
   /// Every offset and position that the kernel works with, for the choice of its loops.
   std::vector<Expr> offsets;
+  std::vector<Border> borders;
 
   /// That of the root's element that comes from the anchor's at `position`.
   [[nodiscard]] Index root_index(Index position) const;

@@ -3,13 +3,10 @@
 #include <algorithm>
 #include <ranges>
 
+#include "target/row_limits.hpp"
+
 namespace plait::schedule {
 namespace {
-
-/// A row is fused only if it is likely to stay in cache between its passes. One that does not lie
-/// along the last axis takes a cache line for each element.
-constexpr std::int64_t max_contiguous_row = 1 << 18;
-constexpr std::int64_t max_strided_row = 1 << 12;
 
 bool mentions_any(const Index& index, const Domain& domain) {
   const std::set<Symbol> symbols = symbols_in(index);

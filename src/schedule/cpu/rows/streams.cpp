@@ -1,0 +1,32 @@
+#include "schedule/cpu/rows/streams.hpp"
+
+#include <algorithm>
+
+namespace plait::schedule::cpu {
+
+std::optional<Expr> Stream::stride_along(const Loop& loop) const {
+  return loop.axes.empty() ? Expr(0) : stride_of(address.offset, loop.axes.back());
+}
+
+std::vector<Stream> streams_of(KernelWriter& writer) {
+  const Kernel& kernel = writer.kernel;
+  const bool has_conditions = std::ranges::any_of(kernel.nodes, [](const ir::NodePtr& node) {
+    return node->as<ir::Pad>() != nullptr || node->as<ir::Concat>() != nullptr ||
+           node->as<ir::Gather>() != nullptr;
+  });
+  std::vector<Stream> streams;
+  for (const auto& [value, index] : kernel.outputs) {
+    // The root's scales, if it is rounded in blocks, are the business of its epilogue.
+    if (value.node == kernel.root.node && value != kernel.root) continue;
+    streams.push_back({value, writer.address_of(value, index), true, true});
+  }
+  for (const Read& read : kernel.reads) {
+    const loop::Buffer buffer = writer.address_of(read.value, Index(read.value.rank())).buffer;
+    const bool is_only_read = std::ranges::count(kernel.reads, read.value, &Read::value) == 1;
+    streams.push_back(
+        {read.value, {buffer, read.offset.value()}, false, !has_conditions && is_only_read});
+  }
+  return streams;
+}
+
+}  // namespace plait::schedule::cpu

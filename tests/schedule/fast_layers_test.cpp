@@ -121,10 +121,13 @@ TEST_F(FastLayers, ConvolutionsHaveABlockForTheChannelsOfEachPixel) {
   EXPECT_THAT(blocks_in(agreed()), ElementsAre(128, 48, 128, 56));
 }
 
-TEST_F(FastLayers, WinogradsTransformRoundsItsPoints) {
+TEST_F(FastLayers, WinogradsKernelRoundsItsOwnPoints) {
   const ir::WindowAxis same = {.kernel = 3, .before = 1, .after = 1};
   result(conv(input({1, 18, 17, 64}), {same, same}, 64));
-  EXPECT_THAT(kernels_of(agreed()), testing::Contains("winograd_input+round_blocks"));
+  result(conv(input({1, 4, 9, 10, 43}), {same, same, same}, 64));
+  const ir::Function f = agreed();
+  EXPECT_THAT(kernels_of(f), ElementsAre("winograd_output", "winograd_output"));
+  EXPECT_THAT(blocks_in(f), Each(testing::Ne(in_f32)));
 }
 
 TEST_F(FastLayers, ABandOfCodesAndScalesIsPassedAlongAChain) {

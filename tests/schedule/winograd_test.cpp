@@ -18,6 +18,8 @@
 namespace plait::test {
 namespace {
 
+using Extents = std::vector<std::int64_t>;
+
 struct Winograd : testing::Test {
   static constexpr double allowed_error = 2e-5;
 
@@ -30,11 +32,21 @@ struct Winograd : testing::Test {
     return ir::constant(sample(DType::f32, {3, 3, channels, features}, reals(-1, 1), random));
   }
 
+  /// Of the shape [`batch`, `spatial`..., `last`...].
+  Array values(const Extents& spatial, const Extents& last,
+               std::optional<std::int64_t> batch = std::nullopt) {
+    const Extents first = batch ? Extents{*batch} : Extents{};
+    return sample(DType::f32, ir::joined(first, ir::joined(spatial, last)), reals(-1, 1), random);
+  }
+
   /// The side of the tiles that the convolution gets; 0 for the direct method.
   static std::int64_t side_chosen(const ir::Function& f, const driver::Options& options = {}) {
     const ir::Function prepared = driver::optimized_graph(f, options);
     for (const ir::NodePtr& node : prepared.nodes()) {
-      if (ir::is_winograd_input({node, 0})) return node->types()[0].shape[0].offset() - 2;
+      if (ir::is_winograd_input({node, 0})) return ir::winograd_input_axis({node, 0}).side;
+      if (!ir::is_winograd_output({node, 0})) continue;
+      const ir::Tiling tiling = ir::WinogradLayer({node, 0}).tiling;
+      return std::ranges::max(tiling, {}, &ir::TileAxis::side).side;
     }
     return 0;
   }
@@ -50,15 +62,41 @@ struct Winograd : testing::Test {
   Random random;
 };
 
+/// A window of each kind that has a tiling, on an image that its tiles overhang.
+struct Layer {
+  Extents image;
+  Extents kernel;
+  std::int64_t dilation = 1;
+
+  [[nodiscard]] ir::Conv op() const {
+    ir::Conv conv;
+    for (const std::int64_t taps : kernel) {
+      conv.window.push_back(
+          {.kernel = taps, .before = taps / 2 * dilation, .after = 2, .dilation = dilation});
+    }
+    return conv;
+  }
+};
+
+std::vector<Layer> layers() {
+  return {{{7, 9}, {3, 3}}, {{13, 11}, {3, 3}, 2},  {{6, 7}, {5, 4}},
+          {{6, 9}, {2, 2}}, {{4, 6, 7}, {3, 3, 3}}, {{45}, {3}, 3},
+          {{61}, {11}, 2},  {{18, 3}, {7, 1}},      {{5, 13, 7}, {2, 3, 3}, 2}};
+}
+
 TEST_F(Winograd, HasBodiesThatMeanTheConvolution) {
-  const ir::Value x = ir::parameter("x", {DType::f32, {2, 7, 5, 3}});
-  const ir::Value w = weights(3, 2);
-  const std::vector<Array> image = {sample(DType::f32, {2, 7, 5, 3}, reals(-1, 1), random)};
-  const ir::Conv op = padded_by(1, 2);
-  const Array expected = reference::interpret({{x}, {ir::make(op, {x, w})}}, image)[0];
-  for (const int side : {2, 4}) {
-    expect_close(reference::interpret({{x}, {winograd_convolution(op, x, w, side)}}, image)[0],
-                 expected);
+  for (const Layer& layer : layers()) {
+    SCOPED_TRACE(testing::PrintToString(layer.kernel));
+    const Array image = values(layer.image, {3}, 2);
+    const ir::Value x = ir::parameter("x", ir::constant(image).type());
+    const ir::Value w = ir::constant(values(layer.kernel, {3, 2}));
+    const Array expected = reference::interpret({{x}, {ir::make(layer.op(), {x, w})}}, {image})[0];
+    const std::vector<ir::Tiling> tilings = winograd_tilings(layer.op());
+    ASSERT_FALSE(tilings.empty());
+    for (const ir::Tiling& tiling : tilings) {
+      const ir::Value y = winograd_convolution(layer.op(), x, w, tiling);
+      expect_close(reference::interpret({{x}, {y}}, {image})[0], expected);
+    }
   }
 }
 
@@ -73,7 +111,6 @@ TEST_F(Winograd, MatchesTheDirectMethodAtAllSizesWithTheSameBitsOnAnyThreads) {
                                     ir::make(padded_by(-1, 3), {x, weights(35, 64)})});
   ASSERT_EQ(side_chosen(f), 4);
   const driver::CompiledFunction compiled(f);
-  using Extents = std::vector<std::int64_t>;
   for (const Extents& extents :
        {Extents{2, 9, 14, 35}, Extents{1, 1, 1, 35}, Extents{0, 4, 4, 35}, Extents{1, 0, 3, 35}}) {
     const std::vector<Array> arguments = {sample(DType::f32, extents, reals(-1, 1), random),
@@ -86,6 +123,17 @@ TEST_F(Winograd, MatchesTheDirectMethodAtAllSizesWithTheSameBitsOnAnyThreads) {
       EXPECT_EQ(difference(shared[i], alone[i]), "");
     }
   }
+}
+
+TEST_F(Winograd, TakesALargeImageInBandsWithNoMemoryForItsTiles) {
+  const ir::Value x = ir::parameter("x", {DType::f32, {1, 70, 90, 16}});
+  const ir::Function f({x}, {ir::make(padded_by(1, 1), {x, weights(16, 19)})});
+  ASSERT_EQ(side_chosen(f), 4);
+  const std::string loops = to_string(driver::lower(f, {}));
+  EXPECT_THAT(loops, testing::ContainsRegex("launch"));
+  EXPECT_THAT(loops, testing::Not(testing::ContainsRegex("launch.*launch")));
+  const std::vector<Array> image = {values({70, 90}, {16}, 1)};
+  expect_close(driver::CompiledFunction(f).run(image, 2)[0], reference::interpret(f, image)[0]);
 }
 
 TEST_F(Winograd, GivesTheGradientOfTheWeights) {
@@ -167,6 +215,27 @@ TEST_F(WinogradGuard, KeepsEachPixelToItsOwnWindows) {
       variant.options.precise = false;
       expect_accurate(f, driver::CompiledFunction(f, variant.options), {odd, kernel});
     }
+  }
+}
+
+TEST_F(WinogradGuard, ServesEveryTiling) {
+  for (const Layer& layer : layers()) {
+    SCOPED_TRACE(testing::PrintToString(layer.kernel));
+    const Array kernel = values(layer.kernel, {57, 67});
+    ir::Shape shape = {sym::Symbol::extent("n", 256), sym::Symbol::extent("first", 1024)};
+    for (const std::int64_t extent : ir::rest_of(layer.image, 1)) shape.emplace_back(extent);
+    const ir::Value x = ir::parameter("x", {DType::f32, ir::joined(shape, {57})});
+    const ir::Value w = ir::parameter("w", ir::constant(kernel).type());
+    const ir::Function f({x, w}, {ir::make(layer.op(), {x, w})});
+    ASSERT_NE(side_chosen(f), 0);
+
+    Array odd = values(layer.image, {57}, 2);
+    const std::span<float> floats = floats_of(odd);
+    floats[0] = nan;
+    floats[floats.size() / 3] = 1e7F;
+    floats[floats.size() / 2 - 1] = -infinity;
+    std::ranges::fill(floats.last(floats.size() / 4), 0);
+    expect_accurate(f, driver::CompiledFunction(f), {odd, kernel});
   }
 }
 

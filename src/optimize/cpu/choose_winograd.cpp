@@ -5,6 +5,7 @@
 #include "ir/build.hpp"
 #include "ir/control/control.hpp"
 #include "ir/packed/winograd.hpp"
+#include "ir/windows.hpp"
 #include "optimize/layout/views.hpp"
 #include "rewrite/rules.hpp"
 
@@ -13,80 +14,105 @@ namespace {
 
 // Costs are in multiply-adds of a matrix product at full speed.
 
-/// To take one element to the points or back, through memory.
-constexpr double cost_of_a_point = 12;
+/// To take one element to the points or back: in cache, and through memory, as a gradient does.
+constexpr double cost_of_a_point = 8;
+constexpr double cost_of_a_stored_point = 12;
+/// To find a tile, and to guard it.
+constexpr double cost_of_a_tile = 1000;
 /// To load a weight from main memory, which its multiply-adds can hide.
 constexpr double cost_of_a_cold_weight = 11;
 /// A weight that is an argument is transformed and packed in each call.
 constexpr double cost_of_a_given_weight = 60;
-/// The estimates are rough, and the direct method is more accurate and takes less memory.
+/// The estimates are rough, and the direct method is more accurate and has smaller weights.
 constexpr double least_gain = 1.4;
+/// With fewer channels or features, a gradient's products are too small to run at full speed.
+constexpr std::int64_t least_gradient_channels = 32;
 
 /// The sizes of a convolution, or of the one whose weights' gradient is wanted.
 struct Layer {
+  ir::Conv op;
   /// That of its result.
   ir::Shape shape;
   ir::Expr channels;
   bool has_stored_weights = false;
+  double point_cost = cost_of_a_point;
 };
 
-/// A `side` of 1 stands for the direct method.
-double convolution_cost(const Layer& layer, int side) {
-  const auto likely_count = [](const ir::Expr& x) { return static_cast<double>(likely(x)); };
-  const ir::Shape& shape = layer.shape;
-  const double tiles = likely_count(shape[0]) * likely_count(ceil_div(shape[1], side)) *
-                       likely_count(ceil_div(shape[2], side));
+double likely_count(const ir::Expr& x) { return static_cast<double>(likely(x)); }
+
+double direct_cost(const Layer& layer) {
+  double weights = likely_count(layer.channels * layer.shape.back());
+  for (const ir::WindowAxis& axis : layer.op.window) weights *= likely_count(axis.kernel);
+  double pixels = 1;
+  for (const ir::Expr& extent : ir::first_of(layer.shape, layer.shape.size() - 1)) {
+    pixels *= likely_count(extent);
+  }
+  return weights * std::max(pixels, cost_of_a_cold_weight);
+}
+
+double winograd_cost(const Layer& layer, const ir::Tiling& tiling) {
   const double channels = likely_count(layer.channels);
-  const double features = likely_count(shape[3]);
-  const double for_each_weight = std::max(tiles, cost_of_a_cold_weight);
-  if (side == 1) return 9 * channels * features * for_each_weight;
+  const double features = likely_count(layer.shape.back());
+  double tiles = likely_count(layer.shape.front());
+  double weights = channels * features;
+  for (std::size_t i = 0; i < tiling.size(); ++i) {
+    tiles *= likely_count(tiling[i].steps(layer.shape[i + 1]) * tiling[i].dilation);
+    weights *= tiling[i].groups();
+  }
   const double preparation = layer.has_stored_weights ? 0 : cost_of_a_given_weight;
-  return (side + 2) * (side + 2) *
-         (channels * features * (for_each_weight + preparation) +
-          tiles * (channels + features) * cost_of_a_point);
+  const double products = weights * (std::max(tiles, cost_of_a_cold_weight) + preparation);
+  const double transforms = tiles * (channels + features) * layer.point_cost;
+  return point_count(tiling) * (products + transforms) + tiles * cost_of_a_tile;
 }
 
 /// Absent if the direct method is better.
-std::optional<int> choose_side(const Layer& layer) {
-  if (!prove_less_equal(ir::winograd_least_channels, min(layer.channels, layer.shape[3])))
+std::optional<ir::Tiling> choose_tiling(const Layer& layer, std::int64_t least_channels) {
+  const std::vector<ir::Tiling> tilings = winograd_tilings(layer.op);
+  if (tilings.empty() ||
+      !prove_less_equal(least_channels, min(layer.channels, layer.shape.back()))) {
     return std::nullopt;
-  const auto cost = [&](int side) { return convolution_cost(layer, side); };
-  const int side = std::ranges::min({2, 4}, {}, cost);
-  return cost(side) * least_gain < cost(1) ? std::optional(side) : std::nullopt;
+  }
+  const auto cost = [&](const ir::Tiling& tiling) { return winograd_cost(layer, tiling); };
+  const ir::Tiling best = std::ranges::min(tilings, {}, cost);
+  return cost(best) * least_gain < direct_cost(layer) ? std::optional(best) : std::nullopt;
 }
 
-bool is_plain_convolution(const ir::Value& y) {
-  const ir::Conv& op = *y.as<ir::Conv>();
-  const auto is_plain = [](const ir::WindowAxis& axis) {
-    return axis.stride == 1 && axis.dilation == 1;
-  };
-  return y.dtype() == DType::f32 && op.groups == 1 && op.window.size() == 2 &&
-         std::ranges::all_of(op.window, is_plain);
+bool is_dense_in_f32(const ir::Value& y) {
+  return y.dtype() == DType::f32 && y.as<ir::Conv>()->groups == 1;
 }
 
 rewrite::Replacement by_winograd(const rewrite::Match& match) {
   const ir::Value& y = match.root();
+  const ir::Conv& op = *y.as<ir::Conv>();
   const ir::Value& weights = y.operand(1);
-  if (weights.shape()[0] != 3 || weights.shape()[1] != 3) return std::nullopt;
-  const std::optional<int> side =
-      choose_side({y.shape(), weights.shape()[2], match.facts().is_constant(weights)});
-  if (!side) return std::nullopt;
-  return winograd_convolution(*y.as<ir::Conv>(), y.operand(0), weights, *side);
+  const std::optional<ir::Tiling> tiling = choose_tiling(
+      {op, y.shape(), y.operand(0).shape().back(), match.facts().is_constant(weights)},
+      ir::winograd_least_channels);
+  if (!tiling) return std::nullopt;
+  return winograd_convolution(op, y.operand(0), weights, *tiling);
 }
 
 /// A convolution with 3x3 results is the gradient of one with 3x3 weights: its kernel is that one's
 /// cotangent, and batch and channels have swapped.
 rewrite::Replacement as_winograd_gradient(const rewrite::Match& match) {
   const ir::Value& y = match.root();
-  if (y.shape()[1] != 3 || y.shape()[2] != 3 || match.facts().is_constant(y.operand(1))) {
+  const ir::Conv& op = *y.as<ir::Conv>();
+  const auto is_plain = [](const ir::WindowAxis& axis) {
+    return axis.stride == 1 && axis.dilation == 1;
+  };
+  if (ir::spatial_extents(y.shape()) != ir::Shape{3, 3} ||
+      !std::ranges::all_of(op.window, is_plain) || match.facts().is_constant(y.operand(1))) {
     return std::nullopt;
   }
   const ir::Value cotangent = permuted(y.operand(1), {2, 0, 1, 3});
-  const std::optional<int> side = choose_side({cotangent.shape(), y.shape()[0]});
-  if (!side) return std::nullopt;
+  const std::optional<ir::Tiling> tiling = choose_tiling({.op = {ir::Window(2, {.kernel = 3})},
+                                                          .shape = cotangent.shape(),
+                                                          .channels = y.shape()[0],
+                                                          .point_cost = cost_of_a_stored_point},
+                                                         least_gradient_channels);
+  if (!tiling) return std::nullopt;
   const ir::Value images = permuted(y.operand(0), {3, 1, 2, 0});
-  const ir::Conv& op = *y.as<ir::Conv>();
-  const ir::Value gradient = winograd_weight_gradient(op, images, cotangent, *side);
+  const ir::Value gradient = winograd_weight_gradient(op, images, cotangent, *tiling);
   const auto directly = [&](ir::Effects&) -> std::vector<ir::Value> {
     const ir::Value sums =
         ir::make(op, {permute(images, {3, 1, 2, 0}), permute(cotangent, {1, 2, 0, 3})});
@@ -94,7 +120,7 @@ rewrite::Replacement as_winograd_gradient(const rewrite::Match& match) {
   };
   ir::Effects none;
   const std::vector<ir::Value> chosen = cond(
-      is_winograd_gradient_accurate(op, images, cotangent, *side),
+      is_winograd_gradient_accurate(op, images, cotangent, *tiling),
       [&](ir::Effects&) { return std::vector{gradient}; }, directly, none, ir::Extents::fixed);
   return permute(chosen.front(), {2, 0, 1, 3});
 }
@@ -102,10 +128,10 @@ rewrite::Replacement as_winograd_gradient(const rewrite::Match& match) {
 }  // namespace
 
 ir::Function choose_winograd(const ir::Function& f, rewrite::Control& control) {
-  const rewrite::Pattern convolution = rewrite::op<ir::Conv>().where(is_plain_convolution);
+  const rewrite::Pattern convolution = rewrite::op<ir::Conv>().where(is_dense_in_f32);
   return apply_once(f,
-                    {{"winograd", convolution, by_winograd},
-                     {"winograd_gradient", convolution, as_winograd_gradient}},
+                    {{"winograd_gradient", convolution, as_winograd_gradient},
+                     {"winograd", convolution, by_winograd}},
                     control);
 }
 

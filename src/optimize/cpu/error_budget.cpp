@@ -106,11 +106,6 @@ NodeSet latent(const ir::Function& f, const Sizes& sizes) {
   return found;
 }
 
-bool multiplies_large_tiles(const ir::Node* product) {
-  const ir::Value& points = product->operands().front();
-  return is_winograd_input(points) && points.shape().front() == 4 + ir::winograd_taps - 1;
-}
-
 }  // namespace
 
 ErrorBudget::ErrorBudget(const ir::Function& f, const Arithmetic& allowed) : allowed_(allowed) {
@@ -130,7 +125,7 @@ ErrorBudget::ErrorBudget(const ir::Function& f, const Arithmetic& allowed) : all
   keep(negligible(products, {1}), negligible(products, {large_size}));
   keep(latent(f, {1}), latent(f, {large_size}));
   std::erase_if(products, [&](const ir::Node* x) {
-    return in_f32_.contains(x) || !multiplies_large_tiles(x);
+    return in_f32_.contains(x) || !magnifies_errors(x->operands().front());
   });
   share_among_winograd_layers(products);
 }

@@ -38,6 +38,10 @@ bool is_uneven(const Value& weights, int axis) {
                                [&](int i) { return is_uneven(weights.operand(0), i); });
   }
   // As in Winograd's transform of the weights.
+  if (const auto* op = weights.as<ir::Reduce>()) {
+    const ir::Value& terms = weights.operand(0);
+    return is_uneven(terms, ir::other_axes(terms.rank(), op->axes)[axis]);
+  }
   if (const auto* op = weights.as<ir::Contract>()) {
     const ir::AxisList columns = op->right_rest(weights.operand(1).rank());
     const int column = axis - weights.rank() + static_cast<int>(columns.size());

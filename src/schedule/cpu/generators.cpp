@@ -27,7 +27,7 @@ KernelLaunch generate_one(const Plan& plan, const Kernel& kernel, Library& libra
     case KernelKind::attention: return by("attention", emit_attention);
     case KernelKind::window: return by("window", emit_window);
     case KernelKind::winograd_input: return by("to_points", emit_winograd_input);
-    case KernelKind::winograd_output: return by("from_points", emit_winograd_output);
+    case KernelKind::winograd_output: return by("winograd", emit_winograd);
     case KernelKind::scatter: return by("scatter", emit_scatter);
     case KernelKind::sort: return by("sort", emit_sort);
     case KernelKind::cumulate: return by("cumulate", emit_cumulate);

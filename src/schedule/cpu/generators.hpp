@@ -27,9 +27,10 @@ Expr emit_attention_merge(KernelWriter& writer);
 /// A pool or a depthwise convolution, vectorized over channels.
 Expr emit_window(KernelWriter& writer);
 
-/// The two transforms of the tiles of a Winograd convolution.
+/// A convolution by Winograd's method: both transforms and the products, a band of tiles at a time.
+Expr emit_winograd(KernelWriter& writer);
+/// A transform of all tiles, for the gradient of its weights.
 Expr emit_winograd_input(KernelWriter& writer);
-Expr emit_winograd_output(KernelWriter& writer);
 
 /// These go along their axis in order, and are parallel over the others.
 Expr emit_scatter(KernelWriter& writer);

@@ -49,6 +49,13 @@ Access Access::guarded_at(Index other) const {
   return next;
 }
 
+bool Access::moves_last_axis() const {
+  return std::ranges::any_of(path, [](const ir::NodePtr& view) {
+    const auto* op = view->as<ir::Permute>();
+    return op != nullptr && op->order.back() + 1 != std::ssize(op->order);
+  });
+}
+
 bool Access::is_too_long() const {
   int divisions = 0;
   for (const Expr& position : index) divisions += count_divisions(position);

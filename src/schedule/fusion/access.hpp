@@ -34,6 +34,8 @@ struct Access {
   /// The access to the operand of `view`.
   [[nodiscard]] Access through(const ir::NodePtr& view) const;
   [[nodiscard]] Access guarded_at(Index other) const;
+  /// Whether `path` parts the neighbours on the value's last axis.
+  [[nodiscard]] bool moves_last_axis() const;
   /// Whether going on would make the kernel's recursion too deep, or its indices too intricate.
   [[nodiscard]] bool is_too_long() const;
 };

@@ -207,6 +207,7 @@ class Partitioner {
       const std::optional<ir::Rounding> rounding = ir::Rounding::of(*kernel.root.node);
       const bool fits = access.is_one_to_one && !kernel.anchor && rows.is_empty() &&
                         anchor_kind(value) != KernelKind::scatter &&
+                        !(is_winograd_output(value) && access.moves_last_axis()) &&
                         (!rounding || can_round_in_epilogue(value, access, rounding->block_size));
       return fits ? std::optional(access) : std::nullopt;
     }
@@ -289,10 +290,9 @@ class Partitioner {
     }
     const KernelKind kind = drafts_[kernel].kernel.kind;
     if (kind == KernelKind::winograd_output) {
-      const auto [points, image, magnitudes, weights, limit] = winograd_output_operands(anchor);
-      for (const Value& x :
-           {points, without_border(image), without_border(magnitudes), weights, limit})
+      for (const Value& x : ir::WinogradLayer(anchor).operands()) {
         read_in_place(without_reshapes(x), kernel);
+      }
       return;
     }
     for (const Value& operand : anchor.node->operands()) {

@@ -21,9 +21,7 @@ bool can_round_in_epilogue(const Value& anchor, const Access& access, std::int64
   if (const std::optional<Product> product = Product::of(anchor)) {
     return columns_rounded_together(*product, size).has_value();
   }
-  const std::optional<KernelKind> kind = anchor_kind(anchor);
-  return (kind == KernelKind::winograd_input || kind == KernelKind::window) &&
-         mod(anchor.shape().back(), size) == 0;
+  return anchor_kind(anchor) == KernelKind::window && mod(anchor.shape().back(), size) == 0;
 }
 
 std::optional<std::int64_t> columns_rounded_together(const Product& product, std::int64_t size) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/build.hpp"
+#include "ir/packed/winograd.hpp"
 #include "rewrite/rebuild.hpp"
 #include "rewrite/uses.hpp"
 #include "schedule/node_traits.hpp"
@@ -26,7 +27,8 @@ bool reads_from_memory(const rewrite::Use& use) {
   const ir::Node* reader = use.consumer;
   return reader == nullptr || joins_parts(*reader) || reader->as<ir::Conv>() != nullptr ||
          reader->as<ir::Pool>() != nullptr || reader->as<ir::Contract>() != nullptr ||
-         reader->as<ir::Custom>() != nullptr || name_of(reader->op()) == "from_words";
+         reader->as<ir::Custom>() != nullptr || name_of(reader->op()) == "from_words" ||
+         name_of(reader->op()) == ir::winograd_output_kind;
 }
 
 /// The concats and pads that are read from memory, and of which most comes from anchors' kernels,

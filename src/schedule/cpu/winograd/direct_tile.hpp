@@ -1,16 +1,16 @@
 #pragma once
 
-#include <string>
-
-#include "loop/program.hpp"
+#include "schedule/cpu/winograd/tile_grid.hpp"
 
 namespace plait::schedule::cpu {
 
-/// A helper that convolves one of Winograd's tiles directly, for layers of any size.
+/// Convolves one of Winograd's tiles directly, by a helper that serves layers of any size.
 ///
-/// Its buffers are the results, [side, side, features]; scratch, [side + 2, side + 2, channels];
-/// one image; and the weights. Its integers are the image's height, width and channels, the
-/// features, and the row and column of the tile's first input, which may be in the padding.
-loop::Routine direct_tile_routine(const std::string& name, int side, int lanes);
+/// `inputs` is [planes, rows, columns, channels], with all that the tile's windows cover. `results`
+/// has a row of `stride` for each output pixel, of which it writes at least the range of
+/// `features`.
+void convolve_tile(KernelWriter& writer, const TileShape& shape, loop::Buffer inputs,
+                   const Value& weights, const Range& features, loop::Buffer results,
+                   const Expr& stride);
 
 }  // namespace plait::schedule::cpu

@@ -2,11 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <numeric>
+#include <map>
 
-#include "ir/packed/winograd.hpp"
 #include "schedule/cpu/winograd/direct_tile.hpp"
-#include "schedule/node_traits.hpp"
+#include "schedule/cpu/winograd/line_transform.hpp"
 
 namespace plait::schedule::cpu {
 namespace {
@@ -14,28 +13,31 @@ namespace {
 /// Between the largest window of a tile and the smallest but for zeros. A lower ratio would err
 /// less, and send more tiles the slow way; in photographs, a trained network's stay below 10.
 constexpr double most_window_ratio = 32;
-/// The same, for the middle one of a window's three rows. It catches a huge pixel that all the
-/// windows of a tile hold, which would spoil the outputs that give it little weight.
+/// The same, for the second largest of a window's three parts, which for 3x3 are its rows. It
+/// catches a huge pixel that all the windows of a tile hold, which would spoil the outputs that
+/// give it little weight.
 constexpr double most_middle_ratio = 1024;
+constexpr int window_parts = 3;
 
-/// The helper that examines a tile. Compiling it once for all layers keeps their kernels small.
+/// The helper that examines a tile, and clears the outputs of windows of zeros.
 ///
 /// It works on the bits of magnitudes, which are in the same order, with a lane for each column of
 /// the tile's outputs.
 class TileExaminer {
  public:
-  explicit TileExaminer(int side) : side_(side) {}
+  TileExaminer(const TileShape& shape, int lanes)
+      : shape_(shape), side_(shape.columns.side), lanes_(lanes) {}
 
   loop::Routine emit(const std::string& name) {
-    const std::vector<Register> lines = rows_of_windows();
-    const auto greater = [&](Register a, Register b) { return max(a, b); };
-    const Register largest = builder_.reduce_lanes(
-        BinaryOp::max, std::accumulate(lines.begin() + 1, lines.end(), lines.front(), greater));
-    give_verdict(largest, least_windows(lines, largest));
+    const Register largest = largest_input();
+    const Least least = least_windows(largest);
+    builder_.store({is_uneven_, 0}, builder_.unary(UnaryOp::bit_not, is_even(largest, least)));
+    builder_.when(is_zero(builder_.reduce_lanes(BinaryOp::min, least.any_window)),
+                  [&] { clear_empty_windows(); });
     return {.kind = loop::Routine::Kind::helper,
             .name = name,
-            .buffers = {verdict_, windows_, magnitudes_, limit_},
-            .integers = {height_, width_, top_, left_, rows_, columns_},
+            .buffers = {is_uneven_, windows_, pixels_, magnitudes_, limit_},
+            .integers = {rows_, columns_, features_, stride_},
             .body = builder_.finish()};
   }
 
@@ -44,173 +46,165 @@ class TileExaminer {
   struct Least {
     Register any_window;
     Register window;
-    Register middle_row;
+    Register middle_part;
   };
 
-  /// For each row of the tile's inputs, the largest magnitude in that row of each window.
-  std::vector<Register> rows_of_windows() {
-    std::vector<Register> lines(side_ + ir::winograd_taps - 1);
-    for (int row = 0; row < std::ssize(lines); ++row) {
-      const auto pixels = [&](int shift) {
-        const Expr column = left_ + lane_ + shift;
-        const Register inside =
-            both(is_within(builder_, top_ + row, height_), lanes_within(column, width_));
-        return builder_.bitcast(
-            builder_.load({magnitudes_, (top_ + row) * width_ + column}, side_, inside),
-            DType::i32);
-      };
-      lines[row] = pixels(0);
-      for (int shift = 1; shift < ir::winograd_taps; ++shift)
-        lines[row] = max(lines[row], pixels(shift));
+  Register largest_input() {
+    const Expr lane = builder_.lanes(magnitudes_in_a_line);
+    Register largest = builder_.literal(traits(DType::i32).zero, magnitudes_in_a_line);
+    for (int line = 0; line < shape_.groups * shape_.rows.size(); ++line) {
+      largest = max(largest, builder_.load({magnitudes_, Expr(line) * magnitudes_in_a_line + lane},
+                                           magnitudes_in_a_line));
     }
-    return lines;
+    return builder_.reduce_lanes(BinaryOp::max, largest);
+  }
+
+  /// For the windows of one `row` of outputs, the largest magnitude in each part.
+  std::vector<Register> parts_of_windows(int row) {
+    const ir::TileAxis& rows = shape_.rows;
+    const ir::TileAxis& columns = shape_.columns;
+    std::map<int, Register> parts;
+    for (int tap = 0; tap < shape_.planes() * rows.kernel * columns.kernel; ++tap) {
+      const int across = tap % columns.kernel;
+      const int down = tap / columns.kernel % rows.kernel;
+      const int slot = tap / columns.kernel / rows.kernel + across / columns.taps;
+      const Expr line = slot * rows.size() + row + down;
+      const Register x = builder_.load(
+          {magnitudes_, line * magnitudes_in_a_line + across % columns.taps + lane_}, side_);
+      const int part = shape_.row_axis ? down * window_parts / rows.kernel
+                                       : across * window_parts / columns.kernel;
+      if (const auto [found, is_new] = parts.emplace(part, x); !is_new) {
+        found->second = max(found->second, x);
+      }
+    }
+    std::vector<Register> in_order;
+    in_order.reserve(parts.size());
+    for (const auto& [part, x] : parts) in_order.push_back(x);
+    return in_order;
   }
 
   /// Also stores each window's magnitude.
-  Least least_windows(const std::vector<Register>& lines, Register largest) {
+  Least least_windows(Register largest) {
     Least least = {largest, largest, largest};
-    for (int row = 0; row < side_; ++row) {
-      const Register is_output =
-          both(is_within(builder_, row, rows_), lanes_within(lane_, columns_));
+    std::vector<Register> windows;
+    for (int row = 0; row < shape_.rows.side; ++row) {
+      const Register is_output = builder_.binary(BinaryOp::bit_and, is_less(row, rows_, 1),
+                                                 is_less(lane_, columns_, side_));
       const auto counted = [&](Register x) { return builder_.select(is_output, x, largest); };
       const auto nonzero = [&](Register x) {
         return builder_.select(is_zero(x), largest, counted(x));
       };
-      const Register upper = max(lines[row], lines[row + 1]);
-      const Register window = max(upper, lines[row + 2]);
-      const Register middle = max(min(lines[row], lines[row + 1]), min(upper, lines[row + 2]));
-      builder_.store({windows_, row * side_ + lane_}, window);
+      const std::vector<Register> parts = parts_of_windows(row);
+      Register window = max(parts[0], parts[1]);
+      Register middle = min(parts[0], parts[1]);
+      for (const Register& part : ir::rest_of(parts, 2)) {
+        middle = max(middle, min(window, part));
+        window = max(window, part);
+      }
+      windows.push_back(window);
       least = {min(least.any_window, counted(window)), min(least.window, nonzero(window)),
-               min(least.middle_row, nonzero(middle))};
+               min(least.middle_part, nonzero(middle))};
+    }
+    for (int row = 0; row < shape_.rows.side; ++row) {
+      builder_.store({windows_, Expr(row) * side_ + lane_}, windows[row]);
     }
     return least;
   }
 
-  void give_verdict(Register largest, const Least& least) {
+  Register is_even(Register largest, const Least& least) {
     const auto times = [&](Register bits, double ratio) {
       const Register x = builder_.bitcast(builder_.reduce_lanes(BinaryOp::min, bits), DType::f32);
       return builder_.binary(BinaryOp::mul, x, builder_.literal(x, ratio));
     };
-    const Register allowed =
-        min(min(times(least.window, most_window_ratio), times(least.middle_row, most_middle_ratio)),
-            builder_.load({limit_, 0}));
+    const Register allowed = min(
+        min(times(least.window, most_window_ratio), times(least.middle_part, most_middle_ratio)),
+        builder_.load({limit_, 0}));
     // A NaN on either side fails this too.
-    const Register is_even =
-        builder_.compare(CompareOp::less_equal, builder_.bitcast(largest, DType::f32), allowed);
-    const Register is_uneven = builder_.unary(UnaryOp::bit_not, is_even);
-    const Register has_zeros = is_zero(builder_.reduce_lanes(BinaryOp::min, least.any_window));
-    builder_.store({verdict_, 0}, is_uneven);
-    builder_.store({verdict_, 1}, builder_.binary(BinaryOp::bit_or, is_uneven, has_zeros));
+    return builder_.compare(CompareOp::less_equal, builder_.bitcast(largest, DType::f32), allowed);
+  }
+
+  void clear_empty_windows() {
+    builder_.repeat(Expr(shape_.rows.side) * side_, [&](const Expr& pixel) {
+      builder_.when(is_zero(builder_.load({windows_, pixel})), [&] {
+        builder_.repeat(ceil_div(features_, lanes_), [&](const Expr& vector) {
+          builder_.store({pixels_, pixel * stride_ + vector * lanes_ + builder_.lanes(lanes_)},
+                         builder_.literal(traits(DType::f32).zero, lanes_));
+        });
+      });
+    });
   }
 
   Register max(Register a, Register b) { return builder_.binary(BinaryOp::max, a, b); }
   Register min(Register a, Register b) { return builder_.binary(BinaryOp::min, a, b); }
-  Register both(Register a, Register b) { return builder_.binary(BinaryOp::bit_and, a, b); }
   Register is_zero(Register x) {
     return builder_.compare(CompareOp::equal, x, builder_.literal(x, 0));
   }
-
-  Register lanes_within(const Expr& position, const Expr& extent) {
-    const Register positions = builder_.bitcast(builder_.index(position, side_), DType::u64);
-    return builder_.compare(CompareOp::less, positions,
-                            builder_.bitcast(builder_.index(extent), DType::u64));
+  Register is_less(const Expr& a, const Expr& b, int lanes) {
+    return builder_.compare(CompareOp::less, builder_.cast(builder_.index(a, lanes), DType::i32),
+                            builder_.cast(builder_.index(b), DType::i32));
   }
 
+  const TileShape& shape_;
   int side_;
+  int lanes_;
   loop::Builder builder_;
   Expr lane_ = builder_.lanes(side_);
-  /// The two members of a `WinogradGuard::Verdict`.
-  loop::Buffer verdict_ = builder_.new_buffer(DType::boolean);
+  loop::Buffer is_uneven_ = builder_.new_buffer(DType::boolean);
   loop::Buffer windows_ = builder_.new_buffer(DType::i32);
-  loop::Buffer magnitudes_ = builder_.new_buffer(DType::f32);
+  loop::Buffer pixels_ = builder_.new_buffer(DType::f32);
+  loop::Buffer magnitudes_ = builder_.new_buffer(DType::i32);
   loop::Buffer limit_ = builder_.new_buffer(DType::f32);
-  Symbol height_ = Symbol::extent("height");
-  Symbol width_ = Symbol::extent("width");
-  /// Of the tile's first input, which may be in the padding.
-  Symbol top_ = Symbol::bounded("top");
-  Symbol left_ = Symbol::bounded("left");
-  /// The outputs from the tile's first to the image's edge.
-  Symbol rows_ = Symbol::extent("rows");
-  Symbol columns_ = Symbol::extent("columns");
+  /// As in `OutputTile`.
+  Symbol rows_ = Symbol::bounded("rows");
+  Symbol columns_ = Symbol::bounded("columns");
+  Symbol features_ = Symbol::extent("features");
+  Symbol stride_ = Symbol::extent("stride");
 };
-
-ir::WinogradOutput operands_of(const KernelWriter& writer) {
-  return ir::winograd_output_operands(writer.kernel.anchor.value());
-}
 
 }  // namespace
 
-BorderedImage::BorderedImage(const Value& padded)
-    : image(without_border(padded)),
-      before(image == padded ? Shape(padded.rank(), 0) : padded.as<ir::Pad>()->before) {}
-
-WinogradGuard::WinogradGuard(KernelWriter& writer, int side)
+WinogradGuard::WinogradGuard(KernelWriter& writer, const ir::WinogradLayer& layer,
+                             const InputTiles& inputs)
     : writer_(writer),
-      builder_(writer.builder),
-      side_(side),
-      outputs_(writer.kernel.anchor.value().shape()),
-      input_(operands_of(writer).image),
-      magnitudes_(operands_of(writer).magnitudes),
-      weights_(operands_of(writer).weights),
-      limit_(operands_of(writer).limit),
-      inputs_(writer.scratch(DType::f32, weights_.shape()[2] * (side + 2) * (side + 2))),
-      results_(writer.scratch(DType::f32, outputs_[3] * side * side)),
-      windows_(writer.scratch(DType::i32, Expr(side) * side)),
-      verdict_(writer.scratch(DType::boolean, 2)) {}
+      layer_(layer),
+      inputs_(inputs),
+      shape_(layer.tiling),
+      rows_(shape_.rows.side + shape_.rows.kernel - 1),
+      columns_(shape_.columns.side + shape_.columns.kernel - 1),
+      covered_(writer.scratch(DType::f32,
+                              layer.image.shape().back() * shape_.planes() * rows_ * columns_)),
+      windows_(writer.scratch(DType::i32, Expr(shape_.rows.side) * shape_.columns.side)),
+      is_uneven_(writer.scratch(DType::boolean, 1)) {}
 
-WinogradGuard::Verdict WinogradGuard::examine(const Index& tile) const {
-  const std::string name = fmt::format("examine_tile_{}", side_);
-  const int routine = writer_.library.helper(name, [&] { return TileExaminer(side_).emit(name); });
-  const Shape& shape = magnitudes_.image.shape();
-  const Expr row = tile[1] * side_;
-  const Expr column = tile[2] * side_;
-  builder_.emit(
-      loop::Call{routine,
-                 {{verdict_, 0},
-                  {windows_, 0},
-                  writer_.address_of(magnitudes_.image, {tile[0], 0, 0, 0}),
-                  writer_.address_of(limit_, {})},
-                 {shape[1], shape[2], row - magnitudes_.before[1], column - magnitudes_.before[2],
-                  outputs_[1] - row, outputs_[2] - column}});
-  const Verdict verdict = {builder_.load({verdict_, 0}), builder_.load({verdict_, 1})};
-  builder_.when(verdict.is_uneven, [&] { convolve(tile); });
-  return verdict;
-}
-
-std::vector<Register> WinogradGuard::corrected(Evaluator& evaluator, const Verdict& verdict,
-                                               const Expr& row, const Expr& feature,
-                                               std::vector<Register> outputs) const {
-  for (Register& output : outputs) output = builder_.variable(output);
-  builder_.when(verdict.needs_correction, [&] {
-    for (int column = 0; column < side_; ++column) {
-      const Register output = outputs[column];
-      const Expr pixel = row * side_ + column;
-      const Register window = builder_.load({windows_, pixel});
-      const Register is_zero =
-          builder_.compare(CompareOp::equal, window, builder_.literal(window, 0));
-      const Register direct = evaluator.load({results_, pixel * outputs_[3] + feature});
-      builder_.assign(
-          output, builder_.select(verdict.is_uneven, direct,
-                                  builder_.select(is_zero, builder_.literal(output, 0), output)));
-    }
-  });
-  return outputs;
-}
-
-void WinogradGuard::convolve(const Index& tile) const {
-  const std::string name = fmt::format("direct_tile_{}", side_);
+void WinogradGuard::correct(const OutputTile& tile, const loop::Address& magnitudes) const {
+  const std::string name =
+      fmt::format("examine_{}x{}_of_{}x{}x{}", shape_.rows.side, shape_.columns.side,
+                  shape_.planes(), shape_.rows.kernel, shape_.columns.kernel);
   const int lanes = writer_.library.target().lanes(DType::f32);
   const int routine =
-      writer_.library.helper(name, [&] { return direct_tile_routine(name, side_, lanes); });
-  const Shape& shape = input_.image.shape();
-  builder_.emit(
+      writer_.library.helper(name, [&] { return TileExaminer(shape_, lanes).emit(name); });
+  loop::Builder& builder = writer_.builder;
+  builder.emit(
       loop::Call{routine,
-                 {{results_, 0},
-                  {inputs_, 0},
-                  writer_.address_of(input_.image, {tile[0], 0, 0, 0}),
-                  writer_.address_of(weights_, {0, 0, 0, 0})},
-                 {shape[1], shape[2], shape[3], outputs_[3], tile[1] * side_ - input_.before[1],
-                  tile[2] * side_ - input_.before[2]}});
+                 {{is_uneven_, 0},
+                  {windows_, 0},
+                  {tile.pixels, tile.features.begin},
+                  magnitudes,
+                  writer_.address_of(layer_.limit, {})},
+                 {tile.rows, tile.columns, tile.features.end - tile.features.begin, tile.stride}});
+  builder.when(builder.load({is_uneven_, 0}), [&] { convolve(tile); });
+}
+
+void WinogradGuard::convolve(const OutputTile& tile) const {
+  writer_.builder.repeat(shape_.planes(), [&](const Expr& plane) {
+    Index corner = tile.corner;
+    if (const std::optional<int> axis = shape_.group_axis) {
+      corner[*axis] = corner[*axis] + plane * layer_.tiling[*axis - 1].dilation;
+    }
+    inputs_.copy(corner, rows_, columns_,
+                 {covered_, plane * rows_ * columns_ * layer_.image.shape().back()});
+  });
+  convolve_tile(writer_, shape_, covered_, layer_.weights, tile.features, tile.pixels, tile.stride);
 }
 
 }  // namespace plait::schedule::cpu

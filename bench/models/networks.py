@@ -79,8 +79,10 @@ def main_result(module: torch.nn.Module, *tensors: torch.Tensor) -> list[torch.T
 
 
 def detections(detector: torch.nn.Module, image: torch.Tensor) -> list[torch.Tensor]:
+    """Ordered by place and class. By score, two runtimes' rounding would swap some of them."""
     (found,) = detector([image])
-    return [found[name] for name in DETECTIONS]
+    order = (found["boxes"].sum(1) + found["labels"]).sort().indices
+    return [found[name][order] for name in DETECTIONS]
 
 
 def transcribe(

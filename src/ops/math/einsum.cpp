@@ -8,13 +8,10 @@
 #include "base/error.hpp"
 #include "ops/checks.hpp"
 #include "ops/formula.hpp"
+#include "ops/math/contraction_order.hpp"
 
 namespace plait::ops {
 namespace {
-
-/// A letter, or a negative number for an axis of the ellipsis, counted from its end.
-using Label = int;
-using Labels = std::vector<Label>;
 
 /// An operand of an Einsum, with a label for each axis.
 struct Labelled {
@@ -107,6 +104,33 @@ Labelled sum_except(const Labelled& x, const Labels& kept) {
           pick(x.labels, other_axes(x.value.rank(), summed))};
 }
 
+/// `x` with an axis for each of `labels`, which include its own.
+Value spread_over(const Labelled& x, const Labels& labels) {
+  AxisList order;
+  AxisList missing;
+  for (int axis = 0; axis < std::ssize(labels); ++axis) {
+    if (contains(x.labels, labels[axis])) {
+      order.push_back(axis_of(x.labels, labels[axis]));
+    } else {
+      missing.push_back(axis);
+    }
+  }
+  return unsqueeze(permute(x.value, order), missing);
+}
+
+/// For a contraction that sums nothing, or is a batch of products with vectors. A GEMM would gain
+/// nothing there, and an elementwise product fuses with its neighbours.
+Labelled multiply_and_sum(const Labelled& a, const Labelled& b, const Labels& kept) {
+  const bool is_first_larger = a.labels.size() >= b.labels.size();
+  Labels labels = is_first_larger ? a.labels : b.labels;
+  for (const Label label : is_first_larger ? b.labels : a.labels) {
+    if (!contains(labels, label)) labels.push_back(label);
+  }
+  const Value products = widen(spread_over(a, labels)) * widen(spread_over(b, labels));
+  const Labelled sums = sum_except({products, labels}, kept);
+  return {cast(sums.value, a.value.dtype()), sums.labels};
+}
+
 /// Sums over the labels that are not `kept`.
 Labelled contract(Labelled a, Labelled b, const Labels& kept) {
   a = sum_except(a, joined(kept, b.labels));
@@ -122,10 +146,35 @@ Labelled contract(Labelled a, Labelled b, const Labels& kept) {
     (is_batch ? op.left_batch : op.left_sum).push_back(left);
     (is_batch ? op.right_batch : op.right_sum).push_back(right);
   }
+  const bool has_left_rest = !op.left_rest(a.value.rank()).empty();
+  const bool has_right_rest = !op.right_rest(b.value.rank()).empty();
+  const bool is_batch_of_vectors = !op.left_batch.empty() && !(has_left_rest && has_right_rest);
+  if (op.left_sum.empty() || is_batch_of_vectors) return multiply_and_sum(a, b, kept);
   const Value result = make(op, {broadcast_to(a.value, a_shape), broadcast_to(b.value, b_shape)});
   const AxisList left_axes = joined(op.left_batch, op.left_rest(a.value.rank()));
   return {cast(result, a.value.dtype()),
           joined(pick(a.labels, left_axes), pick(b.labels, op.right_rest(b.value.rank())))};
+}
+
+std::vector<Labels> labels_of(const std::vector<Labelled>& terms) {
+  std::vector<Labels> labels(terms.size());
+  std::ranges::transform(terms, labels.begin(), &Labelled::labels);
+  return labels;
+}
+
+/// A symbol that is likely to be 1, as a batch is, must not make an outer product look free.
+std::map<Label, double> likely_extents(const std::vector<Labelled>& terms) {
+  constexpr std::int64_t least_unknown_extent = 16;
+  std::map<Label, double> extents;
+  for (const auto& [value, labels] : terms) {
+    for (int axis = 0; axis < value.rank(); ++axis) {
+      const Expr& extent = value.shape()[axis];
+      const std::int64_t size =
+          extent.constant().value_or(std::max(likely(extent), least_unknown_extent));
+      extents[labels[axis]] = std::max(extents[labels[axis]], static_cast<double>(size));
+    }
+  }
+  return extents;
 }
 
 }  // namespace
@@ -135,20 +184,23 @@ Value einsum(Context& context, std::string_view equation, const Values& operands
   std::erase(text, ' ');
   const std::string_view sides = text;
   const std::size_t arrow = sides.find("->");
-  const std::vector<Labelled> terms = label_operands(sides.substr(0, arrow), operands);
+  std::vector<Labelled> terms = label_operands(sides.substr(0, arrow), operands);
   const Labels wanted = result_labels(terms, arrow == std::string_view::npos
                                                  ? std::nullopt
                                                  : std::optional(sides.substr(arrow + 2)));
-  Labelled result = without_repeats(context, terms.front());
-  for (std::size_t next = 1; next < terms.size(); ++next) {
+  for (Labelled& term : terms) term = without_repeats(context, term);
+  for (const auto [first, second] :
+       contraction_order(labels_of(terms), wanted, likely_extents(terms))) {
+    const Labelled right = terms[second];
+    terms.erase(terms.begin() + second);
     Labels kept = wanted;
-    for (std::size_t later = next + 1; later < terms.size(); ++later) {
-      kept = joined(std::move(kept), terms[later].labels);
+    for (int other = 0; other < std::ssize(terms); ++other) {
+      if (other != first) kept = joined(std::move(kept), terms[other].labels);
     }
-    result = contract(result, without_repeats(context, terms[next]), kept);
-    result.value = context.abbreviated(result.value);
+    terms[first] = contract(terms[first], right, kept);
+    terms[first].value = context.abbreviated(terms[first].value);
   }
-  result = sum_except(result, wanted);
+  const Labelled result = sum_except(terms.front(), wanted);
   AxisList order;
   for (const Label label : wanted) order.push_back(axis_of(result.labels, label));
   return cast(permute(result.value, order), operands.front().dtype());

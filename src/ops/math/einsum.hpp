@@ -7,7 +7,7 @@
 namespace plait::ops {
 
 /// NumPy's `einsum`, with an equation such as "bij,bjk->bik" or "...ii". Axes of extent 1
-/// broadcast. The operands are contracted from left to right.
+/// broadcast. The operands are contracted in pairs, in the order that takes the fewest multiplies.
 Value einsum(Context& context, std::string_view equation, const Values& operands);
 
 }  // namespace plait::ops

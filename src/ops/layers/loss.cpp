@@ -65,7 +65,7 @@ Value negative_log_likelihood(const Value& log_probabilities, const Value& targe
     class_weights = along(widen(*options.class_weights), axis, scores.rank());
   }
   const Value weights = of_targets(broadcast_to(class_weights, scores.shape()));
-  Value losses = of_targets(-scores) * weights;
+  Value losses = select(is_ignored, like(scores, 0), -of_targets(scores) * weights);
 
   const AxisList all = axis_range(0, losses.rank());
   if (options.reduction != LossReduction::none) losses = reduce(BinaryOp::add, losses, all);

@@ -2,6 +2,7 @@
 
 #include "ops/checks.hpp"
 #include "ops/formula.hpp"
+#include "ops/movement/sorting.hpp"
 #include "ops/random.hpp"
 
 namespace plait::ops {
@@ -23,16 +24,19 @@ Value bernoulli(const Value& key, const Value& chance) {
 
 Value categorical(Context& context, const Value& key, const Value& logits, const Expr& count,
                   DType dtype) {
-  const Value scores = cast(logits, DType::f64);
+  const Value scores = widen(logits);
   require_rank(scores, 2, 2);
   context.require(Relation::less_equal, 1, scores.shape()[1], "the number of classes");
   // A sample's class is the number of running sums that a uniform share of the total has passed.
   const Value weights = exp(scores - reduce(BinaryOp::max, scores, {1}, true));
-  const Value sums = unsqueeze(cumulate(BinaryOp::add, weights, 1), {1});
-  const Shape samples = {scores.shape()[0], count, 1};
-  const Value share = uniform(key, {DType::f64, samples}) * reduce(BinaryOp::max, sums, {2}, true);
-  const Value has_passed = compare(CompareOp::less_equal, sums, share);
-  return reduce(BinaryOp::add, cast(has_passed, dtype), {2});
+  const Value sums = cumulate(BinaryOp::add, cast(weights, DType::f64), 1);
+  const Expr& classes = scores.shape()[1];
+  const Shape samples = {scores.shape()[0], count};
+  const Value share = uniform(key, {DType::f64, samples}) * slice(sums, 1, classes - 1, 1);
+  const auto has_passed = [&](const Value& place) {
+    return compare(CompareOp::less_equal, make(Gather{1}, {sums, place}), share);
+  };
+  return cast(partition_point(samples, classes, has_passed, context.effects()), dtype);
 }
 
 DropoutResult dropout(const Value& key, const Value& x, const Value& rate) {

@@ -26,4 +26,19 @@ Value argsort_rows(const Value& rows, Effects& effects) {
   return scan({iota(rows.shape()[0])}, columns, refine, effects, Extents::fixed)[0];
 }
 
+Value partition_point(const Shape& shape, const Expr& count,
+                      const std::function<Value(const Value&)>& is_before, Effects& effects) {
+  constexpr int most_halvings = 63;
+  // The point is among the `size` positions from `first` on.
+  const auto halve = [&](const Values& carried, Effects& /*effects*/) -> Values {
+    const Value& size = carried[1];
+    const Value& first = carried[2];
+    const Value half = size / 2;
+    return {size - half > 1, size - half,
+            select(is_before(first + (half - 1)), first + half, first)};
+  };
+  const Values initial = {from_extent(count) > 1, from_extent(count), zeros({DType::i64, shape})};
+  return while_loop(initial, most_halvings, halve, effects, Extents::fixed)[2];
+}
+
 }  // namespace plait::ops

@@ -3,6 +3,7 @@
 // Sorting. Equal elements keep their order, and NaN is above all numbers. Positions are i64.
 
 #include <cstdint>
+#include <functional>
 
 #include "ir/function.hpp"
 #include "ops/types.hpp"
@@ -24,5 +25,11 @@ TopKResult top_k(const Value& x, int axis, const Expr& k, Order order = Order::d
 
 /// The positions that put the rows of a matrix in lexicographic order.
 Value argsort_rows(const Value& rows, ir::Effects& effects);
+
+/// A binary search among `count` positions, at least 1, for each element of `shape`. `is_before`
+/// takes positions of that shape, and holds up to some point. Gives the first position at which it
+/// does not, or else the last.
+Value partition_point(const Shape& shape, const Expr& count,
+                      const std::function<Value(const Value&)>& is_before, ir::Effects& effects);
 
 }  // namespace plait::ops

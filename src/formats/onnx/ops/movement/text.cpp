@@ -36,8 +36,8 @@ Value score_rows(Call& call, const Value& tokens) {
   for (std::int64_t size = 1; size < std::ssize(starts); ++size) {
     const std::int64_t count = (starts[size] - starts[size - 1]) / size;
     if (count > 0 && size >= shortest && size <= longest) {
-      const Value grams = slice(list_constant(pool), 0, starts[size - 1], count * size);
-      const Value counts = ops::count_ngrams(tokens, reshape(grams, {count, size}), max_skip);
+      const auto grams = std::span(pool).subspan(starts[size - 1], count * size);
+      const Value counts = ops::count_ngrams(tokens, grams, size, max_skip);
       scores = scatter_add(scores, slice(list_constant(columns), 0, earlier, count),
                            gram_scores(call, counts, earlier), 1);
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ir/function.hpp"
+#include "target/target.hpp"
 
 namespace plait::optimize {
 
@@ -11,5 +12,8 @@ namespace plait::optimize {
 ///
 /// No later step has to know of either.
 ir::Function lower_to_primitives(const ir::Function& f);
+
+/// The same, but for a CPU it keeps the composites of ops/algorithms.hpp, which have kernels.
+ir::Function lower_to_primitives(const ir::Function& f, const Target& target);
 
 }  // namespace plait::optimize

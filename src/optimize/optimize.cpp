@@ -51,7 +51,7 @@ ir::Function optimize(ir::Function f, const Target& target, rewrite::Control& co
   const DType codes = target.dot_product == DotProduct::signed_bytes ? DType::i8 : DType::u8;
   f = shorten_rounding(f, codes, control);
   f = shorten_formulas(f, control);
-  f = lower_to_primitives(transform::raise_dequantizations(f));
+  f = lower_to_primitives(transform::raise_dequantizations(f), target);
   f = share_attention_weights(f, control);
   f = decompose(f, target);
   f = simplify_control(sink_constants(f), control);

@@ -2,6 +2,7 @@
 
 #include "ir/packed/panels.hpp"
 #include "ir/packed/winograd.hpp"
+#include "ops/algorithms.hpp"
 
 namespace plait::schedule {
 
@@ -15,6 +16,7 @@ std::optional<KernelKind> anchor_kind(const ir::Value& value) {
     return KernelKind::scatter;
   if (value.as<ir::Sort>() != nullptr) return KernelKind::sort;
   if (value.as<ir::Cumulate>() != nullptr) return KernelKind::cumulate;
+  if (ops::algorithm_of(*value.node)) return KernelKind::algorithm;
   return std::nullopt;
 }
 

@@ -30,6 +30,8 @@ enum class KernelKind : std::uint8_t {
   scatter,
   sort,
   cumulate,
+  /// A composite of ops/algorithms.hpp.
+  algorithm,
 };
 
 /// The kind of kernel of which `value` is the anchor; absent if it is none.

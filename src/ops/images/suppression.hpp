@@ -25,4 +25,22 @@ struct SuppressionOptions {
 Value non_max_suppression(Context& context, const Value& boxes, const Value& scores,
                           const SuppressionOptions& options);
 
+/// The operands of the composite, in order.
+struct SuppressionOperands {
+  /// [batch, box, 4]: the lower ends on two axes, and then the upper ones.
+  Value ends;
+  /// [batch, class, box]. Only the boxes that pass are candidates.
+  Value scores;
+  Value passes;
+  /// Of rank 0.
+  Value most_overlap;
+  /// Lists whose extents are the most candidates that a class has, and the most that it may keep.
+  Value ranks;
+  Value slots;
+};
+SuppressionOperands suppression_operands(const Values& operands);
+
+/// Gives i64[batch, class, slot]: the boxes that each class keeps, best first, and then -1.
+Value suppression_composite(const Values& operands);
+
 }  // namespace plait::ops

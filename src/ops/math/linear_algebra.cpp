@@ -1,6 +1,7 @@
 #include "ops/math/linear_algebra.hpp"
 
 #include "ir/control/control.hpp"
+#include "ops/algorithms.hpp"
 #include "ops/checks.hpp"
 #include "ops/formula.hpp"
 #include "ops/math/creation.hpp"
@@ -37,35 +38,57 @@ Value square_matrices(Context& context, const Value& x) {
 }
 
 /// Eliminates as many columns as there are rows. Gives the matrices, and each step's factors.
-Values eliminate_all(Context& context, const Value& matrices) {
+Values eliminate_all(const Value& matrices) {
   const Shape& shape = matrices.shape();
   // An empty matrix takes no step, but the step must still be valid.
   const Value filled = with_extent(with_extent(matrices, 1, max(shape[1], 1)), 2, max(shape[2], 1));
   const auto step = [](const Values& given, Effects& /*effects*/) {
     return eliminate(given[0], given[1]);
   };
-  return scan({filled}, {{iota(shape[1])}, shape[1]}, step, context.effects(), Extents::fixed);
+  Effects none;
+  return scan({filled}, {{iota(shape[1])}, shape[1]}, step, none, Extents::fixed);
+}
+
+Value product_of_pivots(const Values& operands) {
+  const Value factors = eliminate_all(operands[0])[1];
+  return reshape(reduce(BinaryOp::mul, factors, {0}), {operands[0].shape()[0]});
+}
+
+/// The steps that turn a matrix into the identity turn the identity into its inverse.
+Value eliminate_beside_identity(const Values& operands) {
+  const Value& matrices = operands[0];
+  const Expr& size = matrices.shape().back();
+  const Value unit = cast(eye(size, size, from_extent(0)), DType::f64);
+  const Values done = eliminate_all(concat({matrices, broadcast_to(unit, matrices.shape())}, 2));
+  const Value inverses = slice(slice(done[0], 1, 0, size), 2, size, size);
+  const Value is_singular = equal(reduce(BinaryOp::min, abs(done[1]), {0}), 0);
+  return select(is_singular, like(inverses, std::numeric_limits<double>::quiet_NaN()), inverses);
+}
+
+void require_square_f64(const Value& x) {
+  require_rule(x.dtype() == DType::f64 && x.rank() == 3 && x.shape()[1] == x.shape()[2],
+               "elimination", {x}, "the operand must be a list of square matrices of f64");
 }
 
 }  // namespace
 
 Value determinant(Context& context, const Value& x) {
-  const Value factors = eliminate_all(context, square_matrices(context, x))[1];
-  const Shape batch = extents_between(x, 0, x.rank() - 2);
-  return cast(reshape(reduce(BinaryOp::mul, factors, {0}), batch), x.dtype());
+  const Value determinants = determinant_composite(square_matrices(context, x));
+  return cast(reshape(determinants, extents_between(x, 0, x.rank() - 2)), x.dtype());
 }
 
 Value matrix_inverse(Context& context, const Value& x) {
-  // The steps that turn a matrix into the identity turn the identity into its inverse.
-  const Value matrices = square_matrices(context, x);
-  const Expr& size = matrices.shape().back();
-  const Value unit = cast(eye(size, size, from_extent(0)), DType::f64);
-  const Values done =
-      eliminate_all(context, concat({matrices, broadcast_to(unit, matrices.shape())}, 2));
-  const Value inverses = slice(slice(done[0], 1, 0, size), 2, size, size);
-  const Value is_singular = equal(reduce(BinaryOp::min, abs(done[1]), {0}), 0);
-  const Value nan = like(inverses, std::numeric_limits<double>::quiet_NaN());
-  return cast(reshape(select(is_singular, nan, inverses), x.shape()), x.dtype());
+  return cast(reshape(inverse_composite(square_matrices(context, x)), x.shape()), x.dtype());
+}
+
+Value determinant_composite(const Value& matrices) {
+  require_square_f64(matrices);
+  return algorithm_composite(Algorithm::determinant, {matrices}, product_of_pivots);
+}
+
+Value inverse_composite(const Value& matrices) {
+  require_square_f64(matrices);
+  return algorithm_composite(Algorithm::inverse, {matrices}, eliminate_beside_identity);
 }
 
 }  // namespace plait::ops

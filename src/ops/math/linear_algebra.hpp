@@ -12,4 +12,8 @@ Value determinant(Context& context, const Value& x);
 /// A singular matrix gives NaN.
 Value matrix_inverse(Context& context, const Value& x);
 
+/// Their composites, for square matrices of f64.
+Value determinant_composite(const Value& matrices);
+Value inverse_composite(const Value& matrices);
+
 }  // namespace plait::ops

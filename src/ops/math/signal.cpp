@@ -12,18 +12,11 @@ namespace {
 
 Value precise(const Value& x) { return cast(x, DType::f64); }
 
-Value complex_signal(Context& context, const Value& x) {
+/// In f64, with a number of parts that is known.
+Value signal_numbers(Context& context, const Value& x) {
   require_rank(x, 2);
   context.require(Relation::equal_or_one, x.shape().back(), 2, "the parts of each number");
-  return with_extent(precise(x), x.rank() - 1, 2);
-}
-
-Expr unique_bins(const Expr& length) { return floor_div(length, 2) + 1; }
-
-Value spectrum_of(Context& context, const Value& z, bool one_sided) {
-  const int axis = z.rank() - 2;
-  const Value spectrum = fourier_transform(context, z);
-  return one_sided ? slice(spectrum, axis, 0, unique_bins(z.shape()[axis])) : spectrum;
+  return x.shape().back() == 1 ? precise(x) : with_extent(precise(x), x.rank() - 1, 2);
 }
 
 Value signal_of(Context& context, Value spectrum, bool one_sided) {
@@ -35,7 +28,8 @@ Value signal_of(Context& context, Value spectrum, bool one_sided) {
     const Value has_mirror = (bin > 0) & (bin < mirror);
     spectrum = select(bin > mirror, like(spectrum, 0), spectrum * (precise(has_mirror) + 1));
   }
-  const Value sums = fourier_transform(context, conjugate(spectrum));
+  const bool is_real = spectrum.shape().back() == 1;
+  const Value sums = fourier_transform(context, is_real ? spectrum : conjugate(spectrum));
   return (one_sided ? real_part(sums) : conjugate(sums)) / precise(from_extent(length));
 }
 
@@ -43,21 +37,21 @@ Value signal_of(Context& context, Value spectrum, bool one_sided) {
 
 Value dft(Context& context, const Value& x, int axis, const DftOptions& options) {
   const auto& [inverse, one_sided, stated] = options;
-  const Value numbers = complex_signal(context, x);
+  const Value numbers = signal_numbers(context, x);
   const Expr& given = x.shape()[axis];
   const Expr length = stated.value_or(inverse && one_sided ? 2 * (given - 1) : given);
   const Value z = move_axis(with_extent(numbers, axis, length), axis, x.rank() - 2);
-  const Value y = inverse ? signal_of(context, z, one_sided) : spectrum_of(context, z, one_sided);
+  const Value y =
+      inverse ? signal_of(context, z, one_sided) : fourier_transform(context, z, one_sided);
   return cast(move_axis(y, x.rank() - 2, axis), x.dtype());
 }
 
 Value stft(Context& context, const Value& signal, const StftOptions& options) {
   const auto& [length, step, window, one_sided] = options;
-  const Value x = complex_signal(context, signal);
-  const Value starts = iota(floor_div(x.shape()[1] - length, step) + 1) * from_extent(step);
-  Value frames = take(x, along(starts, 0, 2) + iota(length), 1);
-  if (window) frames = frames * reshape(precise(*window), {length, 1});
-  return cast(spectrum_of(context, frames, one_sided), signal.dtype());
+  const Value weights =
+      window ? reshape(precise(*window), {length}) : full({length}, traits(DType::f64).one);
+  const Value x = signal_numbers(context, signal);
+  return cast(framed_fourier_transform(context, x, weights, step, one_sided), signal.dtype());
 }
 
 Value cosine_window(const CosineWindow& window, const Expr& size, bool periodic) {

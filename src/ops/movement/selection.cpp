@@ -1,5 +1,7 @@
 #include "ops/movement/selection.hpp"
 
+#include "ops/algorithms.hpp"
+#include "ops/checks.hpp"
 #include "ops/formula.hpp"
 #include "ops/movement/sorting.hpp"
 
@@ -34,10 +36,20 @@ Value nonzero_positions(Context& context, const Value& x) {
     return iota(is_zero ? 0 : length);
   }
   const Value flags = cast(as_list(x), DType::boolean);
-  const Expr count = context.extent(reduce(BinaryOp::add, as_count(flags), {0}), "count");
-  // The zeros all go to a place before the first, which is dropped.
-  const Value places = select(flags, cumulate(BinaryOp::add, as_count(flags), 0), i64_zeros(1));
-  return slice(placed(iota(length), places, count + 1), 0, 1, count);
+  const Value count = reduce(BinaryOp::add, cast(flags, position_dtype(length)), {0});
+  return true_positions(flags, iota(context.extent(cast(count, DType::i64), "count")));
+}
+
+Value true_positions(const Value& flags, const Value& slots) {
+  require_rule(flags.dtype() == DType::boolean && flags.rank() == 1 && slots.rank() == 1,
+               "true_positions", {flags, slots}, "both must be lists, and the first of bools");
+  const Expr& count = slots.shape()[0];
+  return algorithm_composite(Algorithm::true_positions, {flags, slots}, [&](const Values& given) {
+    // The false ones all go to a place before the first, which is dropped.
+    const Value counts = cumulate(BinaryOp::add, as_count(given[0]), 0);
+    const Value places = select(given[0], counts, i64_zeros(1));
+    return slice(placed(iota(flags.shape()[0]), places, count + 1), 0, 1, count);
+  });
 }
 
 Value coordinates_of(const Value& positions, const Shape& shape) {

@@ -9,6 +9,8 @@ namespace plait::ops {
 
 /// The row-major positions of the elements that are not zero, in order.
 Value nonzero_positions(Context& context, const Value& x);
+/// Its composite, for a list of bools of which as many are true as `slots` has elements.
+Value true_positions(const Value& flags, const Value& slots);
 /// [rank, count]: the coordinates in `shape` of a list of row-major positions.
 Value coordinates_of(const Value& positions, const Shape& shape);
 

@@ -1,6 +1,7 @@
 #include "schedule/cpu/generators.hpp"
 
 #include "base/error.hpp"
+#include "schedule/cpu/algorithms/algorithms.hpp"
 #include "schedule/emit/scalar_control.hpp"
 
 namespace plait::schedule::cpu {
@@ -29,8 +30,9 @@ KernelLaunch generate_one(const Plan& plan, const Kernel& kernel, Library& libra
     case KernelKind::winograd_input: return by("to_points", emit_winograd_input);
     case KernelKind::winograd_output: return by("winograd", emit_winograd);
     case KernelKind::scatter: return by("scatter", emit_scatter);
-    case KernelKind::sort: return by("sort", emit_sort);
     case KernelKind::cumulate: return by("cumulate", emit_cumulate);
+    case KernelKind::sort:
+    case KernelKind::algorithm:
     case KernelKind::host: break;
   }
   fail("{} is no kernel", name_of(kernel.root.node->op()));
@@ -41,6 +43,9 @@ KernelLaunch generate_one(const Plan& plan, const Kernel& kernel, Library& libra
 std::vector<KernelLaunch> generate(const Plan& plan, const Chain& chain, Library& library) {
   if (chain.kernels.size() == 1) {
     const Kernel& kernel = chain.kernels.front();
+    if (kernel.kind == KernelKind::sort || kernel.kind == KernelKind::algorithm) {
+      return generate_algorithm(plan, kernel, library);
+    }
     std::vector<KernelLaunch> launches = {generate_one(plan, kernel, library)};
     if (kernel.kind == KernelKind::attention) {
       KernelWriter writer(library, plan, kernel);

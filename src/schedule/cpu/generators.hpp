@@ -36,9 +36,6 @@ Expr emit_winograd_input(KernelWriter& writer);
 Expr emit_scatter(KernelWriter& writer);
 Expr emit_cumulate(KernelWriter& writer);
 
-/// A heap sort of each line, parallel over the lines.
-Expr emit_sort(KernelWriter& writer);
-
 /// The loop that a chain's kernels share. A product, a window or this map can be one of them.
 using GenerateStage = std::function<KernelLaunch(const Kernel&, const Band&)>;
 Expr emit_chain(KernelWriter& writer, const Chain& chain, const GenerateStage& generate);

@@ -4,13 +4,15 @@
 #include "schedule/cpu/in_order.hpp"
 
 #include "loop/math.hpp"
+#include "schedule/cpu/algorithms/procedures.hpp"
 #include "schedule/cpu/generators.hpp"
 #include "schedule/cpu/tasks.hpp"
 
 namespace plait::schedule::cpu {
 namespace {
 
-/// Longer lines count as this long, so that a task's lines span several cache lines.
+/// Longer lines that lie side by side count as this long, so that a task's lines span several cache
+/// lines.
 constexpr std::int64_t max_line_weight = 256;
 
 /// The lines along `axis` of a shape, shared among tasks, with vectors across the last axis.
@@ -22,22 +24,32 @@ class Lines {
     lanes_ = lanes_for(across_, writer.library.target().lanes(DType::f32));
     grid_ = shape;
     grid_.back() = ceil_div(across_, lanes_);
-    boxes_ = share_out(writer, grid_, min(length, max_line_weight) * lanes_);
+    boxes_ = share_out(writer, grid_, lanes_ == 1 ? length : min(length, max_line_weight) * lanes_);
   }
 
   [[nodiscard]] const Expr& tasks() const { return boxes_.tasks; }
+  [[nodiscard]] int lanes() const { return lanes_; }
+  /// A sheet is the lines that share their position on the axes before the lines' own.
+  [[nodiscard]] Expr vectors_in_sheet() const { return product(ir::rest_of(grid_, axis_ + 1)); }
 
-  /// Loops over the task's lines. The body gets their element at `position`.
-  void for_each(const Expr& position,
+  /// Loops over the task's sheets.
+  void for_each_sheet(const std::function<void(const Index&)>& body) const {
+    for_each_point(writer_.builder, ir::first_of(grid_, axis_), boxes_.ranges, body);
+  }
+
+  /// Loops over the task's lines in a `sheet`. The body gets their element at `position`. Memory is
+  /// read in order if the loop over positions lies between these two.
+  void for_each(const Index& sheet, const Expr& position,
                 const std::function<void(const Index&, Evaluator)>& body) const {
     loop::Builder& builder = writer_.builder;
-    const Shape outer(grid_.begin(), grid_.end() - 1);
-    for_each_point(builder, outer, boxes_.ranges, [&](const Index& point) {
+    const Index start = ir::joined(sheet, {position});
+    if (start.size() == grid_.size()) return body(start, Evaluator(writer_));
+    const Shape middle(grid_.begin() + axis_ + 1, grid_.end() - 1);
+    for_each_point(builder, middle, ir::rest_of(boxes_.ranges, axis_ + 1), [&](const Index& point) {
       for_each_vector(builder, across_, lanes_, boxes_.ranges.back(),
                       [&](const Expr& last, const Strip& strip) {
-                        Index index = ir::joined(point, {last});
-                        index[axis_] = position;
-                        body(index, Evaluator(writer_).within(strip));
+                        body(ir::joined(ir::joined(start, point), {last}),
+                             Evaluator(writer_).within(strip));
                       });
     });
   }
@@ -55,7 +67,7 @@ class Lines {
 
 Expr for_each_element(KernelWriter& writer, const Shape& shape, const ElementVisitor& visit) {
   const Lines lines(writer, ir::joined({1}, shape), 0);
-  lines.for_each(0, [&](const Index& index, Evaluator evaluator) {
+  lines.for_each({}, 0, [&](const Index& index, Evaluator evaluator) {
     visit(ir::rest_of(index, 1), std::move(evaluator));
   });
   return lines.tasks();
@@ -67,14 +79,16 @@ Expr emit_scatter(KernelWriter& writer) {
   const int axis = result.as<ir::Scatter>()->axis;
   const std::optional<BinaryOp> kind = result.as<ir::Scatter>()->kind;
   const Lines lines(writer, result.shape(), axis);
-  writer.builder.repeat(result.operand(1).shape()[axis], [&](const Expr& position) {
-    lines.for_each(position, [&](Index index, Evaluator evaluator) {
-      Register element = evaluator.evaluate(result.operand(2), index);
-      index[axis] = evaluator.addressed_position(*result.node, axis, index);
-      const loop::Address address = writer.address_of(result, index);
-      if (kind) element = emit_binary(writer.builder, *kind, evaluator.load(address), element);
-      evaluator.store(address, element);
-    });
+  const auto update = [&](Index index, Evaluator evaluator) {
+    Register element = evaluator.evaluate(result.operand(2), index);
+    index[axis] = evaluator.addressed_position(*result.node, axis, index);
+    const loop::Address address = writer.address_of(result, index);
+    if (kind) element = emit_binary(writer.builder, *kind, evaluator.load(address), element);
+    evaluator.store(address, element);
+  };
+  lines.for_each_sheet([&](const Index& sheet) {
+    writer.builder.repeat(result.operand(1).shape()[axis],
+                          [&](const Expr& position) { lines.for_each(sheet, position, update); });
   });
   return lines.tasks();
 }
@@ -87,16 +101,48 @@ Expr emit_cumulate(KernelWriter& writer) {
   // A running sum cannot be blocked, so floats keep it in f64.
   const DType dtype = is_float(anchor.dtype()) ? DType::f64 : anchor.dtype();
 
+  const Scalar identity = identity_of(op.kind, dtype);
   const Lines lines(writer, anchor.shape(), op.axis);
-  lines.for_each(0, [&](Index index, const Evaluator& line) {
-    const Register total =
-        builder.variable(builder.literal(identity_of(op.kind, dtype), line.strip().lanes));
+  const auto position_at = [&](const Expr& step) { return op.reverse ? length - 1 - step : step; };
+  const auto accumulate = [&](Register total, const Index& index, Evaluator evaluator) {
+    const Register element = builder.cast(evaluator.evaluate(anchor.operand(0), index), dtype);
+    const Register next = builder.binary(op.kind, total, element);
+    evaluator.finish_anchor(index, builder.cast(next, anchor.dtype()));
+    return next;
+  };
+
+  // Where a sheet has one vector of lines, their totals stay in a register.
+  if (prove_less_equal(lines.vectors_in_sheet(), 1)) {
+    lines.for_each_sheet([&](const Index& sheet) {
+      lines.for_each(sheet, 0, [&](Index index, const Evaluator& line) {
+        const Register total = builder.variable(builder.literal(identity, line.strip().lanes));
+        builder.repeat(length, [&](const Expr& step) {
+          index[op.axis] = position_at(step);
+          builder.assign(total, accumulate(total, index, line));
+        });
+      });
+    });
+    return lines.tasks();
+  }
+
+  const int lanes = lines.lanes();
+  const loop::Buffer totals =
+      scratch_for_task(writer, dtype, lines.vectors_in_sheet() * lanes, lines.tasks());
+  const Expr lane = builder.lanes(lanes);
+  lines.for_each_sheet([&](const Index& sheet) {
+    const auto for_each_total = [&](const Expr& position, const auto& next_total) {
+      const Counter vector(builder, 0);
+      lines.for_each(sheet, position, [&](const Index& index, const Evaluator& evaluator) {
+        const loop::Address total = {totals, vector.value() * lanes + lane};
+        builder.store(total, next_total(total, index, evaluator));
+        vector.set(vector.value() + 1);
+      });
+    };
+    for_each_total(0, [&](const auto&...) { return builder.literal(identity); });
     builder.repeat(length, [&](const Expr& step) {
-      Evaluator evaluator = line;
-      index[op.axis] = op.reverse ? length - 1 - step : step;
-      const Register element = builder.cast(evaluator.evaluate(anchor.operand(0), index), dtype);
-      builder.assign(total, builder.binary(op.kind, total, element));
-      evaluator.finish_anchor(index, builder.cast(total, anchor.dtype()));
+      for_each_total(position_at(step), [&](const loop::Address& total, const auto&... place) {
+        return accumulate(builder.load(total, lanes), place...);
+      });
     });
   });
   return lines.tasks();

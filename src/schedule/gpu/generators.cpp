@@ -36,6 +36,7 @@ void Launcher::add_kernel() {
     case KernelKind::attention:
     case KernelKind::winograd_input:
     case KernelKind::winograd_output:
+    case KernelKind::algorithm:
     case KernelKind::host: break;
   }
   fail("a GPU has no kernel for {}", name_of(kernel.anchor.value_or(kernel.root).node->op()));

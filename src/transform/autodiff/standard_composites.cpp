@@ -9,11 +9,16 @@
 #include "ir/build.hpp"
 #include "ir/composite.hpp"
 #include "ir/custom.hpp"
+#include "ops/algorithms.hpp"
 #include "ops/detach.hpp"
+#include "ops/images/suppression.hpp"
 #include "ops/layers/activation.hpp"
 #include "ops/layers/batch_statistics.hpp"
 #include "ops/layers/loss.hpp"
 #include "ops/layers/normalization.hpp"
+#include "ops/math/fourier.hpp"
+#include "ops/math/linear_algebra.hpp"
+#include "ops/movement/selection.hpp"
 #include "ops/quantization.hpp"
 #include "rewrite/rebuild.hpp"
 #include "transform/autodiff/guarded.hpp"
@@ -78,7 +83,17 @@ Value unpack_nibbles_like(const Values& x, const Composite& op) {
   return ops::unpack_nibbles(x[0], op.body->results().front().dtype());
 }
 
-/// Every kind that a derivative, training or the optimizer knows by its name.
+Value fourier_like(const Values& x, const Composite& op) {
+  const Value whole = ops::fourier_composite(x, /*one_sided=*/false);
+  const bool is_whole = whole.type() == op.body->results().front().type();
+  return is_whole ? whole : ops::fourier_composite(x, /*one_sided=*/true);
+}
+
+Value suppression_like(const Values& x, const Composite& /*op*/) {
+  return ops::suppression_composite(x);
+}
+
+/// Every kind that a derivative, training, the optimizer or a kernel knows by its name.
 const std::map<std::string_view, StandardKind>& standard_kinds() {
   static const std::map<std::string_view, StandardKind> kinds = {
       {"detach", of_one<ops::detach>},
@@ -96,6 +111,12 @@ const std::map<std::string_view, StandardKind>& standard_kinds() {
       {"quantize_to_nibbles", of_three<ops::quantize_to_nibbles>},
       {"dequantize", {3, dequantize_like}},
       {"unpack_nibbles", {1, unpack_nibbles_like}},
+      {kind_of(ops::Algorithm::dft), {2, fourier_like}},
+      {kind_of(ops::Algorithm::stft), {4, fourier_like}},
+      {kind_of(ops::Algorithm::suppression), {6, suppression_like}},
+      {kind_of(ops::Algorithm::true_positions), of_two<ops::true_positions>},
+      {kind_of(ops::Algorithm::determinant), of_one<ops::determinant_composite>},
+      {kind_of(ops::Algorithm::inverse), of_one<ops::inverse_composite>},
       {missing_gradient_kind, of_one<missing_gradient>},
       {guarded_mul_kind, of_two<guarded_mul>},
       {guarded_div_kind, of_two<guarded_div>},
@@ -113,9 +134,26 @@ std::optional<Scalar> repeated_number(const Value& x) {
   return Scalar::from_integer(x.dtype(), count->extent.offset());
 }
 
+bool computes_the_same(const Function& standard, const Function& given);
+
+/// `same_op`, but for regions, which need only compute the same.
+bool same_op_and_regions(const Op& standard, const Op& given) {
+  const auto regions = regions_of(given);
+  if (regions_of(standard).size() != regions.size()) return false;
+  std::size_t next = 0;
+  const auto matching = [&](const Region& own) {
+    const Region& other = regions[next++].second;
+    return computes_the_same(*own, *other) ? other : own;
+  };
+  return same_op(with_regions(standard, matching), given);
+}
+
 /// The same ops on the same operands.
 bool computes_the_same(const Function& standard, const Function& given) {
-  if (standard.results().size() != given.results().size()) return false;
+  if (standard.results().size() != given.results().size() ||
+      standard.parameters().size() != given.parameters().size()) {
+    return false;
+  }
   std::unordered_multimap<Value, Value> compared;
   std::vector<std::pair<Value, Value>> pending;
   for (std::size_t i = 0; i < given.parameters().size(); ++i) {
@@ -133,10 +171,11 @@ bool computes_the_same(const Function& standard, const Function& given) {
     if (std::any_of(first, last, [&](const auto& seen) { return seen.second == pair.second; }))
       continue;
     compared.insert(pair);
-    if (a.type() != b.type() || a.as<Parameter>() != nullptr) return false;
+    if (a.type() != b.type() || a.index != b.index || a.as<Parameter>() != nullptr) return false;
     if (const auto number = repeated_number(a); number && number == repeated_number(b)) continue;
     const Values& operands = a.node->operands();
-    if (!same_op(a.node->op(), b.node->op()) || operands.size() != b.node->operands().size())
+    if (!same_op_and_regions(a.node->op(), b.node->op()) ||
+        operands.size() != b.node->operands().size())
       return false;
     pair_up(operands, b.node->operands());
   }

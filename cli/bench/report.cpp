@@ -152,6 +152,7 @@ void save_trace(const fs::path& path, const Profile& profile) {
   for (const KernelTime& kernel : profile.kernels) {
     const Json details = {{"result", kernel.result},
                           {"operations", kernel.operations},
+                          {"tasks", kernel.tasks},
                           {"gflops", gflops(kernel.operations, kernel.duration)}};
     // Phase X is an event with a duration. Times are in microseconds.
     events.push_back({{"name", kernel.name},

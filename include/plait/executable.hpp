@@ -100,6 +100,8 @@ struct KernelTime {
   double start = 0;
   double duration = 0;
   std::int64_t operations = 0;
+  /// The pieces of work that threads could share; on a GPU, the work groups.
+  std::int64_t tasks = 1;
 };
 
 /// What one call did.

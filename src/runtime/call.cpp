@@ -32,8 +32,9 @@ class CpuServices : public CallServices {
                                      std::int64_t tasks, std::int32_t site) noexcept {
     auto& call = static_cast<CpuServices&>(*self);
     if (call.options_.before_launch) call.options_.before_launch(site);
-    const std::int32_t status = call.timed(
-        site, [&] { return call.run_tasks(kernel, arguments, tasks, call.direction_at(site)); });
+    const std::int32_t status = call.timed(site, tasks, [&] {
+      return call.run_tasks(kernel, arguments, tasks, call.direction_at(site));
+    });
     if (status != 0 || !call.unfilled_) return status;
     return call.attempt([&] { call.result_.undo_log.add(std::exchange(call.unfilled_, nullptr)); });
   }
@@ -42,7 +43,7 @@ class CpuServices : public CallServices {
                                      const std::int64_t* arguments, std::int32_t site) noexcept {
     auto& call = static_cast<CpuServices&>(*self);
     if (const std::int32_t status = poll_service(self)) return status;
-    return call.timed(site, [&] {
+    return call.timed(site, 1, [&] {
       return call.attempt([&] { call.options_.call_native(function, arguments); });
     });
   }
@@ -116,6 +117,7 @@ Caller::Caller(Entry entry) : entry_(entry) {}
 CallResult Caller::call(void* const* buffers, const std::int64_t* integers,
                         const CallOptions& options) const {
   const DefaultFloatMode mode;
+  const PoolCaller caller(options.threads);
   const bool is_own = options.memory.workspace.data() == nullptr;
   Workspace workspace = is_own ? idle_.take() : Workspace();
 

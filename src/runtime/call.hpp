@@ -17,6 +17,7 @@ namespace plait::runtime {
 /// One launch; seconds from the start of the call.
 struct LaunchTime {
   int site = 0;
+  std::int64_t tasks = 0;
   double start = 0;
   double duration = 0;
 };

@@ -60,13 +60,13 @@ class CallServices : public Services {
     return memory;
   }
 
-  std::int32_t timed(std::int32_t site, const auto& run) {
+  std::int32_t timed(std::int32_t site, std::int64_t tasks, const auto& run) {
     if (!options_.time_launches) return run();
     using Seconds = std::chrono::duration<double>;
     const Clock::time_point start = Clock::now();
     const std::int32_t status = run();
     result_.launches.push_back(
-        {site, Seconds(start - start_).count(), Seconds(Clock::now() - start).count()});
+        {site, tasks, Seconds(start - start_).count(), Seconds(Clock::now() - start).count()});
     return status;
   }
 

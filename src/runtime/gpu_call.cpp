@@ -55,7 +55,7 @@ class GpuCaller::Work : public CallServices {
     if (groups <= 0) return 0;
     Work& call = of(self);
     const GpuKernel& kernel = call.caller_.kernels_[routine];
-    const std::int32_t status = call.timed(site, [&] {
+    const std::int32_t status = call.timed(site, groups, [&] {
       return call.add({routine, groups, {arguments, arguments + kernel.buffers + kernel.integers}});
     });
     if (status != 0 || !call.unfilled_) return status;
@@ -95,7 +95,7 @@ class GpuCaller::Work : public CallServices {
                                      const std::int64_t* arguments, std::int32_t site) noexcept {
     Work& call = of(self);
     if (const std::int32_t status = call.catch_up()) return status;
-    return call.timed(site, [&] {
+    return call.timed(site, 1, [&] {
       return call.attempt([&] { call.options_.call_native(function, arguments); });
     });
   }

@@ -52,8 +52,9 @@ int main(int argc, char** argv) {
 
   if (argc > 2) {
     /* The child inherits a lock that nobody there will release, as when a worker dozes off. */
-    pthread_mutex_lock(&((plait_crew_*)pool->state)->mutex);
-    ++((plait_crew_*)pool->state)->sleepers;
+    plait_worker_* worker = ((plait_own_pool_*)pool->state)->crew.workers;
+    while (plait_state_(worker) == PLAIT_IDLE_) sched_yield();
+    pthread_mutex_lock(&worker->mutex);
     int status = 1;
     if (fork() != 0) return wait(&status) < 0 || status != 0;
     alarm(60);

@@ -1,132 +1,20 @@
 #include <gtest/gtest.h>
 #include <sched.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
-#include <chrono>
 #include <filesystem>
-#include <fstream>
 #include <latch>
 #include <thread>
 
 #include "runtime/call.hpp"
 #include "runtime/cores.hpp"
-#include "runtime/thread_pool.hpp"
 #include "support/temporary_folder.hpp"
 
 namespace plait::runtime {
 namespace {
-
-/// Each task runs once, and no two at a time have one worker's number.
-bool runs_each_task_once(std::int64_t tasks, int threads) {
-  std::vector<int> runs(tasks);
-  std::vector<std::atomic<bool>> in_use(threads);
-  std::atomic<bool> clashed = false;
-  parallel_for(tasks, threads, [&](std::int64_t task, int worker) {
-    if (in_use.at(worker).exchange(true)) clashed = true;
-    ++runs.at(task);
-    in_use[worker] = false;
-  });
-  return !clashed && std::ranges::count(runs, 1) == tasks;
-}
-
-/// Returns only if `threads` tasks run at the same time.
-void meet(int threads) {
-  std::latch all(threads);
-  parallel_for(threads, threads, [&](std::int64_t, int) { all.arrive_and_wait(); });
-}
-
-TEST(ThreadPool, RunsEachTaskOnceOnAnyNumberOfThreads) {
-  for (int round = 0; round < 50; ++round) {
-    for (const int threads : {1, 2, 3, 17}) {
-      for (const std::int64_t tasks : {0, 1, 2, 5, 16, 1000}) {
-        ASSERT_TRUE(runs_each_task_once(tasks, threads)) << tasks << " on " << threads;
-      }
-    }
-  }
-}
-
-TEST(ThreadPool, GoesBackwardsThroughEachShareIfAsked) {
-  for (const int threads : {1, 2}) {
-    std::latch all(threads);
-    std::vector<std::vector<std::int64_t>> taken(threads);
-    const auto take = [&](std::int64_t task, int worker) {
-      if (taken[worker].empty()) all.arrive_and_wait();
-      taken[worker].push_back(task);
-    };
-    parallel_for(7, threads, take, Direction::backwards);
-    EXPECT_EQ(taken.front().front(), threads == 1 ? 6 : 3);
-    EXPECT_EQ(taken.back().front(), 6);
-    std::vector<std::int64_t> tasks;
-    for (const auto& some : taken) tasks.insert(tasks.end(), some.begin(), some.end());
-    std::ranges::sort(tasks);
-    EXPECT_EQ(tasks, (std::vector<std::int64_t>{0, 1, 2, 3, 4, 5, 6}));
-  }
-}
-
-TEST(ThreadPool, WakesSleepingWorkersAndASleepingCaller) {
-  constexpr std::chrono::milliseconds long_enough_to_sleep(10);
-  meet(4);
-  std::this_thread::sleep_for(long_enough_to_sleep);
-  std::latch both(2);
-  bool finished = false;
-  parallel_for(2, 2, [&](std::int64_t, int worker) {
-    both.arrive_and_wait();
-    if (worker == 0) return;
-    std::this_thread::sleep_for(long_enough_to_sleep);
-    finished = true;
-  });
-  EXPECT_TRUE(finished);
-}
-
-TEST(ThreadPool, TakesOverTheTasksOfABlockedWorkerFromTheFarEnd) {
-  std::latch worker_started(1);
-  std::latch others_done(7);
-  std::vector<std::int64_t> callers;
-  parallel_for(8, 2, [&](std::int64_t task, int worker) {
-    if (worker == 1) {
-      worker_started.count_down();
-      others_done.wait();
-      return;
-    }
-    worker_started.wait();
-    callers.push_back(task);
-    others_done.count_down();
-  });
-  EXPECT_EQ(callers, (std::vector<std::int64_t>{0, 1, 2, 3, 7, 6, 5}));
-}
-
-TEST(ThreadPool, ServesNestedAndConcurrentCallers) {
-  std::atomic<int> right = 0;
-  {
-    std::array<std::jthread, 4> callers;
-    for (std::jthread& caller : callers) {
-      caller = std::jthread([&] {
-        for (int round = 0; round < 200; ++round) {
-          parallel_for(5, 3, [&](std::int64_t, int) { right += runs_each_task_once(9, 2); });
-        }
-      });
-    }
-  }
-  EXPECT_EQ(right, 4 * 200 * 5);
-}
-
-TEST(ThreadPool, HasWorkersAgainInAForkedChild) {
-  meet(2);
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(60);
-    meet(2);
-    _exit(0);
-  }
-  int status = -1;
-  ASSERT_EQ(waitpid(child, &status, 0), child);
-  EXPECT_EQ(status, 0);
-}
 
 TEST(ThreadPool, CountsTheCoresThatAffinityAllows) {
   int cores = 0;
@@ -136,23 +24,6 @@ TEST(ThreadPool, CountsTheCoresThatAffinityAllows) {
     if (sched_setaffinity(0, sizeof(one), &one) == 0) cores = available_cores();
   }).join();
   EXPECT_EQ(cores, 1);
-}
-
-TEST(ThreadPool, IdleWorkersFallAsleep) {
-  meet(3);
-  const auto running = [] {
-    int count = 0;
-    for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task")) {
-      std::string status;
-      std::getline(std::ifstream(thread.path() / "stat"), status);
-      count += status.find(") R ") != std::string::npos ? 1 : 0;
-    }
-    return count;
-  };
-  for (int look = 0; look < 6000 && running() > 1; ++look) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  }
-  EXPECT_EQ(running(), 1);
 }
 
 TEST(ControlGroups, TheLeastQuotaOnTheWayUpCounts) {

@@ -176,6 +176,7 @@ Profile Program::describe(const runtime::CallResult& call, const sym::Values& va
     KernelTime& time = profile.kernels.emplace_back(entry->second);
     time.start = launch.start;
     time.duration = launch.duration;
+    time.tasks = launch.tasks;
   }
   return profile;
 }

@@ -238,6 +238,32 @@ MODELS = {
         kept = SplitToSequence<axis = 1>(x) d = ConcatFromSequence<axis = 0>(kept)""",
         [[floats(n, 5), [k, 5 - k]] for n, k in [(3, 1), (4, 4)]],
     ),
+    "a_split_into_any_number_of_parts_is_visited": (
+        ("float[2, t, 3] x, int64[n] lengths", "float[2, ?, 3] y, float[2, ?, 3] z, float[] w"),
+        "parts = SplitToSequence<axis = 1>(x, lengths) n = SequenceLength(parts) "
+        + appending(
+            "u = SequenceAt(parts, i) e = Softmax<axis = 1>(u)",
+            """y = ConcatFromSequence<axis = 1>(s) fewer = SequenceErase(parts, zero)
+            z = ConcatFromSequence<axis = 1>(fewer) w = SequenceAt(parts, last)""",
+        ),
+        [[floats(2, sum(lengths), 3), lengths] for lengths in ([2, 1], [1, 4, 2], [1, 2, 3] * 400)],
+    ),
+    "chunks_with_a_remainder_are_mapped": (
+        ("float[3, t] x, int64 size", "float[3, ?] y, float[?, ?] z, float[3, t] w"),
+        """parts = SplitToSequence<axis = 1>(x, size)
+        s = SequenceMap<body = g (float[3, ?] u) => (float[3, ?] r) {r = Softmax(u)}>(parts)
+        y = ConcatFromSequence<axis = 1>(s) most = SequenceErase(parts)
+        z = ConcatFromSequence<axis = 0>(most) w = ConcatFromSequence<axis = -1>(parts)""",
+        [[floats(3, t), size] for t, size in [(5, 2), (6, 3), (2201, 2)]],
+    ),
+    "many_fixed_chunks_are_mapped": (
+        ("float[601, 2] x", "float[?, 2] y, float[?, 2] z"),
+        """parts = SplitToSequence(x, two) z = SequenceAt(parts, last)
+        s = SequenceMap<body = g (float[?, 2] u) => (float[?, 2] r) {r = Softmax<axis = 0>(u)}>
+            (parts)
+        y = ConcatFromSequence<axis = 0>(s)""",
+        [[floats(601, 2)]],
+    ),
     "a_loop_appends_rows": (
         ("int64 n, float[2, 3, 2] x", "float[2, ?, 2] y, float[2, ?] z, float[2, 2] end"),
         appending(
@@ -301,6 +327,17 @@ MODELS = {
 def test_one_session_agrees_with_onnxruntime(name):
     ports, nodes, runs = MODELS[name]
     assert_agrees(graph(*ports, nodes), runs)
+
+
+@pytest.mark.parametrize(
+    ("lengths", "fault"),
+    [([1, 2], "the parts' extents"), ([5, -1], "split"), ([2**62] * 4 + [4], "the parts' extents")],
+)
+def test_a_splits_lengths_must_add_up(lengths, fault):
+    nodes = "parts = SplitToSequence(x, lengths) y = SequenceLength(parts)"
+    session = load(graph("float[4] x, int64[n] lengths", "int64 y", nodes))
+    with pytest.raises(plait.Error, match=fault):
+        run(session, [floats(4), np.array(lengths)])
 
 
 def test_a_scan_of_opset_8_has_a_batch_and_lengths():

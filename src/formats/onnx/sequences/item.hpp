@@ -35,6 +35,17 @@ struct TensorList {
   [[nodiscard]] const Expr& length() const { return parts.back().shape()[0]; }
 };
 
+/// A tensor that is cut into parts along an axis.
+struct Split {
+  Value whole;
+  int axis = 0;
+  /// Both are i64[parts].
+  Value lengths;
+  Value starts;
+  /// The length of each part but the last, if that is how they were asked for.
+  std::optional<Expr> size;
+};
+
 struct Item {
   Item() = default;
   Item(Value tensor) : content(std::move(tensor)) {}  // NOLINT(google-explicit-constructor)
@@ -52,6 +63,9 @@ struct Item {
   std::variant<std::monostate, Value, Values, TensorList> content;
   /// For an optional that may turn out empty: a bool of rank 0. The content is then a stand-in.
   std::optional<Value> is_present;
+  /// For a sequence that is still as SplitToSequence gave it. An element is then a slice, wherever
+  /// its position comes from.
+  std::optional<Split> split;
 };
 using Items = std::vector<Item>;
 

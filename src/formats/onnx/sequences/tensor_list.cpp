@@ -114,6 +114,7 @@ TensorList tensor_list_of(const Item& sequence, const Layout& layout) {
   if (const auto* tensor_list = sequence.as<TensorList>()) return relaid(*tensor_list, layout);
   const auto& list = std::get<Values>(sequence.content);
   if (list.empty()) return empty_tensor_list(layout);
+  if (sequence.split && is_ragged(layout)) return {layout, tensor_list_of(*sequence.split).parts};
   std::vector<TensorList> tensor_lists;
   tensor_lists.reserve(list.size());
   for (const Value& x : list) tensor_lists.push_back(relaid(unstacked(unsqueeze(x, {0})), layout));
@@ -127,6 +128,21 @@ TensorList tensor_list_of(const Item& sequence) {
   Layout layout = layout_of(list.front());
   for (const Value& x : list) layout = common_layout(layout, layout_of(x));
   return tensor_list_of(sequence, layout);
+}
+
+TensorList tensor_list_of(const Split& split) {
+  const auto& [x, axis, lengths, starts, size] = split;
+  Layout layout = layout_of(x);
+  layout.extents[axis].reset();
+  const Value shapes = select(equal(ir::iota(x.rank()), axis), unsqueeze(lengths, {1}),
+                              shape_table(lengths.shape()[0], x.shape()));
+  const Expr outer = product(ir::first_of(x.shape(), axis));
+  if (outer == 1) return {layout, {as_list(x), shapes}};
+  const Value places = as_list(interleaved_rows(lengths, outer, x.shape()[axis]));
+  const Expr& count = places.shape()[0];
+  const Value sources = scatter_add(ir::zeros(places.type()), places, ir::iota(count), 0);
+  const Value rows = reshape(x, {count, product(ir::rest_of(x.shape(), axis + 1))});
+  return {layout, {as_list(take(rows, sources, 0)), shapes}};
 }
 
 TensorList unstacked(const Value& x) {
@@ -157,17 +173,35 @@ TensorList part_of_list(Call& call, const TensorList& tensor_list, const Expr& s
   return part;
 }
 
+Expr settle_position(Call& call, const Value& position, const Expr& length, int room) {
+  Expr settled = call.extent(select(position < 0, position + call.extent_value(length), position),
+                             "position", std::nullopt);
+  call.require(Relation::less_equal, 0, settled, "the position is out of range");
+  call.require(Relation::less_equal, settled + room, length, "the position is out of range");
+  return settled;
+}
+
 Value element_at(Call& call, const TensorList& tensor_list, const Value& position) {
+  const Value& contents = tensor_list.parts[0];
   if (!is_ragged(tensor_list.layout) && !call.known_extent(position)) {
-    return take(tensor_list.parts[0], position, 0);
+    return take(contents, position, 0);
   }
-  const Value stated = cast(position, DType::i64);
-  const Expr start = call.extent(
-      select(stated < 0, stated + call.extent_value(tensor_list.length()), stated), "position");
-  call.require(Relation::less_equal, start + 1, tensor_list.length(),
-               "the position is out of range");
-  const Value one = stacked(call, part_of_list(call, tensor_list, start, 1));
-  return reshape(one, ir::rest_of(one.shape(), 1));
+  const Expr place = settle_position(call, position, tensor_list.length(), 1);
+  if (!is_ragged(tensor_list.layout)) {
+    return reshape(slice(contents, 0, place, 1), ir::rest_of(contents.shape(), 1));
+  }
+  const auto look_up = [&](const Value& list, std::string_view what) {
+    return call.extent(single(slice(list, 0, place, 1)), what);
+  };
+  Shape shape;
+  for (const std::optional<Expr>& extent : tensor_list.layout.extents) {
+    const int axis = static_cast<int>(shape.size());
+    shape.push_back(extent ? *extent : look_up(extents_on(tensor_list, axis), "extent"));
+  }
+  // A loop that only reads the list sums the sizes once, before its first step.
+  const Value sizes = reduce(BinaryOp::mul, tensor_list.parts[1], {1});
+  const Expr offset = look_up(cumulate(BinaryOp::add, sizes, 0) - sizes, "offset");
+  return reshape(slice(contents, 0, offset, product(shape)), shape);
 }
 
 Value stacked(Call& call, const TensorList& tensor_list, const std::vector<Dimension>& stated) {

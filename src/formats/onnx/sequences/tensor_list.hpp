@@ -6,6 +6,9 @@
 
 namespace plait::onnx {
 
+/// A list has nodes for each element, which a tensor list does not.
+inline constexpr std::int64_t longest_list = 1024;
+
 /// Whether it lacks an extent.
 bool is_ragged(const Layout& layout);
 Layout layout_of(const Value& x);
@@ -16,6 +19,7 @@ Layout common_layout(const Layout& a, const Layout& b);
 TensorList tensor_list_of(const Item& sequence, const Layout& layout);
 /// For a sequence that is not an empty list.
 TensorList tensor_list_of(const Item& sequence);
+TensorList tensor_list_of(const Split& split);
 /// The tensor list whose elements lie along axis 0 of `x`.
 TensorList unstacked(const Value& x);
 
@@ -23,7 +27,9 @@ TensorList unstacked(const Value& x);
 Item chained(const Item& first, const Item& second);
 TensorList part_of_list(Call& call, const TensorList& tensor_list, const Expr& start,
                         const Expr& count);
-/// `position` is an integer of rank 0, and may count from the end.
+/// `position`, which is an i64 of rank 0 and may count from the end, as a position from 0 with at
+/// least `room` elements from there on.
+Expr settle_position(Call& call, const Value& position, const Expr& length, int room);
 Value element_at(Call& call, const TensorList& tensor_list, const Value& position);
 
 /// The elements along a new axis 0. Where there are none, the extents that are not known come from

@@ -160,6 +160,16 @@ class ElementRules {
 
 bool holds_floats(const Value& x) { return is_float(x.dtype()); }
 
+/// One element of a constant list of integers that is too long to track, such as a split's lengths.
+std::optional<Scalar> entry_of_long_list(const Value& x) {
+  const auto* op = x.as<ir::Slice>();
+  if (op == nullptr || holds_floats(x) || x.shape() != ir::Shape{1}) return std::nullopt;
+  const auto* list = x.operand(0).as<ir::Constant>();
+  const std::int64_t position = op->starts.front().constant().value_or(-1);
+  if (list == nullptr || position < 0 || position >= list->value.size()) return std::nullopt;
+  return element(list->value, position);
+}
+
 bool is_unknown(const Known& x) { return std::holds_alternative<Unknown>(x); }
 
 bool is_constant(const Known& x) { return std::holds_alternative<Scalar>(x); }
@@ -205,7 +215,11 @@ const Tracker::Tracked* Tracker::track(const Value& x, int depth) {
       if (std::ranges::count(result.sources, source) == 0) result.sources.push_back(source);
     }
   }
-  if (operands.size() == x.node->operands().size()) {
+  if (const std::optional<Scalar> entry = operands.empty() ? entry_of_long_list(x) : std::nullopt) {
+    result.elements = {*entry};
+    const Value& list = x.operand(0);
+    if (initializers_ != nullptr && initializers_->names.contains(list)) result.sources = {list};
+  } else if (operands.size() == x.node->operands().size()) {
     ElementRules rules(arithmetic_, x, std::move(operands));
     for (std::int64_t i = 0; i < *size; ++i) result.elements[i] = rules.compute(i);
   }

@@ -3,19 +3,21 @@
 
 #include <algorithm>
 
-#include "formats/onnx/errors.hpp"
 #include "formats/onnx/ops/arguments.hpp"
 #include "formats/onnx/ops/control/control.hpp"
 #include "formats/onnx/ops/movement/concat.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "formats/onnx/sequences/iteration.hpp"
+#include "formats/onnx/sequences/split.hpp"
 #include "formats/onnx/sequences/tensor_list.hpp"
 
 namespace plait::onnx {
 namespace {
 
-/// A list has nodes for each element, which a tensor list does not.
-constexpr std::int64_t longest_list = 1024;
+/// Each element that SequenceMap unrolls is compiled by itself. A loop over elements of different
+/// shapes has no gradient and no standalone library, so for those it is the last resort.
+constexpr std::size_t most_mapped_apart = 16;
+constexpr std::size_t most_ragged_mapped_apart = 256;
 
 const Item& sequence_input(Call& call) {
   const Item& item = call.item(0);
@@ -49,15 +51,6 @@ Value position_in(Call& call, const Item& sequence, const Value& stated) {
   const auto differs = [&](const Value& x) { return x.rank() != list->front().rank(); };
   if (list == nullptr || std::ranges::none_of(*list, differs)) return position;
   return ir::from_extent(call.decide(position, "the position chooses among different ranks"));
-}
-
-/// A position from 0, with at least `room` elements from there on.
-Expr settle_position(Call& call, const Value& position, const Expr& length, int room) {
-  Expr settled = call.extent(select(position < 0, position + call.extent_value(length), position),
-                             "position", std::nullopt);
-  call.require(Relation::less_equal, 0, settled, "the position is out of range");
-  call.require(Relation::less_equal, settled + room, length, "the position is out of range");
-  return settled;
 }
 
 /// `sequence` with `added` in the place of `removed` elements from `start` on.
@@ -97,23 +90,19 @@ Items sequence_erase(Call& call) {
   return {spliced(call, sequence, settle_position(call, position, length_of(sequence), 1), 1, {})};
 }
 
+bool have_one_type(const Values& list) {
+  return std::ranges::all_of(list, [&](const Value& x) { return x.type() == list.front().type(); });
+}
+
 Value element_of(Call& call, const Item& sequence, const Value& stated) {
   const Value position = position_in(call, sequence, stated);
   const auto* list = sequence.as<Values>();
-  if (list == nullptr || !call.known_number(position)) {
-    return element_at(call, tensor_list_of(sequence), position);
+  const auto settled = [&] { return settle_position(call, position, length_of(sequence), 1); };
+  if (list != nullptr && call.known_number(position)) return (*list)[settled().offset()];
+  if (sequence.split && (list == nullptr || !have_one_type(*list))) {
+    return part_at(call, *sequence.split, settled());
   }
-  return (*list)[settle_position(call, position, length_of(sequence), 1).offset()];
-}
-
-/// Parts of `size`, and then what is left.
-Shape even_parts(Call& call, const Expr& total, const Expr& size) {
-  const std::int64_t count =
-      call.decide(ir::from_extent(ceil_div(total, size)), "the number of parts must be constant");
-  if (count > longest_list) throw Unsupported(fmt::format("{} parts are too many", count));
-  Shape extents(count, size);
-  if (count > 0) extents.back() = total - size * (count - 1);
-  return extents;
+  return element_at(call, tensor_list_of(sequence), position);
 }
 
 Items split_to_sequence(Call& call) {
@@ -125,31 +114,22 @@ Items split_to_sequence(Call& call) {
   const bool gives_slices = !split || (split->rank() == 0 && call.known_number(*split) == 1);
   if (!call.flag("keepdims", true) && gives_slices) return {Item(unstacked(move_axis(x, axis, 0)))};
 
-  Shape extents;
-  if (split && split->rank() > 0) {
-    extents = call.extents(*split, "split");
-  } else if (const Expr size = split ? call.extent(*split, "split", 1) : 1; mod(total, size) != 0) {
-    extents = even_parts(call, total, size);
-  } else {
-    Shape shape = x.shape();
-    shape[axis] = size;
-    shape.insert(shape.begin() + axis, floor_div(total, size));
-    return {Item(unstacked(move_axis(reshape(x, shape), axis, 0)))};
-  }
-  Values parts;
-  Expr start = 0;
-  for (const Expr& extent : extents) {
-    parts.push_back(slice(x, axis, start, extent));
-    start = start + extent;
-  }
-  call.require(Relation::equal, start, total, "the parts' extents and the input's");
-  return {Item(parts)};
+  if (split && split->rank() > 0) return {split_by_lengths(call, x, axis, *split)};
+  const Expr size = split ? call.extent(*split, "split", 1) : 1;
+  if (mod(total, size) != 0) return {split_evenly(call, x, axis, size)};
+  Shape shape = x.shape();
+  shape[axis] = size;
+  shape.insert(shape.begin() + axis, floor_div(total, size));
+  return {Item(unstacked(move_axis(reshape(x, shape), axis, 0)))};
 }
 
 Value concat_from_sequence(Call& call) {
   const Item& sequence = sequence_input(call);
   const bool is_new = call.flag("new_axis");
   call.require(Relation::less_equal, 1, length_of(sequence), "the sequence is empty");
+  if (const std::optional<Split>& split = sequence.split; split && !is_new) {
+    if (settle_axis(call.integer("axis"), split->whole.rank()) == split->axis) return split->whole;
+  }
   if (const auto* tensor_list = sequence.as<TensorList>()) {
     const int rank = static_cast<int>(tensor_list->layout.extents.size()) + (is_new ? 1 : 0);
     const int axis = settle_axis(call.integer("axis"), rank);
@@ -163,16 +143,22 @@ Value concat_from_sequence(Call& call) {
   return concat(parts, axis);
 }
 
+bool is_mapped_apart(const Item& sequence) {
+  const auto* list = sequence.as<Values>();
+  return list != nullptr &&
+         list->size() <= (have_one_type(*list) ? most_mapped_apart : most_ragged_mapped_apart);
+}
+
 Items sequence_map(Call& call) {
   const GraphProto& body = call.graph("body");
   const Expr length = length_of(sequence_input(call));
   Items inputs;
-  bool has_lists = false;
+  bool is_unrolled = false;
   for (std::size_t i = 0; i < call.input_count(); ++i) {
     const Item& input = inputs.emplace_back(call.item(i));
     if (!is_sequence(input)) continue;
     call.require(Relation::equal, length_of(input), length, "the lengths of the sequences");
-    has_lists = has_lists || input.as<Values>() != nullptr;
+    is_unrolled = is_unrolled || is_mapped_apart(input);
   }
   const auto step = [&](Call& inner, const Value& number, const Items&, const Values&) {
     Items arguments = inputs;
@@ -184,7 +170,7 @@ Items sequence_map(Call& call) {
   const Iteration iteration = {
       call.extent_value(length), ir::scalar(DType::boolean, 1), {}, body.outputs.size(), step};
   const std::string reason = "the length of the sequence must be constant";
-  return (has_lists ? unrolled(call, iteration, reason) : iterate(call, iteration)).yielded;
+  return (is_unrolled ? unrolled(call, iteration, reason) : iterate(call, iteration)).yielded;
 }
 
 Items optional_op(Call& call) {

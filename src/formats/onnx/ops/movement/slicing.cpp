@@ -5,6 +5,7 @@
 #include "formats/onnx/ops/arguments.hpp"
 #include "formats/onnx/ops/movement/concat.hpp"
 #include "formats/onnx/ops/table.hpp"
+#include "formats/onnx/sequences/split.hpp"
 #include "ops/movement/padding.hpp"
 #include "ops/movement/reshaping.hpp"
 
@@ -80,22 +81,22 @@ Value slice_op(Call& call) {
   return x;
 }
 
-Shape split_extents(Call& call, const Expr& total) {
+Values split(Call& call) {
+  const Value& x = call.input(0);
+  const int axis = settle_axis(call.integer("axis", 0), x.rank());
   const auto count = static_cast<std::int64_t>(call.output_count());
   if (count == 0 || call.integer("num_outputs", count) != count) {
     fail("num_outputs must be the number of outputs, and positive");
   }
-  if (const auto list = call.optional_list("split", 1, 13)) return call.extents(*list, "split");
+  if (const auto list = call.optional_list("split", 1, 13)) {
+    require_rank(*list, 0, 1);
+    call.require(Relation::equal, list->type().elements(), count,
+                 "the length of split and the number of outputs");
+    return split_into(call, x, axis, reshape(*list, {count}), count);
+  }
+  const Expr& total = x.shape()[axis];
   Shape extents(count, ceil_div(total, count));
   if (call.opset() >= 18) extents.back() = total - extents.back() * (count - 1);
-  return extents;
-}
-
-Values split(Call& call) {
-  const Value& x = call.input(0);
-  const int axis = settle_axis(call.integer("axis", 0), x.rank());
-  const Shape extents = split_extents(call, x.shape()[axis]);
-  require_length(extents.size(), call.output_count(), "split");
   return ops::split(call, x, axis, extents);
 }
 

@@ -1,6 +1,7 @@
 #include "rewrite/rebuild.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.hpp"
 #include "ir/control/control.hpp"
@@ -11,22 +12,44 @@ namespace plait::rewrite {
 using ir::NodePtr;
 using ir::Value;
 
+namespace {
+
+bool are_results_of(const std::vector<Value>& values, const NodePtr& node) {
+  int index = 0;
+  const auto is_next = [&](const Value& x) { return x.node == node && x.index == index++; };
+  return values.size() == node->types().size() && std::ranges::all_of(values, is_next);
+}
+
+}  // namespace
+
 ir::Function rebuild_with_effects(const ir::Function& f, const EffectfulRebuilder& rebuilder) {
+  // Most passes leave most nodes as they are. Those get no entry.
   ir::NodeTable<std::vector<Value>> stand_ins;
+  const auto stays = [&](const Value& x) { return std::as_const(stand_ins)[*x.node].empty(); };
   const auto stand_ins_for = [&](std::vector<Value> values) {
-    for (Value& x : values) x = stand_ins[*x.node][x.index];
+    for (Value& x : values) {
+      if (!stays(x)) x = stand_ins[*x.node][x.index];
+    }
     return values;
   };
   ir::Effects effects = {.checks = f.effects().checks};
+  bool has_changed = false;
   for (const NodePtr& original : f.nodes()) {
-    const NodePtr node = ir::with_operands(original, stand_ins_for(original->operands()));
+    if (original->as<ir::Parameter>() != nullptr) continue;
+    const NodePtr node = std::ranges::all_of(original->operands(), stays)
+                             ? original
+                             : ir::with_operands(original, stand_ins_for(original->operands()));
     const ir::OriginScope scope(node->origin());
-    std::vector<Value> results = node->as<ir::Parameter>() != nullptr
-                                     ? ir::results_of(node)
-                                     : rebuilder(node, original, effects);
+    std::vector<Value> results = rebuilder(node, original, effects);
     const bool is_kept = !results.empty() && results.front().node == node;
     if (is_kept && !symbols_bound_by(*node).empty()) effects.binders.push_back(node);
+    if (are_results_of(results, original)) continue;
+    has_changed = true;
     stand_ins[*original] = std::move(results);
+  }
+  if (!has_changed && effects.binders == f.effects().binders &&
+      effects.checks.size() == f.effects().checks.size()) {
+    return f;
   }
   return {f.parameters(), stand_ins_for(f.results()), std::move(effects)};
 }

@@ -134,6 +134,12 @@ class Sweep final : public Facts {
     return values;
   }
 
+  NodePtr on_stand_ins(const NodePtr& node) {
+    const auto stays = [&](const Value& x) { return state_of(x.node).successors.empty(); };
+    if (!changed_ || std::ranges::all_of(node->operands(), stays)) return node;
+    return ir::with_operands(node, stand_ins(node->operands()));
+  }
+
   /// `count` may be negative.
   void add_uses(const Value& value, int count) {
     std::vector<std::pair<const Value*, int>> pending = {{&value, count}};
@@ -152,7 +158,8 @@ class Sweep final : public Facts {
 
   /// Walks the nodes behind `root` that are not settled yet, operands first, until each is.
   void settle(const NodePtr& root) {
-    std::vector<NodePtr> stack = {root};
+    std::vector<NodePtr>& stack = unsettled_;
+    stack.push_back(root);
     while (!stack.empty()) {
       const NodePtr node = stack.back();
       State& state = state_of(node);
@@ -173,8 +180,7 @@ class Sweep final : public Facts {
     if (!state.successors.empty()) {
       state.successors = stand_ins(std::move(state.successors));
       state.settled = true;
-    } else if (const NodePtr copy = ir::with_operands(node, stand_ins(node->operands()));
-               copy != node) {
+    } else if (const NodePtr copy = on_stand_ins(node); copy != node) {
       // The operands' stand-ins have taken over their uses already, this node's among them.
       std::swap(state_of(copy).uses, state.uses);
       state.successors = ir::results_of(copy);
@@ -249,6 +255,8 @@ class Sweep final : public Facts {
   NewNodes new_nodes_;
   std::int64_t& patience_;
   ir::NodeTable<State> states_;
+  /// Empty between nodes; it is kept for its memory.
+  std::vector<NodePtr> unsettled_;
   std::vector<NodePtr> new_binders_;
   bool changed_ = false;
 };

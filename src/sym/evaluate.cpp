@@ -23,13 +23,16 @@ Expr rebuild(const Expr& expr, const Leaf& leaf) {
       default: return max(a, b);
     }
   };
-  Expr sum = expr.offset();
+  std::int64_t offset = expr.offset();
+  std::vector<Term> terms;
   for (const Term& term : expr.terms()) {
     Expr value = term.coefficient;
     for (const Atom& atom : term.factors) value = value * rebuild_atom(atom);
-    sum = sum + value;
+    if (expr.terms().size() == 1) return value + offset;
+    offset = checked_add(offset, value.offset());
+    terms.insert(terms.end(), value.terms().begin(), value.terms().end());
   }
-  return sum;
+  return recombine({offset, std::move(terms)});
 }
 
 /// The same for numbers, without making an expression of each: every call of a program needs it.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 #include <tuple>
+#include <unordered_map>
 #include <utility>
 
 #include "base/error.hpp"
@@ -205,10 +206,24 @@ std::vector<Array> driver::arrange(const NamedArrays& inputs, const std::vector<
                ? "no inputs"
                : join(ports, ", ", [](const Port& port) { return '"' + port.name + '"'; });
   };
-  // One search for each input: a decoder has dozens, and is called for every token.
+  // A model may have thousands of inputs. They mostly come in order, and then need no search.
+  constexpr std::size_t most_inputs_searched = 32;
+  std::unordered_map<std::string_view, std::size_t> positions;
+  const auto position_of = [&](const std::string& name, std::size_t likely) {
+    if (likely < ports.size() && ports[likely].name == name) return likely;
+    if (ports.size() <= most_inputs_searched) {
+      return static_cast<std::size_t>(std::ranges::find(ports, name, &Port::name) - ports.begin());
+    }
+    for (std::size_t i = positions.size(); i < ports.size(); ++i)
+      positions.emplace(ports[i].name, i);
+    const auto found = positions.find(name);
+    return found != positions.end() ? found->second : ports.size();
+  };
   std::vector<const Array*> given(ports.size() + optional_inputs.size());
+  std::size_t next = 0;
   for (const auto& [name, array] : inputs) {
-    std::size_t position = std::ranges::find(ports, name, &Port::name) - ports.begin();
+    std::size_t position = position_of(name, next);
+    next = position + 1;
     if (position == ports.size()) {
       position += std::ranges::find(optional_inputs, name) - optional_inputs.begin();
     }

@@ -110,13 +110,18 @@ class TypeRules : public TypeChecker {
     return {only().dtype, op.shape};
   }
 
+  /// By halves: each addition copies its terms, and every operand may have a symbol of its own.
+  Expr total_extent(int axis, std::size_t begin, std::size_t end) {
+    if (end - begin == 1) return type(begin).shape[axis];
+    const std::size_t middle = (begin + end) / 2;
+    return total_extent(axis, begin, middle) + total_extent(axis, middle, end);
+  }
+
   Type rule(const Concat& op) {
     require(!operands_.empty(), "it needs an operand");
     require_axes({op.axis}, type(0));
     Shape shape = common_shape(op.axis);
-    for (std::size_t i = 1; i < operands_.size(); ++i) {
-      shape[op.axis] = shape[op.axis] + type(i).shape[op.axis];
-    }
+    shape[op.axis] = total_extent(op.axis, 0, operands_.size());
     return {common_dtype(), shape};
   }
 

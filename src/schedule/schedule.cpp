@@ -9,6 +9,7 @@
 
 #include "base/text.hpp"
 #include "ir/custom.hpp"
+#include "loop/merge_similar.hpp"
 #include "schedule/cpu/generators.hpp"
 #include "schedule/cpu/in_order.hpp"
 #include "schedule/gpu/generators.hpp"
@@ -56,6 +57,8 @@ class Stepper {
     for (const Chain& chain : find_chains(plan, library_.target(), shares_loops)) {
       if (plan.assembly.wholes.contains(chain.kernels.back().root)) continue;
       HostStep& step = block.steps.emplace_back(step_of(plan, chain));
+      if (!step.launches.empty())
+        define_starts(chain.kernels.back().root, plan.assembly, step.launches.front());
       // Memory that several kernels write to is needed from the first on.
       for (const Element& output : chain.kernels.back().outputs) {
         const Value owner = plan.home_of(plan.assembly.locate(output).value);
@@ -69,6 +72,19 @@ class Stepper {
   Block block_of(const ir::Function& region, bool fast, std::vector<InPlace> in_place = {}) {
     return block_of(
         make_plan(region, {library_.target(), fuse_, std::move(in_place), fast}, Scope::region));
+  }
+
+  /// The first part of a whole that is launched works out where all of them start.
+  void define_starts(const Value& part, const Assembly& assembly, KernelLaunch& launch) {
+    const auto corner = assembly.corners.find(part);
+    if (corner == assembly.corners.end() || !started_wholes_.insert(corner->second.value).second) {
+      return;
+    }
+    const Value& whole = corner->second.value;
+    if (const auto starts = assembly.starts.find(whole); starts != assembly.starts.end()) {
+      launch.definitions = ir::joined(starts->second, launch.definitions);
+    }
+    define_starts(whole, assembly, launch);
   }
 
   int add_site(Site site) {
@@ -146,6 +162,7 @@ class Stepper {
   Library& library_;
   std::vector<Site>& sites_;
   bool fuse_;
+  std::unordered_set<Value> started_wholes_;
 };
 
 /// As `Schedule::unread_from`. Sites are numbered in the order of the steps, and those within a
@@ -179,6 +196,7 @@ Schedule schedule(const ir::Function& function, const Options& options) {
   result.unread_from = find_unread_from(block, static_cast<int>(result.sites.size()));
   result.program.is_for_gpu = options.target.gpu.has_value();
   result.program.routines = std::move(library.routines);
+  merge_similar_kernels(result.program);
   result.failures = std::move(library.failures);
   return result;
 }

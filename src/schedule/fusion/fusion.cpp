@@ -23,6 +23,8 @@ namespace {
 
 /// Larger kernels save no more trips to memory, and take long to compile.
 constexpr std::size_t max_kernel_nodes = 128;
+/// A piece of a concat counts as so many nodes.
+constexpr std::size_t piece_size = 2;
 /// More streams of stores would exceed what the caches' prefetchers follow.
 constexpr std::size_t max_kernel_outputs = 6;
 
@@ -32,9 +34,10 @@ constexpr int before_all_kernels = std::numeric_limits<int>::max();
 
 class Partitioner {
  public:
-  Partitioner(const ir::Function& function, const std::vector<Value>& roots, bool fuse,
+  Partitioner(const ir::Function& function, const std::vector<Value>& roots,
+              const std::unordered_set<Value>& wholes, bool fuse,
               std::optional<std::size_t> most_inputs)
-      : traits_(function), fuse_(fuse), most_inputs_(most_inputs) {
+      : traits_(function), wholes_(wholes), fuse_(fuse), most_inputs_(most_inputs) {
     for (const Value& result : function.results()) demand(result, caller);
     for (const Value& root : roots) demand(root, before_all_kernels);
     for (const ir::NodePtr& node : function.nodes() | std::views::reverse) {
@@ -57,6 +60,15 @@ class Partitioner {
     Kernel kernel;
     RowPlan rows;
   };
+
+  /// Each piece of a concat is code of its own, even if it is only loaded.
+  static std::size_t size_of(const Kernel& kernel) {
+    std::size_t size = 0;
+    for (const ir::NodePtr& node : kernel.nodes) {
+      size += node->as<ir::Concat>() != nullptr ? piece_size * node->operands().size() : 1;
+    }
+    return size;
+  }
 
   /// At most this many values would be in memory for a kernel that has these nodes and no more.
   static std::size_t count_inputs(const std::vector<ir::NodePtr>& nodes) {
@@ -149,7 +161,11 @@ class Partitioner {
     drafts_.push_back(
         {{.root = root, .index = index}, RowPlan(index, ir::Rounding::of(*root.node).has_value())});
     add_output(root, access);
-    if (root.type().elements() != 0) absorb(root, access);
+    if (wholes_.contains(root)) {
+      for (const Value& part : root.node->operands()) read_in_place(part, access.kernel);
+    } else if (root.type().elements() != 0) {
+      absorb(root, access);
+    }
   }
 
   void add_output(const Value& value, const Access& access) {
@@ -199,7 +215,7 @@ class Partitioner {
   /// The access with which `value` joins the one kernel that reads it, if it may.
   std::optional<Access> admit(const Value& value, const Access& access) {
     auto& [kernel, rows] = drafts_[access.kernel];
-    if (kernel.nodes.size() >= max_kernel_nodes) return std::nullopt;
+    if (size_of(kernel) >= max_kernel_nodes) return std::nullopt;
     if (most_inputs_ && count_inputs(ir::joined(kernel.nodes, {value.node})) > *most_inputs_) {
       return std::nullopt;
     }
@@ -338,6 +354,7 @@ class Partitioner {
   }
 
   NodeTraits traits_;
+  const std::unordered_set<Value>& wholes_;
   bool fuse_;
   std::optional<std::size_t> most_inputs_;
   std::unordered_map<Value, std::vector<Access>> accesses_;
@@ -362,9 +379,10 @@ bool can_fail(const Kernel& kernel) {
   });
 }
 
-Fusion partition(const ir::Function& function, const std::vector<Value>& roots, bool fuse,
+Fusion partition(const ir::Function& function, const std::vector<Value>& roots,
+                 const std::unordered_set<Value>& wholes, bool fuse,
                  std::optional<std::size_t> most_inputs) {
-  return Partitioner(function, roots, fuse, most_inputs).finish();
+  return Partitioner(function, roots, wholes, fuse, most_inputs).finish();
 }
 
 }  // namespace plait::schedule

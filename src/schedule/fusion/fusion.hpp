@@ -91,8 +91,10 @@ struct Fusion {
 };
 
 /// Cuts a function into kernels. Its results become outputs, and each of `roots` starts a kernel.
+/// That of one of `wholes` only waits for the kernels of its parts, which compute it in place.
 /// Without `fuse`, only views are read through. A kernel stops growing at `most_inputs`.
-Fusion partition(const ir::Function& function, const std::vector<Value>& roots, bool fuse,
+Fusion partition(const ir::Function& function, const std::vector<Value>& roots,
+                 const std::unordered_set<Value>& wholes, bool fuse,
                  std::optional<std::size_t> most_inputs);
 
 }  // namespace plait::schedule

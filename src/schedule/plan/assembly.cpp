@@ -1,19 +1,28 @@
 #include "schedule/plan/assembly.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/build.hpp"
 #include "ir/packed/winograd.hpp"
 #include "rewrite/rebuild.hpp"
 #include "rewrite/uses.hpp"
 #include "schedule/node_traits.hpp"
+#include "schedule/plan/growing_concats.hpp"
 
 namespace plait::schedule {
 namespace {
 
 /// Each part is a launch, which costs more than copying a few elements does.
 constexpr std::int64_t least_assembled_elements = 4096;
-constexpr std::size_t most_assembled_parts = 16;
+/// A kernel that picks among more parts takes long to compile, so such a concat is always
+/// assembled.
+constexpr std::size_t most_fused_parts = 16;
+/// A longer sum of extents gets a symbol, or the starts of all parts would grow with their square.
+constexpr std::size_t most_terms_of_a_start = 4;
+
+using Nodes = std::unordered_set<const ir::Node*>;
+using Homes = std::unordered_map<const ir::Node*, const ir::Node*>;
 
 bool joins_parts(const ir::Node& node) {
   const auto* pad = node.as<ir::Pad>();
@@ -31,26 +40,20 @@ bool reads_from_memory(const rewrite::Use& use) {
          name_of(reader->op()) == ir::winograd_output_kind;
 }
 
-/// The concats and pads that are read from memory, and of which most comes from anchors' kernels,
-/// whose results would be stored only to be copied.
-std::unordered_set<const ir::Node*> find_worth_assembling(const ir::Function& function,
-                                                          bool assemble_results) {
-  std::unordered_set<const ir::Node*> chosen;
-  if (std::ranges::none_of(function.nodes(), [](const auto& node) { return joins_parts(*node); })) {
-    return chosen;
-  }
-  const rewrite::Uses uses(function);
+/// The wide concats and the `growing` ones; and those concats and pads that are read from memory,
+/// and of which most comes from anchors' kernels, whose results would be stored only to be copied.
+Nodes find_worth_assembling(const ir::Function& function, const rewrite::Uses& uses,
+                            const Homes& growing, const Nodes& copied) {
+  Nodes chosen;
   const NodeTraits traits(function);
-  std::unordered_set<Value> excluded;
-  for (const Value& result : function.results()) {
-    if (!assemble_results) excluded.insert(without_reshapes(result));
-  }
   for (const ir::NodePtr& node : function.nodes()) {
     const Value whole = {node, 0};
-    if (!joins_parts(*node) || node->operands().size() > most_assembled_parts ||
-        excluded.contains(whole) || std::ranges::none_of(uses.of(whole), reads_from_memory)) {
-      continue;
+    if (!joins_parts(*node)) continue;
+    if (node->operands().size() > most_fused_parts || growing.contains(node.get())) {
+      chosen.insert(node.get());
     }
+    if (copied.contains(node.get()) || std::ranges::none_of(uses.of(whole), reads_from_memory))
+      continue;
     std::int64_t saved = 0;
     for (const Value& part : node->operands()) {
       const bool is_written_anyway =
@@ -64,7 +67,7 @@ std::unordered_set<const ir::Node*> find_worth_assembling(const ir::Function& fu
   return chosen;
 }
 
-/// `is_whole` marks a part that is assembled itself, for this use alone.
+/// `is_whole` marks a part that is assembled itself, and lies within this whole.
 struct Part {
   Value value;
   bool is_whole = false;
@@ -80,10 +83,19 @@ Value assemble(const std::vector<Part>& parts, int axis, Assembly& assembly) {
   }
   Value whole = ir::make(ir::Concat{axis}, operands);
   assembly.wholes.insert(whole);
+  std::set<Symbol> known = symbols_in(whole.shape());
+  const auto is_known = [&](const Symbol& symbol) { return known.contains(symbol); };
   Index corner(whole.rank(), 0);
   for (const Value& operand : operands) {
+    Expr& start = corner[axis];
+    if (start.terms().size() > most_terms_of_a_start &&
+        std::ranges::all_of(symbols_in({start}), is_known)) {
+      const Symbol symbol = Symbol::extent("start", likely(start));
+      assembly.starts[whole].emplace_back(symbol, std::exchange(start, symbol));
+      known.insert(symbol);
+    }
     assembly.corners.emplace(operand, Element{whole, corner});
-    corner[axis] = corner[axis] + operand.shape()[axis];
+    start = start + operand.shape()[axis];
   }
   return whole;
 }
@@ -104,6 +116,13 @@ Value assemble_borders(Part inside, const ir::Pad& op, const Value& fill, Assemb
   return inside.value;
 }
 
+/// A result that is a reshape would have its operand's memory.
+Value copy_through_a_slice(const Value& x) {
+  return ir::make(
+      ir::Slice{.starts = Shape(x.rank(), 0), .steps = Shape(x.rank(), 1), .shape = x.shape()},
+      {x});
+}
+
 }  // namespace
 
 Element Assembly::locate(Element element) const {
@@ -122,24 +141,37 @@ std::vector<Value> Assembly::roots() const {
   return values;
 }
 
-ir::Function assemble_in_place(const ir::Function& function, bool assemble_results,
+ir::Function assemble_in_place(const ir::Function& given, bool assemble_results,
                                Assembly& assembly) {
-  const auto chosen = find_worth_assembling(function, assemble_results);
+  if (std::ranges::none_of(given.nodes(), [](const auto& node) { return joins_parts(*node); })) {
+    return given;
+  }
+  ir::Function function = nest_growing_concats(given);
+  const rewrite::Uses uses(function);
+  Nodes copied;
+  for (const Value& result : function.results()) {
+    if (!assemble_results) copied.insert(without_reshapes(result).node.get());
+  }
+  const Homes growing = find_growing_in_place(function, uses);
+  const auto chosen = find_worth_assembling(function, uses, growing, copied);
   if (chosen.empty()) return function;
 
-  const rewrite::Uses uses(function);
   return rewrite::rebuild(
       function, [&](const ir::NodePtr& node, const ir::Node& original) -> std::vector<Value> {
         if (!chosen.contains(&original)) return results_of(node);
         std::vector<Part> parts;
         for (const Value& operand : node->operands()) {
-          const bool is_only_use = uses.count(original.operands()[parts.size()]) == 1;
-          parts.push_back({operand, is_only_use && assembly.wholes.contains(operand)});
+          const Value& before = original.operands()[parts.size()];
+          const auto home = growing.find(before.node.get());
+          const bool lies_within =
+              uses.count(before) == 1 || (home != growing.end() && home->second == &original);
+          parts.push_back({operand, lies_within && assembly.wholes.contains(operand)});
         }
         if (const auto* op = node->as<ir::Pad>()) {
           return {assemble_borders(parts[0], *op, parts[1].value, assembly)};
         }
-        return {assemble(parts, node->as<ir::Concat>()->axis, assembly)};
+        const Value whole = assemble(parts, node->as<ir::Concat>()->axis, assembly);
+        return {copied.contains(&original) ? copy_through_a_slice(whole) : whole};
       });
 }
 

@@ -124,6 +124,19 @@ std::vector<Value> find_late_work(const Plan& plan) {
   return found;
 }
 
+/// The loops that write a part, or read one, must suit its place in the whole.
+void note_places_in_wholes(Kernel& kernel, const Assembly& assembly) {
+  if (assembly.wholes.contains(kernel.root)) return;
+  if (assembly.corners.contains(kernel.root)) {
+    kernel.offsets.push_back(assembly.locate({kernel.root, kernel.index}).offset());
+  }
+  for (auto& [value, offset] : kernel.reads) {
+    if (!offset || !assembly.corners.contains(value)) continue;
+    kernel.offsets.push_back(assembly.locate({value, unflatten(value.shape(), *offset)}).offset());
+    offset.reset();
+  }
+}
+
 /// A plan whose kernels are not yet in their order, and may be in conflict.
 Plan draft_plan(const ir::Function& function, const Assembly& assembly,
                 const std::vector<Value>& roots, const std::vector<InPlace>& pairs,
@@ -137,13 +150,9 @@ Plan draft_plan(const ir::Function& function, const Assembly& assembly,
     const Value& result = function.results()[pair.result];
     if (!is_given(result)) plan.overwritten[result] = function.parameters()[pair.parameter];
   }
-  plan.fusion = partition(function, roots, options.fuse,
+  plan.fusion = partition(function, roots, assembly.wholes, options.fuse,
                           options.target.gpu ? std::optional(most_gpu_inputs) : std::nullopt);
-  // A part's loops must suit its place in the whole.
-  for (Kernel& kernel : plan.fusion.kernels) {
-    if (!assembly.corners.contains(kernel.root)) continue;
-    kernel.offsets.push_back(assembly.locate({kernel.root, kernel.index}).offset());
-  }
+  for (Kernel& kernel : plan.fusion.kernels) note_places_in_wholes(kernel, assembly);
   return plan;
 }
 

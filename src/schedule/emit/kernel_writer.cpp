@@ -67,7 +67,8 @@ std::vector<loop::Address> KernelWriter::streamed_by_epilogue(Index index) {
   }
   for (const auto& [value, offset] : kernel.reads) {
     if (offset == flatten(kernel.root.shape(), kernel.index)) {
-      addresses.push_back({buffer_of(value), substitute(*offset, positions)});
+      const Value whole = locate(value, Index(value.rank())).value;
+      addresses.push_back({buffer_of(whole), substitute(*offset, positions)});
     }
   }
   return addresses;

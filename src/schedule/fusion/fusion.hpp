@@ -34,7 +34,8 @@ struct KeptValue {
 /// A use of a value in memory.
 struct Read {
   Value value;
-  /// In the kernel's symbols; absent if an anchor reads the value as it sees fit.
+  /// In the kernel's symbols, and within the whole that the value is assembled in, if any. It is
+  /// absent if an anchor reads the value as it sees fit.
   std::optional<Expr> offset;
 };
 

@@ -132,8 +132,8 @@ void note_places_in_wholes(Kernel& kernel, const Assembly& assembly) {
   }
   for (auto& [value, offset] : kernel.reads) {
     if (!offset || !assembly.corners.contains(value)) continue;
-    kernel.offsets.push_back(assembly.locate({value, unflatten(value.shape(), *offset)}).offset());
-    offset.reset();
+    offset = assembly.locate({value, unflatten(value.shape(), *offset)}).offset();
+    kernel.offsets.push_back(*offset);
   }
 }
 

@@ -3,6 +3,8 @@
 import math
 import time
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 
 from harness.timing import Call
 
@@ -33,13 +35,21 @@ def warm_up(call: Call) -> None:
             call()
 
 
+def running_threads() -> int:
+    """Of this process. Its CPU time would tell too, but only at each tick of the scheduler."""
+    count = 0
+    for task in Path("/proc/self/task").iterdir():
+        with suppress(FileNotFoundError, ProcessLookupError):  # It has just ended.
+            count += (task / "stat").read_text().rpartition(") ")[2].startswith("R")
+    return count
+
+
 def wait_for_spinning_threads() -> None:
     """A runtime's workers spin for a while after a call, and would take the next one's cores."""
     for _ in range(round(LONGEST_SPIN_SECONDS / POLL_SECONDS)):
-        used = time.process_time()
-        time.sleep(POLL_SECONDS)
-        if time.process_time() - used < POLL_SECONDS / 4:
+        if running_threads() == 1:
             return
+        time.sleep(POLL_SECONDS)
 
 
 def least_times(calls: Mapping[str, Call], seconds: float, threads: int) -> dict[str, float]:
@@ -50,7 +60,8 @@ def least_times(calls: Mapping[str, Call], seconds: float, threads: int) -> dict
             is_hopeless = least[name] > max(seconds, HOPELESS * min(least.values()))
             if is_hopeless and round_number == ROUNDS - 1:
                 continue
-            least[name] = min(least[name], least_time(call, seconds / ROUNDS))
             if threads > 1:
                 wait_for_spinning_threads()
+                call()  # It wakes its own.
+            least[name] = min(least[name], least_time(call, seconds / ROUNDS))
     return least

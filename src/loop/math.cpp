@@ -101,6 +101,10 @@ Register emit_compare(Builder& builder, CompareOp op, Register a, Register b) {
   return builder.compare(op, left, widen(builder, b));
 }
 
+Register emit_exp_below_one(Builder& builder, Register x) {
+  return math::exp_below_one({builder, x}).reg();
+}
+
 Register emit_exp_of_negative(Builder& builder, Register x) {
   return math::exp_of_negative({builder, x}).reg();
 }

@@ -13,7 +13,9 @@ Register emit_compare(Builder& builder, CompareOp op, Register a, Register b);
 
 // Cheaper forms of f32's exp, for where only part of its range matters.
 
-/// For an `x` that is not above 0. It may give 0 in place of a subnormal number.
+/// For an `x` that is not above 0.
+Register emit_exp_below_one(Builder& builder, Register x);
+/// The same, but it may give 0 in place of a subnormal number.
 Register emit_exp_of_negative(Builder& builder, Register x);
 /// The denominator of a sigmoid: 1 + exp(x), or if `negated`, 1 + exp(-x).
 Register emit_one_plus_exp(Builder& builder, Register x, bool negated);

@@ -100,6 +100,14 @@ Number exp(Number x) {
   return half_scaled * from_bits(second);
 }
 
+// The polynomial is scaled down, so that 2^n is a normal number wherever the result is not zero.
+Number exp_below_one(Number x) {
+  constexpr int headroom = 32;
+  x = at_least(x, -(exponent_bias + headroom) * std::numbers::ln2);
+  const auto [exponent, power] = split_exponential(x, exponent_bias + headroom, 0x1p-32);
+  return power * from_bits(exponent << fraction_bits);
+}
+
 Number exp_of_negative(Number x) {
   x = at_least(x, -exponent_bias * std::numbers::ln2);
   const auto [exponent, power] = split_exponential(x, exponent_bias);

@@ -9,6 +9,8 @@ namespace plait::loop::math {
 
 // exponentials.cpp
 Number exp(Number x);
+/// Both are for an `x` that is not above 0. The second gives 0 in place of a subnormal number.
+Number exp_below_one(Number x);
 Number exp_of_negative(Number x);
 /// 1 + exp(x), or 1 + exp(-x).
 Number one_plus_exp(Number x, bool negated);

@@ -13,35 +13,57 @@ Value padding_sources(Repeat repeat, const Value& position, const Value& extent)
   return reflected(position, extent - 1);
 }
 
-/// The elements at `count` positions of `axis` from `first` on, which may lie outside of `x`.
-Value repeated(const Value& x, int axis, const Expr& first, const Expr& count, Repeat repeat) {
-  const Value places = iota(count) + from_extent(first);
-  return take(x, padding_sources(repeat, places, from_extent(x.shape()[axis])), axis);
+/// The `count` elements of `axis` that come just before those of `x`, or just after.
+Value border_of(const Value& x, int axis, const Expr& count, bool is_after, Repeat repeat) {
+  const Expr& extent = x.shape()[axis];
+  if (prove_less(count, extent) && repeat == Repeat::wrap) {
+    return slice(x, axis, is_after ? 0 : extent - count, count);
+  }
+  if (prove_less(count, extent) && repeat == Repeat::reflect) {
+    return slice(x, axis, is_after ? extent - 2 : count, count, -1);
+  }
+  const Value places = iota(count) + from_extent(is_after ? extent : -count);
+  return take(x, padding_sources(repeat, places, from_extent(extent)), axis);
+}
+
+/// Pads the axes from `first` to `end` with one gather.
+Value padded_by_gather(const Value& x, int first, int end, const Shape& before, const Shape& after,
+                       Repeat repeat) {
+  if (first == end) return x;
+  Value sources = scalar(DType::i64, 0);
+  for (int axis = first; axis < end; ++axis) {
+    const Value extent = from_extent(x.shape()[axis]);
+    const Value places =
+        iota(before[axis] + x.shape()[axis] + after[axis]) - from_extent(before[axis]);
+    sources = unsqueeze(sources * extent, {axis - first}) + padding_sources(repeat, places, extent);
+  }
+  const Shape merged =
+      joined(joined(extents_between(x, 0, first), {product(extents_between(x, first, end))}),
+             extents_between(x, end, x.rank()));
+  return take(reshape(x, merged), sources, first);
 }
 
 }  // namespace
 
-Value pad_by_repeating(Value x, const Shape& before, const Shape& after, Repeat repeat) {
+Value pad_by_repeating(Value x, Shape before, Shape after, Repeat repeat) {
   AxisList padded;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Expr kept = x.shape()[axis] + min(before[axis], 0) + min(after[axis], 0);
     x = slice(x, axis, -min(before[axis], 0), kept);
-    if (max(before[axis], 0) != 0 || max(after[axis], 0) != 0) padded.push_back(axis);
+    before[axis] = max(before[axis], 0);
+    after[axis] = max(after[axis], 0);
+    if (before[axis] != 0 || after[axis] != 0) padded.push_back(axis);
   }
   if (padded.empty()) return x;
 
-  // On the last of the axes only the borders are gathered, so that the rest is a plain copy.
+  // Along the last of the axes only the borders are gathered, so that the rest is a plain copy.
   const int last = padded.back();
-  padded.pop_back();
-  const Expr leading = max(before[last], 0);
-  Values parts = {repeated(x, last, -leading, leading, repeat), x,
-                  repeated(x, last, x.shape()[last], max(after[last], 0), repeat)};
-  for (Value& part : parts) {
-    for (const int axis : padded) {
-      const Expr first = -max(before[axis], 0);
-      part = repeated(part, axis, first, x.shape()[axis] + max(after[axis], 0) - first, repeat);
-    }
-  }
+  Values parts = {x};
+  if (before[last] != 0)
+    parts.insert(parts.begin(), border_of(x, last, before[last], false, repeat));
+  if (after[last] != 0) parts.push_back(border_of(x, last, after[last], true, repeat));
+  for (Value& part : parts)
+    part = padded_by_gather(part, padded.front(), last, before, after, repeat);
   return concat(parts, last);
 }
 

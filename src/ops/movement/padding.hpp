@@ -13,7 +13,7 @@ enum class Repeat : std::uint8_t { edge, reflect, wrap };
 
 /// `before` and `after` have a count for each axis. Negative counts crop first, so that only what
 /// is kept gets repeated.
-Value pad_by_repeating(Value x, const Shape& before, const Shape& after, Repeat repeat);
+Value pad_by_repeating(Value x, Shape before, Shape after, Repeat repeat);
 
 /// The middle of `x`, with zeros around it where `shape` is larger. An odd position is added or
 /// removed at the end.

@@ -4,6 +4,7 @@
 
 #include "ir/build.hpp"
 #include "loop/math.hpp"
+#include "schedule/index_map.hpp"
 
 namespace plait::schedule {
 namespace {
@@ -50,10 +51,30 @@ std::optional<Value> term_beside_one(const Value& value) {
   return std::nullopt;
 }
 
+/// Whether `x` is minus an absolute value, or a value less its own row's maximum.
+bool is_never_positive(const Value& x) {
+  if (const auto* unary = x.as<ir::Unary>()) {
+    const auto* inner = x.operand(0).as<ir::Unary>();
+    return unary->kind == UnaryOp::neg && inner != nullptr && inner->kind == UnaryOp::abs;
+  }
+  const auto* difference = x.as<ir::Binary>();
+  if (difference == nullptr || difference->kind != BinaryOp::sub) return false;
+  const Index index = fresh_index(x.shape());
+  const Element peak = look_through_views(x.operand(1), index);
+  const auto* op = peak.value.as<ir::Reduce>();
+  return op != nullptr && op->kind == BinaryOp::max && peak.value.operand(0) == x.operand(0) &&
+         peak.index == ir::pick(index, ir::other_axes(x.rank(), op->axes));
+}
+
 }  // namespace
 
 std::optional<Activation> find_activation(const Value& value, bool fast,
                                           const std::function<bool(const Value&)>& is_at_hand) {
+  const auto* unary = value.as<ir::Unary>();
+  if (unary != nullptr && unary->kind == UnaryOp::exp && value.dtype() == DType::f32 &&
+      is_never_positive(value.operand(0))) {
+    return Activation{value.operand(0), loop::emit_exp_below_one};
+  }
   const std::optional<Value> term = term_beside_one(value);
   if (!term || is_at_hand(*term)) return std::nullopt;
   const UnaryOp op = term->as<ir::Unary>()->kind;

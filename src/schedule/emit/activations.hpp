@@ -20,6 +20,7 @@ struct Activation {
 ///
 /// Beside the 1, small values need no relative accuracy. Without `fast`, only the first is taken,
 /// and stays within 4 ULP. A value that `is_at_hand`, in memory or in a register, is never skipped.
+/// It also finds the exponential of a softmax, which cannot overflow.
 std::optional<Activation> find_activation(const ir::Value& value, bool fast,
                                           const std::function<bool(const ir::Value&)>& is_at_hand);
 

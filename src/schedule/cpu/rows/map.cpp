@@ -40,6 +40,11 @@ MapLoops choose_map_loops(const KernelWriter& writer, const MapSpace& space) {
     best = tiled;
     loops = {.outer = others, .across = nest[i]};
   }
+  if (nest.size() > 1 && costs.of_both(nest.end()[-2], nest.back()) < best.cost) {
+    loops = {.outer = without_last(nest)};
+    loops.outer.back().axes = ir::joined(loops.outer.back().axes, nest.back().axes);
+    best.loop = loops.outer.size() - 1;
+  }
   move_inward(loops.outer, best.loop);
   loops.along = loops.outer.back();
   loops.outer.pop_back();

@@ -16,31 +16,46 @@ constexpr std::int64_t most_rows_in_turn = 8;
 
 constexpr int cache_line_bytes = 64;
 
-/// Leaves out a value at hand less a row's value, which is cheaper to subtract again than to store.
-std::vector<KeptValue> worth_keeping(const KernelWriter& writer) {
-  const Kernel& kernel = writer.kernel;
-  const auto is_at_hand = [&](Value x) {
-    if (std::ranges::count(kernel.kept, x, &KeptValue::value) > 0) return true;
-    const Value whole = without_reshapes(x);
-    if (writer.is_stored(whole) && !writer.is_output(whole) && !kernel.stores_early) return true;
-    for (; std::ranges::count(kernel.steps, x, &RowStep::value) == 0; x = Value(x.operand(0))) {
-      if (!is_view(x.node->op())) return false;
+/// Combines terms lane by lane. A maximum that keeps NaN would make each term wait several cycles
+/// for the one before, so a NaN is kept apart.
+class Accumulator {
+ public:
+  Accumulator(loop::Builder& builder, BinaryOp op, Register identity)
+      : builder_(&builder), op_(op), total_(builder.variable(identity)) {
+    if (is_float(identity.dtype) && (op == BinaryOp::max || op == BinaryOp::min)) {
+      nan_ = builder.variable(identity);
     }
-    return true;
-  };
-  std::vector<KeptValue> kept = kernel.kept;
-  std::erase_if(kept, [&](const KeptValue& each) {
-    const auto* op = each.value.as<ir::Binary>();
-    return op != nullptr && op->kind == BinaryOp::sub && !writer.is_output(each.value) &&
-           std::ranges::all_of(each.value.node->operands(), is_at_hand);
-  });
-  return kept;
-}
+  }
+
+  void add(Register term) {
+    if (!nan_) return builder_->assign(total_, builder_->binary(op_, total_, term));
+    const CompareOp wins = op_ == BinaryOp::max ? CompareOp::greater : CompareOp::less;
+    builder_->assign(total_, builder_->select(builder_->compare(wins, term, total_), term, total_));
+    builder_->assign(*nan_, builder_->select(is_nan(term), term, *nan_));
+  }
+
+  [[nodiscard]] Register total() const {
+    return nan_ ? builder_->select(is_nan(*nan_), *nan_, total_) : total_;
+  }
+
+ private:
+  [[nodiscard]] Register is_nan(Register x) const {
+    return builder_->compare(CompareOp::not_equal, x, x);
+  }
+
+  loop::Builder* builder_;
+  BinaryOp op_;
+  Register total_;
+  std::optional<Register> nan_;
+};
 
 }  // namespace
 
-bool may_drift(const Value& reduction) {
-  return reduction.as<ir::Reduce>()->kind == BinaryOp::add && is_float(reduction.dtype());
+BinaryOp op_of(const RowStep& reduction) { return reduction.value.as<ir::Reduce>()->kind; }
+
+DType dtype_of_long_total(const RowStep& reduction) {
+  const DType dtype = widened(reduction.value.dtype());
+  return op_of(reduction) == BinaryOp::add && is_float(dtype) ? DType::f64 : dtype;
 }
 
 RowPasses::RowPasses(KernelWriter& writer)
@@ -50,7 +65,8 @@ RowPasses::RowPasses(KernelWriter& writer)
       streams_(streams_of(writer)),
       order_(choose_loops(writer, streams_)),
       row_lanes_(order_.rows.back().lanes),
-      kept_(worth_keeping(writer)),
+      passes_(passes_of(writer)),
+      kept_(worth_keeping(writer, passes_)),
       rows_in_turn_(choose_rows_in_turn()),
       prefetching_step_(choose_prefetching_step()),
       rounding_(writer, order_.domains.front().back().extent()) {
@@ -68,17 +84,15 @@ Expr RowPasses::work() const {
   return work;
 }
 
-std::int64_t RowPasses::choose_rows_in_turn() const {
+Expr RowPasses::choose_rows_in_turn() const {
   if (row_lanes_ > 1 || kernel_.steps.empty() || order_.rows.back().extent() == 1) return 1;
   Expr elements = 0;
   for (int domain = 0; domain < std::ssize(kernel_.domains); ++domain) {
     elements = elements + length_of(domain);
   }
   for (const KeptValue& kept : kept_) elements = elements + length_of(domain_of(kept));
-  if (!elements.constant()) return 1;
   const std::int64_t room = writer_.library.target().level1_bytes * 3 / 4 / byte_size(DType::f32);
-  return std::clamp<std::int64_t>(room / std::max<std::int64_t>(elements.offset(), 1), 1,
-                                  most_rows_in_turn);
+  return writer_.on_host(max(min(floor_div(room, max(elements, 1)), most_rows_in_turn), 1));
 }
 
 /// The first pass waits for memory to be read, and the last for it to be written. Those between
@@ -87,11 +101,11 @@ std::optional<int> RowPasses::choose_prefetching_step() const {
   const std::int64_t cached = writer_.library.target().level2_bytes / byte_size(DType::f32) / 2;
   const bool suits = row_lanes_ == 1 && may_well_reach(kernel_.root.type().elements(), cached) &&
                      likely(length_of(0)) <= cached / 2;
-  std::vector<int> passes;
-  for (int step = 0; step < std::ssize(kernel_.steps); ++step) {
-    if (kernel_.steps[step].domain == 0) passes.push_back(step);
+  std::vector<int> firsts;
+  for (const Pass& pass : passes_) {
+    if (kernel_.steps[pass.begin].domain == 0) firsts.push_back(pass.begin);
   }
-  return suits && passes.size() > 1 ? std::optional(passes[1]) : std::nullopt;
+  return suits && firsts.size() > 1 ? std::optional(firsts[1]) : std::nullopt;
 }
 
 /// The results of this row, and the inputs of the next, unless a gather decides where those are.
@@ -113,68 +127,98 @@ void RowPasses::prefetch(const Point& point) {
   }
 }
 
-Register RowPasses::run_step(int step, Point& row) {
-  const auto& [value, index, domain] = kernel_.steps[step];
-  if (domain) return finish_reduction(step, row, reduce_all(step, row, 0));
-  row.evaluator.define(value, row.evaluate(value, index));
-  row.evaluator.store_outputs();
-  return row.evaluate(value, index);
+std::vector<Register> RowPasses::run(const Pass& pass, Point& row) {
+  return finish(pass, row, pass.reduced > pass.begin ? reduce_all(pass, row, 0) : Totals());
 }
 
-Register RowPasses::finish_reduction(int step, Point& row, Register total) {
-  const auto& [value, index, domain] = kernel_.steps[step];
-  const ir::Reduce& op = *value.as<ir::Reduce>();
-  if (total.lanes > row_lanes_) total = builder_.reduce_lanes(op.kind, total);
-  const Index kept_axes = ir::pick(index, ir::other_axes(value.operand(0).rank(), op.axes));
-  row.evaluator.produce(value, substitute(kept_axes, row.positions),
-                        builder_.cast(total, value.dtype()));
-  row.evaluator.store_outputs();
-  return row.evaluate(value, index);
-}
-
-Register RowPasses::identity_for(int step) const {
-  const RowStep& reduction = kernel_.steps[step];
-  const int lanes = std::max(order_.domains[reduction.domain.value()].back().lanes, row_lanes_);
-  const BinaryOp op = reduction.value.as<ir::Reduce>()->kind;
-  return builder_.literal(identity_of(op, widened(reduction.value.dtype())), lanes);
-}
-
-Register RowPasses::reduce(int step, const Point& outer, std::size_t level, const Range& range) {
-  const RowStep& reduction = kernel_.steps[step];
-  const BinaryOp op = reduction.value.as<ir::Reduce>()->kind;
-  const Register total = builder_.variable(identity_for(step));
-  outer.visit(order_.domains[reduction.domain.value()][level], range, [&](const Point& inner) {
-    builder_.assign(total, builder_.binary(op, total, reduce_all(step, inner, level + 1)));
-  });
-  return total;
-}
-
-/// Reduces the loops from `level` inward. Each loop has an accumulator of its own.
-Register RowPasses::reduce_all(int step, Point point, std::size_t level) {
-  const RowStep& reduction = kernel_.steps[step];
-  const Nest& nest = order_.domains[reduction.domain.value()];
-  const Register identity = identity_for(step);
-  if (level == nest.size()) {
-    const std::optional<Register> mask = point.evaluator.strip().mask;
-    if (step == prefetching_step_) prefetch(point);
-    exchange_kept_values(step, *reduction.domain, point);
-    const Register element =
-        builder_.cast(point.evaluate(reduction.value.operand(0), reduction.index), identity.dtype);
-    point.evaluator.store_outputs();
-    return mask && row_lanes_ == 1 ? builder_.select(*mask, element, identity) : element;
+std::vector<Register> RowPasses::finish(const Pass& pass, Point& row, const Totals& totals) {
+  std::vector<Register> results;
+  for (int step = pass.begin; step < pass.end; ++step) {
+    const auto& [value, index, domain] = kernel_.steps[step];
+    if (const auto* op = value.as<ir::Reduce>()) {
+      Register total = totals[step - pass.begin];
+      if (total.lanes > row_lanes_) total = builder_.reduce_lanes(op->kind, total);
+      const Index kept_axes = ir::pick(index, ir::other_axes(value.operand(0).rank(), op->axes));
+      row.evaluator.produce(value, substitute(kept_axes, row.positions),
+                            builder_.cast(total, value.dtype()));
+    } else {
+      row.evaluator.define(value, row.evaluate(value, index));
+    }
+    row.evaluator.store_outputs();
+    results.push_back(row.evaluate(value, index));
   }
+  return results;
+}
 
-  const Expr count = vector_count(nest[level]);
-  if (!may_drift(reduction.value) || count.bounds().highest <= sum_block) {
-    return reduce(step, point, level, {0, count});
+const Nest& RowPasses::nest_of(const Pass& pass) const {
+  return order_.domains[kernel_.steps[pass.begin].domain.value()];
+}
+
+RowPasses::Totals RowPasses::accumulate(const Pass& pass, bool is_long,
+                                        const std::function<void(const Add&)>& loop) {
+  const int lanes = std::max(nest_of(pass).back().lanes, row_lanes_);
+  std::vector<Accumulator> accumulators;
+  std::vector<DType> dtypes;
+  for (int step = pass.begin; step < pass.reduced; ++step) {
+    const RowStep& reduction = kernel_.steps[step];
+    dtypes.push_back(is_long ? dtype_of_long_total(reduction) : widened(reduction.value.dtype()));
+    accumulators.emplace_back(
+        builder_, op_of(reduction),
+        builder_.literal(identity_of(op_of(reduction), dtypes.back()), lanes));
   }
-  const Register total = builder_.variable(builder_.cast(identity, DType::f64));
-  builder_.repeat(ceil_div(count, sum_block), [&](const Expr& block) {
-    const Register part =
-        reduce(step, point, level, {block * sum_block, min((block + 1) * sum_block, count)});
-    builder_.assign(total, builder_.binary(BinaryOp::add, total, builder_.cast(part, DType::f64)));
+  loop([&](const Totals& terms) {
+    for (std::size_t i = 0; i < terms.size(); ++i)
+      accumulators[i].add(builder_.cast(terms[i], dtypes[i]));
   });
-  return builder_.cast(total, identity.dtype);
+  Totals totals;
+  for (int step = pass.begin; step < pass.reduced; ++step) {
+    const DType dtype = widened(kernel_.steps[step].value.dtype());
+    totals.push_back(builder_.cast(accumulators[step - pass.begin].total(), dtype));
+  }
+  return totals;
+}
+
+RowPasses::Totals RowPasses::reduce(const Pass& pass, const Point& outer, std::size_t level,
+                                    const Range& range) {
+  return accumulate(pass, false, [&](const Add& add) {
+    outer.visit(nest_of(pass)[level], range,
+                [&](const Point& inner) { add(reduce_all(pass, inner, level + 1)); });
+  });
+}
+
+/// Reduces the loops from `level` inward. Each loop has accumulators of its own.
+RowPasses::Totals RowPasses::reduce_all(const Pass& pass, const Point& point, std::size_t level) {
+  if (level == nest_of(pass).size()) return terms_at(pass, point);
+  const Expr count = vector_count(nest_of(pass)[level]);
+  const bool may_drift =
+      std::any_of(kernel_.steps.begin() + pass.begin, kernel_.steps.begin() + pass.reduced,
+                  [](const RowStep& step) { return dtype_of_long_total(step) == DType::f64; });
+  if (!may_drift || count.bounds().highest <= sum_block)
+    return reduce(pass, point, level, {0, count});
+  return accumulate(pass, true, [&](const Add& add) {
+    builder_.repeat(ceil_div(count, sum_block), [&](const Expr& block) {
+      add(reduce(pass, point, level, {block * sum_block, min((block + 1) * sum_block, count)}));
+    });
+  });
+}
+
+RowPasses::Totals RowPasses::terms_at(const Pass& pass, Point point) {
+  const std::optional<Register> mask = point.evaluator.strip().mask;
+  if (pass.begin == prefetching_step_) prefetch(point);
+  exchange_kept_values(pass, kernel_.steps[pass.begin].domain.value(), point);
+  Totals terms;
+  for (int step = pass.begin; step < pass.reduced; ++step) {
+    const RowStep& reduction = kernel_.steps[step];
+    const DType dtype = widened(reduction.value.dtype());
+    const Register term =
+        builder_.cast(point.evaluate(reduction.value.operand(0), reduction.index), dtype);
+    terms.push_back(
+        mask && row_lanes_ == 1
+            ? builder_.select(*mask, term, builder_.literal(identity_of(op_of(reduction), dtype)))
+            : term);
+  }
+  point.evaluator.store_outputs();
+  return terms;
 }
 
 void RowPasses::store_results(const Point& row) {
@@ -182,7 +226,8 @@ void RowPasses::store_results(const Point& row) {
   row.visit_all(without_last(order_.domains.front()), [&](Point line) {
     line.visit_all({last}, [&](Point point) {
       point.evaluator = rounding_.staging(std::move(point.evaluator), point.position);
-      exchange_kept_values(static_cast<int>(kernel_.steps.size()), 0, point);
+      const auto after_all = static_cast<int>(kernel_.steps.size());
+      exchange_kept_values({after_all, after_all, after_all}, 0, point);
       point.store_root(kernel_.index);
     });
     last.place(0, line.positions);
@@ -192,14 +237,14 @@ void RowPasses::store_results(const Point& row) {
 }
 
 /// Fetches the values that earlier passes kept, and keeps those that this one is first to need.
-void RowPasses::exchange_kept_values(int step, int domain, Point& point) {
+void RowPasses::exchange_kept_values(const Pass& pass, int domain, Point& point) {
   const Strip& strip = point.evaluator.strip();
   const Expr offset =
       row_lanes_ == 1 ? point.offset : point.offset * row_lanes_ + strip.varying.front();
   for (std::size_t i = 0; i < kept_.size(); ++i) {
     const KeptValue& kept = kept_[i];
-    if (domain_of(kept) != domain || kept.step > step) continue;
-    if (kept.step < step) {
+    if (domain_of(kept) != domain || kept.step >= pass.reduced) continue;
+    if (kept.step < pass.begin) {
       point.evaluator.define(kept.value, point.evaluator.load({kept_rows_[i], offset}));
     } else {
       point.evaluator.store({kept_rows_[i], offset}, point.evaluate(kept.value, kept.index));

@@ -7,6 +7,7 @@
 //     time.
 
 #include <algorithm>
+#include <ranges>
 
 #include "schedule/cpu/generators.hpp"
 #include "schedule/cpu/rows/row_passes.hpp"
@@ -34,11 +35,11 @@ class RowsEmitter {
   Expr emit() {
     if (passes_.order().transposed) return in_tiles(*passes_.order().transposed);
     if (suits_blocks()) return in_blocks();
-    if (passes_.rows_in_turn() > 1) make_room_for_results(passes_.rows_in_turn());
+    if (passes_.rows_in_turn() != 1) make_room_for_results(passes_.rows_in_turn());
     const Expr tasks = share({vector_count(rows_)}, passes_.work() * rows_.lanes,
                              [&](const Point& outer, const std::vector<Range>& box) {
-                               passes_.rows_in_turn() > 1 ? in_turn(outer, box.front())
-                                                          : one_by_one(outer, box.front());
+                               passes_.rows_in_turn() != 1 ? in_turn(outer, box.front())
+                                                           : one_by_one(outer, box.front());
                              });
     passes_.flush();
     return tasks;
@@ -61,7 +62,7 @@ class RowsEmitter {
   void one_by_one(const Point& outer, const Range& vectors) {
     outer.visit(rows_, vectors, [&](Point row) {
       row.offset = 0;
-      for (int step = 0; step < step_count(); ++step) passes_.run_step(step, row);
+      for (const Pass& pass : passes_.all()) passes_.run(pass, row);
       passes_.store_results(row);
     });
   }
@@ -96,28 +97,23 @@ class RowsEmitter {
     });
   }
 
-  /// A turn is a reduction, with the steps that follow from it.
-  void for_each_turn(const std::function<void(int begin, int end)>& turn) const {
-    for (int begin = 0, end = 1; begin < step_count(); begin = end++) {
-      while (end < step_count() && !steps_[end].domain) ++end;
-      turn(begin, end);
+  void keep_results(const Pass& pass, Point& row, const std::vector<Register>& values) {
+    for (int step = pass.begin; step < pass.end; ++step) {
+      row.evaluator.store({results_[step], row.offset}, values[step - pass.begin]);
     }
   }
 
-  void run_steps(int begin, int end, Point& row) {
-    for (int step = begin; step < end; ++step) {
-      row.evaluator.store({results_[step], row.offset}, passes_.run_step(step, row));
-    }
+  void run_in_turn(const Pass& pass, const Point& outer, const Range& vectors) {
+    take_turn(outer, vectors, pass.begin,
+              [&](Point row) { keep_results(pass, row, passes_.run(pass, row)); });
   }
 
   void in_turn(const Point& outer, const Range& rows) {
-    const std::int64_t most = passes_.rows_in_turn();
+    const Expr& most = passes_.rows_in_turn();
     builder_.repeat(ceil_div(rows.end - rows.begin, most), [&](const Expr& group) {
       const Expr first = builder_.let(rows.begin + group * most);
       const Range some = {first, builder_.let(min(first + most, rows.end))};
-      for_each_turn([&](int begin, int end) {
-        take_turn(outer, some, begin, [&](Point row) { run_steps(begin, end, row); });
-      });
+      for (const Pass& pass : passes_.all()) run_in_turn(pass, outer, some);
       take_turn(outer, some, step_count(), [&](const Point& row) { passes_.store_results(row); });
     });
   }
@@ -135,7 +131,10 @@ class RowsEmitter {
 
   Expr in_blocks() {
     make_room_for_results(most_block_columns);
-    const loop::Buffer totals = writer_.scratch(DType::f64, most_block_columns);
+    for (const RowStep& step : steps_) {
+      totals_.push_back(step.domain ? writer_.scratch(dtype_of_long_total(step), most_block_columns)
+                                    : loop::Buffer());
+    }
     // No sum depends on its neighbours, so the width may follow the number of threads.
     const Expr wanted = ceil_div(writer_.library.threads(), max(product(vector_counts(outer_)), 1));
     const Expr count = vector_count(rows_);
@@ -147,10 +146,10 @@ class RowsEmitter {
     return share({groups.parts}, work, [&](const Point& outer, const std::vector<Range>& box) {
       builder_.repeat(box.front().begin, box.front().end, [&](const Expr& group) {
         const Range vectors = groups.range(builder_, group);
-        for_each_turn([&](int begin, int end) {
-          if (steps_[begin].domain) return reduce_in_blocks(outer, vectors, begin, end, totals);
-          take_turn(outer, vectors, begin, [&](Point row) { run_steps(begin, end, row); });
-        });
+        for (const Pass& pass : passes_.all()) {
+          pass.reduced > pass.begin ? run_in_blocks(pass, outer, vectors)
+                                    : run_in_turn(pass, outer, vectors);
+        }
         outer.visit_all(passes_.order().domains.front(), [&](const Point& line) {
           take_turn(line, vectors, step_count(),
                     [&](Point point) { point.store_root(writer_.kernel.index); });
@@ -159,37 +158,39 @@ class RowsEmitter {
     });
   }
 
-  void reduce_in_blocks(const Point& outer, const Range& vectors, int step, int end,
-                        const loop::Buffer& room) {
-    const Value& reduction = steps_[step].value;
-    const BinaryOp op = reduction.as<ir::Reduce>()->kind;
-    const DType dtype = may_drift(reduction) ? DType::f64 : widened(reduction.dtype());
-    const loop::Buffer totals = builder_.alias(dtype, {room, 0});
+  void run_in_blocks(const Pass& pass, const Point& outer, const Range& vectors) {
+    const auto reductions = std::views::iota(pass.begin, pass.reduced);
     const int lanes = rows_.lanes;
     const Expr lane = builder_.lanes(lanes);
     builder_.repeat(vectors.end - vectors.begin, [&](const Expr& vector) {
-      builder_.store({totals, vector * lanes + lane},
-                     builder_.literal(identity_of(op, dtype), lanes));
+      for (const int step : reductions) {
+        const Scalar identity = identity_of(op_of(steps_[step]), totals_[step].dtype);
+        builder_.store({totals_[step], vector * lanes + lane}, builder_.literal(identity, lanes));
+      }
     });
 
-    const Nest& nest = passes_.order().domains[steps_[step].domain.value()];
+    const Nest& nest = passes_.nest_of(pass);
     const Expr length = nest.back().extent();
     outer.visit_all(without_last(nest), [&](const Point& line) {
       builder_.repeat(ceil_div(length, block_terms), [&](const Expr& block) {
         const Range terms = {block * block_terms,
                              builder_.let(min((block + 1) * block_terms, length))};
-        take_turn(line, vectors, step, [&](const Point& row) {
-          const Register part =
-              builder_.cast(passes_.reduce(step, row, nest.size() - 1, terms), dtype);
-          const loop::Address total = {totals, row.offset};
-          builder_.store(total, builder_.binary(op, builder_.load(total, lanes), part));
+        take_turn(line, vectors, pass.begin, [&](const Point& row) {
+          const RowPasses::Totals parts = passes_.reduce(pass, row, nest.size() - 1, terms);
+          for (const int step : reductions) {
+            const loop::Address total = {totals_[step], row.offset};
+            const Register part = builder_.cast(parts[step - pass.begin], total.buffer.dtype);
+            builder_.store(total,
+                           builder_.binary(op_of(steps_[step]), builder_.load(total, lanes), part));
+          }
         });
       });
     });
-    take_turn(outer, vectors, step, [&](Point row) {
-      const Register total = builder_.load({totals, row.offset}, lanes);
-      row.evaluator.store({results_[step], row.offset}, passes_.finish_reduction(step, row, total));
-      run_steps(step + 1, end, row);
+    take_turn(outer, vectors, pass.begin, [&](Point row) {
+      RowPasses::Totals totals;
+      for (const int step : reductions)
+        totals.push_back(builder_.load({totals_[step], row.offset}, lanes));
+      keep_results(pass, row, passes_.finish(pass, row, totals));
     });
   }
 
@@ -200,7 +201,9 @@ class RowsEmitter {
   Nest outer_;
   /// The innermost loop over rows.
   Loop rows_;
+  /// Each has a buffer for each step.
   std::vector<loop::Buffer> results_;
+  std::vector<loop::Buffer> totals_;
 };
 
 }  // namespace

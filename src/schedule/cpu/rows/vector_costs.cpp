@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <limits>
 
 #include "schedule/cpu/rows/tiles.hpp"
 #include "schedule/cpu/transposition.hpp"
@@ -24,6 +25,7 @@ VectorCosts::VectorCosts(const KernelWriter& writer, std::vector<Stream> streams
                          std::vector<Expr> offsets)
     : streams_(std::move(streams)),
       positions_(std::move(offsets)),
+      has_conditions_(!writer.kernel.borders.empty() || can_fail(writer.kernel)),
       arithmetic_(static_cast<double>(writer.kernel.nodes.size())),
       lanes_(writer.library.target().lanes(DType::f32)) {
   for (const Stream& stream : streams_) std::erase(positions_, stream.address.offset);
@@ -48,13 +50,36 @@ double VectorCosts::of(const Loop& along, const Loop* across) const {
       total += lanes * (stride ? 1 : irregular_cost);
     }
   }
+  return per_element(total, along.extent());
+}
+
+double VectorCosts::of_both(const Loop& outer, const Loop& inner) const {
+  constexpr double unsuitable = std::numeric_limits<double>::infinity();
+  const std::int64_t run = inner.extent().constant().value_or(0);
+  if (run < 2 || lanes_ % run != 0 || run == lanes_ || has_conditions_) return unsuitable;
+  double total = arithmetic_;
+  for (const Stream& stream : streams_) {
+    const std::optional<Expr> within = stream.stride_along(inner);
+    const std::optional<Expr> between = stream.stride_along(outer);
+    if (!within || !between || !within->constant() || !between->constant()) return unsuitable;
+    const std::int64_t span = std::abs(between->offset()) * (lanes_ / run - 1) +
+                              std::abs(within->offset()) * (run - 1) + 1;
+    const bool is_plain = span == 1 || (*within == 1 && *between == run);
+    if (!is_plain && (stream.is_output || span > lanes_)) return unsuitable;
+    total += is_plain ? 1 : shuffled_load_cost;
+  }
+  return per_element(total, outer.extent() * run);
+}
+
+double VectorCosts::per_element(double of_vector, const Expr& length) const {
+  const int lanes = lanes_for(length, lanes_);
   // An extent that is only likely to be small must not decide much: it may be huge.
   const std::int64_t extent =
-      along.extent().constant().value_or(std::max<std::int64_t>(likely(along.extent()), lanes));
+      length.constant().value_or(std::max<std::int64_t>(likely(length), lanes));
   const std::int64_t whole = extent / lanes;
   const double vectors =
       static_cast<double>(whole) + (extent % lanes == 0 ? 0 : partial_vector_cost);
-  return total * vectors / static_cast<double>(std::max<std::int64_t>(extent, 1));
+  return of_vector * vectors / static_cast<double>(std::max<std::int64_t>(extent, 1));
 }
 
 double VectorCosts::cost_of_staging(const Stream& stream, const Loop& along,

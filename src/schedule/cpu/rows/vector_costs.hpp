@@ -17,6 +17,10 @@ class VectorCosts {
   /// With `across`, in tiles.
   [[nodiscard]] double of(const Loop& along, const Loop* across = nullptr) const;
 
+  /// With the two as one loop. That suits an `inner` of two or four: a vector then has several of
+  /// its runs, and each load is a fixed shuffle.
+  [[nodiscard]] double of_both(const Loop& outer, const Loop& inner) const;
+
   struct Choice {
     double cost;
     std::size_t loop;
@@ -24,12 +28,14 @@ class VectorCosts {
   [[nodiscard]] Choice best_loop(const Nest& nest, const Loop* across = nullptr) const;
 
  private:
+  [[nodiscard]] double per_element(double of_vector, const Expr& length) const;
   [[nodiscard]] double cost_of_staging(const Stream& stream, const Loop& along,
                                        const Loop& across) const;
 
   std::vector<Stream> streams_;
   /// The offsets that belong to no stream.
   std::vector<Expr> positions_;
+  bool has_conditions_;
   double arithmetic_;
   int lanes_;
 };

@@ -86,12 +86,17 @@ Quantized quantize_to_range(const Value& x) {
   // The range is a measurement: a gradient through it would reach only the extreme elements.
   const Value measured = ops::detach(widen(x));
   // Rows first, so that threads can share that work and it can join the kernel that computes `x`.
-  const auto extreme = [&](BinaryOp op) {
+  // The two ends are one value, so that one pass finds both.
+  const auto of_rows = [&](BinaryOp op) {
     const Value rows = reduce(op, measured, ir::axis_range(std::max(x.rank() - 1, 0), x.rank()));
-    return reduce(op, rows, ir::axis_range(0, rows.rank()));
+    return unsqueeze(rows, {rows.rank()});
   };
-  const Value lowest = min(extreme(BinaryOp::min), 0);
-  const Value span = max(extreme(BinaryOp::max), 0) - lowest;
+  const Value ends = select(equal(ir::iota(2), 0), of_rows(BinaryOp::min), of_rows(BinaryOp::max));
+  const auto extreme = [&](BinaryOp op, int end) {
+    return reduce(op, at(ends, ends.rank() - 1, end), ir::axis_range(0, ends.rank() - 1));
+  };
+  const Value lowest = min(extreme(BinaryOp::min, 0), 0);
+  const Value span = max(extreme(BinaryOp::max, 1), 0) - lowest;
   const Value scale = select(equal(span, 0), like(span, 1), span / 255);
   const Value zero = ops::quantize(-lowest, scale, ir::scalar(DType::u8, 0));
   return {ops::quantize(x, scale, zero), scale, zero};

@@ -115,7 +115,7 @@ def check_saved(model: Model, path: Path, runner: Runner, reference: Runner) -> 
 def check_file(model: Model, path: Path) -> Iterator[Finding]:
     runner, reference = open_plait(path, ALL_CORES), open_reference(path, ALL_CORES)
     yield from check_sizes(model, runner, reference)
-    if not isinstance(model.source, Converted) and not model.selects_results:
+    if not isinstance(model.source, Converted):
         yield from check_fast(model, path, runner)
     yield check_remarks(path)
     yield from check_saved(model, path, runner, reference)

@@ -60,11 +60,6 @@ class Model:
     def has_random_weights(self) -> bool:
         return isinstance(self.source, Exported) and self.source.kind in UNTRAINED
 
-    @property
-    def selects_results(self) -> bool:
-        """Whether thresholds decide which results it gives, which coarser rounding changes."""
-        return isinstance(self.source, Exported) and self.source.kind == "untrained detector"
-
     def exporter_for(self, wanted: str) -> str:
         """Some models have one file: those not exported, the LSTM, which dynamo unrolls, T5,
         whose attention dynamo cannot decompose, and the detectors that torchvision has prepared

@@ -204,12 +204,10 @@ PICTURES = Inputs(
     {"input": {0: "batch", 2: "height", 3: "width"}},
     ({"batch": 1, "height": 192, "width": 256}, {"batch": 2, "height": 136, "width": 88}),
 )
-# A detector resizes its image to a shorter side of 320. At most ratios the peers, which round
-# coordinates to f32, are then 5e-5 from the exact pixels, and so cannot judge the scores to 1e-4.
 PHOTOGRAPH = Inputs(
     photograph,
     {"image": {1: "height", 2: "width"}},
-    ({"height": 640, "width": 960}, {"height": 400, "width": 320}),
+    ({"height": 480, "width": 640}, {"height": 500, "width": 375}),
 )
 VOLUMES = Inputs(
     volumes,

@@ -11,9 +11,9 @@
 namespace plait::schedule::cpu {
 namespace {
 
-/// Longer lines that lie side by side count as this long, so that a task's lines span several cache
-/// lines.
-constexpr std::int64_t max_line_weight = 256;
+/// The most that a line counts for among others beside it, so that a task's lines span several
+/// cache lines. Fewer threads need fewer tasks, whose wider rows stream better.
+Expr most_line_weight(const Expr& threads) { return min((threads - 1) * 64 + 8, 256); }
 
 /// The lines along `axis` of a shape, shared among tasks, with vectors across the last axis.
 class Lines {
@@ -24,7 +24,8 @@ class Lines {
     lanes_ = lanes_for(across_, writer.library.target().lanes(DType::f32));
     grid_ = shape;
     grid_.back() = ceil_div(across_, lanes_);
-    boxes_ = share_out(writer, grid_, lanes_ == 1 ? length : min(length, max_line_weight) * lanes_);
+    const Expr weight = min(length, most_line_weight(writer.library.threads()));
+    boxes_ = share_out(writer, grid_, (vectors_in_sheet() == 1 ? length : weight) * lanes_);
   }
 
   [[nodiscard]] const Expr& tasks() const { return boxes_.tasks; }
@@ -62,6 +63,36 @@ class Lines {
   Shape grid_;
   Boxes boxes_;
 };
+
+/// The running sums of the lanes of `x`, by doubling.
+Register prefix_sums(loop::Builder& builder, Register x) {
+  // Adding this changes nothing, not even the sign of a zero.
+  const Register nothing = builder.literal(x, -0.0);
+  for (int gap = 1; gap < x.lanes; gap *= 2) {
+    const auto source = [&](int lane) { return x.lanes + lane - gap; };
+    x = builder.binary(BinaryOp::add, x, pick_lanes(builder, nothing, x, x.lanes, source));
+  }
+  return x;
+}
+
+/// A running sum of one line, with vectors along it, so that it waits for one addition a vector.
+void sum_along_line(KernelWriter& writer, Index index, DType dtype, int lanes) {
+  loop::Builder& builder = writer.builder;
+  const Value& anchor = writer.kernel.anchor.value();
+  const int axis = anchor.as<ir::Cumulate>()->axis;
+  const Register total =
+      builder.variable(builder.literal(identity_of(BinaryOp::add, dtype), lanes));
+  for_each_vector(builder, anchor.shape()[axis], lanes, [&](const Expr& at, const Strip& strip) {
+    Evaluator evaluator = Evaluator(writer).within(strip);
+    index[axis] = at;
+    const Register terms = builder.cast(evaluator.evaluate(anchor.operand(0), index), dtype);
+    const Register own = prefix_sums(builder, builder.splat(terms, lanes));
+    const Register sums = builder.binary(BinaryOp::add, total, own);
+    evaluator.finish_anchor(index, builder.cast(sums, anchor.dtype()));
+    const Register last = pick_lanes(builder, own, own, lanes, [&](int) { return lanes - 1; });
+    builder.assign(total, builder.binary(BinaryOp::add, total, last));
+  });
+}
 
 }  // namespace
 
@@ -110,6 +141,17 @@ Expr emit_cumulate(KernelWriter& writer) {
     evaluator.finish_anchor(index, builder.cast(next, anchor.dtype()));
     return next;
   };
+
+  // Adding in another order changes no integer, and hardly ever a float narrower than f64.
+  const int lanes_along = lanes_for(length, writer.library.target().lanes(dtype));
+  if (op.kind == BinaryOp::add && !op.reverse && anchor.dtype() != DType::f64 && lanes_along > 2 &&
+      lines.vectors_in_sheet() * lines.lanes() == 1) {
+    lines.for_each_sheet([&](Index index) {
+      index.resize(anchor.rank(), 0);
+      sum_along_line(writer, std::move(index), dtype, lanes_along);
+    });
+    return lines.tasks();
+  }
 
   // Where a sheet has one vector of lines, their totals stay in a register.
   if (prove_less_equal(lines.vectors_in_sheet(), 1)) {

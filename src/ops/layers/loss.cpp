@@ -10,6 +10,16 @@
 #include "ops/math/reduction.hpp"
 
 namespace plait::ops {
+namespace {
+
+/// `targets` as the indices of a gather along `axis`. That would count a negative target from the
+/// end, so it is sent beyond the end.
+Value target_places(const Value& logits, const Value& targets, int axis) {
+  const Value wide = cast(unsqueeze(targets, {axis}), DType::i64);
+  return select(wide < 0, from_extent(logits.shape()[axis]), wide);
+}
+
+}  // namespace
 
 Value sparse_cross_entropy(const Value& logits, const Value& targets, int axis) {
   const auto insist = [&](bool holds, const char* rule) {
@@ -36,11 +46,8 @@ Value checked_targets(const Value& logits, const Value& targets, int axis) {
   const Expr& classes = logits.shape()[axis];
   Shape shape = logits.shape();
   shape[axis] = 1;
-  // A gather would count a negative target from the end, so it is sent beyond the end.
-  const Value wide = cast(unsqueeze(targets, {axis}), DType::i64);
-  const Value places = select(wide < 0, from_extent(classes), wide);
   const Value known = positions(logits.shape(), axis, position_dtype(classes));
-  return with_shape(make(Gather{axis}, {known, places}), shape);
+  return with_shape(make(Gather{axis}, {known, target_places(logits, targets, axis)}), shape);
 }
 
 Value negative_log_likelihood(const Value& log_probabilities, const Value& targets, int axis,
@@ -53,18 +60,18 @@ Value negative_log_likelihood(const Value& log_probabilities, const Value& targe
   const Value stated = cast(targets, DType::i64);
   const Value is_ignored = options.ignored ? equal(stated, from_extent(*options.ignored))
                                            : full(stated.shape(), traits(DType::boolean).zero);
-  const Value classes = checked_targets(scores, select(is_ignored, like(stated, 0), stated), axis);
+  const Value classes = target_places(scores, select(is_ignored, like(stated, 0), stated), axis);
   const auto of_targets = [&](const Value& x) {
     const Value chosen = make(Gather{axis}, {x, classes});
     return select(is_ignored, like(x, 0), reshape(chosen, stated.shape()));
   };
 
-  Value class_weights = like(scores, 1);
+  Value weights = cast(~is_ignored, scores.dtype());
   if (options.class_weights) {
     require_rank(*options.class_weights, 1, 1);
-    class_weights = along(widen(*options.class_weights), axis, scores.rank());
+    const Value by_class = along(widen(*options.class_weights), axis, scores.rank());
+    weights = of_targets(broadcast_to(by_class, scores.shape()));
   }
-  const Value weights = of_targets(broadcast_to(class_weights, scores.shape()));
   Value losses = select(is_ignored, like(scores, 0), -of_targets(scores) * weights);
 
   const AxisList all = axis_range(0, losses.rank());

@@ -7,18 +7,21 @@ namespace plait::ops {
 namespace {
 
 /// In the order of `Algorithm`.
-constexpr std::array<std::string_view, 6> algorithm_kinds = {
-    "dft", "stft", "non_max_suppression", "true_positions", "determinant", "matrix_inverse"};
+constexpr std::array<std::string_view, 7> algorithm_kinds = {
+    "dft",         "stft",           "non_max_suppression", "true_positions",
+    "determinant", "matrix_inverse", "linear_attention"};
 
-/// The operands that give extents must be lists. The first operand of a transform or an elimination
-/// may have any leading axes.
+/// A transform or an elimination may have any leading axes, but its frames share one window.
 bool kernel_takes(Algorithm algorithm, const ir::Node& node) {
-  const auto is_list = [](const Value& x) { return x.rank() == 1; };
-  const int rank = node.types().front().rank();
+  const auto all_have_rank = [](const Values& operands, int rank) {
+    return std::ranges::all_of(operands, [&](const Value& x) { return x.rank() == rank; });
+  };
   switch (algorithm) {
-    case Algorithm::suppression: return rank == 3;
-    case Algorithm::true_positions: return rank == 1;
-    default: return std::ranges::all_of(ir::rest_of(node.operands(), 1), is_list);
+    case Algorithm::stft: return all_have_rank(ir::rest_of(node.operands(), 1), 1);
+    case Algorithm::suppression: return node.types().front().rank() == 3;
+    case Algorithm::true_positions: return all_have_rank(node.operands(), 1);
+    case Algorithm::linear_attention: return all_have_rank(node.operands(), 4);
+    default: return true;
   }
 }
 

@@ -20,6 +20,7 @@ enum class Algorithm : std::uint8_t {
   true_positions,
   determinant,
   inverse,
+  linear_attention,
 };
 
 /// The name of its composites.

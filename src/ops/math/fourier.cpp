@@ -117,6 +117,37 @@ Expr bins_of(const Expr& length, bool one_sided) {
   return one_sided ? unique_bins(length) : length;
 }
 
+/// The composite of `dft`, without derivative rules.
+Value plain_transform(const Values& operands, bool one_sided) {
+  return algorithm_composite(Algorithm::dft, operands, [&](const Values& given) {
+    const int axis = given[0].rank() - 2;
+    const Value z = with_extent(given[0], axis + 1, 2);
+    const Expr& length = z.shape()[axis];
+    const std::optional<Shape> factors = small_factors(length);
+    const Value spectrum =
+        factors ? transform_by_factors(z, *factors) : transform_by_chirp(z, given[1].shape()[0]);
+    return slice(spectrum, axis, 0, bins_of(length, one_sided));
+  });
+}
+
+/// So that derivatives are FFTs too. The transform is linear, and its transpose is its conjugate.
+Value with_linear_rules(const Value& spectrum, bool one_sided) {
+  const Values& operands = spectrum.node->operands();
+  const Type& signal = operands[0].type();
+  const std::vector<Type> primals = joined(types_of(operands), {spectrum.type()});
+  const int axis = signal.rank() - 2;
+  Composite op = *spectrum.as<Composite>();
+  op.jvp = trace_region(joined(primals, {signal}), [&](const Values& given) -> Values {
+    return {plain_transform({given.back(), given[1]}, one_sided)};
+  });
+  op.vjp = trace_region(joined(primals, {spectrum.type()}), [&](const Values& given) -> Values {
+    const Value z = with_extent(conjugate(given.back()), axis, signal.shape[axis]);
+    const Value sums = plain_transform({z, given[1]}, /*one_sided=*/false);
+    return {signal.shape.back() == 1 ? real_part(sums) : conjugate(sums)};
+  });
+  return make(std::move(op), operands);
+}
+
 Value transform_of(const Values& operands, bool one_sided) {
   const FourierOperands op = fourier_operands(operands);
   const Expr bins = bins_of(op.length, one_sided);
@@ -152,16 +183,10 @@ Value fourier_composite(const Values& operands, bool one_sided) {
   const Expr& parts = signal.shape().back();
   require_rule(signal.dtype() == DType::f64 && (parts == 1 || parts == 2), "dft", operands,
                "the signal must be f64, with 1 or 2 parts");
-  const auto body = [&](const Values& given) {
-    const FourierOperands op = fourier_operands(given);
-    const Value frames = frames_of(op);
-    const Value z = with_extent(frames, frames.rank() - 1, 2);
-    const std::optional<Shape> factors = small_factors(op.length);
-    const Value spectrum = factors ? transform_by_factors(z, *factors)
-                                   : transform_by_chirp(z, given.back().shape()[0]);
-    return slice(spectrum, z.rank() - 2, 0, bins_of(op.length, one_sided));
-  };
-  return algorithm_composite(is_framed ? Algorithm::stft : Algorithm::dft, operands, body);
+  if (!is_framed) return with_linear_rules(plain_transform(operands, one_sided), one_sided);
+  return algorithm_composite(Algorithm::stft, operands, [&](const Values& given) {
+    return fourier_composite({frames_of(fourier_operands(given)), given.back()}, one_sided);
+  });
 }
 
 FourierOperands fourier_operands(const Values& operands) {

@@ -14,6 +14,7 @@
 #include "ops/images/suppression.hpp"
 #include "ops/layers/activation.hpp"
 #include "ops/layers/batch_statistics.hpp"
+#include "ops/layers/linear_attention.hpp"
 #include "ops/layers/loss.hpp"
 #include "ops/layers/normalization.hpp"
 #include "ops/math/fourier.hpp"
@@ -93,6 +94,10 @@ Value suppression_like(const Values& x, const Composite& /*op*/) {
   return ops::suppression_composite(x);
 }
 
+Value linear_attention_like(const Values& x, const Composite& /*op*/) {
+  return ops::linear_attention(x).front();
+}
+
 /// Every kind that a derivative, training, the optimizer or a kernel knows by its name.
 const std::map<std::string_view, StandardKind>& standard_kinds() {
   static const std::map<std::string_view, StandardKind> kinds = {
@@ -117,6 +122,7 @@ const std::map<std::string_view, StandardKind>& standard_kinds() {
       {kind_of(ops::Algorithm::true_positions), of_two<ops::true_positions>},
       {kind_of(ops::Algorithm::determinant), of_one<ops::determinant_composite>},
       {kind_of(ops::Algorithm::inverse), of_one<ops::inverse_composite>},
+      {kind_of(ops::Algorithm::linear_attention), {6, linear_attention_like}},
       {missing_gradient_kind, of_one<missing_gradient>},
       {guarded_mul_kind, of_two<guarded_mul>},
       {guarded_div_kind, of_two<guarded_div>},

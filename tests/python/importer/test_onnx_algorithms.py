@@ -40,7 +40,7 @@ def test_top_k_is_a_stable_sort_at_every_size(dtype, largest):
     session = load(node.model(symbolic=True))
     sizes = [(2, 0, 1, 0), (2, 300, 1, 0), (3, 1, 1, 1), (2, 17, 1, 17), (2, 97, 1, 1)]
     sizes += [(2, 500, 2, 490), (2, 1000, 1, 30), (1, 5003, 1, 5003), (1, 20_001, 1, 2500)]
-    sizes += [(2, 9, 37, 9), (1, 70, 16, 3)]
+    sizes += [(2, 9, 37, 9), (1, 70, 16, 3), (2, 9001, 1, 5), (1, 2048, 2, 2)]
     for *shape, k in sizes:
         for x in lines_to_sort(shape, dtype):
             assert_same(run(session, [x, np.array([k])]), stable_top_k(x, k, largest), **EXACT)
@@ -81,9 +81,10 @@ def test_frames_of_a_fixed_length_are_transformed(length, parts):
     np.testing.assert_allclose(as_complex(y), expected, rtol=2e-7, atol=1e-12)
 
 
-def test_columns_are_transformed():
-    x = noise(2, 48, 11, 2, dtype="f8")
-    (y,) = Node("DFT", x, None, fixed(1)).by_plait()
+@pytest.mark.parametrize("parts", [1, 2])
+def test_columns_are_transformed(parts):
+    x = noise(2, 48, 11, parts, dtype="f8")
+    (y,) = Node("DFT", x, None, fixed(1)).by_plait(symbolic=parts == 2)
     np.testing.assert_allclose(as_complex(y), np.fft.fft(as_complex(x), axis=1), 0, 1e-13)
 
 
@@ -163,7 +164,40 @@ def test_a_large_pool_of_grams_is_counted_as_onnxruntime_does():
     assert_same(node.by_plait(), node.by_onnxruntime(), **EXACT)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "i8"])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_running_sums_are_numpys_along_and_across_vectors(dtype, axis):
+    session = load(Node("CumSum", np.zeros((1, 1), dtype), fixed(axis)).model(symbolic=True))
+    for shape in [(2, 0), (1, 1), (3, 8), (70, 37), (3, 2500)]:
+        x = np.round(noise(*shape, scale=100)).astype(dtype)
+        if dtype == "f4":
+            x[-1:, 20:21] = np.inf
+        assert_same(run(session, [x]), [np.cumsum(x, axis)], **EXACT)
+
+
+def linear_attention(rule, tokens, query_heads, width, value_width, decay_width):
+    widths = query_heads * width, 2 * width, 2 * value_width
+    operands = [noise(2, tokens, size, scale=width**-0.5) for size in widths]
+    decay = -abs(noise(2, tokens, 2 * decay_width)) if "gated" in rule else None
+    rate = abs(noise(2, tokens, 2, scale=0.3)) if "delta" in rule else None
+    return Node(
+        "com.microsoft.LinearAttention", *operands, noise(2, 2, width, value_width), decay, rate,
+        outputs=2, q_num_heads=query_heads, kv_num_heads=2, update_rule=rule,
+    )  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    "case",
+    [("gated_delta", 9, 4, 35, 70, 35), ("delta", 1, 2, 32, 128, 1), ("gated", 4, 2, 8, 16, 1)],
+)
+def test_linear_attention_with_wide_heads_is_onnxruntimes(case):
+    node = linear_attention(*case)
+    for symbolic in (False, True):
+        assert_same(node.by_plait(symbolic), node.by_onnxruntime())
+
+
 WITH_KERNELS = {
+    "linear_attention": linear_attention("gated_delta", 3, 4, 4, 5, 1),
     "roots_of_unity": Node("DFT", noise(2, 263, 1, dtype="f8"), onesided=1),
     "fft_pass": Node("STFT", noise(1, 200, 1, dtype="f8"), fixed(30), noise(64, dtype="f8")),
     "suppression": Node(
@@ -186,6 +220,35 @@ def test_a_saved_model_keeps_the_kernel_whose_body_other_devices_run(command, ke
     command("convert", "model.onnx", "-o", "model.plait")
     assert f" {kernel}" in command("show", "model.plait", "--stage", "loops").stdout
     np.savez("in.npz", **node.feeds)
+    # The others compute in f64.
+    tolerances = (1e-4, 1e-6) if kernel == "linear_attention" else (1e-6, 1e-9)
     for device in ("cpu", "reference", "opencl"):
         command("run", "model.plait", "-i", "in.npz", "-o", "out.npz", "--device", device)
-        assert_same([np.load("out.npz")["out0"]], node.by_plait(), 1e-6, 1e-9)
+        assert_same(list(np.load("out.npz").values()), node.by_plait(), *tolerances)
+
+
+LINEAR = {
+    "real": "out = DFT<onesided = 1>(a)",
+    "complex": "b = Concat<axis = 2>(a, a) out = DFT<inverse = 1>(b)",
+    "frames": "step = Constant<value_int = 9>() size = Constant<value_int = 50>()"
+    ' out = STFT(a, step, "", size)',
+}
+
+
+@pytest.mark.parametrize("name", LINEAR)
+def test_the_gradient_of_a_transform_is_its_transpose(command, name):
+    length = 74
+    matrix = run(
+        load(parse(f"float[n, {length}, 1] a", LINEAR[name])),
+        [np.eye(length, dtype="f4")[..., None]],
+    )[0]
+    weight = f"float[1, {length}, 1] w = {{{', '.join(['0'] * length)}}}"
+    onnx.save(
+        parse("float[1, 1, 1] x", f"a = Mul(w, x) {LINEAR[name]}", weights=weight), "model.onnx"
+    )
+    labels = noise(1, *matrix.shape[1:])
+    np.savez("data.npz", x=np.ones((1, 1, 1), "f4"), y=labels)
+    flags = f"--label y --loss mse --optimizer sgd --lr {labels.size / 2} --steps 1 -o out.onnx"
+    command("train", "model.onnx", "--data", "data.npz", *flags.split())
+    trained = onnx.numpy_helper.to_array(onnx.load("out.onnx").graph.initializer[0])
+    assert_same([trained.ravel()], [matrix.reshape(length, -1) @ labels.ravel()], atol=1e-4)

@@ -32,6 +32,7 @@ std::vector<KernelLaunch> generate_algorithm(const Plan& plan, const Kernel& ker
     case ops::Algorithm::true_positions: add("true_positions", emit_true_positions); break;
     case ops::Algorithm::determinant: add("determinant", emit_determinants); break;
     case ops::Algorithm::inverse: add("inverse", emit_inverses); break;
+    case ops::Algorithm::linear_attention: add("linear_attention", emit_linear_attention); break;
   }
   return launches;
 }

@@ -23,5 +23,6 @@ Expr emit_suppression(KernelWriter& writer);
 Expr emit_true_positions(KernelWriter& writer);
 Expr emit_determinants(KernelWriter& writer);
 Expr emit_inverses(KernelWriter& writer);
+Expr emit_linear_attention(KernelWriter& writer);
 
 }  // namespace plait::schedule::cpu

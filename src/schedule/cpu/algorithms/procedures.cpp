@@ -59,6 +59,10 @@ void for_each_padded_vector(loop::Builder& builder, const Expr& count, int lanes
   builder.repeat(ceil_div(count, lanes), [&](const Expr& vector) { body(vector * lanes + lane); });
 }
 
+Expr as_any_size(loop::Builder& builder, const Expr& x) {
+  return builder.bind(builder.index(x), {.lowest = 0});
+}
+
 void call_procedure(Library& library, loop::Builder& caller, std::string name,
                     const std::vector<loop::Address>& buffers, const std::vector<Expr>& integers,
                     const std::function<void(Procedure&)>& write) {

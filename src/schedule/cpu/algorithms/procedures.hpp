@@ -62,6 +62,9 @@ struct Procedure {
   std::vector<Expr> integers = {};
 };
 
+/// `x`, with no bounds to tell one call of a helper from another.
+Expr as_any_size(loop::Builder& builder, const Expr& x);
+
 /// Calls the helper that `write` writes. Equal helpers are compiled once.
 void call_procedure(Library& library, loop::Builder& caller, std::string name,
                     const std::vector<loop::Address>& buffers, const std::vector<Expr>& integers,

@@ -117,7 +117,8 @@ Expr room_to_select(DType keys, const Expr& count) {
 void select_least(Library& library, loop::Builder& builder, loop::Buffer keys, const Expr& count,
                   const Expr& wanted, loop::Buffer work) {
   const auto by_threshold = [&] {
-    call_procedure(library, builder, "select_least", {{keys, 0}, {work, 0}}, {count, wanted},
+    call_procedure(library, builder, "select_least", {{keys, 0}, {work, 0}},
+                   {count, as_any_size(builder, wanted)},
                    [](Procedure& procedure) { Selection(procedure).run(); });
   };
   builder.when_less(least_rarity * max(wanted, key_lanes), count, by_threshold,

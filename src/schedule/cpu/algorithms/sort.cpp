@@ -5,19 +5,13 @@
 #include <utility>
 
 #include "schedule/cpu/algorithms/algorithms.hpp"
+#include "schedule/cpu/algorithms/insertion_sort.hpp"
 #include "schedule/cpu/algorithms/select_least.hpp"
 #include "schedule/cpu/tasks.hpp"
 #include "schedule/emit/sort_key.hpp"
 
 namespace plait::schedule::cpu {
 namespace {
-
-/// Insertion is quadratic, so it takes no more than these. Its positions then fit an i32.
-constexpr std::int64_t most_inserted = 256;
-constexpr std::int64_t longest_inserted_line = 1 << 24;
-
-/// Up to this many of a line's least are kept in registers.
-constexpr std::int64_t most_in_registers = 6;
 
 struct SortedLines {
   explicit SortedLines(const KernelWriter& writer)
@@ -58,89 +52,106 @@ struct SortedLines {
   int lanes = 1;
 };
 
-/// The least keys of a vector of lines so far, in order, with their positions. Keys must come from
-/// the last position to the first, as each goes before its equals.
-class InsertionSort {
+/// Keys of a long line are first reduced to a minimum for each block of this many.
+constexpr std::int64_t block_keys = 128;
+/// That pays if there are this many blocks for each element that is wanted.
+constexpr std::int64_t least_blocks_per_wanted = 8;
+
+/// Selects from one line at a time. Its k least keys lie in the k blocks with the least minima, or
+/// after the last whole block. So in a long line only those keys are ever stored.
+class LineSelection {
  public:
-  InsertionSort(KernelWriter& writer, DType keys, const Expr& count, int lanes)
-      : builder_(writer.builder),
-        count_(count),
-        lanes_(lanes),
-        lane_(builder_.lanes(lanes)),
-        // One more slot takes what falls off the end.
-        slots_((min(count, most_inserted) + 1) * lanes),
-        keys_(writer.scratch(keys, slots_)),
-        positions_(writer.scratch(DType::i32, slots_)) {}
+  LineSelection(KernelWriter& writer, const SortedLines& sort, const Expr& tasks)
+      : writer_(writer),
+        builder_(writer.builder),
+        sort_(sort),
+        wanted_(sort.op.count),
+        dtype_(sort_key_dtype(sort.operand.dtype())),
+        keys_(scratch_for_task(writer, dtype_, with_spare_vector(sort.length), tasks)),
+        order_(scratch_for_task(writer, DType::i64, room_to_select(dtype_, sort.length), tasks)),
+        starts_(scratch_for_task(writer, DType::i64, wanted_ + 1, tasks)) {}
 
-  void sort(const Expr& length, const std::function<Register(const Expr&)>& key_at) const {
-    const bool fits = count_.constant() && count_.offset() <= most_in_registers;
-    std::vector<Entry> held;
-    for (int slot = 0; fits && slot < count_.offset(); ++slot) {
-      held.push_back(variables({builder_.literal(traits(keys_.dtype).highest, lanes_),
-                                builder_.literal(traits(DType::i32).zero, lanes_)}));
-    }
-    builder_.repeat(length, [&](const Expr& step) {
-      const Expr position = known_below(builder_, length - 1 - step, length);
-      const Register key = key_at(position);
-      const Register narrow = builder_.cast(builder_.index(position), DType::i32);
-      const Entry moving = variables({key, builder_.splat(narrow, lanes_)});
-      for (const Entry& entry : held) assign(entry, exchange(key, moving, entry));
-      if (fits) return;
-      const Expr filled = builder_.let(min(step, count_));
-      builder_.repeat(filled,
-                      [&](const Expr& slot) { store(slot, exchange(key, moving, load(slot))); });
-      store(filled, moving);
-    });
-    for (int slot = 0; slot < std::ssize(held); ++slot) store(slot, held[slot]);
-  }
-
-  [[nodiscard]] Register position(const Expr& slot) const {
-    return builder_.cast(load(slot).position, DType::i64);
+  /// Gives the positions of the least keys, in order.
+  [[nodiscard]] loop::Buffer select(const Index& line) const {
+    const auto from_all = [&] {
+      store_keys(line, 0, sort_.length, 0);
+      select_among(sort_.length);
+    };
+    builder_.when_less(sort_.length, least_blocks_per_wanted * block_keys * wanted_, from_all,
+                       [&] { select_by_blocks(line); });
+    return order_;
   }
 
  private:
-  struct Entry {
-    Register key;
-    Register position;
-  };
-
-  [[nodiscard]] Entry variables(const Entry& first) const {
-    return {builder_.variable(first.key), builder_.variable(first.position)};
+  [[nodiscard]] Register key(Index line, const Expr& position, const Strip& strip) const {
+    line[sort_.op.axis] = position;
+    return sort_.key(writer_, strip, line);
   }
 
-  void assign(const Entry& to, const Entry& from) const {
-    builder_.assign(to.key, from.key);
-    builder_.assign(to.position, from.position);
+  void store_keys(const Index& line, const Expr& begin, const Expr& size, const Expr& slot) const {
+    for_each_vector(builder_, size, key_lanes, [&](const Expr& at, const Strip& strip) {
+      builder_.store({keys_, slot + at}, key(line, begin + at, strip));
+    });
   }
 
-  [[nodiscard]] Entry load(const Expr& slot) const {
-    const Expr place = slot * lanes_ + lane_;
-    return {builder_.load({keys_, place}, lanes_), builder_.load({positions_, place}, lanes_)};
+  void select_among(const Expr& count) const {
+    select_least(writer_.library, builder_, keys_, count, wanted_, order_);
   }
 
-  void store(const Expr& slot, const Entry& entry) const {
-    builder_.store({keys_, slot * lanes_ + lane_}, entry.key);
-    builder_.store({positions_, slot * lanes_ + lane_}, entry.position);
+  void store_minima(const Index& line, const Expr& blocks) const {
+    const Strip strip = {.lanes = key_lanes, .varying = {builder_.lanes(key_lanes)}};
+    builder_.repeat(blocks, [&](const Expr& block) {
+      const Expr first = block * block_keys + strip.varying.front();
+      const Register least = builder_.variable(builder_.literal(traits(dtype_).highest, key_lanes));
+      builder_.repeat(block_keys / (2 * key_lanes), [&](const Expr& pair) {
+        const Expr at = first + pair * 2 * key_lanes;
+        const Register low = key(line, at, strip);
+        const Register both = builder_.binary(BinaryOp::min, low, key(line, at + key_lanes, strip));
+        builder_.assign(least, builder_.binary(BinaryOp::min, least, both));
+      });
+      builder_.store({keys_, block}, builder_.reduce_lanes(BinaryOp::min, least));
+    });
   }
 
-  /// What a slot holds next. From the new `key`'s place on, each slot takes what is `moving`, and
-  /// its own entry moves on.
-  [[nodiscard]] Entry exchange(Register key, const Entry& moving, const Entry& own) const {
-    const Register yields = builder_.compare(CompareOp::less_equal, key, own.key);
-    const Entry next = {builder_.binary(BinaryOp::min, moving.key, own.key),
-                        builder_.select(yields, moving.position, own.position)};
-    assign(moving, {builder_.binary(BinaryOp::max, moving.key, own.key),
-                    builder_.select(yields, own.position, moving.position)});
-    return next;
+  /// Leaves the starts of the best blocks in `starts_`. They rise, so that ties keep their order.
+  void choose_blocks(const Expr& blocks) const {
+    select_among(blocks);
+    builder_.repeat(wanted_, [&](const Expr& i) {
+      builder_.store({keys_, i}, builder_.cast(builder_.load({order_, i}), dtype_));
+    });
+    argsort(writer_.library, builder_, keys_, wanted_, order_);
+    builder_.repeat(wanted_, [&](const Expr& i) {
+      const Expr block = load_position(builder_, {keys_, load_position(builder_, {order_, i})});
+      builder_.store({starts_, i}, builder_.index(block * block_keys));
+    });
   }
 
+  void select_by_blocks(const Index& line) const {
+    const Expr blocks = builder_.let(floor_div(sort_.length, block_keys));
+    const Expr rest = builder_.let(mod(sort_.length, block_keys));
+    store_minima(line, blocks);
+    choose_blocks(blocks);
+    builder_.store({starts_, wanted_}, builder_.index(blocks * block_keys));
+    builder_.repeat(wanted_ + 1, [&](const Expr& i) {
+      const Expr size = builder_.let(min((wanted_ - i) * block_keys + rest, block_keys));
+      store_keys(line, load_position(builder_, {starts_, i}), size, i * block_keys);
+    });
+    select_among(wanted_ * block_keys + rest);
+    builder_.repeat(wanted_, [&](const Expr& i) {
+      const Expr slot = load_position(builder_, {order_, i});
+      const Expr start = load_position(builder_, {starts_, floor_div(slot, block_keys)});
+      builder_.store({order_, i}, builder_.index(start + mod(slot, block_keys)));
+    });
+  }
+
+  KernelWriter& writer_;
   loop::Builder& builder_;
-  Expr count_;
-  int lanes_;
-  Expr lane_;
-  Expr slots_;
+  const SortedLines& sort_;
+  Expr wanted_;
+  DType dtype_;
   loop::Buffer keys_;
-  loop::Buffer positions_;
+  loop::Buffer order_;
+  loop::Buffer starts_;
 };
 
 }  // namespace
@@ -151,19 +162,10 @@ Expr emit_sort_along_lines(KernelWriter& writer) {
   const Expr is_chosen = 1 - sort.goes_across();
   if (is_chosen == 0) return 0;
   const Boxes boxes = share_out(writer, sort.lines, sort.length * 2 + 256);
-  const DType dtype = sort_key_dtype(sort.operand.dtype());
-  const loop::Buffer keys =
-      scratch_for_task(writer, dtype, with_spare_vector(sort.length), boxes.tasks);
-  const loop::Buffer order =
-      scratch_for_task(writer, DType::i64, room_to_select(dtype, sort.length), boxes.tasks);
-
+  const LineSelection selection(writer, sort, boxes.tasks);
   builder.when_less(0, sort.op.count, [&] {
     for_each_point(builder, sort.lines, boxes.ranges, [&](Index index) {
-      for_each_vector(builder, sort.length, key_lanes, [&](const Expr& at, const Strip& strip) {
-        index[sort.op.axis] = at;
-        builder.store({keys, at}, sort.key(writer, strip, index));
-      });
-      select_least(writer.library, builder, keys, sort.length, sort.op.count, order);
+      const loop::Buffer order = selection.select(index);
       const int lanes = lanes_for(sort.op.count, writer.library.target().lanes(DType::i64));
       for_each_vector(builder, sort.op.count, lanes, [&](const Expr& at, const Strip& strip) {
         index[sort.op.axis] = at;

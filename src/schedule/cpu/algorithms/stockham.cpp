@@ -101,11 +101,6 @@ struct FftPass {
   Expr groups;
 };
 
-/// `x`, with no bounds to tell one call of a helper from another.
-Expr as_any_size(loop::Builder& builder, const Expr& x) {
-  return builder.bind(builder.index(x), {.lowest = 0});
-}
-
 }  // namespace
 
 Expr plane_for(const Expr& count) { return ceil_div(count, 8) * 8 + 72; }

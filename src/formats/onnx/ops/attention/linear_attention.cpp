@@ -1,8 +1,11 @@
 // Linear attention, and the convolution that comes before it. Both hand on a state of fixed size.
 
+#include "ops/layers/linear_attention.hpp"
+
+#include <span>
+
 #include "formats/onnx/ops/attention/heads.hpp"
 #include "formats/onnx/ops/table.hpp"
-#include "ir/control/control.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -12,14 +15,14 @@ Value packed_heads(Call& call, std::size_t position, std::string_view attribute)
   return widen(split_heads(call.float_input(position), positive_attribute(call, attribute)));
 }
 
-/// A gate of linear attention as [batch, heads, length, 1 or the keys' width]. Zeros stand in
-/// for one that the update rule lacks.
-Value gate_of(Call& call, std::size_t position, bool is_used, const Value& keys) {
+/// A gate as [batch, heads, length, 1 or the width of `gated`]. One that the update rule lacks has
+/// a width of 0.
+Value gate_of(Call& call, std::size_t position, bool is_used, const Value& gated) {
   if (call.optional_input(position).has_value() != is_used) {
     fail("the update rule {} input {}", is_used ? "needs" : "does not take", position);
   }
-  const Shape& shape = keys.shape();
-  if (!is_used) return ir::zeros({keys.dtype(), {1, 1, shape[2], 1}});
+  const Shape& shape = gated.shape();
+  if (!is_used) return ir::zeros({gated.dtype(), {shape[0], shape[1], shape[2], 0}});
   const Value gate = widen(call.float_input(position));
   require_rank(gate, 3, 3);
   const Expr heads = min(gate.shape()[2], shape[1]);
@@ -27,43 +30,45 @@ Value gate_of(Call& call, std::size_t position, bool is_used, const Value& keys)
   return move_axis(reshape(gate, {shape[0], shape[2], heads, width}), 2, 1);
 }
 
-/// Each head's state is a matrix from keys to values, which every token updates in turn.
+/// A gate for each head of `gated`, with a width that is 0, 1 or known to be the same.
+Value spread_gate(const Value& gate, const Value& gated) {
+  Shape shape = gated.shape();
+  if (const Expr& width = gate.shape()[3]; width == 0 || width == 1) shape[3] = width;
+  return broadcast_to(gate, shape);
+}
+
 Values attend_linearly(Call& call, const Value& queries, const Value& shared_keys,
                        const Value& values) {
   call.ignore("chunk_size");
-  const Expr& heads = values.shape()[1];
-  const Value keys = for_each_head(shared_keys, heads);
   const std::string_view rule =
       call.choice("update_rule", {"gated_delta", "gated", "delta", "linear"});
-  const bool decays = rule.starts_with("gated");
-  const bool corrects = rule.ends_with("delta");
+  const Shape& shape = values.shape();
+  const Expr& width = shared_keys.shape()[3];
+  const auto by_heads = [&](const Value& x, const Expr& heads, const char* what) {
+    const Shape wanted = {shape[0], heads, shape[2], width};
+    require_shape(call, x, wanted, what);
+    return with_shape(x, wanted);
+  };
+  const Value keys = by_heads(for_each_head(shared_keys, shape[1]), shape[1], "the keys");
+  const Expr query_heads = floor_div(queries.shape()[1], shape[1]) * shape[1];
 
-  const Shape state_shape = {values.shape()[0], heads, keys.shape()[3], values.shape()[3]};
+  const Shape state_shape = {shape[0], shape[1], width, shape[3]};
   const Value past =
       call.optional_input(3).value_or(ir::zeros({call.input(0).dtype(), state_shape}));
   require_shape(call, past, state_shape, "past_state");
-  const bool keeps_states = call.output_count() > 2;
-  const auto step = [&](const Values& given, ir::Effects& /*effects*/) {
-    const auto rows = [&](std::size_t i) { return unsqueeze(given[i], {3}); };
-    const Value state = decays ? given[0] * exp(rows(4)) : given[0];
-    Value update = given[3];
-    if (corrects) update = (update - reduce(BinaryOp::add, state * rows(2), {2})) * given[5];
-    const Value next = with_shape(state + rows(2) * unsqueeze(update, {2}), state_shape);
-    const Value read = for_each_head(next, queries.shape()[1]) * rows(1);
-    Values results = {next, reduce(BinaryOp::add, read, {2})};
-    if (keeps_states) results.push_back(cast(next, past.dtype()));
-    return results;
-  };
-  Values tokens = {queries, keys, values, gate_of(call, 4, decays, keys),
-                   gate_of(call, 5, corrects, keys)};
-  for (Value& x : tokens) x = move_axis(x, 2, 0);
-  const Values results = ir::scan({with_shape(widen(past), state_shape)}, {tokens, keys.shape()[2]},
-                                  step, call.effects(), ir::Extents::fixed);
+  const Values operands = {
+      by_heads(queries, query_heads, "the queries"),
+      keys,
+      values,
+      spread_gate(exp(gate_of(call, 4, rule.starts_with("gated"), keys)), keys),
+      spread_gate(gate_of(call, 5, rule.ends_with("delta"), values), values),
+      with_shape(widen(past), state_shape)};
 
-  const Value scale = stated_scale(call, queries);
-  Values outputs = {like_first_input(call, move_axis(results[1], 0, 2) * scale),
-                    cast(results[0], past.dtype())};
-  if (keeps_states) outputs.push_back(move_axis(results[2], 0, 1));
+  Values outputs = call.output_count() > 2
+                       ? ops::linear_attention_with_states(operands, call.effects())
+                       : ops::linear_attention(operands);
+  outputs[0] = like_first_input(call, outputs[0] * stated_scale(call, queries));
+  for (Value& state : std::span(outputs).subspan(1)) state = cast(state, past.dtype());
   return outputs;
 }
 

@@ -7,10 +7,12 @@
 #include "optimize/attention/share_attention_weights.hpp"
 #include "optimize/cpu/choose_winograd.hpp"
 #include "optimize/cpu/order_weight_gradients.hpp"
+#include "optimize/cpu/pixels_as_columns.hpp"
+#include "optimize/cpu/skip_padding.hpp"
+#include "optimize/cpu/split_long_sums.hpp"
 #include "optimize/decompose.hpp"
 #include "optimize/layout/choose_layouts.hpp"
 #include "optimize/layout/multiply_patches.hpp"
-#include "optimize/layout/taps_as_features.hpp"
 #include "optimize/lower_to_primitives.hpp"
 #include "optimize/quantized/decompose_quantized.hpp"
 #include "optimize/quantized/gather_narrow.hpp"
@@ -75,8 +77,11 @@ ir::Function choose_algorithms(ir::Function f, const Arithmetic& arithmetic,
   remark_on_attention(f, target);
   f = merge_siblings(f, control);
   if (target.gpu) return f;
-  f = taps_as_features(multiply_patches(f, arithmetic, control), target, control);
+  f = multiply_patches(f, arithmetic, control);
+  f = pixels_as_columns(f, arithmetic, control);
+  f = split_long_sums(f, control);
   if (!arithmetic.precise) f = choose_winograd(f, control);
+  f = skip_padding(f, control);
   return reduce_in_stages(order_weight_gradients(f, control), control);
 }
 

@@ -19,6 +19,14 @@ Value holder_of(const Value& packed) {
   return is_one_piece ? without_reshapes(x.operand(0)) : x;
 }
 
+/// Such a convolution reads each pixel several times, which repays a copy with the channels last.
+bool has_overlapping_windows(const Value& product) {
+  const auto* op = product.as<ir::Conv>();
+  return op != nullptr && std::ranges::any_of(op->window, [](const ir::WindowAxis& axis) {
+           return axis.kernel.constant() && prove_less(axis.stride, axis.kernel);
+         });
+}
+
 }  // namespace
 
 std::optional<Product> Product::of(const Value& value) {
@@ -30,10 +38,12 @@ Product::Product(Value product) : ProductShape(std::move(product)), dtype(value.
   const Value& left_operand = value.operand(0);
   const Value& right = value.operand(1);
   form = panel_form(right).value();
-  const bool has_dots = form == ir::PanelForm::interleaved;
   panels = right.operand(0);
   tables = ir::rest_of(right.node->operands(), 1);
-  width = static_cast<int>(panels.shape()[panels.rank() - (has_dots ? 2 : 1)].offset());
+  width = width_of_panels(right);
+  if (form == ir::PanelForm::interleaved && !has_dots()) {
+    split = static_cast<int>(panels.shape().back().offset());
+  }
   format = format_in_panels(right);
   if (is_from_rounded_blocks(left_operand)) {
     left_source = without_reshapes(left_operand.operand(0));
@@ -42,7 +52,7 @@ Product::Product(Value product) : ProductShape(std::move(product)), dtype(value.
     left_ = reshape(left_source, left_operand.shape());
     return;
   }
-  left_ = has_dots ? left_operand.operand(0) : left_operand;
+  left_ = has_dots() ? left_operand.operand(0) : left_operand;
   left_source = find_left_source();
 }
 
@@ -62,19 +72,20 @@ Element Product::left(const Index& batch_index, const Index& row, const Index& d
 Value Product::find_left_source() const {
   const Index outer = fresh_index(ir::joined(batch, rows));
   const Index inner = fresh_index(depth);
-  const auto split = outer.begin() + std::ssize(batch);
+  const auto first_row = outer.begin() + std::ssize(batch);
   // A dot product reads neighbours together, so they must stay in their order.
-  const auto is_kept = [&](const Value& x) {
-    return form == ir::PanelForm::interleaved && x.as<ir::Reshape>() == nullptr;
-  };
+  const auto is_kept = [&](const Value& x) { return has_dots() && x.as<ir::Reshape>() == nullptr; };
   const Element source = look_through_views(
-      left_, left_index({outer.begin(), split}, {split, outer.end()}, inner), is_kept);
+      left_, left_index({outer.begin(), first_row}, {first_row, outer.end()}, inner), is_kept);
   const Expr offset = source.offset();
   const auto is_strided = [&](const Expr& position) {
     const std::optional<Symbol> symbol = position.symbol();
     return !symbol || stride_of(offset, *symbol).has_value();
   };
-  return std::ranges::all_of(inner, is_strided) ? source.value : left_;
+  if (!std::ranges::all_of(inner, is_strided)) return left_;
+  const std::optional<Symbol> last = inner.empty() ? std::nullopt : inner.back().symbol();
+  const bool is_transposed = last && stride_of(offset, *last) != Expr(1);
+  return is_transposed && (split > 1 || has_overlapping_windows(value)) ? left_ : source.value;
 }
 
 }  // namespace plait::schedule

@@ -19,7 +19,7 @@ class Product : public ProductShape {
   DType dtype;
 
   /// The value in whose memory the left operand is read: the one beneath its views, if they keep
-  /// each depth axis at a fixed stride, and otherwise the operand itself.
+  /// each depth axis at a fixed stride that suits the kernel, and otherwise the operand itself.
   Value left_source;
   /// If it is rounded, that is its codes, and these are the scale and any total of each block.
   std::vector<Value> left_tables;
@@ -31,6 +31,13 @@ class Product : public ProductShape {
   /// Of quantized panels.
   const ir::WeightFormat* format = nullptr;
   int width = 0;
+  /// The neighbouring lanes that share a column. Each sums its own positions of K.
+  int split = 1;
+
+  /// Whether it multiplies bytes, with the CPU's dot products.
+  [[nodiscard]] bool has_dots() const {
+    return form == ir::PanelForm::interleaved && !is_float(dtype);
+  }
 
   /// The values that must be in memory for the kernel.
   [[nodiscard]] std::vector<Value> stored_operands() const;

@@ -13,6 +13,33 @@ constexpr std::int64_t tiles_for_cached_right = 4;
 constexpr std::int64_t tiles_for_streamed_right = 44;
 /// A shallower block spends too much of its time storing sums.
 constexpr std::int64_t least_block_depth = 128;
+/// The steps of a panel that is read in place may all fall into the same few sets of the caches,
+/// and each into a page of its own.
+constexpr std::int64_t in_place_block_depth = 128;
+/// With more, the lanes of plain panels are nearly all busy.
+constexpr std::int64_t most_split_vectors = 3;
+/// The estimates are rough.
+constexpr double least_split_gain = 1.1;
+/// Padding a shorter segment would add too much to it.
+constexpr std::int64_t least_padded_length = 32;
+
+// Costs are in cycles, on a CPU with two multiply-add units that take four cycles each.
+
+constexpr double multiply_add_latency = 4;
+constexpr double cost_of_a_copied_element = 0.25;
+constexpr double cost_of_folding_a_vector = 1.5;
+
+std::int64_t parts_of(std::int64_t count, std::int64_t size) { return (count + size - 1) / size; }
+
+/// For one row, in tiles of at most `most` of all the `vectors`.
+double cost_of_a_step(std::int64_t vectors, std::int64_t most) {
+  double cycles = 0;
+  for (; vectors > 0; vectors -= most) {
+    const auto sums = static_cast<double>(std::min(vectors, most) * tile_rows);
+    cycles += std::max(sums / 2, multiply_add_latency);
+  }
+  return cycles / tile_rows;
+}
 
 }  // namespace
 
@@ -23,6 +50,30 @@ int panel_width(const Target& target, DType dtype, std::optional<std::int64_t> c
   std::int64_t vectors = (target.vector_registers - 1) / (tile_rows + 1);
   if (columns) vectors = std::clamp<std::int64_t>((*columns + lanes - 1) / lanes, 1, vectors);
   return static_cast<int>(vectors * lanes);
+}
+
+std::optional<SplitPanels> choose_split(const Target& target, DType dtype, const RowWork& row) {
+  const int lanes = target.lanes(dtype);
+  if (row.columns == 0 || row.columns > most_split_vectors * lanes) return std::nullopt;
+  const std::int64_t most = panel_width(target, dtype, std::nullopt) / lanes;
+  double least = static_cast<double>(row.segments * row.length) *
+                 cost_of_a_step(parts_of(row.columns, lanes), most) / least_split_gain;
+  std::optional<SplitPanels> best;
+  for (int split = 2; split <= lanes; split *= 2) {
+    const bool pads = row.length % split != 0;
+    if (pads && row.length < least_padded_length) break;
+    const std::int64_t vectors = parts_of(row.columns * split, lanes);
+    const std::int64_t each = parts_of(vectors, parts_of(vectors, most));
+    const auto steps = static_cast<double>(row.segments * parts_of(row.length, split));
+    const double cost =
+        steps * cost_of_a_step(vectors, each) + row.cost_of_splitting +
+        static_cast<double>(vectors) * cost_of_folding_a_vector +
+        (pads ? static_cast<double>(row.own_elements) * cost_of_a_copied_element : 0);
+    if (cost >= least) continue;
+    least = cost;
+    best = {split, static_cast<int>(each * lanes / split)};
+  }
+  return best;
 }
 
 Blocks choose_blocks(const Target& target, DType dtype, int width, std::int64_t depth,
@@ -41,6 +92,20 @@ Blocks choose_blocks(const Target& target, DType dtype, int width, std::int64_t 
           .panels = std::max<std::int64_t>(block_columns / width, 1),
           .depth = block_depth,
           .keeps_right = right_stays_cached};
+}
+
+Blocks in_place_blocks(Blocks blocks) {
+  blocks.depth = std::min(blocks.depth, in_place_block_depth);
+  blocks.tiles = std::max(blocks.tiles, tiles_for_streamed_right);
+  return blocks;
+}
+
+Blocks narrow_blocks(Blocks blocks, int width) {
+  // As many sums as a usual block has.
+  if (blocks.keeps_right)
+    blocks.tiles = blocks.tiles * std::max<std::int64_t>(block_columns / width, 1);
+  blocks.panels = 1;
+  return blocks;
 }
 
 }  // namespace plait

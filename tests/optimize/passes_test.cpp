@@ -13,10 +13,12 @@
 #include "ir/composite.hpp"
 #include "ops/layers/activation.hpp"
 #include "ops/layers/normalization.hpp"
+#include "optimize/cpu/pixels_as_columns.hpp"
+#include "optimize/cpu/skip_padding.hpp"
+#include "optimize/cpu/split_long_sums.hpp"
 #include "optimize/decompose.hpp"
 #include "optimize/layout/choose_layouts.hpp"
 #include "optimize/layout/multiply_patches.hpp"
-#include "optimize/layout/taps_as_features.hpp"
 #include "optimize/lower_to_primitives.hpp"
 #include "optimize/optimize.hpp"
 #include "optimize/simplify/fold_batch_norm.hpp"
@@ -354,31 +356,56 @@ TEST(FoldPadding, MovesOnlyZerosAroundTheImageIntoAConvolution) {
            make(Pool{max, square_window(2, 2, 0)}, {pad(x, some, none, number(0))})}}});
 }
 
-TEST(TapsAsFeatures, TakesAConvolutionOfManyChannelsToFewFeatures) {
-  const auto convolved = [](const Window& window, std::int64_t channels, std::int64_t features,
-                            DType dtype = DType::f32) {
-    Shape shape = {batch()};
-    Extents taps;
-    for (const WindowAxis& axis : window) {
-      shape.emplace_back(20);
-      taps.push_back(axis.kernel.offset());
-    }
-    return make(Conv{window}, {input(joined(shape, {channels}), dtype),
-                               weights(joined(taps, {channels, features}), dtype)});
+TEST(PixelsAsColumns, TakesAPointwiseConvolutionThatHasItsChannelsFirst) {
+  const auto convolved = [](std::int64_t side, std::int64_t features, const WindowAxis& axis = {},
+                            std::int64_t groups = 1) {
+    const Value image = permute(input({batch(), 16, side, side}), {0, 2, 3, 1});
+    const std::int64_t taps = axis.kernel.offset();
+    return make(Conv{{axis, axis}, groups}, {image, weights({taps, taps, 16 / groups, features})});
   };
-  const WindowAxis wide = {.kernel = 7, .before = 3, .after = 3};
-  const WindowAxis dilated = {.kernel = 3, .before = 1, .after = 4, .dilation = 2};
-  const WindowAxis strided = {.kernel = 7, .stride = 2};
+  const auto leaving = [](const Value& y) { return permute(-y, {0, 3, 1, 2}); };
   const Pass pass = [](const Function& f, Control& control) {
-    return taps_as_features(f, avx512_target(), control);
+    return pixels_as_columns(f, {avx2_target()}, control);
   };
   check(pass, 1e-5,
-        {{"taps_as_features",
-          convolved({wide}, 32, 1),
-          {convolved({wide}, 2, 1), convolved({wide}, 32, 16), convolved({strided}, 32, 1),
-           convolved({wide}, 32, 1, DType::f16)}},
-         {"taps_as_features", convolved({dilated, strided}, 16, 2), {}},
-         {"taps_as_features", convolved({wide, dilated}, 64, 1), {}}});
+        {{"pixels_as_columns",
+          leaving(convolved(12, 6)),
+          {convolved(12, 6), leaving(convolved(5, 6)), leaving(convolved(12, 6, {.kernel = 2})),
+           leaving(convolved(24, 6, {.stride = 2})), leaving(convolved(12, 6, {.before = 1}))}},
+         {"pixels_as_columns", leaving(convolved(12, 6, {}, 2)), {}},
+         {"pixels_as_columns", convolved(12, 2), {}}});
+}
+
+TEST(SkipPadding, TakesWindowsThatMostlyLieInThePadding) {
+  const auto convolved = [](const Expr& side, const WindowAxis& axis, const Value& w) {
+    return make(Conv{{axis, axis}}, {input({batch(), side, 9, 64}), w});
+  };
+  const Value finite = weights({3, 3, 64, 48});
+  Array infinite = random_array(DType::f32, {3, 3, 64, 48});
+  set_element(infinite, 0, Scalar::from_double(DType::f32, infinity));
+  const WindowAxis wide = {.kernel = 3, .before = 6, .after = 6, .dilation = 6};
+  const WindowAxis uneven = {.kernel = 3, .stride = 2, .before = 13, .after = 8, .dilation = 10};
+  check(skip_padding, 1e-5,
+        {{"skip_padding",
+          convolved(8, wide, finite),
+          {convolved(8, wide, constant(infinite)), convolved(8, wide, input(finite.shape())),
+           convolved(8, {.kernel = 3, .before = 1, .after = 1}, finite)}},
+         {"skip_padding", convolved(14, uneven, finite), {}},
+         {"skip_padding", convolved(Symbol::extent("side", 4), wide, finite), {}}});
+}
+
+TEST(SplitLongSums, TakesASmallResultOfALongSum) {
+  const auto gram = [](const Shape& left, const Value& right) {
+    return make(Contract{{}, {}, {0}, {0}}, {input(left), right});
+  };
+  const Value batched =
+      make(Contract{{1}, {0}, {2}, {1}}, {input({2, 3, 8200}), input({3, 8200, 2})});
+  check(split_long_sums, 1e-3,
+        {{"split_long_sums",
+          gram({8192, 3}, input({8192, 2})),
+          {gram({4096, 3}, input({4096, 2})), gram({8209, 3}, input({8209, 2})),
+           gram({8192, 3}, weights({8192, 2}))}},
+         {"split_long_sums", batched, {}}});
 }
 
 TEST(MultiplyPatches, TakesWindowsThatTileAnImageOfFewChannels) {

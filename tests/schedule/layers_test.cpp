@@ -8,6 +8,7 @@
 
 #include "ops/attention.hpp"
 #include "ops/layers/activation.hpp"
+#include "ops/layers/convolution.hpp"
 #include "ops/layers/normalization.hpp"
 #include "ops/quantization.hpp"
 #include "support/comparison.hpp"
@@ -118,6 +119,63 @@ TEST_P(RandomLayers, OfAConvolutionalNetworkMatchTheInterpreter) {
   Value x = t.input(DType::f32, {t.size(0), t.size(1), t.size(2), width(32, 50)}, data());
   for (std::int64_t layers = from(1, 3); layers > 0; --layers) x = convolution(t, x);
   expect_agreement(t, from(0, 1) == 0 ? x : permute(x, {0, 3, 1, 2}));
+}
+
+// As ONNX has it: the result is transposed, and has from one feature to several panels of them.
+TEST_P(RandomLayers, OfAConvolutionWithItsChannelsFirstMatchTheInterpreter) {
+  for (int round = 0; round < 3; ++round) {
+    TrialBuilder t = start({from(1, 2), from(9, 20), one_of<std::int64_t>({9, 16, 23})}, {2, 9, 9});
+    const auto groups = one_of<std::int64_t>({1, 1, 1, 3});
+    const auto channels = one_of<std::int64_t>({3, 4, 8, 16, 37});
+    const auto features = one_of<std::int64_t>({1, 2, 3, 4, 8, 12, 16, 21, 24, 70});
+    const auto kernel = one_of<std::int64_t>({1, 1, 2, 3});
+    const std::int64_t dilation = kernel == 3 && from(0, 2) == 0 ? 7 : 1;
+    const ir::Expr border = kernel / 2 * dilation;
+    const ir::WindowAxis axis = {kernel, from(0, 3) == 0 ? 2 : 1, border, border, dilation};
+    const Value x =
+        t.input(DType::f32, {t.size(0), groups * channels, t.size(1), t.size(2)}, data());
+    const Value w =
+        weights(t, {kernel, kernel, channels, groups * features}, kernel * kernel * channels);
+    const Value y = ir::make(ir::Conv{{axis, axis}, groups}, {permute(x, {0, 2, 3, 1}), w});
+    expect_agreement(t, with_epilogue(t, permute(y, {0, 3, 1, 2}), x));
+  }
+}
+
+// With a kernel as large as its stride, the epilogue interleaves the phases.
+TEST_P(RandomLayers, OfATransposedConvolutionMatchTheInterpreter) {
+  TrialBuilder t = start({from(1, 2), from(3, 9), one_of<std::int64_t>({8, 13, 24})}, {1, 2, 1});
+  const std::int64_t channels = from(5, 24);
+  const auto features = one_of<std::int64_t>({1, 3, 16, 24, 32});
+  const auto stride = one_of<std::int64_t>({2, 2, 3, 4});
+  const std::int64_t overlap = from(0, 2) == 0 ? from(1, 2) : 0;
+  const ir::WindowAxis axis = {stride + overlap, stride, overlap / 2, overlap / 2};
+  const Value x = t.input(DType::f32, {t.size(0), channels, t.size(1), t.size(2)}, data());
+  const Value w = weights(t, {axis.kernel, axis.kernel, features, channels}, channels);
+  const Value y = ops::transposed_conv(permute(x, {0, 2, 3, 1}), w, {{axis, axis}});
+  expect_agreement(t, permute(with_epilogue(t, y, x), {0, 3, 1, 2}));
+}
+
+// Few rows, few columns or a short K, with both operands given, and each perhaps transposed.
+TEST_P(RandomLayers, OfAProductOfInputsMatchTheInterpreter) {
+  for (int round = 0; round < 4; ++round) {
+    const auto extent = [&] {
+      return one_of<std::int64_t>({2, 3, 4, 8, from(9, 40), width(60, 200)});
+    };
+    const Sizes sizes = {from(0, 1) == 0 ? 1 : from(2, 30), extent(), extent(), extent()};
+    TrialBuilder t = start(sizes, {2, 1, 3, from(1, 70)});
+    const auto dtype = one_of<DType>({DType::f32, DType::f32, DType::f64, DType::i32});
+    ir::Shape shape;
+    for (std::size_t i = 0; i < sizes.size(); ++i)
+      shape.push_back(from(0, 2) == 0 ? t.size(i) : sizes[i]);
+    const auto operand = [&](const ir::Expr& rows, const ir::Expr& columns) {
+      const Fill fill = is_float(dtype) ? data() : integers(-9, 9);
+      return from(0, 3) > 0 ? t.input(dtype, {shape[0], rows, columns}, fill)
+                            : permute(t.input(dtype, {shape[0], columns, rows}, fill), {0, 2, 1});
+    };
+    const Value left = operand(shape[1], shape[2]);
+    const Value y = matmul(left, operand(shape[2], shape[3]));
+    expect_agreement(t, from(0, 3) > 0 ? y : permute(y + y, {0, 2, 1}));
+  }
 }
 
 // A depthwise convolution rounds the left operand of the next product.

@@ -70,7 +70,8 @@ struct Narrow : testing::Test {
         if (!form) continue;
         text = to_string(node->operands().front().dtype());
         if (const ir::WeightFormat* format = ir::format_in_panels({node, 0})) text = format->name;
-        if (form == ir::PanelForm::interleaved) text += " dots";
+        if (form == ir::PanelForm::interleaved && !is_float(node->types().front().dtype))
+          text += " dots";
         if (const std::size_t tables = node->operands().size() - 1; tables > 0) {
           text += " + " + std::to_string(tables);
         }

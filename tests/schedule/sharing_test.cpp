@@ -88,7 +88,7 @@ TEST_F(Sharing, NoLoopIsSharedIfOtherRowsOrReadersNeedTheValue) {
 
 TEST_F(Sharing, PartsOfAConcatAndOfAPadAreComputedInPlace) {
   const Value joined = ir::concat({ops::relu(conv(image, 1, 20)), conv(image, 1, 9), image}, 3);
-  for (const Value& result : {joined, conv(joined, 3, 4)}) {
+  for (const Value& result : {joined, conv(joined, 3, 16)}) {
     const std::vector<std::string> kernels = checked_kernels({result});
     EXPECT_THAT(kernels, Not(Contains(HasSubstr("concat"))));
     EXPECT_THAT(kernels, Not(Contains(HasSubstr("pad"))));

@@ -39,6 +39,33 @@ Value totals_of_rows(const Factors& factors, const Value& x, const Shape& shape)
 
 }  // namespace
 
+Expr Factors::rows() const {
+  if (const auto* contract = std::get_if<Contract>(&op)) {
+    return sym::product(pick(left.shape(), contract->left_rest(left.rank())));
+  }
+  Expr count = left.shape().front();
+  const Window& window = std::get<Conv>(op).window;
+  for (std::size_t i = 0; i < window.size(); ++i) {
+    count = count * window[i].output_extent(left.shape()[i + 1]);
+  }
+  return count;
+}
+
+Expr Factors::columns() const {
+  if (const auto* contract = std::get_if<Contract>(&op)) {
+    return sym::product(pick(right.shape(), contract->right_rest(right.rank())));
+  }
+  return floor_div(right.shape().back(), std::get<Conv>(op).groups);
+}
+
+Expr Factors::elements_for_a_row() const {
+  Expr elements = right.shape()[depth_axes().back()];
+  if (const auto* conv = std::get_if<Conv>(&op)) {
+    for (const WindowAxis& axis : conv->window) elements = elements * axis.stride;
+  }
+  return elements;
+}
+
 AxisList Factors::depth_axes() const {
   const auto* contract = std::get_if<Contract>(&op);
   return contract != nullptr ? contract->right_sum : axis_range(0, right.rank() - 1);
@@ -94,6 +121,11 @@ Factors Factors::with_depth_multiple_of(std::int64_t count) const {
   const Value channels =
       with_zeros_after(reshape(left, joined(pixels, {groups, extent})), left.rank(), missing);
   return {op, reshape(channels, joined(pixels, {(extent + missing) * groups})), padded};
+}
+
+bool is_transposed(const Value& x) {
+  if (const auto* op = x.as<Permute>()) return op->order.back() != x.rank() - 1;
+  return (is_view(x.node->op()) || x.as<Pad>() != nullptr) && is_transposed(x.operand(0));
 }
 
 Value centered_product(const Factors& factors, const Value& left_zero, const Value& right_zero,

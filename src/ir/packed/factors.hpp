@@ -19,6 +19,13 @@ struct Factors {
   }
   [[nodiscard]] Value product() const { return make(op, {left, right}); }
 
+  /// M and N, in each batch.
+  [[nodiscard]] Expr rows() const;
+  [[nodiscard]] Expr columns() const;
+  /// How many elements of the left operand there are for each row of the result, borders aside. The
+  /// depth must be one axis, or a window.
+  [[nodiscard]] Expr elements_for_a_row() const;
+
   /// Those of the right operand.
   [[nodiscard]] AxisList depth_axes() const;
   /// `x`, which has the right operand's shape but for a depth of 1, as it broadcasts to the result.
@@ -33,6 +40,9 @@ struct Factors {
   /// Zeros fill the last axis of the depth up to a multiple of `count`.
   [[nodiscard]] Factors with_depth_multiple_of(std::int64_t count) const;
 };
+
+/// Whether neighbours on the last axis of `x` are apart in the memory that it is read from.
+bool is_transposed(const Value& x);
 
 using Multiply = std::function<Value(const Factors&)>;
 

@@ -11,6 +11,9 @@ namespace {
 
 constexpr const char* plain_kind = "from_panels";
 constexpr const char* interleaved_kind = "from_interleaved_panels";
+/// The width follows it.
+constexpr std::string_view in_place_kind = "as_panels_of_";
+constexpr const char* tiny_kind = "tiny_operand";
 constexpr const char* words_kind = "from_words";
 
 /// [..., depth, width] as [..., depth / count, count, width].
@@ -71,7 +74,16 @@ Value through_panels(const Value& x, DType dtype, const PanelLayout& layout) {
   });
 }
 
-Value through_interleaved_panels(const Value& x, const PanelLayout& layout, int count,
+Value through_panels_in_place(const Value& x, int width) {
+  return unpacked_by(std::string(in_place_kind) + std::to_string(width), {x},
+                     [](const std::vector<Value>& copies) { return copies[0]; });
+}
+
+Value as_tiny_operand(const Value& x) {
+  return unpacked_by(tiny_kind, {x}, [](const std::vector<Value>& copies) { return copies[0]; });
+}
+
+Value through_interleaved_panels(const Value& x, DType dtype, const PanelLayout& layout, int count,
                                  bool has_limits) {
   const PanelCutter cutter(x.shape(), layout);
   const Value plain = cutter.pack(x);
@@ -79,15 +91,29 @@ Value through_interleaved_panels(const Value& x, const PanelLayout& layout, int 
   std::vector<Value> packed = {swapped(with_neighbours_apart(plain, count))};
   if (has_limits) packed = joined(packed, activation_limits(plain));
   return unpacked_by(interleaved_kind, packed, [&](const std::vector<Value>& copies) {
-    return cutter.unpack(reshape(swapped(copies[0]), plain.shape()));
+    return cutter.unpack(reshape(swapped(cast(copies[0], dtype)), plain.shape()));
   });
 }
 
 std::optional<PanelForm> panel_form(const Value& x) {
   if (as_composite(x, plain_kind) != nullptr) return PanelForm::plain;
   if (as_composite(x, interleaved_kind) != nullptr) return PanelForm::interleaved;
+  if (as_composite(x, tiny_kind) != nullptr) return PanelForm::tiny;
+  if (const auto* op = x.as<Composite>(); op != nullptr && op->kind.starts_with(in_place_kind)) {
+    return PanelForm::in_place;
+  }
   if (is_from_rounded_panels(x)) return PanelForm::rounded;
   return format_in_panels(x) != nullptr ? std::optional(PanelForm::quantized) : std::nullopt;
+}
+
+int width_of_panels(const Value& x) {
+  const PanelForm form = panel_form(x).value();
+  if (form == PanelForm::tiny) return 1;
+  if (form == PanelForm::in_place) {
+    return std::stoi(x.as<Composite>()->kind.substr(in_place_kind.size()));
+  }
+  return static_cast<int>(
+      x.operand(0).shape().end()[form == PanelForm::interleaved ? -2 : -1].offset());
 }
 
 Value through_words(const Value& stored, DType dtype) {

@@ -52,6 +52,10 @@ Value unpacked_by(std::string kind, const std::vector<Value>& copies,
 
 enum class PanelForm : std::uint8_t {
   plain,
+  /// No copy is made: a panel is some columns of a matrix, [batch..., depth..., columns].
+  in_place,
+  /// No panels at all: the matrices are so small that a vector spans several rows of the result.
+  tiny,
   /// Neighbours on the last axis of K lie together, on an axis after the width.
   interleaved,
   /// Words of codes, with tables of scales; see quantized_panels.hpp.
@@ -63,13 +67,20 @@ enum class PanelForm : std::uint8_t {
 /// `x` as `dtype`. The panels keep the dtype of `x`, and the kernel casts what it loads.
 Value through_panels(const Value& x, DType dtype, const PanelLayout& layout);
 
-/// `x` itself, with `count` neighbours interleaved. That divides the last axis of the depth.
+/// `x` itself, which is read as it lies. Its axes must be in the order that `PanelForm` gives.
+Value through_panels_in_place(const Value& x, int width);
+/// `x` itself, in the form `tiny`.
+Value as_tiny_operand(const Value& x);
+
+/// `x` as `dtype`, with `count` neighbours interleaved. That divides the last axis of the depth.
 /// If it `has_limits`, for i8, the tables of activation_limits.hpp come with the panels.
-Value through_interleaved_panels(const Value& x, const PanelLayout& layout, int count,
-                                 bool has_limits);
+Value through_interleaved_panels(const Value& x, DType dtype, const PanelLayout& layout, int count,
+                                 bool has_limits = false);
 
 /// Absent unless `x` comes from panels.
 std::optional<PanelForm> panel_form(const Value& x);
+/// The columns of each of the panels that `x` comes from.
+int width_of_panels(const Value& x);
 
 /// `stored` cast to the 8-bit `dtype`, as the left operand of interleaved panels. The kernel reads
 /// `stored` itself, four bytes at a time.

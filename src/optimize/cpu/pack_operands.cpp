@@ -1,5 +1,8 @@
 #include "optimize/cpu/pack_operands.hpp"
 
+#include <algorithm>
+#include <numeric>
+
 #include "ir/build.hpp"
 #include "ir/control/control.hpp"
 #include "ir/packed/panels.hpp"
@@ -21,6 +24,27 @@ using ir::pick;
 using ir::Value;
 using sym::Expr;
 
+// With many rows, packing a right operand costs next to nothing, and panels are faster to read. So
+// these are the most rows that read one in place.
+
+/// For one that a kernel computes, and may be able to store as panels for free.
+constexpr std::int64_t most_rows_on_computed = 24;
+constexpr std::int64_t most_rows_on_cached = 64;
+/// For one whose copy would not stay in cache.
+constexpr std::int64_t most_rows_on_large = 512;
+
+/// A tiny product has a shuffle for each multiply-add, which beyond this K costs more than tiles
+/// do.
+constexpr std::int64_t most_tiny_depth = 8;
+/// Of one iteration of its loop, which is written out.
+constexpr std::int64_t most_tiny_multiply_adds = 32;
+/// With fewer results, it does not matter how they are computed.
+constexpr std::int64_t least_tiny_results = 256;
+
+/// With a K no longer, a product only waits for its result to be written, which a map does in
+/// order.
+constexpr std::int64_t most_written_out_depth = 3;
+
 /// One operand of a contraction.
 struct Side {
   Value value;
@@ -31,6 +55,7 @@ struct Side {
   [[nodiscard]] AxisList rest() const { return ir::other_axes(value.rank(), joined(batch, sum)); }
   /// Its rows or columns.
   [[nodiscard]] Expr count() const { return product(pick(value.shape(), rest())); }
+  [[nodiscard]] Expr depth() const { return product(pick(value.shape(), sum)); }
 };
 
 /// [batch..., the rest of `matrix`...], for a `vector` with one row.
@@ -47,33 +72,125 @@ Value multiply_and_sum(const Side& vector, const Side& matrix) {
                 axis_range(rank - static_cast<int>(matrix.sum.size()), rank));
 }
 
-Value multiply(const Side& left, const Side& right, const Arithmetic& arithmetic) {
-  const ir::Contract op = {left.batch, right.batch, left.sum, right.sum};
-  return packed_product({op, left.value, right.value}, right.is_constant, arithmetic);
+/// As a sum of outer products, one for each position of K.
+Value written_out(const Side& left, const Side& right) {
+  const ir::Shape left_rest = pick(left.value.shape(), left.rest());
+  const ir::Shape right_rest = pick(right.value.shape(), right.rest());
+  const auto at = [](const Side& side, std::int64_t k, const ir::Shape& rows,
+                     const ir::Shape& columns) {
+    const AxisList kept = joined(side.batch, side.rest());
+    const Value lines = reshape(permute(side.value, joined(kept, side.sum)),
+                                joined(pick(side.value.shape(), kept), {side.depth()}));
+    return reshape(slice(lines, lines.rank() - 1, k, 1),
+                   joined(joined(pick(side.value.shape(), side.batch), rows), columns));
+  };
+  Value total = like(left.value, 0);
+  for (std::int64_t k = 0; k < right.depth().offset(); ++k) {
+    total = total + at(left, k, left_rest, ir::Shape(right_rest.size(), 1)) *
+                        at(right, k, ir::Shape(left_rest.size(), 1), right_rest);
+  }
+  return total;
 }
 
-Value pack_contraction(const Side& left, const Side& right, const Arithmetic& arithmetic) {
+ir::Factors factors_of(const Side& left, const Side& right) {
+  return {ir::Contract{left.batch, right.batch, left.sum, right.sum}, left.value, right.value};
+}
+
+/// Whether `right` lies in memory as a batch of plain matrices, and too few rows read it to repay a
+/// copy.
+bool is_better_in_place(const Side& left, const Side& right, const Target& target) {
+  const AxisList leading = joined(right.batch, right.sum);
+  Value source = right.value;
+  while (source.as<ir::Reshape>() != nullptr) source = Value(source.operand(0));
+  if (right.is_constant || is_view(source.node->op()) ||
+      leading != axis_range(0, static_cast<int>(leading.size()))) {
+    return false;
+  }
+  if (source.as<ir::Parameter>() == nullptr) {
+    return prove_less_equal(left.count(), most_rows_on_computed);
+  }
+  const std::int64_t cached =
+      target.level2_bytes / 2 / static_cast<std::int64_t>(byte_size(source.dtype()));
+  const bool is_cached = prove_less_equal(source.type().elements(), cached);
+  return likely(left.count()) <= (is_cached ? most_rows_on_cached : most_rows_on_large);
+}
+
+/// Panels that a loop reads are packed before it, if they can be, and so repay their copy.
+Value multiply(const Side& left, const Side& right, const Arithmetic& arithmetic,
+               bool may_be_in_a_loop) {
+  Value y = packed_product(factors_of(left, right), right.is_constant, arithmetic);
+  if (may_be_in_a_loop || y.as<ir::Contract>() == nullptr ||
+      panel_form(y.operand(1)) != ir::PanelForm::plain ||
+      !is_better_in_place(left, right, arithmetic.target)) {
+    return y;
+  }
+  const int width = width_of_panels(y.operand(1));
+  return {with_operands(y.node, {y.operand(0), through_panels_in_place(right.value, width)})};
+}
+
+/// Whether there are many results, in rows or matrices that are too small for register tiles.
+bool is_tiny(const Side& left, const Side& right, const Target& target) {
+  const std::int64_t lanes = target.lanes(left.value.dtype());
+  const Expr batches = product(pick(left.value.shape(), left.batch));
+  const Expr item = batches == 1 ? right.count() : left.count() * right.count();
+  const std::int64_t size = item.constant().value_or(0);
+  const std::int64_t depth = right.depth().constant().value_or(0);
+  return size > 0 && depth > 0 && depth <= most_tiny_depth && prove_less(right.count(), lanes) &&
+         size / std::gcd(size, lanes) * depth <= most_tiny_multiply_adds &&
+         !has_8_bits(left.value) &&
+         !prove_less(batches * left.count() * right.count(), least_tiny_results) &&
+         left.sum ==
+             axis_range(left.value.rank() - static_cast<int>(left.sum.size()), left.value.rank()) &&
+         !is_transposed(left.value);
+}
+
+/// Whether the operands do better in each other's roles.
+bool is_better_transposed(const Side& left, const Side& right, const Target& target) {
+  // Only panels stay quantized, so such weights go on the right.
+  if (left.is_constant && !right.is_constant) {
+    const std::optional<Dequantized> weights = as_dequantized(left.value);
+    if (weights && weights->format != nullptr) return true;
+  }
+  // Vectors run along the columns, unless they can run along K too.
+  const std::int64_t rows = likely(left.count());
+  const std::int64_t columns = likely(right.count());
+  if (columns < target.lanes(right.value.dtype()) / 2 && rows > columns) {
+    return !splits_columns(factors_of(left, right), right.is_constant, target);
+  }
+  // To pack an operand whose K is last is to transpose it. The other one and the result may be far
+  // less to transpose.
+  const bool is_depth_last = std::ranges::count(right.sum, right.value.rank() - 1) > 0;
+  const auto depth = static_cast<double>(likely(right.depth()));
+  const double others = static_cast<double>(rows) * (depth + static_cast<double>(columns));
+  return !right.is_constant && is_depth_last && !is_transposed(right.value) &&
+         2 * others < depth * static_cast<double>(columns);
+}
+
+Value pack_contraction(const Side& left, const Side& right, const Arithmetic& arithmetic,
+                       bool may_be_in_a_loop) {
   if (left.count() == 1 && !right.is_constant) return multiply_and_sum(left, right);
   if (right.count() == 1 && !left.is_constant) return multiply_and_sum(right, left);
-
-  // Vectors run along the columns, so a product with very few is better done transposed.
-  const std::int64_t columns = likely(right.count());
-  const bool is_narrow =
-      columns < arithmetic.target.lanes(right.value.dtype()) / 2 && likely(left.count()) > columns;
-  // Only panels stay quantized, so such weights go on the right.
-  const std::optional<Dequantized> weights =
-      left.is_constant && !right.is_constant ? as_dequantized(left.value) : std::nullopt;
-  if (!is_narrow && (!weights || weights->format == nullptr))
-    return multiply(left, right, arithmetic);
+  if (is_tiny(left, right, arithmetic.target)) {
+    return ir::make(factors_of(left, right).op, {left.value, as_tiny_operand(right.value)});
+  }
+  if (const std::int64_t depth = right.depth().constant().value_or(0);
+      depth > 0 && depth <= most_written_out_depth && left.depth() == depth &&
+      !has_8_bits(left.value) &&
+      likely(right.count()) >= 4 * std::int64_t{arithmetic.target.lanes(left.value.dtype())}) {
+    return written_out(left, right);
+  }
+  if (!is_better_transposed(left, right, arithmetic.target)) {
+    return multiply(left, right, arithmetic, may_be_in_a_loop);
+  }
   const int batch_end = static_cast<int>(left.batch.size());
   const int columns_end = batch_end + static_cast<int>(right.rest().size());
-  const Value transposed = multiply(right, left, arithmetic);
+  const Value transposed = multiply(right, left, arithmetic, may_be_in_a_loop);
   return permute(transposed, joined(joined(axis_range(0, batch_end),
                                            axis_range(columns_end, transposed.rank())),
                                     axis_range(batch_end, columns_end)));
 }
 
-ir::Function pack_in_one_region(const ir::Function& f, const Arithmetic& all) {
+ir::Function pack_in_one_region(const ir::Function& f, const Arithmetic& all, bool is_nested) {
   const auto constants = weight_nodes(f);
   const ErrorBudget budget(f, all);
   return rewrite::rebuild(
@@ -98,28 +215,28 @@ ir::Function pack_in_one_region(const ir::Function& f, const Arithmetic& all) {
                 ? packed_product({node->op(), operand(0), operand(1)}, is_constant(1), arithmetic)
                 : pack_contraction({operand(0), op->left_batch, op->left_sum, is_constant(0)},
                                    {operand(1), op->right_batch, op->right_sum, is_constant(1)},
-                                   arithmetic);
+                                   arithmetic, is_nested);
         return {reshape(cast(sums, type.dtype), type.shape)};
       });
 }
 
-ir::Function pack_in_every_region(const ir::Function& f, const Arithmetic& all) {
+ir::Function pack_in_every_region(const ir::Function& f, const Arithmetic& all, bool is_nested) {
   const ErrorBudget budget(f, all);
   const auto enter = [&](const ir::NodePtr& node, const ir::NodePtr& original,
                          ir::Effects& effects) {
     const auto pack = [&](const ir::Region& region) {
       return std::make_shared<const ir::Function>(
-          pack_in_every_region(*region, budget.arithmetic_of(*original)));
+          pack_in_every_region(*region, budget.arithmetic_of(*original), true));
     };
     return make_control(with_regions(node->op(), pack), node->operands(), effects);
   };
-  return pack_in_one_region(rewrite::rebuild_control(f, enter), all);
+  return pack_in_one_region(rewrite::rebuild_control(f, enter), all, is_nested);
 }
 
 }  // namespace
 
 ir::Function pack_operands(const ir::Function& f, const Arithmetic& arithmetic) {
-  return pack_every_choice(decompose_quantized(pack_in_every_region(f, arithmetic)));
+  return pack_every_choice(decompose_quantized(pack_in_every_region(f, arithmetic, false)));
 }
 
 }  // namespace plait::optimize

@@ -41,8 +41,8 @@ Value product_by_dots(const Factors& factors, DType stored, bool has_limits, con
                        .with_depth_last()
                        .with_depth_multiple_of(has_limits ? ir::bytes_in_a_group : count);
   packed.left = ir::through_words(packed.left, factors.left.dtype());
-  packed.right =
-      through_interleaved_panels(packed.right, layout_for(packed, target), count, has_limits);
+  packed.right = through_interleaved_panels(packed.right, packed.right.dtype(),
+                                            layout_for(packed, target), count, has_limits);
   return packed.product();
 }
 

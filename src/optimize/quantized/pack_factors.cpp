@@ -15,19 +15,56 @@ using ir::Factors;
 using ir::Value;
 using sym::Expr;
 
+/// Cycles to move one element across the lanes of vectors.
+constexpr double cost_of_a_transposed_element = 0.5;
+
+std::optional<SplitPanels> split_for(const Factors& given, bool is_stored, const Target& target) {
+  if (!is_float(given.right.dtype()) || given.depth_axes().empty()) return std::nullopt;
+  const Factors factors = given.with_depth_last();
+  const ir::Shape depth = ir::pick(factors.right.shape(), factors.depth_axes());
+  const std::optional<std::int64_t> columns = factors.columns().constant();
+  if (!columns || !depth.back().constant()) return std::nullopt;
+  const std::int64_t own_elements = likely(factors.elements_for_a_row());
+  const bool is_copied_anyway = factors.left.as<ir::Pad>() != nullptr;
+  double moved =
+      is_transposed(factors.left) && !is_copied_anyway ? static_cast<double>(own_elements) : 0;
+  if (!is_stored) {
+    moved += 2 * static_cast<double>(likely(product(depth) * *columns)) /
+             static_cast<double>(std::max<std::int64_t>(likely(factors.rows()), 1));
+  }
+  const Expr segments = product(ir::first_of(depth, depth.size() - 1));
+  return choose_split(target, factors.right.dtype(),
+                      {*columns, likely(segments), depth.back().offset(), own_elements,
+                       moved * cost_of_a_transposed_element});
+}
+
 /// With `stored` in the panels, in the place of the right operand.
-Value product_by_panels(Factors factors, const Value& stored, const Target& target) {
-  factors.right = through_panels(stored, factors.right.dtype(), layout_for(factors, target));
+Value product_by_panels(Factors factors, const Value& stored, bool is_stored,
+                        const Target& target) {
+  const DType dtype = factors.right.dtype();
+  if (const std::optional<SplitPanels> panels = split_for(factors, is_stored, target)) {
+    Factors split =
+        Factors{factors.op, factors.left, stored}.with_depth_last().with_depth_multiple_of(
+            panels->split);
+    ir::PanelLayout layout = layout_for(split, target);
+    layout.width = panels->width;
+    split.right = through_interleaved_panels(split.right, dtype, layout, panels->split);
+    return split.product();
+  }
+  factors.right = through_panels(stored, dtype, layout_for(factors, target));
   return factors.product();
 }
 
 /// In i16, where that is allowed and faster. A right operand of bytes is smaller as it is.
 Value product_of_floats(const Factors& factors, const Value& right, bool is_stored,
                         const Arithmetic& arithmetic) {
-  if (arithmetic.fast && !has_8_bits(right)) {
+  const Target& target = arithmetic.target;
+  const bool has_idle_lanes = prove_less_equal(2 * factors.columns(), target.lanes(DType::f32));
+  if (arithmetic.fast && !has_8_bits(right) &&
+      !(has_idle_lanes && splits_columns(factors, is_stored, target))) {
     if (const std::optional<Value> y = product_in_i16(factors, is_stored, arithmetic)) return *y;
   }
-  return product_by_panels(factors, right, arithmetic.target);
+  return product_by_panels(factors, right, is_stored, target);
 }
 
 /// The scale of each column, if that is all there is to the weights beside a cast of whole bytes.
@@ -56,7 +93,7 @@ std::optional<Value> product_by_narrow_weights(const Factors& factors,
   }
   // It is cheaper to scale a column's sum than each of its weights.
   if (const std::optional<Value> scales = column_scales(factors, *weights)) {
-    return product_by_panels(factors, weights->codes, arithmetic.target) *
+    return product_by_panels(factors, weights->codes, true, arithmetic.target) *
            cast(*scales, DType::f32);
   }
   return product_by_quantized(factors, *weights, arithmetic.target);
@@ -65,16 +102,15 @@ std::optional<Value> product_by_narrow_weights(const Factors& factors,
 }  // namespace
 
 ir::PanelLayout layout_for(const Factors& factors, const Target& target) {
-  const Value& right = factors.right;
-  const auto width_for = [&](const Expr& columns) {
-    return panel_width(target, right.dtype(), columns.constant());
-  };
+  const int width = panel_width(target, factors.right.dtype(), factors.columns().constant());
   if (const auto* op = std::get_if<ir::Contract>(&factors.op)) {
-    const Expr columns = product(ir::pick(right.shape(), op->right_rest(right.rank())));
-    return {op->right_batch, op->right_sum, width_for(columns)};
+    return {op->right_batch, op->right_sum, width};
   }
-  const std::int64_t groups = std::get<ir::Conv>(factors.op).groups;
-  return {{}, factors.depth_axes(), width_for(floor_div(right.shape().back(), groups)), groups};
+  return {{}, factors.depth_axes(), width, std::get<ir::Conv>(factors.op).groups};
+}
+
+bool splits_columns(const Factors& factors, bool is_stored, const Target& target) {
+  return split_for(factors, is_stored, target).has_value();
 }
 
 Value packed_product(const Factors& factors, bool is_stored, const Arithmetic& arithmetic) {

@@ -8,6 +8,9 @@ namespace plait::optimize {
 
 ir::PanelLayout layout_for(const ir::Factors& factors, const Target& target);
 
+/// Whether the product has so few columns that each will take several lanes; see `SplitPanels`.
+bool splits_columns(const ir::Factors& factors, bool is_stored, const Target& target);
+
 /// The product, with its operands as its kernel reads them. They are 8-bit integers, or have the
 /// dtype of the sums. A right operand that `is_stored` keeps what narrow numbers it is made of:
 ///

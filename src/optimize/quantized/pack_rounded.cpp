@@ -50,21 +50,6 @@ std::int64_t choose_block_size(const Expr& depth, std::int64_t longest) {
   return best;
 }
 
-/// Whether neighbours on the last axis of `x` are apart in the memory that it is read from.
-bool is_transposed(const Value& x) {
-  if (const auto* op = x.as<ir::Permute>()) return op->order.back() != x.rank() - 1;
-  return (is_view(x.node->op()) || x.as<ir::Pad>() != nullptr) && is_transposed(x.operand(0));
-}
-
-/// How many elements of the left operand there are for each row of the result, borders aside.
-Expr elements_for_a_row(const Factors& factors) {
-  Expr elements = factors.right.shape()[factors.depth_axes().back()];
-  if (const auto* conv = std::get_if<ir::Conv>(&factors.op)) {
-    for (const ir::WindowAxis& axis : conv->window) elements = elements * axis.stride;
-  }
-  return elements;
-}
-
 /// For stored weights this depends on K and N alone, where the CPU's dot products are any faster.
 /// So a row has the same result in a batch of any size.
 bool is_faster_in_i16(const Factors& given, const Factors& padded, std::int64_t block_size,
@@ -94,7 +79,7 @@ bool is_faster_in_i16(const Factors& given, const Factors& padded, std::int64_t 
   const double vectors = std::ceil(columns / lanes);
   const auto size = static_cast<double>(block_size);
   const double products = depth_of(padded) * vectors * (1 / speed + cost_of_scaling / size);
-  const double own_elements = count(elements_for_a_row(padded));
+  const double own_elements = count(padded.elements_for_a_row());
   const double each_vector =
       is_transposed(padded.left) ? cost_of_rounding_across : cost_of_rounding;
   const double left = own_elements * (each_vector / lanes + cost_of_a_scale / size);

@@ -6,7 +6,10 @@
 #include <utility>
 
 #include "ir/packed/quantized_panels.hpp"
-#include "schedule/cpu/gemm/left_operand.hpp"
+#include "schedule/cpu/gemm/task/epilogue.hpp"
+#include "schedule/cpu/gemm/task/left_operand.hpp"
+#include "schedule/cpu/gemm/task/right_operand.hpp"
+#include "schedule/cpu/gemm/tiny_product.hpp"
 #include "schedule/cpu/generators.hpp"
 
 namespace plait::schedule::cpu {
@@ -23,6 +26,7 @@ constexpr int streamed_bytes = 8192;
 /// rows.
 constexpr int registers_for_unpacking = 32;
 constexpr int rows_beside_unpacking = 4;
+constexpr int most_steps_without_prefetching = 12;
 
 /// Some whole segments if they are short, and otherwise some steps of one.
 struct BlockOfK {
@@ -40,15 +44,18 @@ class GemmEmitter {
         product_(product),
         format_(PanelFormat::of(product)),
         lanes_(writer.library.target().lanes(product.dtype)),
-        width_(product.width),
+        width_(product.width * product.split),
+        columns_(product.columns * product.split),
         m_(sym::product(product.rows)),
         k_(find_segments(writer, product, format_)),
         streams_(may_stream() ? writer.on_host(max(min(tile_rows + 1 - m_, 1), 0)) : 0),
+        order_(choose_epilogue_order(writer, product)),
         blocks_(choose_cache_blocks()),
-        task_(writer, product, blocks_, panels_for_a_single_row()),
+        task_(writer, product, blocks_, order_, panels_for_a_single_row()),
         wide_panel_(scratch_for_wide_panel()),
         left_(writer, product, task_, k_, may_stream() ? k_.count() : segments_in_a_block(),
-              blocks_.depth) {}
+              blocks_.depth),
+        right_(writer, product, task_, k_.count() * k_.length, blocks_.depth) {}
 
   Expr emit() {
     // An empty K still takes one block, which clears the sums.
@@ -72,7 +79,7 @@ class GemmEmitter {
         multiply_block({segments, steps, group + piece});
       });
     });
-    task_.run_epilogue();
+    run_epilogue(writer_, product_, task_, order_);
     return task_.count;
   }
 
@@ -89,17 +96,28 @@ class GemmEmitter {
            writer_.library.target().vector_registers < registers_for_unpacking;
   }
 
+  /// Whether it has fewer columns than the registers allow.
+  [[nodiscard]] bool is_narrow() const {
+    return product_.width < panel_width(writer_.library.target(), product_.dtype, std::nullopt);
+  }
+
+  /// Few columns, or a short K, leave each tile too little work to hide prefetches behind.
+  [[nodiscard]] bool should_prefetch() const {
+    const bool is_shallow =
+        prove_less_equal(k_.count() * k_.length, most_steps_without_prefetching);
+    return !blocks_.keeps_right || format_.weights != nullptr || !(is_narrow() || is_shallow);
+  }
+
   /// Their `depth` counts steps.
   [[nodiscard]] Blocks choose_cache_blocks() const {
     const int positions = format_.is_scaled() && !unpacks_once() ? 1 : format_.parts();
-    Blocks blocks =
-        choose_blocks(writer_.library.target(), product_.dtype, width_,
-                      likely(k_.count() * k_.length) * positions, likely(product_.columns));
+    Blocks blocks = choose_blocks(writer_.library.target(), product_.dtype, width_,
+                                  likely(k_.count() * k_.length) * positions, likely(columns_));
+    if (product_.form == ir::PanelForm::in_place) blocks = in_place_blocks(blocks);
+    if (prove_less_equal(columns_, width_) && is_narrow()) blocks = narrow_blocks(blocks, width_);
     // A block with a scale of its own is never cut.
     blocks.depth = std::max(blocks.depth / positions, product_.block_size / format_.group);
-    const std::int64_t rounded = panels_rounded_together(writer_.kernel, product_);
-    blocks.panels = std::max<std::int64_t>(blocks.panels / rounded, 1) * rounded;
-    return blocks;
+    return suit_epilogue(blocks, writer_.kernel, product_, order_);
   }
 
   [[nodiscard]] std::optional<loop::Buffer> scratch_for_wide_panel() const {
@@ -113,9 +131,10 @@ class GemmEmitter {
   [[nodiscard]] int panels_for_a_single_row() const {
     // Codes come from memory fastest as one stream, and their dot products keep up with that.
     if (format_.weights != nullptr && format_.is_scaled()) return 1;
+    if (product_.form == ir::PanelForm::in_place) return 1;
     const int sums = format_.weights ? independent_sums_beside_decoding : independent_sums;
     const int together = std::max(sums * lanes_ / width_, 1);
-    const bool has_enough = !prove_less(floor_div(product_.columns, width_), together);
+    const bool has_enough = !prove_less(floor_div(columns_, width_), together);
     return has_enough && with_unit_symbols(m_) == 1 ? together : 1;
   }
 
@@ -128,7 +147,7 @@ class GemmEmitter {
     const int together = panels_for_a_single_row();
     Expr first = task_.panels.begin;
     if (together > 1 || (format_.weights != nullptr && m_ != 1 && with_unit_symbols(m_) == 1)) {
-      const Expr count = max(min(task_.panels.end, floor_div(product_.columns, width_)) - first, 0);
+      const Expr count = max(min(task_.panels.end, floor_div(columns_, width_)) - first, 0);
       const Expr is_single = max(2 - task_.row_count(), 0);
       const Expr bundles = builder_.let(floor_div(count, together) * is_single);
       builder_.repeat(bundles, [&](const Expr& bundle) {
@@ -146,32 +165,20 @@ class GemmEmitter {
   /// For `count` panels, from `panel` on.
   MicrokernelCall call_on(const Expr& panel, int count, const BlockOfK& block) {
     const auto& [segments, steps, earlier_blocks] = block;
-    const int step_size = format_.step_size(width_);
-    const Expr panel_size = k_.count() * k_.length * step_size;
-    const Expr start = (segments.begin * k_.length + steps.begin) * step_size;
-    MicrokernelCall call = {.panel = task_.in_batch(product_.panels, panel * panel_size + start),
-                            .sums = task_.sums_of(panel),
+    const Expr first_step = segments.begin * k_.length + steps.begin;
+    MicrokernelCall call = {.sums = task_.sums_of(panel),
                             .rows = task_.row_count(),
                             .segments = segments.end - segments.begin,
                             .length = steps.end - steps.begin,
                             .sums_stride = task_.sums_stride,
                             .accumulate = earlier_blocks,
-                            .panel_stride = panel_size,
                             .table_stride = format_.table_offset(width_, k_.count(), k_.length, 0)};
     left_.describe(call, steps.begin * format_.group);
     const Expr in_table = format_.table_offset(width_, segments.begin, k_.length, steps.begin);
     for (const Value& table : product_.tables) {
       call.tables.push_back(task_.in_batch(table, panel * call.table_stride + in_table));
     }
-
-    // After the task's last panel comes its first again, one block deeper; after the last block,
-    // the next task's first panel.
-    const Expr block_size = call.segments * call.length * step_size;
-    const Register wrapped = builder_.select(
-        is_at_least(start + block_size, panel_size), builder_.index(panel_size * count - start),
-        builder_.index((task_.panels.begin - panel) * panel_size + block_size));
-    call.ahead = builder_.bind(builder_.select(is_at_least(panel + count, task_.panels.end),
-                                               wrapped, builder_.index(panel_size * count)));
+    right_.describe(call, panel, count, first_step);
     if (may_stream()) {
       const Expr near = streamed_bytes / count / ir::word_bytes;
       call.ahead = builder_.let(call.ahead + streams_ * (near - call.ahead));
@@ -184,8 +191,11 @@ class GemmEmitter {
   std::vector<RowHint> hints_for(const Expr& panel) {
     if (m_ == 1) return {};
     const auto places_for = [&](const Index& row) {
-      std::vector<loop::Address> places =
-          writer_.streamed_by_epilogue(product_.result_index(task_.batch, row, panel * width_));
+      std::vector<loop::Address> places;
+      if (order_.direction != EpilogueOrder::Direction::along_rows) {
+        places = writer_.streamed_by_epilogue(
+            product_.result_index(task_.batch, row, panel * product_.width));
+      }
       places.resize(std::min(places.size(), most_row_hints - 1));
       places.push_back(left_address(writer_, product_, task_.batch, row));
       return places;
@@ -209,8 +219,10 @@ class GemmEmitter {
 
   void multiply_one_panel(const Expr& panel, const BlockOfK& block) {
     MicrokernelCall call = call_on(panel, 1, block);
-    call.hints = hints_for(panel);
     Microkernel kind = {product_.dtype, width_, width_, m_ == 1 ? 1 : tile_rows, format_};
+    kind.prefetches = should_prefetch();
+    if (kind.prefetches) call.hints = hints_for(panel);
+    kind.is_strided = product_.form == ir::PanelForm::in_place;
     if (!wide_panel_) return multiply_columns(panel, kind, call);
     Microkernel thin = kind;
     thin.height = rows_beside_unpacking;
@@ -222,19 +234,27 @@ class GemmEmitter {
         });
   }
 
-  /// A last panel that is known to be short leaves out its empty vectors.
+  /// A short last panel leaves out its empty vectors: all of them if it is known how many there
+  /// are, and otherwise only if just one is left.
   void multiply_columns(const Expr& panel, const Microkernel& kind, const MicrokernelCall& call) {
-    const std::int64_t last =
-        ceil_div(mod(product_.columns, width_), lanes_).constant().value_or(0) * lanes_;
-    if (last == 0 || last == width_) {
-      multiply_panel(writer_, kind, call);
-      return;
-    }
-    Microkernel short_kind = kind;
-    short_kind.columns = static_cast<int>(last);
+    const Expr left_over = mod(columns_, width_);
+    const auto multiply = [&](std::int64_t columns, const MicrokernelCall& made) {
+      Microkernel short_kind = kind;
+      short_kind.columns = static_cast<int>(columns);
+      multiply_panel(writer_, short_kind, made);
+    };
+    const auto multiply_last = [&] {
+      const MicrokernelCall last = right_.in_whole_vectors(call, left_over);
+      const Expr columns = ceil_div(left_over, lanes_) * lanes_;
+      if (columns.constant()) return multiply(columns.offset(), last);
+      builder_.when_less(
+          lanes_, left_over, [&] { multiply(width_, last); }, [&] { multiply(lanes_, last); });
+    };
+    const bool is_like_the_others =
+        !kind.is_strided && (!left_over.constant() || left_over.offset() > width_ - lanes_);
+    if (left_over == 0 || is_like_the_others) return multiply(width_, call);
     builder_.when_less(
-        panel, floor_div(product_.columns, width_), [&] { multiply_panel(writer_, kind, call); },
-        [&] { multiply_panel(writer_, short_kind, call); });
+        panel, floor_div(columns_, width_), [&] { multiply(width_, call); }, multiply_last);
   }
 
   /// Unpacks what `call` reads into `wide`, and has it read that.
@@ -252,29 +272,30 @@ class GemmEmitter {
     }
   }
 
-  Register is_at_least(const Expr& a, const Expr& b) {
-    return builder_.compare(CompareOp::greater_equal, builder_.index(a), builder_.index(b));
-  }
-
   KernelWriter& writer_;
   loop::Builder& builder_;
   const Product& product_;
   PanelFormat format_;
   int lanes_;
+  /// As the microkernel counts them: a column that is split is several.
   int width_;
+  Expr columns_;
   Expr m_;
   Segments k_;
   /// 1 if it may stream, and there is only one tile of rows; otherwise 0.
   Expr streams_;
+  EpilogueOrder order_;
   Blocks blocks_;
   GemmTask task_;
   std::optional<loop::Buffer> wide_panel_;
   LeftOperand left_;
+  RightOperand right_;
 };
 
 }  // namespace
 
 Expr emit_product(KernelWriter& writer, const Product& product) {
+  if (product.form == ir::PanelForm::tiny) return emit_tiny_product(writer, product);
   return GemmEmitter(writer, product).emit();
 }
 

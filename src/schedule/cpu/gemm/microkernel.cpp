@@ -12,11 +12,11 @@ std::string microkernel_name(const Microkernel& kind, const KnownOfCall& known) 
   const auto text = [](const std::optional<std::int64_t>& x) {
     return x ? std::to_string(*x) : "any";
   };
-  return fmt::format("panel_{}_{}x{}_of_{}_by_{}_into_{}_for_{}{}{}{}{}", to_string(kind.dtype),
+  return fmt::format("panel_{}_{}x{}_of_{}_by_{}_into_{}_for_{}{}{}{}{}{}", to_string(kind.dtype),
                      kind.height, kind.columns, kind.width, text(known.stride),
                      text(known.sums_stride), text(known.length), known.is_plain ? "_plain" : "",
                      known.looks_ahead ? "" : "_alone", kind.prefetches ? "" : "_cached",
-                     to_string(kind.format));
+                     kind.is_strided ? "_strided" : "", to_string(kind.format));
 }
 
 loop::Routine emit_unpacking(std::string name, const Microkernel& kind, int lanes) {
@@ -40,7 +40,7 @@ loop::Routine emit_unpacking(std::string name, const Microkernel& kind, int lane
     }
     prefetch_table_rows(builder, rows, kind.width, table_ahead);
     const PanelReader reader(builder, format, kind.dtype, lanes, kind.width, kind.width,
-                             {panel, first}, rows);
+                             {panel, first}, rows, format.step_size(kind.width));
     builder.repeat(length, [&](const Expr& step) {
       const Expr start = first + step * kind.width;
       for (int i = 0; i < kind.width; i += elements_in_a_line(panel.dtype)) {
@@ -66,11 +66,14 @@ loop::Routine emit_unpacking(std::string name, const Microkernel& kind, int lane
 }  // namespace
 
 void multiply_panel(KernelWriter& writer, const Microkernel& kind, const MicrokernelCall& call) {
-  const KnownOfCall known = {.stride = call.stride.constant(),
-                             .sums_stride = call.sums_stride.constant(),
-                             .length = short_length(kind.format, call.length),
-                             .is_plain = call.segments == 1 && mod(call.length, unroll_factor) == 0,
-                             .looks_ahead = call.ahead != 0};
+  // Only these kinds touch the sums often enough to repay code for each stride.
+  const bool sums_in_memory = kind.format.is_scaled() || kind.format.has_limits();
+  const KnownOfCall known = {
+      .stride = call.stride.constant(),
+      .sums_stride = sums_in_memory ? call.sums_stride.constant() : std::nullopt,
+      .length = short_length(kind.format, call),
+      .is_plain = call.segments == 1 && mod(call.length, unroll_factor) == 0,
+      .looks_ahead = call.ahead != 0};
   const std::string name = microkernel_name(kind, known);
   const Target& target = writer.library.target();
   const int routine =
@@ -81,7 +84,7 @@ void multiply_panel(KernelWriter& writer, const Microkernel& kind, const Microke
           {call.left, {call.row_offsets, 0}, {call.segment_offsets, 0}, call.panel, call.sums},
           ir::joined(call.tables, call.left_tables)),
       {call.rows, call.segments, call.length, call.stride, call.sums_stride, call.accumulate,
-       call.ahead, call.panel_stride, call.table_stride}};
+       call.ahead, call.panel_stride, call.table_stride, call.step_stride}};
   std::vector<RowHint> hints = call.hints;
   hints.resize(hint_count(kind), {call.sums, 0});
   for (const auto& [start, distance] : hints) {

@@ -27,6 +27,8 @@ struct Microkernel {
   PanelFormat format = {};
   /// Off where all that it reads and writes is in cache.
   bool prefetches = true;
+  /// Whether the panel is some columns of a wider matrix, whose steps are `step_stride` apart.
+  bool is_strided = false;
 };
 
 /// Memory that is needed soon: a cache line for each row, which that row's tile prefetches.
@@ -63,6 +65,7 @@ struct MicrokernelCall {
   /// From one panel to the next, and likewise in the tables, if it takes several.
   Expr panel_stride = 0;
   Expr table_stride = 0;
+  Expr step_stride = 0;
 
   std::vector<RowHint> hints = {};
   std::vector<loop::Address> left_tables = {};

@@ -14,6 +14,8 @@ using loop::Buffer;
 
 /// For an element of the left operand, a mask and a product.
 constexpr int spare_registers = 3;
+/// Enough for a line of a stem's window: 7 pixels of 3 channels.
+constexpr int most_known_steps = 21;
 
 class MicrokernelEmitter {
  public:
@@ -22,13 +24,12 @@ class MicrokernelEmitter {
         lanes_(target.lanes(kind.dtype)),
         registers_(target.vector_registers),
         vectors_(kind.columns / lanes_),
-        step_size_(kind.format.step_size(kind.width)),
         known_(known),
         lane_(builder_.lanes(lanes_)),
         tiles_(builder_, rows_, kind.height),
         steps_(builder_, kind_, target, known_,
                {length(), known.stride ? Expr(*known.stride) : stride_, ahead_,
-                kind.height == 1 ? 1 : tiles_.parts()}) {
+                kind.height == 1 ? 1 : tiles_.parts(), step_stride()}) {
     for (std::size_t i = 0; i < hint_count(kind); ++i) {
       hints_.push_back(builder_.new_buffer(DType::u8));
       hint_strides_.push_back(Symbol::bounded("hint_stride"));
@@ -45,9 +46,9 @@ class MicrokernelEmitter {
       });
     });
     const std::vector<Buffer> operands = {left_, row_offsets_, segment_offsets_, panel_, sums_};
-    const std::vector<Symbol> sizes = {rows_,   segments_,     length_,
-                                       stride_, sums_stride_,  accumulate_,
-                                       ahead_,  panel_stride_, table_stride_};
+    const std::vector<Symbol> sizes = {rows_,         segments_,   length_, stride_,
+                                       sums_stride_,  accumulate_, ahead_,  panel_stride_,
+                                       table_stride_, step_stride_};
     return {.kind = loop::Routine::Kind::helper,
             .name = std::move(name),
             .buffers = ir::joined(ir::joined(operands, tables_), ir::joined(left_tables_, hints_)),
@@ -63,6 +64,9 @@ class MicrokernelEmitter {
   };
 
   [[nodiscard]] Expr length() const { return known_.length ? Expr(*known_.length) : length_; }
+  [[nodiscard]] Expr step_stride() const {
+    return kind_.is_strided ? Expr(step_stride_) : kind_.format.step_size(kind_.width);
+  }
 
   void follow_hints(const Range& rows) {
     builder_.repeat(rows.begin, rows.end, [&](const Expr& row) {
@@ -147,8 +151,8 @@ class MicrokernelEmitter {
 
   /// Has `segment`, which has that `number`, take the `i`th panel.
   void add_panel(TileSegment& segment, const Tile& tile, const Expr& number, int i) {
-    const Buffer panel =
-        builder_.alias(panel_.dtype, {panel_, panel_stride_ * i + number * length() * step_size_});
+    const Buffer panel = builder_.alias(
+        panel_.dtype, {panel_, panel_stride_ * i + number * length() * step_stride()});
     std::vector<loop::Address>& tables = segment.tables.emplace_back();
     for (const Buffer& table : tables_) {
       const Expr start = kind_.format.table_offset(kind_.width, number, length(), 0);
@@ -157,7 +161,7 @@ class MicrokernelEmitter {
     segment.prefetched.push_back(steps_.prefetcher().enter_segment(panel, tables, tile.number));
     segment.readers.emplace_back(builder_, kind_.format, kind_.dtype, lanes_, kind_.width,
                                  std::min(kind_.width, kind_.columns), loop::Address{panel, 0},
-                                 tables);
+                                 tables, step_stride());
   }
 
   BlockScales scales_of(const TileSegment& segment) {
@@ -203,7 +207,6 @@ class MicrokernelEmitter {
   int lanes_;
   int registers_;
   int vectors_;
-  int step_size_;
   KnownOfCall known_;
   loop::Builder builder_;
   Expr lane_;
@@ -225,6 +228,7 @@ class MicrokernelEmitter {
   Symbol ahead_ = Symbol::bounded("ahead");
   Symbol panel_stride_ = Symbol::extent("panel_stride");
   Symbol table_stride_ = Symbol::extent("table_stride");
+  Symbol step_stride_ = Symbol::extent("step_stride");
   std::vector<Buffer> hints_;
   std::vector<Symbol> hint_strides_;
 
@@ -234,9 +238,14 @@ class MicrokernelEmitter {
 
 }  // namespace
 
-std::optional<std::int64_t> short_length(const PanelFormat& format, const Expr& length) {
-  const bool is_short = format.is_scaled() && length.offset() * format.parts() <= dots_in_halves;
-  return is_short ? length.constant() : std::nullopt;
+std::optional<std::int64_t> short_length(const PanelFormat& format, const MicrokernelCall& call) {
+  const std::int64_t steps = call.length.constant().value_or(0);
+  if (format.is_scaled()) {
+    return steps * format.parts() <= dots_in_halves ? call.length.constant() : std::nullopt;
+  }
+  const bool is_short = format.group == 1 && call.segments != 1 && steps > 0 &&
+                        steps <= most_known_steps && steps % unroll_factor != 0;
+  return is_short ? std::optional(steps) : std::nullopt;
 }
 
 std::size_t hint_count(const Microkernel& kind) {

@@ -17,8 +17,8 @@ struct KnownOfCall {
   bool looks_ahead = true;
 };
 
-/// The steps of a scaled block, if they are so few that they are unrolled whole.
-std::optional<std::int64_t> short_length(const PanelFormat& format, const Expr& length);
+/// The steps of a segment, if they are so few that a loop for any number would cost much.
+std::optional<std::int64_t> short_length(const PanelFormat& format, const MicrokernelCall& call);
 
 /// How many `RowHint`s the microkernel takes.
 std::size_t hint_count(const Microkernel& kind);

@@ -9,20 +9,20 @@ namespace plait::schedule::cpu {
 
 PanelFormat PanelFormat::of(const Product& product) {
   const DType stored = product.panels.dtype();
-  if (stored == product.dtype) return {};
-  PanelFormat format = {.stored = stored, .weights = product.format};
+  if (stored == product.dtype) return {.split = product.split};
+  PanelFormat format = {.stored = stored, .weights = product.format, .split = product.split};
   for (const Value& table : product.tables) format.tables.push_back(table.dtype());
   if (product.form == ir::PanelForm::quantized) {
     format.group = codes_per_word(*product.format);
     format.columns_per_scale =
         product.width / static_cast<int>(product.tables.front().shape().back().offset());
-  } else if (product.form == ir::PanelForm::interleaved) {
+  } else if (product.has_dots()) {
     format.group = static_cast<int>(product.panels.shape().back().offset());
   } else if (product.form == ir::PanelForm::rounded) {
     format.group = 2;
   }
   for (const Value& table : product.left_tables) format.left_tables.push_back(table.dtype());
-  if (product.form == ir::PanelForm::interleaved || format.is_scaled()) {
+  if (product.has_dots() || format.is_scaled()) {
     format.left = product.left_source.dtype();
   }
   return format;
@@ -58,8 +58,9 @@ std::vector<loop::Buffer> new_buffers(loop::Builder& builder, const std::vector<
 }
 
 std::string to_string(const PanelFormat& format) {
-  if (!format.stored) return "";
-  std::string text =
+  std::string text = format.split > 1 ? fmt::format("_split_{}", format.split) : "";
+  if (!format.stored) return text;
+  text +=
       fmt::format("_from_{}x{}", format.weights ? format.weights->name : to_string(*format.stored),
                   format.group);
   if (format.left) text += fmt::format("_and_{}", to_string(*format.left));

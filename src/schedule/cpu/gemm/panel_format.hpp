@@ -35,6 +35,8 @@ struct PanelFormat {
   /// If the left operand is rounded in blocks, its tables: the scales, and perhaps the totals. A
   /// segment of K is then a block.
   std::vector<DType> left_tables = {};
+  /// As in `Product`. To the microkernel, each of those lanes is a column.
+  int split = 1;
 
   static PanelFormat of(const Product& product);
 

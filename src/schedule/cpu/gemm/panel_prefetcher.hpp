@@ -10,7 +10,8 @@ class PanelPrefetcher {
  public:
   /// For a call of so many `tiles`, whose segments have `length` steps, `unroll` to an iteration.
   PanelPrefetcher(loop::Builder& builder, const Microkernel& kind, const KnownOfCall& known,
-                  const Expr& ahead, const Expr& tiles, const Expr& length, int unroll);
+                  const Expr& ahead, const Expr& tiles, const Expr& length, const Expr& step_stride,
+                  int unroll);
 
   /// For a segment that starts at `panel` and at `tables`. Gives where the share of `tile` starts.
   [[nodiscard]] loop::Buffer enter_segment(loop::Buffer panel,
@@ -26,6 +27,7 @@ class PanelPrefetcher {
   const Microkernel* kind_;
   Rhythm rhythm_ = Rhythm::never;
   Expr ahead_;
+  int unroll_;
   std::optional<Expr> table_ahead_;
   Expr iterations_;
   /// The prefetches of an iteration, and the elements from one to the next.

@@ -11,7 +11,7 @@ using loop::Register;
 
 PanelReader::PanelReader(loop::Builder& builder, const PanelFormat& format, DType dtype, int lanes,
                          int width, int columns, loop::Address elements,
-                         std::vector<loop::Address> tables)
+                         std::vector<loop::Address> tables, Expr step_stride)
     : builder_(&builder),
       format_(format),
       dtype_(dtype),
@@ -20,6 +20,7 @@ PanelReader::PanelReader(loop::Builder& builder, const PanelFormat& format, DTyp
       vectors_(columns / lanes),
       elements_(std::move(elements)),
       tables_(std::move(tables)),
+      step_stride_(std::move(step_stride)),
       lane_(builder.lanes(lanes_)) {
   if (format.weights == nullptr || format.is_scaled() || format.columns_per_scale > 1) return;
   for (const auto& [buffer, offset] : tables_) {
@@ -31,7 +32,7 @@ PanelReader::PanelReader(loop::Builder& builder, const PanelFormat& format, DTyp
 }
 
 std::vector<Register> PanelReader::load(const Expr& step) const {
-  const Expr start = elements_.offset + step * format_.step_size(width_) + lane_;
+  const Expr start = elements_.offset + step * step_stride_ + lane_;
   std::vector<Register> vectors;
   vectors.reserve(vectors_);
   for (int i = 0; i < vectors_; ++i) {

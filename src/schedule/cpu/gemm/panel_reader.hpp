@@ -12,8 +12,10 @@ namespace plait::schedule::cpu {
 class PanelReader {
  public:
   /// `elements` and `tables` are where the segment starts; the reader takes `columns` of `width`.
+  /// Steps are `step_stride` elements apart.
   PanelReader(loop::Builder& builder, const PanelFormat& format, DType dtype, int lanes, int width,
-              int columns, loop::Address elements, std::vector<loop::Address> tables);
+              int columns, loop::Address elements, std::vector<loop::Address> tables,
+              Expr step_stride);
 
   /// The vectors of `step`, as they are stored.
   [[nodiscard]] std::vector<loop::Register> load(const Expr& step) const;
@@ -36,6 +38,7 @@ class PanelReader {
   int vectors_;
   loop::Address elements_;
   std::vector<loop::Address> tables_;
+  Expr step_stride_;
   Expr lane_;
   /// For each table that has a row for the segment, its vectors.
   std::vector<std::vector<loop::Register>> table_rows_;

@@ -29,13 +29,19 @@ TileSteps::TileSteps(loop::Builder& builder, const Microkernel& kind, const Targ
       lanes_(target.lanes(kind.dtype)),
       dot_(choose_dot(kind.format, integer_dots(target))),
       unroll_(steps_in_an_iteration()),
-      prefetcher_(builder, kind, known, sizes_.ahead, sizes_.tiles, sizes_.length, unroll_) {}
+      prefetcher_(builder, kind, known, sizes_.ahead, sizes_.tiles, sizes_.length,
+                  sizes_.step_stride, unroll_) {}
 
 /// With a stride that is known only at run time, each unrolled step would take a register for
 /// each row. A step of words or of interleaved bytes is long enough as it is.
 int TileSteps::steps_in_an_iteration() const {
   const PanelFormat& format = kind_.format;
   if (format.has_limits()) return ir::steps_in_a_group;
+  if (!format.is_scaled() && known_.length) {
+    int steps = known_.stride ? unroll_factor : 1;
+    while (*known_.length % steps != 0) --steps;
+    return steps;
+  }
   if (!format.is_scaled()) return known_.stride && format.group == 1 ? unroll_factor : 1;
   if (known_.length) return static_cast<int>(*known_.length);
   return std::max((dot_.in_halves ? dots_in_halves : unroll_factor) / format.parts(), 1);
@@ -48,7 +54,7 @@ int TileSteps::steps_unrolled(int height) const {
   if (2 * height <= kind_.height) return 1;
   // Unless a short block stays a loop, LLVM works through it row by row, and runs out of
   // registers.
-  const bool stays_a_loop = known_.length || dot_.in_halves;
+  const bool stays_a_loop = (known_.length && kind_.format.is_scaled()) || dot_.in_halves;
   return stays_a_loop ? std::max(std::min(unroll_ / 2, 2 / kind_.format.parts()), 1) : unroll_;
 }
 
@@ -111,14 +117,24 @@ void TileSteps::add_outer_products(const TileSums& sums, const TileSegment& segm
   for (int part = 0; part < kind_.format.group; ++part) {
     const std::vector<Register> right = segment.readers[panel].decode(stored, step, part);
     for (std::size_t row = 0; row < sums.size(); ++row) {
-      const Register left = builder_.load(
-          {segment.rows[row], (step * kind_.format.group + part) * sizes_.stride}, lanes_);
+      const Register left =
+          load_left(segment.rows[row], (step * kind_.format.group + part) * sizes_.stride);
       for (std::size_t i = 0; i < right.size(); ++i) {
         const Register sum = sums[row][panel * right.size() + i];
         builder_.assign(sum, builder_.multiply_add(left, right[i], sum));
       }
     }
   }
+}
+
+/// The elements of one step, repeated to fill a vector.
+Register TileSteps::load_left(loop::Buffer row, const Expr& offset) const {
+  const int split = kind_.format.split;
+  if (split == 1) return builder_.load({row, offset}, lanes_);
+  const Register elements = builder_.load({row, offset + builder_.lanes(split)}, split);
+  std::vector<int> repeated(lanes_);
+  for (int lane = 0; lane < lanes_; ++lane) repeated[lane] = lane % split;
+  return builder_.shuffle(elements, elements, std::move(repeated));
 }
 
 void TileSteps::add_dots(const TileSums& sums, const TileSegment& segment, std::size_t panel,

@@ -36,6 +36,7 @@ class TileSteps {
     Expr stride;
     Expr ahead;
     Expr tiles;
+    Expr step_stride;
   };
   TileSteps(loop::Builder& builder, const Microkernel& kind, const Target& target,
             const KnownOfCall& known, Sizes sizes);
@@ -55,6 +56,7 @@ class TileSteps {
   void emit_step(const TileSums& sums, const TileSegment& segment, const Expr& step) const;
   void add_outer_products(const TileSums& sums, const TileSegment& segment, std::size_t panel,
                           const Expr& step) const;
+  [[nodiscard]] Register load_left(loop::Buffer row, const Expr& offset) const;
   void add_dots(const TileSums& sums, const TileSegment& segment, std::size_t panel,
                 const Expr& step) const;
 

@@ -1,10 +1,15 @@
-#include "schedule/cpu/gemm/left_operand.hpp"
+#include "schedule/cpu/gemm/task/left_operand.hpp"
 
 namespace plait::schedule::cpu {
 namespace {
 
 /// A copy of a transposed left operand pays if so many panels read it.
 constexpr int least_readers_of_a_copy = 4;
+/// Steps that are nearer, in cache lines, are as good as a copy.
+constexpr int least_lines_between_copied_steps = 4;
+/// Steps that are so far apart, in cache lines, are each in a page of their own, and may all fall
+/// into one set of the cache. A copy then pays at once.
+constexpr int lines_in_a_page = 64;
 
 /// Within the first row of the first batch.
 Expr offset_along_k(KernelWriter& writer, const Product& product, const Index& k) {
@@ -33,7 +38,8 @@ Segments find_segments(KernelWriter& writer, const Product& product, const Panel
     if (stride != segments.stride * segments.length) break;
     segments.length = segments.length * product.depth[axis];
   }
-  segments.length = floor_div(segments.length, format.group);
+  segments.length = floor_div(segments.length, format.group * format.split);
+  segments.stride = segments.stride * format.split;
   return segments;
 }
 
@@ -52,6 +58,10 @@ LeftOperand::LeftOperand(KernelWriter& writer, const Product& product, const Gem
       segments_(segments),
       most_steps_(most_steps),
       line_(elements_in_a_line(product.dtype)),
+      lines_(product.rows,
+             [&](const Index& row) {
+               return std::vector{left_address(writer, product, task.batch, row).offset};
+             }),
       row_offsets_(writer.scratch(DType::i64, task.most_rows)),
       segment_offsets_(writer.scratch(DType::i64, most_segments)) {
   loop::Builder& builder = writer.builder;
@@ -59,7 +69,7 @@ LeftOperand::LeftOperand(KernelWriter& writer, const Product& product, const Gem
     packed_ =
         writer.scratch(product.dtype, sym::ceil_div(task.most_rows, line_) * line_ * most_steps);
   }
-  task.for_each_row([&](const Expr& row, const Index& index) {
+  lines_.for_each_row(builder, task.rows, [&](const Expr& row, const Index& index) {
     const Expr offset = packed_ ? floor_div(row, line_) * line_ * most_steps + mod(row, line_)
                                 : left_address(writer, product, task.batch, index).offset;
     builder.store({row_offsets_, row}, builder.index(floor_div(offset, segments.unit)));
@@ -71,17 +81,20 @@ LeftOperand::LeftOperand(KernelWriter& writer, const Product& product, const Gem
 /// A transposed left operand has each step far from the last, where neither the cache's sets nor
 /// its prefetcher serve it well.
 bool LeftOperand::should_pack() const {
-  const Expr rows = sym::product(product_.rows);
-  if (product_.panels.dtype() != product_.dtype || segments_.count() != 1 || rows == 1 ||
-      likely(segments_.stride) <= 2 * std::int64_t{line_} ||
-      likely(product_.columns) < std::int64_t{least_readers_of_a_copy} * product_.width) {
+  const std::int64_t apart = likely(segments_.stride) / line_;
+  const bool has_many_readers =
+      likely(product_.columns) >= std::int64_t{least_readers_of_a_copy} * product_.width;
+  if (product_.panels.dtype() != product_.dtype || product_.split > 1 || segments_.count() != 1 ||
+      lines_.length() == 1 ||
+      apart < (has_many_readers ? least_lines_between_copied_steps : lines_in_a_page)) {
     return false;
   }
-  const Symbol row = Symbol::index("row", rows);
-  const Expr offset =
-      left_address(writer_, product_, Index(product_.batch.size()), unflatten(product_.rows, row))
-          .offset;
-  return stride_of(offset, row) == Expr(1);
+  const Symbol position = Symbol::index("position", lines_.length());
+  const Index row = lines_.row_at(lines_.some_line(), position);
+  const bool has_long_lines = lines_.length() == sym::product(product_.rows) ||
+                              likely(lines_.length()) >= 2 * std::int64_t{line_};
+  return has_long_lines &&
+         stride_of(left_address(writer_, product_, task_.batch, row).offset, position) == Expr(1);
 }
 
 void LeftOperand::enter_segments(const Range& segments) {
@@ -100,14 +113,24 @@ void LeftOperand::enter_steps(const Range& steps) {
   if (!packed_) return;
   loop::Builder& builder = writer_.builder;
   const loop::Buffer copy = *packed_;
-  const loop::Address start = left_address(writer_, product_, task_.batch, first_row_);
-  builder.repeat(steps.begin, steps.end, [&](const Expr& step) {
-    for_each_vector(builder, task_.row_count(), line_, [&](const Expr& row, const Strip& strip) {
-      const Expr lane = strip.varying.front();
-      const Register elements = Evaluator(writer_).within(strip).load(
-          {start.buffer, start.offset + step * segments_.stride + row});
-      builder.store({copy, (row - lane) * most_steps_ + (step - steps.begin) * line_ + lane},
-                    elements);
+  const bool is_one_line = lines_.length() == sym::product(product_.rows);
+  lines_.for_each_part(builder, task_.rows, [&](const RowLines::Part& part) {
+    const loop::Address line =
+        left_address(writer_, product_, task_.batch, lines_.row_at(part.line, 0));
+    const loop::Buffer from =
+        builder.alias(line.buffer.dtype, {line.buffer, line.offset - part.origin});
+    const Range rows = {builder.let(max(part.origin + part.positions.begin, 0)),
+                        builder.let(part.origin + part.positions.end)};
+    builder.repeat(steps.begin, steps.end, [&](const Expr& step) {
+      const auto copy_vector = [&](const Expr& row, const Strip& strip) {
+        const Expr lane = strip.varying.front();
+        Evaluator evaluator = Evaluator(writer_).within(strip);
+        const Register elements = evaluator.load({from, step * segments_.stride + row});
+        const Expr place = (row - lane) * most_steps_ + (step - steps.begin) * line_ + lane;
+        // Another line may have the rest of the vector.
+        builder.store({copy, place}, elements, is_one_line ? std::nullopt : strip.mask);
+      };
+      for_each_vector_within(builder, task_.most_rows, line_, rows, false, copy_vector);
     });
   });
 }

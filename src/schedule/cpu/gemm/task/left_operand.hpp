@@ -3,8 +3,8 @@
 // A GEMM's left operand is read in place, through tables of offsets for its rows and for the
 // segments of K. A convolution is only a choice of those offsets.
 
-#include "schedule/cpu/gemm/gemm_task.hpp"
 #include "schedule/cpu/gemm/microkernel.hpp"
+#include "schedule/cpu/gemm/task/gemm_task.hpp"
 
 namespace plait::schedule::cpu {
 
@@ -54,6 +54,7 @@ class LeftOperand {
   const Segments& segments_;
   std::int64_t most_steps_;
   int line_;
+  RowLines lines_;
   loop::Buffer row_offsets_;
   loop::Buffer segment_offsets_;
   /// [cache line of rows][step][row].

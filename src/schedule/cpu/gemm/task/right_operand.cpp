@@ -1,0 +1,71 @@
+#include "schedule/cpu/gemm/task/right_operand.hpp"
+
+namespace plait::schedule::cpu {
+
+RightOperand::RightOperand(KernelWriter& writer, const Product& product, const GemmTask& task,
+                           const Expr& steps, std::int64_t most_steps)
+    : writer_(writer),
+      product_(product),
+      task_(task),
+      lanes_(writer.library.target().lanes(product.dtype)),
+      steps_(steps),
+      step_stride_(PanelFormat::of(product).step_size(product.width * product.split)),
+      panel_stride_(steps * step_stride_) {
+  if (product.form != ir::PanelForm::in_place) return;
+  step_stride_ = product.columns;
+  panel_stride_ = product.width;
+  if (mod(product.columns, lanes_) != 0 || !product.columns.constant()) {
+    last_panel_ = writer.scratch(product.dtype, most_steps * product.width);
+  }
+}
+
+void RightOperand::describe(MicrokernelCall& call, const Expr& panel, int count,
+                            const Expr& step) const {
+  loop::Builder& builder = writer_.builder;
+  call.panel = task_.in_batch(product_.panels, panel * panel_stride_ + step * step_stride_);
+  call.panel_stride = panel_stride_;
+  if (product_.form == ir::PanelForm::in_place) call.step_stride = step_stride_;
+
+  // After the task's last panel comes its first again, one block deeper; after the last block, the
+  // next task's first panel.
+  const auto is_at_least = [&](const Expr& a, const Expr& b) {
+    const Register left = builder.index(a);
+    return builder.compare(CompareOp::greater_equal, left, builder.index(b));
+  };
+  const Expr steps = call.segments * call.length;
+  const Register next = builder.index(panel_stride_ * count);
+  const Register next_task = builder.index(panel_stride_ * count - step * step_stride_);
+  const Register deeper =
+      builder.index((task_.panels.begin - panel) * panel_stride_ + steps * step_stride_);
+  const Register wrapped = builder.select(is_at_least(step + steps, steps_), next_task, deeper);
+  call.ahead =
+      builder.bind(builder.select(is_at_least(panel + count, task_.panels.end), wrapped, next));
+}
+
+MicrokernelCall RightOperand::in_whole_vectors(MicrokernelCall call, const Expr& columns) const {
+  if (!last_panel_) return call;
+  loop::Builder& builder = writer_.builder;
+  const loop::Buffer copy = *last_panel_;
+  const Expr lane = builder.lanes(lanes_);
+  // Where their number is not known, the microkernel may take every vector of the panel.
+  const std::int64_t vectors =
+      ceil_div(columns, lanes_).constant().value_or(product_.width / lanes_);
+  const Expr filled =
+      columns.constant() ? Expr(vectors) : 1 + (vectors - 1) * max(min(columns - lanes_, 1), 0);
+  builder.repeat(filled, [&](const Expr& vector) {
+    const Expr column = vector * lanes_ + lane;
+    const Register positions = builder.index(column, lanes_);
+    const Register mask = builder.compare(CompareOp::less, positions, builder.index(columns));
+    builder.repeat(call.segments * call.length, [&](const Expr& step) {
+      const loop::Address from = {call.panel.buffer,
+                                  call.panel.offset + step * step_stride_ + column};
+      builder.store({copy, step * vectors * lanes_ + column}, builder.load(from, lanes_, mask));
+    });
+  });
+  call.panel = {copy, 0};
+  call.step_stride = vectors * lanes_;
+  call.ahead = builder.bind(builder.index(0));
+  return call;
+}
+
+}  // namespace plait::schedule::cpu

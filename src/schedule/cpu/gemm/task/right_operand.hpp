@@ -1,0 +1,35 @@
+#pragma once
+
+// Where the microkernel finds a GEMM's right operand: in packed panels, or in a matrix as it lies.
+
+#include "schedule/cpu/gemm/microkernel.hpp"
+#include "schedule/cpu/gemm/task/gemm_task.hpp"
+
+namespace plait::schedule::cpu {
+
+class RightOperand {
+ public:
+  /// K has so many `steps`, and a block of it at most `most_steps`.
+  RightOperand(KernelWriter& writer, const Product& product, const GemmTask& task,
+               const Expr& steps, std::int64_t most_steps);
+
+  /// Fills in the part of `call` that says where to read `count` panels, from `panel` and `step`
+  /// on, and what the next call will read.
+  void describe(MicrokernelCall& call, const Expr& panel, int count, const Expr& step) const;
+
+  /// `call`, for a last panel of so many `columns`. Packing has filled that with zeros, but a
+  /// matrix may end within a vector, and is then read from a copy.
+  [[nodiscard]] MicrokernelCall in_whole_vectors(MicrokernelCall call, const Expr& columns) const;
+
+ private:
+  KernelWriter& writer_;
+  const Product& product_;
+  const GemmTask& task_;
+  int lanes_;
+  Expr steps_;
+  Expr step_stride_;
+  Expr panel_stride_;
+  std::optional<loop::Buffer> last_panel_;
+};
+
+}  // namespace plait::schedule::cpu

@@ -70,23 +70,70 @@ Value transpose_by_interleaving(Value x, Value weights, const Conv& op, const Sh
 Expr steps_of(const WindowAxis& axis) { return ceil_div(axis.kernel, axis.stride); }
 Expr phases_of(const WindowAxis& axis) { return min(axis.kernel, axis.stride); }
 
-/// [steps..., features / groups, groups * phases... * channels / groups], with the steps flipped.
-Value weights_by_phase(const Value& weights, const Conv& op) {
+/// Neighbouring phases of one axis that have as many taps and read the same inputs, so that they
+/// can be the features of one convolution.
+struct PhaseClass {
+  Expr first;
+  Expr count;
+  Expr steps;
+  /// The `q` of its first output.
+  Expr shift;
+};
+
+/// The phases of an axis, in the order in which the result has them from `start` on.
+struct AxisPhases {
+  std::vector<PhaseClass> classes;
+  Expr start;
+};
+
+/// Where the stride does not divide the kernel, the later phases have a tap less. To give them a
+/// zero instead would waste work, and turn an infinite input into NaN where it does not reach.
+AxisPhases classify_phases(const WindowAxis& axis) {
+  const Expr shift = floor_div(axis.before, axis.stride);
+  const Expr start = mod(axis.before, axis.stride);
+  const std::int64_t stride = axis.stride.offset();
+  const std::int64_t longer = axis.kernel.offset() % stride;
+  if (longer == 0 || axis.kernel.offset() < stride) {
+    return {{{0, phases_of(axis), steps_of(axis), shift}}, start};
+  }
+  // Beginning with the phase of the result's first position leaves nothing to crop there.
+  const std::int64_t turn = start.constant().value_or(0);
+  AxisPhases phases = {{}, start - turn};
+  for (std::int64_t position = turn; position < turn + stride; ++position) {
+    const std::int64_t phase = position % stride;
+    if (position == turn || phase == 0 || phase == longer) {
+      phases.classes.push_back(
+          {phase, 0, steps_of(axis) - (phase < longer ? 0 : 1), shift + position / stride});
+    }
+    phases.classes.back().count = phases.classes.back().count + 1;
+  }
+  return phases;
+}
+
+/// [steps..., features / groups, groups * phases... * channels / groups], with the steps flipped,
+/// for one class of each axis.
+Value weights_by_phase(const Value& weights, const Conv& op,
+                       const std::vector<PhaseClass>& chosen) {
   const int count = static_cast<int>(op.window.size());
   Value grouped = by_group(weights, op.groups);
   const Shape tail = pick(grouped.shape(), axis_range(count, count + 3));
-  Shape after(grouped.rank(), 0);
   Shape split;
   AxisList steps;
   AxisList phases;
   for (int i = 0; i < count; ++i) {
-    const WindowAxis& axis = op.window[i];
-    after[i] = steps_of(axis) * phases_of(axis) - axis.kernel;
-    split = joined(split, {steps_of(axis), phases_of(axis)});
+    const PhaseClass& own = chosen[i];
+    if (own.count != phases_of(op.window[i])) {
+      const Expr& stride = op.window[i].stride;
+      std::vector<Value> taps;
+      for (std::int64_t step = 0; step < own.steps.offset(); ++step) {
+        taps.push_back(slice(grouped, i, stride * step + own.first, own.count));
+      }
+      grouped = concat(taps, i);
+    }
+    split = joined(split, {own.steps, own.count});
     steps.push_back(2 * i);
     phases.push_back(2 * i + 1);
   }
-  grouped = pad(grouped, Shape(after.size(), 0), after, scalar(weights.dtype(), 0));
   grouped = reshape(grouped, joined(split, tail));
   for (const int axis : steps) grouped = flip(grouped, axis);
   const int channels = 2 * count;
@@ -96,44 +143,73 @@ Value weights_by_phase(const Value& weights, const Conv& op) {
   return reshape(permute(grouped, order), joined(pick(split, steps), {tail.back(), features}));
 }
 
-/// [batch, q..., groups * phases... * width] to [batch, q * stride..., groups * width].
-Value depth_to_space(const Value& x, const Conv& op, const Expr& width) {
-  const int count = static_cast<int>(op.window.size());
-  Shape split = x.shape();
-  split.back() = op.groups;
-  Shape merged = {x.shape().front()};
-  AxisList order = {0};
-  Shape after = {0};
-  for (int i = 0; i < count; ++i) {
-    const WindowAxis& axis = op.window[i];
-    split.push_back(phases_of(axis));
-    order = joined(order, {i + 1, count + 2 + i});
-    after = joined(after, {0, axis.stride - phases_of(axis)});
-    merged.push_back(x.shape()[i + 1] * axis.stride);
+class PhaseConvolver {
+ public:
+  PhaseConvolver(const Value& x, const Value& weights, const Conv& op, const Shape& extents)
+      : x_(x),
+        weights_(weights),
+        op_(op),
+        extents_(extents),
+        width_(weights.shape()[op.window.size()]) {
+    for (const WindowAxis& axis : op.window) axes_.push_back(classify_phases(axis));
   }
-  const Value spread =
-      permute(reshape(x, joined(split, {width})), joined(order, {count + 1, 2 * count + 2}));
-  const Value whole =
-      pad(spread, Shape(spread.rank(), 0), joined(after, {0, 0}), scalar(x.dtype(), 0));
-  return reshape(whole, joined(merged, {op.groups * width}));
-}
 
-Value transpose_by_phases(const Value& x, const Value& weights, const Conv& op,
-                          const Shape& extents) {
-  Conv transposed = {{}, op.groups, op.compute};
-  Shape starts;
-  for (std::size_t i = 0; i < op.window.size(); ++i) {
-    const WindowAxis& axis = op.window[i];
-    const Expr first = floor_div(axis.before, axis.stride);
-    starts.push_back(mod(axis.before, axis.stride));
-    transposed.window.push_back(reaching({steps_of(axis), 1, steps_of(axis) - 1 - first},
-                                         x.shape()[i + 1],
-                                         ceil_div(starts.back() + extents[i], axis.stride)));
+  [[nodiscard]] Value result() const {
+    const Value spread = all_classes({});
+    Shape merged = {x_.shape().front()};
+    Shape after = {0};
+    Shape starts;
+    for (std::size_t i = 0; i < axes_.size(); ++i) {
+      const WindowAxis& axis = op_.window[i];
+      after = joined(after, {0, axis.stride - phases_of(axis)});
+      merged.push_back(spread.shape()[2 * i + 1] * axis.stride);
+      starts.push_back(axes_[i].start);
+    }
+    const Value whole =
+        pad(spread, Shape(spread.rank(), 0), joined(after, {0, 0}), scalar(spread.dtype(), 0));
+    return spatial_region(reshape(whole, joined(merged, {op_.groups * width_})), starts, extents_,
+                          scalar(spread.dtype(), 0));
   }
-  const Value deep = make(transposed, {x, weights_by_phase(weights, op)});
-  const Value spread = depth_to_space(deep, op, weights.shape()[op.window.size()]);
-  return spatial_region(spread, starts, extents, scalar(spread.dtype(), 0));
-}
+
+ private:
+  // These give [batch, q, phase, q, phase, ..., groups, width].
+
+  /// Those of the axes that are not yet `chosen`.
+  [[nodiscard]] Value all_classes(const std::vector<PhaseClass>& chosen) const {
+    const int axis = static_cast<int>(chosen.size());
+    if (axis == std::ssize(axes_)) return one_class(chosen);
+    std::vector<Value> parts;
+    for (const PhaseClass& next : axes_[axis].classes) {
+      parts.push_back(all_classes(joined(chosen, {next})));
+    }
+    return concat(parts, 2 * axis + 2);
+  }
+
+  [[nodiscard]] Value one_class(const std::vector<PhaseClass>& chosen) const {
+    const int count = static_cast<int>(chosen.size());
+    Conv transposed = {{}, op_.groups, op_.compute};
+    Shape tail = {op_.groups};
+    AxisList order = {0};
+    for (int i = 0; i < count; ++i) {
+      const PhaseClass& own = chosen[i];
+      transposed.window.push_back(
+          reaching({own.steps, 1, own.steps - 1 - own.shift}, x_.shape()[i + 1],
+                   ceil_div(axes_[i].start + extents_[i], op_.window[i].stride)));
+      tail.push_back(own.count);
+      order = joined(order, {i + 1, count + 2 + i});
+    }
+    const Value deep = make(transposed, {x_, weights_by_phase(weights_, op_, chosen)});
+    const Shape split = joined(joined(first_of(deep.shape(), count + 1), tail), {width_});
+    return permute(reshape(deep, split), joined(order, {count + 1, 2 * count + 2}));
+  }
+
+  const Value& x_;
+  const Value& weights_;
+  const Conv& op_;
+  const Shape& extents_;
+  Expr width_;
+  std::vector<AxisPhases> axes_;
+};
 
 }  // namespace
 
@@ -163,7 +239,7 @@ Value conv_transpose(const Value& x, const Value& weights, const Conv& op, const
     return axis.kernel.constant() && axis.stride.constant() && axis.dilation == 1;
   };
   if (std::ranges::any_of(op.window, is_strided) && std::ranges::all_of(op.window, has_phases)) {
-    return transpose_by_phases(x, weights, op, extents);
+    return PhaseConvolver(x, weights, op, extents).result();
   }
   return transpose_by_interleaving(checked_for(op.window, x), weights, op, extents);
 }

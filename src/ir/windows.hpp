@@ -10,7 +10,8 @@ namespace plait::ir {
 
 /// The transpose of the convolution `op` in its input, whose spatial extents are `extents`. `x` has
 /// the shape of that convolution's result, and `weights` are that convolution's own:
-/// [kernel..., the result's channels / groups, the channels of `x`].
+/// [kernel..., the result's channels / groups, the channels of `x`]. Without a dilation, an
+/// infinite element of `x` reaches only the outputs under the kernel.
 Value conv_transpose(const Value& x, const Value& weights, const Conv& op, const Shape& extents);
 
 /// The least extent of an input from which `axis` makes `output` positions. A transposed

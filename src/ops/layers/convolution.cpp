@@ -7,29 +7,6 @@
 #include "ops/layers/window.hpp"
 
 namespace plait::ops {
-namespace {
-
-/// `ir::conv_transpose` fills a kernel up to whole strides with zeros, which would turn an infinite
-/// input into NaN where it does not reach. So the taps beyond the last whole stride go apart.
-Value transpose_in_parts(const Value& x, const Value& weights, const Conv& op,
-                         const Shape& extents) {
-  for (int i = 0; i < std::ssize(op.window); ++i) {
-    const WindowAxis& axis = op.window[i];
-    const Expr whole = floor_div(axis.kernel, axis.stride) * axis.stride;
-    if (!whole.constant() || axis.dilation != 1 || whole == 0 || whole == axis.kernel) continue;
-    const auto part = [&](const Expr& first, const Expr& end) {
-      Conv narrow = op;
-      narrow.window[i] = {end - first, axis.stride, axis.before - first,
-                          axis.after - (axis.kernel - end)};
-      return transpose_in_parts(widen(x), widen(slice(weights, i, first, end - first)), narrow,
-                                extents);
-    };
-    return cast(part(0, whole) + part(whole, axis.kernel), x.dtype());
-  }
-  return conv_transpose(x, weights, op, extents);
-}
-
-}  // namespace
 
 Value plus_bias(const Value& y, const std::optional<Value>& bias) {
   if (!bias) return y;
@@ -42,8 +19,7 @@ Value transposed_conv(const Value& x, const Value& weights, const Conv& op) {
   for (std::size_t i = 0; i < op.window.size(); ++i) {
     extents.push_back(input_extent(op.window[i], x.shape()[i + 1]));
   }
-  return is_float(x.dtype()) ? transpose_in_parts(x, weights, op, extents)
-                             : conv_transpose(x, weights, op, extents);
+  return conv_transpose(x, weights, op, extents);
 }
 
 CausalConvResult causal_conv(Context& context, const Value& x, const CausalConv& layer,

@@ -6,6 +6,7 @@
 #include "ir/build.hpp"
 #include "ir/control/control.hpp"
 #include "ir/packed/panels.hpp"
+#include "ir/packed/winograd.hpp"
 #include "optimize/cpu/error_budget.hpp"
 #include "optimize/quantized/balance_factors.hpp"
 #include "optimize/quantized/chosen_weights.hpp"
@@ -168,6 +169,10 @@ bool is_better_transposed(const Side& left, const Side& right, const Target& tar
 
 Value pack_contraction(const Side& left, const Side& right, const Arithmetic& arithmetic,
                        bool may_be_in_a_loop) {
+  // Winograd's kernel takes its products as they are.
+  if (is_winograd_points(left.value)) {
+    return packed_product(factors_of(left, right), right.is_constant, arithmetic);
+  }
   if (left.count() == 1 && !right.is_constant) return multiply_and_sum(left, right);
   if (right.count() == 1 && !left.is_constant) return multiply_and_sum(right, left);
   if (is_tiny(left, right, arithmetic.target)) {

@@ -1,6 +1,7 @@
 #include "optimize/quantized/pack_factors.hpp"
 
 #include "ir/build.hpp"
+#include "ir/packed/winograd.hpp"
 #include "ir/weights/facts.hpp"
 #include "optimize/quantized/dequantized.hpp"
 #include "optimize/quantized/pack_bytes.hpp"
@@ -19,7 +20,10 @@ using sym::Expr;
 constexpr double cost_of_a_transposed_element = 0.5;
 
 std::optional<SplitPanels> split_for(const Factors& given, bool is_stored, const Target& target) {
-  if (!is_float(given.right.dtype()) || given.depth_axes().empty()) return std::nullopt;
+  if (!is_float(given.right.dtype()) || given.depth_axes().empty() ||
+      is_winograd_points(given.left)) {
+    return std::nullopt;
+  }
   const Factors factors = given.with_depth_last();
   const ir::Shape depth = ir::pick(factors.right.shape(), factors.depth_axes());
   const std::optional<std::int64_t> columns = factors.columns().constant();

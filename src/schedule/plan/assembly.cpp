@@ -40,6 +40,14 @@ bool reads_from_memory(const rewrite::Use& use) {
          name_of(reader->op()) == ir::winograd_output_kind;
 }
 
+/// Whether the reader may mix the parts of a concat, as the phases of a transposed convolution are
+/// mixed. It would then have to choose among them for each pixel.
+bool interleaves_parts(const Value& whole, const rewrite::Use& use) {
+  const auto* concat = whole.as<ir::Concat>();
+  return concat != nullptr && concat->axis > 1 && concat->axis < whole.rank() - 1 &&
+         (use.consumer->as<ir::Reshape>() != nullptr || use.consumer->as<ir::Permute>() != nullptr);
+}
+
 /// The wide concats and the `growing` ones; and those concats and pads that are read from memory,
 /// and of which most comes from anchors' kernels, whose results would be stored only to be copied.
 Nodes find_worth_assembling(const ir::Function& function, const rewrite::Uses& uses,
@@ -52,8 +60,10 @@ Nodes find_worth_assembling(const ir::Function& function, const rewrite::Uses& u
     if (node->operands().size() > most_fused_parts || growing.contains(node.get())) {
       chosen.insert(node.get());
     }
-    if (copied.contains(node.get()) || std::ranges::none_of(uses.of(whole), reads_from_memory))
-      continue;
+    const auto needs_whole = [&](const rewrite::Use& use) {
+      return reads_from_memory(use) || interleaves_parts(whole, use);
+    };
+    if (copied.contains(node.get()) || std::ranges::none_of(uses.of(whole), needs_whole)) continue;
     std::int64_t saved = 0;
     for (const Value& part : node->operands()) {
       const bool is_written_anyway =

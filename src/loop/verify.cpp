@@ -338,7 +338,8 @@ class Verifier {
   }
   void check(const Copy& copy) const {
     is_statement(0);
-    require(routine_.kind == Routine::Kind::host, "only the host copies");
+    require(routine_.kind == Routine::Kind::host || !program_.is_for_gpu,
+            "a GPU's kernel cannot copy");
     use(copy.to);
     use(copy.from);
     use(copy.bytes);

@@ -5,6 +5,9 @@
 namespace plait::ops {
 namespace {
 
+/// A border of up to so many lines is as many slices, which take no kernel of their own.
+constexpr std::int64_t most_sliced_borders = 4;
+
 /// Where each position of a padded axis finds its element, among `extent` positions.
 Value padding_sources(Repeat repeat, const Value& position, const Value& extent) {
   const auto remainder = [](const Value& a, const Value& b) { return binary(BinaryOp::rem, a, b); };
@@ -13,17 +16,32 @@ Value padding_sources(Repeat repeat, const Value& position, const Value& extent)
   return reflected(position, extent - 1);
 }
 
-/// The `count` elements of `axis` that come just before those of `x`, or just after.
-Value border_of(const Value& x, int axis, const Expr& count, bool is_after, Repeat repeat) {
+/// The `count` elements of `axis` that come just before those of `x`, or just after, in parts.
+Values border_of(const Value& x, int axis, const Expr& count, bool is_after, Repeat repeat) {
   const Expr& extent = x.shape()[axis];
   if (prove_less(count, extent) && repeat == Repeat::wrap) {
-    return slice(x, axis, is_after ? 0 : extent - count, count);
+    return {slice(x, axis, is_after ? 0 : extent - count, count)};
   }
   if (prove_less(count, extent) && repeat == Repeat::reflect) {
-    return slice(x, axis, is_after ? extent - 2 : count, count, -1);
+    return {slice(x, axis, is_after ? extent - 2 : count, count, -1)};
+  }
+  if (repeat == Repeat::edge) {
+    Shape shape = x.shape();
+    shape[axis] = count;
+    return {broadcast_to(slice(x, axis, is_after ? extent - 1 : 0, 1), shape)};
+  }
+  if (count.constant() && count.offset() <= most_sliced_borders) {
+    Values lines;
+    const Expr period = repeat == Repeat::wrap ? extent : max(2 * (extent - 1), 1);
+    for (std::int64_t i = 0; i < count.offset(); ++i) {
+      const Expr phase = mod((is_after ? extent : -count) + i, period);
+      lines.push_back(
+          slice(x, axis, repeat == Repeat::wrap ? phase : min(phase, period - phase), 1));
+    }
+    return lines;
   }
   const Value places = iota(count) + from_extent(is_after ? extent : -count);
-  return take(x, padding_sources(repeat, places, from_extent(extent)), axis);
+  return {take(x, padding_sources(repeat, places, from_extent(extent)), axis)};
 }
 
 /// Pads the axes from `first` to `end` with one gather.
@@ -58,10 +76,10 @@ Value pad_by_repeating(Value x, Shape before, Shape after, Repeat repeat) {
 
   // Along the last of the axes only the borders are gathered, so that the rest is a plain copy.
   const int last = padded.back();
-  Values parts = {x};
-  if (before[last] != 0)
-    parts.insert(parts.begin(), border_of(x, last, before[last], false, repeat));
-  if (after[last] != 0) parts.push_back(border_of(x, last, after[last], true, repeat));
+  const auto border = [&](const Expr& count, bool is_after) {
+    return count == 0 ? Values() : border_of(x, last, count, is_after, repeat);
+  };
+  Values parts = joined(joined(border(before[last], false), {x}), border(after[last], true));
   for (Value& part : parts)
     part = padded_by_gather(part, padded.front(), last, before, after, repeat);
   return concat(parts, last);

@@ -9,7 +9,7 @@ namespace {
 using namespace ops::notation;
 using ir::Value;
 
-bool is_single_precision(const Value& x) { return x.dtype() == DType::f32; }
+bool computes_in_f32(const Value& x) { return widened(x.dtype()) == DType::f32; }
 
 /// With e = exp(-|x|) and s = e / (2 + e), log(1 + e) = 2 atanh(s), where s is at most 1/3.
 Value short_softplus(const Value& x) {
@@ -49,23 +49,25 @@ rewrite::Replacement power_by_roots(const Value& x, const Value& exponent) {
 
 ir::Function shorten_formulas(const ir::Function& f, rewrite::Control& control) {
   using namespace rewrite;
-  const Pattern x = any().where(is_single_precision);
-  const Pattern base =
-      any().where([](const Value& v) { return is_single_precision(v) || v.dtype() == DType::f64; });
+  const Pattern x = any().where(computes_in_f32);
+  const Pattern base = any().where([](const Value& v) { return is_float(v.dtype()); });
   const Pattern exponent = any();
   const Pattern softplus = op("softplus", {x});
   // A node is offered to the rules before its users are, so the longer pattern has its own pass.
-  const ir::Function g = apply_once(
-      f,
-      {{"tanh_of_softplus", unary(UnaryOp::tanh, single_use(softplus)),
-        [&](const Match& match) { return tanh_of_softplus(match[x]); }},
-       {"power_by_roots", binary(BinaryOp::pow, base, exponent),
-        [&](const Match& match) { return power_by_roots(match[base], match[exponent]); }}},
-      control);
-  return apply_once(
-      g,
-      {{"short_softplus", softplus, [&](const Match& match) { return short_softplus(match[x]); }}},
-      control);
+  const ir::Function g =
+      apply_once(f,
+                 {{"tanh_of_softplus", unary(UnaryOp::tanh, single_use(softplus)),
+                   [&](const Match& match) { return widely(match[x], tanh_of_softplus); }},
+                  {"power_by_roots", binary(BinaryOp::pow, base, exponent),
+                   [&](const Match& match) {
+                     const Replacement power = power_by_roots(widen(match[base]), match[exponent]);
+                     return power ? Replacement(cast(*power, match.root().dtype())) : std::nullopt;
+                   }}},
+                 control);
+  return apply_once(g,
+                    {{"short_softplus", softplus,
+                      [&](const Match& match) { return widely(match[x], short_softplus); }}},
+                    control);
 }
 
 }  // namespace plait::optimize

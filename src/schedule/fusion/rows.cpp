@@ -6,14 +6,11 @@
 #include "target/row_limits.hpp"
 
 namespace plait::schedule {
-namespace {
 
 bool mentions_any(const Index& index, const Domain& domain) {
   const std::set<Symbol> symbols = symbols_in(index);
   return std::ranges::any_of(domain, [&](const Symbol& axis) { return symbols.contains(axis); });
 }
-
-}  // namespace
 
 Shape extents_of(const Domain& domain) {
   Shape extents;

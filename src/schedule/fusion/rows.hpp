@@ -46,5 +46,6 @@ class RowPlan {
 };
 
 Shape extents_of(const Domain& domain);
+bool mentions_any(const Index& index, const Domain& domain);
 
 }  // namespace plait::schedule

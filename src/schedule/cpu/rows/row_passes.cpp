@@ -14,7 +14,21 @@ constexpr std::int64_t sum_block = 256;
 /// make each pass in turn, as long as they stay in the level 1 cache.
 constexpr std::int64_t most_rows_in_turn = 8;
 
-constexpr int cache_line_bytes = 64;
+constexpr std::int64_t column_bytes_ahead = 1024;
+
+/// The lines of the vector that `stream` reaches `ahead` elements after `point`.
+void prefetch(const Point& point, const Stream& stream, const Expr& ahead) {
+  constexpr int line_bytes = 64;
+  const Strip& strip = point.evaluator.strip();
+  sym::Substitution first_lane;
+  for (const Symbol& lane : strip.varying) first_lane.emplace(lane, 0);
+  const Expr start =
+      substitute(substitute(stream.address.offset + ahead, point.positions), first_lane);
+  const int line = line_bytes / static_cast<int>(byte_size(stream.value.dtype()));
+  for (int lane = 0; lane < strip.lanes; lane += line) {
+    point.builder->emit(loop::Prefetch{{stream.address.buffer, start + lane}});
+  }
+}
 
 /// Combines terms lane by lane. A maximum that keeps NaN would make each term wait several cycles
 /// for the one before, so a NaN is kept apart.
@@ -96,11 +110,10 @@ Expr RowPasses::choose_rows_in_turn() const {
 }
 
 /// The first pass waits for memory to be read, and the last for it to be written. Those between
-/// them only compute, so one of them can fetch for both.
+/// them only compute, so one of them fetches this row's results and the next row's inputs.
 std::optional<int> RowPasses::choose_prefetching_step() const {
   const std::int64_t cached = writer_.library.target().level2_bytes / byte_size(DType::f32) / 2;
-  const bool suits = row_lanes_ == 1 && may_well_reach(kernel_.root.type().elements(), cached) &&
-                     likely(length_of(0)) <= cached / 2;
+  const bool suits = row_lanes_ == 1 && likely(length_of(0)) <= cached / 2;
   std::vector<int> firsts;
   for (const Pass& pass : passes_) {
     if (kernel_.steps[pass.begin].domain == 0) firsts.push_back(pass.begin);
@@ -108,21 +121,23 @@ std::optional<int> RowPasses::choose_prefetching_step() const {
   return suits && firsts.size() > 1 ? std::optional(firsts[1]) : std::nullopt;
 }
 
-/// The results of this row, and the inputs of the next, unless a gather decides where those are.
-void RowPasses::prefetch(const Point& point) {
-  const Loop& along = order_.domains.front().back();
-  sym::Substitution first_lane;
-  for (const Symbol& lane : point.evaluator.strip().varying) first_lane.emplace(lane, 0);
+void RowPasses::prefetch_in(const Pass& pass, const Point& point) {
+  // Where a gather reads is not known ahead.
+  if (can_fail(kernel_) || order_.transposed) return;
+  const Domain& own = kernel_.domains[kernel_.steps[pass.begin].domain.value()];
   for (const Stream& stream : streams_) {
+    const std::int64_t size = byte_size(stream.value.dtype());
     const std::optional<Expr> row_stride = stream.stride_along(order_.rows.back());
-    const bool streams = stream.stride_along(along) == 1 && row_stride && *row_stride != 0;
-    if (!streams || (can_fail(kernel_) && !stream.is_output)) continue;
-    const Expr ahead = stream.is_output ? 0 : *row_stride * rows_in_turn_;
-    const Expr start =
-        substitute(substitute(stream.address.offset + ahead, point.positions), first_lane);
-    const int line = cache_line_bytes / static_cast<int>(byte_size(stream.value.dtype()));
-    for (int lane = 0; lane < along.lanes; lane += line) {
-      builder_.emit(loop::Prefetch{{stream.address.buffer, start + lane}});
+    if (!mentions_any({stream.address.offset}, own) || !row_stride || *row_stride == 0 ||
+        !may_well_reach(stream.value.type().elements() * size,
+                        writer_.library.target().level2_bytes / 2)) {
+      continue;
+    }
+    if (row_lanes_ > 1 && pass.begin == 0 && !stream.is_output && *row_stride == 1) {
+      // Going down columns takes more streams than the hardware follows.
+      prefetch(point, stream, column_bytes_ahead / size);
+    } else if (pass.begin == prefetching_step_ && stream.stride_along(nest_of(pass).back()) == 1) {
+      prefetch(point, stream, stream.is_output ? 0 : *row_stride * rows_in_turn_);
     }
   }
 }
@@ -204,7 +219,7 @@ RowPasses::Totals RowPasses::reduce_all(const Pass& pass, const Point& point, st
 
 RowPasses::Totals RowPasses::terms_at(const Pass& pass, Point point) {
   const std::optional<Register> mask = point.evaluator.strip().mask;
-  if (pass.begin == prefetching_step_) prefetch(point);
+  prefetch_in(pass, point);
   exchange_kept_values(pass, kernel_.steps[pass.begin].domain.value(), point);
   Totals terms;
   for (int step = pass.begin; step < pass.reduced; ++step) {

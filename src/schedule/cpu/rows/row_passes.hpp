@@ -48,7 +48,7 @@ class RowPasses {
   Totals accumulate(const Pass& pass, bool is_long, const std::function<void(const Add&)>& loop);
   Totals reduce_all(const Pass& pass, const Point& point, std::size_t level);
   Totals terms_at(const Pass& pass, Point point);
-  void prefetch(const Point& point);
+  void prefetch_in(const Pass& pass, const Point& point);
   void exchange_kept_values(const Pass& pass, int domain, Point& point);
   [[nodiscard]] int domain_of(const KeptValue& kept) const;
   [[nodiscard]] Expr length_of(int domain) const;

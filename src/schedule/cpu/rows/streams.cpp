@@ -5,7 +5,9 @@
 namespace plait::schedule::cpu {
 
 std::optional<Expr> Stream::stride_along(const Loop& loop) const {
-  return loop.axes.empty() ? Expr(0) : stride_of(address.offset, loop.axes.back());
+  if (loop.axes.empty()) return Expr(0);
+  if (merge_axes(loop.axes, {address.offset}).size() > 1) return std::nullopt;
+  return stride_of(address.offset, loop.axes.back());
 }
 
 std::vector<Stream> streams_of(KernelWriter& writer) {

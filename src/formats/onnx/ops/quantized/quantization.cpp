@@ -86,9 +86,12 @@ Quantized quantize_to_range(const Value& x) {
   // The range is a measurement: a gradient through it would reach only the extreme elements.
   const Value measured = ops::detach(widen(x));
   // Rows first, so that threads can share that work and it can join the kernel that computes `x`.
+  constexpr std::int64_t least_row = 256;
+  const bool has_long_rows = x.rank() > 0 && likely(x.shape().back()) >= least_row;
   // The two ends are one value, so that one pass finds both.
   const auto of_rows = [&](BinaryOp op) {
-    const Value rows = reduce(op, measured, ir::axis_range(std::max(x.rank() - 1, 0), x.rank()));
+    const Value rows =
+        reduce(op, measured, ir::axis_range(has_long_rows ? x.rank() - 1 : 0, x.rank()));
     return unsqueeze(rows, {rows.rank()});
   };
   const Value ends = select(equal(ir::iota(2), 0), of_rows(BinaryOp::min), of_rows(BinaryOp::max));

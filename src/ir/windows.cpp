@@ -200,7 +200,11 @@ class PhaseConvolver {
     }
     const Value deep = make(transposed, {x_, weights_by_phase(weights_, op_, chosen)});
     const Shape split = joined(joined(first_of(deep.shape(), count + 1), tail), {width_});
-    return permute(reshape(deep, split), joined(order, {count + 1, 2 * count + 2}));
+    order = joined(order, {count + 1, 2 * count + 2});
+    // A permute would sink through the concat, and leave the phases apart in memory.
+    const auto is_single = [](const PhaseClass& own) { return own.count == 1; };
+    if (std::ranges::all_of(chosen, is_single)) return reshape(deep, pick(split, order));
+    return permute(reshape(deep, split), order);
   }
 
   const Value& x_;

@@ -80,12 +80,14 @@ GemmTask::GemmTask(KernelWriter& writer, const Product& product, const Blocks& b
   most_rows =
       std::min(ceil_div(Expr(blocks.tiles * tile_rows), unit).offset() * unit, m.bounds().highest);
 
-  const Expr is_single_row = max(min(2 - m, 1), 0);
+  // Panels that a single row takes together are worth less than a thread that would be idle.
+  const Expr bundles = floor_div(product.columns, std::int64_t{single_row_panels} * product.width);
+  const Expr takes_several = min(one_if_less(m, 2), one_if_less(writer.library.threads(), bundles + 1));
   const std::int64_t together = panels_together(writer.kernel, product, order);
   choose_block(blocks, unit,
                together > 1 || product.split > 1
                    ? together
-                   : writer.on_host(max(is_single_row * single_row_panels,
+                   : writer.on_host(max(takes_several * single_row_panels,
                                         std::max(order.lanes / product.width, 1))));
   if (order.direction == EpilogueOrder::Direction::none) {
     put_sums_in_result();

@@ -115,7 +115,7 @@ TEST_F(FastLayers, AnyKIsCutIntoBlocks) {
 TEST_F(FastLayers, ConvolutionsHaveABlockForTheChannelsOfEachPixel) {
   const ir::WindowAxis strided = {.kernel = 3, .stride = 2, .before = 1, .after = 2};
   const ir::WindowAxis dilated = {.kernel = 5, .before = 4, .after = 4, .dilation = 2};
-  result(conv(input({t.size(0), 8, 6, 256}), {strided, strided}, 70));
+  result(conv(input({t.size(0), 9, 9, 256}), {strided, strided}, 70));
   result(conv(relu(conv(input({1, t.size(0), 96}), {dilated}, 128, 2)), {dilated}, 64));
   result(conv(input({t.size(0), 9, 100}), {strided}, 128, 2));
   EXPECT_THAT(blocks_in(agreed()), ElementsAre(128, 48, 128, 56));

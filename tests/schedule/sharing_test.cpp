@@ -95,6 +95,28 @@ TEST_F(Sharing, PartsOfAConcatAndOfAPadAreComputedInPlace) {
   }
 }
 
+TEST_F(Sharing, ALargeImageIsPaddedInBandsThatOverlap) {
+  const auto from_planes = [&](const ir::Shape& shape, DType dtype = DType::f32) {
+    return move_axis(t.input(dtype, shape), 1, static_cast<int>(shape.size()) - 1);
+  };
+  const auto is_one_chain = ElementsAre(HasSubstr(" > conv"));
+  const Value planes = from_planes({t.size(0), 6, 3 * t.size(1), t.size(2)});
+  EXPECT_THAT(checked_kernels({permute(conv(planes, 3, 5, 2), {0, 3, 1, 2})}), is_one_chain);
+  EXPECT_THAT(checked_kernels({conv(planes, 5, 4, 1, 2)}), is_one_chain);
+
+  const ir::WindowAxis dilated = {.kernel = 3, .stride = 3, .before = 4, .dilation = 2};
+  const Value signal = from_planes({3, 20, 700}, DType::f16);
+  EXPECT_THAT(checked_kernels(
+                  {ir::make(ir::Conv{{dilated}}, {cast(signal, DType::f32), weights({3, 20, 7})})}),
+              is_one_chain);
+  const Value volume = from_planes({2, 4, 19, 8, 9});
+  EXPECT_THAT(checked_kernels({ir::make(ir::Conv{{dilated, {.kernel = 2}, dilated}},
+                                        {volume, weights({3, 2, 3, 4, 8})})}),
+              is_one_chain);
+  EXPECT_THAT(checked_kernels({conv(from_planes({1, 6, 9, 9}), 3, 5, 2)}),
+              ElementsAre("pad", "conv"));
+}
+
 TEST_F(Sharing, AnExtentFromDataLeavesTheKernelsBeforeItAsTheyAre) {
   const Value joined = ir::concat({ops::relu(conv(image, 1, 20)), conv(image, 1, 9)}, 3);
   const Value hidden = ops::relu(conv(conv(joined, 3, 29, 1, 29), 1, 20));

@@ -44,7 +44,7 @@ constexpr std::int64_t least_tiny_results = 256;
 
 /// With a K no longer, a product only waits for its result to be written, which a map does in
 /// order.
-constexpr std::int64_t most_written_out_depth = 3;
+constexpr std::int64_t most_written_out_depth = 4;
 
 /// One operand of a contraction.
 struct Side {

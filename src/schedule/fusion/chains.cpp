@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "schedule/fusion/image_copy.hpp"
 #include "schedule/product.hpp"
 #include "target/tile.hpp"
 
@@ -12,6 +13,8 @@ namespace {
 constexpr std::int64_t rows_for_large_weights = 192;
 /// With large weights and fewer bands than this, threads do better to share out the columns.
 constexpr std::int64_t least_bands_for_large_weights = 4;
+/// A band's own part of an image is at least so many times what it shares with the next band.
+constexpr std::int64_t least_band_for_a_halo = 3;
 
 std::int64_t likely_bytes(const Value& x) {
   return likely(x.type().elements()) * static_cast<std::int64_t>(byte_size(x.dtype()));
@@ -62,6 +65,8 @@ class ChainFinder {
   /// Adds `next` to the chain that ends before it, if it can and that pays.
   bool try_to_extend(Chain& chain, const Kernel& next) {
     const Kernel& last = chain.kernels.back();
+    if (chain.has_halo) return false;
+    if (chain.kernels.size() == 1 && try_with_halo(chain, next)) return true;
     const std::optional<Product> reader = single_product(next);
     if (!reader || reader->left_source != last.root || readers_[last.root] != 1 ||
         last.outputs.size() != 1 + reader->left_tables.size() || !may_run_in_bands(last) ||
@@ -80,6 +85,37 @@ class ChainFinder {
   }
 
  private:
+  /// The copy of a large image would go to main memory, and come back for the convolution.
+  bool try_with_halo(Chain& chain, const Kernel& next) {
+    const Kernel& copy = chain.kernels.front();
+    const auto* op = next.anchor ? next.anchor->as<ir::Conv>() : nullptr;
+    const std::optional<Product> reader = op != nullptr ? Product::of(*next.anchor) : std::nullopt;
+    if (!reader || op->window.empty() || reader->left_source != copy.root ||
+        !reader->left_tables.empty() ||
+        (reader->has_dots() ? next.anchor->operand(0).operand(0) : next.anchor->operand(0)) !=
+            copy.root ||
+        readers_[copy.root] != 1 || !ImageCopy::of(copy) || !may_run_in_bands(copy) ||
+        !may_run_in_bands(next) || likely_bytes(reader->panels) > target_.level2_bytes / 2) {
+      return false;
+    }
+    // Bands are cut along the first axis of the window.
+    const ir::WindowAxis& axis = op->window.front();
+    const Expr bytes = product(ir::rest_of(copy.root.shape(), 2)) * axis.stride *
+                       static_cast<std::int64_t>(byte_size(copy.root.dtype()));
+    const Expr halo = ceil_div(axis.dilation * (axis.kernel - 1) + 1, axis.stride) - 1;
+    const Expr units = max(
+        max(floor_div(target_.level2_bytes / 2, max(bytes, 1)), halo * least_band_for_a_halo), 1);
+    const Expr unit = product(ir::rest_of(reader->rows, 2));
+    const Expr rows = product(reader->rows);
+    const bool may_be_large = !ir::static_extents(ir::rest_of(copy.root.shape(), 1));
+    if (!may_be_large && (likely_bytes(copy.root) <= 2 * target_.level2_bytes ||
+                          likely(rows) < 2 * likely(units * unit))) {
+      return false;
+    }
+    chain = {{chain.kernels.data(), 2}, rows, unit, units * unit, true};
+    return true;
+  }
+
   [[nodiscard]] bool may_run_in_bands(const Kernel& kernel) const {
     const auto overwrites = [&](const Element& x) { return plan_.overwritten.contains(x.value); };
     return !can_fail(kernel) && !plan_.assembly.wholes.contains(kernel.root) &&

@@ -1,7 +1,8 @@
 #pragma once
 
 // Neighbouring kernels that share one loop over bands of their rows, so that what each passes to
-// the next stays in cache: a depthwise convolution into a pointwise one, or the halves of an MLP.
+// the next stays in cache: a depthwise convolution into a pointwise one, the halves of an MLP,
+// or the padded copy of an image into its convolution.
 
 #include <span>
 #include <vector>
@@ -19,7 +20,10 @@ struct Chain {
   /// A band starts at a multiple of this.
   Expr unit;
   /// The rows that a band should have.
-  std::int64_t band_rows = 0;
+  Expr band_rows = 0;
+  /// The exception: the first kernel is an `ImageCopy`, and the other a convolution. The rows are
+  /// its outputs, and each band copies all that their windows cover, so neighbours overlap.
+  bool has_halo = false;
 };
 
 /// All the plan's kernels, in order. One that shares no loop is a chain by itself.

@@ -9,6 +9,7 @@
 #include "schedule/cpu/gemm/task/epilogue.hpp"
 #include "schedule/cpu/gemm/task/left_operand.hpp"
 #include "schedule/cpu/gemm/task/right_operand.hpp"
+#include "schedule/cpu/gemm/task/row_hints.hpp"
 #include "schedule/cpu/gemm/tiny_product.hpp"
 #include "schedule/cpu/generators.hpp"
 
@@ -26,6 +27,7 @@ constexpr int streamed_bytes = 8192;
 /// rows.
 constexpr int registers_for_unpacking = 32;
 constexpr int rows_beside_unpacking = 4;
+/// A tile with a longer K has time to spare for prefetches.
 constexpr int most_steps_without_prefetching = 12;
 
 /// Some whole segments if they are short, and otherwise some steps of one.
@@ -51,6 +53,7 @@ class GemmEmitter {
         streams_(may_stream() ? writer.on_host(max(min(tile_rows + 1 - m_, 1), 0)) : 0),
         order_(choose_epilogue_order(writer, product)),
         blocks_(choose_cache_blocks()),
+        hinted_lines_(choose_hinted_lines()),
         task_(writer, product, blocks_, order_, panels_for_a_single_row()),
         wide_panel_(scratch_for_wide_panel()),
         left_(writer, product, task_, k_, may_stream() ? k_.count() : segments_in_a_block(),
@@ -106,6 +109,12 @@ class GemmEmitter {
     const bool is_shallow =
         prove_less_equal(k_.count() * k_.length, most_steps_without_prefetching);
     return !blocks_.keeps_right || format_.weights != nullptr || !(is_narrow() || is_shallow);
+  }
+
+  /// For a result in cache, the first line of each row is enough to start the CPU's own prefetcher.
+  [[nodiscard]] Expr choose_hinted_lines() const {
+    const Expr lines = lines_to_prefetch(product_, writer_.library.target());
+    return writer_.on_host(max(lines, should_prefetch() ? 1 : 0));
   }
 
   /// Their `depth` counts steps.
@@ -186,42 +195,20 @@ class GemmEmitter {
     return call;
   }
 
-  /// What the epilogue will touch for this panel, and a part of the next task's left operand.
-  /// Neighbouring rows stand for all, which is wrong only at the ends of an image's lines.
-  std::vector<RowHint> hints_for(const Expr& panel) {
-    if (m_ == 1) return {};
-    const auto places_for = [&](const Index& row) {
-      std::vector<loop::Address> places;
-      if (order_.direction != EpilogueOrder::Direction::along_rows) {
-        places = writer_.streamed_by_epilogue(
-            product_.result_index(task_.batch, row, panel * product_.width));
-      }
-      places.resize(std::min(places.size(), most_row_hints - 1));
-      places.push_back(left_address(writer_, product_, task_.batch, row));
-      return places;
-    };
-    Index row = left_.first_row();
-    const std::vector<loop::Address> starts = places_for(row);
-    std::size_t moving = row.size() - 1;
-    while (product_.rows[moving] == 1) --moving;
-    row[moving] = row[moving] + 1;
-    std::vector<RowHint> hints;
-    for (const loop::Address& next : places_for(row)) {
-      const loop::Address& start = starts[hints.size()];
-      hints.push_back({start, next.offset - start.offset});
-    }
-    RowHint& left = hints.back();
-    left.start.offset =
-        left.start.offset + left.stride * task_.row_count() + (panel - task_.panels.begin) * width_;
-    if (!blocks_.keeps_right || left_.is_packed()) hints.pop_back();
-    return hints;
+  [[nodiscard]] std::vector<RowHint> hints_for(const Expr& panel) const {
+    if (m_ == 1 || hinted_lines_ == 0) return {};
+    const RowHints hints(writer_, product_, task_, left_.first_row());
+    std::vector<RowHint> wanted = hints.of_epilogue(panel, order_);
+    if (blocks_.keeps_right && !left_.is_packed()) wanted.push_back(hints.of_next_task(panel));
+    return wanted;
   }
 
   void multiply_one_panel(const Expr& panel, const BlockOfK& block) {
     MicrokernelCall call = call_on(panel, 1, block);
     Microkernel kind = {product_.dtype, width_, width_, m_ == 1 ? 1 : tile_rows, format_};
-    kind.prefetches = should_prefetch();
-    if (kind.prefetches) call.hints = hints_for(panel);
+    call.hints = hints_for(panel);
+    call.hinted_lines = hinted_lines_;
+    if (!should_prefetch()) call.ahead = 0;
     kind.is_strided = product_.form == ir::PanelForm::in_place;
     if (!wide_panel_) return multiply_columns(panel, kind, call);
     Microkernel thin = kind;
@@ -286,6 +273,7 @@ class GemmEmitter {
   Expr streams_;
   EpilogueOrder order_;
   Blocks blocks_;
+  Expr hinted_lines_;
   GemmTask task_;
   std::optional<loop::Buffer> wide_panel_;
   LeftOperand left_;

@@ -84,12 +84,13 @@ void multiply_panel(KernelWriter& writer, const Microkernel& kind, const Microke
           {call.left, {call.row_offsets, 0}, {call.segment_offsets, 0}, call.panel, call.sums},
           ir::joined(call.tables, call.left_tables)),
       {call.rows, call.segments, call.length, call.stride, call.sums_stride, call.accumulate,
-       call.ahead, call.panel_stride, call.table_stride, call.step_stride}};
+       call.ahead, call.panel_stride, call.table_stride, call.step_stride, call.hinted_lines}};
   std::vector<RowHint> hints = call.hints;
-  hints.resize(hint_count(kind), {call.sums, 0});
-  for (const auto& [start, distance] : hints) {
+  hints.resize(hint_count(kind), {call.sums, 0, 0});
+  for (const auto& [start, stride, group_stride] : hints) {
     made.buffers.push_back({writer.builder.alias(DType::u8, start), 0});
-    made.integers.push_back(distance * static_cast<std::int64_t>(byte_size(start.buffer.dtype)));
+    const auto bytes = static_cast<std::int64_t>(byte_size(start.buffer.dtype));
+    made.integers = ir::joined(made.integers, {stride * bytes, group_stride * bytes});
   }
   writer.builder.emit(std::move(made));
 }

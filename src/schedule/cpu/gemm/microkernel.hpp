@@ -31,10 +31,12 @@ struct Microkernel {
   bool is_strided = false;
 };
 
-/// Memory that is needed soon: a cache line for each row, which that row's tile prefetches.
+/// Memory that is needed soon: some cache lines for each row, which that row's tile prefetches.
+/// Rows come in groups of a panel's width, so that a transposed result can have a hint too.
 struct RowHint {
   loop::Address start;
   Expr stride;
+  Expr group_stride;
 };
 inline constexpr std::size_t most_row_hints = 3;
 
@@ -68,6 +70,7 @@ struct MicrokernelCall {
   Expr step_stride = 0;
 
   std::vector<RowHint> hints = {};
+  Expr hinted_lines = 1;
   std::vector<loop::Address> left_tables = {};
 };
 

@@ -33,6 +33,7 @@ class MicrokernelEmitter {
     for (std::size_t i = 0; i < hint_count(kind); ++i) {
       hints_.push_back(builder_.new_buffer(DType::u8));
       hint_strides_.push_back(Symbol::bounded("hint_stride"));
+      hint_strides_.push_back(Symbol::bounded("group_stride"));
     }
   }
 
@@ -46,9 +47,9 @@ class MicrokernelEmitter {
       });
     });
     const std::vector<Buffer> operands = {left_, row_offsets_, segment_offsets_, panel_, sums_};
-    const std::vector<Symbol> sizes = {rows_,         segments_,   length_, stride_,
-                                       sums_stride_,  accumulate_, ahead_,  panel_stride_,
-                                       table_stride_, step_stride_};
+    const std::vector<Symbol> sizes = {rows_,         segments_,    length_,      stride_,
+                                       sums_stride_,  accumulate_,  ahead_,       panel_stride_,
+                                       table_stride_, step_stride_, hinted_lines_};
     return {.kind = loop::Routine::Kind::helper,
             .name = std::move(name),
             .buffers = ir::joined(ir::joined(operands, tables_), ir::joined(left_tables_, hints_)),
@@ -68,11 +69,21 @@ class MicrokernelEmitter {
     return kind_.is_strided ? Expr(step_stride_) : kind_.format.step_size(kind_.width);
   }
 
+  /// A tile's rows all count as of the group of its first.
   void follow_hints(const Range& rows) {
-    builder_.repeat(rows.begin, rows.end, [&](const Expr& row) {
+    const Expr group = floor_div(rows.begin, kind_.width);
+    builder_.repeat(hinted_lines_, [&](const Expr& line) {
+      std::vector<Buffer> starts;
       for (std::size_t i = 0; i < hints_.size(); ++i) {
-        builder_.emit(loop::Prefetch{{hints_[i], row * hint_strides_[i]}});
+        const Expr shift = hint_strides_[2 * i + 1] - hint_strides_[2 * i] * Expr(kind_.width);
+        const Expr start = group * shift + line * elements_in_a_line(DType::u8);
+        starts.push_back(builder_.alias(DType::u8, {hints_[i], start}));
       }
+      builder_.repeat(rows.begin, rows.end, [&](const Expr& row) {
+        for (std::size_t i = 0; i < hints_.size(); ++i) {
+          builder_.emit(loop::Prefetch{{starts[i], row * hint_strides_[2 * i]}});
+        }
+      });
     });
   }
 
@@ -229,6 +240,7 @@ class MicrokernelEmitter {
   Symbol panel_stride_ = Symbol::extent("panel_stride");
   Symbol table_stride_ = Symbol::extent("table_stride");
   Symbol step_stride_ = Symbol::extent("step_stride");
+  Symbol hinted_lines_ = Symbol::extent("hinted_lines");
   std::vector<Buffer> hints_;
   std::vector<Symbol> hint_strides_;
 

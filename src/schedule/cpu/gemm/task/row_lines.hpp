@@ -4,6 +4,7 @@
 // as many of the last ones as lie evenly in memory, so that its rows are found without a division.
 
 #include <functional>
+#include <utility>
 
 #include "schedule/emit/loops.hpp"
 
@@ -13,6 +14,10 @@ class RowLines {
  public:
   /// Along a line, each of a row's `offsets` has one stride.
   RowLines(const Shape& rows, const std::function<std::vector<Expr>(const Index&)>& offsets);
+
+  static RowLines of_last_axis(const Shape& rows) {
+    return {ir::first_of(rows, rows.size() - 1), Shape{rows.back()}};
+  }
 
   /// The part of a line that lies within some range of rows.
   struct Part {
@@ -33,6 +38,8 @@ class RowLines {
                     const std::function<void(const Expr&, const Index&)>& body) const;
 
  private:
+  RowLines(Shape outer, Shape inner) : outer_(std::move(outer)), inner_(std::move(inner)) {}
+
   Shape outer_;
   Shape inner_;
 };

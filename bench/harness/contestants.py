@@ -80,7 +80,8 @@ def start(
         command.append("--decode")
     # NumPy's own threads would spin for a while after it is imported.
     environment = settings.plait_environment(cache) | {"OPENBLAS_NUM_THREADS": "1"}
-    return start_worker(command, threads, environment)
+    # The bits are compared on more threads than a small machine has cores.
+    return start_worker(command, threads, environment | {"PLAIT_EXACT_THREADS": "1"})
 
 
 @contextmanager

@@ -1,10 +1,13 @@
 #include "runtime/cores.hpp"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <fstream>
+#include <limits>
 #include <string>
 #include <thread>
 
@@ -25,10 +28,14 @@ std::optional<int> quota_of_group(const fs::path& group) {
   return static_cast<int>(std::min<double>(std::ceil(quota / period), CPU_SETSIZE));
 }
 
-int cores_by_affinity() {
+/// Of the calling thread, for 0.
+int cores_for(pid_t thread) {
+  static const std::optional<int> quota = cpu_quota();
   cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) return CPU_COUNT(&allowed);
-  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+  const int cores = sched_getaffinity(thread, sizeof(allowed), &allowed) == 0
+                        ? CPU_COUNT(&allowed)
+                        : std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+  return std::min(cores, quota.value_or(cores));
 }
 
 }  // namespace
@@ -54,10 +61,11 @@ std::optional<int> cpu_quota(const fs::path& root) {
   return least;
 }
 
-int available_cores() {
-  static const std::optional<int> quota = cpu_quota();
-  const int cores = cores_by_affinity();
-  return std::min(cores, quota.value_or(cores));
+int available_cores() { return cores_for(0); }
+
+int most_useful_threads() {
+  if (std::getenv("PLAIT_EXACT_THREADS") != nullptr) return std::numeric_limits<int>::max();
+  return std::max(cores_for(0), cores_for(getpid()));
 }
 
 }  // namespace plait::runtime

@@ -65,11 +65,10 @@ static inline plait_pool* plait_pool_create(int threads) {
   crew->serve = plait_serve_;
   own->process = getpid();
   own->pool.run = plait_share_;
-  own->pool.threads = threads;
+  own->pool.threads = threads < crew->cores ? threads : crew->cores;
   own->pool.state = own;
-  const int useful = threads < crew->cores ? threads : crew->cores;
-  crew->workers = (plait_worker_*)calloc((size_t)useful, sizeof(plait_worker_));
-  crew->capacity = crew->workers != NULL ? useful - 1 : 0;
+  crew->workers = (plait_worker_*)calloc((size_t)own->pool.threads, sizeof(plait_worker_));
+  crew->capacity = crew->workers != NULL ? own->pool.threads - 1 : 0;
   int has_all = crew->workers != NULL;
   for (int i = 0; has_all && i < crew->capacity; ++i) {
     plait_start_(crew, &crew->workers[i]);

@@ -8,6 +8,8 @@ from folders import BUILD
 # Every test compiles afresh, and none touches the user's cache. Those of the cache have their own.
 os.environ.update(PLAIT_CACHE_DIR=str(BUILD / "test-cache"), PLAIT_CACHE_MIB="0")
 os.environ["PLAIT_VERIFY"] = "1"
+# Kernels divide their work as they would on a larger machine.
+os.environ["PLAIT_EXACT_THREADS"] = "1"
 
 
 class Command:

@@ -46,6 +46,8 @@ int main(int argc, char** argv) {
   const int64_t one = 1;
   fesetround(FE_DOWNWARD);
   plait_pool* pool = plait_pool_create(argc > 1 ? atoi(argv[1]) : 0);
+  /* Kernels divide their work as they would on a larger machine. */
+  if (pool != NULL) pool->threads = atoi(argv[1]);
   void* workspace = aligned(classifier_workspace_bytes(&batch));
   void* dense_workspace = aligned(dense_workspace_bytes(&one));
   if (allocations == 0) return failure("allocations are not counted");

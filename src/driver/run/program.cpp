@@ -42,7 +42,8 @@ Program::Program(Compiled compiled)
       schedule_(std::move(compiled.schedule)),
       code_(backend::load_code(compiled.code)),
       caller_(code_.entry),
-      cores_(runtime::available_cores()) {
+      cores_(runtime::available_cores()),
+      most_threads_(std::min(runtime::most_useful_threads(), int{schedule::max_threads})) {
   if (!is_gpu(compiled.gpu.device)) return;
   gpu_ = std::make_unique<const GpuProgram>(code_.entry, compiled.gpu, schedule_);
   schedule_.constants.clear();
@@ -155,7 +156,7 @@ Needs Program::needs(const std::vector<Array>& arguments, int threads) const {
 }
 
 int Program::usable(int threads) const {
-  return std::min(threads > 0 ? threads : cores_, schedule::max_threads);
+  return std::min(threads > 0 ? threads : cores_, most_threads_);
 }
 
 Profile Program::describe(const runtime::CallResult& call, const sym::Values& values) const {

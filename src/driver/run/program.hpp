@@ -65,6 +65,7 @@ class Program {
   /// Null for the CPU.
   std::unique_ptr<const GpuProgram> gpu_;
   int cores_;
+  int most_threads_;
 };
 
 }  // namespace plait::driver

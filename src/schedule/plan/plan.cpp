@@ -1,6 +1,7 @@
 #include "schedule/plan/plan.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/error.hpp"
 #include "ir/control/extent_sources.hpp"
@@ -64,7 +65,7 @@ std::vector<Value> writable_results(const ir::Function& function,
 
 bool runs_last(const Kernel& kernel, const Plan& plan) {
   return std::ranges::any_of(kernel.outputs, [&](const Element& output) {
-    return plan.overwritten.contains(output.value);
+    return plan.overwritten.contains(output.value) && !plan.written_early.contains(output.value);
   });
 }
 
@@ -105,6 +106,25 @@ std::unordered_set<Value> find_conflicts(const Plan& plan) {
     for (const Element& output : kernel.outputs) {
       if (plan.overwritten.contains(output.value)) conflicts.insert(plan.home_of(output.value));
     }
+  }
+  return conflicts;
+}
+
+/// In a plan that is in order: the parameters that are written early, but are still needed then.
+std::unordered_set<Value> find_early_conflicts(const Plan& plan) {
+  std::unordered_set<Value> conflicts;
+  std::unordered_set<Value> read_later;
+  for (const Kernel& kernel : plan.fusion.kernels | std::views::reverse) {
+    for (const Element& output : kernel.outputs) {
+      if (!plan.written_early.contains(output.value)) continue;
+      const Value& parameter = plan.overwritten.at(output.value);
+      if (read_later.contains(parameter) || kernel.stores_early ||
+          stands_alone(*kernel.root.node) || is_update(kernel.root) ||
+          !reads_in_step(kernel, plan.overwritten, {parameter})) {
+        conflicts.insert(parameter);
+      }
+    }
+    for (const Read& read : kernel.reads) read_later.insert(read.value);
   }
   return conflicts;
 }
@@ -201,23 +221,33 @@ Plan make_plan(const ir::Function& given, const Options& options, Scope scope) {
   std::vector<Value> results = writable_results(function, pairs);
   std::vector<Value> roots = assembly.roots();
   UpdatePlanner updates(options.in_place, scope);
+  std::unordered_set<Value> written_early;
   while (true) {
     Plan plan = draft_plan({function.parameters(), results, function.effects()}, assembly, roots,
                            pairs, options, updates);
+    plan.written_early = written_early;
     const std::vector<Value> apart = ir::joined(find_late_work(plan), updates.needed_first(plan));
     if (!apart.empty()) {
       roots = ir::joined(roots, apart);
       continue;
     }
-    const std::unordered_set<Value> conflicts = find_conflicts(plan);
-    if (conflicts.empty() && put_in_order(plan, updates)) {
+    std::unordered_set<Value> conflicts = find_conflicts(plan);
+    const bool is_in_order = conflicts.empty() && put_in_order(plan, updates);
+    if (is_in_order && !written_early.empty()) conflicts = find_early_conflicts(plan);
+    if (is_in_order && conflicts.empty()) {
       updates.share_memory(plan);
       if (scope == Scope::function) add_copied_caches(given, plan);
       return plan;
     }
-    // A result in conflict is computed apart and copied at the end, which conflicts with nothing.
+    // A result in conflict is computed apart. Unless a loop can write it there and then, it is
+    // copied at the end, which conflicts with nothing. The host reads scalars when it likes.
     for (Value& result : results) {
-      if (conflicts.contains(plan.home_of(result))) result = copy_of(roots.emplace_back(result));
+      if (!conflicts.contains(plan.home_of(result))) continue;
+      roots.push_back(result);
+      if (scope == Scope::region && result.rank() > 0 && written_early.insert(result).second)
+        continue;
+      written_early.erase(result);
+      result = copy_of(result);
     }
   }
 }

@@ -19,6 +19,9 @@ struct Plan {
   /// The results that need no memory of their own, and the parameter that each is written over.
   std::vector<InPlace> in_place;
   std::unordered_map<Value, Value> overwritten;
+  /// Those of them that need not come last. A loop's step may write a carried value as soon as the
+  /// old one has been read, since nothing is kept of a loop that fails.
+  std::unordered_set<Value> written_early;
   /// The results that can be updated in their parameters' memory, and the updates that lead to
   /// them.
   std::vector<Cache> caches;

@@ -202,6 +202,21 @@ MODELS = {
         + "(n, yes, x)",
         TRIPS,
     ),
+    "carried_values_are_read_before_and_after_they_change": (
+        (
+            "int64 n, float[3, 3] x",
+            "float[3, 3] y, float[3, 3] z, float[3, 3] w, float[?, 3, 3] all",
+        ),
+        "y, z, w, all = Loop"
+        + body(
+            "float[3, 3] p, float[3, 3] q, float[3, 3] r",
+            "float[3, 3] p2, float[3, 3] q2, float[3, 3] r2, float[3, 3] seen",
+            """p2 = Sin(p) u = MatMul(p2, q) q2 = Tanh(u) r2 = Cos(r) v = MatMul(r2, q2)
+            seen = Add(v, r)""",
+        )
+        + "(n, yes, x, x, x)",
+        [[n, floats(3, 3)] for n in (4, 1)],
+    ),
     "a_scan_has_axes_and_directions": (
         ("float[2] s, float[2, n] x, float[n, 2] w", "float[2] y, float[2, n] a, float[n, 2] b"),
         """y, a, b = Scan<num_scan_inputs = 2, scan_input_axes = [-1, 0],

@@ -20,6 +20,15 @@ bool are_results_of(const std::vector<Value>& values, const NodePtr& node) {
   return values.size() == node->types().size() && std::ranges::all_of(values, is_next);
 }
 
+bool is_unchanged(const ir::Function& f, const std::vector<Value>& results,
+                  const ir::Effects& effects) {
+  const auto ask_the_same = [](const ir::Check& a, const ir::Check& b) {
+    return a.relation == b.relation && a.left == b.left && a.right == b.right;
+  };
+  return results == f.results() && effects.binders == f.effects().binders &&
+         std::ranges::equal(effects.checks, f.effects().checks, ask_the_same);
+}
+
 }  // namespace
 
 ir::Function rebuild_with_effects(const ir::Function& f, const EffectfulRebuilder& rebuilder) {
@@ -33,7 +42,6 @@ ir::Function rebuild_with_effects(const ir::Function& f, const EffectfulRebuilde
     return values;
   };
   ir::Effects effects = {.checks = f.effects().checks};
-  bool has_changed = false;
   for (const NodePtr& original : f.nodes()) {
     if (original->as<ir::Parameter>() != nullptr) continue;
     const NodePtr node = std::ranges::all_of(original->operands(), stays)
@@ -43,15 +51,11 @@ ir::Function rebuild_with_effects(const ir::Function& f, const EffectfulRebuilde
     std::vector<Value> results = rebuilder(node, original, effects);
     const bool is_kept = !results.empty() && results.front().node == node;
     if (is_kept && !symbols_bound_by(*node).empty()) effects.binders.push_back(node);
-    if (are_results_of(results, original)) continue;
-    has_changed = true;
-    stand_ins[*original] = std::move(results);
+    if (!are_results_of(results, original)) stand_ins[*original] = std::move(results);
   }
-  if (!has_changed && effects.binders == f.effects().binders &&
-      effects.checks.size() == f.effects().checks.size()) {
-    return f;
-  }
-  return {f.parameters(), stand_ins_for(f.results()), std::move(effects)};
+  std::vector<Value> results = stand_ins_for(f.results());
+  if (is_unchanged(f, results, effects)) return f;
+  return {f.parameters(), std::move(results), std::move(effects)};
 }
 
 ir::Function rebuild(const ir::Function& f, const Rebuilder& rebuilder) {
@@ -88,11 +92,17 @@ ir::Function rebuild_deeply(const ir::Function& f, const EffectfulRebuilder& reb
 
 ir::Function in_every_region(const ir::Function& f,
                              const std::function<ir::Function(const ir::Function&)>& pass) {
-  const auto enter = [&](const ir::Region& region) {
-    return std::make_shared<const ir::Function>(in_every_region(*region, pass));
-  };
   return pass(rebuild_control(f, [&](const NodePtr& node, const NodePtr&, ir::Effects& effects) {
-    return make_control(with_regions(node->op(), enter), node->operands(), effects);
+    bool has_changed = false;
+    ir::Op op = with_regions(node->op(), [&](const ir::Region& region) {
+      ir::Function after = in_every_region(*region, pass);
+      if (is_unchanged(*region, after.results(), after.effects())) return region;
+      has_changed = true;
+      return std::make_shared<const ir::Function>(std::move(after));
+    });
+    // A new node would have all that follows it rebuilt too.
+    return has_changed ? make_control(std::move(op), node->operands(), effects)
+                       : ir::results_of(node);
   }));
 }
 

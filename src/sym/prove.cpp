@@ -12,6 +12,8 @@ namespace {
 
 /// Replacements tried in one proof: enough for an index of any real rank, and an end to the search.
 constexpr int step_budget = 48;
+/// A longer sum counts as several steps, as each replacement rebuilds all of it.
+constexpr int terms_of_a_step = 8;
 
 /// An expression seen as `rest + slope * atom`.
 struct Line {
@@ -41,10 +43,11 @@ std::vector<Atom> replaceable_atoms(const Expr& expr) {
   for (const Term& term : expr.terms()) {
     for (const Atom& atom : term.factors) {
       const bool has_limits = !atom.symbol || atom.symbol->end() != nullptr;
-      if (has_limits && std::ranges::find(atoms, atom) == atoms.end()) atoms.push_back(atom);
+      if (has_limits) atoms.push_back(atom);
     }
   }
   std::ranges::sort(atoms, [](const Atom& a, const Atom& b) { return std::is_gt(order(a, b)); });
+  atoms.erase(std::unique(atoms.begin(), atoms.end()), atoms.end());
   return atoms;
 }
 
@@ -55,7 +58,8 @@ class Prover {
     if (bounds.lowest >= 0) return true;
     if (bounds.highest < 0) return false;
     for (const Atom& atom : replaceable_atoms(expr)) {
-      if (--steps_left_ < 0) return false;
+      steps_left_ -= std::max(static_cast<int>(expr.terms().size()) / terms_of_a_step, 1);
+      if (steps_left_ < 0) return false;
       const std::optional<Line> line = line_in(expr, atom);
       if (!line) continue;
       const Bounds slope = line->slope.bounds();

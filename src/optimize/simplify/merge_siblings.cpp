@@ -87,6 +87,7 @@ class SiblingFinder {
 
 struct Family {
   std::vector<Projection> members;
+  ir::Expr columns = 0;
   std::optional<Value> merged;
 };
 
@@ -115,12 +116,9 @@ ir::Function merge_siblings_in_one_region(const ir::Function& f, rewrite::Contro
     const std::optional<Projection> projection = finder.projection_at({node, 0});
     if (!projection) continue;
     Family& family = families[node->operands().front()];
-    ir::Expr first_column = 0;
-    for (const Projection& elder : family.members) {
-      first_column = first_column + elder.weights.shape()[1];
-    }
+    places.emplace(projection->result.node.get(), Place{&family, family.columns});
     family.members.push_back(*projection);
-    places.emplace(projection->result.node.get(), Place{&family, first_column});
+    family.columns = family.columns + projection->weights.shape()[1];
   }
   std::erase_if(places, [](const auto& entry) { return entry.second.family->members.size() < 2; });
   if (places.empty()) return f;

@@ -5,10 +5,11 @@ from functools import partial
 
 from harness.results import Row
 from harness.settings import Settings
-from inference import attention, corners, generation, matmul, suite
+from inference import attention, cores, corners, generation, growth, matmul, suite
 from inference.small_call import measure_call
 from inference.startup import measure_startup
 from models.cases import CORE, EXPORTED, NARROW_DECODING, ONE_FOR_EACH_FILE, QUANTIZED, SUITE, Case
+from models.growing import GROWING
 from models.int4_decoders import INT4_DECODERS
 from sweep import parts as sweep
 from training import ranks, steps
@@ -62,5 +63,9 @@ PARTS: dict[str, dict[str, Measurement]] = {
     "batch": for_each(CORE, suite.measure_batch),
     "bits": for_each(SUITE, suite.measure_bits),
     "standalone": for_each(EXPORTED, suite.measure_standalone),
+    "growth": {name: partial(growth.measure_growth, name=name) for name in GROWING},
+    "callers": for_each(CORE, cores.measure_callers),
+    "crowding": for_each(CORE, cores.measure_crowding),
+    "tasks": for_each(SUITE, cores.measure_tasks),
     "matmul": {"matmul": matmul.measure_matmul},
 }

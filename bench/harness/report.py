@@ -28,6 +28,8 @@ NAMES = {
     "unmasked": "Plait unmasked",
     "one": "One rank",
     "two": "Two ranks",
+    "together": "Two calls at once",
+    "in turn": "One after the other",
     PRECISE: "Plait precise",
 }
 
@@ -167,6 +169,18 @@ FIRST_RESULT = Text("Plait's first result, s", lambda row: f"{row.first_seconds[
 MEMORY_OVER_PRECISE = Text(
     "Memory / precise", lambda row: f"{row.megabytes['plait'] / row.megabytes[PRECISE]:.2f}"
 )
+GROWTH = (
+    Text("Compiling, s", lambda row: f"{row.first_seconds['plait']:.2f}"),
+    Text("For a tenth, s", lambda row: f"{row.first_seconds['tenth']:.2f}"),
+    Ratio("Growth", lambda row: row.first_seconds["plait"] / row.first_seconds["tenth"]),
+)
+AT_ONCE = Ratio("Speed at once", lambda row: row.speedups["in turn"])
+CROWDED = Ratio("Slowest / first", lambda row: max(row.speedups.values()))
+TASKS = (
+    Text("In kernels of one task", lambda row: f"{row.shares['serial']:.1%}"),
+    Text("With too few tasks", lambda row: f"{row.shares['short']:.0%}"),
+    Ratio("Most speed-up that the tasks allow", lambda row: 1 / row.shares["critical"]),
+)
 
 # The rows' part, a heading, and the columns, for which a row has the contestants' names.
 TABLES: list[tuple[str, str, Callable[[Row], list[Column]]]] = [
@@ -226,6 +240,14 @@ TABLES: list[tuple[str, str, Callable[[Row], list[Column]]]] = [
     ("batch", "Batch 8", lambda row: [*times(row), OVER_REFERENCE, ERROR]),
     ("bits", "From 1 thread up", lambda _: [SAME_BITS]),
     ("standalone", "Standalone libraries", lambda row: [*times(row), OVER_JIT, ERROR]),
+    (
+        "growth",
+        "Large graphs",
+        lambda row: [*GROWTH, *times(row, "µs", 1e6), OVER_REFERENCE, ERROR],
+    ),
+    ("callers", "Two callers", lambda row: [*times(row), AT_ONCE]),
+    ("crowding", "More threads than cores", lambda row: [*times(row), CROWDED]),
+    ("tasks", "Tasks for many cores", lambda _: list(TASKS)),
     ("matmul", "One matrix product", lambda row: [*shares_of_peak(row), ERROR]),
 ]
 

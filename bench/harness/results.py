@@ -29,6 +29,7 @@ class Row:
     agrees: bool = True
     perplexities: dict[str, float] = field(default_factory=dict)
     counts: dict[str, int] = field(default_factory=dict)  # Of the cases that the row sums up.
+    shares: dict[str, float] = field(default_factory=dict)  # Of a call's time.
 
     @property
     def key(self) -> tuple[str, str, int]:

@@ -18,6 +18,7 @@ from harness.outcome import Outcome
 from harness.report import as_tables
 from harness.results import Results, Row
 from harness.runtimes import library
+from inference.cores import shares_of
 from inference.decoder import CAPACITY, Decoder
 from inference.decoding import feed_back
 from inference.generation import with_faster_llama
@@ -51,6 +52,11 @@ def test_every_other_round_goes_backward():
 
 def test_a_speedup_is_taken_within_each_round():
     assert workers.speedups({"plait": [1, 4, 9], "peer": [2, 5, 18]}) == {"peer": 2}
+
+
+def test_a_launch_takes_a_round_for_each_32_tasks():
+    shares = shares_of([(1, 1), (3, 4), (96, 48)])
+    assert shares == pytest.approx({"serial": 0.01, "short": 0.04, "critical": 0.0575})
 
 
 def test_a_worker_is_confined_and_is_stopped_between_its_turns():

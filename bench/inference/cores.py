@@ -15,7 +15,16 @@ import onnx
 from harness.contestants import feed_file, model_file
 from harness.results import Row
 from harness.settings import Settings
-from harness.workers import Worker, medians, race, script, speedups, start_worker, take_turns
+from harness.workers import (
+    Command,
+    Worker,
+    medians,
+    race,
+    script,
+    speedups,
+    start_worker,
+    take_turns,
+)
 from models.cases import Case
 
 MANY_CORES = 32
@@ -84,7 +93,7 @@ def measure_tasks(settings: Settings, case: Case) -> Iterator[Row]:
         trace = Path(folder, "trace.json")
         dims = [f"--dim={name}={size}" for name, size in sizes_of(settings, case).items()]
         confine = ("taskset", "--cpu-list", str(min(os.sched_getaffinity(0))))
-        bench = (settings.build / "bin" / "plait", "bench", model_file(case), *dims)
+        bench: Command = (settings.build / "bin" / "plait", "bench", model_file(case), *dims)
         subprocess.run(
             [*confine, *bench, "--threads", str(MANY_CORES), "--profile", trace],
             env={**os.environ, **settings.plait_environment(folder), "PLAIT_EXACT_THREADS": "1"},

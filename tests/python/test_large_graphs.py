@@ -38,6 +38,25 @@ def test_three_times_the_graph_needs_little_more_of_kernels(command, name):
     assert more_host < 4 * host
 
 
+def with_parts_of_many_widths(count, op):
+    g = Graph(fixed=True)
+    widths = np.arange(count) * 16 + 35
+    x = g.input(g.floats(BATCH, widths.sum()))
+    parts = g.several("Split", [x, g.constant(widths)], count, axis=1)
+    return g.model([g.op(op, part) for part in parts]), g.feed
+
+
+@pytest.mark.parametrize("op", ["Softmax", "Transpose", "ReduceMax", "Erf"])
+def test_one_kernel_serves_many_extents(op):
+    assert_agrees(*with_parts_of_many_widths(SIZE, op))
+
+
+@pytest.mark.parametrize(("count", "kernels"), [(5, 5), (15, 1)])
+def test_only_many_similar_kernels_are_merged(command, count, kernels):
+    onnx.save(with_parts_of_many_widths(count, "Erf")[0], "model.onnx")
+    assert command("show", "model.onnx", "--stage", "loops").stdout.count("kernel map") == kernels
+
+
 def test_a_bad_index_names_its_own_table_among_many():
     model, feed = grown("embeddings", SIZE, fixed=False)
     model.graph.node[20].name = "the twentieth"

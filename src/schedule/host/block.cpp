@@ -28,6 +28,9 @@ class BlockWriter {
     for (const Value& parameter : function_.parameters()) {
       places_.emplace(parameter, surroundings.arguments.at(places_.size()));
     }
+    for (int i = 0; i < std::ssize(function_.results()); ++i) {
+      result_positions_.emplace(function_.results()[i], i);
+    }
     for (const ir::NodePtr& binder : function_.effects().binders) {
       if (binder->as<ir::ToExtent>() != nullptr) pending_binders_.push_back(binder);
     }
@@ -209,14 +212,19 @@ class BlockWriter {
   }
 
   [[nodiscard]] bool is_known(const Expr& expr) const {
-    return std::ranges::all_of(symbols_in({expr}),
-                               [&](const Symbol& symbol) { return known_.contains(symbol); });
+    // It allocates nothing, as all that is pending is asked again after each binder.
+    const auto is_known_atom = [&](const sym::Atom& atom) {
+      return atom.symbol ? known_.contains(*atom.symbol)
+                         : is_known(atom.left) && is_known(atom.right);
+    };
+    return std::ranges::all_of(expr.terms(), [&](const sym::Term& term) {
+      return std::ranges::all_of(term.factors, is_known_atom);
+    });
   }
 
   [[nodiscard]] std::optional<int> result_of(const Value& value) const {
-    const std::vector<Value>& results = function_.results();
-    const auto found = std::ranges::find(results, value);
-    return found == results.end() ? std::nullopt : std::optional<int>(found - results.begin());
+    const auto found = result_positions_.find(value);
+    return found == result_positions_.end() ? std::nullopt : std::optional(found->second);
   }
 
   HostRoutine& host_;
@@ -224,6 +232,7 @@ class BlockWriter {
   const ir::Function& function_;
   const std::vector<HostStep>& steps_;
   std::function<Address(int, const ir::Type&)> destination_;
+  std::unordered_map<Value, int> result_positions_;
 
   std::set<Symbol> known_;
   std::vector<ir::Check> pending_checks_;

@@ -1,5 +1,6 @@
 #include "schedule/host/guards.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/limits.hpp"
@@ -14,14 +15,24 @@ void Guards::require_within_bounds(const sym::Symbol& symbol, Register value,
                                    const Origin& origin) {
   const sym::Bounds bounds = symbol.bounds();
   const Register too_low = builder_.compare(CompareOp::less, value, builder_.index(bounds.lowest));
-  const Register too_high =
-      builder_.compare(CompareOp::greater, value, builder_.index(bounds.highest));
-  fail_when(builder_.binary(BinaryOp::bit_or, too_low, too_high),
+  const auto or_too_high = [&] {
+    const Register highest = builder_.index(bounds.highest);
+    return builder_.binary(BinaryOp::bit_or, too_low,
+                           builder_.compare(CompareOp::greater, value, highest));
+  };
+  fail_when(bounds.highest == sym::Bounds{}.highest ? too_low : or_too_high(),
             {Failure::OutOfBounds{symbol}, message_prefix(origin)});
 }
 
 /// Multiplies the extents out in f64, where an absurd size cannot wrap round to a small one.
 void Guards::require_size_fits(const ir::Type& type, const Origin& origin) {
+  double most_bytes = sizeof(double);
+  for (const sym::Expr& extent : type.shape) {
+    const auto [lowest, highest] = extent.bounds();
+    most_bytes *= std::max(-static_cast<double>(lowest), static_cast<double>(highest));
+  }
+  if (most_bytes <= static_cast<double>(most_array_bytes)) return;
+
   Register bytes = builder_.literal(Scalar::from_integer(DType::f64, sizeof(double)));
   for (const sym::Expr& extent : type.shape) {
     bytes =

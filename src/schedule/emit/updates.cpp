@@ -27,6 +27,14 @@ Index destination(KernelWriter& writer, Evaluator& evaluator, Index index) {
   return index;
 }
 
+/// Whether `x` is in memory, in row-major order and without gaps.
+bool lies_densely(const KernelWriter& writer, const Value& x) {
+  const Index index = fresh_index(x.shape());
+  const Element element = writer.locate(x, index);
+  return writer.is_stored(element.value) && !ir::uniform_value(x) &&
+         element.offset() == flatten(x.shape(), index);
+}
+
 }  // namespace
 
 const Value& new_elements(const Value& update) {
@@ -45,6 +53,14 @@ Expr emit_table_copy(KernelWriter& writer, ElementLoop for_each) {
   const auto* op = update.as<ir::UpdateSlice>();
   const Value table =
       op != nullptr ? before_update(*op, update.node->operands()) : update.operand(0);
+  if (lies_densely(writer, table) && lies_densely(writer, update)) {
+    const Index origin(update.rank(), 0);
+    const loop::Buffer from = writer.address_of(table, origin).buffer;
+    const loop::Buffer to = writer.address_of(update, origin).buffer;
+    return for_each(writer, {update.type().elements()}, [&](const Index& at, Evaluator evaluator) {
+      evaluator.store({to, at[0]}, evaluator.load({from, at[0]}));
+    });
+  }
   return for_each(writer, update.shape(), [&](const Index& index, Evaluator evaluator) {
     const Register element = evaluator.evaluate(table, index);
     evaluator.store(writer.address_of(update, index), element);

@@ -64,12 +64,15 @@ class Lines {
   Boxes boxes_;
 };
 
-/// The running sums of the lanes of `x`, by doubling.
-Register prefix_sums(loop::Builder& builder, Register x) {
+/// The running sums of the lanes of `x`, by doubling; with `reverse`, from the last lane.
+Register prefix_sums(loop::Builder& builder, Register x, bool reverse) {
   // Adding this changes nothing, not even the sign of a zero.
   const Register nothing = builder.literal(x, -0.0);
   for (int gap = 1; gap < x.lanes; gap *= 2) {
-    const auto source = [&](int lane) { return x.lanes + lane - gap; };
+    const auto source = [&](int lane) {
+      const int earlier = reverse ? lane + gap : lane - gap;
+      return earlier >= 0 && earlier < x.lanes ? x.lanes + earlier : 0;
+    };
     x = builder.binary(BinaryOp::add, x, pick_lanes(builder, nothing, x, x.lanes, source));
   }
   return x;
@@ -79,17 +82,27 @@ Register prefix_sums(loop::Builder& builder, Register x) {
 void sum_along_line(KernelWriter& writer, Index index, DType dtype, int lanes) {
   loop::Builder& builder = writer.builder;
   const Value& anchor = writer.kernel.anchor.value();
-  const int axis = anchor.as<ir::Cumulate>()->axis;
+  const ir::Cumulate& op = *anchor.as<ir::Cumulate>();
+  const Expr& length = anchor.shape()[op.axis];
   const Register total =
       builder.variable(builder.literal(identity_of(BinaryOp::add, dtype), lanes));
-  for_each_vector(builder, anchor.shape()[axis], lanes, [&](const Expr& at, const Strip& strip) {
+  for_each_vector(builder, length, lanes, [&](const Expr& at, Strip strip) {
+    index[op.axis] = at;
+    if (op.reverse) {
+      // The vectors start from the end, but their lanes still rise.
+      index[op.axis] = length - lanes - at + 2 * Expr(strip.varying.front());
+      if (strip.mask) {
+        const Register position = builder.index(index[op.axis], lanes);
+        strip.mask = builder.compare(CompareOp::greater_equal, position, builder.index(0));
+      }
+    }
     Evaluator evaluator = Evaluator(writer).within(strip);
-    index[axis] = at;
     const Register terms = builder.cast(evaluator.evaluate(anchor.operand(0), index), dtype);
-    const Register own = prefix_sums(builder, builder.splat(terms, lanes));
+    const Register own = prefix_sums(builder, builder.splat(terms, lanes), op.reverse);
     const Register sums = builder.binary(BinaryOp::add, total, own);
     evaluator.finish_anchor(index, builder.cast(sums, anchor.dtype()));
-    const Register last = pick_lanes(builder, own, own, lanes, [&](int) { return lanes - 1; });
+    const Register last =
+        pick_lanes(builder, own, own, lanes, [&](int) { return op.reverse ? 0 : lanes - 1; });
     builder.assign(total, builder.binary(BinaryOp::add, total, last));
   });
 }
@@ -144,7 +157,7 @@ Expr emit_cumulate(KernelWriter& writer) {
 
   // Adding in another order changes no integer, and hardly ever a float narrower than f64.
   const int lanes_along = lanes_for(length, writer.library.target().lanes(dtype));
-  if (op.kind == BinaryOp::add && !op.reverse && anchor.dtype() != DType::f64 && lanes_along > 2 &&
+  if (op.kind == BinaryOp::add && anchor.dtype() != DType::f64 && lanes_along > 2 &&
       lines.vectors_in_sheet() * lines.lanes() == 1) {
     lines.for_each_sheet([&](Index index) {
       index.resize(anchor.rank(), 0);

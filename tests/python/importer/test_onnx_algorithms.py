@@ -47,7 +47,8 @@ def test_top_k_is_a_stable_sort_at_every_size(dtype, largest):
 
 
 @pytest.mark.parametrize(
-    ("shape", "k"), [((37, 8), 2), ((37, 12), 12), ((2, 21, 19), 1), ((3, 4000), 1), ((3, 999), 7)]
+    ("shape", "k"),
+    [((37, 8), 2), ((37, 12), 12), ((2, 21, 19), 1), ((3, 4000), 1), ((3, 999), 1), ((3, 999), 7)],
 )
 def test_top_k_of_fixed_sizes_is_a_stable_sort(shape, k):
     session = load(Node("TopK", noise(*shape), integers(k), axis=1, outputs=2).model())
@@ -123,7 +124,7 @@ def test_determinants_and_inverses_are_numpys():
     determinant, inverse = (
         load(Node(op, x).model(symbolic=True)) for op in ("Det", "com.microsoft.Inverse")
     )
-    for size in [1, 2, 3, 7, 8, 9, 33, 70]:
+    for size in [1, 2, 3, 7, 8, 9, 33, 40, 64, 70]:
         x = noise(5, size, size, dtype="f8")
         assert_same(run(determinant, [x]), [np.linalg.det(x)], 1e-10, 0)
         assert_same(run(inverse, [x]), [np.linalg.inv(x)], 1e-9, 1e-10)
@@ -165,14 +166,16 @@ def test_a_large_pool_of_grams_is_counted_as_onnxruntime_does():
 
 
 @pytest.mark.parametrize("dtype", ["f4", "i8"])
-@pytest.mark.parametrize("axis", [0, 1])
-def test_running_sums_are_numpys_along_and_across_vectors(dtype, axis):
-    session = load(Node("CumSum", np.zeros((1, 1), dtype), fixed(axis)).model(symbolic=True))
+@pytest.mark.parametrize(("axis", "reverse"), [(0, 0), (1, 0), (1, 1)])
+def test_running_sums_are_numpys_along_and_across_vectors(dtype, axis, reverse):
+    node = Node("CumSum", np.zeros((1, 1), dtype), fixed(axis), reverse=reverse)
+    session = load(node.model(symbolic=True))
+    order = np.s_[:, ::-1] if reverse else np.s_[:]
     for shape in [(2, 0), (1, 1), (3, 8), (70, 37), (3, 2500)]:
         x = np.round(noise(*shape, scale=100)).astype(dtype)
         if dtype == "f4":
             x[-1:, 20:21] = np.inf
-        assert_same(run(session, [x]), [np.cumsum(x, axis)], **EXACT)
+        assert_same(run(session, [x]), [np.cumsum(x[order], axis)[order]], **EXACT)
 
 
 def linear_attention(rule, tokens, query_heads, width, value_width, decay_width):

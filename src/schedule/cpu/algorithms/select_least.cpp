@@ -108,6 +108,32 @@ class Selection {
   loop::Buffer candidates_;
 };
 
+/// For a k of 1, each lane keeps its least key and the first vector that has it.
+void find_least(Procedure& procedure) {
+  loop::Builder& builder = procedure.builder;
+  const loop::Buffer keys = procedure.buffers[0];
+  const Expr& count = procedure.integers[0];
+  const Expr lane = builder.lanes(key_lanes);
+  const auto number = [&](const Expr& x) { return builder.cast(builder.index(x), keys.dtype); };
+  const Register highest = builder.literal(traits(keys.dtype).highest, key_lanes);
+  const Register least = builder.variable(highest);
+  const Register vectors = builder.variable(builder.splat(number(0), key_lanes));
+  builder.store({keys, count + lane}, highest);
+  builder.repeat(ceil_div(count, key_lanes), [&](const Expr& vector) {
+    const Register key = builder.load({keys, vector * key_lanes + lane}, key_lanes);
+    const Register wins = builder.compare(CompareOp::less, key, least);
+    builder.assign(vectors, builder.select(wins, number(vector), vectors));
+    builder.assign(least, builder.binary(BinaryOp::min, least, key));
+  });
+  const Register positions = builder.multiply_add(
+      vectors, number(key_lanes), builder.cast(builder.index(lane, key_lanes), keys.dtype));
+  const Register is_least =
+      builder.compare(CompareOp::equal, least, builder.reduce_lanes(BinaryOp::min, least));
+  const Register first =
+      builder.reduce_lanes(BinaryOp::min, builder.select(is_least, positions, highest));
+  builder.store({procedure.buffers[1], 0}, builder.cast(first, DType::i64));
+}
+
 }  // namespace
 
 Expr room_to_select(DType keys, const Expr& count) {
@@ -121,8 +147,18 @@ void select_least(Library& library, loop::Builder& builder, loop::Buffer keys, c
                    {count, as_any_size(builder, wanted)},
                    [](Procedure& procedure) { Selection(procedure).run(); });
   };
-  builder.when_less(least_rarity * max(wanted, key_lanes), count, by_threshold,
-                    [&] { argsort(library, builder, keys, count, work); });
+  const auto by_sorting = [&] {
+    builder.when_less(least_rarity * max(wanted, key_lanes), count, by_threshold,
+                      [&] { argsort(library, builder, keys, count, work); });
+  };
+  if (wanted != 1) return by_sorting();
+  // Its positions have the keys' dtype.
+  builder.when_less(
+      count, std::int64_t{1} << 30,
+      [&] {
+        call_procedure(library, builder, "find_least", {{keys, 0}, {work, 0}}, {count}, find_least);
+      },
+      by_sorting);
 }
 
 }  // namespace plait::schedule::cpu

@@ -119,7 +119,11 @@ class LineSelection {
     builder_.repeat(wanted_, [&](const Expr& i) {
       builder_.store({keys_, i}, builder_.cast(builder_.load({order_, i}), dtype_));
     });
-    argsort(writer_.library, builder_, keys_, wanted_, order_);
+    if (wanted_ == 1) {
+      builder_.store({order_, 0}, builder_.index(0));
+    } else {
+      argsort(writer_.library, builder_, keys_, wanted_, order_);
+    }
     builder_.repeat(wanted_, [&](const Expr& i) {
       const Expr block = load_position(builder_, {keys_, load_position(builder_, {order_, i})});
       builder_.store({starts_, i}, builder_.index(block * block_keys));

@@ -10,6 +10,10 @@
 namespace plait::schedule::cpu {
 namespace {
 
+/// Elements that are left unused after a task's scratch memory. Without them, its core would
+/// prefetch the next worker's state at each token, and take those lines away from it.
+constexpr int prefetch_margin = 2048;
+
 /// A register for each of a task's vectors of columns.
 using StateRow = std::vector<Register>;
 
@@ -31,7 +35,7 @@ class StateScan {
         query_(writer.scratch(anchor_.dtype(), rows_)),
         key_(writer.scratch(anchor_.dtype(), rows_)),
         decay_(writer.scratch(anchor_.dtype(), rows_)),
-        probe_(writer.scratch(anchor_.dtype(), rows_)),
+        probe_(writer.scratch(anchor_.dtype(), rows_ + prefetch_margin)),
         task_(position_in(builder_, grid_, writer.task())),
         lane_(builder_.lanes(lanes_)) {}
 

@@ -217,6 +217,18 @@ MODELS = {
         + "(n, yes, x, x, x)",
         [[n, floats(3, 3)] for n in (4, 1)],
     ),
+    "a_carried_value_is_a_wide_concat_of_itself": (
+        ("int64 n, float[20, 3] x", "float[20, 3] y"),
+        "y = Loop"
+        + body(
+            "float[20, 3] s",
+            "float[20, 3] next",
+            f"""{", ".join(f"p{i}" for i in range(20))} = Split<num_outputs = 20>(s) q = Sin(p0)
+            next = Concat<axis = 0>({", ".join(f"p{i}" for i in range(19, 0, -1))}, q)""",
+        )
+        + "(n, yes, x)",
+        [[n, floats(20, 3)] for n in (3, 0)],
+    ),
     "a_scan_has_axes_and_directions": (
         ("float[2] s, float[2, n] x, float[n, 2] w", "float[2] y, float[2, n] a, float[n, 2] b"),
         """y, a, b = Scan<num_scan_inputs = 2, scan_input_axes = [-1, 0],

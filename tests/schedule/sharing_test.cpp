@@ -117,6 +117,11 @@ TEST_F(Sharing, ALargeImageIsPaddedInBandsThatOverlap) {
               ElementsAre("pad", "conv"));
 }
 
+TEST_F(Sharing, ConvolutionsOfOneImageShareItsPaddedCopy) {
+  EXPECT_THAT(checked_kernels({conv(image, 3, 8), conv(image, 5, 16, 2)}),
+              ElementsAre("pad", "conv", "conv"));
+}
+
 TEST_F(Sharing, AnExtentFromDataLeavesTheKernelsBeforeItAsTheyAre) {
   const Value joined = ir::concat({ops::relu(conv(image, 1, 20)), conv(image, 1, 9)}, 3);
   const Value hidden = ops::relu(conv(conv(joined, 3, 29, 1, 29), 1, 20));

@@ -8,6 +8,7 @@
 #include "ir/packed/panels.hpp"
 #include "ir/packed/winograd.hpp"
 #include "optimize/cpu/error_budget.hpp"
+#include "optimize/cpu/shared_borders.hpp"
 #include "optimize/quantized/balance_factors.hpp"
 #include "optimize/quantized/chosen_weights.hpp"
 #include "optimize/quantized/decompose_quantized.hpp"
@@ -33,6 +34,7 @@ constexpr std::int64_t most_rows_on_computed = 24;
 constexpr std::int64_t most_rows_on_cached = 64;
 /// For one whose copy would not stay in cache.
 constexpr std::int64_t most_rows_on_large = 512;
+constexpr std::int64_t level2s_of_a_large_operand = 4;
 
 /// A tiny product has a shuffle for each multiply-add, which beyond this K costs more than tiles
 /// do.
@@ -45,6 +47,8 @@ constexpr std::int64_t least_tiny_results = 256;
 /// With a K no longer, a product only waits for its result to be written, which a map does in
 /// order.
 constexpr std::int64_t most_written_out_depth = 4;
+/// Of a row. With fewer, the map spends much of its time starting rows.
+constexpr std::int64_t least_written_out_vectors = 4;
 
 /// One operand of a contraction.
 struct Side {
@@ -59,6 +63,13 @@ struct Side {
   [[nodiscard]] Expr depth() const { return product(pick(value.shape(), sum)); }
 };
 
+/// Whether its neighbours in memory are neighbours along K.
+bool has_depth_last(const Side& side) {
+  const auto* permute = side.value.as<ir::Permute>();
+  const AxisList stored = permute != nullptr ? pick(permute->order, side.sum) : side.sum;
+  return std::ranges::count(stored, side.value.rank() - 1) > 0;
+}
+
 /// [batch..., the rest of `matrix`...], for a `vector` with one row.
 Value multiply_and_sum(const Side& vector, const Side& matrix) {
   const AxisList order = joined(joined(matrix.batch, matrix.rest()), matrix.sum);
@@ -71,6 +82,15 @@ Value multiply_and_sum(const Side& vector, const Side& matrix) {
   const DType dtype = has_8_bits(row) ? DType::i32 : row.dtype();
   return reduce(BinaryOp::add, cast(permute(matrix.value, order), dtype) * cast(row, dtype),
                 axis_range(rank - static_cast<int>(matrix.sum.size()), rank));
+}
+
+bool is_better_written_out(const Side& left, const Side& right, const Target& target) {
+  const std::int64_t depth = right.depth().constant().value_or(0);
+  // A weight's rows are put in order ahead.
+  const bool has_dense_rows = right.is_constant || depth == 1 || !has_depth_last(right);
+  return depth > 0 && depth <= most_written_out_depth && left.depth() == depth && has_dense_rows &&
+         !has_8_bits(left.value) &&
+         likely(right.count()) >= least_written_out_vectors * target.lanes(left.value.dtype());
 }
 
 /// As a sum of outer products, one for each position of K.
@@ -110,10 +130,11 @@ bool is_better_in_place(const Side& left, const Side& right, const Target& targe
   if (source.as<ir::Parameter>() == nullptr) {
     return prove_less_equal(left.count(), most_rows_on_computed);
   }
-  const std::int64_t cached =
-      target.level2_bytes / 2 / static_cast<std::int64_t>(byte_size(source.dtype()));
-  const bool is_cached = prove_less_equal(source.type().elements(), cached);
-  return likely(left.count()) <= (is_cached ? most_rows_on_cached : most_rows_on_large);
+  const std::int64_t cached = level2s_of_a_large_operand * target.level2_bytes /
+                              static_cast<std::int64_t>(byte_size(source.dtype()));
+  // With weights on the left it is an image, of which each task takes its own columns.
+  const bool is_large = left.is_constant || prove_less(cached, source.type().elements());
+  return prove_less_equal(left.count(), is_large ? most_rows_on_large : most_rows_on_cached);
 }
 
 /// Panels that a loop reads are packed before it, if they can be, and so repay their copy.
@@ -156,14 +177,14 @@ bool is_better_transposed(const Side& left, const Side& right, const Target& tar
   const std::int64_t rows = likely(left.count());
   const std::int64_t columns = likely(right.count());
   if (columns < target.lanes(right.value.dtype()) / 2 && rows > columns) {
-    return !splits_columns(factors_of(left, right), right.is_constant, target);
+    return !has_depth_last(left) ||
+           !splits_columns(factors_of(left, right), right.is_constant, target);
   }
   // To pack an operand whose K is last is to transpose it. The other one and the result may be far
   // less to transpose.
-  const bool is_depth_last = std::ranges::count(right.sum, right.value.rank() - 1) > 0;
   const auto depth = static_cast<double>(likely(right.depth()));
   const double others = static_cast<double>(rows) * (depth + static_cast<double>(columns));
-  return !right.is_constant && is_depth_last && !is_transposed(right.value) &&
+  return !right.is_constant && has_depth_last(right) &&
          2 * others < depth * static_cast<double>(columns);
 }
 
@@ -178,12 +199,7 @@ Value pack_contraction(const Side& left, const Side& right, const Arithmetic& ar
   if (is_tiny(left, right, arithmetic.target)) {
     return ir::make(factors_of(left, right).op, {left.value, as_tiny_operand(right.value)});
   }
-  if (const std::int64_t depth = right.depth().constant().value_or(0);
-      depth > 0 && depth <= most_written_out_depth && left.depth() == depth &&
-      !has_8_bits(left.value) &&
-      likely(right.count()) >= 4 * std::int64_t{arithmetic.target.lanes(left.value.dtype())}) {
-    return written_out(left, right);
-  }
+  if (is_better_written_out(left, right, arithmetic.target)) return written_out(left, right);
   if (!is_better_transposed(left, right, arithmetic.target)) {
     return multiply(left, right, arithmetic, may_be_in_a_loop);
   }
@@ -198,6 +214,7 @@ Value pack_contraction(const Side& left, const Side& right, const Arithmetic& ar
 ir::Function pack_in_one_region(const ir::Function& f, const Arithmetic& all, bool is_nested) {
   const auto constants = weight_nodes(f);
   const ErrorBudget budget(f, all);
+  const SharedBorders borders(f);
   return rewrite::rebuild(
       f, [&](const ir::NodePtr& node, const ir::Node& original) -> std::vector<Value> {
         if (!is_product(*node)) return results_of(node);
@@ -217,7 +234,8 @@ ir::Function pack_in_one_region(const ir::Function& f, const Arithmetic& all, bo
         const auto* op = node->as<ir::Contract>();
         const Value sums =
             op == nullptr
-                ? packed_product({node->op(), operand(0), operand(1)}, is_constant(1), arithmetic)
+                ? packed_product(borders.applied_to({node->op(), operand(0), operand(1)}, original),
+                                 is_constant(1), arithmetic)
                 : pack_contraction({operand(0), op->left_batch, op->left_sum, is_constant(0)},
                                    {operand(1), op->right_batch, op->right_sum, is_constant(1)},
                                    arithmetic, is_nested);

@@ -387,3 +387,14 @@ def test_the_same_model_gives_the_same_files(command):
     command("compile", "other.onnx", "-o", "second")
     for name in ("model.h", "libmodel.a"):
         assert Path("first", name).read_bytes() == Path("second", name).read_bytes()
+
+
+def test_a_library_sorts_transforms_and_eliminates(command):
+    model = parse(
+        "float[n, 2000] x, float[n, 202, 1] signal, float[n, 5, 5] matrices",
+        "out_top, out_where = TopK(x, k) out_bins = DFT<onesided = 1>(signal) out = Det(matrices)",
+        weights="int64[1] k = {7}",
+    )
+    random = np.random.default_rng(0)
+    inputs = [random.random(shape, np.float32) for shape in [(3, 2000), (3, 202, 1), (3, 5, 5)]]
+    assert_same_bits(Library(command, model), model, inputs)

@@ -20,7 +20,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from gpu_networks import NETWORKS, strict_f32_device, write_model
+from gpu_networks import GPU_NETWORKS, strict_f32_device, write_model
 from harness.agreement import TOLERANCE, relative_error
 from harness.timing import time_turn
 from harness.workers import medians, race, script, start_worker
@@ -76,7 +76,7 @@ class Bench:
 
     @torch.no_grad()  # type: ignore[untyped-decorator, unused-ignore]
     def inference(self, name: str, batches: list[int]) -> list[Figures]:
-        network = NETWORKS[name]
+        network = GPU_NETWORKS[name]
         model, module = write_model(name, self.build, self.scratch / name)
         module.to(self.peer_device)
 
@@ -130,7 +130,7 @@ def main() -> None:
             "| --- " * 5 + "|",
             sep="\n",
         )
-        for name in NETWORKS:
+        for name in GPU_NETWORKS:
             for row in bench.inference(name, arguments.batches):
                 print(row, flush=True)
                 rows.append(row)

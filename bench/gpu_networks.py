@@ -1,4 +1,4 @@
-"""ResNet-18 and MiniLM in plain PyTorch, for a machine that can download nothing.
+"""ResNet-18, MiniLM and attention in plain PyTorch, for a machine that can download nothing.
 
 Their weights are random, and the same for every caller. `python gpu_networks.py FOLDER` exports
 each graph without them, which needs `onnx`. `write_model` puts them beside it, and does not.
@@ -17,6 +17,8 @@ from torch.nn import functional
 WIDTH = 384
 HEADS = 12
 VOCABULARY = 30522
+ATTENTION_HEADS = 8
+HEAD_WIDTH = 64
 
 
 def strict_f32_device(name: str) -> torch.device:
@@ -79,6 +81,20 @@ class MiniLm(nn.Module):  # type: ignore[misc, unused-ignore]
         return self.layers(self.tokens(tokens) + self.positions.weight[: tokens.shape[1]])
 
 
+class CachedAttention(nn.Module):  # type: ignore[misc, unused-ignore]
+    """Its keys and values are weights, so that a call copies only the queries and the result."""
+
+    def __init__(self, length: int) -> None:
+        super().__init__()
+        shape = (1, ATTENTION_HEADS, length, HEAD_WIDTH)
+        self.keys = nn.Parameter(torch.randn(shape))
+        self.values = nn.Parameter(torch.randn(shape))
+
+    def forward(self, queries: torch.Tensor) -> torch.Tensor:
+        keys, values = (x.expand(queries.shape[0], -1, -1, -1) for x in (self.keys, self.values))
+        return functional.scaled_dot_product_attention(queries, keys, values)
+
+
 @dataclass(frozen=True)
 class Network:
     build: Callable[[], nn.Module]
@@ -107,11 +123,23 @@ NETWORKS = {
 }
 
 
+def attention(queries: int, keys: int) -> Network:
+    return Network(
+        lambda: CachedAttention(keys),
+        lambda batch: torch.randn(batch, ATTENTION_HEADS, queries, HEAD_WIDTH),
+        {0: "batch", 2: "queries"},
+    )
+
+
+# These time both forms of the attention kernel.
+GPU_NETWORKS = NETWORKS | {"prefill": attention(512, 2048), "decoding": attention(1, 8192)}
+
+
 def export_graph(name: str, folder: Path) -> None:
     """Each weight is to be found in a file of its own name."""
     import onnx
 
-    network, path = NETWORKS[name], folder / "model.onnx"
+    network, path = GPU_NETWORKS[name], folder / "model.onnx"
     torch.onnx.export(
         network.with_weights(),
         (network.make_input(2),),
@@ -136,13 +164,13 @@ def write_model(name: str, build: Path, folder: Path) -> tuple[Path, nn.Module]:
         shutil.copy(packed, path)
     else:
         export_graph(name, folder)
-    module = NETWORKS[name].with_weights()
+    module = GPU_NETWORKS[name].with_weights()
     for key, weight in module.state_dict().items():
         weight.numpy().tofile(folder / key)
     return path, module
 
 
 if __name__ == "__main__":
-    for each in NETWORKS:
+    for each in GPU_NETWORKS:
         Path(sys.argv[1], each).mkdir(parents=True, exist_ok=True)
         export_graph(each, Path(sys.argv[1], each))

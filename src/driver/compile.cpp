@@ -45,7 +45,7 @@ ir::Function run_passes(ir::Function f, const std::vector<Pass>& passes,
 ir::Function shape_for_kernels(ir::Function g, const Options& options, optimize::Widening widening,
                                rewrite::Control& control) {
   g = optimize::lower_to_primitives(g, options.target);
-  g = optimize::decompose(g, options.target);
+  g = optimize::decompose(g);
   if (options.optimize) g = with_spare_room_in_loops(g);
   const bool precise = options.precise || options.compact;
   if (options.optimize) {

@@ -9,14 +9,14 @@ namespace {
 
 bool is_barrier(const ir::Node& node) { return node.as<ir::Barrier>() != nullptr; }
 
-bool has_flash_attention(const ir::Node& attention, const Target& target) {
+bool has_flash_attention(const ir::Node& attention) {
   const ir::Type& result = attention.types().front();
-  return !target.gpu && widened(result.dtype) == DType::f32 && result.elements() != 0;
+  return widened(result.dtype) == DType::f32 && result.elements() != 0;
 }
 
 /// Whether a later pass or a kernel takes the op as it is.
-bool stays_whole(const ir::Node& node, const Target& target) {
-  if (node.as<ir::Attention>() != nullptr) return has_flash_attention(node, target);
+bool stays_whole(const ir::Node& node) {
+  if (node.as<ir::Attention>() != nullptr) return has_flash_attention(node);
   return is_barrier(node) || node.as<ir::Dequantize>() != nullptr ||
          node.as<ir::UpdateSlice>() != nullptr;
 }
@@ -38,8 +38,8 @@ ir::Function decompose_if(const ir::Function& f,
 
 }  // namespace
 
-ir::Function decompose(const ir::Function& f, const Target& target) {
-  return decompose_if(f, [&](const ir::Node& node) { return !stays_whole(node, target); });
+ir::Function decompose(const ir::Function& f) {
+  return decompose_if(f, [](const ir::Node& node) { return !stays_whole(node); });
 }
 
 ir::Function remove_barriers(const ir::Function& f) { return decompose_if(f, is_barrier); }

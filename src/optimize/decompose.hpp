@@ -1,16 +1,15 @@
 #pragma once
 
 #include "ir/function.hpp"
-#include "target/target.hpp"
 
 namespace plait::optimize {
 
-/// Replaces each decomposable op for which `target` has no kernel by its decomposition:
+/// Replaces each decomposable op that has no kernel by its decomposition:
 ///
 ///     attention(q, k, v)   becomes, for f64,   softmax(q @ k') @ v
 ///
 /// Barriers stay.
-ir::Function decompose(const ir::Function& f, const Target& target);
+ir::Function decompose(const ir::Function& f);
 
 /// For when nothing more will be merged:
 ///

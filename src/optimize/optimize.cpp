@@ -55,7 +55,7 @@ ir::Function optimize(ir::Function f, const Target& target, rewrite::Control& co
   f = shorten_formulas(f, control);
   f = lower_to_primitives(transform::raise_dequantizations(f), target);
   f = share_attention_weights(f, control);
-  f = decompose(f, target);
+  f = decompose(f);
   f = simplify_control(sink_constants(f), control);
   // Before small weights are folded to floats.
   f = decompose_quantized_activations(multiply_as_integers(f, control));
@@ -73,8 +73,8 @@ ir::Function optimize(ir::Function f, const Target& target, rewrite::Control& co
 ir::Function choose_algorithms(ir::Function f, const Arithmetic& arithmetic,
                                rewrite::Control& control) {
   const Target& target = arithmetic.target;
-  if (!target.gpu) f = refine_attention(transform::raise_attention(f, control), control);
-  remark_on_attention(f, target);
+  f = refine_attention(transform::raise_attention(f, control), control);
+  remark_on_attention(f);
   f = merge_siblings(f, control);
   if (target.gpu) return f;
   f = multiply_patches(f, arithmetic, control);

@@ -27,6 +27,15 @@ bool is_cheap(const ir::Node& node) {
          node.as<ir::FromExtent>() != nullptr;
 }
 
+/// Narrow floats that a matrix product uses so often are widened first, for a GPU's library.
+constexpr std::int64_t least_uses_of_widened = 256;
+
+bool is_worth_widening(const Value& operand, const ir::Node& product) {
+  return product.as<ir::Contract>() != nullptr &&
+         likely(operation_count(product)) >=
+             2 * least_uses_of_widened * likely(operand.type().elements());
+}
+
 bool is_single(const ir::Type& type) { return type.elements() == 1; }
 
 /// Leaves and views may be larger, as tables to take elements from.
@@ -103,7 +112,7 @@ NodeTraits::NodeTraits(const ir::Function& function) {
       after_anchor_.insert(node.get());
     }
     if (node->as<ir::Contract>() != nullptr || node->as<ir::Conv>() != nullptr) {
-      for (const Value& operand : node->operands()) note_dequantization(operand);
+      for (const Value& operand : node->operands()) note_dequantization(operand, *node);
     }
   }
 }
@@ -125,16 +134,22 @@ bool NodeTraits::closes_fork(const Value& end, const rewrite::Uses& uses) const 
   return false;
 }
 
-/// If `operand` is floats, by a short formula of cheap ops on given values, among which are bytes.
-void NodeTraits::note_dequantization(const Value& operand) {
+/// If `operand` is floats, by a short formula of cheap ops on given values, among which are bytes
+/// or narrower floats.
+void NodeTraits::note_dequantization(const Value& operand, const ir::Node& product) {
   if (!is_float(operand.dtype())) return;
+  const auto is_narrow = [&](const Value& x) {
+    if (!is_float(x.dtype())) return is_integer(x.dtype()) && byte_size(x.dtype()) == 1;
+    return byte_size(x.dtype()) < byte_size(operand.dtype()) &&
+           !is_worth_widening(operand, product);
+  };
   std::vector<const ir::Node*> steps = {operand.node.get()};
   bool reads_codes = false;
   for (std::size_t i = 0; i < steps.size(); ++i) {
     if (!is_cheap(*steps[i]) || steps.size() > max_dequantization_size) return;
     for (const Value& x : steps[i]->operands()) {
       if (!is_given(x)) steps.push_back(x.node.get());
-      reads_codes |= is_given(x) && is_integer(x.dtype()) && byte_size(x.dtype()) == 1;
+      reads_codes |= is_given(x) && is_narrow(x);
     }
   }
   if (reads_codes) dequantizing_.insert(steps.begin(), steps.end());

@@ -46,7 +46,7 @@ class NodeTraits {
 
  private:
   [[nodiscard]] bool closes_fork(const ir::Value& end, const rewrite::Uses& uses) const;
-  void note_dequantization(const ir::Value& operand);
+  void note_dequantization(const ir::Value& operand, const ir::Node& product);
 
   /// For the values that are computed without reading memory, the nodes that this takes.
   std::unordered_map<const ir::Node*, int> formula_sizes_;

@@ -11,6 +11,7 @@
 #include "ir/remarks.hpp"
 #include "ops/layers/normalization.hpp"
 #include "support/comparison.hpp"
+#include "support/gpu.hpp"
 #include "transform/autodiff/differentiate.hpp"
 #include "transform/vmap/vmap.hpp"
 
@@ -62,7 +63,19 @@ struct FlashAttention : testing::Test {
   }
 };
 
-TEST_F(FlashAttention, MatchesTheInterpreterInBothFormsAtAllSizes) {
+/// The parameter says whether it runs on a GPU.
+struct AttentionKernel : FlashAttention, testing::WithParamInterface<bool> {
+  static void expect_right(Trial trial, std::vector<Variant> variants = {}) {
+    if (!GetParam()) return FlashAttention::expect_right(std::move(trial), std::move(variants));
+    EXPECT_EQ(attentions_in(driver::optimized_graph(trial.function, for_gpu().options)).size(),
+              trial.function.results().size());
+    Comparison(std::move(trial)).expect_agreement(variants.empty() ? for_gpu() : for_small_gpu());
+  }
+};
+INSTANTIATE_TEST_SUITE_P(Cpu, AttentionKernel, testing::Values(false));
+INSTANTIATE_TEST_SUITE_P(Gpu, AttentionKernel, testing::Values(true));
+
+TEST_P(AttentionKernel, MatchesTheInterpreterInBothFormsAtAllSizes) {
   // Heads, queries, keys, width and features.
   TrialBuilder t = TrialBuilder::symbolic({{2, 37, 200, 5, 19},
                                            {1, 270, 7, 3, 2},
@@ -118,7 +131,7 @@ TEST_F(FlashAttention, TakesWhatExportersWrite) {
   }
 }
 
-TEST_F(FlashAttention, KeepsNanAndInfinityWithAndWithoutTheGuard) {
+TEST_P(AttentionKernel, KeepsNanAndInfinityWithAndWithoutTheGuard) {
   TrialBuilder t = TrialBuilder::symbolic({{40, 3}, {3, 3}, {40, 100}, {2, 100}});
   const Value q = t.input(DType::f32, {20, t.size(0), 2}, reals(-1, 1));
   const Value k = t.input(DType::f32, {20, t.size(1), 2}, reals(-1, 1));
@@ -137,7 +150,7 @@ TEST_F(FlashAttention, KeepsNanAndInfinityWithAndWithoutTheGuard) {
   expect_right(t.finish());
 }
 
-TEST_F(FlashAttention, KeepsHiddenKeysAndValuesFromTheQueries) {
+TEST_P(AttentionKernel, KeepsHiddenKeysAndValuesFromTheQueries) {
   TrialBuilder t = TrialBuilder::symbolic({{40, 9}, {1, 9}, {3, 100}});
   const Value q = t.input(DType::f32, {20, 2, t.size(0), 2}, reals(-1, 1));
   const Value k = t.input(DType::f32, {20, 1, t.size(1), 2}, reals(-1, 1));
@@ -148,7 +161,7 @@ TEST_F(FlashAttention, KeepsHiddenKeysAndValuesFromTheQueries) {
   expect_right(t.finish(), for_other_targets());
 }
 
-TEST_F(FlashAttention, GivesTheLogSumExpWithOrWithoutTheResult) {
+TEST_P(AttentionKernel, GivesTheLogSumExpWithOrWithoutTheResult) {
   TrialBuilder t = TrialBuilder::symbolic({{40, 110, 3}, {2, 9, 3}, {12, 5, 0}});
   const auto attention = [&](double scale) {
     const auto input = [&](int heads, int length, const ir::Expr& width) {

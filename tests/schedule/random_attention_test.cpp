@@ -1,5 +1,5 @@
-// Random attentions against the interpreter, under default options and under `fast`, at sizes that
-// have several blocks of keys, several tasks for a head, and tails of each.
+// Random attentions against the interpreter, under default options, `fast` and on a GPU, at sizes
+// that have several blocks of keys, several tasks for a head, and tails of each.
 
 #include <gtest/gtest.h>
 
@@ -8,12 +8,14 @@
 #include "ops/attention.hpp"
 #include "ops/layers/normalization.hpp"
 #include "support/comparison.hpp"
+#include "support/gpu.hpp"
 #include "support/random_graph.hpp"
 
 namespace plait::test {
 namespace {
 
 constexpr int first_fast_seed = 1 << 20;
+constexpr int first_gpu_seed = 1 << 21;
 
 class RandomAttention : public testing::TestWithParam<int> {
  public:
@@ -60,7 +62,8 @@ class RandomAttention : public testing::TestWithParam<int> {
   }
 
   void expect_agreement(TrialBuilder& t, const Value& y) {
-    const bool is_fast = GetParam() >= first_fast_seed;
+    const bool is_on_gpu = GetParam() >= first_gpu_seed;
+    const bool is_fast = !is_on_gpu && GetParam() >= first_fast_seed;
     const double in_f32 = is_fast ? 5e-4 : 1e-5;
     const double rounding = y.dtype() == DType::f32   ? in_f32
                             : y.dtype() == DType::f16 ? 2e-3
@@ -71,6 +74,7 @@ class RandomAttention : public testing::TestWithParam<int> {
     std::vector<Variant> variants = is_fast
                                         ? for_every_dot_product()
                                         : ir::joined({for_host(), for_host()}, for_other_targets());
+    if (is_on_gpu) variants = {for_gpu(), for_large_gpu(), for_small_gpu()};
     Variant& variant = variants[GetParam() % variants.size()];
     variant.options.precise = false;
     variant.most_threads = static_cast<int>(from(3, 17));
@@ -149,6 +153,8 @@ TEST_P(RandomAttention, WrittenOutMatchesTheInterpreter) {
 INSTANTIATE_TEST_SUITE_P(Compiled, RandomAttention, testing::Range(0, seed_count(300) / 12));
 INSTANTIATE_TEST_SUITE_P(Fast, RandomAttention,
                          testing::Range(first_fast_seed, first_fast_seed + seed_count(300) / 20));
+INSTANTIATE_TEST_SUITE_P(Gpu, RandomAttention,
+                         testing::Range(first_gpu_seed, first_gpu_seed + seed_count(30) / 5));
 
 }  // namespace
 }  // namespace plait::test

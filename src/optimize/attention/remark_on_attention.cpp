@@ -68,8 +68,8 @@ Destinations destinations_of(const Value& start, const ir::Node* end, const rewr
 
 class UnfusedAttentionFinder {
  public:
-  UnfusedAttentionFinder(const ir::Function& f, const Target& target)
-      : uses_(f), constants_(rewrite::constant_nodes(f)), target_(target) {
+  explicit UnfusedAttentionFinder(const ir::Function& f)
+      : uses_(f), constants_(rewrite::constant_nodes(f)) {
     for (const ir::NodePtr& node : f.nodes()) nodes_.emplace(node.get(), node);
     for (const ir::NodePtr& node : f.nodes()) {
       const auto* unary = node->as<ir::Unary>();
@@ -109,9 +109,8 @@ class UnfusedAttentionFinder {
     remark(ir::SlowPath::attention_not_fused, *terms.node, reason_for(terms, scores, weights));
   }
 
-  [[nodiscard]] std::string reason_for(const Value& terms, const Destinations& scores,
-                                       const Destinations& weights) const {
-    if (target_.gpu) return "there is no attention kernel for GPUs";
+  static std::string reason_for(const Value& terms, const Destinations& scores,
+                                const Destinations& weights) {
     if (terms.dtype() == DType::f64) return "it computes in f64";
     if (weights.has_output) return "its weights are also an output";
     if (scores.has_output) return "its scores are also an output";
@@ -131,16 +130,15 @@ class UnfusedAttentionFinder {
 
   rewrite::Uses uses_;
   std::unordered_set<const ir::Node*> constants_;
-  const Target& target_;
   std::unordered_map<const ir::Node*, ir::NodePtr> nodes_;
 };
 
 }  // namespace
 
-void remark_on_attention(const ir::Function& f, const Target& target) {
+void remark_on_attention(const ir::Function& f) {
   if (!ir::wants_remarks()) return;
   rewrite::in_every_region(f, [&](const ir::Function& region) {
-    const UnfusedAttentionFinder finder(region, target);
+    const UnfusedAttentionFinder finder(region);
     return region;
   });
 }

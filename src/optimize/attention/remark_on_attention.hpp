@@ -1,7 +1,6 @@
 #pragma once
 
 #include "ir/function.hpp"
-#include "target/target.hpp"
 
 namespace plait::optimize {
 
@@ -10,6 +9,6 @@ namespace plait::optimize {
 ///
 /// There is none where a second product reads the weights, as a gradient or an embedding of
 /// relative positions does: those weights are stored in any case.
-void remark_on_attention(const ir::Function& f, const Target& target);
+void remark_on_attention(const ir::Function& f);
 
 }  // namespace plait::optimize

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/build.hpp"
+#include "optimize/algorithms/reduce_in_stages.hpp"
 #include "optimize/quantized/decompose_quantized.hpp"
 #include "rewrite/rebuild.hpp"
 
@@ -35,16 +36,7 @@ Value in_stages(BinaryOp kind, const Value& x, const AxisList& axes) {
   if (!may_well_reach(length, least_chunks * chunk) || likely(product(results)) >= enough_results) {
     return reduce(kind, x, axes);
   }
-  const DType dtype = widened(x.dtype());
-  const Expr chunks = ceil_div(length, chunk);
-  const ir::Shape none(results.size(), 0);
-  const Value lined_up =
-      reshape(permute(cast(x, dtype), joined(axes, kept)), joined({length}, results));
-  const Value whole_chunks =
-      pad(lined_up, joined({0}, none), joined({chunks * chunk - length}, none),
-          ir::constant(identity_of(kind, dtype)));
-  const Value parts = reduce(kind, reshape(whole_chunks, joined({chunks, chunk}, results)), {1});
-  return cast(reduce(kind, parts, {0}), x.dtype());
+  return reduce_in_chunks(kind, x, axes, chunk);
 }
 
 /// Absent unless the contraction is thin.

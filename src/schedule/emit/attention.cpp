@@ -14,6 +14,16 @@ constexpr std::int64_t farthest_position = std::int64_t{1} << 40;
 constexpr std::int64_t prefetched_line_bytes = 64;
 constexpr std::int64_t most_unrolled_prefetches = 8;
 
+/// Adding -0 changes no number, not even the sign of a zero.
+Register no_term(loop::Builder& builder, int lanes = 1) {
+  return builder.literal(Scalar::from_double(DType::f32, -0.0), lanes);
+}
+
+Register non_finite_term(loop::Builder& builder, Register value, Register weight) {
+  return builder.select(is_finite(builder, value), no_term(builder),
+                        builder.binary(BinaryOp::mul, value, weight));
+}
+
 }  // namespace
 
 AttentionHead::AttentionHead(KernelWriter& writer, Index head)
@@ -45,7 +55,7 @@ AttentionHead::AttentionHead(KernelWriter& writer, Index head)
   start_ = operands_.query_starts ? bound_position(*operands_.query_starts) : 0;
   length_ = operands_.lengths ? builder_.let(max(min(bound_position(*operands_.lengths), keys), 0))
                               : keys;
-  non_finite_ = writer.scratch(DType::f32, features);
+  if (!writer.library.target().gpu) non_finite_ = writer.scratch(DType::f32, features);
 }
 
 Register AttentionHead::spread_element(Evaluator evaluator, const Value& x, Index index) const {
@@ -143,75 +153,113 @@ Range AttentionHead::keys_in_bounds(const Range& some_queries) const {
   return op.offsets_are_hints ? valid_keys() : keys_within_offsets(some_queries);
 }
 
-void AttentionHead::finish(const Row& row, const Sums& sums) const {
-  const Index index = ir::joined(head_, {row.member, row.query});
+void AttentionHead::store_log_sum_exp(const Row& row, const Sums& sums) const {
   const Value log_sum_exp = {writer_.kernel.anchor.value().node, 1};
-  if (writer_.is_output(log_sum_exp)) {
-    const Register log = emit_unary(builder_, UnaryOp::log, sums.total);
-    builder_.store(writer_.address_of(log_sum_exp, index),
-                   builder_.binary(BinaryOp::add, sums.greatest, log));
-  }
+  if (!writer_.is_output(log_sum_exp)) return;
+  const Register log = emit_unary(builder_, UnaryOp::log, sums.total);
+  builder_.store(writer_.address_of(log_sum_exp, ir::joined(head_, {row.member, row.query})),
+                 builder_.binary(BinaryOp::add, sums.greatest, log));
+}
 
-  const Register zero = builder_.literal(sums.total, 0);
-  const Register one = builder_.literal(sums.total, 1);
-  // The sums of a query that sees no key are zeros, and stay so unless IEEE 754 says otherwise.
-  Register is_blind = builder_.compare(CompareOp::equal, sums.total, zero);
-  if (op.follows_ieee) {
-    is_blind = builder_.compare(CompareOp::equal, builder_.index(keys), builder_.index(0));
-  }
-  const Register share =
-      builder_.binary(BinaryOp::div, one, builder_.select(is_blind, one, sums.total));
+void AttentionHead::finish(const Row& row, const Sums& sums) const {
+  store_log_sum_exp(row, sums);
+  const Register share = reciprocal_of_total(sums);
   if (sums.lacks_non_finite) {
     builder_.when(*sums.lacks_non_finite, [&] { sum_non_finite_values(row, sums.greatest); });
   }
+  for_each_vector_of(writer_, features, lanes_along(features),
+                     [&](const Expr& feature, Evaluator& evaluator) {
+                       finish_with(row, sums, share, evaluator, feature,
+                                   [&] { return evaluator.load({non_finite_, feature}); });
+                     });
+}
 
-  const int lanes = lanes_for(features, writer_.library.target().lanes(DType::f32));
-  for_each_vector_of(writer_, features, lanes, [&](const Expr& feature, Evaluator& evaluator) {
-    const Register result = builder_.variable(
-        builder_.binary(BinaryOp::mul, sums.weighted_values(evaluator, feature), share));
-    if (sums.lacks_non_finite) {
-      builder_.when(*sums.lacks_non_finite, [&] {
-        builder_.assign(
-            result, builder_.binary(BinaryOp::add, result, evaluator.load({non_finite_, feature})));
-      });
-    }
-    if (op.zeroes_nan_weights) {
-      // If one weight is NaN, all are.
-      builder_.when(builder_.compare(CompareOp::less, zero, sums.total), nullptr,
-                    [&] { builder_.assign(result, sum_of_zero_weights(evaluator, feature)); });
-    }
-    evaluator.finish_anchor(ir::joined(index, {feature}),
-                            builder_.cast(result, operands_.queries.dtype()));
+void AttentionHead::finish_features(const Row& row, const Sums& sums, Evaluator& evaluator,
+                                    const Expr& feature) const {
+  finish_with(row, sums, reciprocal_of_total(sums), evaluator, feature, [&] {
+    const Register sum = builder_.variable(no_term(builder_, evaluator.strip().lanes));
+    for_each_key_in_bounds(row, [&](const Expr& key) {
+      const Register element = value(evaluator, key, feature);
+      builder_.when(
+          builder_.reduce_lanes(BinaryOp::min, is_finite(builder_, element)), nullptr, [&] {
+            with_weight(row, key, sums.greatest, [&](Register weight) {
+              builder_.assign(sum, builder_.binary(BinaryOp::add, sum,
+                                                   non_finite_term(builder_, element, weight)));
+            });
+          });
+    });
+    return sum;
   });
+}
+
+/// The sums of a query that sees no key are zeros, and stay so unless IEEE 754 says otherwise.
+Register AttentionHead::reciprocal_of_total(const Sums& sums) const {
+  const Register one = builder_.literal(sums.total, 1);
+  const Register is_blind =
+      op.follows_ieee
+          ? builder_.compare(CompareOp::equal, builder_.index(keys), builder_.index(0))
+          : builder_.compare(CompareOp::equal, sums.total, builder_.literal(sums.total, 0));
+  return builder_.binary(BinaryOp::div, one, builder_.select(is_blind, one, sums.total));
+}
+
+void AttentionHead::finish_with(const Row& row, const Sums& sums, Register share,
+                                Evaluator& evaluator, const Expr& feature,
+                                const std::function<Register()>& non_finite_sum) const {
+  const Register result = builder_.variable(
+      builder_.binary(BinaryOp::mul, sums.weighted_values(evaluator, feature), share));
+  if (sums.lacks_non_finite) {
+    builder_.when(*sums.lacks_non_finite, [&] {
+      builder_.assign(result, builder_.binary(BinaryOp::add, result, non_finite_sum()));
+    });
+  }
+  if (op.zeroes_nan_weights) {
+    // If one weight is NaN, all are.
+    builder_.when(builder_.compare(CompareOp::less, builder_.literal(sums.total, 0), sums.total),
+                  nullptr,
+                  [&] { builder_.assign(result, sum_of_zero_weights(evaluator, feature)); });
+  }
+  evaluator.finish_anchor(ir::joined(head_, {row.member, row.query, feature}),
+                          builder_.cast(result, operands_.queries.dtype()));
 }
 
 void AttentionHead::sum_non_finite_values(const Row& row, Register greatest) const {
-  // Adding -0 changes no number, not even the sign of a zero.
-  const Register nothing = builder_.literal(Scalar::from_double(DType::f32, -0.0));
-  builder_.repeat(features,
-                  [&](const Expr& feature) { builder_.store({non_finite_, feature}, nothing); });
-  const int lanes = lanes_for(features, writer_.library.target().lanes(DType::f32));
-  const Range range = keys_in_bounds({row.query, row.query + 1});
-  builder_.repeat(range.begin, range.end, [&](const Expr& position) {
-    const Expr key = known_below(builder_, position, keys);
-    const auto add_value = [&](Register weight) {
-      for_each_vector_of(writer_, features, lanes, [&](const Expr& feature, Evaluator& evaluator) {
-        const Register element = value(evaluator, key, feature);
-        const Register term = builder_.select(is_finite(builder_, element), nothing,
-                                              builder_.binary(BinaryOp::mul, element, weight));
-        const loop::Address sum = {non_finite_, feature};
-        evaluator.store(sum, builder_.binary(BinaryOp::add, evaluator.load(sum), term));
-      });
-    };
-    // If the op hides none, an infinity meets even a weight of zero, and gives NaN.
-    if (!hides_values(op)) return add_value(weight_of(row, key, greatest));
-    builder_.when(apply_score_mod(Evaluator(writer_), scores_.is_seen, row, key, {}),
-                  [&] { add_value(builder_.literal(nothing, 1)); });
+  builder_.repeat(features, [&](const Expr& feature) {
+    builder_.store({non_finite_, feature}, no_term(builder_));
+  });
+  for_each_key_in_bounds(row, [&](const Expr& key) {
+    with_weight(row, key, greatest, [&](Register weight) {
+      for_each_vector_of(
+          writer_, features, lanes_along(features), [&](const Expr& feature, Evaluator& evaluator) {
+            const Register term = non_finite_term(builder_, value(evaluator, key, feature), weight);
+            const loop::Address sum = {non_finite_, feature};
+            evaluator.store(sum, builder_.binary(BinaryOp::add, evaluator.load(sum), term));
+          });
+    });
   });
 }
 
+void AttentionHead::for_each_key_in_bounds(const Row& row,
+                                           const std::function<void(const Expr&)>& body) const {
+  const Range range = keys_in_bounds({row.query, row.query + 1});
+  builder_.repeat(range.begin, range.end,
+                  [&](const Expr& position) { body(known_below(builder_, position, keys)); });
+}
+
+void AttentionHead::with_weight(const Row& row, const Expr& key, Register greatest,
+                                const std::function<void(Register)>& body) const {
+  // If the op hides none, an infinity meets even a weight of zero, and gives NaN.
+  if (!hides_values(op)) return body(weight_of(row, key, greatest));
+  builder_.when(apply_score_mod(Evaluator(writer_), scores_.is_seen, row, key, {}),
+                [&] { body(builder_.literal(greatest, 1)); });
+}
+
+int AttentionHead::lanes_along(const Expr& extent) const {
+  const Target& target = writer_.library.target();
+  return target.gpu ? 1 : lanes_for(extent, target.lanes(DType::f32));
+}
+
 Register AttentionHead::weight_of(const Row& row, const Expr& key, Register greatest) const {
-  const int lanes = lanes_for(width, writer_.library.target().lanes(DType::f32));
+  const int lanes = lanes_along(width);
   const Register sum = builder_.variable(builder_.literal(traits(DType::f32).zero, lanes));
   for_each_vector_of(writer_, width, lanes, [&](const Expr& depth, Evaluator& evaluator) {
     const Register own = query(evaluator, row, depth);

@@ -71,8 +71,16 @@ class AttentionHead {
   };
   /// Runs the epilogue on a row's results, and stores its log-sum-exp if that is needed.
   void finish(const Row& row, const Sums& sums) const;
+  /// The same in pieces, which need no scratch memory: the items of a GPU share a row.
+  void store_log_sum_exp(const Row& row, const Sums& sums) const;
+  void finish_features(const Row& row, const Sums& sums, Evaluator& evaluator,
+                       const Expr& feature) const;
 
  private:
+  [[nodiscard]] int lanes_along(const Expr& extent) const;
+  [[nodiscard]] Register reciprocal_of_total(const Sums& sums) const;
+  void finish_with(const Row& row, const Sums& sums, Register share, Evaluator& evaluator,
+                   const Expr& feature, const std::function<Register()>& non_finite_sum) const;
   /// An element of an operand that has extent 1 where it is the same all along.
   Register spread_element(Evaluator evaluator, const Value& x, Index index) const;
   [[nodiscard]] Expr bound_position(const Value& x) const;
@@ -82,6 +90,11 @@ class AttentionHead {
                            const Expr& key, const std::vector<Register>& elements) const;
   /// Sums the NaN and infinities among the values that reach a row into `non_finite_`.
   void sum_non_finite_values(const Row& row, Register greatest) const;
+  void for_each_key_in_bounds(const Row& row, const std::function<void(const Expr&)>& body) const;
+  /// Gives `body` what a NaN or an infinity in a key's value is multiplied by, if it reaches the
+  /// row.
+  void with_weight(const Row& row, const Expr& key, Register greatest,
+                   const std::function<void(Register)>& body) const;
   /// One key's weight, computed afresh.
   [[nodiscard]] Register weight_of(const Row& row, const Expr& key, Register greatest) const;
   /// What a row gives whose weights are NaN and count as zeros, which still meet the values.

@@ -33,7 +33,7 @@ void Launcher::add_kernel() {
     case KernelKind::scatter: return add_scatter(*this);
     case KernelKind::sort: return add("sort", emit_sort);
     case KernelKind::cumulate: return add("cumulate", emit_cumulate);
-    case KernelKind::attention:
+    case KernelKind::attention: return add_attention(*this);
     case KernelKind::winograd_input:
     case KernelKind::winograd_output:
     case KernelKind::algorithm:

@@ -44,6 +44,8 @@ Expr emit_sort(KernelWriter& writer);
 void add_product(Launcher& launcher);
 /// The same by the GPU's library; false if the product is too small for that, or not plain.
 bool try_to_add_blas_product(Launcher& launcher);
+/// Flash attention: its scores never leave local memory.
+void add_attention(Launcher& launcher);
 /// The new elements of a scatter or of an update of a slice.
 void add_scatter(Launcher& launcher);
 

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "ir/control/control.hpp"
+#include "ops/attention.hpp"
 #include "ops/layers/activation.hpp"
 #include "ops/layers/normalization.hpp"
 #include "support/gpu.hpp"
@@ -87,20 +88,100 @@ TEST(GpuKernels, AProductHasItsEpilogue) {
   EXPECT_THAT(kernels_of(dense_layer({100, 64, 96}), with_blas(false)), ElementsAre("product"));
 }
 
-TEST(GpuKernels, AProductDequantizesItsWeightsAsItLoadsThem) {
-  for (const char* format : {"u4", "i8"}) {
+/// What the device holds between calls.
+std::int64_t weight_bytes(const Trial& trial) {
+  std::int64_t bytes = 0;
+  const Function prepared = driver::optimized_graph(trial.function, for_gpu().options);
+  for (const NodePtr& node : prepared.nodes()) {
+    const auto* weights = node->as<Constant>();
+    if (weights != nullptr) bytes += static_cast<std::int64_t>(weights->value.bytes());
+  }
+  return bytes;
+}
+
+TEST(GpuKernels, AProductWidensItsWeightsAsItLoadsThem) {
+  constexpr std::int64_t count = std::int64_t{520} * 72;
+  const auto expect_narrow = [](int bits, const std::function<Value(TrialBuilder&)>& weights) {
     TrialBuilder t = TrialBuilder::symbolic({{9}, {1}});
-    const Value w = quantized_weights(t, *find_weight_format(format), {520, 72},
-                                      {16, 1, DType::f16, DType::u8});
+    const Value w = weights(t);
     t.result(matmul(t.input(DType::f32, {t.size(0), 72}, small_whole), permute(w, {1, 0})));
     const Trial trial = t.finish();
     EXPECT_THAT(kernels_of(trial, with_blas(true)), ElementsAre("product"));
-    const Function prepared = driver::optimized_graph(trial.function, for_gpu().options);
-    for (const Value& stored : rest_of(prepared.parameters(), 1)) {
-      EXPECT_LE(stored.type().elements().offset() * byte_size(stored.dtype()), 520 * 72);
-    }
+    // A block of 16 has a scale and a zero point too.
+    EXPECT_THAT(weight_bytes(trial),
+                testing::AllOf(testing::Ge(count * bits / 8), testing::Lt(count * (bits + 5) / 8)));
     Comparison(trial).expect_agreement(for_gpu());
+  };
+  for (const char* name : {"u4", "i8"}) {
+    const WeightFormat& format = *find_weight_format(name);
+    expect_narrow(format.bits, [&](TrialBuilder& t) {
+      return quantized_weights(t, format, {520, 72}, {16, 1, DType::f16, DType::u8});
+    });
   }
+  for (const DType dtype : {DType::f16, DType::bf16}) {
+    expect_narrow(16, [&](TrialBuilder& t) {
+      return cast(t.weights(dtype, {520, 72}, small_whole), DType::f32);
+    });
+  }
+}
+
+TEST(GpuKernels, NarrowFloatsAreWidenedForTheLibraryOnlyIfTheRowsAreMany) {
+  const auto kernels_for = [](std::int64_t rows) {
+    TrialBuilder t = TrialBuilder::fixed({rows});
+    const Value w = cast(t.weights(DType::f16, {72, 520}), DType::f32);
+    t.result(matmul(t.input(DType::f32, {rows, 72}), w));
+    const Trial trial = t.finish();
+    EXPECT_EQ(weight_bytes(trial), 2 * 72 * 520);
+    return kernels_of(trial, with_blas(true));
+  };
+  EXPECT_THAT(kernels_for(128), ElementsAre("product"));
+  EXPECT_THAT(kernels_for(256), ElementsAre("map", "blas"));
+}
+
+/// Eight heads of queries on two of keys.
+Trial causal_attention(const Sizes& sizes) {
+  TrialBuilder t = TrialBuilder::fixed(sizes);
+  const auto heads = [&](int count, int length) {
+    return t.input(DType::f32, {1, count, t.size(length), t.size(2)}, reals(-1, 1));
+  };
+  const Value q = heads(8, 0);
+  const Value k = heads(2, 1);
+  const ops::AttentionSettings settings = {.causal_offset = t.size(1) - t.size(0)};
+  t.result(ops::GroupedAttention(q, k, heads(2, 1), settings).result(), {.absolute = 5e-6});
+  return t.finish();
+}
+
+TEST(GpuKernels, AttentionSharesOutItsKeysOnlyForFewQueries) {
+  EXPECT_THAT(kernels_of(causal_attention({1024, 1024, 64}), for_large_gpu()),
+              ElementsAre("attention"));
+  const Trial decoding = causal_attention({1, 700, 136});
+  EXPECT_THAT(kernels_of(decoding, for_large_gpu()),
+              ElementsAre("attention_parts", "attention_merge"));
+  Comparison(decoding).expect_agreement(for_large_gpu());
+}
+
+TEST(GpuKernels, AttentionFitsTheLocalMemoryOfEveryGpu) {
+  const Trial trial = causal_attention({1024, 1024, 512});
+  for (const loop::Routine& kernel :
+       driver::lower(trial.function, for_large_gpu().options).routines) {
+    std::int64_t bytes = 0;
+    for (const loop::Instruction& instruction : kernel.body) {
+      if (const auto* local = std::get_if<loop::Local>(&instruction.operation)) {
+        bytes += local->elements * static_cast<std::int64_t>(byte_size(local->buffer.dtype));
+      }
+    }
+    EXPECT_THAT(bytes, testing::AllOf(testing::Gt(0), testing::Le(32 << 10)));
+  }
+}
+
+TEST(GpuKernels, AttentionStoresNoScores) {
+  constexpr std::int64_t length = 1500;
+  const Value x = parameter("x", {DType::f32, {2, length, 4}});
+  const Value y = matmul(ops::softmax(matmul(x, permute(x, {0, 2, 1})), {2}), x);
+  const Array ones = Array::from(std::vector(8 * length, 1.0F), {2, length, 4});
+  const driver::CompiledFunction compiled({{x}, {y}}, for_gpu().options);
+  EXPECT_LT(compiled.profile({ones}).workspace_bytes, length * length);
+  EXPECT_THAT(compiled.run({ones})[0].to_vector<float>(), testing::Each(testing::FloatEq(1)));
 }
 
 TEST(GpuKernels, AConvolutionCopiesNeitherPatchesNorPadding) {

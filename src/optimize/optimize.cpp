@@ -80,7 +80,7 @@ ir::Function choose_algorithms(ir::Function f, const Arithmetic& arithmetic,
   f = multiply_patches(f, arithmetic, control);
   f = pixels_as_columns(f, arithmetic, control);
   f = split_long_sums(f, control);
-  if (!arithmetic.precise) f = choose_winograd(f, control);
+  if (!arithmetic.precise) f = choose_winograd(f, arithmetic, control);
   f = skip_padding(f, control);
   return reduce_in_stages(order_weight_gradients(f, control), control);
 }

@@ -124,10 +124,19 @@ TEST_F(FastLayers, ConvolutionsHaveABlockForTheChannelsOfEachPixel) {
 TEST_F(FastLayers, WinogradsKernelRoundsItsOwnPoints) {
   const ir::WindowAxis same = {.kernel = 3, .before = 1, .after = 1};
   result(conv(input({1, 18, 17, 64}), {same, same}, 64));
-  result(conv(input({1, 4, 9, 10, 43}), {same, same, same}, 64));
+  result(conv(input({1, 12, 16, 75}), {same, same}, 128));
   const ir::Function f = agreed();
   EXPECT_THAT(kernels_of(f), ElementsAre("winograd_output", "winograd_output"));
-  EXPECT_THAT(blocks_in(f), Each(testing::Ne(in_f32)));
+  EXPECT_THAT(blocks_in(f), ElementsAre(64, 80));
+}
+
+TEST_F(FastLayers, OtherWindowsGetWinogradsMethodOrI16ButNotBoth) {
+  const ir::WindowAxis same = {.kernel = 3, .before = 1, .after = 1};
+  result(conv(input({1, 8, 16, 16, 64}), {same, same, same}, 64));
+  result(conv(input({1, 2000, 128}), {same}, 128));
+  const ir::Function f = t.finish().function;
+  EXPECT_EQ(std::ranges::count(kernels_of(f), "winograd_output"), 1);
+  EXPECT_THAT(blocks_in(f), ElementsAre(in_f32, 128));
 }
 
 TEST_F(FastLayers, ABandOfCodesAndScalesIsPassedAlongAChain) {

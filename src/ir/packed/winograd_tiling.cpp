@@ -89,6 +89,11 @@ std::vector<Tiling> winograd_tilings(const Conv& op) {
   return tilings;
 }
 
+bool may_be_rounded(const Tiling& tiling) {
+  const auto is_plain = [](const TileAxis& axis) { return axis.kernel == 3 && axis.dilation == 1; };
+  return tiling.size() == 2 && std::ranges::all_of(tiling, is_plain);
+}
+
 WinogradMatrices winograd_matrices(const TileAxis& axis) {
   const std::vector<double> points = finite_points(axis.size());
   WinogradMatrices matrices;

@@ -41,6 +41,10 @@ int point_count(const Tiling& tiling);
 ///     11       F(4, 4), in three groups; likewise any longer than 3
 std::vector<Tiling> winograd_tilings(const Conv& op);
 
+/// Whether `fast` may round its points to i16. Only for a plain 3x3 window is that faster than f32
+/// by enough to be worth the error.
+bool may_be_rounded(const Tiling& tiling);
+
 using Matrix = std::vector<std::vector<double>>;
 
 /// Along one axis, `output * ((weights * w) . (input * x))` is the convolution of `x` with `w`.

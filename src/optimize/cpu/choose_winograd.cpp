@@ -8,6 +8,7 @@
 #include "ir/windows.hpp"
 #include "optimize/layout/views.hpp"
 #include "rewrite/rules.hpp"
+#include "target/integer_dots.hpp"
 
 namespace plait::optimize {
 namespace {
@@ -36,6 +37,8 @@ struct Layer {
   ir::Expr channels;
   bool has_stored_weights = false;
   double point_cost = cost_of_a_point;
+  /// How much faster the direct method is for being rounded to i16.
+  double rounded_speed = 1;
 };
 
 double likely_count(const ir::Expr& x) { return static_cast<double>(likely(x)); }
@@ -74,20 +77,25 @@ std::optional<ir::Tiling> choose_tiling(const Layer& layer, std::int64_t least_c
   }
   const auto cost = [&](const ir::Tiling& tiling) { return winograd_cost(layer, tiling); };
   const ir::Tiling best = std::ranges::min(tilings, {}, cost);
-  return cost(best) * least_gain < direct_cost(layer) ? std::optional(best) : std::nullopt;
+  const double gain = std::max(least_gain, may_be_rounded(best) ? 1 : layer.rounded_speed);
+  return cost(best) * gain < direct_cost(layer) ? std::optional(best) : std::nullopt;
 }
 
 bool is_dense_in_f32(const ir::Value& y) {
   return y.dtype() == DType::f32 && y.as<ir::Conv>()->groups == 1;
 }
 
-rewrite::Replacement by_winograd(const rewrite::Match& match) {
+rewrite::Replacement by_winograd(const rewrite::Match& match, const Arithmetic& arithmetic) {
   const ir::Value& y = match.root();
   const ir::Conv& op = *y.as<ir::Conv>();
   const ir::Value& weights = y.operand(1);
-  const std::optional<ir::Tiling> tiling = choose_tiling(
-      {op, y.shape(), y.operand(0).shape().back(), match.facts().is_constant(weights)},
-      ir::winograd_least_channels);
+  const Layer layer = {
+      .op = op,
+      .shape = y.shape(),
+      .channels = y.operand(0).shape().back(),
+      .has_stored_weights = match.facts().is_constant(weights),
+      .rounded_speed = arithmetic.fast ? integer_dots(arithmetic.target).i16_speed : 1};
+  const std::optional<ir::Tiling> tiling = choose_tiling(layer, ir::winograd_least_channels);
   if (!tiling) return std::nullopt;
   return winograd_convolution(op, y.operand(0), weights, *tiling);
 }
@@ -127,11 +135,13 @@ rewrite::Replacement as_winograd_gradient(const rewrite::Match& match) {
 
 }  // namespace
 
-ir::Function choose_winograd(const ir::Function& f, rewrite::Control& control) {
+ir::Function choose_winograd(const ir::Function& f, const Arithmetic& arithmetic,
+                             rewrite::Control& control) {
+  const auto forward = [&](const rewrite::Match& match) { return by_winograd(match, arithmetic); };
   const rewrite::Pattern convolution = rewrite::op<ir::Conv>().where(is_dense_in_f32);
   return apply_once(f,
                     {{"winograd_gradient", convolution, as_winograd_gradient},
-                     {"winograd", convolution, by_winograd}},
+                     {"winograd", convolution, forward}},
                     control);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ir/function.hpp"
+#include "optimize/arithmetic.hpp"
 #include "rewrite/control.hpp"
 
 namespace plait::optimize {
@@ -15,6 +16,7 @@ namespace plait::optimize {
 ///
 /// Takes only f32, with one group and stride 1, and only where the estimated cost is well below the
 /// direct method's. The result may err by 2e-5 of its largest element.
-ir::Function choose_winograd(const ir::Function& f, rewrite::Control& control);
+ir::Function choose_winograd(const ir::Function& f, const Arithmetic& arithmetic,
+                             rewrite::Control& control);
 
 }  // namespace plait::optimize

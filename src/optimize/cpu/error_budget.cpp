@@ -124,6 +124,11 @@ ErrorBudget::ErrorBudget(const ir::Function& f, const Arithmetic& allowed) : all
   };
   keep(negligible(products, {1}), negligible(products, {large_size}));
   keep(latent(f, {1}), latent(f, {large_size}));
+  for (const ir::NodePtr& node : f.nodes()) {
+    if (!ir::is_winograd_output({node, 0})) continue;
+    const ir::WinogradLayer layer({node, 0});
+    if (!may_be_rounded(layer.tiling)) in_f32_.insert(layer.product.node.get());
+  }
   std::erase_if(products, [&](const ir::Node* x) {
     return in_f32_.contains(x) || !magnifies_errors(x->operands().front());
   });

@@ -16,8 +16,9 @@ namespace plait::optimize {
 /// - those that give indices, phases or spectra, which `sensitive_products` finds;
 /// - the products, branches and loops whose results are rounded to an extent of a result.
 ///
-/// Winograd's larger tiles magnify errors up to fivefold. So the more such layers there are, the
-/// shorter are their blocks, and past 32 layers the smaller ones stay in f32 too.
+/// Winograd's F(4x4) magnifies errors fivefold. So the more such layers there are, the
+/// shorter are their blocks, and past 32 layers the smaller ones stay in f32 too, as do all whose
+/// window is no plain 3x3.
 class ErrorBudget {
  public:
   ErrorBudget(const ir::Function& f, const Arithmetic& allowed);

@@ -2,6 +2,7 @@
 
 #include "ir/compute_type.hpp"
 #include "ops/algorithms.hpp"
+#include "ops/images/combine_taps.hpp"
 #include "rewrite/rebuild.hpp"
 
 namespace plait::optimize {
@@ -10,7 +11,9 @@ namespace {
 ir::Function lower(const ir::Function& f, bool keeps_algorithms) {
   const auto lowered = [&](const ir::NodePtr& node,
                            const ir::Node& /*original*/) -> std::vector<ir::Value> {
-    if (keeps_algorithms && ops::algorithm_of(*node)) return ir::results_of(node);
+    if (keeps_algorithms && (ops::algorithm_of(*node) || ops::as_combined_taps(*node))) {
+      return ir::results_of(node);
+    }
     if (const auto* composite = node->as<ir::Composite>()) {
       return ir::inline_call(lower(*composite->body, keeps_algorithms), node->operands());
     }

@@ -13,7 +13,8 @@ namespace plait::optimize {
 /// No later step has to know of either.
 ir::Function lower_to_primitives(const ir::Function& f);
 
-/// The same, but for a CPU it keeps the composites of ops/algorithms.hpp, which have kernels.
+/// The same, but for a CPU it keeps the composites that have kernels: those of ops/algorithms.hpp,
+/// and `combine_taps`.
 ir::Function lower_to_primitives(const ir::Function& f, const Target& target);
 
 }  // namespace plait::optimize

@@ -1,7 +1,11 @@
 #include "optimize/optimize.hpp"
 
+#include "optimize/algorithms/choose_planes.hpp"
+#include "optimize/algorithms/depthwise_weight_gradients.hpp"
 #include "optimize/algorithms/reduce_in_stages.hpp"
+#include "optimize/algorithms/resample_by_taps.hpp"
 #include "optimize/algorithms/shorten_formulas.hpp"
+#include "optimize/algorithms/split_pools.hpp"
 #include "optimize/attention/refine_attention.hpp"
 #include "optimize/attention/remark_on_attention.hpp"
 #include "optimize/attention/share_attention_weights.hpp"
@@ -53,6 +57,7 @@ ir::Function optimize(ir::Function f, const Target& target, rewrite::Control& co
   const DType codes = target.dot_product == DotProduct::signed_bytes ? DType::i8 : DType::u8;
   f = shorten_rounding(f, codes, control);
   f = shorten_formulas(f, control);
+  if (!target.gpu) f = resample_by_taps(f, control);
   f = lower_to_primitives(transform::raise_dequantizations(f), target);
   f = share_attention_weights(f, control);
   f = decompose(f);
@@ -77,6 +82,8 @@ ir::Function choose_algorithms(ir::Function f, const Arithmetic& arithmetic,
   remark_on_attention(f);
   f = merge_siblings(f, control);
   if (target.gpu) return f;
+  f = depthwise_weight_gradients(split_long_pools(f, control), control);
+  f = separate_pools(choose_planes(f, target, control), control);
   f = multiply_patches(f, arithmetic, control);
   f = pixels_as_columns(f, arithmetic, control);
   f = split_long_sums(f, control);

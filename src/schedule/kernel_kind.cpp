@@ -1,8 +1,10 @@
 #include "schedule/kernel_kind.hpp"
 
 #include "ir/packed/panels.hpp"
+#include "ir/packed/planes.hpp"
 #include "ir/packed/winograd.hpp"
 #include "ops/algorithms.hpp"
+#include "ops/images/combine_taps.hpp"
 
 namespace plait::schedule {
 
@@ -10,6 +12,8 @@ std::optional<KernelKind> anchor_kind(const ir::Value& value) {
   if (is_product(*value.node)) return KernelKind::product;
   if (value.as<ir::Attention>() != nullptr) return KernelKind::attention;
   if (value.as<ir::Pool>() != nullptr || value.as<ir::Conv>() != nullptr) return KernelKind::window;
+  if (planar_window(value) != nullptr) return KernelKind::planes;
+  if (ops::as_combined_taps(*value.node)) return KernelKind::taps;
   if (is_winograd_input(value)) return KernelKind::winograd_input;
   if (is_winograd_output(value)) return KernelKind::winograd_output;
   if (value.as<ir::Scatter>() != nullptr || value.as<ir::UpdateSlice>() != nullptr)

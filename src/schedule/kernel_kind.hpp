@@ -23,8 +23,12 @@ enum class KernelKind : std::uint8_t {
   /// A contraction or a dense convolution.
   product,
   attention,
-  /// A pool or a depthwise convolution.
+  /// A pool or a depthwise convolution, channels last.
   window,
+  /// A pool or a convolution of few channels to a group, channels first.
+  planes,
+  /// Pixels at computed positions, combined: sampling, pools over regions and resizing.
+  taps,
   winograd_input,
   winograd_output,
   scatter,

@@ -28,17 +28,6 @@ Taps taps_around(const Value& coordinates, int axis, const Filter& filter, const
           filter.weight_at(sharpness ? distance * *sharpness : distance)};
 }
 
-std::vector<Taps> taps_of_points(const Values& coordinates, const Filter& filter) {
-  const AxisList axes = axis_range(1, 1 + static_cast<int>(coordinates.size()));
-  std::vector<Taps> taps;
-  taps.reserve(axes.size());
-  for (const int axis : axes) {
-    taps.push_back(
-        taps_around(unsqueeze(coordinates[axis - 1], axes), axis, filter, filter.radius()));
-  }
-  return taps;
-}
-
 Value pixels_at(const Value& image, const Values& positions) {
   const Shape spatial = extents_between(image, 2, image.rank());
   Value flat = from_extent(0);
@@ -59,21 +48,6 @@ Value pixels_at(const Value& image, const Values& positions) {
   table_shape[2] = area + 1;
   const Value table = unsqueeze(planes, axis_range(3, places.rank()));
   return make(Gather{2}, {broadcast_to(table, table_shape), broadcast_to(places, shape)});
-}
-
-Value weighted_pixels(const Value& image, const std::vector<Taps>& taps) {
-  Values positions;
-  positions.reserve(taps.size());
-  Value weights = like(taps.front().weights, 1);
-  for (const Taps& axis : taps) {
-    positions.push_back(axis.positions);
-    weights = weights * axis.weights;
-  }
-  return pixels_at(image, positions) * unsqueeze(cast(weights, image.dtype()), {1});
-}
-
-Value interpolate(const Value& image, const std::vector<Taps>& taps) {
-  return reduce(BinaryOp::add, weighted_pixels(image, taps), axis_range(2, image.rank()));
 }
 
 DType blending_dtype(DType dtype) {

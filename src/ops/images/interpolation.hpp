@@ -30,19 +30,9 @@ struct Taps {
 Taps taps_around(const Value& coordinates, int axis, const Filter& filter, const Expr& radius,
                  const std::optional<Value>& sharpness = std::nullopt);
 
-/// Taps for each list of coordinates, which broadcast to [batch, points...]. Each gets an axis of
-/// its own, so that they broadcast to [batch, taps..., points...].
-std::vector<Taps> taps_of_points(const Values& coordinates, const Filter& filter);
-
 /// The pixels of [batch, channels, spatial...] at `positions`, one for each spatial axis, which
 /// broadcast to [batch, points...]. Gives [batch, channels, points...], with 0 outside the image.
 Value pixels_at(const Value& image, const Values& positions);
-
-/// Each pixel times its weight: [batch, channels, taps..., points...].
-Value weighted_pixels(const Value& image, const std::vector<Taps>& taps);
-
-/// The sums of those over the taps.
-Value interpolate(const Value& image, const std::vector<Taps>& taps);
 
 /// The floats in which pixels of `dtype` are blended.
 DType blending_dtype(DType dtype);

@@ -1,6 +1,7 @@
 #include "ops/images/resize.hpp"
 
 #include "ops/formula.hpp"
+#include "ops/images/resample.hpp"
 
 namespace plait::ops {
 namespace {
@@ -71,42 +72,69 @@ Taps resizing_taps(Context& context, const ResizeOptions& options, const Stretch
   return {places, weights};
 }
 
-Value resample(Context& context, const ResizeOptions& options, const Value& x,
-               const Stretch& stretch, const Value& coordinates) {
-  const int axis = stretch.axis;
-  const Expr last = x.shape()[axis] - 1;
-  const auto pixels = [&](const Value& places) {
-    return take(x, max(min(places, from_extent(last)), 0), axis);
-  };
+/// The whole number by which `stretch` repeats each pixel, if that is all it does.
+std::optional<std::int64_t> repetitions(Context& context, const ResizeOptions& options,
+                                        const Value& x, const Stretch& stretch) {
+  using enum Coordinates;
+  const Coordinates mode = options.coordinates;
+  const bool rounds_down =
+      options.rounding == Rounding::floor || options.rounding == Rounding::by_direction;
+  const bool rounds_to_closest =
+      options.rounding == Rounding::half_down || options.rounding == Rounding::half_up;
+  const bool is_centered =
+      mode == half_pixel || mode == half_pixel_symmetric || mode == half_pixel_or_first;
+  if (options.filter ||
+      !(is_centered ? rounds_to_closest
+                    : rounds_down && (mode == asymmetric || mode == pixel_center))) {
+    return std::nullopt;
+  }
+  const Expr& source = x.shape()[stretch.axis];
+  const std::int64_t factor = likely(stretch.extent) / std::max<std::int64_t>(likely(source), 1);
+  if (factor < 2 || stretch.extent != source * factor) return std::nullopt;
+  const Value is_whole = equal(stretch.grow, stretch.shrink * static_cast<double>(factor));
+  if (!stretch.is_ratio_of_extents && context.known_extent(is_whole) != 1) return std::nullopt;
+  return factor;
+}
+
+Value repeat_pixels(const Value& x, int axis, std::int64_t factor) {
+  Shape shape = unsqueeze(x, {axis + 1}).shape();
+  shape[axis + 1] = factor;
+  Shape merged = x.shape();
+  merged[axis] = merged[axis] * factor;
+  return reshape(broadcast_to(unsqueeze(x, {axis + 1}), shape), merged);
+}
+
+/// A filter's coordinates follow from a scale in f32, as in ONNX Runtime, PyTorch and OpenVINO. On
+/// a large image that rounding shows, and a model has been trained with it.
+Stretch with_rounded_scale(Stretch stretch) {
+  stretch.grow = cast(stretch.grow, DType::f32) / cast(stretch.shrink, DType::f32);
+  stretch.shrink = like(stretch.grow, 1);
+  return stretch;
+}
+
+Resampling resampling_of(Context& context, const ResizeOptions& options, const Value& x,
+                         const Stretch& stretch, const Value& coordinates) {
+  const Expr last = x.shape()[stretch.axis] - 1;
+  const auto clamped = [&](const Value& places) { return max(min(places, from_extent(last)), 0); };
   if (!options.filter) {
-    return pixels(cast(nearest(options.rounding, stretch, coordinates), DType::i64));
+    const Value closest = cast(nearest(options.rounding, stretch, coordinates), DType::i64);
+    return {stretch.axis, unsqueeze(clamped(closest), {0})};
   }
-  // A pixel with no weight may be infinite, and even of another image if the scale turns out 1.
-  const auto weighted = [&](const Value& places, const Value& weights) {
-    const int rank = x.rank() + weights.rank() - 1;
-    const Value factor =
-        unsqueeze(cast(weights, x.dtype()), axis_range(weights.rank(), rank - axis));
-    return select(equal(factor, 0), like(x, 0), pixels(places) * factor);
-  };
   const Taps taps = resizing_taps(context, options, stretch, coordinates, last);
-  if (options.antialias) {
-    return reduce(BinaryOp::add, weighted(taps.positions, taps.weights), {axis});
-  }
-  // Written out, a few taps fuse with whatever reads the result.
-  const auto term = [&](int i) {
-    return weighted(at(taps.positions, 0, i), at(taps.weights, 0, i));
-  };
-  Value blend = term(0);
-  for (int i = 1; i < 2 * options.filter->radius(); ++i) blend = blend + term(i);
-  return blend;
+  return {stretch.axis, clamped(taps.positions), cast(taps.weights, blending_dtype(x.dtype()))};
 }
 
 }  // namespace
 
 Stretch stretch_to(const Value& x, int axis, const Expr& extent) {
   const Expr& source = x.shape()[axis];
-  return {axis, extent, cast(from_extent(extent), DType::f64),
-          cast(from_extent(source), DType::f64), extent == source};
+  return {axis,
+          extent,
+          cast(from_extent(extent), DType::f64),
+          cast(from_extent(source), DType::f64),
+          extent == source,
+          std::nullopt,
+          true};
 }
 
 Stretch stretch_by(Context& context, const Value& x, int axis, const Value& scale) {
@@ -135,17 +163,26 @@ void keep_aspect_ratio(Context& context, AspectFit fit, std::vector<Stretch>& st
 
 Value resize(Context& context, const Value& x, const std::vector<Stretch>& stretches,
              const ResizeOptions& options) {
-  Value y = options.filter ? cast(x, blending_dtype(x.dtype())) : x;
+  Value y = x;
+  std::vector<Resampling> resamplings;
   std::optional<Value> is_outside;
-  for (const Stretch& stretch : stretches) {
+  const bool rounds_scales = options.filter && options.coordinates != Coordinates::crop &&
+                             blending_dtype(x.dtype()) == DType::f32;
+  for (Stretch stretch : stretches) {
     if (changes_nothing(context, options, stretch)) continue;
+    if (const std::optional<std::int64_t> factor = repetitions(context, options, x, stretch)) {
+      y = repeat_pixels(y, stretch.axis, *factor);
+      continue;
+    }
+    if (rounds_scales) stretch = with_rounded_scale(stretch);
     const Value coordinates = source_coordinates(options.coordinates, x, stretch);
-    y = resample(context, options, y, stretch, coordinates);
+    resamplings.push_back(resampling_of(context, options, x, stretch, coordinates));
     if (options.coordinates != Coordinates::crop) continue;
     const Value last = cast(from_extent(x.shape()[stretch.axis] - 1), coordinates.dtype());
     const Value here = along((coordinates < 0) | (coordinates > last), stretch.axis, y.rank());
     is_outside = is_outside ? *is_outside | here : here;
   }
+  y = resample(y, resamplings);
   if (is_outside) y = select(*is_outside, like(y, options.fill), y);
   const bool rounds = y.dtype() != x.dtype() && !is_float(x.dtype());
   return cast(rounds ? unary(UnaryOp::round, y) : y, x.dtype());

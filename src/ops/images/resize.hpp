@@ -1,6 +1,6 @@
 #pragma once
 
-// Resizing. Each axis is resampled in turn, by gathers at computed positions.
+// Resizing: which pixels each position of the result reads, and with what weights.
 
 #include <cstdint>
 #include <optional>
@@ -62,6 +62,8 @@ struct Stretch {
   bool keeps_scale = false;
   /// For `Coordinates::crop`.
   std::optional<Crop> crop = std::nullopt;
+  /// Whether `grow` and `shrink` are the new extent and the old.
+  bool is_ratio_of_extents = false;
 };
 
 Stretch stretch_to(const Value& x, int axis, const Expr& extent);

@@ -2,31 +2,33 @@
 
 #include "ops/checks.hpp"
 #include "ops/formula.hpp"
-#include "ops/images/interpolation.hpp"
+#include "ops/images/combine_taps.hpp"
+#include "ops/layers/window.hpp"
 
 namespace plait::ops {
 namespace {
 
-/// Samples have the axes [1, region, row, row's sample, column, column's sample].
-constexpr int region_rank = 6;
+/// Samples have the axes of a table of taps: [1, sample, region, row, column].
+constexpr int sample_axis = 1;
+constexpr int region_axis = 2;
 
-/// The batch as a third spatial axis of one image.
-Value stacked_images(const Value& x) {
-  require_rank(x, 4, 4);
-  return unsqueeze(move_axis(widen(x), 0, 1), {0});
-}
-
-/// They pass through a gather, which refuses an image that the batch lacks.
-Value image_numbers(const Value& x, const RoiGrid& grid) {
-  return along(take(iota(x.shape()[0]), cast(grid.images, DType::i64), 0), 1, region_rank);
+/// Combines the taps of `rows` and `columns`, in each region's image. The batch is a third spatial
+/// axis for that. Its positions pass through a gather, which refuses an image that the batch lacks.
+Value pooled(BinaryOp op, const Value& x, const RoiGrid& grid, const TapTable& rows,
+             const TapTable& columns) {
+  const Value images = take(iota(x.shape()[0]), cast(grid.images, DType::i64), 0);
+  const TapTable image =
+      unweighted(along(images, region_axis, tap_table_rank), rows.weights.dtype());
+  const Value bins = combine_taps(op, unsqueeze(channels_last(x), {0}), {image, rows, columns});
+  return channels_first(reshape(bins, rest_of(bins.shape(), 1)));
 }
 
 /// One axis of the regions, in pixels: 0 for rows and 1 for columns.
 struct RegionAxis {
   RegionAxis(const Value& x, const RoiGrid& grid, int number)
-      : axis(2 + 2 * number), bin_count(number == 0 ? grid.rows : grid.columns) {
+      : axis(region_axis + 1 + number), bin_count(number == 0 ? grid.rows : grid.columns) {
     const auto edge = [&](int column) {
-      return along(at(widen(grid.boxes), 1, column) * grid.scale, 1, region_rank);
+      return along(at(widen(grid.boxes), 1, column) * grid.scale, region_axis, tap_table_rank);
     };
     start = edge(1 - number);
     end = edge(3 - number);
@@ -34,9 +36,9 @@ struct RegionAxis {
   }
 
   [[nodiscard]] Value bins() const { return counting(bin_count, axis); }
-  [[nodiscard]] Value samples(const Expr& count) const { return counting(count, axis + 1); }
+  [[nodiscard]] Value samples(const Expr& count) const { return counting(count, sample_axis); }
   [[nodiscard]] Value counting(const Expr& count, int place) const {
-    return along(cast(iota(count), start.dtype()), place, region_rank);
+    return along(cast(iota(count), start.dtype()), place, tap_table_rank);
   }
 
   int axis;
@@ -53,14 +55,9 @@ Expr most_samples(Context& context, const Value& counts) {
   return context.extent(max(cast(most, DType::i64), 1), "samples", 1);
 }
 
-struct BinSamples {
-  Value coordinates;
-  /// Whether the sample is one of its bin's.
-  Value counts;
-};
-
-BinSamples aligned_samples(Context& context, const RegionAxis& region,
-                           const RoiAlignOptions& options) {
+/// Each sample has two taps.
+TapTable aligned_samples(Context& context, const RegionAxis& region, const RoiAlignOptions& options,
+                         DType dtype) {
   const Value start = options.half_pixel ? region.start - 0.5 : region.start;
   const Value size = options.half_pixel ? region.end - 0.5 - start : max(region.end - start, 1);
   const Value bin_size = size / static_cast<double>(region.bin_count);
@@ -72,12 +69,23 @@ BinSamples aligned_samples(Context& context, const RegionAxis& region,
 
   // Within a pixel of the image, a sample moves onto it. Any other is sent where all is 0.
   const Value is_lost = (coordinate < -1) | (coordinate > region.extent);
-  return {select(is_lost, like(size, -2), min(max(coordinate, 0), region.extent - 1)),
-          sample < count};
+  const Value kept = select(is_lost, like(size, -2), min(max(coordinate, 0), region.extent - 1));
+  const Taps taps = taps_around(unsqueeze(kept, {sample_axis + 1}), sample_axis + 1, {}, 1);
+  Shape shape = kept.shape();
+  shape[sample_axis] = 2 * shape[sample_axis];
+  TapTable table = {reshape(taps.positions, shape), cast(reshape(taps.weights, shape), dtype)};
+  if (stated <= 0) table.counts = max(cast(as_list(count), DType::i64), 0) * 2;
+  return table;
+}
+
+/// For each region, along one axis of a bin.
+Value sample_count(const TapTable& table) {
+  const Value taps = table.counts.value_or(from_extent(table.positions.shape()[sample_axis]));
+  return cast(taps, table.weights.dtype()) * 0.5;
 }
 
 /// The pixels of each bin, with its last one repeated as needed; -1 if it has none.
-Value covered_positions(Context& context, const RegionAxis& region) {
+TapTable covered_pixels(Context& context, const RegionAxis& region, DType dtype) {
   const auto rounded = [](const Value& x) { return select(x < 0, ceil(x - 0.5), floor(x + 0.5)); };
   const Value start = rounded(region.start);
   const Value bin_size =
@@ -85,40 +93,32 @@ Value covered_positions(Context& context, const RegionAxis& region) {
   const Value first = max(start + floor(region.bins() * bin_size), 0);
   const Value end = min(start + ceil((region.bins() + 1) * bin_size), region.extent);
   const Value places = min(first + region.samples(most_samples(context, end - first)), end - 1);
-  return cast(select(first < end, places, like(end, -1)), DType::i64);
+  TapTable table = unweighted(cast(select(first < end, places, like(end, -1)), DType::i64), dtype);
+  const Value longest = reduce(BinaryOp::max, end - first, {region.axis});
+  table.counts = max(cast(as_list(longest), DType::i64), 1);
+  return table;
 }
-
-/// From [1, channels, region, rows, columns].
-Value by_region(const Value& y, DType dtype) { return cast(move_axis(at(y, 0, 0), 0, 1), dtype); }
 
 }  // namespace
 
 Value roi_align(Context& context, const Value& x, const RoiGrid& grid,
                 const RoiAlignOptions& options) {
-  const Value images = stacked_images(x);
-  const BinSamples rows = aligned_samples(context, {x, grid, 0}, options);
-  const BinSamples columns = aligned_samples(context, {x, grid, 1}, options);
-  std::vector<Taps> taps = taps_of_points({rows.coordinates, columns.coordinates}, {});
-  taps.insert(taps.begin(), {unsqueeze(image_numbers(x, grid), {1, 2}), like(rows.coordinates, 1)});
-
-  // The axes are now [1, channels, tap, tap, region, row, sample, column, sample].
-  const Value terms = weighted_pixels(images, taps);
-  const AxisList bin_axes = {2, 3, 6, 8};
-  const Value counts = unsqueeze(rows.counts & columns.counts, {1, 2, 3});
-  const Value total = reduce(BinaryOp::add, cast(counts, terms.dtype()), bin_axes);
-  const Value pooled =
-      options.takes_maximum
-          ? reduce(BinaryOp::max, select(counts, terms, like(terms, -infinity)), bin_axes)
-          : reduce(BinaryOp::add, select(counts, terms, like(terms, 0)), bin_axes) / max(total, 1);
-  return by_region(select(total > 0, pooled, like(pooled, 0)), x.dtype());
+  require_rank(x, 4, 4);
+  const TapTable rows = aligned_samples(context, {x, grid, 0}, options, widened(x.dtype()));
+  const TapTable columns = aligned_samples(context, {x, grid, 1}, options, widened(x.dtype()));
+  const Value samples = sample_count(rows) * sample_count(columns);
+  const Value total = reshape(samples, {samples.type().elements(), 1, 1, 1});
+  const Value bins = options.takes_maximum
+                         ? pooled(BinaryOp::max, x, grid, rows, columns)
+                         : pooled(BinaryOp::add, x, grid, rows, columns) / max(total, 1);
+  return cast(select(total > 0, bins, like(bins, 0)), x.dtype());
 }
 
 Value roi_max_pool(Context& context, const Value& x, const RoiGrid& grid) {
-  const Value images = stacked_images(x);
-  const Value pixels =
-      pixels_at(images, {image_numbers(x, grid), covered_positions(context, {x, grid, 0}),
-                         covered_positions(context, {x, grid, 1})});
-  return by_region(reduce(BinaryOp::max, pixels, {4, 6}), x.dtype());
+  require_rank(x, 4, 4);
+  const TapTable rows = covered_pixels(context, {x, grid, 0}, widened(x.dtype()));
+  const TapTable columns = covered_pixels(context, {x, grid, 1}, widened(x.dtype()));
+  return cast(pooled(BinaryOp::max, x, grid, rows, columns), x.dtype());
 }
 
 }  // namespace plait::ops

@@ -4,7 +4,8 @@
 
 #include "ops/checks.hpp"
 #include "ops/formula.hpp"
-#include "ops/images/interpolation.hpp"
+#include "ops/images/combine_taps.hpp"
+#include "ops/layers/window.hpp"
 #include "ops/movement/padding.hpp"
 
 namespace plait::ops {
@@ -27,6 +28,14 @@ Value padded_positions(const GridOptions& options, const Value& places, const Ex
   if (options.aligns_corners) return reflected(places, last);
   // The mirrors are at the edges of the outer pixels, and so at whole numbers of half pixels.
   return reflected(places * 2 + 1, from_extent(2 * extent)) / 2;
+}
+
+/// The taps around `coordinates`, whose points are taken as `rows` by `columns`.
+TapTable table_around(const Value& coordinates, const Expr& rows, const Expr& columns,
+                      const Filter& filter, DType dtype) {
+  const Value points = reshape(coordinates, {coordinates.shape()[0], 1, 1, rows, columns});
+  const Taps taps = taps_around(points, 1, filter, filter.radius());
+  return {taps.positions, cast(taps.weights, dtype)};
 }
 
 /// Where each tap of each window reads: for each axis, [images, kernel..., output...].
@@ -63,19 +72,32 @@ Value grid_sample(Context& context, const Value& x, const Value& grid, const Gri
         pixel_coordinates(options, at(points, count + 1, count - 1 - i), spatial[i]));
   }
 
-  if (options.sampling == Sampling::nearest) {
-    for (int i = 0; i < count; ++i) {
-      const Value closest = cast(unary(UnaryOp::round, coordinates[i]), DType::i64);
-      coordinates[i] = padded_positions(options, closest, spatial[i]);
-    }
-    return pixels_at(x, coordinates);
+  const bool is_nearest = options.sampling == Sampling::nearest;
+  for (int i = 0; is_nearest && i < count; ++i) {
+    const Value closest = cast(unary(UnaryOp::round, coordinates[i]), DType::i64);
+    coordinates[i] = padded_positions(options, closest, spatial[i]);
   }
-  std::vector<Taps> taps = taps_of_points(
-      coordinates, options.sampling == Sampling::cubic ? Filter{grid_cubic_coefficient} : Filter{});
+  if (is_nearest && !is_float(x.dtype())) return pixels_at(x, coordinates);
+
+  const Shape places = extents_between(grid, 1, count + 1);
+  const DType dtype = blending_dtype(x.dtype());
+  const Filter filter =
+      options.sampling == Sampling::cubic ? Filter{grid_cubic_coefficient} : Filter{};
+  std::vector<TapTable> tables;
+  tables.reserve(count);
   for (int i = 0; i < count; ++i) {
-    taps[i].positions = padded_positions(options, taps[i].positions, spatial[i]);
+    if (is_nearest) {
+      const Shape shape = {grid.shape()[0], 1, 1, 1, product(places)};
+      tables.push_back(unweighted(reshape(coordinates[i], shape), dtype));
+      continue;
+    }
+    TapTable& table =
+        tables.emplace_back(table_around(coordinates[i], 1, product(places), filter, dtype));
+    table.positions = padded_positions(options, table.positions, spatial[i]);
   }
-  return cast(interpolate(cast(x, blending_dtype(x.dtype())), taps), x.dtype());
+  const Value samples = combine_taps(BinaryOp::add, channels_last(x), tables);
+  const Shape shape = joined(joined({x.shape()[0]}, places), {x.shape()[1]});
+  return cast(channels_first(reshape(samples, shape)), x.dtype());
 }
 
 Value affine_grid(Context& context, const Value& theta, const Shape& spatial, bool aligns_corners) {
@@ -114,19 +136,30 @@ Value deformable_conv(Context& context, const Value& x, const Value& weights,
   };
   const Value offsets =
       for_each_tap(deformation.offsets, joined(kernel, {std::ssize(kernel)}), "the offsets");
-  Value samples =
-      interpolate(reshape(widen(x), joined({images, floor_div(x.shape()[1], groups)}, spatial)),
-                  taps_of_points(deformed_coordinates(offsets, op.window), {}));
+  const Expr taps = product(kernel);
+  const Expr points = product(output);
+  std::vector<TapTable> tables;
+  for (const Value& coordinates : deformed_coordinates(offsets, op.window)) {
+    tables.push_back(table_around(coordinates, taps, points, {}, widened(x.dtype())));
+  }
+  const Expr shared = floor_div(x.shape()[1], groups);
+  Value samples = combine_taps(
+      BinaryOp::add, channels_last(reshape(x, joined({images, shared}, spatial))), tables);
   if (deformation.mask) {
-    samples = samples * unsqueeze(for_each_tap(*deformation.mask, kernel, "the mask"), {1});
+    const Value mask = for_each_tap(*deformation.mask, kernel, "the mask");
+    samples = samples * reshape(mask, {images, 1, taps, points, 1});
   }
 
   const Expr& features = weights.shape()[0];
-  const Expr depth = weights.shape()[1] * product(kernel);
-  const Value matrices =
-      reshape(widen(weights), {op.groups, floor_div(features, op.groups), depth});
-  Value y = reshape(matmul(matrices, reshape(samples, {batch, op.groups, depth, product(output)})),
-                    joined({batch, features}, output));
+  const Expr& depth = weights.shape()[1];
+  const Value by_point =
+      permute(reshape(samples, {batch, groups, taps, points, shared}), {0, 3, 2, 1, 4});
+  const Value sums =
+      make(Contract{{3}, {0}, {2, 4}, {3, 2}},
+           {reshape(by_point, {batch, points, taps, op.groups, depth}),
+            reshape(widen(weights), {op.groups, floor_div(features, op.groups), depth, taps})});
+  Value y =
+      channels_first(reshape(move_axis(sums, 0, 2), joined(joined({batch}, output), {features})));
   if (bias) {
     require_shape(context, *bias, {features}, "the bias");
     y = y + along(widen(*bias), 1, y.rank());

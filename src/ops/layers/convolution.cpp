@@ -40,23 +40,4 @@ CausalConvResult causal_conv(Context& context, const Value& x, const CausalConv&
   return {channels_first(plus_bias(y, layer.bias)), slice(whole, 2, x.shape()[2], history[2])};
 }
 
-Value col_to_im(Context& context, const Value& x, const Shape& image, const Window& window) {
-  require_rank(x, 3, 3);
-  const int count = static_cast<int>(window.size());
-  // What falls on the padding goes to a spare position, after those of the image.
-  const Expr area = product(image);
-  const Value places = reshape(iota(area), joined(joined({1}, image), {1}));
-  Value targets = patches(places, window, from_extent(area));
-  for (int i = 1; i <= count; ++i) targets = move_axis(targets, 2 * i, i);
-  const Expr taps = product(extents_between(targets, 1, 1 + count));
-  const Expr blocks = product(extents_between(targets, 1 + count, targets.rank()));
-  context.require(Relation::equal, x.shape()[2], blocks, "the number of blocks");
-
-  const Shape leading = {x.shape()[0], floor_div(x.shape()[1], taps)};
-  const Value terms = x.dtype() == DType::boolean ? cast(x, DType::i64) : widen(x);
-  const Value sums = scatter_add(zeros({terms.dtype(), joined(leading, {area + 1})}), targets,
-                                 reshape(terms, joined(leading, targets.shape())), 2);
-  return cast(reshape(slice(sums, 2, 0, area), joined(leading, image)), x.dtype());
-}
-
 }  // namespace plait::ops

@@ -33,16 +33,40 @@ Value window_sizes(const Value& x, const Window& stated, Window reach, bool coun
                               : cast(from_extent(full_size), x.dtype());
 }
 
+/// The low bits of a key, which hold a position.
+constexpr std::int64_t position_mask = (std::int64_t{1} << 32) - 1;
+
+/// Integers within an i32 that are ordered as the elements of `x` are, with NaN the greatest.
+Value ranks_of(const Value& x) {
+  if (!is_float(x.dtype())) return x;
+  const Value greatest = constant(traits(DType::i32).highest);
+  const Value bits = bitcast(widen(x) + 0.0, DType::i32);  // Which turns -0 into 0.
+  return select(is_nan(x), greatest, select(bits < 0, bits ^ greatest, bits));
+}
+
+/// Each element's rank and position make one key, so that one more pool finds the winners.
+Value positions_by_keys(const Value& x, const Window& window, const Value& places) {
+  const Value mask = from_extent(position_mask);
+  const Value high = binary(BinaryOp::shift_left, cast(ranks_of(x), DType::i64), from_extent(32));
+  return mask - (max_pool(high | (mask - places), window) & mask);
+}
+
 }  // namespace
 
 Value max_pool(const Value& x, const Window& window) {
   return make(Pool{BinaryOp::max, window}, {x});
 }
 
-Value max_pool_positions(const Value& x, const Window& window, const Value& maxima) {
+Value max_pool_positions(Context& context, const Value& x, const Window& window,
+                         const Value& maxima) {
   const Shape spatial = spatial_extents(x.shape());
   const Value none = from_extent(product(spatial));
   const Value places = reshape(iota(product(spatial)), joined(joined({1}, spatial), {1}));
+  if (byte_size(x.dtype()) < 4 || x.dtype() == DType::f32) {
+    context.require(Relation::less_equal, product(spatial), position_mask,
+                    "the positions of a channel");
+    return min(positions_by_keys(x, window, places), none);
+  }
   AxisList kernel_axes(window.size());
   for (int i = 0; i < std::ssize(window); ++i) kernel_axes[i] = 2 * i + 2;
   const Value covered = patches(x, window, like(x, 0));

@@ -2,7 +2,7 @@
 
 // Pools over the windows of [batch, spatial..., channels].
 
-#include "ops/types.hpp"
+#include "ops/context.hpp"
 
 namespace plait::ops {
 
@@ -10,7 +10,8 @@ namespace plait::ops {
 Value max_pool(const Value& x, const ir::Window& window);
 /// The row-major position within its channel of the first of each window's `maxima`, as i64. NaN is
 /// the greatest.
-Value max_pool_positions(const Value& x, const ir::Window& window, const Value& maxima);
+Value max_pool_positions(Context& context, const Value& x, const ir::Window& window,
+                         const Value& maxima);
 /// Zeros of `shape`, with each element of `x` at its row-major position of `positions`. The layout
 /// is the caller's.
 Value max_unpool(const Value& x, const Value& positions, const Shape& shape);

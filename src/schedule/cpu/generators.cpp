@@ -27,6 +27,8 @@ KernelLaunch generate_one(const Plan& plan, const Kernel& kernel, Library& libra
     case KernelKind::product: return by("product", emit_packed_product);
     case KernelKind::attention: return by("attention", emit_attention);
     case KernelKind::window: return by("window", emit_window);
+    case KernelKind::planes: return by("planes", emit_planes);
+    case KernelKind::taps: return by("taps", emit_taps);
     case KernelKind::winograd_input: return by("to_points", emit_winograd_input);
     case KernelKind::winograd_output: return by("winograd", emit_winograd);
     case KernelKind::scatter: return by("scatter", emit_scatter);

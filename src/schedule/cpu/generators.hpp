@@ -26,6 +26,10 @@ Expr emit_attention_merge(KernelWriter& writer);
 
 /// A pool or a depthwise convolution, vectorized over channels.
 Expr emit_window(KernelWriter& writer);
+/// A pool or a convolution of few channels to a group, vectorized along the width.
+Expr emit_planes(KernelWriter& writer);
+/// Pixels at computed positions, combined with vectors along the channels.
+Expr emit_taps(KernelWriter& writer);
 
 /// A convolution by Winograd's method: both transforms and the products, a band of tiles at a time.
 Expr emit_winograd(KernelWriter& writer);

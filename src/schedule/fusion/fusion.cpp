@@ -13,6 +13,7 @@
 #include "ir/packed/rounded_blocks.hpp"
 #include "ir/packed/winograd.hpp"
 #include "schedule/fusion/access.hpp"
+#include "schedule/fusion/image_reads.hpp"
 #include "schedule/fusion/rounding.hpp"
 #include "schedule/fusion/rows.hpp"
 #include "schedule/node_traits.hpp"
@@ -220,10 +221,13 @@ class Partitioner {
       return std::nullopt;
     }
     if (is_anchor(value)) {
+      // On a CPU these would store lane by lane, where a map transposes whole squares.
+      const bool has_lanes_along_channels =
+          is_winograd_output(value) || (anchor_kind(value) == KernelKind::window && !most_inputs_);
       const std::optional<ir::Rounding> rounding = ir::Rounding::of(*kernel.root.node);
       const bool fits = access.is_one_to_one && !kernel.anchor && rows.is_empty() &&
                         anchor_kind(value) != KernelKind::scatter &&
-                        !(is_winograd_output(value) && access.moves_last_axis()) &&
+                        !(has_lanes_along_channels && access.moves_last_axis()) &&
                         (!rounding || can_round_in_epilogue(value, access, rounding->block_size));
       return fits ? std::optional(access) : std::nullopt;
     }
@@ -305,6 +309,13 @@ class Partitioner {
       return;
     }
     const KernelKind kind = drafts_[kernel].kernel.kind;
+    if (kind == KernelKind::planes || kind == KernelKind::taps) {
+      const ImageReads reads = kind == KernelKind::planes ? reads_of_planes(anchor, kernel)
+                                                          : reads_of_taps(anchor, kernel);
+      for (const Value& x : reads.in_place) read_in_place(x, kernel);
+      for (const auto& [x, access] : reads.evaluated) read(x, access);
+      return;
+    }
     if (kind == KernelKind::winograd_output) {
       for (const Value& x : ir::WinogradLayer(anchor).operands()) {
         read_in_place(without_reshapes(x), kernel);

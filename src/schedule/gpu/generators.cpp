@@ -34,6 +34,8 @@ void Launcher::add_kernel() {
     case KernelKind::sort: return add("sort", emit_sort);
     case KernelKind::cumulate: return add("cumulate", emit_cumulate);
     case KernelKind::attention: return add_attention(*this);
+    case KernelKind::planes:
+    case KernelKind::taps:
     case KernelKind::winograd_input:
     case KernelKind::winograd_output:
     case KernelKind::algorithm:

@@ -11,6 +11,8 @@
 #include "ir/custom.hpp"
 #include "ops/algorithms.hpp"
 #include "ops/detach.hpp"
+#include "ops/images/combine_taps.hpp"
+#include "ops/images/resample.hpp"
 #include "ops/images/suppression.hpp"
 #include "ops/layers/activation.hpp"
 #include "ops/layers/batch_statistics.hpp"
@@ -45,7 +47,8 @@ double epsilon_of(const Function& body) {
 
 /// Builds a composite anew, on these operands.
 struct StandardKind {
-  std::size_t operands;
+  /// Absent if their number varies.
+  std::optional<std::size_t> operands;
   Value (*build)(const Values&, const Composite&);
 };
 
@@ -98,6 +101,15 @@ Value linear_attention_like(const Values& x, const Composite& /*op*/) {
   return ops::linear_attention(x).front();
 }
 
+Value taps_like(const Values& x, const Composite& op) {
+  const std::optional<ops::CombinedTaps> taps = ops::as_combined_taps(op.kind, x);
+  return taps ? ops::combine_taps(taps->op, taps->image, taps->tables) : x[0];
+}
+
+Value resample_like(const Values& x, const Composite& op) {
+  return ops::resample(x[0], ops::resamplings_of(x, op.axes));
+}
+
 /// Every kind that a derivative, training, the optimizer or a kernel knows by its name.
 const std::map<std::string_view, StandardKind>& standard_kinds() {
   static const std::map<std::string_view, StandardKind> kinds = {
@@ -123,6 +135,9 @@ const std::map<std::string_view, StandardKind>& standard_kinds() {
       {kind_of(ops::Algorithm::determinant), of_one<ops::determinant_composite>},
       {kind_of(ops::Algorithm::inverse), of_one<ops::inverse_composite>},
       {kind_of(ops::Algorithm::linear_attention), {6, linear_attention_like}},
+      {ops::sum_of_taps_kind, {std::nullopt, taps_like}},
+      {ops::max_of_taps_kind, {std::nullopt, taps_like}},
+      {ops::resample_kind, {std::nullopt, resample_like}},
       {missing_gradient_kind, of_one<missing_gradient>},
       {guarded_mul_kind, of_two<guarded_mul>},
       {guarded_div_kind, of_two<guarded_div>},
@@ -193,7 +208,8 @@ bool is_edited(const Node& node) {
   const auto found = op == nullptr ? standard_kinds().end() : standard_kinds().find(op->kind);
   if (found == standard_kinds().end()) return false;
   const StandardKind& kind = found->second;
-  if (node.operands().size() != kind.operands || node.types().empty()) return true;
+  const std::size_t count = node.operands().size();
+  if (count == 0 || count != kind.operands.value_or(count) || node.types().empty()) return true;
   try {
     const Value standard = kind.build(op->body->parameters(), *op);
     return standard.node->operands() != op->body->parameters() ||

@@ -8,26 +8,13 @@
 namespace plait::schedule::cpu {
 namespace {
 
-/// Eight independent sums hide a multiply-add's latency, and leave registers for the weights.
-constexpr std::int64_t max_span = 8;
 /// A wider kernel is a loop, and shares no loads.
 constexpr std::int64_t max_unrolled_taps = 7;
-/// A larger window is summed in f64, at half the speed, since f32 would drift.
-constexpr std::int64_t max_narrow_taps = 1024;
 
-/// The longest span up to `max_span` that divides `width` about evenly. Of unknown widths, an
-/// image's may well be small, and a signal's is likely long.
+/// Of unknown widths, an image's may well be small, and a signal's is likely long.
 int span_for(const Expr& width, std::size_t spatial_axes) {
-  if (!width.constant()) return spatial_axes == 1 ? max_span : max_span / 2;
-  return static_cast<int>(ceil_div(width, ceil_div(width, max_span)).offset());
-}
-
-DType dtype_of_totals(DType result, const ir::Window& window, BinaryOp op) {
-  Expr taps = 1;
-  for (const ir::WindowAxis& axis : window) taps = taps * axis.kernel;
-  const bool may_drift =
-      op == BinaryOp::add && is_float(result) && taps.bounds().highest > max_narrow_taps;
-  return may_drift ? DType::f64 : widened(result);
+  const bool may_be_small = !width.constant() && spatial_axes > 1;
+  return static_cast<int>(even_part(width, may_be_small ? most_totals / 2 : most_totals));
 }
 
 }  // namespace
@@ -39,8 +26,7 @@ SpanReducer::SpanReducer(KernelWriter& writer)
       input_(anchor_.operand(0)),
       pool_(anchor_.as<ir::Pool>()),
       window_(pool_ != nullptr ? pool_->window : anchor_.as<ir::Conv>()->window),
-      dtype_(dtype_of_totals(anchor_.dtype(), window_,
-                             pool_ == nullptr ? BinaryOp::add : pool_->kind)),
+      form_(TotalForm::of(*anchor_.node)),
       width_(anchor_.shape()[window_.size()]),
       length_(span_for(width_, window_.size())) {}
 
@@ -49,7 +35,7 @@ Expr SpanReducer::input_position(std::size_t axis, const Expr& output, const Exp
 }
 
 std::vector<Register> SpanReducer::reduce(const Span& span, const Evaluator& evaluator) {
-  const Register identity = builder_.literal(padding(), evaluator.strip().lanes);
+  const Register identity = builder_.literal(form_.identity(), evaluator.strip().lanes);
   std::vector<Register> totals(length_);
   for (Register& total : totals) total = builder_.variable(identity);
 
@@ -81,10 +67,6 @@ bool SpanReducer::has_fixed_borders() const {
 }
 
 Expr SpanReducer::last_start() const { return floor_div(width_ - 1, length_) * length_; }
-
-Scalar SpanReducer::padding() const {
-  return identity_of(pool_ != nullptr ? pool_->kind : BinaryOp::add, dtype_);
-}
 
 void SpanReducer::add_line_or_padding(const Sums& sums, const Index& taps) {
   const Index& outer = sums.span.outer;
@@ -146,10 +128,10 @@ void SpanReducer::add_taps(Sums& sums, const Line& line, const std::vector<Expr>
   for (std::size_t i = 0; pool_ == nullptr && i < taps.size(); ++i) {
     const Index index = ir::joined(line.taps, {taps[i], 0, sums.span.channel});
     weights.push_back(
-        builder_.cast(sums.evaluator.load(writer_.address_of(anchor_.operand(1), index)), dtype_));
+        form_.term(builder_, sums.evaluator.load(writer_.address_of(anchor_.operand(1), index))));
   }
   if (!line.input) {
-    Register nothing = builder_.literal(padding());
+    Register nothing = builder_.literal(form_.identity());
     for (const Register& weight : weights) {
       nothing = builder_.multiply_add(builder_.literal(weight, 0), weight, nothing);
     }
@@ -177,7 +159,7 @@ void SpanReducer::add_taps(Sums& sums, const Line& line, const std::vector<Expr>
 Register SpanReducer::read_input(Sums& sums, const Line& line, const Expr& position) {
   const Expr& width = input_.shape()[window_.size()];
   if (prove_less(position, 0) || prove_less_equal(width, position)) {
-    return builder_.literal(padding());
+    return builder_.literal(form_.identity());
   }
 
   const Expr multiplier = floor_div(anchor_.shape().back(), input_.shape().back());
@@ -186,12 +168,13 @@ Register SpanReducer::read_input(Sums& sums, const Line& line, const Expr& posit
   const loop::Address address =
       writer_.address_of(input_, ir::joined(*line.input, {position, channel}));
   if (sums.is_interior || (prove_less_equal(0, position) && prove_less(position, width))) {
-    return builder_.cast(sums.evaluator.load(address), dtype_);
+    return form_.term(builder_, sums.evaluator.load(address));
   }
   const Register inside = is_within(builder_, position, width);
-  const Register element = builder_.cast(sums.evaluator.load(address, inside), dtype_);
-  return padding().bits() == 0 ? element
-                               : builder_.select(inside, element, builder_.literal(padding()));
+  const Register element = form_.term(builder_, sums.evaluator.load(address, inside));
+  return form_.identity().bits() == 0
+             ? element
+             : builder_.select(inside, element, builder_.literal(form_.identity()));
 }
 
 }  // namespace plait::schedule::cpu

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "schedule/emit/evaluator.hpp"
+#include "schedule/cpu/window/totals.hpp"
 
 namespace plait::schedule::cpu {
 
@@ -22,8 +22,7 @@ class SpanReducer {
   explicit SpanReducer(KernelWriter& writer);
 
   [[nodiscard]] const ir::Window& window() const { return window_; }
-  /// Of the totals.
-  [[nodiscard]] DType dtype() const { return dtype_; }
+  [[nodiscard]] const TotalForm& form() const { return form_; }
   /// The outputs of a span. Those of a line's last span may lie beyond its end.
   [[nodiscard]] int length() const { return length_; }
   [[nodiscard]] Expr input_position(std::size_t axis, const Expr& output, const Expr& tap) const;
@@ -52,7 +51,6 @@ class SpanReducer {
   /// Whether the sizes are known, and all spans of a line but its first and last are interior.
   [[nodiscard]] bool has_fixed_borders() const;
   [[nodiscard]] Expr last_start() const;
-  [[nodiscard]] Scalar padding() const;
 
   void add_line_or_padding(const Sums& sums, const Index& taps);
   /// Branches on where in the line the span is.
@@ -67,7 +65,7 @@ class SpanReducer {
   Value input_;
   const ir::Pool* pool_;  // Null for a convolution.
   ir::Window window_;
-  DType dtype_;
+  TotalForm form_;
   Expr width_;  // Of the output's last spatial axis.
   int length_;
 };

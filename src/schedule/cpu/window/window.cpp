@@ -33,7 +33,7 @@ class WindowEmitter {
         width_(anchor_.shape().end()[-2]),
         channels_(anchor_.shape().back()),
         spans_(ceil_div(width_, reducer_.length())),
-        lanes_(lanes_for(channels_, writer.library.target().lanes(reducer_.dtype()))),
+        lanes_(lanes_for(channels_, writer.library.target().lanes(reducer_.form().dtype()))),
         tile_lines_(choose_tile_lines()),
         tile_channels_(choose_tile_channels()),
         rounding_(writer, reducer_.length() * tile_channels_) {}
@@ -140,7 +140,8 @@ class WindowEmitter {
     for (int i = 0; i < std::ssize(totals); ++i) {
       builder_.when_less(span.first + i, width_, [&] {
         rounding_.staging(evaluator, place + i * tile_channels_)
-            .finish_anchor(index_of(span, i), builder_.cast(totals[i], anchor_.dtype()));
+            .finish_anchor(index_of(span, i),
+                           reducer_.form().result(builder_, totals[i], anchor_.dtype()));
       });
     }
   }

@@ -4,6 +4,7 @@
 
 #include "formats/onnx/ops/layers/window.hpp"
 #include "formats/onnx/ops/table.hpp"
+#include "ops/images/fold.hpp"
 #include "ops/layers/activation.hpp"
 
 namespace plait::onnx {

@@ -40,7 +40,7 @@ Values max_pool(Call& call) {
   if (call.output_count() < 2) return {channels_first(maxima)};
 
   const Shape spatial = ir::spatial_extents(x.shape());
-  Value positions = channels_first(ops::max_pool_positions(x, window, maxima));
+  Value positions = channels_first(ops::max_pool_positions(call, x, window, maxima));
   if (is_column_major) positions = to_column_major(positions, spatial);
   const Shape planes = ir::joined(extents_between(positions, 0, 2), Shape(spatial.size(), 1));
   const Value starts =

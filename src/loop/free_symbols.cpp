@@ -25,6 +25,9 @@ std::set<Symbol> free_symbols(const Block& body) {
         symbols.merge(free_symbols(op.then_block));
         symbols.merge(free_symbols(op.else_block));
       },
+      [&](const Copy& op) {
+        for (const Expr& expr : {op.to.offset, op.from.offset, op.bytes}) use(expr);
+      },
       [&](const Call& op) {
         for (const Address& address : op.buffers) use(address.offset);
         for (const Expr& integer : op.integers) use(integer);

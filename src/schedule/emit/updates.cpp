@@ -35,6 +35,20 @@ bool lies_densely(const KernelWriter& writer, const Value& x) {
          element.offset() == flatten(x.shape(), index);
 }
 
+/// By `memcpy`, which can write whole lines without reading them first.
+Expr emit_dense_copy(KernelWriter& writer, const Value& from, const Value& to) {
+  constexpr std::int64_t task_bytes = 128 << 10;
+  const auto size = static_cast<std::int64_t>(byte_size(to.dtype()));
+  const Expr elements = to.type().elements();
+  const Expr begin = writer.task() * (task_bytes / size);
+  const auto start = [&](const Value& x) {
+    return loop::Address{writer.address_of(x, Index(x.rank(), 0)).buffer, begin};
+  };
+  writer.builder.emit(
+      loop::Copy{start(to), start(from), min((elements - begin) * size, task_bytes)});
+  return ceil_div(elements, task_bytes / size);
+}
+
 }  // namespace
 
 const Value& new_elements(const Value& update) {
@@ -53,13 +67,8 @@ Expr emit_table_copy(KernelWriter& writer, ElementLoop for_each) {
   const auto* op = update.as<ir::UpdateSlice>();
   const Value table =
       op != nullptr ? before_update(*op, update.node->operands()) : update.operand(0);
-  if (lies_densely(writer, table) && lies_densely(writer, update)) {
-    const Index origin(update.rank(), 0);
-    const loop::Buffer from = writer.address_of(table, origin).buffer;
-    const loop::Buffer to = writer.address_of(update, origin).buffer;
-    return for_each(writer, {update.type().elements()}, [&](const Index& at, Evaluator evaluator) {
-      evaluator.store({to, at[0]}, evaluator.load({from, at[0]}));
-    });
+  if (!writer.library.target().gpu && lies_densely(writer, table) && lies_densely(writer, update)) {
+    return emit_dense_copy(writer, table, update);
   }
   return for_each(writer, update.shape(), [&](const Index& index, Evaluator evaluator) {
     const Register element = evaluator.evaluate(table, index);

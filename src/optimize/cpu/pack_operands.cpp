@@ -26,15 +26,11 @@ using ir::pick;
 using ir::Value;
 using sym::Expr;
 
-// With many rows, packing a right operand costs next to nothing, and panels are faster to read. So
-// these are the most rows that read one in place.
-
-/// For one that a kernel computes, and may be able to store as panels for free.
-constexpr std::int64_t most_rows_on_computed = 24;
-constexpr std::int64_t most_rows_on_cached = 64;
-/// For one whose copy would not stay in cache.
-constexpr std::int64_t most_rows_on_large = 512;
-constexpr std::int64_t level2s_of_a_large_operand = 4;
+/// With more rows, packing a right operand costs next to nothing, and each task would copy it
+/// again.
+constexpr std::int64_t most_rows_in_place = 512;
+/// The same, for one that a kernel computes, and may be able to store as panels for free.
+constexpr std::int64_t most_rows_in_place_if_computed = 24;
 
 /// A tiny product has a shuffle for each multiply-add, which beyond this K costs more than tiles
 /// do.
@@ -119,7 +115,7 @@ ir::Factors factors_of(const Side& left, const Side& right) {
 
 /// Whether `right` lies in memory as a batch of plain matrices, and too few rows read it to repay a
 /// copy.
-bool is_better_in_place(const Side& left, const Side& right, const Target& target) {
+bool is_better_in_place(const Side& left, const Side& right) {
   const AxisList leading = joined(right.batch, right.sum);
   Value source = right.value;
   while (source.as<ir::Reshape>() != nullptr) source = Value(source.operand(0));
@@ -127,14 +123,9 @@ bool is_better_in_place(const Side& left, const Side& right, const Target& targe
       leading != axis_range(0, static_cast<int>(leading.size()))) {
     return false;
   }
-  if (source.as<ir::Parameter>() == nullptr) {
-    return prove_less_equal(left.count(), most_rows_on_computed);
-  }
-  const std::int64_t cached = level2s_of_a_large_operand * target.level2_bytes /
-                              static_cast<std::int64_t>(byte_size(source.dtype()));
-  // With weights on the left it is an image, of which each task takes its own columns.
-  const bool is_large = left.is_constant || prove_less(cached, source.type().elements());
-  return prove_less_equal(left.count(), is_large ? most_rows_on_large : most_rows_on_cached);
+  return source.as<ir::Parameter>() != nullptr
+             ? likely(left.count()) <= most_rows_in_place
+             : prove_less_equal(left.count(), most_rows_in_place_if_computed);
 }
 
 /// Panels that a loop reads are packed before it, if they can be, and so repay their copy.
@@ -142,8 +133,7 @@ Value multiply(const Side& left, const Side& right, const Arithmetic& arithmetic
                bool may_be_in_a_loop) {
   Value y = packed_product(factors_of(left, right), right.is_constant, arithmetic);
   if (may_be_in_a_loop || y.as<ir::Contract>() == nullptr ||
-      panel_form(y.operand(1)) != ir::PanelForm::plain ||
-      !is_better_in_place(left, right, arithmetic.target)) {
+      panel_form(y.operand(1)) != ir::PanelForm::plain || !is_better_in_place(left, right)) {
     return y;
   }
   const int width = width_of_panels(y.operand(1));

@@ -230,6 +230,9 @@ class GemmEmitter {
       short_kind.columns = static_cast<int>(columns);
       multiply_panel(writer_, short_kind, made);
     };
+    const auto multiply_whole = [&] {
+      right_.with_whole_panel(call, [&](const MicrokernelCall& made) { multiply(width_, made); });
+    };
     const auto multiply_last = [&] {
       const MicrokernelCall last = right_.in_whole_vectors(call, left_over);
       const Expr columns = ceil_div(left_over, lanes_) * lanes_;
@@ -239,9 +242,8 @@ class GemmEmitter {
     };
     const bool is_like_the_others =
         !kind.is_strided && (!left_over.constant() || left_over.offset() > width_ - lanes_);
-    if (left_over == 0 || is_like_the_others) return multiply(width_, call);
-    builder_.when_less(
-        panel, floor_div(columns_, width_), [&] { multiply(width_, call); }, multiply_last);
+    if (left_over == 0 || is_like_the_others) return multiply_whole();
+    builder_.when_less(panel, floor_div(columns_, width_), multiply_whole, multiply_last);
   }
 
   /// Unpacks what `call` reads into `wide`, and has it read that.

@@ -1,6 +1,17 @@
 #include "schedule/cpu/gemm/task/right_operand.hpp"
 
+#include <utility>
+
 namespace plait::schedule::cpu {
+namespace {
+
+/// A matrix's rows may straddle cache lines and crowd into a few sets, which slows each tile by up
+/// to a tenth. So many rows repay a copy.
+constexpr std::int64_t least_rows_for_a_copy = 72;
+/// A copy would wait for a larger matrix, whereas the microkernel prefetches it while it works.
+constexpr std::int64_t most_copied_level2s = 4;
+
+}  // namespace
 
 RightOperand::RightOperand(KernelWriter& writer, const Product& product, const GemmTask& task,
                            const Expr& steps, std::int64_t most_steps)
@@ -14,9 +25,7 @@ RightOperand::RightOperand(KernelWriter& writer, const Product& product, const G
   if (product.form != ir::PanelForm::in_place) return;
   step_stride_ = product.columns;
   panel_stride_ = product.width;
-  if (mod(product.columns, lanes_) != 0 || !product.columns.constant()) {
-    last_panel_ = writer.scratch(product.dtype, most_steps * product.width);
-  }
+  copy_ = writer.scratch(product.dtype, most_steps * product.width);
 }
 
 void RightOperand::describe(MicrokernelCall& call, const Expr& panel, int count,
@@ -43,9 +52,9 @@ void RightOperand::describe(MicrokernelCall& call, const Expr& panel, int count,
 }
 
 MicrokernelCall RightOperand::in_whole_vectors(MicrokernelCall call, const Expr& columns) const {
-  if (!last_panel_) return call;
+  if (!copy_ || (columns.constant() && mod(columns, lanes_) == 0)) return call;
   loop::Builder& builder = writer_.builder;
-  const loop::Buffer copy = *last_panel_;
+  const loop::Buffer copy = *copy_;
   const Expr lane = builder.lanes(lanes_);
   // Where their number is not known, the microkernel may take every vector of the panel.
   const std::int64_t vectors =
@@ -62,9 +71,39 @@ MicrokernelCall RightOperand::in_whole_vectors(MicrokernelCall call, const Expr&
       builder.store({copy, step * vectors * lanes_ + column}, builder.load(from, lanes_, mask));
     });
   });
-  call.panel = {copy, 0};
+  return on_copy(std::move(call), vectors);
+}
+
+void RightOperand::with_whole_panel(
+    const MicrokernelCall& call,
+    const std::function<void(const MicrokernelCall&)>& multiply) const {
+  if (!copy_ || task_.most_rows < least_rows_for_a_copy) return multiply(call);
+  loop::Builder& builder = writer_.builder;
+  const loop::Buffer copy = *copy_;
+  const auto multiply_copy = [&] {
+    const Expr lane = builder.lanes(lanes_);
+    builder.repeat(call.segments * call.length, [&](const Expr& step) {
+      for (int column = 0; column < product_.width; column += lanes_) {
+        const Expr from = call.panel.offset + step * step_stride_ + column + lane;
+        builder.store({copy, step * product_.width + column + lane},
+                      builder.load({call.panel.buffer, from}, lanes_));
+      }
+    });
+    multiply(on_copy(call, product_.width / lanes_));
+  };
+  const std::int64_t cached = most_copied_level2s * writer_.library.target().level2_bytes /
+                              static_cast<std::int64_t>(byte_size(product_.dtype));
+  const Expr room = writer_.on_host(cached - product_.panels.type().elements());
+  builder.when_less(
+      min(task_.row_count() - least_rows_for_a_copy, room), 0, [&] { multiply(call); },
+      multiply_copy);
+}
+
+MicrokernelCall RightOperand::on_copy(MicrokernelCall call, std::int64_t vectors) const {
+  call.panel = {copy_.value(), 0};
   call.step_stride = vectors * lanes_;
-  call.ahead = builder.bind(builder.index(0));
+  // A constant would take a microkernel of its own.
+  if (call.ahead != 0) call.ahead = writer_.builder.bind(writer_.builder.index(0));
   return call;
 }
 

@@ -21,7 +21,14 @@ class RightOperand {
   /// matrix may end within a vector, and is then read from a copy.
   [[nodiscard]] MicrokernelCall in_whole_vectors(MicrokernelCall call, const Expr& columns) const;
 
+  /// Runs `multiply` with `call`, which is for a whole panel; or, if many rows will read that from
+  /// a matrix in cache, with a call that reads a copy.
+  void with_whole_panel(const MicrokernelCall& call,
+                        const std::function<void(const MicrokernelCall&)>& multiply) const;
+
  private:
+  [[nodiscard]] MicrokernelCall on_copy(MicrokernelCall call, std::int64_t vectors) const;
+
   KernelWriter& writer_;
   const Product& product_;
   const GemmTask& task_;
@@ -29,7 +36,8 @@ class RightOperand {
   Expr steps_;
   Expr step_stride_;
   Expr panel_stride_;
-  std::optional<loop::Buffer> last_panel_;
+  /// For one panel of a matrix.
+  std::optional<loop::Buffer> copy_;
 };
 
 }  // namespace plait::schedule::cpu

@@ -3,6 +3,7 @@
 // alone, so the tasks may suit the thread count.
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "ir/packed/quantized_panels.hpp"
@@ -175,11 +176,12 @@ class GemmEmitter {
   MicrokernelCall call_on(const Expr& panel, int count, const BlockOfK& block) {
     const auto& [segments, steps, earlier_blocks] = block;
     const Expr first_step = segments.begin * k_.length + steps.begin;
-    MicrokernelCall call = {.sums = task_.sums_of(panel),
+    const StridedRows sums = task_.sums_of(panel);
+    MicrokernelCall call = {.sums = sums.start,
                             .rows = task_.row_count(),
                             .segments = segments.end - segments.begin,
                             .length = steps.end - steps.begin,
-                            .sums_stride = task_.sums_stride,
+                            .sums_stride = sums.stride,
                             .accumulate = earlier_blocks,
                             .table_stride = format_.table_offset(width_, k_.count(), k_.length, 0)};
     left_.describe(call, steps.begin * format_.group);
@@ -230,18 +232,20 @@ class GemmEmitter {
       short_kind.columns = static_cast<int>(columns);
       multiply_panel(writer_, short_kind, made);
     };
+    const std::optional<StridedRows> apart = task_.sums_of_short_panel();
     const auto multiply_whole = [&] {
       right_.with_whole_panel(call, [&](const MicrokernelCall& made) { multiply(width_, made); });
     };
     const auto multiply_last = [&] {
-      const MicrokernelCall last = right_.in_whole_vectors(call, left_over);
+      MicrokernelCall last = right_.in_whole_vectors(call, left_over);
+      if (apart) std::tie(last.sums, last.sums_stride) = std::pair(apart->start, apart->stride);
       const Expr columns = ceil_div(left_over, lanes_) * lanes_;
       if (columns.constant()) return multiply(columns.offset(), last);
       builder_.when_less(
           lanes_, left_over, [&] { multiply(width_, last); }, [&] { multiply(lanes_, last); });
     };
-    const bool is_like_the_others =
-        !kind.is_strided && (!left_over.constant() || left_over.offset() > width_ - lanes_);
+    const bool is_like_the_others = !kind.is_strided && !apart &&
+                                    (!left_over.constant() || left_over.offset() > width_ - lanes_);
     if (left_over == 0 || is_like_the_others) return multiply_whole();
     builder_.when_less(panel, floor_div(columns_, width_), multiply_whole, multiply_last);
   }

@@ -56,7 +56,7 @@ loop::Routine folding_routine(std::string name, DType dtype, int lanes, int spli
 class EpilogueEmitter {
  public:
   EpilogueEmitter(KernelWriter& writer, const Product& product, const GemmTask& task,
-                  const EpilogueOrder& order)
+                  const EpilogueOrder& order, const Expr& first_panel)
       : writer_(writer),
         builder_(writer.builder),
         product_(product),
@@ -64,8 +64,8 @@ class EpilogueEmitter {
         order_(order),
         lanes_(order.lanes),
         stride_(task.most_columns),
-        columns_({task.panels.begin * product.width,
-                  min(task.panels.end * product.width, product.columns)}) {}
+        columns_(
+            {first_panel * product.width, min(task.panels.end * product.width, product.columns)}) {}
 
   void emit() {
     if (product_.split > 1) fold_split_sums();
@@ -203,8 +203,13 @@ class EpilogueEmitter {
 
 void run_epilogue(KernelWriter& writer, const Product& product, const GemmTask& task,
                   const EpilogueOrder& order) {
-  if (order.direction == EpilogueOrder::Direction::none) return;
-  EpilogueEmitter(writer, product, task, order).emit();
+  if (order.direction != EpilogueOrder::Direction::none) {
+    EpilogueEmitter(writer, product, task, order, task.panels.begin).emit();
+  } else if (task.sums_of_short_panel()) {
+    const Expr whole = floor_div(product.columns, product.width);
+    writer.builder.when_less(whole, task.panels.end,
+                             [&] { EpilogueEmitter(writer, product, task, order, whole).emit(); });
+  }
 }
 
 }  // namespace plait::schedule::cpu

@@ -64,9 +64,13 @@ class OrderChooser {
   [[nodiscard]] bool can_do_without() const {
     const Kernel& kernel = writer_.kernel;
     const Expr root = offsets_at(fresh_index(product_.rows), column_).front();
+    const bool has_direct_panels =
+        mod(product_.columns, native_lanes_) == 0 ||
+        (product_.columns.constant() ? product_.columns.offset() > product_.width
+                                     : product_.form == ir::PanelForm::in_place);
     return without_reshapes(kernel.root) == product_.value && kernel.outputs.size() == 1 &&
            (product_.form == ir::PanelForm::plain || product_.form == ir::PanelForm::in_place) &&
-           mod(product_.columns, native_lanes_) == 0 && stride_of(root, column_) == Expr(1) &&
+           has_direct_panels && stride_of(root, column_) == Expr(1) &&
            lines_.length() == product(product_.rows) && is_even_along_rows() &&
            prove_less_equal(product(product_.depth), most_depth_without_epilogue);
   }

@@ -9,7 +9,8 @@ namespace plait::schedule::cpu {
 
 struct EpilogueOrder {
   enum class Direction : std::uint8_t {
-    /// There is no epilogue: the microkernel writes the result itself.
+    /// There is no epilogue: the microkernel writes the result itself. Only a last panel that ends
+    /// within a vector is copied there.
     none,
     along_columns,
     /// For a result that is stored transposed, as an image is with its channels first.

@@ -70,7 +70,8 @@ Blocks suit_epilogue(Blocks blocks, const Kernel& kernel, const Product& product
 
 GemmTask::GemmTask(KernelWriter& writer, const Product& product, const Blocks& blocks,
                    const EpilogueOrder& order, int single_row_panels)
-    : most_columns(blocks.panels * product.width),
+    : most_columns((order.direction == EpilogueOrder::Direction::none ? 1 : blocks.panels) *
+                   product.width),
       sums_stride(most_columns * product.split),
       writer_(writer),
       product_(product) {
@@ -82,7 +83,8 @@ GemmTask::GemmTask(KernelWriter& writer, const Product& product, const Blocks& b
 
   // Panels that a single row takes together are worth less than a thread that would be idle.
   const Expr bundles = floor_div(product.columns, std::int64_t{single_row_panels} * product.width);
-  const Expr takes_several = min(one_if_less(m, 2), one_if_less(writer.library.threads(), bundles + 1));
+  const Expr takes_several =
+      min(one_if_less(m, 2), one_if_less(writer.library.threads(), bundles + 1));
   const std::int64_t together = panels_together(writer.kernel, product, order);
   choose_block(blocks, unit,
                together > 1 || product.split > 1
@@ -91,7 +93,7 @@ GemmTask::GemmTask(KernelWriter& writer, const Product& product, const Blocks& b
                                         std::max(order.lanes / product.width, 1))));
   if (order.direction == EpilogueOrder::Direction::none) {
     put_sums_in_result();
-    return;
+    if (!sums_of_short_panel()) return;
   }
   // The epilogue reads whole vectors, and whole squares to transpose.
   const Expr rows_read = is_along_rows ? ceil_div(Expr(most_rows), unit) * unit : most_rows;
@@ -103,8 +105,9 @@ void GemmTask::put_sums_in_result() {
     const Index index = product_.result_index(batch, unflatten(product_.rows, row), column);
     return writer_.address_of(writer_.kernel.root, writer_.kernel.root_index(index));
   };
-  sums = writer_.builder.alias(product_.dtype, place_of(rows.begin, panels.begin * product_.width));
-  sums_stride = place_of(1, 0).offset - place_of(0, 0).offset;
+  const loop::Buffer corner =
+      writer_.builder.alias(product_.dtype, place_of(rows.begin, panels.begin * product_.width));
+  result_ = {{corner, 0}, place_of(1, 0).offset - place_of(0, 0).offset};
 }
 
 void GemmTask::choose_block(const Blocks& blocks, std::int64_t unit, const Expr& bundle) {
@@ -159,8 +162,17 @@ void GemmTask::choose_block(const Blocks& blocks, std::int64_t unit, const Expr&
   panels = range(bundles, max(pick(first, second), 0), bundle, {0, all_panels});
 }
 
-loop::Address GemmTask::sums_of(const Expr& panel) const {
-  return {sums, (panel - panels.begin) * product_.width * product_.split};
+StridedRows GemmTask::sums_of(const Expr& panel) const {
+  StridedRows place = result_.value_or(StridedRows{{sums, 0}, sums_stride});
+  place.start.offset = (panel - panels.begin) * product_.width * product_.split;
+  return place;
+}
+
+std::optional<StridedRows> GemmTask::sums_of_short_panel() const {
+  const int lanes = writer_.library.target().lanes(product_.dtype);
+  const bool fills_its_vectors = product_.columns.constant() && mod(product_.columns, lanes) == 0;
+  if (!result_ || fills_its_vectors) return std::nullopt;
+  return StridedRows{{sums, 0}, sums_stride};
 }
 
 loop::Address GemmTask::in_batch(const Value& packed, const Expr& offset) const {

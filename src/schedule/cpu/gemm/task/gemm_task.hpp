@@ -2,6 +2,7 @@
 
 #include "schedule/cpu/gemm/task/epilogue_order.hpp"
 #include "schedule/cpu/tasks.hpp"
+#include "schedule/cpu/transposition.hpp"
 #include "schedule/product.hpp"
 #include "target/tile.hpp"
 
@@ -25,13 +26,17 @@ class GemmTask {
   Range rows;
   Range panels;
   std::int64_t most_rows;
+  /// Scratch memory for the sums of so many columns, and the way from one row of it to the next.
+  /// Without an epilogue it has just a last panel that ends within a vector, if there may be one.
   std::int64_t most_columns;
   loop::Buffer sums;
-  /// From one row of the sums to the next.
   Expr sums_stride;
 
   [[nodiscard]] Expr row_count() const { return rows.end - rows.begin; }
-  [[nodiscard]] loop::Address sums_of(const Expr& panel) const;
+  /// Where the microkernel leaves the sums of `panel`.
+  [[nodiscard]] StridedRows sums_of(const Expr& panel) const;
+  /// The same for the last panel of all, if that is short and its sums go elsewhere.
+  [[nodiscard]] std::optional<StridedRows> sums_of_short_panel() const;
   /// A place in this task's batch of a packed operand.
   [[nodiscard]] loop::Address in_batch(const Value& packed, const Expr& offset) const;
 
@@ -42,6 +47,8 @@ class GemmTask {
 
   KernelWriter& writer_;
   const Product& product_;
+  /// The task's corner of the result, if there is no epilogue.
+  std::optional<StridedRows> result_;
 };
 
 }  // namespace plait::schedule::cpu

@@ -117,9 +117,11 @@ std::optional<Compiled> compile_prepare(ir::Function f, const Options& options) 
   Stopwatch stopwatch;
   const Target target = runnable_here(options.target);
   if (options.target.gpu) f = optimize::pack_operands(f, {target});
+  schedule::Schedule schedule = schedule::schedule(f, {target, options.fuse});
+  stopwatch.lap("schedule the packing");
+  debug(Debug::loops, [&] { return to_string(schedule.program); });
   Compiled compiled =
-      generate_code(f, f.parameters().size(), schedule::schedule(f, {target, options.fuse}), target,
-                    options.cache);
+      generate_code(f, f.parameters().size(), std::move(schedule), target, options.cache);
   stopwatch.lap("compile the packing");
   return compiled;
 }

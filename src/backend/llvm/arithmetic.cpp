@@ -210,7 +210,9 @@ llvm::Type* with_lanes_of(const Value* x, llvm::Type* element) {
 Value* widen(IrBuilder& ir, Value* bits, DType from) {
   llvm::Type* f32 = with_lanes_of(bits, ir.getFloatTy());
   if (from == DType::f16) {
-    return ir.CreateFPExt(ir.CreateBitCast(bits, with_lanes_of(bits, ir.getHalfTy())), f32);
+    // Without the fence, LLVM would compare the halves themselves, which x86 does lane by lane.
+    Value* halves = ir.CreateBitCast(bits, with_lanes_of(bits, ir.getHalfTy()));
+    return ir.CreateArithmeticFence(ir.CreateFPExt(halves, f32), f32);
   }
   Value* wide = ir.CreateZExt(bits, with_lanes_of(bits, ir.getInt32Ty()));
   return ir.CreateBitCast(ir.CreateShl(wide, 16), f32);

@@ -35,6 +35,12 @@ Owned<Object> own(Object* object, void (*dispose)(Object*)) {
   return {object, {dispose}};
 }
 
+template <class Object, class... Arguments>
+Owned<Object> make_owned(Arguments... arguments) {
+  return own<Object>(std::make_unique<Object>(arguments...).release(),
+                     [](Object* done) { std::default_delete<Object>()(done); });
+}
+
 inline std::string take_message(char* message) { return own(message, LLVMDisposeMessage).get(); }
 
 /// Throws if there is an `error`.

@@ -5,12 +5,16 @@
 #include <cstdlib>
 #include <exception>
 #include <functional>
+#include <unordered_map>
 #include <utility>
 
 #include "backend/llvm/backend.hpp"
 #include "backend/llvm/lower.hpp"
 #include "backend/llvm/machine.hpp"
+#include "backend/llvm/passes.hpp"
+#include "backend/llvm/x86/generator.hpp"
 #include "base/out_of_memory.hpp"
+#include "loop/portable.hpp"
 #include "runtime/cores.hpp"
 #include "runtime/thread_pool.hpp"
 
@@ -21,8 +25,6 @@ namespace {
 constexpr const char* routine_passes =
     "function(sroa<preserve-cfg>,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
     "loop-mssa(licm),early-cse)";
-/// The host is long and each of its instructions runs about once, so it gets the least effort.
-constexpr const char* host_passes = "function(mem2reg,early-cse)";
 
 /// After this many, LLVM leaves megabytes of freed heap, which are worth giving back to the system.
 /// After fewer, walking a large process's heap could take longer than compiling did.
@@ -32,7 +34,7 @@ constexpr std::size_t fewest_routines_to_trim = 8;
 /// costs about a tenth of this to start.
 constexpr std::size_t size_of_a_unit = 1200;
 
-/// What becomes one object file: some kernels and helpers or, if there are none, the host.
+/// What is compiled together: some kernels and helpers or, if there are none, the host.
 struct Unit {
   std::vector<int> routines;
   std::size_t size = 0;
@@ -52,6 +54,19 @@ std::size_t size_of(const loop::Block& block) {
     }
   }
   return size;
+}
+
+/// Such code is branchy, and gains from all that LLVM does with control flow.
+bool has_open_loop(const loop::Block& block) {
+  return std::ranges::any_of(block, [](const loop::Instruction& instruction) {
+    if (const auto* loop = std::get_if<loop::For>(&instruction.operation))
+      return has_open_loop(loop->body);
+    if (const auto* branch = std::get_if<loop::If>(&instruction.operation)) {
+      return has_open_loop(branch->then_block) || has_open_loop(branch->else_block);
+    }
+    return std::holds_alternative<loop::While>(instruction.operation) ||
+           std::holds_alternative<loop::Poll>(instruction.operation);
+  });
 }
 
 /// Units of about one size for so many `cores`, and then the host's.
@@ -86,45 +101,98 @@ struct Order {
   LLVMCodeGenFileType form = LLVMObjectFile;
 };
 
-/// All the routines, under names such as "max_pool.3".
+/// All the routines, under names such as "max_pool.3". Kernels that differ only in their failures'
+/// codes share one.
 Order whole(const loop::Program& program) {
   Order order;
+  std::unordered_map<std::string, std::string> symbols_by_text;
   for (const loop::Routine& routine : program.routines) {
+    const auto position = static_cast<int>(order.symbols.size());
     std::string name = routine.name.empty() ? "routine" : routine.name;
     std::ranges::replace_if(
         name, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
-    order.positions.push_back(static_cast<int>(order.positions.size()));
-    order.symbols.push_back(name + "." + std::to_string(order.positions.back()));
+    order.symbols.push_back(name + "." + std::to_string(position));
+    if (loop::first_failure(routine)) {
+      const std::string text =
+          portable_text(routine, [](int helper) { return std::to_string(helper); });
+      const auto [entry, is_new] = symbols_by_text.try_emplace(text, order.symbols.back());
+      order.symbols.back() = entry->second;
+      if (!is_new) continue;
+    }
+    order.positions.push_back(position);
   }
   return order;
 }
 
-std::string compile(const loop::Program& program, const Unit& unit, const Target& target,
-                    const Order& order) {
-  static const bool verifies = std::getenv("PLAIT_VERIFY") != nullptr;
-  const bool is_host = unit.routines.empty();
-  const Machine machine(target, is_host ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault);
-  const auto module = machine.new_module(order.prefix);
-  if (is_host) lower_host(program, order.symbols, target, module.get());
-  for (const int position : unit.routines) {
-    lower_routine(program, order.symbols, position, target, module.get());
+/// Compiles the routines of a program in units. An empty list of routines stands for the host.
+class UnitCompiler {
+ public:
+  UnitCompiler(const loop::Program& program, const Target& target, const Order& order)
+      : program_(program), target_(target), order_(order) {}
+
+  /// A file from our own generator, and one from LLVM's for what that has left. The host has one.
+  [[nodiscard]] std::vector<std::string> compile(const std::vector<int>& routines) const {
+    std::vector<int> left;
+    std::vector<int> offered;
+    for (const int position : routines) {
+      (has_open_loop(program_.routines[position].body) ? left : offered).push_back(position);
+    }
+    // A library is compiled once, and ahead of time.
+    if (!order_.prefix.empty() || !x86::can_generate_for(target_) ||
+        (offered.empty() && !left.empty())) {
+      return {with_llvm(routines)};
+    }
+    const auto [file, declined] = x86::generate(
+        target_, [&](LLVMModuleRef module) { lower(offered, module); }, routines.empty(),
+        order_.form);
+    std::string notes;
+    for (const int position : offered) {
+      const auto found = declined.find(order_.symbols[position]);
+      if (found == declined.end()) continue;
+      left.push_back(position);
+      if (order_.form == LLVMAssemblyFile) {
+        notes += fmt::format("# {} is left to LLVM: {}\n", found->first, found->second);
+      }
+    }
+    if (file.empty()) return {notes + with_llvm(routines)};
+    if (left.empty()) return {file};
+    return {file, notes + with_llvm(left)};
   }
-  if (verifies) machine.run_passes(module.get(), "verify");
-  machine.run_passes(module.get(), is_host ? host_passes : routine_passes);
-  return machine.emit(module.get(), order.form);
-}
+
+ private:
+  void lower(const std::vector<int>& routines, LLVMModuleRef module) const {
+    static const bool verifies = std::getenv("PLAIT_VERIFY") != nullptr;
+    if (routines.empty()) lower_host(program_, order_.symbols, target_, module);
+    for (const int position : routines)
+      lower_routine(program_, order_.symbols, position, target_, module);
+    if (verifies) run_passes(module, "verify");
+  }
+
+  [[nodiscard]] std::string with_llvm(const std::vector<int>& routines) const {
+    const Machine machine(target_,
+                          routines.empty() ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault);
+    const auto module = machine.new_module(order_.prefix);
+    lower(routines, module.get());
+    routines.empty() ? tidy_host(module.get()) : machine.run_passes(module.get(), routine_passes);
+    return machine.emit(module.get(), order_.form);
+  }
+
+  const loop::Program& program_;
+  const Target& target_;
+  const Order& order_;
+};
 
 std::vector<std::string> generate(const loop::Program& program, const Target& target,
                                   const Order& order) {
   verify(program);  // LLVM would crash on what this rejects.
   const std::vector<Unit> units =
       program.is_for_gpu ? std::vector<Unit>(1) : divide(program, order.positions, order.cores);
-  std::vector<std::string> files(units.size());
+  const UnitCompiler compiler(program, target, order);
+  std::vector<std::vector<std::string>> made(units.size());
   std::vector<std::exception_ptr> errors(units.size());
   runtime::parallel_for(std::ssize(units), runtime::available_cores(), [&](std::int64_t unit, int) {
     try {
-      files[unit] =
-          compile_within_memory([&] { return compile(program, units[unit], target, order); });
+      made[unit] = compile_within_memory([&] { return compiler.compile(units[unit].routines); });
     } catch (...) {
       errors[unit] = std::current_exception();
     }
@@ -133,6 +201,8 @@ std::vector<std::string> generate(const loop::Program& program, const Target& ta
     if (error) std::rethrow_exception(error);
   }
   if (order.positions.size() >= fewest_routines_to_trim) malloc_trim(0);
+  std::vector<std::string> files;
+  for (std::vector<std::string>& some : made) std::ranges::move(some, std::back_inserter(files));
   return files;
 }
 

@@ -58,18 +58,21 @@ Division divide(IrBuilder& ir, const Atom& atom, Value* a, Value* b) {
     return {ir.CreateAShr(a, std::countr_zero(constant)), ir.CreateAnd(a, constant - 1)};
   }
   Value* divisor = maximum(ir, b, integer_like(b, 1));
-  if (atom.left.bounds().lowest >= 0) return {ir.CreateUDiv(a, divisor), ir.CreateURem(a, divisor)};
+  const auto with_remainder = [&](Value* quotient) {
+    return Division{quotient, ir.CreateSub(a, ir.CreateMul(quotient, divisor))};
+  };
+  if (atom.left.bounds().lowest >= 0) return with_remainder(ir.CreateUDiv(a, divisor));
   // For a negative `a`, floor(a / b) is ~(~a / b).
   Value* sign = ir.CreateAShr(a, 63);
-  Value* quotient = ir.CreateXor(ir.CreateUDiv(ir.CreateXor(a, sign), divisor), sign);
-  return {quotient, ir.CreateSub(a, ir.CreateMul(quotient, divisor))};
+  return with_remainder(ir.CreateXor(ir.CreateUDiv(ir.CreateXor(a, sign), divisor), sign));
 }
 
 }  // namespace
 
 void Indices::bind(const Symbol& symbol, Value* value) {
   const int rank = next_rank_++ + (lanes_of(value) > 1 ? first_vector_rank : 0);
-  bindings_[symbol] = {value, rank};
+  const Binding binding = {value, rank, llvm::isa<llvm::Constant>(value) ? 0 : depth_};
+  if (!bindings_.insert_or_assign(symbol, binding).second) ++rebindings_;
 }
 
 void Indices::bind_lanes(const Symbol& symbol, int count) {
@@ -94,6 +97,17 @@ int Indices::rank_of(const Atom& atom) const {
   return std::max(rank_of(atom.left), rank_of(atom.right));
 }
 
+int Indices::depth_of(const Term& term) const {
+  int depth = 0;
+  for (const Atom& atom : term.factors) {
+    if (atom.symbol) depth = std::max(depth, bindings_.at(*atom.symbol).depth);
+    for (const Expr* operand : {&atom.left, &atom.right}) {
+      for (const Term& inner : operand->terms()) depth = std::max(depth, depth_of(inner));
+    }
+  }
+  return depth;
+}
+
 template <class Part>
 std::vector<const Part*> Indices::by_rank(const std::vector<Part>& parts) const {
   std::vector<const Part*> sorted;
@@ -113,6 +127,24 @@ Value* Indices::evaluate(const Expr& expr, std::optional<int> lane) {
   }
   if (sum == nullptr) return ir_.getInt64(expr.offset());
   return expr.offset() == 0 ? sum : ir_.CreateNSWAdd(sum, integer_like(sum, expr.offset()));
+}
+
+llvm::SmallVector<Value*> Indices::summands(const Expr& expr, int lane) {
+  int innermost = 1;
+  for (const Term& term : expr.terms()) innermost = std::max(innermost, depth_of(term));
+  llvm::SmallVector<Value*> parts;
+  Value* outer = nullptr;
+  for (const Term* term : by_rank(expr.terms())) {
+    Value* value = evaluate(*term, lane);
+    if (value == ir_.getInt64(0)) continue;
+    if (depth_of(*term) == innermost) {
+      parts.push_back(value);
+    } else {
+      outer = outer != nullptr ? ir_.CreateNSWAdd(outer, value) : value;
+    }
+  }
+  if (outer != nullptr) parts.insert(parts.begin(), outer);
+  return parts;
 }
 
 Value* Indices::evaluate(const Term& term, std::optional<int> lane) {

@@ -252,8 +252,10 @@ class Lowering {
 
     ir_.SetInsertPoint(body);
     llvm::PHINode* index = ir_.CreatePHI(ir_.getInt64Ty(), 2);
+    indices_.enter_loop();
     indices_.bind(loop.index, index);
     lower(loop.body);
+    indices_.leave_loop();
     Value* next = ir_.CreateAdd(index, ir_.getInt64(1), "",
                                 /*HasNUW=*/loop.begin.bounds().lowest >= 0, /*HasNSW=*/true);
     index->addIncoming(begin, before);
@@ -267,7 +269,9 @@ class Lowering {
     llvm::BasicBlock* after = append_block(ir_);
     ir_.CreateCondBr(operand(at, 0), body, after);
     continue_in(body);
+    indices_.enter_loop();
     lower(loop.body);
+    indices_.leave_loop();
     ir_.CreateCondBr(operand(at, 0), body, after);
     continue_in(after);
   }

@@ -1,10 +1,8 @@
 #include "backend/llvm/machine.hpp"
 
 #include <llvm-c/IRReader.h>
-#include <llvm/IR/Module.h>
-#include <llvm/Passes/PassBuilder.h>
 
-#include <bit>
+#include "backend/llvm/passes.hpp"
 
 namespace plait::backend {
 namespace {
@@ -23,30 +21,6 @@ Owned<LLVMOpaqueTargetMachine> make_machine(const Target& target, LLVMCodeGenOpt
                                      features.c_str(), effort, LLVMRelocPIC, LLVMCodeModelSmall),
              LLVMDisposeTargetMachine);
 }
-
-/// LLVM's passes and all their state.
-class Pipeline {
- public:
-  explicit Pipeline(llvm::TargetMachine* machine) : builder_(machine) {}
-
-  void run(llvm::Module& module, const char* passes) {
-    builder_.registerLoopAnalyses(loops_);
-    builder_.registerFunctionAnalyses(functions_);
-    builder_.registerCGSCCAnalyses(call_graph_);
-    builder_.registerModuleAnalyses(modules_);
-    builder_.crossRegisterProxies(loops_, functions_, call_graph_, modules_);
-    check(llvm::wrap(builder_.parsePassPipeline(passes_, passes)), "optimize code");
-    passes_.run(module, modules_);
-  }
-
- private:
-  llvm::PassBuilder builder_;
-  llvm::LoopAnalysisManager loops_;
-  llvm::FunctionAnalysisManager functions_;
-  llvm::CGSCCAnalysisManager call_graph_;
-  llvm::ModuleAnalysisManager modules_;
-  llvm::ModulePassManager passes_;
-};
 
 }  // namespace
 
@@ -70,13 +44,8 @@ Owned<LLVMOpaqueModule> Machine::parse_module(const std::string& text) const {
   return adopt(module);
 }
 
-/// `LLVMRunPasses` would link timers on its stack into a list of the whole process, and an
-/// exception would leave them there.
 void Machine::run_passes(LLVMModuleRef module, const char* passes) const {
-  const auto pipeline = own<Pipeline>(
-      std::make_unique<Pipeline>(std::bit_cast<llvm::TargetMachine*>(machine_.get())).release(),
-      [](Pipeline* done) { std::default_delete<Pipeline>()(done); });
-  pipeline->run(*llvm::unwrap(module), passes);
+  backend::run_passes(module, passes, machine_.get());
 }
 
 std::string Machine::emit(LLVMModuleRef module, LLVMCodeGenFileType form) const {

@@ -51,14 +51,27 @@ void Memory::alias(const Buffer& buffer, const Address& start) {
   regions_[buffer.id] = {pointer(start), regions_.at(start.buffer.id).aliasing};
 }
 
+// The constant comes last: neighbouring accesses then share the rest, and differ only in their
+// displacement. No step is `inbounds`, since a masked-off address may be anywhere.
 Value* Memory::pointer(const Address& address, int lane) {
-  // The constant comes last: neighbouring accesses then share the rest, and differ only in their
-  // displacement. No step is `inbounds`, since a masked-off address may be anywhere.
+  const std::optional<Expr> stride = lane > 0 ? indices_.lane_stride(address.offset) : std::nullopt;
+  if (stride && stride->constant())
+    return pointer({address.buffer, address.offset + *stride * lane});
+
+  const std::pair now(ir_.GetInsertBlock(), indices_.rebindings());
+  if (std::exchange(places_made_, now) != now) places_.clear();
   const std::int64_t constant = address.offset.offset();
   llvm::Type* element = memory_type(ir_, address.buffer.dtype);
-  Value* place = regions_.at(address.buffer.id).start;
-  if (!address.offset.constant()) {
-    place = ir_.CreateGEP(element, place, indices_.evaluate(address.offset - constant, lane));
+  const Place key = {regions_.at(address.buffer.id).start, element, address.offset - constant,
+                     lane};
+  Value*& place = places_[key];
+  if (place == nullptr && stride) {
+    Value* before = pointer({address.buffer, key.terms}, lane - 1);
+    place = ir_.CreateGEP(element, before, indices_.evaluate(*stride));
+  } else if (place == nullptr) {
+    place = key.start;
+    for (Value* step : indices_.summands(key.terms, lane))
+      place = ir_.CreateGEP(element, place, step);
   }
   return constant == 0 ? place : ir_.CreateGEP(element, place, ir_.getInt64(constant));
 }

@@ -32,6 +32,20 @@ class Memory {
     llvm::AAMDNodes aliasing;
   };
 
+  struct Place {
+    llvm::Value* start;
+    llvm::Type* element;
+    sym::Expr terms;
+    int lane;
+
+    bool operator==(const Place&) const = default;
+  };
+  struct PlaceHash {
+    std::size_t operator()(const Place& place) const {
+      return llvm::hash_combine(place.start, place.terms.hash(), place.lane);
+    }
+  };
+
   llvm::Value* load_lanes(const loop::Address& address, int lanes, llvm::Value* mask);
   llvm::Value* load_contiguous(const loop::Address& address, int lanes, llvm::Value* mask);
   llvm::Value* load_broadcast(const loop::Address& address, int lanes, llvm::Value* mask);
@@ -49,6 +63,9 @@ class Memory {
   IrBuilder& ir_;
   Indices& indices_;
   std::unordered_map<int, Region> regions_;
+  /// The pointers so far, and the block and the count of rebindings that they are good for.
+  std::unordered_map<Place, llvm::Value*, PlaceHash> places_;
+  std::pair<llvm::BasicBlock*, int> places_made_;
   /// Where the stores of masked-off lanes go.
   llvm::Value* discard_ = nullptr;
 };

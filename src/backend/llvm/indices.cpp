@@ -35,6 +35,23 @@ Value* maximum(IrBuilder& ir, Value* a, Value* b) {
   return ir.CreateSelect(ir.CreateICmpSGT(a, b), a, b);
 }
 
+/// `a - b`, or `ramp_reach` with its sign if that is nearer to 0.
+Value* clamped_difference(IrBuilder& ir, Value* a, Value* b) {
+  const auto near = [&](Value* x, std::int64_t center) {
+    return minimum(ir, maximum(ir, x, ir.getInt64(center - ramp_reach)),
+                   ir.getInt64(center + ramp_reach));
+  };
+  const auto small_constant = [](Value* x) -> std::optional<std::int64_t> {
+    const auto* constant = llvm::dyn_cast<llvm::ConstantInt>(x);
+    if (constant == nullptr || !llvm::isInt<62>(constant->getSExtValue())) return std::nullopt;
+    return constant->getSExtValue();
+  };
+  // Clamping first spares the subtraction a test for overflow.
+  if (const auto constant = small_constant(a)) return ir.CreateSub(a, near(b, *constant));
+  if (const auto constant = small_constant(b)) return ir.CreateSub(near(a, *constant), b);
+  return near(ir.CreateBinaryIntrinsic(llvm::Intrinsic::ssub_sat, a, b), 0);
+}
+
 /// The one that is not used is dead code.
 struct Division {
   Value* quotient;
@@ -227,8 +244,7 @@ std::optional<Ramp> Indices::as_ramp(const Expr& expr) {
 
 Value* Indices::compare(CompareOp op, Ramp a, Ramp b, int lanes) {
   // Lane k compares k * (a.step - b.step) with the gap, whose size stops mattering at `ramp_reach`.
-  Value* gap = ir_.CreateBinaryIntrinsic(llvm::Intrinsic::ssub_sat, b.first, a.first);
-  gap = minimum(ir_, maximum(ir_, gap, ir_.getInt64(-ramp_reach)), ir_.getInt64(ramp_reach));
+  Value* gap = clamped_difference(ir_, b.first, a.first);
   Value* gains =
       from_lanes(ir_, lanes, [&](int lane) { return ir_.getInt32(lane * (a.step - b.step)); });
   Value* gaps = splat(ir_, ir_.CreateTrunc(gap, ir_.getInt32Ty()), lanes);

@@ -44,7 +44,7 @@ constexpr std::int64_t least_tiny_results = 256;
 /// order.
 constexpr std::int64_t most_written_out_depth = 4;
 /// Of a row. With fewer, the map spends much of its time starting rows.
-constexpr std::int64_t least_written_out_vectors = 4;
+constexpr std::int64_t least_written_out_vectors = 2;
 
 /// One operand of a contraction.
 struct Side {

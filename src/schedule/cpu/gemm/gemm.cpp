@@ -224,7 +224,7 @@ class GemmEmitter {
   }
 
   /// A short last panel leaves out its empty vectors: all of them if it is known how many there
-  /// are, and otherwise only if just one is left.
+  /// are, and otherwise only if they are half of it.
   void multiply_columns(const Expr& panel, const Microkernel& kind, const MicrokernelCall& call) {
     const Expr left_over = mod(columns_, width_);
     const auto multiply = [&](std::int64_t columns, const MicrokernelCall& made) {
@@ -241,11 +241,19 @@ class GemmEmitter {
       if (apart) std::tie(last.sums, last.sums_stride) = std::pair(apart->start, apart->stride);
       const Expr columns = ceil_div(left_over, lanes_) * lanes_;
       if (columns.constant()) return multiply(columns.offset(), last);
-      builder_.when_less(
-          lanes_, left_over, [&] { multiply(width_, last); }, [&] { multiply(lanes_, last); });
+      const auto vector_by_vector = [&] {
+        builder_.repeat(ceil_div(left_over, lanes_), [&](const Expr& vector) {
+          MicrokernelCall part = last;
+          for (loop::Address* place : {&part.panel, &part.sums})
+            place->offset = place->offset + vector * lanes_;
+          multiply(lanes_, part);
+        });
+      };
+      builder_.when_less(width_ / 2, left_over, [&] { multiply(width_, last); }, vector_by_vector);
     };
-    const bool is_like_the_others = !kind.is_strided && !apart &&
-                                    (!left_over.constant() || left_over.offset() > width_ - lanes_);
+    const bool can_be_shorter = left_over.constant() ? left_over.offset() <= width_ - lanes_
+                                                     : product_.form == ir::PanelForm::plain;
+    const bool is_like_the_others = !kind.is_strided && !apart && !can_be_shorter;
     if (left_over == 0 || is_like_the_others) return multiply_whole();
     builder_.when_less(panel, floor_div(columns_, width_), multiply_whole, multiply_last);
   }

@@ -59,9 +59,8 @@ MicrokernelCall RightOperand::in_whole_vectors(MicrokernelCall call, const Expr&
   // Where their number is not known, the microkernel may take every vector of the panel.
   const std::int64_t vectors =
       ceil_div(columns, lanes_).constant().value_or(product_.width / lanes_);
-  const Expr filled =
-      columns.constant() ? Expr(vectors) : 1 + (vectors - 1) * max(min(columns - lanes_, 1), 0);
-  builder.repeat(filled, [&](const Expr& vector) {
+  const Expr is_long = max(min(columns - product_.width / 2, 1), 0);
+  builder.repeat(max(ceil_div(columns, lanes_), is_long * vectors), [&](const Expr& vector) {
     const Expr column = vector * lanes_ + lane;
     const Register positions = builder.index(column, lanes_);
     const Register mask = builder.compare(CompareOp::less, positions, builder.index(columns));

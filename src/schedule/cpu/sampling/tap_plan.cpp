@@ -91,6 +91,8 @@ std::vector<Register> TapPlan::combine(const PointBlock& block, const Expr& poin
                                        const std::vector<Expr>& channels, const Strip& strip) {
   const auto read = [&](Register offset) {
     const Register is_inside = builder_.compare(CompareOp::less, builder_.index(-1), offset);
+    // A masked load from a wild address reads nothing, but takes the CPU very long.
+    if (strip.mask) offset = builder_.binary(BinaryOp::max, offset, builder_.index(0));
     const Symbol pixel = builder_.bind(offset);
     std::vector<Register> vectors;
     for (const Expr& channel : channels) {

@@ -57,8 +57,8 @@ void merge_repeats(const llvm::DominatorTree& dominators) {
       if (!llvm::isa<BinaryOperator, ICmpInst, SelectInst, GetElementPtrInst>(at)) continue;
       Value* third = at.getNumOperands() > 2 ? at.getOperand(2) : nullptr;
       const auto* compare = llvm::dyn_cast<ICmpInst>(&at);
-      const unsigned kind =
-          at.getOpcode() << 8 | (compare != nullptr ? compare->getPredicate() : 0);
+      const unsigned predicate = compare != nullptr ? unsigned{compare->getPredicate()} : 0;
+      const unsigned kind = at.getOpcode() << 8 | predicate;
       llvm::Instruction*& earlier = latest[{kind, at.getOperand(0), at.getOperand(1), third}];
       if (earlier == nullptr || !earlier->isIdenticalTo(&at) ||
           !dominators.dominates(earlier->getParent(), at.getParent())) {

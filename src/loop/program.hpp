@@ -134,6 +134,12 @@ struct Prefetch {
   Address address;
   bool into_level1 = false;
 };
+/// Within the kernels' memory, by the host or by a CPU's kernel. The two ranges do not overlap.
+struct Copy {
+  Address to;
+  Address from;
+  Expr bytes;
+};
 /// Makes `buffer` the memory that starts at `start`, whose dtype may differ.
 struct Alias {
   Buffer buffer;
@@ -206,12 +212,6 @@ struct NativeCall {
 /// A scalar `Load` from the kernels' memory, once the launches so far have ended.
 struct Fetch {
   Address address;
-};
-/// Within the kernels' memory. The two ranges do not overlap.
-struct Copy {
-  Address to;
-  Address from;
-  Expr bytes;
 };
 /// A scalar bool: whether the two are one place.
 struct SameMemory {

@@ -143,6 +143,17 @@ void add_chosen_weights(const ir::NodePtr& node, const ir::Function& branch, con
   }
 }
 
+/// A product of few rows may have its weight on the left. That needs no panels, but a weight that
+/// the call computes is still written whole.
+bool has_computed_weight_on_the_left(const ir::Node& node, const Descents& descents) {
+  if (node.as<ir::Contract>() == nullptr) return false;
+  const Value& left = node.operands()[0];
+  const Value& right = node.operands()[1];
+  return descents.contains(left) && !descents.at(left).obstacle.empty() &&
+         before_views(left).as<ir::Parameter>() == nullptr && ir::is_packed(right) &&
+         !descents.contains(right.operand(0));
+}
+
 /// `descents` has those of the parameters. Gives those of all values.
 Descents find_repacked(const ir::Function& f, Descents descents, bool compact) {
   for (const ir::NodePtr& node : f.nodes()) {
@@ -151,6 +162,8 @@ Descents find_repacked(const ir::Function& f, Descents descents, bool compact) {
       if (found != descents.end() && !found->second.is_in_memory) {
         remark_on(*node, found->second, compact);
       }
+    } else if (has_computed_weight_on_the_left(*node, descents)) {
+      remark_on(*node, descents.at(node->operands().front()), compact);
     } else if (is_control_flow(node->op())) {
       for (const auto& [name, region] : regions_of(node->op())) {
         const Descents inside =

@@ -180,6 +180,10 @@ PRODUCTS = {
         None,
     ),
     "scaled_by_an_input": ("m = Mul(w, gain) out = MatMul(x, m)", '"w" is combined with a value'),
+    "scaled_and_transposed": (
+        "m = Mul(w, gain) t = Transpose(m) out = MatMul(x, t)",
+        '"w" is combined with a value',
+    ),
     "cut_to_size": (
         "n = Shape(ids) m = Slice(w, zero, n, one) out = MatMul(x, m)",
         '"w" is cut or repeated by the size "k"',

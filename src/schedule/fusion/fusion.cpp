@@ -297,7 +297,7 @@ class Partitioner {
 
   void absorb_gather(const Value& value, int axis, const Access& access) {
     Access table = access.guarded_at(access.index);
-    table.index[axis] = Symbol::extent("taken");
+    table.index[axis] = drafts_[access.kernel].kernel.taken.emplace_back(Symbol::extent("taken"));
     table.repeats = true;
     read(value.operand(0), table);
     read(value.operand(1), access.guarded_at(access.index));

@@ -76,6 +76,8 @@ struct Kernel {
   /// Every offset and position that the kernel works with, for the choice of its loops.
   std::vector<Expr> offsets;
   std::vector<Border> borders;
+  /// In those, these stand for the positions that gathers take.
+  std::vector<Symbol> taken;
 
   /// That of the root's element that comes from the anchor's at `position`.
   [[nodiscard]] Index root_index(Index position) const;

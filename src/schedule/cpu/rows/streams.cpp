@@ -25,8 +25,12 @@ std::vector<Stream> streams_of(KernelWriter& writer) {
   for (const Read& read : kernel.reads) {
     const loop::Buffer buffer = writer.address_of(read.value, Index(read.value.rank())).buffer;
     const bool is_only_read = std::ranges::count(kernel.reads, read.value, &Read::value) == 1;
-    streams.push_back(
-        {read.value, {buffer, read.offset.value()}, false, !has_conditions && is_only_read});
+    const Expr& offset = read.offset.value();
+    const auto moves_offset = [&](const Symbol& taken) { return mentions(offset, taken); };
+    streams.push_back({.value = read.value,
+                       .address = {buffer, offset},
+                       .can_be_staged = !has_conditions && is_only_read,
+                       .is_gathered = std::ranges::any_of(kernel.taken, moves_offset)});
   }
   return streams;
 }

@@ -37,10 +37,16 @@ double VectorCosts::of(const Loop& along, const Loop* across) const {
   for (const std::optional<Expr>& stride : lane_strides(along, lanes, positions_)) {
     total += stride ? 1 : lanes * irregular_cost;
   }
+  const bool do_indices_vary = std::ranges::any_of(streams_, [&](const Stream& stream) {
+    return !stream.is_output && !stream.is_gathered && is_integer(stream.value.dtype()) &&
+           stream.stride_along(along) != 0;
+  });
   for (const Stream& stream : streams_) {
     const std::optional<Expr> stride = lane_strides(along, lanes, {stream.address.offset}).front();
     const std::int64_t step = std::abs(stride && stride->constant() ? stride->offset() : lanes_);
-    if (is_dense(stride)) {
+    if (stream.is_gathered && do_indices_vary) {
+      total += lanes;
+    } else if (is_dense(stride)) {
       total += 1;
     } else if (across != nullptr && is_staged(stream, along, *across)) {
       total += cost_of_staging(stream, along, *across);

@@ -132,27 +132,27 @@ class UnitCompiler {
 
   /// A file from our own generator, and one from LLVM's for what that has left. The host has one.
   [[nodiscard]] std::vector<std::string> compile(const std::vector<int>& routines) const {
+    // A library is compiled once, and ahead of time.
+    if (!order_.prefix.empty() || !x86::can_generate_for(target_)) return {with_llvm(routines)};
+    std::string notes;
+    const auto note = [&](std::string_view symbol, std::string_view reason) {
+      if (order_.form != LLVMAssemblyFile) return;
+      notes += fmt::format("# {} is left to LLVM: {}\n", symbol, reason);
+    };
     std::vector<int> left;
     std::vector<int> offered;
     for (const int position : routines) {
-      (has_open_loop(program_.routines[position].body) ? left : offered).push_back(position);
+      const bool is_open = has_open_loop(program_.routines[position].body);
+      (is_open ? left : offered).push_back(position);
+      if (is_open) note(order_.symbols[position], "a loop that is not counted, or that polls");
     }
-    // A library is compiled once, and ahead of time.
-    if (!order_.prefix.empty() || !x86::can_generate_for(target_) ||
-        (offered.empty() && !left.empty())) {
-      return {with_llvm(routines)};
-    }
+    if (offered.empty() && !left.empty()) return {notes + with_llvm(routines)};
     const auto [file, declined] = x86::generate(
         target_, [&](LLVMModuleRef module) { lower(offered, module); }, routines.empty(),
         order_.form);
-    std::string notes;
+    for (const auto& [symbol, reason] : declined) note(symbol, reason);
     for (const int position : offered) {
-      const auto found = declined.find(order_.symbols[position]);
-      if (found == declined.end()) continue;
-      left.push_back(position);
-      if (order_.form == LLVMAssemblyFile) {
-        notes += fmt::format("# {} is left to LLVM: {}\n", found->first, found->second);
-      }
+      if (declined.contains(order_.symbols[position])) left.push_back(position);
     }
     if (file.empty()) return {notes + with_llvm(routines)};
     if (left.empty()) return {file};

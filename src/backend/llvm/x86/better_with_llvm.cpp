@@ -49,12 +49,13 @@ void leave_to_llvm_if_better(const llvm::Loop& loop) {
   const bool is_scalar = count([](const auto& at) { return at.getType()->isVectorTy(); }) == 0;
   if (is_scalar && loop.getExitingBlock() == nullptr) throw Declined{"a scalar loop with checks"};
   // LLVM merges the tests for padding, and turns the cases of a math function into masked forms.
-  if (count(joins_bools) > 0) throw Declined{"conditions"};
-  if (count(joins_masks) >= many_conditions) throw Declined{"masks"};
+  if (count(joins_bools) > 0) throw Declined{"a loop that joins scalar conditions"};
+  if (count(joins_masks) >= many_conditions) throw Declined{"a loop that joins many masks"};
   // It orders the butterflies of an FFT, and the steps of an elimination.
-  if (count(multiplies_doubles) > 0) throw Declined{"products of f64"};
+  if (count(multiplies_doubles) > 0) throw Declined{"a loop that multiplies vectors of f64"};
   // It narrows vectors of indices, works out their lanes in scalars, and finds rotations.
-  if (count(takes_integers_apart) > 0) throw Declined{"indices or bits"};
+  if (count(takes_integers_apart) > 0)
+    throw Declined{"a loop that takes integer vectors apart or rotates bits"};
 }
 
 }  // namespace plait::backend::x86

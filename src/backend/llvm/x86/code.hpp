@@ -34,6 +34,10 @@ enum : std::uint8_t {
   r9,
   r10,
   r11,
+  r12,
+  r13,
+  r14,
+  r15,
   xmm0 = 16,
   k0 = 48
 };
@@ -43,7 +47,9 @@ inline constexpr int count = 56;
 /// A bit for each physical register.
 using RegisterSet = std::uint64_t;
 constexpr RegisterSet only(Register number) { return RegisterSet{1} << number; }
-inline constexpr RegisterSet callee_saved = only(physical::rbx) | only(physical::rbp) | 0xf000;
+inline constexpr RegisterSet callee_saved = only(physical::rbx) | only(physical::rbp) |
+                                            only(physical::r12) | only(physical::r13) |
+                                            only(physical::r14) | only(physical::r15);
 
 struct Address {
   /// What the displacement is added to: `base` alone, the stack pointer, or the function's pool of

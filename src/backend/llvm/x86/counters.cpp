@@ -73,9 +73,10 @@ void reduce_strength(const CountedLoop& counted, const llvm::LoopInfo& loops) {
                          preheader);
     counter->addIncoming(stepped, loop->getLoopLatch());
     // A stride that is not a constant may be 0, and a product that may wrap can repeat.
-    const bool is_steady = llvm::isa<llvm::ConstantInt>(stride) &&
-                           !match(stride, pattern::m_Zero()) && equals.front()->hasNoSignedWrap();
-    if (is_steady) std::tie(steady_stride, steady_next) = std::pair(stride, stepped);
+    const bool never_repeats = llvm::isa<llvm::ConstantInt>(stride) &&
+                               !match(stride, pattern::m_Zero()) &&
+                               equals.front()->hasNoSignedWrap();
+    if (never_repeats) std::tie(steady_stride, steady_next) = std::pair(stride, stepped);
     for (llvm::Instruction* product : equals) {
       product->replaceAllUsesWith(counter);
       product->eraseFromParent();

@@ -7,7 +7,8 @@
 //     LLVM IR ─> hoisting, counters ─> select ─> tidy ─> allocate ─> LLVM's assembler
 //
 // It starts from the same IR as LLVM's generator, so what an operation means is written only once,
-// and the two give the same bits. A routine that it would not compile as well, it declines.
+// and the two give the same bits, but for a NaN's sign and payload. A routine that it would not
+// compile as well, it declines.
 
 #include <llvm-c/TargetMachine.h>
 

@@ -17,6 +17,13 @@ constexpr auto argument_registers = std::to_array<Register>(
     {physical::rdi, physical::rsi, physical::rdx, physical::rcx, physical::r8, physical::r9});
 constexpr int word_bytes = 8;
 
+constexpr int float_argument_registers = 8;
+
+bool is_word(const llvm::Type* type) { return type->isPointerTy() || type->isIntegerTy(64); }
+
+/// Whether it is among the results that routines and the runtime's services leave in rax.
+bool is_returned(const llvm::Type* type) { return is_word(type) || type->isIntegerTy(32); }
+
 }  // namespace
 
 Function select(llvm::Function& source, bool has_avx512, Opcodes& opcodes) {
@@ -103,6 +110,8 @@ void Selector::take_parameters(const llvm::Function& source) {
   // It points at the return address.
   const Register stack = arrives_in(physical::rax);
   for (const llvm::Argument& argument : source.args()) {
+    // A narrower integer would arrive with anything in its upper bits.
+    if (!is_word(argument.getType())) throw Declined{"a parameter that is not a word"};
     const int beyond = static_cast<int>(argument.getArgNo() - argument_registers.size());
     const Address slot = {.base = stack, .displacement = word_bytes * (beyond + 1)};
     give(argument, {beyond < 0 ? arrives_in(argument_registers[argument.getArgNo()])
@@ -176,7 +185,10 @@ void Selector::select_intrinsic(const llvm::IntrinsicInst& at) {
 }
 
 void Selector::select_call(const llvm::CallInst& at) {
-  if (at.isInlineAsm()) decline(at);
+  const llvm::Type* type = at.getType();
+  if (at.isInlineAsm() || !(type->isVoidTy() || type->isFloatingPointTy() || is_returned(type))) {
+    decline(at);
+  }
   Pins pins = {.clobbered = (only(physical::count) - 1) & ~callee_saved};
   int integers = 0;
   int floats = 0;
@@ -184,6 +196,7 @@ void Selector::select_call(const llvm::CallInst& at) {
     const Register value = register_of(argument);
     const int beyond = integers - static_cast<int>(argument_registers.size());
     if (!is_in_integer(argument->getType())) {
+      if (argument->getType()->isVectorTy() || floats == float_argument_registers) decline(at);
       pins.inputs.push_back({value, physical::xmm0 + floats++});
     } else if (++integers; beyond < 0) {
       pins.inputs.push_back({value, argument_registers[integers - 1]});
@@ -197,7 +210,7 @@ void Selector::select_call(const llvm::CallInst& at) {
     pins.named = physical::r11;
     pins.inputs.push_back({register_of(at.getCalledOperand()), pins.named});
   }
-  const bool gives_float = at.getType()->isFloatingPointTy();
+  const bool gives_float = type->isFloatingPointTy();
   pins.result = gives_float ? physical::xmm0 : physical::rax;
   Added call = out_.pin(callee != nullptr ? "CALL64pcrel32" : "CALL64r", std::move(pins),
                         gives_float ? in_vector(16) : in_integer)
@@ -205,13 +218,13 @@ void Selector::select_call(const llvm::CallInst& at) {
   if (callee != nullptr)
     call.calls(out_.symbol(callee->isIntrinsic() ? "memcpy" : callee->getName()));
   const Register result = call;
-  give(at, {at.getType()->isIntegerTy(32) ? Register(out_.add("MOV32rr", in_integer, {result}))
-                                          : result});
+  give(at, {type->isIntegerTy(32) ? Register(out_.add("MOV32rr", in_integer, {result})) : result});
 }
 
 void Selector::select_terminator(const llvm::Instruction& at) {
   if (llvm::isa<llvm::ReturnInst>(at)) {
     if (at.getNumOperands() == 0) return;
+    if (!is_returned(at.getOperand(0)->getType())) decline(at);
     out_.pin("", {{{register_of(at.getOperand(0)), physical::rax}}}, std::nullopt).as(Role::effect);
     return;
   }

@@ -44,7 +44,7 @@ Register Selector::extract_lane(const llvm::Instruction& at) {
   if (layout.is_float) return slice(out_, part, offset, layout.element);
   const Register group = slice(out_, part, offset / group_bytes * group_bytes, group_bytes);
   return out_
-      .add(llvm::Twine("VPEXTR") + suffix_for(layout).substr(0, 1) + out_.single_width() + "rr",
+      .add(llvm::Twine("VPEXTR") + letter_for(layout.element) + out_.single_width() + "rr",
            in_integer, {group})
       .with(offset % group_bytes / layout.element);
 }
@@ -82,7 +82,7 @@ void Selector::insert_lane(const llvm::Instruction& at) {
       group = shuffle(out_, {{low, 0}, {low, 1}, {high, from_high}, {high, from_high + 1}});
     } else {
       const std::string name =
-          layout.is_float ? "VINSERTPS" : "VPINSR" + suffix_for(layout).substr(0, 1);
+          layout.is_float ? "VINSERTPS" : std::string("VPINSR") + letter_for(layout.element);
       group = out_.add(name + out_.single_width() + "rr", in_vector(16), {group, x})
                   .with(layout.is_float ? lane << 4 : lane)
                   .reads(layout.element);

@@ -22,11 +22,6 @@ int immediate_for(Predicate predicate) {
              : for_integers.at(predicate - Predicate::FIRST_ICMP_PREDICATE);
 }
 
-/// As the names of instructions have it.
-const char* letter_for(int element) {
-  return std::array{"B", "W", "D", "Q"}.at(llvm::Log2_32(element));
-}
-
 }  // namespace
 
 Parts Selector::mask_of(const Value* value, int element, int lanes) {
@@ -246,9 +241,7 @@ Parts Selector::from_mask(const llvm::Instruction& at) {
                                                     : llvm::ConstantInt::get(at.getType(), 1));
   return each_part(layout, [&](int i) -> Register {
     if (!out_.has_avx512()) return bitwise("AND", layout, mask[i], ones);
-    const std::string name = "VMOVDQU" + std::to_string(8 * layout.element);
-    return out_.add(name + out_.width(layout.bytes()) + "rrkz", in_vector(layout.bytes()),
-                    {mask[i], ones});
+    return out_.add(masked_move(layout) + "rrkz", in_vector(layout.bytes()), {mask[i], ones});
   });
 }
 

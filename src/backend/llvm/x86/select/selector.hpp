@@ -48,6 +48,11 @@ enum class Condition : std::uint8_t {
   greater,
 };
 
+/// An integer of `element` bytes, as the names of instructions have it.
+inline const char* letter_for(int element) {
+  return std::array{"B", "W", "D", "Q"}.at(llvm::Log2_32(element));
+}
+
 class Selector {
  public:
   using Value = llvm::Value;

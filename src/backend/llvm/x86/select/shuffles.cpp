@@ -100,7 +100,7 @@ class Shuffler {
     return out_.share("VPERM2F128rr", in_vector(bytes_), {a, b}, *choices | 0x20);
   }
 
-  /// Takes the words of `chosen` from `b`, and the others from `a`.
+  /// Takes from `b` each word whose source is `chosen`, or by default `b`; the rest from `a`.
   Register blend(const Words& words, Register a, Register b, Register chosen = none) {
     int bits = 0;
     for (int i = 0; i < std::ssize(words); ++i) {

@@ -23,12 +23,7 @@ bool strip_negation(const llvm::Value*& x) {
 }  // namespace
 
 std::string Selector::suffix_for(const Layout& layout) const {
-  if (!layout.is_float) {
-    return std::string(layout.element == 1   ? "B"
-                       : layout.element == 4 ? "D"
-                                             : "Q") +
-           out_.width(layout.bytes());
-  }
+  if (!layout.is_float) return std::string(letter_for(layout.element)) + out_.width(layout.bytes());
   const char* precision = layout.element == 4 ? "S" : "D";
   return layout.lanes == 1 ? std::string("S") + precision + out_.single_width()
                            : std::string("P") + precision + out_.width(layout.bytes());
@@ -129,9 +124,9 @@ Parts Selector::vector_intrinsic(const llvm::IntrinsicInst& at) {
     constexpr int without_exception = 8;
     Layout whole = layout;
     whole.lanes = layout.bytes() / layout.element;
-    const bool is_new = out_.has_avx512();
+    const bool is_avx512 = out_.has_avx512();
     return each_part(layout, [&](int i) {
-      return lanewise(is_new ? "VRNDSCALE" : "VROUND", whole, {x[i]}, is_new ? "rri" : "ri")
+      return lanewise(is_avx512 ? "VRNDSCALE" : "VROUND", whole, {x[i]}, is_avx512 ? "rri" : "ri")
           .with(direction | without_exception);
     });
   };

@@ -9,6 +9,7 @@
 #include "graph/symbol_inputs.hpp"
 #include "rewrite/instantiate.hpp"
 #include "tensor/make.hpp"
+#include "transform/autodiff/standard_composites.hpp"
 
 namespace plait {
 namespace {
@@ -86,7 +87,7 @@ Model substituted(const Model& model, const ir::Function& function, const Substi
   ir::Effects effects;
   const std::vector<ir::Value> results = rewrite::splice(f, parameters, substitution, effects);
   return graph::model_with_symbol_inputs(
-      {parameters, results, std::move(effects)},
+      transform::renew_algorithms({parameters, results, std::move(effects)}),
       ir::first_of(driver::names_of(model.inputs()), parameters.size()),
       driver::names_of(model.outputs()));
 }

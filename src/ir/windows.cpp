@@ -304,4 +304,17 @@ Value spatial_region(const Value& x, const std::vector<Expr>& starts, const Shap
 
 Shape spatial_extents(const Shape& shape) { return {shape.begin() + 1, shape.end() - 1}; }
 
+DType total_dtype(BinaryOp op, const Window& window, DType result) {
+  constexpr std::int64_t most_narrow_taps = 1024;
+  Expr taps = 1;
+  for (const WindowAxis& axis : window) taps = taps * axis.kernel;
+  const bool may_drift =
+      op == BinaryOp::add && is_float(result) && taps.bounds().highest > most_narrow_taps;
+  return may_drift ? DType::f64 : widened(result);
+}
+
+AxisList to_channels_first(int rank) { return joined({0, rank - 1}, axis_range(1, rank - 1)); }
+
+AxisList to_channels_last(int rank) { return inverse_permutation(to_channels_first(rank)); }
+
 }  // namespace plait::ir

@@ -31,4 +31,12 @@ Value spatial_region(const Value& x, const std::vector<Expr>& starts, const Shap
                      const Value& fill);
 Shape spatial_extents(const Shape& shape);
 
+/// What the window of a convolution or a pool is reduced in. A large sum takes f64, at half the
+/// speed, since f32 would drift.
+DType total_dtype(BinaryOp op, const Window& window, DType result);
+
+/// The orders that permute an image of `rank` axes to [batch, channels, spatial...], and back.
+AxisList to_channels_first(int rank);
+AxisList to_channels_last(int rank);
+
 }  // namespace plait::ir

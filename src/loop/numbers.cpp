@@ -77,6 +77,12 @@ class NumberWalk {
     for (Address& address : op.buffers) walk(address);
     for (Expr& integer : op.integers) walk(integer);
   }
+  void walk(Copy& op, const Instruction&) {
+    walk(op.to);
+    walk(op.from);
+    walk(op.bytes);
+  }
+  /// The other instructions of a CPU's kernels have no expression, or only an address.
   void walk(auto& op, const Instruction&) {
     if constexpr (requires { op.op; }) note(op.op);
     if constexpr (requires { op.address; }) walk(op.address);

@@ -125,6 +125,8 @@ Expr substitute(const Expr& expr, const Substitution& substitution);
 std::int64_t evaluate(const Expr& expr, const Values& values);
 /// The value when each symbol has its likely one.
 std::int64_t likely(const Expr& expr);
+/// The same, for estimates of cost, whose products would overflow an integer.
+inline double likely_count(const Expr& expr) { return static_cast<double>(likely(expr)); }
 /// Whether a schedule should be ready for that value. A symbol that is likely to be 1, as a batch
 /// is, may as well be any size within its bounds.
 bool may_well_reach(const Expr& expr, std::int64_t value);

@@ -102,7 +102,9 @@ TEST_F(Sharing, ALargeImageIsPaddedInBandsThatOverlap) {
   const auto is_one_chain = ElementsAre(HasSubstr(" > conv"));
   const Value planes = from_planes({t.size(0), 6, 3 * t.size(1), t.size(2)});
   EXPECT_THAT(checked_kernels({permute(conv(planes, 3, 5, 2), {0, 3, 1, 2})}), is_one_chain);
-  EXPECT_THAT(checked_kernels({conv(planes, 5, 4, 1, 2)}), is_one_chain);
+  EXPECT_THAT(checked_kernels({conv(planes, 5, 10, 1, 2)}), is_one_chain);
+  // So few features need no padded copy at all.
+  EXPECT_THAT(checked_kernels({conv(planes, 5, 4, 1, 2)}), ElementsAre("window_on_planes+permute"));
 
   const ir::WindowAxis dilated = {.kernel = 3, .stride = 3, .before = 4, .dilation = 2};
   const Value signal = from_planes({3, 20, 700}, DType::f16);

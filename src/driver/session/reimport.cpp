@@ -50,18 +50,23 @@ onnx::Imported import_with(const Model::State& state,
 
 }  // namespace
 
+bool has_graph_for_each_size(const Model& model) {
+  const Model::State& state = model.state();
+  return !state.graph || !state.guards.outcomes.empty() || state.guards.has_uncounted_parts;
+}
+
 Model reimport(const Model& model, const std::vector<ir::Value>& inputs) {
   Model::State state = model.state();
   onnx::Imported imported = import_for_inputs(state.source.value(), inputs);
   state.graph = std::move(imported.function);
   state.settings = std::move(imported.settings);
+  state.guards.has_uncounted_parts = imported.guards.has_uncounted_parts;
   return Model(std::make_shared<const Model::State>(std::move(state)));
 }
 
 Reimported reimport(const Model& model, const std::map<std::string, std::int64_t>& sizes) {
   const Model::State& state = model.state();
-  const bool serves_all_sizes = state.graph && state.guards.outcomes.empty();
-  if (!state.source || serves_all_sizes) return {model};
+  if (!state.source || !has_graph_for_each_size(model)) return {model};
 
   std::map<std::string, ir::Expr> extents = input_extents(state);
   std::set<std::string> fixed;

@@ -18,8 +18,11 @@ struct Reimported {
   std::set<std::string> fixed = {};
 };
 
-/// Where extents decide the form of an ONNX model's graph, as they do the rank after a Squeeze,
-/// imports it again with `sizes` for the symbols of those names. Any other model stays as it is.
+/// Whether extents decide the form of an ONNX model's graph, as they do the rank after a Squeeze.
+bool has_graph_for_each_size(const Model& model);
+
+/// Imports such a model again with `sizes` for the symbols of those names. Any other stays as it
+/// is.
 Reimported reimport(const Model& model, const std::map<std::string, std::int64_t>& sizes);
 
 /// An ONNX model whose graph has `inputs` as its parameters, one for each of its own, and then any

@@ -134,9 +134,8 @@ ir::Function apply_graph(const Model& model, std::vector<Value> parameters,
 }
 
 /// Whether the graph of an ONNX model takes nothing for granted that `inputs` might not meet.
-bool graph_serves(const Model::State& model, const std::vector<Value>& inputs) {
-  const onnx::Guards& guards = model.guards;
-  if (!model.graph || !guards.outcomes.empty() || !guards.assumptions.empty()) return false;
+bool graph_serves(const Model& model, const std::vector<Value>& inputs) {
+  if (has_graph_for_each_size(model) || !model.state().guards.assumptions.empty()) return false;
   // A file may give one name to extents that differ, or a rank that is not the data's.
   sym::Substitution extents;
   const auto agree = [&](const ir::Expr& stated, const ir::Expr& given) {
@@ -148,7 +147,7 @@ bool graph_serves(const Model::State& model, const std::vector<Value>& inputs) {
     return parameter.dtype() == input.dtype() &&
            std::ranges::equal(parameter.shape(), input.shape(), agree);
   };
-  return std::ranges::equal(model.graph->parameters(), inputs, fits);
+  return std::ranges::equal(model.state().graph->parameters(), inputs, fits);
 }
 
 /// Whether the graph may rely on the elements of `weight`, as on axes, or on zero points of 0.
@@ -181,7 +180,7 @@ ir::Function apply(const Model& model, std::vector<Value> parameters, const Weig
 
   // What the importer has read must be an input from the start, if it is to be replaced.
   std::vector<Value> opened = arguments;
-  bool has_graph = inputs.empty() || graph_serves(state, inputs);
+  bool has_graph = inputs.empty() || graph_serves(model, inputs);
   for (const Weight& weight : weights.empty() ? std::vector<Weight>() : weights_of(model)) {
     if (!weights.contains(weight.name) || !may_be_built_in(weight, state)) continue;
     opened.push_back(parameter_for(weight));

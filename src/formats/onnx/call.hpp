@@ -126,6 +126,9 @@ class Call final : public ops::Context {
   [[nodiscard]] bool assumes(ir::Check::Relation relation, const Expr& left, const Expr& right,
                              std::string_view what);
 
+  /// Records `Guards::has_uncounted_parts`, if fixed extents would make `count` a constant.
+  void note_count_of_parts(const Expr& count);
+
   /// Throws if the node has an input or an attribute that its builder did not read, as it might
   /// change the op's meaning.
   void refuse_unread() const;

@@ -224,7 +224,10 @@ Imported import_for_inputs(const Source& source, const Values& inputs) {
   Importer importer(model, source, Inputs(nullptr, pins));
   try {
     ir::Function function = importer.import(others, inputs);
-    return {.function = std::move(function), .settings = importer.settings(), .source = source};
+    Imported imported = {
+        .function = std::move(function), .settings = importer.settings(), .source = source};
+    imported.guards.has_uncounted_parts = importer.guards().has_uncounted_parts;
+    return imported;
   } catch (const Restart& restart) {
     fail("the model has no single graph, so it can only be run: {}", restart.reason);
   }

@@ -99,17 +99,21 @@ std::vector<ir::Value> input_parameters(const Model& model, const std::vector<Ar
   return parameters;
 }
 
-bool has_graph_for_each_size(const Model& model) {
-  return !model.state().graph || !model.state().guards.outcomes.empty();
-}
-
 Model with_graph_for(const Model& model, const std::vector<Array>& examples, std::int64_t count) {
-  if (model.state().graph) return model;
+  const auto has_gradient = [](const Model& candidate) {
+    return candidate.state().graph && !candidate.state().guards.has_uncounted_parts;
+  };
+  const auto imported_for = [&](const ir::Expr& batch) {
+    return driver::reimport(model, input_parameters(model, examples, batch));
+  };
+  if (has_gradient(model)) return model;
   try {
-    return driver::reimport(model, input_parameters(model, examples, ir::Symbol::extent("batch")));
+    Model for_any_batch = imported_for(ir::Symbol::extent("batch"));
+    if (has_gradient(for_any_batch)) return for_any_batch;
   } catch (const Error&) {
-    return driver::reimport(model, input_parameters(model, examples, count));
+    return imported_for(count);
   }
+  return imported_for(count);
 }
 
 }  // namespace plait::training

@@ -17,10 +17,6 @@ std::vector<Array> checked_examples(const Model& model, const NamedArrays& data,
 std::vector<ir::Value> input_parameters(const Model& model, const std::vector<Array>& examples,
                                         const ir::Expr& count);
 
-/// Whether some extents of the inputs need another graph than the usual ones, as when they decide
-/// the rank after a Squeeze.
-bool has_graph_for_each_size(const Model& model);
-
 /// `model`; or, if it has no single graph, its graph for the extents of these examples. The first
 /// axis stays free if it can, and is otherwise `count`.
 Model with_graph_for(const Model& model, const std::vector<Array>& examples, std::int64_t count);

@@ -11,6 +11,7 @@
 #include "driver/expected_sizes.hpp"
 #include "driver/model.hpp"
 #include "driver/options.hpp"
+#include "driver/session/reimport.hpp"
 #include "driver/weights/unmerge.hpp"
 #include "driver/weights/weights.hpp"
 #include "formats/extension.hpp"
@@ -177,7 +178,7 @@ Trainer::Trainer(const Model& model, const NamedArrays& data, const TrainOptions
   examples.back() = labels.values;
   const training::Batches batches(examples, task.objective.skips, options, team);
   const training::TrainStep step(task, batches, with_settings(optimizer, progress), options.compile,
-                                 training::has_graph_for_each_size(model));
+                                 driver::has_graph_for_each_size(model));
   state_ = std::make_unique<State>(State{task, team, identity, batches, step, std::move(progress),
                                          describe(task.weights, step)});
 }

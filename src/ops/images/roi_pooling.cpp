@@ -51,8 +51,9 @@ struct RegionAxis {
 
 /// Every bin gets room for as many samples as the largest has.
 Expr most_samples(Context& context, const Value& counts) {
-  const Value most = reduce(BinaryOp::max, counts, axis_range(0, counts.rank()));
-  return context.extent(max(cast(most, DType::i64), 1), "samples", 1);
+  // The cast makes a NaN 0, which then hides no other box's count.
+  const Value most = reduce(BinaryOp::max, cast(counts, DType::i64), axis_range(0, counts.rank()));
+  return context.extent(max(most, 1), "samples", 1);
 }
 
 /// Each sample has two taps.

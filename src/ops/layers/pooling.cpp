@@ -62,6 +62,7 @@ Value max_pool_positions(Context& context, const Value& x, const Window& window,
   const Shape spatial = spatial_extents(x.shape());
   const Value none = from_extent(product(spatial));
   const Value places = reshape(iota(product(spatial)), joined(joined({1}, spatial), {1}));
+  // A narrow element and its position fit one i64 key. Others are compared with their maximum.
   if (byte_size(x.dtype()) < 4 || x.dtype() == DType::f32) {
     context.require(Relation::less_equal, product(spatial), position_mask,
                     "the positions of a channel");

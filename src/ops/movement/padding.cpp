@@ -1,5 +1,7 @@
 #include "ops/movement/padding.hpp"
 
+#include <algorithm>
+
 #include "ops/formula.hpp"
 
 namespace plait::ops {
@@ -25,7 +27,8 @@ Values border_of(const Value& x, int axis, const Expr& count, bool is_after, Rep
   if (prove_less(count, extent) && repeat == Repeat::reflect) {
     return {slice(x, axis, is_after ? extent - 2 : count, count, -1)};
   }
-  if (repeat == Repeat::edge) {
+  // The slice needs an element, which a border of none does not.
+  if (repeat == Repeat::edge && (prove_less(0, count) || prove_less(0, extent))) {
     Shape shape = x.shape();
     shape[axis] = count;
     return {broadcast_to(slice(x, axis, is_after ? extent - 1 : 0, 1), shape)};
@@ -61,9 +64,30 @@ Value padded_by_gather(const Value& x, int first, int end, const Shape& before, 
   return take(reshape(x, merged), sources, first);
 }
 
+/// One gather for each axis. Its extent stays `before + extent + after`, whatever their signs.
+Value padded_axis_by_axis(Value x, const Shape& before, const Shape& after, Repeat repeat) {
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (before[axis] == 0 && after[axis] == 0) continue;
+    const Expr extent = x.shape()[axis];
+    const Expr kept = extent + min(before[axis], 0) + min(after[axis], 0);
+    const Value places =
+        iota(before[axis] + extent + after[axis]) - from_extent(max(before[axis], 0));
+    x = take(slice(x, axis, -min(before[axis], 0), kept),
+             padding_sources(repeat, places, from_extent(kept)), axis);
+  }
+  return x;
+}
+
 }  // namespace
 
 Value pad_by_repeating(Value x, Shape before, Shape after, Repeat repeat) {
+  // Cropping and padding in turn would give an extent five terms, and an element count thousands.
+  const auto may_crop = [](const Expr& count) {
+    return !count.constant() && !prove_less_equal(0, count);
+  };
+  if (std::ranges::any_of(joined(before, after), may_crop)) {
+    return padded_axis_by_axis(x, before, after, repeat);
+  }
   AxisList padded;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Expr kept = x.shape()[axis] + min(before[axis], 0) + min(after[axis], 0);

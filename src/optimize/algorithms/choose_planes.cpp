@@ -8,6 +8,7 @@
 #include "ir/build.hpp"
 #include "ir/packed/panels.hpp"
 #include "ir/packed/planes.hpp"
+#include "ir/windows.hpp"
 #include "optimize/layout/choose_layouts.hpp"
 #include "optimize/layout/views.hpp"
 #include "optimize/simplify/simplify.hpp"
@@ -40,10 +41,6 @@ constexpr double taps_to_separate = 6;
 /// For each tile of a plane.
 constexpr double cycles_to_start_a_plane = 40;
 
-double usual(const ir::Expr& extent) { return static_cast<double>(likely(extent)); }
-
-ir::AxisList to_planes(int rank) { return ir::joined({0, rank - 1}, ir::axis_range(1, rank - 1)); }
-
 bool is_permute_by(const ir::Node& node, const ir::AxisList& order) {
   return node.as<ir::Permute>() != nullptr && node.as<ir::Permute>()->order == order;
 }
@@ -55,7 +52,8 @@ bool fits_planes(const ir::Node& node) {
   double reach = 1;
   for (const ir::WindowAxis& axis : *window) {
     if (!ir::static_extents({axis.kernel, axis.stride, axis.dilation})) return false;
-    reach *= (usual(axis.kernel) - 1) * usual(axis.dilation) + usual(axis.stride);
+    reach *=
+        (likely_count(axis.kernel) - 1) * likely_count(axis.dilation) + likely_count(axis.stride);
   }
   if (reach > most_staged_reach || window->back().stride.offset() > most_planar_stride)
     return false;
@@ -85,7 +83,7 @@ std::unordered_set<const ir::Node*> find_wanted_as_planes(const ir::Function& f)
       if (reader == nullptr) return false;
       if (follows_layout(*reader) || fits_planes(*reader)) return wanted.contains(reader);
       return reader->as<ir::Reduce>() != nullptr ||
-             is_permute_by(*reader, to_planes(node->types().front().rank()));
+             is_permute_by(*reader, ir::to_channels_first(node->types().front().rank()));
     };
     if (std::ranges::all_of(uses.of({node}), takes_planes)) wanted.insert(node.get());
   }
@@ -99,16 +97,16 @@ double cycles_saved(const ir::Node& node, double lanes) {
   const ir::Shape& input = node.operands().front().shape();
   const auto vectors = [&](double elements) { return std::ceil(elements / lanes); };
   const auto* conv = node.as<ir::Conv>();
-  const double features = usual(result.back());
-  const double width = usual(result.end()[-2]);
-  const double lines = usual(product(ir::first_of(result, result.size() - 2)));
-  const double height = window.size() > 1 ? std::max(usual(result.end()[-3]), 1.0) : 1;
+  const double features = likely_count(result.back());
+  const double width = likely_count(result.end()[-2]);
+  const double lines = likely_count(product(ir::first_of(result, result.size() - 2)));
+  const double height = window.size() > 1 ? std::max(likely_count(result.end()[-3]), 1.0) : 1;
 
-  double taps = conv != nullptr ? usual(node.operands()[1].shape().end()[-2]) : 1;
+  double taps = conv != nullptr ? likely_count(node.operands()[1].shape().end()[-2]) : 1;
   double separated = taps_to_separate;
   for (const ir::WindowAxis& axis : window) {
-    taps *= usual(axis.kernel);
-    separated += usual(axis.kernel);
+    taps *= likely_count(axis.kernel);
+    separated += likely_count(axis.kernel);
   }
   if (conv == nullptr) taps = std::min(taps, separated);
   const double sums = taps * cycles_of_a_tap + cycles_to_finish;
@@ -116,14 +114,14 @@ double cycles_saved(const ir::Node& node, double lanes) {
   const double along_channels = lines * width * groups * vectors(features / groups) * sums;
 
   const auto covered = [](const ir::WindowAxis& axis, double outputs) {
-    return outputs * usual(axis.stride) + usual((axis.kernel - 1) * axis.dilation);
+    return outputs * likely_count(axis.stride) + likely_count((axis.kernel - 1) * axis.dilation);
   };
   double staged = vectors(covered(window.back(), width));
   if (window.size() > 1) staged *= covered(window.end()[-2], height);
-  for (std::size_t i = 0; i + 2 < window.size(); ++i) staged *= usual(window[i].kernel);
+  for (std::size_t i = 0; i + 2 < window.size(); ++i) staged *= likely_count(window[i].kernel);
   const double staging = staged * cycles_to_stage + cycles_to_start_a_plane;
   return along_channels - lines * features * vectors(width) * sums -
-         lines / height * usual(input.back()) * staging;
+         lines / height * likely_count(input.back()) * staging;
 }
 
 /// The pools and convolutions of `f` that do better on planes.
@@ -141,15 +139,15 @@ std::unordered_set<const ir::Node*> find_planar(const ir::Function& f, const Tar
       const double lanes = target.lanes(widened(y.dtype()));
       const auto transposing = [&](const Value& x, bool is_spared) {
         if (x.shape().back() == 1) return 0.0;
-        return (is_spared ? 1 : -1) * usual(x.type().elements()) / lanes * cycles_to_transpose;
+        return (is_spared ? 1 : -1) * likely_count(x.type().elements()) / lanes *
+               cycles_to_transpose;
       };
       const double saved = cycles_saved(*node, lanes) +
                            transposing(y.operand(0), is_given(y.operand(0))) +
                            transposing(y, wanted.contains(node.get()));
       if (saved > 0) chosen.insert(node.get());
     }
-    if (chosen.contains(node.get()) ||
-        is_permute_by(*node, ir::inverse_permutation(to_planes(y.rank()))) ||
+    if (chosen.contains(node.get()) || is_permute_by(*node, ir::to_channels_last(y.rank())) ||
         (follows_layout(*node) && std::ranges::any_of(node->operands(), is_given))) {
       given.insert(node.get());
     }
@@ -160,7 +158,7 @@ std::unordered_set<const ir::Node*> find_planar(const ir::Function& f, const Tar
 Value on_planes(const ir::Node& node) {
   std::vector<Value> operands = node.operands();
   const int rank = operands.front().rank();
-  operands[0] = permuted(operands[0], to_planes(rank));
+  operands[0] = permuted(operands[0], ir::to_channels_first(rank));
   if (operands.size() > 1) {
     operands[1] =
         permuted(operands[1], ir::joined({rank - 1, rank - 2}, ir::axis_range(0, rank - 2)));

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ir/build.hpp"
+#include "ir/windows.hpp"
 #include "optimize/layout/views.hpp"
 #include "rewrite/rules.hpp"
 
@@ -15,17 +16,26 @@ using ir::Value;
 /// From this width on, a window fills enough of a vector by itself.
 constexpr std::int64_t least_reduced_width = 7;
 
-/// Each counts a pass as so many taps: more on planes, which must be staged.
+/// What a pass over the image costs beside its taps, in taps. Planes must be staged first.
+constexpr double taps_for_a_pass = 8;
+constexpr double taps_for_a_pass_on_planes = 20;
+
 double cost_of_all_taps(const ir::Window& window) {
   double taps = 1;
-  for (const ir::WindowAxis& axis : window) taps *= static_cast<double>(likely(axis.kernel));
-  return taps + 8;
+  for (const ir::WindowAxis& axis : window) taps *= likely_count(axis.kernel);
+  return taps + taps_for_a_pass;
 }
 
 double cost_of_axes_in_turn(const ir::Window& window) {
   double taps = 0;
-  for (const ir::WindowAxis& axis : window) taps += static_cast<double>(likely(axis.kernel));
-  return taps + 20;
+  for (const ir::WindowAxis& axis : window) taps += likely_count(axis.kernel);
+  return taps + taps_for_a_pass_on_planes;
+}
+
+/// `x` as the terms of the pool `y`, so that its parts are summed as exactly as the whole would be.
+Value as_terms(const Value& x, const Value& y) {
+  const ir::Pool& op = *y.as<ir::Pool>();
+  return op.kind == BinaryOp::add ? cast(x, ir::total_dtype(op.kind, op.window, y.dtype())) : x;
 }
 
 /// The pool `y` as a pool over `first` and then one over `second`, if that is quicker.
@@ -36,13 +46,14 @@ rewrite::Replacement in_two_passes(const Value& y, const ir::Window& first,
   for (std::size_t i = 0; i < second.size(); ++i) {
     const auto outputs = static_cast<double>(std::max<std::int64_t>(likely(y.shape()[i + 1]), 1));
     const ir::WindowAxis& axis = second[i];
-    between *= ((outputs - 1) * static_cast<double>(likely(axis.stride)) +
-                static_cast<double>(likely((axis.kernel - 1) * axis.dilation + 1))) /
+    between *= ((outputs - 1) * likely_count(axis.stride) +
+                likely_count((axis.kernel - 1) * axis.dilation + 1)) /
                outputs;
   }
   const ir::Pool& op = *y.as<ir::Pool>();
   if (between * cost(first) + cost(second) >= cost(op.window)) return std::nullopt;
-  return ir::make(ir::Pool{op.kind, second}, {ir::make(ir::Pool{op.kind, first}, {y.operand(0)})});
+  const Value partial = ir::make(ir::Pool{op.kind, first}, {as_terms(y.operand(0), y)});
+  return cast(ir::make(ir::Pool{op.kind, second}, {partial}), y.dtype());
 }
 
 rewrite::Replacement separated(const rewrite::Match& match) {
@@ -87,7 +98,7 @@ rewrite::Replacement as_reduction(const rewrite::Match& match) {
     return std::nullopt;
   }
   if (!prove_less_equal(least_reduced_width, op.window.back().kernel)) return std::nullopt;
-  x = permuted(x, ir::joined({0, last}, ir::axis_range(1, last)));
+  x = permuted(x, ir::to_channels_first(last + 1));
   ir::Shape tiled = ir::first_of(x.shape(), 2);
   ir::AxisList taps;
   for (int i = 0; i < std::ssize(op.window); ++i) {
@@ -101,7 +112,8 @@ rewrite::Replacement as_reduction(const rewrite::Match& match) {
     tiled = ir::joined(tiled, {count, axis.kernel});
     taps.push_back(2 * i + 3);
   }
-  return move_axis(reduce(op.kind, reshape(x, tiled), taps), 1, last);
+  const Value totals = reduce(op.kind, as_terms(reshape(x, tiled), y), taps);
+  return move_axis(cast(totals, y.dtype()), 1, last);
 }
 
 rewrite::Pattern splittable_pool() {

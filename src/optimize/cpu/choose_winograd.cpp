@@ -41,8 +41,6 @@ struct Layer {
   double rounded_speed = 1;
 };
 
-double likely_count(const ir::Expr& x) { return static_cast<double>(likely(x)); }
-
 double direct_cost(const Layer& layer) {
   double weights = likely_count(layer.channels * layer.shape.back());
   for (const ir::WindowAxis& axis : layer.op.window) weights *= likely_count(axis.kernel);

@@ -44,7 +44,7 @@ struct Sizes {
       for (const ir::Symbol& x : symbols) {
         sizes.emplace(x, std::clamp(each, x.bounds().lowest, x.bounds().highest));
       }
-      elements *= static_cast<double>(likely(max(substitute(extent, sizes), 1)));
+      elements *= likely_count(max(substitute(extent, sizes), 1));
     }
     return elements;
   }

@@ -172,7 +172,7 @@ bool is_better_transposed(const Side& left, const Side& right, const Target& tar
   }
   // To pack an operand whose K is last is to transpose it. The other one and the result may be far
   // less to transpose.
-  const auto depth = static_cast<double>(likely(right.depth()));
+  const double depth = likely_count(right.depth());
   const double others = static_cast<double>(rows) * (depth + static_cast<double>(columns));
   return !right.is_constant && has_depth_last(right) &&
          2 * others < depth * static_cast<double>(columns);

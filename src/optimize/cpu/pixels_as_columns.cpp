@@ -29,7 +29,7 @@ std::unordered_set<const ir::Node*> leaving_by_planes(const ir::Function& f) {
   for (const ir::NodePtr& node : f.nodes() | std::views::reverse) {
     const auto* permute = node->as<ir::Permute>();
     const int last = permute != nullptr ? node->types().front().rank() - 1 : 0;
-    const bool leaves = last > 1 ? permute->order == ir::joined({0, last}, ir::axis_range(1, last))
+    const bool leaves = last > 1 ? permute->order == ir::to_channels_first(last + 1)
                                  : is_elementwise(node->op()) && leaving.contains(node.get());
     if (!leaves) continue;
     for (const Value& operand : node->operands()) leaving.insert(operand.node.get());
@@ -47,7 +47,7 @@ std::optional<Value> image_by_planes(const Value& y) {
   const Value& moved = x.as<ir::Cast>() != nullptr ? x.operand(0) : x;
   const auto* permute = moved.as<ir::Permute>();
   if (permute == nullptr || !std::ranges::all_of(y.as<ir::Conv>()->window, is_pointwise) ||
-      permute->order != ir::joined(ir::joined({0}, ir::axis_range(2, x.rank())), {1})) {
+      permute->order != ir::to_channels_last(x.rank())) {
     return std::nullopt;
   }
   return cast(moved.operand(0), x.dtype());

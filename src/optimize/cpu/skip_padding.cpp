@@ -66,18 +66,18 @@ bool is_mostly_padding(const Value& y) {
       !prove_less_equal(product(ir::first_of(weights, op.window.size())), most_taps_apart)) {
     return false;
   }
-  const auto channels = static_cast<double>(likely(weights.end()[-2]));
+  const double channels = likely_count(weights.end()[-2]);
   const auto features = static_cast<double>(std::max<std::int64_t>(likely(weights.back()), 1));
   double together = 0;
   double apart = 0;
   for (const std::vector<std::int64_t>& tap : taps_of(op.window)) {
-    auto all = static_cast<double>(likely(y.shape().front()));
+    double all = likely_count(y.shape().front());
     double reached = all;
     for (std::size_t i = 0; i < tap.size(); ++i) {
       const Expr& extent = y.operand(0).shape()[i + 1];
       const Expr input = extent.constant().value_or(std::max(likely(extent), least_assumed_extent));
-      all *= static_cast<double>(likely(op.window[i].output_extent(input)));
-      reached *= static_cast<double>(likely(reach_of(op.window[i], tap[i], input).count));
+      all *= likely_count(op.window[i].output_extent(input));
+      reached *= likely_count(reach_of(op.window[i], tap[i], input).count);
     }
     together += std::max(all, least_costed_rows) * channels;
     if (reached > 0)

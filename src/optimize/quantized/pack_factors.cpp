@@ -33,7 +33,7 @@ std::optional<SplitPanels> split_for(const Factors& given, bool is_stored, const
   double moved =
       is_transposed(factors.left) && !is_copied_anyway ? static_cast<double>(own_elements) : 0;
   if (!is_stored) {
-    moved += 2 * static_cast<double>(likely(product(depth) * *columns)) /
+    moved += 2 * likely_count(product(depth) * *columns) /
              static_cast<double>(std::max<std::int64_t>(likely(factors.rows()), 1));
   }
   const Expr segments = product(ir::first_of(depth, depth.size() - 1));

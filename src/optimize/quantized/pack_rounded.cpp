@@ -54,19 +54,18 @@ std::int64_t choose_block_size(const Expr& depth, std::int64_t longest) {
 /// So a row has the same result in a batch of any size.
 bool is_faster_in_i16(const Factors& given, const Factors& padded, std::int64_t block_size,
                       bool is_stored, const Target& target) {
-  const auto count = [](const Expr& x) { return static_cast<double>(likely(x)); };
   const auto depth_of = [&](const Factors& factors) {
-    return count(sym::product(ir::pick(factors.right.shape(), factors.depth_axes())));
+    return likely_count(sym::product(ir::pick(factors.right.shape(), factors.depth_axes())));
   };
   const auto* conv = std::get_if<ir::Conv>(&given.op);
   const ir::PanelLayout layout = layout_for(given, target);
-  const double batches = conv != nullptr
-                             ? static_cast<double>(conv->groups)
-                             : count(sym::product(ir::pick(given.right.shape(), layout.batch)));
-  const double weights = count(given.right.type().elements());
+  const double batches =
+      conv != nullptr ? static_cast<double>(conv->groups)
+                      : likely_count(sym::product(ir::pick(given.right.shape(), layout.batch)));
+  const double weights = likely_count(given.right.type().elements());
   if (weights == 0) return false;
   const double columns = weights / depth_of(given) / batches;
-  const double rows = count(given.product().type().elements()) / columns / batches;
+  const double rows = likely_count(given.product().type().elements()) / columns / batches;
   const double speed = integer_dots(target).i16_speed;
   if (is_stored && speed == 1) {
     // All that it saves is bytes, and with so few rows a product waits for those.
@@ -79,7 +78,7 @@ bool is_faster_in_i16(const Factors& given, const Factors& padded, std::int64_t 
   const double vectors = std::ceil(columns / lanes);
   const auto size = static_cast<double>(block_size);
   const double products = depth_of(padded) * vectors * (1 / speed + cost_of_scaling / size);
-  const double own_elements = count(padded.elements_for_a_row());
+  const double own_elements = likely_count(padded.elements_for_a_row());
   const double each_vector =
       is_transposed(padded.left) ? cost_of_rounding_across : cost_of_rounding;
   const double left = own_elements * (each_vector / lanes + cost_of_a_scale / size);

@@ -78,8 +78,7 @@ bool reads_each_element_once(const ir::Node& node) {
 }  // namespace
 
 double stored_bytes(const ir::Value& x) {
-  return static_cast<double>(likely(x.type().elements())) *
-         static_cast<double>(byte_size(x.dtype()));
+  return likely_count(x.type().elements()) * static_cast<double>(byte_size(x.dtype()));
 }
 
 std::vector<ir::Value> worth_storing(const ir::Function& f, const NodeSet& ahead,

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "schedule/cpu/algorithms/procedures.hpp"
+
 namespace plait::schedule::cpu {
 namespace {
 
@@ -12,22 +14,16 @@ namespace {
 constexpr int shuffle_bytes = 16;
 constexpr int quad = 4;
 
-Register shuffled(loop::Builder& builder, Register a, Register b, int count, const auto& source) {
-  std::vector<int> lanes(count);
-  for (int lane = 0; lane < count; ++lane) lanes[lane] = source(lane);
-  return builder.shuffle(a, b, std::move(lanes));
-}
-
 /// In each stretch of `size` lanes, the first or the second half of `a` and of `b`, interleaved.
 Register zip_within(loop::Builder& builder, Register a, Register b, int size, int half) {
-  return shuffled(builder, a, b, a.lanes, [&](int lane) {
+  return pick_lanes(builder, a, b, a.lanes, [&](int lane) {
     return lane % 2 * a.lanes + lane / size * size + half * size / 2 + lane % size / 2;
   });
 }
 
 /// The even or the odd stretches of `size` lanes, from `a` and `b` in turn.
 Register zip_stretches(loop::Builder& builder, Register a, Register b, int size, int parity) {
-  return shuffled(builder, a, b, a.lanes, [&](int lane) {
+  return pick_lanes(builder, a, b, a.lanes, [&](int lane) {
     return ((lane & size) != 0 ? a.lanes : 0) + (lane & ~size) + parity * size;
   });
 }
@@ -88,7 +84,7 @@ void transpose_block(loop::Builder& builder, const Blocking& blocking, const Str
   const Register first = join_lanes(builder, rows[0], rows[1]);
   const Register second = join_lanes(builder, rows[2], rows[3]);
   for (int i = 0; i < blocking.rows; ++i) {
-    builder.store({target, lane + i * lanes}, shuffled(builder, first, second, lanes, [&](int k) {
+    builder.store({target, lane + i * lanes}, pick_lanes(builder, first, second, lanes, [&](int k) {
                     const int element = i * lanes + k;
                     return element % blocking.rows * lanes + element / blocking.rows;
                   }));
@@ -201,7 +197,7 @@ Register reduce_four(loop::Builder& builder, BinaryOp op, const std::array<Regis
   while (quads.lanes > quad) {
     const int half = quads.lanes / 2;
     const auto lanes_from = [&](int first) {
-      return shuffled(builder, quads, quads, half, [&](int lane) { return first + lane; });
+      return pick_lanes(builder, quads, quads, half, [&](int lane) { return first + lane; });
     };
     const Register lower = lanes_from(0);
     quads = builder.binary(op, lower, lanes_from(half));
@@ -210,7 +206,7 @@ Register reduce_four(loop::Builder& builder, BinaryOp op, const std::array<Regis
 }
 
 Register join_lanes(loop::Builder& builder, Register a, Register b) {
-  return shuffled(builder, a, b, 2 * a.lanes, [](int lane) { return lane; });
+  return pick_lanes(builder, a, b, 2 * a.lanes, [](int lane) { return lane; });
 }
 
 }  // namespace plait::schedule::cpu

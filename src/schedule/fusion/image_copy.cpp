@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/build.hpp"
+#include "ir/windows.hpp"
 
 namespace plait::schedule {
 
@@ -28,8 +29,7 @@ std::optional<ImageCopy> ImageCopy::of(const Kernel& kernel) {
   const bool is_cast_last = x.as<ir::Cast>() != nullptr;
   if (is_cast_last) x = Value(x.operand(0));
   const auto* permute = x.as<ir::Permute>();
-  if (permute == nullptr ||
-      permute->order != ir::joined(ir::joined({0}, ir::axis_range(2, x.rank())), {1})) {
+  if (permute == nullptr || permute->order != ir::to_channels_last(x.rank())) {
     return std::nullopt;
   }
   const auto is_read = [&](const Value& y) {

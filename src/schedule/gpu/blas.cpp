@@ -62,7 +62,7 @@ std::optional<Shape> as_matrix(const Factor& factor, const Index& rows, const In
 }
 
 bool is_large(const ProductShape& shape) {
-  auto multiply_adds = static_cast<double>(likely(product(shape.batch)));
+  double multiply_adds = likely_count(product(shape.batch));
   for (const Expr& side : {product(shape.rows), shape.columns, product(shape.depth)}) {
     const std::int64_t size =
         std::max(likely(side), may_well_reach(side, open_side) ? open_side : 0);

@@ -240,7 +240,8 @@ Plan make_plan(const ir::Function& given, const Options& options, Scope scope) {
       return plan;
     }
     // A result in conflict is computed apart. Unless a loop can write it there and then, it is
-    // copied at the end, which conflicts with nothing. The host reads scalars when it likes.
+    // copied at the end, which conflicts with nothing. A scalar is always copied, since the host
+    // may read its old value at any time.
     for (Value& result : results) {
       if (!conflicts.contains(plan.home_of(result))) continue;
       roots.push_back(result);

@@ -231,4 +231,16 @@ Function disown_edited_composites(const Function& f) {
   });
 }
 
+Function renew_algorithms(const Function& f) {
+  const auto is_outdated = [](const Node& node) {
+    return ops::algorithm_of(node) && is_edited(node);
+  };
+  if (!any_node(f, is_outdated)) return f;
+  return rewrite::rebuild_deeply(f, [&](const NodePtr& node, const NodePtr&, Effects&) {
+    if (!is_outdated(*node)) return results_of(node);
+    const Composite& op = *node->as<Composite>();
+    return results_of(standard_kinds().at(op.kind).build(node->operands(), op).node);
+  });
+}
+
 }  // namespace plait::transform

@@ -10,4 +10,8 @@ namespace plait::transform {
 ///     relu { min(max(x, 0), 6) }   becomes   custom.relu { min(max(x, 0), 6) }
 ir::Function disown_edited_composites(const ir::Function& f);
 
+/// After symbols have got values, the body of a DFT or a determinant is no longer the one that
+/// Plait builds for its sizes, and a file of it would lose its kernel. Builds those bodies anew.
+ir::Function renew_algorithms(const ir::Function& f);
+
 }  // namespace plait::transform

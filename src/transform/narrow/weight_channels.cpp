@@ -42,7 +42,7 @@ std::vector<double> counts_before(const ir::Shape& shape) {
   std::vector<double> counts = {1};
   counts.reserve(shape.size() + 1);
   for (const ir::Expr& extent : shape) {
-    counts.push_back(counts.back() * static_cast<double>(likely(extent)));
+    counts.push_back(counts.back() * likely_count(extent));
   }
   return counts;
 }

@@ -89,6 +89,12 @@ def test_columns_are_transformed(parts):
     np.testing.assert_allclose(as_complex(y), np.fft.fft(as_complex(x), axis=1), 0, 1e-13)
 
 
+def test_one_signal_that_lies_in_columns_is_transformed():
+    x = noise(2, 64)
+    (actual,) = run(load(parse("float[2, 64] x", "t = Transpose(x) out = DFT(t)", 21)), [x])
+    np.testing.assert_allclose(as_complex(actual), np.fft.fft(as_complex(x.T)), atol=1e-4)
+
+
 def crowded_boxes(classes, count):
     """Most overlap, so that the candidates that are selected first run out."""
     random = np.random.default_rng(count)
@@ -228,6 +234,15 @@ def test_a_saved_model_keeps_the_kernel_whose_body_other_devices_run(command, ke
     for device in ("cpu", "reference", "opencl"):
         command("run", "model.plait", "-i", "in.npz", "-o", "out.npz", "--device", device)
         assert_same(list(np.load("out.npz").values()), node.by_plait(), *tolerances)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "shape", "op"), [("fft_pass", "[3, n, 1]", "DFT"), ("determinant", "[n, n]", "Det")]
+)
+def test_a_model_that_is_saved_for_one_size_keeps_its_kernel(command, kernel, shape, op):
+    onnx.save(parse(f"float{shape} x", f"out = {op}(x)"), "model.onnx")
+    command("convert", "model.onnx", "--dim", "n=400", "-o", "model.plait")
+    assert f" {kernel}" in command("show", "model.plait", "--stage", "loops").stdout
 
 
 LINEAR = {

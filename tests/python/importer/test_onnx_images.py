@@ -89,3 +89,26 @@ def test_the_first_greatest_of_a_window_wins_and_either_nan_is_the_greatest(dtyp
     maxima, indices = Node("MaxPool", x, kernel_shape=[3], strides=[3], outputs=2).by_plait()
     np.testing.assert_array_equal(maxima.ravel(), [0, -np.inf, np.nan, -1])
     np.testing.assert_array_equal(indices.ravel(), [0, 3, 7, 10])
+
+
+@pytest.mark.parametrize("op", ["RoiAlign", "MaxRoiPool"])
+def test_a_box_with_a_nan_leaves_the_others_as_they_are(op):
+    def first_result(other):
+        x, boxes = noise(1, 2, 30, 30), np.array([[1, 1, 25, 25], other], "f4")
+        if op == "RoiAlign":
+            node = Node(op, x, boxes, np.zeros(2, "i8"), output_height=2, output_width=2, opset=17)
+        else:
+            node = Node(op, x, np.pad(boxes, [(0, 0), (1, 0)]), pooled_shape=[2, 2], opset=17)
+        return node.by_plait()[0][0]
+
+    np.testing.assert_array_equal(first_result([0, 0, np.nan, np.nan]), first_result([0, 0, 3, 3]))
+
+
+@pytest.mark.parametrize("mode", ["edge", "reflect", "wrap"])
+@pytest.mark.parametrize(
+    ("shape", "pads"), [((3, 0), [1, 0, 1, 0]), ((2, 3, 2, 3, 4), [1, 0, 1, 2, 3, 0, 2, 1, 1, 2])]
+)
+def test_pads_from_an_input_serve_an_empty_axis_and_many_axes(mode, shape, pads):
+    x = noise(*shape)
+    actual = Node("Pad", x, np.array(pads), mode=mode).by_plait(symbolic=True)
+    assert_same(actual, [np.pad(x, np.reshape(pads, (2, -1)).T, mode)], rtol=0, atol=0)

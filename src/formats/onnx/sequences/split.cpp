@@ -51,6 +51,7 @@ Item with_origin(Item sequence, const Split& split) {
 Item split_evenly(Call& call, const Value& x, int axis, const Expr& size) {
   const Expr& total = x.shape()[axis];
   const Expr count = ceil_div(total, size);
+  call.note_count_of_parts(count);
   const Value step = call.extent_value(size);
   const Value lengths = min(call.extent_value(total) - ir::iota(count) * step, step);
   const Split split = split_of(x, axis, lengths, size);

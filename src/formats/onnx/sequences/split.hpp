@@ -1,6 +1,7 @@
 #pragma once
 
-// SplitToSequence. Its parts stay in the tensor that they come from, however many there are.
+// Split and SplitToSequence. The parts stay in the tensor that they come from, however many there
+// are.
 
 #include "formats/onnx/call.hpp"
 

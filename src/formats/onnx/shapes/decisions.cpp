@@ -83,6 +83,10 @@ std::int64_t Call::suppose(const Expr& x, std::int64_t usual) {
   return inputs.follows_from_extents(x) ? inputs.outcome(x, usual).value_or(usual) : usual;
 }
 
+void Call::note_count_of_parts(const Expr& count) {
+  if (!count.constant() && !depends_on_data(count)) region_.model.inputs.note_uncounted_parts();
+}
+
 bool Call::assumes(ir::Check::Relation relation, const Expr& left, const Expr& right,
                    std::string_view what) {
   const ir::Check check = {relation, left, right, {}};

@@ -23,6 +23,10 @@ struct Guards {
   std::vector<ir::Check> assumptions;
   /// Whether there are such checks on extents that depend on data.
   bool assumes_data = false;
+  /// Whether an extent decides how many parts a split has. The function serves all sizes, but a
+  /// loop over those parts has no gradient and no standalone library until it is imported for one
+  /// size.
+  bool has_uncounted_parts = false;
   /// What data came to where they decided the graph's form, in order.
   std::vector<std::int64_t> observations;
 

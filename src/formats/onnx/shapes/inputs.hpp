@@ -75,6 +75,7 @@ class Inputs {
   std::optional<std::int64_t> outcome(const ir::Expr& x, std::optional<std::int64_t> usual);
   /// Gives whether the function may rely on `check`, which then becomes a guard.
   bool assume(const ir::Check& check);
+  void note_uncounted_parts() { guards_.has_uncounted_parts = true; }
   /// What the integer or bool `x` comes to for the arguments, which becomes a guard. `effects`
   /// are those of the function so far. May throw `Restart`, with `why` as its reason.
   std::int64_t observe(const ir::Value& x, const ir::Effects& effects, std::string_view why);

@@ -47,11 +47,11 @@ class FourierKernel {
         lanes_(writer.library.target().lanes(DType::f64)),
         signals_(ir::first_of(spectra(), spectra().size() - 2)),
         is_real_(op_.signal.shape().back() == 1),
-        is_halved_(is_real_ && bins() != op_.length ? 1 - mod(op_.length, 2) : 0),
+        is_halved_(is_real_ && is_one_sided() ? 1 - mod(op_.length, 2) : 0),
         points_(writer.on_host(max(op_.length - is_halved_ * floor_div(op_.length, 2), 1))),
         is_smooth_(is_known_smooth(points_)),
         plane_(writer.on_host(plane_for(is_smooth_ ? points_ : 3 * points_))),
-        group_(has_samples_apart(op_.signal) ? signals_per_group : 1),
+        group_(!signals_.empty() && has_samples_apart(op_.signal) ? signals_per_group : 1),
         boxes_(share_out(writer, groups(), 4 * op_.length * group_)),
         size_word_(writer.shared_scratch(DType::i64, 1)),
         window_(writer.shared_scratch(DType::f64, op_.window ? plane_for(op_.length) : 0)),
@@ -99,6 +99,7 @@ class FourierKernel {
  private:
   [[nodiscard]] const Shape& spectra() const { return writer_.kernel.anchor.value().shape(); }
   [[nodiscard]] const Expr& bins() const { return spectra()[spectra().size() - 2]; }
+  [[nodiscard]] bool is_one_sided() const { return bins() != op_.length; }
 
   [[nodiscard]] Shape groups() const {
     Shape shape = signals_;

@@ -152,7 +152,7 @@ void select_least(Library& library, loop::Builder& builder, loop::Buffer keys, c
                       [&] { argsort(library, builder, keys, count, work); });
   };
   if (wanted != 1) return by_sorting();
-  // Its positions have the keys' dtype.
+  // The scan for one least key holds positions in the keys' dtype, so they must fit 32 bits.
   builder.when_less(
       count, std::int64_t{1} << 30,
       [&] {

@@ -113,7 +113,8 @@ class LineSelection {
     });
   }
 
-  /// Leaves the starts of the best blocks in `starts_`. They rise, so that ties keep their order.
+  /// Leaves the starts of the best blocks in `starts_`, in rising order, so that ties keep their
+  /// order.
   void choose_blocks(const Expr& blocks) const {
     select_among(blocks);
     builder_.repeat(wanted_, [&](const Expr& i) {

@@ -2,8 +2,8 @@
 // passes whose radices multiply to `stride`, an array holds `stride` interleaved signals that are
 // still to be transformed. A pass of radix r makes r of each:
 //
-//     to[q + stride * (r * p + k)] = root^(p * k * stride) * DFT_k(j => from[q + stride * (p + m *
-//     j)])
+//     to[q + stride * (r * p + k)] = root^(p * k * stride) *
+//                                    DFT_k(j => from[q + stride * (p + m * j)])
 //
 // where m is `size / (r * stride)`. Vectors run along q. The first pass has only one q, so its
 // vectors run along p, and it interleaves its results with shuffles.

@@ -33,7 +33,7 @@ bool stores_channels_last(const Kernel& kernel) {
 
 /// No more than there are channels, if those are known: a last vector then overlaps the one before
 /// it, and needs no mask.
-int lanes_within(const Expr& channels, int lanes) {
+int lanes_for_channels(const Expr& channels, int lanes) {
   if (!channels.constant()) return lanes;
   const auto count =
       static_cast<std::uint64_t>(std::clamp<std::int64_t>(channels.offset(), 1, lanes));
@@ -49,7 +49,7 @@ class TapsEmitter {
         shape_(anchor_.shape()),
         channels_(shape_.back()),
         widest_(writer.library.target().lanes(anchor_.dtype())),
-        lanes_(lanes_within(channels_, widest_)),
+        lanes_(lanes_for_channels(channels_, widest_)),
         group_(lanes_ * even_part(ceil_div(channels_, lanes_), most_group_vectors)),
         is_channels_last_(stores_channels_last(writer.kernel)),
         plan_(writer, ops::as_combined_taps(*anchor_.node).value(), most_block_points),

@@ -47,7 +47,7 @@ class PlaneStage {
              const TotalForm& form);
 
   /// Copies what `tile` reads of the input's plane at `source`, which is all padding unless
-  /// `exists`, an i64 scalar, is 1.
+  /// `exists`, which is 0 or 1, is 1.
   void fill(const Expr& plane, const Index& source, const Expr& exists, const PlaneTile& tile);
 
   /// The memory from the first input of a plane's output at `row` and `column` on.

@@ -1,12 +1,10 @@
 #include "schedule/cpu/window/totals.hpp"
 
 #include "ir/packed/planes.hpp"
+#include "ir/windows.hpp"
 
 namespace plait::schedule::cpu {
 namespace {
-
-/// A larger window is summed in f64, at half the speed, since f32 would drift.
-constexpr std::int64_t max_narrow_taps = 1024;
 
 /// How many NaNs of one sign there are, given the bits of a float as an integer.
 Register count_nans(loop::Builder& builder, Register bits) {
@@ -29,12 +27,7 @@ Register flip_negatives(loop::Builder& builder, Register bits) {
 TotalForm TotalForm::of(const ir::Node& node) {
   const auto* pool = node.as<ir::Pool>();
   const BinaryOp op = pool != nullptr ? pool->kind : BinaryOp::add;
-  const DType result = node.types().front().dtype;
-  sym::Expr taps = 1;
-  for (const ir::WindowAxis& axis : *window_of(node.op())) taps = taps * axis.kernel;
-  const bool may_drift =
-      op == BinaryOp::add && is_float(result) && taps.bounds().highest > max_narrow_taps;
-  return {op, may_drift ? DType::f64 : widened(result)};
+  return {op, ir::total_dtype(op, *window_of(node.op()), node.types().front().dtype)};
 }
 
 DType TotalForm::dtype() const {

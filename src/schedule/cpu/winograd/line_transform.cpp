@@ -166,7 +166,7 @@ void transform_lines(KernelWriter& writer, const ir::Matrix& matrix, int count,
   const int lanes = lanes_within(writer.library.target(), channels);
   const std::optional<std::int64_t> known =
       prove_less_equal(channels, most_unrolled_channels) ? channels.constant() : std::nullopt;
-  // No two of Winograd's matrices have one shape.
+  // The shape stands for the matrix: a new tiling must have shapes that no other has.
   const std::string name =
       fmt::format("transform_{}_to_{}_in_{}_of_{}{}", matrix.front().size(), matrix.size(), lanes,
                   known ? std::to_string(*known) : "any", magnitudes ? "_measuring" : "");

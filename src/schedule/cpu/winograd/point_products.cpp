@@ -69,7 +69,8 @@ void PointProducts::multiply(const Expr& point, const loop::Address& left, const
       call.sums_stride = sums_stride;
       call.accumulate = block;
       // After the task's last panel comes its first one for the next point.
-      const Expr is_last = max(panel + block + 3 - panels.end - blocks.parts, 0);
+      const Expr steps_left = (panels.end - 1 - panel) + (blocks.parts - 1 - block);
+      const Expr is_last = max(1 - steps_left, 0);
       if (prefetches) call.ahead = call.segments * call.length * width() + is_last * skipped;
       multiply_panel(writer_, {DType::f32, width(), width(), tile_rows, format_, prefetches}, call);
     });

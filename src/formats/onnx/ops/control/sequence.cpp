@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/limits.hpp"
 #include "formats/onnx/ops/arguments.hpp"
 #include "formats/onnx/ops/control/control.hpp"
 #include "formats/onnx/ops/movement/concat.hpp"
@@ -115,7 +116,11 @@ Items split_to_sequence(Call& call) {
   if (!call.flag("keepdims", true) && gives_slices) return {Item(unstacked(move_axis(x, axis, 0)))};
 
   if (split && split->rank() > 0) return {split_by_lengths(call, x, axis, *split)};
-  const Expr size = split ? call.extent(*split, "split", 1) : 1;
+  // No part is longer than an array can be, and a larger divisor could overflow.
+  const auto bounded = [](const Value& size) {
+    return min(cast(size, DType::i64), ir::from_extent(most_array_bytes));
+  };
+  const Expr size = split ? call.extent(bounded(*split), "split", 1) : 1;
   if (mod(total, size) != 0) return {split_evenly(call, x, axis, size)};
   Shape shape = x.shape();
   shape[axis] = size;
@@ -143,22 +148,24 @@ Value concat_from_sequence(Call& call) {
   return concat(parts, axis);
 }
 
-bool is_mapped_apart(const Item& sequence) {
-  const auto* list = sequence.as<Values>();
-  return list != nullptr &&
-         list->size() <= (have_one_type(*list) ? most_mapped_apart : most_ragged_mapped_apart);
+/// Whether `sequence` is a list of at most `most` elements.
+bool is_short_list(const Item& sequence, std::size_t most) {
+  return sequence.as<Values>() != nullptr && sequence.as<Values>()->size() <= most;
+}
+
+bool has_several_shapes(const Item& item) {
+  if (const auto* list = item.as<Values>()) return !have_one_type(*list);
+  return item.as<TensorList>() != nullptr && is_ragged(item.as<TensorList>()->layout);
 }
 
 Items sequence_map(Call& call) {
   const GraphProto& body = call.graph("body");
   const Expr length = length_of(sequence_input(call));
   Items inputs;
-  bool is_unrolled = false;
   for (std::size_t i = 0; i < call.input_count(); ++i) {
     const Item& input = inputs.emplace_back(call.item(i));
     if (!is_sequence(input)) continue;
     call.require(Relation::equal, length_of(input), length, "the lengths of the sequences");
-    is_unrolled = is_unrolled || is_mapped_apart(input);
   }
   const auto step = [&](Call& inner, const Value& number, const Items&, const Values&) {
     Items arguments = inputs;
@@ -170,7 +177,19 @@ Items sequence_map(Call& call) {
   const Iteration iteration = {
       call.extent_value(length), ir::scalar(DType::boolean, 1), {}, body.outputs.size(), step};
   const std::string reason = "the length of the sequence must be constant";
-  return (is_unrolled ? unrolled(call, iteration, reason) : iterate(call, iteration)).yielded;
+  const auto has_at_most = [&](std::size_t most) {
+    return std::ranges::any_of(inputs, [&](const Item& x) { return is_short_list(x, most); });
+  };
+  const auto is_too_ragged = [&](const Items& items) {
+    return has_at_most(most_ragged_mapped_apart) && std::ranges::any_of(items, has_several_shapes);
+  };
+  if (!has_at_most(most_mapped_apart) && !is_too_ragged(inputs)) {
+    const ir::Effects before = call.effects();
+    Items results = iterate(call, iteration).yielded;
+    if (!is_too_ragged(results)) return results;
+    call.effects() = before;
+  }
+  return unrolled(call, iteration, reason).yielded;
 }
 
 Items optional_op(Call& call) {

@@ -95,15 +95,25 @@ def qlinear_unary(d: Draw) -> Graph:
     return op(name, d.input(d.image()), *coding(0.03), *coding(0.01), domain=MICROSOFT)
 
 
-@recipe(PACKED, F32, ROUNDED)
-def matmul_4_bits(d: Draw) -> Graph:
+def product_of_4_bits(d: Draw, accuracy_level: int) -> Graph:
     m, k, n = d.pick(dense_sizes, few_row_sizes)(d)
     block = d.pick(32, 32, 128)
     blocks = -(-k // block)
     weights = (d.noise((n, blocks, block // 2), np.uint8), d.weights(n * blocks, fan_in=k))
-    layout = {"K": k, "N": n, "block_size": block, "accuracy_level": d.pick(0, 4)}
+    layout = {"K": k, "N": n, "block_size": block, "accuracy_level": accuracy_level}
     graph = op("MatMulNBits", d.input((m, k)), *weights, domain=MICROSOFT, bits=4, **layout)
     return graph.costing(m * k * n)
+
+
+@recipe(PACKED, F32)
+def matmul_4_bits(d: Draw) -> Graph:
+    return product_of_4_bits(d, accuracy_level=0)
+
+
+@recipe(PACKED, F32, ROUNDED)
+def matmul_4_by_8_bits(d: Draw) -> Graph:
+    """The file allows the activations to be rounded."""
+    return product_of_4_bits(d, accuracy_level=4)
 
 
 @recipe(PACKED, F32)

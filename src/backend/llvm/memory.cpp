@@ -22,6 +22,21 @@ constexpr std::int64_t most_shuffled_loads = 4;
 
 bool is_vector_mask(const Value* mask) { return mask != nullptr && lanes_of(mask) > 1; }
 
+/// For each element of a load, whether `mask` holds for any of the lanes that read it.
+Value* wanted_by_any(IrBuilder& ir, Value* mask, const std::vector<std::vector<int>>& readers) {
+  Value* none = llvm::Constant::getNullValue(mask->getType());
+  const std::size_t most = std::ranges::max(readers, {}, &std::vector<int>::size).size();
+  std::vector<Value*> turns;
+  for (std::size_t turn = 0; turn < std::max<std::size_t>(most, 1); ++turn) {
+    std::vector<int> lanes(readers.size());
+    std::ranges::transform(readers, lanes.begin(), [&](const std::vector<int>& own) {
+      return turn < own.size() ? own[turn] : lanes_of(mask);
+    });
+    turns.push_back(ir.CreateShuffleVector(mask, none, lanes));
+  }
+  return ir.CreateOr(turns);
+}
+
 }  // namespace
 
 llvm::AllocaInst* allocate_on_stack(IrBuilder& ir, llvm::Type* type) {
@@ -132,9 +147,7 @@ Value* Memory::load_shuffled(const Address& address, int lanes, Value* mask) {
   if (!distances || (mask != nullptr && !is_vector_mask(mask))) return nullptr;
   const auto [lowest, highest] = std::ranges::minmax(*distances);
   const std::int64_t span = highest - lowest + 1;
-  const bool repeats = std::set(distances->begin(), distances->end()).size() < distances->size();
-  if (span < 2 || span > most_shuffled_loads * lanes || (mask != nullptr && repeats))
-    return nullptr;
+  if (span < 2 || span > most_shuffled_loads * lanes) return nullptr;
 
   const int width =
       static_cast<int>(std::bit_floor<std::uint64_t>(std::min<std::int64_t>(span, lanes)));
@@ -144,25 +157,27 @@ Value* Memory::load_shuffled(const Address& address, int lanes, Value* mask) {
   std::vector<int> sources(lanes, -1);
   for (std::int64_t next = lowest; next <= highest; next += width) {
     const std::int64_t start = std::min(next, highest + 1 - width);
-    std::vector<int> owners(width, lanes);
+    std::vector<std::vector<int>> readers(width);
     for (int lane = 0; lane < lanes; ++lane) {
       const std::int64_t place = (*distances)[lane] - start;
       if (sources[lane] >= 0 || place >= width) continue;
       sources[lane] = static_cast<int>(std::ssize(parts) * width + place);
-      owners[place] = lane;
+      readers[place].push_back(lane);
     }
     Value* place = ir_.CreateGEP(type->getScalarType(), first, ir_.getInt64(start));
     if (mask == nullptr) {
       parts.push_back(annotate(address, ir_.CreateAlignedLoad(type, place, any_alignment)));
     } else {
-      Value* none = llvm::Constant::getNullValue(mask->getType());
-      Value* wanted = ir_.CreateShuffleVector(mask, none, owners);
+      Value* wanted = wanted_by_any(ir_, mask, readers);
       parts.push_back(annotate(address, ir_.CreateMaskedLoad(type, place, any_alignment, wanted,
                                                              llvm::Constant::getNullValue(type))));
     }
   }
-  return ir_.CreateShuffleVector(
+  Value* loaded = ir_.CreateShuffleVector(
       parts.size() == 1 ? parts[0] : llvm::concatenateVectors(ir_, parts), sources);
+  const bool repeats = std::set(distances->begin(), distances->end()).size() < distances->size();
+  if (mask == nullptr || !repeats) return loaded;
+  return ir_.CreateSelect(mask, loaded, llvm::Constant::getNullValue(loaded->getType()));
 }
 
 Value* Memory::read(const Address& address, int lane, int count, Value* mask) {

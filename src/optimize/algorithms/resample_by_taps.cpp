@@ -17,7 +17,7 @@ using ir::Value;
 using ops::Resampling;
 
 /// Fewer leave too many lanes idle.
-constexpr std::int64_t least_channels_in_lanes = 8;
+constexpr std::int64_t least_channels_in_lanes = 4;
 /// Axes that are taken together multiply their taps.
 constexpr std::int64_t most_joint_taps = 16;
 /// A table has so many axes of points.

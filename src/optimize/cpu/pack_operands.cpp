@@ -46,6 +46,9 @@ constexpr std::int64_t most_written_out_depth = 4;
 /// Of a row. With fewer, the map spends much of its time starting rows.
 constexpr std::int64_t least_written_out_vectors = 2;
 
+/// Narrower matrices of a stack do better side by side, where they fill their panels.
+constexpr std::int64_t least_stacked_vectors = 8;
+
 /// One operand of a contraction.
 struct Side {
   Value value;
@@ -178,6 +181,31 @@ bool is_better_transposed(const Side& left, const Side& right, const Target& tar
          2 * others < depth * static_cast<double>(columns);
 }
 
+/// How many leading axes of `right` count matrices that all meet one left operand, as the `s` of
+/// `mk,skn->msn` does. Taken as columns, they would make panels that straddle the matrices.
+int stacking_axes(const Side& right, const Target& target) {
+  if (right.is_constant || !right.batch.empty() || right.sum.empty()) return 0;
+  const int first = right.sum.front();
+  const int end = first + static_cast<int>(right.sum.size());
+  const std::int64_t width = likely(product(ir::rest_of(right.value.shape(), end)));
+  const bool is_wide = width >= least_stacked_vectors * target.lanes(right.value.dtype());
+  return is_wide && right.sum == axis_range(first, end) && !is_transposed(right.value) ? first : 0;
+}
+
+/// `side`, whose first `count` axes are a batch, and whose summed ones have moved by `shift`.
+Side as_batch(const Side& side, const Value& value, int count, int shift) {
+  AxisList sum = side.sum;
+  for (int& axis : sum) axis += shift;
+  return {value, axis_range(0, count), sum, side.is_constant};
+}
+
+/// Swaps the axes from `first` to `middle` with those from there to `end`.
+Value swap_axes(const Value& x, int first, int middle, int end) {
+  AxisList order = axis_range(0, x.rank());
+  std::rotate(order.begin() + first, order.begin() + middle, order.begin() + end);
+  return permute(x, order);
+}
+
 Value pack_contraction(const Side& left, const Side& right, const Arithmetic& arithmetic,
                        bool may_be_in_a_loop) {
   // Winograd's kernel takes its products as they are.
@@ -190,15 +218,22 @@ Value pack_contraction(const Side& left, const Side& right, const Arithmetic& ar
     return ir::make(factors_of(left, right).op, {left.value, as_tiny_operand(right.value)});
   }
   if (is_better_written_out(left, right, arithmetic.target)) return written_out(left, right);
-  if (!is_better_transposed(left, right, arithmetic.target)) {
-    return multiply(left, right, arithmetic, may_be_in_a_loop);
+  if (is_better_transposed(left, right, arithmetic.target)) {
+    const Value transposed = multiply(right, left, arithmetic, may_be_in_a_loop);
+    const int batch_end = static_cast<int>(left.batch.size());
+    return swap_axes(transposed, batch_end, batch_end + static_cast<int>(right.rest().size()),
+                     transposed.rank());
   }
-  const int batch_end = static_cast<int>(left.batch.size());
-  const int columns_end = batch_end + static_cast<int>(right.rest().size());
-  const Value transposed = multiply(right, left, arithmetic, may_be_in_a_loop);
-  return permute(transposed, joined(joined(axis_range(0, batch_end),
-                                           axis_range(columns_end, transposed.rank())),
-                                    axis_range(batch_end, columns_end)));
+  const int count = stacking_axes(right, arithmetic.target);
+  if (count == 0) return multiply(left, right, arithmetic, may_be_in_a_loop);
+  const ir::Shape stack = ir::first_of(right.value.shape(), count);
+  const Value repeated = broadcast_to(left.value, joined(stack, left.value.shape()));
+  const Value sums = multiply(as_batch(left, repeated, count, count),
+                              as_batch(right, right.value, count, 0), arithmetic, may_be_in_a_loop);
+  const ir::Shape rows = pick(left.value.shape(), left.rest());
+  const ir::Shape columns = ir::rest_of(pick(right.value.shape(), right.rest()), count);
+  return swap_axes(reshape(sums, joined(joined(stack, rows), columns)), 0, count,
+                   count + static_cast<int>(rows.size()));
 }
 
 ir::Function pack_in_one_region(const ir::Function& f, const Arithmetic& all, bool is_nested) {

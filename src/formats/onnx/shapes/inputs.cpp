@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <unordered_set>
 #include <utility>
 
@@ -18,6 +19,9 @@ namespace {
 /// What schedules are costed for: axis 0 is most often a batch, and any other a length.
 constexpr std::int64_t likely_batch = 1;
 constexpr std::int64_t likely_length = 128;
+/// An image with many channels is a map of features, whose sides are short.
+constexpr double likely_image_elements = 1 << 17;
+constexpr std::int64_t least_likely_side = 16;
 
 /// What converters write as the name of every extent that they do not know.
 constexpr std::array<std::string_view, 9> placeholders = {"",     "?",    "*",   "-1",     "None",
@@ -27,6 +31,17 @@ constexpr std::array<std::string_view, 9> placeholders = {"",     "?",    "*",  
 bool can_be_setting(const ir::Type& type) {
   const std::optional<std::int64_t> size = type.elements().constant();
   return !is_float(type.dtype) && (size ? *size <= Tracker::capacity : type.rank() == 1);
+}
+
+std::int64_t likely_extent(const std::vector<Dimension>& dimensions, std::size_t axis) {
+  if (axis == 0) return likely_batch;
+  const auto is_open = [](const Dimension& dimension) { return dimension.value < 0; };
+  const bool is_image = dimensions.size() > 3 && dimensions[1].value > 0 &&
+                        std::all_of(dimensions.begin() + 2, dimensions.end(), is_open);
+  if (!is_image) return likely_length;
+  const double pixels = likely_image_elements / static_cast<double>(dimensions[1].value);
+  const double side = std::pow(pixels, 1 / static_cast<double>(dimensions.size() - 2));
+  return std::clamp(static_cast<std::int64_t>(side), least_likely_side, likely_length);
 }
 
 }  // namespace
@@ -43,7 +58,9 @@ const Array* Inputs::next_argument() const {
   return arguments_ != nullptr ? &arguments_->at(parameters_.size()).second : nullptr;
 }
 
-ir::Expr Inputs::extent_of(const Dimension& dimension, std::string_view input, std::size_t axis) {
+ir::Expr Inputs::extent_of(const std::vector<Dimension>& dimensions, std::string_view input,
+                           std::size_t axis) {
+  const Dimension& dimension = dimensions[axis];
   if (dimension.value >= 0) return dimension.value;
   const Array* argument = next_argument();
   const bool is_given = argument != nullptr && axis < argument->shape().size();
@@ -56,8 +73,7 @@ ir::Expr Inputs::extent_of(const Dimension& dimension, std::string_view input, s
   const std::string name = dimension_name(is_taken ? Dimension{} : dimension, input, axis);
   ir::Expr extent = key.second;
   if (!is_given || !pins_.extents.contains(name)) {
-    const std::int64_t likely = axis == 0 ? likely_batch : likely_length;
-    extent = *symbols_.insert(ir::Symbol::extent(name, likely)).first;
+    extent = *symbols_.insert(ir::Symbol::extent(name, likely_extent(dimensions, axis))).first;
   }
   if (!is_named(dimension)) return extent;
   extents_.emplace(dimension.name, extent);
@@ -83,8 +99,9 @@ ir::Value Inputs::add(const ValueInfoProto& input) {
   ir::Type type{to_dtype(input.data_type)};
   const std::string name(input.name);
   const Array* argument = next_argument();
-  for (const Dimension& dimension : dimensions_of(input)) {
-    type.shape.push_back(extent_of(dimension, name, type.shape.size()));
+  const std::vector<Dimension> dimensions = dimensions_of(input);
+  for (std::size_t axis = 0; axis < dimensions.size(); ++axis) {
+    type.shape.push_back(extent_of(dimensions, name, axis));
   }
   ir::Value x = parameters_.emplace_back(ir::parameter(name, type));
   if (argument != nullptr && pins_.values.contains(name)) {

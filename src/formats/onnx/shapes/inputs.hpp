@@ -90,7 +90,8 @@ class Inputs {
 
  private:
   [[nodiscard]] const Array* next_argument() const;
-  ir::Expr extent_of(const Dimension& dimension, std::string_view input, std::size_t axis);
+  ir::Expr extent_of(const std::vector<Dimension>& dimensions, std::string_view input,
+                     std::size_t axis);
   std::vector<Dimension> dimensions_of(const ValueInfoProto& input);
 
   const NamedArrays* arguments_;

@@ -19,6 +19,11 @@ constexpr std::int64_t least_tiled_elements = 512;
 /// With fewer vectors of bytes, the last and partial one would cost more than the others save.
 constexpr std::int64_t least_narrow_vectors = 16;
 
+/// From so many ops on, a formula is too long for the CPU to overlap it with the next vector's.
+constexpr std::size_t least_interleaved_ops = 48;
+/// The vectors that then go through it together get so many registers each.
+constexpr int registers_of_a_long_formula = 8;
+
 /// A call of `memcpy` pays from the first length on. The second is a task's.
 constexpr std::int64_t least_copied_bytes = 2048;
 constexpr std::int64_t most_copied_bytes = 128 << 10;
@@ -31,7 +36,8 @@ struct MapLoops {
   std::optional<Loop> across;
 };
 
-/// A kernel of narrow values that all lie side by side fills its vectors with more of them.
+/// Where all values lie side by side, narrow ones fill their vectors, and a long formula takes
+/// several vectors.
 int most_lanes(const KernelWriter& writer, const MapSpace& space, const MapLoops& loops) {
   const Target& target = writer.library.target();
   std::int64_t widest = 1;
@@ -43,7 +49,11 @@ int most_lanes(const KernelWriter& writer, const MapSpace& space, const MapLoops
   for (const Stream& stream : space.streams) {
     widest = std::max<std::int64_t>(widest, byte_size(stream.value.dtype()));
   }
-  const int lanes = static_cast<int>(target.vector_bytes / widest);
+  const int vectors = writer.kernel.nodes.size() < least_interleaved_ops
+                          ? 1
+                          : target.vector_registers / registers_of_a_long_formula;
+  const int lanes =
+      std::min(static_cast<int>(vectors * target.vector_bytes / widest), loop::most_lanes);
   const bool is_plain =
       !loops.across && space.borders.empty() && !can_fail(writer.kernel) &&
       std::ranges::all_of(lane_strides(loops.along, lanes, space.offsets), is_dense);

@@ -10,10 +10,6 @@ namespace {
 /// The terms that a lane adds in f32 before its sum moves to f64. Longer runs drift.
 constexpr std::int64_t sum_block = 256;
 
-/// A pass over a short row mostly waits for the sum of the pass before. So up to this many rows
-/// make each pass in turn, as long as they stay in the level 1 cache.
-constexpr std::int64_t most_rows_in_turn = 8;
-
 constexpr std::int64_t column_bytes_ahead = 1024;
 
 /// The lines of the vector that `stream` reaches `ahead` elements after `point`.
@@ -134,7 +130,9 @@ void RowPasses::prefetch_in(const Pass& pass, const Point& point) {
       continue;
     }
     if (row_lanes_ > 1 && pass.begin == 0 && !stream.is_output && *row_stride == 1) {
-      // Going down columns takes more streams than the hardware follows.
+      // Going down columns takes more streams than the hardware follows, unless rows share pages.
+      const std::optional<Expr> pitch = stream.stride_along(nest_of(pass).back());
+      if (pitch && prove_less_equal(*pitch * size, 2 * column_bytes_ahead)) continue;
       prefetch(point, stream, column_bytes_ahead / size);
     } else if (pass.begin == prefetching_step_ && stream.stride_along(nest_of(pass).back()) == 1) {
       prefetch(point, stream, stream.is_output ? 0 : *row_stride * rows_in_turn_);

@@ -9,6 +9,10 @@
 
 namespace plait::schedule::cpu {
 
+/// A pass over a short row mostly waits for the sum of the pass before. So up to this many rows
+/// make each pass in turn, as long as they stay in the level 1 cache.
+inline constexpr int most_rows_in_turn = 8;
+
 /// The passes over one row, or over one vector of rows: its steps, and the storing of its results.
 /// In which order rows make them is left to the caller.
 class RowPasses {

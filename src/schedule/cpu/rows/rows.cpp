@@ -90,11 +90,15 @@ class RowsEmitter {
                  const Point::Body& body) {
     outer.visit(rows_, vectors, [&](Point row) {
       row.offset = row.position - vectors.begin * rows_.lanes;
-      for (int step = 0; step < steps_done; ++step) {
-        row.evaluator.define(steps_[step].value, row.evaluator.load({results_[step], row.offset}));
-      }
+      recall_results(row, steps_done);
       body(row);
     });
+  }
+
+  void recall_results(Point& row, int steps_done) {
+    for (int step = 0; step < steps_done; ++step) {
+      row.evaluator.define(steps_[step].value, row.evaluator.load({results_[step], row.offset}));
+    }
   }
 
   void keep_results(const Pass& pass, Point& row, const std::vector<Register>& values) {
@@ -108,12 +112,35 @@ class RowsEmitter {
               [&](Point row) { keep_results(pass, row, passes_.run(pass, row)); });
   }
 
+  /// Steps without a reduction may take a lane for each row. A logarithm repays the trip through
+  /// memory, and a root does not.
+  [[nodiscard]] bool takes_logarithms() const {
+    return std::ranges::any_of(writer_.kernel.nodes, [](const ir::NodePtr& node) {
+      return node->as<ir::Unary>() != nullptr && node->as<ir::Unary>()->kind == UnaryOp::log;
+    });
+  }
+
+  void run_together(const Pass& pass, const Point& outer, const Range& rows) {
+    const Symbol lane = builder_.lanes(most_rows_in_turn);
+    const Register number = builder_.index(lane, most_rows_in_turn);
+    const Register is_row =
+        builder_.compare(CompareOp::less, number, builder_.index(rows.end - rows.begin));
+    Point all = outer.inside(rows_, rows.begin + lane, {most_rows_in_turn, {lane}, is_row});
+    all.offset = lane;
+    recall_results(all, pass.begin);
+    keep_results(pass, all, passes_.run(pass, all));
+  }
+
   void in_turn(const Point& outer, const Range& rows) {
     const Expr& most = passes_.rows_in_turn();
     builder_.repeat(ceil_div(rows.end - rows.begin, most), [&](const Expr& group) {
       const Expr first = builder_.let(rows.begin + group * most);
       const Range some = {first, builder_.let(min(first + most, rows.end))};
-      for (const Pass& pass : passes_.all()) run_in_turn(pass, outer, some);
+      for (const auto& [begin, reduced, end] : passes_.all()) {
+        const int middle = takes_logarithms() ? reduced : end;
+        if (begin < middle) run_in_turn({begin, reduced, middle}, outer, some);
+        if (middle < end) run_together({middle, middle, end}, outer, some);
+      }
       take_turn(outer, some, step_count(), [&](const Point& row) { passes_.store_results(row); });
     });
   }

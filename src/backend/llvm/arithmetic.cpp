@@ -245,8 +245,20 @@ Value* round_to_odd(IrBuilder& ir, Value* x) {
   return ir.CreateBitCast(ir.CreateOr(truncated, inexact), nearest->getType());
 }
 
+/// To 8 or 16 bits, whose ends are exact as floats. Clamping those spares narrowing each mask.
+Value* saturate_narrow(IrBuilder& ir, Value* x, DType to) {
+  Value* lowest = float_like(x, traits(to).lowest.to_double());
+  Value* highest = float_like(x, traits(to).highest.to_double());
+  if (is_signed_integer(to)) x = ir.CreateSelect(is_nan(ir, x), float_like(x, 0), x);
+  x = ir.CreateSelect(ir.CreateFCmpOGT(x, lowest), x, lowest);
+  x = ir.CreateSelect(ir.CreateFCmpOLT(x, highest), x, highest);
+  Value* whole = ir.CreateFPToSI(x, register_type(ir, DType::i32, lanes_of(x)));
+  return ir.CreateTrunc(whole, register_type(ir, to, lanes_of(x)));
+}
+
 /// LLVM has intrinsics for this, but x86 takes their vectors apart.
 Value* saturate(IrBuilder& ir, Value* x, DType to) {
+  if (byte_size(to) <= 2) return saturate_narrow(ir, x, to);
   llvm::Type* type = register_type(ir, to, lanes_of(x));
   const bool is_signed = is_signed_integer(to);
   const double limit = std::ldexp(1.0, static_cast<int>(type->getScalarSizeInBits()) - is_signed);

@@ -130,13 +130,14 @@ rewrite::Replacement by_taps(const rewrite::Match& match) {
     return resample_all(x, resamplings);
   resamplings.erase(resamplings.begin());
   const bool grows = likely(match.root().type().elements()) > likely(x.type().elements());
-  // Written out, a few taps suit any layout.
-  const auto along_batch = [&](const Value& y) {
-    const bool has_few_taps = batch.positions.shape()[0].constant().has_value();
-    return has_few_taps ? ops::resample_axis(y, batch) : resample_in_turn(y, {batch});
-  };
-  return grows ? resample_all(along_batch(x), resamplings)
-               : along_batch(resample_all(x, resamplings));
+  if (batch.positions.shape()[0].constant()) {
+    // Written out, a few taps suit any layout, so they go where the image is smaller.
+    return grows ? resample_all(ops::resample_axis(x, batch), resamplings)
+                 : ops::resample_axis(resample_all(x, resamplings), batch);
+  }
+  // A kernel of taps must not meet the last axis's transposes, which are at that same end.
+  return grows ? resample_in_turn(resample_all(x, resamplings), {batch})
+               : resample_all(resample_in_turn(x, {batch}), resamplings);
 }
 
 }  // namespace

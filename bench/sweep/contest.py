@@ -7,14 +7,15 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 from harness.agreement import TOLERANCE, relative_error
 from harness.outcome import Outputs
-from harness.runtimes import REFERENCE, library, open_for
+from harness.runtimes import REFERENCE, library, open_for, open_reference
 from harness.timing import Call
 from sweep.cases import Case
 from sweep.conditions import Conditions
-from sweep.graphs import describe
+from sweep.graphs import as_model, describe
 from sweep.interfaces import GRADIENT, UNKNOWN_MEMORY, open_interface
 from sweep.timing import warm_up
 
@@ -79,11 +80,23 @@ class Contest:
                 difference = relative_error(ours, self.enter(peer))
             except Exception:  # Each runtime has types of its own, for the ops that it lacks.
                 continue
-            if not is_judged and difference > max(self.tolerance, LEAST_TOLERANCE):
+            is_off = difference > max(self.tolerance, LEAST_TOLERANCE)
+            if not is_judged and is_off and not self.agrees_in_f64(ours):
                 self.add_fault(f"differs from {peer} by {difference:.1e}")
             elif difference > self.tolerance and peer != REFERENCE:
                 del self.calls[peer]
             is_judged = True
+
+    def agrees_in_f64(self, ours: Outputs) -> bool:
+        """A peer's long sum drifts in f32, so the same values in f64 have the last word."""
+        wide, path = self.graph.in_f64(), self.path.with_suffix(".f64.onnx")
+        try:
+            onnx.save(as_model(wide, symbolic=False), path)
+            exact = open_reference(path, 1)(wide.feed())
+        except Exception:  # It lacks most ops in f64.
+            return False
+        narrowed = [np.asarray(it, own.dtype) for it, own in zip(exact, ours, strict=True)]
+        return relative_error(ours, narrowed) <= self.tolerance
 
     def enter_interface(self, interface: str, ours: Outputs) -> None:
         build, threads = self.conditions.build, self.conditions.threads

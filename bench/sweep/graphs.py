@@ -49,6 +49,16 @@ class Graph:
     def reading_part(self) -> "Graph":
         return replace(self, reads_all=False)
 
+    def in_f64(self) -> "Graph":
+        def widened(array: NDArray[Any]) -> NDArray[Any]:
+            return array.astype(np.float64) if array.dtype.kind == "f" else array
+
+        operands = {
+            name: replace(it, array=widened(it.array)) if isinstance(it, Input) else widened(it)
+            for name, it in self.operands.items()
+        }
+        return replace(self, operands=operands)
+
     def feed(self) -> Feed:
         return {name: it.array for name, it in self.operands.items() if isinstance(it, Input)}
 

@@ -27,6 +27,11 @@ ir::Expr elements_of(const Value& x, int first_axis, int end_axis) {
   return product(ir::pick(x.shape(), ir::axis_range(first_axis, end_axis)));
 }
 
+/// What is brought to a fixed size from any size is most often a photograph, which shrinks.
+bool likely_grows(const ir::Expr& from, const ir::Expr& to) {
+  return (from.constant() || !to.constant()) && likely(to) > likely(from);
+}
+
 /// `from_end` counts the axes of points that follow its own.
 ops::TapTable table_of(const Resampling& resampling, const ir::Expr& extent, int from_end,
                        DType dtype) {
@@ -97,7 +102,7 @@ bool go_together(const std::vector<Resampling>& resamplings) {
 Value resample_in_turn(Value x, std::vector<Resampling> resamplings) {
   // The last axis costs two transposes, so it comes when the image is smallest.
   const auto turn_of = [&](const Resampling& each) {
-    const bool grows = likely(each.positions.shape()[1]) > likely(x.shape()[each.axis]);
+    const bool grows = likely_grows(x.shape()[each.axis], each.positions.shape()[1]);
     return std::pair(each.axis == x.rank() - 1 ? 1 : (grows ? 2 : 0), each.axis);
   };
   std::ranges::sort(resamplings, {}, turn_of);
@@ -129,7 +134,7 @@ rewrite::Replacement by_taps(const rewrite::Match& match) {
   if (batch.axis != 0 || x.rank() < 3 || resamplings.size() == 1)
     return resample_all(x, resamplings);
   resamplings.erase(resamplings.begin());
-  const bool grows = likely(match.root().type().elements()) > likely(x.type().elements());
+  const bool grows = likely_grows(x.type().elements(), match.root().type().elements());
   if (batch.positions.shape()[0].constant()) {
     // Written out, a few taps suit any layout, so they go where the image is smaller.
     return grows ? resample_all(ops::resample_axis(x, batch), resamplings)

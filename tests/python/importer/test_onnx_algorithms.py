@@ -160,6 +160,18 @@ def test_an_einsum_is_numpys_in_any_order(equation):
     np.testing.assert_allclose(y, np.einsum(equation, *operands), 1e-10, 1e-10)
 
 
+@pytest.mark.parametrize("symbolic", [False, True])
+@pytest.mark.parametrize(
+    "equation", ["mk,skn->msn", "km,stkn->nstm", "mtk,skn->smtn", "tmk,stkn->msn", "mk,snk->msn"]
+)
+def test_one_matrix_meets_a_stack_of_wide_ones(equation, symbolic):
+    sizes = {"m": 9, "k": 21, "n": 133, "s": 3, "t": 2}
+    terms = equation.split("->")[0].split(",")
+    operands = [noise(*(sizes[label] for label in term)) for term in terms]
+    (y,) = Node("Einsum", *operands, equation=equation).by_plait(symbolic)
+    np.testing.assert_allclose(y, np.einsum(equation, *operands), 1e-4, 1e-4)
+
+
 def test_a_large_pool_of_grams_is_counted_as_onnxruntime_does():
     random = np.random.default_rng(0)
     pairs = [token for pair in random.permutation(900)[:500] for token in divmod(int(pair), 30)]

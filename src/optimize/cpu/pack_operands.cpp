@@ -187,9 +187,9 @@ int stacking_axes(const Side& right, const Target& target) {
   if (right.is_constant || !right.batch.empty() || right.sum.empty()) return 0;
   const int first = right.sum.front();
   const int end = first + static_cast<int>(right.sum.size());
+  if (right.sum != axis_range(first, end) || is_transposed(right.value)) return 0;
   const std::int64_t width = likely(product(ir::rest_of(right.value.shape(), end)));
-  const bool is_wide = width >= least_stacked_vectors * target.lanes(right.value.dtype());
-  return is_wide && right.sum == axis_range(first, end) && !is_transposed(right.value) ? first : 0;
+  return width >= least_stacked_vectors * target.lanes(right.value.dtype()) ? first : 0;
 }
 
 /// `side`, whose first `count` axes are a batch, and whose summed ones have moved by `shift`.

@@ -162,7 +162,15 @@ def test_an_einsum_is_numpys_in_any_order(equation):
 
 @pytest.mark.parametrize("symbolic", [False, True])
 @pytest.mark.parametrize(
-    "equation", ["mk,skn->msn", "km,stkn->nstm", "mtk,skn->smtn", "tmk,stkn->msn", "mk,snk->msn"]
+    "equation",
+    [
+        "mk,skn->msn",
+        "km,stkn->nstm",
+        "mtk,skn->smtn",
+        "tmk,stkn->msn",
+        "mk,snk->msn",
+        "mkt,sntk->msn",
+    ],
 )
 def test_one_matrix_meets_a_stack_of_wide_ones(equation, symbolic):
     sizes = {"m": 9, "k": 21, "n": 133, "s": 3, "t": 2}

@@ -85,8 +85,9 @@ format: .venv/installed
 	scripts/lint.sh --format
 
 docs: configure-all
-	$(COMPILE) --target plait_tests
+	$(COMPILE) --target plait_tests plait_python
 	PLAIT_WRITE_DOCS=1 build/bin/plait_tests --gtest_filter='OpPage.*'
+	PYTHONPATH=build/python .venv/bin/python scripts/write_stubs.py
 
 bench: configure-all
 	$(COMPILE) --target plait_cli plait_python plait_train_step plait_scalar_loop plait_rewrite_scaling \

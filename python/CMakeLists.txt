@@ -5,7 +5,10 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind REQUIRED CONFIG)
 
-nanobind_add_module(plait_python NB_SUPPRESS_WARNINGS native.cpp)
+file(GLOB_RECURSE module_sources CONFIGURE_DEPENDS *.cpp)
+nanobind_add_module(plait_python NB_SUPPRESS_WARNINGS ${module_sources})
+group_by_folder(plait_python)
+target_include_directories(plait_python PRIVATE .)
 target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(plait_python PRIVATE plait::plait)
 target_compile_definitions(plait_python PRIVATE PLAIT_VERSION="${PROJECT_VERSION}")

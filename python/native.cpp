@@ -18,58 +18,11 @@
 #include <deque>
 #include <string_view>
 
-namespace nb = nanobind;
-using namespace nb::literals;
+#include "arrays.hpp"
+#include "tensors/module.hpp"
 
 namespace plait::python {
 namespace {
-
-/// Keeps a contiguous Python array's memory in place. Made and destroyed with the GIL held.
-class BorrowedArray {
- public:
-  // No format is asked for, since NumPy has none to give for bfloat16.
-  BorrowedArray(nb::handle array, DType dtype) : dtype_(dtype) {
-    if (PyObject_GetBuffer(array.ptr(), &buffer_, PyBUF_C_CONTIGUOUS) != 0) {
-      throw nb::python_error();
-    }
-  }
-  BorrowedArray(const BorrowedArray&) = delete;
-  BorrowedArray& operator=(const BorrowedArray&) = delete;
-  ~BorrowedArray() { PyBuffer_Release(&buffer_); }
-
-  [[nodiscard]] Array view() const {
-    Array array = Array::view(dtype_, {buffer_.shape, buffer_.shape + buffer_.ndim}, buffer_.buf);
-    if (std::cmp_not_equal(array.bytes(), buffer_.len)) {
-      throw Error("an input's elements are not of the dtype given for them");
-    }
-    return array;
-  }
-
- private:
-  DType dtype_;
-  Py_buffer buffer_ = {};
-};
-
-/// bf16 goes as its bits: NumPy cannot import it.
-nb::dlpack::dtype numpy_dtype(DType dtype) {
-  using Code = nb::dlpack::dtype_code;
-  Code code = Code::UInt;
-  if (dtype == DType::boolean) code = Code::Bool;
-  if (to_string(dtype).starts_with('i')) code = Code::Int;
-  if (to_string(dtype).starts_with('f')) code = Code::Float;
-  return {.code = static_cast<std::uint8_t>(code),
-          .bits = static_cast<std::uint8_t>(8 * byte_size(dtype)),
-          .lanes = 1};
-}
-
-/// A NumPy array that shares the memory of `array`.
-nb::ndarray<nb::numpy> to_numpy(Array array) {
-  const nb::capsule owner(std::make_unique<Array>(array).release(), [](void* kept) noexcept {
-    std::default_delete<Array>()(static_cast<Array*>(kept));
-  });
-  const std::vector<std::size_t> shape(array.shape().begin(), array.shape().end());
-  return {array.data(), shape.size(), shape.data(), owner, nullptr, numpy_dtype(array.dtype())};
-}
 
 /// The bits of a bf16 tensor that has `__dlpack__`, which NumPy cannot import; otherwise None.
 nb::object bf16_bits(nb::handle tensor) {
@@ -135,9 +88,10 @@ void bind_outputs(RunOptions& options, std::size_t count, const std::vector<Boun
     for (const auto& [position, room] : rooms) {
       const Array& result = results[position];
       if (result.dtype() == room.dtype() && result.shape() == room.shape()) continue;
-      Array copy = result.copy();  // The exception's traceback may outlast the result's memory.
+      // The exception's traceback may outlast the result's memory.
+      const Array copy = result.copy();
       const nb::gil_scoped_acquire locked;
-      refuse(position, to_numpy(std::move(copy)));
+      refuse(position, to_numpy(copy));
     }
   };
 }
@@ -330,6 +284,7 @@ NB_MODULE(_native, module) {
   define_error(module);
   define_types(module);
   define_compilation(module);
+  define_tensors();
   module.def("bf16_bits", bf16_bits, "tensor"_a);
   module.def("is_installed", plait::is_installed, "kind"_a);
   module.def("require_device", [](plait::Device kind) { plait::devices(kind); }, "kind"_a);

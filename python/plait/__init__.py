@@ -1,14 +1,15 @@
-"""Compiles ONNX models to native code, and runs them.
+"""A tensor compiler: lazy tensors with `jit` and `grad`, and sessions that run ONNX models.
 
-The interface is ONNX Runtime's: code written for its common calls runs after
+The sessions' interface is ONNX Runtime's: code written for its common calls runs after
 `import plait as onnxruntime`.
 """
 
 import importlib
 from types import ModuleType
 
-from plait import _native
+from plait import _dtypes, _native, _tensors
 from plait._binding import IOBinding
+from plait._dtypes import *
 from plait._native import Error
 from plait._options import (
     ExecutionMode,
@@ -24,6 +25,7 @@ from plait._ports import NodeArg
 from plait._providers import get_all_providers, get_available_providers, get_device
 from plait._session import InferenceSession, ModelMetadata
 from plait._stateful import StatefulSession
+from plait._tensors import *
 from plait._values import OrtValue
 
 __version__: str = _native.version
@@ -49,6 +51,8 @@ __all__ = [
     "set_default_logger_severity",
     "set_default_logger_verbosity",
 ]
+__all__ += _dtypes.__all__
+__all__ += [name for name in vars(_tensors) if not name.startswith("_")]
 
 
 def patch_onnxruntime() -> None:

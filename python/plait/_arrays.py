@@ -130,6 +130,46 @@ def as_input(
     return name, dtype, array
 
 
+def as_elements(
+    value: Any, dtype: DType | None, may_copy: bool, by_dlpack: bool
+) -> tuple[DType, NDArray[Any]]:
+    """A contiguous array for a tensor. Python's floats give f32, and its integers i64."""
+    first = value
+    while isinstance(first, list | tuple) and first:
+        first = first[0]
+    if type(first) in (list, tuple, bool, int, float):
+        if not may_copy:
+            raise ValueError(f"copy=False, but a {type(value).__name__} has no memory to share")
+        return _python_elements(value, dtype)
+
+    is_native = isinstance(value, np.ndarray) and not by_dlpack
+    array = np.asarray(value if is_native else _from_foreign(value))
+    own = _FROM_NUMPY.get(
+        array.dtype.newbyteorder("=") if array.dtype.kind in "iuf" else array.dtype
+    )
+    if own is None:
+        raise TypeError(f"expected real numbers or bools, got NumPy's dtype {array.dtype}")
+    dtype = own if dtype is None else dtype
+    wanted = SPELLINGS[dtype].numpy
+    can_share = (
+        array.dtype == wanted and array.flags.c_contiguous and not isinstance(value, list | tuple)
+    )
+    if not may_copy and not can_share:
+        raise (BufferError if by_dlpack else ValueError)(
+            f"copy=False, but only a contiguous array of {wanted} can share its memory"
+        )
+    return dtype, np.asarray(array, wanted, order="C")
+
+
+def _python_elements(value: Any, dtype: DType | None) -> tuple[DType, NDArray[Any]]:
+    found = np.asarray(value).dtype
+    if found.kind not in "biufO":
+        raise TypeError(f"expected real numbers or bools, got NumPy's dtype {found}")
+    if dtype is None:
+        dtype = {"b": DType.bool, "f": DType.f32}.get(found.kind, DType.i64)
+    return dtype, _from_python(value, SPELLINGS[dtype].numpy)
+
+
 def _from_foreign(tensor: Any) -> Any:
     if hasattr(tensor, "device_name") and hasattr(tensor, "data_ptr"):
         return view_of(tensor)

@@ -1,6 +1,9 @@
 #include "tensor/make.hpp"
 
+#include <plait/bindings.hpp>
+
 #include <algorithm>
+#include <atomic>
 
 #include "base/shape_mismatch.hpp"
 #include "base/text.hpp"
@@ -16,9 +19,20 @@ Tensor data(Array array, Names names, Cell::Source source) {
   return hold(cell, std::move(names));
 }
 
+std::atomic<detail::ScriptLine (*)()> line_finder = nullptr;
+
+detail::ScriptLine script_line() {
+  const auto find = line_finder.load(std::memory_order_relaxed);
+  return find != nullptr ? find() : detail::ScriptLine();
+}
+
 }  // namespace
 
 std::string unassigned_text(std::string_view role) {
+  // A script has no other way to come by such a tensor.
+  if (script_line().file != nullptr) {
+    return fmt::format("{} was given up to jit, which has overwritten it", role);
+  }
   return fmt::format("{} is a Tensor with no value: it was never assigned, or was moved from",
                      role);
 }
@@ -115,8 +129,11 @@ void require_same_extent(std::string_view op, Axis axis, const Tensor& a, const 
 }
 
 Origin origin_of(Where where) {
+  if (const auto [file, line] = script_line(); file != nullptr) return {"", {file, line}};
   if (where.line() == 0) return {};
   return {"", {where.file_name(), static_cast<int>(where.line())}};
 }
 
 }  // namespace plait::tensor
+
+void plait::detail::set_line_finder(ScriptLine (*find)()) { tensor::line_finder = find; }

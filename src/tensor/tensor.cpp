@@ -1,3 +1,4 @@
+#include <plait/bindings.hpp>
 #include <plait/tensor.hpp>
 
 #include <algorithm>
@@ -38,6 +39,18 @@ Tensor Tensor::from(const Array& array, const std::vector<Axis>& axes, Where whe
   tensor::require_names_fit(axes, static_cast<int>(array.shape().size()), where);
   return tensor::own(array.copy(), axes);
 }
+
+Tensor detail::share_memory(Array array, const std::vector<Axis>& axes) {
+  tensor::require_names_fit(axes, static_cast<int>(array.shape().size()), Where());
+  const auto cell =
+      std::make_shared<tensor::Cell>(ir::Type{array.dtype(), ir::to_shape(array.shape())});
+  // Without a mirror, so that no GPU keeps a copy that could go stale.
+  cell->value = std::make_shared<const tensor::Elements>(std::move(array));
+  cell->source = tensor::Cell::Source::foreign;
+  return tensor::hold(cell, axes);
+}
+
+Array detail::shared_elements(const Tensor& x) { return value_of(x, Where()); }
 
 Tensor Tensor::adopt(Array elements, const Shape& shape, Where where) {
   const ir::Shape extents = tensor::extents_of(shape);

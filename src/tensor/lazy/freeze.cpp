@@ -8,6 +8,13 @@
 #include "tensor/lazy/read.hpp"
 
 namespace plait::tensor {
+namespace {
+
+Array frozen_value(const Cell& cell) {
+  return cell.source == Cell::Source::foreign ? cell.value->copy() : shared_value(cell);
+}
+
+}  // namespace
 
 std::vector<Tensor> dynamic_parameters(Tracer& tracer, const std::vector<Tensor>& examples,
                                        const Names& dynamic) {
@@ -45,7 +52,7 @@ Closure close_and_freeze(Tracer& tracer, const std::vector<Tensor>& results) {
   const auto lock = lock_history();
   for (const CellPtr& cell : closure.captured) {
     if (cell->trace != nullptr) kept.push_back(parameters[arguments.size()]);
-    arguments.push_back(cell->trace != nullptr ? kept.back() : ir::constant(shared_value(*cell)));
+    arguments.push_back(cell->trace != nullptr ? kept.back() : ir::constant(frozen_value(*cell)));
   }
   closure.hidden.add(lineage_of(frozen));
   ir::Effects effects;

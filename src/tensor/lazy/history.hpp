@@ -70,7 +70,8 @@ struct Application {
 std::uint64_t next_id();
 
 struct Cell {
-  enum class Source : std::uint8_t { owned, literal, borrowed };
+  /// A `foreign` value lies in the memory of another library, which may change it between calls.
+  enum class Source : std::uint8_t { owned, literal, borrowed, foreign };
 
   explicit Cell(ir::Type of_type, std::shared_ptr<const Trace> in_trace = nullptr)
       : type(std::move(of_type)), trace(std::move(in_trace)) {}

@@ -82,7 +82,9 @@ std::vector<Array> PackingProgram::run(const Cells& cells, const std::vector<Arr
 std::shared_ptr<const Program> PackingProgram::find_or_pack(const Cells& cells,
                                                             const std::vector<Array>& arguments) {
   Ids given(weights_.size());
-  std::ranges::transform(weights_, given.begin(), [&](int i) { return cells[i]->value->id(); });
+  std::ranges::transform(weights_, given.begin(), [&](int i) {
+    return cells[i]->source == Cell::Source::foreign ? 0 : cells[i]->value->id();
+  });
   const std::lock_guard lock(mutex_);
   Ids wanted = repeated(given);
 

@@ -1,0 +1,44 @@
+"""The names that the signatures of `plait._tensors` use. python/tensors/convert.hpp parses them."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from plait._arrays import SupportsDLPack
+from plait._native import DType
+from plait._tensors import Size, Tensor
+
+__all__ = [
+    "Any",
+    "AxesLike",
+    "AxisLike",
+    "Callable",
+    "DType",
+    "DTypeLike",
+    "DimLike",
+    "Iterator",
+    "Mapping",
+    "NDArray",
+    "Operand",
+    "Sequence",
+    "ShapeLike",
+    "SupportsDLPack",
+    "T",
+    "TensorLike",
+    "U",
+    "V",
+]
+
+T = TypeVar("T")
+U = TypeVar("U")
+V = TypeVar("V")
+
+AxisLike: TypeAlias = str | int
+AxesLike: TypeAlias = AxisLike | Sequence[AxisLike]
+DimLike: TypeAlias = int | Size | tuple[str, int | Size] | Mapping[str, int | Size]
+ShapeLike: TypeAlias = int | Size | Sequence[int | Size] | Mapping[str, int | Size]
+DTypeLike: TypeAlias = DType | np.dtype[Any] | type[np.generic] | str
+Operand: TypeAlias = Tensor | Size | bool | int | float | NDArray[Any] | np.generic
+TensorLike: TypeAlias = Tensor | Size | ArrayLike | SupportsDLPack

@@ -1,0 +1,30 @@
+#pragma once
+
+// The module plait._tensors, all of whose public names are `plait`'s too. A file that adds to it
+// has one `define_` function, which is declared here and called in module.cpp.
+//
+// A function's signature and docstring are written once, in its `def`: scripts/write_stubs.py
+// makes the type stub from them. It need not pass a `Where`, since errors find the Python line by
+// themselves.
+
+#include <nanobind/nanobind.h>
+#include <plait/tensor.hpp>
+
+namespace nb = nanobind;
+
+namespace plait::python {
+
+using namespace nb::literals;
+
+using TensorClass = nb::class_<Tensor>;
+
+/// Makes the module. `plait._native` must have its types already.
+void define_tensors();
+
+/// The class, with its attributes and its reads.
+TensorClass define_tensor_class(nb::module_& module);
+void define_exchange(nb::module_& module, TensorClass& tensor);
+void define_operators(nb::module_& module, TensorClass& tensor);
+void define_options(nb::module_& module);
+
+}  // namespace plait::python

@@ -1,0 +1,130 @@
+// The operators of tensors and of dynamic sizes. They promote as promotion.hpp says.
+
+#include <plait/ops.hpp>
+
+#include <array>
+#include <functional>
+#include <string>
+
+#include "tensors/convert.hpp"
+#include "tensors/promotion.hpp"
+
+namespace plait::python {
+namespace {
+
+using Binary = Tensor (*)(const Operand&, const Operand&);
+
+struct Operator {
+  /// "add" stands for `__add__` and `__radd__`.
+  const char* name;
+  Binary apply;
+  std::pair<Tensor, Tensor> (*prepare)(const Operand&, const Operand&) = promoted;
+
+  Tensor operator()(const Operand& a, const Operand& b) const {
+    const auto [x, y] = prepare(a, b);
+    return apply(x, y);
+  }
+};
+
+Tensor matrix_product(const Operand& a, const Operand& b) {
+  return matmul(a.to_tensor(), b.to_tensor());
+}
+
+constexpr std::array arithmetic = {Operator{
+    "add", plait::operator+ },
+    Operator{"sub", plait::operator- },
+             Operator{"mul", plait::operator* },
+                      Operator{"truediv", plait::operator/, promoted_to_float},
+                      Operator{"pow", plait::pow},
+                      Operator{"and", plait::operator& },
+                               Operator{
+                                   "or",
+                                   plait::operator| },
+                                   Operator{"matmul", matrix_product},
+                      };
+
+// Python reflects a comparison by itself.
+constexpr std::array orderings = {Operator{"lt", plait::operator<},
+                                           Operator{"le", plait::operator<= },
+                                                    Operator{"gt", plait::operator> },
+                                                             Operator{
+                                                                 "ge",
+                                                                 plait::operator>= },
+                                                    };
+constexpr std::array equalities = {Operator{"eq", plait::operator== },
+                                            Operator{
+                                                "ne",
+                                                plait::operator!= },
+};
+
+const Tensor& operand_of(const Tensor& x) { return x; }
+const Size& operand_of(const DynamicSize& x) { return x.size; }
+
+std::string special_name(const char* name, bool reflected = false) {
+  return std::string(reflected ? "__r" : "__") + name + "__";
+}
+
+template <class Self>
+void define_operator(nb::class_<Self>& type, const Operator& op, bool reflected = false) {
+  const auto apply = [&op, reflected](const Self& self, const Operand& other) {
+    return reflected ? op(other, operand_of(self)) : op(operand_of(self), other);
+  };
+  type.def(special_name(op.name, reflected).c_str(), apply, nb::is_operator());
+}
+
+template <class Self>
+void define_tensor_operators(nb::class_<Self>& type) {
+  for (const Operator& op : arithmetic) {
+    define_operator(type, op);
+    define_operator(type, op, true);
+  }
+  for (const Operator& op : orderings) define_operator(type, op);
+}
+
+void define_size(nb::module_& module) {
+  nb::class_<DynamicSize> size(
+      module, "Size", nb::is_final(),
+      "An extent that depends on a dynamic axis, as a traced tensor's `shape` may have.\n\n"
+      "With integers, `+ - * // %` give a size, and `==` tells whether two are known to be equal.\n"
+      "Other arithmetic gives a scalar tensor.");
+  using Formula = Size (*)(const Size&, const Size&);
+  const std::array<std::pair<const char*, Formula>, 5> formulas = {
+      {{"add", plait::operator+ },
+        {"sub", plait::operator- },
+         {"mul", plait::operator* },
+          {"floordiv", plait::operator/ }, {"mod", plait::operator% } } };
+  for (const auto& row : formulas) {
+    for (const bool reflected : {false, true}) {
+      const auto apply = [formula = row.second, reflected](const DynamicSize& a, const Size& b) {
+        return reflected ? formula(b, a.size) : formula(a.size, b);
+      };
+      size.def(special_name(row.first, reflected).c_str(), apply, nb::is_operator());
+    }
+  }
+  define_tensor_operators(size);
+  size.def("__neg__", [](const DynamicSize& x) { return Size(0) - x.size; })
+      .def(
+          "__eq__", [](const DynamicSize& a, const Size& b) { return a.size == b; },
+          nb::is_operator())
+      .def("__hash__",
+           [](const DynamicSize& x) { return std::hash<std::string>()(to_string(x.size)); })
+      .def("__repr__", [](const DynamicSize& x) { return to_string(x.size); })
+      // These two throw, in the library's words.
+      .def("__index__", [](const DynamicSize& x) { return x.size.value(); })
+      .def("__bool__", [](const DynamicSize& x) { return x.size.value() != 0; });
+}
+
+}  // namespace
+
+void define_operators(nb::module_& module, TensorClass& tensor) {
+  define_size(module);
+  define_tensor_operators(tensor);
+  for (const Operator& op : equalities) define_operator(tensor, op);
+  tensor.attr("__hash__") = nb::none();
+  tensor.def("__neg__", [](const Tensor& x) { return -Operand(x); })
+      .def("__pos__", [](const Tensor& x) { return x; })
+      .def("__invert__", [](const Tensor& x) { return ~Operand(x); })
+      .def("__abs__", [](const Tensor& x) { return abs(x); });
+}
+
+}  // namespace plait::python

@@ -10,7 +10,7 @@ COMPILE = cmake --build build --parallel $(JOBS)
 VENV = .venv/bin
 
 .PHONY: build demo install deb wheel test test-models test-clients test-install sanitize fuzz lint
-.PHONY: format docs bench check-training clean configure-all
+.PHONY: format docs pool bench check-training clean configure-all
 .NOTPARALLEL:
 
 build:
@@ -88,6 +88,10 @@ docs: configure-all
 	$(COMPILE) --target plait_tests plait_python
 	PLAIT_WRITE_DOCS=1 build/bin/plait_tests --gtest_filter='OpPage.*'
 	PYTHONPATH=build/python .venv/bin/python scripts/write_stubs.py
+
+pool:
+	@scripts/install_packages.sh build python test sanitize
+	$(PYTHON) scripts/translate_pool.py
 
 bench: configure-all
 	$(COMPILE) --target plait_cli plait_python plait_train_step plait_scalar_loop plait_rewrite_scaling \

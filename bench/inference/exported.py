@@ -13,17 +13,13 @@ import onnx
 from harness.outcome import Outputs
 from models.inputs import Feed, Runner
 
-# The pool is in the header, where only C can reach it.
-POOL = '#include "model.h"\nplait_pool* new_pool(int n) { return plait_pool_create(n); }\n'
-
 
 def export(plait: Path, model: Path, folder: Path, *flags: str) -> Path:
     """Gives a link to the model, beside which the shared object lies."""
     command: list[str | Path] = [plait, "compile", model, "-o", folder, *flags]
     subprocess.run(command, check=True, stderr=subprocess.PIPE, text=True)
-    (folder / "pool.c").write_text(POOL)
     whole = ["-Wl,--whole-archive", "libmodel.a", "-Wl,--no-whole-archive"]
-    link = ["cc", "-O2", "-shared", "-fPIC", "pool.c", *whole, "-lm", "-o", "model.so"]
+    link = ["cc", "-shared", *whole, "-lm", "-o", "model.so"]
     subprocess.run(link, cwd=folder, check=True)
     (folder / "model.onnx").symlink_to(model)
     return folder / "model.onnx"
@@ -46,8 +42,9 @@ class Library:
 
     def __init__(self, path: Path, threads: int, feed: Feed) -> None:
         self.functions = ctypes.CDLL(str(path.with_suffix(".so")))
-        self.functions.new_pool.restype = ctypes.c_void_p
-        self.pool = ctypes.c_void_p(self.functions.new_pool(threads) if threads > 1 else None)
+        create_pool = self.functions.plait_pool_create
+        create_pool.restype = ctypes.c_void_p
+        self.pool = ctypes.c_void_p(create_pool(threads) if threads > 1 else None)
         self.graph = onnx.load(path).graph
         self.dims = np.array([*symbols(self.graph, feed).values()], np.int64)
         self.inputs = [feed[value.name] for value in self.graph.input]

@@ -1,5 +1,5 @@
-/* The workers of a thread pool, and how they share out the tasks of a launch. It is C, because the
-   header of each standalone library has a copy of it.
+/* The workers of a thread pool, and how they share out the tasks of a launch. It is C, because each
+   standalone library has it too, and may need only libc. After any change, run `make pool`.
 
    A launch has a seat for each thread that it can use, and each seat a contiguous share of the
    tasks. The caller takes seat 0. Whoever sits down invites workers to a few further seats, so 32
@@ -93,6 +93,9 @@ static inline void plait_wait_(plait_worker_* worker, uintptr_t state, uintptr_t
     if (look >= PLAIT_GREEDY_LOOKS_) sched_yield();
 #if defined(__x86_64__)
     __builtin_ia32_pause();
+#elif defined(__aarch64__) && defined(__clang__)
+    /* Plait's LLVM, which compiles this for libraries, has no assembler for AArch64. */
+    __builtin_arm_isb(15);
 #elif defined(__aarch64__)
     __asm__ volatile("isb");
 #endif

@@ -5,7 +5,6 @@
 #include <functional>
 
 #include "base/text.hpp"
-#include "embedded/crew.h.hpp"
 #include "embedded/pool.h.hpp"
 #include "formats/unique_names.hpp"
 
@@ -26,6 +25,7 @@ constexpr std::string_view header_form = R"(/* {name}: a model that Plait has co
 
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h> /* For allocating the workspace. */
 
 {pool}
 #ifdef __cplusplus
@@ -153,24 +153,17 @@ std::string parameters_text(const Interface& interface) {
   return text;
 }
 
-/// pool.h, with the one header of ours that it includes.
-std::string pool_text() {
-  constexpr std::string_view include = "#include \"runtime/crew.h\"\n";
-  std::string text(embedded::pool_h);
-  return text.replace(text.find(include), include.size(), embedded::crew_h);
-}
-
 }  // namespace
 
 std::string header_text(const Interface& interface) {
-  return fmt::format(header_form, fmt::arg("name", interface.name),
-                     fmt::arg("target", interface.target),
-                     fmt::arg("dims", numbered_lines(interface.dims)),
-                     fmt::arg("inputs", port_lines(interface.inputs)),
-                     fmt::arg("outputs", port_lines(interface.outputs)),
-                     fmt::arg("pool", pool_text()), fmt::arg("threads", interface.most_threads),
-                     fmt::arg("key", interface.takes_key ? key_note : ""),
-                     fmt::arg("parameters", parameters_text(interface)));
+  return fmt::format(
+      header_form, fmt::arg("name", interface.name), fmt::arg("target", interface.target),
+      fmt::arg("dims", numbered_lines(interface.dims)),
+      fmt::arg("inputs", port_lines(interface.inputs)),
+      fmt::arg("outputs", port_lines(interface.outputs)), fmt::arg("pool", embedded::pool_h),
+      fmt::arg("threads", interface.most_threads),
+      fmt::arg("key", interface.takes_key ? key_note : ""),
+      fmt::arg("parameters", parameters_text(interface)));
 }
 
 }  // namespace plait::standalone

@@ -10,6 +10,8 @@
 #include "driver/compile.hpp"
 #include "driver/expected_sizes.hpp"
 #include "driver/model.hpp"
+#include "embedded/pool_aarch64.ll.hpp"
+#include "embedded/pool_x86_64.ll.hpp"
 #include "formats/atomic_file.hpp"
 #include "standalone/header.hpp"
 #include "standalone/measure.hpp"
@@ -105,6 +107,8 @@ void compile_standalone(const Model& model, const std::filesystem::path& folder,
 
   backend::LibraryParts parts = standalone::compile_parts(f, settings);
   parts.name = name;
+  const bool for_arm = settings.target.triple.starts_with("aarch64");
+  parts.pool = for_arm ? embedded::pool_aarch64_ll : embedded::pool_x86_64_ll;
   const int threads = options.compile.threads;
   parts.most_threads =
       threads > 0 ? std::min(threads, schedule::max_threads) : standalone::default_most_threads;

@@ -9,6 +9,7 @@
 
 #include "classifier.h"
 #include "dense.h"
+#include "runtime/crew.h"
 
 static int allocations = 0;
 
@@ -54,7 +55,7 @@ int main(int argc, char** argv) {
 
   if (argc > 2) {
     /* The child inherits a lock that nobody there will release, as when a worker dozes off. */
-    plait_worker_* worker = ((plait_own_pool_*)pool->state)->crew.workers;
+    plait_worker_* worker = ((plait_crew_*)pool->state)->workers;
     while (plait_state_(worker) == PLAIT_IDLE_) sched_yield();
     pthread_mutex_lock(&worker->mutex);
     int status = 1;

@@ -1,9 +1,11 @@
 """The libraries that `plait compile` writes, as C programs use them."""
 
 import ctypes
+import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -49,8 +51,10 @@ class Library:
             setattr(self, function, getattr(library, f"{name}_{function}"))
             getattr(self, function).restype = ctypes.c_int if function == "run" else ctypes.c_int64
         self.error_text.restype = ctypes.c_char_p
+        self.pool_create, self.pool_destroy = library.plait_pool_create, library.plait_pool_destroy
+        self.pool_create.restype = ctypes.c_void_p
 
-    def __call__(self, dims, inputs, like):
+    def __call__(self, dims, inputs, like, pool=None):
         dims = np.array(dims, np.int64)
         outputs = []
         for i, array in enumerate(like):
@@ -58,7 +62,7 @@ class Library:
             outputs.append(np.empty(np.maximum(shape, 0).astype(int), array.dtype))
         room = np.empty(self.workspace_bytes(pointer(dims)) + 64, np.uint8)
         workspace = room[-room.ctypes.data % 64 :]
-        code = self.run(*map(pointer, [dims, *inputs, *outputs, workspace]), None)
+        code = self.run(*map(pointer, [dims, *inputs, *outputs, workspace]), pool)
         if code != 0:
             raise RuntimeError(self.error_text(code).decode())
         return outputs
@@ -90,7 +94,7 @@ def build_caller(command, compiler="cc", *flags):
 
 
 def link_caller(compiler):
-    libraries = ["-Iout", "-Lout", "-lclassifier", "-ldense", "-lm"]
+    libraries = [f"-I{ROOT}/src", "-Iout", "-Lout", "-lclassifier", "-ldense", "-lm"]
     wraps = "-Wl," + ",".join(f"--wrap={name}" for name in ("malloc", "calloc", "realloc"))
     shell(compiler, "-std=c99", *STRICT, "-static", CALLER, *libraries, wraps, "-o", "caller")
 
@@ -110,8 +114,49 @@ def test_two_models_link_into_a_c_program_that_allocates_nothing_in_a_call(comma
     for threads in ("0", "1", "3", "20"):
         assert classify("./caller", threads).tobytes() == expected.tobytes()
     assert classify("./caller", "3", "fork").tobytes() == expected.tobytes()
-    wanted = set(re.findall(r" U ([^.\s]+)\n", shell("nm", "out/libclassifier.a", text=True)))
+    members = shell("nm", "out/libclassifier.a", text=True).split("\n\n")
+    (pool,) = (member for member in members if " W plait_pool_create" in member)
+    assert "classifier_run" not in pool
+    members.remove(pool)
+    wanted = set(re.findall(r" U ([^.\s]+)$", "\n".join(members), re.MULTILINE))
     assert wanted <= {"memcpy", "memset", "_GLOBAL_OFFSET_TABLE_"}
+
+
+def threads():
+    return {path.name for path in Path("/proc/self/task").iterdir()}
+
+
+def test_a_foreign_function_interface_calls_the_pool(command):
+    model = onnx.load(CLASSIFIER)
+    library = Library(command, model)
+    dims, expected = in_process(model, [IMAGES])
+    before = threads()
+    pool = ctypes.c_void_p(library.pool_create(2))
+    assert len(threads() - before) == min(2, len(os.sched_getaffinity(0))) - 1
+    assert library(dims, [IMAGES], expected, pool)[0].tobytes() == expected[0].tobytes()
+    library.pool_destroy(pool)
+    assert library.pool_create(0) is None
+    library.pool_destroy(None)
+
+
+def test_whole_archives_link_together_and_export_needs_no_compiler(command, monkeypatch):
+    onnx.save(identity("f4", [2]), "model.onnx")
+    with monkeypatch.context() as without_programs:
+        without_programs.setenv("PATH", "")
+        for name in ("first", "second"):
+            command("compile", "model.onnx", "-o", ".", "--name", name)
+    whole = ["-Wl,--whole-archive", "libfirst.a", "libsecond.a", "-Wl,--no-whole-archive"]
+    shell("cc", "-shared", "-o", "both.so", *whole, "-lm", "-Wl,--no-undefined")
+    exported = shell("nm", "-D", "--defined-only", "-j", "both.so", text=True).split()
+    others = [name for name in exported if not name.startswith(("first_", "second_"))]
+    assert others == ["plait_pool_create", "plait_pool_destroy"]
+    source = b'#include "first.h"\nint main() { plait_pool_destroy(plait_pool_create(2)); }'
+    shell("c++", "-xc++", "-", "-xnone", "libfirst.a", "-o", "program", input=source)
+    shell("./program")
+
+
+def test_the_translations_of_the_pool_are_of_its_sources():
+    shell(sys.executable, ROOT / "scripts" / "translate_pool.py", "--check")
 
 
 def test_a_fast_library_multiplies_in_i16_on_aarch64(command):

@@ -126,9 +126,10 @@ std::string interface_text(const LibraryParts& parts, const Target& target) {
          filled(for_arm ? embedded::library_aarch64_ll : embedded::library_x86_64_ll, blanks);
 }
 
-std::string interface_object(const LibraryParts& parts, const Target& target) {
+/// From LLVM's text form. It runs on any CPU of the target's architecture.
+std::string baseline_object(const std::string& text, const Target& target) {
   const Machine machine(baseline_of(target), LLVMCodeGenLevelDefault);
-  return machine.emit(machine.parse_module(interface_text(parts, target)).get(), LLVMObjectFile);
+  return machine.emit(machine.parse_module(text).get(), LLVMObjectFile);
 }
 
 std::string weights_object(const LibraryParts& parts, const Target& target) {
@@ -181,7 +182,8 @@ std::string generate_library(const LibraryParts& parts, const Target& target) {
       generate_objects(parts.program, target, parts.name + ".").files;
   objects.push_back(
       generate_objects(parts.measure, baseline_of(target), parts.name + ".measure.").files.back());
-  objects.push_back(interface_object(parts, target));
+  objects.push_back(baseline_object(interface_text(parts, target), target));
+  objects.push_back(baseline_object(std::string(parts.pool), target));
   objects.push_back(weights_object(parts, target));
   return archive_of(parts.name, objects);
 }

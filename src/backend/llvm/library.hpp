@@ -3,6 +3,7 @@
 #include <plait/array.hpp>
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "loop/program.hpp"
@@ -12,7 +13,7 @@ namespace plait::backend {
 
 /// What goes into a static library. library.ll has the C functions that tie it together.
 struct LibraryParts {
-  /// Starts every symbol.
+  /// Starts every symbol but the pool's.
   std::string name;
   /// Called as `schedule::Schedule` says.
   loop::Program program;
@@ -32,6 +33,10 @@ struct LibraryParts {
 
   /// For each status from 1 on.
   std::vector<std::string> messages;
+
+  /// The thread pool, in LLVM's text form for the target. It is a member of its own, which only a
+  /// program that calls it links in.
+  std::string_view pool;
 };
 
 /// The bytes of the archive. `target` is a portable one.

@@ -20,7 +20,7 @@ libdir=${pcfiledir}/..
 includedir=${pcfiledir}/@headers_from_pkgconfig@
 
 Name: plait
-Description: @PROJECT_DESCRIPTION@, for C++20
+Description: @PROJECT_DESCRIPTION@, for C++20 and C99
 Version: @PROJECT_VERSION@
 Cflags: -I${includedir}
 Libs: -L${libdir} -Wl,-rpath,${libdir} -lplait

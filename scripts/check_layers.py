@@ -26,6 +26,7 @@ LAYERS = (
     "tensor",
     "graph",
     "nn",
+    "c_api",
 )
 USERS_OF_THE_PUBLIC_API = ("bench", "cli", "examples", "python")
 LLVM_FOLDER = Path("src/backend/llvm")

@@ -16,24 +16,11 @@ import safetensors.numpy
 from onnx import helper
 
 from folders import BUILD, ROOT
+from manual import PAGES, samples
 from small_models import make_model, port
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 CLASSIFIER = ROOT / "examples" / "fashion_mnist" / "classifier.onnx"
 IMAGES = np.zeros((2, 1, 28, 28), np.float32)
-
-
-def samples(language):
-    """By "PAGE_N"."""
-    return {
-        f"{page.stem}_{number}": text
-        for page in PAGES
-        for number, text in enumerate(
-            re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL), start=1
-        )
-    }
-
-
 PROGRAMS = {name: text for name, text in samples("cpp").items() if "int main" in text}
 COMMANDS = {
     page.stem: lines
@@ -45,8 +32,16 @@ COMMANDS = {
 def test_every_sample_has_a_test():
     included = re.findall(r"samples/(.*)\.inc", (ROOT / "tests/docs/samples_test.cpp").read_text())
     assert samples("cpp").keys() == {*included, *PROGRAMS}
-    assert samples("c").keys() == {"custom-ops_1", "standalone_1"}
-    assert samples("python").keys() == {"plait-file_1", "python_1", "python_2", "state_1"}
+    # test_c_api.py runs those of its page.
+    of_the_c_api = {f"c-api_{number}" for number in range(1, 7)}
+    assert samples("c").keys() == {"custom-ops_1", "standalone_1", *of_the_c_api}
+    assert samples("python").keys() == {
+        "c-api_1",
+        "plait-file_1",
+        "python_1",
+        "python_2",
+        "state_1",
+    }
     assert {found for page in PAGES for found in re.findall(r"```(\w+)", page.read_text())} == {
         "c",
         "cpp",

@@ -9,8 +9,16 @@ import tomllib
 import plait
 import pytest
 
-from consumer import CLASSIFIER, SOURCE, cpp_libraries_of_a_python_like_condas, run, run_with_cmake
+from consumer import (
+    CLASSIFIER,
+    LISTS,
+    SOURCE,
+    cpp_libraries_of_a_python_like_condas,
+    run,
+    run_with_cmake,
+)
 from folders import BUILD, ROOT
+from manual import samples
 
 
 @pytest.fixture(scope="module")
@@ -39,6 +47,20 @@ def test_pkg_config_gives_the_flags_of_the_installation(prefix, tmp_path, monkey
     (tmp_path / "main.cpp").write_text(SOURCE)
     run("c++", "-std=c++20", tmp_path / "main.cpp", *flags, "-o", tmp_path / "consumer")
     assert run(tmp_path / "consumer", CLASSIFIER) == "10 caught"
+
+
+def test_a_c_project_builds_against_the_installation(prefix, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PKG_CONFIG_PATH", str(next(prefix.rglob("pkgconfig"))))
+    (tmp_path / "main.c").write_text(samples("c")["c-api_1"])
+    (tmp_path / "model.onnx").symlink_to(CLASSIFIER)
+    flags = shlex.split(run("pkg-config", "--cflags", "--libs", "plait"))
+    run("cc", "-std=c99", "-pedantic-errors", "main.c", *flags)
+    lists = LISTS.format("find_package(plait REQUIRED)").replace("CXX", "C").replace(".cpp", ".c")
+    (tmp_path / "CMakeLists.txt").write_text(lists)
+    run("cmake", "-B", "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", "build")
+    assert len(run("build/consumer").split()) == 10
 
 
 def test_the_debian_package_runs_and_needs_nothing_of_llvm(tmp_path):

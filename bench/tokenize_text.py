@@ -1,4 +1,4 @@
-"""Writes a text's tokens to an .npy file. It needs the environment of PyTorch."""
+"""Writes a text's tokens to an .npy file."""
 
 import argparse
 from pathlib import Path
@@ -12,5 +12,6 @@ if __name__ == "__main__":
     parser.add_argument("text", type=Path)
     parser.add_argument("tokens", type=Path)
     arguments = parser.parse_args()
-    encoded = Tokenizer.from_file(arguments.tokenizer).encode(arguments.text.read_text())
+    tokenizer = Tokenizer.from_file(arguments.tokenizer).compile()
+    encoded = tokenizer.encode(arguments.text.read_text())
     np.save(arguments.tokens, np.array(encoded.ids, np.int64))

@@ -12,7 +12,9 @@
 #include <vector>
 
 #include "base/error.hpp"
+#include "formats/gguf/header.hpp"
 #include "formats/safetensors.hpp"
+#include "ir/build.hpp"
 #include "sym/parse.hpp"
 
 namespace plait::fuzz {
@@ -45,6 +47,16 @@ void read_tensors(Bytes bytes) {
   const std::vector<std::byte> file = with_header_length(bytes);
   for (const auto& [name, array] : parse_safetensors({file}).arrays)
     static_cast<void>(array.copy());
+}
+
+void read_gguf(Bytes bytes) {
+  for (const gguf::StoredTensor& stored : gguf::parse_header(bytes).tensors) {
+    std::vector<ir::Value> parts;
+    for (const Array& part : gguf::parts_of(stored)) parts.push_back(ir::constant(part));
+    if (gguf::from_parts(*stored.type, parts).shape() != ir::to_shape(stored.shape)) {
+      throw std::logic_error("a tensor's parts do not give its shape");
+    }
+  }
 }
 
 void read_numpy(Bytes bytes) {
@@ -83,11 +95,8 @@ void read_expression(Bytes bytes) {
 
 bool try_reader(std::string_view reader, std::span<const std::byte> bytes) {
   static const std::map<std::string_view, void (*)(Bytes)> readers = {
-      {"onnx", read_model},
-      {"plait", read_plait},
-      {"safetensors", read_tensors},
-      {"numpy", read_numpy},
-      {"expression", read_expression}};
+      {"onnx", read_model}, {"plait", read_plait}, {"safetensors", read_tensors},
+      {"gguf", read_gguf},  {"numpy", read_numpy}, {"expression", read_expression}};
   try {
     readers.at(reader)(bytes);
     return true;

@@ -6,11 +6,13 @@ import os
 import random
 import subprocess
 import sys
+import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import gguf
 import numpy as np
 import onnx
 import safetensors.numpy
@@ -74,6 +76,24 @@ def safetensors_seeds() -> Iterator[bytes]:
     yield from both_forms(safetensors.numpy.save(arrays, {"key": "value"}))
 
 
+def gguf_seeds() -> Iterator[bytes]:
+    """One for each type of tensor, be it supported or not."""
+    for kind, (_, block_bytes) in gguf.GGML_QUANT_SIZES.items():
+        with tempfile.NamedTemporaryFile() as file:
+            writer = gguf.GGUFWriter(file.name, "llama")
+            writer.add_custom_alignment(16)
+            writer.add_bool("bool", True)
+            writer.add_uint64("count", 2**63)
+            writer.add_array("lists", [["é", ""], [0.5]])
+            for name in "ab":
+                writer.add_tensor(name, np.ones((2, block_bytes), np.uint8), raw_dtype=kind)
+            writer.write_header_to_file()
+            writer.write_kv_data_to_file()
+            writer.write_tensors_to_file()
+            writer.close()
+            yield file.read()
+
+
 def numpy_seeds() -> Iterator[bytes]:
     for array in ARRAYS:
         for version in (1, 2, 3):
@@ -92,6 +112,7 @@ SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "onnx": onnx_seeds,
     "plait": plait_seeds,
     "safetensors": safetensors_seeds,
+    "gguf": gguf_seeds,
     "numpy": numpy_seeds,
     "expression": expression_seeds,
 }

@@ -12,7 +12,7 @@ from pathlib import Path
 from harness.cache import cache_folder
 from harness.workers import script
 from models.int4_decoders import Int4Decoder
-from prepare import run, torch_python
+from prepare import run
 
 PACKAGE, FILE = "dict-devil", "usr/share/dictd/devil.dict.dz"
 FIRST_WORDS = "ABASEMENT"
@@ -38,6 +38,6 @@ def tokens_file(model: Int4Decoder) -> Path:
             text, made = Path(scratch, "text.txt"), Path(scratch, path.name)
             text.write_text(fetch_text(Path(scratch)))
             tokenizer = path.with_name("tokenizer.json")
-            run(*script("tokenize_text.py", torch_python()), tokenizer, text, made)
+            run(*script("tokenize_text.py"), tokenizer, text, made)
             made.replace(path)
     return path

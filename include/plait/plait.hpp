@@ -12,6 +12,7 @@
 #include <plait/dtype.hpp>
 #include <plait/error.hpp>
 #include <plait/executable.hpp>
+#include <plait/gguf.hpp>
 #include <plait/graph.hpp>
 #include <plait/model.hpp>
 #include <plait/narrow.hpp>

@@ -24,6 +24,7 @@ from plait._types import (
     V,
 )
 from collections.abc import Sequence
+import os
 from typing import overload
 
 
@@ -191,6 +192,14 @@ def from_dlpack(x: SupportsDLPack, *, device: str | None = None, copy: bool | No
     A tensor that shares the memory of another library's array, if that is contiguous.
 
     Do not write to the array while a result that depends on it is yet to be read.
+    """
+
+def load_gguf(path: str | os.PathLike) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """
+    The metadata and the tensors of a GGUF file, each by name.
+
+    A linear layer's matrix is [outputs, inputs]. Tensors of a quantized type, of F16 or of BF16
+    have the dtype float32, but stay narrow in memory.
     """
 
 class Size:

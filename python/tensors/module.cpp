@@ -12,6 +12,7 @@ void define_tensors() {
 
   TensorClass tensor = define_tensor_class(module);
   define_exchange(module, tensor);
+  define_gguf(module);
   define_operators(module, tensor);
   define_options(module);
 }

@@ -24,6 +24,7 @@ void define_tensors();
 /// The class, with its attributes and its reads.
 TensorClass define_tensor_class(nb::module_& module);
 void define_exchange(nb::module_& module, TensorClass& tensor);
+void define_gguf(nb::module_& module);
 void define_operators(nb::module_& module, TensorClass& tensor);
 void define_options(nb::module_& module);
 

@@ -12,8 +12,8 @@ constexpr auto integer_dot_table = std::to_array<IntegerDots>({
     {32, 16, DotProduct::mixed_bytes, 2, 8},
     // AVX-512 and AVX2: vpmaddwd or vpmaddubsw, and an add. The CPUs that have the first alone have
     // two ports for it, so the add costs all that the pairs save.
-    {64, 32, DotProduct::pairs, 1, 4, DType::u8, true},
-    {32, 16, DotProduct::pairs, 1.6, 4, DType::u8, true},
+    {64, 32, DotProduct::pairs, 1, 7, DType::u8, true},
+    {32, 16, DotProduct::pairs, 1.6, 7, DType::u8, true},
     // SSE2: pmaddwd and an add, where f32 takes two instructions as well.
     {16, 16, DotProduct::pairs, 1.6, 0},
     // NEON: smlal, and perhaps sdot.

@@ -15,12 +15,6 @@ using tensor::Values;
 
 namespace {
 
-Array value_of(const Tensor& x, Where where) {
-  evaluate({x}, where);
-  const auto lock = tensor::lock_history();
-  return shared_value(*tensor::cell_of(x));
-}
-
 /// Floats round, but may not overflow; all other dtypes must keep the number exactly.
 bool fits(Scalar number, DType dtype) {
   const Scalar converted = cast(number, dtype);
@@ -50,7 +44,7 @@ Tensor detail::share_memory(Array array, const std::vector<Axis>& axes) {
   return tensor::hold(cell, axes);
 }
 
-Array detail::shared_elements(const Tensor& x) { return value_of(x, Where()); }
+Array detail::shared_elements(const Tensor& x) { return tensor::elements_of(x, Where()); }
 
 Tensor Tensor::adopt(Array elements, const Shape& shape, Where where) {
   const ir::Shape extents = tensor::extents_of(shape);
@@ -88,7 +82,7 @@ Size Tensor::extent(AxisRef axis, Where where) const {
   return tensor::to_size(tensor::type_of(*this).shape[position]);
 }
 
-Array Tensor::to_array(Where where) const { return value_of(*this, where).copy(); }
+Array Tensor::to_array(Where where) const { return tensor::elements_of(*this, where).copy(); }
 
 Array Tensor::read(DType dtype, bool single, Where where) const {
   if (dtype != tensor::assigned(*this, "", "what is read", where).dtype()) {

@@ -12,6 +12,7 @@
 #include "formats/onnx/ops/table.hpp"
 #include "ir/build.hpp"
 #include "ops/layers/activation.hpp"
+#include "support/gguf_file.hpp"
 #include "support/temporary_folder.hpp"
 
 // A sample names its results for the reader, and may reuse a name from the text around it.
@@ -104,6 +105,16 @@ TEST_F(Manual, CustomOps) {
   provide("model.onnx", trace([&](const Tensor& z) { return op({z}, {{"factor", 3.0}})[0]; }, x));
 #include "samples/custom-ops_3.inc"
   EXPECT_EQ(value_of(call(model, {x})[0]), 3);
+}
+
+TEST_F(Manual, Gguf) {
+  test::GgufBytes file(1, 1);
+  file.key("llama.block_count", 4).number(1).tensor("blk.0.ffn_up.weight", {3, 32}, 2).data(54);
+  folder.write("model.gguf", file.bytes);
+#include "samples/gguf_1.inc"
+  EXPECT_EQ(layers, 1);
+  EXPECT_THAT(layer(full({embed(32)}, 1.0F)).to_vector<float>(),
+              testing::Pointwise(FloatNear(1e-4), sum(up, embed).to_vector<float>()));
 }
 
 TEST_F(Manual, Graphs) {

@@ -164,7 +164,7 @@ def nest(graph, depth, uses):
 
 PRODUCT, CLAMP = "functions.1.nodes.2", "functions.1.nodes.3"
 EDITS = [
-    ("version", 4, "format version 4, but this release of Plait reads only up to 3"),
+    ("version", 5, "format version 5, but this release of Plait reads only up to 4"),
     ("version", "1", "version: expected an integer, but found a string"),
     ("main", 7, "main: there is no function 7"),
     ("version", 0, "version: expected an integer of 1 or more, but found 0"),

@@ -133,10 +133,16 @@ TEST_F(Rounded, SumsOfI16HaveTheBitsOfTheirDefinition) {
 TEST_F(Rounded, SumsByCodesHaveTheBitsOfTheirDefinition) {
   constexpr std::int64_t k = 512;
   constexpr std::int64_t n = 70;
-  for (const auto& [name, size] :
-       {std::pair{"u4", 32}, {"u4", 128}, {"i4", 16}, {"u2", 64}, {"u8", 32}, {"i8", 256}}) {
+  for (const auto& [name, size] : {std::pair{"u4", 32},
+                                   {"u4", 128},
+                                   {"i4", 16},
+                                   {"u2", 64},
+                                   {"u8", 32},
+                                   {"i8", 256},
+                                   {"u5", 32},
+                                   {"u6", 16}}) {
     const ir::WeightFormat& format = *ir::find_weight_format(name);
-    Array bytes = sample(format.stored_dtype(), {n, k / format.codes_per_byte()}, {}, random);
+    Array bytes = sample(format.stored_dtype(), {n, k * format.bits / 8}, {}, random);
     // The largest codes of all, which meet a row of the largest activations.
     std::memset(bytes.data(), format.is_signed ? 0x77 : 0xff, k);
     const ir::Dequantize op = {name, k, 1, size, 8};

@@ -3,6 +3,7 @@
 
 #include "formats/plait_file/graph.hpp"
 #include "formats/plait_file/value_writer.hpp"
+#include "ir/decomposable/dequantize.hpp"
 
 namespace plait::plait_file {
 namespace {
@@ -102,6 +103,9 @@ class FunctionWriter {
       version_ = std::max(version_, version_with_places);
     }
     if (is_decomposable(node.op())) version_ = std::max(version_, version_with_decomposable_ops);
+    if (const auto* op = node.as<ir::Dequantize>(); op != nullptr && format_of(*op).is_split()) {
+      version_ = std::max(version_, version_with_split_codes);
+    }
     return object_of(members);
   }
 

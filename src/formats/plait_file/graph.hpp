@@ -16,7 +16,8 @@ namespace plait::plait_file {
 /// A file has the lowest version that has all that it uses.
 inline constexpr std::int64_t version_with_places = 2;
 inline constexpr std::int64_t version_with_decomposable_ops = 3;
-inline constexpr std::int64_t newest_version = 3;
+inline constexpr std::int64_t version_with_split_codes = 4;
+inline constexpr std::int64_t newest_version = 4;
 
 /// The most nodes, with those of its regions, of a function that is the region of several nodes.
 /// Passes visit it once for each use, so without a limit a short file could take for ever.

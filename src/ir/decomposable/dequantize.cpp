@@ -31,11 +31,72 @@ void check_block_table(TypeChecker& checker, const Dequantize& op, const Type& t
   }
 }
 
+constexpr int bits_of_a_nibble = 4;
+constexpr int bytes_of_a_word = 4;
+
+/// `x`, with its last `count` axes in the shape `inner`.
+Value with_inner_shape(const Value& x, int count, const Shape& inner) {
+  return reshape(x, joined(first_of(x.shape(), x.rank() - count), inner));
+}
+
+/// The `bits` that some words hold of each code of a group: [..., bytes] becomes [..., codes].
+Value unpack_words(const Value& bytes, int bits) {
+  const std::int64_t words = bytes.shape().back().offset() / bytes_of_a_word;
+  const int fields = 8 / bits;
+  const Value shifts = reshape(cast(iota(fields), DType::u8) * like(bytes, bits), {fields, 1});
+  const Value shifted = binary(BinaryOp::shift_right,
+                               with_inner_shape(bytes, 1, {words, 1, bytes_of_a_word}), shifts);
+  return with_inner_shape(binary(BinaryOp::bit_and, shifted, like(bytes, (1 << bits) - 1)), 3,
+                          {words * fields * bytes_of_a_word});
+}
+
+/// The other way, for the lowest `bits` of each code.
+Value pack_words(const Value& codes, int bits) {
+  const int fields = 8 / bits;
+  const std::int64_t words = codes.shape().back().offset() / fields / bytes_of_a_word;
+  const Value masked = binary(BinaryOp::bit_and, codes, like(codes, (1 << bits) - 1));
+  const Value apart = with_inner_shape(masked, 1, {words, fields, bytes_of_a_word});
+  const auto field = [&](int i) {
+    return binary(BinaryOp::shift_left, slice(apart, apart.rank() - 2, i, 1),
+                  like(codes, i * bits));
+  };
+  Value bytes = field(0);
+  for (int i = 1; i < fields; ++i) bytes = binary(BinaryOp::bit_or, bytes, field(i));
+  return with_inner_shape(bytes, 3, {words * bytes_of_a_word});
+}
+
+Value unpack_split_codes(const Value& bytes, const WeightFormat& format, const Expr& length) {
+  const Expr count = ceil_div(length, format.codes_per_group());
+  const Value groups = with_inner_shape(bytes, 1, {count, format.bytes_per_group()});
+  const int nibble_bytes = format.bytes_per_group() - bytes_of_a_word;
+  const Value low = unpack_words(slice(groups, bytes.rank(), 0, nibble_bytes), bits_of_a_nibble);
+  const Value high =
+      unpack_words(slice(groups, bytes.rank(), nibble_bytes, bytes_of_a_word), format.high_bits());
+  const Value codes = binary(BinaryOp::bit_or, low,
+                             binary(BinaryOp::shift_left, high, like(high, bits_of_a_nibble)));
+  return slice(with_inner_shape(codes, 2, {count * format.codes_per_group()}), bytes.rank() - 1, 0,
+               length);
+}
+
+/// `codes` are whole groups.
+Value pack_split_codes(const Value& codes, const WeightFormat& format, const Expr& count) {
+  const Value groups = with_inner_shape(codes, 1, {count, format.codes_per_group()});
+  const Value high = binary(BinaryOp::shift_right, groups, like(groups, bits_of_a_nibble));
+  const Value bytes = concat(
+      {pack_words(groups, bits_of_a_nibble), pack_words(high, format.high_bits())}, codes.rank());
+  return with_inner_shape(bytes, 2, {count * format.bytes_per_group()});
+}
+
 }  // namespace
 
 const WeightFormat& format_of(const Dequantize& op) { return *find_weight_format(op.format); }
 
+Expr bytes_of_codes(const WeightFormat& format, const Expr& length) {
+  return ceil_div(length, format.codes_per_group()) * format.bytes_per_group();
+}
+
 Value unpack_codes(const Value& bytes, const WeightFormat& format, const Expr& length) {
+  if (format.is_split()) return unpack_split_codes(bytes, format, length);
   const int count = format.codes_per_byte();
   const int last = bytes.rank() - 1;
   if (count == 1) return slice(bytes, last, 0, length);
@@ -50,7 +111,7 @@ Value unpack_codes(const Value& bytes, const WeightFormat& format, const Expr& l
 }
 
 Value pack_codes(const Value& codes, const WeightFormat& format) {
-  const int count = format.codes_per_byte();
+  const int count = format.codes_per_group();
   if (count == 1) return codes;
   const Expr size = ceil_div(codes.shape().back(), count);
   const Shape none(codes.rank(), 0);
@@ -59,6 +120,7 @@ Value pack_codes(const Value& codes, const WeightFormat& format) {
   const Value padded =
       pad(low_bits, none, with_last_extent(none, size * count - codes.shape().back()),
           like(low_bits, 0));
+  if (format.is_split()) return pack_split_codes(padded, format, size);
   const auto part = [&](int i) {
     return binary(BinaryOp::shift_left, slice(padded, codes.rank() - 1, i, size, count),
                   like(padded, i * format.bits));
@@ -110,8 +172,8 @@ std::vector<Type> Dequantize::infer(TypeChecker& checker) const {
     checker.reject(fmt::format("activation_bits must be 0 or 8, not {}", activation_bits));
   }
   checker.need(TypeChecker::Relation::less_equal, 0, length, "the length");
-  checker.need(TypeChecker::Relation::equal, bytes.shape.back(),
-               ceil_div(length, row->codes_per_byte()), "the bytes of a row");
+  checker.need(TypeChecker::Relation::equal, bytes.shape.back(), bytes_of_codes(*row, length),
+               "the bytes of a row");
 
   const Shape shape = with_last_extent(bytes.shape, length);
   const auto fits_f32 = [](DType dtype) { return widened(dtype) == DType::f32; };

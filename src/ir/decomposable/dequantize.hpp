@@ -10,11 +10,14 @@ namespace plait::ir {
 /// The row that `op` names. Its node's type rule has found that there is one.
 const WeightFormat& format_of(const Dequantize& op);
 
+/// The bytes of a row of `length` codes.
+Expr bytes_of_codes(const WeightFormat& format, const Expr& length);
+
 /// The first `length` codes along the last axis of `bytes`, one to a byte:
 ///
 ///     u4   [0x21, 0x03]   becomes, for a length of 3,   [1, 2, 3]
 Value unpack_codes(const Value& bytes, const WeightFormat& format, const Expr& length);
-/// The other way. Zeros fill the last byte of each row.
+/// The other way. Zeros fill the last group of each row.
 Value pack_codes(const Value& codes, const WeightFormat& format);
 
 /// A value for each element of `shape`, from one for each `block` positions along `axis`. The last

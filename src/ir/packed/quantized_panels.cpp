@@ -21,7 +21,11 @@ Value code_at(const Value& words, const Value& place, const WeightFormat& format
                 like(words, (1 << format.bits) - 1));
 }
 
+/// The format whose words hold their bytes in order.
+const WeightFormat& whole_bytes() { return *find_weight_format("u8"); }
+
 Value words_of(const Value& bytes, int axis, const WeightFormat& format) {
+  if (format.is_split()) return words_of(bytes, axis, whole_bytes());
   const Expr count = floor_div(bytes.shape()[axis], word_bytes);
   const Value unsigned_bytes = bitcast(bytes, DType::u8);
   std::optional<Value> words;
@@ -42,7 +46,15 @@ Value words_of(const Value& bytes, int axis, const WeightFormat& format) {
 }
 
 Value codes_in_words(const Value& words, int axis, const WeightFormat& format) {
-  std::vector<std::uint32_t> places(codes_per_word(format));
+  if (format.is_split()) {
+    const Value bytes = cast(codes_in_words(words, axis, whole_bytes()), DType::u8);
+    const Expr groups = floor_div(bytes.shape()[axis], format.bytes_per_group());
+    const int last = bytes.rank() - 1;
+    return move_axis(
+        unpack_codes(move_axis(bytes, axis, last), format, groups * format.codes_per_group()), last,
+        axis);
+  }
+  std::vector<std::uint32_t> places(codes_per_step(format));
   for (int code = 0; code < std::ssize(places); ++code) places[code] = place_in_word(format, code);
   std::vector<std::int64_t> extents(words.rank() - axis, 1);
   extents.front() = std::ssize(places);

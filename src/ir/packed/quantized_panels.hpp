@@ -9,6 +9,9 @@
 //
 //     bits   31..28  27..24  23..20  19..16  15..12  11..8  7..4  3..0
 //     code     7       3       6       2       5       1      4     0
+//
+// The kernel takes one word in each *step*. Split codes are stored in such words already, and a
+// step is the five or three words of a group.
 
 #include "ir/decomposable/weight_format.hpp"
 #include "ir/packed/panels.hpp"
@@ -17,11 +20,11 @@ namespace plait::ir {
 
 inline constexpr int word_bytes = 4;
 
-inline int codes_per_word(const WeightFormat& format) {
-  return word_bytes * format.codes_per_byte();
+inline int codes_per_step(const WeightFormat& format) {
+  return format.is_split() ? format.codes_per_group() : word_bytes * format.codes_per_byte();
 }
 
-/// The lowest bit of a word's `code`th code.
+/// The lowest bit of a word's `code`th code, unless the codes are split.
 inline int place_in_word(const WeightFormat& format, int code) {
   return 8 * (code % word_bytes) + format.bits * (code / word_bytes);
 }
@@ -33,7 +36,7 @@ int bias_in_words(const WeightFormat& format, bool has_shifts);
 /// A product's right operand.
 struct QuantizedOperand {
   const WeightFormat* format = nullptr;
-  /// Of the operand's shape, but packed into whole words along the last axis of K.
+  /// Of the operand's shape, but packed into whole steps along the last axis of K.
   Value bytes;
   /// The scales, then any zero points or offsets. They have the operand's shape, but for one axis.
   std::vector<Value> tables;

@@ -67,6 +67,12 @@ struct WeightNodes {
   std::unordered_map<const ir::Node*, Choice> chosen;
 };
 
+/// Whether `node` dequantizes an argument in blocks, which no activations come in.
+bool dequantizes_given_weights(const ir::Node& node) {
+  const auto* op = node.as<ir::Dequantize>();
+  return op != nullptr && op->block > 1 && node.operands().front().as<ir::Parameter>() != nullptr;
+}
+
 /// What the slice `chosen` gives at each position, along a new first axis.
 Value every_choice(const Value& chosen, int axis) {
   ir::Slice op = *chosen.as<ir::Slice>();
@@ -118,6 +124,15 @@ ir::Function pack_choices_in_one_region(const ir::Function& f) {
 std::unordered_set<const ir::Node*> weight_nodes(const ir::Function& f) {
   WeightNodes weights(f);
   for (const auto& [node, choice] : weights.chosen) weights.constants.insert(node);
+  std::unordered_set<const ir::Node*> given;
+  const auto is_given = [&](const Value& x) { return given.contains(x.node.get()); };
+  for (const ir::NodePtr& node : f.nodes()) {
+    const bool moves = is_view(node->op()) || node->as<ir::Concat>() != nullptr;
+    const bool is_weight =
+        moves ? std::ranges::all_of(node->operands(), is_given) : dequantizes_given_weights(*node);
+    if (is_weight && rewrite::is_static(*node)) given.insert(node.get());
+  }
+  weights.constants.merge(given);
   return std::move(weights.constants);
 }
 

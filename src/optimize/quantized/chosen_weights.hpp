@@ -9,7 +9,8 @@
 
 namespace plait::optimize {
 
-/// The nodes that follow from weights alone, chosen ones included.
+/// The nodes that follow from weights alone, chosen ones included. So are quantized weights that
+/// come as arguments: to pack their codes in the call costs less than to widen them.
 std::unordered_set<const ir::Node*> weight_nodes(const ir::Function& f);
 
 /// Packs all that may be chosen, so that a call only picks its panels:

@@ -78,6 +78,14 @@ std::optional<Dequantized> parts_of_pieces(const Value& x) {
   Dequantized whole = {.codes = joined(&Dequantized::codes),
                        .format = pieces.front().format,
                        .activation_bits = pieces.front().activation_bits};
+  const auto is_stored_across = [&](const Dequantized& piece) {
+    return piece.stored && piece.stored->axis != op->axis &&
+           piece.stored->axis == pieces.front().stored->axis;
+  };
+  if (std::ranges::all_of(pieces, is_stored_across)) {
+    whole.stored = {joined([](const Dequantized& piece) { return piece.stored->bytes; }),
+                    pieces.front().stored->axis};
+  }
   for (std::size_t i = 0; i < pieces.front().tables.size(); ++i) {
     whole.tables.push_back(joined([&](const Dequantized& piece) { return piece.tables[i]; }));
   }

@@ -19,7 +19,7 @@ struct Dequantized {
   /// none.
   std::vector<ir::Value> tables = {};
 
-  /// The codes as they are stored: packed along `axis`. Only transposes keep that.
+  /// The codes as they are stored: packed along `axis`. Only transposes and concats keep that.
   struct Stored {
     ir::Value bytes;
     int axis;

@@ -67,8 +67,8 @@ bool has_extreme_entries(const Value& table) {
   const ir::Function behind({}, {table});
   return std::ranges::any_of(behind.nodes(), [](const ir::NodePtr& node) {
     const Value x = {node, 0};
-    return is_stored(x) && is_float(x.dtype()) && x.dtype() != DType::f16 &&
-           !ask(x, {ir::Question::Kind::is_moderate});
+    return (is_stored(x) || x.as<ir::Parameter>() != nullptr) && is_float(x.dtype()) &&
+           x.dtype() != DType::f16 && !ask(x, {ir::Question::Kind::is_moderate});
   });
 }
 
@@ -99,7 +99,7 @@ std::optional<Value> convolution_by_taps(const Factors& given, const Dequantized
     return std::nullopt;
   }
   const Factors factors = Factors{given.op, given.left, weights.codes}.with_depth_multiple_of(
-      codes_per_word(*weights.format));
+      codes_per_step(*weights.format));
   ir::QuantizedOperand operand = {weights.format,
                                   packed_along(factors.right, axis, *weights.format)};
   for (const Value& table : weights.tables) operand.tables.push_back(slice(table, axis, 0, 1));
@@ -135,7 +135,7 @@ class QuantizedContraction {
     }
     size = std::min<std::int64_t>(std::gcd(size, most_activation_block),
                                   std::bit_ceil<std::uint64_t>(k));
-    if (size < least_activation_block || size % codes_per_word(format_) != 0) return std::nullopt;
+    if (size < least_activation_block || size % codes_per_step(format_) != 0) return std::nullopt;
     return by_blocks_of_k(size, dtype);
   }
 
@@ -165,15 +165,15 @@ class QuantizedContraction {
     op.left_sum.push_back(factors.left.rank());
     op.right_sum.push_back(factors.right.rank());
     factors = Factors{op, in_blocks(factors.left, blocks), in_blocks(factors.right, blocks)}
-                  .with_depth_multiple_of(codes_per_word(format_));
+                  .with_depth_multiple_of(codes_per_step(format_));
     if (rounded) {
       factors.left = ir::through_rounded_blocks(
           rows, {precision(*rounded), size, /*has_totals=*/true}, factors.left.shape(), rounded);
     }
 
     // Mostly the stored bytes are cut into blocks as they are, which spares unpacking them.
-    const Expr block_bytes = floor_div(factors.right.shape().back(), format_.codes_per_byte());
-    const bool keeps_bytes = bytes_ && (blocks == 1 || size % codes_per_word(format_) == 0);
+    const Expr block_bytes = bytes_of_codes(format_, factors.right.shape().back());
+    const bool keeps_bytes = bytes_ && (blocks == 1 || size % codes_per_step(format_) == 0);
     ir::QuantizedOperand operand = {
         &format_, keeps_bytes ? in_blocks(filled_to(*bytes_, axis_, blocks * block_bytes), blocks)
                               : pack_codes(factors.right, format_)};
@@ -186,7 +186,7 @@ class QuantizedContraction {
 
   /// The columns of one vector must share their scale.
   [[nodiscard]] std::optional<Value> by_blocks_of_n(std::int64_t block) const {
-    const Factors factors = factors_.with_depth_multiple_of(codes_per_word(format_));
+    const Factors factors = factors_.with_depth_multiple_of(codes_per_step(format_));
     const auto shared = static_cast<int>(std::gcd(block, layout_for(factors, target_).width));
     if (shared % target_.lanes(DType::f32) != 0) return std::nullopt;
     const Expr entries = ceil_div(factors.right.shape()[axis_ - 1], shared);

@@ -5,13 +5,19 @@
 
 #include "ir/build.hpp"
 #include "rewrite/instantiate.hpp"
+#include "tensor/lazy/narrow.hpp"
 #include "tensor/lazy/read.hpp"
 
 namespace plait::tensor {
 namespace {
 
-Array frozen_value(const Cell& cell) {
-  return cell.source == Cell::Source::foreign ? cell.value->copy() : shared_value(cell);
+/// The history must be locked.
+ir::Value as_constant(const Cell& cell) {
+  if (cell.source == Cell::Source::foreign) return ir::constant(cell.value->copy());
+  if (cell.recipe == nullptr) return ir::constant(shared_value(cell));
+  Values parts;
+  for (const CellPtr& part : cell.recipe->parts) parts.push_back(as_constant(*part));
+  return cell.recipe->applied_to(parts);
 }
 
 }  // namespace
@@ -44,7 +50,9 @@ Closure close_and_freeze(Tracer& tracer, const std::vector<Tensor>& results) {
     (cell->trace != nullptr ? traced : frozen).push_back(cell);
   }
   if (frozen.empty()) return closure;
-  compute(frozen);
+  Cells wide = frozen;
+  std::erase_if(wide, [](const CellPtr& cell) { return cell->recipe != nullptr; });
+  compute(wide);
 
   const Values& parameters = closure.function.parameters();
   Values arguments = ir::first_of(parameters, parameters.size() - closure.captured.size());
@@ -52,7 +60,7 @@ Closure close_and_freeze(Tracer& tracer, const std::vector<Tensor>& results) {
   const auto lock = lock_history();
   for (const CellPtr& cell : closure.captured) {
     if (cell->trace != nullptr) kept.push_back(parameters[arguments.size()]);
-    arguments.push_back(cell->trace != nullptr ? kept.back() : ir::constant(frozen_value(*cell)));
+    arguments.push_back(cell->trace != nullptr ? kept.back() : as_constant(*cell));
   }
   closure.hidden.add(lineage_of(frozen));
   ir::Effects effects;

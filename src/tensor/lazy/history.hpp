@@ -21,6 +21,7 @@
 namespace plait::tensor {
 
 struct Cell;
+struct Recipe;
 struct Trace;
 using CellPtr = std::shared_ptr<Cell>;
 using Cells = std::vector<CellPtr>;
@@ -87,6 +88,8 @@ struct Cell {
   std::atomic<bool> differentiated = false;
   /// It is settled before the cell is shared, and so outlasts the history that it follows from.
   transform::Vanishing vanishing;
+  /// Set for a narrow cell, before it is shared; see narrow.hpp.
+  std::shared_ptr<const Recipe> recipe;
 
   // Once the cell is shared, `lock_history` guards these.
 

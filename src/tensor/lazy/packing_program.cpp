@@ -57,17 +57,16 @@ std::vector<driver::InPlace> each_in_place(const std::vector<int>& positions) {
 
 PackingProgram::PackingProgram(std::shared_ptr<const ir::Function> f, CompileOptions options,
                                const std::vector<int>& updated,
-                               const std::vector<int>& differentiated)
-    : function_(std::move(f)),
-      options_(std::move(options)),
-      in_place_(each_in_place(updated)),
-      plain_(*function_, options_, in_place_) {
+                               const std::vector<int>& differentiated,
+                               const std::vector<int>& parts)
+    : function_(std::move(f)), options_(std::move(options)), in_place_(each_in_place(updated)) {
   // Only the CPU's GEMMs pack their operands.
   if (options_.device != Device::cpu || transform::has_places(*function_)) return;
   for (const int position : weight_arguments(*function_, differentiated)) {
     if (std::ranges::count(updated, position) > 0) continue;
     const ir::Type& type = function_->parameters()[position].type();
     weights_.push_back(position);
+    is_part_.push_back(std::ranges::count(parts, position) > 0);
     weight_bytes_.push_back(type.elements().offset() * byte_size(type.dtype));
   }
   if (!is_gain(bytes_of(Ids(weights_.size(), 1)), 0)) weights_.clear();
@@ -76,7 +75,13 @@ PackingProgram::PackingProgram(std::shared_ptr<const ir::Function> f, CompileOpt
 std::vector<Array> PackingProgram::run(const Cells& cells, const std::vector<Array>& arguments) {
   const std::shared_ptr<const Program> packed =
       weights_.empty() ? nullptr : find_or_pack(cells, arguments);
-  return (packed != nullptr ? *packed : plain_).run(arguments);
+  return (packed != nullptr ? *packed : plain()).run(arguments);
+}
+
+const Program& PackingProgram::plain() {
+  const std::lock_guard lock(plain_mutex_);
+  if (!plain_) plain_.emplace(*function_, options_, in_place_);
+  return *plain_;
 }
 
 std::shared_ptr<const Program> PackingProgram::find_or_pack(const Cells& cells,
@@ -121,7 +126,7 @@ PackingProgram::Ids PackingProgram::repeated(const Ids& given) {
   Ids seen(given.size());
   for (std::size_t i = 0; i < given.size(); ++i) {
     const auto had_it = [&](const Ids& call) { return call[i] == given[i]; };
-    if (std::ranges::any_of(recent_calls_, had_it)) seen[i] = given[i];
+    if (is_part_[i] || std::ranges::any_of(recent_calls_, had_it)) seen[i] = given[i];
   }
   if (recent_calls_.empty() || recent_calls_.front() != given) recent_calls_.push_front(given);
   if (recent_calls_.size() > remembered_calls) recent_calls_.pop_back();

@@ -6,11 +6,13 @@
 // compiled once more, as a *variant* that takes those as weights, and their values are packed once.
 // A pack serves every call that has all its values, and is freed with the first of them. Other
 // values for the same arguments need another pack, but no other variant.
+// The parts of narrow tensors are weights for certain, so those are packed at their first call.
 
 #include <cstdint>
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "tensor/lazy/history.hpp"
@@ -21,9 +23,11 @@ namespace plait::tensor {
 /// A function of `jit`, ready to run. Many threads may run it at once.
 class PackingProgram {
  public:
-  /// The results at the `updated` positions overwrite their arguments.
+  /// The results at the `updated` positions overwrite their arguments. The arguments at the
+  /// positions `parts` belong to narrow tensors.
   PackingProgram(std::shared_ptr<const ir::Function> f, CompileOptions options,
-                 const std::vector<int>& updated, const std::vector<int>& differentiated);
+                 const std::vector<int>& updated, const std::vector<int>& differentiated,
+                 const std::vector<int>& parts);
 
   /// `arguments` are the values of `cells`, or for updated ones perhaps copies.
   std::vector<Array> run(const Cells& cells, const std::vector<Array>& arguments);
@@ -44,6 +48,8 @@ class PackingProgram {
     int missed = 0;
   };
 
+  /// For the calls that pack their arguments themselves. It is compiled when the first one comes.
+  const Program& plain();
   /// Null if the call is to pack its arguments itself.
   std::shared_ptr<const Program> find_or_pack(const Cells& cells,
                                               const std::vector<Array>& arguments);
@@ -58,10 +64,12 @@ class PackingProgram {
   std::shared_ptr<const ir::Function> function_;
   CompileOptions options_;
   std::vector<driver::InPlace> in_place_;
-  Program plain_;
+  std::mutex plain_mutex_;
+  std::optional<Program> plain_;
   /// The positions of the arguments that are worth packing once, and their sizes.
   std::vector<int> weights_;
   std::vector<std::size_t> weight_bytes_;
+  std::vector<bool> is_part_;
 
   /// Guards all below. It is held while packing, so that threads with the same weights wait for
   /// one.

@@ -25,7 +25,7 @@ Cells cells_to_keep(const Cells& roots, const Cells& pending) {
   };
   for (const CellPtr& root : roots) keep(root);
   for (const CellPtr& cell : pending) {
-    if (cell->held) keep(cell);
+    if (cell->held && cell->recipe == nullptr) keep(cell);
     if (cell->step->results.empty() || !seen.insert(cell->step.get()).second) continue;
     for (const std::weak_ptr<Cell>& sibling : cell->step->results) keep(sibling.lock());
   }
@@ -91,11 +91,23 @@ void compute(const Cells& cells) {
   drop_history(inputs);
 }
 
+Array elements_of(const Tensor& x, Where where) {
+  evaluate({x}, where);
+  auto lock = lock_history();
+  const Cell& cell = *cell_of(x);
+  if (!is_pending(cell)) return shared_value(cell);
+  const auto wide = std::make_shared<Cell>(cell.type);
+  wide->step = cell.step;
+  lock.unlock();
+  compute({wide});
+  return shared_value(*wide);
+}
+
 }  // namespace tensor
 
 void evaluate(const std::vector<Tensor>& tensors, Where where) {
   for (const Tensor& x : tensors) tensor::assigned(x, "", "what is read", where);
-  const tensor::Cells cells = tensor::cells_of(tensors);
+  tensor::Cells cells = tensor::cells_of(tensors);
   for (const tensor::CellPtr& cell : cells) {
     require_not_escaped(*cell, where);
     if (cell->trace == nullptr) continue;
@@ -104,6 +116,7 @@ void evaluate(const std::vector<Tensor>& tensors, Where where) {
                     "function, and read it outside",
                     cell->trace->kind);
   }
+  std::erase_if(cells, [](const tensor::CellPtr& cell) { return cell->recipe != nullptr; });
   tensor::compute(cells);
 }
 

@@ -8,4 +8,7 @@ namespace plait::tensor {
 /// The computed cells that it starts from lose their history.
 void compute(const Cells& cells);
 
+/// The elements of `x`, which is computed if need be. A narrow tensor does not keep them.
+Array elements_of(const Tensor& x, Where where);
+
 }  // namespace plait::tensor

@@ -21,13 +21,19 @@ bool only_rearranges(const ir::Node& node) {
          node.operands().empty();
 }
 
-/// A GEMM packs its right operand, but one with very few columns is computed transposed.
+bool is_quantized(const ir::Value& x) {
+  return is_view(x.node->op()) ? is_quantized(x.operand(0)) : x.as<ir::Dequantize>() != nullptr;
+}
+
+/// A GEMM packs its right operand. But one with very few columns is computed transposed, and so is
+/// one with quantized weights on the left.
 int packed_operand(const ir::Node& product) {
   constexpr std::int64_t few_columns = 8;
   const auto* op = product.as<ir::Contract>();
   if (op == nullptr) return 1;
   const ir::Value& left = product.operands()[0];
   const ir::Value& right = product.operands()[1];
+  if (is_quantized(left) != is_quantized(right)) return is_quantized(left) ? 0 : 1;
   const std::int64_t rows =
       likely(sym::product(ir::pick(left.shape(), op->left_rest(left.rank()))));
   const std::int64_t columns =

@@ -6,6 +6,7 @@
 #include "driver/kv_cache/spare_room.hpp"
 #include "tensor/keys.hpp"
 #include "tensor/lazy/freeze.hpp"
+#include "tensor/lazy/narrow.hpp"
 #include "tensor/lazy/packing_program.hpp"
 #include "tensor/lazy/read.hpp"
 #include "tensor/lazy/recent.hpp"
@@ -27,7 +28,7 @@ constexpr tensor::CacheLimits trace_limits = {.fewest_entries = 8};
 /// The programs of all the traces that have come out the same.
 struct Code {
   tensor::Pinned pinned;
-  /// By options, and by the positions that they update in place.
+  /// By options, the positions that they update in place, and the recipes of narrow arguments.
   tensor::Recent<tensor::PackingProgram> programs{{.most_entries = 16}};
 };
 
@@ -60,12 +61,14 @@ struct Traced {
     return last->second;
   }
 
-  std::shared_ptr<tensor::PackingProgram> find_or_compile(const std::vector<int>& updated) const {
+  std::shared_ptr<tensor::PackingProgram> find_or_compile(
+      const std::vector<int>& updated, const tensor::NarrowArguments& narrow) const {
     const CompileOptions options = tensor_options();
-    std::string key = tensor::key_of(options) + Leaves().add(updated).structure();
+    std::string key = tensor::key_of(options) + Leaves().add(updated).structure() + narrow.key();
     if (auto program = code->programs.find(key)) return program;
     return code->programs.add(std::move(key), std::make_shared<tensor::PackingProgram>(
-                                                  function, options, updated, differentiated));
+                                                  narrow.taking_parts(function), options, updated,
+                                                  differentiated, narrow.positions_of_parts()));
   }
 };
 
@@ -99,7 +102,8 @@ std::vector<int> updated_positions(const Traced& traced, const FlatCall& call,
   for (std::size_t i = 0; i < std::min(call.arguments.pointers().size(), traced.is_state.size());
        ++i) {
     while (i >= call.ends[argument]) ++argument;
-    if (std::data(expiring)[argument] && traced.is_state[i])
+    const bool is_narrow = tensor::cell_of(*call.arguments.pointers()[i])->recipe != nullptr;
+    if (std::data(expiring)[argument] && traced.is_state[i] && !is_narrow)
       positions.push_back(static_cast<int>(i));
   }
   return positions;
@@ -116,7 +120,7 @@ bool is_sole_owner(const Tensor& x) {
 /// overwritten.
 Tensors execute(const Traced& traced, tensor::PackingProgram& program,
                 const std::vector<int>& updated, const std::vector<Tensor*>& tensors, Cells cells,
-                const transform::Vanishings& vanishings) {
+                const tensor::NarrowArguments& narrow, const transform::Vanishings& vanishings) {
   auto lock = tensor::lock_history();
   // An argument that is yet to be computed is not overwritten: its history is still of use.
   std::vector<int> overwritten;
@@ -126,13 +130,15 @@ Tensors execute(const Traced& traced, tensor::PackingProgram& program,
   std::ranges::copy_if(cells, std::back_inserter(spent),
                        [](const CellPtr& cell) { return cell->value && cell->step; });
   lock.unlock();
-  tensor::compute(cells);
+  const std::optional<Cells> with_parts = narrow.with_parts(cells);
+  const Cells& inputs = with_parts ? *with_parts : cells;
+  tensor::compute(inputs);
 
   std::vector<Array> arguments;
-  arguments.reserve(cells.size());
-  for (const CellPtr& cell : cells) arguments.push_back(*cell->value);
+  arguments.reserve(inputs.size());
+  for (const CellPtr& cell : inputs) arguments.push_back(*cell->value);
   for (const int i : copied) arguments[i] = arguments[i].copy();
-  std::vector<Array> values = program.run(cells, arguments);
+  std::vector<Array> values = program.run(inputs, arguments);
 
   for (const int i : overwritten) *tensors[i] = {};
   const auto step = std::make_shared<tensor::Application>(traced.function, std::move(cells));
@@ -177,11 +183,13 @@ class JitCache::State {
                          where_, traced->frozen);
     }
     const std::vector<int> updated = updated_positions(*traced, call, expiring);
-    const std::shared_ptr<tensor::PackingProgram> program = traced->find_or_compile(updated);
+    const tensor::NarrowArguments narrow(*traced->function, cells);
+    const std::shared_ptr<tensor::PackingProgram> program =
+        traced->find_or_compile(updated, narrow);
     const transform::Vanishings vanishings =
         traced->vanishing_results(tensor::vanishings_of(cells));
     lock.unlock();
-    return execute(*traced, *program, updated, tensors, std::move(cells), vanishings);
+    return execute(*traced, *program, updated, tensors, std::move(cells), narrow, vanishings);
   }
 
  private:

@@ -5,6 +5,7 @@
 #include "ir/build.hpp"
 #include "rewrite/instantiate.hpp"
 #include "tensor/lazy/linker.hpp"
+#include "tensor/lazy/narrow.hpp"
 #include "tensor/lazy/read.hpp"
 #include "tensor/transforms/dependence.hpp"
 #include "transform/places/places.hpp"
@@ -191,6 +192,7 @@ std::vector<Tensor> record(Cells operands, std::vector<Names> names, Where where
     cells.back()->vanishing = vanishings[cells.size() - 1];
   }
   attach(step, cells);
+  if (trace == nullptr && cells.size() == 1) cells.front()->recipe = recipe_of_view(*step);
   if (trace == nullptr && std::ranges::any_of(cells, has_dynamic_extent)) {
     return run_at_once(*step, cells, names);
   }

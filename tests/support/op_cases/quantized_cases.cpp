@@ -1,5 +1,6 @@
 #include "support/op_cases/quantized_cases.hpp"
 
+#include "ir/decomposable/dequantize.hpp"
 #include "support/op_cases/op_cases.hpp"
 
 namespace plait::test {
@@ -29,7 +30,7 @@ void given_at_run_time(TrialBuilder& t, DType /*dtype*/) {
 Value quantized_weights(TrialBuilder& t, const WeightFormat& format, const Shape& shape,
                         const ScaleBlocks& blocks) {
   Shape bytes = shape;
-  bytes.back() = ceil_div(bytes.back(), format.codes_per_byte());
+  bytes.back() = bytes_of_codes(format, bytes.back());
   Shape table = shape;
   table[blocks.axis] = ceil_div(table[blocks.axis], blocks.size);
   std::vector operands = {t.weights(format.stored_dtype(), bytes),

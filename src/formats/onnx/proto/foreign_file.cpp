@@ -22,7 +22,7 @@ constexpr std::array<Signature, 9> signatures = {{
     {257, "ustar", "a tar archive; unpack it first"},
     {0, "\x89HDF", "an HDF5 file, such as a Keras model; export the model to ONNX"},
     {0, "\x93NUMPY", "a NumPy array"},
-    {0, "GGUF", "a GGUF file"},
+    {0, "GGUF", "a GGUF file, which has weights but no graph; load_gguf reads those"},
     {4, "TFL3", "a TensorFlow Lite model"},
     {4, "ORTM", "a model in ONNX Runtime's own format"},
     {6, std::string_view("\0\0{\"", 4), "a safetensors file, which has weights but no graph"},

@@ -96,7 +96,7 @@ class GemmEmitter {
   /// masks take registers. So for many rows, each block of such a panel is unpacked once.
   [[nodiscard]] bool unpacks_once() const {
     if (format_.parts() == 1 || m_ == 1) return false;
-    return format_.left != DType::i8 ||
+    return format_.left != DType::i8 || format_.words() > 1 ||
            writer_.library.target().vector_registers < registers_for_unpacking;
   }
 

@@ -29,10 +29,11 @@ loop::Routine emit_unpacking(std::string name, const Microkernel& kind, int lane
   const Symbol length = Symbol::extent("length");
   const Symbol ahead = Symbol::bounded("ahead");
   const Expr lane = builder.lanes(lanes);
+  const int step_size = format.step_size(kind.width);
   const Expr table_ahead = builder.let(format.table_distance(ahead, length));
 
   builder.repeat(segments, [&](const Expr& segment) {
-    const Expr first = builder.let(segment * length * kind.width);
+    const Expr first = builder.let(segment * length);
     std::vector<loop::Address> rows;
     rows.reserve(tables.size());
     for (const loop::Buffer& table : tables) {
@@ -40,14 +41,13 @@ loop::Routine emit_unpacking(std::string name, const Microkernel& kind, int lane
     }
     prefetch_table_rows(builder, rows, kind.width, table_ahead);
     const PanelReader reader(builder, format, kind.dtype, lanes, kind.width, kind.width,
-                             {panel, first}, rows, format.step_size(kind.width));
+                             {panel, first * step_size}, rows, step_size);
     builder.repeat(length, [&](const Expr& step) {
-      const Expr start = first + step * kind.width;
-      for (int i = 0; i < kind.width; i += elements_in_a_line(panel.dtype)) {
-        builder.emit(loop::Prefetch{{panel, ahead + start + i}});
+      for (int i = 0; i < step_size; i += elements_in_a_line(panel.dtype)) {
+        builder.emit(loop::Prefetch{{panel, ahead + (first + step) * step_size + i}});
       }
       const std::vector<Register> words = reader.load(step);
-      Expr place = start * format.parts() + lane;
+      Expr place = (first + step) * kind.width * format.parts() + lane;
       for (int part = 0; part < format.parts(); ++part) {
         for (const Register& vector : reader.decode(words, step, part)) {
           builder.store({wide, place}, vector);

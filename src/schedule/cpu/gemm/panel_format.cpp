@@ -13,7 +13,7 @@ PanelFormat PanelFormat::of(const Product& product) {
   PanelFormat format = {.stored = stored, .weights = product.format, .split = product.split};
   for (const Value& table : product.tables) format.tables.push_back(table.dtype());
   if (product.form == ir::PanelForm::quantized) {
-    format.group = codes_per_word(*product.format);
+    format.group = codes_per_step(*product.format);
     format.columns_per_scale =
         product.width / static_cast<int>(product.tables.front().shape().back().offset());
   } else if (product.has_dots()) {
@@ -47,7 +47,7 @@ Expr PanelFormat::table_offset(int width, const Expr& segment, const Expr& lengt
 }
 
 Expr PanelFormat::table_distance(const Expr& elements, const Expr& length) const {
-  return columns_per_scale == 1 ? floor_div(elements, max(length, 1)) : 0;
+  return columns_per_scale == 1 ? floor_div(elements, max(length * words(), 1)) : 0;
 }
 
 std::vector<loop::Buffer> new_buffers(loop::Builder& builder, const std::vector<DType>& dtypes) {

@@ -20,7 +20,7 @@ inline int elements_in_a_line(DType dtype) {
 struct PanelFormat {
   /// The dtype in memory, if it is another.
   std::optional<DType> stored = std::nullopt;
-  /// The positions of K in one step: the codes of a word, or the terms of a dot product.
+  /// The positions of K in one step: the codes of its words, or the terms of a dot product.
   int group = 1;
   /// For dot products, the dtype of the left operand.
   std::optional<DType> left = std::nullopt;
@@ -42,9 +42,13 @@ struct PanelFormat {
 
   [[nodiscard]] bool is_scaled() const { return !left_tables.empty(); }
   [[nodiscard]] bool has_limits() const { return left && !is_scaled() && !tables.empty(); }
+  /// Those of a column in one step: several for split codes, and otherwise 1.
+  [[nodiscard]] int words() const {
+    return weights != nullptr ? (group * weights->bits + 31) / 32 : 1;
+  }
   /// The elements of one step.
   [[nodiscard]] int step_size(int width) const {
-    return left && !is_scaled() ? width * group : width;
+    return width * (left && !is_scaled() ? group : words());
   }
   /// The multiply-adds or dot products that one step has for each vector.
   [[nodiscard]] int parts() const;

@@ -1,6 +1,7 @@
 #include "schedule/cpu/gemm/panel_reader.hpp"
 
 #include <bit>
+#include <cstdlib>
 #include <utility>
 
 #include "ir/packed/quantized_panels.hpp"
@@ -9,13 +10,16 @@ namespace plait::schedule::cpu {
 
 using loop::Register;
 
+/// Multiplying a byte by it fills a word.
+constexpr std::uint32_t in_each_byte = 0x01010101;
+
 PanelReader::PanelReader(loop::Builder& builder, const PanelFormat& format, DType dtype, int lanes,
                          int width, int columns, loop::Address elements,
                          std::vector<loop::Address> tables, Expr step_stride)
     : builder_(&builder),
       format_(format),
       dtype_(dtype),
-      lanes_(format.step_size(lanes)),
+      lanes_(format.step_size(lanes) / format.words()),
       width_(width),
       vectors_(columns / lanes),
       elements_(std::move(elements)),
@@ -34,20 +38,23 @@ PanelReader::PanelReader(loop::Builder& builder, const PanelFormat& format, DTyp
 std::vector<Register> PanelReader::load(const Expr& step) const {
   const Expr start = elements_.offset + step * step_stride_ + lane_;
   std::vector<Register> vectors;
-  vectors.reserve(vectors_);
-  for (int i = 0; i < vectors_; ++i) {
-    vectors.push_back(builder_->load({elements_.buffer, start + Expr(i) * lanes_}, lanes_));
+  for (int word = 0; word < format_.words(); ++word) {
+    for (int i = 0; i < vectors_; ++i) {
+      const Expr offset = Expr(word) * width_ + Expr(i) * lanes_;
+      vectors.push_back(builder_->load({elements_.buffer, start + offset}, lanes_));
+    }
   }
   return vectors;
 }
 
-std::vector<Register> PanelReader::decode(std::vector<Register> stored, const Expr& step,
+std::vector<Register> PanelReader::decode(const std::vector<Register>& stored, const Expr& step,
                                           int part) const {
   loop::Builder& builder = *builder_;
+  std::vector<Register> decoded(stored.begin(), stored.begin() + vectors_);
   for (int i = 0; i < vectors_; ++i) {
-    Register& x = stored[i];
+    Register& x = decoded[i];
     if (format_.is_scaled()) {
-      if (format_.parts() > 1) x = codes_for_dot(x, part);
+      if (format_.parts() > 1) x = codes_for_dot(stored, i, part);
     } else if (format_.left) {
       if (format_.left == DType::i16) x = builder.cast(x, DType::i16);
     } else if (format_.weights == nullptr) {
@@ -59,24 +66,42 @@ std::vector<Register> PanelReader::decode(std::vector<Register> stored, const Ex
       };
       const bool is_shifted = tables_.size() > 1;
       const bool has_offset = format_.weights->shift == ir::BlockShift::offset;
-      x = code_as_float(x, part);
+      x = code_as_float(find_code(stored, i, part));
       if (is_shifted && !has_offset) x = builder.binary(BinaryOp::sub, x, entry(1));
       x = builder.binary(BinaryOp::mul, x, entry(0));
       if (is_shifted && has_offset) x = builder.binary(BinaryOp::add, x, entry(1));
     }
   }
-  return stored;
+  return decoded;
+}
+
+/// A split code is put together with its three neighbours, as a word of four bytes.
+PanelReader::Code PanelReader::find_code(const std::vector<Register>& stored, int vector,
+                                         int code) const {
+  constexpr int nibble_bits = 4;
+  const ir::WeightFormat& format = *format_.weights;
+  if (!format.is_split()) return {stored[vector], place_in_word(format, code)};
+  const int quartet = code / ir::word_bytes;
+  const Register nibbles = with(BinaryOp::shift_right, stored[quartet / 2 * vectors_ + vector],
+                                quartet % 2 * nibble_bits);
+  const int lift = nibble_bits - quartet * format.high_bits();
+  const Register high = with(lift > 0 ? BinaryOp::shift_left : BinaryOp::shift_right,
+                             stored[(format_.words() - 1) * vectors_ + vector], std::abs(lift));
+  const std::uint32_t high_mask = (1U << format.bits) - (1U << nibble_bits);
+  return {builder_->binary(BinaryOp::bit_or, with(BinaryOp::bit_and, nibbles, 0xf * in_each_byte),
+                           with(BinaryOp::bit_and, high, high_mask * in_each_byte)),
+          8 * (code % ir::word_bytes)};
 }
 
 /// The code stays where it is in the word, and becomes part of a float's fraction. The exponent is
 /// such that the code's lowest bit counts 1, so the float is a power of two plus the code. That
 /// takes no shift and no conversion, and the subtraction of the power also takes the bias.
-Register PanelReader::code_as_float(Register words, int part) const {
+Register PanelReader::code_as_float(Code found) const {
   constexpr int fraction_bits = 23;
   constexpr int half_word = 16;
   loop::Builder& builder = *builder_;
   const ir::WeightFormat& format = *format_.weights;
-  int place = place_in_word(format, part);
+  auto [words, place] = found;
   if (place >= half_word) {
     words = with(BinaryOp::shift_right, words, half_word);
     place -= half_word;
@@ -89,14 +114,19 @@ Register PanelReader::code_as_float(Register words, int part) const {
 }
 
 /// Words of four neighbours along K as bytes, which takes one mask; or of two as i16.
-Register PanelReader::codes_for_dot(Register words, int part) const {
+Register PanelReader::codes_for_dot(const std::vector<Register>& stored, int vector,
+                                    int part) const {
   const ir::WeightFormat& format = *format_.weights;
   const std::uint32_t code_mask = (1U << format.bits) - 1;
   const auto masked = [&](int code, std::uint32_t mask) {
-    return with(BinaryOp::bit_and, with(BinaryOp::shift_right, words, place_in_word(format, code)),
-                mask);
+    const auto [words, place] = find_code(stored, vector, code);
+    return with(BinaryOp::bit_and, with(BinaryOp::shift_right, words, place), mask);
   };
-  if (format_.left == DType::i8) return masked(part * ir::word_bytes, code_mask * 0x01010101);
+  if (format_.left == DType::i8) {
+    const int first = part * ir::word_bytes;
+    return format.is_split() ? find_code(stored, vector, first).words
+                             : masked(first, code_mask * in_each_byte);
+  }
   return builder_->binary(BinaryOp::bit_or, masked(2 * part, code_mask),
                           with(BinaryOp::shift_left, masked(2 * part + 1, code_mask), 16));
 }

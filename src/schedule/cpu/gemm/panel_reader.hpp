@@ -17,15 +17,24 @@ class PanelReader {
               int columns, loop::Address elements, std::vector<loop::Address> tables,
               Expr step_stride);
 
-  /// The vectors of `step`, as they are stored.
+  /// The vectors of `step`, as they are stored. If it has several words, all the first ones come
+  /// first.
   [[nodiscard]] std::vector<loop::Register> load(const Expr& step) const;
   /// From those, the right operand of the step's `part`th multiply-add or dot product.
-  [[nodiscard]] std::vector<loop::Register> decode(std::vector<loop::Register> stored,
+  [[nodiscard]] std::vector<loop::Register> decode(const std::vector<loop::Register>& stored,
                                                    const Expr& step, int part = 0) const;
 
  private:
-  [[nodiscard]] loop::Register code_as_float(loop::Register words, int part) const;
-  [[nodiscard]] loop::Register codes_for_dot(loop::Register words, int part) const;
+  /// Where a code is, in each lane.
+  struct Code {
+    loop::Register words;
+    int place;
+  };
+  [[nodiscard]] Code find_code(const std::vector<loop::Register>& stored, int vector,
+                               int code) const;
+  [[nodiscard]] loop::Register code_as_float(Code code) const;
+  [[nodiscard]] loop::Register codes_for_dot(const std::vector<loop::Register>& stored, int vector,
+                                             int part) const;
   [[nodiscard]] loop::Register with(BinaryOp op, loop::Register x, double y) const;
   [[nodiscard]] loop::Register table_entry(std::size_t table, int vector, const Expr& k) const;
 

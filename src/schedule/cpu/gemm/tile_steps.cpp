@@ -15,7 +15,9 @@ loop::Dot choose_dot(const PanelFormat& format, const IntegerDots& dots) {
   if (!format.is_scaled() || format.left == DType::i16) {
     return {format.left.value_or(DType::i16)};
   }
-  return {dots.code_dtype, format.weights->bits <= 4, dots.sums_in_halves};
+  // An i16 holds a pair of products by 7-bit codes, but `dots_in_halves` pairs only of 4-bit ones.
+  const int bits = format.weights->bits;
+  return {dots.code_dtype, bits <= 7, bits <= 4 && dots.sums_in_halves};
 }
 
 }  // namespace

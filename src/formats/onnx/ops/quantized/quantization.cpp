@@ -119,7 +119,7 @@ const ir::WeightFormat& format_with_bits(std::int64_t bits, bool is_signed) {
   if (const ir::WeightFormat* format = ir::find_weight_format(bits, is_signed)) return *format;
   std::set<int> supported;
   for (const ir::WeightFormat& row : ir::weight_formats()) {
-    if (row.is_signed == is_signed) supported.insert(row.bits);
+    if (row.is_signed == is_signed && !row.is_split()) supported.insert(row.bits);
   }
   fail("{}-bit weights are not supported, only those of {} bits", bits,
        join(supported, ", ", [](int count) { return std::to_string(count); }));

@@ -1,7 +1,8 @@
 #pragma once
 
 // The ops on tensors. Each works by name and by position, and throws `Error` at once, with the
-// caller's file and line, if its operands do not fit. docs/ops.md has the rules.
+// caller's file and line, if its operands do not fit. docs/ops.md has the rules. The folder
+// ops/ has more, by topic.
 
 #include <plait/axis.hpp>
 #include <plait/dtype.hpp>
@@ -163,18 +164,30 @@ PLAIT_API Tensor rename(const Tensor& x, Axis from, Axis to, Where where = Where
 /// Renames all at once, so that two axes can swap their names.
 PLAIT_API Tensor rename(const Tensor& x, const std::vector<std::pair<Axis, Axis>>& from_to,
                         Where where = Where::current());
+/// A shape in which one extent may be -1, for as many positions as the others leave.
+struct NewShape {
+  // NOLINTBEGIN(*-explicit-constructor)
+  NewShape() = default;
+  NewShape(std::initializer_list<Dim> listed) : dims(listed) {}
+  NewShape(std::vector<Dim> listed) : dims(std::move(listed)) {}
+  NewShape(const Shape& shape) : dims(shape.begin(), shape.end()) {}
+  // NOLINTEND(*-explicit-constructor)
+
+  std::vector<Dim> dims;
+};
+
 /// `parts`, whose extents multiply to that of `axis`, take its place. The last varies fastest.
-PLAIT_API Tensor split(const Tensor& x, AxisRef axis, const Shape& parts,
+PLAIT_API Tensor split(const Tensor& x, AxisRef axis, const NewShape& parts,
                        Where where = Where::current());
 /// Flattens `axes`, in the listed order, into one that stands where the foremost of them stood.
 PLAIT_API Tensor merge(const Tensor& x, const Axes& axes, Axis into,
                        Where where = Where::current());
 PLAIT_API Tensor merge(const Tensor& x, const Axes& axes, Where where = Where::current());
 /// A `merge` of `axes` and then a `split` into `parts`.
-PLAIT_API Tensor reshape(const Tensor& x, const Axes& axes, const Shape& parts,
+PLAIT_API Tensor reshape(const Tensor& x, const Axes& axes, const NewShape& parts,
                          Where where = Where::current());
 /// NumPy's `reshape`. A named tensor has no order to flatten in, so it must have one axis only.
-PLAIT_API Tensor reshape(const Tensor& x, const Shape& shape, Where where = Where::current());
+PLAIT_API Tensor reshape(const Tensor& x, const NewShape& shape, Where where = Where::current());
 /// Appends new axes, along which `x` repeats.
 PLAIT_API Tensor broadcast(const Tensor& x, const Shape& new_axes, Where where = Where::current());
 /// Repeats `x` to fill `shape`, along the axes that it lacks or has with extent 1.

@@ -19,6 +19,12 @@
 #include <plait/nn.hpp>
 #include <plait/npy.hpp>
 #include <plait/ops.hpp>
+#include <plait/ops/arranging.hpp>
+#include <plait/ops/math.hpp>
+#include <plait/ops/networks.hpp>
+#include <plait/ops/ranges.hpp>
+#include <plait/ops/sorting.hpp>
+#include <plait/ops/statistics.hpp>
 #include <plait/optimizers.hpp>
 #include <plait/place.hpp>
 #include <plait/ranks.hpp>

@@ -21,6 +21,10 @@
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 #pragma GCC diagnostic ignored "-Wunused-variable"
 
+// This sample is about the global scope.
+using plait::Axis, plait::Tensor;
+#include "samples/ops_5.inc"
+
 namespace plait::onnx::manual {
 #include "samples/onnx_2.inc"
 }
@@ -175,7 +179,8 @@ TEST_F(Manual, Models) {
 }
 
 TEST_F(Manual, Ops) {
-  const Tensor x = full({batch(1), channel(2), height(6), width(6)}, 1.0F);
+  Tensor x = full({batch(1), channel(2), height(6), width(6)}, 1.0F);
+  const int past = 5;
   const Tensor weights = full({feature(3), channel(2), height(3), width(3)}, 1.0F);
   const Tensor images = full({1, 2, 6, 6}, 1.0F), filters = full({3, 2, 3, 3}, 1.0F);
   const Tensor query = full({time(3), width(4)}, 1.0F), key = full({memory(5), width(4)}, 1.0F),
@@ -185,8 +190,12 @@ TEST_F(Manual, Ops) {
   const auto samples = [&] {
 #include "samples/ops_1.inc"
 #include "samples/ops_2.inc"
+#include "samples/ops_3.inc"
+#include "samples/ops_4.inc"
   };
   EXPECT_NO_THROW(samples());
+  EXPECT_NEAR(value_of(sum(x)), 12, 1e-5);
+  EXPECT_THAT(running_total(ones({time_axis(2)})).to_vector<float>(), ElementsAre(1, 2));
 }
 
 TEST_F(Manual, Rewriting) {

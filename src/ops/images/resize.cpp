@@ -2,6 +2,7 @@
 
 #include "ops/formula.hpp"
 #include "ops/images/resample.hpp"
+#include "ops/movement/reshaping.hpp"
 
 namespace plait::ops {
 namespace {
@@ -96,14 +97,6 @@ std::optional<std::int64_t> repetitions(Context& context, const ResizeOptions& o
   return factor;
 }
 
-Value repeat_pixels(const Value& x, int axis, std::int64_t factor) {
-  Shape shape = unsqueeze(x, {axis + 1}).shape();
-  shape[axis + 1] = factor;
-  Shape merged = x.shape();
-  merged[axis] = merged[axis] * factor;
-  return reshape(broadcast_to(unsqueeze(x, {axis + 1}), shape), merged);
-}
-
 /// A filter's coordinates follow from a scale in f32, as in ONNX Runtime, PyTorch and OpenVINO. On
 /// a large image that rounding shows, and a model has been trained with it.
 Stretch with_rounded_scale(Stretch stretch) {
@@ -171,7 +164,7 @@ Value resize(Context& context, const Value& x, const std::vector<Stretch>& stret
   for (Stretch stretch : stretches) {
     if (changes_nothing(context, options, stretch)) continue;
     if (const std::optional<std::int64_t> factor = repetitions(context, options, x, stretch)) {
-      y = repeat_pixels(y, stretch.axis, *factor);
+      y = repeat_each(y, stretch.axis, *factor);
       continue;
     }
     if (rounds_scales) stretch = with_rounded_scale(stretch);

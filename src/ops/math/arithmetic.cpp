@@ -13,6 +13,11 @@ bool fits_f32(const Value& x) {
   return value && cast(*value, DType::f32).to_double() == value->to_double();
 }
 
+/// Whether C's division, which left `remainder`, has rounded up.
+Value has_other_sign(const Value& remainder, const Value& divisor) {
+  return ((remainder < 0) & (divisor > 0)) | ((remainder > 0) & (divisor < 0));
+}
+
 }  // namespace
 
 Value power(const Value& base, const Value& exponent) {
@@ -27,12 +32,21 @@ Value power(const Value& base, const Value& exponent) {
   return cast(binary(BinaryOp::pow, cast(base, dtype), cast(exponent, dtype)), base.dtype());
 }
 
+Value floor_quotient(const Value& x, const Value& divisor) {
+  if (is_unsigned_integer(x.dtype())) return x / divisor;
+  const Value remainder = binary(BinaryOp::rem, x, divisor);
+  const Value excess = cast(has_other_sign(remainder, divisor), x.dtype());
+  if (!is_float(x.dtype())) return x / divisor - excess;
+  // The rounded quotient may reach a whole number that the exact one stays below. It still knows
+  // best about infinities, and about the sign of a zero.
+  const Value exact = unary(UnaryOp::round, (x - remainder) / divisor) - excess;
+  return select((abs(exact) > 0) & (abs(divisor) < infinity), exact, floor(x / divisor));
+}
+
 Value floor_remainder(const Value& x, const Value& divisor) {
   Value remainder = binary(BinaryOp::rem, x, divisor);
   if (is_unsigned_integer(divisor.dtype())) return remainder;
-  const Value has_other_sign =
-      ((remainder < 0) & (divisor > 0)) | ((remainder > 0) & (divisor < 0));
-  Value result = select(has_other_sign, remainder + divisor, remainder);
+  Value result = select(has_other_sign(remainder, divisor), remainder + divisor, remainder);
   if (!is_float(divisor.dtype())) return result;
   return select(equal(result, 0), select(divisor < 0, like(result, -0.0), like(result, 0)), result);
 }
@@ -43,6 +57,8 @@ Value shift_right(const Value& x, const Value& count) {
   const auto most = static_cast<double>(8 * byte_size(x.dtype()) - 1);
   return binary(BinaryOp::shift_right, x, select(count < 0, like(count, most), min(count, most)));
 }
+
+Value trunc(const Value& x) { return is_float(x.dtype()) ? select(x < 0, ceil(x), floor(x)) : x; }
 
 Value sign(const Value& x) {
   const Value zero_or_nan = is_float(x.dtype()) ? floor(x) : x;  // Unlike `x`, it has no slope.

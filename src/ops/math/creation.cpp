@@ -29,6 +29,19 @@ Value triangle(CompareOp side, const Value& x, const Value& diagonal) {
 
 }  // namespace
 
+Value progression(const Value& start, const Value& step, const Expr& count) {
+  Value values = cast(iota(count), start.dtype());
+  if (uniform_value(step) != traits(start.dtype()).one) values = values * step;
+  if (uniform_value(start) != traits(start.dtype()).zero) values = values + start;
+  return values;
+}
+
+Value linspace(const Value& start, const Value& stop, const Expr& count, bool endpoint) {
+  const Value steps = from_extent(max(endpoint ? count - 1 : count, 1));
+  const Value values = progression(start, (stop - start) / cast(steps, start.dtype()), count);
+  return select(equal(iota(count), steps), stop, values);
+}
+
 Value arange(Context& context, const Value& start, const Value& limit,
              const std::optional<Value>& step) {
   const DType wide = is_float(start.dtype()) ? widened(start.dtype()) : DType::i64;
@@ -36,10 +49,7 @@ Value arange(Context& context, const Value& start, const Value& limit,
   const Value delta = step ? cast(*step, wide) : like(first, 1);
   context.extent(~equal(delta, 0), "delta != 0", 1);
   const Expr length = context.extent(range_length(first, cast(limit, wide), delta), "length");
-  Value values = cast(iota(length), wide);
-  if (uniform_value(delta) != traits(wide).one) values = values * delta;
-  if (uniform_value(first) != traits(wide).zero) values = values + first;
-  return cast(values, start.dtype());
+  return cast(progression(first, delta, length), start.dtype());
 }
 
 Value eye(const Expr& rows, const Expr& columns, const Value& diagonal) {

@@ -8,6 +8,11 @@
 
 namespace plait::ops {
 
+/// `count` numbers: `start`, `start + step`, ... The two have rank 0.
+Value progression(const Value& start, const Value& step, const Expr& count);
+/// `count` floats in even steps, the last of which is `stop` if there is an `endpoint`, and is
+/// otherwise one step before it.
+Value linspace(const Value& start, const Value& stop, const Expr& count, bool endpoint);
 /// `start`, `start + step`, ... up to but not including `limit`. All have rank 0. A step of 0 is an
 /// error, and none is a step of 1.
 Value arange(Context& context, const Value& start, const Value& limit,

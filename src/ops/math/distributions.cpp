@@ -1,6 +1,7 @@
 #include "ops/math/distributions.hpp"
 
 #include "ops/checks.hpp"
+#include "ops/detach.hpp"
 #include "ops/formula.hpp"
 #include "ops/movement/sorting.hpp"
 #include "ops/random.hpp"
@@ -37,6 +38,13 @@ Value categorical(Context& context, const Value& key, const Value& logits, const
     return compare(CompareOp::less_equal, make(Gather{1}, {sums, place}), share);
   };
   return cast(partition_point(samples, classes, has_passed, context.effects()), dtype);
+}
+
+Value categorical_along(Context& context, const Value& key, const Value& logits, int axis) {
+  const Shape others = pick(logits.shape(), other_axes(logits.rank(), {axis}));
+  const Value rows = reshape(move_axis(detach(logits), axis, logits.rank() - 1),
+                             {product(others), logits.shape()[axis]});
+  return reshape(categorical(context, key, rows, 1, DType::i64), others);
 }
 
 DropoutResult dropout(const Value& key, const Value& x, const Value& rate) {

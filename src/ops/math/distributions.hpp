@@ -16,6 +16,8 @@ Value bernoulli(const Value& key, const Value& chance);
 /// [rows, count] of `dtype`.
 Value categorical(Context& context, const Value& key, const Value& logits, const Expr& count,
                   DType dtype);
+/// One class of `axis`, which disappears, as i64.
+Value categorical_along(Context& context, const Value& key, const Value& logits, int axis);
 
 struct DropoutResult {
   Value values;

@@ -1,8 +1,11 @@
 #include "ops/math/elementary.hpp"
 
+#include <cmath>
 #include <numbers>
 
+#include "ops/detach.hpp"
 #include "ops/formula.hpp"
+#include "ops/math/float_bits.hpp"
 
 namespace plait::ops {
 namespace {
@@ -50,11 +53,21 @@ Value unless_huge(const Value& x, Value (*formula)(const Value&)) {
                 formula(select(is_huge, harmless, x)));
 }
 
-Value moderate_asinh(const Value& x) { return log1p(x + x * x / (sqrt(x * x + 1) + 1)); }
+Value moderate_asinh(const Value& x) { return log1p(x * (x / (sqrt(x * x + 1) + 1) + 1)); }
 
 Value moderate_acosh(const Value& x) {
   const Value excess = x - 1;
   return log1p(excess + sqrt(excess) * sqrt(x + 1));
+}
+
+/// A power of two that brings the larger of `a` and `b` to where its square is a normal number.
+Value moderating_scale(const Value& a, const Value& b) {
+  const bool is_f64 = a.dtype() == DType::f64;
+  const double limit = is_f64 ? 0x1p400 : 0x1p40;
+  const double factor = is_f64 ? 0x1p600 : 0x1p90;
+  const Value larger = max(abs(a), abs(b));
+  return select(larger > limit, like(a, 1 / factor),
+                select(larger < 1 / limit, like(a, factor), like(a, 1)));
 }
 
 }  // namespace
@@ -70,6 +83,20 @@ Value log1p(const Value& x) {
 
 Value expm1(const Value& x) { return tanh(x * 0.5) * (exp(x) + 1); }
 
+Value logarithm(const Value& x, double base) {
+  const Value y = log(x) * (1 / std::log(base));
+  const Value whole = unary(UnaryOp::round, y);
+  const Value is_power = equal(binary(BinaryOp::pow, like(x, base), whole), x) & is_finite(y);
+  return y + select(is_power, whole - detach(y), like(y, 0));
+}
+
+Value hypot(const Value& a, const Value& b) {
+  const Value scale = moderating_scale(a, b);
+  const Value x = a * scale;
+  const Value y = b * scale;
+  return select(is_infinite(a) | is_infinite(b), like(a, infinity), sqrt(x * x + y * y) / scale);
+}
+
 Value asin(const Value& x) {
   return odd_function(x, [](const Value& a) { return angle_of(other_leg(a), a); });
 }
@@ -82,6 +109,18 @@ Value acos(const Value& x) {
 
 Value atan(const Value& x) {
   return odd_function(x, [](const Value& a) { return angle_of(like(a, 1), a); });
+}
+
+Value atan2(const Value& y, const Value& x) {
+  // Beside an infinity only the direction counts, and the origin lies along the x axis.
+  const Value is_far = (is_infinite(x) | is_infinite(y)) & ~(is_nan(x) | is_nan(y));
+  const Value scale = moderating_scale(x, y);
+  const auto size = [&](const Value& v) {
+    return select(is_far, cast(is_infinite(v), v.dtype()), copy_sign(v, like(v, 1)) * scale);
+  };
+  const Value acute = angle_of(select(equal(x, 0) & equal(y, 0), like(x, 1), size(x)), size(y));
+  const Value angle = select(sign_bit(x), pi - acute, acute);
+  return select(sign_bit(y), -angle, angle);
 }
 
 Value sinh(const Value& x) { return tanh(x) * cosh(x); }

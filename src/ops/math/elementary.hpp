@@ -10,10 +10,16 @@ namespace plait::ops {
 /// `log(1 + x)` and `exp(x) - 1`, without the cancellation near 0.
 Value log1p(const Value& x);
 Value expm1(const Value& x);
+/// A whole power of `base` gives a whole number.
+Value logarithm(const Value& x, double base);
+/// `sqrt(a * a + b * b)`.
+Value hypot(const Value& a, const Value& b);
 
 Value asin(const Value& x);
 Value acos(const Value& x);
 Value atan(const Value& x);
+/// The angle of the point (`x`, `y`).
+Value atan2(const Value& y, const Value& x);
 
 Value sinh(const Value& x);
 Value cosh(const Value& x);

@@ -9,6 +9,10 @@ Value matrix_transpose(const Value& x) {
   return x.rank() > 1 ? move_axis(x, x.rank() - 1, x.rank() - 2) : x;
 }
 
+Value vector_dot(const Value& a, const Value& b, int axis) {
+  return cast(reduce(BinaryOp::add, widen(a) * widen(b), {axis}), a.dtype());
+}
+
 Value gemm(const Value& a, const Value& b, const std::optional<Value>& c,
            const GemmOptions& options) {
   const double alpha = options.alpha;

@@ -11,6 +11,9 @@ namespace plait::ops {
 /// `x` with its last two axes swapped. A vector stays as it is.
 Value matrix_transpose(const Value& x);
 
+/// `sum(a * b, axis)`, where that is an axis of the two broadcast together.
+Value vector_dot(const Value& a, const Value& b, int axis);
+
 struct GemmOptions {
   double alpha = 1;
   double beta = 1;

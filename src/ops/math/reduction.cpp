@@ -31,6 +31,18 @@ Value variance(const Value& x, const AxisList& axes, bool keep_axes, const Expr&
   return cast(total / cast(from_extent(count), total.dtype()), x.dtype());
 }
 
+Value corrected_variance(const Value& x, const AxisList& axes, double correction) {
+  const Value total = sum_of_squares(less_mean(widen(x), axes), axes);
+  const Value count = cast(from_extent(product(pick(x.shape(), axes))), total.dtype());
+  const Value undefined = like(total, std::numeric_limits<double>::quiet_NaN());
+  return cast(total / select(count > correction, count - correction, undefined), x.dtype());
+}
+
+Value standard_deviation(const Value& x, const AxisList& axes, double correction) {
+  return widely(x,
+                [&](const Value& v) { return norm_root(corrected_variance(v, axes, correction)); });
+}
+
 Value sum_of_squares(const Value& x, const AxisList& axes, bool keep_axes) {
   return widely(x, [&](const Value& v) { return sum(v * v, axes, keep_axes); });
 }
@@ -110,6 +122,17 @@ Value running_log_sum_exp(const Value& x, int axis, Effects& effects) {
   };
   const Values results = scan({none}, {{terms}, x.shape()[axis]}, step, effects, Extents::fixed);
   return cast(move_axis(results[1], 0, axis), x.dtype());
+}
+
+Value differences(const Value& x, int axis, int times) {
+  return widely(x, [&](Value v) {
+    for (int i = 0; i < times && v.shape()[axis] != 0; ++i) {
+      const Expr extent = v.shape()[axis];
+      const Expr count = max(extent - 1, 0);
+      v = slice(v, axis, extent - count, count) - slice(v, axis, 0, count);
+    }
+    return v;
+  });
 }
 
 }  // namespace plait::ops

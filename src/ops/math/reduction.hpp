@@ -16,6 +16,9 @@ Value less_mean(const Value& x, const AxisList& axes);
 Value variance(const Value& x, const AxisList& axes, bool keep_axes = false,
                const Expr& correction = 0);
 
+/// The same for any `correction`, and NaN where that leaves no positive divisor.
+Value corrected_variance(const Value& x, const AxisList& axes, double correction);
+Value standard_deviation(const Value& x, const AxisList& axes, double correction);
 Value sum_of_squares(const Value& x, const AxisList& axes, bool keep_axes = false);
 Value l1_norm(const Value& x, const AxisList& axes, bool keep_axes = false);
 Value l2_norm(const Value& x, const AxisList& axes, bool keep_axes = false);
@@ -44,5 +47,8 @@ struct RunningTotals {
 Value running_totals(BinaryOp op, Value x, int axis, const RunningTotals& options = {});
 /// The `log_sum_exp` of each prefix.
 Value running_log_sum_exp(const Value& x, int axis, ir::Effects& effects);
+
+/// Each element less the one before it, `times` over.
+Value differences(const Value& x, int axis, int times);
 
 }  // namespace plait::ops

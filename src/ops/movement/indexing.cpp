@@ -3,6 +3,8 @@
 #include "base/error.hpp"
 #include "ops/checks.hpp"
 #include "ops/formula.hpp"
+#include "ops/movement/reshaping.hpp"
+#include "ops/movement/sorting.hpp"
 
 namespace plait::ops {
 namespace {
@@ -86,6 +88,16 @@ Value take_along_axis(const Value& x, const Value& indices, int axis) {
   return make(Gather{axis}, {reached_corner(x, indices, axis), indices});
 }
 
+Value take_along_axis_broadcasting(const Value& x, const Value& indices, int axis) {
+  const auto with_length = [&](Shape shape, const Expr& length) {
+    shape[axis] = length;
+    return shape;
+  };
+  const Shape shape = broadcast_shape(with_length(x.shape(), 1), indices.shape());
+  return make(Gather{axis},
+              {broadcast_to(x, with_length(shape, x.shape()[axis])), broadcast_to(indices, shape)});
+}
+
 Value put_along_axis(const Value& x, const Value& indices, const Value& updates, int axis,
                      Update update) {
   const Value corner = reached_corner(x, indices, axis);
@@ -114,6 +126,17 @@ Value gather_nd(const Value& x, const Value& indices, int depth, int batch_rank)
   return reshape(found, joined(places.shape(), rest));
 }
 
+Value take_points(const Value& x, Values coordinates) {
+  const int depth = static_cast<int>(coordinates.size());
+  if (depth == 1) return take(x, coordinates[0], 0);
+  for (int axis = 0; axis < depth; ++axis) {
+    // This gather fails on a bad coordinate, and so the error has that, not a row-major position.
+    coordinates[axis] = take(iota(x.shape()[axis]), coordinates[axis], 0);
+  }
+  coordinates = broadcast_together(std::move(coordinates));
+  return gather_nd(x, stack(coordinates, coordinates[0].rank()), depth);
+}
+
 Value scatter_nd(Context& context, const Value& x, const Value& indices, int depth,
                  const Value& updates, Update update) {
   const Shape indexed = extents_between(x, 0, depth);
@@ -137,6 +160,26 @@ Value reverse_sequences(const Value& x, const Value& lengths, int batch_axis, in
   // A gather refuses a length that is too great, so a negative one is made to fail in the same way.
   const Value checked = select(length < 0, from_extent(steps), source);
   return make(Gather{time_axis}, {x, broadcast_to(checked, x.shape())});
+}
+
+Value read_slice(const Value& x, int axis, const Value& starts, const Expr& count) {
+  const Value first = cast(starts, DType::i64);
+  // A gather would count a negative start from the end, so it is moved out of range.
+  const Value checked = select(first < 0, first - from_extent(x.shape()[axis] + count), first);
+  if (starts.rank() == 0) return take(x, checked + iota(count), axis);
+  Shape shape = x.shape();
+  shape[axis] = count;
+  const Value places =
+      unsqueeze(checked, axis_range(starts.rank(), x.rank())) + along(iota(count), axis, x.rank());
+  return make(Gather{axis}, {x, broadcast_to(places, shape)});
+}
+
+Value repeat_by(Context& context, const Value& x, int axis, const Value& counts) {
+  const Value list = cast(counts, DType::i64);
+  context.extent(min(reduce(BinaryOp::min, list, {0}), 0), "least count");
+  const Expr total = context.extent(reduce(BinaryOp::add, list, {0}), "length");
+  const Value ends = cumulate(BinaryOp::add, list, 0);
+  return take(x, search_sorted(ends, iota(total), /*counts_equal=*/true, context.effects()), axis);
 }
 
 }  // namespace plait::ops

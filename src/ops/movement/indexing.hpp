@@ -31,6 +31,8 @@ Value put(const Value& x, const Value& indices, const Value& updates, int axis,
 /// `result[i, j] = x[indices[i, j], j]` for axis 0. On the other axes, the indices may be shorter
 /// than `x`.
 Value take_along_axis(const Value& x, const Value& indices, int axis);
+/// The same, where the other axes of the two broadcast.
+Value take_along_axis_broadcasting(const Value& x, const Value& indices, int axis);
 /// Updates the elements that `take_along_axis` would read. `updates` have the indices' shape.
 Value put_along_axis(const Value& x, const Value& indices, const Value& updates, int axis,
                      Update update = Update::replace);
@@ -38,11 +40,19 @@ Value put_along_axis(const Value& x, const Value& indices, const Value& updates,
 /// Each index is `depth` coordinates along the last axis of `indices`. It selects a slice of `x`,
 /// within the first `batch_rank` axes, which the two share.
 Value gather_nd(const Value& x, const Value& indices, int depth, int batch_rank = 0);
+/// The same, with a tensor for each coordinate. They broadcast together.
+Value take_points(const Value& x, Values coordinates);
 /// Updates the slices that `gather_nd` would read.
 Value scatter_nd(Context& context, const Value& x, const Value& indices, int depth,
                  const Value& updates, Update update = Update::replace);
 
 /// Reverses the first `lengths[i]` steps of sequence `i`.
 Value reverse_sequences(const Value& x, const Value& lengths, int batch_axis, int time_axis);
+
+/// `count` positions of `axis` from `starts` on. Those have the first few axes of `x`, as for
+/// `ir::UpdateSlice`, and may not be negative.
+Value read_slice(const Value& x, int axis, const Value& starts, const Expr& count);
+/// Repeats each position of `axis` as often as the list `counts` says.
+Value repeat_by(Context& context, const Value& x, int axis, const Value& counts);
 
 }  // namespace plait::ops

@@ -32,6 +32,35 @@ Value tile(Value x, const Shape& repeats) {
   return x;
 }
 
+Value repeat_each(const Value& x, int axis, const Expr& count) {
+  const Value spaced = unsqueeze(x, {axis + 1});
+  Shape copies = spaced.shape();
+  copies[axis + 1] = count;
+  Shape merged = x.shape();
+  merged[axis] = merged[axis] * count;
+  return reshape(broadcast_to(spaced, copies), merged);
+}
+
+Value roll(const Value& x, int axis, const Expr& shift) {
+  const Expr& extent = x.shape()[axis];
+  const Expr wrapped = mod(shift, max(extent, 1));
+  if (wrapped == 0) return x;
+  const Expr rest = extent - wrapped;
+  return concat({slice(x, axis, rest, wrapped), slice(x, axis, 0, rest)}, axis);
+}
+
+Value stack(Values parts, int axis) {
+  for (Value& part : parts) part = unsqueeze(part, {axis});
+  return concat(parts, axis);
+}
+
+Values broadcast_together(Values values) {
+  Shape shape;
+  for (const Value& x : values) shape = broadcast_shape(shape, x.shape());
+  for (Value& x : values) x = broadcast_to(x, shape);
+  return values;
+}
+
 Values split(Context& context, const Value& x, int axis, const Shape& extents) {
   Values parts;
   Expr start = 0;

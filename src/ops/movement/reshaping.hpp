@@ -14,6 +14,14 @@ Shape with_inferred_extent(Shape target, const Expr& total);
 /// Repeats all of each axis as often as `repeats` says.
 Value tile(Value x, const Shape& repeats);
 
+/// Repeats each position of `axis` where it stands.
+Value repeat_each(const Value& x, int axis, const Expr& count);
+/// Moves each position of `axis` on by `shift`, round the ends.
+Value roll(const Value& x, int axis, const Expr& shift);
+/// Joins `parts`, of one shape, along a new `axis`.
+Value stack(Values parts, int axis);
+/// Each of `values`, with the shape to which they all broadcast.
+Values broadcast_together(Values values);
 /// Consecutive parts of `axis`, whose `extents` must add up to its own.
 Values split(Context& context, const Value& x, int axis, const Shape& extents);
 

@@ -18,11 +18,12 @@ Value placed(const Value& values, const Value& places, const Expr& length) {
 }
 
 /// Whether each row, taken in `order`, differs from the one before it.
-Value starts_of_groups(const Value& rows, const Value& order) {
+Value starts_of_groups(const Value& rows, const Value& order, bool nans_are_equal) {
   const Value position = iota(order.shape()[0]);
   const Value row = take(rows, order, 0);
   const Value previous = take(rows, take(order, max(position - 1, 0), 0), 0);
-  const Value is_same = equal(row, previous) | (is_nan(row) & is_nan(previous));
+  Value is_same = equal(row, previous);
+  if (nans_are_equal) is_same = is_same | (is_nan(row) & is_nan(previous));
   return ~reduce(BinaryOp::min, is_same, {1}) | equal(position, 0);
 }
 
@@ -64,13 +65,13 @@ Value coordinates_of(const Value& positions, const Shape& shape) {
   return concat(rows, 0);
 }
 
-UniqueResult unique(Context& context, const Value& x, int axis, bool sorted) {
+UniqueResult unique(Context& context, const Value& x, int axis, bool sorted, bool nans_are_equal) {
   const Expr& length = x.shape()[axis];
   const Expr width = product(pick(x.shape(), other_axes(x.rank(), {axis})));
   const Value rows = reshape(move_axis(x, axis, 0), {length, width});
 
   const Value order = argsort_rows(rows, context.effects());
-  const Value starts = starts_of_groups(rows, order);
+  const Value starts = starts_of_groups(rows, order, nans_are_equal);
   Value firsts = take(order, nonzero_positions(context, starts), 0);
   Value groups = placed(cumulate(BinaryOp::add, as_count(starts), 0) - 1, order, length);
   const Expr count = firsts.shape()[0];

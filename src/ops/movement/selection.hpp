@@ -23,7 +23,8 @@ struct UniqueResult {
   Value counts;
 };
 
-/// The distinct slices along `axis`: `sorted`, or else in order of appearance. NaN equals NaN.
-UniqueResult unique(Context& context, const Value& x, int axis, bool sorted = true);
+/// The distinct slices along `axis`: `sorted`, or else in order of appearance.
+UniqueResult unique(Context& context, const Value& x, int axis, bool sorted = true,
+                    bool nans_are_equal = true);
 
 }  // namespace plait::ops

@@ -1,6 +1,7 @@
 #include "ops/movement/sorting.hpp"
 
 #include "ir/control/control.hpp"
+#include "ops/detach.hpp"
 #include "ops/formula.hpp"
 
 namespace plait::ops {
@@ -39,6 +40,22 @@ Value partition_point(const Shape& shape, const Expr& count,
   };
   const Values initial = {from_extent(count) > 1, from_extent(count), zeros({DType::i64, shape})};
   return while_loop(initial, most_halvings, halve, effects, Extents::fixed)[2];
+}
+
+Value search_sorted(const Value& sorted, const Value& values, bool counts_equal, Effects& effects) {
+  if (sorted.shape()[0] == 0) return zeros({DType::i64, values.shape()});
+  const auto precedes = [](const Value& a, const Value& b) {
+    return (a < b) | (is_nan(b) & ~is_nan(a));
+  };
+  // The loop gives only positions, so no derivative need go round it.
+  const bool has_slopes = is_float(values.dtype());
+  const Value list = has_slopes ? detach(sorted) : sorted;
+  const Value sought = has_slopes ? detach(values) : values;
+  const auto is_before = [&](const Value& places) {
+    const Value found = take(list, places, 0);
+    return counts_equal ? ~precedes(sought, found) : precedes(found, sought);
+  };
+  return partition_point(values.shape(), sorted.shape()[0] + 1, is_before, effects);
 }
 
 }  // namespace plait::ops

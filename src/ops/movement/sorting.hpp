@@ -32,4 +32,9 @@ Value argsort_rows(const Value& rows, ir::Effects& effects);
 Value partition_point(const Shape& shape, const Expr& count,
                       const std::function<Value(const Value&)>& is_before, ir::Effects& effects);
 
+/// How many elements of the ascending list `sorted` are less than each of `values`; or
+/// `counts_equal` ones too.
+Value search_sorted(const Value& sorted, const Value& values, bool counts_equal,
+                    ir::Effects& effects);
+
 }  // namespace plait::ops

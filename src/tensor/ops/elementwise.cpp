@@ -2,68 +2,16 @@
 
 #include "ops/detach.hpp"
 #include "ops/layers/activation.hpp"
-#include "tensor/ops/site.hpp"
+#include "tensor/ops/builders.hpp"
 
 namespace plait {
 namespace {
 
 using namespace tensor;
 
-Tensor each(const Tensor& x, Where where, const std::function<Value(const Value&)>& build) {
-  const Names& names = assigned(x, "", "the operand", where).axes();
-  return make_tensor({x}, names, where, [&](const Values& v) { return build(v[0]); });
-}
-
-void require_takes(const Site& site, const ElementwiseRow& row, const Input& x) {
-  site.require_assigned(x);
-  if (row.takes(x.tensor.dtype())) return;
-  site.fail("it is not defined for {}, the dtype of {}", to_string(x.tensor.dtype()), x.text());
-}
-
 Tensor unary(UnaryOp op, const Tensor& x, Where where) {
   require_takes({to_string(op), where}, row_of(op), {"the operand", x});
   return each(x, where, [&](const Value& v) { return ir::unary(op, v); });
-}
-
-void require_broadcast(const Site& site, const Input& left, const Input& right) {
-  for (int i = left.tensor.rank(), j = right.tensor.rank(); i-- > 0 && j-- > 0;) {
-    const Expr& a = left.extent(i);
-    const Expr& b = right.extent(j);
-    if (!prove_different(a, b) || !prove_different(a, 1) || !prove_different(b, 1)) continue;
-    site.mismatch("{} and {} do not broadcast: axis {} is {} in one but {} in the other",
-                  left.text(), right.text(), i - left.tensor.rank(), to_string(a), to_string(b));
-  }
-}
-
-/// `build` gets the inputs with their axes lined up, and broadcasts them.
-Tensor combine(const Site& site, std::initializer_list<Input> inputs,
-               const std::function<Value(const Values&)>& build) {
-  const bool named = site.require_one_kind(inputs);
-  std::vector<Tensor> operands;
-  Names names;
-  for (const Input& input : inputs) {
-    operands.push_back(input.tensor);
-    names = united(names, input.names());
-  }
-  return make_tensor(operands, names, site.where, [&](Values values) {
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      const Input& input = inputs.begin()[i];
-      // Backwards, so that an axis ends with its extent in the first input that has it.
-      for (std::size_t earlier = i; earlier-- > 0;) {
-        if (!named) require_broadcast(site, inputs.begin()[earlier], input);
-        values[i] = site.agree(inputs.begin()[earlier], input, values[i]);
-      }
-      values[i] = line_up(values[i], input.names(), names);
-    }
-    return build(values);
-  });
-}
-
-/// A number takes the dtype of a tensor beside it, and an integer that of a float.
-std::pair<Tensor, Tensor> to_tensors(const Operand& a, const Operand& b) {
-  const bool follow_b = b.is_tensor() || (is_float(b.dtype()) && !is_float(a.dtype()));
-  const DType dtype = !a.is_tensor() && follow_b ? b.dtype() : a.dtype();
-  return {a.to_tensor(dtype), b.to_tensor(dtype)};
 }
 
 template <class Op>

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/movement/reshaping.hpp"
-#include "tensor/ops/site.hpp"
+#include "tensor/ops/builders.hpp"
 
 namespace plait {
 namespace {
@@ -33,8 +33,26 @@ Expr volume_of(const Tensor& x, const AxisList& axes) {
   return product(ir::pick(type_of(x).shape, axes));
 }
 
+/// `wanted`, with its -1, if it has one, replaced by what the other extents leave of `total`.
+Shape inferred_shape(const Site& site, const NewShape& wanted, const Expr& total) {
+  std::vector<Dim> dims = wanted.dims;
+  const auto open = std::ranges::find(dims, Size(-1), &Dim::extent);
+  if (open == dims.end()) return {dims, site.where};
+  if (std::ranges::count(dims, Size(-1), &Dim::extent) > 1) site.fail("only one extent may be -1");
+  open->extent = 1;
+  const Expr others = product(extents_of(Shape(dims, site.where)));
+  if (others == 0) site.mismatch("an extent of -1 cannot be inferred beside one of 0");
+  if (prove_different(mod(total, others), 0)) {
+    site.mismatch("an extent of -1 cannot be inferred: {} positions are no multiple of {}",
+                  to_string(total), to_string(others));
+  }
+  open->extent = to_size(floor_div(total, others));
+  return {dims, site.where};
+}
+
 /// Flattens `axes` in their order, and cuts that into `parts` where the foremost of them stood.
-Tensor regroup(const Site& site, const Tensor& x, const AxisList& axes, const Shape& parts) {
+Tensor regroup(const Site& site, const Tensor& x, const AxisList& axes, const NewShape& shape) {
+  const Shape parts = inferred_shape(site, shape, volume_of(x, axes));
   const AxisList kept = ir::other_axes(x.rank(), axes);
   const int place = axes.empty() ? x.rank() : std::ranges::min(axes);
   const Names names = names_with(site, x, kept, place, parts);
@@ -73,23 +91,6 @@ Tensor pad_with(const Site& site, const Tensor& x, const std::vector<Padding>& p
                      [&](const Values& v) { return pad_or_slice(v[0], before, after, v[1]); });
 }
 
-/// `value`, which stands for `part`, with the axes of `first`, and its extents but for `axis`.
-Value fit_part(const Site& site, const Input& first, const Input& part, int axis, Value value) {
-  site.require_one_dtype(first, part);
-  if (site.require_one_kind({first, part})) {
-    site.require_axes(part, first.names(), first.text());
-    value = site.agree(first, part, value, {first.names()[axis]});
-    return line_up(value, part.names(), first.names());
-  }
-  if (value.rank() != first.tensor.rank()) {
-    site.fail("{} must have the rank of {}", part.text(), first.text());
-  }
-  for (const int other : ir::other_axes(value.rank(), {axis})) {
-    value = site.agree(first, other, part, other, value);
-  }
-  return value;
-}
-
 }  // namespace
 
 Tensor rename(const Tensor& x, Axis from, Axis to, Where where) {
@@ -111,7 +112,7 @@ Tensor rename(const Tensor& x, const std::vector<std::pair<Axis, Axis>>& from_to
   return make_tensor({x}, names, where, [](const Values& v) { return v[0]; });
 }
 
-Tensor split(const Tensor& x, AxisRef axis, const Shape& parts, Where where) {
+Tensor split(const Tensor& x, AxisRef axis, const NewShape& parts, Where where) {
   const Site site = {"split", where};
   return regroup(site, x, {site.position(x, axis)}, parts);
 }
@@ -129,12 +130,12 @@ Tensor merge(const Tensor& x, const Axes& axes, Where where) {
   return regroup(site, x, positions, {Dim(to_size(volume_of(x, positions)))});
 }
 
-Tensor reshape(const Tensor& x, const Axes& axes, const Shape& parts, Where where) {
+Tensor reshape(const Tensor& x, const Axes& axes, const NewShape& parts, Where where) {
   const Site site = {"reshape", where};
   return regroup(site, x, site.positions(x, axes), parts);
 }
 
-Tensor reshape(const Tensor& x, const Shape& shape, Where where) {
+Tensor reshape(const Tensor& x, const NewShape& shape, Where where) {
   const Site site = {"reshape", where};
   if (x.axes().size() > 1) {
     site.fail("the axes of {} have no order to flatten in; list them: reshape(x, axes, shape)",
@@ -209,7 +210,9 @@ Tensor concat(const std::vector<Tensor>& parts, AxisRef axis, Where where) {
   return make_tensor(parts, parts[0].axes(), where, [&](Values v) {
     for (std::size_t i = 1; i < parts.size(); ++i) {
       const std::string role = fmt::format("part {}", i);
-      v[i] = fit_part(site, {"part 0", parts[0]}, {role, parts[i]}, position, v[i]);
+      const Input first = {"part 0", parts[0]};
+      site.require_one_dtype(first, {role, parts[i]});
+      v[i] = with_axes_of(site, first, {role, parts[i]}, v[i], position);
     }
     return ir::concat(v, position);
   });

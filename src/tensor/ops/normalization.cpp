@@ -2,6 +2,8 @@
 
 #include "ops/layers/normalization.hpp"
 
+#include <plait/ops/networks.hpp>
+
 #include <algorithm>
 
 #include "ops/layers/loss.hpp"
@@ -34,6 +36,12 @@ Tensor log_softmax(const Tensor& x, const Axes& axes, Where where) {
 Tensor layer_norm(const Tensor& x, const Axes& axes, double epsilon, Where where) {
   return along({"layer_norm", where}, x, axes, [&](const Value& v, const AxisList& positions) {
     return ops::standardize(v, positions, epsilon);
+  });
+}
+
+Tensor rms_norm(const Tensor& x, const Axes& axes, double epsilon, Where where) {
+  return along({"rms_norm", where}, x, axes, [&](const Value& v, const AxisList& positions) {
+    return ops::rms_norm(v, positions, epsilon);
   });
 }
 

@@ -2,20 +2,12 @@
 
 #include "ops/math/reduction.hpp"
 
-#include "tensor/ops/site.hpp"
+#include "tensor/ops/builders.hpp"
 
 namespace plait {
 namespace {
 
 using namespace tensor;
-
-Axes all_axes(const Tensor& x) {
-  return x.axes().empty() ? Axes(ir::axis_range(0, x.rank())) : Axes(x.axes());
-}
-
-Names names_left(const Tensor& x, const AxisList& axes) {
-  return pick_names(x.axes(), ir::other_axes(x.rank(), axes));
-}
 
 void require_reducible(const Site& site, BinaryOp op, const Tensor& x) {
   site.require_assigned({"the operand", x});

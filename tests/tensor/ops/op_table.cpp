@@ -444,7 +444,7 @@ Cases tensor_op_cases() {
   Cases all;
   for (const Cases& family :
        {unary_cases(), binary_cases(), reduction_cases(), contraction_cases(), indexing_cases(),
-        movement_cases(), convolution_cases(), pool_cases(), attention_cases()}) {
+        movement_cases(), convolution_cases(), pool_cases(), attention_cases(), topic_op_cases()}) {
     all.insert(all.end(), family.begin(), family.end());
   }
   return all;

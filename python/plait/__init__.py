@@ -7,7 +7,7 @@ The sessions' interface is ONNX Runtime's: code written for its common calls run
 import importlib
 from types import ModuleType
 
-from plait import _dtypes, _native, _tensors
+from plait import _dtypes, _native, _tensors, _transforms, nn
 from plait._binding import IOBinding
 from plait._dtypes import *
 from plait._native import Error
@@ -26,6 +26,7 @@ from plait._providers import get_all_providers, get_available_providers, get_dev
 from plait._session import InferenceSession, ModelMetadata
 from plait._stateful import StatefulSession
 from plait._tensors import *
+from plait._transforms import *
 from plait._values import OrtValue
 
 __version__: str = _native.version
@@ -47,11 +48,13 @@ __all__ = [
     "get_all_providers",
     "get_available_providers",
     "get_device",
+    "nn",
     "patch_onnxruntime",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
 ]
 __all__ += _dtypes.__all__
+__all__ += _transforms.__all__
 __all__ += [name for name in vars(_tensors) if not name.startswith("_")]
 
 

@@ -39,6 +39,11 @@ def describe(port: Port, made_up: re.Pattern[str]) -> NodeArg:
     return NodeArg(port.name, SPELLINGS[port.dtype].tensor_type, [*map(entry, port.shape)])
 
 
+def describe_all(ports: Sequence[Port], inputs: Sequence[Port]) -> list[NodeArg]:
+    made_up = made_up_symbols(inputs)
+    return [describe(port, made_up) for port in ports]
+
+
 def with_declared_names(port: NodeArg, size_names: Mapping[str, Sequence[str]]) -> NodeArg:
     """Puts the file's own names in place of expressions.
 

@@ -14,12 +14,14 @@ from plait._types import (
     Iterator,
     Mapping,
     NDArray,
+    NodeArg,
     Operand,
     Sequence,
     ShapeLike,
     SupportsDLPack,
     T,
     TensorLike,
+    TrainState,
     U,
     V,
 )
@@ -194,7 +196,7 @@ def from_dlpack(x: SupportsDLPack, *, device: str | None = None, copy: bool | No
     Do not write to the array while a result that depends on it is yet to be read.
     """
 
-def load_gguf(path: str | os.PathLike) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def load_gguf(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Tensor]]:
     """
     The metadata and the tensors of a GGUF file, each by name.
 
@@ -315,3 +317,179 @@ def compilation_count() -> int:
     """
     The number of programs that reads and `jit` have compiled in this process.
     """
+
+def flatten(tree: object | None) -> list[Tensor]:
+    """
+    The tensors of a tree of dicts, lists, tuples and dataclasses, in order.
+    """
+
+def flatten_named(tree: object | None) -> list[tuple[str, Tensor]]:
+    """The tensors of a tree, each after its path: "blocks.0.weight"."""
+
+def unflatten(tree: T, tensors: Sequence[Tensor]) -> T:
+    """`tree` with other tensors, given in the order of `flatten`."""
+
+def map_tensors(f: Callable[..., Operand], tree: T, *others: Any) -> T:
+    """
+    `tree` with `f` of each tensor and of those at the same path in `others`.
+    """
+
+class _Programs:
+    """The traces and programs of one function."""
+
+    def __init__(self, dynamic: Sequence[str]) -> None: ...
+
+    def run(self, arg0: Callable[..., Any], arg1: dict[Any, int], arg2: tuple[int | str, ...], arg3: tuple[Any, ...], arg4: dict[str, Any], /) -> Any: ...
+
+def jvp(f: Callable[[T], U], x: T, tangent: T) -> tuple[U, U]:
+    """
+    `f(x)`, and its derivative in the direction of `tangent`, which is a tree like `x`.
+    """
+
+def vjp(f: Callable[[T], U], x: T) -> tuple[U, Callable[[U], T]]:
+    """
+    `f(x)`, and a function that takes a cotangent like it to the gradient with respect to `x`.
+    """
+
+def gradients(loss: Tensor, variables: T) -> T:
+    """
+    The gradient of a scalar with respect to a tree, through the history that lazy tensors keep.
+    """
+
+def _value_and_grad(arg0: Callable[..., Any], arg1: Any, /) -> tuple[Any, Any]: ...
+
+def _custom(arg0: Callable[..., Any], arg1: Callable[..., Any], arg2: Any, arg3: bool, /) -> Any: ...
+
+def _vmap(arg0: Callable[..., Any], arg1: AxisLike, /, *args: Any, **kwargs: Any) -> Any: ...
+
+def _on(arg0: Callable[..., Any], arg1: str, arg2: int, /, *args: Any, **kwargs: Any) -> Any: ...
+
+def cond(predicate: Operand, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
+    """
+    `if_true()` if `predicate`, a bool scalar, holds, and otherwise `if_false()`.
+
+    Both are traced, and one runs. They give trees whose tensors have the same dtypes and axes.
+    """
+
+def while_loop(condition: Callable[[T], Operand], body: Callable[[T], T], initial: T, *, bound: int | Size | None = None) -> T:
+    """
+    The state after `while condition(state): state = body(state)`, as one op.
+
+    The state is a tree, in which a number that changes must be a tensor. The loop stops after `bound` steps,
+    whatever its condition. A gradient needs a bound.
+    """
+
+def scan(step: Callable[[T, U], tuple[T, V]], initial: T | None, xs: U, axis: AxisLike = 0, *, reverse: bool = False) -> tuple[T, V]:
+    """
+    Runs `step(carry, x)`, which gives the next carry and an output, for each position of `axis`.
+
+    `x` has the tensors of `xs` that have the axis without it, and the others whole. Gives the last carry,
+    and the outputs, which get `axis` as their first.
+    """
+
+class Model:
+    """A graph with its weights, from `load` or `trace`. It never changes."""
+
+    @property
+    def inputs(self) -> list[NodeArg]:
+        """The name, type and shape of each input."""
+
+    @property
+    def outputs(self) -> list[NodeArg]:
+        """The name, type and shape of each output."""
+
+    @property
+    def parameter_count(self) -> int:
+        """The number of elements in the stored weights."""
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """
+    Loads an ONNX file, with any external data that it names, or a .plait file.
+    """
+
+def load_bytes(contents: bytes) -> Model:
+    """Loads a model from the contents of its file."""
+
+def save(path: str | os.PathLike[str], model: Model) -> None:
+    """Writes a .plait file. It appears whole or not at all."""
+
+def weights(model: Model) -> dict[str, Tensor]:
+    """
+    The weights that training would change, by name, as positional tensors.
+    """
+
+def call(model: Model, inputs: Sequence[Operand], weights: Mapping[str, Operand] | None = None, key: Tensor | None = None) -> list[Tensor]:
+    """
+    The model's outputs, for a tensor for each of its inputs.
+
+    `weights` stand in for the stored ones of the same names; the rest are frozen. Random ops draw anew at
+    each call, unless they are given a `key`.
+    """
+
+def trace(f: Callable[..., Any], *examples: Any, dynamic: Sequence[str] = (), names: Sequence[str] = ()) -> Model:
+    """
+    The graph of `f`, for arguments like `examples`. The tensors that it captures become weights.
+
+    The extents of the `dynamic` axes stay open. `names` has one for each argument: by default "input0",
+    "input1" and so on. Inputs and outputs are named by their paths.
+    """
+
+def save_safetensors(path: str | os.PathLike[str], tree: object) -> None:
+    """
+    Stores each tensor of a tree under its path, with the names of its axes.
+    """
+
+@overload
+def load_safetensors(path: str | os.PathLike[str]) -> dict[str, Tensor]:
+    """All the file's tensors, as they are stored."""
+
+@overload
+def load_safetensors(path: str | os.PathLike[str], like: T) -> T:
+    """
+    The tree `like`, with the file's tensors, which must have its paths, dtypes and shapes.
+    """
+
+class Trainer:
+    """
+    Fine-tunes a model, a step at a time, as `plait train` does. The model itself never changes.
+    """
+
+    def __init__(self, model: Model, data: Mapping[str, TensorLike], *, label: str = 'labels', loss: str = 'cross-entropy', optimizer: str = 'adam', learning_rate: float | None = None, weight_decay: float | None = None, batch: int = 32, shuffle: bool = True, seed: int = 0, only: str = '', freeze: str = '', resume: str | os.PathLike[str] | None = None, class_axis: int | None = None, data_parallel: bool = False) -> None:
+        """
+        `data` has an array for each input, and one called `label`, with the examples along their first axis.
+
+        `loss` is "cross-entropy" or "mse", and `optimizer` "sgd", "adam" or "adamw". A weight trains if the regular
+        expression `only` is found in its name and `freeze` is not. `resume` is a checkpoint to go on from.
+        The device and the threads are those of `tensor_options`.
+        """
+
+    @property
+    def weights(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each weight that trains, by name."""
+
+    @property
+    def constants(self) -> dict[str, str]:
+        """
+        Why each initializer that looks like a constant is left alone, by name.
+        """
+
+    @property
+    def steps_per_epoch(self) -> int:
+        """The last batch of an epoch may be short."""
+
+    @property
+    def steps_done(self) -> int:
+        """Those before a checkpoint count."""
+
+    def step(self) -> float:
+        """
+        Trains on the next batch, and gives its loss before the update. The first call compiles.
+        """
+
+    def save_model(self, path: str | os.PathLike[str]) -> None:
+        """
+        Writes ONNX if the model came from that, unless `path` ends in ".plait".
+        """
+
+    def save_checkpoint(self, path: str | os.PathLike[str]) -> None:
+        """Writes all that `resume` needs."""

@@ -8,7 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from plait._arrays import SupportsDLPack
 from plait._native import DType
+from plait._ports import NodeArg
 from plait._tensors import Size, Tensor
+from plait._train_state import TrainState
 
 __all__ = [
     "Any",
@@ -21,12 +23,14 @@ __all__ = [
     "Iterator",
     "Mapping",
     "NDArray",
+    "NodeArg",
     "Operand",
     "Sequence",
     "ShapeLike",
     "SupportsDLPack",
     "T",
     "TensorLike",
+    "TrainState",
     "U",
     "V",
 ]

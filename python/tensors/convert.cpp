@@ -4,6 +4,8 @@
 #include <limits>
 #include <string_view>
 
+#include "tensors/promotion.hpp"
+
 namespace plait::python {
 namespace {
 
@@ -186,6 +188,11 @@ bool is_numpy(nb::handle value) {
   static const nb::handle array = imported("numpy", "ndarray");
   static const nb::handle scalar = imported("numpy", "generic");
   return is_of(value, array) || is_of(value, scalar);
+}
+
+Tensor require_tensor(const std::string& role, nb::handle value) {
+  if (const std::optional<Operand> operand = parse<Operand>(value)) return as_tensor(*operand);
+  fail_type(role + " must be a tensor, not a " + class_name(value));
 }
 
 void require_host(const std::optional<std::string>& device) {

@@ -68,6 +68,9 @@ bool is_numpy(nb::handle value);
 Tensor copy_to_tensor(nb::handle value, std::optional<DType> dtype = std::nullopt,
                       const std::vector<Axis>& axes = {});
 
+/// An operand as a tensor. Throws for anything else, which it calls `role`.
+Tensor require_tensor(const std::string& role, nb::handle value);
+
 /// A read. The array shares the tensor's memory, and cannot be written to.
 nb::object read_as_numpy(const Tensor& x);
 

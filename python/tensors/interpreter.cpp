@@ -100,6 +100,6 @@ nb::handle imported(const char* module, const char* name) {
   return nb::object(nb::module_::import_(module).attr(name)).release();
 }
 
-std::string type_name(nb::handle value) { return nb::inst_name(value).c_str(); }
+std::string class_name(nb::handle value) { return nb::inst_name(value).c_str(); }
 
 }  // namespace plait::python

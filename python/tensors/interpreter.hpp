@@ -61,6 +61,6 @@ std::shared_ptr<const T> share_with_library(T value) {
 nb::handle imported(const char* module, const char* name);
 
 /// "list", or "numpy.ndarray".
-std::string type_name(nb::handle value);
+std::string class_name(nb::handle value);
 
 }  // namespace plait::python

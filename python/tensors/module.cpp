@@ -3,11 +3,19 @@
 #include "tensors/interpreter.hpp"
 
 namespace plait::python {
+namespace {
+
+nb::module_ add_module(const char* name, const char* doc) {
+  auto module = nb::borrow<nb::module_>(PyImport_AddModule(name));
+  if (!module.is_valid()) throw nb::python_error();
+  module.doc() = doc;
+  return module;
+}
+
+}  // namespace
 
 void define_tensors() {
-  auto module = nb::borrow<nb::module_>(PyImport_AddModule("plait._tensors"));
-  if (!module.is_valid()) throw nb::python_error();
-  module.doc() = "Tensors, their ops and their transforms.";
+  nb::module_ module = add_module("plait._tensors", "Tensors, their ops and their transforms.");
   report_python_lines();
 
   TensorClass tensor = define_tensor_class(module);
@@ -15,6 +23,17 @@ void define_tensors() {
   define_gguf(module);
   define_operators(module, tensor);
   define_options(module);
+
+  define_trees(module);
+  define_jit(module);
+  define_transforms(module);
+  define_control_flow(module);
+  define_models(module);
+  define_trainer(module);
+
+  nb::module_ nn = add_module("plait._nn", "What plait.nn builds on.");
+  define_layers(nn);
+  define_optimizers(nn);
 }
 
 }  // namespace plait::python

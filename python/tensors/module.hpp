@@ -28,4 +28,16 @@ void define_gguf(nb::module_& module);
 void define_operators(nb::module_& module, TensorClass& tensor);
 void define_options(nb::module_& module);
 
+// In transforms/.
+void define_trees(nb::module_& module);
+void define_jit(nb::module_& module);
+void define_transforms(nb::module_& module);
+void define_control_flow(nb::module_& module);
+
+// In models/. The last two add to plait._nn, on which plait.nn builds.
+void define_models(nb::module_& module);
+void define_trainer(nb::module_& module);
+void define_layers(nb::module_& module);
+void define_optimizers(nb::module_& module);
+
 }  // namespace plait::python

@@ -23,9 +23,10 @@ def address(array):
     return array.__array_interface__["data"][0]
 
 
-def test_the_stub_is_up_to_date():
+def test_the_stubs_are_up_to_date():
     script = runpy.run_path(str(ROOT / "scripts" / "write_stubs.py"))
-    assert script["STUB"].read_text() == script["stub_text"](), "run `make docs`"
+    for path, module in script["STUBS"].items():
+        assert path.read_text() == script["stub_text"](module), "run `make docs`"
 
 
 def test_every_public_function_has_a_docstring():

@@ -1,0 +1,164 @@
+# `make docs` writes this file from python/tensors/. Do not edit it.
+# mypy: disable-error-code="assignment, misc, overload-overlap, override"
+
+"""What plait.nn builds on."""
+
+from plait._types import (
+    Any,
+    AxesLike,
+    AxisLike,
+    Callable,
+    DType,
+    DTypeLike,
+    DimLike,
+    Iterator,
+    Mapping,
+    NDArray,
+    NodeArg,
+    Operand,
+    Sequence,
+    ShapeLike,
+    SupportsDLPack,
+    T,
+    TensorLike,
+    TrainState,
+    U,
+    V,
+)
+import plait._tensors
+
+
+def init_linear(arg0: object, arg1: plait._tensors.Tensor, arg2: DimLike, arg3: DimLike, arg4: bool, /) -> None: ...
+
+def linear(arg0: object, arg1: plait._tensors.Tensor, /) -> plait._tensors.Tensor: ...
+
+def init_conv(arg0: object, arg1: plait._tensors.Tensor, arg2: ShapeLike, arg3: DimLike, arg4: DimLike, arg5: object, arg6: bool, /) -> None: ...
+
+def conv(arg0: object, arg1: plait._tensors.Tensor, /) -> plait._tensors.Tensor: ...
+
+def init_embedding(arg0: object, arg1: plait._tensors.Tensor, arg2: DimLike, arg3: DimLike, /) -> None: ...
+
+def embedding(arg0: object, arg1: plait._tensors.Tensor, /) -> plait._tensors.Tensor: ...
+
+def init_layer_norm(arg0: object, arg1: DimLike, /) -> None: ...
+
+def layer_norm(arg0: object, arg1: plait._tensors.Tensor, /) -> plait._tensors.Tensor: ...
+
+def init_rms_norm(arg0: object, arg1: DimLike, /) -> None: ...
+
+def rms_norm(arg0: object, arg1: plait._tensors.Tensor, /) -> plait._tensors.Tensor: ...
+
+def init_batch_norm(arg0: object, arg1: DimLike, /) -> None: ...
+
+def batch_norm(arg0: object, arg1: plait._tensors.Tensor, /) -> plait._tensors.Tensor: ...
+
+def train_batch_norm(arg0: object, arg1: plait._tensors.Tensor, /) -> plait._tensors.Tensor: ...
+
+def dropout(rate: float, x: plait._tensors.Tensor, key: plait._tensors.Tensor | None) -> plait._tensors.Tensor: ...
+
+def init_attention(arg0: object, arg1: plait._tensors.Tensor, arg2: DimLike, arg3: int, arg4: bool, /) -> None: ...
+
+def attention(layer: object, x: plait._tensors.Tensor, time: AxisLike, memory: plait._tensors.Tensor | None, memory_time: AxisLike, causal: bool, mask: plait._tensors.Tensor | None, scale: float | None) -> plait._tensors.Tensor: ...
+
+def init_rnn(arg0: object, arg1: plait._tensors.Tensor, arg2: DimLike, arg3: DimLike, arg4: bool, /) -> None: ...
+
+def rnn(layer: object, x: plait._tensors.Tensor, time: AxisLike, initial: object | None, lengths: plait._tensors.Tensor | None, reverse: bool) -> tuple[Any, Any]: ...
+
+def rnn_step(layer: object, x: plait._tensors.Tensor, state: object | None) -> Any: ...
+
+def init_gru(arg0: object, arg1: plait._tensors.Tensor, arg2: DimLike, arg3: DimLike, arg4: bool, /) -> None: ...
+
+def gru(layer: object, x: plait._tensors.Tensor, time: AxisLike, initial: object | None, lengths: plait._tensors.Tensor | None, reverse: bool) -> tuple[Any, Any]: ...
+
+def gru_step(layer: object, x: plait._tensors.Tensor, state: object | None) -> Any: ...
+
+def init_lstm(arg0: object, arg1: plait._tensors.Tensor, arg2: DimLike, arg3: DimLike, arg4: bool, /) -> None: ...
+
+def lstm(layer: object, x: plait._tensors.Tensor, time: AxisLike, initial: object | None, lengths: plait._tensors.Tensor | None, reverse: bool) -> tuple[Any, Any]: ...
+
+def lstm_step(layer: object, x: plait._tensors.Tensor, state: object | None) -> Any: ...
+
+class Sgd:
+    """Gradient descent, as in PyTorch."""
+
+    def __init__(self, rate: float = 0.001, *, momentum: float = 0.0, weight_decay: float = 0.0) -> None: ...
+
+    @property
+    def rate(self) -> float: ...
+
+    @property
+    def momentum(self) -> float: ...
+
+    @property
+    def weight_decay(self) -> float: ...
+
+class Adam:
+    """As in PyTorch. Its weight decay is added to the gradient."""
+
+    def __init__(self, rate: float = 0.001, *, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-08, weight_decay: float = 0.0) -> None: ...
+
+    @property
+    def rate(self) -> float: ...
+
+    @property
+    def beta1(self) -> float: ...
+
+    @property
+    def beta2(self) -> float: ...
+
+    @property
+    def epsilon(self) -> float: ...
+
+    @property
+    def weight_decay(self) -> float: ...
+
+class AdamW:
+    """As in PyTorch. Its weight decay shrinks the parameter directly."""
+
+    def __init__(self, rate: float = 0.001, *, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-08, weight_decay: float = 0.01) -> None: ...
+
+    @property
+    def rate(self) -> float: ...
+
+    @property
+    def beta1(self) -> float: ...
+
+    @property
+    def beta2(self) -> float: ...
+
+    @property
+    def epsilon(self) -> float: ...
+
+    @property
+    def weight_decay(self) -> float: ...
+
+def make_train_state(optimizer: Sgd | Adam | AdamW, parameters: T) -> TrainState[T]:
+    """The state from which `optimizer` starts on a tree of parameters."""
+
+def update(optimizer: Sgd | Adam | AdamW, state: TrainState[T], gradients: T, rate: Operand | None = None) -> TrainState[T]:
+    """
+    The state after one step, at `rate` if that is given.
+
+    A parameter that is not a float, or that has no gradient, stays as it is.
+    """
+
+def global_norm(tree: object) -> plait._tensors.Tensor:
+    """The Euclidean norm of all the tree's floats together."""
+
+def clip_norm(gradients: T, largest: float) -> T:
+    """`gradients`, scaled down if their global norm exceeds `largest`."""
+
+def cosine_decay(step: plait._tensors.Tensor, *, steps: int, peak: float = 0.001, last: float = 0.0, warmup: int = 0) -> plait._tensors.Tensor:
+    """
+    The rate at `step`: it rises to `peak` over `warmup` steps, and falls along a cosine to `last` at `steps`.
+    """
+
+def linear_decay(step: plait._tensors.Tensor, *, steps: int, peak: float = 0.001, last: float = 0.0, warmup: int = 0) -> plait._tensors.Tensor:
+    """
+    The rate at `step`: it rises to `peak` over `warmup` steps, and falls along a line to `last` at `steps`.
+    """
+
+def step_decay(step: plait._tensors.Tensor, *, first: float = 0.001, factor: float = 0.1, every: int = 1) -> plait._tensors.Tensor:
+    """
+    The rate at `step`: it starts at `first`, and is multiplied by `factor` after `every` so many steps.
+    """

@@ -1,0 +1,21 @@
+"""What an optimizer carries from step to step."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from plait._tensors import Tensor
+
+T = TypeVar("T")
+
+
+@dataclass(eq=False)
+class TrainState(Generic[T]):
+    """Parameters, and what an optimizer remembers of them. It is a tree too."""
+
+    parameters: T
+    moments: list[T]
+    """Running averages: none for plain SGD, one with momentum, and two for Adam and AdamW."""
+    steps: Tensor
+    """The updates so far: an int64 scalar."""
+    skipped: Tensor | None = None
+    """For Adam and AdamW: the steps that each parameter has sat out for want of a gradient."""

@@ -1,0 +1,137 @@
+"""The transforms that make functions of functions."""
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+
+from plait import _tensors
+
+__all__ = ["custom_jvp", "custom_vjp", "grad", "jit", "on", "value_and_grad", "vmap"]
+
+P = ParamSpec("P")
+T = TypeVar("T")
+U = TypeVar("U")
+
+# A function's attributes are not copied: those of a callable layer are its tensors.
+_wraps = functools.partial(functools.wraps, updated=())
+
+
+def jit(
+    f: Callable[P, U],
+    *,
+    dynamic: str | Sequence[str] = (),
+    give_up: int | str | Sequence[int | str] = (),
+) -> Callable[P, U]:
+    """`f` as one compiled program, which a call runs at once.
+
+    It is traced once for each signature: the settings among the arguments, such as Python's
+    numbers, and the tensors' dtypes, axes and extents. The extents of the `dynamic` axes may change
+    without a new compilation. The tensors that `f` captures are frozen when it is traced.
+
+    `give_up` has the positions or names of arguments whose memory goes to the results that are like
+    them, so that a cache or an optimizer's state is updated in place. Their tensors must not be
+    used after the call.
+    """
+    run = _tensors._Programs([dynamic] if isinstance(dynamic, str) else dynamic).run
+    state = _positions_and_names(f, [give_up] if isinstance(give_up, int | str) else give_up)
+    # Kept here, where the garbage collector sees it: a setting may refer to the jitted function.
+    settings: dict[Any, int] = {}
+
+    @_wraps(f)
+    def jitted(*args: Any, **kwargs: Any) -> Any:
+        return run(f, settings, state, args, kwargs)
+
+    return cast(Callable[P, U], jitted)
+
+
+def _positions_and_names(
+    f: Callable[..., object], arguments: Sequence[int | str]
+) -> tuple[int | str, ...]:
+    """Each argument in both the ways in which a caller may pass it."""
+    if not arguments:
+        return ()
+    parameters = inspect.signature(f).parameters.values()
+    kinds = {parameter.kind for parameter in parameters}
+    keywords = {parameter.name for parameter in parameters}
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    found: list[int | str] = []
+    for argument in arguments:
+        if isinstance(argument, str):
+            exists = argument in keywords or inspect.Parameter.VAR_KEYWORD in kinds
+            found += [argument, names.index(argument)] if argument in names else [argument]
+        else:
+            is_extra = argument >= len(names) and inspect.Parameter.VAR_POSITIONAL in kinds
+            exists = 0 <= argument < len(names) or is_extra
+            found += [argument, *names[argument : argument + 1]]
+        if not exists:
+            raise TypeError(f"jit: the function has no argument {argument!r} to give up")
+    return tuple(found)
+
+
+def value_and_grad(f: Callable[Concatenate[T, P], U]) -> Callable[Concatenate[T, P], tuple[U, T]]:
+    """A function that gives the result of `f`, and its gradient with respect to the first argument.
+
+    `f` gives a scalar loss, or a tree whose first tensor is the loss and whose others come along.
+    The gradient is a tree like the argument.
+    """
+
+    @_wraps(f)
+    def both(x: T, /, *args: P.args, **kwargs: P.kwargs) -> tuple[U, T]:
+        return _tensors._value_and_grad(lambda traced: f(traced, *args, **kwargs), x)
+
+    return both
+
+
+def grad(f: Callable[Concatenate[T, P], object]) -> Callable[Concatenate[T, P], T]:
+    """A function that gives the gradient of `f` with respect to its first argument.
+
+    See `value_and_grad`.
+    """
+    both = value_and_grad(f)
+
+    @_wraps(f)
+    def gradient(x: T, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return both(x, *args, **kwargs)[1]
+
+    return gradient
+
+
+def vmap(f: Callable[P, U], axis: str | int = 0) -> Callable[P, U]:
+    """`f` for each position of `axis`, which each result gets as its first.
+
+    `f` sees the tensors that have the axis without it, and the others whole. A position applies to
+    every positional tensor that is no scalar: let `f` capture those that it needs whole.
+    """
+
+    @_wraps(f)
+    def mapped(*args: Any, **kwargs: Any) -> Any:
+        return _tensors._vmap(f, axis, *args, **kwargs)
+
+    return cast(Callable[P, U], mapped)
+
+
+def custom_jvp(f: Callable[[T], U], rule: Callable[[T, U, T], U]) -> Callable[[T], U]:
+    """`f`, a function of one tree, with a derivative of its own for both modes.
+
+    `rule(x, y, dx)` gives the tangent of `y = f(x)`, and must be linear in `dx`.
+    """
+    return cast(Callable[[T], U], _wraps(f)(lambda x: _tensors._custom(f, rule, x, True)))
+
+
+def custom_vjp(f: Callable[[T], U], rule: Callable[[T, U, U], T]) -> Callable[[T], U]:
+    """`f`, a function of one tree, with a derivative of its own for reverse mode.
+
+    `rule(x, y, dy)` gives the gradient with respect to `x`.
+    """
+    return cast(Callable[[T], U], _wraps(f)(lambda x: _tensors._custom(f, rule, x, False)))
+
+
+def on(device: str, f: Callable[P, U], *, device_index: int = 0) -> Callable[P, U]:
+    """`f`, with all its ops on one device: "cpu", "opencl" or "cuda"."""
+
+    @_wraps(f)
+    def placed(*args: Any, **kwargs: Any) -> Any:
+        return _tensors._on(f, device, device_index, *args, **kwargs)
+
+    return cast(Callable[P, U], placed)

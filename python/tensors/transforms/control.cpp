@@ -1,0 +1,91 @@
+// Branches and loops over trees.
+
+#include <plait/control.hpp>
+
+#include "tensors/transforms/tree.hpp"
+
+namespace plait::python {
+namespace {
+
+Hinted<"T"> run_cond(const Operand& predicate, const Hinted<"Callable[[], T]">& if_true,
+                     const Hinted<"Callable[[], T]">& if_false) {
+  nb::dict known;
+  std::optional<Skeleton> result;
+  const auto flat = [&](nb::handle branch) {
+    return [&, branch] {
+      const nb::gil_scoped_acquire locked;
+      const Tree tree(branch(), result ? &*result : nullptr);
+      if (!result) result = tree.skeleton;
+      return tree.flat(known);
+    };
+  };
+  const Tensor holds = predicate.to_tensor();
+  const Tensors tensors =
+      without_gil([&] { return detail::cond(holds, flat(if_true), flat(if_false), {}); });
+  return result.value().rebuild(tensors);
+}
+
+Hinted<"T"> run_while(const Hinted<"Callable[[T], Operand]">& condition,
+                      const Hinted<"Callable[[T], T]">& body, const Hinted<"T">& initial,
+                      const std::optional<Size>& bound) {
+  nb::dict known;
+  const Tree first(initial);
+  const Skeleton& state = first.skeleton;
+  const auto holds = [&](const Tensors& tensors) {
+    const nb::gil_scoped_acquire locked;
+    return require_tensor("while_loop: the condition", condition(state.rebuild(tensors)));
+  };
+  const auto next = [&](const Tensors& tensors) {
+    const nb::gil_scoped_acquire locked;
+    return Tree(body(state.rebuild(tensors)), &state).flat(known);
+  };
+  const detail::FlatTree flat = first.flat(known);
+  return state.rebuild(
+      without_gil([&] { return detail::while_loop(holds, next, flat, {bound}, {}); }));
+}
+
+Hinted<"tuple[T, V]"> run_scan(const Hinted<"Callable[[T, U], tuple[T, V]]">& step,
+                               const Hinted<"T">& initial, const Hinted<"U">& xs,
+                               const AxisRef& axis, bool reverse) {
+  nb::dict known;
+  const Tree first(initial);
+  const Tree inputs(xs);
+  Skeleton output;
+  const auto flat_step = [&](const Tensors& carry, const Tensors& x) {
+    const nb::gil_scoped_acquire locked;
+    const nb::object pair = step(first.skeleton.rebuild(carry), inputs.skeleton.rebuild(x));
+    if (!PyTuple_Check(pair.ptr()) || nb::len(pair) != 2) {
+      fail_type("scan: a step must give the pair of its carry and its output, which may be None");
+    }
+    const Tree y(nb::object{pair[1]});
+    output = y.skeleton;
+    return std::pair(Tree(nb::object{pair[0]}, &first.skeleton).flat(known), y.flat(known));
+  };
+  const detail::FlatTree carry = first.flat(known);
+  const detail::FlatTree x = inputs.flat(known);
+  const auto [last, ys] =
+      without_gil([&] { return detail::scan(flat_step, carry, x, axis, {reverse}, {}); });
+  return nb::make_tuple(first.skeleton.rebuild(last), output.rebuild(ys));
+}
+
+}  // namespace
+
+void define_control_flow(nb::module_& module) {
+  module.def("cond", run_cond, "predicate"_a, "if_true"_a, "if_false"_a,
+             "`if_true()` if `predicate`, a bool scalar, holds, and otherwise `if_false()`.\n\n"
+             "Both are traced, and one runs. They give trees whose tensors have the same dtypes "
+             "and axes.");
+  module.def("while_loop", run_while, "condition"_a, "body"_a, "initial"_a, nb::kw_only(),
+             "bound"_a = nb::none(),
+             "The state after `while condition(state): state = body(state)`, as one op.\n\n"
+             "The state is a tree, in which a number that changes must be a tensor. The loop stops "
+             "after `bound` steps,\nwhatever its condition. A gradient needs a bound.");
+  module.def("scan", run_scan, "step"_a, "initial"_a.none(), "xs"_a, "axis"_a = 0, nb::kw_only(),
+             "reverse"_a = false,
+             "Runs `step(carry, x)`, which gives the next carry and an output, for each position "
+             "of `axis`.\n\n"
+             "`x` has the tensors of `xs` that have the axis without it, and the others whole. "
+             "Gives the last carry,\nand the outputs, which get `axis` as their first.");
+}
+
+}  // namespace plait::python

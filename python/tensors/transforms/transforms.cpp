@@ -1,0 +1,165 @@
+// Derivatives, `vmap`, custom rules and places. Those whose names start with "_" take a function
+// with its arguments; python/plait/_transforms.py makes functions of functions from them.
+
+#include <plait/ops.hpp>
+#include <plait/transforms.hpp>
+
+#include "tensors/options.hpp"
+#include "tensors/transforms/call.hpp"
+
+namespace plait::python {
+namespace {
+
+using AnyFunction = Hinted<"Callable[..., Any]">;
+using Anything = Hinted<"Any">;
+
+/// A function of one tree, with respect to which it is differentiated.
+class UnaryCall final : public TreeCall {
+ public:
+  UnaryCall(const char* transform, nb::handle f, nb::handle x) : TreeCall(f, nb::make_tuple(x)) {
+    if (values_.tensors.empty()) {
+      fail_type(std::string(transform) + ": the argument, a " + class_name(x) +
+                ", holds no tensor; make one with asarray(), or a tree with a dataclass");
+    }
+    input.nodes.assign(values_.skeleton.nodes.begin() + 1, values_.skeleton.nodes.end());
+  }
+
+  Skeleton input;
+};
+
+Hinted<"tuple[Any, Any]"> run_value_and_grad(const AnyFunction& f, const Anything& x) {
+  UnaryCall call("grad", f, x);
+  const auto [values, gradients] = without_gil([&] { return detail::value_and_grad(call, {}); });
+  return nb::make_tuple(call.result_skeleton().rebuild(values), call.input.rebuild(gradients));
+}
+
+Hinted<"tuple[U, U]"> run_jvp(const Hinted<"Callable[[T], U]">& f, const Hinted<"T">& x,
+                              const Hinted<"T">& tangent) {
+  UnaryCall call("jvp", f, x);
+  const Tensors seeds = flatten_like(call.input, tangent);
+  const auto [values, tangents] = without_gil([&] { return detail::jvp(call, seeds, {}); });
+  const Skeleton& output = call.result_skeleton();
+  return nb::make_tuple(output.rebuild(values), output.rebuild(tangents));
+}
+
+Hinted<"tuple[U, Callable[[U], T]]"> run_vjp(const Hinted<"Callable[[T], U]">& f,
+                                             const Hinted<"T">& x) {
+  UnaryCall call("vjp", f, x);
+  const detail::Pullback pullback = without_gil([&] { return detail::Pullback(call, {}); });
+  auto pull_back = [pullback, input = call.input,
+                    output = call.result_skeleton()](const Anything& cotangent) {
+    const Tensors seeds = flatten_like(output, cotangent);
+    return input.rebuild(without_gil([&] { return pullback(seeds); }));
+  };
+  return nb::make_tuple(call.result_skeleton().rebuild(pullback.values()),
+                        nb::cpp_function(std::move(pull_back), "cotangent"_a));
+}
+
+Anything run_custom(const AnyFunction& f, const AnyFunction& rule, const Anything& x,
+                    bool is_forward) {
+  UnaryCall call(is_forward ? "custom_jvp" : "custom_vjp", f, x);
+  const auto flat_rule = [&](const Tensors& xs, const Tensors& ys, const Tensors& changes) {
+    const nb::gil_scoped_acquire locked;
+    const Skeleton& output = call.result_skeleton();
+    const nb::object given = (is_forward ? call.input : output).rebuild(changes);
+    return flatten_like(is_forward ? output : call.input,
+                        rule(call.input.rebuild(xs), output.rebuild(ys), given));
+  };
+  const auto custom = is_forward ? detail::custom_jvp : detail::custom_vjp;
+  const Tensors results =
+      without_gil([&] { return custom(call, detail::FlatRule(flat_rule), {}); });
+  return call.result_skeleton().rebuild(results);
+}
+
+/// The library maps over a name. So positional tensors get names on their way in and out.
+class PositionalMap final : public TreeCall {
+ public:
+  static constexpr Axis mapped{"mapped axis"};
+
+  PositionalMap(nb::handle f, nb::handle values, int position) : TreeCall(f, values) {
+    for (Tensor& x : values_.tensors) {
+      was_positional_.push_back(x.axes().empty() && x.rank() > 0);
+      if (!was_positional_.back()) continue;
+      if (position < -x.rank() || position >= x.rank()) {
+        fail("vmap: there is no axis " + std::to_string(position) + " in " + to_string(x.shape()));
+      }
+      std::vector<Axis> names = numbered_axes(x);
+      names[(position + x.rank()) % x.rank()] = mapped;
+      x = named(x, names);
+    }
+    if (std::ranges::count(was_positional_, true) == 0) {
+      fail("vmap: no argument has an axis " + std::to_string(position));
+    }
+  }
+
+  Tensors invoke(Tensors tensors) override {
+    for (std::size_t i = 0; i < tensors.size(); ++i) {
+      if (was_positional_[i]) tensors[i] = without_names(tensors[i]);
+    }
+    Tensors results = TreeCall::invoke(std::move(tensors));
+    for (Tensor& y : results) {
+      if (!y.axes().empty()) {
+        fail("vmap: the result " + to_string(y.shape()) + " is named, so the axis must be too");
+      }
+      y = named(y, numbered_axes(y));
+    }
+    return results;
+  }
+
+  static Tensor without_names(const Tensor& x) { return positional(x, x.axes()); }
+
+ private:
+  static std::vector<Axis> numbered_axes(const Tensor& x) {
+    std::vector<Axis> names;
+    names.reserve(x.rank());
+    for (int i = 0; i < x.rank(); ++i) names.emplace_back(std::to_string(i));
+    return names;
+  }
+
+  std::vector<bool> was_positional_;
+};
+
+Anything run_vmap(const AnyFunction& f, const AxisRef& axis, const nb::args& values,
+                  const nb::kwargs& keywords) {
+  if (axis.axis) {
+    TreeCall call(f, all_arguments(values, keywords));
+    const Tensors results = without_gil([&] { return detail::vmap(call, *axis.axis, {}); });
+    return call.result_skeleton().rebuild(results);
+  }
+  PositionalMap call(f, all_arguments(values, keywords), axis.position);
+  Tensors results = without_gil([&] { return detail::vmap(call, PositionalMap::mapped, {}); });
+  for (Tensor& y : results) y = PositionalMap::without_names(y);
+  return call.result_skeleton().rebuild(results);
+}
+
+Anything run_at(const AnyFunction& f, const std::string& device, int index, const nb::args& values,
+                const nb::kwargs& keywords) {
+  TreeCall call(f, all_arguments(values, keywords));
+  const Place place = {device_named(device), index};
+  const Tensors results = without_gil([&] { return detail::call_at(call, place, {}); });
+  return call.result_skeleton().rebuild(results);
+}
+
+Hinted<"T"> gradients_of(const Tensor& loss, const Hinted<"T">& variables) {
+  const Tree tree(variables);
+  return tree.skeleton.rebuild(without_gil([&] { return gradients(loss, tree.tensors); }));
+}
+
+}  // namespace
+
+void define_transforms(nb::module_& module) {
+  module.def("jvp", run_jvp, "f"_a, "x"_a, "tangent"_a,
+             "`f(x)`, and its derivative in the direction of `tangent`, which is a tree like `x`.");
+  module.def("vjp", run_vjp, "f"_a, "x"_a,
+             "`f(x)`, and a function that takes a cotangent like it to the gradient with respect "
+             "to `x`.");
+  module.def("gradients", gradients_of, "loss"_a, "variables"_a,
+             "The gradient of a scalar with respect to a tree, through the history that lazy "
+             "tensors keep.");
+  module.def("_value_and_grad", run_value_and_grad);
+  module.def("_custom", run_custom);
+  module.def("_vmap", run_vmap);
+  module.def("_on", run_at);
+}
+
+}  // namespace plait::python

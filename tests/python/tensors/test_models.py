@@ -1,0 +1,69 @@
+"""Models as functions of tensors, files of tensors, and `Trainer`."""
+
+import numpy as np
+import plait as pl
+import pytest
+import safetensors.numpy
+
+from folders import ROOT
+
+CLASSIFIER = ROOT / "examples" / "fashion_mnist" / "classifier.onnx"
+RANDOM = np.random.default_rng(0)
+
+
+def test_a_called_model_gives_what_a_session_does():
+    images = RANDOM.random((2, 1, 28, 28), np.float32)
+    session, model = pl.InferenceSession(CLASSIFIER), pl.load_bytes(CLASSIFIER.read_bytes())
+    assert (model.inputs, model.outputs) == (session.get_inputs(), session.get_outputs())
+    (logits,) = pl.call(model, [images])
+    np.testing.assert_allclose(logits, session.run(None, {"image": images})[0], atol=1e-4)
+    assert 0 < sum(x.size for x in pl.weights(model).values()) <= model.parameter_count
+    with pytest.raises(TypeError, match="expected a list"):
+        pl.call(model, images)
+
+
+def test_a_traced_function_is_a_model(tmp_path):
+    w, x = pl.asarray([1.0, 2.0], axes=["i"]), pl.asarray(np.ones((3, 2), "f4"), axes=["n", "i"])
+    traced = pl.trace(
+        lambda p, k: {"y": p["x"] @ w * k}, {"x": x}, 2, dynamic=["n"], names=["p", "k"]
+    )
+    pl.save(tmp_path / "f.plait", traced)
+    session = pl.InferenceSession(tmp_path / "f.plait")
+    assert session.run(["y"], {"p.x": np.ones((1, 2), "f4")})[0].tolist() == [6]
+    model = pl.load(tmp_path / "f.plait")
+    weights = {name: value * 10 for name, value in pl.weights(model).items()}
+    assert pl.call(model, [x], weights)[0].tolist() == [60] * 3
+
+
+def test_a_tree_goes_to_safetensors_and_back(tmp_path):
+    path = tmp_path / "tree.safetensors"
+    tree = {"layers": [pl.asarray([[1, 2]], axes=["i", "j"]) + 1, "setting"], "b": np.float32(5)}
+    pl.save_safetensors(path, tree)
+    assert safetensors.numpy.load_file(path)["layers.0"].tolist() == [[2, 3]]
+    assert pl.load_safetensors(path)["layers.0"].axes == ("i", "j")
+    like = {"b": pl.asarray(0.0), "layers": [pl.asarray([[0], [0]], axes=["j", "i"]), "kept"]}
+    loaded = pl.load_safetensors(path, like)
+    assert (loaded["b"].item(), loaded["layers"][0].tolist()) == (5, [[2], [3]])
+    assert loaded["layers"][1] == "kept"
+    with pytest.raises(pl.Error, match='"c" is missing'):
+        pl.load_safetensors(path, {"c": like["b"]})
+
+
+def test_a_trainer_learns_and_resumes(tmp_path):
+    x = RANDOM.normal(size=(8, 3)).astype("f4")
+    w = pl.asarray(RANDOM.normal(size=(3, 2)).astype("f4"))
+    model = pl.trace(lambda x: x @ w, x[:4], names=["x"])
+    data = {"x": x, "y": x[:, :2] * 2}
+    options = {"label": "y", "loss": "mse", "optimizer": "sgd", "learning_rate": 0.2, "batch": 4}
+    trainer = pl.Trainer(model, data, **options)
+    assert (trainer.weights, trainer.steps_per_epoch) == ({"weight0": (3, 2)}, 2)
+    losses = [trainer.step() for _ in range(100)]
+    assert losses[-1] < losses[0] / 100
+    trainer.save_checkpoint(tmp_path / "run")
+    trainer.save_model(tmp_path / "tuned.plait")
+    tuned = pl.weights(pl.load(tmp_path / "tuned.plait"))["weight0"]
+    np.testing.assert_allclose(tuned, 2 * np.eye(3, 2), atol=0.01)
+    resumed = pl.Trainer(model, data, resume=tmp_path / "run", **options)
+    assert (resumed.steps_done, resumed.step()) == (100, trainer.step())
+    with pytest.raises(pl.Error, match='one of "sgd", "adam", "adamw", not "lion"'):
+        pl.Trainer(model, data, optimizer="lion")

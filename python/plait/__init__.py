@@ -4,10 +4,11 @@ The sessions' interface is ONNX Runtime's: code written for its common calls run
 `import plait as onnxruntime`.
 """
 
+import contextlib
 import importlib
 from types import ModuleType
 
-from plait import _dtypes, _native, _tensors, _transforms, nn
+from plait import _dtypes, _native, _standard, _tensors, _transforms, nn
 from plait._binding import IOBinding
 from plait._dtypes import *
 from plait._native import Error
@@ -24,6 +25,7 @@ from plait._options import (
 from plait._ports import NodeArg
 from plait._providers import get_all_providers, get_available_providers, get_device
 from plait._session import InferenceSession, ModelMetadata
+from plait._standard import *
 from plait._stateful import StatefulSession
 from plait._tensors import *
 from plait._transforms import *
@@ -55,7 +57,11 @@ __all__ = [
 ]
 __all__ += _dtypes.__all__
 __all__ += _transforms.__all__
+__all__ += _standard.__all__
 __all__ += [name for name in vars(_tensors) if not name.startswith("_")]
+
+with contextlib.suppress(ImportError):  # einops may not be installed.
+    importlib.import_module("plait._einops")
 
 
 def patch_onnxruntime() -> None:

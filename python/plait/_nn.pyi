@@ -11,6 +11,7 @@ from plait._types import (
     DType,
     DTypeLike,
     DimLike,
+    IndexLike,
     Iterator,
     Mapping,
     NDArray,

@@ -11,6 +11,7 @@ from plait._types import (
     DType,
     DTypeLike,
     DimLike,
+    IndexLike,
     Iterator,
     Mapping,
     NDArray,
@@ -25,9 +26,11 @@ from plait._types import (
     U,
     V,
 )
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 import os
-from typing import overload
+from typing import Literal, Never, overload
+
+import plait._results
 
 
 class Tensor:
@@ -138,6 +141,14 @@ class Tensor:
 
     def __rtruediv__(self, arg: Operand, /) -> Tensor: ...
 
+    def __floordiv__(self, arg: Operand, /) -> Tensor: ...
+
+    def __rfloordiv__(self, arg: Operand, /) -> Tensor: ...
+
+    def __mod__(self, arg: Operand, /) -> Tensor: ...
+
+    def __rmod__(self, arg: Operand, /) -> Tensor: ...
+
     def __pow__(self, arg: Operand, /) -> Tensor: ...
 
     def __rpow__(self, arg: Operand, /) -> Tensor: ...
@@ -149,6 +160,18 @@ class Tensor:
     def __or__(self, arg: Operand, /) -> Tensor: ...
 
     def __ror__(self, arg: Operand, /) -> Tensor: ...
+
+    def __xor__(self, arg: Operand, /) -> Tensor: ...
+
+    def __rxor__(self, arg: Operand, /) -> Tensor: ...
+
+    def __lshift__(self, arg: Operand, /) -> Tensor: ...
+
+    def __rlshift__(self, arg: Operand, /) -> Tensor: ...
+
+    def __rshift__(self, arg: Operand, /) -> Tensor: ...
+
+    def __rrshift__(self, arg: Operand, /) -> Tensor: ...
 
     def __matmul__(self, arg: Operand, /) -> Tensor: ...
 
@@ -175,6 +198,25 @@ class Tensor:
     def __invert__(self) -> Tensor: ...
 
     def __abs__(self) -> Tensor: ...
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        """
+        The module `plait`, which is the array API standard's namespace for tensors.
+        """
+
+    def __getitem__(self, arg: IndexLike | None, /) -> Tensor:
+        """
+        NumPy's indexing. A named tensor takes a dict: `x[{"time": slice(1, None)}]`.
+        """
+
+    def __setitem__(self, arg0: Never | None, arg1: object | None, /) -> None:
+        """Raises a TypeError, since a tensor never changes."""
+
+    def __iter__(self) -> Iterator[Tensor]:
+        """Goes along the first axis."""
+
+    def __contains__(self, arg: Operand, /) -> bool:
+        """Reads whether any element equals the value."""
 
 def evaluate(tensors: Sequence[Tensor]) -> None:
     """
@@ -248,13 +290,29 @@ class Size:
     @overload
     def __rmul__(self, arg: Operand, /) -> Tensor: ...
 
+    @overload
     def __floordiv__(self, arg: int | Size, /) -> int | Size: ...
 
+    @overload
+    def __floordiv__(self, arg: Operand, /) -> Tensor: ...
+
+    @overload
     def __rfloordiv__(self, arg: int | Size, /) -> int | Size: ...
 
+    @overload
+    def __rfloordiv__(self, arg: Operand, /) -> Tensor: ...
+
+    @overload
     def __mod__(self, arg: int | Size, /) -> int | Size: ...
 
+    @overload
+    def __mod__(self, arg: Operand, /) -> Tensor: ...
+
+    @overload
     def __rmod__(self, arg: int | Size, /) -> int | Size: ...
+
+    @overload
+    def __rmod__(self, arg: Operand, /) -> Tensor: ...
 
     def __truediv__(self, arg: Operand, /) -> Tensor: ...
 
@@ -271,6 +329,18 @@ class Size:
     def __or__(self, arg: Operand, /) -> Tensor: ...
 
     def __ror__(self, arg: Operand, /) -> Tensor: ...
+
+    def __xor__(self, arg: Operand, /) -> Tensor: ...
+
+    def __rxor__(self, arg: Operand, /) -> Tensor: ...
+
+    def __lshift__(self, arg: Operand, /) -> Tensor: ...
+
+    def __rlshift__(self, arg: Operand, /) -> Tensor: ...
+
+    def __rshift__(self, arg: Operand, /) -> Tensor: ...
+
+    def __rrshift__(self, arg: Operand, /) -> Tensor: ...
 
     def __matmul__(self, arg: Operand, /) -> Tensor: ...
 
@@ -317,6 +387,715 @@ def compilation_count() -> int:
     """
     The number of programs that reads and `jit` have compiled in this process.
     """
+
+def zeros(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
+    """Zeros; float32 by default."""
+
+def zeros_like(x: Tensor, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
+    """Zeros; with the axes of `x`, and by default its dtype."""
+
+def ones(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
+    """Ones; float32 by default."""
+
+def ones_like(x: Tensor, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
+    """Ones; with the axes of `x`, and by default its dtype."""
+
+def empty(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
+    """Zeros, since a tensor cannot be filled in; float32 by default."""
+
+def empty_like(x: Tensor, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
+    """
+    Zeros, since a tensor cannot be filled in; with the axes of `x`, and by default its dtype.
+    """
+
+def full(shape: ShapeLike, fill_value: Operand, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
+    """One value everywhere. A float gives float32, and an integer int64."""
+
+def full_like(x: Tensor, fill_value: Operand, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
+    """One value everywhere; with the axes of `x`, and by default its dtype."""
+
+@overload
+def arange(start: int | Size, stop: int | Size | None = None, step: int | Size = 1, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor: ...
+
+@overload
+def arange(start: float, stop: float | None = None, step: float = 1, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
+    """
+    `start`, `start + step`, ... up to but not including `stop`.
+
+    With one argument, it counts from 0. Integers give int64, and floats float32.
+    """
+
+def iota(dim: DimLike, dtype: DTypeLike | None = None) -> Tensor:
+    """
+    0, 1, 2, ... along one axis: `iota(("time", 8))`, or `iota(8)`. It is int64 by default.
+    """
+
+def linspace(start: float, stop: float, num: DimLike, dtype: DTypeLike | None = None, *, device: str | None = None, endpoint: bool = True) -> Tensor:
+    """
+    Evenly spaced numbers. Without `endpoint`, they end one step before `stop`.
+    """
+
+def eye(n_rows: DimLike, n_cols: DimLike | None = None, *, k: int | Size = 0, dtype: DTypeLike | None = None, device: str | None = None) -> Tensor:
+    """A matrix with ones on the diagonal `k` above the main one."""
+
+def meshgrid(*arrays: Tensor, indexing: Literal['xy', 'ij'] = 'xy') -> list[Tensor]:
+    """
+    Each list, repeated along the axes of the others.
+
+    With "ij", the axes are in the order of the lists. "xy" swaps the first two.
+    """
+
+def one_hot(indices: Operand, classes: DimLike, dtype: DTypeLike | None = None) -> Tensor:
+    """
+    Appends the axis `classes`, with a one at each index; float32 by default.
+
+    An index that is negative or too large gives only zeros.
+    """
+
+@overload
+def tril(x: Tensor, k: int | Size = 0) -> Tensor:
+    """The last two axes, with zeros above the diagonal `k`."""
+
+@overload
+def tril(x: Tensor, rows: str, columns: str, k: int | Size = 0) -> Tensor:
+    """The same, for two axes of a named tensor."""
+
+@overload
+def triu(x: Tensor, k: int | Size = 0) -> Tensor:
+    """The last two axes, with zeros below the diagonal `k`."""
+
+@overload
+def triu(x: Tensor, rows: str, columns: str, k: int | Size = 0) -> Tensor:
+    """The same, for two axes of a named tensor."""
+
+def random_key(seed: int) -> Tensor:
+    """A key, which is a uint64 scalar. The same key gives the same numbers."""
+
+def derive_key(key: Tensor, number: Operand) -> Tensor:
+    """
+    A new key for an integer, such as the number of a step; or one for each of a tensor.
+    """
+
+def uniform(key: Tensor, shape: ShapeLike, dtype: DTypeLike | None = None) -> Tensor:
+    """Random numbers in [0, 1); float32 by default."""
+
+def normal(key: Tensor, shape: ShapeLike, dtype: DTypeLike | None = None) -> Tensor:
+    """Random numbers of mean 0 and variance 1; float32 by default."""
+
+def categorical(key: Tensor, logits: Tensor, axis: AxisLike = -1) -> Tensor:
+    """
+    Draws a position of `axis`, with the chances `softmax(logits, axis)`. The axis disappears.
+    """
+
+def cast(x: Tensor, dtype: DTypeLike) -> Tensor:
+    """
+    `x` in another dtype.
+
+    Integers wrap. A float goes to an integer towards 0, and saturates; NaN gives 0.
+    """
+
+def astype(x: Tensor, dtype: DTypeLike, *, copy: bool = True, device: str | None = None) -> Tensor:
+    """
+    `x` in another dtype.
+
+    Integers wrap. A float goes to an integer towards 0, and saturates; NaN gives 0.
+    """
+
+def result_type(*arrays_and_dtypes: Operand | DTypeLike) -> DType:
+    """The dtype that tensors, dtypes and numbers promote to."""
+
+def can_cast(from_: Tensor | DTypeLike, to: DTypeLike) -> bool:
+    """Whether the standard's rules promote one dtype to the other."""
+
+def acos(x: Operand) -> Tensor:
+    """The inverse cosine, from 0 to pi."""
+
+def acosh(x: Operand) -> Tensor:
+    """The inverse hyperbolic cosine."""
+
+def asin(x: Operand) -> Tensor:
+    """The inverse sine, from -pi/2 to pi/2."""
+
+def asinh(x: Operand) -> Tensor:
+    """The inverse hyperbolic sine."""
+
+def atan(x: Operand) -> Tensor:
+    """The inverse tangent, from -pi/2 to pi/2."""
+
+def atanh(x: Operand) -> Tensor:
+    """The inverse hyperbolic tangent."""
+
+def cos(x: Operand) -> Tensor:
+    """The cosine of an angle in radians."""
+
+def cosh(x: Operand) -> Tensor:
+    """The hyperbolic cosine."""
+
+def erf(x: Operand) -> Tensor:
+    """The error function."""
+
+def exp(x: Operand) -> Tensor:
+    """`e ** x`."""
+
+def expm1(x: Operand) -> Tensor:
+    """`exp(x) - 1`, without the cancellation near 0."""
+
+def gelu(x: Operand) -> Tensor:
+    """The Gaussian error linear unit, in its exact form with `erf`."""
+
+def log(x: Operand) -> Tensor:
+    """The natural logarithm."""
+
+def log10(x: Operand) -> Tensor:
+    """The logarithm to the base 10."""
+
+def log1p(x: Operand) -> Tensor:
+    """`log(1 + x)`, without the cancellation near 0."""
+
+def log2(x: Operand) -> Tensor:
+    """The logarithm to the base 2."""
+
+def reciprocal(x: Operand) -> Tensor:
+    """`1 / x`."""
+
+def sigmoid(x: Operand) -> Tensor:
+    """`1 / (1 + exp(-x))`."""
+
+def silu(x: Operand) -> Tensor:
+    """`x * sigmoid(x)`."""
+
+def sin(x: Operand) -> Tensor:
+    """The sine of an angle in radians."""
+
+def sinh(x: Operand) -> Tensor:
+    """The hyperbolic sine."""
+
+def softplus(x: Operand) -> Tensor:
+    """`log(1 + exp(x))`, without overflow."""
+
+def sqrt(x: Operand) -> Tensor:
+    """The square root."""
+
+def tan(x: Operand) -> Tensor:
+    """The tangent of an angle in radians."""
+
+def tanh(x: Operand) -> Tensor:
+    """The hyperbolic tangent."""
+
+def abs(x: Operand) -> Tensor:
+    """The absolute value."""
+
+def bitwise_invert(x: Operand) -> Tensor:
+    """`~x`, of integers or bools."""
+
+def ceil(x: Operand) -> Tensor:
+    """Rounds up."""
+
+def conj(x: Operand) -> Tensor:
+    """`x` itself, since every dtype is real."""
+
+def detach(x: Operand) -> Tensor:
+    """The same value, through which no derivative passes."""
+
+def floor(x: Operand) -> Tensor:
+    """Rounds down."""
+
+def isfinite(x: Operand) -> Tensor:
+    """Whether each element is neither infinite nor NaN."""
+
+def isinf(x: Operand) -> Tensor:
+    """Whether each element is infinite."""
+
+def isnan(x: Operand) -> Tensor:
+    """Whether each element is NaN."""
+
+def negative(x: Operand) -> Tensor:
+    """`-x`."""
+
+def positive(x: Operand) -> Tensor:
+    """`+x`."""
+
+def real(x: Operand) -> Tensor:
+    """`x` itself, since every dtype is real."""
+
+def relu(x: Operand) -> Tensor:
+    """`maximum(x, 0)`."""
+
+def round(x: Operand) -> Tensor:
+    """Rounds to the nearest whole number, and a half to the even one."""
+
+def sign(x: Operand) -> Tensor:
+    """-1, 0 or 1; NaN for NaN."""
+
+def signbit(x: Operand) -> Tensor:
+    """Whether each element is negative, or is -0."""
+
+def square(x: Operand) -> Tensor:
+    """`x * x`."""
+
+def trunc(x: Operand) -> Tensor:
+    """Rounds towards 0."""
+
+def logical_not(x: Operand) -> Tensor:
+    """Whether each element is false, or zero."""
+
+def add(x1: Operand, x2: Operand) -> Tensor:
+    """`x1 + x2`."""
+
+def bitwise_and(x1: Operand, x2: Operand) -> Tensor:
+    """`x1 & x2`, of integers or bools."""
+
+def bitwise_left_shift(x1: Operand, x2: Operand) -> Tensor:
+    """`x1 << x2`, of integers."""
+
+def bitwise_or(x1: Operand, x2: Operand) -> Tensor:
+    """`x1 | x2`, of integers or bools."""
+
+def bitwise_right_shift(x1: Operand, x2: Operand) -> Tensor:
+    """`x1 >> x2`, of integers. It keeps the sign."""
+
+def bitwise_xor(x1: Operand, x2: Operand) -> Tensor:
+    """`x1 ^ x2`, of integers or bools."""
+
+def equal(x1: Operand, x2: Operand) -> Tensor:
+    """`x1 == x2`."""
+
+def floor_divide(x1: Operand, x2: Operand) -> Tensor:
+    """`x1 // x2`: the quotient, rounded down."""
+
+def greater(x1: Operand, x2: Operand) -> Tensor:
+    """`x1 > x2`."""
+
+def greater_equal(x1: Operand, x2: Operand) -> Tensor:
+    """`x1 >= x2`."""
+
+def less(x1: Operand, x2: Operand) -> Tensor:
+    """`x1 < x2`."""
+
+def less_equal(x1: Operand, x2: Operand) -> Tensor:
+    """`x1 <= x2`."""
+
+def maximum(x1: Operand, x2: Operand) -> Tensor:
+    """The greater of the two; NaN if either is."""
+
+def minimum(x1: Operand, x2: Operand) -> Tensor:
+    """The lesser of the two; NaN if either is."""
+
+def multiply(x1: Operand, x2: Operand) -> Tensor:
+    """`x1 * x2`."""
+
+def not_equal(x1: Operand, x2: Operand) -> Tensor:
+    """`x1 != x2`."""
+
+def pow(x1: Operand, x2: Operand) -> Tensor:
+    """`x1 ** x2`."""
+
+def remainder(x1: Operand, x2: Operand) -> Tensor:
+    """`x1 % x2`, which has the sign of `x2`."""
+
+def subtract(x1: Operand, x2: Operand) -> Tensor:
+    """`x1 - x2`."""
+
+def atan2(x1: Operand, x2: Operand) -> Tensor:
+    """The angle of the point (`x2`, `x1`), from -pi to pi."""
+
+def copysign(x1: Operand, x2: Operand) -> Tensor:
+    """The magnitude of `x1`, with the sign of `x2`."""
+
+def divide(x1: Operand, x2: Operand) -> Tensor:
+    """`x1 / x2`. Integers give float32."""
+
+def hypot(x1: Operand, x2: Operand) -> Tensor:
+    """`sqrt(x1 * x1 + x2 * x2)`, without overflow."""
+
+def logaddexp(x1: Operand, x2: Operand) -> Tensor:
+    """`log(exp(x1) + exp(x2))`, without overflow."""
+
+def nextafter(x1: Operand, x2: Operand) -> Tensor:
+    """The neighbour of `x1` on the side of `x2`."""
+
+def logical_and(x1: Operand, x2: Operand) -> Tensor:
+    """Whether both are true."""
+
+def logical_or(x1: Operand, x2: Operand) -> Tensor:
+    """Whether either is true."""
+
+def logical_xor(x1: Operand, x2: Operand) -> Tensor:
+    """Whether just one is true."""
+
+def select(condition: Operand, x1: Operand, x2: Operand) -> Tensor:
+    """`x1` where the condition holds, and `x2` elsewhere."""
+
+def where(condition: Operand, x1: Operand, x2: Operand) -> Tensor:
+    """`x1` where the condition holds, and `x2` elsewhere."""
+
+def clamp(x: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """`x`, raised to `min` and then lowered to `max`. NaN in any gives NaN."""
+
+def clip(x: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """`x`, raised to `min` and then lowered to `max`. NaN in any gives NaN."""
+
+def gather(x: Tensor, indices: Operand, axis: AxisLike) -> Tensor:
+    """
+    Reads at positions of an axis, whose place the axes of `indices` take.
+
+    A name that they share with another axis of `x` is a batch axis.
+    """
+
+def take(x: Tensor, indices: Operand, axis: AxisLike | None = None) -> Tensor:
+    """`gather`. A list needs no axis."""
+
+def take_along_axis(x: Tensor, indices: Tensor, axis: AxisLike = -1) -> Tensor:
+    """`result[i, j] = x[i, indices[i, j]]`, for the last axis."""
+
+def gather_nd(x: Tensor, indices: Sequence[Tensor], axis: AxesLike) -> Tensor:
+    """
+    Reads at points of several axes. The indices broadcast, and their axes come first.
+    """
+
+def scatter(x: Tensor, indices: Operand, updates: Operand, axis: AxisLike) -> Tensor:
+    """
+    `x`, with `updates` where `gather` would read. Of repeated indices, the last wins.
+    """
+
+def scatter_add(x: Tensor, indices: Operand, updates: Operand, axis: AxisLike) -> Tensor:
+    """`x`, with `updates` added where `gather` would read."""
+
+def slice(x: Tensor, axis: AxisLike, start: int | Size, stop: int | Size, step: int = 1) -> Tensor:
+    """`start:stop:step` of one axis."""
+
+def read_slice(x: Tensor, start: Operand, count: int | Size, axis: AxisLike) -> Tensor:
+    """
+    `count` positions of an axis from `start` on, which may be a traced integer.
+    """
+
+def update_slice(x: Tensor, update: Tensor, start: Operand, axis: AxisLike) -> Tensor:
+    """
+    `x`, with `update` in the place of as many positions of an axis from `start` on.
+
+    The start is one integer, or has axes that come before that one.
+    """
+
+@overload
+def rename(x: Tensor, old: str, new: str) -> Tensor:
+    """Gives an axis another name."""
+
+@overload
+def rename(x: Tensor, names: Mapping[str, str]) -> Tensor:
+    """Renames several axes at once, so that two can swap their names."""
+
+def named(x: Tensor, axes: Sequence[str]) -> Tensor:
+    """Gives names to the axes of a positional tensor, in order."""
+
+def positional(x: Tensor, order: AxesLike) -> Tensor:
+    """
+    Drops the names. `order` lists all the axes, as the result is to have them.
+    """
+
+@overload
+def reshape(x: Tensor, shape: ShapeLike, *, copy: bool | None = None) -> Tensor:
+    """
+    The same elements in row-major order. One extent may be -1, for what the others leave.
+    """
+
+@overload
+def reshape(x: Tensor, axis: AxesLike, parts: ShapeLike) -> Tensor:
+    """A `merge` of some axes, and then a `split` into `parts`."""
+
+def split(x: Tensor, axis: AxisLike, parts: ShapeLike) -> Tensor:
+    """
+    Puts the axes `parts` in the place of one. The last varies fastest, and one may be -1.
+    """
+
+def merge(x: Tensor, axis: AxesLike, into: str | None = None) -> Tensor:
+    """
+    Flattens some axes, in the listed order, into one where the foremost of them stood.
+    """
+
+def expand_dims(x: Tensor, axis: AxisLike = 0) -> Tensor:
+    """Adds an axis of extent 1: at a position, or with a name, in front."""
+
+def squeeze(x: Tensor, axis: AxesLike) -> Tensor:
+    """Drops some axes, which have extent 1."""
+
+def permute(x: Tensor, axes: AxesLike) -> Tensor:
+    """
+    Reorders the axes. `axes` lists them all, as the result is to have them.
+    """
+
+def permute_dims(x: Tensor, axes: AxesLike) -> Tensor:
+    """
+    Reorders the axes. `axes` lists them all, as the result is to have them.
+    """
+
+def moveaxis(x: Tensor, source: AxesLike, destination: AxesLike) -> Tensor:
+    """Puts some axes at other positions. The others keep their order."""
+
+def matrix_transpose(x: Tensor) -> Tensor:
+    """Swaps the last two axes of a positional tensor."""
+
+def flip(x: Tensor, axis: AxesLike | None = None) -> Tensor:
+    """Reverses some axes, or all."""
+
+def roll(x: Tensor, shift: int | Size | Sequence[int | Size], axis: AxesLike | None = None) -> Tensor:
+    """
+    Moves each element on, round the ends. Without an axis, in row-major order.
+    """
+
+def expand(x: Tensor, shape: ShapeLike) -> Tensor:
+    """Repeats `x` along the axes that it lacks or has with extent 1."""
+
+def broadcast_to(x: Tensor, shape: ShapeLike) -> Tensor:
+    """Repeats `x` along the axes that it lacks or has with extent 1."""
+
+def broadcast(x: Tensor, new_axes: ShapeLike) -> Tensor:
+    """Appends new axes, along which `x` repeats."""
+
+def broadcast_arrays(*arrays: Tensor) -> list[Tensor]:
+    """
+    Each tensor, with the shape that an elementwise op on them all would give.
+    """
+
+def tile(x: Tensor, repetitions: int | Size | Sequence[int | Size], axis: AxesLike | None = None) -> Tensor:
+    """
+    Repeats whole axes: `1 2` becomes `1 2 1 2`. By default, the last ones are meant.
+    """
+
+@overload
+def repeat(x: Tensor, repeats: int | Size, axis: AxisLike | None = None) -> Tensor:
+    """
+    Repeats each position: `1 2` becomes `1 1 2 2`. Without an axis, `x` is flattened.
+    """
+
+@overload
+def repeat(x: Tensor, repeats: Tensor, axis: AxisLike | None = None) -> Tensor:
+    """The same, with a count for each position."""
+
+def concat(arrays: Sequence[Tensor], axis: AxisLike | None = 0) -> Tensor:
+    """Joins tensors along an axis. With None, they are flattened first."""
+
+def stack(arrays: Sequence[Tensor], axis: AxisLike = 0) -> Tensor:
+    """Joins tensors of one shape along a new axis."""
+
+def stack_along(arrays: Sequence[Tensor], axis: AxisLike = 0) -> Tensor:
+    """Joins tensors of one shape along a new axis."""
+
+def unstack(x: Tensor, axis: AxisLike = 0) -> tuple[Tensor, ...]:
+    """A tensor for each position of an axis, which disappears."""
+
+def pad(x: Tensor, padding: Mapping[Any, tuple[int | Size, int | Size]], fill: Operand = 0) -> Tensor:
+    """
+    Adds positions before and after: `pad(x, {"row": (1, 2)})`. A negative count crops.
+    """
+
+def conv(x: Tensor, weights: Tensor, spatial: AxesLike | None = None, channels: AxisLike | None = None, *, stride: int | Size | Sequence[int | Size] = 1, padding: int | Size | Sequence[int | Size] = 0, padding_after: int | Size | Sequence[int | Size] | None = None, dilation: int | Size | Sequence[int | Size] = 1, groups: int = 1) -> Tensor:
+    """
+    Cross-correlation over one to three axes. By default, the layout is PyTorch's.
+
+    Named weights have the spatial axes, the channels, and the features, which take the channels' place.
+    """
+
+def conv_transpose(x: Tensor, weights: Tensor, spatial: AxesLike | None = None, channels: AxisLike | None = None, *, stride: int | Size | Sequence[int | Size] = 1, padding: int | Size | Sequence[int | Size] = 0, padding_after: int | Size | Sequence[int | Size] | None = None, dilation: int | Size | Sequence[int | Size] = 1, groups: int = 1, output_padding: int | Size | Sequence[int | Size] = 0) -> Tensor:
+    """
+    The transpose of `conv`. The weights have all the channels, and a group's features.
+    """
+
+def max_pool(x: Tensor, spatial: AxesLike | None = None, *, kernel: int | Size | Sequence[int | Size] = 2, stride: int | Size | Sequence[int | Size] | None = None, padding: int | Size | Sequence[int | Size] = 0, padding_after: int | Size | Sequence[int | Size] | None = None, dilation: int | Size | Sequence[int | Size] = 1) -> Tensor:
+    """The maximum of each window. By default, the stride is the kernel."""
+
+def average_pool(x: Tensor, spatial: AxesLike | None = None, *, kernel: int | Size | Sequence[int | Size] = 2, stride: int | Size | Sequence[int | Size] | None = None, padding: int | Size | Sequence[int | Size] = 0, padding_after: int | Size | Sequence[int | Size] | None = None, dilation: int | Size | Sequence[int | Size] = 1, count_padding: bool = True) -> Tensor:
+    """The mean of each window. By default, the stride is the kernel."""
+
+def interpolate(x: Tensor, axis: AxesLike, extents: int | Size | Sequence[int | Size], *, mode: Literal['nearest', 'linear', 'cubic'] = 'linear', align_corners: bool = False, antialias: bool = False) -> Tensor:
+    """Resizes some axes, as PyTorch's `interpolate` does."""
+
+def softmax(x: Tensor, axis: AxesLike = -1) -> Tensor:
+    """`exp(x) / sum(exp(x), axis)`, without overflow."""
+
+def log_softmax(x: Tensor, axis: AxesLike = -1) -> Tensor:
+    """`x - logsumexp(x, axis)`."""
+
+def layer_norm(x: Tensor, axis: AxesLike = -1, epsilon: float = 1e-05) -> Tensor:
+    """`(x - mean) / sqrt(variance + epsilon)`."""
+
+def rms_norm(x: Tensor, axis: AxesLike = -1, epsilon: float = 1.1920928955078125e-07) -> Tensor:
+    """`x / sqrt(mean(x * x) + epsilon)`."""
+
+def sparse_cross_entropy(logits: Tensor, targets: Operand, axis: AxisLike = -1) -> Tensor:
+    """
+    `-log_softmax(logits, axis)` at each of the integers `targets`. It is not reduced.
+    """
+
+@overload
+def attention(query: Tensor, key: Tensor, value: Tensor, *, causal: bool = False, mask: Tensor | None = None, scale: float | None = None) -> Tensor:
+    """
+    Scaled dot-product attention of [..., queries, width], [..., keys, width] and [..., keys, features].
+
+    With `causal`, the last query sees all the keys. A mask of bools says which are seen, and one of floats
+    adds to the scores.
+    """
+
+@overload
+def attention(query: Tensor, key: Tensor, value: Tensor, queries: str, keys: str, width: str, *, causal: bool = False, mask: Tensor | None = None, scale: float | None = None) -> Tensor:
+    """The same by name. The other axes of `query` and `key` are batch axes."""
+
+def rotary(x: Tensor, positions: Operand, width: AxisLike = -1, *, base: float = 10000.0, interleaved: bool = False, rotated: int | Size | None = None, frequencies: Tensor | None = None) -> Tensor:
+    """
+    Rotary position embedding: turns pairs of the features along `width`.
+
+    `positions` broadcast to the other axes. Pair i turns by position / base ** (2 * i / rotated),
+    unless `frequencies` are given. A pair is two neighbours if `interleaved`, and else half of `rotated` apart.
+    """
+
+def matmul(x1: Operand, x2: Operand) -> Tensor:
+    """`x1 @ x2`. Named operands must share just one axis, which is summed."""
+
+def contract(a: Tensor, b: Tensor, axis: AxesLike, b_axis: AxesLike | None = None) -> Tensor:
+    """
+    Sums products over some axes, which `b` may know as `b_axis`.
+
+    Other shared names are batch axes. The result has those, the rest of `a`, then the rest of `b`.
+    Any two 8-bit integers give int32.
+    """
+
+@overload
+def tensordot(x1: Tensor, x2: Tensor, axes: int = 2) -> Tensor:
+    """
+    Sums products over as many of the last axes of `x1` and the first of `x2`.
+    """
+
+@overload
+def tensordot(x1: Tensor, x2: Tensor, axes: tuple[AxesLike, AxesLike]) -> Tensor:
+    """Sums products over some axes of `x1`, and as many of `x2`."""
+
+def vecdot(x1: Tensor, x2: Tensor, axis: AxisLike = -1) -> Tensor:
+    """`sum(x1 * x2, axis)`, where that axis does not broadcast."""
+
+@overload
+def einsum(equation: str, /, *operands: Tensor) -> Tensor:
+    """
+    NumPy's `einsum` of positional tensors, contracted in the cheapest order of pairs.
+    """
+
+@overload
+def einsum(operands: Sequence[Tensor], result: Sequence[str]) -> Tensor:
+    """
+    The product of named tensors, summed over all the axes but those of `result`.
+    """
+
+def sum(x: Tensor, axis: AxesLike | None = None, *, dtype: DTypeLike | None = None, keepdims: bool = False) -> Tensor:
+    """The sum over some axes, or all. Integers add up in 64 bits."""
+
+def prod(x: Tensor, axis: AxesLike | None = None, *, dtype: DTypeLike | None = None, keepdims: bool = False) -> Tensor:
+    """The product over some axes, or all. Integers multiply in 64 bits."""
+
+def mean(x: Tensor, axis: AxesLike | None = None, *, keepdims: bool = False) -> Tensor:
+    """The mean over some axes, or all."""
+
+def max(x: Tensor, axis: AxesLike | None = None, *, keepdims: bool = False) -> Tensor:
+    """The maximum over some axes, or all. NaN wins."""
+
+def min(x: Tensor, axis: AxesLike | None = None, *, keepdims: bool = False) -> Tensor:
+    """The minimum over some axes, or all. NaN wins."""
+
+def logsumexp(x: Tensor, axis: AxesLike | None = None, *, keepdims: bool = False) -> Tensor:
+    """`log(sum(exp(x), axis))`, without overflow."""
+
+def all(x: Tensor, axis: AxesLike | None = None, *, keepdims: bool = False) -> Tensor:
+    """Whether no element is zero."""
+
+def all_of(x: Tensor, axis: AxesLike | None = None, *, keepdims: bool = False) -> Tensor:
+    """Whether no element is zero."""
+
+def any(x: Tensor, axis: AxesLike | None = None, *, keepdims: bool = False) -> Tensor:
+    """Whether some element is other than zero."""
+
+def any_of(x: Tensor, axis: AxesLike | None = None, *, keepdims: bool = False) -> Tensor:
+    """Whether some element is other than zero."""
+
+def count_nonzero(x: Tensor, axis: AxesLike | None = None, *, keepdims: bool = False) -> Tensor:
+    """The number of elements that are other than zero."""
+
+def var(x: Tensor, axis: AxesLike | None = None, correction: float = 0.0, *, keepdims: bool = False) -> Tensor:
+    """The variance. Its divisor is the count less `correction`."""
+
+def std(x: Tensor, axis: AxesLike | None = None, correction: float = 0.0, *, keepdims: bool = False) -> Tensor:
+    """The standard deviation: the square root of `var`."""
+
+def stddev(x: Tensor, axis: AxesLike | None = None, correction: float = 0.0, *, keepdims: bool = False) -> Tensor:
+    """The standard deviation: the square root of `var`."""
+
+def argmax(x: Tensor, axis: AxisLike | None = None, *, keepdims: bool = False) -> Tensor:
+    """
+    The position of the first maximum. Without an axis, in row-major order.
+    """
+
+def argmin(x: Tensor, axis: AxisLike | None = None, *, keepdims: bool = False) -> Tensor:
+    """
+    The position of the first minimum. Without an axis, in row-major order.
+    """
+
+def cumsum(x: Tensor, axis: AxisLike | None = None, *, dtype: DTypeLike | None = None, include_initial: bool = False) -> Tensor:
+    """The running sums. `include_initial` puts a 0 before them."""
+
+def cumulative_sum(x: Tensor, axis: AxisLike | None = None, *, dtype: DTypeLike | None = None, include_initial: bool = False) -> Tensor:
+    """The running sums. `include_initial` puts a 0 before them."""
+
+def cumprod(x: Tensor, axis: AxisLike | None = None, *, dtype: DTypeLike | None = None, include_initial: bool = False) -> Tensor:
+    """The running products. `include_initial` puts a 1 before them."""
+
+def cumulative_prod(x: Tensor, axis: AxisLike | None = None, *, dtype: DTypeLike | None = None, include_initial: bool = False) -> Tensor:
+    """The running products. `include_initial` puts a 1 before them."""
+
+def diff(x: Tensor, axis: AxisLike = -1, n: int = 1, *, prepend: Tensor | None = None, append: Tensor | None = None) -> Tensor:
+    """Each element less the one before it, `n` times over."""
+
+def reduce(x: Tensor, axis: AxesLike, initial: Operand, reducer: Literal['sum', 'prod', 'max', 'min']) -> Tensor:
+    """A reduction that starts from `initial`, a number or a scalar."""
+
+def sort(x: Tensor, axis: AxisLike = -1, *, descending: bool = False, stable: bool = True) -> Tensor:
+    """The elements of an axis in order. NaN is above all numbers."""
+
+def argsort(x: Tensor, axis: AxisLike = -1, *, descending: bool = False, stable: bool = True) -> Tensor:
+    """
+    The positions that put an axis in order. Equal elements always keep theirs.
+    """
+
+def top_k(x: Tensor, k: int | Size, axis: AxisLike = -1, *, descending: bool = True) -> plait._results.TopK:
+    """
+    The `values` and `indices` of the first `k` elements in order: by default, the greatest.
+    """
+
+def searchsorted(x1: Tensor, x2: Operand, *, side: Literal['left', 'right'] = 'left', sorter: Tensor | None = None) -> Tensor:
+    """
+    Where each of `x2` would go in the list `x1`, which ascends or does so by `sorter`.
+    """
+
+def nonzero(x: Tensor, into: str | None = None) -> tuple[Tensor, ...]:
+    """
+    For each axis, a list of the positions on it of the elements that are not zero.
+
+    The lists of a named tensor go along the axis `into`.
+    """
+
+def unique(x: Tensor) -> plait._results.UniqueAll:
+    """
+    The distinct elements in order, with their positions and counts. NaNs all differ.
+    """
+
+def unique_all(x: Tensor) -> plait._results.UniqueAll:
+    """
+    The distinct elements in order, with their positions and counts. NaNs all differ.
+    """
+
+def unique_counts(x: Tensor) -> plait._results.UniqueCounts:
+    """The distinct elements in order, and how often each comes."""
+
+def unique_inverse(x: Tensor) -> plait._results.UniqueInverse:
+    """The distinct elements in order, and which of them each element is."""
+
+def unique_values(x: Tensor) -> Tensor:
+    """The distinct elements, in order."""
 
 def flatten(tree: object | None) -> list[Tensor]:
     """

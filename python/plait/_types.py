@@ -1,6 +1,7 @@
 """The names that the signatures of `plait._tensors` use. python/tensors/convert.hpp parses them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import EllipsisType
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -20,6 +21,7 @@ __all__ = [
     "DType",
     "DTypeLike",
     "DimLike",
+    "IndexLike",
     "Iterator",
     "Mapping",
     "NDArray",
@@ -46,3 +48,5 @@ ShapeLike: TypeAlias = int | Size | Sequence[int | Size] | Mapping[str, int | Si
 DTypeLike: TypeAlias = DType | np.dtype[Any] | type[np.generic] | str
 Operand: TypeAlias = Tensor | Size | bool | int | float | NDArray[Any] | np.generic
 TensorLike: TypeAlias = Tensor | Size | ArrayLike | SupportsDLPack
+Subscript: TypeAlias = int | Size | slice | Tensor | NDArray[Any] | list[Any] | EllipsisType | None
+IndexLike: TypeAlias = Subscript | tuple[Subscript, ...] | Mapping[str, Subscript]

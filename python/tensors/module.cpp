@@ -23,6 +23,7 @@ void define_tensors() {
   define_gguf(module);
   define_operators(module, tensor);
   define_options(module);
+  define_functions(module, tensor);
 
   define_trees(module);
   define_jit(module);

@@ -27,6 +27,8 @@ void define_exchange(nb::module_& module, TensorClass& tensor);
 void define_gguf(nb::module_& module);
 void define_operators(nb::module_& module, TensorClass& tensor);
 void define_options(nb::module_& module);
+/// The ops, in ../functions/.
+void define_functions(nb::module_& module, TensorClass& tensor);
 
 // In transforms/.
 void define_trees(nb::module_& module);

@@ -1,11 +1,13 @@
 // The operators of tensors and of dynamic sizes. They promote as promotion.hpp says.
 
 #include <plait/ops.hpp>
+#include <plait/ops/math.hpp>
 
 #include <array>
 #include <functional>
 #include <string>
 
+#include "functions/arguments.hpp"
 #include "tensors/convert.hpp"
 #include "tensors/promotion.hpp"
 
@@ -26,36 +28,35 @@ struct Operator {
   }
 };
 
-Tensor matrix_product(const Operand& a, const Operand& b) {
-  return matmul(a.to_tensor(), b.to_tensor());
-}
-
-constexpr std::array arithmetic = {Operator{
-    "add", plait::operator+ },
-    Operator{"sub", plait::operator- },
-             Operator{"mul", plait::operator* },
-                      Operator{"truediv", plait::operator/, promoted_to_float},
-                      Operator{"pow", plait::pow},
-                      Operator{"and", plait::operator& },
-                               Operator{
-                                   "or",
-                                   plait::operator| },
-                                   Operator{"matmul", matrix_product},
-                      };
+// clang-format off
+constexpr auto arithmetic = std::to_array<Operator>({
+    {"add", plait::operator+},
+    {"sub", plait::operator-},
+    {"mul", plait::operator*},
+    {"truediv", plait::operator/, promoted_to_float},
+    {"floordiv", plait::floor_divide},
+    {"mod", plait::remainder},
+    {"pow", plait::pow},
+    {"and", plait::operator&},
+    {"or", plait::operator|},
+    {"xor", plait::operator^},
+    {"lshift", plait::operator<<},
+    {"rshift", plait::operator>>},
+    {"matmul", promoting_matmul},
+});
 
 // Python reflects a comparison by itself.
-constexpr std::array orderings = {Operator{"lt", plait::operator<},
-                                           Operator{"le", plait::operator<= },
-                                                    Operator{"gt", plait::operator> },
-                                                             Operator{
-                                                                 "ge",
-                                                                 plait::operator>= },
-                                                    };
-constexpr std::array equalities = {Operator{"eq", plait::operator== },
-                                            Operator{
-                                                "ne",
-                                                plait::operator!= },
-};
+constexpr auto orderings = std::to_array<Operator>({
+    {"lt", plait::operator<},
+    {"le", plait::operator<=},
+    {"gt", plait::operator>},
+    {"ge", plait::operator>=},
+});
+constexpr auto equalities = std::to_array<Operator>({
+    {"eq", plait::operator==},
+    {"ne", plait::operator!=},
+});
+// clang-format on
 
 const Tensor& operand_of(const Tensor& x) { return x; }
 const Size& operand_of(const DynamicSize& x) { return x.size; }

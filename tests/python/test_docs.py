@@ -36,6 +36,7 @@ def test_every_sample_has_a_test():
     of_the_c_api = {f"c-api_{number}" for number in range(1, 7)}
     assert samples("c").keys() == {"custom-ops_1", "standalone_1", *of_the_c_api}
     assert samples("python").keys() == {
+        "array-api_1",
         "c-api_1",
         "plait-file_1",
         "python_1",
@@ -112,6 +113,13 @@ def test_the_commands_of_a_page_succeed(page):
 def run_python(name, **names):
     exec(samples("python")[name], names)
     return names
+
+
+def test_the_array_api_page_runs_on_tensors():
+    names = run_python("array-api_1")
+    wanted = names["standardize"](np.arange(24.0).reshape(4, 6))[::-1, 2:4]
+    np.testing.assert_allclose(np.asarray(names["heads"][1]), wanted, rtol=1e-6)
+    assert (names["large"].tolist(), names["best"].tolist()) == ([21, 22, 23], [[5, 4]] * 3)
 
 
 def test_the_python_page_classifies(monkeypatch):

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/error.hpp"
+#include "base/shape_mismatch.hpp"
 #include "ops/checks.hpp"
 #include "ops/formula.hpp"
 #include "ops/math/contraction_order.hpp"
@@ -131,6 +132,14 @@ Labelled multiply_and_sum(const Labelled& a, const Labelled& b, const Labels& ke
   return {cast(sums.value, a.value.dtype()), sums.labels};
 }
 
+void require_one_extent(Label label, const Expr& a, const Expr& b) {
+  if (!prove_different(a, b) || !prove_different(a, 1) || !prove_different(b, 1)) return;
+  const std::string name = label < 0 ? "..." : std::string(1, static_cast<char>(label));
+  throw ShapeMismatch(
+      fmt::format("the extents of \"{}\" mismatch: {} in one operand, {} in another", name,
+                  to_string(a), to_string(b)));
+}
+
 /// Sums over the labels that are not `kept`.
 Labelled contract(Labelled a, Labelled b, const Labels& kept) {
   a = sum_except(a, joined(kept, b.labels));
@@ -141,6 +150,7 @@ Labelled contract(Labelled a, Labelled b, const Labels& kept) {
   for (int left = 0; left < a.value.rank(); ++left) {
     if (!contains(b.labels, a.labels[left])) continue;
     const int right = axis_of(b.labels, a.labels[left]);
+    require_one_extent(a.labels[left], a_shape[left], b_shape[right]);
     a_shape[left] = b_shape[right] = broadcast_extent(a_shape[left], b_shape[right]);
     const bool is_batch = contains(kept, a.labels[left]);
     (is_batch ? op.left_batch : op.left_sum).push_back(left);

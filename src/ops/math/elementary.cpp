@@ -86,8 +86,11 @@ Value expm1(const Value& x) { return tanh(x * 0.5) * (exp(x) + 1); }
 Value logarithm(const Value& x, double base) {
   const Value y = log(x) * (1 / std::log(base));
   const Value whole = unary(UnaryOp::round, y);
-  const Value is_power = equal(binary(BinaryOp::pow, like(x, base), whole), x) & is_finite(y);
-  return y + select(is_power, whole - detach(y), like(y, 0));
+  const Value gap = whole - detach(y);
+  // Among subnormal numbers, a rounded power may be far from the true one.
+  const Value is_power = equal(binary(BinaryOp::pow, like(x, base), whole), x) &
+                         (abs(gap) < abs(y) * (4 * traits(x.dtype()).epsilon));
+  return y + select(is_power, gap, like(y, 0));
 }
 
 Value hypot(const Value& a, const Value& b) {
@@ -114,7 +117,8 @@ Value atan(const Value& x) {
 Value atan2(const Value& y, const Value& x) {
   // Beside an infinity only the direction counts, and the origin lies along the x axis.
   const Value is_far = (is_infinite(x) | is_infinite(y)) & ~(is_nan(x) | is_nan(y));
-  const Value scale = moderating_scale(x, y);
+  // A quarter keeps a sum finite. Less could lose the smaller side, and a tiny angle with it.
+  const Value scale = max(moderating_scale(x, y), 0.25);
   const auto size = [&](const Value& v) {
     return select(is_far, cast(is_infinite(v), v.dtype()), copy_sign(v, like(v, 1)) * scale);
   };

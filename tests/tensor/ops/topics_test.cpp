@@ -49,7 +49,8 @@ Tensor list_of(const std::vector<T>& values) {
 template <class T>
 void expect_edges_as_in_c(Tensor (*op)(const Operand&, const Operand&), T (*function)(T, T)) {
   using Limits = std::numeric_limits<T>;
-  std::vector<T> edges = {0, Limits::denorm_min(), Limits::min(), 1, 3, Limits::max() / 2};
+  std::vector<T> edges = {0,      Limits::denorm_min(), Limits::min(), 0x1.1p-70, 1,
+                          0x1p50, Limits::max() / 2};
   edges.insert(edges.end(), {Limits::max(), Limits::infinity(), Limits::quiet_NaN()});
   for (const T edge : std::vector(edges)) edges.push_back(-edge);
   const Tensor list = list_of(edges);
@@ -92,6 +93,7 @@ TEST(MathOps, GiveWholeLogarithmsOfPowersWithTheirSlopes) {
     EXPECT_EQ(doubles(log2(cast(list_of(twos), dtype))), doubles(arange(-100, 100)));
     EXPECT_EQ(doubles(log10(cast(list_of(tens), dtype))), doubles(iota(11)));
   }
+  EXPECT_FLOAT_EQ(log10(full({}, 0x1p-149F)).item<float>(), std::log10(0x1p-149F));
   const auto slope = grad([](const Tensor& x) { return log2(x); });
   EXPECT_DOUBLE_EQ(slope(full({}, 8.0)).item<double>(), 1 / (8 * std::log(2)));
 }
@@ -208,6 +210,8 @@ TEST_F(TopicOps, NameMistakesAtTheirLine) {
   EXPECT_MISTAKE(stack_along({plain, zeros({2, 1})}, 0),
                  "stack_along: axis 1 is 3 in part 0 [2, 3] but 1");
   EXPECT_MISTAKE(einsum("ab,c->d", {plain}), "einsum: the equation's left side must have 1");
+  EXPECT_MISTAKE(einsum("ij,jk", {plain, plain}),
+                 "einsum: the extents of \"j\" mismatch: 3 in one");
   EXPECT_MISTAKE(einsum({x}, {c}), "einsum: no operand has the axis \"c\"");
   EXPECT_MISTAKE(vecdot(plain, zeros({1}), -1), "vecdot: axis 1 is 3 in the left operand");
   EXPECT_MISTAKE(rotary(x, 0, b), "rotary: 3 features of axis \"b\" in the operand");

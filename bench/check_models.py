@@ -1,5 +1,6 @@
 """Checks Plait's outputs against ONNX Runtime's on real models, at several sizes. Nothing is timed.
-Each is also converted to a .plait file, which must give the same bits. None may have a remark.
+Each is also converted to a .plait file, which must give the same bits. That is written as ONNX,
+for ONNX Runtime to give Plait's outputs. None may have a remark.
 
 An error is the worst difference in any output, as a share of that output's largest value; under
 `fast`, it is measured by the Euclidean norm. Exits with status 1 if any check fails.
@@ -8,13 +9,16 @@ An error is the worst difference in any output, as a share of that output's larg
 import argparse
 import filecmp
 import os
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import onnx
 import plait
 
 from check_training import PLAIT
@@ -29,7 +33,7 @@ from harness.agreement import (
 from harness.cache import cache_folder
 from harness.runtimes import FAST, REFERENCE, open_plait, open_reference, open_session
 from inference.generation import exact_logits, int4_file
-from inference.shared_cache import SharedCacheDecoder
+from inference.shared_cache import CopiedCacheDecoder, SharedCacheDecoder
 from models import large_model
 from models.catalog import EXPORTERS, MODELS, Converted, Model
 from models.inputs import Inputs, Runner
@@ -51,7 +55,9 @@ def within(limit: float, error: float, subject: str, source_of_limit: str = "") 
     return Finding(error <= limit, f"{subject}: error {error:.1e} of {limit:.1e}{source_of_limit}")
 
 
-def check_sizes(model: Model, runner: Runner, reference: Runner) -> Iterator[Finding]:
+def check_sizes(
+    model: Model, runner: Runner, reference: Runner, reference_name: str = REFERENCE
+) -> Iterator[Finding]:
     source, original, limit = model.source, None, TOLERANCE
     if isinstance(source, Converted) and source.form == "f16":
         limit = F16_TOLERANCE
@@ -66,7 +72,7 @@ def check_sizes(model: Model, runner: Runner, reference: Runner) -> Iterator[Fin
             continue
         exact = original(feed)
         ours, theirs = (relative_error(run(feed), exact) for run in (runner, reference))
-        source_of_limit = f" ({QUANTIZED_MARGIN} times {REFERENCE}'s, against f32)"
+        source_of_limit = f" ({QUANTIZED_MARGIN} times {reference_name}'s, against f32)"
         yield within(QUANTIZED_MARGIN * theirs, ours, subject, source_of_limit)
 
 
@@ -101,6 +107,27 @@ def check_remarks(path: Path) -> Finding:
     return Finding(not lines, lines[0] if lines else "it takes no slow path")
 
 
+@contextmanager
+def written_as_onnx(path: Path) -> Iterator[Path]:
+    """By way of a .plait file, so that it comes from Plait's graph and is no copy of `path`."""
+    with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
+        saved, written = Path(folder, "saved.plait"), Path(folder, "written.onnx")
+        for source, target in ((path, saved), (saved, written)):
+            subprocess.run([PLAIT, "convert", source, "-o", target], check=True)
+        saved.unlink()
+        onnx.checker.check_model(written, full_check=True)
+        yield written
+
+
+def check_written(model: Model, path: Path, runner: Runner) -> Iterator[Finding]:
+    """ONNX Runtime on the file that Plait writes, against Plait. A quantized model is held against
+    its f32 original, with Plait's distance from that as the measure."""
+    with written_as_onnx(path) as written:
+        theirs = open_reference(written, ALL_CORES)
+        for finding in check_sizes(model, theirs, runner, "Plait"):
+            yield Finding(finding.holds, f"written as ONNX, {finding.text}")
+
+
 def check_saved(model: Model, path: Path, runner: Runner, reference: Runner) -> Iterator[Finding]:
     feed = model.inputs.make_plausible(model.inputs.checked_sizes[0], reference)
     with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
@@ -119,6 +146,7 @@ def check_file(model: Model, path: Path) -> Iterator[Finding]:
         yield from check_fast(model, path, runner)
     yield check_remarks(path)
     yield from check_saved(model, path, runner, reference)
+    yield from check_written(model, path, runner)
     if model.inputs.prompt:
         ours, theirs = (greedy_tokens(run, model.inputs) for run in (runner, reference))
         same = int(np.equal(ours, theirs).sum())
@@ -134,6 +162,10 @@ def check_int4_decoder(model: Int4Decoder) -> Iterator[Finding]:
     source_of_limit = f" ({QUANTIZED_MARGIN} times {REFERENCE}'s, against f32 activations)"
     yield within(QUANTIZED_MARGIN * theirs, ours, "a prompt and its next tokens", source_of_limit)
     yield check_remarks(path)
+    with written_as_onnx(path) as written:
+        shutil.copy(path.with_name("genai_config.json"), written.parent)
+        logits = CopiedCacheDecoder(REFERENCE, written, ALL_CORES).checked_logits()
+    yield within(TOLERANCE, relative_error(logits, exact), "written as ONNX, with f32 activations")
 
 
 def check_device(model: Model, path: Path, provider: str) -> Iterator[Finding]:
@@ -152,6 +184,10 @@ def check_large_model() -> Iterator[Finding]:
             tokens = large_model.spread_tokens(count)
             error = relative_error(runner({"tokens": tokens}), [large_model.run(weights, tokens)])
             yield within(TOLERANCE, error, f"{gigabytes:.1f} GB, tokens={count}, against NumPy")
+        ours = runner({"tokens": tokens})
+        with written_as_onnx(path) as written:
+            theirs = open_reference(written, ALL_CORES)({"tokens": tokens})
+        yield within(TOLERANCE, relative_error(theirs, ours), "written as ONNX")
 
 
 def report(title: str, findings: Iterable[Finding]) -> bool:

@@ -103,8 +103,10 @@ void convert_command(const ConvertArguments& arguments, const CompileOptions& op
   }
   Model model = load(arguments.model);
   const std::vector<InputFile> files = parse_inputs(arguments.inputs, model);
-  check_outputs(files_of(model, arguments.model, files), {{"model", arguments.output}});
-  require_honest_name(arguments.output, {".plait", ".safetensors"});
+  // A .plait file keeps all of a model, so it may replace one. ONNX does not.
+  const char* const role = has_extension(arguments.output, ".onnx") ? "ONNX output" : "model";
+  check_outputs(files_of(model, arguments.model, files), {{role, arguments.output}});
+  require_honest_name(arguments.output, {".plait", ".onnx", ".safetensors"});
   const Substitution sizes(arguments.dims.begin(), arguments.dims.end());
   if (!sizes.empty()) model = substitute(model, sizes);
   if (!arguments.weights) {

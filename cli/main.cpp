@@ -238,9 +238,10 @@ CLI::App* add_rewrites(CLI::App& app, std::filesystem::path& model) {
 }
 
 CLI::App* add_convert(CLI::App& app, ConvertArguments& arguments) {
-  CLI::App* command = app.add_subcommand("convert", "Save a model as a .plait file");
+  CLI::App* command = app.add_subcommand("convert", "Save a model as a .plait or an ONNX file");
   add_model(*command, arguments.model);
-  add_file(*command, "-o,--output", arguments.output, "OUT.plait", "The file to write")->required();
+  add_file(*command, "-o,--output", arguments.output, "OUT.plait|OUT.onnx", "The file to write")
+      ->required();
   add_list(*command, "--dim", "NAME=N", "Fix the size of a symbol", CLI::Validator(),
            [&arguments](const Texts& texts) { add_sizes("--dim", arguments.dims, texts); });
   add_choice<WeightType>(*command, "--weights", arguments.weights,

@@ -37,10 +37,6 @@ fs::path checkpoint_path(const TrainArguments& arguments) {
 
 /// Finds out now what would otherwise lose a file, or the whole run.
 void check_paths(const TrainArguments& arguments, const Model& model) {
-  if (has_extension(arguments.model, ".plait") && has_extension(arguments.output, ".onnx")) {
-    throw Error(fmt::format("{}: a .plait model cannot be written as ONNX; name a .plait file",
-                            arguments.output.string()));
-  }
   Files inputs = files_of(model, arguments.model);
   inputs.push_back({"data", arguments.data});
   inputs.push_back({"checkpoint", arguments.options.resume});

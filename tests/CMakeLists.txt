@@ -2,13 +2,26 @@ find_package(GTest REQUIRED)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
 file(GLOB mock_sources CONFIGURE_DEPENDS mock_cuda/*.cpp)
-list(REMOVE_ITEM test_sources ${mock_sources})
+file(GLOB onnx_case_sources CONFIGURE_DEPENDS onnx_cases/*.cpp)
+file(GLOB case_sources CONFIGURE_DEPENDS
+  support/op_cases/*.cpp support/random_graph.cpp support/samples.cpp support/trial.cpp)
+list(REMOVE_ITEM test_sources ${mock_sources} ${onnx_case_sources} ${case_sources})
+
+# The op cases and the random graphs, which the Python tests also run on ONNX Runtime.
+add_library(plait_cases STATIC ${case_sources})
+group_by_folder(plait_cases)
+target_include_directories(plait_cases PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(plait_cases PUBLIC plait_objects)
+target_compile_options(plait_cases PUBLIC -O0)
+add_executable(plait_onnx_cases ${onnx_case_sources})
+target_link_libraries(plait_onnx_cases PRIVATE plait_cases)
+
 include(docs/samples.cmake)
 add_executable(plait_tests ${test_sources})
 group_by_folder(plait_tests)
 target_include_directories(plait_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(plait_tests PRIVATE PLAIT_TEST_CASES="${CMAKE_CURRENT_SOURCE_DIR}/cases")
-target_link_libraries(plait_tests PRIVATE plait_objects plait_fuzz_readers GTest::gmock GTest::gtest_main)
+target_link_libraries(plait_tests PRIVATE plait_cases plait_objects plait_fuzz_readers GTest::gmock GTest::gtest_main)
 # The time goes into the library; optimizing the tests' own code would only slow the build.
 target_compile_options(plait_tests PRIVATE -O0)
 

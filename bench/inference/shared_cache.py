@@ -41,3 +41,18 @@ class SharedCacheDecoder(Decoder):
         self.binding.bind_output("logits")
         self.session.run_with_iobinding(self.binding)
         return np.asarray(self.binding.get_outputs()[0].numpy()[0])
+
+
+class CopiedCacheDecoder(SharedCacheDecoder):
+    """For a file of standard ops, in which no output may have the memory of an input."""
+
+    def logits(self, tokens: NDArray[np.int64], past: int) -> NDArray[Any]:
+        mask = np.ones((1, past + len(tokens)), np.int64)
+        feed = {name: buffer.numpy() for name, buffer in self.buffers.items()}
+        names = [name.replace("past_key_values", "present") for name in feed]
+        logits, *presents = self.session.run(
+            ["logits", *names], feed | {"input_ids": tokens[None], "attention_mask": mask}
+        )
+        for buffer, present in zip(self.buffers.values(), presents, strict=True):
+            buffer.update_inplace(present)
+        return np.asarray(logits[0])

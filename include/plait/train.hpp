@@ -99,8 +99,8 @@ class PLAIT_API Trainer {
   double step() { return step(nullptr); }
 
   /// Each file appears whole or not at all. These throw if training has made a weight NaN or
-  /// infinite. The model is an ONNX file if it came from one, unless `path` ends in ".plait";
-  /// otherwise it is a .plait file.
+  /// infinite. The model is written as ONNX if `path` ends in ".onnx", as a .plait file if it
+  /// ends in ".plait", and otherwise as ONNX only if it came from that.
   void save_model(const std::filesystem::path& path) const;
   void save_checkpoint(const std::filesystem::path& path) const;
 

@@ -6,7 +6,10 @@
 #include "base/float_mode.hpp"
 #include "driver/model.hpp"
 #include "driver/weights/weights.hpp"
+#include "formats/extension.hpp"
+#include "formats/onnx/export/export.hpp"
 #include "formats/onnx/import.hpp"
+#include "formats/onnx/weights/write.hpp"
 #include "formats/plait_file/file.hpp"
 #include "formats/snapshot.hpp"
 #include "rewrite/define.hpp"
@@ -61,7 +64,13 @@ Model load(const std::filesystem::path& path) { return driver::load_defined(path
 Model load_bytes(std::span<const std::byte> bytes) { return driver::load_defined(bytes, {}); }
 
 void save(const std::filesystem::path& path, const Model& model) {
-  plait_file::write(path, driver::contents_of(model));
+  if (!has_extension(path, ".onnx")) {
+    plait_file::write(path, driver::contents_of(model));
+  } else if (const std::optional<onnx::Source>& source = model.state().source) {
+    write_with_weights(path, *source, {});
+  } else {
+    onnx::export_model(path, driver::exact_contents_of(model));
+  }
 }
 
 }  // namespace plait

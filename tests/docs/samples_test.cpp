@@ -65,7 +65,7 @@ struct Manual : testing::Test {
   static float value_of(const Tensor& scalar) { return scalar.to_vector<float>().front(); }
   [[nodiscard]] Tensor noise(const Shape& shape) const { return normal(key, shape); }
 
-  /// Under a name that ends in .onnx, which `save` refuses. `load` goes by the contents.
+  /// A .plait file under any name: ONNX cannot hold every op, and `load` goes by the contents.
   static void provide(const char* name, const Model& model) {
     save("provided.plait", model);
     std::filesystem::rename("provided.plait", name);
@@ -223,6 +223,20 @@ TEST_F(Manual, State) {
 #include "samples/state_1.inc"
   EXPECT_THAT(logits.to_vector<float>(), ElementsAre(2));
   EXPECT_THAT(other.run({ids, mask, positions})[0].to_vector<float>(), ElementsAre(4));
+}
+
+TEST_F(Manual, ToOnnx) {
+  const auto predict = [&](const Tensor& images) {
+    return softmax(net.head(relu(net.body(images))), digit);
+  };
+#include "samples/to-onnx_1.inc"
+  std::filesystem::rename("traced.onnx", "model.onnx");
+#include "samples/to-onnx_2.inc"
+  EXPECT_EQ(model.inputs().at(0).name, "pixels");
+  ASSERT_FALSE(tuned.empty());
+  for (const auto& [name, weight] : weights(load("tuned.onnx"))) {
+    EXPECT_EQ(weight.to_vector<float>(), tuned.at(name).to_vector<float>());
+  }
 }
 
 TEST_F(Manual, Training) {

@@ -121,7 +121,7 @@ def test_several_outputs_cannot_be_an_npy_file(command):
         f"{RUN} -o out.safetensors",
         f"{RUN} -o other.onnx",
         "convert model.onnx -o out.npz",
-        "convert model.onnx -o OUT.ONNX",
+        "convert model.onnx -o OUT.JSON",
         f"{TRAIN} -o out.npz",
     ],
 )

@@ -112,7 +112,7 @@ def test_dim_gives_the_graph_that_those_sizes_decide(command, body):
 def test_an_onnx_file_is_not_replaced_but_a_folder_may_have_either(command):
     shutil.copytree(MODELS[0], "case")
     before = Path("case/model.onnx").read_bytes()
-    assert "as ONNX" in command.refuses("convert", "case/model.onnx", "-o", "case/model.onnx")
+    assert "be both" in command.refuses("convert", "case/model.onnx", "-o", "case/model.onnx")
     assert Path("case/model.onnx").read_bytes() == before
     Path("case/model.onnx").rename("case/model.plait")
     command("convert", "case/model.plait", "-o", "case/model.plait")
@@ -145,7 +145,11 @@ def test_training_goes_as_it_does_for_the_onnx_file(command, is_gated):
     assert read("out.plait")[0]["weights"] == graph["weights"]
     feed = {"x": data["x"]}
     assert bits("out.plait", feed) == bits("out.onnx", feed) != bits("model.onnx", feed)
-    assert "as ONNX" in command.refuses("train", "model.plait", *flags, "-o", "out.onnx")
+    command("train", "model.plait", *flags, "--steps", 4, "-o", "written.onnx")
+    (written,), (kept,) = (
+        plait.InferenceSession(name).run(None, feed) for name in ("written.onnx", "out.onnx")
+    )
+    np.testing.assert_allclose(written, kept, 1e-5, 1e-6)
 
 
 def nest(graph, depth, uses):
@@ -320,8 +324,8 @@ def test_only_graphs_have_other_formats(command):
     assert json.loads(optimized)["outputs"] == read(VERSION_1)[0]["outputs"]
 
 
-def test_converting_never_replaces_an_onnx_file(command):
+def test_converting_never_replaces_the_onnx_file_that_it_reads(command):
     before = parse("float[2] x", "out = Relu(x)").SerializeToString()
     Path("model.onnx").write_bytes(before)
-    assert "as ONNX" in command.refuses("convert", "model.onnx", "-o", "model.onnx")
+    assert "be both" in command.refuses("convert", "model.onnx", "-o", "model.onnx")
     assert Path("model.onnx").read_bytes() == before

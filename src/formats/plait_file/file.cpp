@@ -53,10 +53,6 @@ Contents read(const MappedFile& file) {
 }
 
 void write(const std::filesystem::path& path, Contents contents, const NamedArrays& new_values) {
-  // It would most likely replace the ONNX file that the model came from, which nothing brings back.
-  if (has_extension(path, ".onnx")) {
-    fail("{}: the model cannot be saved as ONNX; name a .plait file", path.string());
-  }
   if (!new_values.empty() && contents.unfolded) {
     contents.function = std::move(*contents.unfolded);
     contents.unfolded.reset();

@@ -1,3 +1,4 @@
+#include <plait/save.hpp>
 #include <plait/train.hpp>
 
 #include <algorithm>
@@ -12,6 +13,7 @@
 #include "driver/model.hpp"
 #include "driver/options.hpp"
 #include "driver/session/reimport.hpp"
+#include "driver/weights/new_values.hpp"
 #include "driver/weights/unmerge.hpp"
 #include "driver/weights/weights.hpp"
 #include "formats/extension.hpp"
@@ -223,6 +225,8 @@ void Trainer::save_model(const std::filesystem::path& path) const {
   const std::optional<onnx::Source>& source = task.model.state().source;
   if (source && !has_extension(path, ".plait")) {
     write_with_weights(path, *source, tuned);
+  } else if (has_extension(path, ".onnx")) {
+    save(path, driver::with_values(task.model, tuned));
   } else {
     plait_file::write(path, driver::exact_contents_of(task.model), tuned);
   }

@@ -1,9 +1,11 @@
 #include <fmt/format.h>
+#include <plait/save.hpp>
 #include <plait/transforms.hpp>
 
 #include <algorithm>
 
 #include "driver/model.hpp"
+#include "driver/weights/new_values.hpp"
 #include "driver/weights/unmerge.hpp"
 #include "driver/weights/weight_roles.hpp"
 #include "driver/weights/weights.hpp"
@@ -88,6 +90,22 @@ Weights weights(const Model& model) {
     if (role.is_learned()) trainable.emplace(role.weight.name, tensor::borrow(role.weight.value));
   }
   return trainable;
+}
+
+Model with_weights(const Model& model, const Weights& weights, Where where) {
+  NamedArrays values;
+  for (const auto& [name, tensor] : weights) {
+    if (!tensor.axes().empty()) {
+      tensor::fail_at(where, "with_weights: \"{}\" must be positional, but is {}; use positional()",
+                      name, tensor::shape_text(tensor));
+    }
+    values.emplace_back(name, tensor.to_array(where));
+  }
+  try {
+    return driver::with_tuned_values(model, std::move(values));
+  } catch (const Error& error) {
+    tensor::fail_at(where, "with_weights: {}", error.what());
+  }
 }
 
 std::vector<Tensor> call(const Model& model, const std::vector<Tensor>& inputs,

@@ -16,6 +16,7 @@
 #include "ops/images/suppression.hpp"
 #include "ops/layers/activation.hpp"
 #include "ops/layers/batch_statistics.hpp"
+#include "ops/layers/epsilon.hpp"
 #include "ops/layers/linear_attention.hpp"
 #include "ops/layers/loss.hpp"
 #include "ops/layers/normalization.hpp"
@@ -32,18 +33,6 @@ namespace plait::transform {
 namespace {
 
 using namespace ir;
-
-/// What a body of `standardize` adds under its root. Its rule holds for any such number.
-double epsilon_of(const Function& body) {
-  for (const NodePtr& node : body.nodes()) {
-    const auto* op = node->as<Unary>();
-    if (op == nullptr || op->kind != UnaryOp::sqrt) continue;
-    for (const Value& term : node->operands()[0].node->operands()) {
-      if (const std::optional<Scalar> epsilon = uniform_value(term)) return epsilon->to_double();
-    }
-  }
-  return 0;
-}
 
 /// Builds a composite anew, on these operands.
 struct StandardKind {
@@ -67,8 +56,9 @@ template <Value (*build)(const Value&, const AxisList&)>
 constexpr StandardKind along_axes = {
     1, [](const Values& x, const Composite& op) { return build(x[0], op.axes); }};
 
+/// Its rule holds for any epsilon.
 Value standardize_like(const Values& x, const Composite& op) {
-  return ops::standardize(x[0], op.axes, epsilon_of(*op.body));
+  return ops::standardize(x[0], op.axes, ops::epsilon_of(*op.body));
 }
 
 Value cross_entropy_like(const Values& x, const Composite& op) {

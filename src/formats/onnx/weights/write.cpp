@@ -1,7 +1,6 @@
 #include "formats/onnx/weights/write.hpp"
 
 #include <protozero/pbf_reader.hpp>
-#include <protozero/pbf_writer.hpp>
 
 #include <algorithm>
 #include <array>
@@ -10,45 +9,32 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "formats/atomic_file.hpp"
-#include "formats/onnx/proto/pieces.hpp"
+#include "formats/held_pages.hpp"
 #include "formats/onnx/weights/weights.hpp"
 
 namespace plait::onnx {
 namespace {
 
-namespace fs = std::filesystem;
-
-constexpr std::uint32_t raw_data_field = 9;
-constexpr std::uint32_t external_data_field = 13;
-constexpr std::uint32_t data_location_field = 14;
 /// The fields of a tensor that hold its elements, or say where they are.
-constexpr std::array<std::uint32_t, 8> element_fields = {
-    4, 5, 7, raw_data_field, 10, 11, external_data_field, data_location_field};
+constexpr std::array<std::uint32_t, 8> element_fields = {4, 5, 7, 9, 10, 11, 13, 14};
 
-/// A page, so that a reader can map each tensor of a data file by itself.
-constexpr std::size_t external_alignment = 4096;
-constexpr std::array<char, external_alignment> zeros = {};
-
-/// The bytes of the new files, which are good for as long as this lives.
 class Rewriter {
  public:
-  /// With an empty `location`, there is no data file.
-  Rewriter(const Source& source, const NamedArrays& weights, std::string location)
-      : storage_(source.storage),
+  Rewriter(const Source& source, const NamedArrays& weights, Output& output)
+      : source_(source),
+        storage_(source.storage),
         unplaced_(weights.begin(), weights.end()),
-        location_(std::move(location)) {
-    const GraphProto graph = parse_model(source.bytes).graph;
+        output_(output) {}
+
+  void fill() {
+    const GraphProto graph = parse_model(source_.bytes).graph;
     for (const TensorProto* tensor : named_initializers(graph))
       named_.insert(tensor->encoded.data());
-    model_ = editor_.edit(source, [&](const EncodedField& field) {
+    output_.model = output_.editor.edit(source_, [&](const EncodedField& field) {
       return field.message() == Message::tensor ? rewrite_tensor(field) : std::nullopt;
     });
     if (!unplaced_.empty()) fail("the model has no weight \"{}\"", unplaced_.begin()->first);
   }
-
-  [[nodiscard]] const Pieces& model() const { return model_; }
-  [[nodiscard]] const Pieces& data() const { return data_; }
 
  private:
   std::optional<Pieces> rewrite_tensor(const EncodedField& field) {
@@ -65,12 +51,8 @@ class Rewriter {
       reader.skip();
       if (is_kept) result.append({start, reader.data().data()});
     }
-    const Array& kept = arrays_.emplace_back(*values);
-    const std::string_view elements(static_cast<const char*>(kept.data()), kept.bytes());
-    const bool stays_outside = tensor.is_external && !location_.empty();
-    result.append(stays_outside ? store_outside(elements)
-                                : editor_.field(raw_data_field, Pieces(elements)));
-    return editor_.field(field.number, result);
+    result.append(output_.elements(*values, tensor.is_external));
+    return output_.editor.field(field.number, result);
   }
 
   /// The new values of an initializer, if it has any.
@@ -86,74 +68,46 @@ class Rewriter {
     return values;
   }
 
-  /// Adds `elements` to the data file, and gives the fields that point to them.
-  Pieces store_outside(std::string_view elements) {
-    data_.append(std::string_view(zeros.data(), -data_.size() % external_alignment));
-    std::string fields;
-    protozero::pbf_writer tensor(fields);
-    const auto add_entry = [&](const char* key, const std::string& value) {
-      protozero::pbf_writer entry(tensor, external_data_field);
-      entry.add_string(1, key);
-      entry.add_string(2, value);
-    };
-    add_entry("location", location_);
-    add_entry("offset", std::to_string(data_.size()));
-    add_entry("length", std::to_string(elements.size()));
-    tensor.add_enum(data_location_field, 1);
-    data_.append(elements);
-    return editor_.kept(std::move(fields));
-  }
-
+  const Source& source_;
   Storage storage_;
   std::map<std::string_view, Array> unplaced_;
   /// Where the initializers start that `weights` can name.
   std::set<const char*> named_;
-  std::string location_;
-  /// What the pieces point into, beside the source.
-  Editor editor_;
-  std::vector<Array> arrays_;
-  Pieces model_;
-  Pieces data_;
+  Output& output_;
 };
 
-void write_file(const fs::path& path, const Pieces& pieces) {
-  AtomicFile file(path);
-  for (const std::string_view piece : pieces.parts()) file.write(std::as_bytes(std::span(piece)));
-  file.commit();
-}
-
-fs::path free_data_path(const fs::path& model) {
-  std::error_code absent;
-  fs::path path = model.string() + ".data";
-  for (int number = 2; fs::exists(fs::symlink_status(path, absent)); ++number) {
-    path = fmt::format("{}.{}.data", model.string(), number);
-  }
-  return path;
+MappedFile in_memory(const Pieces& pieces) {
+  return allocate_pages(pieces.size(), [&](std::span<std::byte> memory) {
+    auto next = memory.begin();
+    for (const std::string_view piece : pieces.parts()) {
+      next = std::ranges::copy(std::as_bytes(std::span(piece)), next).out;
+    }
+  });
 }
 
 }  // namespace
 
-void write_with_weights(const fs::path& path, const Source& source, const NamedArrays& weights,
-                        std::size_t largest_file) {
-  if (const Rewriter whole(source, weights, ""); whole.model().size() <= largest_file) {
-    write_file(path, whole.model());
-    return;
-  }
+void write_with_weights(const std::filesystem::path& path, const Source& source,
+                        const NamedArrays& weights, std::size_t largest_file) {
+  write_output(
+      path, [&](Output& output) { Rewriter(source, weights, output).fill(); }, largest_file);
+}
 
-  const fs::path data_path = free_data_path(path);
-  const Rewriter split(source, weights, data_path.filename().string());
-  if (split.model().size() > largest_file) {
-    fail("{}: the model has {} bytes, more than an ONNX file can hold", path.string(),
-         split.model().size());
+Source source_with_weights(const Source& source, const NamedArrays& weights,
+                           std::size_t largest_file) {
+  ExternalData external(std::nullopt);
+  Output output("");
+  Rewriter(source, weights, output).fill();
+  if (output.model.size() > largest_file) {
+    // No file of either name is ever opened: every external tensor now lies in this one.
+    const std::string location = "model.onnx.data";
+    external = ExternalData("model.onnx");
+    output = Output(location);
+    Rewriter(source, weights, output).fill();
+    external.files().emplace(location, in_memory(output.data));
   }
-  write_file(data_path, split.data());
-  try {
-    write_file(path, split.model());
-  } catch (const Error&) {
-    std::error_code ignored;
-    fs::remove(data_path, ignored);
-    throw;
-  }
+  const MappedFile model = in_memory(output.model);
+  return {model.bytes, {model.owner, std::move(external)}, source.definitions};
 }
 
 }  // namespace plait::onnx

@@ -125,6 +125,7 @@ Value weights_by_phase(const Value& weights, const Conv& op,
     if (own.count != phases_of(op.window[i])) {
       const Expr& stride = op.window[i].stride;
       std::vector<Value> taps;
+      taps.reserve(own.steps.offset());
       for (std::int64_t step = 0; step < own.steps.offset(); ++step) {
         taps.push_back(slice(grouped, i, stride * step + own.first, own.count));
       }

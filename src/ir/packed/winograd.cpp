@@ -176,7 +176,7 @@ Value winograd_convolution(const Conv& op, const Value& x, const Value& weights,
   const auto from_points = [&](const std::vector<Value>& operands) -> std::vector<Value> {
     const Value tiles = transformed(on_all_axes(tiling, &WinogradMatrices::output), operands[0]);
     const Value y = image_of(tiles, shape, tiling);
-    const Value is_finite = compare(CompareOp::equal, y - y, like(y, 0));
+    const Value is_finite = compare(CompareOp::equal, binary(BinaryOp::sub, y, y), like(y, 0));
     return {select(is_finite, y, make(op, {operands[1], operands[2]}))};
   };
   // As the points depend on the weights, they cannot leave a loop in which their product stays.

@@ -79,8 +79,7 @@ std::optional<CombinedTaps> as_combined_taps(std::string_view kind, const Values
       operands.size() != 1 + operands_of_a_table * (operands.front().shape().size() - 2)) {
     return std::nullopt;
   }
-  const CombinedTaps taps =
-      parse(kind == max_of_taps_kind ? BinaryOp::max : BinaryOp::add, operands);
+  CombinedTaps taps = parse(kind == max_of_taps_kind ? BinaryOp::max : BinaryOp::add, operands);
   const DType dtype = taps.tables.front().weights.dtype();
   for (const auto& [positions, weights, counts] : taps.tables) {
     if (positions.rank() != tap_table_rank || positions.dtype() != DType::i64 ||

@@ -36,7 +36,7 @@ rewrite::Replacement power_by_roots(const Value& x, const Value& exponent) {
   const double quarters = given ? 4 * given->to_double() : 0;
   if (quarters == -4) return 1 / x;
   // Such a power of -0 is 0, and of minus infinity, infinity.
-  const Value root = sqrt(select(equal(x, -infinity), like(x, infinity), x + 0));
+  Value root = sqrt(select(equal(x, -infinity), like(x, infinity), x + 0));
   if (quarters == 1) return sqrt(root);
   if (quarters == 2) return root;
   if (quarters == -2) return 1 / root;

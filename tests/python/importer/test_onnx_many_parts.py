@@ -48,7 +48,8 @@ MAPS = {
     "results_that_data_cut": (
         f"p = SequenceConstruct({', '.join(['h'] * 17)}) "
         + mapped(
-            "c = Cast<to = 7>(u) z = ReduceMin(c) l = Squeeze(z, zero) k = Add(l, one) r, i = TopK(u, k)"
+            "c = Cast<to = 7>(u) z = ReduceMin(c) l = Squeeze(z, zero) "
+            "k = Add(l, one) r, i = TopK(u, k)"
         ),
         lambda x: np.tile(x.max(axis=1, keepdims=True), 17),
     ),

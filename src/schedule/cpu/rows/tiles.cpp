@@ -32,7 +32,8 @@ bool is_staged(const Stream& stream, const Loop& along, const Loop& across) {
          !mentions(*stride, across.axes.back());
 }
 
-Tiles::Tiles(KernelWriter& writer, const std::vector<Stream>& streams, Loop along, Loop across)
+Tiles::Tiles(KernelWriter& writer, const std::vector<Stream>& streams, const Loop& along,
+             const Loop& across)
     : writer_(writer), across_{across, tile_side}, along_{along, length_along(across)} {
   const std::int64_t rows = std::min(across.extent().bounds().highest, tile_side + largest_square);
   for (const Stream& stream : streams) {

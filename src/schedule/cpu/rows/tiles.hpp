@@ -14,7 +14,8 @@ bool is_staged(const Stream& stream, const Loop& along, const Loop& across);
 class Tiles {
  public:
   /// Make it before any loop.
-  Tiles(KernelWriter& writer, const std::vector<Stream>& streams, Loop along, Loop across);
+  Tiles(KernelWriter& writer, const std::vector<Stream>& streams, const Loop& along,
+        const Loop& across);
 
   /// How many there are across, and along.
   [[nodiscard]] Shape counts() const;

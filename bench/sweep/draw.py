@@ -102,7 +102,9 @@ class Draw:
         return Input(self.noise(shape, dtype), shape)
 
     def uniform(self, shape: Shape, low: float, high: float) -> Input:
-        return Input(self.constant(low + (high - low) * self.values.random(shape)), shape)
+        """Exact in f32, as all noise is, so that a peer that computes f64 in f32 can judge."""
+        values = low + (high - low) * self.values.random(shape)
+        return Input(self.constant(values.astype(np.float32)), shape)
 
     def indices(self, shape: Shape, limit: int) -> Input:
         return Input(self.values.integers(0, limit, shape), shape)

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 
 #include "ops/formula.hpp"
 
@@ -87,7 +88,11 @@ Value count_ngrams(const Value& tokens, std::span<const std::int64_t> pool, std:
   const Value counts =
       make(Scatter{1}, {zeros({DType::i64, {listed[0], grams + 1}}), reshape(found, listed),
                         broadcast_to(from_extent(1), listed)});
-  return cast(take(counts, list_constant(table.firsts), 1), DType::f32);
+  const bool repeats_grams =
+      !std::ranges::equal(table.firsts, std::views::iota(std::int64_t{0}, grams.offset()));
+  return cast(
+      repeats_grams ? take(counts, list_constant(table.firsts), 1) : slice(counts, 1, 0, grams),
+      DType::f32);
 }
 
 }  // namespace plait::ops

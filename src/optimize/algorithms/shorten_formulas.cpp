@@ -30,9 +30,16 @@ Value tanh_of_softplus(const Value& x) {
   return n / (n + 2);
 }
 
+/// The number that all of `x` is. One in f16 has been widened, and that is not folded yet.
+std::optional<Scalar> exponent_of(Value x) {
+  while (is_view(x.node->op())) x = Value(x.operand(0));
+  const bool is_widened = x.as<ir::Cast>() != nullptr && x.dtype() == widened(x.operand(0).dtype());
+  return ir::uniform_value(is_widened ? x.operand(0) : x);
+}
+
 /// For an exponent that is a few quarters.
 rewrite::Replacement power_by_roots(const Value& x, const Value& exponent) {
-  const std::optional<Scalar> given = ir::uniform_value(exponent);
+  const std::optional<Scalar> given = exponent_of(exponent);
   const double quarters = given ? 4 * given->to_double() : 0;
   if (quarters == -4) return 1 / x;
   // Such a power of -0 is 0, and of minus infinity, infinity.

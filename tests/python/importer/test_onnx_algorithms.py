@@ -290,3 +290,13 @@ def test_the_gradient_of_a_transform_is_its_transpose(command, name):
     command("train", "model.onnx", "--data", "data.npz", *flags.split())
     trained = onnx.numpy_helper.to_array(onnx.load("out.onnx").graph.initializer[0])
     assert_same([trained.ravel()], [matrix.reshape(length, -1) @ labels.ravel()], atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+@pytest.mark.parametrize("exponent", [-1, -0.5, 0.25, 0.5, 0.75, 1.5])
+def test_a_power_of_a_few_quarters_keeps_the_limits_of_pow(exponent, dtype):
+    x = np.array([-np.inf, -2, -0.0, 0, 0.3, 7, np.inf, np.nan], dtype)
+    (y,) = Node("Pow", x, np.array(exponent, dtype)).by_plait()
+    with np.errstate(all="ignore"):
+        expected = np.power(x.astype("f8"), np.full(x.shape, float(exponent)))
+    np.testing.assert_allclose(y, expected, rtol=1e-3)

@@ -20,7 +20,7 @@ namespace {
 constexpr std::int64_t likely_batch = 1;
 constexpr std::int64_t likely_length = 128;
 /// An image with many channels is a map of features, whose sides are short.
-constexpr double likely_image_elements = 1 << 17;
+constexpr double likely_image_elements = 1 << 19;
 constexpr std::int64_t least_likely_side = 16;
 
 /// What converters write as the name of every extent that they do not know.

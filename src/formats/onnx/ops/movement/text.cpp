@@ -1,6 +1,7 @@
 // TfIdfVectorizer, for tokens that are integers.
 
 #include <algorithm>
+#include <ranges>
 
 #include "formats/onnx/ops/arguments.hpp"
 #include "formats/onnx/ops/table.hpp"
@@ -15,6 +16,18 @@ Value gram_scores(Call& call, const Value& counts, std::int64_t first) {
   Value scores = mode == "IDF" ? min(counts, 1) : counts;
   if (mode == "TF" || !call.has("weights")) return scores;
   return scores * slice(list_constant(call.reals("weights")), 0, first, counts.shape()[1]);
+}
+
+/// Adds the columns of `part` to those of `scores` that `columns` lists from `first` on.
+Value add_columns(const Value& scores, const Value& part, const Integers& columns,
+                  std::int64_t first) {
+  const std::int64_t count = part.shape()[1].offset();
+  if (first + count > std::ssize(columns)) fail("ngram_indexes must have an entry for each gram");
+  const auto own = std::span(columns).subspan(first, count);
+  if (!std::ranges::equal(own, std::views::iota(own[0], own[0] + count))) {
+    return scatter_add(scores, list_constant(Integers(own.begin(), own.end())), part, 1);
+  }
+  return scores + pad(part, {0, own[0]}, {0, scores.shape()[1] - own[0] - count}, like(part, 0));
 }
 
 /// [row, the result's columns].
@@ -38,8 +51,7 @@ Value score_rows(Call& call, const Value& tokens) {
     if (count > 0 && size >= shortest && size <= longest) {
       const auto grams = std::span(pool).subspan(starts[size - 1], count * size);
       const Value counts = ops::count_ngrams(tokens, grams, size, max_skip);
-      scores = scatter_add(scores, slice(list_constant(columns), 0, earlier, count),
-                           gram_scores(call, counts, earlier), 1);
+      scores = add_columns(scores, gram_scores(call, counts, earlier), columns, earlier);
     }
     earlier += count;
   }

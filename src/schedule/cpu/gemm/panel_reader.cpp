@@ -96,19 +96,19 @@ PanelReader::Code PanelReader::find_code(const std::vector<Register>& stored, in
 /// The code stays where it is in the word, and becomes part of a float's fraction. The exponent is
 /// such that the code's lowest bit counts 1, so the float is a power of two plus the code. That
 /// takes no shift and no conversion, and the subtraction of the power also takes the bias.
-Register PanelReader::code_as_float(Code found) const {
+Register PanelReader::code_as_float(Code code) const {
   constexpr int fraction_bits = 23;
   constexpr int half_word = 16;
   loop::Builder& builder = *builder_;
   const ir::WeightFormat& format = *format_.weights;
-  auto [words, place] = found;
+  auto [words, place] = code;
   if (place >= half_word) {
     words = with(BinaryOp::shift_right, words, half_word);
     place -= half_word;
   }
   const auto power = static_cast<float>(1 << (fraction_bits - place));
-  const Register code = with(BinaryOp::bit_and, words, ((1 << format.bits) - 1) << place);
-  const Register bits = with(BinaryOp::bit_or, code, std::bit_cast<std::uint32_t>(power));
+  const Register masked = with(BinaryOp::bit_and, words, ((1 << format.bits) - 1) << place);
+  const Register bits = with(BinaryOp::bit_or, masked, std::bit_cast<std::uint32_t>(power));
   return with(BinaryOp::sub, builder.bitcast(bits, DType::f32),
               double{power} + bias_in_words(format, tables_.size() > 1));
 }

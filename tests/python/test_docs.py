@@ -16,6 +16,7 @@ import safetensors.numpy
 from onnx import helper
 
 from folders import BUILD, ROOT
+from gguf_files import random_blocks, write_gguf
 from manual import PAGES, samples
 from small_models import make_model, port
 
@@ -38,6 +39,7 @@ def test_every_sample_has_a_test():
     assert samples("python").keys() == {
         "array-api_1",
         "c-api_1",
+        "gguf_1",
         "plait-file_1",
         "python_1",
         "python_2",
@@ -132,6 +134,14 @@ def test_the_python_page_patches(monkeypatch):
     script = samples("python")["python_2"] + "print(session.get_outputs()[0].name)"
     settings = os.environ | {"PYTHONPATH": str(BUILD / "python")}
     assert subprocess.check_output([sys.executable, "-c", script], env=settings) == b"logits\n"
+
+
+@pytest.mark.usefixtures("command")
+def test_the_gguf_page_multiplies():
+    write_gguf("model.gguf", {"blk.0.ffn_up.weight": random_blocks("Q8_0", (3, 32))})
+    names = run_python("gguf_1", pl=plait)
+    first = plait.asarray(np.eye(32, dtype="f4")[0], axes=["embed"])
+    np.testing.assert_array_equal(names["layer"](first), np.asarray(names["up"])[:, 0])
 
 
 def test_a_plait_file_is_edited_from_python(command):

@@ -37,10 +37,12 @@ Value floor_quotient(const Value& x, const Value& divisor) {
   const Value remainder = binary(BinaryOp::rem, x, divisor);
   const Value excess = cast(has_other_sign(remainder, divisor), x.dtype());
   if (!is_float(x.dtype())) return x / divisor - excess;
-  // The rounded quotient may reach a whole number that the exact one stays below. It still knows
-  // best about infinities, and about the sign of a zero.
-  const Value exact = unary(UnaryOp::round, (x - remainder) / divisor) - excess;
-  return select((abs(exact) > 0) & (abs(divisor) < infinity), exact, floor(x / divisor));
+  // `x / divisor` may round up to a whole number. Without the remainder, the quotient is whole but
+  // for its rounding, where a tie goes down, as in Python.
+  const Value nearly = (x - remainder) / divisor - excess;
+  const Value whole = floor(nearly) + cast(nearly - floor(nearly) > 0.5, x.dtype());
+  // The plain quotient knows best about infinities, and about the sign of a zero.
+  return select((abs(whole) > 0) & (abs(divisor) < infinity), whole, floor(x / divisor));
 }
 
 Value floor_remainder(const Value& x, const Value& divisor) {

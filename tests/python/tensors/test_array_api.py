@@ -121,7 +121,7 @@ BINARY = {
     **dict.fromkeys(["bitwise_and", "bitwise_or", "bitwise_xor"], ([*INTEGERS, "bool"], 0)),
     **dict.fromkeys(["bitwise_left_shift", "bitwise_right_shift"], (INTEGERS, 0)),
     **dict.fromkeys(["logical_and", "logical_or", "logical_xor"], (["bool"], 0)),
-    "floor_divide": (NUMBERS, 1),
+    "floor_divide": (NUMBERS, 0),
     "pow": (NUMBERS, 4),
 }
 
@@ -234,6 +234,11 @@ def test_an_operator_promotes_and_is_reflected(name):
     pl.evaluate([found for found, _ in results])
     for pair in results:
         assert_same(*pair)
+
+
+def test_floor_division_rounds_as_numpys_where_floats_are_halves():
+    x, y = np.random.default_rng(0).uniform(1, 2, (2, 200)).astype("float32")
+    assert_same(*both("floor_divide", np.stack([x, -x]) * 2**23, y))
 
 
 def test_dtypes_promote_and_cast_as_the_standard_says():

@@ -164,7 +164,7 @@ double turned(At p, int partner, int pair) {
   return p[0] * std::cos(angle) + (partner > p(b) ? -crossed : crossed);
 }
 
-Cases mixed_cases() {
+Cases position_cases() {
   static const RotaryOptions halves = {.base = 100};
   static const RotaryOptions neighbours = {.base = 100, .interleaved = true, .rotated = 4};
   const Tensor matrix = varied({a(2), b(3)});
@@ -205,6 +205,12 @@ Cases mixed_cases() {
        [](In x) { return gather_nd(x[0], {x[1], x[2]}, {2, 0}); },
        {d(3), b(3)},
        [](At p) { return p.with(c, p[1]).with(a, p[2])[0]; }},
+  };
+}
+
+Cases joining_cases() {
+  const Tensor matrix = varied({a(2), b(3)});
+  return {
       {"stack_along",
        {matrix, varied({a(2), b(3)})},
        [](In x) { return stack_along(x, c); },
@@ -272,7 +278,7 @@ Cases mixed_cases() {
 
 Cases topic_op_cases() {
   Cases cases;
-  for (const Cases& family : {math_cases(), axis_cases(), mixed_cases()}) {
+  for (const Cases& family : {math_cases(), axis_cases(), position_cases(), joining_cases()}) {
     cases.insert(cases.end(), family.begin(), family.end());
   }
   return cases;

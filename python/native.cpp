@@ -13,12 +13,11 @@
 #include <plait/executable.hpp>
 #include <plait/state.hpp>
 
-#include <chrono>
-#include <ctime>
 #include <deque>
 #include <string_view>
 
 #include "arrays.hpp"
+#include "interruptions.hpp"
 #include "tensors/module.hpp"
 
 namespace plait::python {
@@ -40,35 +39,6 @@ nb::object bf16_bits(nb::handle tensor) {
 }
 
 using Input = std::tuple<std::string, DType, nb::object>;
-
-/// Lets Python handle signals during a call, which throws if a handler does, and asks whether
-/// `options`, a `RunOptions` or None, says to terminate.
-class Interruptions {
- public:
-  explicit Interruptions(nb::handle options) : options_(options) {}
-
-  bool operator()() {
-    if (now() < next_) return false;
-    const nb::gil_scoped_acquire locked;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    next_ = now() + interval;
-    return !options_.is_none() && nb::cast<bool>(nb::bool_(options_.attr("terminate")));
-  }
-
- private:
-  /// It is read before each task, where the exact clock would take half a percent of decoding.
-  static std::chrono::nanoseconds now() {
-    timespec time = {};
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
-    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
-  }
-
-  /// Each look may wait 5 ms for the GIL.
-  static constexpr std::chrono::milliseconds interval{100};
-
-  nb::handle options_;
-  std::chrono::nanoseconds next_ = now() + interval;
-};
 
 /// An output's position, and the array that is to get it.
 using Bound = std::tuple<std::size_t, DType, nb::object>;

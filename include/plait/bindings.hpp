@@ -8,6 +8,7 @@
 #include <plait/export.hpp>
 #include <plait/tensor.hpp>
 
+#include <functional>
 #include <vector>
 
 namespace plait::detail {
@@ -21,6 +22,10 @@ struct ScriptLine {
 /// Wherever `find` gives a line for the calling thread, errors and nodes name that one, and not
 /// their `Where`.
 PLAIT_API void set_line_finder(ScriptLine (*find)());
+
+/// `make` gives the `RunOptions::should_stop` of each read and jitted call, or null. A call that
+/// updates its arguments in place has none, so that they are never left half done.
+PLAIT_API void set_stop_maker(std::function<bool()> (*make)());
 
 /// A tensor that shares the memory of `array`, which another library owns. Plait never writes to
 /// it, and a `jit` neither packs it ahead nor freezes it without a copy.

@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "interruptions.hpp"
+
 namespace plait::python {
 namespace {
 
@@ -74,7 +76,13 @@ int collect_garbage(void* /*unused*/) {
 
 }  // namespace
 
-void report_python_lines() { detail::set_line_finder(python_line); }
+void connect_to_library() {
+  detail::set_line_finder(python_line);
+  detail::set_stop_maker([]() -> std::function<bool()> {
+    if (line_when_unlocked.file == nullptr) return nullptr;
+    return Interruptions(Py_None);
+  });
+}
 
 void fail(const std::string& message) { throw Error(at_python_line(message)); }
 void fail_type(const std::string& message) {

@@ -16,8 +16,9 @@ namespace nb = nanobind;
 
 namespace plait::python {
 
-/// From now on, errors and nodes name the innermost Python line outside the package.
-void report_python_lines();
+/// From now on, errors and nodes name the innermost Python line outside the package, and
+/// signal handlers run during a long call.
+void connect_to_library();
 
 /// Throws an `Error` that starts with that line.
 [[noreturn]] void fail(const std::string& message);

@@ -16,7 +16,7 @@ nb::module_ add_module(const char* name, const char* doc) {
 
 void define_tensors() {
   nb::module_ module = add_module("plait._tensors", "Tensors, their ops and their transforms.");
-  report_python_lines();
+  connect_to_library();
 
   TensorClass tensor = define_tensor_class(module);
   define_exchange(module, tensor);

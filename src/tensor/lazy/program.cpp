@@ -1,5 +1,6 @@
 #include "tensor/lazy/program.hpp"
 
+#include <plait/bindings.hpp>
 #include <plait/tensor.hpp>
 #include <plait/tree.hpp>
 
@@ -11,6 +12,7 @@
 #include "driver/options.hpp"
 #include "tensor/lazy/recent.hpp"
 #include "tensor/structure.hpp"
+#include "transform/places/places.hpp"
 
 namespace plait {
 namespace {
@@ -19,6 +21,7 @@ struct Settings {
   std::mutex mutex;
   CompileOptions options;
   std::atomic<std::int64_t> compilations = 0;
+  std::atomic<std::function<bool()> (*)()> make_stop = nullptr;
 };
 
 Settings& settings() {
@@ -29,6 +32,13 @@ Settings& settings() {
 int thread_count() {
   const std::lock_guard lock(settings().mutex);
   return settings().options.threads;
+}
+
+/// The interpreter cannot stop, and other ranks would wait for ever for one that did.
+bool may_stop(const ir::Function& f, const CompileOptions& options,
+              const std::vector<driver::InPlace>& in_place) {
+  return in_place.empty() && options.device != Device::reference && !transform::has_places(f) &&
+         !transform::involves_ranks(f);
 }
 
 /// While it lives, the reads of this thread come from a user's rule. They are compiled without the
@@ -89,28 +99,36 @@ CompileOptions tensor_options() {
 
 std::int64_t compilation_count() { return settings().compilations; }
 
+void detail::set_stop_maker(std::function<bool()> (*make)()) { settings().make_stop = make; }
+
 namespace tensor {
 
 Program::Program(const ir::Function& f, const CompileOptions& options,
-                 std::vector<driver::InPlace> in_place) {
+                 std::vector<driver::InPlace> in_place)
+    : may_stop_(may_stop(f, options, in_place)) {
   const Compiling compiling;
   runner_ = driver::make_runner(f, options, std::move(in_place));
   ++settings().compilations;
 }
 
 std::vector<Array> Program::run(const std::vector<Array>& arguments) const {
-  return runner_->run(arguments, thread_count(), {}, nullptr);
+  RunOptions options;
+  if (const auto make = settings().make_stop.load(); make != nullptr && may_stop_) {
+    options.should_stop = make();
+  }
+  return runner_->run(arguments, thread_count(), options, nullptr);
 }
 
 Preparer::Preparer(const ir::Function& f, const CompileOptions& options, std::vector<int> weights,
-                   std::vector<driver::InPlace> in_place) {
+                   std::vector<driver::InPlace> in_place)
+    : may_stop_(may_stop(f, options, in_place)) {
   const Compiling compiling;
   prepare_ = driver::make_preparer(f, options, std::move(weights), std::move(in_place));
   ++settings().compilations;
 }
 
 Program Preparer::prepare(const std::vector<Array>& arguments) const {
-  return Program(prepare_(arguments, thread_count()));
+  return {prepare_(arguments, thread_count()), may_stop_};
 }
 
 std::string key_of(const CompileOptions& options) {

@@ -21,9 +21,11 @@ class Program {
 
  private:
   friend class Preparer;
-  explicit Program(driver::RunnerPtr runner) : runner_(std::move(runner)) {}
+  Program(driver::RunnerPtr runner, bool may_stop)
+      : runner_(std::move(runner)), may_stop_(may_stop) {}
 
   driver::RunnerPtr runner_;
+  bool may_stop_;
 };
 
 /// A function whose arguments at the positions `weights` are packed ahead. Each one counts as a
@@ -38,6 +40,7 @@ class Preparer {
 
  private:
   driver::Preparer prepare_;
+  bool may_stop_;
 };
 
 /// Differs between options that need different programs.

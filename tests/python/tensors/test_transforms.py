@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import gc
 import inspect
+import signal
 import sys
 import threading
 import weakref
@@ -227,6 +228,22 @@ def test_other_threads_run_during_a_call():
     finally:
         sys.setswitchinterval(interval)
         thread.join()
+
+
+def test_a_signal_ends_an_endless_loop():
+    def interrupt(*_):
+        raise KeyError("from the handler")
+
+    spin = pl.jit(lambda x: pl.while_loop(lambda x: x > 0, lambda x: x * 0.5 + 1, x))
+    assert spin(pl.asarray(-1.0)).item() == -1
+    before = signal.signal(signal.SIGVTALRM, interrupt)
+    try:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
+        with pytest.raises(KeyError, match="from the handler"):
+            spin(pl.asarray(1.0))
+    finally:
+        signal.signal(signal.SIGVTALRM, before)
+    assert spin(pl.asarray(-2.0)).item() == -2
 
 
 def test_errors_within_transforms_name_the_users_lines():

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <chrono>
+#include <ctime>
+
+namespace nb = nanobind;
+
+namespace plait::python {
+
+/// Lets Python handle signals during a call, which throws if a handler does, and asks whether
+/// `options`, a `RunOptions` or None, says to terminate.
+class Interruptions {
+ public:
+  explicit Interruptions(nb::handle options) : options_(options) {}
+
+  bool operator()() {
+    if (now() < next_) return false;
+    const nb::gil_scoped_acquire locked;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    next_ = now() + interval;
+    return !options_.is_none() && nb::cast<bool>(nb::bool_(options_.attr("terminate")));
+  }
+
+ private:
+  /// It is read before each task, where the exact clock would take half a percent of decoding.
+  static std::chrono::nanoseconds now() {
+    timespec time = {};
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+  }
+
+  /// Each look may wait 5 ms for the GIL.
+  static constexpr std::chrono::milliseconds interval{100};
+
+  nb::handle options_;
+  std::chrono::nanoseconds next_ = now() + interval;
+};
+
+}  // namespace plait::python

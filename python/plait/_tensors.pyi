@@ -1190,7 +1190,16 @@ def load_bytes(contents: bytes) -> Model:
     """Loads a model from the contents of its file."""
 
 def save(path: str | os.PathLike[str], model: Model) -> None:
-    """Writes a .plait file. It appears whole or not at all."""
+    """
+    Writes ONNX if `path` ends in ".onnx", and otherwise a .plait file. It appears whole or not at all.
+    """
+
+def with_weights(model: Model, weights: Mapping[str, Operand]) -> Model:
+    """
+    `model` with copies of some weights, by name, in the place of its own.
+
+    Saved as ONNX, a model that came from ONNX keeps the rest of its file.
+    """
 
 def weights(model: Model) -> dict[str, Tensor]:
     """

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import tensor_example
 from consumer import CLASSIFIER, cpp_libraries_of_a_python_like_condas, run, run_with_cmake
 from folders import ROOT
 
@@ -48,13 +49,18 @@ def run_after_pip(*what):
     place = Path.cwd()
     (packages,) = place.glob("env/lib/*/site-packages")
     assert cpp_libraries_of_a_python_like_condas(place, packages) == {str(place / "libstdc++.so.6")}
+    tensor_example.write_files()
+    run("env/bin/python", "-c", tensor_example.SOURCE + tensor_example.REPORT)
+    tensor_example.check_files()
     return run("env/bin/python", "-c", SCRIPT)
 
 
 @pytest.mark.usefixtures("place")
 def test_a_wheel():
     (wheel,) = (ROOT / "dist").glob("plait-*.whl")
-    assert {"plait/py.typed", "plait/_native.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
+    sources = {f"plait/{path.name}" for path in (ROOT / "python" / "plait").glob("*.*")}
+    assert {"plait/py.typed", "plait/_tensors.pyi"} <= sources
+    assert sources <= set(zipfile.ZipFile(wheel).namelist())
     assert run_after_pip(wheel) == "(3, 10)\n"
 
 

@@ -15,6 +15,7 @@ import pytest
 import safetensors.numpy
 from onnx import helper
 
+import tensor_example
 from folders import BUILD, ROOT
 from gguf_files import random_blocks, write_gguf
 from manual import PAGES, samples
@@ -41,6 +42,7 @@ def test_every_sample_has_a_test():
         "c-api_1",
         "gguf_1",
         "plait-file_1",
+        *(f"python-tensors_{number}" for number in range(1, 5)),
         "python_1",
         "python_2",
         "state_1",
@@ -122,6 +124,33 @@ def test_the_array_api_page_runs_on_tensors():
     wanted = names["standardize"](np.arange(24.0).reshape(4, 6))[::-1, 2:4]
     np.testing.assert_allclose(np.asarray(names["heads"][1]), wanted, rtol=1e-6)
     assert (names["large"].tolist(), names["best"].tolist()) == ([21, 22, 23], [[5, 4]] * 3)
+
+
+@pytest.mark.usefixtures("command")
+def test_the_tensors_example_tunes_a_model_and_writes_onnx():
+    tensor_example.write_files()
+    exec(tensor_example.SOURCE + tensor_example.REPORT, {})
+    tensor_example.check_files()
+
+
+def test_the_given_up_cache_gets_a_row_at_each_step():
+    assert (
+        np.asarray(run_python("python-tensors_2")["scores"])[0, :5].tolist() == [64] * 3 + [0] * 2
+    )
+
+
+@pytest.mark.usefixtures("command")
+def test_the_layers_learn_xor():
+    names = run_python("python-tensors_3")
+    assert np.asarray(names["net"](plait.asarray(names["x"]))).argmax(1).tolist() == [0, 1, 1, 0]
+
+
+@pytest.mark.usefixtures("command")
+def test_the_trainer_of_the_tensors_page_lowers_the_loss():
+    tensor_example.write_files()
+    first, _, last = run_python("python-tensors_4")["losses"]
+    assert last < first
+    assert plait.load("tuned.onnx").parameter_count == tensor_example.WEIGHT.size
 
 
 def test_the_python_page_classifies(monkeypatch):

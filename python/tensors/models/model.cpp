@@ -39,6 +39,11 @@ Weights weights_from(const GivenWeights& given) {
   return all;
 }
 
+SharedModel replace_weights(const SharedModel& loaded, const GivenWeights& given) {
+  const Weights weights = weights_from(given);
+  return {without_gil([&] { return with_weights(loaded.model, weights); })};
+}
+
 Tensors call_model(const SharedModel& loaded, const Hinted<"Sequence[Operand]">& inputs,
                    const GivenWeights& given, const std::optional<Tensor>& key) {
   if (!PyList_Check(inputs.ptr()) && !PyTuple_Check(inputs.ptr())) {
@@ -102,7 +107,12 @@ void define_models(nb::module_& module) {
              "Loads a model from the contents of its file.");
   module.def(
       "save", [](const Path& path, const SharedModel& x) { save(path, x.model); }, "path"_a,
-      "model"_a, unlocked, "Writes a .plait file. It appears whole or not at all.");
+      "model"_a, unlocked,
+      "Writes ONNX if `path` ends in \".onnx\", and otherwise a .plait file. It appears whole or "
+      "not at all.");
+  module.def("with_weights", replace_weights, "model"_a, "weights"_a,
+             "`model` with copies of some weights, by name, in the place of its own.\n\n"
+             "Saved as ONNX, a model that came from ONNX keeps the rest of its file.");
   module.def(
       "weights", [](const SharedModel& x) { return weights(x.model); }, "model"_a, unlocked,
       "The weights that training would change, by name, as positional tensors.");

@@ -17,7 +17,7 @@ using Layer = std::optional<View>;
 Layer activation(const Site& at, const char* type, bool takes_f64, Attributes attributes = {}) {
   const View& x = at.operand(0);
   const DType dtype = x.var.dtype;
-  if (widened(dtype) != DType::f32 && !(takes_f64 && dtype == DType::f64)) return std::nullopt;
+  if (!is_float(dtype) || (dtype == DType::f64 && !takes_f64)) return std::nullopt;
   return x.of(convert(operate(type, {widen(x.var)}, std::move(attributes)), dtype));
 }
 

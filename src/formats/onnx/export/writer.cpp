@@ -17,7 +17,7 @@ namespace {
 
 /// The layout that an elementwise op's operands have in common; otherwise, the plain one.
 AxisList shared_order(const Views& operands) {
-  const AxisList plain = ir::axis_range(0, operands.front().rank());
+  AxisList plain = ir::axis_range(0, operands.front().rank());
   for (const View& leader : operands) {
     if (std::ranges::count(leader.sources, no_axis) > 0) continue;
     AxisList order = plain;

@@ -68,6 +68,27 @@ def test_narrow_weights_stay_narrow(command, kind):
     assert_same(run(open_checked("written.onnx"), [x]), [np.load("y.npy")], atol=1e-4)
 
 
+@pytest.mark.parametrize("reads_bits", [False, True])
+def test_signed_codes_may_be_pooled_and_rearranged(command, reads_bits):
+    body = """q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z)
+        p = MaxPool<kernel_shape = [2]>(d) t = Transpose<perm = [0, 2, 1]>(p) out0 = Exp(t)"""
+    body += " y, out1 = MaxPool<kernel_shape = [2]>(x)" * reads_bits
+    model = parse("float[n, 3, 8] x", body, weights="float s = {0.02}, int8 z = {-5}")
+    ops = ops_of(written(command, model))
+    assert reads_bits or ops[:3] == ["QuantizeLinear", "DequantizeLinear", "MaxPool"]
+    x = [floats(2, 3, 8)]
+    assert_same(run(open_checked("written.onnx"), x), run(load(model), x))
+
+
+def test_an_average_pool_may_lie_between_quantizations(command):
+    body = "d = DequantizeLinear(x, s, z) p = AveragePool<kernel_shape = [3]>(d) "
+    body += "out = QuantizeLinear(p, s, z)"
+    model = parse("uint8[1, 2, 4] x", body, weights="float s = {0.5}, uint8 z = {3}")
+    written(command, model)
+    x = [np.arange(0, 24, 3, dtype=np.uint8).reshape(1, 2, 4)]
+    assert_same(run(open_checked("written.onnx"), x), run(load(model), x))
+
+
 def test_a_fixed_size_is_the_only_one(command):
     onnx.save(parse("float[n] x", "out = Relu(x)"), "model.onnx")
     command("convert", "model.onnx", "-o", "written.onnx", "--dim", "n=3")
@@ -103,7 +124,7 @@ def test_random_ops_draw_anew_and_a_seed_repeats_the_calls(command, reads_bits):
     body = "out0 = RandomUniformLike<seed = 3.0>(x) out1 = RandomNormalLike(x)"
     body += " y, out2 = MaxPool<kernel_shape = [2]>(x)" * reads_bits
     result = written(command, parse("float[1, 1, 4000] x", body))
-    assert result.opset_import[0].version == (26 if reads_bits else 21)
+    assert result.opset_import[0].version == (26 if reads_bits else 20)
     x, session = [floats(1, 1, 4000)], open_checked("written.onnx")
     first, second = run(session, x), run(session, x)
     assert (first[0] != second[0]).mean() > 0.99

@@ -176,7 +176,7 @@ void encode(const Graph& graph, const Metadata& metadata, Output& output) {
   Editor& editor = output.editor;
   output.model = editor.kept(message([&](pbf_writer& model) {
     // The versions of the format that came out with those opsets.
-    model.add_int64(1, graph.opset() == usual_opset ? 10 : 13);
+    model.add_int64(1, graph.opset() == usual_opset ? 9 : 13);
     model.add_string(2, "Plait");
     if (!metadata.domain.empty()) model.add_string(4, metadata.domain);
     if (metadata.version != 0) model.add_int64(5, metadata.version);

@@ -21,7 +21,7 @@
 namespace plait::onnx::writer {
 
 /// The first opset with `Gelu`. A file gets the later one only if it needs `BitCast`.
-inline constexpr int usual_opset = 21;
+inline constexpr int usual_opset = 20;
 inline constexpr int bit_cast_opset = 26;
 
 class Graph;

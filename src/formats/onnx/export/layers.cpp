@@ -103,12 +103,14 @@ Layer linear_quantization(const Site& at, const char* type, DType real) {
     return std::nullopt;
   }
   const DType code = zero.var.dtype;
+  // At later opsets, ONNX Runtime's rewrites of signed codes can leave a graph that it refuses.
+  const bool is_byte = code == DType::u8 || (code == DType::i8 && at.graph.opset() == usual_opset);
   const bool is_bias = code == DType::i32 && ir::is_all_zeros(at.node.operands()[2]);
   AxisList axes = ir::axis_range(0, scale.rank());
   std::erase_if(axes, [&](int axis) { return scale.held(axis) == 1 && zero.held(axis) == 1; });
   const DType given = at.operand(0).var.dtype;
-  if (real != DType::f32 || scale.var.dtype != real || !is_integer(code) ||
-      (given != real && given != code) || (byte_size(code) > 2 && !is_bias) || axes.size() > 1) {
+  if (real != DType::f32 || scale.var.dtype != real || (given != real && given != code) ||
+      (!is_byte && !is_bias) || axes.size() > 1) {
     return std::nullopt;
   }
   const Vars inputs = {dense(at.extents, at.operand(0)), dense(at.extents, scale, axes),

@@ -6,6 +6,7 @@
 #include "formats/onnx/export/arithmetic.hpp"
 #include "formats/onnx/export/writer.hpp"
 #include "ir/build.hpp"
+#include "ir/composite.hpp"
 #include "ir/weights/facts.hpp"
 #include "ir/windows.hpp"
 
@@ -51,6 +52,10 @@ bool has_fixed_kernel(const ir::Window& window) {
                              [](const auto& axis) { return axis.kernel.constant().has_value(); });
 }
 
+bool is_dilated(const ir::Window& window) {
+  return std::ranges::any_of(window, [](const auto& axis) { return axis.dilation != 1; });
+}
+
 bool has_fixed_padding(const ir::WindowAxis& axis) {
   return axis.before.constant().value_or(-1) >= 0 && axis.after.constant().value_or(-1) >= 0;
 }
@@ -80,8 +85,8 @@ Windowed windowed(Extents& extents, const View& x, const ir::Window& window, boo
   };
   const AxisList order = ir::to_channels_first(x.rank());
   View image = whole(widen(dense(extents, x, order)), ir::pick(x.shape, order));
-  Attributes attributes = {{"strides", numbers(&ir::WindowAxis::stride)},
-                           {"dilations", numbers(&ir::WindowAxis::dilation)}};
+  Attributes attributes = {{"strides", numbers(&ir::WindowAxis::stride)}};
+  if (is_dilated(window)) attributes.push_back({"dilations", numbers(&ir::WindowAxis::dilation)});
   if (has_fixed_kernel(window)) {
     attributes.push_back({"kernel_shape", numbers(&ir::WindowAxis::kernel)});
   }
@@ -96,12 +101,26 @@ Windowed windowed(Extents& extents, const View& x, const ir::Window& window, boo
   return {dense(extents, image), attributes};
 }
 
+ir::Value behind_views(ir::Value x) {
+  while (is_view(x.node->op())) x = ir::Value(x.operand(0));
+  return x;
+}
+
+/// Whether `x` is integers times a finite scale. Runtimes then pool the integers, if nothing
+/// stands between.
+bool is_dequantized(const ir::Value& x) {
+  const ir::Value source = behind_views(x);
+  return as_composite(source, "dequantize") != nullptr && source.dtype() == DType::f32 &&
+         is_integer(source.operand(0).dtype()) &&
+         ir::ask(behind_views(source.operand(1)), {ir::Question::Kind::is_moderate});
+}
+
 /// ONNX Runtime's pool skips a NaN, and may give the lowest finite number for minus infinity. A
 /// second pool finds those windows.
-Var max_pool(const Windowed& input) {
+Var max_pool(const Windowed& input, bool is_finite) {
   const auto pool = [&](const Var& image) { return operate("MaxPool", {image}, input.attributes); };
   const Var& x = input.image;
-  if (!is_float(x.dtype)) return pool(x);
+  if (is_finite) return pool(x);
   constexpr float infinity = std::numeric_limits<float>::infinity();
   const Var kinds = operate("Sub", {convert(test("IsNaN", {x}), DType::f32),
                                     convert(test("Equal", {x, like(x, -infinity)}), DType::f32)});
@@ -124,8 +143,8 @@ AxisList tap_axes(const ir::Window& window) {
 }
 
 /// Padding times an infinite weight is NaN, but ONNX Runtime may skip the padding.
-bool may_be_infinite(ir::Value weights) {
-  while (is_view(weights.node->op())) weights = ir::Value(weights.operand(0));
+bool may_be_infinite(const ir::Value& kernels) {
+  const ir::Value weights = behind_views(kernels);
   return is_float(weights.dtype()) && ir::is_stored(weights) &&
          !ir::ask(weights, {ir::Question::Kind::is_moderate});
 }
@@ -210,7 +229,8 @@ View write(const ir::Pool& op, const Site& at) {
   const bool is_bytes = dtype == DType::i8 || dtype == DType::u8;
   if (op.kind == BinaryOp::max && is_plain && (is_float(dtype) || (is_bytes && is_narrow))) {
     const Windowed input = windowed(at.extents, x, op.window, is_narrow, traits(dtype).lowest);
-    return channels_first(convert(max_pool(input), dtype), at.shape());
+    const bool is_finite = is_narrow && (is_bytes || is_dequantized(at.node.operands()[0]));
+    return channels_first(convert(max_pool(input, is_finite), dtype), at.shape());
   }
 
   const std::optional<std::int64_t> channels = x.shape.back().constant();
@@ -228,8 +248,9 @@ View write(const ir::Pool& op, const Site& at) {
 
 std::optional<View> average_pool(const ir::Pool& op, const View& x, const Shape& shape,
                                  bool counts_padding, Extents& extents) {
-  if (x.var.dtype != DType::f32 || !has_fixed_steps(op.window, x) || !has_fixed_kernel(op.window) ||
-      !std::ranges::all_of(op.window, has_narrow_padding)) {
+  // Between quantizations, ONNX Runtime refuses one that so much as states its dilations.
+  if (x.var.dtype != DType::f32 || is_dilated(op.window) || !has_fixed_steps(op.window, x) ||
+      !has_fixed_kernel(op.window) || !std::ranges::all_of(op.window, has_narrow_padding)) {
     return std::nullopt;
   }
   auto [image, attributes] = windowed(extents, x, op.window, true, Scalar());

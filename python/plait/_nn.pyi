@@ -26,6 +26,8 @@ from plait._types import (
     U,
     V,
 )
+from collections.abc import Sequence
+
 import plait._tensors
 
 
@@ -84,6 +86,10 @@ class Sgd:
 
     def __init__(self, rate: float = 0.001, *, momentum: float = 0.0, weight_decay: float = 0.0) -> None: ...
 
+    def __getstate__(self) -> list[float]: ...
+
+    def __setstate__(self, arg: Sequence[float], /) -> None: ...
+
     @property
     def rate(self) -> float: ...
 
@@ -97,6 +103,10 @@ class Adam:
     """As in PyTorch. Its weight decay is added to the gradient."""
 
     def __init__(self, rate: float = 0.001, *, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-08, weight_decay: float = 0.0) -> None: ...
+
+    def __getstate__(self) -> list[float]: ...
+
+    def __setstate__(self, arg: Sequence[float], /) -> None: ...
 
     @property
     def rate(self) -> float: ...
@@ -117,6 +127,10 @@ class AdamW:
     """As in PyTorch. Its weight decay shrinks the parameter directly."""
 
     def __init__(self, rate: float = 0.001, *, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-08, weight_decay: float = 0.01) -> None: ...
+
+    def __getstate__(self) -> list[float]: ...
+
+    def __setstate__(self, arg: Sequence[float], /) -> None: ...
 
     @property
     def rate(self) -> float: ...

@@ -58,8 +58,8 @@ constexpr auto equalities = std::to_array<Operator>({
 });
 // clang-format on
 
-const Tensor& operand_of(const Tensor& x) { return x; }
-const Size& operand_of(const DynamicSize& x) { return x.size; }
+Operand operand_of(const Tensor& x) { return x; }
+Operand operand_of(const DynamicSize& x) { return x.size; }
 
 std::string special_name(const char* name, bool reflected = false) {
   return std::string(reflected ? "__r" : "__") + name + "__";

@@ -22,7 +22,7 @@ void visit_fields(T& value, const Visit& visit) {
   std::string_view names = T::plait_field_names();
   const auto next_name = [&] {
     names.remove_prefix(names.find_first_not_of(", "));
-    const std::string name(names.substr(0, names.find(',')));
+    std::string name(names.substr(0, names.find(',')));
     names.remove_prefix(name.size());
     return name;
   };

@@ -1,18 +1,33 @@
 // Optimizers and schedules, for plait.nn.
 
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/variant.h>
 #include <plait/optimizers.hpp>
+
+#include <array>
+#include <bit>
 
 #include "tensors/transforms/tree.hpp"
 
 namespace plait::python {
 namespace {
 
+/// The class of an optimizer, which can be copied and pickled. All its fields are doubles.
+template <class T>
+nb::class_<T> optimizer_class(nb::module_& module, const char* name, const char* doc) {
+  using Fields = std::array<double, sizeof(T) / sizeof(double)>;
+  return nb::class_<T>(module, name, nb::is_final(), doc)
+      .def("__getstate__", [](const T& optimizer) { return std::bit_cast<Fields>(optimizer); })
+      .def("__setstate__", [](T& place, const Fields& fields) {
+        std::construct_at(&place, std::bit_cast<T>(fields));
+      });
+}
+
 /// A constructor with a keyword for each field, whose default is that of C++; and the fields.
 template <class T>
 void define_adam(nb::module_& module, const char* name, const char* doc) {
   const T usual;
-  nb::class_<T>(module, name, nb::is_final(), doc)
+  optimizer_class<T>(module, name, doc)
       .def(
           "__init__",
           [](T* place, double rate, double beta1, double beta2, double epsilon, double decay) {
@@ -29,7 +44,7 @@ void define_adam(nb::module_& module, const char* name, const char* doc) {
 
 void define_sgd(nb::module_& module) {
   const nn::Sgd usual;
-  nb::class_<nn::Sgd>(module, "Sgd", nb::is_final(), "Gradient descent, as in PyTorch.")
+  optimizer_class<nn::Sgd>(module, "Sgd", "Gradient descent, as in PyTorch.")
       .def(
           "__init__",
           [](nn::Sgd* place, double rate, double momentum, double decay) {

@@ -32,7 +32,7 @@ const Skeleton& TreeCall::result_skeleton() const {
 }
 
 nb::object all_arguments(const nb::tuple& positional, const nb::dict& keywords) {
-  if (keywords.size() == 0) return positional;
+  if (keywords.empty()) return positional;
   nb::dict all;
   for (const nb::handle value : positional) all[nb::int_(all.size())] = value;
   all.update(keywords);

@@ -7,6 +7,12 @@
 namespace plait::python {
 namespace {
 
+/// A state that is one number could never change as a setting, so it is meant as a tensor.
+Tree state_from(nb::handle initial) {
+  const bool is_number = PyLong_Check(initial.ptr()) || PyFloat_Check(initial.ptr());
+  return is_number ? Tree(nb::cast(require_tensor("the state", initial))) : Tree(initial);
+}
+
 Hinted<"T"> run_cond(const Operand& predicate, const Hinted<"Callable[[], T]">& if_true,
                      const Hinted<"Callable[[], T]">& if_false) {
   nb::dict known;
@@ -29,7 +35,7 @@ Hinted<"T"> run_while(const Hinted<"Callable[[T], Operand]">& condition,
                       const Hinted<"Callable[[T], T]">& body, const Hinted<"T">& initial,
                       const std::optional<Size>& bound) {
   nb::dict known;
-  const Tree first(initial);
+  const Tree first = state_from(initial);
   const Skeleton& state = first.skeleton;
   const auto holds = [&](const Tensors& tensors) {
     const nb::gil_scoped_acquire locked;
@@ -48,7 +54,7 @@ Hinted<"tuple[T, V]"> run_scan(const Hinted<"Callable[[T, U], tuple[T, V]]">& st
                                const Hinted<"T">& initial, const Hinted<"U">& xs,
                                const AxisRef& axis, bool reverse) {
   nb::dict known;
-  const Tree first(initial);
+  const Tree first = state_from(initial);
   const Tree inputs(xs);
   Skeleton output;
   const auto flat_step = [&](const Tensors& carry, const Tensors& x) {

@@ -175,7 +175,7 @@ class JitCall final : public TreeCall {
 /// `give_up`; and the number of those.
 std::pair<nb::object, std::size_t> state_first(const nb::tuple& positional,
                                                const nb::dict& keywords, const nb::tuple& give_up) {
-  if (give_up.size() == 0) return {all_arguments(positional, keywords), 0};
+  if (give_up.empty()) return {all_arguments(positional, keywords), 0};
   nb::dict rest;
   for (const nb::handle value : positional) rest[nb::int_(rest.size())] = value;
   rest.update(keywords);
@@ -189,7 +189,7 @@ std::pair<nb::object, std::size_t> state_first(const nb::tuple& positional,
 }
 
 Hinted<"Any"> run_jit(const detail::JitCache& cache, const Hinted<"Callable[..., Any]">& f,
-                      Hinted<"dict[Any, int]"> settings,
+                      const Hinted<"dict[Any, int]">& settings,
                       const Hinted<"tuple[int | str, ...]">& give_up,
                       const Hinted<"tuple[Any, ...]">& positional,
                       const Hinted<"dict[str, Any]">& keywords) {

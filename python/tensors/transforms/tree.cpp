@@ -183,7 +183,7 @@ class StructureWriter {
     } else if (PyLong_CheckExact(object) && nb::try_cast(value, integer)) {
       note_bytes('i', integer);
     } else if (value.is_none() || PyBool_Check(object) || is_builtin_type(value)) {
-      note_bytes('p', object);
+      note_bytes('p', reinterpret_cast<std::uintptr_t>(object));
     } else {
       note_bytes('k', number_of(value));
     }

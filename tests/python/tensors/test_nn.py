@@ -1,5 +1,7 @@
 """plait.nn, against formulas in NumPy."""
 
+import pickle
+
 import numpy as np
 import plait as pl
 import pytest
@@ -98,7 +100,7 @@ def test_a_recurrent_layer_repeats_its_step(kind):
 def test_an_optimizer_updates_its_state_in_place(optimizer, wanted):
     def step(state):
         gradients = pl.grad(lambda p: 2 * p["w"])(state.parameters)
-        return nn.update(optimizer, state, gradients)
+        return nn.update(pickle.loads(pickle.dumps(optimizer)), state, gradients)
 
     parameters = {"unused": pl.asarray(1.0), "w": pl.asarray(1.0)}
     step = pl.jit(step, give_up="state")

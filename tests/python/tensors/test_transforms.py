@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import gc
 import inspect
+import itertools
 import signal
 import sys
 import threading
@@ -325,6 +326,8 @@ def test_scan_gives_the_last_carry_and_all_outputs():
     assert (last.item(), ys[0].axes, ys[0].tolist()) == (6, ("time",), [5, 3, 0])
     last, ys = pl.scan(lambda _, x: (None, x * 2), None, np.arange(3))
     assert (last, ys.tolist()) == (None, [0, 2, 4])
+    assert pl.scan(lambda total, x: (total + x, None), 0, xs, "time")[0].item() == 6
+    assert pl.while_loop(lambda x: x < 5, lambda x: x * 2, 1.0).item() == 8
     with pytest.raises(TypeError, match="pair"):
         pl.scan(lambda total, x: total + x, zero, xs, "time")
 
@@ -334,3 +337,29 @@ def test_a_function_runs_on_the_device_that_it_is_given():
     assert pl.on("cpu", lambda x, k: x * k)(x, k=2).tolist() == [2, 4]
     with pytest.raises(pl.Error, match="99"):
         pl.on("opencl", abs, device_index=99)(x).tolist()
+
+
+def test_a_cache_that_grows_along_a_dynamic_axis_stays_where_it_is():
+    def append(new, cache):
+        longer = pl.concat([cache, new], axis="time")
+        return pl.sum(longer), longer
+
+    def call(new, cache):
+        return append(pl.rename(new, "new", "time"), cache)
+
+    f = pl.jit(call, dynamic="time", give_up="cache")
+    new = pl.asarray(np.ones((1, 64), np.float32), axes=("new", "width"))
+    cache, places = pl.asarray(np.ones((1, 64), np.float32), axes=("time", "width")), []
+    for _ in range(40):
+        total, cache = f(new, cache)
+        places.append(address(cache))
+    assert (float(total), cache.shape) == (41 * 64, (41, 64))
+    # A copy is made while its original lasts, so each would have another address than the last.
+    assert sum(a != b for a, b in itertools.pairwise(places)) < 20
+
+
+def test_an_error_at_run_time_names_the_line_of_its_op():
+    line = inspect.currentframe().f_lineno
+    pick = pl.jit(lambda x, i: pl.gather(x, i, 0))
+    with pytest.raises(pl.Error, match=f"^test_transforms.py:{line + 1}: .*index 5"):
+        pick(pl.asarray([1, 2]), pl.asarray(5))

@@ -144,6 +144,12 @@ struct Trainer::State {
 
 Trainer::Trainer(const Model& model, const NamedArrays& data, const TrainOptions& options) {
   driver::require_valid(options.compile);
+  for (const auto& [name, rate] : {std::pair("learning rate", options.learning_rate),
+                                   {"weight decay", options.weight_decay}}) {
+    if (rate && (!std::isfinite(*rate) || *rate < 0)) {
+      fail("the {} is {}, but must be finite and not negative", name, *rate);
+    }
+  }
   driver::require_expected_symbols(model.inputs(), options.compile);
   const auto team = training::Team::of(model, options);
   const training::Outline resumed = team.share_outline([&] {

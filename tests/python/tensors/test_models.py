@@ -67,3 +67,5 @@ def test_a_trainer_learns_and_resumes(tmp_path):
     assert (resumed.steps_done, resumed.step()) == (100, trainer.step())
     with pytest.raises(pl.Error, match='one of "sgd", "adam", "adamw", not "lion"'):
         pl.Trainer(model, data, optimizer="lion")
+    with pytest.raises(pl.Error, match=r"the learning rate is -0\.1, but must be finite"):
+        pl.Trainer(model, data, label="y", learning_rate=-0.1)

@@ -5,7 +5,7 @@ from functools import partial
 
 from harness.results import Row
 from harness.settings import Settings
-from inference import attention, cores, corners, generation, growth, matmul, suite
+from inference import attention, cores, corners, generation, gguf_chat, growth, matmul, suite
 from inference.small_call import measure_call
 from inference.startup import measure_startup
 from models.cases import CORE, EXPORTED, NARROW_DECODING, ONE_FOR_EACH_FILE, QUANTIZED, SUITE, Case
@@ -49,6 +49,10 @@ PARTS: dict[str, dict[str, Measurement]] = {
         name: partial(generation.measure_perplexity, model=model)
         for name, model in INT4_DECODERS.items()
         if model.is_pretrained
+    },
+    "gguf": {
+        f"smollm2-360m-{mix.lower()}": partial(gguf_chat.measure_mix, mix=mix)
+        for mix in gguf_chat.MIXES
     },
     "training": for_each_network(steps.measure_training),
     "ranks": {f"ranks-{size}": partial(ranks.measure_ranks, batch=size) for size in ranks.BATCHES},

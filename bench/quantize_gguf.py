@@ -1,4 +1,4 @@
-"""Has llama.cpp's quantizer write a Q4_0 file. It needs the environment of llama.cpp."""
+"""Has llama.cpp's quantizer write a file. It needs the environment of llama.cpp."""
 
 import argparse
 from pathlib import Path
@@ -9,5 +9,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source", type=Path, help="a GGUF file of floats")
     parser.add_argument("target", type=Path)
+    parser.add_argument("--mix", help="such as Q4_K_M (default: every matrix in Q4_0)")
     arguments = parser.parse_args()
-    quantize(arguments.source, arguments.target)
+    quantize(arguments.source, arguments.target, arguments.mix)

@@ -17,6 +17,7 @@ NAMES = {
     "openvino-bf16": "OpenVINO bf16",
     "openvino-f16": "OpenVINO f16",
     FAST: "Plait fast",
+    LLAMA: LLAMA,
     "eager": "PyTorch eager",
     "torch": "PyTorch",
     "jax": "JAX",
@@ -119,6 +120,10 @@ def fast_columns(row: Row) -> list[Column]:
     return [*times(row), OVER_F32, OVER_REFERENCE, over(openvino), ERROR, error_of(openvino)]
 
 
+def gguf_columns(row: Row) -> list[Column]:
+    return [*times(row), OVER_LLAMA, ERROR, error_of(LLAMA)]
+
+
 def perplexity_columns(row: Row) -> list[Column]:
     def value(name: str) -> Column:
         return Text(NAMES.get(name, name), lambda row: f"{row.perplexities[name]:.2f}")
@@ -212,6 +217,8 @@ TABLES: list[tuple[str, str, Callable[[Row], list[Column]]]] = [
         lambda row: [*times(row), EACH_OVER_REFERENCE, OVER_LLAMA, *TRAFFIC],
     ),
     ("perplexity", "int4 decoders: perplexity", perplexity_columns),
+    ("gguf prompt", f"GGUF files: a prompt of {PROMPT_TOKENS} tokens", gguf_columns),
+    ("gguf decoding", "GGUF files: one token", lambda row: [*times(row), OVER_LLAMA]),
     ("training", "Training", lambda row: [*times(row), OVER_FASTEST, FIRST_STEP, ERROR]),
     ("fast training", "Training with fast", lambda row: [*times(row), OVER_F32, ERROR]),
     ("ranks", "Data-parallel training", lambda row: [*times(row), OVER_ONE_RANK, ERROR]),

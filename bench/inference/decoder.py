@@ -26,7 +26,8 @@ class Decoder(ABC):
     def logits(self, tokens: NDArray[np.int64], past: int) -> NDArray[Any]:
         """A row for each of `tokens`, which follow the first `past` that the cache holds.
 
-        The next call may overwrite them.
+        The next call may overwrite them. A decoder that is compared with the chat example gives
+        only the last row, as that does.
         """
 
     def read(self, start: int, count: int) -> NDArray[Any]:
@@ -48,8 +49,10 @@ class Decoder(ABC):
         first = self.read(0, prompt).copy()
         return np.concatenate([first, *(self.read(self.seen, 1).copy() for _ in range(tokens))])
 
-    def checked_logits(self) -> list[NDArray[Any]]:
-        return [self.prompt_and_tokens(CHECKED_PROMPT, CHECKED_TOKENS)]
+    def checked_logits(self, last_only: bool = False) -> list[NDArray[Any]]:
+        """If a prompt gives only its last row, more single tokens make up for the others."""
+        tokens = CHECKED_TOKENS + (CHECKED_PROMPT - 1 if last_only else 0)
+        return [self.prompt_and_tokens(CHECKED_PROMPT, tokens)]
 
     def perplexity(self, windows: NDArray[np.int64]) -> float:
         """Of all but the first token of each row, which starts with an empty cache."""

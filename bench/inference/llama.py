@@ -13,7 +13,7 @@ from inference.decoder import CAPACITY, PROMPT_TOKENS, Decoder
 class LlamaDecoder(Decoder):
     """By default llama.cpp repacks the weights for the CPU, and keeps the KV cache in f16."""
 
-    def __init__(self, path: Path, threads: int, flash_attention: bool) -> None:
+    def __init__(self, path: Path, threads: int, flash_attention: bool, last_only: bool) -> None:
         llama_cpp._logger.set_verbose(False)
         llama_cpp.llama_backend_init()
         defaults = llama_cpp.llama_model_default_params()
@@ -36,28 +36,32 @@ class LlamaDecoder(Decoder):
         self.context = llama_cpp.llama_init_from_model(model, options)
         self.cache = llama_cpp.llama_get_memory(self.context)
 
-        # Every token gets logits, as it does from the ONNX file.
+        # Every token gets logits from the ONNX file, but only the last from the example.
+        self.last_only = last_only
         self.batch = llama_cpp.llama_batch_init(PROMPT_TOKENS, 0, 1)
         for place in range(PROMPT_TOKENS):
             self.batch.n_seq_id[place], self.batch.seq_id[place][0] = 1, 0
-            self.batch.logits[place] = True
         self.tokens = np.ctypeslib.as_array(self.batch.token, [PROMPT_TOKENS])
+        self.wanted = np.ctypeslib.as_array(self.batch.logits, [PROMPT_TOKENS])
         self.positions = np.ctypeslib.as_array(self.batch.pos, [PROMPT_TOKENS])
 
     def logits(self, tokens: NDArray[np.int64], past: int) -> NDArray[Any]:
         count = self.batch.n_tokens = len(tokens)
         self.tokens[:count], self.positions[:count] = tokens, np.arange(past, past + count)
+        rows = 1 if self.last_only else count
+        self.wanted[:count] = np.arange(count) >= count - rows
         llama_cpp.llama_memory_seq_rm(self.cache, 0, past, -1)
         if code := llama_cpp.llama_decode(self.context, self.batch):
             raise RuntimeError(f"llama_decode has failed with code {code}")
         logits = llama_cpp.llama_get_logits(self.context)
-        return np.ctypeslib.as_array(logits, [count, self.vocabulary])
+        return np.ctypeslib.as_array(logits, [rows, self.vocabulary])
 
 
-def quantize(source: Path, target: Path) -> None:
-    """All of it to Q4_0. By default the head would keep more bits than the ONNX file's."""
+def quantize(source: Path, target: Path, mix: str | None) -> None:
+    """Without a `mix`, all of it to Q4_0: the head would keep more bits than the ONNX file's."""
     llama_cpp._logger.set_verbose(False)
     options = llama_cpp.llama_model_quantize_default_params()
-    options.ftype, options.pure = llama_cpp.LLAMA_FTYPE_MOSTLY_Q4_0, True
+    options.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{mix or 'Q4_0'}")
+    options.pure = mix is None
     if code := llama_cpp.llama_model_quantize(bytes(source), bytes(target), options):
         raise RuntimeError(f"llama_model_quantize has failed with code {code}")

@@ -8,7 +8,7 @@ namespace {
 /// The items of a sequence or of a dict, or else `value` alone.
 nb::list items_of(nb::handle value) {
   if (PyDict_Check(value.ptr())) return nb::borrow<nb::dict>(value).items();
-  if (PyTuple_Check(value.ptr()) || PyList_Check(value.ptr())) return nb::list(value);
+  if (is_list_or_tuple(value)) return nb::list(value);
   nb::list single;
   single.append(value);
   return single;
@@ -69,10 +69,9 @@ Tensors promoted_all(const Tensors& tensors) {
 Tensors tensors_in(const char* op, const nb::args& arrays) {
   Tensors tensors;
   for (const nb::handle item : arrays) {
-    if (!nb::isinstance<Tensor>(item)) {
-      fail_type(std::string(op) + ": expected a tensor, got " + class_name(item));
-    }
-    tensors.push_back(nb::cast<Tensor>(item));
+    const std::optional<Operand> operand = parse<Operand>(item);
+    if (!operand) fail_type(std::string(op) + ": expected a tensor, got " + class_name(item));
+    tensors.push_back(as_tensor(*operand));
   }
   return tensors;
 }

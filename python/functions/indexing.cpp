@@ -31,10 +31,8 @@ KeyItem parse_item(nb::handle item) {
   if (item.is(nb::ellipsis())) return Rest{};
   if (PySlice_Check(item.ptr())) return nb::borrow<nb::slice>(item);
   if (const std::optional<Size> position = parse<Size>(item)) return *position;
-  std::optional<Operand> indices = parse<Operand>(item);
-  if (PyList_Check(item.ptr())) {
-    indices = copy_to_tensor(item, nb::len(item) == 0 ? std::optional(DType::i64) : std::nullopt);
-  }
+  if (is_list_or_tuple(item) && nb::len(item) == 0) return copy_to_tensor(item, DType::i64);
+  const std::optional<Operand> indices = parse<Operand>(item);
   if (indices && kind_of(indices->dtype()) != Kind::real) return as_tensor(*indices);
   fail_index(
       "an index must be an integer, a slice, None, ..., or a tensor of integers or bools; "

@@ -182,8 +182,8 @@ void define_repeating(nb::module_& module) {
 void define_joining(nb::module_& module) {
   module.def("concat", concat_parts, "arrays"_a, "axis"_a.none() = 0,
              "Joins tensors along an axis. With None, they are flattened first.");
-  const auto stack = [](const Tensors& parts, const AxisRef& axis) {
-    return stack_along(promoted_all(parts), axis);
+  const auto stack = [](const std::vector<Operand>& parts, const AxisRef& axis) {
+    return stack_along(as_dtype(parts, result_dtype(parts)), axis);
   };
   for (const char* name : {"stack", "stack_along"}) {
     module.def(name, stack, "arrays"_a, "axis"_a = 0,

@@ -874,10 +874,10 @@ def repeat(x: Tensor, repeats: Tensor, axis: AxisLike | None = None) -> Tensor:
 def concat(arrays: Sequence[Tensor], axis: AxisLike | None = 0) -> Tensor:
     """Joins tensors along an axis. With None, they are flattened first."""
 
-def stack(arrays: Sequence[Tensor], axis: AxisLike = 0) -> Tensor:
+def stack(arrays: Sequence[Operand], axis: AxisLike = 0) -> Tensor:
     """Joins tensors of one shape along a new axis."""
 
-def stack_along(arrays: Sequence[Tensor], axis: AxisLike = 0) -> Tensor:
+def stack_along(arrays: Sequence[Operand], axis: AxisLike = 0) -> Tensor:
     """Joins tensors of one shape along a new axis."""
 
 def unstack(x: Tensor, axis: AxisLike = 0) -> tuple[Tensor, ...]:

@@ -46,7 +46,9 @@ AxesLike: TypeAlias = AxisLike | Sequence[AxisLike]
 DimLike: TypeAlias = int | Size | tuple[str, int | Size] | Mapping[str, int | Size]
 ShapeLike: TypeAlias = int | Size | Sequence[int | Size] | Mapping[str, int | Size]
 DTypeLike: TypeAlias = DType | np.dtype[Any] | type[np.generic] | str
-Operand: TypeAlias = Tensor | Size | bool | int | float | NDArray[Any] | np.generic
+Operand: TypeAlias = (
+    Tensor | Size | bool | int | float | NDArray[Any] | np.generic | list[Any] | tuple[Any, ...]
+)
 TensorLike: TypeAlias = Tensor | Size | ArrayLike | SupportsDLPack
 Subscript: TypeAlias = int | Size | slice | Tensor | NDArray[Any] | list[Any] | EllipsisType | None
 IndexLike: TypeAlias = Subscript | tuple[Subscript, ...] | Mapping[str, Subscript]

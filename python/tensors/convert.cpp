@@ -28,9 +28,7 @@ bool is_of(nb::handle value, nb::handle type) {
   return PyObject_TypeCheck(value.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr())) != 0;
 }
 
-bool is_sequence(nb::handle value) {
-  return PyTuple_Check(value.ptr()) || PyList_Check(value.ptr()) || PyRange_Check(value.ptr());
-}
+bool is_sequence(nb::handle value) { return is_list_or_tuple(value) || PyRange_Check(value.ptr()); }
 
 /// Python's or NumPy's. A tensor is none, since its `__index__` would be a hidden read.
 std::optional<std::int64_t> parse_integer(nb::handle value) {
@@ -154,7 +152,7 @@ template <>
 std::optional<Operand> parse(nb::handle value) {
   if (nb::isinstance<Tensor>(value)) return nb::cast<const Tensor&>(value);
   // NumPy's float64 is a float too, but has a dtype of its own.
-  if (is_numpy(value)) return copy_to_tensor(value);
+  if (is_numpy(value) || is_list_or_tuple(value)) return copy_to_tensor(value);
   if (PyFloat_Check(value.ptr())) return PyFloat_AsDouble(value.ptr());
   if (PyBool_Check(value.ptr())) return Operand(value.ptr() == Py_True);
   if (PyLong_Check(value.ptr())) return integer_operand(value);
@@ -190,9 +188,24 @@ bool is_numpy(nb::handle value) {
   return is_of(value, array) || is_of(value, scalar);
 }
 
+bool is_list_or_tuple(nb::handle value) {
+  return PyList_Check(value.ptr()) || PyTuple_Check(value.ptr());
+}
+
 Tensor require_tensor(const std::string& role, nb::handle value) {
-  if (const std::optional<Operand> operand = parse<Operand>(value)) return as_tensor(*operand);
+  if (!is_list_or_tuple(value)) {
+    if (const std::optional<Operand> operand = parse<Operand>(value)) return as_tensor(*operand);
+  }
   fail_type(role + " must be a tensor, not a " + class_name(value));
+}
+
+nb::handle try_make_tensor(nb::handle value) noexcept {
+  try {
+    const std::optional<Operand> operand = parse<Operand>(value);
+    return operand ? nb::cast(as_tensor(*operand)).release() : nb::handle();
+  } catch (const std::exception&) {
+    return {};
+  }
 }
 
 void require_host(const std::optional<std::string>& device) {

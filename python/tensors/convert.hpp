@@ -10,8 +10,9 @@
 //     Dim       6, ("batch", 6), or {"batch": 6}
 //     Shape     6, (2, 3), or {"batch": 2, "pixel": 3}
 //     DType     plait.float32, or one of NumPy's spellings
-//     Operand   a tensor, a number, a `Size`, or NumPy's array or scalar. promotion.hpp has the
-//     rules
+//     Operand   a tensor, a number, a `Size`, NumPy's array or scalar, or a list or tuple of those.
+//               promotion.hpp has the rules
+//     Tensor    the same; a number has its default dtype
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/filesystem.h>
@@ -64,12 +65,19 @@ const char* standard_name(DType dtype);
 /// Whether `value` is an array or a scalar of NumPy's.
 bool is_numpy(nb::handle value);
 
+bool is_list_or_tuple(nb::handle value);
+
 /// A tensor of its own with the elements of `value`: an array of any library, or Python's numbers.
+/// A list that holds tensors is stacked, and not read.
 Tensor copy_to_tensor(nb::handle value, std::optional<DType> dtype = std::nullopt,
                       const std::vector<Axis>& axes = {});
 
-/// An operand as a tensor. Throws for anything else, which it calls `role`.
+/// An operand as a tensor. Throws for anything else, which it calls `role`; also for a list, which
+/// would be a tree here.
 Tensor require_tensor(const std::string& role, nb::handle value);
+
+/// A new `Tensor` object for an operand; null for anything else, or if it is not valid.
+nb::handle try_make_tensor(nb::handle value) noexcept;
 
 /// A read. The array shares the tensor's memory, and cannot be written to.
 nb::object read_as_numpy(const Tensor& x);
@@ -148,6 +156,19 @@ class Parser {
 // NOLINTBEGIN(readability-identifier-naming): nanobind's names.
 namespace nanobind::detail {
 
+template <>
+struct type_caster<plait::Tensor> : type_caster_base<plait::Tensor> {
+  bool from_python(handle source, std::uint32_t flags, cleanup_list* cleanup) noexcept {
+    if (type_caster_base::from_python(source, flags, cleanup)) return true;
+    if ((flags & static_cast<std::uint32_t>(cast_flags::convert)) == 0 || cleanup == nullptr) {
+      return false;
+    }
+    const handle made = plait::python::try_make_tensor(source);
+    if (!made.is_valid()) return false;
+    cleanup->append(made.ptr());
+    return type_caster_base::from_python(made, flags, cleanup);
+  }
+};
 template <>
 struct type_caster<plait::Axis> : plait::python::Parser<plait::Axis> {
   static constexpr auto Name = const_name("str");

@@ -1,6 +1,8 @@
 // Tensors to and from NumPy, and any library that speaks DLPack.
 
 #include <plait/bindings.hpp>
+#include <plait/ops.hpp>
+#include <plait/ops/arranging.hpp>
 
 #include "arrays.hpp"
 #include "tensors/convert.hpp"
@@ -32,6 +34,31 @@ Tensor share(const std::pair<Array, nb::object>& elements, const Names& axes) {
 
 Tensor with_names(const Tensor& x, const Names& axes) {
   return !axes || *axes == x.axes() ? x : named(x, *axes);
+}
+
+bool holds_tensors(nb::handle list, int depth = 0) {
+  constexpr int deepest = 64;
+  if (depth > deepest) fail("the list contains itself, or is more than 64 deep");
+  const nb::tuple items(list);
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    const nb::handle item = PyTuple_GET_ITEM(items.ptr(), i);
+    if (is_list_or_tuple(item)) {
+      if (holds_tensors(item, depth + 1)) return true;
+    } else if (nb::isinstance<Tensor>(item) || nb::isinstance<DynamicSize>(item)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+/// Reading the items instead would cut them off from derivatives, and fail under a transform.
+Tensor stack_items(nb::handle list, std::optional<DType> dtype) {
+  std::vector<Operand> items;
+  for (const nb::handle item : list) {
+    const auto operand = is_list_or_tuple(item) ? std::nullopt : parse<Operand>(item);
+    items.push_back(operand ? *operand : Operand(copy_to_tensor(item, dtype)));
+  }
+  return stack_along(as_dtype(items, dtype ? *dtype : result_dtype(items)), 0);
 }
 
 Tensor asarray(const Hinted<"TensorLike">& value, std::optional<DType> dtype,
@@ -93,6 +120,9 @@ Hinted<"Any"> to_dlpack(const Tensor& x, const Hinted<"object">& stream,
 }  // namespace
 
 Tensor copy_to_tensor(nb::handle value, std::optional<DType> dtype, const std::vector<Axis>& axes) {
+  if (is_list_or_tuple(value) && holds_tensors(value)) {
+    return with_names(stack_items(value, dtype), axes.empty() ? Names() : axes);
+  }
   const auto [view, owner] = elements_of(value, dtype, true, false);
   return Tensor::from(view, axes);
 }

@@ -56,6 +56,13 @@ Tensor as_dtype(const Operand& x, DType dtype) {
   return tensor.dtype() == dtype ? tensor : cast(tensor, dtype);
 }
 
+std::vector<Tensor> as_dtype(const std::vector<Operand>& operands, DType dtype) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(operands.size());
+  for (const Operand& x : operands) tensors.push_back(as_dtype(x, dtype));
+  return tensors;
+}
+
 Tensor as_tensor(const Operand& x) { return x.to_tensor(result_dtype({&x, 1})); }
 
 std::pair<Tensor, Tensor> promoted(const Operand& a, const Operand& b) {

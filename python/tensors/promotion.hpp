@@ -34,6 +34,7 @@ DType result_dtype(std::span<const Operand> operands);
 
 /// Casts a tensor, if it has another dtype. Throws for a number that does not fit.
 Tensor as_dtype(const Operand& x, DType dtype);
+std::vector<Tensor> as_dtype(const std::vector<Operand>& operands, DType dtype);
 /// A tensor as it is, or a number in its default dtype.
 Tensor as_tensor(const Operand& x);
 /// Both in their `result_dtype`.

@@ -214,7 +214,7 @@ def test_lists_and_numpys_arrays_index_too():
         (lambda: pl.argmax(x), pl.Error, "have no order to flatten in; name an axis"),
         (lambda: pl.cumsum(plain), pl.Error, "cumsum: it needs an axis"),
         (lambda: pl.pad(w, {"out": 1}), TypeError, "pad: expected a dict from axes to pairs"),
-        (lambda: pl.meshgrid([1]), TypeError, "meshgrid: expected a tensor, got list"),
+        (lambda: pl.meshgrid("a"), TypeError, "meshgrid: expected a tensor, got str"),
         (lambda: pl.conv(pixels, KERNEL, "row"), TypeError, "give both `spatial` and `channels`"),
         (lambda: pl.tensordot(plain, plain, 4), pl.Error, "cannot share 4 axes"),
     ],

@@ -50,7 +50,9 @@ Value floor_remainder(const Value& x, const Value& divisor) {
   if (is_unsigned_integer(divisor.dtype())) return remainder;
   Value result = select(has_other_sign(remainder, divisor), remainder + divisor, remainder);
   if (!is_float(divisor.dtype())) return result;
-  return select(equal(result, 0), select(divisor < 0, like(result, -0.0), like(result, 0)), result);
+  // A zero gets the divisor's sign by arithmetic, since a constant in its place would have no
+  // slope.
+  return select(divisor < 0, -(like(result, 0) - result), result + 0);
 }
 
 Value shift_right(const Value& x, const Value& count) {

@@ -122,7 +122,10 @@ Value atan2(const Value& y, const Value& x) {
   const auto size = [&](const Value& v) {
     return select(is_far, cast(is_infinite(v), v.dtype()), copy_sign(v, like(v, 1)) * scale);
   };
-  const Value acute = angle_of(select(equal(x, 0) & equal(y, 0), like(x, 1), size(x)), size(y));
+  // Both sides are constants there, or the scale would show as a huge slope.
+  const Value is_origin = equal(x, 0) & equal(y, 0);
+  const Value acute =
+      angle_of(select(is_origin, like(x, 1), size(x)), select(is_origin, like(y, 0), size(y)));
   const Value angle = select(sign_bit(x), pi - acute, acute);
   return select(sign_bit(y), -angle, angle);
 }

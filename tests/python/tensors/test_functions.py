@@ -263,3 +263,19 @@ def test_array_api_compat_finds_the_namespace():
     assert array_api_compat.is_array_api_obj(plain)
     assert array_api_compat.size(array_api_compat.to_device(plain, "cpu")) == X.size
     np.testing.assert_allclose(np.asarray(standardized(plain)), standardized(X), rtol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_remainder_of_zero_has_a_sign_and_a_slope(dtype):
+    pair = np.array([[0, -0.0, 4, -4, 4, -4, 0, -3], [1, 1, 2, 2, -2, -2, -1, 2]], dtype)
+    found = np.asarray(pl.remainder(*pair))
+    assert found.tobytes() == np.remainder(*pair).tobytes()
+    slopes = pl.grad(lambda a: pl.sum(a[0] % a[1]))(pair)
+    assert slopes.tolist() == [[1] * 8, (-(pair[0] // pair[1])).tolist()]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_an_angle_has_no_slope_at_the_origin(dtype):
+    points = np.array([[0, -0.0, 0, 2], [0, -0.0, 2, 0]], dtype)
+    slopes = pl.grad(lambda a: pl.sum(pl.atan2(a[0], a[1])))(points)
+    assert slopes.tolist() == [[0, 0, 0.5, 0], [0, 0, 0, -0.5]]

@@ -91,6 +91,9 @@ void write_again(fs::path path) {
 }  // namespace
 }  // namespace plait::test
 
+/// Takes the place of the C library's. Thousands of scratch files need not wait for the disk.
+extern "C" int fsync(int /*descriptor*/) { return 0; }
+
 int main(int argc, char** argv) {
   using namespace plait::test;
   const std::vector<std::string> words(argv, argv + argc);

@@ -4,7 +4,6 @@ import collections
 import dataclasses
 import gc
 import inspect
-import itertools
 import signal
 import sys
 import threading
@@ -339,7 +338,7 @@ def test_a_function_runs_on_the_device_that_it_is_given():
         pl.on("opencl", abs, device_index=99)(x).tolist()
 
 
-def test_a_cache_that_grows_along_a_dynamic_axis_stays_where_it_is():
+def test_a_cache_that_grows_along_a_dynamic_axis_hands_on_its_memory():
     def append(new, cache):
         longer = pl.concat([cache, new], axis="time")
         return pl.sum(longer), longer
@@ -349,13 +348,14 @@ def test_a_cache_that_grows_along_a_dynamic_axis_stays_where_it_is():
 
     f = pl.jit(call, dynamic="time", give_up="cache")
     new = pl.asarray(np.ones((1, 64), np.float32), axes=("new", "width"))
-    cache, places = pl.asarray(np.ones((1, 64), np.float32), axes=("time", "width")), []
+    cache = pl.asarray(np.ones((1, 64), np.float32), axes=("time", "width"))
     for _ in range(40):
+        before = cache
         total, cache = f(new, cache)
-        places.append(address(cache))
+        # An address would tell nothing: a read of a cache with spare room makes a dense copy.
+        with pytest.raises(pl.Error, match="given up"):
+            np.asarray(before)
     assert (float(total), cache.shape) == (41 * 64, (41, 64))
-    # A copy is made while its original lasts, so each would have another address than the last.
-    assert sum(a != b for a, b in itertools.pairwise(places)) < 20
 
 
 def test_an_error_at_run_time_names_the_line_of_its_op():

@@ -27,8 +27,27 @@ class UnaryCall final : public TreeCall {
   Skeleton input;
 };
 
+/// A float would come back unchanged, and be taken for its gradient. Only in a dataclass is it
+/// plainly a setting, such as an epsilon.
+void refuse_loose_floats(const char* transform, const Skeleton& tree) {
+  // The nodes that the outermost dataclass has yet to show.
+  std::size_t within = 0;
+  for (const Skeleton::Node& node : tree.nodes) {
+    if (within > 0) {
+      within = within - 1 + node.children;
+    } else if (node.kind == Skeleton::Kind::dataclass) {
+      within = node.children;
+    } else if (node.kind == Skeleton::Kind::setting && PyFloat_Check(node.value.ptr())) {
+      fail_type(std::string(transform) + ": the argument holds the float " +
+                nb::str(node.value).c_str() +
+                ", which has no gradient; make it a tensor with asarray(), or pass it apart");
+    }
+  }
+}
+
 Hinted<"tuple[Any, Any]"> run_value_and_grad(const AnyFunction& f, const Anything& x) {
   UnaryCall call("grad", f, x);
+  refuse_loose_floats("grad", call.input);
   const auto [values, gradients] = without_gil([&] { return detail::value_and_grad(call, {}); });
   return nb::make_tuple(call.result_skeleton().rebuild(values), call.input.rebuild(gradients));
 }
@@ -45,6 +64,7 @@ Hinted<"tuple[U, U]"> run_jvp(const Hinted<"Callable[[T], U]">& f, const Hinted<
 Hinted<"tuple[U, Callable[[U], T]]"> run_vjp(const Hinted<"Callable[[T], U]">& f,
                                              const Hinted<"T">& x) {
   UnaryCall call("vjp", f, x);
+  refuse_loose_floats("vjp", call.input);
   const detail::Pullback pullback = without_gil([&] { return detail::Pullback(call, {}); });
   auto pull_back = [pullback, input = call.input,
                     output = call.result_skeleton()](const Anything& cotangent) {
@@ -142,6 +162,7 @@ Anything run_at(const AnyFunction& f, const std::string& device, int index, cons
 
 Hinted<"T"> gradients_of(const Tensor& loss, const Hinted<"T">& variables) {
   const Tree tree(variables);
+  refuse_loose_floats("gradients", tree.skeleton);
   return tree.skeleton.rebuild(without_gil([&] { return gradients(loss, tree.tensors); }));
 }
 

@@ -363,3 +363,18 @@ def test_an_error_at_run_time_names_the_line_of_its_op():
     pick = pl.jit(lambda x, i: pl.gather(x, i, 0))
     with pytest.raises(pl.Error, match=f"^test_transforms.py:{line + 1}: .*index 5"):
         pick(pl.asarray([1, 2]), pl.asarray(5))
+
+
+def test_a_float_is_not_mistaken_for_its_own_gradient():
+    @dataclasses.dataclass
+    class Scaled:
+        parts: list
+        epsilon: float = 0.5
+
+    def loss(tree):
+        return pl.sum(tree[0].parts[0] * tree[0].epsilon)
+
+    layer = Scaled([pl.ones(2), 0.25])
+    assert pl.grad(loss)([layer])[0].parts[0].tolist() == [0.5, 0.5]
+    with pytest.raises(TypeError, match=r"holds the float 2\.5, which has no gradient"):
+        pl.grad(loss)([layer, {"bias": 2.5}])

@@ -34,7 +34,7 @@ std::optional<std::int64_t> plain_number(const Operand& start, const Tensor& fir
 }
 
 /// A view, where a gather would check and fetch each element by itself. A trace records the number
-/// anyway; a lazy program takes it as an argument.
+/// anyway; a lazy program takes it as an argument, unless that would widen a narrow tensor.
 Tensor view_from(const Site& site, const Tensor& x, int axis, std::int64_t start,
                  const Expr& count) {
   const Expr& extent = type_of(x).shape[axis];
@@ -42,7 +42,8 @@ Tensor view_from(const Site& site, const Tensor& x, int axis, std::int64_t start
     site.mismatch("{} positions from {} on do not fit {} of {}", to_string(count), start,
                   axis_text(x, axis), shape_text(x));
   }
-  if (Tracer::innermost() != nullptr || count == extent || count == 0) {
+  const bool is_narrow = cell_of(x)->recipe != nullptr;
+  if (Tracer::innermost() != nullptr || is_narrow || count == extent || count == 0) {
     return each(x, site.where, [&](const Value& v) { return ir::slice(v, axis, start, count); });
   }
   const auto build = [&](ops::Context& context, const Values& v) -> Values {

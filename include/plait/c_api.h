@@ -281,8 +281,8 @@ plait_status plait_trainer_steps_done(const plait_trainer* trainer, int64_t* ste
    if the loss is NaN or infinite; after that, nothing can be saved. */
 plait_status plait_trainer_step(plait_trainer* trainer, double* loss);
 
-/* Each file appears whole or not at all. The model is an ONNX file if it came from one, unless
-   `path` ends in ".plait". */
+/* Each file appears whole or not at all. If `path` ends in ".onnx" or ".plait", the model has that
+   format, and otherwise the one that it came in. */
 plait_status plait_trainer_save_model(const plait_trainer* trainer, const char* path);
 plait_status plait_trainer_save_checkpoint(const plait_trainer* trainer, const char* path);
 

@@ -106,6 +106,10 @@ void convert_command(const ConvertArguments& arguments, const CompileOptions& op
   // A .plait file keeps all of a model, so it may replace one. ONNX does not.
   const char* const role = has_extension(arguments.output, ".onnx") ? "ONNX output" : "model";
   check_outputs(files_of(model, arguments.model, files), {{role, arguments.output}});
+  if (!has_extension(arguments.output, ".plait")) {
+    // By such a name the model may be an ONNX file.
+    require_separate({{"model", arguments.model}}, {{"output", arguments.output}});
+  }
   require_honest_name(arguments.output, {".plait", ".onnx", ".safetensors"});
   const Substitution sizes(arguments.dims.begin(), arguments.dims.end());
   if (!sizes.empty()) model = substitute(model, sizes);

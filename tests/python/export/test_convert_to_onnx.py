@@ -131,3 +131,22 @@ def test_random_ops_draw_anew_and_a_seed_repeats_the_calls(command, reads_bits):
     assert (first[1] != second[1]).mean() > 0.99
     assert abs(first[1].std() - 1) < 0.2
     np.testing.assert_array_equal(run(with_onnxruntime(result), x)[0], first[0])
+
+
+def test_a_norm_that_is_spelled_out_in_f16_opens_in_onnx_runtime(command):
+    body = """mean = ReduceMean<axes = [-1]>(x) centered = Sub(x, mean) square = Pow(centered, two)
+        variance = ReduceMean<axes = [-1]>(square) safe = Add(variance, epsilon) spread = Sqrt(safe)
+        unit = Div(centered, spread) scaled = Mul(unit, scale) out = Add(scaled, bias)"""
+    model = parse("float16[n, 8] x", body)
+    for name, value in {"two": 2, "epsilon": 1e-3, "scale": floats(8), "bias": floats(8)}.items():
+        model.graph.initializer.append(numpy_helper.from_array(np.array(value, "f2"), name))
+    written(command, model)
+    x = floats(3, 8).astype("f2")
+    assert_same(run(open_checked("written.onnx"), [x]), run(load(model), [x]), 2e-3, 2e-3)
+
+
+def test_an_onnx_file_without_an_extension_is_not_converted_over_itself(command):
+    stored = parse("float[2] x", "out = Relu(x)").SerializeToString()
+    Path("model").write_bytes(stored)
+    assert "both the model and the output" in command.refuses("convert", "model", "-o", "model")
+    assert Path("model").read_bytes() == stored

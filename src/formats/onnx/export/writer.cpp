@@ -70,8 +70,20 @@ View write(const ir::Bitcast& op, const Site& at) {
   return at.operand(0).of(bitcast(at.operand(0).var, op.dtype));
 }
 
+bool is_widened_two(ir::Value x) {
+  while (is_view(x.node->op())) x = ir::Value(x.operand(0));
+  if (x.as<ir::Cast>() == nullptr) return false;
+  const std::optional<Scalar> value = ir::uniform_value(x.operand(0));
+  return value && value->to_double() == 2;
+}
+
 View write(const ir::Binary& op, const Site& at) {
   if (std::optional<View> layer = joined_to_layer(op, at)) return *std::move(layer);
+  // ONNX Runtime fuses a norm with such a `Pow` into an op of mixed dtypes, and then refuses that.
+  if (op.kind == BinaryOp::pow && at.operand(1).stored.empty() &&
+      is_widened_two(at.node.operands()[1])) {
+    return elementwise(at, [](const Vars& x) { return binary(BinaryOp::mul, x[0], x[0]); });
+  }
   // A shortcut may drop the second operand, and with it a shape that only that has.
   const bool is_scalar = at.operand(1).stored.empty();
   const auto known = is_scalar ? ir::uniform_value(at.node.operands()[1]) : std::nullopt;

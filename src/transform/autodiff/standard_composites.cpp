@@ -93,7 +93,9 @@ Value linear_attention_like(const Values& x, const Composite& /*op*/) {
 
 Value taps_like(const Values& x, const Composite& op) {
   const std::optional<ops::CombinedTaps> taps = ops::as_combined_taps(op.kind, x);
-  return taps ? ops::combine_taps(taps->op, taps->image, taps->tables) : x[0];
+  if (!taps) return x[0];
+  // A table without counts has got a new stand-in for them.
+  return {with_operands(ops::combine_taps(taps->op, taps->image, taps->tables).node, x)};
 }
 
 Value resample_like(const Values& x, const Composite& op) {

@@ -1,6 +1,7 @@
 """Ops on images whose formulas or kernels depend on their sizes, at sizes that reach each."""
 
 import numpy as np
+import onnx
 import pytest
 
 from onnx_models import assert_same
@@ -112,3 +113,19 @@ def test_pads_from_an_input_serve_an_empty_axis_and_many_axes(mode, shape, pads)
     x = noise(*shape)
     actual = Node("Pad", x, np.array(pads), mode=mode).by_plait(symbolic=True)
     assert_same(actual, [np.pad(x, np.reshape(pads, (2, -1)).T, mode)], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        *list(region_cases())[:3],
+        next(resize_cases()),
+        Node("GridSample", noise(1, 3, 9, 8), noise(1, 5, 6, 2), opset=20),
+    ],
+    ids=lambda node: node.name,
+)
+def test_a_saved_model_keeps_its_kernel_of_taps(command, node):
+    onnx.save(node.model(), "model.onnx")
+    command("convert", "model.onnx", "-o", "model.plait")
+    assert "custom." not in command("show", "model.plait", "--stage", "graph").stdout
+    assert "kernel taps" in command("show", "model.plait", "--stage", "loops").stdout

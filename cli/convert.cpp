@@ -1,4 +1,5 @@
 #include <fmt/core.h>
+#include <plait/declarations.hpp>
 #include <plait/narrow.hpp>
 #include <plait/save.hpp>
 #include <plait/symbols.hpp>
@@ -106,8 +107,8 @@ void convert_command(const ConvertArguments& arguments, const CompileOptions& op
   // A .plait file keeps all of a model, so it may replace one. ONNX does not.
   const char* const role = has_extension(arguments.output, ".onnx") ? "ONNX output" : "model";
   check_outputs(files_of(model, arguments.model, files), {{role, arguments.output}});
-  if (!has_extension(arguments.output, ".plait")) {
-    // By such a name the model may be an ONNX file.
+  // Nor is an ONNX file replaced, whatever its name. Only those declare their ports' sizes.
+  if (!declarations(model).size_names.empty() && !has_extension(arguments.output, ".plait")) {
     require_separate({{"model", arguments.model}}, {{"output", arguments.output}});
   }
   require_honest_name(arguments.output, {".plait", ".onnx", ".safetensors"});

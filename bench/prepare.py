@@ -12,6 +12,8 @@ from harness.cache import cache_folder
 from models.catalog import EXPORTERS, MODELS, Converted, Model
 
 PACKAGES = ("torchvision", "timm", "transformers", "safetensors", "onnx", "onnxscript", "jax")
+# These come from PyPI in any case.
+PYPI_PACKAGES = ("onnxruntime", "peft")
 
 
 def run(*command: str | Path) -> None:
@@ -21,23 +23,27 @@ def run(*command: str | Path) -> None:
 
 
 def install_from_conda(environment: Path) -> None:
-    """conda-forge's PyTorch is built for the CPU alone; PyPI's brings gigabytes of CUDA."""
+    """conda-forge's PyTorch is built for the CPU alone; PyPI's brings gigabytes of CUDA.
+
+    OpenBLAS is for the CPUs on which MKL is slow. This build shares PyTorch's OpenMP threads.
+    """
     verb = "install" if environment.exists() else "create"
     channel = ("--override-channels", "-c", "conda-forge")
-    packages = ("python=3.12", "pip", "pytorch=*=cpu*", "jaxlib=*=cpu*", *PACKAGES)
+    builds = ("pytorch=*=cpu*", "jaxlib=*=cpu*", "libopenblas=*=openmp*")
+    packages = ("python=3.12", "pip", *builds, *PACKAGES)
     run("micromamba", verb, "--yes", *channel, "--prefix", environment, *packages)
-    run(environment / "bin" / "python", "-m", "pip", "install", "onnxruntime")
+    run(environment / "bin" / "python", "-m", "pip", "install", *PYPI_PACKAGES)
 
 
 def install_from_pip(environment: Path) -> None:
     run(sys.executable, "-m", "venv", environment)
-    run(environment / "bin" / "python", "-m", "pip", "install", "torch", "onnxruntime", *PACKAGES)
+    run(environment / "bin" / "python", "-m", "pip", "install", "torch", *PYPI_PACKAGES, *PACKAGES)
 
 
 def torch_python() -> Path:
     """The interpreter of an environment that has PyTorch and JAX, made on first use."""
     environment = cache_folder() / "torch-env"
-    complete, wanted = environment / "complete", ", ".join(PACKAGES)
+    complete, wanted = environment / "complete", ", ".join((*PACKAGES, *PYPI_PACKAGES))
     if not complete.exists():
         shutil.rmtree(environment, ignore_errors=True)
     if not complete.exists() or complete.read_text() != wanted:
@@ -54,7 +60,7 @@ def framework_versions() -> dict[str, str]:
     folders = [str(path) for path in cache_folder().glob("torch-env/lib/python*/site-packages")]
     return {
         name: found.version
-        for name in ("torch", "jax")
+        for name in ("torch", "jax", "peft")
         for found in importlib.metadata.distributions(name=name, path=folders)
     }
 

@@ -21,6 +21,7 @@ NAMES = {
     "eager": "PyTorch eager",
     "torch": "PyTorch",
     "jax": "JAX",
+    "peft": "PEFT",
     "cold": "Plait cold",
     "cached": "Plait cached",
     "dynamic": "Dynamic",

@@ -85,17 +85,16 @@ void devices_command();
 
 struct TrainArguments {
   std::filesystem::path model;
-  std::filesystem::path data;
+  std::vector<std::filesystem::path> data;
+  std::vector<std::filesystem::path> validation;
   std::filesystem::path output;
   /// Each is empty for none.
   std::filesystem::path checkpoint;
   std::filesystem::path log;
+  std::filesystem::path adapters;
   /// The steps between checkpoints; unset, they are a minute apart.
   std::optional<std::int64_t> checkpoint_every;
-  /// Totals, which include what a resumed checkpoint has done. `steps`, if given, decides.
-  int epochs = 1;
-  std::optional<std::int64_t> steps;
-  TrainOptions options;
+  TrainOptions options = {.label = ""};
 };
 
 /// Gives the signal that interrupted the run, or 0 if it finished.

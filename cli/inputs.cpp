@@ -6,7 +6,6 @@
 #include <plait/npy.hpp>
 
 #include <algorithm>
-#include <cmath>
 #include <iterator>
 
 #include "text.hpp"
@@ -24,22 +23,6 @@ std::size_t name_length(const std::string& argument, const std::vector<Port>& po
   return has_extension(argument, ".npz") ? std::string::npos : argument.find('=');
 }
 
-Array to_f32(const std::string& name, const Array& array) {
-  const std::vector<double> wide = array.to_vector<double>();
-  const std::vector<float> narrow(wide.begin(), wide.end());
-  for (std::size_t i = 0; i < wide.size(); ++i) {
-    if (std::isinf(narrow[i]) == std::isinf(wide[i])) continue;
-    throw Error(fmt::format("\"{}\" must be f32, and its element {} is too large for that: {}",
-                            name, i, wide[i]));
-  }
-  return Array::from(narrow, array.shape());
-}
-
-Array to_i64(const Array& array) {
-  const std::vector<std::int32_t> narrow = array.to_vector<std::int32_t>();
-  return Array::from(std::vector<std::int64_t>(narrow.begin(), narrow.end()), array.shape());
-}
-
 }  // namespace
 
 NamedArrays converted_for(NamedArrays arrays, const std::vector<Port>& ports) {
@@ -47,8 +30,7 @@ NamedArrays converted_for(NamedArrays arrays, const std::vector<Port>& ports) {
     const auto port = std::ranges::find(ports, name, &Port::name);
     if (port == ports.end()) continue;
     const DType given = array.dtype();
-    if (given == DType::f64 && port->dtype == DType::f32) array = to_f32(name, array);
-    if (given == DType::i32 && port->dtype == DType::i64) array = to_i64(array);
+    array = from_numpy_default(array, port->dtype, name);
     if (array.dtype() == given) continue;
     print_message(fmt::format("note: converted \"{}\" from {} to {}", name, to_string(given),
                               to_string(array.dtype())));

@@ -293,11 +293,14 @@ CLI::App* add_compile(CLI::App& app, CompileArguments& arguments) {
 void add_train_options(CLI::App& command, TrainOptions& options) {
   using enum TrainOptions::Loss;
   using enum TrainOptions::Optimizer;
-  command.add_option("--label", options.label, "The array of labels")
-      ->type_name("NAME")
-      ->required();
+  command
+      .add_option("--label", options.label,
+                  "The array of labels; without it, a language model learns its next input_ids")
+      ->type_name("NAME");
   add_choice<TrainOptions::Loss>(command, "--loss", options.loss,
-                                 {{"cross-entropy", cross_entropy}, {"mse", mse}},
+                                 {{"cross-entropy", cross_entropy},
+                                  {"binary-cross-entropy", binary_cross_entropy},
+                                  {"mse", mse}},
                                  "Of the first output; by default, cross-entropy");
   command
       .add_option("--class-axis", options.class_axis,
@@ -325,18 +328,75 @@ void add_train_options(CLI::App& command, TrainOptions& options) {
   add_file(command, "--resume", options.resume, "FILE", "Go on from a checkpoint");
 }
 
+void add_step_options(CLI::App& command, TrainOptions& options) {
+  using enum TrainOptions::Schedule;
+  CLI::Option* epochs =
+      add_number(command, "--epochs", options.epochs, 0, "Passes over the data; by default, 1");
+  add_number<std::int64_t>(command, "--steps", options.steps, 0, "Updates, through any epochs")
+      ->excludes(epochs);
+  add_number<std::int64_t>(command, "--warmup", options.warmup, 0,
+                           "Steps over which the rate rises from 0")
+      ->type_name("STEPS");
+  add_choice<TrainOptions::Schedule>(
+      command, "--schedule", options.schedule,
+      {{"constant", constant}, {"linear", linear}, {"cosine", cosine}},
+      "How the rate then falls to 0; by default, constant");
+  add_number(command, "--clip", options.clip, 0.0, "Scale the gradients down to this norm")
+      ->type_name("NORM");
+  add_number<std::int64_t>(command, "--accumulate", options.accumulate, 1,
+                           "Batches for each update; by default, 1");
+  add_number<std::int64_t>(command, "--memory", options.memory, 1,
+                           "The most that a step may take; it recomputes as much as it must")
+      ->type_name("MIB");
+}
+
+void add_adapter_options(CLI::App& command, TrainArguments& arguments) {
+  TrainOptions& options = arguments.options;
+  add_number<std::int64_t>(
+      command, "--classes", options.classes, 1,
+      "Replace the last linear layer or convolution with a fresh one of N outputs");
+  add_number<std::int64_t>(command, "--lora", options.lora, 1,
+                           "Train adapters of this rank, and a new head")
+      ->type_name("RANK");
+  add_number(command, "--lora-alpha", options.lora_alpha, 0.0,
+             "Scale the adapters by this over the rank; by default, the rank")
+      ->needs("--lora");
+  add_file(command, "--adapters", arguments.adapters, "FILE",
+           "Also save the adapters alone, as safetensors")
+      ->needs("--lora");
+}
+
+/// A list of archives takes all the plain words after its flag, and so also a MODEL that follows.
+void take_model_from_lists(const CLI::App& command, TrainArguments& arguments) {
+  if (command.count("MODEL") > 0) return;
+  for (std::vector<std::filesystem::path>* list : {&arguments.data, &arguments.validation}) {
+    if (list->size() < 2 || has_extension(list->back(), ".npz")) continue;
+    arguments.model = list->back();
+    list->pop_back();
+    return;
+  }
+  throw CLI::RequiredError("MODEL");
+}
+
 CLI::App* add_train(CLI::App& app, TrainArguments& arguments) {
   CLI::App* command = app.add_subcommand("train", "Fine-tune a model");
   add_model(*command, arguments.model);
-  add_file(*command, "--data", arguments.data, "FILE.npz", "An array for each input, and labels")
+  command->get_option("MODEL")->required(false);
+  command->callback([command, &arguments] { take_model_from_lists(*command, arguments); });
+  command->add_option("--data", arguments.data, "Archives with an array for each input, and labels")
+      ->type_name("FILE.npz")
+      ->check(file_name())
       ->required();
+  command
+      ->add_option("--validation", arguments.validation,
+                   "Measure the loss and the accuracy on this after each epoch")
+      ->type_name("FILE.npz")
+      ->check(file_name());
   add_file(*command, "-o,--output", arguments.output, "OUT", "The model with its new weights")
       ->required();
   add_train_options(*command, arguments.options);
-  CLI::Option* epochs =
-      add_number(*command, "--epochs", arguments.epochs, 0, "Passes over the data; by default, 1");
-  add_number<std::int64_t>(*command, "--steps", arguments.steps, 0, "Batches, through any epochs")
-      ->excludes(epochs);
+  add_step_options(*command, arguments.options);
+  add_adapter_options(*command, arguments);
   add_file(*command, "--checkpoint", arguments.checkpoint, "FILE",
            "Save the run here once a minute, and when it ends or is interrupted");
   add_number<std::int64_t>(*command, "--checkpoint-every", arguments.checkpoint_every, 1,

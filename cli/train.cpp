@@ -38,13 +38,18 @@ fs::path checkpoint_path(const TrainArguments& arguments) {
 /// Finds out now what would otherwise lose a file, or the whole run.
 void check_paths(const TrainArguments& arguments, const Model& model) {
   Files inputs = files_of(model, arguments.model);
-  inputs.push_back({"data", arguments.data});
+  for (const fs::path& path : arguments.data) inputs.push_back({"data", path});
+  for (const fs::path& path : arguments.validation) inputs.push_back({"validation data", path});
   inputs.push_back({"checkpoint", arguments.options.resume});
-  check_outputs(
-      inputs,
-      {{"model", arguments.output}, {"checkpoint", arguments.checkpoint}, {"log", arguments.log}});
-  require_separate(inputs, {{"checkpoint", checkpoint_path(arguments)}, {"log", arguments.log}});
+  check_outputs(inputs, {{"model", arguments.output},
+                         {"checkpoint", arguments.checkpoint},
+                         {"log", arguments.log},
+                         {"adapters", arguments.adapters}});
+  require_separate(inputs, {{"checkpoint", checkpoint_path(arguments)},
+                            {"log", arguments.log},
+                            {"adapters", arguments.adapters}});
   require_honest_name(arguments.output, {".onnx", ".pb", ".plait"});
+  require_honest_name(arguments.adapters, {".safetensors"});
 }
 
 NamedArrays load_data(const TrainArguments& arguments, const Model& model) {
@@ -54,7 +59,7 @@ NamedArrays load_data(const TrainArguments& arguments, const Model& model) {
   }
   // The other arrays are not read. Their names stay, for the message about one that is missing.
   NamedArrays unread;
-  NamedArrays data = load_npz(arguments.data, [&](const std::string& name) {
+  NamedArrays data = load_npz(arguments.data.front(), [&](const std::string& name) {
     const bool is_used =
         name == arguments.options.label || std::ranges::count(ports, name, &Port::name) > 0;
     if (!is_used) unread.emplace_back(name, Array());
@@ -115,9 +120,15 @@ void print_weights(const Trainer& trainer) {
                             fmt::join(scalars, ", ")));
 }
 
-std::int64_t last_step(const TrainArguments& arguments, const Trainer& trainer) {
-  const std::int64_t last =
-      arguments.steps ? *arguments.steps : arguments.epochs * trainer.steps_per_epoch();
+/// Prints those after the first `printed`, and gives how many there are.
+std::size_t print_notes(const Trainer& trainer, std::size_t printed) {
+  const std::vector<std::string> notes = trainer.notes();
+  for (; printed < notes.size(); ++printed) print_message("note: " + notes[printed]);
+  return printed;
+}
+
+std::int64_t last_step(const Trainer& trainer) {
+  const std::int64_t last = trainer.total_steps();
   if (last < trainer.steps_done()) {
     throw Error(fmt::format(
         "the checkpoint is at step {}, beyond this run's {}: --steps and --epochs count from the "
@@ -144,6 +155,7 @@ void run_steps(Trainer& trainer, std::int64_t last, const TrainArguments& argume
     log.open(arguments.log, trainer.steps_done() > 0 ? std::ios::app : std::ios::trunc);
     if (!log) fail_to_write_file(arguments.log, errno);
   }
+  std::size_t notes = print_notes(trainer, 0);
   ProgressBar bar(last);
   auto saved = std::chrono::steady_clock::now();
   while (trainer.steps_done() < last) {
@@ -152,6 +164,7 @@ void run_steps(Trainer& trainer, std::int64_t last, const TrainArguments& argume
     if (!loss) return;
     const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
     const std::int64_t step = trainer.steps_done();
+    notes = print_notes(trainer, notes);
     bar.record(step, *loss, time.count());
     if (log.is_open()) {
       log << fmt::format("{{\"step\": {}, \"loss\": {}, \"ms\": {:.3f}}}\n", step, *loss,
@@ -171,6 +184,8 @@ void save_finished_run(const Trainer& trainer, const TrainArguments& arguments) 
   const fs::path checkpoint = checkpoint_path(arguments);
   if (!arguments.checkpoint.empty()) trainer.save_checkpoint(checkpoint);
   try {
+    // First, as the model may replace its own file, which a second try would need.
+    if (!arguments.adapters.empty()) trainer.save_adapters(arguments.adapters);
     trainer.save_model(arguments.output);
   } catch (const Error& error) {
     print_message(error.what());
@@ -190,8 +205,10 @@ int train_command(const TrainArguments& arguments, const CompileOptions& options
   train_options.data_parallel = true;
   const Model model = load(arguments.model);
   if (is_first_rank) check_paths(arguments, model);
-  Trainer trainer(model, load_data(arguments, model), train_options);
-  const std::int64_t last = last_step(arguments, trainer);
+  train_options.validation.assign(arguments.validation.begin(), arguments.validation.end());
+  Trainer trainer(model, std::vector<Examples>(arguments.data.size(), load_data(arguments, model)),
+                  train_options);
+  const std::int64_t last = last_step(trainer);
   if (!is_first_rank) {
     while (trainer.steps_done() < last) {
       if (try_step(trainer)) continue;

@@ -216,16 +216,30 @@ plait_status plait_session_fork(const plait_session* session, plait_session** co
 /* Training. */
 
 typedef int32_t plait_loss;
-enum { PLAIT_CROSS_ENTROPY = 0, PLAIT_MSE = 1 };
+enum { PLAIT_CROSS_ENTROPY = 0, PLAIT_MSE = 1, PLAIT_BINARY_CROSS_ENTROPY = 2 };
 
 typedef int32_t plait_optimizer;
 enum { PLAIT_ADAM = 0, PLAIT_ADAMW = 1, PLAIT_SGD = 2 };
+
+typedef int32_t plait_schedule;
+enum { PLAIT_CONSTANT = 0, PLAIT_LINEAR = 1, PLAIT_COSINE = 2 };
+
+/* Examples: the path of an npz archive, which is read when it is in use, or else named tensors,
+   which are copied. As it goes in arrays, its size never changes. */
+typedef struct plait_examples {
+  const char* path;
+  const plait_tensor* tensors;
+  int64_t tensor_count;
+  /* Must be 0. */
+  uint64_t reserved;
+} plait_examples;
 
 typedef struct plait_trainer_options {
   uint64_t struct_size;
   /* How the steps are compiled. It can keep no state. */
   const plait_session_options* compile;
-  /* The name of the tensor of labels; "labels" by default. */
+  /* The name of the tensor of labels; "labels" by default. For a language model, whose labels are
+     its "input_ids" shifted by one, give "", or leave the default and give no "labels". */
   const char* label;
   /* Of the model's first output. */
   plait_loss loss;
@@ -253,13 +267,41 @@ typedef struct plait_trainer_options {
   uint8_t data_parallel;
   /* Must be 0. */
   uint8_t reserved;
+
+  /* Examples beside or instead of `data`. They may differ in their other extents, such as the
+     length; each batch comes from one of them. */
+  int64_t more_data_count;
+  const plait_examples* more_data;
+  /* What plait_trainer_validate measures the model on. */
+  int64_t validation_count;
+  const plait_examples* validation;
+
+  /* The length of the run, for the schedule: `steps`, or else `epochs`, or else one epoch. */
+  int64_t epochs;
+  int64_t steps;
+  /* The steps over which the rate rises from 0. */
+  int64_t warmup;
+  /* After the warmup the rate stays, or falls to 0 at the end of the run. */
+  plait_schedule schedule;
+  /* The batches whose gradients make one step; 1 by default. */
+  int32_t accumulate;
+  /* Gradients whose norm, taken over all of them, exceeds this are scaled down to it. */
+  double clip;
+
+  /* Replaces the last linear layer or convolution with a fresh one of so many outputs. */
+  int64_t classes;
+  /* Trains adapters of this rank, which are scaled by `lora_alpha` over it; by default, by 1. */
+  int64_t lora;
+  double lora_alpha;
+  /* The most that a step may take, in MiB; by default, what the machine has. */
+  int64_t memory;
 } plait_trainer_options;
 
 /* Fine-tunes a model, a step at a time. The calls of several threads take turns. */
 typedef struct plait_trainer plait_trainer;
 
 /* `data` has a named tensor for each of the model's inputs and one of labels, with the examples
-   along their first axis. The trainer copies them. */
+   along their first axis. The trainer copies them. With `more_data`, there may be none. */
 plait_status plait_trainer_open(const char* path, const plait_tensor* data, int64_t data_count,
                                 const plait_trainer_options* options, plait_trainer** trainer);
 plait_status plait_trainer_open_bytes(const void* bytes, int64_t byte_count,
@@ -273,18 +315,30 @@ void plait_trainer_close(plait_trainer* trainer);
 plait_status plait_trainer_weight_count(const plait_trainer* trainer, int64_t* count);
 plait_status plait_trainer_weight(const plait_trainer* trainer, int64_t index, plait_port* weight);
 
+/* What the trainer has decided by itself, a line each, such as which head it has replaced. A step
+   may add to them. Each text lasts as long as the trainer. */
+plait_status plait_trainer_note_count(const plait_trainer* trainer, int64_t* count);
+plait_status plait_trainer_note(const plait_trainer* trainer, int64_t index, const char** note);
+
 plait_status plait_trainer_steps_per_epoch(const plait_trainer* trainer, int64_t* steps);
 /* Those before a checkpoint count. */
 plait_status plait_trainer_steps_done(const plait_trainer* trainer, int64_t* steps);
+/* What the options' `steps` or `epochs` come to. Only a constant schedule can go beyond it. */
+plait_status plait_trainer_total_steps(const plait_trainer* trainer, int64_t* steps);
 
-/* Trains on the next batch, and gives its loss before the update. The first call compiles. It fails
-   if the loss is NaN or infinite; after that, nothing can be saved. */
+/* Trains on the next `accumulate` batches, and gives their loss before the update. The first call
+   compiles. It fails if the loss is NaN or infinite; after that, nothing can be saved. */
 plait_status plait_trainer_step(plait_trainer* trainer, double* loss);
+/* Measures the model on the options' `validation`, in evaluation mode. `accuracy` may be null, and
+   is NaN for PLAIT_MSE. */
+plait_status plait_trainer_validate(plait_trainer* trainer, double* loss, double* accuracy);
 
-/* Each file appears whole or not at all. If `path` ends in ".onnx" or ".plait", the model has that
-   format, and otherwise the one that it came in. */
+/* Each file appears whole or not at all. If `path` ends in ".onnx", ".pb" or ".plait", the model
+   has that format, and otherwise the one that it came in. */
 plait_status plait_trainer_save_model(const plait_trainer* trainer, const char* path);
 plait_status plait_trainer_save_checkpoint(const plait_trainer* trainer, const char* path);
+/* The adapters of `lora` alone, as safetensors. */
+plait_status plait_trainer_save_adapters(const plait_trainer* trainer, const char* path);
 
 #ifdef __cplusplus
 }

@@ -20,4 +20,8 @@ PLAIT_API void save_npz(const std::filesystem::path& path, const NamedArrays& ar
 PLAIT_API NamedArrays load_npz(const std::filesystem::path& path,
                                const std::function<bool(const std::string&)>& is_wanted);
 
+/// NumPy's defaults are f64 and, on Windows, i32. This converts such an array if `wanted` is f32 or
+/// i64, and gives any other as it is. Throws, with `name`, if an element is too large for f32.
+PLAIT_API Array from_numpy_default(const Array& array, DType wanted, const std::string& name);
+
 }  // namespace plait

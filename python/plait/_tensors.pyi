@@ -1242,13 +1242,23 @@ class Trainer:
     Fine-tunes a model, a step at a time, as `plait train` does. The model itself never changes.
     """
 
-    def __init__(self, model: Model, data: Mapping[str, TensorLike], *, label: str = 'labels', loss: str = 'cross-entropy', optimizer: str = 'adam', learning_rate: float | None = None, weight_decay: float | None = None, batch: int = 32, shuffle: bool = True, seed: int = 0, only: str = '', freeze: str = '', resume: str | os.PathLike[str] | None = None, class_axis: int | None = None, data_parallel: bool = False) -> None:
+    def __init__(self, model: Model, data: Mapping[str, TensorLike] | str | os.PathLike[str][str] | Sequence[Mapping[str, TensorLike] | str | os.PathLike[str][str]], *, label: str = 'labels', loss: str = 'cross-entropy', optimizer: str = 'adam', learning_rate: float | None = None, weight_decay: float | None = None, batch: int = 32, shuffle: bool = True, seed: int = 0, only: str = '', freeze: str = '', resume: str | os.PathLike[str] | None = None, class_axis: int | None = None, data_parallel: bool = False, validation: Mapping[str, TensorLike] | str | os.PathLike[str][str] | Sequence[Mapping[str, TensorLike] | str | os.PathLike[str][str]] | None = None, epochs: int = 1, steps: int | None = None, warmup: int = 0, schedule: str = 'constant', clip: float | None = None, accumulate: int = 1, classes: int | None = None, lora: int | None = None, lora_alpha: float | None = None, memory: int | None = None) -> None:
         """
         `data` has an array for each input, and one called `label`, with the examples along their first axis.
+        It may also be the path of an npz archive, or a list of either, whose parts may differ in length.
+        So may `validation`. Without "labels", a language model learns its "input_ids", shifted by one.
 
-        `loss` is "cross-entropy" or "mse", and `optimizer` "sgd", "adam" or "adamw". A weight trains if the regular
-        expression `only` is found in its name and `freeze` is not. `resume` is a checkpoint to go on from.
-        The device and the threads are those of `tensor_options`.
+        `loss` is "cross-entropy", "binary-cross-entropy" or "mse", and `optimizer` "sgd", "adam" or "adamw".
+        A weight trains if the regular expression `only` is found in its name and `freeze` is not.
+        `resume` is a checkpoint to go on from.
+
+        The rate rises for `warmup` steps. A `schedule` of "linear" or "cosine" then takes it to 0 at the end of
+        `steps`, or else of `epochs`. A step sums the gradients of `accumulate` batches, and scales them down
+        to the norm `clip`.
+
+        `classes` makes a fresh head. `lora` trains adapters of that rank, scaled by `lora_alpha` over it.
+        `memory` is the most that a step may take, in MiB. The device and the threads are those of
+        `tensor_options`.
         """
 
     @property
@@ -1262,8 +1272,20 @@ class Trainer:
         """
 
     @property
+    def notes(self) -> list[str]:
+        """
+        What the trainer has decided by itself, a line each. A step may add to them.
+        """
+
+    @property
+    def total_steps(self) -> int:
+        """
+        What `steps` or `epochs` come to. Only a constant schedule can go beyond it.
+        """
+
+    @property
     def steps_per_epoch(self) -> int:
-        """The last batch of an epoch may be short."""
+        """The last step of an epoch may have fewer examples."""
 
     @property
     def steps_done(self) -> int:
@@ -1271,7 +1293,12 @@ class Trainer:
 
     def step(self) -> float:
         """
-        Trains on the next batch, and gives its loss before the update. The first call compiles.
+        Trains on the next `accumulate` batches, and gives their loss before the update. The first call compiles.
+        """
+
+    def validate(self) -> tuple[float, float | None]:
+        """
+        The loss and the accuracy on `validation`, in evaluation mode. "mse" has no accuracy.
         """
 
     def save_model(self, path: str | os.PathLike[str]) -> None:
@@ -1281,3 +1308,6 @@ class Trainer:
 
     def save_checkpoint(self, path: str | os.PathLike[str]) -> None:
         """Writes all that `resume` needs."""
+
+    def save_adapters(self, path: str | os.PathLike[str]) -> None:
+        """Writes the adapters of `lora` alone, as safetensors."""

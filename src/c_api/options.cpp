@@ -1,10 +1,12 @@
 #include "c_api/options.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <optional>
 #include <string>
 
 #include "c_api/arguments.hpp"
+#include "c_api/tensors.hpp"
 
 namespace plait::c_api {
 namespace {
@@ -19,7 +21,16 @@ Device device_of(plait_device device) {
 TrainOptions::Loss loss_of(plait_loss loss) {
   if (loss == PLAIT_CROSS_ENTROPY) return TrainOptions::Loss::cross_entropy;
   if (loss == PLAIT_MSE) return TrainOptions::Loss::mse;
-  refuse("loss is {}, but must be PLAIT_CROSS_ENTROPY or PLAIT_MSE", loss);
+  if (loss == PLAIT_BINARY_CROSS_ENTROPY) return TrainOptions::Loss::binary_cross_entropy;
+  refuse("loss is {}, but must be PLAIT_CROSS_ENTROPY, PLAIT_MSE or PLAIT_BINARY_CROSS_ENTROPY",
+         loss);
+}
+
+TrainOptions::Schedule schedule_of(plait_schedule schedule) {
+  if (schedule == PLAIT_CONSTANT) return TrainOptions::Schedule::constant;
+  if (schedule == PLAIT_LINEAR) return TrainOptions::Schedule::linear;
+  if (schedule == PLAIT_COSINE) return TrainOptions::Schedule::cosine;
+  refuse("schedule is {}, but must be PLAIT_CONSTANT, PLAIT_LINEAR or PLAIT_COSINE", schedule);
 }
 
 TrainOptions::Optimizer optimizer_of(plait_optimizer optimizer) {
@@ -35,6 +46,43 @@ std::optional<double> rate_of(double rate, std::string_view name) {
     refuse("{} is {}, but must be finite and not negative", name, rate);
   }
   return rate > 0 ? std::optional(rate) : std::nullopt;
+}
+
+/// 0 is unset.
+std::optional<std::int64_t> count_of(std::int64_t count, std::string_view name) {
+  return checked_count(count, name) > 0 ? std::optional(count) : std::nullopt;
+}
+
+/// Copies, since a trainer reads its data at each step, and Plait keeps no caller's pointer.
+NamedArrays copied_data(const plait_tensor* data, std::string_view name, std::int64_t count,
+                        std::string_view count_name) {
+  NamedArrays arrays = named_views_of(data, name, count, count_name);
+  for (auto& [array_name, array] : arrays) {
+    if (std::ranges::count(arrays, array_name, &NamedArrays::value_type::first) > 1) {
+      refuse("{} has \"{}\" twice", name, array_name);
+    }
+    array = array.copy();
+  }
+  return arrays;
+}
+
+std::vector<Examples> examples_of(const plait_examples* first, const std::string& name,
+                                  std::int64_t count) {
+  std::vector<Examples> all;
+  for (const plait_examples& given : checked_span(first, name, count, name + "_count")) {
+    const std::string place = fmt::format("{}[{}]", name, all.size());
+    if (given.reserved != 0) refuse("{} sets a field of a later release of Plait: reserved", place);
+    if ((given.path == nullptr) == (given.tensor_count == 0)) {
+      refuse("{} must have either a path or tensors", place);
+    }
+    if (given.path != nullptr) {
+      all.emplace_back(std::filesystem::path(given.path));
+    } else {
+      all.emplace_back(copied_data(given.tensors, place + ".tensors", given.tensor_count,
+                                   place + ".tensor_count"));
+    }
+  }
+  return all;
 }
 
 std::vector<std::span<std::byte>> rooms_of(const plait_run_options& options) {
@@ -114,14 +162,26 @@ TrainOptions train_options_of(const plait_trainer_options* given) {
   if (!session.kept.empty()) {
     refuse("kept_count is {}, but a trainer keeps no outputs", session.kept.size());
   }
-  TrainOptions settings = {.loss = loss_of(options.loss),
-                           .optimizer = optimizer_of(options.optimizer),
-                           .learning_rate = rate_of(options.learning_rate, "learning_rate"),
-                           .weight_decay = rate_of(options.weight_decay, "weight_decay"),
-                           .shuffle = options.no_shuffle == 0,
-                           .seed = options.seed,
-                           .compile = std::move(session.compile),
-                           .data_parallel = options.data_parallel != 0};
+  TrainOptions settings = {
+      .loss = loss_of(options.loss),
+      .optimizer = optimizer_of(options.optimizer),
+      .learning_rate = rate_of(options.learning_rate, "learning_rate"),
+      .weight_decay = rate_of(options.weight_decay, "weight_decay"),
+      .shuffle = options.no_shuffle == 0,
+      .seed = options.seed,
+      .compile = std::move(session.compile),
+      .data_parallel = options.data_parallel != 0,
+      .validation = examples_of(options.validation, "validation", options.validation_count),
+      .epochs = count_of(options.epochs, "epochs").value_or(1),
+      .steps = count_of(options.steps, "steps"),
+      .warmup = count_of(options.warmup, "warmup").value_or(0),
+      .schedule = schedule_of(options.schedule),
+      .clip = rate_of(options.clip, "clip"),
+      .accumulate = count_of(options.accumulate, "accumulate").value_or(1),
+      .classes = count_of(options.classes, "classes"),
+      .lora = count_of(options.lora, "lora"),
+      .lora_alpha = rate_of(options.lora_alpha, "lora_alpha"),
+      .memory = count_of(options.memory, "memory")};
   if (options.no_weight_decay != 0) {
     if (settings.weight_decay) {
       refuse("weight_decay is {}, but no_weight_decay is set", options.weight_decay);
@@ -135,6 +195,16 @@ TrainOptions train_options_of(const plait_trainer_options* given) {
   if (options.freeze != nullptr) settings.freeze = options.freeze;
   if (options.resume != nullptr) settings.resume = options.resume;
   return settings;
+}
+
+std::vector<Examples> train_data_of(const plait_tensor* data, std::int64_t data_count,
+                                    const plait_trainer_options* given) {
+  const plait_trainer_options options = read_struct(given, "options");
+  std::vector<Examples> all = examples_of(options.more_data, "more_data", options.more_data_count);
+  if (data_count != 0 || all.empty()) {
+    all.emplace(all.begin(), copied_data(data, "data", data_count, "data_count"));
+  }
+  return all;
 }
 
 }  // namespace plait::c_api

@@ -21,5 +21,8 @@ struct SessionOptions {
 SessionOptions session_options_of(const plait_session_options* given, std::string_view name);
 RunOptions run_options_of(const plait_run_options* given);
 TrainOptions train_options_of(const plait_trainer_options* given);
+/// `data`, and then the options' `more_data`.
+std::vector<Examples> train_data_of(const plait_tensor* data, std::int64_t data_count,
+                                    const plait_trainer_options* given);
 
 }  // namespace plait::c_api

@@ -3,7 +3,8 @@
 #include <plait/c_api.h>
 #include <plait/train.hpp>
 
-#include <algorithm>
+#include <cmath>
+#include <deque>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -12,7 +13,6 @@
 #include "c_api/arguments.hpp"
 #include "c_api/options.hpp"
 #include "c_api/ports.hpp"
-#include "c_api/tensors.hpp"
 
 namespace plait::c_api {
 namespace {
@@ -28,29 +28,25 @@ std::vector<Port> ports_of_weights(const Trainer& trainer) {
   return ports;
 }
 
-/// Copies, since a trainer reads its data at each step, and Plait keeps no caller's pointer.
-NamedArrays copied_data(const plait_tensor* data, std::int64_t count) {
-  NamedArrays arrays = named_views_of(data, "data", count, "data_count");
-  for (auto& [name, array] : arrays) {
-    if (std::ranges::count(arrays, name, &NamedArrays::value_type::first) > 1) {
-      refuse("data has \"{}\" twice", name);
-    }
-    array = array.copy();
-  }
-  return arrays;
-}
-
 }  // namespace
 }  // namespace plait::c_api
 
 struct plait_trainer {
-  plait_trainer(const plait::Model& model, const plait::NamedArrays& data,
+  plait_trainer(const plait::Model& model, const std::vector<plait::Examples>& data,
                 const plait::TrainOptions& options)
       : trainer(model, data, options),
         weights(plait::c_api::ports_of_weights(trainer), "weights") {}
 
+  /// Those of `trainer`. C points into them, so they are never moved.
+  const std::deque<std::string>& latest_notes() const {
+    const std::vector<std::string> all = trainer.notes();
+    notes.insert(notes.end(), all.begin() + std::ssize(notes), all.end());
+    return notes;
+  }
+
   plait::Trainer trainer;
   plait::c_api::PortList weights;
+  mutable std::deque<std::string> notes;
   mutable std::mutex mutex;
 };
 
@@ -72,8 +68,8 @@ plait_status open_trainer(const auto& load, const plait_tensor* data, std::int64
   return guarded([&] {
     plait_trainer*& opened = cleared(trainer, "trainer");
     const TrainOptions settings = train_options_of(options);
-    const NamedArrays arrays = copied_data(data, data_count);
-    opened = std::make_unique<plait_trainer>(load(), arrays, settings).release();
+    const std::vector<Examples> examples = train_data_of(data, data_count, options);
+    opened = std::make_unique<plait_trainer>(load(), examples, settings).release();
   });
 }
 
@@ -113,6 +109,20 @@ PLAIT_API plait_status plait_trainer_weight(const plait_trainer* trainer, int64_
       [&] { write_struct(non_null(trainer, "trainer")->weights.at(index), weight, "weight"); });
 }
 
+PLAIT_API plait_status plait_trainer_note_count(const plait_trainer* trainer, int64_t* count) {
+  return with_trainer(trainer, [&](const plait::Trainer& own) {
+    *non_null(count, "count") = std::ssize(own.notes());
+  });
+}
+
+PLAIT_API plait_status plait_trainer_note(const plait_trainer* trainer, int64_t index,
+                                          const char** note) {
+  return with_trainer(trainer, [&](const plait::Trainer& /*own*/) {
+    const std::deque<std::string>& notes = trainer->latest_notes();
+    *non_null(note, "note") = notes[checked_index(index, notes.size(), "notes")].c_str();
+  });
+}
+
 PLAIT_API plait_status plait_trainer_steps_per_epoch(const plait_trainer* trainer, int64_t* steps) {
   return with_trainer(trainer, [&](const plait::Trainer& own) {
     *non_null(steps, "steps") = own.steps_per_epoch();
@@ -124,10 +134,25 @@ PLAIT_API plait_status plait_trainer_steps_done(const plait_trainer* trainer, in
       trainer, [&](const plait::Trainer& own) { *non_null(steps, "steps") = own.steps_done(); });
 }
 
+PLAIT_API plait_status plait_trainer_total_steps(const plait_trainer* trainer, int64_t* steps) {
+  return with_trainer(
+      trainer, [&](const plait::Trainer& own) { *non_null(steps, "steps") = own.total_steps(); });
+}
+
 PLAIT_API plait_status plait_trainer_step(plait_trainer* trainer, double* loss) {
   return with_trainer(trainer, [&](plait::Trainer& own) {
     double& given = *non_null(loss, "loss");  // Checked before the step changes anything.
     given = own.step();
+  });
+}
+
+PLAIT_API plait_status plait_trainer_validate(plait_trainer* trainer, double* loss,
+                                              double* accuracy) {
+  return with_trainer(trainer, [&](plait::Trainer& own) {
+    double& given = *non_null(loss, "loss");
+    const plait::Validation validation = own.validate();
+    given = validation.loss;
+    if (accuracy != nullptr) *accuracy = validation.accuracy.value_or(NAN);
   });
 }
 
@@ -140,4 +165,9 @@ PLAIT_API plait_status plait_trainer_save_checkpoint(const plait_trainer* traine
                                                      const char* path) {
   return with_trainer(
       trainer, [&](const plait::Trainer& own) { own.save_checkpoint(non_null(path, "path")); });
+}
+
+PLAIT_API plait_status plait_trainer_save_adapters(const plait_trainer* trainer, const char* path) {
+  return with_trainer(
+      trainer, [&](const plait::Trainer& own) { own.save_adapters(non_null(path, "path")); });
 }

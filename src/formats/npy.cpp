@@ -3,6 +3,7 @@
 #include <plait/npy.hpp>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "base/error.hpp"
@@ -82,6 +83,21 @@ Array from_column_major(const Array& stored) {
   return result;
 }
 
+Array to_f32(const std::string& name, const Array& array) {
+  const std::vector<double> wide = array.to_vector<double>();
+  const std::vector<float> narrow(wide.begin(), wide.end());
+  for (std::size_t i = 0; i < wide.size(); ++i) {
+    if (std::isinf(narrow[i]) == std::isinf(wide[i])) continue;
+    fail("\"{}\" must be f32, and its element {} is too large for that: {}", name, i, wide[i]);
+  }
+  return Array::from(narrow, array.shape());
+}
+
+Array to_i64(const Array& array) {
+  const std::vector<std::int32_t> narrow = array.to_vector<std::int32_t>();
+  return Array::from(std::vector<std::int64_t>(narrow.begin(), narrow.end()), array.shape());
+}
+
 }  // namespace
 
 Array read_npy(NpySource source) {
@@ -120,6 +136,12 @@ void save_npy(const std::filesystem::path& path, const Array& array) {
   file.write(std::as_bytes(std::span(prefix)));
   file.write({static_cast<const std::byte*>(array.data()), array.bytes()});
   file.commit();
+}
+
+Array from_numpy_default(const Array& array, DType wanted, const std::string& name) {
+  if (array.dtype() == DType::f64 && wanted == DType::f32) return to_f32(name, array);
+  if (array.dtype() == DType::i32 && wanted == DType::i64) return to_i64(array);
+  return array;
 }
 
 }  // namespace plait

@@ -1,4 +1,3 @@
-#include <plait/save.hpp>
 #include <plait/train.hpp>
 
 #include <algorithm>
@@ -13,15 +12,12 @@
 #include "driver/model.hpp"
 #include "driver/options.hpp"
 #include "driver/session/reimport.hpp"
-#include "driver/weights/new_values.hpp"
 #include "driver/weights/unmerge.hpp"
-#include "driver/weights/weights.hpp"
-#include "formats/extension.hpp"
-#include "formats/onnx/weights/write.hpp"
 #include "nn/training/batches.hpp"
 #include "nn/training/checkpoint.hpp"
 #include "nn/training/examples.hpp"
 #include "nn/training/labels.hpp"
+#include "nn/training/output.hpp"
 #include "nn/training/selection.hpp"
 #include "nn/training/step.hpp"
 #include "nn/update_rule.hpp"
@@ -100,6 +96,25 @@ std::vector<TrainedWeight> describe(const Selection& weights, const training::Tr
   return all;
 }
 
+void require_supported(const TrainOptions& options) {
+  if (options.classes) fail("this release cannot replace a head");
+  if (options.lora || options.lora_alpha) fail("this release cannot train adapters");
+  if (options.memory) fail("this release cannot limit a step's memory");
+  if (!options.validation.empty() || options.warmup != 0 || options.clip ||
+      options.accumulate != 1 || options.schedule != TrainOptions::Schedule::constant ||
+      options.loss == TrainOptions::Loss::binary_cross_entropy || options.label.empty()) {
+    fail(
+        "this release needs labels, and has no validation, schedule, clipping, accumulation or "
+        "binary cross-entropy");
+  }
+}
+
+const NamedArrays& only_part(const std::vector<Examples>& data) {
+  if (data.size() != 1 || data.front().index() != 0)
+    fail("this release trains on one set of arrays");
+  return std::get<NamedArrays>(data.front());
+}
+
 }  // namespace
 
 struct Trainer::State {
@@ -110,6 +125,8 @@ struct Trainer::State {
   training::TrainStep step;
   Progress progress;
   std::vector<TrainedWeight> weights;
+  std::int64_t total_steps;
+  std::vector<std::string> notes = {};
   /// Why the run cannot go on; empty if it can.
   std::string failure;
 
@@ -144,6 +161,7 @@ struct Trainer::State {
 
 Trainer::Trainer(const Model& model, const NamedArrays& data, const TrainOptions& options) {
   driver::require_valid(options.compile);
+  require_supported(options);
   for (const auto& [name, rate] : {std::pair("learning rate", options.learning_rate),
                                    {"weight decay", options.weight_decay}}) {
     if (rate && (!std::isfinite(*rate) || *rate < 0)) {
@@ -187,9 +205,13 @@ Trainer::Trainer(const Model& model, const NamedArrays& data, const TrainOptions
   const training::Batches batches(examples, task.objective.skips, options, team);
   const training::TrainStep step(task, batches, with_settings(optimizer, progress), options.compile,
                                  driver::has_graph_for_each_size(model));
-  state_ = std::make_unique<State>(State{task, team, identity, batches, step, std::move(progress),
-                                         describe(task.weights, step)});
+  state_ = std::make_unique<State>(
+      State{task, team, identity, batches, step, std::move(progress), describe(task.weights, step),
+            options.steps.value_or(options.epochs * batches.per_epoch())});
 }
+
+Trainer::Trainer(const Model& model, const std::vector<Examples>& data, const TrainOptions& options)
+    : Trainer(model, only_part(data), options) {}
 
 Trainer::Trainer(Trainer&& other) noexcept = default;
 Trainer& Trainer::operator=(Trainer&& other) noexcept = default;
@@ -201,6 +223,13 @@ const std::vector<UntrainedWeight>& Trainer::constants() const {
 }
 std::int64_t Trainer::steps_per_epoch() const { return state_->batches.per_epoch(); }
 std::int64_t Trainer::steps_done() const { return state_->progress.steps; }
+std::int64_t Trainer::total_steps() const { return state_->total_steps; }
+std::vector<std::string> Trainer::notes() const { return state_->notes; }
+
+Validation Trainer::validate(const std::function<bool()>& /*should_stop*/) {
+  state_->require_sound();
+  fail("there is nothing to validate on: the options have no validation");
+}
 
 double Trainer::step(const std::function<bool()>& should_stop) {
   state_->require_sound();
@@ -223,19 +252,12 @@ double Trainer::step(const std::function<bool()>& should_stop) {
 
 void Trainer::save_model(const std::filesystem::path& path) const {
   if (state_->team.rank != 0) return;
-  const training::Task& task = state_->task;
-  NamedArrays tuned = state_->tuned_weights();
-  for (const auto& [weight, tie] : task.weights.tied) {
-    tuned.emplace_back(weight.name, tie.follow(tuned[tie.leader].second));
-  }
-  const std::optional<onnx::Source>& source = task.model.state().source;
-  if (source && !has_extension(path, ".plait")) {
-    write_with_weights(path, *source, tuned);
-  } else if (has_extension(path, ".onnx")) {
-    save(path, driver::with_values(task.model, tuned));
-  } else {
-    plait_file::write(path, driver::exact_contents_of(task.model), tuned);
-  }
+  write_model(path, state_->task, state_->tuned_weights());
+}
+
+void Trainer::save_adapters(const std::filesystem::path& path) const {
+  if (state_->team.rank != 0) return;
+  write_adapters(path, state_->task, state_->tuned_weights());
 }
 
 void Trainer::save_checkpoint(const std::filesystem::path& path) const {

@@ -7,6 +7,7 @@
 #include "transform/autodiff/linear.hpp"
 #include "transform/autodiff/split.hpp"
 #include "transform/autodiff/structural_zero.hpp"
+#include "transform/head/fuse_head_losses.hpp"
 
 namespace plait::transform {
 namespace {
@@ -94,7 +95,8 @@ Function value_and_grad(const Function& function, const std::vector<int>& inputs
          results.empty() ? "nothing" : to_string(results[0].type()));
   }
   const Value one = full(results[0].shape(), traits(results[0].dtype()).one);
-  return pull_back(function, pick(function.parameters(), inputs), {0}, {one});
+  const Values variables = pick(function.parameters(), inputs);
+  return pull_back(fuse_head_losses(function, variables), variables, {0}, {one});
 }
 
 Function push_forward(const Function& function, const Values& inputs, const Values& tangents) {
@@ -121,8 +123,9 @@ Function pull_back(const Function& function, const Values& inputs, const std::ve
   for (std::size_t i = 0; i < found.size(); ++i) {
     if (!found[i]) found[i] = missing_gradient(zeros(inputs[i].type()));
   }
-  return {raised.parameters(), joined(first_of(both.results(), count), present(found)),
-          both.effects()};
+  return settle_head_losses({raised.parameters(),
+                             joined(first_of(both.results(), count), present(found)),
+                             both.effects()});
 }
 
 }  // namespace plait::transform

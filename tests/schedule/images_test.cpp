@@ -118,6 +118,18 @@ TEST_P(RandomImages, GiveTheGradientOfDepthwiseWeights) {
   expect_agreement(t, ir::conv_weight_transpose(x, t.input(DType::f32, shape), op));
 }
 
+TEST_P(RandomImages, GiveTheGradientOfDepthwiseWeightsOverManyBlocks) {
+  const std::int64_t axes = from(1, 3);
+  TrialBuilder t = start(axes, 9);
+  const ir::Conv op = {window(axes, axes == 3 ? 3 : 7), one_of({3, 16, 40})};
+  ir::Shape shape = {from(1, 3)};
+  for (std::int64_t i = 0; i < axes; ++i) shape.push_back(t.size(i));
+  const Value x = t.input(DType::f32, ir::joined(shape, {op.groups}), integers(-3, 3));
+  for (int i = 0; i < axes; ++i) shape[i + 1] = op.window[i].output_extent(shape[i + 1]);
+  const Value cotangent = t.input(DType::f32, ir::joined(shape, {op.groups}), integers(-3, 3));
+  expect_agreement(t, ir::conv_weight_transpose(x, cotangent, op));
+}
+
 TEST_P(RandomImages, AreResampledAsByTheInterpreter) {
   const std::int64_t axes = from(1, 3);
   TrialBuilder t = start(axes, 1);

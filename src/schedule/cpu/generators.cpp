@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "schedule/cpu/algorithms/algorithms.hpp"
+#include "schedule/cpu/window/long_kernels.hpp"
 #include "schedule/emit/scalar_control.hpp"
 
 namespace plait::schedule::cpu {
@@ -47,6 +48,12 @@ std::vector<KernelLaunch> generate(const Plan& plan, const Chain& chain, Library
     const Kernel& kernel = chain.kernels.front();
     if (kernel.kind == KernelKind::sort || kernel.kind == KernelKind::algorithm) {
       return generate_algorithm(plan, kernel, library);
+    }
+    if (has_long_kernel(kernel)) {
+      KernelWriter parts(library, plan, kernel);
+      KernelWriter totals(library, plan, kernel);
+      return {parts.finish("window_parts", emit_long_kernel_parts(parts)),
+              totals.finish("window_totals", emit_long_kernel_totals(totals))};
     }
     std::vector<KernelLaunch> launches = {generate_one(plan, kernel, library)};
     if (kernel.kind == KernelKind::attention) {

@@ -94,8 +94,10 @@ TEST_F(Winograd, HasBodiesThatMeanTheConvolution) {
     const std::vector<ir::Tiling> tilings = winograd_tilings(layer.op());
     ASSERT_FALSE(tilings.empty());
     for (const ir::Tiling& tiling : tilings) {
-      const ir::Value y = winograd_convolution(layer.op(), x, w, tiling);
-      expect_close(reference::interpret({{x}, {y}}, {image})[0], expected);
+      for (const bool is_stored : {false, true}) {
+        const ir::Value y = winograd_convolution(layer.op(), x, w, tiling, is_stored);
+        expect_close(reference::interpret({{x}, {y}}, {image})[0], expected);
+      }
     }
   }
 }

@@ -14,6 +14,7 @@ namespace {
 constexpr const char* points_kind = "winograd_points";
 constexpr const char* input_kind = "winograd_input";
 constexpr const char* cotangent_kind = "winograd_cotangent";
+constexpr const char* weights_kind = "winograd_weights";
 
 /// Below this product of an input and a weight, no sum at the points overflows.
 constexpr double largest_safe_product = 1e29;
@@ -139,6 +140,22 @@ Value grouped_taps(const Value& weights, const Tiling& tiling) {
                  {product(pick(split, taps)), product(pick(x.shape(), depth)), x.shape().back()});
 }
 
+/// [point, groups * channels, features]. Weights that change in each call, as in training, are
+/// worth a kernel of their own, which reads them once and not once for each point.
+Value weights_at_points(const Value& weights, const Tiling& tiling, bool are_stored) {
+  const auto to_points = [&](const std::vector<Value>& operands) -> std::vector<Value> {
+    return {transformed_weights(on_all_axes(tiling, &WinogradMatrices::weights),
+                                grouped_taps(operands[0], tiling))};
+  };
+  const auto is_plain = [&](const TileAxis& axis) {
+    return axis.kernel == 3 && axis.taps == 3 && axis.side == tiling[0].side &&
+           (axis.side == 2 || axis.side == 4);
+  };
+  const bool has_kernel = tiling.size() == 2 && std::ranges::all_of(tiling, is_plain);
+  return (are_stored || !has_kernel ? to_points({weights})
+                                    : composite(weights_kind, {weights}, to_points))[0];
+}
+
 /// The tiles of a convolution's result, rather than those of its input.
 Tiling without_taps(Tiling tiling) {
   for (TileAxis& axis : tiling) axis.kernel = axis.taps = 1;
@@ -165,7 +182,7 @@ Value sum_of_all(const Value& x) { return reduce(BinaryOp::add, x, axis_range(0,
 }  // namespace
 
 Value winograd_convolution(const Conv& op, const Value& x, const Value& weights,
-                           const Tiling& tiling) {
+                           const Tiling& tiling, bool has_stored_weights) {
   const Shape shape = make(op, {x, weights}).shape();
   const auto to_points = [&](const std::vector<Value>& operands) -> std::vector<Value> {
     const Value padded = padded_for_tiles(operands[0], op.window, shape, tiling);
@@ -181,8 +198,7 @@ Value winograd_convolution(const Conv& op, const Value& x, const Value& weights,
   };
   // As the points depend on the weights, they cannot leave a loop in which their product stays.
   const Value points = composite(points_kind, {x, weights}, to_points)[0];
-  const Value weight_points = transformed_weights(on_all_axes(tiling, &WinogradMatrices::weights),
-                                                  grouped_taps(weights, tiling));
+  const Value weight_points = weights_at_points(weights, tiling, has_stored_weights);
   const Value products =
       make(Contract{{0}, {0}, {points.rank() - 1}, {1}}, {points, weight_points});
   return composite(winograd_output_kind, {products, x, weights, largest_safe_input(weights)},
@@ -256,8 +272,11 @@ Value is_winograd_gradient_accurate(const Conv& op, const Value& x, const Value&
 }
 
 bool is_winograd_input(const Value& x) {
-  return as_composite(x, input_kind) != nullptr || as_composite(x, cotangent_kind) != nullptr;
+  return as_composite(x, input_kind) != nullptr || as_composite(x, cotangent_kind) != nullptr ||
+         is_winograd_weights(x);
 }
+
+bool is_winograd_weights(const Value& x) { return as_composite(x, weights_kind) != nullptr; }
 
 TileAxis winograd_input_axis(const Value& points) {
   return {.kernel = 3, .side = points.shape().front() == points_of_small_tiles ? 2 : 4, .taps = 3};
@@ -265,6 +284,7 @@ TileAxis winograd_input_axis(const Value& points) {
 
 Matrix winograd_input_matrix(const Value& points) {
   const WinogradMatrices matrices = winograd_matrices(winograd_input_axis(points));
+  if (is_winograd_weights(points)) return matrices.weights;
   return as_composite(points, input_kind) != nullptr ? matrices.input : transposed(matrices.output);
 }
 

@@ -22,7 +22,7 @@ inline constexpr const char* winograd_output_kind = "winograd_output";
 /// `op`, which has one group, as a composite, a contraction and another composite. The contraction
 /// is packed like any other, and then one kernel takes all three.
 Value winograd_convolution(const Conv& op, const Value& x, const Value& weights,
-                           const Tiling& tiling);
+                           const Tiling& tiling, bool has_stored_weights);
 
 /// Whether `x` is the result of that.
 bool is_winograd_output(const Value& x);
@@ -58,9 +58,11 @@ Value winograd_weight_gradient(const Conv& op, const Value& x, const Value& cota
 Value is_winograd_gradient_accurate(const Conv& op, const Value& x, const Value& cotangent,
                                     const Tiling& tiling);
 
-/// A transform of that gradient, which is a kernel of its own: from a padded image, or a padded
-/// cotangent, to [point, batch, tile, tile, channels].
+/// A transform that is a kernel of its own. For that gradient, it takes a padded image or a padded
+/// cotangent to [point, batch, tile, tile, channels].
 bool is_winograd_input(const Value& x);
+/// The one among those that takes 3x3 weights to [point, channels, features].
+bool is_winograd_weights(const Value& x);
 /// The tiles of both its axes, and what it does to each.
 TileAxis winograd_input_axis(const Value& points);
 Matrix winograd_input_matrix(const Value& points);

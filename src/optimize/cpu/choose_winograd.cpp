@@ -95,7 +95,7 @@ rewrite::Replacement by_winograd(const rewrite::Match& match, const Arithmetic& 
       .rounded_speed = arithmetic.fast ? integer_dots(arithmetic.target).i16_speed : 1};
   const std::optional<ir::Tiling> tiling = choose_tiling(layer, ir::winograd_least_channels);
   if (!tiling) return std::nullopt;
-  return winograd_convolution(op, y.operand(0), weights, *tiling);
+  return winograd_convolution(op, y.operand(0), weights, *tiling, layer.has_stored_weights);
 }
 
 /// A convolution with 3x3 results is the gradient of one with 3x3 weights: its kernel is that one's

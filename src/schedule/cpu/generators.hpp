@@ -33,7 +33,7 @@ Expr emit_taps(KernelWriter& writer);
 
 /// A convolution by Winograd's method: both transforms and the products, a band of tiles at a time.
 Expr emit_winograd(KernelWriter& writer);
-/// A transform of all tiles, for the gradient of its weights.
+/// A transform of all tiles, for the gradient of its weights; or of those weights.
 Expr emit_winograd_input(KernelWriter& writer);
 
 /// These go along their axis in order, and are parallel over the others.

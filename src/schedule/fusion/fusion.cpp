@@ -323,11 +323,11 @@ class Partitioner {
       return;
     }
     for (const Value& operand : anchor.node->operands()) {
-      if (kind == KernelKind::winograd_input) {
+      if (kind == KernelKind::winograd_input && !is_winograd_weights(anchor)) {
         read_in_place(without_reshapes(without_border(operand)), kernel);
       } else if (kind == KernelKind::product && is_worth_reordering(operand)) {
         read_in_place(operand, kernel);
-      } else if (kind == KernelKind::window) {
+      } else if (kind == KernelKind::window || kind == KernelKind::winograd_input) {
         read_in_place(without_reshapes(operand), kernel);
       } else {
         Access access = Access{.kernel = kernel}.guarded_at(fresh_index(operand.shape()));

@@ -233,35 +233,4 @@ class WinogradEmitter {
 
 Expr emit_winograd(KernelWriter& writer) { return WinogradEmitter(writer).emit(); }
 
-Expr emit_winograd_input(KernelWriter& writer) {
-  loop::Builder& builder = writer.builder;
-  const Value points = writer.kernel.anchor.value();
-  const Value& padded = points.operand(0);
-  const Value image = without_border(padded);
-  const ir::TileAxis axis = ir::winograd_input_axis(points);
-  const ir::Matrix matrix = ir::winograd_input_matrix(points);
-  const TileShape shape({axis, axis});
-  const InputTiles inputs(writer, image,
-                          image == padded ? Shape(padded.rank(), 0) : padded.as<ir::Pad>()->before,
-                          shape, matrix, matrix);
-  const Expr channels = points.shape().back();
-  const loop::Buffer stage = writer.scratch(DType::f32, channels * shape.points());
-
-  const Shape tiles(points.shape().begin() + 1, points.shape().end() - 1);
-  const Boxes boxes = share_out(writer, tiles, channels * shape.points());
-  for_each_point(builder, tiles, boxes.ranges, [&](const Index& tile) {
-    inputs.transform({tile[0], tile[1] * axis.side, tile[2] * axis.side}, {stage, 0}, channels);
-    builder.repeat(shape.points(), [&](const Expr& point) {
-      for_each_vector(builder, channels, writer.library.target().lanes(DType::f32),
-                      [&](const Expr& channel, const Strip& strip) {
-                        Evaluator evaluator = Evaluator(writer).within(strip);
-                        evaluator.finish_anchor(
-                            {point, tile[0], tile[1], tile[2], channel},
-                            evaluator.load({stage, point * channels + channel}));
-                      });
-    });
-  });
-  return boxes.tasks;
-}
-
 }  // namespace plait::schedule::cpu

@@ -22,7 +22,6 @@
 #include "optimize/quantized/gather_narrow.hpp"
 #include "optimize/quantized/multiply_as_integers.hpp"
 #include "optimize/quantized/shorten_rounding.hpp"
-#include "optimize/simplify/compute_only_sliced.hpp"
 #include "optimize/simplify/fold_batch_norm.hpp"
 #include "optimize/simplify/fold_constants.hpp"
 #include "optimize/simplify/fold_padding.hpp"
@@ -34,6 +33,7 @@
 #include "optimize/simplify/simplify_control.hpp"
 #include "rewrite/rebuild.hpp"
 #include "transform/attention/raise_attention.hpp"
+#include "transform/compute_only_sliced.hpp"
 #include "transform/narrow/raise_dequantizations.hpp"
 
 namespace plait::optimize {
@@ -71,7 +71,7 @@ ir::Function optimize(ir::Function f, const Target& target, rewrite::Control& co
   f = fold_padding(f, control);
   f = fold_batch_norm(f, control);
   f = hoist_projections(f, control);
-  f = compute_only_sliced(f, control);
+  f = transform::compute_only_sliced(f, control);
   return tidy(f, control);
 }
 

@@ -14,6 +14,11 @@ Value relu(const Value& x) {
   return composite("relu", {x}, trace).front();
 }
 
+Value relu6(const Value& x, const Value& lowest, const Value& highest) {
+  const auto trace = [](const Values& v) -> Values { return {min(max(v[0], v[1]), v[2])}; };
+  return composite("relu6", {x, lowest, highest}, trace).front();
+}
+
 Value sigmoid(const Value& x) {
   return float_composite("sigmoid", x, [](const Value& v) { return 1 / (like(v, 1) + exp(-v)); });
 }

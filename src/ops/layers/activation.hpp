@@ -10,6 +10,9 @@ namespace plait::ops {
 // These are composites, with derivative rules of their own.
 
 Value relu(const Value& x);
+/// A clamp whose slope is 0 at its bounds, as relu's is. They have the shape of `x`, and are
+/// operands because a file may hold its 0 and its 6 as weights.
+Value relu6(const Value& x, const Value& lowest, const Value& highest);
 Value sigmoid(const Value& x);
 Value softplus(const Value& x);
 Value gelu(const Value& x);

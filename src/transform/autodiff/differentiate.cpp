@@ -7,6 +7,7 @@
 #include "transform/autodiff/linear.hpp"
 #include "transform/autodiff/split.hpp"
 #include "transform/autodiff/structural_zero.hpp"
+#include "transform/compute_only_sliced.hpp"
 #include "transform/head/fuse_head_losses.hpp"
 
 namespace plait::transform {
@@ -65,10 +66,11 @@ Function extended(const Function& function, const std::vector<Value>& parameters
 }
 
 /// A rewrite could bypass any of `inputs` that is not a parameter.
-Function with_attention_raised(const Function& function, const Values& inputs) {
+Function simplified_for_reverse(const Function& function, const Values& inputs) {
   const auto is_parameter = [](const Value& x) { return x.as<Parameter>() != nullptr; };
   rewrite::Control control;
-  return std::ranges::all_of(inputs, is_parameter) ? raise_attention(function, control) : function;
+  if (!std::ranges::all_of(inputs, is_parameter)) return function;
+  return compute_only_sliced(raise_attention(function, control), control);
 }
 
 }  // namespace
@@ -108,7 +110,7 @@ Function push_forward(const Function& function, const Values& inputs, const Valu
 
 Function pull_back(const Function& function, const Values& inputs, const std::vector<int>& outputs,
                    const Values& cotangents) {
-  const Function raised = with_attention_raised(function, inputs);
+  const Function raised = simplified_for_reverse(function, inputs);
   const std::size_t count = raised.results().size();
   const Tangents seeds = checked_seeds("cotangent", cotangents, pick(raised.results(), outputs));
   Mask wanted(count, false);

@@ -38,6 +38,14 @@ Tangents relu_rule(const Point& p) {
   return {only_where(compare(CompareOp::greater, p.y, like(p.y, 0)), p.d)};
 }
 
+/// Like relu's, it reads the result, so the operand need not be kept.
+Tangents relu6_rule(const Point& p) {
+  const auto bound = [&](int which) { return cast(p.at.operand(which), p.y.dtype()); };
+  return {only_where(binary(BinaryOp::bit_and, compare(CompareOp::greater, p.y, bound(1)),
+                            compare(CompareOp::less, p.y, bound(2))),
+                     p.d)};
+}
+
 Tangents sigmoid_rule(const Point& p) { return {guarded_mul(p.d, p.y * (like(p.y, 1) - p.y))}; }
 Tangents softplus_rule(const Point& p) { return {guarded_mul(p.d, ops::sigmoid(p.x))}; }
 
@@ -90,6 +98,7 @@ Rule standard_rule(std::string_view kind) {
   static const std::map<std::string_view, Rule> rules = {
       {"detach", detach_rule},
       {"relu", relu_rule},
+      {"relu6", relu6_rule},
       {"sigmoid", sigmoid_rule},
       {"softplus", softplus_rule},
       {"gelu", gelu_rule},
@@ -163,7 +172,7 @@ Dual jvp_rule(const Composite& op, const Perturbed& at) {
   if (const std::optional<BinaryOp> kind = guarded_op(*at.node)) {
     return {results, {jvp_rule(Binary{*kind}, at)}};
   }
-  if (const Rule rule = standard_rule(op.kind)) {
+  if (const Rule rule = standard_rule(op.kind); rule && present(rest_of(at.tangents, 1)).empty()) {
     return {results, by_standard_rule(rule, op, at)};
   }
   return jvp_of_body(*op.body, at);

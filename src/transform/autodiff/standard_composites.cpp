@@ -39,7 +39,14 @@ struct StandardKind {
   /// Absent if their number varies.
   std::optional<std::size_t> operands;
   Value (*build)(const Values&, const Composite&);
+  /// As `treats_rows_alike` has it.
+  bool is_by_rows = false;
 };
+
+constexpr StandardKind by_rows(StandardKind kind) {
+  kind.is_by_rows = true;
+  return kind;
+}
 
 template <Value (*build)(const Value&)>
 constexpr StandardKind of_one = {1, [](const Values& x, const Composite&) { return build(x[0]); }};
@@ -105,15 +112,16 @@ Value resample_like(const Values& x, const Composite& op) {
 /// Every kind that a derivative, training, the optimizer or a kernel knows by its name.
 const std::map<std::string_view, StandardKind>& standard_kinds() {
   static const std::map<std::string_view, StandardKind> kinds = {
-      {"detach", of_one<ops::detach>},
-      {"relu", of_one<ops::relu>},
-      {"sigmoid", of_one<ops::sigmoid>},
-      {"softplus", of_one<ops::softplus>},
-      {"gelu", of_one<ops::gelu>},
-      {"gelu_tanh", of_one<ops::gelu_tanh>},
-      {"softmax", along_axes<ops::softmax>},
-      {"log_softmax", along_axes<ops::log_softmax>},
-      {"standardize", {1, standardize_like}},
+      {"detach", by_rows(of_one<ops::detach>)},
+      {"relu", by_rows(of_one<ops::relu>)},
+      {"relu6", by_rows(of_three<ops::relu6>)},
+      {"sigmoid", by_rows(of_one<ops::sigmoid>)},
+      {"softplus", by_rows(of_one<ops::softplus>)},
+      {"gelu", by_rows(of_one<ops::gelu>)},
+      {"gelu_tanh", by_rows(of_one<ops::gelu_tanh>)},
+      {"softmax", by_rows(along_axes<ops::softmax>)},
+      {"log_softmax", by_rows(along_axes<ops::log_softmax>)},
+      {"standardize", by_rows({1, standardize_like})},
       {"sparse_cross_entropy", {2, cross_entropy_like}},
       {"batch_statistics", {4, batch_statistics_like}},
       {"quantize", of_three<ops::quantize>},
@@ -213,6 +221,15 @@ bool is_edited(const Node& node) {
 
 }  // namespace
 
+bool treats_rows_alike(const Composite& op) {
+  const auto found = standard_kinds().find(op.kind);
+  return found != standard_kinds().end() && found->second.is_by_rows && !op.jvp && !op.vjp;
+}
+
+Value build_standard(const Composite& op, const Values& operands) {
+  return standard_kinds().at(op.kind).build(operands, op);
+}
+
 Function disown_edited_composites(const Function& f) {
   if (!any_node(f, is_edited)) return f;
   return rewrite::rebuild_deeply(f, [](const NodePtr& node, const NodePtr&, Effects&) {
@@ -230,8 +247,7 @@ Function renew_algorithms(const Function& f) {
   if (!any_node(f, is_outdated)) return f;
   return rewrite::rebuild_deeply(f, [&](const NodePtr& node, const NodePtr&, Effects&) {
     if (!is_outdated(*node)) return results_of(node);
-    const Composite& op = *node->as<Composite>();
-    return results_of(standard_kinds().at(op.kind).build(node->operands(), op).node);
+    return results_of(build_standard(*node->as<Composite>(), node->operands()).node);
   });
 }
 

@@ -4,6 +4,13 @@
 
 namespace plait::transform {
 
+/// Whether `op` is an activation or a norm: its first result has its operands' shape, and depends
+/// on other positions only along `op.axes`.
+bool treats_rows_alike(const ir::Composite& op);
+
+/// The first result of the standard composite `op`, for operands of other extents.
+ir::Value build_standard(const ir::Composite& op, const std::vector<ir::Value>& operands);
+
 /// Derivative rules and patterns know some composites by name, but a file may give a name to any
 /// body. Makes each whose body is not what Plait builds for that name a user's composite:
 ///

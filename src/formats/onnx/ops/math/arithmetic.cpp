@@ -4,6 +4,7 @@
 
 #include "formats/onnx/ops/arguments.hpp"
 #include "formats/onnx/ops/table.hpp"
+#include "ops/layers/activation.hpp"
 #include "ops/math/elementary.hpp"
 #include "ops/quantization.hpp"
 
@@ -85,13 +86,22 @@ Value is_inf(Call& call) {
 
 Value clip(Call& call) {
   Value x = call.input(0);
-  if (call.opset() < 11) {
-    constexpr double highest = std::numeric_limits<float>::max();
-    return clamp(x, call.real("min", -highest), call.real("max", highest));
+  const auto bound = [&](int input, const char* name, double otherwise) -> std::optional<Value> {
+    if (call.opset() < 11) return like(x, call.real(name, otherwise));
+    const auto given = call.optional_input(input);
+    return given ? std::optional(single(*given)) : std::nullopt;
+  };
+  constexpr double largest = std::numeric_limits<float>::max();
+  const std::optional<Value> lowest = bound(1, "min", -largest);
+  const std::optional<Value> highest = bound(2, "max", largest);
+  const auto is = [&](const std::optional<Value>& given, double number) {
+    return given && ir::uniform_value(*given) == Scalar::from_double(x.dtype(), number);
+  };
+  if (is_float(x.dtype()) && is(lowest, 0) && is(highest, 6)) {
+    return ops::relu6(x, broadcast_to(*lowest, x.shape()), broadcast_to(*highest, x.shape()));
   }
-  if (const auto lowest = call.optional_input(1)) x = max(x, single(*lowest));
-  if (const auto highest = call.optional_input(2)) x = min(x, single(*highest));
-  return x;
+  if (lowest) x = max(x, *lowest);
+  return highest ? min(x, *highest) : x;
 }
 
 Value cast_to(Call& call, DType dtype) {

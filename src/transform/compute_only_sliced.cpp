@@ -1,4 +1,4 @@
-#include "optimize/simplify/compute_only_sliced.hpp"
+#include "transform/compute_only_sliced.hpp"
 
 #include <algorithm>
 #include <ranges>
@@ -8,8 +8,9 @@
 #include "ir/decomposable/attention.hpp"
 #include "rewrite/constants.hpp"
 #include "rewrite/rebuild.hpp"
+#include "transform/autodiff/standard_composites.hpp"
 
-namespace plait::optimize {
+namespace plait::transform {
 namespace {
 
 using ir::Expr;
@@ -81,6 +82,10 @@ std::optional<Sources> sources_of(const Value& y, int axis) {
   if (const auto* op = y.as<ir::Permute>()) return Sources{op->order[axis]};
   if (const auto* op = y.as<ir::Reduce>())
     return Sources{ir::other_axes(y.operand(0).rank(), op->axes)[axis]};
+  if (const auto* op = y.as<ir::Composite>(); op != nullptr && treats_rows_alike(*op)) {
+    if (std::ranges::count(op->axes, axis) > 0) return std::nullopt;
+    return Sources(y.node->operands().size(), axis);
+  }
   if (y.as<ir::Reshape>() != nullptr) return sources_in_reshape(y, axis);
   if (y.as<ir::Contract>() != nullptr) return sources_in_product(y, axis);
   if (y.as<ir::Attention>() != nullptr) return sources_in_attention(y, axis);
@@ -123,7 +128,11 @@ void keep_those_after_products(std::unordered_map<Value, Cut>& cuts, const ir::F
   }
 }
 
-ir::Op op_for_cut(ir::Op op, const Cut& cut) {
+/// The part of a result of `op`, from the parts of its operands.
+Value part_by(ir::Op op, const Cut& cut, std::vector<Value> operands) {
+  if (const auto* composite = std::get_if<ir::Composite>(&op)) {
+    return build_standard(*composite, operands);
+  }
   if (auto* reshape = std::get_if<ir::Reshape>(&op)) reshape->shape[cut.axis] = cut.count;
   if (auto* expand = std::get_if<ir::Expand>(&op)) expand->shape[cut.axis] = cut.count;
   if (auto* attention = std::get_if<ir::Attention>(&op)) {
@@ -131,7 +140,7 @@ ir::Op op_for_cut(ir::Op op, const Cut& cut) {
       if (*offset) *offset = **offset + cut.start;
     }
   }
-  return op;
+  return ir::make(std::move(op), std::move(operands));
 }
 
 ir::Function cut_in_one_region(const ir::Function& f, rewrite::Control& control) {
@@ -165,7 +174,7 @@ ir::Function cut_in_one_region(const ir::Function& f, rewrite::Control& control)
                           ? part_of(i)->second
                           : slice(operands[i], *sources[i], cut.start, cut.count);
       }
-      parts.emplace(&original, ir::make(op_for_cut(node->op(), cut), std::move(operands)));
+      parts.emplace(&original, part_by(node->op(), cut, std::move(operands)));
     }
     return results_of(node);
   });
@@ -179,4 +188,4 @@ ir::Function compute_only_sliced(const ir::Function& f, rewrite::Control& contro
       f, [&](const ir::Function& region) { return cut_in_one_region(region, control); });
 }
 
-}  // namespace plait::optimize
+}  // namespace plait::transform

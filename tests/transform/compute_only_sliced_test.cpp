@@ -1,4 +1,4 @@
-#include "optimize/simplify/compute_only_sliced.hpp"
+#include "transform/compute_only_sliced.hpp"
 
 #include <gmock/gmock.h>
 

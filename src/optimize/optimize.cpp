@@ -34,6 +34,7 @@
 #include "rewrite/rebuild.hpp"
 #include "transform/attention/raise_attention.hpp"
 #include "transform/compute_only_sliced.hpp"
+#include "transform/head/fuse_head_losses.hpp"
 #include "transform/narrow/raise_dequantizations.hpp"
 
 namespace plait::optimize {
@@ -55,6 +56,9 @@ ir::Function tidy(ir::Function f, rewrite::Control& control) {
 
 ir::Function optimize(ir::Function f, const Target& target, rewrite::Control& control) {
   const DType codes = target.dot_product == DotProduct::signed_bytes ? DType::i8 : DType::u8;
+  // A gradient may have its own copy of the logits, which the loss had better share.
+  if (transform::has_large_loss(f)) f = merge_common_subexpressions(f, control);
+  f = transform::fuse_head_losses(f, control);
   f = shorten_rounding(f, codes, control);
   f = shorten_formulas(f, control);
   if (!target.gpu) f = resample_by_taps(f, control);

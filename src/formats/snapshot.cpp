@@ -7,31 +7,14 @@
 #include <cerrno>
 
 #include "base/error.hpp"
-#include "formats/held_pages.hpp"
+#include "formats/fill_pages.hpp"
 #include "runtime/cores.hpp"
-#include "runtime/thread_pool.hpp"
 
 namespace plait {
 namespace {
 
-/// Whole huge pages, so that no two threads fault on the same one.
-constexpr std::size_t snapshot_piece_bytes = std::size_t{4} << 20;
-
 /// Not a value of `errno`.
 constexpr int early_end_of_file = -1;
-
-/// Calls `fill` with each piece of new memory and its offset, on all cores.
-MappedFile snapshot_in_pieces(std::size_t size, const auto& fill) {
-  return allocate_pages(size, [&](std::span<std::byte> room) {
-    const auto pieces =
-        static_cast<std::int64_t>((size + snapshot_piece_bytes - 1) / snapshot_piece_bytes);
-    const int threads = pieces > 1 ? runtime::available_cores() : 1;
-    runtime::parallel_for(pieces, threads, [&](std::int64_t piece, int /*worker*/) {
-      const std::size_t offset = piece * snapshot_piece_bytes;
-      fill(room.subspan(offset, std::min(snapshot_piece_bytes, size - offset)), offset);
-    });
-  });
-}
 
 /// Gives 0, `early_end_of_file` or an `errno`.
 int read_piece(const OpenFile& file, std::span<std::byte> piece, std::size_t offset) {
@@ -55,7 +38,7 @@ MappedFile snapshot_of(const OpenFile& file) {
   };
   MappedFile snapshot;
   try {
-    snapshot = snapshot_in_pieces(file.size(), read);
+    snapshot = fill_pages(file.size(), runtime::available_cores(), read);
   } catch (const Error& error) {
     fail("{}: {}", file.path().string(), error.what());
   }
@@ -71,9 +54,10 @@ MappedFile snapshot_of(const OpenFile& file) {
 }
 
 MappedFile snapshot_of(std::span<const std::byte> bytes) {
-  return snapshot_in_pieces(bytes.size(), [&](std::span<std::byte> piece, std::size_t offset) {
+  const auto copy = [&](std::span<std::byte> piece, std::size_t offset) {
     std::ranges::copy(bytes.subspan(offset, piece.size()), piece.begin());
-  });
+  };
+  return fill_pages(bytes.size(), runtime::available_cores(), copy);
 }
 
 }  // namespace plait

@@ -1,6 +1,9 @@
 #include "optimize/decompose.hpp"
 
-#include "ir/composite.hpp"
+#include <algorithm>
+
+#include "ir/decomposable/attention.hpp"
+#include "optimize/attention/leave_matrices_to_backward.hpp"
 #include "optimize/lower_to_primitives.hpp"
 #include "rewrite/rebuild.hpp"
 
@@ -10,13 +13,14 @@ namespace {
 bool is_barrier(const ir::Node& node) { return node.as<ir::Barrier>() != nullptr; }
 
 bool has_flash_attention(const ir::Node& attention) {
-  const ir::Type& result = attention.types().front();
-  return widened(result.dtype) == DType::f32 && result.elements() != 0;
+  const auto is_empty = [](const ir::Type& type) { return type.elements() == 0; };
+  return widened(attention.types().front().dtype) == DType::f32 &&
+         std::ranges::none_of(attention.types(), is_empty);
 }
 
 /// Whether a later pass or a kernel takes the op as it is.
 bool stays_whole(const ir::Node& node) {
-  if (node.as<ir::Attention>() != nullptr) return has_flash_attention(node);
+  if (ir::attention_of(node) != nullptr) return has_flash_attention(node);
   return is_barrier(node) || node.as<ir::Dequantize>() != nullptr ||
          node.as<ir::UpdateSlice>() != nullptr;
 }
@@ -39,7 +43,8 @@ ir::Function decompose_if(const ir::Function& f,
 }  // namespace
 
 ir::Function decompose(const ir::Function& f) {
-  return decompose_if(f, [](const ir::Node& node) { return !stays_whole(node); });
+  return decompose_if(leave_matrices_to_backward(f),
+                      [](const ir::Node& node) { return !stays_whole(node); });
 }
 
 ir::Function remove_barriers(const ir::Function& f) { return decompose_if(f, is_barrier); }

@@ -6,9 +6,9 @@
 #include "optimize/algorithms/resample_by_taps.hpp"
 #include "optimize/algorithms/shorten_formulas.hpp"
 #include "optimize/algorithms/split_pools.hpp"
+#include "optimize/attention/merge_raised_attention.hpp"
 #include "optimize/attention/refine_attention.hpp"
 #include "optimize/attention/remark_on_attention.hpp"
-#include "optimize/attention/share_attention_weights.hpp"
 #include "optimize/cpu/choose_winograd.hpp"
 #include "optimize/cpu/order_weight_gradients.hpp"
 #include "optimize/cpu/pixels_as_columns.hpp"
@@ -63,7 +63,7 @@ ir::Function optimize(ir::Function f, const Target& target, rewrite::Control& co
   f = shorten_formulas(f, control);
   if (!target.gpu) f = resample_by_taps(f, control);
   f = lower_to_primitives(transform::raise_dequantizations(f), target);
-  f = share_attention_weights(f, control);
+  f = merge_raised_attention(f, control);
   f = decompose(f);
   f = simplify_control(sink_constants(f), control);
   // Before small weights are folded to floats.

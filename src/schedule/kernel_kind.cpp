@@ -1,5 +1,6 @@
 #include "schedule/kernel_kind.hpp"
 
+#include "ir/decomposable/attention.hpp"
 #include "ir/packed/panels.hpp"
 #include "ir/packed/planes.hpp"
 #include "ir/packed/winograd.hpp"
@@ -10,7 +11,7 @@ namespace plait::schedule {
 
 std::optional<KernelKind> anchor_kind(const ir::Value& value) {
   if (is_product(*value.node)) return KernelKind::product;
-  if (value.as<ir::Attention>() != nullptr) return KernelKind::attention;
+  if (ir::attention_of(*value.node) != nullptr) return KernelKind::attention;
   if (value.as<ir::Pool>() != nullptr || value.as<ir::Conv>() != nullptr) return KernelKind::window;
   if (planar_window(value) != nullptr) return KernelKind::planes;
   if (ops::as_combined_taps(*value.node)) return KernelKind::taps;

@@ -271,17 +271,16 @@ TEST_F(FlashAttention, IsKeptByVmapAndGetsItsBackwardOpFromReverseMode) {
   }
 }
 
-TEST_F(FlashAttention, SharesItsWeightsWithTheBackwardOpOnlyIfItIsShort) {
-  for (const int keys : {64, 1024}) {
-    const Value x = ir::parameter("x", {DType::f32, {2, keys, 4}});
-    for (const Value& y : {ops::attention(x, x, x), matmul(weights_of(scores_of(x, x)), x)}) {
-      const ir::Function both = transform::vjp({{x}, {y}}, {0}, {0});
-      // The original result is computed beside the copy that differentiation has made.
-      const ir::Function prepared =
-          driver::optimized_graph({both.parameters(), ir::joined(both.results(), {-y})});
-      EXPECT_EQ(attentions_in(prepared).size(), keys == 64 ? 0 : 1);
-      EXPECT_EQ(attentions_in<ir::Contract>(prepared).size(), keys == 64 ? 6 : 5);
-    }
+TEST_F(FlashAttention, RunsOnceAndStoresNoScoresForItsGradient) {
+  const Value x = ir::parameter("x", {DType::f32, {2, 64, 4}});
+  for (const Value& y : {ops::attention(x, x, x), matmul(weights_of(scores_of(x, x)), x)}) {
+    const ir::Function both = transform::vjp({{x}, {y}}, {0}, {0});
+    // The original result is computed beside the copy that differentiation has made.
+    const ir::Function prepared =
+        driver::optimized_graph({both.parameters(), ir::joined(both.results(), {-y})});
+    EXPECT_EQ(attentions_in(prepared).size(), 1);
+    EXPECT_EQ(attentions_in<ir::AttentionBackward>(prepared).size(), 1);
+    EXPECT_EQ(attentions_in<ir::Contract>(prepared).size(), 0);
   }
 }
 
@@ -345,7 +344,9 @@ TEST_F(FlashAttention, RefusesOperandsThatDoNotFit) {
               HasSubstr("axis 2 of the keys"));
   EXPECT_THAT(refusal([&](auto&, auto& all) { all[3] = x; }),
               HasSubstr("the scale must be f32[], not f32[2, 9, 4]"));
-  EXPECT_THAT(refusal([&](auto&, auto& all) { all.push_back(reshape(all[3], {1, 1, 1, 1})); }),
+  EXPECT_THAT(refusal([&](auto&, auto& all) {
+                all.push_back(reshape(all[3], {1, 1, 1, 1}));
+              }),
               HasSubstr("score_mod must take [f32[], f32[]]"));
   EXPECT_THAT(refusal([](auto& op, auto&) { op.score_mod = nullptr; }), HasSubstr("elementwise"));
   EXPECT_THAT(refusal([](auto& op, auto&) {

@@ -1,5 +1,5 @@
-// Random attentions against the interpreter, under default options, `fast` and on a GPU, at sizes
-// that have several blocks of keys, several tasks for a head, and tails of each.
+// Random attentions and their gradients against the interpreter, under default options, `fast` and
+// on a GPU, at sizes that have several blocks of keys, several tasks for a head, and tails of each.
 
 #include <gtest/gtest.h>
 
@@ -10,12 +10,15 @@
 #include "support/comparison.hpp"
 #include "support/gpu.hpp"
 #include "support/random_graph.hpp"
+#include "transform/autodiff/differentiate.hpp"
 
 namespace plait::test {
 namespace {
 
 constexpr int first_fast_seed = 1 << 20;
 constexpr int first_gpu_seed = 1 << 21;
+/// Added to any of those, for the gradients.
+constexpr int backward_seeds = 1 << 16;
 
 class RandomAttention : public testing::TestWithParam<int> {
  public:
@@ -25,6 +28,7 @@ class RandomAttention : public testing::TestWithParam<int> {
     return least + static_cast<std::int64_t>(random_() % (most - least + 1));
   }
   bool one_in(std::int64_t count) { return from(1, count) == 1; }
+  static bool is_backward() { return (GetParam() & backward_seeds) != 0; }
 
   /// A prompt, a few tokens after a past, and one after a long one. Sizes: batch, queries, past.
   TrialBuilder start() {
@@ -46,9 +50,23 @@ class RandomAttention : public testing::TestWithParam<int> {
   /// [batch, heads, length, width], which may lie in memory with the heads side by side.
   Value heads(TrialBuilder& t, DType dtype, std::int64_t count, const ir::Expr& length,
               std::int64_t holes_one_in) {
-    const Fill fill = one_in(holes_one_in) ? Fill{Fill::Kind::holed, -1, 1} : reals(-1, 1);
-    if (one_in(2)) return t.input(dtype, {batch, count, length, width}, fill);
-    return permute(t.input(dtype, {batch, length, count, width}, fill), {0, 2, 1, 3});
+    // A query that sees a NaN has no gradient, and the kernel need not spread that to hidden keys.
+    const bool has_holes = one_in(holes_one_in) && !is_backward();
+    const Fill fill = has_holes ? Fill{Fill::Kind::holed, -1, 1} : reals(-1, 1);
+    if (one_in(2)) return trained(t.input(dtype, {batch, count, length, width}, fill));
+    return permute(trained(t.input(dtype, {batch, length, count, width}, fill)), {0, 2, 1, 3});
+  }
+
+  Value trained(const Value& input) { return trained_.emplace_back(input); }
+
+  /// For all the matrices, or all but one.
+  void add_gradients(TrialBuilder& t, const Value& y, double rounding) {
+    if (one_in(3)) trained_.erase(trained_.begin() + from(0, 2));
+    const Value cotangent = t.input(y.dtype(), y.shape(), reals(-1, 1));
+    const ir::Function both = transform::pull_back({{}, {y}}, trained_, {0}, {cotangent});
+    for (const Value& gradient : ir::rest_of(both.results(), 1)) {
+      t.result(gradient, {.absolute = rounding, .of_largest = rounding});
+    }
   }
 
   /// Each example has padding before a position of its own.
@@ -70,7 +88,8 @@ class RandomAttention : public testing::TestWithParam<int> {
                                                       : 1e-2;
     const Value merged =
         reshape(permute(y, {0, 2, 1, 3}), {batch, queries, kv_heads * group * width});
-    t.result(one_in(2) ? y : merged, {.absolute = rounding});
+    const Value result = one_in(2) ? y : merged;
+    is_backward() ? add_gradients(t, result, rounding) : t.result(result, {.absolute = rounding});
     std::vector<Variant> variants = is_fast
                                         ? for_every_dot_product()
                                         : ir::joined({for_host(), for_host()}, for_other_targets());
@@ -79,7 +98,10 @@ class RandomAttention : public testing::TestWithParam<int> {
     variant.options.precise = false;
     variant.most_threads = static_cast<int>(from(3, 17));
     const Trial trial = t.finish();
-    const auto is_attention = [](const ir::Node& node) { return node.as<ir::Attention>(); };
+    const auto is_attention = [](const ir::Node& node) {
+      return is_backward() ? node.as<ir::AttentionBackward>() != nullptr
+                           : node.as<ir::Attention>() != nullptr;
+    };
     EXPECT_TRUE(any_node(driver::optimized_graph(trial.function, variant.options), is_attention));
     Comparison(trial).expect_agreement(variant);
   }
@@ -94,6 +116,7 @@ class RandomAttention : public testing::TestWithParam<int> {
   std::int64_t width = 0;
 
  private:
+  std::vector<Value> trained_;
   Random random_{static_cast<std::uint64_t>(GetParam())};
 };
 
@@ -109,7 +132,7 @@ TEST_P(RandomAttention, AsAnOpMatchesTheInterpreter) {
   if (one_in(3)) settings.window_offset = past - from(0, 130);
   if (one_in(3)) settings.lengths = t.input(DType::i64, {batch}, integers(-2, keys + 20));
   if (one_in(4)) settings.query_starts = t.input(DType::i64, {batch}, integers(-50, 50));
-  if (one_in(4)) settings.sinks = t.input(dtype, {kv_heads * group}, reals(-3, 3));
+  if (one_in(4)) settings.sinks = trained(t.input(dtype, {kv_heads * group}, reals(-3, 3)));
   switch (from(0, 6)) {
     case 0: settings.mask = is_token(t); break;
     case 1: settings.mask = bias_unless(is_token(t), one_in(2) ? -infinity : -3e38); break;
@@ -150,6 +173,15 @@ TEST_P(RandomAttention, WrittenOutMatchesTheInterpreter) {
   expect_agreement(t, matmul(weights, v));
 }
 
+auto backward_from(int first, int count) {
+  return testing::Range(first + backward_seeds, first + backward_seeds + count);
+}
+
+INSTANTIATE_TEST_SUITE_P(Backward, RandomAttention, backward_from(0, seed_count(300) / 40));
+INSTANTIATE_TEST_SUITE_P(FastBackward, RandomAttention,
+                         backward_from(first_fast_seed, seed_count(300) / 300));
+INSTANTIATE_TEST_SUITE_P(GpuBackward, RandomAttention,
+                         backward_from(first_gpu_seed, seed_count(30) / 30));
 INSTANTIATE_TEST_SUITE_P(Compiled, RandomAttention, testing::Range(0, seed_count(300) / 12));
 INSTANTIATE_TEST_SUITE_P(Fast, RandomAttention,
                          testing::Range(first_fast_seed, first_fast_seed + seed_count(300) / 20));

@@ -30,6 +30,10 @@ std::vector<Type> score_mod_parameters(const AttentionOperands& x) {
   return types;
 }
 
+bool has_mask(const Attention& op) {
+  return uniform_value(op.score_mod->results()[1]) != traits(DType::boolean).one;
+}
+
 bool works_on_single_elements(const NodePtr& node) {
   const bool is_leaf = node->as<Parameter>() != nullptr || node->as<Constant>() != nullptr ||
                        node->as<FromExtent>() != nullptr;
@@ -145,7 +149,19 @@ AttentionOperands AttentionOperands::of(const Attention& op, const std::vector<V
 }
 
 AttentionOperands AttentionOperands::of(const Node& attention) {
-  return of(*attention.as<Attention>(), attention.operands());
+  const std::vector<Value>& all = attention.operands();
+  const std::size_t others = attention.as<Attention>() != nullptr ? 0 : AttentionResiduals::count;
+  return of(*attention_of(attention), first_of(all, all.size() - others));
+}
+
+AttentionResiduals AttentionResiduals::of(const std::vector<Value>& operands) {
+  const std::vector<Value> given = rest_of(operands, operands.size() - count);
+  return {given[0], given[1], given[2], given[3]};
+}
+
+const Attention* attention_of(const Node& node) {
+  const auto* backward = node.as<AttentionBackward>();
+  return backward != nullptr ? &backward->forward : node.as<Attention>();
 }
 
 std::vector<Value> AttentionOperands::in_order() const {
@@ -165,8 +181,16 @@ bool has_bounds(const Attention& op) {
 }
 
 bool hides_values(const Attention& op) {
-  const bool has_mask = uniform_value(op.score_mod->results().back()) != traits(DType::boolean).one;
-  return !op.follows_ieee && (has_mask || has_bounds(op));
+  return !op.follows_ieee && (has_mask(op) || has_bounds(op));
+}
+
+bool may_have_padding(const Attention& op, const AttentionOperands& operands) {
+  if (!hides_values(op)) return false;
+  const Shape scores = operands.scores_shape();
+  return has_mask(op) || op.has_lengths || op.has_query_starts ||
+         (op.window_offset && !op.offsets_are_hints) ||
+         (op.causal_offset &&
+          !prove_less_equal(scores.back(), scores.end()[-2] + *op.causal_offset));
 }
 
 NodePtr make_attention(Attention op, const AttentionOperands& operands) {

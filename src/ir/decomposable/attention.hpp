@@ -37,6 +37,7 @@ struct AttentionOperands {
 
   /// `operands` fit `op`.
   static AttentionOperands of(const Attention& op, const std::vector<Value>& operands);
+  /// Of an attention, or of its backward op.
   static AttentionOperands of(const Node& attention);
   [[nodiscard]] std::vector<Value> in_order() const;
 
@@ -53,7 +54,25 @@ struct AttentionResiduals {
   Value log_sum_exp;
   Value result_cotangent;
   Value log_sum_exp_cotangent;
+
+  /// From all the operands of a backward op.
+  static AttentionResiduals of(const std::vector<Value>& operands);
+  [[nodiscard]] std::vector<Value> in_order() const {
+    return {result, log_sum_exp, result_cotangent, log_sum_exp_cotangent};
+  }
 };
+
+/// The positions of the results of `AttentionBackward`. Those of the score operands come last.
+struct AttentionCotangents {
+  static constexpr int queries = 0;
+  static constexpr int keys = 1;
+  static constexpr int values = 2;
+  /// If there are any.
+  static constexpr int sinks = 3;
+};
+
+/// The op of an attention, or the forward op of a backward one. Null for any other node.
+const Attention* attention_of(const Node& node);
 
 /// What offsets that are hints promise, for each scaled product of at most `largest_product` in
 /// size: the score of a key before the window is minus infinity, and that of one after the causal
@@ -67,6 +86,9 @@ struct AttentionHints {
 bool has_bounds(const Attention& op);
 /// Whether some query may not see some value, so that NaN and infinities must be kept from it.
 bool hides_values(const Attention& op);
+/// Whether some keys may be seen by no query. The backward op then reads zeros for the NaN and
+/// infinities among the keys and the values, as those of padding must reach no cotangent.
+bool may_have_padding(const Attention& op, const AttentionOperands& operands);
 
 /// A node of `op`, whose fields for the optional operands follow from `operands`.
 NodePtr make_attention(Attention op, const AttentionOperands& operands);
@@ -89,6 +111,9 @@ struct AttentionStages {
   Value weights;
 };
 AttentionStages stages_of_attention(const Node& attention);
+
+/// The cotangent of the sinks of a backward op, from the forward op's results and no scores.
+Value cotangent_of_sinks(const Node& backward);
 
 /// Copies a region of elementwise ops of rank 0 onto `arguments`, which broadcast to each other.
 /// Each result has the least shape that the arguments on which it depends allow.

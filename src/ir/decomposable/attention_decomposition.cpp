@@ -95,7 +95,7 @@ class AttentionWeights {
   /// a single key.
   [[nodiscard]] std::vector<Value> backward(const Function& score_vjp,
                                             const AttentionResiduals& given) const {
-    const bool cleans = hides_values(op_) && may_leave_keys_unused();
+    const bool cleans = may_have_padding(op_, x_);
     const auto cleaned = [&](const Value& x) { return cleans ? finite_or_zero(wide(x)) : wide(x); };
     const Value d_result = wide(given.result_cotangent);
     const Value d_weights = dot_rows(d_result, cleaned(x_.values));
@@ -204,12 +204,6 @@ class AttentionWeights {
     }
   }
 
-  [[nodiscard]] bool may_leave_keys_unused() const {
-    const Expr& queries = shape_[key_axis_ - 1];
-    return mask_ || first_ || x_.lengths || x_.query_starts ||
-           (op_.causal_offset && !prove_less_equal(shape_.back(), queries + *op_.causal_offset));
-  }
-
   /// For each element of the result, the sum of the NaN and infinities among the values that its
   /// query sees. A product with the weights would spread them to the queries that do not.
   [[nodiscard]] Value non_finite_part(const Value& values, const Value& finite) const {
@@ -274,15 +268,29 @@ AttentionStages stages_of_attention(const Node& attention) {
   return AttentionWeights(*attention.as<Attention>(), attention.operands()).stages();
 }
 
+Value cotangent_of_sinks(const Node& backward) {
+  const AttentionOperands x = AttentionOperands::of(backward);
+  const AttentionResiduals given = AttentionResiduals::of(backward.operands());
+  const int query_axis = given.log_sum_exp.rank() - 1;
+  const Value terms = product_or_zero(cast(given.result, x.wide_dtype()),
+                                      cast(given.result_cotangent, x.wide_dtype()));
+  const Value delta = reduce(BinaryOp::add, terms, {query_axis + 1}) - given.log_sum_exp_cotangent;
+  const Value sinks = with_trailing_axes(x.sinks.value(), 1);
+  // If a sink is minus infinity, the log-sum-exp may be too.
+  const Value weight = select(is_equal_to(sinks, -infinite_score), like(sinks, 0),
+                              unary(UnaryOp::exp, sinks - given.log_sum_exp));
+  return summed_like(reduce(BinaryOp::add, -product_or_zero(weight, delta), {query_axis}),
+                     *x.sinks);
+}
+
 std::vector<Value> Attention::decompose(const std::vector<Value>& operands) const {
   return AttentionWeights(*this, operands).forward();
 }
 
 std::vector<Value> AttentionBackward::decompose(const std::vector<Value>& operands) const {
   const std::size_t count = operands.size() - AttentionResiduals::count;
-  const std::vector<Value> given = rest_of(operands, count);
   return AttentionWeights(forward, first_of(operands, count))
-      .backward(*score_vjp, {given[0], given[1], given[2], given[3]});
+      .backward(*score_vjp, AttentionResiduals::of(operands));
 }
 
 }  // namespace plait::ir

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "ir/build.hpp"
+#include "optimize/attention/group_heads.hpp"
 #include "optimize/attention/hint_offsets.hpp"
-#include "optimize/layout/views.hpp"
 #include "rewrite/rules.hpp"
 #include "transform/attention/score_formula.hpp"
 #include "transform/regions.hpp"
@@ -14,7 +14,6 @@ namespace plait::optimize {
 namespace {
 
 using ir::AttentionOperands;
-using ir::Expr;
 using ir::Shape;
 using ir::Value;
 using transform::keeps_matrices;
@@ -22,6 +21,8 @@ using transform::matrix_of;
 
 /// A mask that takes more ops for each score is cheaper to store than to repeat for each head.
 constexpr int max_mask_steps = 24;
+/// A cotangent is divided by the factor that has left its matrix, and must not underflow before.
+constexpr double least_moved_factor = 1.0 / 1024;
 
 // Scales and casts.
 
@@ -31,26 +32,27 @@ Value beneath_views(const Value& x, const std::function<Value(const Value&)>& ch
   return {ir::with_operands(x.node, {beneath_views(x.operand(0), change)}), 0};
 }
 
-/// Exporters scale the keys, and so a whole cache.
-void move_factors_into_scale(AttentionOperands& x) {
-  const std::optional<Scalar> given = ir::uniform_value(x.scale);
-  if (!given) return;
-  double scale = given->to_double();
-  const auto unscaled = [&](const Value& scaled) {
+/// Exporters scale the keys, and so a whole cache. Gives the factor that it has taken from
+/// `matrix`.
+double move_factor_into_scale(Value& matrix, Value& scale) {
+  const std::optional<Scalar> given = ir::uniform_value(scale);
+  if (!given) return 1;
+  double moved = 1;
+  matrix = beneath_views(matrix, [&](const Value& scaled) {
     const auto* op = scaled.as<ir::Binary>();
     if (op == nullptr || op->kind != BinaryOp::mul) return scaled;
     for (const int side : {0, 1}) {
       const std::optional<Scalar> factor = ir::uniform_value(scaled.operand(side));
+      const double size = factor ? std::abs(factor->to_double()) : 0;
       // One above 1 could make the queries overflow in the keys' place.
-      if (!factor || !(std::abs(factor->to_double()) <= 1)) continue;
-      scale *= factor->to_double();
+      if (!(size >= least_moved_factor && size <= 1)) continue;
+      moved = factor->to_double();
       return scaled.operand(1 - side);
     }
     return scaled;
-  };
-  x.queries = beneath_views(x.queries, unscaled);
-  x.keys = beneath_views(x.keys, unscaled);
-  x.scale = like(x.scale, scale);
+  });
+  scale = like(scale, given->to_double() * moved);
+  return moved;
 }
 
 /// `x / 8 + mask` would cost a division for each score.
@@ -84,58 +86,6 @@ void move_first_step_into_scale(ir::Attention& op, AttentionOperands& x) {
 Value before_widening(const Value& x) {
   const bool widens = x.as<ir::Cast>() != nullptr && widened(x.operand(0).dtype()) == x.dtype();
   return widens ? x.operand(0) : x;
-}
-
-// Groups of heads.
-
-/// Keys or values, with one of each `group` neighbouring heads that are equal.
-struct SharedHeads {
-  Value heads;
-  Expr group;
-};
-
-Shape with_heads(Shape shape, const Expr& heads) {
-  shape.end()[-3] = heads;
-  return shape;
-}
-
-std::optional<SharedHeads> shared_heads(const Value& x) {
-  if (x.rank() < 3 || !keeps_matrices(x)) return std::nullopt;
-  const Value& source = x.operand(0);
-  const Expr& heads = x.shape().end()[-3];
-  const bool is_expand = x.as<ir::Expand>() != nullptr;
-  if (is_expand && source.shape().end()[-3] == 1 && heads != 1) {
-    return SharedHeads{broadcast_to(source, with_heads(x.shape(), 1)), heads};
-  }
-  const std::optional<SharedHeads> inner = shared_heads(source);
-  if (!inner || (is_expand && source.shape().end()[-3] != heads)) return std::nullopt;
-  const Expr fewer = heads == inner->group ? 1 : floor_div(heads, inner->group);
-  if (fewer * inner->group != heads) return std::nullopt;
-  const Shape shape = with_heads(x.shape(), fewer);
-  return SharedHeads{is_expand ? broadcast_to(inner->heads, shape) : reshaped(inner->heads, shape),
-                     inner->group};
-}
-
-void group_heads(AttentionOperands& x) {
-  const std::optional<SharedHeads> keys = shared_heads(x.keys);
-  const std::optional<SharedHeads> values = shared_heads(x.values);
-  if (!keys || !values || keys->group != values->group || x.queries.shape().end()[-3] != 1) return;
-  const int head_axis = x.keys.rank() - 3;
-  for (const std::optional<Value>& bound : {x.query_starts, x.lengths}) {
-    if (bound && bound->shape()[head_axis] != 1) return;
-  }
-  const auto regroup = [&](Value& operand) {
-    Shape shape = operand.shape();
-    if (shape[head_axis] == 1) return;
-    shape[head_axis] = keys->heads.shape()[head_axis];
-    shape[head_axis + 1] = keys->group;
-    operand = reshaped(operand, shape);
-  };
-  regroup(x.queries);
-  if (x.sinks) regroup(*x.sinks);
-  std::ranges::for_each(x.score_operands, regroup);
-  x.keys = keys->heads;
-  x.values = values->heads;
 }
 
 // Masks.
@@ -185,14 +135,19 @@ void absorb_masks(ir::Attention& op, AttentionOperands& x, const rewrite::Facts&
   x.score_operands = formula.operands();
 }
 
+void refine_scores(ir::Attention& op, AttentionOperands& x, const rewrite::Facts& facts) {
+  absorb_masks(op, x, facts);
+  move_first_step_into_scale(op, x);
+  hint_offsets(op, x);
+}
+
 std::vector<Value> refined(const rewrite::Match& match) {
   const ir::Node& node = *match.root().node;
   ir::Attention op = *node.as<ir::Attention>();
   AttentionOperands x = AttentionOperands::of(node);
-  absorb_masks(op, x, match.facts());
-  move_first_step_into_scale(op, x);
-  hint_offsets(op, x);
-  move_factors_into_scale(x);
+  refine_scores(op, x, match.facts());
+  move_factor_into_scale(x.queries, x.scale);
+  move_factor_into_scale(x.keys, x.scale);
   x.keys = beneath_views(x.keys, before_widening);
   x.values = beneath_views(x.values, before_widening);
   group_heads(x);
@@ -201,11 +156,40 @@ std::vector<Value> refined(const rewrite::Match& match) {
           ir::reshape({attention, 1}, node.types()[1].shape)};
 }
 
+/// Casts stay, as a cotangent has the dtype of its matrix.
+std::vector<Value> refined_backward(const rewrite::Match& match) {
+  const ir::NodePtr& node = match.root().node;
+  ir::Attention op = *attention_of(*node);
+  AttentionOperands x = AttentionOperands::of(*node);
+  refine_scores(op, x, match.facts());
+  std::vector<double> factors = {1, 1, 1};
+  if (x.queries.dtype() == DType::f32 && x.keys.dtype() == DType::f32) {
+    factors[ir::AttentionCotangents::queries] = move_factor_into_scale(x.queries, x.scale);
+    factors[ir::AttentionCotangents::keys] = move_factor_into_scale(x.keys, x.scale);
+  }
+  const ir::NodePtr backward = ir::make_node(
+      ir::AttentionBackward{op, transform::vjp_of_score(*op.score_mod)},
+      ir::joined(x.in_order(), ir::AttentionResiduals::of(node->operands()).in_order()));
+  std::vector<Value> cotangents;
+  for (const double factor : factors) {
+    const Value cotangent = {backward, static_cast<int>(cotangents.size())};
+    cotangents.push_back(factor == 1 ? cotangent : cotangent * like(cotangent, 1 / factor));
+  }
+  // A backward op is still whole only if the others are unused.
+  for (const ir::Type& type : ir::rest_of(node->types(), factors.size())) {
+    cotangents.push_back(ir::zeros(type));
+  }
+  return cotangents;
+}
+
 }  // namespace
 
 ir::Function refine_attention(const ir::Function& f, rewrite::Control& control) {
-  return apply_once(f, {{"refine_attention", rewrite::op<ir::Attention>(), nullptr, refined}},
-                    control);
+  const std::vector<rewrite::Rule> rules = {
+      {"refine_attention", rewrite::op<ir::Attention>(), nullptr, refined},
+      {"refine_attention_backward", rewrite::op<ir::AttentionBackward>(), nullptr,
+       refined_backward}};
+  return group_heads_of_backward(apply_once(f, rules, control), control);
 }
 
 }  // namespace plait::optimize

@@ -13,6 +13,8 @@ namespace plait::optimize {
 ///
 ///     attention(q in groups, k, v, key, query; scale = c, causal_offset = 0 as a hint,
 ///               x, j, i -> x + where(j <= i, 0, -inf))
+///
+/// It does the same to each backward op that `decompose` has left whole.
 ir::Function refine_attention(const ir::Function& f, rewrite::Control& control);
 
 }  // namespace plait::optimize

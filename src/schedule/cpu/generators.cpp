@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "schedule/cpu/algorithms/algorithms.hpp"
+#include "schedule/cpu/attention/backward/attention_backward.hpp"
 #include "schedule/cpu/window/long_kernels.hpp"
 #include "schedule/emit/scalar_control.hpp"
 
@@ -54,6 +55,9 @@ std::vector<KernelLaunch> generate(const Plan& plan, const Chain& chain, Library
       KernelWriter totals(library, plan, kernel);
       return {parts.finish("window_parts", emit_long_kernel_parts(parts)),
               totals.finish("window_totals", emit_long_kernel_totals(totals))};
+    }
+    if (kernel.anchor && kernel.anchor->as<ir::AttentionBackward>() != nullptr) {
+      return generate_attention_backward(plan, kernel, library);
     }
     std::vector<KernelLaunch> launches = {generate_one(plan, kernel, library)};
     if (kernel.kind == KernelKind::attention) {

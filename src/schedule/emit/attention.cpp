@@ -27,7 +27,7 @@ Register non_finite_term(loop::Builder& builder, Register value, Register weight
 }  // namespace
 
 AttentionHead::AttentionHead(KernelWriter& writer, Index head)
-    : op(*writer.kernel.anchor.value().as<ir::Attention>()),
+    : op(*attention_of(*writer.kernel.anchor.value().node)),
       writer_(writer),
       builder_(writer.builder),
       operands_(ir::AttentionOperands::of(*writer.kernel.anchor.value().node)),
@@ -41,21 +41,28 @@ AttentionHead::AttentionHead(KernelWriter& writer, Index head)
   width = operands_.queries.shape().back();
   features = operands_.values.shape().back();
 
-  std::vector<Value> arguments = {products_};
+  score_arguments_ = {products_};
   for (const Value& x : operands_.score_operands) {
     if (x.shape().end()[-2] == 1 || x.shape().back() == 1 || byte_size(x.dtype()) > 4) {
-      arguments.push_back(x);
+      score_arguments_.push_back(x);
       continue;
     }
     matrices.push_back(x);
-    arguments.push_back(matrix_stand_ins_.emplace_back(ir::parameter("matrix", x.type())));
+    score_arguments_.push_back(matrix_stand_ins_.emplace_back(ir::parameter("matrix", x.type())));
   }
-  const std::vector<Value> results = map_elementwise(*op.score_mod, arguments);
-  scores_ = {broadcast_to(results[0], shape), broadcast_to(results[1], shape)};
+  const std::vector<Value> results = on_all_scores(*op.score_mod);
+  scores_ = {results[0], results[1]};
   start_ = operands_.query_starts ? bound_position(*operands_.query_starts) : 0;
   length_ = operands_.lengths ? builder_.let(max(min(bound_position(*operands_.lengths), keys), 0))
                               : keys;
   if (!writer.library.target().gpu) non_finite_ = writer.scratch(DType::f32, features);
+}
+
+std::vector<Value> AttentionHead::on_all_scores(const ir::Function& formula,
+                                                const std::vector<Value>& others) const {
+  std::vector<Value> results = map_elementwise(formula, ir::joined(score_arguments_, others));
+  for (Value& result : results) result = broadcast_to(result, products_.shape());
+  return results;
 }
 
 Register AttentionHead::spread_element(Evaluator evaluator, const Value& x, Index index) const {
@@ -124,12 +131,13 @@ Register AttentionHead::apply_score_mod(Evaluator evaluator, const Value& result
   return evaluator.evaluate(result, ir::joined(head_, {row.member, row.query, key}));
 }
 
-Register AttentionHead::score(Evaluator evaluator, const Row& row, const Expr& key,
-                              Register product, const std::vector<Register>& elements) const {
-  evaluator.define(products_, product);
-  return builder_.splat(apply_score_mod(evaluator, scores_.value, row, key, elements),
-                        product.lanes);
+Register AttentionHead::element_for(Pair pair, const Value& result) const {
+  pair.evaluator.define(products_, pair.product);
+  return builder_.splat(apply_score_mod(pair.evaluator, result, pair.row, pair.key, pair.elements),
+                        pair.product.lanes);
 }
+
+Register AttentionHead::score(const Pair& pair) const { return element_for(pair, scores_.value); }
 
 Register AttentionHead::sink(const Expr& member) const {
   if (!operands_.sinks) return builder_.literal(traits(DType::f32).lowest);
@@ -169,8 +177,9 @@ void AttentionHead::finish(const Row& row, const Sums& sums) const {
   }
   for_each_vector_of(writer_, features, lanes_along(features),
                      [&](const Expr& feature, Evaluator& evaluator) {
-                       finish_with(row, sums, share, evaluator, feature,
-                                   [&] { return evaluator.load({non_finite_, feature}); });
+                       finish_with(row, sums, share, evaluator, feature, [&] {
+                         return evaluator.load({non_finite_, feature});
+                       });
                      });
 }
 
@@ -267,7 +276,8 @@ Register AttentionHead::weight_of(const Row& row, const Expr& key, Register grea
     builder_.assign(sum, builder_.binary(BinaryOp::add, sum,
                                          in_existing_lanes(builder_, evaluator.strip(), term, 0)));
   });
-  const Register x = score(Evaluator(writer_), row, key, builder_.reduce_lanes(BinaryOp::add, sum));
+  const Register x =
+      score({Evaluator(writer_), row, key, builder_.reduce_lanes(BinaryOp::add, sum)});
   return emit_unary(builder_, UnaryOp::exp, builder_.binary(BinaryOp::sub, x, greatest));
 }
 
@@ -291,6 +301,11 @@ void for_each_vector_of(KernelWriter& writer, const Expr& extent, int lanes,
 Register in_existing_lanes(loop::Builder& builder, const Strip& strip, Register x,
                            double otherwise) {
   return strip.mask ? builder.select(*strip.mask, x, builder.literal(x, otherwise)) : x;
+}
+
+Register least_score(loop::Builder& builder, int lanes) {
+  return builder.literal(Scalar::from_double(DType::f32, std::numeric_limits<float>::lowest()),
+                         lanes);
 }
 
 Register is_finite(loop::Builder& builder, Register x) {

@@ -16,6 +16,16 @@ class AttentionHead {
     Expr query;
   };
 
+  /// A query and a key, or a vector of either, with their scaled product.
+  struct Pair {
+    Evaluator evaluator;
+    Row row;
+    Expr key;
+    Register product;
+    /// Those of the `matrices`, if they are at hand.
+    std::vector<Register> elements = {};
+  };
+
   /// `head` is a position on the op's batch axes.
   AttentionHead(KernelWriter& writer, Index head);
 
@@ -44,10 +54,8 @@ class AttentionHead {
 
   Register matrix_element(const Evaluator& evaluator, std::size_t matrix, const Row& row,
                           const Expr& key) const;
-  /// What `score_mod` makes of `product`. `elements` are those of the matrices, if they are at
-  /// hand.
-  Register score(Evaluator evaluator, const Row& row, const Expr& key, Register product,
-                 const std::vector<Register>& elements = {}) const;
+  /// What `score_mod` makes of a product.
+  [[nodiscard]] Register score(const Pair& pair) const;
   /// The score of a member's sink; minus infinity if there is none.
   [[nodiscard]] Register sink(const Expr& member) const;
 
@@ -76,6 +84,21 @@ class AttentionHead {
   void finish_features(const Row& row, const Sums& sums, Evaluator& evaluator,
                        const Expr& feature) const;
 
+ protected:
+  /// `score_mod` or its vjp as a tensor of scores. `others` follow the operands of `score_mod`.
+  [[nodiscard]] std::vector<Value> on_all_scores(const ir::Function& formula,
+                                                 const std::vector<Value>& others = {}) const;
+  /// An element of one of those.
+  [[nodiscard]] Register element_for(Pair pair, const Value& result) const;
+
+  KernelWriter& writer_;
+  loop::Builder& builder_;
+  ir::AttentionOperands operands_;
+  Index head_;
+  /// A stand-in for the scaled products.
+  Value products_;
+  Register scale_;
+
  private:
   [[nodiscard]] int lanes_along(const Expr& extent) const;
   [[nodiscard]] Register reciprocal_of_total(const Sums& sums) const;
@@ -100,16 +123,11 @@ class AttentionHead {
   /// What a row gives whose weights are NaN and count as zeros, which still meet the values.
   Register sum_of_zero_weights(const Evaluator& evaluator, const Expr& feature) const;
 
-  KernelWriter& writer_;
-  loop::Builder& builder_;
-  ir::AttentionOperands operands_;
-  Index head_;
-  /// Stand-ins for the scaled products and the matrices, and the results of `score_mod` on them.
-  Value products_;
+  /// The operands of `score_mod`, with stand-ins for the matrices; and its results on them.
+  std::vector<Value> score_arguments_;
   std::vector<Value> matrix_stand_ins_;
   ir::Score scores_;
 
-  Register scale_;
   Expr start_;
   Expr length_;
   loop::Buffer non_finite_;
@@ -121,6 +139,10 @@ void for_each_vector_of(KernelWriter& writer, const Expr& extent, int lanes,
 /// `x` in the lanes of `strip` that exist, and `otherwise` in the others.
 Register in_existing_lanes(loop::Builder& builder, const Strip& strip, Register x,
                            double otherwise);
+
+/// What a query's greatest score starts as. It is never minus infinity, which less itself would be
+/// NaN where all keys are masked.
+Register least_score(loop::Builder& builder, int lanes = 1);
 
 /// Whether a float is neither NaN nor infinite.
 Register is_finite(loop::Builder& builder, Register x);

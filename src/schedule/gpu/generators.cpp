@@ -33,7 +33,9 @@ void Launcher::add_kernel() {
     case KernelKind::scatter: return add_scatter(*this);
     case KernelKind::sort: return add("sort", emit_sort);
     case KernelKind::cumulate: return add("cumulate", emit_cumulate);
-    case KernelKind::attention: return add_attention(*this);
+    case KernelKind::attention:
+      if (kernel.anchor.value().as<ir::Attention>() != nullptr) return add_attention(*this);
+      return add_attention_backward(*this);
     case KernelKind::planes:
     case KernelKind::taps:
     case KernelKind::winograd_input:

@@ -46,6 +46,8 @@ void add_product(Launcher& launcher);
 bool try_to_add_blas_product(Launcher& launcher);
 /// Flash attention: its scores never leave local memory.
 void add_attention(Launcher& launcher);
+/// Its backward op, likewise.
+void add_attention_backward(Launcher& launcher);
 /// The new elements of a scatter or of an update of a slice.
 void add_scatter(Launcher& launcher);
 

@@ -3,6 +3,7 @@
 
 #include "ir/decomposable/attention.hpp"
 #include "rewrite/rebuild.hpp"
+#include "transform/attention/score_formula.hpp"
 #include "transform/autodiff/differentiate.hpp"
 #include "transform/autodiff/linear.hpp"
 
@@ -19,6 +20,8 @@ Function without_composites(const Function& f) {
   });
 }
 
+}  // namespace
+
 Region vjp_of_score(const Function& score_mod) {
   const Values& parameters = score_mod.parameters();
   const Mask floats = mask_of(parameters, [](const Value& x) { return is_float(x.dtype()); });
@@ -27,8 +30,6 @@ Region vjp_of_score(const Function& score_mod) {
   const Values cotangents = rest_of(both.results(), score_mod.results().size());
   return region_of(without_composites({both.parameters(), cotangents}));
 }
-
-}  // namespace
 
 Dual jvp_rule(const Attention& op, const Perturbed& at) {
   const Values& operands = at.node->operands();

@@ -12,6 +12,9 @@ ir::Shape matrix_of(const ir::Value& x);
 /// Whether `x` is an expand, or a reshape that keeps the matrices of its last two axes whole.
 bool keeps_matrices(const ir::Value& x);
 
+/// The `score_vjp` of the backward op of an attention with this `score_mod`.
+ir::Region vjp_of_score(const ir::Function& score_mod);
+
 /// Turns elementwise ops on tensors of scores into a `score_mod`, and gathers its operands.
 class ScoreFormula {
  public:

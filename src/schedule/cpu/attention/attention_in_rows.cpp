@@ -122,7 +122,7 @@ void AttentionInRows::weigh_keys(const Expr& member) {
   const Register greatest = builder_.variable(least_score(builder_, lanes_));
   for_each_vector_of_keys([&](const Expr& key, Evaluator& evaluator) {
     const Register score =
-        head_.score(evaluator, {member, query_}, key, evaluator.load(score_at(member, key)));
+        head_.score({evaluator, {member, query_}, key, evaluator.load(score_at(member, key))});
     evaluator.store(score_at(member, key), score);
     const Register seen = in_existing_lanes(builder_, evaluator.strip(), score,
                                             -std::numeric_limits<double>::infinity());

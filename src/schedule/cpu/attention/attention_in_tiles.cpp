@@ -52,16 +52,13 @@ void AttentionInTiles::emit(const Range& numbers) {
   KeySkipping skipping(writer_, head_, panels_);
   for_each_panel([&](const QueryPanel& panel) { start_panel(panel, skipping); });
   skipping.look_at_keys(block_keys);
+  skipping.decide();
 
   const Range needed =
       skipping.for_task({floor_div(numbers.begin, head_.group) * panels_.size,
                          min(ceil_div(numbers.end, head_.group) * panels_.size, head_.queries)});
-  const Range blocks = {floor_div(needed.begin, block_keys), ceil_div(needed.end, block_keys)};
-  builder_.repeat(blocks.begin, blocks.end, [&](const Expr& number) {
-    attend_to_block({builder_.let(max(number * block_keys, needed.begin)),
-                     builder_.let(min((number + 1) * block_keys, needed.end))},
-                    skipping);
-  });
+  for_each_key_block(builder_, needed,
+                     [&](const Range& block) { attend_to_block(block, skipping); });
 
   const std::optional<Register> lacks_non_finite = block_.lacks_non_finite();
   for_each_panel([&](const QueryPanel& panel) { finish_panel(panel, lacks_non_finite); });
@@ -69,11 +66,7 @@ void AttentionInTiles::emit(const Range& numbers) {
 
 void AttentionInTiles::for_each_panel(const std::function<void(const QueryPanel&)>& body) {
   builder_.repeat(numbers_.begin, numbers_.end, [&](const Expr& number) {
-    const Expr position = builder_.let(floor_div(number, head_.group));
-    body({builder_.let(number - numbers_.begin),
-          known_below(builder_, mod(number, head_.group), head_.group),
-          position,
-          {position * panels_.size, min((position + 1) * panels_.size, head_.queries)}});
+    body(numbered_panel(builder_, head_, panels_, number, builder_.let(number - numbers_.begin)));
   });
 }
 
@@ -130,12 +123,8 @@ void AttentionInTiles::attend_to_block(const Range& block, const KeySkipping& sk
   for_each_panel([&](const QueryPanel& panel) {
     const Range own =
         skipping.for_panel(panel.queries, panels_.load(greatest_, panel.place, panels_.size));
-    const Range keys = {builder_.let(max(block.begin, own.begin)),
-                        builder_.let(min(block.end, own.end))};
-    builder_.when_less(keys.begin, keys.end, [&] {
+    with_keys_in(builder_, block, own, [&](const KeySpan& span) {
       builder_.when(is_copied, nullptr, copy);
-      const Span span = {keys, builder_.let(keys.end - keys.begin),
-                         builder_.let(keys.begin - block.begin)};
       const bool is_never_half = prove_less(mod(-head_.queries, panels_.size), panels_.lanes);
       if (is_never_half) return attend(panel, span, panels_.size);
       builder_.when_less(
@@ -145,7 +134,7 @@ void AttentionInTiles::attend_to_block(const Range& block, const KeySkipping& sk
   });
 }
 
-void AttentionInTiles::attend(const QueryPanel& panel, const Span& span, int columns) {
+void AttentionInTiles::attend(const QueryPanel& panel, const KeySpan& span, int columns) {
   multiply_keys(panel, span, columns);
   const Register in_span = scorer_.score(panel, span.keys, scores_, columns);
   const Register before = panels_.load(greatest_, panel.place, columns);
@@ -159,7 +148,7 @@ void AttentionInTiles::attend(const QueryPanel& panel, const Span& span, int col
   add_values(panel, span, shrink);
 }
 
-void AttentionInTiles::multiply_keys(const QueryPanel& panel, const Span& span, int columns) {
+void AttentionInTiles::multiply_keys(const QueryPanel& panel, const KeySpan& span, int columns) {
   const auto in_f32 = [&](const Expr& row, const std::function<void(int, Register)>& finish) {
     panels_.multiply_tile(
         {{block_.keys, (span.first + row) * block_.key_stride}, block_.key_stride, 1},
@@ -174,7 +163,7 @@ void AttentionInTiles::multiply_keys(const QueryPanel& panel, const Span& span, 
   });
 }
 
-Register AttentionInTiles::weigh_keys(const Span& span, Register greatest) {
+Register AttentionInTiles::weigh_keys(const KeySpan& span, Register greatest) {
   const Register total = builder_.variable(builder_.literal(greatest, 0));
   const auto weight_of = [&](const Expr& row) {
     const Register weight =
@@ -191,7 +180,7 @@ Register AttentionInTiles::weigh_keys(const Span& span, Register greatest) {
   return total;
 }
 
-void AttentionInTiles::add_values(const QueryPanel& panel, const Span& span, Register shrink) {
+void AttentionInTiles::add_values(const QueryPanel& panel, const KeySpan& span, Register shrink) {
   const int columns = shrink.lanes;
   builder_.repeat(ceil_div(head_.features, feature_height_), [&](const Expr& tile) {
     const Expr feature = tile * feature_height_;

@@ -22,14 +22,6 @@ class AttentionInTiles {
   void emit(const Range& numbers);
 
  private:
-  /// The keys of a block that a panel attends to.
-  struct Span {
-    Range keys;
-    Expr count;
-    /// The first one's row in the block.
-    Expr first;
-  };
-
   void for_each_panel(const std::function<void(const QueryPanel&)>& body);
   /// Calls `body` with the first column and the queries of each vector that has any.
   void for_each_vector_in(const QueryPanel& panel,
@@ -37,12 +29,12 @@ class AttentionInTiles {
 
   void start_panel(const QueryPanel& panel, KeySkipping& skipping);
   void attend_to_block(const Range& block, const KeySkipping& skipping);
-  void attend(const QueryPanel& panel, const Span& span, int columns);
-  void multiply_keys(const QueryPanel& panel, const Span& span, int columns);
+  void attend(const QueryPanel& panel, const KeySpan& span, int columns);
+  void multiply_keys(const QueryPanel& panel, const KeySpan& span, int columns);
   /// Turns the scores into weights relative to `greatest`, and gives their total.
-  Register weigh_keys(const Span& span, Register greatest);
+  Register weigh_keys(const KeySpan& span, Register greatest);
   /// Multiplies the panel's sums by `shrink`, and adds the weighted values.
-  void add_values(const QueryPanel& panel, const Span& span, Register shrink);
+  void add_values(const QueryPanel& panel, const KeySpan& span, Register shrink);
   void finish_panel(const QueryPanel& panel, std::optional<Register> lacks_non_finite);
 
   KernelWriter& writer_;

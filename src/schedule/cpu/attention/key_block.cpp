@@ -64,6 +64,24 @@ std::optional<Register> KeyBlock::lacks_non_finite() const {
                         is_finite(builder_, builder_.reduce_lanes(BinaryOp::add, *left_out_)));
 }
 
+void for_each_key_block(loop::Builder& builder, const Range& keys,
+                        const std::function<void(const Range&)>& body) {
+  builder.repeat(floor_div(keys.begin, block_keys), ceil_div(keys.end, block_keys),
+                 [&](const Expr& number) {
+                   body({builder.let(max(number * block_keys, keys.begin)),
+                         builder.let(min((number + 1) * block_keys, keys.end))});
+                 });
+}
+
+void with_keys_in(loop::Builder& builder, const Range& block, const Range& keys,
+                  const std::function<void(const KeySpan&)>& body) {
+  const Range both = {builder.let(max(block.begin, keys.begin)),
+                      builder.let(min(block.end, keys.end))};
+  builder.when_less(both.begin, both.end, [&] {
+    body({both, builder.let(both.end - both.begin), builder.let(both.begin - block.begin)});
+  });
+}
+
 void copy_padded_row(KernelWriter& writer, const Expr& extent, int lanes, const loop::Address& to,
                      const std::function<Register(const Evaluator&, const Expr&)>& element) {
   loop::Builder& builder = writer.builder;

@@ -41,6 +41,21 @@ class KeyBlock {
   std::optional<Register> left_out_;
 };
 
+/// The keys of a block that a panel attends to.
+struct KeySpan {
+  Range keys;
+  Expr count;
+  /// The first one's row in the block.
+  Expr first;
+};
+
+/// Goes through `keys` in blocks, which end at fixed positions.
+void for_each_key_block(loop::Builder& builder, const Range& keys,
+                        const std::function<void(const Range&)>& body);
+/// Runs `body` on those of `keys` that are in `block`, if there are any.
+void with_keys_in(loop::Builder& builder, const Range& block, const Range& keys,
+                  const std::function<void(const KeySpan&)>& body);
+
 /// Stores a row of so many elements at `to`, and zeros to the end of its last vector.
 void copy_padded_row(KernelWriter& writer, const Expr& extent, int lanes, const loop::Address& to,
                      const std::function<Register(const Evaluator&, const Expr&)>& element);

@@ -48,10 +48,17 @@ void KeySkipping::look_at_keys(const Expr& few) {
         return head_.value(evaluator, key, feature);
       });
     });
-    const Register all = builder_.reduce_lanes(BinaryOp::add, sum);
-    const Register limit = builder_.literal(all, ir::AttentionHints::largest_product * hint_margin);
-    builder_.assign(is_moderate_.value(), builder_.compare(CompareOp::less, all, limit));
+    builder_.assign(is_moderate_.value(), builder_.literal(traits(DType::boolean).one));
   });
+}
+
+void KeySkipping::decide() {
+  if (!squares_) return;
+  const Register all = builder_.reduce_lanes(BinaryOp::add, *squares_);
+  const Register limit = builder_.literal(all, ir::AttentionHints::largest_product * hint_margin);
+  builder_.assign(is_moderate_.value(),
+                  builder_.binary(BinaryOp::bit_and, is_moderate_.value(),
+                                  builder_.compare(CompareOp::less, all, limit)));
 }
 
 Range KeySkipping::for_task(const Range& queries) const {

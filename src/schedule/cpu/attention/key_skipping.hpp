@@ -15,10 +15,12 @@ class KeySkipping {
  public:
   KeySkipping(KernelWriter& writer, const AttentionHead& head, const Panels& panels);
 
-  /// Must be shown all the task's scaled queries, as so many `vectors`, before `look_at_keys`.
+  /// Must be shown the scaled queries, and any cotangents of their results, as so many `vectors`.
   void look_at(loop::Buffer queries, const Expr& vectors);
   /// Goes through the keys and the values once, unless there are no more than `few` of them.
   void look_at_keys(const Expr& few);
+  /// Call it after those, and again whenever it has been shown more queries.
+  void decide();
 
   // Each of these starts at a multiple of a tile's height.
 

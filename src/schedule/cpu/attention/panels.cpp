@@ -1,6 +1,5 @@
 #include "schedule/cpu/attention/panels.hpp"
 
-#include "schedule/cpu/transposition.hpp"
 #include "target/tile.hpp"
 
 namespace plait::schedule::cpu {
@@ -64,32 +63,41 @@ const Symbol& Panels::lane(int columns) const {
 void Panels::multiply_tile(const TileRows& left, int rows, loop::Buffer panels,
                            const Expr& first_row, int columns, const Expr& steps,
                            const std::function<void(int, Register)>& finish) const {
-  const DType dtype = panels.dtype;
-  const loop::Buffer elements = builder_.alias(dtype, left.start);
-  const loop::Buffer panel = builder_.alias(dtype, {panels, first_row * size});
-  const int vectors = columns / lanes;
-  std::vector<std::vector<Register>> sums(rows, std::vector<Register>(vectors));
+  multiply_in_registers(builder_, left, {{panels, first_row * size}, size},
+                        {rows, columns / lanes, lanes}, steps, finish);
+}
+
+void multiply_in_registers(loop::Builder& builder, const TileRows& left, const StridedRows& right,
+                           const TileShape& tile, const Expr& steps,
+                           const std::function<void(int, Register)>& finish) {
+  const DType dtype = right.start.buffer.dtype;
+  const loop::Buffer elements = builder.alias(dtype, left.start);
+  const loop::Buffer panel = builder.alias(dtype, right.start);
+  const Symbol lane = builder.lanes(tile.lanes);
+  std::vector<std::vector<Register>> sums(tile.rows, std::vector<Register>(tile.vectors));
   for (auto& row : sums) {
-    for (Register& sum : row) sum = builder_.variable(builder_.literal(traits(dtype).zero, lanes));
+    for (Register& sum : row)
+      sum = builder.variable(builder.literal(traits(dtype).zero, tile.lanes));
   }
-  builder_.repeat(steps, [&](const Expr& step) {
-    std::vector<Register> right(vectors);
-    for (int i = 0; i < vectors; ++i) {
-      right[i] = builder_.load({panel, step * size + Expr(i) * lanes + lane_in_vector_}, lanes);
+  builder.repeat(steps, [&](const Expr& step) {
+    std::vector<Register> columns(tile.vectors);
+    for (int i = 0; i < tile.vectors; ++i) {
+      columns[i] =
+          builder.load({panel, step * right.stride + Expr(i) * tile.lanes + lane}, tile.lanes);
     }
-    for (int row = 0; row < rows; ++row) {
+    for (int row = 0; row < tile.rows; ++row) {
       const Register element =
-          builder_.load({elements, left.row_stride * row + step * left.step_stride}, lanes);
-      for (int i = 0; i < vectors; ++i) {
+          builder.load({elements, left.row_stride * row + step * left.step_stride}, tile.lanes);
+      for (int i = 0; i < tile.vectors; ++i) {
         const Register sum = sums[row][i];
-        builder_.assign(sum, dtype == DType::f32
-                                 ? builder_.multiply_add(element, right[i], sum)
-                                 : builder_.dot({DType::i16}, sum, element, right[i]));
+        builder.assign(sum, dtype == DType::f32
+                                ? builder.multiply_add(element, columns[i], sum)
+                                : builder.dot({DType::i16}, sum, element, columns[i]));
       }
     }
   });
-  for (int row = 0; row < rows; ++row) {
-    finish(row, vectors == 1 ? sums[row][0] : join_lanes(builder_, sums[row][0], sums[row][1]));
+  for (int row = 0; row < tile.rows; ++row) {
+    finish(row, tile.vectors == 1 ? sums[row][0] : join_lanes(builder, sums[row][0], sums[row][1]));
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include <functional>
 
+#include "schedule/cpu/transposition.hpp"
 #include "schedule/emit/loops.hpp"
 
 namespace plait::schedule::cpu {
@@ -18,6 +19,22 @@ struct TileRows {
   Expr row_stride;
   Expr step_stride;
 };
+
+/// A register tile, which is one or two vectors wide.
+struct TileShape {
+  int rows;
+  int vectors;
+  int lanes;
+};
+
+/// Multiplies a tile's rows of `left` by `right`, which has a row for each of `steps`, and hands
+/// each row's sums to `finish`.
+///
+/// This is no call of the GEMM's microkernel: K is so short here that the sums are best scaled
+/// while they are in registers.
+void multiply_in_registers(loop::Builder& builder, const TileRows& left, const StridedRows& right,
+                           const TileShape& tile, const Expr& steps,
+                           const std::function<void(int row, Register sums)>& finish);
 
 /// A panel is two vectors wide. The last of a head may have queries in its first vector only, and
 /// is then computed at half the width.
@@ -48,11 +65,7 @@ class Panels {
   /// Each lane's number, for so many `columns`.
   [[nodiscard]] const Symbol& lane(int columns) const;
 
-  /// Multiplies `rows` of `left` by the panel that starts at `first_row` of `panels`, in registers,
-  /// and hands each row's sums to `finish`.
-  ///
-  /// This is no call of the GEMM's microkernel: K is so short here that the sums are best scaled
-  /// while they are in registers.
+  /// `multiply_in_registers`, by the panel that starts at `first_row` of `panels`.
   void multiply_tile(const TileRows& left, int rows, loop::Buffer panels, const Expr& first_row,
                      int columns, const Expr& steps,
                      const std::function<void(int row, Register sums)>& finish) const;

@@ -12,6 +12,15 @@ DType word_for(DType dtype) { return is_float(dtype) ? DType::f32 : DType::i32; 
 
 }  // namespace
 
+QueryPanel numbered_panel(loop::Builder& builder, const AttentionHead& head, const Panels& panels,
+                          const Expr& number, const Expr& place) {
+  const Expr position = builder.let(floor_div(number, head.group));
+  return {place,
+          known_below(builder, mod(number, head.group), head.group),
+          position,
+          {position * panels.size, min((position + 1) * panels.size, head.queries)}};
+}
+
 TileScores::TileScores(KernelWriter& writer, const AttentionHead& head, const Panels& panels)
     : writer_(writer), builder_(writer.builder), head_(head), panels_(panels) {
   for (std::size_t i = 0; i < head.matrices.size(); ++i) {
@@ -22,6 +31,17 @@ TileScores::TileScores(KernelWriter& writer, const AttentionHead& head, const Pa
 
 Register TileScores::score(const QueryPanel& panel, const Range& keys, loop::Buffer scores,
                            int columns) {
+  const Register greatest = builder_.variable(builder_.literal(traits(DType::f32).lowest, columns));
+  for_each_score(panel, keys, scores, columns,
+                 [&](const Expr& row, const AttentionHead::Pair&, Register score) {
+                   panels_.store(scores, row, score);
+                   builder_.assign(greatest, greater_number(builder_, greatest, score));
+                 });
+  return greatest;
+}
+
+void TileScores::for_each_score(const QueryPanel& panel, const Range& keys, loop::Buffer products,
+                                int columns, const Visit& visit) {
   for (std::size_t i = 0; i < matrices_.size(); ++i) transpose_matrix(i, panel, keys, columns);
   // Each query's offsets, as positions among `keys`. Beyond a block they need not be exact.
   const auto diagonal = [&](const std::optional<Expr>& offset) -> std::optional<Register> {
@@ -34,7 +54,6 @@ Register TileScores::score(const QueryPanel& panel, const Range& keys, loop::Buf
   const std::optional<Register> first_seen = diagonal(head_.op.window_offset);
 
   const Register hidden = builder_.literal(traits(DType::f32).lowest, columns);
-  const Register greatest = builder_.variable(hidden);
   in_lanes(panel, columns, [&](const Expr& query, const Strip& strip) {
     builder_.repeat(keys.end - keys.begin, [&](const Expr& row) {
       std::vector<Register> elements;
@@ -43,20 +62,21 @@ Register TileScores::score(const QueryPanel& panel, const Range& keys, loop::Buf
         const Register bits = panels_.load(matrices_[i], row, columns);
         elements.push_back(builder_.cast(builder_.bitcast(bits, word_for(dtype)), dtype));
       }
-      Register score = head_.score(Evaluator(writer_).within(strip), {panel.member, query},
-                                   known_below(builder_, keys.begin + row, head_.keys),
-                                   panels_.load(scores, row, columns), elements);
+      const AttentionHead::Pair pair = {Evaluator(writer_).within(strip),
+                                        {panel.member, query},
+                                        known_below(builder_, keys.begin + row, head_.keys),
+                                        panels_.load(products, row, columns),
+                                        elements};
+      Register score = head_.score(pair);
       const auto hide_where = [&](CompareOp relation, Register bound) {
         const Register key = builder_.cast(builder_.index(row), DType::i32);
         score = builder_.select(builder_.compare(relation, key, bound), hidden, score);
       };
       if (last_seen) hide_where(CompareOp::greater, *last_seen);
       if (first_seen) hide_where(CompareOp::less, *first_seen);
-      panels_.store(scores, row, score);
-      builder_.assign(greatest, greater_number(builder_, greatest, score));
+      visit(row, pair, score);
     });
   });
-  return greatest;
 }
 
 void TileScores::transpose_matrix(std::size_t matrix, const QueryPanel& panel, const Range& keys,

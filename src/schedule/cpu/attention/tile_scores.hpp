@@ -15,6 +15,11 @@ struct QueryPanel {
   Range queries;
 };
 
+/// The panel of that `number`. They count through the heads of the group first, and then through
+/// the queries.
+QueryPanel numbered_panel(loop::Builder& builder, const AttentionHead& head, const Panels& panels,
+                          const Expr& number, const Expr& place);
+
 /// Applies `score_mod`, the causal offset and the window to a panel of products.
 class TileScores {
  public:
@@ -24,6 +29,10 @@ class TileScores {
   /// Turns the products with `keys`, which are the rows of `scores`, into scores, and gives the
   /// greatest of each query.
   Register score(const QueryPanel& panel, const Range& keys, loop::Buffer scores, int columns);
+  /// Gives each row's scores to `visit` instead.
+  using Visit = std::function<void(const Expr& row, const AttentionHead::Pair&, Register score)>;
+  void for_each_score(const QueryPanel& panel, const Range& keys, loop::Buffer products,
+                      int columns, const Visit& visit);
 
  private:
   /// A bias or a mask lies in memory along the keys, but is wanted along the queries. This copies

@@ -3,8 +3,6 @@
 // idle that way: they take short tiles, which share out the keys, and a further launch merges their
 // softmaxes.
 
-#include <algorithm>
-
 #include "loop/math.hpp"
 #include "schedule/gpu/attention/attention_tile.hpp"
 #include "schedule/gpu/generators.hpp"
@@ -12,8 +10,6 @@
 namespace plait::schedule::gpu {
 namespace {
 
-/// More would spill registers. Wider values take further groups, which compute the scores again.
-constexpr std::int64_t most_item_vectors = 2;
 /// A group with fewer blocks of keys would spend more on its partial results than on making them.
 constexpr std::int64_t least_part_blocks = 2;
 
@@ -29,9 +25,7 @@ struct AttentionPlan {
     vectors = ceil_div(max(result.shape().back(), 1), vector_lanes);
 
     const GpuTarget& target = launcher.target;
-    const int across = std::min(16, target.group_size / 4);
-    const auto item_vectors = std::min(likely(ceil_div(vectors, across)), most_item_vectors);
-    tall = {target.group_size / across, across, 4, static_cast<int>(item_vectors)};
+    tall = AttentionTiling::tall(target, result.shape().back());
     low = tall;
     low.item_rows = 1;
 
@@ -135,19 +129,10 @@ void finish_vector(KernelWriter& writer, const AttentionHead& head, const Expr& 
                                     all.lacks_non_finite};
   builder.when_less(feature, 1, [&] { head.store_log_sum_exp(row, sums); });
 
-  const Expr vectors = ceil_div(head.features, vector_lanes);
-  builder.when_less(feature, head.features, [&] {
-    Strip strip = new_strip(builder, vector_lanes);
-    const Expr features =
-        known_below(builder, floor_div(feature, vector_lanes), vectors) * vector_lanes +
-        lane_of(strip);
-    if (mod(head.features, vector_lanes) != 0) {
-      strip.mask = builder.compare(CompareOp::less, builder.index(features, vector_lanes),
-                                   builder.index(head.features));
-    }
-    Evaluator evaluator = Evaluator(writer).within(strip);
-    head.finish_features(row, sums, evaluator, features);
-  });
+  with_feature_vector(writer, feature, head.features,
+                      [&](const Expr& features, Evaluator& evaluator) {
+                        head.finish_features(row, sums, evaluator, features);
+                      });
 }
 
 /// Gives the number of groups.

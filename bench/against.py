@@ -22,7 +22,7 @@ from inference import attention, small_call
 from inference.suite import LARGE_BATCH
 from models.cases import CORE, NARROW_DECODING, QUANTIZED, SUITE, Case
 from models.inputs import noise
-from training.steps import TITLES
+from training.workloads import SMALL_NETWORKS
 
 Start = Callable[[Settings, int], AbstractContextManager[Worker]]
 
@@ -72,7 +72,7 @@ def training_step(network: str, settings: Settings, threads: int) -> Iterator[Wo
 ROWS: dict[str, Start] = {
     **{case.name: partial(model, case) for case in (*SUITE, *QUANTIZED)},
     NARROW_DECODING.name: narrow_model,
-    **{f"train-{network}": partial(training_step, network) for network in TITLES},
+    **{f"train-{network}": partial(training_step, network) for network in SMALL_NETWORKS},
     "small-call": perceptron,
     **{f"attention-{length}": partial(attention_layer, length) for length in attention.LENGTHS},
     **{f"batch-{case.name}": partial(model, case.at_batch(LARGE_BATCH)) for case in CORE},

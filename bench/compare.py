@@ -26,9 +26,11 @@ from models import gguf
 from parts import PARTS, Measurement
 from prepare import framework_versions
 from sweep.parts import FaultError
+from training.peers import TRAINERS
 
 MODEL_NAMES = list(dict.fromkeys(name for part in PARTS.values() for name in part))
 PARTS_HELP = "default: all; with none, it prints all that the JSON file holds"
+TRAINERS_HELP = "the peers of a training step (default: all)"
 QUICK = {
     "parts": ["suite"],
     "models": ["resnet18", "minilm-16", "lstm"],
@@ -44,6 +46,7 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     add("--models", nargs="+", choices=MODEL_NAMES, default=MODEL_NAMES, help="default: all")
     add("--threads", nargs="+", type=int, default=[1, 2], help="default: 1 2")
     add("--seconds", type=float, default=1.5, help="of turns for each contestant (default: 1.5)")
+    add("--trainers", nargs="+", choices=TRAINERS, default=list(TRAINERS), help=TRAINERS_HELP)
     add("--quick", action="store_true", help="by default, three models of the suite on one thread")
     add("--avx2", action="store_true", help="hold Plait and all its peers to AVX2")
     add("--build", type=Path, default=BUILD, help="the build of Plait to measure (default: build)")
@@ -83,7 +86,9 @@ def measure(arguments: argparse.Namespace, record: Callable[[Row], None]) -> lis
     start = time.perf_counter()
     with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
         build = arguments.build.resolve()
-        settings = Settings(build, Path(scratch), arguments.threads, arguments.seconds)
+        settings = Settings(
+            build, Path(scratch), arguments.threads, arguments.seconds, arguments.trainers
+        )
         for name, measurement in chosen(arguments):
             print(f"[{time.perf_counter() - start:4.0f} s] {name}", file=sys.stderr)
             try:

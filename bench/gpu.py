@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 from gpu_networks import GPU_NETWORKS, strict_f32_device, write_model
 from harness.agreement import TOLERANCE, relative_error
 from harness.timing import time_turn
-from harness.workers import medians, race, script, start_worker
+from harness.workers import medians, python_module, race, start_worker
 
 TURNS = 10
 HOST_THREADS = 4
@@ -102,7 +102,12 @@ class Bench:
             cache = {"PLAIT_CACHE_DIR": self.scratch / "cache"}
             workers = {"plait": stack.enter_context(start_worker(native, HOST_THREADS, cache))}
             for name, flags in PEERS.items():
-                peer = (*script("train_pytorch.py"), *arguments, "--device", self.peer_device.type)
+                peer = (
+                    *python_module("training.pytorch_worker"),
+                    *arguments,
+                    "--device",
+                    self.peer_device.type,
+                )
                 try:
                     worker = start_worker((*peer, *flags), HOST_THREADS, {})
                     workers[name] = stack.enter_context(worker)

@@ -12,7 +12,8 @@ from models.cases import CORE, EXPORTED, NARROW_DECODING, ONE_FOR_EACH_FILE, QUA
 from models.growing import GROWING
 from models.int4_decoders import INT4_DECODERS
 from sweep import parts as sweep
-from training import ranks, steps
+from training import fine_tuning, peers, ranks, steps
+from training.workloads import TITLES
 
 Measurement = Callable[[Settings], Iterator[Row]]
 
@@ -24,11 +25,12 @@ def for_each(
 
 
 def for_each_network(measure: Callable[..., Iterator[Row]]) -> dict[str, Measurement]:
-    return {f"train-{network}": partial(measure, network=network) for network in steps.TITLES}
+    return {f"train-{network}": partial(measure, network=network) for network in TITLES}
 
 
 # Two parts share these contests, and a run of both has each once.
 SUITE_CONTESTS = for_each(SUITE, suite.measure_suite)
+TRAINING_CONTESTS = for_each_network(steps.measure_training)
 
 # For each part, its measurements under their models' names.
 PARTS: dict[str, dict[str, Measurement]] = {
@@ -37,8 +39,7 @@ PARTS: dict[str, dict[str, Measurement]] = {
     "interfaces": {"interfaces": sweep.measure_interfaces},
     "corners": {name: partial(corners.measure_corner, name=name) for name in corners.CORNERS},
     "large-image": {"large-image": corners.measure_large_image},
-    "fast": {case.name: SUITE_CONTESTS[case.name] for case in CORE}
-    | for_each_network(steps.measure_fast_training),
+    "fast": {case.name: SUITE_CONTESTS[case.name] for case in CORE} | TRAINING_CONTESTS,
     "int8": for_each(QUANTIZED, suite.measure_quantized),
     "weights": for_each([NARROW_DECODING], suite.measure_narrow_weights),
     "generation": {
@@ -54,7 +55,14 @@ PARTS: dict[str, dict[str, Measurement]] = {
         f"smollm2-360m-{mix.lower()}": partial(gguf_chat.measure_mix, mix=mix)
         for mix in gguf_chat.MIXES
     },
-    "training": for_each_network(steps.measure_training),
+    "training": {"train-products": peers.measure_products} | TRAINING_CONTESTS,
+    "fast-loss": for_each_network(steps.measure_fast_loss),
+    "training-memory": {"lora-memory": fine_tuning.measure_memory}
+    | {
+        f"lora-{tokens}": partial(fine_tuning.measure_length, tokens=tokens)
+        for tokens in fine_tuning.LENGTHS
+    },
+    "first-step": {"train-distilbert": partial(fine_tuning.measure_start, network="distilbert")},
     "ranks": {f"ranks-{size}": partial(ranks.measure_ranks, batch=size) for size in ranks.BATCHES},
     "call": {"small-call": measure_call},
     "startup": for_each(ONE_FOR_EACH_FILE, measure_startup),

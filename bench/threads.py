@@ -18,7 +18,7 @@ import onnxruntime
 
 from gpu_networks import NETWORKS, write_model
 from harness.timing import time_turn
-from harness.workers import medians, race, script, start_worker
+from harness.workers import medians, python_module, race, start_worker
 
 BATCHES = (1, 16)
 TURNS = 10
@@ -45,7 +45,9 @@ def training(build: Path, network: str, scratch: Path, threads: int) -> Seconds:
     cache = {"PLAIT_CACHE_DIR": scratch / "cache"}
     with (
         start_worker((build / "bench/train_step", *arguments), threads, cache) as ours,
-        start_worker((*script("train_pytorch.py"), *arguments), threads, {}) as theirs,
+        start_worker(
+            (*python_module("training.pytorch_worker"), *arguments), threads, {}
+        ) as theirs,
     ):
         seconds = medians(race({"plait": ours, "eager": theirs}, 1))
     return seconds["plait"], seconds["eager"]

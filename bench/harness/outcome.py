@@ -26,9 +26,17 @@ class Outcome:
 
     def among(self, *names: str) -> "Outcome":
         """As if these alone had taken part, in this order."""
-        turns = {name: self.turns[name] for name in names}
-        outputs = {name: self.outputs[name] for name in names}
-        return Outcome(self.threads, turns, outputs, {name: self.findings[name] for name in names})
+        return self.renamed({name: name for name in names})
+
+    def renamed(self, names: dict[str, str]) -> "Outcome":
+        """Likewise for the values of `names`, each under its key."""
+
+        def chosen(figures: dict[str, Any]) -> dict[str, Any]:
+            return {new: figures[old] for new, old in names.items()}
+
+        return Outcome(
+            self.threads, chosen(self.turns), chosen(self.outputs), chosen(self.findings)
+        )
 
     def row(
         self,

@@ -6,8 +6,9 @@ from statistics import geometric_mean
 
 from harness.results import CAP, COSTLY, SLOW, Results, Row
 from harness.runtimes import FAST, LLAMA, PRECISE, REFERENCE
+from inference import matmul
 from inference.decoder import PROMPT_TOKENS
-from inference.matmul import OPERATIONS
+from training import product_worker
 
 NAMES = {
     "processor": "Processor",
@@ -22,6 +23,9 @@ NAMES = {
     "torch": "PyTorch",
     "jax": "JAX",
     "peft": "PEFT",
+    "mkl": "PyTorch with MKL",
+    "openblas": "PyTorch with OpenBLAS",
+    "checkpointed": "PyTorch with checkpointing",
     "cold": "Plait cold",
     "cached": "Plait cached",
     "dynamic": "Dynamic",
@@ -89,11 +93,11 @@ def over_reference(figures: Callable[[Row], dict[str, float]]) -> list[Column]:
     return [column("cold"), column("cached")]
 
 
-def shares_of_peak(row: Row) -> list[Column]:
+def shares_of_peak(row: Row, operations: int) -> list[Column]:
     def column(name: str) -> Column:
         return Text(NAMES[name], lambda row: f"{row.seconds['peak'] / row.seconds[name]:.0%}")
 
-    rate = Text("Peak, GFLOP/s", lambda row: three_digits(OPERATIONS / row.seconds["peak"] / 1e9))
+    rate = Text("Peak, GFLOP/s", lambda row: three_digits(operations / row.seconds["peak"] / 1e9))
     return [*(column(name) for name in row.seconds if name != "peak"), rate]
 
 
@@ -119,6 +123,22 @@ def gigabytes_per_second(row: Row) -> float:
 def fast_columns(row: Row) -> list[Column]:
     *_, openvino = row.seconds
     return [*times(row), OVER_F32, OVER_REFERENCE, over(openvino), ERROR, error_of(openvino)]
+
+
+def fast_training_columns(row: Row) -> list[Column]:
+    def over_peers(row: Row) -> float:
+        return min(speedup for name, speedup in row.speedups.items() if name != "plait")
+
+    fast, plain, *_ = times(row)
+    return [fast, plain, OVER_F32, Ratio("Over the fastest peer", over_peers), ERROR]
+
+
+def lora_memory_columns(row: Row) -> list[Column]:
+    def share(row: Row) -> str:
+        return f"{row.megabytes['plait'] / row.megabytes['checkpointed']:.2f}"
+
+    speed = Text("Over PyTorch", lambda row: f"{row.speedups['checkpointed']:.2f}x")
+    return [*memories(row), Text("Memory / PyTorch's", share), *times(row), speed, ERROR]
 
 
 def gguf_columns(row: Row) -> list[Column]:
@@ -180,6 +200,12 @@ GROWTH = (
     Text("For a tenth, s", lambda row: f"{row.first_seconds['tenth']:.2f}"),
     Ratio("Growth", lambda row: row.first_seconds["plait"] / row.first_seconds["tenth"]),
 )
+FAST_LOSSES: list[Column] = [
+    Text("First loss", lambda row: f"{row.losses['first']:.4f}"),
+    Text("Last, in f32", lambda row: f"{row.losses['plait']:.4f}"),
+    Text("Last, with fast", lambda row: f"{row.losses[FAST]:.4f}"),
+    Text("Worst step's error", error_text),
+]
 AT_ONCE = Ratio("Speed at once", lambda row: row.speedups["in turn"])
 CROWDED = Ratio("Slowest / first", lambda row: max(row.speedups.values()))
 TASKS = (
@@ -220,8 +246,17 @@ TABLES: list[tuple[str, str, Callable[[Row], list[Column]]]] = [
     ("perplexity", "int4 decoders: perplexity", perplexity_columns),
     ("gguf prompt", f"GGUF files: a prompt of {PROMPT_TOKENS} tokens", gguf_columns),
     ("gguf decoding", "GGUF files: one token", lambda row: [*times(row), OVER_LLAMA]),
+    (
+        "peer products",
+        "The training peers' products, as a share of the peak",
+        lambda row: shares_of_peak(row, product_worker.OPERATIONS),
+    ),
     ("training", "Training", lambda row: [*times(row), OVER_FASTEST, FIRST_STEP, ERROR]),
-    ("fast training", "Training with fast", lambda row: [*times(row), OVER_F32, ERROR]),
+    ("fast training", "Training with fast", fast_training_columns),
+    ("fast loss", "The loss with fast, over 20 steps", lambda _: FAST_LOSSES),
+    ("lora memory", "LoRA's peak memory", lora_memory_columns),
+    ("lora length", "LoRA's peak memory, by length", memories),
+    ("first step", "From file to first training step", lambda row: times(row, "s", 1)),
     ("ranks", "Data-parallel training", lambda row: [*times(row), OVER_ONE_RANK, ERROR]),
     ("call", "One small call", lambda row: [*times(row, "µs", 1e6), EACH_OVER_REFERENCE]),
     (
@@ -256,7 +291,7 @@ TABLES: list[tuple[str, str, Callable[[Row], list[Column]]]] = [
     ("callers", "Two callers", lambda row: [*times(row), AT_ONCE]),
     ("crowding", "More threads than cores", lambda row: [*times(row), CROWDED]),
     ("tasks", "Tasks for many cores", lambda _: list(TASKS)),
-    ("matmul", "One matrix product", lambda row: [*shares_of_peak(row), ERROR]),
+    ("matmul", "One matrix product", lambda row: [*shares_of_peak(row, matmul.OPERATIONS), ERROR]),
 ]
 
 

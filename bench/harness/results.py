@@ -30,6 +30,7 @@ class Row:
     perplexities: dict[str, float] = field(default_factory=dict)
     counts: dict[str, int] = field(default_factory=dict)  # Of the cases that the row sums up.
     shares: dict[str, float] = field(default_factory=dict)  # Of a call's time.
+    losses: dict[str, float] = field(default_factory=dict)  # "first", and each one's last.
 
     @property
     def key(self) -> tuple[str, str, int]:

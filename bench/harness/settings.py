@@ -12,6 +12,7 @@ class Settings:
     scratch: Path  # Removed after the run.
     threads: Sequence[int]
     seconds: float  # For each contestant of each comparison.
+    trainers: Sequence[str] = ()  # The peers that take part in a race of training steps.
 
     def folder(self) -> tempfile.TemporaryDirectory[str]:
         return tempfile.TemporaryDirectory(dir=self.scratch)

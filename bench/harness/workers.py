@@ -86,8 +86,13 @@ def start_worker(
 
 
 def script(name: str, python: str | Path = sys.executable) -> Command:
-    """Runs one of the programs, which are all at the top of `bench`."""
+    """Runs one of the programs at the top of `bench`."""
     return [python, BENCH / name]
+
+
+def python_module(name: str, python: str | Path = sys.executable) -> Command:
+    """Runs a program in a folder, such as "training.jax_worker". Paths must be absolute."""
+    return ["env", "--chdir", BENCH, python, "-m", name]
 
 
 def take_turns(contestants: Mapping[str, Callable[[], float]], seconds: float) -> Turns:

@@ -16,9 +16,9 @@ namespace {
 
 using namespace networks;
 
-// As in timing.py and train_peer.py.
+// As in timing.py and training/worker.py.
 constexpr double turn_seconds = 0.1;
-constexpr int checked_steps = 10;
+constexpr int default_checked_steps = 10;
 
 // Steps go round this many batches, so that their inputs arrive cold, as they do in training.
 constexpr std::size_t batch_count = 64;
@@ -35,7 +35,7 @@ double median_of_turn(const auto& call) {
   return (samples[(samples.size() - 1) / 2] + samples[samples.size() / 2]) / 2;
 }
 
-void answer(const auto& step) {
+void answer(int checked_steps, const auto& step) {
   float loss = 0;
   const double first = seconds([&] { loss = step(); });
   std::cout << R"({"seconds": )" << first << R"(, "losses": [)" << loss;
@@ -54,11 +54,11 @@ void save_tree(const std::filesystem::path& path, const auto& tree) {
 }
 
 template <class Network>
-void serve(const std::filesystem::path& folder) {
+void serve(const std::filesystem::path& folder, int checked_steps) {
   const Network network;
   evaluate(flatten(network));
-  std::vector<Examples> batches(batch_count);
-  for (Examples& examples : batches) {
+  std::vector<LabelledBatch> batches(batch_count);
+  for (LabelledBatch& examples : batches) {
     examples = Network::examples();
     evaluate(flatten(examples));
   }
@@ -68,16 +68,16 @@ void serve(const std::filesystem::path& folder) {
   }
 
   const nn::AdamW optimizer;
-  const auto loss_of = [](const Network& net, const Examples& examples) {
+  const auto loss_of = [](const Network& net, const LabelledBatch& examples) {
     return mean(sparse_cross_entropy(net(examples.first), examples.second, category));
   };
-  const auto train = jit([&](const nn::TrainState<Network>& state, const Examples& examples) {
+  const auto train = jit([&](const nn::TrainState<Network>& state, const LabelledBatch& examples) {
     const auto [loss, gradients] = value_and_grad(loss_of)(state.parameters, examples);
     return std::pair(update(optimizer, state, gradients), loss);
   });
   auto state = make_train_state(optimizer, network);
   std::size_t steps = 0;
-  answer([&] {
+  answer(checked_steps, [&] {
     Tensor loss;
     std::tie(state, loss) = train(std::move(state), batches[steps++ % batch_count]);
     if (!std::isfinite(loss.item<float>())) throw Error("the loss is not finite");
@@ -88,18 +88,24 @@ void serve(const std::filesystem::path& folder) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const std::map<std::string, void (*)(const std::filesystem::path&)> workers = {
+  const std::map<std::string, void (*)(const std::filesystem::path&, int)> workers = {
       {"mlp", serve<Mlp>}, {"cnn", serve<Cnn>}, {"gpt", serve<Gpt>}};
   const std::map<std::string, Device> devices = {
       {"cpu", Device::cpu}, {"opencl", Device::opencl}, {"cuda", Device::cuda}};
   std::vector<std::string> words(argv + 1, argv + argc);
   const bool fast = std::erase(words, "--fast") > 0;
+  int checked_steps = default_checked_steps;
+  if (const std::string flag = "--steps="; !words.empty() && words[0].starts_with(flag)) {
+    checked_steps = std::stoi(words[0].substr(flag.size()));
+    words.erase(words.begin());
+  }
   const std::string device = words.size() == 4 ? words[3] : "cpu";
   if (words.size() < 2 || words.size() > 4 || !workers.contains(words[0]) ||
       !devices.contains(device)) {
-    std::cerr << "usage: train_step [--fast] mlp|cnn|gpt THREADS [FOLDER [cpu|opencl|cuda]]\n";
+    std::cerr << "usage: train_step [--fast] [--steps=N] "
+                 "mlp|cnn|gpt THREADS [FOLDER [cpu|opencl|cuda]]\n";
     return 2;
   }
   set_tensor_options({.device = devices.at(device), .threads = std::stoi(words[1]), .fast = fast});
-  workers.at(words[0])(words.size() > 2 ? words[2] : "");
+  workers.at(words[0])(words.size() > 2 ? words[2] : "", checked_steps);
 }

@@ -17,7 +17,7 @@ constexpr Axis height{"height"}, width{"width"}, channel{"channel"};
 constexpr Axis position{"position"}, token{"token"};
 
 /// Inputs and labels.
-using Examples = std::pair<Tensor, Tensor>;
+using LabelledBatch = std::pair<Tensor, Tensor>;
 
 inline Tensor new_key() {
   static std::uint64_t seed = 0;
@@ -36,7 +36,7 @@ struct Mlp {
 
   Tensor operator()(const Tensor& x) const { return head(relu(second(relu(first(x))))); }
 
-  static Examples examples() {
+  static LabelledBatch examples() {
     return {normal(new_key(), {batch(128), feature(784)}), random_integers({batch(128)}, 10)};
   }
 };
@@ -54,7 +54,7 @@ struct Cnn {
     return head(relu(dense(merge(x, {height, width, channel}, feature))));
   }
 
-  static Examples examples() {
+  static LabelledBatch examples() {
     return {normal(new_key(), {batch(64), height(28), width(28), channel(1)}),
             random_integers({batch(64)}, 10)};
   }
@@ -88,7 +88,7 @@ struct Gpt {
     return head(norm(x));
   }
 
-  static Examples examples() {
+  static LabelledBatch examples() {
     const Shape shape = {batch(12), position(64)};
     return {random_integers(shape, 65), random_integers(shape, 65)};
   }

@@ -1,1 +1,1 @@
-"""The parts of the benchmark that train."""
+"""The parts of the benchmark that train, and PyTorch's side of `check_training.py`."""

@@ -1,54 +1,49 @@
-"""Times a training step of Plait's against PyTorch's, eager and compiled, and JAX's.
+"""Times Plait's training step, in f32 and with `fast`, against PyTorch's and JAX's.
 
-All start from the weights and the batches that Plait's worker writes, so their losses must agree.
+All start from the same weights and go round the same batches, so their losses must agree.
 """
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from harness import avx2
 from harness.agreement import FAST_TOLERANCE
-from harness.cache import cache_folder
 from harness.outcome import Outcome
 from harness.results import Row
 from harness.runtimes import FAST
 from harness.settings import Settings
-from harness.workers import Command, Worker, race, script, start_worker
-from prepare import torch_python
+from harness.workers import Command, Worker, python_module, race, start_worker
+from models.catalog import EXPORTERS
+from prepare import prepare
+from training.peers import start_peer
+from training.workloads import FINE_TUNINGS, TITLES
 
-TITLES = {"mlp": "MLP", "cnn": "CNN", "gpt": "GPT"}
-PEERS = {
-    "eager": ("train_pytorch.py",),
-    "torch.compile": ("train_pytorch.py", "--compile"),
-    "jax": ("train_jax.py",),
-}
+# A large model's step takes seconds. The second loss shows whether the first update was right.
+FEW_STEPS = "--steps=2"
+# The most by which a loss with `fast` may differ from that step's in f32, as a share of it.
+FAST_LOSS_TOLERANCE = 1e-2
 
 
-def peer_environment(threads: int) -> dict[str, str | Path]:
-    # conda-forge's torch.compile does not link this library, and without it gives up on vectors.
-    sleef = torch_python().parent.parent / "lib" / "libsleef.so"
-    kind = f"{threads}-avx2" if avx2.is_held() else str(threads)
-    return {
-        "LD_PRELOAD": sleef if sleef.exists() else "",
-        # By default glibc gives large blocks back to the system, and each step faults them in.
-        "MALLOC_MMAP_THRESHOLD_": str(1 << 30),
-        "MALLOC_TRIM_THRESHOLD_": str(1 << 31),
-        # Its code depends on the count of threads, and its cache's key does not.
-        "TORCHINDUCTOR_CACHE_DIR": cache_folder() / "torch-compile" / kind,
-        # Otherwise it starts processes, which would run on through the others' turns.
-        "TORCHINDUCTOR_COMPILE_THREADS": "1",
-    }
+@contextmanager
+def prepared(settings: Settings, network: str, tokens: int | None = None) -> Iterator[str]:
+    """A folder for the workers. A small network's data are written by Plait's."""
+    with settings.folder() as folder:
+        if tuning := FINE_TUNINGS.get(network):
+            prepare([tuning.model], EXPORTERS[:1])
+            replace(tuning, tokens=tokens or tuning.tokens).write_data(Path(folder))
+        yield folder
 
 
 def start_plait(
     settings: Settings, network: str, threads: int, folder: str, *flags: str
 ) -> AbstractContextManager[Worker]:
-    program = settings.build / "bench" / "train_step"
-    command: Command = (program, *flags, network, str(threads), folder)
-    return start_worker(command, threads, settings.plait_environment(Path(folder, "cache")))
+    native: Command = [settings.build / "bench" / "train_step"]
+    program = python_module("training.plait_worker") if network in FINE_TUNINGS else native
+    environment = settings.plait_environment(Path(folder, "cache")) | {"OPENBLAS_NUM_THREADS": "1"}
+    return start_worker((*program, *flags, network, str(threads), folder), threads, environment)
 
 
 def race_steps(settings: Settings, workers: dict[str, Worker], threads: int) -> Outcome:
@@ -59,25 +54,38 @@ def race_steps(settings: Settings, workers: dict[str, Worker], threads: int) -> 
 
 
 def measure_training(settings: Settings, network: str) -> Iterator[Row]:
+    flags = [FEW_STEPS] if network in FINE_TUNINGS else []
+    title, peers = TITLES[network], settings.trainers
     for threads in settings.threads:
-        with settings.folder() as folder, ExitStack() as stack:
-            plait = stack.enter_context(start_plait(settings, network, threads, folder))
-            workers = {"plait": plait}
-            for name, (file, *flags) in PEERS.items():
-                command = (*script(file, torch_python()), network, str(threads), folder, *flags)
-                worker = start_worker(command, threads, peer_environment(threads))
-                workers[name] = stack.enter_context(worker)
+        with prepared(settings, network) as folder, ExitStack() as stack:
+            starts = {
+                "plait": start_plait(settings, network, threads, folder, *flags),
+                FAST: start_plait(settings, network, threads, folder, "--fast", *flags),
+                **{peer: start_peer(peer, network, threads, folder, *flags) for peer in peers},
+            }
+            workers = {name: stack.enter_context(start) for name, start in starts.items()}
             outcome = race_steps(settings, workers, threads)
-        yield outcome.row("training", TITLES[network], judge="eager")
+        yield outcome.among("plait", *peers).row("training", title, judge=peers[0])
+        fast = outcome.among(FAST, "plait", *peers)
+        yield fast.row("fast training", title, judge="plait", limit=FAST_TOLERANCE)
 
 
-def measure_fast_training(settings: Settings, network: str) -> Iterator[Row]:
-    """Plait's step with the option `fast`, against its own in f32."""
-    for threads in settings.threads:
-        with (
-            settings.folder() as folder,
-            start_plait(settings, network, threads, folder, "--fast") as fast,
-            start_plait(settings, network, threads, folder) as plain,
-        ):
-            outcome = race_steps(settings, {FAST: fast, "plait": plain}, threads)
-        yield outcome.row("fast training", TITLES[network], judge="plait", limit=FAST_TOLERANCE)
+def measure_fast_loss(settings: Settings, network: str) -> Iterator[Row]:
+    """Nothing is timed, and the losses are the same on any number of threads."""
+    threads = max(settings.threads)
+
+    def losses(*flags: str) -> list[float]:
+        with start_plait(settings, network, threads, folder, "--steps=20", *flags) as worker:
+            return list(worker.findings["losses"])
+
+    with prepared(settings, network) as folder:
+        fast, plain = losses("--fast"), losses()
+    error = float(np.abs(np.divide(fast, plain) - 1).max())
+    yield Row(
+        "fast loss",
+        TITLES[network],
+        threads,
+        losses={"first": plain[0], "plait": plain[-1], FAST: fast[-1]},
+        errors={FAST: error},
+        agrees=error <= FAST_LOSS_TOLERANCE,
+    )

@@ -1,10 +1,7 @@
 """The networks that are trained beside PyTorch. Needs PyTorch: `prepare.py` provides it.
 
-`trained_networks.hpp` and `train_jax.py` have the same three, with the same names for the layers.
+`trained_networks.hpp` and `jax_networks.py` have the same three, with the same layer names.
 """
-
-from collections.abc import Callable
-from dataclasses import dataclass
 
 import torch
 from torch import nn
@@ -78,29 +75,7 @@ class Gpt(nn.Module):  # type: ignore[misc, unused-ignore]
         return self.head(self.norm(self.blocks(self.tokens(tokens) + self.positions)))
 
 
-Examples = tuple[torch.Tensor, torch.Tensor]
-
-
-def labelled_noise(*shape: int) -> Callable[[int], Examples]:
-    return lambda count: (torch.randn(count, *shape), torch.randint(CLASSES, (count,)))
-
-
-def random_text(count: int) -> Examples:
-    text = torch.randint(VOCABULARY, (count, CONTEXT + 1))
-    return text[:, :-1].contiguous(), text[:, 1:].contiguous()
-
-
-@dataclass(frozen=True)
-class Network:
-    build: Callable[[], nn.Module]
-    make_examples: Callable[[int], Examples]
-
-
-NETWORKS = {
-    "mlp": Network(Mlp, labelled_noise(784)),
-    "cnn": Network(Cnn, labelled_noise(1, 28, 28)),
-    "gpt": Network(Gpt, random_text),
-}
+NETWORKS: dict[str, type[nn.Module]] = {"mlp": Mlp, "cnn": Cnn, "gpt": Gpt}
 
 
 def cross_entropy(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:

@@ -59,4 +59,32 @@ std::int64_t block_size_of(const Value& left);
 Value through_rounded_panels(const Value& x, const PanelLayout& layout, std::int64_t block_size);
 bool is_from_rounded_panels(const Value& x);
 
+/// A kernel that rounds matrices, [batch, taps, K, columns], in blocks that run down their columns.
+/// It takes a tile at a time, and fills a short last block with zeros. Its results are
+///
+///     for a right operand   words [batch, panels, taps, blocks, size / 2, width]
+///                           and scales [batch, panels, taps, blocks, width]
+///     for a left one        codes [batch, taps, blocks, columns, size]
+///                           and scales [batch, taps, blocks, columns]
+struct TileRounding {
+  std::int64_t block_size = 0;
+  /// Absent for a left operand.
+  std::optional<int> panel_width = std::nullopt;
+
+  /// Absent unless `node` is such a kernel's.
+  static std::optional<TileRounding> of(const Node& node);
+};
+
+/// `through_rounded_panels` by that kernel, for an operand that is new in each call. `block_size`
+/// need not divide its depth. `shape` is for its elements with the zeros that fill the last block.
+Value through_rounded_tiles(const Value& x, const PanelLayout& layout, std::int64_t block_size,
+                            const Shape& shape);
+
+/// `x`, which is [outer..., rows, K], as a left operand in i16 of [outer..., blocks, rows, size].
+/// It suits an `x` whose rows are neighbours in memory, as in the gradient of a layer's weights.
+Value through_rounded_columns(const Value& x, std::int64_t block_size);
+
+/// Whether `node` rounds blocks in any of these ways. Its kind and its types then say all about it.
+bool is_rounding(const Node& node);
+
 }  // namespace plait::ir

@@ -11,8 +11,6 @@ namespace {
 
 /// On every target, so that a norm has the same bits on all.
 constexpr std::int64_t rounding_lanes = 16;
-/// A smaller sum of squares in f32 may have lost terms to underflow.
-constexpr double least_exact_squares = 0x1p-80;
 
 /// So many waiting elements repay a call, and take little of level 1.
 constexpr std::int64_t elements_to_wait_for = 1024;
@@ -85,8 +83,9 @@ class BlockRounder {
                       [&](const Expr& i) { builder_.assign(wide, add_squares(wide, block, i)); });
       const Register norm =
           builder_.unary(UnaryOp::sqrt, builder_.reduce_lanes(BinaryOp::add, wide));
-      builder_.assign(scale, normal_or_nan(builder_.cast(with(BinaryOp::div, norm, ir::left_norm),
-                                                         DType::f32)));
+      builder_.assign(
+          scale, normal_or_nan(builder_, builder_.cast(with(BinaryOp::div, norm, ir::left_norm),
+                                                       DType::f32)));
     });
     return scale;
   }
@@ -105,14 +104,7 @@ class BlockRounder {
                                 builder_.bitcast(builder_.unary(UnaryOp::abs, x), DType::i32));
     }
     largest = builder_.bitcast(builder_.reduce_lanes(BinaryOp::max, largest), DType::f32);
-    return normal_or_nan(with(BinaryOp::div, largest, ir::largest_byte));
-  }
-
-  Register normal_or_nan(Register scale) {
-    const Register least = builder_.literal(scale, std::numeric_limits<float>::min());
-    const Register normal =
-        builder_.select(builder_.compare(CompareOp::greater, scale, least), scale, least);
-    return builder_.multiply_add(scale, builder_.literal(scale, 0), normal);
+    return normal_or_nan(builder_, with(BinaryOp::div, largest, ir::largest_byte));
   }
 
   void store_codes(const Block& block, Register factor) {
@@ -121,9 +113,7 @@ class BlockRounder {
     builder_.repeat(vectors_ / unroll, [&](const Expr& iteration) {
       for (int i = 0; i < unroll; ++i) {
         const Expr vector = iteration * unroll + i;
-        Register x = load(block, vector);
-        x = with(BinaryOp::add, builder_.binary(BinaryOp::mul, x, factor), ir::rounding_offset);
-        x = builder_.bitcast(x, DType::i32);
+        const Register x = rounded_bits(builder_, load(block, vector), factor);
         builder_.store({codes_, block.number * rounding_.block_size + vector * lanes_ + lane_},
                        builder_.cast(x, rounding_.dtype));
         if (!rounding_.has_totals) continue;
@@ -169,6 +159,20 @@ int rounding_helper(KernelWriter& writer, const ir::Rounding& rounding, bool has
 }
 
 }  // namespace
+
+Register normal_or_nan(loop::Builder& builder, Register scale) {
+  const Register least = builder.literal(scale, std::numeric_limits<float>::min());
+  const Register normal =
+      builder.select(builder.compare(CompareOp::greater, scale, least), scale, least);
+  return builder.multiply_add(scale, builder.literal(scale, 0), normal);
+}
+
+Register rounded_bits(loop::Builder& builder, Register x, Register factor) {
+  const Register scaled = builder.binary(BinaryOp::mul, x, factor);
+  return builder.bitcast(
+      builder.binary(BinaryOp::add, scaled, builder.literal(scaled, ir::rounding_offset)),
+      DType::i32);
+}
 
 void round_blocks(KernelWriter& writer, const ir::Rounding& rounding, const loop::Address& source,
                   const std::vector<loop::Address>& results, const Expr& blocks) {

@@ -20,10 +20,18 @@
 
 namespace plait::schedule::cpu {
 
+/// A smaller sum of squares in f32 may have lost terms to underflow.
+inline constexpr double least_exact_squares = 0x1p-80;
+
 /// Rounds `blocks` blocks of f32 from `source` on. `results` are where the codes, the scales and
 /// any totals start.
 void round_blocks(KernelWriter& writer, const ir::Rounding& rounding, const loop::Address& source,
                   const std::vector<loop::Address>& results, const Expr& blocks);
+
+/// `scale`, raised to the least normal number; NaN unless it is finite.
+Register normal_or_nan(loop::Builder& builder, Register scale);
+/// `x * factor`, rounded: an i32 whose low bits are the code.
+Register rounded_bits(loop::Builder& builder, Register x, Register factor);
 
 /// It does nothing in a kernel that does not round, so a generator needs no second case.
 class RoundingEpilogue {

@@ -3,6 +3,7 @@
 #include "ir/decomposable/attention.hpp"
 #include "ir/packed/panels.hpp"
 #include "ir/packed/planes.hpp"
+#include "ir/packed/rounded_blocks.hpp"
 #include "ir/packed/winograd.hpp"
 #include "ops/algorithms.hpp"
 #include "ops/images/combine_taps.hpp"
@@ -17,6 +18,7 @@ std::optional<KernelKind> anchor_kind(const ir::Value& value) {
   if (ops::as_combined_taps(*value.node)) return KernelKind::taps;
   if (is_winograd_input(value)) return KernelKind::winograd_input;
   if (is_winograd_output(value)) return KernelKind::winograd_output;
+  if (ir::TileRounding::of(*value.node)) return KernelKind::tile_rounding;
   if (value.as<ir::Scatter>() != nullptr || value.as<ir::UpdateSlice>() != nullptr)
     return KernelKind::scatter;
   if (value.as<ir::Sort>() != nullptr) return KernelKind::sort;

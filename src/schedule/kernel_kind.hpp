@@ -31,6 +31,8 @@ enum class KernelKind : std::uint8_t {
   taps,
   winograd_input,
   winograd_output,
+  /// A product's operand, rounded to i16 a tile at a time.
+  tile_rounding,
   scatter,
   sort,
   cumulate,

@@ -33,6 +33,7 @@ KernelLaunch generate_one(const Plan& plan, const Kernel& kernel, Library& libra
     case KernelKind::taps: return by("taps", emit_taps);
     case KernelKind::winograd_input: return by("to_points", emit_winograd_input);
     case KernelKind::winograd_output: return by("winograd", emit_winograd);
+    case KernelKind::tile_rounding: return by("round_tiles", emit_tile_rounding);
     case KernelKind::scatter: return by("scatter", emit_scatter);
     case KernelKind::cumulate: return by("cumulate", emit_cumulate);
     case KernelKind::sort:

@@ -36,6 +36,9 @@ Expr emit_winograd(KernelWriter& writer);
 /// A transform of all tiles, for the gradient of its weights; or of those weights.
 Expr emit_winograd_input(KernelWriter& writer);
 
+/// An operand of a product that is rounded down its columns, or into panels.
+Expr emit_tile_rounding(KernelWriter& writer);
+
 /// These go along their axis in order, and are parallel over the others.
 Expr emit_scatter(KernelWriter& writer);
 Expr emit_cumulate(KernelWriter& writer);

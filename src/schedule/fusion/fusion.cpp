@@ -331,7 +331,8 @@ class Partitioner {
         read_in_place(without_reshapes(operand), kernel);
       } else {
         Access access = Access{.kernel = kernel}.guarded_at(fresh_index(operand.shape()));
-        access.repeats = kind == KernelKind::attention || kind == KernelKind::product;
+        access.repeats = kind == KernelKind::attention || kind == KernelKind::product ||
+                         kind == KernelKind::tile_rounding;
         read(operand, access);
       }
     }

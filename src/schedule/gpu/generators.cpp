@@ -40,6 +40,7 @@ void Launcher::add_kernel() {
     case KernelKind::taps:
     case KernelKind::winograd_input:
     case KernelKind::winograd_output:
+    case KernelKind::tile_rounding:
     case KernelKind::algorithm:
     case KernelKind::host: break;
   }

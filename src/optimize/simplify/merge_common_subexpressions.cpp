@@ -12,7 +12,7 @@ constexpr std::string_view rule_name = "merge_common_subexpressions";
 
 struct HashOfComputation {
   std::size_t operator()(const ir::NodePtr& node) const {
-    std::size_t hash = ir::Rounding::of(*node) ? 0 : ir::hash_op(node->op());
+    std::size_t hash = ir::is_rounding(*node) ? 0 : ir::hash_op(node->op());
     for (const ir::Value& x : node->operands()) hash = mix_hash(hash, std::hash<ir::Value>{}(x));
     return hash;
   }
@@ -22,8 +22,8 @@ struct SameComputation {
   bool operator()(const ir::NodePtr& a, const ir::NodePtr& b) const {
     if (a->operands() != b->operands()) return false;
     // Each product builds its own body for the rounding of an operand that they all share.
-    const std::optional<ir::Rounding> rounding = ir::Rounding::of(*a);
-    return rounding ? rounding == ir::Rounding::of(*b) : ir::same_op(a->op(), b->op());
+    if (!ir::is_rounding(*a)) return ir::same_op(a->op(), b->op());
+    return name_of(a->op()) == name_of(b->op()) && a->types() == b->types();
   }
 };
 

@@ -9,6 +9,8 @@
 #include "ir/remarks.hpp"
 #include "ops/attention.hpp"
 #include "ops/layers/normalization.hpp"
+#include "ops/math/distributions.hpp"
+#include "ops/random.hpp"
 #include "support/comparison.hpp"
 #include "support/gpu.hpp"
 #include "transform/autodiff/differentiate.hpp"
@@ -22,9 +24,15 @@ struct AttentionGradient : testing::Test {
   static constexpr double infinity = std::numeric_limits<double>::infinity();
   static constexpr Tolerance close = {.absolute = 5e-6, .of_largest = 5e-6};
 
-  static Value written_out(const Value& q, const Value& k, const Value& v, const Value& bias) {
+  static Value weights_of(const Value& q, const Value& k, const Value& bias) {
     const Value scores = matmul(q, move_axis(k, k.rank() - 1, k.rank() - 2)) + bias;
-    return matmul(ops::softmax(scores, {scores.rank() - 1}), v);
+    return ops::softmax(scores, {scores.rank() - 1});
+  }
+  static Value written_out(const Value& q, const Value& k, const Value& v, const Value& bias) {
+    return matmul(weights_of(q, k, bias), v);
+  }
+  static Value dropped(const Value& weights, const Value& rate) {
+    return ops::dropout(ir::constant(ops::random_key(7)), weights, rate).values;
   }
   static Value causal_bias(const ir::Expr& length, double hidden) {
     const Value is_seen =
@@ -96,7 +104,21 @@ TEST_P(BackwardKernel, KeepsTheNanOfPaddingFromTheGradientsAndTakesThatOfTheLogS
   expect_right(t.finish());
 }
 
-TEST_P(BackwardKernel, WeighsAllKeysForAQueryWhoseEveryKeyHasAPenalty) {
+TEST_P(BackwardKernel, DrawsTheDropoutOfTheForwardPassAgain) {
+  TrialBuilder t = TrialBuilder::symbolic({{110}, {3}});
+  const auto input = [&] { return t.input(DType::f32, {2, t.size(0), 4}, reals(-1, 1)); };
+  const std::vector<Value> x = {input(), input(), input()};
+  // The first query has no key but under a penalty.
+  const Value is_first = compare(CompareOp::equal, ir::iota(t.size(0)), ir::from_extent(0));
+  const Value bias = select(is_first, like(x[0], -3e38), causal_bias(t.size(0), -3e38));
+  const Value rate = t.input(DType::f32, {}, reals(0, 1)) * like(bias, 0.5);
+  const Value y = matmul(dropped(weights_of(x[0], x[1], bias), rate), x[2]);
+  t.result(y, close);
+  add_gradients(t, y, x);
+  expect_right(t.finish());
+}
+
+TEST_F(AttentionGradient, WeighsAllKeysForAQueryWhoseEveryKeyHasAPenalty) {
   TrialBuilder t = TrialBuilder::fixed({});
   const auto input = [&] { return t.input(DType::f32, {4, 110, 4}, reals(-1, 1)); };
   const std::vector<Value> x = {input(), input(), input()};
@@ -104,7 +126,44 @@ TEST_P(BackwardKernel, WeighsAllKeysForAQueryWhoseEveryKeyHasAPenalty) {
   const Value bias = select(compare(CompareOp::less, ir::iota(110), first), like(x[0], -3e38),
                             causal_bias(110, -3e38));
   add_gradients(t, written_out(x[0], x[1], x[2], bias), x);
-  expect_right(t.finish());
+  Comparison(t.finish()).expect_agreement(for_host());
+}
+
+TEST_F(AttentionGradient, OfDropoutAgreesWithForwardMode) {
+  for (const bool trains_rate : {false, true}) {
+    const Value x = ir::parameter("x", {DType::f32, {2, 9, 4}});
+    const Value rate = ir::parameter("rate", {DType::f32, {}});
+    const Value y = matmul(dropped(weights_of(x, x, like(x, 0)), rate), x);
+    const Value& input = trains_rate ? rate : x;
+    const auto total = [](const Value& z) {
+      return reduce(BinaryOp::add, z, ir::axis_range(0, z.rank()));
+    };
+    // Both are the slope of the sum of y * y / 2, along the input itself.
+    const Value forward =
+        total(transform::push_forward({{}, {y}}, {input}, {input}).results().back() * y);
+    const ir::Function f({x, rate}, {forward, total(gradients(y, {input}, y).front() * input)});
+    EXPECT_EQ(backward_op_of(f) == nullptr, trains_rate);
+    Random random;
+    const std::vector<Array> slopes = driver::CompiledFunction(f).run(
+        {sample(DType::f32, {2, 9, 4}, reals(-1, 1), random), Array::from(std::vector{0.25F}, {})});
+    EXPECT_EQ(difference(slopes[1], slopes[0], close), "");
+  }
+}
+
+TEST_F(AttentionGradient, TakesDropoutInEachSpellingButNoOtherFactor) {
+  const Value x = ir::parameter("x", {DType::f32, {2, 9, 9}});
+  const Value is_kept = ir::parameter("is_kept", {DType::boolean, {2, 9, 9}});
+  const Value weights = weights_of(x, x, like(x, 0));
+  const auto is_fused = [&](const Value& changed) {
+    const Value y = cast(matmul(changed, cast(x, changed.dtype())), DType::f32);
+    return backward_op_of({{x, is_kept}, gradients(y, {x}, x)}) != nullptr;
+  };
+  EXPECT_TRUE(is_fused(select(is_kept, weights * like(x, 2), like(x, 0))));
+  EXPECT_TRUE(is_fused(dropped(cast(weights, DType::f16), like(x, 0.1))));
+  EXPECT_FALSE(is_fused(select(is_kept, weights * like(x, 2), like(x, 1))));
+  EXPECT_FALSE(is_fused(weights * select(is_kept, x, like(x, 0))));
+  EXPECT_FALSE(is_fused(
+      select(compare(CompareOp::less, like(x, 0.1), weights), weights * like(x, 2), like(x, 0))));
 }
 
 TEST_F(AttentionGradient, IsExactlyZeroForTheScoreOfASingleKey) {
@@ -153,10 +212,11 @@ TEST_F(AttentionGradient, IsDecomposedWithARemarkForATrainedBias) {
   Comparison(trial).expect_agreement(for_host());
 }
 
-TEST_F(AttentionGradient, SkipsByHintsInMemoryThatIsLinearInTheLength) {
+TEST_F(AttentionGradient, SkipsByHintsInMemoryThatIsLinearInTheLengthEvenWithDropout) {
   const ir::Expr n = ir::Symbol::extent("n");
   const Value x = ir::parameter("x", {DType::f32, {2, n, 8}});
-  const ir::Function f({x}, gradients(written_out(x, x, x, causal_bias(n, -3e38)), {x}, x));
+  const Value y = matmul(dropped(weights_of(x, x, causal_bias(n, -3e38)), like(x, 0.1)), x);
+  const ir::Function f({x}, gradients(y, {x}, x));
   EXPECT_EQ(attention_of(*backward_op_of(f))->causal_offset, 0);
   const driver::CompiledFunction compiled(f);
   const auto workspace = [&](std::int64_t length) {

@@ -3,7 +3,9 @@
 
 #include "formats/plait_file/graph.hpp"
 #include "formats/plait_file/value_writer.hpp"
+#include "ir/decomposable/attention.hpp"
 #include "ir/decomposable/dequantize.hpp"
+#include "rewrite/rebuild.hpp"
 
 namespace plait::plait_file {
 namespace {
@@ -180,6 +182,18 @@ std::string metadata_text(const Metadata& metadata, ValueWriter& value) {
                     {"properties", lines_of(properties)}});
 }
 
+/// The format has no dropout in an attention, which differentiation may have put there.
+ir::Function in_stored_ops(const ir::Function& f) {
+  const auto is_unknown = [](const ir::Node& node) {
+    return attention_of(node) != nullptr && has_dropout(*attention_of(node));
+  };
+  if (!any_node(f, is_unknown)) return f;
+  return rewrite::rebuild_deeply(f, [&](const ir::NodePtr& node, const ir::NodePtr&, ir::Effects&) {
+    return is_unknown(*node) ? ir::inline_call(*decomposition_of(*node), node->operands())
+                             : results_of(node);
+  });
+}
+
 }  // namespace
 
 Encoded encode(const Contents& contents) {
@@ -188,9 +202,9 @@ Encoded encode(const Contents& contents) {
   if (contents.unfolded) collect_all_symbols(*contents.unfolded, symbols);
   ValueWriter value(symbols, contents.weights);
   FunctionWriter writer(value);
-  const std::size_t main = writer.add(contents.function);
+  const std::size_t main = writer.add(in_stored_ops(contents.function));
   std::optional<std::size_t> unfolded;
-  if (contents.unfolded) unfolded = writer.add(*contents.unfolded);
+  if (contents.unfolded) unfolded = writer.add(in_stored_ops(*contents.unfolded));
 
   const Members members = {
       {"version", value(writer.version())},

@@ -64,12 +64,7 @@ class AttentionRule {
     for (const Value& operand : x.score_operands) {
       check_spread(operand, {operand.dtype(), scores}, "a score operand");
     }
-    check_region(op.score_mod, "score_mod", score_mod_parameters(x),
-                 {{wide, {}}, {DType::boolean, {}}});
-    const Function shown({}, {op.score_mod->results().back()});
-    checker_.require(
-        std::ranges::count(shown.nodes(), op.score_mod->parameters().front().node) == 0,
-        "whether a query sees a key must not depend on their product");
+    check_score_mod(op, x);
     const Shape rows = first_of(scores, scores.size() - 1);
     return {{x.queries.dtype(), joined(rows, {x.values.shape().back()})}, {wide, rows}};
   }
@@ -98,6 +93,19 @@ class AttentionRule {
   }
 
  private:
+  void check_score_mod(const Attention& op, const AttentionOperands& x) {
+    std::vector<Type> types = {{x.wide_dtype(), {}}, {DType::boolean, {}}};
+    if (op.score_mod && has_dropout(op)) types.push_back({x.wide_dtype(), {}});
+    check_region(op.score_mod, "score_mod", score_mod_parameters(x), types);
+    const Score score = Score::of(op.score_mod->results());
+    const Value& product = op.score_mod->parameters().front();
+    checker_.require(!follows_from(score.is_seen, product),
+                     "whether a query sees a key must not depend on their product");
+    checker_.require(
+        !score.dropout || !(follows_from(*score.dropout, product) || hides_values(op)),
+        "with dropout it may hide no values, and the dropout must not depend on the product");
+  }
+
   void check_matrices(const AttentionOperands& x) {
     for (const Value& operand : {x.queries, x.keys, x.values}) {
       checker_.require(is_float(operand.dtype()), "the queries, keys and values must be floats");
@@ -200,10 +208,24 @@ NodePtr make_attention(Attention op, const AttentionOperands& operands) {
   return make_node(std::move(op), operands.in_order());
 }
 
+Score Score::of(const std::vector<Value>& results) {
+  return {results[0], results[1], results.size() > 2 ? std::optional(results[2]) : std::nullopt};
+}
+
+std::vector<Value> Score::in_order() const {
+  return dropout ? std::vector{value, is_seen, *dropout} : std::vector{value, is_seen};
+}
+
+bool has_dropout(const Attention& op) { return op.score_mod->results().size() > 2; }
+
+bool follows_from(const Value& result, const Value& parameter) {
+  const Function steps({}, {result});
+  return std::ranges::count(steps.nodes(), parameter.node) > 0;
+}
+
 Region trace_score_mod(const AttentionOperands& operands, const ScoreTrace& trace) {
   return trace_region(score_mod_parameters(operands), [&](const std::vector<Value>& stand_ins) {
-    const Score score = trace(stand_ins.front(), rest_of(stand_ins, 1));
-    return std::vector{score.value, score.is_seen};
+    return trace(stand_ins.front(), rest_of(stand_ins, 1)).in_order();
   });
 }
 

@@ -93,11 +93,20 @@ bool may_have_padding(const Attention& op, const AttentionOperands& operands);
 /// A node of `op`, whose fields for the optional operands follow from `operands`.
 NodePtr make_attention(Attention op, const AttentionOperands& operands);
 
-/// The two results of a `score_mod`. The second does not depend on the product.
+/// The results of a `score_mod`. Only the first depends on the product.
 struct Score {
   Value value;
   Value is_seen;
+  /// What dropout multiplies the weight by, after the softmax. It passes no cotangent. Only an op
+  /// that hides no values may have one, and a file holds the decomposition of such an op.
+  std::optional<Value> dropout = std::nullopt;
+
+  static Score of(const std::vector<Value>& results);
+  [[nodiscard]] std::vector<Value> in_order() const;
 };
+bool has_dropout(const Attention& op);
+/// Whether a result of `score_mod` follows from one of its parameters.
+bool follows_from(const Value& result, const Value& parameter);
 using ScoreTrace = std::function<Score(const Value& product, const std::vector<Value>& operands)>;
 /// A `score_mod` for `operands`, which `trace` builds from stand-ins of rank 0.
 Region trace_score_mod(const AttentionOperands& operands, const ScoreTrace& trace);

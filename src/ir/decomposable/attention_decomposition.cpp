@@ -70,12 +70,13 @@ class AttentionWeights {
         products_(dot_rows(wide(x_.queries), wide(x_.keys)) * x_.scale) {
     // Extents that are equal may be written differently, and would then seem to broadcast.
     for (Value& operand : x_.score_operands) operand = fitted(operand);
-    const std::vector<Value> modified = map_elementwise(*op.score_mod, score_arguments());
-    if (uniform_value(modified[1]) != traits(DType::boolean).one) {
-      mask_ = unsqueeze(modified[1], axis_range(0, key_axis_ + 1 - modified[1].rank()));
+    const Score score = Score::of(map_elementwise(*op.score_mod, score_arguments()));
+    if (uniform_value(score.is_seen) != traits(DType::boolean).one) {
+      mask_ = unsqueeze(score.is_seen, axis_range(0, key_axis_ + 1 - score.is_seen.rank()));
     }
+    dropout_ = score.dropout;
     find_bounds();
-    scores_ = within_bounds(broadcast_to(modified[0], shape_), -infinite_score);
+    scores_ = within_bounds(broadcast_to(score.value, shape_), -infinite_score);
     take_softmax(scores_);
   }
 
@@ -84,7 +85,7 @@ class AttentionWeights {
   [[nodiscard]] std::vector<Value> forward() const {
     const Value values = wide(x_.values);
     const Value mixed = hides_values(op_) ? finite_or_zero(values) : values;
-    Value result = mix_rows(weights_, mixed);
+    Value result = mix_rows(after_dropout(weights_), mixed);
     if (hides_values(op_)) result = result + non_finite_part(values, mixed);
     return {cast(result, x_.queries.dtype()), reshape(log_sum_exp_, first_of(shape_, key_axis_))};
   }
@@ -98,7 +99,7 @@ class AttentionWeights {
     const bool cleans = may_have_padding(op_, x_);
     const auto cleaned = [&](const Value& x) { return cleans ? finite_or_zero(wide(x)) : wide(x); };
     const Value d_result = wide(given.result_cotangent);
-    const Value d_weights = dot_rows(d_result, cleaned(x_.values));
+    const Value d_weights = after_dropout(dot_rows(d_result, cleaned(x_.values)));
     const Value delta =
         reduce(BinaryOp::add, product_or_zero(weights_, d_weights), {key_axis_}, true) -
         with_trailing_axes(given.log_sum_exp_cotangent, 1);
@@ -113,7 +114,7 @@ class AttentionWeights {
     std::vector<Value> cotangents = {
         like_operand(mix_rows(d_products, cleaned(x_.keys)), x_.queries),
         like_operand(mix_columns(d_products, wide(x_.queries)), x_.keys),
-        like_operand(mix_columns(weights_, d_result), x_.values)};
+        like_operand(mix_columns(after_dropout(weights_), d_result), x_.values)};
     if (sink_weight_) {
       const Value d_sinks =
           reduce(BinaryOp::add, -product_or_zero(*sink_weight_, delta), {key_axis_ - 1, key_axis_});
@@ -129,6 +130,7 @@ class AttentionWeights {
 
  private:
   [[nodiscard]] Value wide(const Value& x) const { return cast(x, x_.wide_dtype()); }
+  [[nodiscard]] Value after_dropout(const Value& x) const { return dropout_ ? x * *dropout_ : x; }
 
   /// `x` has the first axes of the scores, or 1 for some of them.
   [[nodiscard]] Value fitted(const Value& x) const {
@@ -248,6 +250,7 @@ class AttentionWeights {
   Shape shape_;
   int key_axis_;
   AxisList batch_;
+  std::optional<Value> dropout_;
 
   // All these have the rank of the scores.
   Value products_;

@@ -21,6 +21,9 @@ using transform::matrix_of;
 
 /// A mask that takes more ops for each score is cheaper to store than to repeat for each head.
 constexpr int max_mask_steps = 24;
+/// That of dropout differs for each head, and storing it would take memory that grows with the
+/// square of the length. This leaves room for drawing its random numbers.
+constexpr int max_dropout_steps = 200;
 /// A cotangent is divided by the factor that has left its matrix, and must not underflow before.
 constexpr double least_moved_factor = 1.0 / 1024;
 
@@ -93,14 +96,14 @@ Value before_widening(const Value& x) {
 /// Computes the masks where they are used, since they would take as much memory as the scores.
 class MaskSteps {
  public:
-  MaskSteps(Shape matrix, const rewrite::Facts& facts)
-      : matrix_(std::move(matrix)), facts_(facts) {}
+  MaskSteps(Shape matrix, const rewrite::Facts& facts, int most)
+      : matrix_(std::move(matrix)), facts_(facts), left_(most) {}
 
   bool takes(const Value& x) {
     // What follows from a matrix of constants is computed ahead, and is no larger.
     int searched = 0;
     if (!is_matrix(x) || (facts_.is_constant(x) && needs_stored_matrix(x, searched))) return false;
-    return ++taken_ <= max_mask_steps;
+    return --left_ >= 0;
   }
 
  private:
@@ -121,17 +124,18 @@ class MaskSteps {
 
   Shape matrix_;
   const rewrite::Facts& facts_;
-  int taken_ = 0;
+  int left_;
 };
 
 void absorb_masks(ir::Attention& op, AttentionOperands& x, const rewrite::Facts& facts) {
-  MaskSteps steps(ir::rest_of(x.scores_shape(), x.queries.rank() - 2), facts);
+  MaskSteps steps(ir::rest_of(x.scores_shape(), x.queries.rank() - 2), facts,
+                  max_mask_steps + (has_dropout(op) ? max_dropout_steps : 0));
   transform::ScoreFormula formula(x.wide_dtype(), std::nullopt,
                                   [&](const Value& step) { return steps.takes(step); });
   std::vector<Value> arguments = {formula.product()};
   for (const Value& operand : x.score_operands) arguments.push_back(formula.element_of(operand));
   const std::vector<Value> results = ir::inline_call(*op.score_mod, arguments);
-  op.score_mod = formula.score_mod({results[0], results[1]});
+  op.score_mod = formula.score_mod(ir::Score::of(results));
   x.score_operands = formula.operands();
 }
 

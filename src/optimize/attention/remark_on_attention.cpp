@@ -123,7 +123,7 @@ class UnfusedAttentionFinder {
       return step->as<ir::Binary>() != nullptr || step->as<ir::Unary>() != nullptr;
     };
     if (std::ranges::count_if(weights.steps, is_arithmetic) > 1) {
-      return "its weights change after the softmax, as by dropout";
+      return "its weights change after the softmax, other than by dropout";
     }
     return "it is not a softmax over the last axis of one matrix product that another reads";
   }

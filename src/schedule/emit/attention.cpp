@@ -50,8 +50,7 @@ AttentionHead::AttentionHead(KernelWriter& writer, Index head)
     matrices.push_back(x);
     score_arguments_.push_back(matrix_stand_ins_.emplace_back(ir::parameter("matrix", x.type())));
   }
-  const std::vector<Value> results = on_all_scores(*op.score_mod);
-  scores_ = {results[0], results[1]};
+  scores_ = ir::Score::of(on_all_scores(*op.score_mod));
   start_ = operands_.query_starts ? bound_position(*operands_.query_starts) : 0;
   length_ = operands_.lengths ? builder_.let(max(min(bound_position(*operands_.lengths), keys), 0))
                               : keys;
@@ -138,6 +137,11 @@ Register AttentionHead::element_for(Pair pair, const Value& result) const {
 }
 
 Register AttentionHead::score(const Pair& pair) const { return element_for(pair, scores_.value); }
+
+std::optional<Register> AttentionHead::dropout(const Pair& pair) const {
+  if (!scores_.dropout) return std::nullopt;
+  return element_for(pair, *scores_.dropout);
+}
 
 Register AttentionHead::sink(const Expr& member) const {
   if (!operands_.sinks) return builder_.literal(traits(DType::f32).lowest);
@@ -276,9 +280,10 @@ Register AttentionHead::weight_of(const Row& row, const Expr& key, Register grea
     builder_.assign(sum, builder_.binary(BinaryOp::add, sum,
                                          in_existing_lanes(builder_, evaluator.strip(), term, 0)));
   });
-  const Register x =
-      score({Evaluator(writer_), row, key, builder_.reduce_lanes(BinaryOp::add, sum)});
-  return emit_unary(builder_, UnaryOp::exp, builder_.binary(BinaryOp::sub, x, greatest));
+  const Pair pair = {Evaluator(writer_), row, key, builder_.reduce_lanes(BinaryOp::add, sum)};
+  const Register weight =
+      emit_unary(builder_, UnaryOp::exp, builder_.binary(BinaryOp::sub, score(pair), greatest));
+  return after_dropout(builder_, weight, dropout(pair));
 }
 
 Register AttentionHead::sum_of_zero_weights(const Evaluator& evaluator, const Expr& feature) const {
@@ -301,6 +306,10 @@ void for_each_vector_of(KernelWriter& writer, const Expr& extent, int lanes,
 Register in_existing_lanes(loop::Builder& builder, const Strip& strip, Register x,
                            double otherwise) {
   return strip.mask ? builder.select(*strip.mask, x, builder.literal(x, otherwise)) : x;
+}
+
+Register after_dropout(loop::Builder& builder, Register x, std::optional<Register> dropout) {
+  return dropout ? builder.binary(BinaryOp::mul, x, *dropout) : x;
 }
 
 Register least_score(loop::Builder& builder, int lanes) {

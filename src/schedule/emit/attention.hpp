@@ -56,6 +56,8 @@ class AttentionHead {
                           const Expr& key) const;
   /// What `score_mod` makes of a product.
   [[nodiscard]] Register score(const Pair& pair) const;
+  /// The factor of the pair's weight, if the op has dropout. Only the lanes of the product matter.
+  [[nodiscard]] std::optional<Register> dropout(const Pair& pair) const;
   /// The score of a member's sink; minus infinity if there is none.
   [[nodiscard]] Register sink(const Expr& member) const;
 
@@ -139,6 +141,9 @@ void for_each_vector_of(KernelWriter& writer, const Expr& extent, int lanes,
 /// `x` in the lanes of `strip` that exist, and `otherwise` in the others.
 Register in_existing_lanes(loop::Builder& builder, const Strip& strip, Register x,
                            double otherwise);
+
+/// A weight or its cotangent, times what `AttentionHead::dropout` has given.
+Register after_dropout(loop::Builder& builder, Register x, std::optional<Register> dropout);
 
 /// What a query's greatest score starts as. It is never minus infinity, which less itself would be
 /// NaN where all keys are masked.

@@ -115,18 +115,21 @@ RowStatistics BackwardHead::statistics_of(const RowSums& all, Register d_log_sum
           builder_.binary(BinaryOp::sub, product_or_zero(all.weighted, share), d_log_sum_exp)};
 }
 
-Register BackwardHead::weight(Register score, const RowStatistics& row) const {
+Register BackwardHead::softmax(Register score, const RowStatistics& row) const {
   const Register weight = builder_.binary(BinaryOp::mul, term_of(score, row.greatest), row.share);
   if (!op.zeroes_nan_weights) return weight;
   const Register zero = builder_.literal(weight, 0);
   return builder_.select(builder_.compare(CompareOp::equal, row.share, zero), zero, weight);
 }
 
-Register BackwardHead::product_cotangent(Pair pair, Register weight, Register d_weight,
-                                         Register delta) const {
-  pair.evaluator.define(d_scores_,
-                        product_or_zero(weight, builder_.binary(BinaryOp::sub, d_weight, delta)));
-  return element_for(std::move(pair), d_products_);
+std::array<Register, 2> BackwardHead::differentiate(Pair pair, Register score, Register d_weight,
+                                                    const RowStatistics& row) const {
+  const std::optional<Register> factor = dropout(pair);
+  const Register weight = softmax(score, row);
+  const Register excess =
+      builder_.binary(BinaryOp::sub, after_dropout(builder_, d_weight, factor), row.delta);
+  pair.evaluator.define(d_scores_, product_or_zero(weight, excess));
+  return {after_dropout(builder_, weight, factor), element_for(std::move(pair), d_products_)};
 }
 
 void BackwardHead::finish_query(Evaluator& evaluator, const Row& row, const Expr& depth,

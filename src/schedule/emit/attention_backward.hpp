@@ -8,6 +8,8 @@
 //
 // where `score_vjp` gives `d_products` from `d_scores`.
 
+#include <array>
+
 #include "schedule/emit/attention.hpp"
 
 namespace plait::schedule {
@@ -61,14 +63,16 @@ class BackwardHead : public AttentionHead {
   [[nodiscard]] RowSums merged(const RowSums& a, const RowSums& b) const;
   [[nodiscard]] RowStatistics statistics_of(const RowSums& all, Register d_log_sum_exp) const;
 
-  [[nodiscard]] Register weight(Register score, const RowStatistics& row) const;
-  [[nodiscard]] Register product_cotangent(Pair pair, Register weight, Register d_weight,
-                                           Register delta) const;
+  /// The weight that the pair's value has had, and the cotangent of its product. `d_weight` is that
+  /// of this weight, after any dropout.
+  [[nodiscard]] std::array<Register, 2> differentiate(Pair pair, Register score, Register d_weight,
+                                                      const RowStatistics& row) const;
 
   /// Scales the sum of `d_products . keys`, and runs the epilogue on it.
   void finish_query(Evaluator& evaluator, const Row& row, const Expr& depth, Register sum) const;
 
  private:
+  [[nodiscard]] Register softmax(Register score, const RowStatistics& row) const;
   [[nodiscard]] Register term_of(Register score, Register greatest) const;
   /// Zero where either factor is, even if the other is NaN.
   [[nodiscard]] Register product_or_zero(Register a, Register b) const;

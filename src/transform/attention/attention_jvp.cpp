@@ -20,6 +20,18 @@ Function without_composites(const Function& f) {
   });
 }
 
+/// Whether the backward op would give a cotangent for each operand that has a tangent.
+bool suits_backward_op(const Attention& op, const Tangents& tangents) {
+  if (tangents[AttentionOperands::scale_position]) return false;
+  const std::optional<Value> dropout = Score::of(op.score_mod->results()).dropout;
+  const Values& parameters = op.score_mod->parameters();
+  // The score operands come last in both.
+  for (std::ptrdiff_t i = 1; dropout && i < std::ssize(parameters); ++i) {
+    if (tangents.end()[-i] && follows_from(*dropout, parameters.end()[-i])) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 Region vjp_of_score(const Function& score_mod) {
@@ -33,7 +45,7 @@ Region vjp_of_score(const Function& score_mod) {
 
 Dual jvp_rule(const Attention& op, const Perturbed& at) {
   const Values& operands = at.node->operands();
-  if (at.purpose == Purpose::evaluate || at.tangents[AttentionOperands::scale_position]) {
+  if (at.purpose == Purpose::evaluate || !suits_backward_op(op, at.tangents)) {
     return jvp_of_body(*decomposition_of(*at.node), at);
   }
   Mask has_cotangent = mask_of(operands, [](const Value& x) { return is_float(x.dtype()); });

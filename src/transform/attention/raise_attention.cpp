@@ -98,7 +98,9 @@ struct SoftmaxGuard {
   std::optional<Value> is_blind = std::nullopt;
 };
 
-Replacement as_one_attention(const Match& match, const Value& scores, const SoftmaxGuard& guard) {
+/// `dropout` has a factor for each weight.
+Replacement as_one_attention(const Match& match, const Value& scores, const SoftmaxGuard& guard,
+                             const std::optional<Value>& dropout) {
   const Value& root = match.root();
   if (scores.rank() < 2 || !computes_in_f32(scores)) return std::nullopt;
   const std::vector<Value> path = path_from_products(scores, match.facts(), max_score_steps);
@@ -115,12 +117,17 @@ Replacement as_one_attention(const Match& match, const Value& scores, const Soft
                    Value(score.operand(2)));
   }
 
+  ir::Score results = {cast(score, DType::f32), ir::scalar(DType::boolean, 1)};
+  if (dropout) {
+    results.dropout =
+        cast(formula.element_of(reshape(*dropout, scores.shape()), with_group), DType::f32);
+  }
+
   ir::AttentionOperands operands = matrices_of_attention(path, root);
   operands.score_operands = formula.operands();
-  const ir::Attention op = {
-      .score_mod = formula.score_mod({cast(score, DType::f32), ir::scalar(DType::boolean, 1)}),
-      .follows_ieee = !guard.is_blind,
-      .zeroes_nan_weights = guard.zeroes_nan};
+  const ir::Attention op = {.score_mod = formula.score_mod(results),
+                            .follows_ieee = !guard.is_blind,
+                            .zeroes_nan_weights = guard.zeroes_nan};
   return reshape(cast(Value{make_attention(op, operands), 0}, root.dtype()), root.shape());
 }
 
@@ -167,30 +174,81 @@ bool is_same_along_rows(const Value& x) {
   return x.shape().back() == 1 || (keeps_matrices(x) && is_same_along_rows(x.operand(0)));
 }
 
-Rule attention_rule() {
-  const Pattern scores = single_use(any());
-  const Pattern softmax = softmax_of(scores);
-  const Pattern weights = recast(softmax);
-  const Pattern is_nan = op<ir::Compare>(weights, weights).where([](const Value& x) {
+bool is_one_number(const Value& x) {
+  return x.type().elements() == 1 || (is_view(x.node->op()) && is_one_number(x.operand(0)));
+}
+
+/// The weights of an attention, with or without a guard. A pattern holds copies of its parts, so
+/// this one is large, and is built once.
+struct WeightPatterns {
+  Pattern scores = single_use(any());
+  Pattern softmax = softmax_of(scores);
+  Pattern plain = recast(softmax);
+  Pattern is_nan = op<ir::Compare>(plain, plain).where([](const Value& x) {
     return x.as<ir::Compare>()->kind == CompareOp::not_equal;
   });
-  const Pattern without_nan = single_use(op<ir::Select>(single_use(is_nan), uniform(0), weights));
-  const Pattern is_blind = any().where(is_same_along_rows);
-  const Pattern unless_blind = single_use(op<ir::Select>(is_blind, uniform(0), softmax));
-  const Pattern guarded = recast(either(without_nan, unless_blind));
-  const auto replace = [=](const Match& match) {
+  Pattern without_nan = single_use(op<ir::Select>(single_use(is_nan), uniform(0), plain));
+  Pattern is_blind = any().where(is_same_along_rows);
+  Pattern unless_blind = single_use(op<ir::Select>(is_blind, uniform(0), softmax));
+  Pattern weights = either(recast(either(without_nan, unless_blind)), plain);
+
+  static const WeightPatterns& get() {
+    static const WeightPatterns patterns;
+    return patterns;
+  }
+
+  [[nodiscard]] SoftmaxGuard guard_in(const Match& match) const {
     SoftmaxGuard guard = {.zeroes_nan = match.contains(without_nan)};
     if (match.contains(unless_blind)) guard.is_blind = match[is_blind];
-    return as_one_attention(match, match[scores], guard);
+    return guard;
+  }
+};
+
+Rule attention_rule() {
+  const WeightPatterns& all = WeightPatterns::get();
+  return {"attention", op<ir::Contract>(all.weights, any()).where(weighs_values),
+          [&all](const Match& match) {
+            return as_one_attention(match, match[all.scores], all.guard_in(match), std::nullopt);
+          }};
+}
+
+/// Dropout multiplies by `select(is_kept, factor, 0)`, or gives `select(is_kept, x * factor, 0)`.
+Rule dropout_rule() {
+  const Pattern is_kept = any();
+  const Pattern factor = any().where(is_one_number);
+  const Pattern widening = single_use(op<ir::Cast>(any()).where(computes_in_f32));
+  const Pattern x = either(widening, any());
+  const Pattern masked =
+      single_use(binary(BinaryOp::mul, x, op<ir::Select>(is_kept, factor, uniform(0))));
+  const Pattern scaled = single_use(binary(BinaryOp::mul, x, factor));
+  const Pattern dropped =
+      recast(either(masked, single_use(op<ir::Select>(is_kept, scaled, uniform(0)))));
+  const auto replace = [=](const Match& match) {
+    // The weights are matched apart, which keeps both patterns small.
+    const WeightPatterns& all = WeightPatterns::get();
+    static const Pattern reader =
+        either(op<ir::Cast>(all.weights), binary(BinaryOp::mul, all.weights, any()));
+    const Pattern& first = match.contains(widening) ? widening
+                           : match.contains(masked) ? masked
+                                                    : scaled;
+    Replacement attention;
+    reader.match(match[first], match.facts(), [&](const Match& inner) {
+      if (inner[all.weights] != (match.contains(widening) ? match[widening].operand(0) : match[x]))
+        return false;
+      attention = as_one_attention(match, inner[all.scores], all.guard_in(inner),
+                                   select(match[is_kept], match[factor], like(match[factor], 0)));
+      return attention.has_value();
+    });
+    return attention;
   };
-  return {"attention", op<ir::Contract>(either(guarded, weights), any()).where(weighs_values),
-          replace};
+  return {"attention_with_dropout", op<ir::Contract>(dropped, any()).where(weighs_values), replace};
 }
 
 }  // namespace
 
 ir::Function raise_attention(const ir::Function& f, Control& control) {
-  return apply_once(f, {attention_rule()}, control);
+  static const std::vector<Rule> rules = {attention_rule(), dropout_rule()};
+  return apply_once(f, rules, control);
 }
 
 }  // namespace plait::transform

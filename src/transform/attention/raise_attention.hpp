@@ -10,8 +10,8 @@ namespace plait::transform {
 ///
 ///     softmax(q @ k' / 8 + mask) @ v   becomes   attention(q, k, v, mask; x, m -> x / 8 + m)
 ///
-/// The op follows IEEE 754, as the spelling does. Skips an attention in f64, and one whose scores
-/// or weights are also used elsewhere.
+/// Dropout on the weights joins it too. The op follows IEEE 754, as the spelling does. Skips an
+/// attention in f64, and one whose scores or weights are also used elsewhere.
 ir::Function raise_attention(const ir::Function& f, rewrite::Control& control);
 
 }  // namespace plait::transform

@@ -90,7 +90,7 @@ Value ScoreFormula::new_element(const Value& x, const Views& views) {
 }
 
 Region ScoreFormula::score_mod(const Score& score) const {
-  return region_of({parameters_, {score.value, score.is_seen}});
+  return region_of({parameters_, score.in_order()});
 }
 
 }  // namespace plait::transform

@@ -133,9 +133,11 @@ void AttentionInRows::weigh_keys(const Expr& member) {
   const Register totals = builder_.variable(builder_.literal(greatest, 0));
   for_each_vector_of_keys([&](const Expr& key, Evaluator& evaluator) {
     const Register weight = softmax_weight(writer_, evaluator.load(score_at(member, key)), shift);
+    const Register kept =
+        after_dropout(builder_, weight, head_.dropout({evaluator, {member, query_}, key, weight}));
     evaluator.store(
         score_at(member, key),
-        builder_.binary(BinaryOp::mul, weight, builder_.literal(weight, 1.0 / chunk_keys)));
+        builder_.binary(BinaryOp::mul, kept, builder_.literal(weight, 1.0 / chunk_keys)));
     builder_.assign(totals,
                     builder_.binary(BinaryOp::add, totals,
                                     in_existing_lanes(builder_, evaluator.strip(), weight, 0)));

@@ -18,6 +18,11 @@ bool is_worth_rounding(const KernelWriter& writer, const AttentionHead& head, co
          !prove_less(head.queries * head.group, least_rounded_queries);
 }
 
+/// Rounded weights cannot be negative, as the factor of a dropout might be.
+bool rounds_values(const KernelWriter& writer, const AttentionHead& head) {
+  return is_worth_rounding(writer, head, head.features) && !has_dropout(head.op);
+}
+
 }  // namespace
 
 AttentionInTiles::AttentionInTiles(KernelWriter& writer, const AttentionHead& head)
@@ -26,8 +31,7 @@ AttentionInTiles::AttentionInTiles(KernelWriter& writer, const AttentionHead& he
       head_(head),
       panels_(writer),
       // A weight of zero must keep a value from the queries that do not see it.
-      block_(writer, head, panels_,
-             hides_values(head.op) || is_worth_rounding(writer, head, head.features)),
+      block_(writer, head, panels_, hides_values(head.op) || rounds_values(writer, head)),
       scorer_(writer, head, panels_),
       feature_height_(panels_.height_for(head.features)),
       query_rows_(writer.on_host(in_whole(head.width, panels_.lanes))),
@@ -41,7 +45,7 @@ AttentionInTiles::AttentionInTiles(KernelWriter& writer, const AttentionHead& he
   if (is_worth_rounding(writer, head, head.width) && RoundedKeys::suits(head)) {
     rounded_keys_.emplace(writer, head, panels_, block_);
   }
-  if (is_worth_rounding(writer, head, head.features)) {
+  if (rounds_values(writer, head)) {
     rounded_values_.emplace(writer, head, panels_, block_);
   }
 }
@@ -169,7 +173,7 @@ Register AttentionInTiles::weigh_keys(const KeySpan& span, Register greatest) {
     const Register weight =
         softmax_weight(writer_, panels_.load(scores_, row, greatest.lanes), greatest);
     builder_.assign(total, builder_.binary(BinaryOp::add, total, weight));
-    return weight;
+    return after_dropout(builder_, weight, scorer_.dropout(row, greatest.lanes));
   };
   if (rounded_values_) {
     rounded_values_->round_weights(span.first, span.count, scores_, greatest.lanes, weight_of);

@@ -27,13 +27,20 @@ TileScores::TileScores(KernelWriter& writer, const AttentionHead& head, const Pa
     matrices_.push_back(panels.allocate(DType::f32, block_keys));
   }
   if (!matrices_.empty()) rows_ = panels.allocate(DType::f32, block_keys);
+  if (has_dropout(head.op)) dropouts_ = panels.allocate(DType::f32, block_keys);
+}
+
+std::optional<Register> TileScores::dropout(const Expr& row, int columns) const {
+  if (!dropouts_) return std::nullopt;
+  return panels_.load(*dropouts_, row, columns);
 }
 
 Register TileScores::score(const QueryPanel& panel, const Range& keys, loop::Buffer scores,
                            int columns) {
   const Register greatest = builder_.variable(builder_.literal(traits(DType::f32).lowest, columns));
   for_each_score(panel, keys, scores, columns,
-                 [&](const Expr& row, const AttentionHead::Pair&, Register score) {
+                 [&](const Expr& row, const AttentionHead::Pair& pair, Register score) {
+                   if (dropouts_) panels_.store(*dropouts_, row, head_.dropout(pair).value());
                    panels_.store(scores, row, score);
                    builder_.assign(greatest, greater_number(builder_, greatest, score));
                  });

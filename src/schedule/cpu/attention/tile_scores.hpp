@@ -29,7 +29,10 @@ class TileScores {
   /// Turns the products with `keys`, which are the rows of `scores`, into scores, and gives the
   /// greatest of each query.
   Register score(const QueryPanel& panel, const Range& keys, loop::Buffer scores, int columns);
-  /// Gives each row's scores to `visit` instead.
+  /// The factors of a row's weights, as `score` has left them, if the op has dropout.
+  [[nodiscard]] std::optional<Register> dropout(const Expr& row, int columns) const;
+
+  /// Gives each row's scores to `visit` instead of storing them.
   using Visit = std::function<void(const Expr& row, const AttentionHead::Pair&, Register score)>;
   void for_each_score(const QueryPanel& panel, const Range& keys, loop::Buffer products,
                       int columns, const Visit& visit);
@@ -49,6 +52,8 @@ class TileScores {
   const Panels& panels_;
   /// For each of the head's matrices: [key][query], as the bits of an f32 or an i32.
   std::vector<loop::Buffer> matrices_;
+  /// [key][query].
+  std::optional<loop::Buffer> dropouts_;
   /// [query][key].
   loop::Buffer rows_;
 };

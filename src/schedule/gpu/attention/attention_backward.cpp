@@ -143,7 +143,8 @@ Expr emit_row_statistics(KernelWriter& writer) {
   const auto add_key = [&](const BackwardTile::Entry& entry) -> std::array<Register, 2> {
     const Register score = head.score(entry.pair);
     const RowSums before = head.raised_to(sums.load(entry.row, tile.products.across()), score);
-    sums.store(entry.row, tile.products.across(), head.with_key(before, score, entry.d_weight));
+    const Register d_weight = after_dropout(builder, entry.d_weight, head.dropout(entry.pair));
+    sums.store(entry.row, tile.products.across(), head.with_key(before, score, d_weight));
     return {zero, zero};
   };
   tile.for_each_block(
@@ -188,9 +189,8 @@ void sum_cotangents(KernelWriter& writer, const BackwardGroup& group, const Back
 
   tile.for_each_block([&](const BackwardTile::Block& block) {
     tile.for_each_entry(block, [&](const BackwardTile::Entry& entry) -> std::array<Register, 2> {
-      const RowStatistics row = group.load_statistics(entry.number);
-      const Register weight = head.weight(head.score(entry.pair), row);
-      return {weight, head.product_cotangent(entry.pair, weight, entry.d_weight, row.delta)};
+      return head.differentiate(entry.pair, head.score(entry.pair), entry.d_weight,
+                                group.load_statistics(entry.number));
     });
     for (std::size_t i = 0; i < cotangents.size(); ++i) {
       const SummedCotangent& x = cotangents[i];

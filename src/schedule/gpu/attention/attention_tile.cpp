@@ -77,16 +77,19 @@ void AttentionTile::turn_scores_into_weights(const Range& keys) {
   const Range seen = head_.keys_in_bounds({row.query, row.query + 1});
   const Expr count = builder_.let(max(min(seen.end, keys.end) - seen.begin, 0) *
                                   max(min(all_rows_ - number, 1), 0));
+  const auto is_seen = [&](const Expr& column) {
+    return is_within(builder_, keys.begin + column - seen.begin, count);
+  };
+  const auto pair_at = [&](const Expr& column) -> AttentionHead::Pair {
+    return {Evaluator(writer_), row, known_below(builder_, keys.begin + column, head_.keys),
+            builder_.load(products_.scores.at(softmax_row_, column))};
+  };
 
   const Register hidden = builder_.literal(greatest_, -std::numeric_limits<double>::infinity());
   const Register peak = builder_.variable(greatest_);
   for_each_key([&](const Expr& column) {
-    const Expr key = keys.begin + column;
     const Register score =
-        where(builder_, is_within(builder_, key - seen.begin, count), hidden, [&] {
-          return head_.score({Evaluator(writer_), row, known_below(builder_, key, head_.keys),
-                              builder_.load(products_.scores.at(softmax_row_, column))});
-        });
+        where(builder_, is_seen(column), hidden, [&] { return head_.score(pair_at(column)); });
     builder_.store(products_.scores.at(softmax_row_, column), score);
     builder_.assign(peak, builder_.binary(BinaryOp::max, peak, score));
   });
@@ -98,7 +101,12 @@ void AttentionTile::turn_scores_into_weights(const Range& keys) {
   const Register total = builder_.variable(builder_.literal(total_, 0));
   for_each_key([&](const Expr& column) {
     const Register weight = weight_of(builder_.load(products_.scores.at(softmax_row_, column)));
-    builder_.store(products_.scores.at(softmax_row_, column), weight);
+    const auto dropped = [&] {
+      return after_dropout(builder_, weight, head_.dropout(pair_at(column)));
+    };
+    builder_.store(
+        products_.scores.at(softmax_row_, column),
+        has_dropout(head_.op) ? where(builder_, is_seen(column), weight, dropped) : weight);
     builder_.assign(total, builder_.binary(BinaryOp::add, total, weight));
   });
   const Register rescale = weight_of(greatest_);

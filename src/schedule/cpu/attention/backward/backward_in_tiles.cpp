@@ -210,8 +210,9 @@ void BackwardInTiles::add_to_row_sums(const QueryPanel& panel, const KeySpan& sp
   const Register zero = builder_.literal(total, 0);
   const RowSums own = {before.greatest, builder_.variable(zero), builder_.variable(zero)};
   builder_.repeat(span.count, [&](const Expr& row) {
-    const RowSums more = head_.with_key(own, panels_.load(products_, row, size),
-                                        panels_.load(d_weights_, row, size));
+    const Register d_weight =
+        after_dropout(builder_, panels_.load(d_weights_, row, size), scorer_.dropout(row, size));
+    const RowSums more = head_.with_key(own, panels_.load(products_, row, size), d_weight);
     builder_.assign(own.total, more.total);
     builder_.assign(own.weighted, more.weighted);
   });
@@ -230,14 +231,13 @@ void BackwardInTiles::differentiate_softmax(const QueryPanel& panel, const KeySp
   const int size = panels_.size;
   const std::array<Register, 3> loaded = load_statistics(panel);
   const RowStatistics all = {loaded[0], loaded[1], loaded[2]};
-  scorer_.for_each_score(
-      panel, span.keys, products_, size,
-      [&](const Expr& row, const AttentionHead::Pair& pair, Register score) {
-        const Register weight = head_.weight(score, all);
-        const Register d_weight = panels_.load(d_weights_, row, size);
-        panels_.store(d_weights_, row, head_.product_cotangent(pair, weight, d_weight, all.delta));
-        panels_.store(products_, row, weight);
-      });
+  scorer_.for_each_score(panel, span.keys, products_, size,
+                         [&](const Expr& row, const AttentionHead::Pair& pair, Register score) {
+                           const auto [weight, d_product] = head_.differentiate(
+                               pair, score, panels_.load(d_weights_, row, size), all);
+                           panels_.store(products_, row, weight);
+                           panels_.store(d_weights_, row, d_product);
+                         });
   // The rest of the last tile must add nothing to the sums of the next keys.
   const Register zero = builder_.literal(traits(DType::f32).zero, size);
   builder_.repeat(span.count, in_whole(span.count, panels_.height), [&](const Expr& row) {

@@ -72,8 +72,10 @@ Value moderating_scale(const Value& a, const Value& b) {
 
 }  // namespace
 
+Value log1p(const Value& x) { return log1p_in_composite(x); }
+
 /// The factor undoes the rounding of `x + 1`.
-Value log1p(const Value& x) {
+Value log1p_in_composite(const Value& x) {
   const Value one = like(x, 1);
   const Value is_own_result = equal(x + one, one) | equal(x, infinity);
   const Value safe = select(is_own_result, one, x);

@@ -10,6 +10,9 @@ namespace plait::ops {
 /// `log(1 + x)` and `exp(x) - 1`, without the cancellation near 0.
 Value log1p(const Value& x);
 Value expm1(const Value& x);
+/// `log1p` as stored composites spell it, whose bodies must not change. Its derivatives are wrong
+/// at -1, 0 and infinity, so the composite needs a rule of its own.
+Value log1p_in_composite(const Value& x);
 /// A whole power of `base` gives a whole number.
 Value logarithm(const Value& x, double base);
 /// `sqrt(a * a + b * b)`.

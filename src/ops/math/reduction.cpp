@@ -81,7 +81,7 @@ Value shifted_log_sum_exp(const Value& shifted, const AxisList& axes) {
   // The terms that are 1 are summed apart, so that they do not round away the others.
   const Value terms = exp(shifted);
   const Value ones = floor(terms);
-  return log1p(sum(terms - ones, axes, true) + (sum(ones, axes, true) - 1));
+  return log1p_in_composite(sum(terms - ones, axes, true) + (sum(ones, axes, true) - 1));
 }
 
 Value position_of_extreme(BinaryOp extreme, const Value& x, int axis, bool last) {

@@ -54,6 +54,7 @@ PortNames names_of(const std::vector<Port>& ports) {
 Model make_model(ir::Function function, const PortNames& inputs, const PortNames& outputs) {
   Model::State state = state_of(std::move(function), inputs, outputs);
   state.parameter_count = count_weights(state.function());
+  state.roles.built_in.emplace();
   return Model(std::make_shared<const Model::State>(std::move(state)));
 }
 
@@ -78,6 +79,7 @@ Model make_model(plait_file::Contents contents) {
   state.weights = std::move(contents.weights);
   state.unfolded = std::move(contents.unfolded);
   state.metadata = std::move(contents.metadata);
+  state.roles = std::move(contents.roles);
   return Model(std::make_shared<const Model::State>(std::move(state)));
 }
 

@@ -33,6 +33,8 @@ struct Model::State {
   onnx::Guards guards;
   std::vector<std::string> optional_inputs;
   std::set<std::string> settings;
+  /// Beside a `source`, it has only those that are `kept`.
+  plait_file::StatedRoles roles;
 
   /// The one function that serves all inputs. Throws `Error` if there is none.
   [[nodiscard]] const ir::Function& function() const;

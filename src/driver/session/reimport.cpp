@@ -80,7 +80,9 @@ Reimported reimport(const Model& model, const std::map<std::string, std::int64_t
   imported.inputs = state.inputs;
   imported.outputs = state.outputs;
   imported.parameter_count = state.parameter_count;
-  return {make_model(std::move(imported)), std::move(fixed)};
+  Model::State fresh = make_model(std::move(imported)).state();
+  fresh.roles = state.roles;
+  return {Model(std::make_shared<const Model::State>(std::move(fresh))), std::move(fixed)};
 }
 
 }  // namespace plait::driver

@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "driver/model.hpp"
 #include "driver/session/reimport.hpp"
+#include "driver/weights/built_in.hpp"
 #include "driver/weights/unmerge.hpp"
 #include "driver/weights/weight_roles.hpp"
 #include "driver/weights/weights.hpp"
@@ -24,27 +25,9 @@ Model onnx_with_values(const Model& model, const NamedArrays& values) {
   return state.graph ? reimport(edited, state.graph->parameters()) : edited;
 }
 
-bool reads(const ir::Function& f, const WeightIndex& index) {
-  return std::ranges::any_of(f.nodes(), [&](const ir::NodePtr& node) {
-    if (const auto* op = node->as<ir::Constant>()) {
-      return index.find(node->origin().label, op->value).has_value();
-    }
-    const auto is_read_in = [&](const auto& field) { return reads(*field.second, index); };
-    return is_control_flow(node->op()) && std::ranges::any_of(regions_of(node->op()), is_read_in);
-  });
-}
-
-/// Whether the importer has built the values of `weight` into the graph. A .plait file does not
-/// list those weights, but they do not train, and its graph has no constant for them.
-bool is_built_in(const Weight& weight, const Model::State& model) {
-  if (model.source) return model.settings.contains(weight.name);
-  return !weight.is_trainable &&
-         !reads(model.unfolded ? *model.unfolded : model.function(), WeightIndex({weight}));
-}
-
 void require_replaceable(const Weight& weight, const Array& value) {
   // Running statistics do not train, but nothing is built from their values either.
-  if (!weight.is_trainable && (!is_float(weight.value.dtype()) || weight.value.size() == 1)) {
+  if (is_read_by_importer(weight)) {
     fail("weight \"{}\" cannot be replaced: it is a setting, on which the graph may rely",
          weight.name);
   }
@@ -86,10 +69,7 @@ Model with_tuned_values(const Model& model, NamedArrays values) {
     const auto role = std::ranges::find_if(
         roles, [&](const WeightRole& other) { return other.weight.name == entry.first; });
     if (role == roles.end()) fail("the model has no weight \"{}\"", entry.first);
-    if (is_built_in(role->weight, split.state())) {
-      fail("weight \"{}\" cannot be replaced: it decides a shape or an index of the model",
-           entry.first);
-    }
+    require_not_built_in(split, {role->weight});
     require_replaceable(role->weight, entry.second);
   }
   for (const WeightRole& role : roles) {
@@ -98,7 +78,7 @@ Model with_tuned_values(const Model& model, NamedArrays values) {
     if (leader != given.end())
       values.emplace_back(role.weight.name, role.tie->follow(leader->second));
   }
-  return with_values(split, values);
+  return keeping_roles(with_values(split, values), roles);
 }
 
 }  // namespace plait::driver

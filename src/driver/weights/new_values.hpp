@@ -10,7 +10,7 @@ namespace plait::driver {
 Model with_values(const Model& model, const NamedArrays& values);
 
 /// The same for the names that a user sees, which are those of the `unmerged` model. Checks each
-/// value, and makes tied matrices follow.
+/// value, makes tied matrices follow, and keeps each weight's role.
 Model with_tuned_values(const Model& model, NamedArrays values);
 
 }  // namespace plait::driver

@@ -87,6 +87,8 @@ class ConstantSplitter {
 }  // namespace
 
 Model unmerged(const Model& model) {
+  // It was split before it got new values, however fresh those look.
+  if (!model.state().roles.kept.empty()) return model;
   const std::vector<Weight> weights = weights_of(model);
   const auto may_be_merged = [](const Weight& weight) {
     return weight.uses > 1 && is_freshly_filled(weight.value);

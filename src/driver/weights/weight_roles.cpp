@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/scalar.hpp"
+#include "driver/model.hpp"
 #include "driver/weights/weights.hpp"
 #include "ir/build.hpp"
 
@@ -97,11 +98,33 @@ bool are_transposes(const Array& a, const Array& b) {
   return true;
 }
 
-void find_ties(std::vector<WeightRole>& roles) {
+using KeptRoles = std::map<std::string, plait_file::KeptRole>;
+
+/// The tie that the weight at `position` has kept, if that still holds. A leader comes first.
+std::optional<Tie> kept_tie(const std::vector<WeightRole>& roles, std::size_t position,
+                            const plait_file::KeptRole& kept) {
+  const Array& matrix = roles[position].weight.value;
+  for (std::size_t i = 0; kept.leader && i < position; ++i) {
+    const Array& other = roles[i].weight.value;
+    if (roles[i].weight.name != kept.leader || !roles[i].is_learned()) continue;
+    if (other.shape().size() == 2 &&
+        (kept.is_transposed ? are_transposes(other, matrix) : have_equal_bits(other, matrix))) {
+      return Tie{i, kept.is_transposed};
+    }
+  }
+  return std::nullopt;
+}
+
+void find_ties(std::vector<WeightRole>& roles, const KeptRoles& kept) {
   std::map<std::int64_t, std::vector<std::size_t>> leaders_by_size;
   for (std::size_t i = 0; i < roles.size(); ++i) {
     const Array& matrix = roles[i].weight.value;
-    if (!roles[i].is_learned() || matrix.shape().size() != 2 || is_uniform(matrix)) continue;
+    if (!roles[i].is_learned() || matrix.shape().size() != 2) continue;
+    if (const auto found = kept.find(roles[i].weight.name); found != kept.end()) {
+      roles[i].tie = kept_tie(roles, i, found->second);
+      continue;
+    }
+    if (is_uniform(matrix)) continue;
     std::vector<std::size_t>& leaders = leaders_by_size[matrix.size()];
     for (const std::size_t leader : leaders) {
       const Array& other = roles[leader].weight.value;
@@ -137,13 +160,29 @@ std::vector<std::string> WeightRole::readers() const {
 std::vector<WeightRole> roles_of(const Model& model) {
   const std::vector<Weight> weights = weights_of(model);
   const std::vector<WeightUses> uses = find_weight_uses(model, weights);
+  const KeptRoles& kept = model.state().roles.kept;
   std::vector<WeightRole> roles;
   for (std::size_t i = 0; i < weights.size(); ++i) {
     WeightRole& role = roles.emplace_back(WeightRole{weights[i], uses[i]});
-    if (role.weight.is_trainable) role.constant = kind_of_constant(role.weight, role.uses);
+    if (!role.weight.is_trainable) continue;
+    const auto found = kept.find(role.weight.name);
+    role.constant =
+        found != kept.end() ? found->second.constant : kind_of_constant(role.weight, role.uses);
   }
-  find_ties(roles);
+  find_ties(roles, kept);
   return roles;
+}
+
+Model keeping_roles(const Model& model, const std::vector<WeightRole>& roles) {
+  Model::State state = model.state();
+  for (const WeightRole& role : roles) {
+    if (!role.weight.is_trainable) continue;
+    plait_file::KeptRole& kept = state.roles.kept[role.weight.name] = {role.constant};
+    if (!role.tie) continue;
+    kept.leader = roles[role.tie->leader].weight.name;
+    kept.is_transposed = role.tie->is_transposed;
+  }
+  return Model(std::make_shared<const Model::State>(std::move(state)));
 }
 
 }  // namespace plait::driver

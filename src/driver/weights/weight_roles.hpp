@@ -40,4 +40,8 @@ struct WeightRole {
 /// One for each of `weights_of(model)`.
 std::vector<WeightRole> roles_of(const Model& model);
 
+/// `model`, whose weights have `roles` from now on, whatever their values suggest. Only a tie ends,
+/// if its two matrices differ.
+Model keeping_roles(const Model& model, const std::vector<WeightRole>& roles);
+
 }  // namespace plait::driver

@@ -2,14 +2,17 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "base/error.hpp"
 #include "driver/model.hpp"
 #include "driver/session/reimport.hpp"
+#include "driver/weights/built_in.hpp"
 #include "driver/weights/unmerge.hpp"
 #include "formats/onnx/weights/weights.hpp"
 #include "formats/unique_names.hpp"
 #include "ir/build.hpp"
+#include "ir/decomposable/dequantize.hpp"
 #include "rewrite/instantiate.hpp"
 #include "rewrite/rebuild.hpp"
 
@@ -19,12 +22,21 @@ namespace {
 using ir::joined;
 using ir::Value;
 
+/// Whether its operands after the first are scales and zero points.
+bool quantizes(const ir::Node& node) {
+  const std::string_view name = name_of(node.op());
+  return node.as<ir::Dequantize>() != nullptr || name == "dequantize" || name == "quantize" ||
+         name == "quantize_to_nibbles";
+}
+
 /// Finds the labelled constants of a function and of its branches and loops.
 class LabelledConstants {
  public:
   void visit(const ir::Function& f) {
+    const auto freeze = [this](const Value& scale) { freeze_sources(scale); };
     for (const ir::NodePtr& node : f.nodes()) {
       for (const Value& operand : node->operands()) add_use(*operand.node);
+      if (quantizes(*node)) std::ranges::for_each(ir::rest_of(node->operands(), 1), freeze);
       if (!is_control_flow(node->op())) continue;
       for (const auto& [name, region] : regions_of(node->op())) visit(*region);
     }
@@ -36,13 +48,31 @@ class LabelledConstants {
  private:
   void add_use(const ir::Node& node) {
     const auto* op = node.as<ir::Constant>();
-    if (op == nullptr || op->value.shape().empty() || node.origin().label.empty()) return;
+    const std::string& label = node.origin().label;
+    if (op == nullptr || op->value.shape().empty()) return;
+    if (label.empty() || label.ends_with(built_in_mark)) return;
     const auto [entry, is_new] = positions_.emplace(identity_of(op->value), weights.size());
     if (is_new) {
-      weights.push_back(
-          {names_.take(node.origin().label), op->value, 0, is_float(op->value.dtype())});
+      weights.push_back({names_.take(label), op->value, 0, is_float(op->value.dtype())});
     }
     ++weights[entry->second].uses;
+  }
+
+  /// A scale that is made of stored elements does not train. One that is found from a weight, as by
+  /// its largest element, leaves that weight alone.
+  void freeze_sources(const Value& scale) {
+    std::unordered_set<const ir::Node*> seen;
+    for (std::vector pending = {scale.node.get()}; !pending.empty();) {
+      const ir::Node& node = *pending.back();
+      pending.pop_back();
+      if (const auto* op = node.as<ir::Constant>()) {
+        const auto found = positions_.find(identity_of(op->value));
+        if (found != positions_.end()) weights[found->second].is_trainable = false;
+      }
+      if (!seen.insert(&node).second || !(is_view(node.op()) || is_elementwise(node.op())))
+        continue;
+      for (const Value& operand : node.operands()) pending.push_back(operand.node.get());
+    }
   }
 
   UniqueNames names_;
@@ -121,13 +151,8 @@ ir::Function apply_graph(const Model& model, std::vector<Value> parameters,
   const Model::State& state = model.state();
   const ir::Function& f = state.unfolded ? *state.unfolded : state.function();
   const WeightLifter lifter(weights.empty() ? std::vector<Weight>() : weights_of(model), weights);
-  for (const Weight& weight : lifter.lifted()) {
-    if (state.settings.contains(weight.name)) {
-      fail("weight \"{}\" cannot be replaced: it decides a shape or an index of the model",
-           weight.name);
-    }
-    inputs.push_back(weights.at(weight.name));
-  }
+  require_not_built_in(model, lifter.lifted());
+  for (const Weight& weight : lifter.lifted()) inputs.push_back(weights.at(weight.name));
   ir::Effects effects;
   std::vector<Value> results = rewrite::instantiate(lifter.lift(f), inputs, effects);
   return {std::move(parameters), std::move(results), std::move(effects)};
@@ -152,8 +177,7 @@ bool graph_serves(const Model& model, const std::vector<Value>& inputs) {
 
 /// Whether the graph may rely on the elements of `weight`, as on axes, or on zero points of 0.
 bool may_be_built_in(const Weight& weight, const Model::State& model) {
-  return !weight.is_trainable && (!is_float(weight.value.dtype()) || weight.value.size() == 1 ||
-                                  model.settings.contains(weight.name));
+  return is_read_by_importer(weight) || model.settings.contains(weight.name);
 }
 
 }  // namespace
@@ -196,13 +220,16 @@ plait_file::Contents contents_of(const Model& model) {
 }
 
 plait_file::Contents exact_contents_of(const Model& model) {
-  return {.function = model.state().function(),
+  const ir::Function& f = model.state().function();
+  const std::vector<Weight> weights = weights_of(model);
+  return {.function = f,
           .inputs = model.inputs(),
           .outputs = model.outputs(),
-          .weights = weights_of(model),
+          .weights = weights,
           .unfolded = model.state().unfolded,
           .parameter_count = model.parameter_count(),
-          .metadata = model.metadata()};
+          .metadata = model.metadata(),
+          .roles = {built_in_weights(model, weights), model.state().roles.kept}};
 }
 
 Model changed(const Model& model, const std::function<Model(const ir::Function&)>& change) {
@@ -212,6 +239,7 @@ Model changed(const Model& model, const std::function<Model(const ir::Function&)
   state.weights = std::move(contents.weights);
   state.parameter_count = contents.parameter_count;
   state.metadata = std::move(contents.metadata);
+  state.roles = std::move(contents.roles);
   return Model(std::make_shared<const Model::State>(std::move(state)));
 }
 

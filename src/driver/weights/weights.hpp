@@ -14,7 +14,7 @@
 namespace plait::driver {
 
 /// Those that the model's file lists. A model that has no file has one for each labelled constant
-/// of rank 1 or more, and the floats among them are trainable.
+/// of rank 1 or more, and the floats among them are trainable, but for the scales of quantizations.
 std::vector<Weight> weights_of(const Model& model);
 
 /// By the names of the weights whose places they take.

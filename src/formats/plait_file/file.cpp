@@ -13,6 +13,7 @@ namespace {
 
 constexpr const char* graph_key = "plait";
 constexpr const char* provenance_key = "plait.provenance";
+constexpr const char* roles_key = "plait.roles";
 
 /// The tag of an ONNX model's first field, its IR version.
 constexpr std::byte onnx_start{0x08};
@@ -49,6 +50,9 @@ Contents read(const MappedFile& file) {
   if (const auto found = stored.metadata.find(provenance_key); found != stored.metadata.end()) {
     decode_provenance(found->second, contents.weights);
   }
+  if (const auto found = stored.metadata.find(roles_key); found != stored.metadata.end()) {
+    contents.roles = decode_roles(found->second);
+  }
   return contents;
 }
 
@@ -69,6 +73,7 @@ void write(const std::filesystem::path& path, Contents contents, const NamedArra
   }
   TextMap metadata = {{graph_key, std::move(encoded.graph)}};
   if (const auto text = encode_provenance(contents.weights)) metadata[provenance_key] = *text;
+  if (const auto text = encode_roles(contents.roles, contents.weights)) metadata[roles_key] = *text;
   write_safetensors(path, {std::move(encoded.tensors), std::move(metadata)}, Alignment::buffers);
 }
 

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "formats/mapped_file.hpp"
+#include "formats/plait_file/roles.hpp"
 #include "formats/weight.hpp"
 #include "ir/function.hpp"
 
@@ -28,6 +29,7 @@ struct Contents {
   std::optional<ir::Function> unfolded;
   std::int64_t parameter_count = 0;
   Metadata metadata;
+  StatedRoles roles = {};
 };
 
 /// Whether a file of this name and contents is meant to be one, even if it is broken.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "driver/model.hpp"
+#include "driver/weights/built_in.hpp"
 #include "driver/weights/new_values.hpp"
 #include "driver/weights/unmerge.hpp"
 #include "driver/weights/weight_roles.hpp"
@@ -78,7 +79,7 @@ std::vector<Tensor> call_with(const Model& model, const std::vector<Tensor>& inp
   names.reserve(model.outputs().size());
   for (const Port& port : model.outputs()) names.push_back(axes_of(port));
   const ir::Function f = transform::with_straight_through_estimators(
-      with_weights_as_parameters(model, weights, where));
+      driver::with_built_in_marked(with_weights_as_parameters(model, weights, where), model));
   return tensor::record_model_call(f, tensor::cells_of(arguments), key, std::move(names), where);
 }
 

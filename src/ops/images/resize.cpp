@@ -130,6 +130,14 @@ Stretch stretch_to(const Value& x, int axis, const Expr& extent) {
           true};
 }
 
+Stretch stretch_between_corners(const Value& x, int axis, const Expr& extent) {
+  Stretch stretch = stretch_to(x, axis, extent);
+  stretch.shrink = select(stretch.grow > 1, stretch.shrink - 1, like(stretch.shrink, 0));
+  stretch.grow = max(stretch.grow - 1, 1);
+  stretch.is_ratio_of_extents = false;
+  return stretch;
+}
+
 Stretch stretch_by(Context& context, const Value& x, int axis, const Value& scale) {
   const bool keeps_scale = context.known_extent(equal(scale, 1)) == 1;
   Expr extent = x.shape()[axis];

@@ -67,6 +67,8 @@ struct Stretch {
 };
 
 Stretch stretch_to(const Value& x, int axis, const Expr& extent);
+/// The same, with the scale at which the centers of the outer pixels would meet.
+Stretch stretch_between_corners(const Value& x, int axis, const Expr& extent);
 /// `scale` is a positive f32 of rank 0. The new extent is the product in f32, rounded down.
 Stretch stretch_by(Context& context, const Value& x, int axis, const Value& scale);
 

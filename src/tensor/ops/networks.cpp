@@ -53,8 +53,8 @@ ops::ResizeOptions resize_options(const Site& site, const InterpolateOptions& op
   }
   // PyTorch follows Pillow when it antialiases, and OpenCV when it does not.
   const double coefficient = options.antialias ? -0.5 : -0.75;
-  return {.coordinates = options.align_corners ? ops::Coordinates::align_corners
-                                               : ops::Coordinates::half_pixel,
+  const bool aligns = options.align_corners && !options.antialias;
+  return {.coordinates = aligns ? ops::Coordinates::align_corners : ops::Coordinates::half_pixel,
           .filter = options.mode == Interpolation::cubic ? ops::Filter{coefficient} : ops::Filter{},
           .excludes_outside = options.antialias,
           .antialias = options.antialias};
@@ -119,6 +119,9 @@ Tensor interpolate(const Tensor& x, const Axes& axes, const Sizes& extents,
   if (sizes.size() != 1 && sizes.size() != positions.size()) {
     site.fail("{} axes need one extent or as many, not {}", positions.size(), sizes.size());
   }
+  // With both, PyTorch takes the scale from the corners, but still counts from the image's edge.
+  const auto stretch =
+      options.align_corners && options.antialias ? ops::stretch_between_corners : ops::stretch_to;
   const auto build = [&](ops::Context& context, const Values& v) -> Values {
     std::vector<ops::Stretch> stretches;
     for (std::size_t i = 0; i < positions.size(); ++i) {
@@ -127,7 +130,7 @@ Tensor interpolate(const Tensor& x, const Axes& axes, const Sizes& extents,
         site.mismatch("{} of {} cannot get the extent {}", axis_text(x, positions[i]), image.text(),
                       to_string(extent));
       }
-      stretches.push_back(ops::stretch_to(v[0], positions[i], extent));
+      stretches.push_back(stretch(v[0], positions[i], extent));
     }
     return {ops::resize(context, v[0], stretches, resize_options(site, options))};
   };

@@ -279,3 +279,18 @@ def test_an_angle_has_no_slope_at_the_origin(dtype):
     points = np.array([[0, -0.0, 0, 2], [0, -0.0, 2, 0]], dtype)
     slopes = pl.grad(lambda a: pl.sum(pl.atan2(a[0], a[1])))(points)
     assert slopes.tolist() == [[0, 0, 0.5, 0], [0, 0, 0, -0.5]]
+
+
+@pytest.mark.parametrize(
+    ("mode", "extent", "wanted"),
+    [
+        ("linear", 1, [1]),
+        ("linear", 3, [4.227273, 2.88, 4.2]),
+        ("cubic", 3, [4.24396, 2.744411, 4.581452]),
+        ("linear", 9, [1, 4.0625, 7.625, 3.875, 2.625, 3.875, 1.75, 1.125, 4.875]),
+    ],
+)
+def test_antialiasing_between_corners_gives_pytorchs_values(mode, extent, wanted):
+    row = pl.asarray([1.0, 8.0, 2.0, 4.0, 0.0, 6.0])
+    found = pl.interpolate(row, 0, extent, mode=mode, align_corners=True, antialias=True)
+    np.testing.assert_allclose(np.asarray(found), wanted, rtol=1e-5)

@@ -4,6 +4,7 @@
 #include "base/overloaded.hpp"
 #include "ir/composite.hpp"
 #include "ir/compute_type.hpp"
+#include "ir/control/control.hpp"
 #include "ops/all_reduce.hpp"
 #include "transform/autodiff/guarded.hpp"
 #include "transform/autodiff/linear.hpp"
@@ -56,26 +57,32 @@ Value reduce_rule(const Reduce& op, const Value& x, const Value& y, const Value&
   return cast(sum(only_where(wins, cast(d, wide))) / ties, x.dtype());
 }
 
-/// Each running product, once for each factor left out. That is quadratic, but right to any order
-/// where there are zeros.
-Value running_product_rule(const Cumulate& op, const Value& x, const Value& d) {
-  const int factor = op.axis + 1;
-  Shape square(x.rank() + 1, 1);
-  square[op.axis] = square[factor] = x.shape()[op.axis];
-  const auto compared = [&](CompareOp relation) {
-    const DType dtype = position_dtype(square[factor]);
-    return compare(relation, positions(square, factor, dtype), positions(square, op.axis, dtype));
+/// The product rule, step by step: `dy[i] = dy[i - 1] * x[i] + y[i - 1] * d[i]`. With no division,
+/// it is right to any order where there are zeros.
+Value running_product_rule(const Cumulate& op, const Value& x, const Value& y, const Value& d) {
+  const AxisList order = joined(AxisList{op.axis}, other_axes(x.rank(), {op.axis}));
+  const auto in_steps = [&](const Value& v) { return permute(cast(v, widened(v.dtype())), order); };
+  const Value factors = in_steps(x);
+  const Expr& length = factors.shape().front();
+  Shape ends(x.rank(), 0);
+  ends.front() = 1;
+  const Value padded = pad(in_steps(y), ends, ends, like(factors, 1));
+  const Value terms = guarded_mul(in_steps(d), slice(padded, 0, op.reverse ? 2 : 0, length));
+
+  const auto step = [](const Values& v, Effects& /*effects*/) -> Values {
+    const Value next = guarded_mul(v[0], v[1]) + v[2];
+    return {next, next};
   };
-  const Value factors = select(compared(CompareOp::equal), like(x, 1), unsqueeze(x, {factor}));
-  const Value slopes = cumulate(op.kind, factors, op.axis, op.reverse);
-  const Value terms = guarded_mul(broadcast_to(unsqueeze(d, {op.axis}), slopes.shape()), slopes);
-  const Value reached = compared(op.reverse ? CompareOp::greater_equal : CompareOp::less_equal);
-  return reduce(BinaryOp::add, only_where(reached, terms), {factor});
+  const Value zeros = broadcast_to(like(factors, 0), rest_of(factors.shape(), 1));
+  Effects none;
+  const Values found =
+      scan({zeros}, {{factors, terms}, length, op.reverse}, step, none, Extents::fixed);
+  return cast(permute(found.back(), inverse_permutation(order)), x.dtype());
 }
 
 Value cumulate_rule(const Cumulate& op, const Value& x, const Value& y, const Value& d) {
   if (op.kind == BinaryOp::add) return make(op, {d});
-  if (op.kind == BinaryOp::mul) return running_product_rule(op, x, d);
+  if (op.kind == BinaryOp::mul) return running_product_rule(op, x, y, d);
   // A running extreme follows the latest element that reached it.
   const Expr& extent = x.shape()[op.axis];
   const DType dtype = position_dtype(extent);

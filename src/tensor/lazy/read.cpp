@@ -1,5 +1,7 @@
 #include "tensor/lazy/read.hpp"
 
+#include <algorithm>
+#include <optional>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -34,7 +36,7 @@ Cells cells_to_keep(const Cells& roots, const Cells& pending) {
 
 /// The program of a read, and where the value of each kept cell is to come from.
 struct Plan {
-  ir::Function function;
+  std::shared_ptr<const ir::Function> function;
   Cells inputs;
   Cells kept;
   /// Positions among the inputs, and then the function's results. A cell that only renames another
@@ -57,27 +59,48 @@ Plan plan(const Cells& roots, const Cells& pending) {
     if (is_new) results.push_back(value);
     sources.push_back(place->second);
   }
-  return {linker.function(std::move(results)), linker.inputs(), std::move(kept),
-          std::move(sources)};
+  return {std::make_shared<const ir::Function>(linker.function(std::move(results))),
+          linker.inputs(), std::move(kept), std::move(sources)};
+}
+
+/// The read of one op on computed operands needs no linking: its step's body is the program.
+std::optional<Plan> plan_single_step(const Cells& roots) {
+  if (roots.size() != 1 || !is_pending(*roots[0]) || roots[0]->step == nullptr) return std::nullopt;
+  const Application& step = *roots[0]->step;
+  const Values& results = step.body->results();
+  if (step.generic || results.size() != 1 || results[0].as<ir::Parameter>() != nullptr) {
+    return std::nullopt;
+  }
+  for (const CellPtr& operand : step.operands) {
+    // Linking lets the compiler see that two operands are one.
+    if (is_pending(*operand) || std::ranges::count(step.operands, operand) > 1) return std::nullopt;
+  }
+  return Plan{step.body, step.operands, roots, {step.operands.size()}};
 }
 
 }  // namespace
 
 void compute(const Cells& cells) {
   auto lock = lock_history();
-  const Cells pending = upstream(cells, is_pending);
-  if (pending.empty()) return;
-  const auto [function, inputs, kept, sources] = plan(cells, pending);
+  std::optional<Plan> planned = plan_single_step(cells);
+  if (!planned) {
+    const Cells pending = upstream(cells, is_pending);
+    if (pending.empty()) return;
+    planned = plan(cells, pending);
+  }
+  const auto& [function, inputs, kept, sources] = *planned;
   std::vector<Array> arguments;
   std::vector<ElementsPtr> values;
+  arguments.reserve(inputs.size());
+  values.reserve(inputs.size() + kept.size());
   for (const CellPtr& input : inputs) {
     arguments.push_back(*input->value);
     values.push_back(input->value);
   }
   lock.unlock();
 
-  if (!function.results().empty()) {
-    for (Array& result : cached_program(function)->run(arguments)) {
+  if (!function->results().empty()) {
+    for (Array& result : cached_program(*function)->run(arguments)) {
       values.push_back(as_value(std::move(result)));
     }
   }

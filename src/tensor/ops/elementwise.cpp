@@ -2,6 +2,7 @@
 
 #include "ops/detach.hpp"
 #include "ops/layers/activation.hpp"
+#include "tensor/lazy/repeated_op.hpp"
 #include "tensor/ops/builders.hpp"
 
 namespace plait {
@@ -11,7 +12,9 @@ using namespace tensor;
 
 Tensor unary(UnaryOp op, const Tensor& x, Where where) {
   require_takes({to_string(op), where}, row_of(op), {"the operand", x});
-  return each(x, where, [&](const Value& v) { return ir::unary(op, v); });
+  return record_or_repeat(to_string(op), {&x}, where, [&] {
+    return each(x, where, [&](const Value& v) { return ir::unary(op, v); });
+  });
 }
 
 template <class Op>
@@ -23,7 +26,9 @@ Tensor pairwise(Op op, const Operand& a, const Operand& b,
   const Input right = {"the right operand", y};
   site.require_one_dtype(left, right);
   if constexpr (std::is_same_v<Op, BinaryOp>) require_takes(site, row_of(op), left);
-  return combine(site, {left, right}, [&](const Values& v) { return build(op, v[0], v[1]); });
+  return record_or_repeat(site.op, {&x, &y}, site.where, [&] {
+    return combine(site, {left, right}, [&](const Values& v) { return build(op, v[0], v[1]); });
+  });
 }
 
 Tensor binary(BinaryOp op, const Operand& a, const Operand& b) {

@@ -3,7 +3,8 @@ Each is also converted to a .plait file, which must give the same bits. That is 
 for ONNX Runtime to give Plait's outputs. None may have a remark.
 
 An error is the worst difference in any output, as a share of that output's largest value; under
-`fast`, it is measured by the Euclidean norm. Exits with status 1 if any check fails.
+`fast`, it is measured by the Euclidean norm, and a detector's boxes are compared as sets. Exits
+with status 1 if any check fails.
 """
 
 import argparse
@@ -31,6 +32,7 @@ from harness.agreement import (
     same_bits,
 )
 from harness.cache import cache_folder
+from harness.detections import Selection, detection_error
 from harness.runtimes import FAST, REFERENCE, open_plait, open_reference, open_session
 from inference.generation import exact_logits, int4_file
 from inference.shared_cache import CopiedCacheDecoder, SharedCacheDecoder
@@ -43,6 +45,8 @@ from prepare import prepare
 F16_TOLERANCE = 1e-2
 GREEDY_TOKENS = 32
 ALL_CORES = 0
+# As models/untrained.py and torchvision's defaults have them.
+DETECTORS = {"ssdlite": Selection(0.05, 0.55, 100), "faster-rcnn": Selection(0.05, 0.5, 100)}
 
 
 @dataclass(frozen=True)
@@ -82,7 +86,11 @@ def check_fast(model: Model, path: Path, runner: Runner) -> Iterator[Finding]:
     errors = []
     for size in model.inputs.checked_sizes:
         feed = model.inputs.make_plausible(size, runner)
-        errors.append(relative_error(fast(feed), runner(feed), euclidean))
+        found, expected = fast(feed), runner(feed)
+        if model.name in DETECTORS:
+            errors.append(detection_error(found, expected, DETECTORS[model.name], euclidean))
+        else:
+            errors.append(relative_error(found, expected, euclidean))
     yield within(FAST_TOLERANCE, max(errors), "fast, at each of those sizes")
 
 

@@ -23,7 +23,7 @@ def stub_text(module: ModuleType) -> str:
     generator.put(module)
     docstring, rest = generator.get().split("\n\n", 1)
     rest = re.sub(r"^def .*", lambda line: STARRED.sub(r"\1: Any", line[0]), rest, flags=re.M)
-    rest = rest.replace("os.PathLike", "os.PathLike[str]")
+    rest = re.sub(r"os\.PathLike(?!\[)", "os.PathLike[str]", rest)
     names = "".join(f"    {name},\n" for name in _types.__all__)
     return f"{HEADER}{docstring}\n\nfrom plait._types import (\n{names})\n{rest}"
 

@@ -71,7 +71,7 @@ Tensors tensors_in(const char* op, const nb::args& arrays) {
   for (const nb::handle item : arrays) {
     const std::optional<Operand> operand = parse<Operand>(item);
     if (!operand) fail_type(std::string(op) + ": expected a tensor, got " + class_name(item));
-    tensors.push_back(as_tensor(*operand));
+    tensors.push_back(as_argument(*operand));
   }
   return tensors;
 }

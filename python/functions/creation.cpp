@@ -108,7 +108,7 @@ void define_ranges(nb::module_& module) {
       "n_rows"_a, "n_cols"_a = nb::none(), nb::kw_only(), "k"_a = 0, "dtype"_a = nb::none(),
       "device"_a = nb::none(), "A matrix with ones on the diagonal `k` above the main one.");
   module.def("meshgrid", grid_of, "arrays"_a, "indexing"_a = "xy",
-             nb::sig("def meshgrid(*arrays: Tensor, indexing: typing.Literal['xy', 'ij'] = 'xy') "
+             nb::sig("def meshgrid(*arrays: Operand, indexing: typing.Literal['xy', 'ij'] = 'xy') "
                      "-> list[Tensor]"),
              "Each list, repeated along the axes of the others.\n\n"
              "With \"ij\", the axes are in the order of the lists. \"xy\" swaps the first two.");

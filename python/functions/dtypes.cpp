@@ -31,6 +31,11 @@ Hinted<"Any"> array_namespace(const Tensor& /*x*/, const Hinted<"str">& version)
   return nb::module_::import_("plait");
 }
 
+/// A new tensor, even in the dtype of `x`.
+Tensor converted(const Tensor& x, DType dtype) {
+  return x.dtype() == dtype ? cast(x, dtype) : as_dtype(x, dtype);
+}
+
 }  // namespace
 
 void define_dtype_functions(nb::module_& module, TensorClass& tensor) {
@@ -39,14 +44,13 @@ void define_dtype_functions(nb::module_& module, TensorClass& tensor) {
   const char* const cast_doc =
       "`x` in another dtype.\n\n"
       "Integers wrap. A float goes to an integer towards 0, and saturates; NaN gives 0.";
-  module.def(
-      "cast", [](const Tensor& x, DType dtype) { return cast(x, dtype); }, "x"_a, "dtype"_a,
-      cast_doc);
+  module.def("cast", converted, "x"_a, "dtype"_a, cast_doc);
   module.def(
       "astype",
       [](const Tensor& x, DType dtype, bool copy, const DeviceName& device) -> Hinted<"Tensor"> {
         require_host(device);
-        return !copy && x.dtype() == dtype ? nb::find(x) : nb::cast(cast(x, dtype));
+        const bool stays = !copy && x.dtype() == dtype && !has_exact_values(x);
+        return stays ? nb::find(x) : nb::cast(converted(x, dtype));
       },
       "x"_a, "dtype"_a, nb::kw_only(), "copy"_a = true, "device"_a = nb::none(), cast_doc);
   module.def("result_type", result_type,

@@ -158,7 +158,7 @@ void define_repeating(nb::module_& module) {
       [](const nb::args& arrays) {
         return broadcast_arrays(tensors_in("broadcast_arrays", arrays));
       },
-      nb::sig("def broadcast_arrays(*arrays: Tensor) -> list[Tensor]"),
+      nb::sig("def broadcast_arrays(*arrays: Operand) -> list[Tensor]"),
       "Each tensor, with the shape that an elementwise op on them all would give.");
   module.def("tile", tile_axes, "x"_a, "repetitions"_a, "axis"_a = nb::none(),
              "Repeats whole axes: `1 2` becomes `1 2 1 2`. By default, the last ones are meant.");

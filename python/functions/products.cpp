@@ -65,7 +65,7 @@ void define_products(nb::module_& module) {
       [](const std::string& equation, const nb::args& operands) {
         return einsum(equation, promoted_all(tensors_in("einsum", operands)));
       },
-      nb::sig("def einsum(equation: str, /, *operands: Tensor) -> Tensor"),
+      nb::sig("def einsum(equation: str, /, *operands: Operand) -> Tensor"),
       "NumPy's `einsum` of positional tensors, contracted in the cheapest order of pairs.");
   module.def(
       "einsum",

@@ -1,11 +1,12 @@
 """How NumPy's arrays and dtypes correspond to Plait's."""
 
+import functools
+import importlib
 import math
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Protocol, cast
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
@@ -31,32 +32,49 @@ ElementType = DTypeLike | int
 """One of NumPy's dtypes, or ONNX's number for it."""
 
 
+@functools.cache
+def _numpy_dtype(name: str) -> np.dtype[Any]:
+    """ml_dtypes takes longer to import than all the rest, so it waits until bf16 is needed."""
+    return np.dtype(importlib.import_module("ml_dtypes").bfloat16 if name == "bfloat16" else name)
+
+
 class Spelling(NamedTuple):
-    numpy: np.dtype[Any]
+    name: str
     tensor_type: str
     number: int
     """In `TensorProto.DataType`."""
 
+    @property
+    def numpy(self) -> np.dtype[Any]:
+        return _numpy_dtype(self.name)
+
 
 SPELLINGS = {
-    DType.bool: Spelling(np.dtype(np.bool_), "tensor(bool)", 9),
-    DType.i8: Spelling(np.dtype(np.int8), "tensor(int8)", 3),
-    DType.i16: Spelling(np.dtype(np.int16), "tensor(int16)", 5),
-    DType.i32: Spelling(np.dtype(np.int32), "tensor(int32)", 6),
-    DType.i64: Spelling(np.dtype(np.int64), "tensor(int64)", 7),
-    DType.u8: Spelling(np.dtype(np.uint8), "tensor(uint8)", 2),
-    DType.u16: Spelling(np.dtype(np.uint16), "tensor(uint16)", 4),
-    DType.u32: Spelling(np.dtype(np.uint32), "tensor(uint32)", 12),
-    DType.u64: Spelling(np.dtype(np.uint64), "tensor(uint64)", 13),
-    DType.f16: Spelling(np.dtype(np.float16), "tensor(float16)", 10),
-    DType.bf16: Spelling(np.dtype(ml_dtypes.bfloat16), "tensor(bfloat16)", 16),
-    DType.f32: Spelling(np.dtype(np.float32), "tensor(float)", 1),
-    DType.f64: Spelling(np.dtype(np.float64), "tensor(double)", 11),
+    DType.bool: Spelling("bool", "tensor(bool)", 9),
+    DType.i8: Spelling("int8", "tensor(int8)", 3),
+    DType.i16: Spelling("int16", "tensor(int16)", 5),
+    DType.i32: Spelling("int32", "tensor(int32)", 6),
+    DType.i64: Spelling("int64", "tensor(int64)", 7),
+    DType.u8: Spelling("uint8", "tensor(uint8)", 2),
+    DType.u16: Spelling("uint16", "tensor(uint16)", 4),
+    DType.u32: Spelling("uint32", "tensor(uint32)", 12),
+    DType.u64: Spelling("uint64", "tensor(uint64)", 13),
+    DType.f16: Spelling("float16", "tensor(float16)", 10),
+    DType.bf16: Spelling("bfloat16", "tensor(bfloat16)", 16),
+    DType.f32: Spelling("float32", "tensor(float)", 1),
+    DType.f64: Spelling("float64", "tensor(double)", 11),
 }
 
-_FROM_NUMPY = {spelling.numpy: dtype for dtype, spelling in SPELLINGS.items()}
+_FROM_NUMPY = {
+    spelling.numpy: dtype for dtype, spelling in SPELLINGS.items() if dtype is not DType.bf16
+}
 _FROM_NUMBER = {spelling.number: dtype for dtype, spelling in SPELLINGS.items()}
 _FROM_TENSOR_TYPE = {spelling.tensor_type: dtype for dtype, spelling in SPELLINGS.items()}
+
+
+def _from_numpy(dtype: np.dtype[Any]) -> DType | None:
+    found = _FROM_NUMPY.get(dtype)
+    return DType.bf16 if found is None and dtype.name == "bfloat16" else found
 
 
 def find_dtype(element_type: ElementType) -> DType:
@@ -66,9 +84,14 @@ def find_dtype(element_type: ElementType) -> DType:
             return _FROM_NUMBER[element_type]
         if isinstance(element_type, str) and element_type in _FROM_TENSOR_TYPE:
             return _FROM_TENSOR_TYPE[element_type]
-        return _FROM_NUMPY[np.dtype(element_type)]
+        found = _from_numpy(
+            _numpy_dtype(element_type) if isinstance(element_type, str) else np.dtype(element_type)
+        )
     except (KeyError, TypeError):
-        raise Error(f"expected a type of numbers, got {element_type!r}") from None
+        found = None
+    if found is None:
+        raise Error(f"expected a type of numbers, got {element_type!r}")
+    return found
 
 
 def require_host(device_type: str) -> None:
@@ -123,7 +146,7 @@ def as_input(
 
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
-    dtype = _FROM_NUMPY.get(array.dtype)
+    dtype = _from_numpy(array.dtype)
     if dtype is None:
         wanted = "numbers" if expected is None else expected.name
         raise Error(f'input "{name}": expected {wanted}, got NumPy\'s dtype {array.dtype}')
@@ -144,9 +167,7 @@ def as_elements(
 
     is_native = isinstance(value, np.ndarray) and not by_dlpack
     array = np.asarray(value if is_native else _from_foreign(value))
-    own = _FROM_NUMPY.get(
-        array.dtype.newbyteorder("=") if array.dtype.kind in "iuf" else array.dtype
-    )
+    own = _from_numpy(array.dtype.newbyteorder("=") if array.dtype.kind in "iuf" else array.dtype)
     if own is None:
         raise TypeError(f"expected real numbers or bools, got NumPy's dtype {array.dtype}")
     dtype = own if dtype is None else dtype

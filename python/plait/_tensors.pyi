@@ -185,6 +185,10 @@ class Tensor:
 
     def __ge__(self, arg: Operand, /) -> Tensor: ...
 
+    def __divmod__(self, arg: Operand, /) -> tuple[Tensor, Tensor]: ...
+
+    def __rdivmod__(self, arg: Operand, /) -> tuple[Tensor, Tensor]: ...
+
     def __eq__(self, arg: Operand, /) -> Tensor: ...
 
     def __ne__(self, arg: Operand, /) -> Tensor: ...
@@ -198,6 +202,8 @@ class Tensor:
     def __invert__(self) -> Tensor: ...
 
     def __abs__(self) -> Tensor: ...
+
+    def __round__(self, ndigits: int | None = None) -> Tensor: ...
 
     def __array_namespace__(self, *, api_version: str | None = None) -> Any:
         """
@@ -218,7 +224,7 @@ class Tensor:
     def __contains__(self, arg: Operand, /) -> bool:
         """Reads whether any element equals the value."""
 
-def evaluate(tensors: Sequence[Tensor]) -> None:
+def evaluate(tensors: Sequence[Operand]) -> None:
     """
     Computes the tensors in one program, so that they share their work and later reads are free.
     """
@@ -250,7 +256,7 @@ class Size:
     """
     An extent that depends on a dynamic axis, as a traced tensor's `shape` may have.
 
-    With integers, `+ - * // %` give a size, and `==` tells whether two are known to be equal.
+    With integers, `+ - * // %` and `divmod` give sizes, and `==` tells whether two are known to be equal.
     Other arithmetic gives a scalar tensor.
     """
 
@@ -313,6 +319,18 @@ class Size:
 
     @overload
     def __rmod__(self, arg: Operand, /) -> Tensor: ...
+
+    @overload
+    def __divmod__(self, arg: int | Size, /) -> tuple[int | Size, int | Size]: ...
+
+    @overload
+    def __divmod__(self, arg: Operand, /) -> tuple[Tensor, Tensor]: ...
+
+    @overload
+    def __rdivmod__(self, arg: int | Size, /) -> tuple[int | Size, int | Size]: ...
+
+    @overload
+    def __rdivmod__(self, arg: Operand, /) -> tuple[Tensor, Tensor]: ...
 
     def __truediv__(self, arg: Operand, /) -> Tensor: ...
 
@@ -391,19 +409,19 @@ def compilation_count() -> int:
 def zeros(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
     """Zeros; float32 by default."""
 
-def zeros_like(x: Tensor, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
+def zeros_like(x: Operand, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
     """Zeros; with the axes of `x`, and by default its dtype."""
 
 def ones(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
     """Ones; float32 by default."""
 
-def ones_like(x: Tensor, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
+def ones_like(x: Operand, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
     """Ones; with the axes of `x`, and by default its dtype."""
 
 def empty(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
     """Zeros, since a tensor cannot be filled in; float32 by default."""
 
-def empty_like(x: Tensor, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
+def empty_like(x: Operand, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
     """
     Zeros, since a tensor cannot be filled in; with the axes of `x`, and by default its dtype.
     """
@@ -411,7 +429,7 @@ def empty_like(x: Tensor, dtype: DTypeLike | None = None, *, device: str | None 
 def full(shape: ShapeLike, fill_value: Operand, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
     """One value everywhere. A float gives float32, and an integer int64."""
 
-def full_like(x: Tensor, fill_value: Operand, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
+def full_like(x: Operand, fill_value: Operand, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
     """One value everywhere; with the axes of `x`, and by default its dtype."""
 
 @overload
@@ -438,7 +456,7 @@ def linspace(start: float, stop: float, num: DimLike, dtype: DTypeLike | None = 
 def eye(n_rows: DimLike, n_cols: DimLike | None = None, *, k: int | Size = 0, dtype: DTypeLike | None = None, device: str | None = None) -> Tensor:
     """A matrix with ones on the diagonal `k` above the main one."""
 
-def meshgrid(*arrays: Tensor, indexing: Literal['xy', 'ij'] = 'xy') -> list[Tensor]:
+def meshgrid(*arrays: Operand, indexing: Literal['xy', 'ij'] = 'xy') -> list[Tensor]:
     """
     Each list, repeated along the axes of the others.
 
@@ -453,48 +471,48 @@ def one_hot(indices: Operand, classes: DimLike, dtype: DTypeLike | None = None) 
     """
 
 @overload
-def tril(x: Tensor, k: int | Size = 0) -> Tensor:
+def tril(x: Operand, k: int | Size = 0) -> Tensor:
     """The last two axes, with zeros above the diagonal `k`."""
 
 @overload
-def tril(x: Tensor, rows: str, columns: str, k: int | Size = 0) -> Tensor:
+def tril(x: Operand, rows: str, columns: str, k: int | Size = 0) -> Tensor:
     """The same, for two axes of a named tensor."""
 
 @overload
-def triu(x: Tensor, k: int | Size = 0) -> Tensor:
+def triu(x: Operand, k: int | Size = 0) -> Tensor:
     """The last two axes, with zeros below the diagonal `k`."""
 
 @overload
-def triu(x: Tensor, rows: str, columns: str, k: int | Size = 0) -> Tensor:
+def triu(x: Operand, rows: str, columns: str, k: int | Size = 0) -> Tensor:
     """The same, for two axes of a named tensor."""
 
 def random_key(seed: int) -> Tensor:
     """A key, which is a uint64 scalar. The same key gives the same numbers."""
 
-def derive_key(key: Tensor, number: Operand) -> Tensor:
+def derive_key(key: Operand, number: Operand) -> Tensor:
     """
     A new key for an integer, such as the number of a step; or one for each of a tensor.
     """
 
-def uniform(key: Tensor, shape: ShapeLike, dtype: DTypeLike | None = None) -> Tensor:
+def uniform(key: Operand, shape: ShapeLike, dtype: DTypeLike | None = None) -> Tensor:
     """Random numbers in [0, 1); float32 by default."""
 
-def normal(key: Tensor, shape: ShapeLike, dtype: DTypeLike | None = None) -> Tensor:
+def normal(key: Operand, shape: ShapeLike, dtype: DTypeLike | None = None) -> Tensor:
     """Random numbers of mean 0 and variance 1; float32 by default."""
 
-def categorical(key: Tensor, logits: Tensor, axis: AxisLike = -1) -> Tensor:
+def categorical(key: Operand, logits: Operand, axis: AxisLike = -1) -> Tensor:
     """
     Draws a position of `axis`, with the chances `softmax(logits, axis)`. The axis disappears.
     """
 
-def cast(x: Tensor, dtype: DTypeLike) -> Tensor:
+def cast(x: Operand, dtype: DTypeLike) -> Tensor:
     """
     `x` in another dtype.
 
     Integers wrap. A float goes to an integer towards 0, and saturates; NaN gives 0.
     """
 
-def astype(x: Tensor, dtype: DTypeLike, *, copy: bool = True, device: str | None = None) -> Tensor:
+def astype(x: Operand, dtype: DTypeLike, *, copy: bool = True, device: str | None = None) -> Tensor:
     """
     `x` in another dtype.
 
@@ -729,47 +747,47 @@ def select(condition: Operand, x1: Operand, x2: Operand) -> Tensor:
 def where(condition: Operand, x1: Operand, x2: Operand) -> Tensor:
     """`x1` where the condition holds, and `x2` elsewhere."""
 
-def clamp(x: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+def clamp(x: Operand, min: Operand | None = None, max: Operand | None = None) -> Tensor:
     """`x`, raised to `min` and then lowered to `max`. NaN in any gives NaN."""
 
-def clip(x: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+def clip(x: Operand, min: Operand | None = None, max: Operand | None = None) -> Tensor:
     """`x`, raised to `min` and then lowered to `max`. NaN in any gives NaN."""
 
-def gather(x: Tensor, indices: Operand, axis: AxisLike) -> Tensor:
+def gather(x: Operand, indices: Operand, axis: AxisLike) -> Tensor:
     """
     Reads at positions of an axis, whose place the axes of `indices` take.
 
     A name that they share with another axis of `x` is a batch axis.
     """
 
-def take(x: Tensor, indices: Operand, axis: AxisLike | None = None) -> Tensor:
+def take(x: Operand, indices: Operand, axis: AxisLike | None = None) -> Tensor:
     """`gather`. A list needs no axis."""
 
-def take_along_axis(x: Tensor, indices: Tensor, axis: AxisLike = -1) -> Tensor:
+def take_along_axis(x: Operand, indices: Operand, axis: AxisLike = -1) -> Tensor:
     """`result[i, j] = x[i, indices[i, j]]`, for the last axis."""
 
-def gather_nd(x: Tensor, indices: Sequence[Tensor], axis: AxesLike) -> Tensor:
+def gather_nd(x: Operand, indices: Sequence[Operand], axis: AxesLike) -> Tensor:
     """
     Reads at points of several axes. The indices broadcast, and their axes come first.
     """
 
-def scatter(x: Tensor, indices: Operand, updates: Operand, axis: AxisLike) -> Tensor:
+def scatter(x: Operand, indices: Operand, updates: Operand, axis: AxisLike) -> Tensor:
     """
     `x`, with `updates` where `gather` would read. Of repeated indices, the last wins.
     """
 
-def scatter_add(x: Tensor, indices: Operand, updates: Operand, axis: AxisLike) -> Tensor:
+def scatter_add(x: Operand, indices: Operand, updates: Operand, axis: AxisLike) -> Tensor:
     """`x`, with `updates` added where `gather` would read."""
 
-def slice(x: Tensor, axis: AxisLike, start: int | Size, stop: int | Size, step: int = 1) -> Tensor:
+def slice(x: Operand, axis: AxisLike, start: int | Size, stop: int | Size, step: int = 1) -> Tensor:
     """`start:stop:step` of one axis."""
 
-def read_slice(x: Tensor, start: Operand, count: int | Size, axis: AxisLike) -> Tensor:
+def read_slice(x: Operand, start: Operand, count: int | Size, axis: AxisLike) -> Tensor:
     """
     `count` positions of an axis from `start` on, which may be a traced integer.
     """
 
-def update_slice(x: Tensor, update: Tensor, start: Operand, axis: AxisLike) -> Tensor:
+def update_slice(x: Operand, update: Operand, start: Operand, axis: AxisLike) -> Tensor:
     """
     `x`, with `update` in the place of as many positions of an axis from `start` on.
 
@@ -777,101 +795,101 @@ def update_slice(x: Tensor, update: Tensor, start: Operand, axis: AxisLike) -> T
     """
 
 @overload
-def rename(x: Tensor, old: str, new: str) -> Tensor:
+def rename(x: Operand, old: str, new: str) -> Tensor:
     """Gives an axis another name."""
 
 @overload
-def rename(x: Tensor, names: Mapping[str, str]) -> Tensor:
+def rename(x: Operand, names: Mapping[str, str]) -> Tensor:
     """Renames several axes at once, so that two can swap their names."""
 
-def named(x: Tensor, axes: Sequence[str]) -> Tensor:
+def named(x: Operand, axes: Sequence[str]) -> Tensor:
     """Gives names to the axes of a positional tensor, in order."""
 
-def positional(x: Tensor, order: AxesLike) -> Tensor:
+def positional(x: Operand, order: AxesLike) -> Tensor:
     """
     Drops the names. `order` lists all the axes, as the result is to have them.
     """
 
 @overload
-def reshape(x: Tensor, shape: ShapeLike, *, copy: bool | None = None) -> Tensor:
+def reshape(x: Operand, shape: ShapeLike, *, copy: bool | None = None) -> Tensor:
     """
     The same elements in row-major order. One extent may be -1, for what the others leave.
     """
 
 @overload
-def reshape(x: Tensor, axis: AxesLike, parts: ShapeLike) -> Tensor:
+def reshape(x: Operand, axis: AxesLike, parts: ShapeLike) -> Tensor:
     """A `merge` of some axes, and then a `split` into `parts`."""
 
-def split(x: Tensor, axis: AxisLike, parts: ShapeLike) -> Tensor:
+def split(x: Operand, axis: AxisLike, parts: ShapeLike) -> Tensor:
     """
     Puts the axes `parts` in the place of one. The last varies fastest, and one may be -1.
     """
 
-def merge(x: Tensor, axis: AxesLike, into: str | None = None) -> Tensor:
+def merge(x: Operand, axis: AxesLike, into: str | None = None) -> Tensor:
     """
     Flattens some axes, in the listed order, into one where the foremost of them stood.
     """
 
-def expand_dims(x: Tensor, axis: AxisLike = 0) -> Tensor:
+def expand_dims(x: Operand, axis: AxisLike = 0) -> Tensor:
     """Adds an axis of extent 1: at a position, or with a name, in front."""
 
-def squeeze(x: Tensor, axis: AxesLike) -> Tensor:
+def squeeze(x: Operand, axis: AxesLike) -> Tensor:
     """Drops some axes, which have extent 1."""
 
-def permute(x: Tensor, axes: AxesLike) -> Tensor:
+def permute(x: Operand, axes: AxesLike) -> Tensor:
     """
     Reorders the axes. `axes` lists them all, as the result is to have them.
     """
 
-def permute_dims(x: Tensor, axes: AxesLike) -> Tensor:
+def permute_dims(x: Operand, axes: AxesLike) -> Tensor:
     """
     Reorders the axes. `axes` lists them all, as the result is to have them.
     """
 
-def moveaxis(x: Tensor, source: AxesLike, destination: AxesLike) -> Tensor:
+def moveaxis(x: Operand, source: AxesLike, destination: AxesLike) -> Tensor:
     """Puts some axes at other positions. The others keep their order."""
 
-def matrix_transpose(x: Tensor) -> Tensor:
+def matrix_transpose(x: Operand) -> Tensor:
     """Swaps the last two axes of a positional tensor."""
 
-def flip(x: Tensor, axis: AxesLike | None = None) -> Tensor:
+def flip(x: Operand, axis: AxesLike | None = None) -> Tensor:
     """Reverses some axes, or all."""
 
-def roll(x: Tensor, shift: int | Size | Sequence[int | Size], axis: AxesLike | None = None) -> Tensor:
+def roll(x: Operand, shift: int | Size | Sequence[int | Size], axis: AxesLike | None = None) -> Tensor:
     """
     Moves each element on, round the ends. Without an axis, in row-major order.
     """
 
-def expand(x: Tensor, shape: ShapeLike) -> Tensor:
+def expand(x: Operand, shape: ShapeLike) -> Tensor:
     """Repeats `x` along the axes that it lacks or has with extent 1."""
 
-def broadcast_to(x: Tensor, shape: ShapeLike) -> Tensor:
+def broadcast_to(x: Operand, shape: ShapeLike) -> Tensor:
     """Repeats `x` along the axes that it lacks or has with extent 1."""
 
-def broadcast(x: Tensor, new_axes: ShapeLike) -> Tensor:
+def broadcast(x: Operand, new_axes: ShapeLike) -> Tensor:
     """Appends new axes, along which `x` repeats."""
 
-def broadcast_arrays(*arrays: Tensor) -> list[Tensor]:
+def broadcast_arrays(*arrays: Operand) -> list[Tensor]:
     """
     Each tensor, with the shape that an elementwise op on them all would give.
     """
 
-def tile(x: Tensor, repetitions: int | Size | Sequence[int | Size], axis: AxesLike | None = None) -> Tensor:
+def tile(x: Operand, repetitions: int | Size | Sequence[int | Size], axis: AxesLike | None = None) -> Tensor:
     """
     Repeats whole axes: `1 2` becomes `1 2 1 2`. By default, the last ones are meant.
     """
 
 @overload
-def repeat(x: Tensor, repeats: int | Size, axis: AxisLike | None = None) -> Tensor:
+def repeat(x: Operand, repeats: int | Size, axis: AxisLike | None = None) -> Tensor:
     """
     Repeats each position: `1 2` becomes `1 1 2 2`. Without an axis, `x` is flattened.
     """
 
 @overload
-def repeat(x: Tensor, repeats: Tensor, axis: AxisLike | None = None) -> Tensor:
+def repeat(x: Operand, repeats: Operand, axis: AxisLike | None = None) -> Tensor:
     """The same, with a count for each position."""
 
-def concat(arrays: Sequence[Tensor], axis: AxisLike | None = 0) -> Tensor:
+def concat(arrays: Sequence[Operand], axis: AxisLike | None = 0) -> Tensor:
     """Joins tensors along an axis. With None, they are flattened first."""
 
 def stack(arrays: Sequence[Operand], axis: AxisLike = 0) -> Tensor:
@@ -880,54 +898,54 @@ def stack(arrays: Sequence[Operand], axis: AxisLike = 0) -> Tensor:
 def stack_along(arrays: Sequence[Operand], axis: AxisLike = 0) -> Tensor:
     """Joins tensors of one shape along a new axis."""
 
-def unstack(x: Tensor, axis: AxisLike = 0) -> tuple[Tensor, ...]:
+def unstack(x: Operand, axis: AxisLike = 0) -> tuple[Tensor, ...]:
     """A tensor for each position of an axis, which disappears."""
 
-def pad(x: Tensor, padding: Mapping[Any, tuple[int | Size, int | Size]], fill: Operand = 0) -> Tensor:
+def pad(x: Operand, padding: Mapping[Any, tuple[int | Size, int | Size]], fill: Operand = 0) -> Tensor:
     """
     Adds positions before and after: `pad(x, {"row": (1, 2)})`. A negative count crops.
     """
 
-def conv(x: Tensor, weights: Tensor, spatial: AxesLike | None = None, channels: AxisLike | None = None, *, stride: int | Size | Sequence[int | Size] = 1, padding: int | Size | Sequence[int | Size] = 0, padding_after: int | Size | Sequence[int | Size] | None = None, dilation: int | Size | Sequence[int | Size] = 1, groups: int = 1) -> Tensor:
+def conv(x: Operand, weights: Operand, spatial: AxesLike | None = None, channels: AxisLike | None = None, *, stride: int | Size | Sequence[int | Size] = 1, padding: int | Size | Sequence[int | Size] = 0, padding_after: int | Size | Sequence[int | Size] | None = None, dilation: int | Size | Sequence[int | Size] = 1, groups: int = 1) -> Tensor:
     """
     Cross-correlation over one to three axes. By default, the layout is PyTorch's.
 
     Named weights have the spatial axes, the channels, and the features, which take the channels' place.
     """
 
-def conv_transpose(x: Tensor, weights: Tensor, spatial: AxesLike | None = None, channels: AxisLike | None = None, *, stride: int | Size | Sequence[int | Size] = 1, padding: int | Size | Sequence[int | Size] = 0, padding_after: int | Size | Sequence[int | Size] | None = None, dilation: int | Size | Sequence[int | Size] = 1, groups: int = 1, output_padding: int | Size | Sequence[int | Size] = 0) -> Tensor:
+def conv_transpose(x: Operand, weights: Operand, spatial: AxesLike | None = None, channels: AxisLike | None = None, *, stride: int | Size | Sequence[int | Size] = 1, padding: int | Size | Sequence[int | Size] = 0, padding_after: int | Size | Sequence[int | Size] | None = None, dilation: int | Size | Sequence[int | Size] = 1, groups: int = 1, output_padding: int | Size | Sequence[int | Size] = 0) -> Tensor:
     """
     The transpose of `conv`. The weights have all the channels, and a group's features.
     """
 
-def max_pool(x: Tensor, spatial: AxesLike | None = None, *, kernel: int | Size | Sequence[int | Size] = 2, stride: int | Size | Sequence[int | Size] | None = None, padding: int | Size | Sequence[int | Size] = 0, padding_after: int | Size | Sequence[int | Size] | None = None, dilation: int | Size | Sequence[int | Size] = 1) -> Tensor:
+def max_pool(x: Operand, spatial: AxesLike | None = None, *, kernel: int | Size | Sequence[int | Size] = 2, stride: int | Size | Sequence[int | Size] | None = None, padding: int | Size | Sequence[int | Size] = 0, padding_after: int | Size | Sequence[int | Size] | None = None, dilation: int | Size | Sequence[int | Size] = 1) -> Tensor:
     """The maximum of each window. By default, the stride is the kernel."""
 
-def average_pool(x: Tensor, spatial: AxesLike | None = None, *, kernel: int | Size | Sequence[int | Size] = 2, stride: int | Size | Sequence[int | Size] | None = None, padding: int | Size | Sequence[int | Size] = 0, padding_after: int | Size | Sequence[int | Size] | None = None, dilation: int | Size | Sequence[int | Size] = 1, count_padding: bool = True) -> Tensor:
+def average_pool(x: Operand, spatial: AxesLike | None = None, *, kernel: int | Size | Sequence[int | Size] = 2, stride: int | Size | Sequence[int | Size] | None = None, padding: int | Size | Sequence[int | Size] = 0, padding_after: int | Size | Sequence[int | Size] | None = None, dilation: int | Size | Sequence[int | Size] = 1, count_padding: bool = True) -> Tensor:
     """The mean of each window. By default, the stride is the kernel."""
 
-def interpolate(x: Tensor, axis: AxesLike, extents: int | Size | Sequence[int | Size], *, mode: Literal['nearest', 'linear', 'cubic'] = 'linear', align_corners: bool = False, antialias: bool = False) -> Tensor:
+def interpolate(x: Operand, axis: AxesLike, extents: int | Size | Sequence[int | Size], *, mode: Literal['nearest', 'linear', 'cubic'] = 'linear', align_corners: bool = False, antialias: bool = False) -> Tensor:
     """Resizes some axes, as PyTorch's `interpolate` does."""
 
-def softmax(x: Tensor, axis: AxesLike = -1) -> Tensor:
+def softmax(x: Operand, axis: AxesLike = -1) -> Tensor:
     """`exp(x) / sum(exp(x), axis)`, without overflow."""
 
-def log_softmax(x: Tensor, axis: AxesLike = -1) -> Tensor:
+def log_softmax(x: Operand, axis: AxesLike = -1) -> Tensor:
     """`x - logsumexp(x, axis)`."""
 
-def layer_norm(x: Tensor, axis: AxesLike = -1, epsilon: float = 1e-05) -> Tensor:
+def layer_norm(x: Operand, axis: AxesLike = -1, epsilon: float = 1e-05) -> Tensor:
     """`(x - mean) / sqrt(variance + epsilon)`."""
 
-def rms_norm(x: Tensor, axis: AxesLike = -1, epsilon: float = 1.1920928955078125e-07) -> Tensor:
+def rms_norm(x: Operand, axis: AxesLike = -1, epsilon: float = 1.1920928955078125e-07) -> Tensor:
     """`x / sqrt(mean(x * x) + epsilon)`."""
 
-def sparse_cross_entropy(logits: Tensor, targets: Operand, axis: AxisLike = -1) -> Tensor:
+def sparse_cross_entropy(logits: Operand, targets: Operand, axis: AxisLike = -1) -> Tensor:
     """
     `-log_softmax(logits, axis)` at each of the integers `targets`. It is not reduced.
     """
 
 @overload
-def attention(query: Tensor, key: Tensor, value: Tensor, *, causal: bool = False, mask: Tensor | None = None, scale: float | None = None) -> Tensor:
+def attention(query: Operand, key: Operand, value: Operand, *, causal: bool = False, mask: Operand | None = None, scale: float | None = None) -> Tensor:
     """
     Scaled dot-product attention of [..., queries, width], [..., keys, width] and [..., keys, features].
 
@@ -936,10 +954,10 @@ def attention(query: Tensor, key: Tensor, value: Tensor, *, causal: bool = False
     """
 
 @overload
-def attention(query: Tensor, key: Tensor, value: Tensor, queries: str, keys: str, width: str, *, causal: bool = False, mask: Tensor | None = None, scale: float | None = None) -> Tensor:
+def attention(query: Operand, key: Operand, value: Operand, queries: str, keys: str, width: str, *, causal: bool = False, mask: Operand | None = None, scale: float | None = None) -> Tensor:
     """The same by name. The other axes of `query` and `key` are batch axes."""
 
-def rotary(x: Tensor, positions: Operand, width: AxisLike = -1, *, base: float = 10000.0, interleaved: bool = False, rotated: int | Size | None = None, frequencies: Tensor | None = None) -> Tensor:
+def rotary(x: Operand, positions: Operand, width: AxisLike = -1, *, base: float = 10000.0, interleaved: bool = False, rotated: int | Size | None = None, frequencies: Operand | None = None) -> Tensor:
     """
     Rotary position embedding: turns pairs of the features along `width`.
 
@@ -950,7 +968,7 @@ def rotary(x: Tensor, positions: Operand, width: AxisLike = -1, *, base: float =
 def matmul(x1: Operand, x2: Operand) -> Tensor:
     """`x1 @ x2`. Named operands must share just one axis, which is summed."""
 
-def contract(a: Tensor, b: Tensor, axis: AxesLike, b_axis: AxesLike | None = None) -> Tensor:
+def contract(a: Operand, b: Operand, axis: AxesLike, b_axis: AxesLike | None = None) -> Tensor:
     """
     Sums products over some axes, which `b` may know as `b_axis`.
 
@@ -959,142 +977,142 @@ def contract(a: Tensor, b: Tensor, axis: AxesLike, b_axis: AxesLike | None = Non
     """
 
 @overload
-def tensordot(x1: Tensor, x2: Tensor, axes: int = 2) -> Tensor:
+def tensordot(x1: Operand, x2: Operand, axes: int = 2) -> Tensor:
     """
     Sums products over as many of the last axes of `x1` and the first of `x2`.
     """
 
 @overload
-def tensordot(x1: Tensor, x2: Tensor, axes: tuple[AxesLike, AxesLike]) -> Tensor:
+def tensordot(x1: Operand, x2: Operand, axes: tuple[AxesLike, AxesLike]) -> Tensor:
     """Sums products over some axes of `x1`, and as many of `x2`."""
 
-def vecdot(x1: Tensor, x2: Tensor, axis: AxisLike = -1) -> Tensor:
+def vecdot(x1: Operand, x2: Operand, axis: AxisLike = -1) -> Tensor:
     """`sum(x1 * x2, axis)`, where that axis does not broadcast."""
 
 @overload
-def einsum(equation: str, /, *operands: Tensor) -> Tensor:
+def einsum(equation: str, /, *operands: Operand) -> Tensor:
     """
     NumPy's `einsum` of positional tensors, contracted in the cheapest order of pairs.
     """
 
 @overload
-def einsum(operands: Sequence[Tensor], result: Sequence[str]) -> Tensor:
+def einsum(operands: Sequence[Operand], result: Sequence[str]) -> Tensor:
     """
     The product of named tensors, summed over all the axes but those of `result`.
     """
 
-def sum(x: Tensor, axis: AxesLike | None = None, *, dtype: DTypeLike | None = None, keepdims: bool = False) -> Tensor:
+def sum(x: Operand, axis: AxesLike | None = None, *, dtype: DTypeLike | None = None, keepdims: bool = False) -> Tensor:
     """The sum over some axes, or all. Integers add up in 64 bits."""
 
-def prod(x: Tensor, axis: AxesLike | None = None, *, dtype: DTypeLike | None = None, keepdims: bool = False) -> Tensor:
+def prod(x: Operand, axis: AxesLike | None = None, *, dtype: DTypeLike | None = None, keepdims: bool = False) -> Tensor:
     """The product over some axes, or all. Integers multiply in 64 bits."""
 
-def mean(x: Tensor, axis: AxesLike | None = None, *, keepdims: bool = False) -> Tensor:
+def mean(x: Operand, axis: AxesLike | None = None, *, keepdims: bool = False) -> Tensor:
     """The mean over some axes, or all."""
 
-def max(x: Tensor, axis: AxesLike | None = None, *, keepdims: bool = False) -> Tensor:
+def max(x: Operand, axis: AxesLike | None = None, *, keepdims: bool = False) -> Tensor:
     """The maximum over some axes, or all. NaN wins."""
 
-def min(x: Tensor, axis: AxesLike | None = None, *, keepdims: bool = False) -> Tensor:
+def min(x: Operand, axis: AxesLike | None = None, *, keepdims: bool = False) -> Tensor:
     """The minimum over some axes, or all. NaN wins."""
 
-def logsumexp(x: Tensor, axis: AxesLike | None = None, *, keepdims: bool = False) -> Tensor:
+def logsumexp(x: Operand, axis: AxesLike | None = None, *, keepdims: bool = False) -> Tensor:
     """`log(sum(exp(x), axis))`, without overflow."""
 
-def all(x: Tensor, axis: AxesLike | None = None, *, keepdims: bool = False) -> Tensor:
+def all(x: Operand, axis: AxesLike | None = None, *, keepdims: bool = False) -> Tensor:
     """Whether no element is zero."""
 
-def all_of(x: Tensor, axis: AxesLike | None = None, *, keepdims: bool = False) -> Tensor:
+def all_of(x: Operand, axis: AxesLike | None = None, *, keepdims: bool = False) -> Tensor:
     """Whether no element is zero."""
 
-def any(x: Tensor, axis: AxesLike | None = None, *, keepdims: bool = False) -> Tensor:
+def any(x: Operand, axis: AxesLike | None = None, *, keepdims: bool = False) -> Tensor:
     """Whether some element is other than zero."""
 
-def any_of(x: Tensor, axis: AxesLike | None = None, *, keepdims: bool = False) -> Tensor:
+def any_of(x: Operand, axis: AxesLike | None = None, *, keepdims: bool = False) -> Tensor:
     """Whether some element is other than zero."""
 
-def count_nonzero(x: Tensor, axis: AxesLike | None = None, *, keepdims: bool = False) -> Tensor:
+def count_nonzero(x: Operand, axis: AxesLike | None = None, *, keepdims: bool = False) -> Tensor:
     """The number of elements that are other than zero."""
 
-def var(x: Tensor, axis: AxesLike | None = None, correction: float = 0.0, *, keepdims: bool = False) -> Tensor:
+def var(x: Operand, axis: AxesLike | None = None, correction: float = 0.0, *, keepdims: bool = False) -> Tensor:
     """The variance. Its divisor is the count less `correction`."""
 
-def std(x: Tensor, axis: AxesLike | None = None, correction: float = 0.0, *, keepdims: bool = False) -> Tensor:
+def std(x: Operand, axis: AxesLike | None = None, correction: float = 0.0, *, keepdims: bool = False) -> Tensor:
     """The standard deviation: the square root of `var`."""
 
-def stddev(x: Tensor, axis: AxesLike | None = None, correction: float = 0.0, *, keepdims: bool = False) -> Tensor:
+def stddev(x: Operand, axis: AxesLike | None = None, correction: float = 0.0, *, keepdims: bool = False) -> Tensor:
     """The standard deviation: the square root of `var`."""
 
-def argmax(x: Tensor, axis: AxisLike | None = None, *, keepdims: bool = False) -> Tensor:
+def argmax(x: Operand, axis: AxisLike | None = None, *, keepdims: bool = False) -> Tensor:
     """
     The position of the first maximum. Without an axis, in row-major order.
     """
 
-def argmin(x: Tensor, axis: AxisLike | None = None, *, keepdims: bool = False) -> Tensor:
+def argmin(x: Operand, axis: AxisLike | None = None, *, keepdims: bool = False) -> Tensor:
     """
     The position of the first minimum. Without an axis, in row-major order.
     """
 
-def cumsum(x: Tensor, axis: AxisLike | None = None, *, dtype: DTypeLike | None = None, include_initial: bool = False) -> Tensor:
+def cumsum(x: Operand, axis: AxisLike | None = None, *, dtype: DTypeLike | None = None, include_initial: bool = False) -> Tensor:
     """The running sums. `include_initial` puts a 0 before them."""
 
-def cumulative_sum(x: Tensor, axis: AxisLike | None = None, *, dtype: DTypeLike | None = None, include_initial: bool = False) -> Tensor:
+def cumulative_sum(x: Operand, axis: AxisLike | None = None, *, dtype: DTypeLike | None = None, include_initial: bool = False) -> Tensor:
     """The running sums. `include_initial` puts a 0 before them."""
 
-def cumprod(x: Tensor, axis: AxisLike | None = None, *, dtype: DTypeLike | None = None, include_initial: bool = False) -> Tensor:
+def cumprod(x: Operand, axis: AxisLike | None = None, *, dtype: DTypeLike | None = None, include_initial: bool = False) -> Tensor:
     """The running products. `include_initial` puts a 1 before them."""
 
-def cumulative_prod(x: Tensor, axis: AxisLike | None = None, *, dtype: DTypeLike | None = None, include_initial: bool = False) -> Tensor:
+def cumulative_prod(x: Operand, axis: AxisLike | None = None, *, dtype: DTypeLike | None = None, include_initial: bool = False) -> Tensor:
     """The running products. `include_initial` puts a 1 before them."""
 
-def diff(x: Tensor, axis: AxisLike = -1, n: int = 1, *, prepend: Tensor | None = None, append: Tensor | None = None) -> Tensor:
+def diff(x: Operand, axis: AxisLike = -1, n: int = 1, *, prepend: Operand | None = None, append: Operand | None = None) -> Tensor:
     """Each element less the one before it, `n` times over."""
 
-def reduce(x: Tensor, axis: AxesLike, initial: Operand, reducer: Literal['sum', 'prod', 'max', 'min']) -> Tensor:
+def reduce(x: Operand, axis: AxesLike, initial: Operand, reducer: Literal['sum', 'prod', 'max', 'min']) -> Tensor:
     """A reduction that starts from `initial`, a number or a scalar."""
 
-def sort(x: Tensor, axis: AxisLike = -1, *, descending: bool = False, stable: bool = True) -> Tensor:
+def sort(x: Operand, axis: AxisLike = -1, *, descending: bool = False, stable: bool = True) -> Tensor:
     """The elements of an axis in order. NaN is above all numbers."""
 
-def argsort(x: Tensor, axis: AxisLike = -1, *, descending: bool = False, stable: bool = True) -> Tensor:
+def argsort(x: Operand, axis: AxisLike = -1, *, descending: bool = False, stable: bool = True) -> Tensor:
     """
     The positions that put an axis in order. Equal elements always keep theirs.
     """
 
-def top_k(x: Tensor, k: int | Size, axis: AxisLike = -1, *, descending: bool = True) -> plait._results.TopK:
+def top_k(x: Operand, k: int | Size, axis: AxisLike = -1, *, descending: bool = True) -> plait._results.TopK:
     """
     The `values` and `indices` of the first `k` elements in order: by default, the greatest.
     """
 
-def searchsorted(x1: Tensor, x2: Operand, *, side: Literal['left', 'right'] = 'left', sorter: Tensor | None = None) -> Tensor:
+def searchsorted(x1: Operand, x2: Operand, *, side: Literal['left', 'right'] = 'left', sorter: Operand | None = None) -> Tensor:
     """
     Where each of `x2` would go in the list `x1`, which ascends or does so by `sorter`.
     """
 
-def nonzero(x: Tensor, into: str | None = None) -> tuple[Tensor, ...]:
+def nonzero(x: Operand, into: str | None = None) -> tuple[Tensor, ...]:
     """
     For each axis, a list of the positions on it of the elements that are not zero.
 
     The lists of a named tensor go along the axis `into`.
     """
 
-def unique(x: Tensor) -> plait._results.UniqueAll:
+def unique(x: Operand) -> plait._results.UniqueAll:
     """
     The distinct elements in order, with their positions and counts. NaNs all differ.
     """
 
-def unique_all(x: Tensor) -> plait._results.UniqueAll:
+def unique_all(x: Operand) -> plait._results.UniqueAll:
     """
     The distinct elements in order, with their positions and counts. NaNs all differ.
     """
 
-def unique_counts(x: Tensor) -> plait._results.UniqueCounts:
+def unique_counts(x: Operand) -> plait._results.UniqueCounts:
     """The distinct elements in order, and how often each comes."""
 
-def unique_inverse(x: Tensor) -> plait._results.UniqueInverse:
+def unique_inverse(x: Operand) -> plait._results.UniqueInverse:
     """The distinct elements in order, and which of them each element is."""
 
-def unique_values(x: Tensor) -> Tensor:
+def unique_values(x: Operand) -> Tensor:
     """The distinct elements, in order."""
 
 def flatten(tree: object | None) -> list[Tensor]:
@@ -1105,7 +1123,7 @@ def flatten(tree: object | None) -> list[Tensor]:
 def flatten_named(tree: object | None) -> list[tuple[str, Tensor]]:
     """The tensors of a tree, each after its path: "blocks.0.weight"."""
 
-def unflatten(tree: T, tensors: Sequence[Tensor]) -> T:
+def unflatten(tree: T, tensors: Sequence[Operand]) -> T:
     """`tree` with other tensors, given in the order of `flatten`."""
 
 def map_tensors(f: Callable[..., Operand], tree: T, *others: Any) -> T:
@@ -1130,7 +1148,7 @@ def vjp(f: Callable[[T], U], x: T) -> tuple[U, Callable[[U], T]]:
     `f(x)`, and a function that takes a cotangent like it to the gradient with respect to `x`.
     """
 
-def gradients(loss: Tensor, variables: T) -> T:
+def gradients(loss: Operand, variables: T) -> T:
     """
     The gradient of a scalar with respect to a tree, through the history that lazy tensors keep.
     """
@@ -1206,7 +1224,7 @@ def weights(model: Model) -> dict[str, Tensor]:
     The weights that training would change, by name, as positional tensors.
     """
 
-def call(model: Model, inputs: Sequence[Operand], weights: Mapping[str, Operand] | None = None, key: Tensor | None = None) -> list[Tensor]:
+def call(model: Model, inputs: Sequence[Operand], weights: Mapping[str, Operand] | None = None, key: Operand | None = None) -> list[Tensor]:
     """
     The model's outputs, for a tensor for each of its inputs.
 
@@ -1242,7 +1260,7 @@ class Trainer:
     Fine-tunes a model, a step at a time, as `plait train` does. The model itself never changes.
     """
 
-    def __init__(self, model: Model, data: Mapping[str, TensorLike] | str | os.PathLike[str][str] | Sequence[Mapping[str, TensorLike] | str | os.PathLike[str][str]], *, label: str = 'labels', loss: str = 'cross-entropy', optimizer: str = 'adam', learning_rate: float | None = None, weight_decay: float | None = None, batch: int = 32, shuffle: bool = True, seed: int = 0, only: str = '', freeze: str = '', resume: str | os.PathLike[str] | None = None, class_axis: int | None = None, data_parallel: bool = False, validation: Mapping[str, TensorLike] | str | os.PathLike[str][str] | Sequence[Mapping[str, TensorLike] | str | os.PathLike[str][str]] | None = None, epochs: int = 1, steps: int | None = None, warmup: int = 0, schedule: str = 'constant', clip: float | None = None, accumulate: int = 1, classes: int | None = None, lora: int | None = None, lora_alpha: float | None = None, memory: int | None = None) -> None:
+    def __init__(self, model: Model, data: Mapping[str, TensorLike] | str | os.PathLike[str] | Sequence[Mapping[str, TensorLike] | str | os.PathLike[str]], *, label: str = 'labels', loss: str = 'cross-entropy', optimizer: str = 'adam', learning_rate: float | None = None, weight_decay: float | None = None, batch: int = 32, shuffle: bool = True, seed: int = 0, only: str = '', freeze: str = '', resume: str | os.PathLike[str] | None = None, class_axis: int | None = None, data_parallel: bool = False, validation: Mapping[str, TensorLike] | str | os.PathLike[str] | Sequence[Mapping[str, TensorLike] | str | os.PathLike[str]] | None = None, epochs: int = 1, steps: int | None = None, warmup: int = 0, schedule: str = 'constant', clip: float | None = None, accumulate: int = 1, classes: int | None = None, lora: int | None = None, lora_alpha: float | None = None, memory: int | None = None) -> None:
         """
         `data` has an array for each input, and one called `label`, with the examples along their first axis.
         It may also be the path of an npz archive, or a list of either, whose parts may differ in length.

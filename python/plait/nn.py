@@ -24,7 +24,7 @@ from plait._nn import (
 )
 from plait._tensors import Tensor
 from plait._train_state import TrainState
-from plait._types import AxisLike, DimLike, ShapeLike
+from plait._types import AxisLike, DimLike, Operand, ShapeLike
 
 __all__ = [
     "GRU",
@@ -69,7 +69,7 @@ class Linear:
     def __init__(self, key: Tensor, input: DimLike, output: DimLike, *, bias: bool = True) -> None:
         _nn.init_linear(self, key, input, output, bias)
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Operand) -> Tensor:
         return _nn.linear(self, x)
 
 
@@ -111,7 +111,7 @@ class Conv:
     ) -> None:
         _nn.init_conv(self, key, kernel, input, output, ConvOptions(groups=groups, **options), bias)
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Operand) -> Tensor:
         return _nn.conv(self, x)
 
 
@@ -126,7 +126,7 @@ class Embedding:
     def __init__(self, key: Tensor, entries: DimLike, features: DimLike) -> None:
         _nn.init_embedding(self, key, entries, features)
 
-    def __call__(self, indices: Tensor) -> Tensor:
+    def __call__(self, indices: Operand) -> Tensor:
         return _nn.embedding(self, indices)
 
 
@@ -141,7 +141,7 @@ class LayerNorm:
     def __init__(self, features: DimLike) -> None:
         _nn.init_layer_norm(self, features)
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Operand) -> Tensor:
         return _nn.layer_norm(self, x)
 
 
@@ -155,7 +155,7 @@ class RMSNorm:
     def __init__(self, features: DimLike) -> None:
         _nn.init_rms_norm(self, features)
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Operand) -> Tensor:
         return _nn.rms_norm(self, x)
 
 
@@ -174,10 +174,10 @@ class BatchNorm:
     def __init__(self, channels: DimLike) -> None:
         _nn.init_batch_norm(self, channels)
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Operand) -> Tensor:
         return _nn.batch_norm(self, x)
 
-    def train(self, x: Tensor) -> Tensor:
+    def train(self, x: Operand) -> Tensor:
         """Uses the statistics of `x`, and moves the running ones toward them.
 
         A transform hands its function a copy of the layer, so return that to keep them.
@@ -191,7 +191,7 @@ class Dropout:
 
     rate: float = 0.5
 
-    def __call__(self, x: Tensor, key: Tensor | None) -> Tensor:
+    def __call__(self, x: Operand, key: Tensor | None) -> Tensor:
         """Without a key, as for evaluation, it gives `x`."""
         return _nn.dropout(self.rate, x, key)
 
@@ -211,13 +211,13 @@ class MultiHeadAttention:
 
     def __call__(
         self,
-        x: Tensor,
+        x: Operand,
         time: AxisLike = -2,
-        memory: Tensor | None = None,
+        memory: Operand | None = None,
         memory_time: AxisLike | None = None,
         *,
         causal: bool = False,
-        mask: Tensor | None = None,
+        mask: Operand | None = None,
         scale: float | None = None,
     ) -> Tensor:
         """`time` is the axis of the sequence. Keys and values come from `memory`, or else `x`."""
@@ -231,16 +231,20 @@ class _Recurrent(Generic[State]):
     hidden: Linear
     """Like `input`, it leads to the gates, which lie side by side in PyTorch's order."""
 
+    _init: ClassVar[Callable[..., None]]
     _run: ClassVar[Callable[..., Any]]
     _step: ClassVar[Callable[..., Any]]
 
+    def __init__(self, key: Tensor, input: DimLike, hidden: DimLike, *, bias: bool = True) -> None:
+        type(self)._init(self, key, input, hidden, bias)
+
     def __call__(
         self,
-        x: Tensor,
+        x: Operand,
         time: AxisLike,
         *,
         initial: State | None = None,
-        lengths: Tensor | None = None,
+        lengths: Operand | None = None,
         reverse: bool = False,
     ) -> tuple[Tensor, State]:
         """The hidden state at each position of `time`, and the last state.
@@ -250,7 +254,7 @@ class _Recurrent(Generic[State]):
         """
         return cast(tuple[Tensor, State], type(self)._run(self, x, time, initial, lengths, reverse))
 
-    def step(self, x: Tensor, state: State | None = None) -> State:
+    def step(self, x: Operand, state: State | None = None) -> State:
         """The next state, from one position."""
         return cast(State, type(self)._step(self, x, state))
 
@@ -260,19 +264,13 @@ class RNN(_Recurrent[Tensor]):
     """`state = tanh(input(x) + hidden(state))`, or with `relu` if that field is set."""
 
     relu: bool
-    _run, _step = _nn.rnn, _nn.rnn_step
-
-    def __init__(self, key: Tensor, input: DimLike, hidden: DimLike, *, bias: bool = True) -> None:
-        _nn.init_rnn(self, key, input, hidden, bias)
+    _init, _run, _step = _nn.init_rnn, _nn.rnn, _nn.rnn_step
 
 
 class GRU(_Recurrent[Tensor]):
     """A gated recurrent unit. The gates are reset, update and candidate."""
 
-    _run, _step = _nn.gru, _nn.gru_step
-
-    def __init__(self, key: Tensor, input: DimLike, hidden: DimLike, *, bias: bool = True) -> None:
-        _nn.init_gru(self, key, input, hidden, bias)
+    _init, _run, _step = _nn.init_gru, _nn.gru, _nn.gru_step
 
 
 @dataclass(eq=False)
@@ -286,7 +284,4 @@ class LSTMState:
 class LSTM(_Recurrent[LSTMState]):
     """A long short-term memory. The gates are input, forget, candidate and output."""
 
-    _run, _step = _nn.lstm, _nn.lstm_step
-
-    def __init__(self, key: Tensor, input: DimLike, hidden: DimLike, *, bias: bool = True) -> None:
-        _nn.init_lstm(self, key, input, hidden, bias)
+    _init, _run, _step = _nn.init_lstm, _nn.lstm, _nn.lstm_step

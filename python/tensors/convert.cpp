@@ -63,6 +63,11 @@ Operand integer_operand(nb::handle value) {
   return real;
 }
 
+Operand list_operand(nb::handle list) {
+  Tensor x = copy_to_tensor(list);
+  return x.dtype() == DType::f32 ? with_exact_values(x, copy_to_tensor(list, DType::f64)) : x;
+}
+
 }  // namespace
 
 template <>
@@ -142,6 +147,10 @@ std::optional<DType> parse(nb::handle value) {
   if (!PyUnicode_Check(value.ptr()) && !value.is_type() && !is_of(value, numpy_dtype)) {
     return std::nullopt;
   }
+  // NumPy knows this name only once ml_dtypes has been imported.
+  if (PyUnicode_Check(value.ptr()) && value.equal(nb::str(standard_name(DType::bf16)))) {
+    return DType::bf16;
+  }
   const nb::str name(numpy_dtype(value).attr("name"));
   const auto* named = std::ranges::find(standard_names, std::string_view(name.c_str()));
   if (named == standard_names.end()) fail_type(std::string("Plait has no dtype ") + name.c_str());
@@ -152,7 +161,8 @@ template <>
 std::optional<Operand> parse(nb::handle value) {
   if (nb::isinstance<Tensor>(value)) return nb::cast<const Tensor&>(value);
   // NumPy's float64 is a float too, but has a dtype of its own.
-  if (is_numpy(value) || is_list_or_tuple(value)) return copy_to_tensor(value);
+  if (is_numpy(value)) return copy_to_tensor(value);
+  if (is_list_or_tuple(value)) return list_operand(value);
   if (PyFloat_Check(value.ptr())) return PyFloat_AsDouble(value.ptr());
   if (PyBool_Check(value.ptr())) return Operand(value.ptr() == Py_True);
   if (PyLong_Check(value.ptr())) return integer_operand(value);
@@ -202,7 +212,7 @@ Tensor require_tensor(const std::string& role, nb::handle value) {
 nb::handle try_make_tensor(nb::handle value) noexcept {
   try {
     const std::optional<Operand> operand = parse<Operand>(value);
-    return operand ? nb::cast(as_tensor(*operand)).release() : nb::handle();
+    return operand ? nb::cast(as_argument(*operand)).release() : nb::handle();
   } catch (const std::exception&) {
     return {};
   }

@@ -158,6 +158,8 @@ namespace nanobind::detail {
 
 template <>
 struct type_caster<plait::Tensor> : type_caster_base<plait::Tensor> {
+  static constexpr auto Name = io_name("Operand", "plait._tensors.Tensor");
+
   bool from_python(handle source, std::uint32_t flags, cleanup_list* cleanup) noexcept {
     if (type_caster_base::from_python(source, flags, cleanup)) return true;
     if ((flags & static_cast<std::uint32_t>(cast_flags::convert)) == 0 || cleanup == nullptr) {

@@ -55,7 +55,7 @@ bool holds_tensors(nb::handle list, int depth = 0) {
 Tensor stack_items(nb::handle list, std::optional<DType> dtype) {
   std::vector<Operand> items;
   for (const nb::handle item : list) {
-    const auto operand = is_list_or_tuple(item) ? std::nullopt : parse<Operand>(item);
+    const auto operand = is_list_or_tuple(item) && dtype ? std::nullopt : parse<Operand>(item);
     items.push_back(operand ? *operand : Operand(copy_to_tensor(item, dtype)));
   }
   return stack_along(as_dtype(items, dtype ? *dtype : result_dtype(items)), 0);

@@ -80,13 +80,30 @@ void define_tensor_operators(nb::class_<Self>& type) {
     define_operator(type, op, true);
   }
   for (const Operator& op : orderings) define_operator(type, op);
+  for (const bool reflected : {false, true}) {
+    const auto both = [reflected](const Self& self, const Operand& other) {
+      const auto [x, y] =
+          reflected ? promoted(other, operand_of(self)) : promoted(operand_of(self), other);
+      return std::pair(floor_divide(x, y), remainder(x, y));
+    };
+    type.def(special_name("divmod", reflected).c_str(), both, nb::is_operator());
+  }
+}
+
+Tensor rounded(const Tensor& x, std::optional<int> digits) {
+  if (digits.value_or(0) != 0) {
+    fail("round: a tensor rounds to whole numbers, not to " + std::to_string(*digits) +
+         " digits; scale it first");
+  }
+  return round(x);
 }
 
 void define_size(nb::module_& module) {
   nb::class_<DynamicSize> size(
       module, "Size", nb::is_final(),
       "An extent that depends on a dynamic axis, as a traced tensor's `shape` may have.\n\n"
-      "With integers, `+ - * // %` give a size, and `==` tells whether two are known to be equal.\n"
+      "With integers, `+ - * // %` and `divmod` give sizes, and `==` tells whether two are known "
+      "to be equal.\n"
       "Other arithmetic gives a scalar tensor.");
   using Formula = Size (*)(const Size&, const Size&);
   const std::array<std::pair<const char*, Formula>, 5> formulas = {
@@ -101,6 +118,12 @@ void define_size(nb::module_& module) {
       };
       size.def(special_name(row.first, reflected).c_str(), apply, nb::is_operator());
     }
+  }
+  for (const bool reflected : {false, true}) {
+    const auto both = [reflected](const DynamicSize& a, const Size& b) {
+      return reflected ? std::pair(b / a.size, b % a.size) : std::pair(a.size / b, a.size % b);
+    };
+    size.def(special_name("divmod", reflected).c_str(), both, nb::is_operator());
   }
   define_tensor_operators(size);
   size.def("__neg__", [](const DynamicSize& x) { return Size(0) - x.size; })
@@ -125,7 +148,8 @@ void define_operators(nb::module_& module, TensorClass& tensor) {
   tensor.def("__neg__", [](const Tensor& x) { return -Operand(x); })
       .def("__pos__", [](const Tensor& x) { return x; })
       .def("__invert__", [](const Tensor& x) { return ~Operand(x); })
-      .def("__abs__", [](const Tensor& x) { return abs(x); });
+      .def("__abs__", [](const Tensor& x) { return abs(x); })
+      .def("__round__", rounded, "ndigits"_a = nb::none());
 }
 
 }  // namespace plait::python

@@ -3,10 +3,22 @@
 #include <plait/ops.hpp>
 
 #include <array>
+#include <memory>
 
 #include "tensors/convert.hpp"
 
 namespace plait::python {
+namespace {
+
+/// The deleter of a tensor's state, for as long as that tensor is a list's stand-in.
+struct ListValues {
+  Tensor rounded;
+  Tensor exact;
+
+  void operator()(const Tensor::State* /*state*/) { rounded = exact = {}; }
+};
+
+}  // namespace
 
 Kind kind_of(DType dtype) {
   if (dtype == DType::boolean) return Kind::boolean;
@@ -51,8 +63,19 @@ DType result_dtype(std::span<const Operand> operands) {
   return DType::boolean;
 }
 
+Tensor with_exact_values(const Tensor& rounded, Tensor exact) {
+  return Tensor({rounded.state().get(), ListValues{rounded, std::move(exact)}});
+}
+
+bool has_exact_values(const Tensor& x) {
+  return std::get_deleter<ListValues>(x.state()) != nullptr;
+}
+
 Tensor as_dtype(const Operand& x, DType dtype) {
-  const Tensor tensor = x.to_tensor(dtype);
+  Tensor tensor = x.to_tensor(dtype);
+  if (const auto* list = std::get_deleter<ListValues>(tensor.state())) {
+    tensor = Tensor(dtype == DType::f64 ? list->exact : list->rounded);
+  }
   return tensor.dtype() == dtype ? tensor : cast(tensor, dtype);
 }
 
@@ -63,7 +86,8 @@ std::vector<Tensor> as_dtype(const std::vector<Operand>& operands, DType dtype) 
   return tensors;
 }
 
-Tensor as_tensor(const Operand& x) { return x.to_tensor(result_dtype({&x, 1})); }
+Tensor as_tensor(const Operand& x) { return as_dtype(x, result_dtype({&x, 1})); }
+Tensor as_argument(const Operand& x) { return x.to_tensor(result_dtype({&x, 1})); }
 
 std::pair<Tensor, Tensor> promoted(const Operand& a, const Operand& b) {
   const DType dtype = result_dtype(std::array{a, b});

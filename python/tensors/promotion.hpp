@@ -32,11 +32,18 @@ DType promote(DType a, DType b);
 /// That of the tensors. A number counts only if it is of a later kind than all of them.
 DType result_dtype(std::span<const Operand> operands);
 
+/// `rounded`, which has been made of a list of Python's floats. It counts as the f32 that it is,
+/// but `as_dtype` gives `exact` for f64, so that `[0.1]` loses no digits beside such a tensor.
+Tensor with_exact_values(const Tensor& rounded, Tensor exact);
+bool has_exact_values(const Tensor& x);
+
 /// Casts a tensor, if it has another dtype. Throws for a number that does not fit.
 Tensor as_dtype(const Operand& x, DType dtype);
 std::vector<Tensor> as_dtype(const std::vector<Operand>& operands, DType dtype);
 /// A tensor as it is, or a number in its default dtype.
 Tensor as_tensor(const Operand& x);
+/// The same, but a list keeps its exact values, as an argument that is yet to be promoted.
+Tensor as_argument(const Operand& x);
 /// Both in their `result_dtype`.
 std::pair<Tensor, Tensor> promoted(const Operand& a, const Operand& b);
 /// The same, but integers and bools become `default_float`, as for `/`.

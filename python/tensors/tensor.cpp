@@ -120,8 +120,14 @@ void define_copies(TensorClass& tensor) {
   tensor.def("__copy__", [](const Tensor& x) { return x; })
       .def("__deepcopy__", [](const Tensor& x, const Hinted<"object">&) { return x; })
       .def("__getstate__", [](const Tensor& x) { return Pickled(read_as_numpy(x), x.axes()); })
-      .def("__setstate__", [](Tensor& place, const Pickled& state) {
-        std::construct_at(&place, copy_to_tensor(state.first, std::nullopt, state.second));
+      .def("__setstate__", [](nb::handle place, const Pickled& state) {
+        // nanobind would do this itself, but not for a class that signatures show as `Operand`.
+        if (!nb::isinstance<Tensor>(place) || nb::inst_ready(place)) {
+          fail_type("__setstate__: a tensor never changes");
+        }
+        std::construct_at(nb::inst_ptr<Tensor>(place),
+                          copy_to_tensor(state.first, std::nullopt, state.second));
+        nb::inst_mark_ready(place);
       });
 }
 

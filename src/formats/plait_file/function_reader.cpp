@@ -104,7 +104,7 @@ void require_stated_types(const ir::Node& node, const std::vector<ir::Type>& sta
 void require_fitting_composite(const ir::NodePtr& node, const JsonPlace& place) {
   const auto* op = node->as<ir::Composite>();
   if (op == nullptr) return;
-  if (ir::is_packed({node, 0}) || op->kind == ir::rounding_kind) {
+  if (ir::is_packed({node, 0}) || ir::is_rounding(*node)) {
     place["kind"].reject("the composite \"{}\" is internal to the compiler", op->kind);
   }
   const int rank = node->operands().empty() ? 0 : node->operands().front().rank();

@@ -6,6 +6,7 @@
 
 #include "base/scalar.hpp"
 #include "driver/model.hpp"
+#include "driver/weights/transposes.hpp"
 #include "driver/weights/weights.hpp"
 #include "ir/build.hpp"
 
@@ -83,21 +84,6 @@ std::string kind_of_constant(const Weight& weight, const WeightUses& uses) {
   return weight.value.shape().empty() && !is_own_parameter ? "a scalar" : "";
 }
 
-/// The position in the transpose of a matrix of `shape` of its element at `position`.
-std::int64_t transposed_position(std::int64_t position, const std::vector<std::int64_t>& shape) {
-  return position % shape[1] * shape[0] + position / shape[1];
-}
-
-bool are_transposes(const Array& a, const Array& b) {
-  if (a.dtype() != b.dtype() || a.shape()[0] != b.shape()[1] || a.shape()[1] != b.shape()[0]) {
-    return false;
-  }
-  for (std::int64_t i = 0; i < a.size(); ++i) {
-    if (element(a, i) != element(b, transposed_position(i, a.shape()))) return false;
-  }
-  return true;
-}
-
 using KeptRoles = std::map<std::string, plait_file::KeptRole>;
 
 /// The tie that the weight at `position` has kept, if that still holds. A leader comes first.
@@ -144,12 +130,7 @@ ir::Value Tie::follow(const ir::Value& leading) const {
 }
 
 Array Tie::follow(const Array& leading) const {
-  if (!is_transposed) return leading;
-  Array result = Array::allocate(leading.dtype(), {leading.shape()[1], leading.shape()[0]});
-  for (std::int64_t i = 0; i < leading.size(); ++i) {
-    set_element(result, transposed_position(i, leading.shape()), element(leading, i));
-  }
-  return result;
+  return is_transposed ? transposed(leading) : leading;
 }
 
 std::vector<std::string> WeightRole::readers() const {

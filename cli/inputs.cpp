@@ -23,8 +23,6 @@ std::size_t name_length(const std::string& argument, const std::vector<Port>& po
   return has_extension(argument, ".npz") ? std::string::npos : argument.find('=');
 }
 
-}  // namespace
-
 NamedArrays converted_for(NamedArrays arrays, const std::vector<Port>& ports) {
   for (auto& [name, array] : arrays) {
     const auto port = std::ranges::find(ports, name, &Port::name);
@@ -37,6 +35,8 @@ NamedArrays converted_for(NamedArrays arrays, const std::vector<Port>& ports) {
   }
   return arrays;
 }
+
+}  // namespace
 
 InputPorts::InputPorts(const Model& model) : required(model.inputs()), all(required) {
   std::ranges::copy(declarations(model).optional_inputs, std::back_inserter(all));

@@ -12,10 +12,6 @@
 
 namespace plait::cli {
 
-/// NumPy's defaults are f64 and, on Windows, i32. This converts such an array for the port of its
-/// name that is f32 or i64, and says so.
-NamedArrays converted_for(NamedArrays arrays, const std::vector<Port>& ports);
-
 /// An npy file for one input, or an npz archive of inputs by name.
 struct InputFile {
   /// Absent for an archive.
@@ -39,7 +35,8 @@ struct InputPorts {
   std::vector<Port> all;
 };
 
-/// The arrays are converted as above. An archive's arrays that no port takes are not read.
+/// The arrays are converted as `from_numpy_default` does, with a note. An archive's arrays that no
+/// port takes are not read.
 NamedArrays load_inputs(const std::vector<InputFile>& files, const InputPorts& ports);
 
 }  // namespace plait::cli

@@ -17,14 +17,13 @@
 
 namespace plait {
 
-/// An array for each of the model's inputs and one of labels, with the examples along their first
-/// axis. Or the path of an npz archive of those, which is in memory only while it is in use.
-using Examples = std::variant<NamedArrays, std::filesystem::path>;
-
 struct TrainOptions {
   enum class Loss : std::uint8_t { cross_entropy, mse, binary_cross_entropy };
   enum class Optimizer : std::uint8_t { sgd, adam, adamw };
   enum class Schedule : std::uint8_t { constant, linear, cosine };
+  /// An array for each of the model's inputs and one of labels, with the examples along their first
+  /// axis. Or the path of an npz archive of those, which is in memory only while it is in use.
+  using Examples = std::variant<NamedArrays, std::filesystem::path>;
 
   /// The name of the array of labels. Empty for a language model, whose labels are its "input_ids",
   /// shifted by one. The default means that too, if the data have "input_ids" and no "labels".
@@ -81,14 +80,6 @@ struct TrainOptions {
   std::optional<std::int64_t> memory = std::nullopt;
 };
 
-/// How the model does on `TrainOptions::validation`.
-struct Validation {
-  /// The mean over all labels that are not skipped.
-  double loss = 0;
-  /// The share of those that the model gets right. Absent for mse.
-  std::optional<double> accuracy = std::nullopt;
-};
-
 struct TrainedWeight {
   std::string name;
   DType dtype = DType::f32;
@@ -115,6 +106,16 @@ struct UntrainedWeight {
 /// Fine-tunes a model, a step at a time: what `plait train` does. The model itself never changes.
 class PLAIT_API Trainer {
  public:
+  using Examples = TrainOptions::Examples;
+
+  /// How the model does on `TrainOptions::validation`.
+  struct Validation {
+    /// The mean over all labels that are not skipped.
+    double loss = 0;
+    /// The share of those that the model gets right. Absent for mse.
+    std::optional<double> accuracy = std::nullopt;
+  };
+
   /// `data` has an array for each of the model's inputs and one of labels, with the examples along
   /// their first axis. Throws if they do not fit the model or each other.
   Trainer(const Model& model, const NamedArrays& data, const TrainOptions& options = {});

@@ -12,6 +12,8 @@
 
 namespace plait::c_api {
 
+using Examples = TrainOptions::Examples;
+
 struct SessionOptions {
   CompileOptions compile;
   std::vector<Kept> kept;

@@ -32,7 +32,7 @@ std::vector<Port> ports_of_weights(const Trainer& trainer) {
 }  // namespace plait::c_api
 
 struct plait_trainer {
-  plait_trainer(const plait::Model& model, const std::vector<plait::Examples>& data,
+  plait_trainer(const plait::Model& model, const std::vector<plait::Trainer::Examples>& data,
                 const plait::TrainOptions& options)
       : trainer(model, data, options),
         weights(plait::c_api::ports_of_weights(trainer), "weights") {}
@@ -150,7 +150,7 @@ PLAIT_API plait_status plait_trainer_validate(plait_trainer* trainer, double* lo
                                               double* accuracy) {
   return with_trainer(trainer, [&](plait::Trainer& own) {
     double& given = *non_null(loss, "loss");
-    const plait::Validation validation = own.validate();
+    const plait::Trainer::Validation validation = own.validate();
     given = validation.loss;
     if (accuracy != nullptr) *accuracy = validation.accuracy.value_or(NAN);
   });

@@ -19,9 +19,6 @@ using tensor::Values;
 /// Of `TrainState::skipped`. It has a name so that `vmap` can take a state.
 constexpr Axis parameter_axis{"parameter index"};
 
-/// What PyTorch adds to a norm before it divides by it.
-constexpr double norm_epsilon = 1e-6;
-
 bool has_effect(const Tensor& gradient) {
   return is_float(gradient.dtype()) && !is_structural_zero(gradient);
 }
@@ -190,14 +187,8 @@ Tensor global_norm(const std::vector<Tensor>& tensors, Where where) {
   std::ranges::copy_if(tensors, std::back_inserter(terms), has_effect);
   const bool is_double = std::ranges::count(tensors, DType::f64, &Tensor::dtype) > 0;
   const DType dtype = is_double ? DType::f64 : DType::f32;
-  return make_tensor(terms, {}, where, [&](const Values& operands) {
-    ir::Value sum = ir::scalar(dtype, 0);
-    for (const ir::Value& operand : operands) {
-      const ir::Value x = cast(operand, dtype);
-      sum = sum + reduce(BinaryOp::add, x * x, ir::axis_range(0, x.rank()));
-    }
-    return unary(UnaryOp::sqrt, sum);
-  });
+  return make_tensor(terms, {}, where,
+                     [&](const Values& operands) { return nn::norm_of_all(operands, dtype); });
 }
 
 std::vector<Tensor> clip_norm(std::vector<Tensor> tensors, double largest, Where where) {
@@ -205,8 +196,7 @@ std::vector<Tensor> clip_norm(std::vector<Tensor> tensors, double largest, Where
     fail_at(where, "clip_norm: the largest norm is {}, but must be 0 or more", largest);
   }
   const Tensor factor = make_tensor({global_norm(tensors, where)}, {}, where, [&](const Values& x) {
-    const auto number = [&](double value) { return ir::scalar(x[0].dtype(), value); };
-    return binary(BinaryOp::min, number(largest) / (x[0] + number(norm_epsilon)), number(1));
+    return nn::clip_factor(x[0], largest);
   });
   for (Tensor& gradient : tensors) {
     if (!has_effect(gradient)) continue;

@@ -11,6 +11,9 @@ namespace {
 using ir::Value;
 using Values = std::vector<Value>;
 
+/// What PyTorch adds to a norm before it divides by it.
+constexpr double norm_epsilon = 1e-6;
+
 template <class T>
 concept AdamLike = std::same_as<T, Adam> || std::same_as<T, AdamW>;
 
@@ -112,6 +115,20 @@ Values apply_update(const Optimizer& optimizer, const Values& scalars, const Val
   Values updated = std::visit(in_dtype, optimizer);
   updated[0] = cast(updated[0], state[0].dtype());
   return updated;
+}
+
+Value norm_of_all(const Values& values, DType dtype) {
+  Value sum = ir::scalar(dtype, 0);
+  for (const Value& value : values) {
+    const Value x = cast(value, dtype);
+    sum = sum + reduce(BinaryOp::add, x * x, ir::axis_range(0, x.rank()));
+  }
+  return sqrt(sum);
+}
+
+Value clip_factor(const Value& norm, double largest) {
+  return binary(BinaryOp::min, like(norm, largest) / (norm + like(norm, norm_epsilon)),
+                like(norm, 1));
 }
 
 }  // namespace plait::nn

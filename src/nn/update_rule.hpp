@@ -29,4 +29,10 @@ std::vector<ir::Value> apply_update(const Optimizer& optimizer,
                                     const std::vector<ir::Value>& scalars,
                                     const std::vector<ir::Value>& state, const ir::Value& gradient);
 
+/// The Euclidean norm of all their elements, computed in `dtype`.
+ir::Value norm_of_all(const std::vector<ir::Value>& values, DType dtype);
+
+/// What scales gradients of that `norm` down to `largest`, as in PyTorch; 1 if they are within it.
+ir::Value clip_factor(const ir::Value& norm, double largest);
+
 }  // namespace plait::nn

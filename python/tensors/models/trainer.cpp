@@ -11,6 +11,8 @@
 namespace plait::python {
 namespace {
 
+using Examples = TrainOptions::Examples;
+
 /// Its calls run without the GIL, so they take turns by a lock of their own.
 struct SharedTrainer {
   SharedTrainer(const Model& model, const std::vector<Examples>& data, const TrainOptions& options)
@@ -38,8 +40,8 @@ Enum choose(const char* role, const std::string& name, std::initializer_list<std
 }
 
 using Data = Hinted<
-    "Mapping[str, TensorLike] | str | os.PathLike[str] | "
-    "Sequence[Mapping[str, TensorLike] | str | os.PathLike[str]]">;
+    "Mapping[str, TensorLike] | str | os.PathLike | "
+    "Sequence[Mapping[str, TensorLike] | str | os.PathLike]">;
 
 Examples to_examples(nb::handle given, const std::string& role) {
   if (std::filesystem::path path; nb::try_cast(given, path)) return path;
@@ -56,7 +58,7 @@ Examples to_examples(nb::handle given, const std::string& role) {
 }
 
 std::vector<Examples> to_parts(nb::handle given, const std::string& role) {
-  if (!nb::isinstance<nb::list>(given) && !nb::isinstance<nb::tuple>(given)) {
+  if (!is_list_or_tuple(given)) {
     return {to_examples(given, role)};
   }
   std::vector<Examples> parts;
@@ -177,7 +179,7 @@ void define_trainer(nb::module_& module) {
       .def(
           "validate",
           [](SharedTrainer& x) {
-            const Validation result = x.use([](Trainer& own) { return own.validate(); });
+            const Trainer::Validation result = x.use([](Trainer& own) { return own.validate(); });
             return std::pair(result.loss, result.accuracy);
           },
           "The loss and the accuracy on `validation`, in evaluation mode. \"mse\" has no accuracy.")

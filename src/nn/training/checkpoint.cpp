@@ -1,8 +1,5 @@
 #include "nn/training/checkpoint.hpp"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -16,6 +13,7 @@
 #include "driver/model.hpp"
 #include "formats/onnx/weights/weights.hpp"
 #include "formats/safetensors.hpp"
+#include "nn/training/data/fingerprint.hpp"
 
 namespace plait::training {
 namespace {
@@ -23,7 +21,7 @@ namespace {
 using Metadata = std::map<std::string, std::string>;
 
 constexpr std::string_view format_name = "plait-checkpoint";
-constexpr std::int64_t newest_version = 2;
+constexpr std::int64_t newest_version = 3;
 /// Far beyond any run, and far from overflowing.
 constexpr double most_steps = 0x1p53;
 constexpr int most_axes = 64;
@@ -33,20 +31,6 @@ constexpr std::array<std::string_view, 3> state_prefixes = {"weight/", "first_mo
 constexpr const char* stored_weights = "as stored";
 /// Version 1 has none, as its random ops followed no seed.
 constexpr const char* dropout_seed = "dropout_seed";
-
-/// XXH64 of a sequence of parts, each hashed with the hash so far as its seed.
-class Fingerprint {
- public:
-  void add(std::string_view text) { hash_ = XXH64(text.data(), text.size(), hash_); }
-  void add(const Array& array) {
-    add(type_text(array));
-    add({static_cast<const char*>(array.data()), array.bytes()});
-  }
-  [[nodiscard]] std::string text() const { return fmt::format("{:016x}", hash_); }
-
- private:
-  std::uint64_t hash_ = 0;
-};
 
 const std::string& entry(const Metadata& metadata, const std::string& key) {
   const auto found = metadata.find(key);
@@ -66,6 +50,22 @@ Number number(const Metadata& metadata, const std::string& key, Number lowest = 
   return value;
 }
 
+/// The settings that version 3 has added.
+Metadata recipe_of(const TrainOptions& options, const Schedule& schedule) {
+  const auto text = [](const auto& value) { return value ? fmt::format("{}", *value) : "none"; };
+  constexpr std::array schedules = {"constant", "linear", "cosine"};
+  std::optional<double> alpha = options.lora_alpha;
+  if (options.lora && !alpha) alpha = static_cast<double>(*options.lora);
+  return {{"accumulate", std::to_string(options.accumulate)},
+          {"clip", text(options.clip)},
+          {"warmup", std::to_string(schedule.warmup)},
+          {"schedule", schedules.at(static_cast<std::size_t>(schedule.kind))},
+          {"schedule_steps", schedule.falls() ? std::to_string(schedule.total_steps) : "none"},
+          {"classes", text(options.classes)},
+          {"lora", text(options.lora)},
+          {"lora_alpha", text(alpha)}};
+}
+
 /// The metadata of a checkpoint of any version, as the newest has them.
 Metadata upgraded(Metadata metadata) {
   const auto format = metadata.find("format");
@@ -82,6 +82,7 @@ Metadata upgraded(Metadata metadata) {
     metadata["class_axis"] = "-1";
     metadata["loss_scale"] = fmt::format("{}", highest_loss_scale);
   }
+  if (version < 3) metadata.merge(recipe_of({}, {}));
   return metadata;
 }
 
@@ -119,6 +120,12 @@ void require_same_settings(const Metadata& stored, const Identity& identity) {
   for (const auto& [key, value] : identity.settings) {
     if (!is_comparable(stored, key, identity) || entry(stored, key) == value) continue;
     if (key == "data") fail("the checkpoint does not fit this run: it is for other data");
+    if (key == "schedule_steps") {
+      fail(
+          "the checkpoint does not fit this run: its schedule ends with step {}, not {}; give the "
+          "same --epochs or --steps, or start a new run from the tuned model",
+          entry(stored, key), value);
+    }
     if (key == "model") {
       if (entry(stored, key) == identity.stored_model) continue;
       fail("the checkpoint does not fit this run: it is for another model, or other weights of it");
@@ -202,22 +209,19 @@ Outline read_outline(const std::filesystem::path& path) {
   return with_checkpoint(path, to_outline);
 }
 
-Identity identify(const Task& task, const std::vector<Array>& examples, const TrainOptions& options,
-                  int moments, bool has_stored_weights) {
+Identity identify(const Task& task, const std::string& data, const TrainOptions& options,
+                  const Schedule& schedule, int moments, bool has_stored_weights) {
   const Selection& weights = task.weights;
   const Model::State& model = task.model.state();
-  Fingerprint data;
-  for (const Array& array : examples) data.add(array);
-
-  constexpr std::array losses = {"cross-entropy", "mse"};
   constexpr std::array optimizers = {"sgd", "adam", "adamw"};
   Identity identity;
   identity.settings = {{"model", model_fingerprint(signature_of(model), weights)},
-                       {"data", data.text()},
-                       {"loss", losses.at(static_cast<std::size_t>(options.loss))},
+                       {"data", data},
+                       {"loss", std::string(name_of(options.loss))},
                        {"optimizer", optimizers.at(static_cast<std::size_t>(options.optimizer))},
                        {"batch", std::to_string(options.batch)},
                        {"seed", options.shuffle ? std::to_string(options.seed) : "unshuffled"}};
+  identity.settings.merge(recipe_of(options, schedule));
   if (model.stored && has_stored_weights) {
     identity.stored_model = model_fingerprint(signature_of(*model.stored), weights);
   }

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "nn/training/forward.hpp"
+#include "nn/training/recipe.hpp"
 
 namespace plait::training {
 
@@ -40,6 +41,8 @@ struct Identity {
   /// Set if no file holds the model's graph, as when it was traced. Another build of Plait may then
   /// spell the same model in other ops, so its fingerprint of the model proves nothing.
   std::optional<std::string> build;
+  /// The fingerprint of the validation data. The ranks must share it, but a resumed run need not.
+  std::string validation;
 };
 
 /// What must be known of a checkpoint before the run that resumes it can be set up.
@@ -52,9 +55,9 @@ struct Outline {
 
 Outline read_outline(const std::filesystem::path& path);
 
-/// `examples` are as the user gave them. The optimizer keeps so many `moments` of each weight.
-Identity identify(const Task& task, const std::vector<Array>& examples, const TrainOptions& options,
-                  int moments, bool has_stored_weights);
+/// `data` is the fingerprint of the examples. The optimizer keeps so many `moments` of each weight.
+Identity identify(const Task& task, const std::string& data, const TrainOptions& options,
+                  const Schedule& schedule, int moments, bool has_stored_weights);
 
 void write_checkpoint(const std::filesystem::path& path, const Identity& identity,
                       const Progress& progress);

@@ -52,7 +52,7 @@ ir::Function with_next_statistics(const ir::Function& f, const Values& statistic
 
 }  // namespace
 
-ir::Function trace_loss(const Task& task, const BatchParameters& batch) {
+ir::Function trace_model(const Task& task, const BatchParameters& batch) {
   const Selection& weights = task.weights;
   Values parameters;
   driver::WeightValues values;
@@ -65,15 +65,21 @@ ir::Function trace_loss(const Task& task, const BatchParameters& batch) {
   for (const auto& [weight, tie] : weights.tied) {
     values.emplace(weight.name, tie.follow(values.at(weights.trained[tie.leader].name)));
   }
-  const ir::Function model = transform::with_straight_through_estimators(
-      driver::apply(task.model, ir::joined(parameters, batch.all()), values, batch.inputs));
-  const ir::Function forward =
-      with_next_statistics(model, ir::rest_of(parameters, weights.trained.size()),
-                           task.shares > 1 ? std::optional(batch.share) : std::nullopt);
+  return driver::apply(task.model, ir::joined(parameters, batch.all()), values, batch.inputs);
+}
+
+ir::Function trace_loss(const Task& task, const BatchParameters& batch) {
+  const ir::Function model = transform::with_straight_through_estimators(trace_model(task, batch));
+  const Values statistics = ir::first_of(
+      ir::rest_of(model.parameters(), task.weights.trained.size()), task.weights.statistics.size());
+  const ir::Function forward = with_next_statistics(
+      model, statistics, task.shares > 1 ? std::optional(batch.share) : std::nullopt);
 
   const ir::OriginScope scope({"loss"});
   Value loss = mean_loss(forward.results().front(), batch.labels, task.objective);
-  if (task.shares > 1 || task.objective.skips) loss = loss * cast(batch.weight, loss.dtype());
+  if (task.shares > 1 || task.accumulates || task.objective.skips) {
+    loss = loss * cast(batch.weight, loss.dtype());
+  }
   return {forward.parameters(),
           ir::joined({loss}, ir::rest_of(forward.results(), model.results().size())),
           forward.effects()};

@@ -17,6 +17,10 @@ struct Task {
   Objective objective;
   /// The ranks that share out each batch.
   int shares = 1;
+  /// Whether a step sums the gradients of several batches.
+  bool accumulates = false;
+  /// Whether the model's graph depends on the extents of its inputs.
+  bool needs_exact_sizes = false;
 };
 
 /// The parameters for this rank's part of a batch: the fields of a `Batch`.
@@ -31,8 +35,11 @@ struct BatchParameters {
   }
 };
 
-/// Takes the trained weights and the statistics, both widened, and then the batch. Gives this
-/// rank's part of the loss, and then the next statistics.
+/// Takes the trained weights and the statistics, both widened, and then the batch. Gives the
+/// model's outputs.
+ir::Function trace_model(const Task& task, const BatchParameters& batch);
+
+/// Takes the same. Gives this rank's part of the step's loss, and then the next statistics.
 ir::Function trace_loss(const Task& task, const BatchParameters& batch);
 
 }  // namespace plait::training

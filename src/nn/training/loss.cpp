@@ -1,188 +1,91 @@
 #include "nn/training/loss.hpp"
 
-#include <algorithm>
-#include <ranges>
+#include <array>
 
+#include "base/scalar.hpp"
 #include "ir/build.hpp"
-#include "ir/composite.hpp"
-#include "ir/control/control.hpp"
+#include "nn/training/logits.hpp"
+#include "ops/layers/dense_loss.hpp"
 #include "ops/layers/loss.hpp"
-#include "transform/autodiff/straight_through.hpp"
+#include "ops/math/reduction.hpp"
 
 namespace plait::training {
 namespace {
 
 using ir::Value;
-
-/// What a softmax has taken, or that as it would be after the moves that follow the softmax.
-struct Logits {
-  Value value;
-  /// Absent if the softmax spans several axes, or a reshape has mixed its axis with others.
-  std::optional<int> axis;
-  /// Whether the model gives the logarithms of the probabilities.
-  bool is_log = false;
-};
-
-bool is_unary(const Value& x, UnaryOp kind) {
-  return x.as<ir::Unary>() != nullptr && x.as<ir::Unary>()->kind == kind;
-}
-
-Logits logits_along(const Value& x, ir::AxisList axes, bool is_log = false) {
-  std::erase_if(axes, [&](int axis) { return x.shape()[axis] == 1; });
-  return {x, axes.size() == 1 ? std::optional(axes.front()) : std::nullopt, is_log};
-}
-
-/// `exp(x) / sum(exp(x))`, as some converters write a softmax.
-std::optional<Logits> before_written_out_softmax(const Value& y) {
-  const auto* quotient = y.as<ir::Binary>();
-  if (quotient == nullptr || quotient->kind != BinaryOp::div) return std::nullopt;
-  const Value& terms = y.operand(0);
-  Value total = y.operand(1);
-  while (total.as<ir::Reshape>() != nullptr || total.as<ir::Expand>() != nullptr) {
-    total = Value(total.operand(0));
-  }
-  const auto* sum = total.as<ir::Reduce>();
-  if (sum == nullptr || sum->kind != BinaryOp::add || total.operand(0) != terms ||
-      !is_unary(terms, UnaryOp::exp)) {
-    return std::nullopt;
-  }
-  return logits_along(terms.operand(0), sum->axes);
-}
-
-std::optional<Logits> before_final_softmax(const Value& output);
-
-/// After an If whose branches differ in rank, the rest of the model is in those branches.
-std::optional<Logits> before_softmax_in_branches(const Value& y) {
-  if (!y.as<ir::If>()->symbols.empty()) return std::nullopt;
-  std::vector<std::optional<Logits>> found;
-  const ir::Op op = with_regions(y.node->op(), [&](const ir::Region& branch) {
-    if (failure_of(*branch) != nullptr) return branch;
-    std::vector<Value> results = branch->results();
-    const std::optional<Logits>& logits =
-        found.emplace_back(before_final_softmax(results[y.index]));
-    if (logits) results[y.index] = logits->value;
-    return std::make_shared<const ir::Function>(branch->parameters(), results, branch->effects());
-  });
-  if (found.empty()) return std::nullopt;
-  std::optional<Logits> logits = found.front();
-  if (!logits || !found.back()) return std::nullopt;
-  logits->value = {make_node(op, y.node->operands()), y.index};
-  return logits;
-}
-
-/// A decoder that is unrolled stacks the probabilities of its steps.
-std::optional<Logits> before_concatenated_softmaxes(const Value& y) {
-  std::vector<Value> parts;
-  std::optional<Logits> last;
-  for (const Value& operand : y.node->operands()) {
-    const std::optional<Logits> part = before_final_softmax(operand);
-    if (!part || part->axis == y.as<ir::Concat>()->axis) return std::nullopt;
-    if (last && (last->axis != part->axis || last->is_log != part->is_log)) return std::nullopt;
-    parts.push_back(cast(part->value, y.dtype()));
-    last = part;
-  }
-  if (last) last->value = {with_operands(y.node, std::move(parts)), 0};
-  return last;
-}
-
-std::optional<Logits> before_softmax(const Value& y) {
-  if (y.as<ir::If>() != nullptr) return before_softmax_in_branches(y);
-  if (y.as<ir::Concat>() != nullptr) return before_concatenated_softmaxes(y);
-  // Probabilities and their logarithms have the same logits.
-  if (const bool is_log = is_unary(y, UnaryOp::log); is_log || is_unary(y, UnaryOp::exp)) {
-    std::optional<Logits> logits = before_final_softmax(y.operand(0));
-    if (!logits || logits->is_log == is_log) return std::nullopt;
-    logits->is_log = is_log;
-    return logits;
-  }
-  for (const bool is_log : {false, true}) {
-    if (const ir::Composite* op = as_composite(y, is_log ? "log_softmax" : "softmax")) {
-      return logits_along(y.operand(0), op->axes, is_log);
-    }
-  }
-  return before_written_out_softmax(y);
-}
-
-/// Where `axis` of the operand of `moved` has gone.
-std::optional<int> axis_after(const Value& moved, int axis) {
-  if (const auto* op = moved.as<ir::Permute>()) return ir::inverse_permutation(op->order)[axis];
-  if (moved.as<ir::Reshape>() == nullptr) return axis;
-  const ir::Shape& before = moved.operand(0).shape();
-  for (int i = 0; i < moved.rank(); ++i) {
-    if (moved.shape()[i] == before[axis] &&
-        product(ir::rest_of(moved.shape(), i)) == product(ir::rest_of(before, axis))) {
-      return i;
-    }
-  }
-  return std::nullopt;
-}
-
-bool moves_or_casts(const Value& y) {
-  return is_view(y.node->op()) || y.as<ir::Gather>() != nullptr ||
-         (y.as<ir::Cast>() != nullptr && is_float(y.operand(0).dtype()));
-}
-
-/// Looks through what only moves, casts or rounds the probabilities.
-std::optional<Logits> before_final_softmax(const Value& output) {
-  std::vector<Value> moves;
-  Value y = output;
-  while (true) {
-    if (const std::optional<Value> exact = transform::before_fake_quantization(y)) {
-      y = *exact;
-    } else if (moves_or_casts(y)) {
-      y = moves.emplace_back(y).operand(0);
-    } else {
-      break;
-    }
-  }
-  std::optional<Logits> logits = before_softmax(y);
-  if (!logits) return std::nullopt;
-  for (const Value& move : std::views::reverse(moves)) {
-    std::vector<Value> operands = move.node->operands();
-    operands.front() = logits->value;
-    logits->value = {with_operands(move.node, std::move(operands)), 0};
-    if (logits->axis) logits->axis = axis_after(move, *logits->axis);
-  }
-  return logits;
-}
+using Loss = TrainOptions::Loss;
 
 Value mean_of_all(const Value& x) { return mean(x, ir::axis_range(0, x.rank())); }
 
-Value cross_entropy(const Value& output, const Value& labels, const Objective& objective) {
+Value count_of(const Value& holds) {
+  return reduce(BinaryOp::add, cast(holds, DType::i64), ir::axis_range(0, holds.rank()));
+}
+
+Value is_counted(const Value& labels) {
+  return compare(CompareOp::not_equal, labels, like(labels, skipped_label));
+}
+
+/// What the loss compares: the output or its logits, widened, and the labels in a shape that fits.
+std::pair<Value, Value> operands_of_loss(const Value& output, const Value& labels,
+                                         const Objective& objective) {
   const int axis = output.rank() + objective.class_axis;
-  const std::optional<Logits> found = before_final_softmax(output);
+  std::optional<Logits> found;
+  if (objective.loss != Loss::mse) {
+    found =
+        before_final(objective.loss == Loss::cross_entropy ? Link::softmax : Link::sigmoid, output);
+  }
   // A softmax along another axis than the classes' is a part of the model like any other.
   const Value& logits = found && found->axis.value_or(axis) == axis ? found->value : output;
   const Value x = cast(logits, widened(logits.dtype()));
-  const Value classes = reshape(labels, ir::pick(x.shape(), ir::other_axes(x.rank(), {axis})));
-  if (!objective.skips) return mean_of_all(ops::sparse_cross_entropy(x, classes, axis));
+  if (is_float(labels.dtype())) return {x, cast(reshape(labels, x.shape()), x.dtype())};
+  return {x, reshape(labels, ir::pick(x.shape(), ir::other_axes(x.rank(), {axis})))};
+}
 
-  const Value counts = compare(CompareOp::not_equal, classes, like(classes, skipped_label));
-  // The logits of padding may be anything, and 0 times NaN would reach the gradients.
-  const Value losses = ops::sparse_cross_entropy(select(unsqueeze(counts, {axis}), x, like(x, 0)),
-                                                 select(counts, classes, like(classes, 0)), axis);
-  return mean_of_all(select(counts, losses, like(x, 0)));
+/// The loss at each position.
+Value losses_of(const Value& x, const Value& labels, Loss loss, int axis) {
+  if (loss == Loss::mse) {
+    const Value error = x - labels;
+    return error * error;
+  }
+  if (loss == Loss::binary_cross_entropy) return ops::binary_cross_entropy(x, labels);
+  return is_float(labels.dtype()) ? ops::dense_cross_entropy(x, labels, axis)
+                                  : ops::sparse_cross_entropy(x, labels, axis);
 }
 
 }  // namespace
 
+std::string_view name_of(Loss loss) {
+  constexpr std::array names = {"cross-entropy", "mse", "binary-cross-entropy"};
+  return names.at(static_cast<std::size_t>(loss));
+}
+
 Value mean_loss(const Value& output, const Value& labels, const Objective& objective) {
-  if (objective.loss == TrainOptions::Loss::cross_entropy) {
-    return cross_entropy(output, labels, objective);
+  const auto [x, y] = operands_of_loss(output, labels, objective);
+  const int axis = x.rank() + objective.class_axis;
+  if (!objective.skips) return mean_of_all(losses_of(x, y, objective.loss, axis));
+
+  const Value counts = is_counted(y);
+  // The logits of padding may be anything, and 0 times NaN would reach the gradients.
+  const Value kept =
+      select(y.rank() < x.rank() ? unsqueeze(counts, {axis}) : counts, x, like(x, 0));
+  const Value losses = losses_of(kept, select(counts, y, like(y, 0)), objective.loss, axis);
+  return mean_of_all(select(counts, losses, like(x, 0)));
+}
+
+Score score_of(const Value& output, const Value& labels, const Objective& objective) {
+  const auto [x, y] = operands_of_loss(output, labels, objective);
+  if (objective.loss == Loss::binary_cross_entropy) {
+    const Value agrees = compare(CompareOp::equal, compare(CompareOp::greater, x, like(x, 0)),
+                                 compare(CompareOp::greater, y, like(y, 0.5)));
+    return {count_of(binary(BinaryOp::bit_and, agrees, is_counted(y))), count_of(is_counted(y))};
   }
-  const Value x = cast(output, widened(output.dtype()));
-  const Value error = x - cast(reshape(labels, x.shape()), x.dtype());
-  return mean_of_all(error * error);
-}
-
-std::optional<int> final_softmax_axis(const Value& output) {
-  const std::optional<Logits> logits = before_final_softmax(output);
-  return logits ? logits->axis : std::nullopt;
-}
-
-std::int64_t count_unskipped(const Array& labels, std::int64_t first, std::int64_t count) {
-  const auto* const start = static_cast<const std::int64_t*>(labels.data()) + first;
-  return count - std::count(start, start + count, skipped_label);
+  const int axis = x.rank() + objective.class_axis;
+  const auto likeliest = [&](const Value& scores) {
+    return cast(ops::argmax(scores, axis), DType::i64);
+  };
+  const Value classes = is_float(y.dtype()) ? likeliest(y) : y;
+  return {count_of(compare(CompareOp::equal, likeliest(x), classes)),
+          count_of(is_counted(classes))};
 }
 
 }  // namespace plait::training

@@ -3,14 +3,17 @@
 #include <plait/train.hpp>
 
 #include <cstdint>
-#include <optional>
+#include <string_view>
 
 #include "ir/node.hpp"
 
 namespace plait::training {
 
-/// The label of a position that cross-entropy leaves out, as in PyTorch.
+/// The label of a position that a cross-entropy leaves out, as in PyTorch.
 inline constexpr std::int64_t skipped_label = -100;
+
+/// As the command spells it.
+std::string_view name_of(TrainOptions::Loss loss);
 
 /// A loss, as the shapes of the model and the labels have settled it.
 struct Objective {
@@ -19,16 +22,21 @@ struct Objective {
   int class_axis = -1;
   /// Whether any label is `skipped_label`.
   bool skips = false;
+  /// In which a batch has its labels: i64 for classes, and otherwise the output's, widened.
+  DType label_dtype = DType::i64;
 };
 
-/// The mean over all positions, in which a skipped one counts as 0. Cross-entropy takes i64 labels,
-/// and the logits from before a final softmax.
+/// The mean over all positions, in which a skipped one counts as 0. A cross-entropy takes the
+/// logits from before a final softmax, or the binary one from before a final sigmoid.
 ir::Value mean_loss(const ir::Value& output, const ir::Value& labels, const Objective& objective);
 
-/// The axis of `output` that a final softmax or log-softmax has normalized, if there is just one.
-std::optional<int> final_softmax_axis(const ir::Value& output);
-
-/// How many of `count` i64 labels, from position `first` on, are not skipped.
-std::int64_t count_unskipped(const Array& labels, std::int64_t first, std::int64_t count);
+/// For a cross-entropy, two i64 scalars.
+struct Score {
+  /// The positions whose likeliest class is that of their label.
+  ir::Value right;
+  /// Those that are not skipped.
+  ir::Value counted;
+};
+Score score_of(const ir::Value& output, const ir::Value& labels, const Objective& objective);
 
 }  // namespace plait::training

@@ -6,12 +6,12 @@
 #include "base/error.hpp"
 #include "base/scalar.hpp"
 #include "ir/build.hpp"
-#include "nn/training/examples.hpp"
+#include "nn/training/data/arrays.hpp"
 #include "nn/update_rule.hpp"
 #include "ops/all_reduce.hpp"
 #include "transform/autodiff/differentiate.hpp"
 #include "transform/autodiff/structural_zero.hpp"
-#include "transform/call_keys.hpp"
+#include "transform/head/fuse_head_losses.hpp"
 
 namespace plait::training {
 namespace {
@@ -47,25 +47,73 @@ Values sum_over_ranks(Values results) {
   return results;
 }
 
-/// Divides the gradients by `scale`, and gives whether all are finite.
-Value unscale(Values& gradients, const Value& scale) {
+Value all_finite(const Values& gradients) {
   Value are_finite = ir::scalar(DType::boolean, 1);
-  for (Value& gradient : gradients) {
+  for (const Value& gradient : gradients) {
     if (transform::is_structural_zero(gradient)) continue;
     const Value largest =
         reduce(BinaryOp::max, unary(UnaryOp::abs, gradient), ir::axis_range(0, gradient.rank()));
     are_finite = binary(BinaryOp::bit_and, are_finite,
                         compare(CompareOp::less, largest, like(largest, INFINITY)));
-    gradient = gradient * cast(like(scale, 1) / scale, gradient.dtype());
   }
   return are_finite;
 }
 
+void multiply(Values& gradients, const Value& factor) {
+  for (Value& gradient : gradients) {
+    if (!transform::is_structural_zero(gradient))
+      gradient = gradient * cast(factor, gradient.dtype());
+  }
+}
+
+void clip(Values& gradients, double largest) {
+  Values terms = gradients;
+  std::erase_if(terms, transform::is_structural_zero);
+  const bool is_double = std::ranges::count(terms, DType::f64, &Value::dtype) > 0;
+  const Value norm = nn::norm_of_all(terms, is_double ? DType::f64 : DType::f32);
+  multiply(gradients, nn::clip_factor(norm, largest));
+}
+
+/// What a batch, or all those of a step, have computed on this rank.
+struct Backward {
+  /// The parameters for the trained weights and the statistics.
+  Values weights;
+  Values statistics;
+  /// The loss, and then the gradient of each weight.
+  Values totals;
+  Values next_statistics;
+  /// Whether the gradients went through f16, and so may have overflowed.
+  bool scales_loss = false;
+  ir::Effects effects = {};
+};
+
+Backward trace_backward(const Task& task, const BatchParameters& batch, const Value& scale) {
+  const ir::Function loss = trace_loss(task, batch);
+  const std::size_t count = task.weights.trained.size();
+  const std::size_t statistics = task.weights.statistics.size();
+  const Values weights = ir::first_of(loss.parameters(), count);
+  const bool scales_loss = any_node(loss, has_f16);
+  const Value seed = cast(scales_loss ? scale : like(scale, 1), loss.results().front().dtype());
+  const ir::Function both =
+      transform::pull_back(transform::fuse_head_losses(loss, weights), weights, {0}, {seed});
+
+  Values gradients = ir::rest_of(both.results(), loss.results().size());
+  if (std::ranges::all_of(gradients, transform::is_structural_zero)) {
+    fail("no trained weight gets a gradient from the model's first output, so none would change");
+  }
+  const ir::OriginScope scope({"update"});
+  if (scales_loss) multiply(gradients, like(scale, 1) / scale);
+  return {weights,
+          ir::first_of(ir::rest_of(loss.parameters(), count), statistics),
+          ir::joined({both.results().front()}, gradients),
+          ir::first_of(ir::rest_of(both.results(), 1), statistics),
+          scales_loss,
+          both.effects()};
+}
+
 /// `state` is the weights, and then each moment of them in turn. Gives the same after the update.
 Values updated(Values state, const Values& gradients, const nn::Optimizer& optimizer,
-               const Value& steps) {
-  const double rate = std::visit([](const auto& chosen) { return chosen.rate; }, optimizer);
-  const Values scalars = nn::update_scalars(optimizer, steps, ir::scalar(DType::f64, rate));
+               const Values& scalars) {
   const std::size_t count = gradients.size();
   for (std::size_t i = 0; i < count; ++i) {
     if (transform::is_structural_zero(gradients[i])) continue;
@@ -77,40 +125,33 @@ Values updated(Values state, const Values& gradients, const nn::Optimizer& optim
   return state;
 }
 
-StepProgram trace_step(const Task& task, const BatchParameters& batch,
-                       const nn::Optimizer& optimizer) {
-  const ir::Function loss = trace_loss(task, batch);
-  const std::size_t count = task.weights.trained.size();
-  Values state = ir::first_of(loss.parameters(), count);
-  const Values statistics =
-      ir::first_of(ir::rest_of(loss.parameters(), count), task.weights.statistics.size());
-  const Value steps = ir::parameter("steps", {DType::i64});
-  const Value scale = ir::parameter("loss scale", {DType::f64});
+/// How gradients become a step.
+struct Update {
+  const nn::Optimizer& optimizer;
+  std::optional<double> clip;
+  int shares;
+};
 
-  const bool scales_loss = any_node(loss, has_f16);
-  const Value seed = cast(scales_loss ? scale : like(scale, 1), loss.results().front().dtype());
-  const ir::Function both = transform::pull_back(loss, state, {0}, {seed});
-  Values totals =
-      ir::joined({both.results().front()}, ir::rest_of(both.results(), loss.results().size()));
-  if (task.shares > 1) totals = sum_over_ranks(totals);
+/// Takes `Progress::state`, the count of steps, the rate, and then `others`. Gives the state,
+/// whether the gradients were finite if the loss is scaled, and the loss.
+ir::Function trace_update(const Backward& backward, const Update& update, const Values& others) {
+  const Values totals = update.shares > 1 ? sum_over_ranks(backward.totals) : backward.totals;
   Values gradients = ir::rest_of(totals, 1);
-  std::vector<bool> has_gradient(count);
-  for (std::size_t i = 0; i < count; ++i) {
-    has_gradient[i] = !transform::is_structural_zero(gradients[i]);
-  }
-  if (std::ranges::count(has_gradient, true) == 0) {
-    fail("no trained weight gets a gradient from the model's first output, so none would change");
-  }
+  const Value steps = ir::parameter("steps", {DType::i64});
+  const Value rate = ir::parameter("rate", {DType::f64});
 
   const ir::OriginScope scope({"update"});
   const std::optional<Value> are_finite =
-      scales_loss ? std::optional(unscale(gradients, scale)) : std::nullopt;
-  for (std::size_t i = 0; i < nn::count_moments(optimizer) * count; ++i) {
+      backward.scales_loss ? std::optional(all_finite(gradients)) : std::nullopt;
+  if (update.clip) clip(gradients, *update.clip);
+  Values state = backward.weights;
+  for (std::size_t i = 0; i < nn::count_moments(update.optimizer) * gradients.size(); ++i) {
     state.push_back(ir::parameter("moment", state[i].type()));
   }
-  Values results = ir::joined(updated(state, gradients, optimizer, steps),
-                              ir::first_of(ir::rest_of(both.results(), 1), statistics.size()));
-  state = ir::joined(state, statistics);
+  const Values scalars = nn::update_scalars(update.optimizer, steps, rate);
+  Values results =
+      ir::joined(updated(state, gradients, update.optimizer, scalars), backward.next_statistics);
+  state = ir::joined(state, backward.statistics);
   if (are_finite) {
     for (std::size_t i = 0; i < state.size(); ++i) {
       if (results[i] != state[i]) results[i] = select(*are_finite, results[i], state[i]);
@@ -118,58 +159,86 @@ StepProgram trace_step(const Task& task, const BatchParameters& batch,
     results.push_back(*are_finite);
   }
   results.push_back(totals.front());
-
-  const ir::Function step(ir::joined(ir::joined(state, {steps, scale}), batch.all()), results,
-                          both.effects());
-  const bool draws = transform::draws(step);
-  return {draws ? transform::with_key_parameter(step) : step, has_gradient, scales_loss, draws};
+  return {ir::joined(ir::joined(state, {steps, rate}), others), results, backward.effects};
 }
 
-/// The data fix every extent but the first.
-BatchParameters batch_parameters(const Task& task, const std::vector<Array>& examples,
-                                 const ir::Expr& count) {
-  ir::Type labels = {examples.back().dtype(), ir::to_shape(examples.back().shape())};
-  labels.shape.front() = count;
-  return {input_parameters(task.model, examples, count), ir::parameter("labels", labels),
-          ir::parameter("share", {DType::f64}), ir::parameter("weight", {DType::f64})};
+Values parameters_like(const Values& values, const std::string& name) {
+  Values parameters;
+  parameters.reserve(values.size());
+  for (const Value& value : values) parameters.push_back(ir::parameter(name, value.type()));
+  return parameters;
 }
 
-driver::RunnerPtr compile_in_place(const ir::Function& step, std::size_t state_count,
-                                   const CompileOptions& options) {
-  std::vector<driver::InPlace> in_place(state_count);
-  for (int i = 0; i < std::ssize(in_place); ++i) in_place[i] = {i, i};
-  return driver::make_runner(step, options, std::move(in_place));
+/// Takes the sums of the totals so far, the weights, the statistics, whether this is the step's
+/// first batch, and then `others`. Gives the sums, and the next statistics.
+ir::Function trace_accumulation(const Backward& backward, const Values& others) {
+  const Values sums = parameters_like(backward.totals, "sum");
+  const Value is_first = ir::parameter("is first", {DType::boolean});
+  const ir::OriginScope scope({"accumulate"});
+  Values results;
+  for (std::size_t i = 0; i < sums.size(); ++i) {
+    results.push_back(select(is_first, like(sums[i], 0), sums[i]) + backward.totals[i]);
+  }
+  const Values state = ir::joined(backward.weights, backward.statistics);
+  return {ir::joined(ir::joined(sums, state), ir::joined({is_first}, others)),
+          ir::joined(results, backward.next_statistics), backward.effects};
+}
+
+/// `trace_update` for totals that are typed as those of `example`. Its other parameters are their
+/// sums, and the next statistics.
+ir::Function trace_update_from_sums(Backward example, const std::vector<bool>& has_gradient,
+                                    const Update& update) {
+  const Values sums = parameters_like(example.totals, "sum");
+  example.totals = sums;
+  for (std::size_t i = 0; i < has_gradient.size(); ++i) {
+    if (!has_gradient[i]) example.totals[i + 1] = ir::zeros(sums[i + 1].type());
+  }
+  example.next_statistics = parameters_like(example.statistics, "next statistic");
+  example.effects = {};
+  return trace_update(example, update, ir::joined(sums, example.next_statistics));
 }
 
 }  // namespace
 
-TrainStep::TrainStep(const Task& task, const Batches& batches, const nn::Optimizer& optimizer,
-                     CompileOptions options, bool needs_exact_sizes)
-    : options_(std::move(options)) {
-  const auto add_program = [&](const ir::Expr& count) {
-    programs_.push_back(
-        trace_step(task, batch_parameters(task, batches.examples(), count), optimizer));
-    programs_.back().size = count.constant();
+TrainStep::TrainStep(const Task& task, const std::vector<Shapes>& shapes,
+                     const nn::Optimizer& optimizer, const TrainOptions& options)
+    : has_gradient_(task.weights.trained.size()), statistics_(task.weights.statistics.size()) {
+  const Update update = {optimizer, options.clip, task.shares};
+  const std::size_t count = has_gradient_.size();
+  const std::size_t state_size = (1 + nn::count_moments(optimizer)) * count + statistics_;
+  Backward backward;
+  bool scales_loss = false;
+  const auto trace = [&](const BatchParameters& batch) {
+    const Value scale = ir::parameter("loss scale", {DType::f64});
+    backward = trace_backward(task, batch, scale);
+    scales_loss |= backward.scales_loss;
+    for (std::size_t i = 0; i < count; ++i) {
+      if (!transform::is_structural_zero(backward.totals[i + 1])) has_gradient_[i] = true;
+    }
+    const Values others = ir::joined({scale}, batch.all());
+    return task.accumulates ? trace_accumulation(backward, others)
+                            : trace_update(backward, update, others);
   };
-  const std::int64_t usual = batches.size_at(0);
-  const std::int64_t last = batches.size_at(batches.per_epoch() - 1);
-  if (last != usual && !needs_exact_sizes) {
-    add_program(ir::Symbol::bounded("batch", {1, std::max(usual, last)}, usual));
-    return;
+  for_batch_.emplace(task, shapes, trace, task.accumulates ? 1 + count : state_size,
+                     options.compile);
+  if (!task.accumulates) return;
+
+  backward.scales_loss = scales_loss;
+  update_.emplace(trace_update_from_sums(backward, has_gradient_, update), state_size,
+                  options.compile);
+  sums_.push_back(zeros(backward.totals.front().dtype(), {}));
+  for (const Weight& weight : task.weights.trained) {
+    sums_.push_back(zeros(widened(weight.value.dtype()), weight.value.shape()));
   }
-  add_program(usual);
-  if (last != usual) add_program(last);
 }
 
-TrainStep::Outcome TrainStep::run(Progress& progress, const Batch& batch) {
-  const std::int64_t size = batch.arrays.front().shape().front();
-  StepProgram& program = *std::ranges::find_if(
-      programs_, [&](const StepProgram& other) { return other.size.value_or(size) == size; });
-  Outcome outcome = attempt(program, progress, batch);
+TrainStep::Outcome TrainStep::run(Progress& progress, const std::vector<Batch>& batches,
+                                  double rate) {
+  Outcome outcome = attempt(progress, batches, rate);
   while (!outcome.has_finite_gradients && std::isfinite(outcome.loss) &&
          progress.loss_scale > lowest_loss_scale) {
     progress.loss_scale /= loss_scale_divisor;
-    outcome = attempt(program, progress, batch);
+    outcome = attempt(progress, batches, rate);
   }
   if ((progress.steps + 1) % loss_scale_period == 0) {
     progress.loss_scale = std::min(2 * progress.loss_scale, highest_loss_scale);
@@ -177,23 +246,40 @@ TrainStep::Outcome TrainStep::run(Progress& progress, const Batch& batch) {
   return outcome;
 }
 
-TrainStep::Outcome TrainStep::attempt(StepProgram& program, Progress& progress,
-                                      const Batch& batch) const {
+TrainStep::Outcome TrainStep::attempt(Progress& progress, const std::vector<Batch>& batches,
+                                      double rate) {
   std::vector<Array>& state = progress.state;
-  if (!program.runner) program.runner = compile_in_place(program.function, state.size(), options_);
-  const auto number = [](double value) { return to_array(Scalar::from_double(DType::f64, value)); };
-  std::vector<Array> arguments = state;
-  arguments.push_back(to_array(Scalar::from_integer(DType::i64, progress.steps)));
-  arguments.push_back(number(progress.loss_scale));
-  arguments.insert(arguments.end(), batch.arrays.begin(), batch.arrays.end());
-  arguments.push_back(number(batch.share));
-  arguments.push_back(number(batch.weight));
-  if (program.draws) arguments.push_back(to_array(Scalar::from_bits(DType::u64, batch.key)));
-
-  const std::vector<Array> results = program.runner->run(arguments, options_.threads, {}, nullptr);
+  std::vector<Array> arguments = ir::joined(
+      state, {to_array(Scalar::from_integer(DType::i64, progress.steps)), f64_argument(rate)});
+  std::vector<Array> results;
+  if (update_) {
+    const std::vector<Array> statistics = accumulate(progress, batches);
+    results = update_->run(ir::joined(ir::joined(std::move(arguments), sums_), statistics));
+  } else {
+    arguments.push_back(f64_argument(progress.loss_scale));
+    results = for_batch_->run(std::move(arguments), batches.front());
+  }
   state = ir::first_of(results, state.size());
+  const bool scales_loss = results.size() > state.size() + 1;
   return {element(results.back(), 0).to_double(),
-          !program.scales_loss || element(results.end()[-2], 0).to_integer() != 0};
+          !scales_loss || element(results[state.size()], 0).to_integer() != 0};
+}
+
+std::vector<Array> TrainStep::accumulate(const Progress& progress,
+                                         const std::vector<Batch>& batches) {
+  const std::vector<Array> weights = ir::first_of(progress.state, has_gradient_.size());
+  // These are not updated in place, so a step that is stopped or repeated leaves no trace.
+  std::vector<Array> statistics = ir::rest_of(progress.state, progress.state.size() - statistics_);
+  for (const Batch& batch : batches) {
+    const Array is_first = Array::from<bool>({&batch == &batches.front()}, {});
+    const std::vector<Array> others =
+        ir::joined(statistics, {is_first, f64_argument(progress.loss_scale)});
+    const std::vector<Array> results =
+        for_batch_->run(ir::joined(ir::joined(sums_, weights), others), batch);
+    sums_ = ir::first_of(results, sums_.size());
+    statistics = ir::rest_of(results, sums_.size());
+  }
+  return statistics;
 }
 
 }  // namespace plait::training

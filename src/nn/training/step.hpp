@@ -6,36 +6,19 @@
 #include <optional>
 #include <vector>
 
-#include "driver/run/runner.hpp"
-#include "nn/training/batches.hpp"
-#include "nn/training/forward.hpp"
+#include "nn/training/programs/batch_programs.hpp"
 
 namespace plait::training {
 
-/// Forward, backward and update as one program.
-struct StepProgram {
-  /// Takes `Progress::state`, the count of steps, the loss scale, the batch, and its key if it
-  /// `draws`. Gives the state, whether the gradients were finite if it `scales_loss`, and the loss.
-  ir::Function function;
-  /// For each trained weight.
-  std::vector<bool> has_gradient;
-  bool scales_loss = false;
-  bool draws = false;
-  /// The one size of batch that it serves; absent if it serves all.
-  std::optional<std::int64_t> size = std::nullopt;
-  /// Made by its first run.
-  driver::RunnerPtr runner = nullptr;
-};
-
+/// A step of one batch is one program: forward, backward and update. With accumulation, one program
+/// adds each batch's gradients to their sums, and another makes the update from those.
 class TrainStep {
  public:
-  /// One program serves a short last batch too, unless the model `needs_exact_sizes`.
-  TrainStep(const Task& task, const Batches& batches, const nn::Optimizer& optimizer,
-            CompileOptions options, bool needs_exact_sizes);
+  /// `shapes` are those that a batch can have. The first `run` compiles.
+  TrainStep(const Task& task, const std::vector<Shapes>& shapes, const nn::Optimizer& optimizer,
+            const TrainOptions& options);
 
-  [[nodiscard]] bool has_gradient(std::size_t trained) const {
-    return programs_.front().has_gradient[trained];
-  }
+  [[nodiscard]] bool has_gradient(std::size_t trained) const { return has_gradient_[trained]; }
 
   struct Outcome {
     /// Before the update.
@@ -46,13 +29,20 @@ class TrainStep {
 
   /// Updates `progress`, but for its count of steps. Its state is updated in place, so nothing else
   /// may hold that memory. On a GPU it stays there.
-  Outcome run(Progress& progress, const Batch& batch);
+  Outcome run(Progress& progress, const std::vector<Batch>& batches, double rate);
 
  private:
-  Outcome attempt(StepProgram& program, Progress& progress, const Batch& batch) const;
+  Outcome attempt(Progress& progress, const std::vector<Batch>& batches, double rate);
+  /// Fills `sums_`, and gives the statistics after all the batches.
+  std::vector<Array> accumulate(const Progress& progress, const std::vector<Batch>& batches);
 
-  std::vector<StepProgram> programs_;
-  CompileOptions options_;
+  /// For each trained weight.
+  std::vector<bool> has_gradient_;
+  std::size_t statistics_;
+  std::optional<BatchPrograms> for_batch_;
+  /// With accumulation: the update, and the sums of the loss and of each weight's gradient.
+  std::optional<LazyProgram> update_;
+  std::vector<Array> sums_;
 };
 
 }  // namespace plait::training

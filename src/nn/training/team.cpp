@@ -61,7 +61,7 @@ void Team::require_agreement(const Identity& identity) const {
   if (size == 1) return;
   const std::string text =
       join(identity.settings, "\n", [](const auto& entry) { return entry.first + entry.second; }) +
-      join(identity.state_names, "\n", std::identity());
+      join(identity.state_names, "\n", std::identity()) + identity.validation;
   const Array first = mpi::from_rank_zero([&] { return std::vector{bytes_of(text)}; }).front();
   Array dissenters = Array::allocate(DType::i32, {});
   mpi::all_reduce(Array::from<std::int32_t>({text_of(first) == text ? 0 : 1}, {}), dissenters, -1);

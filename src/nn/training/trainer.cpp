@@ -2,50 +2,34 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "backend/mpi/ranks.hpp"
 #include "base/error.hpp"
 #include "base/mirror.hpp"
-#include "base/scalar.hpp"
 #include "driver/expected_sizes.hpp"
 #include "driver/model.hpp"
-#include "driver/options.hpp"
 #include "driver/session/reimport.hpp"
 #include "driver/weights/unmerge.hpp"
-#include "nn/training/batches.hpp"
+#include "formats/fill_pages.hpp"
 #include "nn/training/checkpoint.hpp"
-#include "nn/training/examples.hpp"
-#include "nn/training/labels.hpp"
+#include "nn/training/data/arrays.hpp"
+#include "nn/training/data/labels.hpp"
 #include "nn/training/output.hpp"
+#include "nn/training/programs/validator.hpp"
+#include "nn/training/recipe.hpp"
 #include "nn/training/selection.hpp"
 #include "nn/training/step.hpp"
 #include "nn/update_rule.hpp"
+#include "runtime/cores.hpp"
 
 namespace plait {
 namespace {
 
+using training::converted;
+using training::Examples;
+using training::Notes;
 using training::Progress;
 using training::Selection;
-
-/// Always in new memory.
-Array converted(const Array& array, DType dtype) {
-  if (array.dtype() == dtype) return array.copy();
-  Array result = Array::allocate(dtype, array.shape());
-  for (std::int64_t i = 0; i < array.size(); ++i) {
-    set_element(result, i, cast(element(array, i), dtype));
-  }
-  return result;
-}
-
-/// A mask may have been infinite from the start.
-bool has_diverged(const Array& trained, const Array& stored) {
-  for (std::int64_t i = 0; i < trained.size(); ++i) {
-    const Scalar value = element(trained, i);
-    if (!std::isfinite(value.to_double()) && value != element(stored, i)) return true;
-  }
-  return false;
-}
 
 nn::Optimizer default_optimizer(TrainOptions::Optimizer kind) {
   if (kind == TrainOptions::Optimizer::sgd) return nn::Sgd();
@@ -62,21 +46,23 @@ nn::Optimizer with_settings(nn::Optimizer optimizer, const Progress& progress) {
   return optimizer;
 }
 
-Progress fresh_start(const Selection& weights, const nn::Optimizer& optimizer) {
+Progress fresh_start(const Selection& weights, const nn::Optimizer& optimizer, int threads) {
   const auto settings = [](const auto& chosen) {
     return Progress{.learning_rate = chosen.rate, .weight_decay = chosen.weight_decay};
   };
   Progress progress = std::visit(settings, optimizer);
-  const auto add_widened = [&](const Weight& weight) {
-    progress.state.push_back(converted(weight.value, widened(weight.value.dtype())));
-  };
-  std::ranges::for_each(weights.trained, add_widened);
-  for (std::size_t i = 0; i < nn::count_moments(optimizer) * weights.trained.size(); ++i) {
-    Array zeros = Array::allocate(progress.state[i].dtype(), progress.state[i].shape());
-    std::memset(zeros.data(), 0, zeros.bytes());
-    progress.state.push_back(zeros);
+  std::vector<Array> wide;
+  for (const Weight& weight : weights.trained) {
+    const DType dtype = widened(weight.value.dtype());
+    wide.push_back(dtype == weight.value.dtype() ? weight.value : converted(weight.value, dtype));
   }
-  std::ranges::for_each(weights.statistics, add_widened);
+  std::vector<Array> moments;
+  for (int i = 0; i < nn::count_moments(optimizer); ++i) moments = ir::joined(moments, wide);
+  progress.state =
+      copies_and_zeros(wide, moments, threads == 0 ? runtime::available_cores() : threads);
+  for (const Weight& weight : weights.statistics) {
+    progress.state.push_back(converted(weight.value, widened(weight.value.dtype())));
+  }
   return progress;
 }
 
@@ -100,19 +86,39 @@ void require_supported(const TrainOptions& options) {
   if (options.classes) fail("this release cannot replace a head");
   if (options.lora || options.lora_alpha) fail("this release cannot train adapters");
   if (options.memory) fail("this release cannot limit a step's memory");
-  if (!options.validation.empty() || options.warmup != 0 || options.clip ||
-      options.accumulate != 1 || options.schedule != TrainOptions::Schedule::constant ||
-      options.loss == TrainOptions::Loss::binary_cross_entropy || options.label.empty()) {
-    fail(
-        "this release needs labels, and has no validation, schedule, clipping, accumulation or "
-        "binary cross-entropy");
-  }
 }
 
-const NamedArrays& only_part(const std::vector<Examples>& data) {
-  if (data.size() != 1 || data.front().index() != 0)
-    fail("this release trains on one set of arrays");
-  return std::get<NamedArrays>(data.front());
+/// The model as it trains, and what becomes of each of its weights. The objective is still open.
+training::Task prepare_task(training::Dataset& data, const TrainOptions& options,
+                            const training::Outline& resumed, [[maybe_unused]] Notes& notes) {
+  const training::Intake& intake = data.intake();
+  data.open(0);
+  training::Task task = {.model = training::with_graph_for(intake.model, data.shapes(0),
+                                                           largest_share(data.count(0), intake)),
+                         .shares = intake.shares,
+                         .accumulates = options.accumulate > 1,
+                         .needs_exact_sizes = driver::has_graph_for_each_size(intake.model)};
+  if (resumed.has_stored_weights) {
+    task.weights = training::select_listed(task.model, options, resumed.trained);
+  } else {
+    task.model = driver::unmerged(task.model);
+    task.weights = training::select_weights(task.model, options, resumed.trained);
+  }
+  return task;
+}
+
+/// Absent without validation data. `identity` gets their fingerprint, on which ranks must agree.
+std::optional<training::Validator> validator_for(training::Task task,
+                                                 const training::Intake& intake,
+                                                 const training::Team& team,
+                                                 const TrainOptions& options,
+                                                 training::Identity& identity, Notes& notes) {
+  if (options.validation.empty()) return std::nullopt;
+  training::Dataset data(options.validation, "validation", intake);
+  task.objective = checked_labels(task.model, data, std::nullopt, task.objective.class_axis);
+  identity.validation = data.fingerprint();
+  for (const std::string& note : data.notes()) training::add_note(notes, note);
+  return training::Validator(task, std::move(data), team, options.compile);
 }
 
 }  // namespace
@@ -125,30 +131,34 @@ struct Trainer::State {
   training::TrainStep step;
   Progress progress;
   std::vector<TrainedWeight> weights;
-  std::int64_t total_steps;
-  std::vector<std::string> notes = {};
+  training::Schedule schedule;
+  std::optional<training::Validator> validator;
+  Notes notes;
   /// Why the run cannot go on; empty if it can.
-  std::string failure;
+  std::string failure = {};
 
   void require_sound() const {
     if (!failure.empty()) throw Error(failure);
   }
 
-  /// The trained weights and then the statistics, in their stored dtypes. Throws unless they are
-  /// fit to be saved.
+  /// The trained weights and then the statistics, as the steps keep them.
+  [[nodiscard]] std::vector<Array> wide_weights() const {
+    const std::vector<Array>& state = progress.state;
+    return ir::joined(ir::first_of(state, task.weights.trained.size()),
+                      ir::rest_of(state, state.size() - task.weights.statistics.size()));
+  }
+
+  /// The same in their stored dtypes. Throws unless they are fit to be saved.
   [[nodiscard]] NamedArrays tuned_weights() const {
     require_sound();
-    const auto& [trained, tied, statistics, frozen, constants] = task.weights;
-    const std::vector<Array>& state = progress.state;
-    std::vector<Array> values = ir::joined(ir::first_of(state, trained.size()),
-                                           ir::rest_of(state, state.size() - statistics.size()));
+    std::vector<Array> values = wide_weights();
     Mirror::make_plain(values);
     NamedArrays tuned;
-    for (const Weight& weight : ir::joined(trained, statistics)) {
+    for (const Weight& weight : ir::joined(task.weights.trained, task.weights.statistics)) {
       const Array& wide = values[tuned.size()];
       const DType dtype = weight.value.dtype();
       tuned.emplace_back(weight.name, wide.dtype() == dtype ? wide : converted(wide, dtype));
-      if (has_diverged(tuned.back().second, weight.value)) {
+      if (training::has_diverged(tuned.back().second, weight.value)) {
         fail(
             "weight \"{}\" is NaN or infinite after step {}, so nothing is saved; try a lower "
             "learning rate",
@@ -159,59 +169,52 @@ struct Trainer::State {
   }
 };
 
-Trainer::Trainer(const Model& model, const NamedArrays& data, const TrainOptions& options) {
-  driver::require_valid(options.compile);
+Trainer::Trainer(const Model& model, const NamedArrays& data, const TrainOptions& options)
+    : Trainer(model, std::vector<Examples>{data}, options) {}
+
+Trainer::Trainer(const Model& model, const std::vector<Examples>& data,
+                 const TrainOptions& options) {
+  training::require_valid(options);
   require_supported(options);
-  for (const auto& [name, rate] : {std::pair("learning rate", options.learning_rate),
-                                   {"weight decay", options.weight_decay}}) {
-    if (rate && (!std::isfinite(*rate) || *rate < 0)) {
-      fail("the {} is {}, but must be finite and not negative", name, *rate);
-    }
-  }
+  if (data.empty()) fail("the data have no examples");
   driver::require_expected_symbols(model.inputs(), options.compile);
   const auto team = training::Team::of(model, options);
   const training::Outline resumed = team.share_outline([&] {
     return options.resume.empty() ? training::Outline() : training::read_outline(options.resume);
   });
-  std::vector<Array> examples = training::checked_examples(model, data, options, team.shares);
-  const std::int64_t largest_share =
-      (std::min(examples.front().shape().front(), options.batch) - 1) / team.shares + 1;
-
-  training::Task task = {training::with_graph_for(model, examples, largest_share)};
-  task.shares = team.shares;
-  if (resumed.has_stored_weights) {
-    task.weights = training::select_listed(task.model, options, resumed.trained);
-  } else {
-    task.model = driver::unmerged(task.model);
-    task.weights = training::select_weights(task.model, options, resumed.trained);
-  }
-  const training::Labels labels =
-      training::checked_labels(task.model, examples, largest_share, options, resumed.class_axis);
-  task.objective = labels.objective;
+  Notes notes;
+  const training::Intake intake = {model, training::label_of(model, data.front(), options, notes),
+                                   options.loss, options.batch, team.shares};
+  training::Dataset examples(data, "data", intake);
+  training::Task task = prepare_task(examples, options, resumed, notes);
+  task.objective = checked_labels(task.model, examples, options.class_axis, resumed.class_axis);
+  notes = ir::joined(examples.notes(), notes);
+  const std::string fingerprint = examples.fingerprint();
+  training::Batches batches(std::move(examples), task.objective,
+                            {options.batch, options.accumulate, options.shuffle, options.seed},
+                            team);
+  const auto schedule = training::Schedule::of(options, batches.steps_per_epoch());
 
   const nn::Optimizer optimizer = default_optimizer(options.optimizer);
-  const training::Identity identity =
-      identify(task, examples, options, nn::count_moments(optimizer), resumed.has_stored_weights);
+  training::Identity identity = identify(task, fingerprint, options, schedule,
+                                         nn::count_moments(optimizer), resumed.has_stored_weights);
+  std::optional<training::Validator> validator =
+      validator_for(task, intake, team, options, identity, notes);
   team.require_agreement(identity);
   Progress progress = team.start_together([&] {
-    Progress start = fresh_start(task.weights, optimizer);
+    Progress start = fresh_start(task.weights, optimizer, options.compile.threads);
     if (!options.resume.empty()) start = read_checkpoint(options.resume, identity, start);
     start.learning_rate = options.learning_rate.value_or(start.learning_rate);
     start.weight_decay = options.weight_decay.value_or(start.weight_decay);
     return start;
   });
 
-  examples.back() = labels.values;
-  const training::Batches batches(examples, task.objective.skips, options, team);
-  const training::TrainStep step(task, batches, with_settings(optimizer, progress), options.compile,
-                                 driver::has_graph_for_each_size(model));
-  state_ = std::make_unique<State>(
-      State{task, team, identity, batches, step, std::move(progress), describe(task.weights, step),
-            options.steps.value_or(options.epochs * batches.per_epoch())});
+  const training::TrainStep step(task, batches.shapes(), with_settings(optimizer, progress),
+                                 options);
+  state_ = std::make_unique<State>(State{task, team, identity, std::move(batches), step,
+                                         std::move(progress), describe(task.weights, step),
+                                         schedule, std::move(validator), notes});
 }
-
-Trainer::Trainer(const Model& model, const std::vector<Examples>& data, const TrainOptions& options)
-    : Trainer(model, only_part(data), options) {}
 
 Trainer::Trainer(Trainer&& other) noexcept = default;
 Trainer& Trainer::operator=(Trainer&& other) noexcept = default;
@@ -221,22 +224,25 @@ const std::vector<TrainedWeight>& Trainer::weights() const { return state_->weig
 const std::vector<UntrainedWeight>& Trainer::constants() const {
   return state_->task.weights.constants;
 }
-std::int64_t Trainer::steps_per_epoch() const { return state_->batches.per_epoch(); }
+std::int64_t Trainer::steps_per_epoch() const { return state_->batches.steps_per_epoch(); }
 std::int64_t Trainer::steps_done() const { return state_->progress.steps; }
-std::int64_t Trainer::total_steps() const { return state_->total_steps; }
+std::int64_t Trainer::total_steps() const { return state_->schedule.total_steps; }
 std::vector<std::string> Trainer::notes() const { return state_->notes; }
 
-Validation Trainer::validate(const std::function<bool()>& /*should_stop*/) {
+Trainer::Validation Trainer::validate(const std::function<bool()>& should_stop) {
   state_->require_sound();
-  fail("there is nothing to validate on: the options have no validation");
+  if (!state_->validator) fail("there is nothing to validate on: the options have no validation");
+  const backend::mpi::Impatience impatience(should_stop);
+  return state_->validator->run(state_->wide_weights(), should_stop);
 }
 
 double Trainer::step(const std::function<bool()>& should_stop) {
   state_->require_sound();
   const backend::mpi::Impatience impatience(should_stop);
   Progress& progress = state_->progress;
+  const double rate = progress.learning_rate * state_->schedule.factor(progress.steps);
   const auto [loss, has_finite_gradients] =
-      state_->step.run(progress, state_->batches.at(progress.steps));
+      state_->step.run(progress, state_->batches.at(progress.steps), rate);
   if (!std::isfinite(loss) || !has_finite_gradients) {
     const char* const fault = std::isnan(loss)   ? "the loss is NaN"
                               : std::isinf(loss) ? "the loss is infinite"

@@ -28,7 +28,11 @@ def log(path="log"):
 
 
 def losses(path="log"):
-    return [line["loss"] for line in log(path)]
+    return [line["loss"] for line in log(path) if "loss" in line]
+
+
+def validations(path="log"):
+    return [line for line in log(path) if "validation_loss" in line]
 
 
 def weights_of(path):

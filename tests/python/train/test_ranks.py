@@ -15,7 +15,7 @@ from onnx import numpy_helper
 from folders import BUILD, ROOT
 from models import fashion_cnn
 from training_cases import mlp, mlp_data
-from training_runs import normal, save
+from training_runs import normal, save, validations
 
 MPIRUN = [ROOT / "scripts" / "mpirun_here.sh", "--bind-to", "none"]
 PATIENCE = 120
@@ -45,7 +45,7 @@ def mpirun(*words):
 def losses(name="ranks"):
     """By step. A run that is resumed repeats the steps after its checkpoint."""
     lines = map(json.loads, Path(f"{name}.log").read_text().splitlines())
-    return list({line["step"]: line["loss"] for line in lines}.values())
+    return list({line["step"]: line["loss"] for line in lines if "loss" in line}.values())
 
 
 def assert_as_one_rank(command, flags):
@@ -178,3 +178,19 @@ def test_only_rank_0_needs_the_checkpoint_and_the_folder(command):
     second = job(1, train("--label y --steps 6 --resume absent", "nowhere/ranks"))
     assert mpirun(*first, ":", *second).returncode == 0
     assert_as_one_rank(command, "--label y --steps 6")
+
+
+def test_ranks_accumulate_clip_and_validate_as_one_does_and_resume_its_checkpoint(command):
+    def tagged(count, length):
+        y = np.random.default_rng(length).integers(-1, 3, (count, length))
+        return {"x": normal(count, length, 2), "y": np.where(y < 0, -100, y)}
+
+    save("float[n, t, 2] x", "out = MatMul(x, w)", {"w": normal(2, 3)}, **tagged(7, 4))
+    np.savez("long.npz", **tagged(4, 5))
+    usual = "--data long.npz --validation long.npz --label y --batch 3 --lr 0.1 --warmup 3"
+    usual += " --accumulate 2 --clip 0.2"
+    command(*train(f"{usual} --steps 2 --checkpoint saved"))
+    assert mpirun(*job(2, train(f"{usual} --steps 7 --resume saved"))).returncode == 0
+    assert_as_one_rank(command, f"{usual} --steps 7")
+    for ours, theirs in zip(validations("ranks.log")[1:], validations("alone.log"), strict=True):
+        assert ours == pytest.approx(theirs, rel=1e-5)

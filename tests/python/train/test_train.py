@@ -279,7 +279,7 @@ def test_a_version_1_checkpoint_resumes(command):
         ("--data other.npz", {}, "other data"),
         ("--only head", {}, "another model"),
         ("--steps 2", {}, "at step 3"),
-        ("", {"version": "3"}, "format version 3"),
+        ("", {"version": "4"}, "format version 4"),
         ("", {"format": "pt"}, "not a training checkpoint"),
         ("", {"steps": "-1"}, "damaged"),
         ("", {"loss_scale": "0"}, "damaged"),

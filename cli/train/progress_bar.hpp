@@ -1,7 +1,10 @@
 #pragma once
 
+#include <plait/train.hpp>
+
 #include <chrono>
 #include <cstdint>
+#include <string>
 
 namespace plait::cli {
 
@@ -16,6 +19,8 @@ class ProgressBar {
   ~ProgressBar();
 
   void record(std::int64_t step, double loss, double seconds);
+  /// It is shown until the next one.
+  void record(std::int64_t step, const Trainer::Validation& validation);
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -31,6 +36,9 @@ class ProgressBar {
   std::int64_t undrawn_steps_ = 0;
   double undrawn_loss_ = 0;
   Clock::time_point next_drawing_;
+  /// Parts of the line, each empty until it is known.
+  std::string loss_text_;
+  std::string validation_text_;
 };
 
 }  // namespace plait::cli

@@ -1,4 +1,4 @@
-#include "progress_bar.hpp"
+#include "train/progress_bar.hpp"
 
 #include <fmt/core.h>
 #include <sys/ioctl.h>
@@ -22,11 +22,11 @@ std::string duration_text(double seconds) {
   return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
 }
 
-/// A line that wraps cannot be redrawn.
-std::string cut_to_terminal(const std::string& line) {
+/// The longest line that does not wrap, and so can be redrawn.
+std::size_t room_on_terminal() {
   winsize size = {};
   const bool is_known = ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
-  return is_known ? line.substr(0, size.ws_col - 1) : line;
+  return is_known ? size.ws_col - 1 : std::string::npos;
 }
 
 }  // namespace
@@ -35,7 +35,7 @@ ProgressBar::ProgressBar(std::int64_t last_step)
     : last_step_(last_step), is_terminal_(::isatty(STDERR_FILENO) != 0) {}
 
 ProgressBar::~ProgressBar() {
-  if (is_terminal_ && steps_ > 0) std::fputc('\n', stderr);
+  if (is_terminal_ && (steps_ > 0 || !validation_text_.empty())) std::fputc('\n', stderr);
 }
 
 void ProgressBar::record(std::int64_t step, double loss, double seconds) {
@@ -44,14 +44,23 @@ void ProgressBar::record(std::int64_t step, double loss, double seconds) {
   undrawn_loss_ += loss;
   if (Clock::now() < next_drawing_ && step < last_step_) return;
   draw(step);
-  undrawn_steps_ = 0;
-  undrawn_loss_ = 0;
-  next_drawing_ = Clock::now() + (is_terminal_ ? terminal_interval : plain_interval);
+}
+
+void ProgressBar::record(std::int64_t step, const Trainer::Validation& validation) {
+  validation_text_ = fmt::format("  validation loss {:.4g}", validation.loss);
+  if (validation.accuracy)
+    validation_text_ += fmt::format("  accuracy {:.4g}", *validation.accuracy);
+  draw(step);
 }
 
 void ProgressBar::draw(std::int64_t step) {
-  std::string line = fmt::format("step {}/{}  loss {:.4g}", step, last_step_,
-                                 undrawn_loss_ / static_cast<double>(undrawn_steps_));
+  if (undrawn_steps_ > 0) {
+    loss_text_ = fmt::format("  loss {:.4g}", undrawn_loss_ / static_cast<double>(undrawn_steps_));
+  }
+  undrawn_steps_ = 0;
+  undrawn_loss_ = 0;
+  next_drawing_ = Clock::now() + (is_terminal_ ? terminal_interval : plain_interval);
+  std::string line = fmt::format("step {}/{}{}{}", step, last_step_, loss_text_, validation_text_);
   if (seconds_ > 0) {
     const double rate = static_cast<double>(steps_ - 1) / seconds_;
     line += fmt::format("  {:.{}f} steps/s  {} left", rate, rate < 10 ? 2 : 0,
@@ -61,9 +70,15 @@ void ProgressBar::draw(std::int64_t step) {
     std::fputs((line + '\n').c_str(), stderr);
     return;
   }
-  const double share = static_cast<double>(step) / static_cast<double>(last_step_);
-  const std::string filled(static_cast<std::size_t>(share * bar_width), '=');
-  line = cut_to_terminal(fmt::format("[{:{}}] {}", filled, bar_width, line));
+  // The figures matter more than the bar.
+  const std::size_t room = room_on_terminal();
+  if (line.size() + bar_width + 3 <= room) {
+    const double share =
+        last_step_ == 0 ? 1 : static_cast<double>(step) / static_cast<double>(last_step_);
+    const std::string filled(static_cast<std::size_t>(share * bar_width), '=');
+    line = fmt::format("[{:{}}] {}", filled, bar_width, line);
+  }
+  line = line.substr(0, room);
   std::fputs(fmt::format("\r{}\x1b[K", line).c_str(), stderr);
 }
 

@@ -6,19 +6,19 @@
 #include <algorithm>
 #include <atomic>
 #include <csignal>
-#include <fstream>
 #include <thread>
 
 #include "commands.hpp"
 #include "files.hpp"
-#include "inputs.hpp"
-#include "progress_bar.hpp"
 #include "text.hpp"
+#include "train/progress_bar.hpp"
+#include "train/train_log.hpp"
 
 namespace plait::cli {
 namespace {
 
 namespace fs = std::filesystem;
+using Clock = std::chrono::steady_clock;
 
 /// The signal that has asked the run to stop, or 0. Any of the pool's threads may receive it.
 std::atomic<int> stop_signal = 0;
@@ -52,21 +52,18 @@ void check_paths(const TrainArguments& arguments, const Model& model) {
   require_honest_name(arguments.adapters, {".safetensors"});
 }
 
-NamedArrays load_data(const TrainArguments& arguments, const Model& model) {
-  std::vector<Port> ports = model.inputs();
-  if (arguments.options.loss == TrainOptions::Loss::mse && !model.outputs().empty()) {
-    ports.push_back({.name = arguments.options.label, .dtype = model.outputs().front().dtype});
-  }
-  // The other arrays are not read. Their names stay, for the message about one that is missing.
-  NamedArrays unread;
-  NamedArrays data = load_npz(arguments.data.front(), [&](const std::string& name) {
-    const bool is_used =
-        name == arguments.options.label || std::ranges::count(ports, name, &Port::name) > 0;
-    if (!is_used) unread.emplace_back(name, Array());
-    return is_used;
+/// A `Trainer` takes the default name to be optional, but one that the user has typed is not.
+void require_named_labels(const TrainArguments& arguments) {
+  const std::string& label = arguments.options.label;
+  if (label != TrainOptions().label) return;
+  std::vector<std::string> names;
+  load_npz(arguments.data.front(), [&](const std::string& name) {
+    names.push_back(name);
+    return false;
   });
-  data.insert(data.end(), unread.begin(), unread.end());
-  return converted_for(std::move(data), ports);
+  if (std::ranges::count(names, label) > 0) return;
+  throw Error(fmt::format("{}: the data have no array \"{}\" for the labels; they have [{}]",
+                          arguments.data.front().string(), label, fmt::join(names, ", ")));
 }
 
 std::string remark_on(const TrainedWeight& weight) {
@@ -138,44 +135,105 @@ std::int64_t last_step(const Trainer& trainer) {
   return last;
 }
 
-/// The loss; absent if a signal has come, before the step or while it waited for other ranks.
-std::optional<double> try_step(Trainer& trainer) {
-  const auto is_interrupted = [] { return stop_signal != 0; };
+/// What `action` gives; absent if it was stopped.
+template <class Action>
+auto unless_stopped(const Action& action) -> std::optional<decltype(action())> {
   try {
-    return is_interrupted() ? std::nullopt : std::optional(trainer.step(is_interrupted));
+    return action();
   } catch (const Stopped&) {
     if (stop_signal == 0) stop_signal = SIGINT;  // Another rank has had the signal.
     return std::nullopt;
   }
 }
 
-void run_steps(Trainer& trainer, std::int64_t last, const TrainArguments& arguments) {
-  std::ofstream log;
-  if (!arguments.log.empty()) {
-    log.open(arguments.log, trainer.steps_done() > 0 ? std::ios::app : std::ios::trunc);
-    if (!log) fail_to_write_file(arguments.log, errno);
-  }
+/// The loss; absent if a signal has come, before the step or while it waited for other ranks.
+std::optional<double> try_step(Trainer& trainer) {
+  const auto is_interrupted = [] { return stop_signal != 0; };
+  if (is_interrupted()) return std::nullopt;
+  return unless_stopped([&] { return trainer.step(is_interrupted); });
+}
+
+/// Absent if a signal has come, and the validation has not ended soon after it.
+std::optional<Trainer::Validation> try_validation(Trainer& trainer) {
+  // A resumed run does not make up for it. But mpirun kills a rank a second after the signal.
+  constexpr std::chrono::milliseconds grace(300);
+  std::optional<Clock::time_point> deadline;
+  const auto is_late = [&] {
+    if (stop_signal != 0 && !deadline) deadline = Clock::now() + grace;
+    return deadline && Clock::now() > *deadline;
+  };
+  return unless_stopped([&] { return trainer.validate(is_late); });
+}
+
+/// Whether the steps so far end an epoch or the run.
+bool is_validation_due(const Trainer& trainer, const TrainArguments& arguments) {
+  const std::int64_t step = trainer.steps_done();
+  return !arguments.validation.empty() &&
+         (step == trainer.total_steps() || step % trainer.steps_per_epoch() == 0);
+}
+
+/// What all ranks but the first do. False if the run was interrupted.
+bool follow_steps(Trainer& trainer, const TrainArguments& arguments) {
+  do {
+    if (trainer.steps_done() < trainer.total_steps() && !try_step(trainer)) return false;
+    if (is_validation_due(trainer, arguments) && !try_validation(trainer)) return false;
+  } while (trainer.steps_done() < trainer.total_steps());
+  return true;
+}
+
+void run_steps(Trainer& trainer, const TrainArguments& arguments) {
+  const std::int64_t last = trainer.total_steps();
+  TrainLog log(arguments.log, trainer.steps_done() > 0);
   std::size_t notes = print_notes(trainer, 0);
   ProgressBar bar(last);
-  auto saved = std::chrono::steady_clock::now();
-  while (trainer.steps_done() < last) {
-    const auto start = std::chrono::steady_clock::now();
-    const std::optional<double> loss = try_step(trainer);
-    if (!loss) return;
-    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+  auto saved = Clock::now();
+  // A run that has no step to take still validates.
+  do {
+    const auto start = Clock::now();
+    if (trainer.steps_done() < last) {
+      const std::optional<double> loss = try_step(trainer);
+      if (!loss) return;
+      const std::chrono::duration<double> time = Clock::now() - start;
+      notes = print_notes(trainer, notes);
+      bar.record(trainer.steps_done(), *loss, time.count());
+      log.record(trainer.steps_done(), *loss, time.count());
+    }
     const std::int64_t step = trainer.steps_done();
-    notes = print_notes(trainer, notes);
-    bar.record(step, *loss, time.count());
-    if (log.is_open()) {
-      log << fmt::format("{{\"step\": {}, \"loss\": {}, \"ms\": {:.3f}}}\n", step, *loss,
-                         1e3 * time.count());
-      if (!log.flush()) fail_to_write_file(arguments.log, errno);
+    if (is_validation_due(trainer, arguments)) {
+      const std::optional<Trainer::Validation> validation = try_validation(trainer);
+      if (!validation) return;
+      bar.record(step, *validation);
+      log.record(step, *validation);
     }
     const bool is_due = arguments.checkpoint_every ? step % *arguments.checkpoint_every == 0
                                                    : start - saved >= std::chrono::minutes(1);
     if (!is_due || arguments.checkpoint.empty() || step == last) continue;
     trainer.save_checkpoint(arguments.checkpoint);
-    saved = std::chrono::steady_clock::now();
+    saved = Clock::now();
+  } while (trainer.steps_done() < last);
+}
+
+/// After a failure that the weights have survived, as when an archive has gone. False if they have
+/// not, or the checkpoint cannot be written.
+bool try_checkpoint(const Trainer& trainer, const fs::path& path) {
+  try {
+    trainer.save_checkpoint(path);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+/// `run_steps`. If that fails, the steps that it has taken are not lost.
+void run_or_save_steps(Trainer& trainer, const TrainArguments& arguments) {
+  const std::int64_t first = trainer.steps_done();
+  try {
+    run_steps(trainer, arguments);
+  } catch (const Error& error) {
+    const fs::path checkpoint = checkpoint_path(arguments);
+    if (trainer.steps_done() == first || !try_checkpoint(trainer, checkpoint)) throw;
+    throw Error(fmt::format("{}; to go on after step {}, add --resume {}", error.what(),
+                            trainer.steps_done(), checkpoint.string()));
   }
 }
 
@@ -206,20 +264,19 @@ int train_command(const TrainArguments& arguments, const CompileOptions& options
   const Model model = load(arguments.model);
   if (is_first_rank) check_paths(arguments, model);
   train_options.validation.assign(arguments.validation.begin(), arguments.validation.end());
-  Trainer trainer(model, std::vector<Examples>(arguments.data.size(), load_data(arguments, model)),
+  require_named_labels(arguments);
+  Trainer trainer(model,
+                  std::vector<Trainer::Examples>(arguments.data.begin(), arguments.data.end()),
                   train_options);
   const std::int64_t last = last_step(trainer);
   if (!is_first_rank) {
-    while (trainer.steps_done() < last) {
-      if (try_step(trainer)) continue;
-      // Once a rank has gone, mpirun kills the rest, and rank 0 is still writing its checkpoint.
-      std::this_thread::sleep_for(std::chrono::seconds(10));
-      return stop_signal;
-    }
-    return 0;
+    if (follow_steps(trainer, arguments)) return 0;
+    // Once a rank has gone, mpirun kills the rest, and rank 0 is still writing its checkpoint.
+    std::this_thread::sleep_for(std::chrono::seconds(10));
+    return stop_signal;
   }
   print_weights(trainer);
-  run_steps(trainer, last, arguments);
+  run_or_save_steps(trainer, arguments);
 
   if (trainer.steps_done() < last) {
     const std::string checkpoint = checkpoint_path(arguments).string();

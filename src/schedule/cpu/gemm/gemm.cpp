@@ -210,6 +210,8 @@ class GemmEmitter {
     Microkernel kind = {product_.dtype, width_, width_, m_ == 1 ? 1 : tile_rows, format_};
     call.hints = hints_for(panel);
     call.hinted_lines = hinted_lines_;
+    call.upcoming =
+        left_.upcoming(block.segments, block.steps, max(1 - panel + task_.panels.begin, 0));
     if (!should_prefetch()) call.ahead = 0;
     kind.is_strided = product_.form == ir::PanelForm::in_place;
     if (!wide_panel_) return multiply_columns(panel, kind, call);

@@ -12,11 +12,12 @@ std::string microkernel_name(const Microkernel& kind, const KnownOfCall& known) 
   const auto text = [](const std::optional<std::int64_t>& x) {
     return x ? std::to_string(*x) : "any";
   };
-  return fmt::format("panel_{}_{}x{}_of_{}_by_{}_into_{}_for_{}{}{}{}{}{}", to_string(kind.dtype),
+  return fmt::format("panel_{}_{}x{}_of_{}_by_{}_into_{}_for_{}{}{}{}{}{}{}", to_string(kind.dtype),
                      kind.height, kind.columns, kind.width, text(known.stride),
                      text(known.sums_stride), text(known.length), known.is_plain ? "_plain" : "",
                      known.looks_ahead ? "" : "_alone", kind.prefetches ? "" : "_cached",
-                     kind.is_strided ? "_strided" : "", to_string(kind.format));
+                     kind.is_strided ? "_strided" : "", known.prefetches_left ? "_ahead_left" : "",
+                     to_string(kind.format));
 }
 
 loop::Routine emit_unpacking(std::string name, const Microkernel& kind, int lanes) {
@@ -73,7 +74,8 @@ void multiply_panel(KernelWriter& writer, const Microkernel& kind, const Microke
       .sums_stride = sums_in_memory ? call.sums_stride.constant() : std::nullopt,
       .length = short_length(kind.format, call),
       .is_plain = call.segments == 1 && mod(call.length, unroll_factor) == 0,
-      .looks_ahead = call.ahead != 0};
+      .looks_ahead = call.ahead != 0,
+      .prefetches_left = call.upcoming.has_value()};
   const std::string name = microkernel_name(kind, known);
   const Target& target = writer.library.target();
   const int routine =
@@ -91,6 +93,11 @@ void multiply_panel(KernelWriter& writer, const Microkernel& kind, const Microke
     made.buffers.push_back({writer.builder.alias(DType::u8, start), 0});
     const auto bytes = static_cast<std::int64_t>(byte_size(start.buffer.dtype));
     made.integers = ir::joined(made.integers, {stride * bytes, group_stride * bytes});
+  }
+  if (call.upcoming) {
+    made.buffers =
+        ir::joined(made.buffers, {call.upcoming->start, {call.upcoming->row_offsets, 0}});
+    made.integers.push_back(call.upcoming->step_stride);
   }
   writer.builder.emit(std::move(made));
 }

@@ -40,6 +40,15 @@ struct RowHint {
 };
 inline constexpr std::size_t most_row_hints = 3;
 
+/// What the next block of K reads of a left operand whose rows are neighbours in memory. The CPU's
+/// own prefetcher does not follow that, so each tile prefetches its share as it goes through its
+/// steps. Rows and segments have offsets from `start` as they have from the call's `left`.
+struct UpcomingLeft {
+  loop::Address start;
+  loop::Buffer row_offsets;
+  Expr step_stride;
+};
+
 /// K is `segments` segments of `length` steps. A segment is a stretch along which the left operand
 /// has one stride, such as one line of a convolution's window, or a block of quantized weights. The
 /// left operand's element for a row at position `k` of a segment is at
@@ -72,6 +81,7 @@ struct MicrokernelCall {
   std::vector<RowHint> hints = {};
   Expr hinted_lines = 1;
   std::vector<loop::Address> left_tables = {};
+  std::optional<UpcomingLeft> upcoming = std::nullopt;
 };
 
 void multiply_panel(KernelWriter& writer, const Microkernel& kind, const MicrokernelCall& call);

@@ -50,11 +50,17 @@ class MicrokernelEmitter {
     const std::vector<Symbol> sizes = {rows_,         segments_,    length_,      stride_,
                                        sums_stride_,  accumulate_,  ahead_,       panel_stride_,
                                        table_stride_, step_stride_, hinted_lines_};
-    return {.kind = loop::Routine::Kind::helper,
-            .name = std::move(name),
-            .buffers = ir::joined(ir::joined(operands, tables_), ir::joined(left_tables_, hints_)),
-            .integers = ir::joined(sizes, hint_strides_),
-            .body = builder_.finish()};
+    loop::Routine routine = {
+        .kind = loop::Routine::Kind::helper,
+        .name = std::move(name),
+        .buffers = ir::joined(ir::joined(operands, tables_), ir::joined(left_tables_, hints_)),
+        .integers = ir::joined(sizes, hint_strides_),
+        .body = builder_.finish()};
+    if (known_.prefetches_left) {
+      routine.buffers = ir::joined(routine.buffers, {upcoming_, upcoming_offsets_});
+      routine.integers.push_back(upcoming_stride_);
+    }
+    return routine;
   }
 
  private:
@@ -155,6 +161,11 @@ class MicrokernelEmitter {
         segment.offsets.push_back(offset + start);
         segment.rows.push_back(builder_.alias(left_.dtype, {left_, (offset + start) * unit}));
       }
+      if (known_.prefetches_left) {
+        const Symbol offset = builder_.bind(builder_.load({upcoming_offsets_, tile.first_row}));
+        const Expr first = (offset + start) * unit + mod(tile.number, 2) * upcoming_stride_;
+        segment.upcoming = {builder_.alias(left_.dtype, {upcoming_, first}), upcoming_stride_};
+      }
       for (int i = 0; i * kind_.width < kind_.columns; ++i) add_panel(segment, tile, number, i);
       body(segment);
     });
@@ -243,6 +254,9 @@ class MicrokernelEmitter {
   Symbol hinted_lines_ = Symbol::extent("hinted_lines");
   std::vector<Buffer> hints_;
   std::vector<Symbol> hint_strides_;
+  Buffer upcoming_ = builder_.new_buffer(left_.dtype);
+  Buffer upcoming_offsets_ = builder_.new_buffer(DType::i64);
+  Symbol upcoming_stride_ = Symbol::bounded("upcoming_stride");
 
   RowTiles tiles_;
   TileSteps steps_;

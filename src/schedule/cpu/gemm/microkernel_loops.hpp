@@ -15,6 +15,8 @@ struct KnownOfCall {
   bool is_plain = false;
   /// Off, the next panel is in cache already.
   bool looks_ahead = true;
+  /// Whether it has an `UpcomingLeft`.
+  bool prefetches_left = false;
 };
 
 /// The steps of a segment, if they are so few that a loop for any number would cost much.

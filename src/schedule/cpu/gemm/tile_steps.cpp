@@ -66,6 +66,11 @@ void TileSteps::for_each_iteration(const TileSegment& segment,
     for (const loop::Buffer& panel : segment.prefetched) {
       prefetcher_.at_iteration(panel, iteration);
     }
+    // Every other step is enough, as two tiles in a row share a cache line and take turns.
+    for (int step = 0; segment.upcoming && step < unroll_; step += 2) {
+      const auto& [start, stride] = *segment.upcoming;
+      builder_.emit(loop::Prefetch{{start, (iteration * unroll_ + step) * stride}});
+    }
     body(iteration);
   });
 }

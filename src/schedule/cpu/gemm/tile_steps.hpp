@@ -26,6 +26,8 @@ struct TileSegment {
   std::vector<PanelReader> readers = {};
   std::vector<std::vector<loop::Address>> tables = {};
   std::vector<loop::Buffer> prefetched = {};
+  /// What it prefetches of the left operand, and the way from one step of that to the next.
+  std::optional<std::pair<loop::Buffer, Expr>> upcoming = std::nullopt;
 };
 
 class TileSteps {

@@ -10,6 +10,8 @@ constexpr int least_lines_between_copied_steps = 4;
 /// Steps that are so far apart, in cache lines, are each in a page of their own, and may all fall
 /// into one set of the cache. A copy then pays at once.
 constexpr int lines_in_a_page = 64;
+/// An operand of which so many fit in level 2 is likely to be there already.
+constexpr int prefetched_parts_of_level2 = 8;
 
 /// Within the first row of the first batch.
 Expr offset_along_k(KernelWriter& writer, const Product& product, const Index& k) {
@@ -69,10 +71,21 @@ LeftOperand::LeftOperand(KernelWriter& writer, const Product& product, const Gem
     packed_ =
         writer.scratch(product.dtype, sym::ceil_div(task.most_rows, line_) * line_ * most_steps);
   }
+  const std::int64_t bytes = likely(product.left_source.type().elements()) *
+                             static_cast<std::int64_t>(byte_size(product.left_source.dtype()));
+  const bool has_steps_apart =
+      segments.unit > 1 ? product.depth.size() > 1 && product.value.as<ir::Contract>() != nullptr
+                        : segments.stride != 1;
+  if (bytes * prefetched_parts_of_level2 > writer.library.target().level2_bytes &&
+      has_steps_apart && has_neighbouring_rows()) {
+    source_offsets_ = packed_ ? writer.scratch(DType::i64, task.most_rows) : row_offsets_;
+  }
   lines_.for_each_row(builder, task.rows, [&](const Expr& row, const Index& index) {
-    const Expr offset = packed_ ? floor_div(row, line_) * line_ * most_steps + mod(row, line_)
-                                : left_address(writer, product, task.batch, index).offset;
+    const Expr source = left_address(writer, product, task.batch, index).offset;
+    const Expr offset =
+        packed_ ? floor_div(row, line_) * line_ * most_steps + mod(row, line_) : source;
     builder.store({row_offsets_, row}, builder.index(floor_div(offset, segments.unit)));
+    if (packed_ && source_offsets_) builder.store({*source_offsets_, row}, builder.index(source));
   });
   first_row_ = unflatten(product.rows, task.rows.begin);
   for (Expr& position : first_row_) position = builder.bind(builder.index(position));
@@ -89,22 +102,31 @@ bool LeftOperand::should_pack() const {
       apart < (has_many_readers ? least_lines_between_copied_steps : lines_in_a_page)) {
     return false;
   }
-  const Symbol position = Symbol::index("position", lines_.length());
-  const Index row = lines_.row_at(lines_.some_line(), position);
   const bool has_long_lines = lines_.length() == sym::product(product_.rows) ||
                               likely(lines_.length()) >= 2 * std::int64_t{line_};
-  return has_long_lines &&
-         stride_of(left_address(writer_, product_, task_.batch, row).offset, position) == Expr(1);
+  return has_long_lines && has_neighbouring_rows();
+}
+
+bool LeftOperand::has_neighbouring_rows() const {
+  if (lines_.length() == 1) return false;
+  const Symbol position = Symbol::index("position", lines_.length());
+  const Index row = lines_.row_at(lines_.some_line(), position);
+  return stride_of(left_address(writer_, product_, task_.batch, row).offset, position) ==
+         Expr(segments_.unit);
+}
+
+Expr LeftOperand::offset_of_segment(const Expr& segment) const {
+  Index k = unflatten(segments_.axes, segment);
+  k.resize(product_.depth.size(), 0);
+  if (segments_.unit > 1) k.back() = k.back() * segments_.unit;
+  return offset_along_k(writer_, product_, k) -
+         offset_along_k(writer_, product_, Index(product_.depth.size()));
 }
 
 void LeftOperand::enter_segments(const Range& segments) {
   loop::Builder& builder = writer_.builder;
-  const Expr origin = offset_along_k(writer_, product_, Index(product_.depth.size()));
   builder.repeat(segments.end - segments.begin, [&](const Expr& segment) {
-    Index k = unflatten(segments_.axes, segments.begin + segment);
-    k.resize(product_.depth.size(), 0);
-    if (segments_.unit > 1) k.back() = k.back() * segments_.unit;
-    const Expr offset = offset_along_k(writer_, product_, k) - origin;
+    const Expr offset = offset_of_segment(segments.begin + segment);
     builder.store({segment_offsets_, segment}, builder.index(floor_div(offset, segments_.unit)));
   });
 }
@@ -145,6 +167,25 @@ void LeftOperand::describe(MicrokernelCall& call, const Expr& k) const {
   }
   call.row_offsets = row_offsets_;
   call.segment_offsets = segment_offsets_;
+}
+
+/// After the last block of K come the next task's rows.
+std::optional<UpcomingLeft> LeftOperand::upcoming(const Range& segments, const Range& steps,
+                                                  const Expr& is_wanted) const {
+  if (!source_offsets_) return std::nullopt;
+  loop::Builder& builder = writer_.builder;
+  const auto one_if = [&](const Expr& excess) { return builder.let(max(min(excess, 1), 0)); };
+  const Expr has_steps = one_if(segments_.length - steps.end);
+  const Expr has_segments = one_if(segments_.count() - segments.end);
+  const Expr next = builder.let(has_segments * segments.end);
+  const Expr beyond = builder.let(offset_of_segment(next) - offset_of_segment(segments.begin) +
+                                  (1 - has_segments) * task_.row_count() * segments_.unit);
+  const Expr distance = builder.let(beyond + has_steps * (steps.end * segments_.stride - beyond));
+  // The blocks of a tile's rows are one stretch of memory, and a step has two terms of each.
+  const Expr stride = segments_.unit > 1 ? Expr(2 * tile_rows) : segments_.stride;
+  const loop::Buffer source =
+      left_address(writer_, product_, task_.batch, Index(product_.rows.size())).buffer;
+  return UpcomingLeft{{source, is_wanted * distance}, *source_offsets_, is_wanted * stride};
 }
 
 }  // namespace plait::schedule::cpu

@@ -44,9 +44,17 @@ class LeftOperand {
 
   /// Fills in the part of `call` that says where to read, from position `k` of each segment on.
   void describe(MicrokernelCall& call, const Expr& k) const;
+  /// For a call on these `segments` and `steps`. Absent unless its rows are neighbours in memory.
+  /// Unless `is_wanted` is 1, it names only what the call reads anyway.
+  [[nodiscard]] std::optional<UpcomingLeft> upcoming(const Range& segments, const Range& steps,
+                                                     const Expr& is_wanted) const;
 
  private:
+  /// Whether rows that follow each other in a line have neighbouring elements, or blocks of codes.
+  [[nodiscard]] bool has_neighbouring_rows() const;
   [[nodiscard]] bool should_pack() const;
+  /// Of its first step from the first of all.
+  [[nodiscard]] Expr offset_of_segment(const Expr& segment) const;
 
   KernelWriter& writer_;
   const Product& product_;
@@ -57,6 +65,8 @@ class LeftOperand {
   RowLines lines_;
   loop::Buffer row_offsets_;
   loop::Buffer segment_offsets_;
+  /// The offsets of the rows in the operand itself, if it is prefetched.
+  std::optional<loop::Buffer> source_offsets_;
   /// [cache line of rows][step][row].
   std::optional<loop::Buffer> packed_;
   Index first_row_;

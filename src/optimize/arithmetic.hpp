@@ -18,6 +18,8 @@ struct Arithmetic {
   std::optional<std::int64_t> longest_block = std::nullopt;
   /// Whether the weights are too uneven for i16 as they are. See balance_factors.hpp.
   bool balances = false;
+  /// Under `fast`, whether the product is part of a training step.
+  bool is_training = false;
 };
 
 }  // namespace plait::optimize

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "ir/packed/rounded_blocks.hpp"
+#include "ir/windows.hpp"
 #include "schedule/schedule.hpp"
 #include "support/comparison.hpp"
 
@@ -36,6 +37,11 @@ struct FastLayers : testing::Test {
   static Value normalized(const Value& x) {
     const Value centred = x - mean(x, {x.rank() - 1}, true);
     return centred / unary(UnaryOp::sqrt, mean(centred * centred, {x.rank() - 1}, true));
+  }
+  /// `x^T @ dy`, over all the axes but the last.
+  static Value weight_gradient(const Value& x, const Value& dy) {
+    const ir::AxisList rows = ir::axis_range(0, x.rank() - 1);
+    return ir::make(ir::Contract{{}, {}, rows, rows}, {x, dy});
   }
   void result(const Value& y) { t.result(y, {.of_largest = 1e-3}); }
 
@@ -149,10 +155,63 @@ TEST_F(FastLayers, ABandOfCodesAndScalesIsPassedAlongAChain) {
 TEST_F(FastLayers, ARightOperandOfTheCallIsRoundedOnlyForManyRows) {
   options.target.level2_bytes = 1 << 20;
   result(matmul(input({2, 400, 130}), input({2, 130, 150})));
-  result(matmul(input({40, 512}), input({512, 150})));
+  result(matmul(input({16, 512}), input({512, 150})));
   const Expr k = t.size(0) * 20 + 1;
   result(matmul(input({400, k}), input({k, 150})));
   EXPECT_THAT(blocks_in(agreed()), ElementsAre(136, in_f32, 128));
+}
+
+TEST_F(FastLayers, AllThreeProductsOfALayerAreRounded) {
+  const Value x = input({t.size(0), 19, 150});
+  const Value dy = input({t.size(0), 19, 200});
+  const Value w = input({150, 200});
+  result(matmul(x, w));
+  result(matmul(dy, permute(w, {1, 0})));
+  result(weight_gradient(x, dy));
+  EXPECT_THAT(blocks_in(agreed()), ElementsAre(80, 200, 128));
+}
+
+TEST_F(FastLayers, GradientsOfWeightsShareTheirRoundedInput) {
+  const Value x = input({256, 128});
+  result(weight_gradient(x, input({256, 128})));
+  result(weight_gradient(x, input({256, 192})));
+  EXPECT_THAT(kernels_of(agreed()),
+              testing::UnorderedElementsAre("round_columns", "round_panels", "round_panels",
+                                            "contract", "contract"));
+}
+
+TEST_F(FastLayers, StoredWeightsMeetALeftOperandThatLiesInColumns) {
+  result(linear(permute(input({2, 100, 70}), {0, 2, 1}), 130));
+  EXPECT_THAT(kernels_of(agreed()), ElementsAre("round_columns", "contract"));
+}
+
+TEST_F(FastLayers, TheGradientOfAConvolutionsWeightsHasBlocksOfPixels) {
+  const auto add_gradient = [&](const Shape& image, const ir::Window& window) {
+    const Value x = input(image);
+    const Shape outputs = conv(x, window, 144).shape();
+    result(conv_weight_transpose(x, input(outputs), ir::Conv{window}));
+  };
+  const ir::WindowAxis strided = {.kernel = 3, .stride = 2, .before = 1, .after = 1};
+  add_gradient({t.size(0), 9, 8, 48}, {strided, strided});
+  add_gradient({t.size(0), 7, 7, 136}, {{}, {.stride = 2}});
+  add_gradient({3, 70, 45}, {{.kernel = 4, .before = 2, .dilation = 3}});
+  const std::vector<std::string> kernels = kernels_of(agreed());
+  EXPECT_EQ(std::ranges::count(kernels, "round_columns"), 3);
+}
+
+TEST_F(FastLayers, AConvolutionsWeightsAreRoundedInTheCall) {
+  const ir::WindowAxis strided = {.kernel = 3, .stride = 2, .before = 1, .after = 1};
+  const Value x = input({2, 16, 16, 100});
+  result(ir::make(ir::Conv{{strided, strided}, 2}, {x, input({3, 3, 50, 150})}));
+  result(
+      ir::make(ir::Conv{{strided, strided}}, {x, permute(input({70, 100, 3, 3}), {2, 3, 1, 0})}));
+  EXPECT_THAT(blocks_in(agreed()), ElementsAre(56, 104));
+}
+
+TEST_F(FastLayers, AStackOfSmallMatricesStaysInF32) {
+  result(matmul(input({6, 128, 128}), input({6, 128, 128})));
+  result(matmul(input({128, 128}), input({128, 768})));
+  EXPECT_THAT(blocks_in(t.finish().function), ElementsAre(in_f32, 128));
 }
 
 TEST_F(FastLayers, WeightsOf16BitFloatsAreRoundedToo) {
@@ -226,15 +285,17 @@ TEST_F(FastLayers, NoActivationOnTheWayToALengthIsApproximated) {
 }
 
 TEST_F(FastLayers, ManyWinogradLayersGetShorterBlocks) {
-  const auto chain_of = [&](int layers) {
+  const auto chain_of = [&](int layers, bool trains_a_head = false) {
     const ir::WindowAxis same = {.kernel = 3, .before = 1, .after = 1};
     const Value image = ir::parameter("", {f32, {1, 32, 32, 128}});
     Value x = image;
     for (int i = 0; i < layers; ++i) x = conv(x, {same, same}, 128);
-    return blocks_in({{image}, {x}});
+    const Value dy = ir::parameter("", x.type());
+    return blocks_in({{image, dy}, {trains_a_head ? weight_gradient(x, dy) : x}});
   };
   EXPECT_THAT(chain_of(8), Each(128));
   EXPECT_THAT(chain_of(9), Each(64));
+  EXPECT_THAT(chain_of(9, /*trains_a_head=*/true), Each(128));
   const std::vector<std::int64_t> sizes = chain_of(34);
   EXPECT_EQ(std::ranges::count(sizes, 32), 32);
   EXPECT_EQ(std::ranges::count(sizes, in_f32), 2);

@@ -6,6 +6,7 @@
 
 #include <cmath>
 
+#include "ir/windows.hpp"
 #include "ops/attention.hpp"
 #include "ops/layers/activation.hpp"
 #include "ops/layers/convolution.hpp"
@@ -176,6 +177,31 @@ TEST_P(RandomLayers, OfAProductOfInputsMatchTheInterpreter) {
     const Value y = matmul(left, operand(shape[2], shape[3]));
     expect_agreement(t, from(0, 3) > 0 ? y : permute(y + y, {0, 2, 1}));
   }
+}
+
+// The cotangent has a second reader, as it has in a training step.
+TEST_P(RandomLayers, OfAWeightsGradientMatchTheInterpreter) {
+  TrialBuilder t = start({from(1, 3)}, {0});
+  const bool is_pointwise = from(0, 2) > 0;
+  const std::int64_t channels = from(0, 2) == 0 ? from(2, 24) : width(40, is_pointwise ? 300 : 70);
+  const std::int64_t features = from(0, 2) == 0 ? from(2, 24) : width(40, 200);
+  const ir::WindowAxis strided = {.kernel = from(1, 3), .stride = 2, .before = from(0, 1)};
+  const ir::Conv op = {{is_pointwise ? ir::WindowAxis{} : strided}};
+  const std::int64_t length = from(40, 150);
+  const Value x = t.input(DType::f32, {t.size(0), length, channels}, reals(-1, 1));
+  const Fill any = data();
+  const bool fast = from(0, 1) == 0;
+  // In i16, an infinity gives NaN.
+  const Value dy = t.input(DType::f32, {t.size(0), op.window[0].output_extent(length), features},
+                           fast ? reals(-1, 1) : any);
+  t.result(conv_weight_transpose(x, dy, op), {.of_largest = fast ? 5e-4 : 1e-5});
+  t.result(-dy);
+  std::vector<Variant> variants = ir::joined({for_host()}, for_other_targets());
+  Variant& variant = variants[GetParam() % variants.size()];
+  variant.options.precise = false;
+  variant.options.fast = fast;
+  variant.options.target.level2_bytes = 128 << 10;
+  Comparison(t.finish()).expect_agreement(variant);
 }
 
 // A depthwise convolution rounds the left operand of the next product.

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 #include "backend/llvm/backend.hpp"
@@ -90,6 +91,29 @@ struct Rounded : testing::Test {
       SCOPED_TRACE(variant.name);
       ASSERT_EQ(roundings_in(f, variant.options).size(), 1);
       Array y = run(f, variant.options, x);
+      check(y, exact);
+    }
+  }
+
+  /// The same for `x^T @ dy`, the gradient of a layer's weights.
+  static void for_each_gradient(const Array& x, const Array& dy,
+                                const std::function<void(Array&, Array&)>& check) {
+    const Value a = ir::parameter("x", {f32, {x.shape()[0], x.shape()[1]}});
+    const Value b = ir::parameter("dy", {f32, {dy.shape()[0], dy.shape()[1]}});
+    const auto gradient = [&](DType dtype) {
+      const Value sums = ir::make(ir::Contract{{}, {}, {0}, {0}}, {cast(a, dtype), cast(b, dtype)});
+      return ir::Function({a, b}, {cast(sums, f32)});
+    };
+    Array exact = reference::interpret(gradient(f64), {x, dy}).front();
+    for (const Variant& variant : for_every_dot_product()) {
+      if (integer_dots(variant.options.target).i16_speed <= 1) continue;
+      SCOPED_TRACE(variant.name);
+      const ir::Function optimized = driver::optimized_graph(gradient(f32), variant.options);
+      const auto rounds = [](const ir::NodePtr& node) { return is_rounding(*node); };
+      ASSERT_EQ(std::ranges::count_if(optimized.nodes(), rounds), 2);
+      const driver::CompiledFunction compiled(gradient(f32), variant.options);
+      Array y = compiled.run({x, dy}, 1).front();
+      EXPECT_EQ(difference(compiled.run({x, dy}, 3).front(), y), "");
       check(y, exact);
     }
   }
@@ -269,6 +293,41 @@ TEST_F(Rounded, ARowHasTheSameBitsInAnyBatchOnAnyThreads) {
     Array all = dynamic.run({batch}, threads).front();
     EXPECT_TRUE(std::ranges::equal(floats_of(all).first(200), floats_of(alone))) << threads;
   }
+}
+
+TEST_F(Rounded, EachRowOfAWeightsGradientKeepsItsAccuracyAtAnyMagnitude) {
+  const std::array<float, 8> factors = {0, 1e-12F, 1e-8F, 1e-3F, 1, 1e18F, 1e20F, 3e36F};
+  Array x = noise({300, 200});
+  for (std::size_t i = 0; i < floats_of(x).size(); ++i) floats_of(x)[i] *= factors.at(i % 8);
+  // Most rows of the cotangent are zeros, as for padding, and a few have one element.
+  Array dy = noise({300, 150});
+  for (std::size_t i = 0; i < floats_of(dy).size(); ++i) {
+    const std::size_t row = i / 150;
+    floats_of(dy)[i] *= row < 100 || i % 150 == row - 150 ? 1e-20F : 0;
+  }
+  for_each_gradient(x, dy, expect_rows_near);
+}
+
+TEST_F(Rounded, ParallelColumnsDoNotOverflow) {
+  Array x = noise({256, 128});
+  for (std::size_t i = 0; i < floats_of(x).size(); ++i) {
+    if (i % 128 < 2) floats_of(x)[i] = i % 128 == 0 ? 0.7F : i / 128 == 9 ? -3.0F : 0.0F;
+  }
+  for_each_gradient(x, x, expect_rows_near);
+}
+
+TEST_F(Rounded, WhatIsNotFiniteSpoilsOnlyItsOwnLineOfAWeightsGradient) {
+  Array x = noise({200, 128});
+  Array dy = noise({200, 130});
+  floats_of(x)[7] = std::numeric_limits<float>::quiet_NaN();
+  floats_of(x)[199 * 128 + 127] = -std::numeric_limits<float>::infinity();
+  floats_of(dy)[150 * 130 + 129] = std::numeric_limits<float>::infinity();
+  floats_of(dy)[3] = std::numeric_limits<float>::quiet_NaN();
+  for_each_gradient(x, dy, [](Array& y, Array& exact) {
+    Array expected = exact.copy();
+    for (float& element : floats_of(expected)) element += element * 0;
+    EXPECT_EQ(difference(y, expected, {.of_largest = 3e-4}), "");
+  });
 }
 
 TEST_F(Rounded, EachCpuGetsItsOwnInstruction) {

@@ -24,6 +24,8 @@ constexpr double cost_of_a_tile = 1000;
 constexpr double cost_of_a_cold_weight = 11;
 /// A weight that is an argument is transformed and packed in each call.
 constexpr double cost_of_a_given_weight = 60;
+/// Under `fast` it is rounded too, and then counts for more beside the faster products.
+constexpr double cost_of_rounding_a_weight = 40;
 /// The estimates are rough, and the direct method is more accurate and has smaller weights.
 constexpr double least_gain = 1.4;
 /// With fewer channels or features, a gradient's products are too small to run at full speed.
@@ -60,8 +62,13 @@ double winograd_cost(const Layer& layer, const ir::Tiling& tiling) {
     tiles *= likely_count(tiling[i].steps(layer.shape[i + 1]) * tiling[i].dilation);
     weights *= tiling[i].groups();
   }
-  const double preparation = layer.has_stored_weights ? 0 : cost_of_a_given_weight;
-  const double products = weights * (std::max(tiles, cost_of_a_cold_weight) + preparation);
+  double preparation = layer.has_stored_weights ? 0 : cost_of_a_given_weight;
+  double speed = 1;
+  if (!layer.has_stored_weights && layer.rounded_speed > 1 && may_be_rounded(tiling)) {
+    preparation += cost_of_rounding_a_weight;
+    speed = layer.rounded_speed;
+  }
+  const double products = weights * (std::max(tiles / speed, cost_of_a_cold_weight) + preparation);
   const double transforms = tiles * (channels + features) * layer.point_cost;
   return point_count(tiling) * (products + transforms) + tiles * cost_of_a_tile;
 }

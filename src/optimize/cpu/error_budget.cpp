@@ -10,6 +10,9 @@
 #include "ir/packed/panels.hpp"
 #include "ir/packed/winograd.hpp"
 #include "optimize/cpu/sensitive_products.hpp"
+#include "optimize/layout/views.hpp"
+#include "optimize/quantized/round_weight_gradients.hpp"
+#include "rewrite/constants.hpp"
 
 namespace plait::optimize {
 namespace {
@@ -106,6 +109,25 @@ NodeSet latent(const ir::Function& f, const Sizes& sizes) {
   return found;
 }
 
+/// Whether `f` has the gradient of a layer's weights: a product that sums over the rows of two
+/// matrices that the call computes, or over the pixels of two images.
+bool is_training_step(const ir::Function& f) {
+  const NodeSet constants = rewrite::constant_nodes(f);
+  const auto is_constant = [&](const ir::Value& x) { return constants.contains(x.node.get()); };
+  return std::ranges::any_of(f.nodes(), [&](const ir::NodePtr& node) {
+    if (!is_product(*node) || std::ranges::any_of(node->operands(), is_constant)) return false;
+    const ir::Factors factors = ir::Factors::of(*node);
+    const auto* op = node->as<ir::Contract>();
+    if (op == nullptr) return sums_over_pixels(factors);
+    const auto sums_rows = [](const ir::Value& x, const ir::AxisList& rest) {
+      return !rest.empty() && is_innermost(x, rest.back());
+    };
+    return op->left_batch.empty() && !op->left_sum.empty() && factors.left != factors.right &&
+           sums_rows(factors.left, op->left_rest(factors.left.rank())) &&
+           sums_rows(factors.right, op->right_rest(factors.right.rank()));
+  });
+}
+
 }  // namespace
 
 ErrorBudget::ErrorBudget(const ir::Function& f, const Arithmetic& allowed) : allowed_(allowed) {
@@ -123,12 +145,14 @@ ErrorBudget::ErrorBudget(const ir::Function& f, const Arithmetic& allowed) : all
     }
   };
   keep(negligible(products, {1}), negligible(products, {large_size}));
-  keep(latent(f, {1}), latent(f, {large_size}));
   for (const ir::NodePtr& node : f.nodes()) {
     if (!ir::is_winograd_output({node, 0})) continue;
     const ir::WinogradLayer layer({node, 0});
     if (!may_be_rounded(layer.tiling)) in_f32_.insert(layer.product.node.get());
   }
+  allowed_.is_training = allowed.is_training || is_training_step(f);
+  if (allowed_.is_training) return;
+  keep(latent(f, {1}), latent(f, {large_size}));
   std::erase_if(products, [&](const ir::Node* x) {
     return in_f32_.contains(x) || !magnifies_errors(x->operands().front());
   });

@@ -19,6 +19,9 @@ namespace plait::optimize {
 /// Winograd's F(4x4) magnifies errors fivefold. So the more such layers there are, the
 /// shorter are their blocks, and past 32 layers the smaller ones stay in f32 too, as do all whose
 /// window is no plain 3x3.
+///
+/// The limits for generators and for many layers of F(4x4) are there for an output's last digits.
+/// A training step has neither, as a batch's own noise is far greater.
 class ErrorBudget {
  public:
   ErrorBudget(const ir::Function& f, const Arithmetic& allowed);
@@ -30,7 +33,7 @@ class ErrorBudget {
   using Products = std::vector<const ir::Node*>;
   void share_among_winograd_layers(const Products& products);
 
-  const Arithmetic& allowed_;
+  Arithmetic allowed_;
   std::unordered_set<const ir::Node*> in_f32_;
   std::unordered_map<const ir::Node*, std::int64_t> longest_blocks_;
 };

@@ -1,5 +1,6 @@
 #include "optimize/cpu/order_weight_gradients.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "ir/build.hpp"
@@ -29,6 +30,15 @@ Value with_batch_summed_first(const rewrite::Match& match) {
   const Value images =
       permuted(y.operand(0), joined(joined({count + 1}, axis_range(1, count + 1)), {0}));
   const Value& cotangent = y.operand(1).operand(0);
+
+  const auto is_whole = [](const ir::WindowAxis& axis) {
+    return axis.before == 0 && axis.after == 0 && axis.dilation == 1;
+  };
+  if (std::ranges::all_of(window, is_whole) &&
+      ir::first_of(images.shape(), count + 1) == ir::first_of(cotangent.shape(), count + 1)) {
+    const ir::AxisList pixels = axis_range(0, count + 1);
+    return reshape(ir::make(ir::Contract{{}, {}, pixels, pixels}, {images, cotangent}), y.shape());
+  }
 
   // The batch becomes an axis of the window, whose kernel may not be empty.
   const ir::Expr& batch = images.shape().front();

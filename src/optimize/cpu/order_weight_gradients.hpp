@@ -12,6 +12,8 @@ namespace plait::optimize {
 ///     conv(x as [C, H, W, N], dy as [H', W', N, F])
 ///     becomes   conv(x as [C, N, H, W, 1], dy as [N, H', W', 1, F])
 ///
+/// For 1x1 weights of stride 1, that is a plain contraction over the pixels.
+///
 /// Skips a convolution with groups.
 ir::Function order_weight_gradients(const ir::Function& f, rewrite::Control& control);
 

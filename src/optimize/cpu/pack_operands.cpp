@@ -9,12 +9,15 @@
 #include "ir/packed/winograd.hpp"
 #include "optimize/cpu/error_budget.hpp"
 #include "optimize/cpu/shared_borders.hpp"
+#include "optimize/layout/views.hpp"
 #include "optimize/quantized/balance_factors.hpp"
 #include "optimize/quantized/chosen_weights.hpp"
 #include "optimize/quantized/decompose_quantized.hpp"
 #include "optimize/quantized/dequantized.hpp"
 #include "optimize/quantized/pack_factors.hpp"
 #include "rewrite/rebuild.hpp"
+#include "rewrite/uses.hpp"
+#include "target/tile.hpp"
 
 namespace plait::optimize {
 namespace {
@@ -31,6 +34,10 @@ using sym::Expr;
 constexpr std::int64_t most_rows_in_place = 512;
 /// The same, for one that a kernel computes, and may be able to store as panels for free.
 constexpr std::int64_t most_rows_in_place_if_computed = 24;
+/// The same, for a cotangent or an activation that would have to be copied from memory to memory.
+constexpr std::int64_t most_rows_in_place_if_shared = 264;
+/// With a shorter K, transposing a weight's gradient would cost as much as swapping saves.
+constexpr std::int64_t least_depth_to_swap = 128;
 
 /// A tiny product has a shuffle for each multiply-add, which beyond this K costs more than tiles
 /// do.
@@ -55,6 +62,8 @@ struct Side {
   AxisList batch;
   AxisList sum;
   bool is_constant;
+  /// Whether it has other readers, so that the kernel that computes it cannot store just panels.
+  bool is_shared = false;
 
   [[nodiscard]] AxisList rest() const { return ir::other_axes(value.rank(), joined(batch, sum)); }
   /// Its rows or columns.
@@ -67,6 +76,15 @@ bool has_depth_last(const Side& side) {
   const auto* permute = side.value.as<ir::Permute>();
   const AxisList stored = permute != nullptr ? pick(permute->order, side.sum) : side.sum;
   return std::ranges::count(stored, side.value.rank() - 1) > 0;
+}
+
+/// Whether the product sums over the rows of both operands, as the gradient of weights does.
+bool sums_rows(const Side& left, const Side& right) {
+  const auto has_rest_last = [](const Side& side) {
+    return !side.is_constant && !side.rest().empty() &&
+           is_innermost(side.value, side.rest().back());
+  };
+  return has_rest_last(left) && has_rest_last(right);
 }
 
 /// [batch..., the rest of `matrix`...], for a `vector` with one row.
@@ -126,6 +144,10 @@ bool is_better_in_place(const Side& left, const Side& right) {
       leading != axis_range(0, static_cast<int>(leading.size()))) {
     return false;
   }
+  if (right.is_shared && sums_rows(left, right) &&
+      likely(left.count()) <= most_rows_in_place_if_shared) {
+    return true;
+  }
   return source.as<ir::Parameter>() != nullptr
              ? likely(left.count()) <= most_rows_in_place
              : prove_less_equal(left.count(), most_rows_in_place_if_computed);
@@ -172,6 +194,11 @@ bool is_better_transposed(const Side& left, const Side& right, const Target& tar
   if (columns < target.lanes(right.value.dtype()) / 2 && rows > columns) {
     return !has_depth_last(left) ||
            !splits_columns(factors_of(left, right), right.is_constant, target);
+  }
+  // The right operand streams as it lies, and the left one is read a column at a time.
+  if (sums_rows(left, right) && rows >= 2 * columns &&
+      likely(right.depth()) >= least_depth_to_swap) {
+    return columns < panel_width(target, right.value.dtype(), std::nullopt);
   }
   // To pack an operand whose K is last is to transpose it. The other one and the result may be far
   // less to transpose.
@@ -236,10 +263,16 @@ Value pack_contraction(const Side& left, const Side& right, const Arithmetic& ar
                    count + static_cast<int>(rows.size()));
 }
 
+bool has_other_readers(const Value& x, const rewrite::Uses& uses) {
+  return uses.count(x) > 1 ||
+         (x.as<ir::Reshape>() != nullptr && has_other_readers(x.operand(0), uses));
+}
+
 ir::Function pack_in_one_region(const ir::Function& f, const Arithmetic& all, bool is_nested) {
   const auto constants = weight_nodes(f);
   const ErrorBudget budget(f, all);
   const SharedBorders borders(f);
+  const rewrite::Uses uses(f);
   return rewrite::rebuild(
       f, [&](const ir::NodePtr& node, const ir::Node& original) -> std::vector<Value> {
         if (!is_product(*node)) return results_of(node);
@@ -251,19 +284,23 @@ ir::Function pack_in_one_region(const ir::Function& f, const Arithmetic& all, bo
         const auto is_constant = [&](int i) {
           return constants.contains(original.operands()[i].node.get());
         };
+        const auto is_shared = [&](int i) {
+          return has_other_readers(original.operands()[i], uses);
+        };
         const int weights = is_constant(1) ? 1 : 0;
         Arithmetic arithmetic = budget.arithmetic_of(original);
-        arithmetic.balances =
-            arithmetic.fast && is_constant(weights) && has_uneven_weights(original, weights);
+        arithmetic.balances = arithmetic.fast && !arithmetic.is_training && is_constant(weights) &&
+                              has_uneven_weights(original, weights);
 
         const auto* op = node->as<ir::Contract>();
         const Value sums =
             op == nullptr
                 ? packed_product(borders.applied_to({node->op(), operand(0), operand(1)}, original),
                                  is_constant(1), arithmetic)
-                : pack_contraction({operand(0), op->left_batch, op->left_sum, is_constant(0)},
-                                   {operand(1), op->right_batch, op->right_sum, is_constant(1)},
-                                   arithmetic, is_nested);
+                : pack_contraction(
+                      {operand(0), op->left_batch, op->left_sum, is_constant(0), is_shared(0)},
+                      {operand(1), op->right_batch, op->right_sum, is_constant(1), is_shared(1)},
+                      arithmetic, is_nested);
         return {reshape(cast(sums, type.dtype), type.shape)};
       });
 }

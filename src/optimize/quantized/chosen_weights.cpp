@@ -5,6 +5,7 @@
 
 #include "ir/build.hpp"
 #include "ir/packed/panels.hpp"
+#include "ir/packed/rounded_blocks.hpp"
 #include "rewrite/constants.hpp"
 #include "rewrite/rebuild.hpp"
 #include "transform/vmap/vmap.hpp"
@@ -53,6 +54,7 @@ struct WeightNodes {
       if (!constants.contains(all.node.get())) return std::nullopt;
       return Choice{node.as<ir::Slice>()->starts[*axis], all.shape()[*axis]};
     }
+    if (ir::TileRounding::of(node)) return std::nullopt;
     std::optional<Choice> choice;
     for (const Value& x : node.operands()) {
       if (constants.contains(x.node.get())) continue;

@@ -7,6 +7,7 @@
 #include "optimize/quantized/pack_bytes.hpp"
 #include "optimize/quantized/pack_quantized.hpp"
 #include "optimize/quantized/pack_rounded.hpp"
+#include "optimize/quantized/round_weight_gradients.hpp"
 #include "target/tile.hpp"
 
 namespace plait::optimize {
@@ -18,6 +19,8 @@ using sym::Expr;
 
 /// Cycles to move one element across the lanes of vectors.
 constexpr double cost_of_a_transposed_element = 0.5;
+/// With so many rows, rounding a weight again in each call costs a few percent.
+constexpr std::int64_t least_rows_to_round_in_call = 512;
 
 std::optional<SplitPanels> split_for(const Factors& given, bool is_stored, const Target& target) {
   if (!is_float(given.right.dtype()) || given.depth_axes().empty() ||
@@ -66,7 +69,10 @@ Value product_of_floats(const Factors& factors, const Value& right, bool is_stor
   const bool has_idle_lanes = prove_less_equal(2 * factors.columns(), target.lanes(DType::f32));
   if (arithmetic.fast && !has_8_bits(right) &&
       !(has_idle_lanes && splits_columns(factors, is_stored, target))) {
-    if (const std::optional<Value> y = product_in_i16(factors, is_stored, arithmetic)) return *y;
+    const std::optional<Value> y = !is_stored && sums_over_pixels(factors)
+                                       ? weight_gradient_in_i16(factors, arithmetic)
+                                       : product_in_i16(factors, is_stored, arithmetic);
+    if (y) return *y;
   }
   return product_by_panels(factors, right, is_stored, target);
 }
@@ -103,6 +109,13 @@ std::optional<Value> product_by_narrow_weights(const Factors& factors,
   return product_by_quantized(factors, *weights, arithmetic.target);
 }
 
+/// A frozen weight has a copy for the forward pass, and another for the backward one. To round each
+/// just before its product spares that memory, and leaves quantized weights narrow.
+bool is_better_rounded_in_call(const Factors& factors, const Arithmetic& arithmetic) {
+  if (!arithmetic.fast || !arithmetic.is_training || is_winograd_points(factors.left)) return false;
+  return likely(factors.rows()) >= least_rows_to_round_in_call || as_dequantized(factors.right);
+}
+
 }  // namespace
 
 ir::PanelLayout layout_for(const Factors& factors, const Target& target) {
@@ -121,6 +134,9 @@ Value packed_product(const Factors& factors, bool is_stored, const Arithmetic& a
   const Factors padded = factors.with_padding_filled(like(factors.left, 0));
   if (has_8_bits(padded.right))
     return packed_product_of_bytes(padded, is_stored, arithmetic.target);
+  if (is_stored && is_better_rounded_in_call(padded, arithmetic)) {
+    if (const std::optional<Value> y = product_in_i16(padded, false, arithmetic)) return *y;
+  }
   if (is_stored) {
     if (const std::optional<Value> y = product_by_narrow_weights(padded, arithmetic)) return *y;
   }

@@ -238,8 +238,10 @@ std::optional<Value> product_by_quantized(const Factors& factors, const Dequanti
 
 std::optional<Value> product_by_rounding(const Factors& factors, const Dequantized& weights,
                                          const Arithmetic& arithmetic) {
-  const bool is_allowed = weights.activation_bits == 8 ||
-                          (arithmetic.fast && std::holds_alternative<ir::Contract>(factors.op));
+  // Eight bits are too coarse for a gradient.
+  const bool is_allowed =
+      weights.activation_bits == 8 || (arithmetic.fast && !arithmetic.is_training &&
+                                       std::holds_alternative<ir::Contract>(factors.op));
   const std::optional<DType> dtype = activation_dtype(*weights.format, arithmetic.target);
   if (!is_allowed || arithmetic.precise || !dtype) return std::nullopt;
   if (std::ranges::any_of(weights.tables, has_extreme_entries)) return std::nullopt;

@@ -26,6 +26,8 @@ static_assert(sizeof(plait_tensor) == 64);
 static_assert(offsetof(plait_session_options, kept_inputs) == 64);
 static_assert(offsetof(plait_run_options, context) == 72);
 static_assert(offsetof(plait_trainer_options, data_parallel) == 94);
+static_assert(offsetof(plait_trainer_options, memory) == 192);
+static_assert(sizeof(plait_examples) == 32);
 static_assert(offsetof(plait_port, shape_texts) == 32);
 
 template <class Handle, void (*release)(Handle*)>
@@ -540,13 +542,70 @@ TEST_F(CApiTrainer, TakesTheStepsOfTheOneInCxxOnItsOwnCopyOfTheData) {
   EXPECT_EQ(folder.read("c.plait"), folder.read("cxx.plait"));
 }
 
+TEST_F(CApiTrainer, FollowsARecipeOnArchivesAndTensors) {
+  const Array halves = Array::from<double>({1, 0, 0.5, 0, 0, 1, 1, 1}, {4, 2});
+  const NamedArrays arrays = {{"x", halves}, {"labels", halves}};
+  const std::string archive = folder / "data.npz";
+  save_npz(archive, arrays);
+  Trainer expected(load(path), {archive, arrays},
+                   {.loss = TrainOptions::Loss::binary_cross_entropy,
+                    .learning_rate = 0.1,
+                    .batch = 2,
+                    .validation = {arrays},
+                    .epochs = 2,
+                    .warmup = 1,
+                    .schedule = TrainOptions::Schedule::cosine,
+                    .clip = 0.1,
+                    .accumulate = 3});
+  const std::array tensors = {tensor_of(halves, "x"), tensor_of(halves, "labels")};
+  const std::array parts = {plait_examples{.path = archive.c_str()},
+                            plait_examples{.tensors = tensors.data(), .tensor_count = 2}};
+  data.clear();
+  OwnedTrainer trainer;
+  ASSERT_THAT(open_with({.loss = PLAIT_BINARY_CROSS_ENTROPY,
+                         .learning_rate = 0.1,
+                         .batch = 2,
+                         .more_data_count = 2,
+                         .more_data = parts.data(),
+                         .validation_count = 1,
+                         .validation = &parts[1],
+                         .epochs = 2,
+                         .warmup = 1,
+                         .schedule = PLAIT_COSINE,
+                         .accumulate = 3,
+                         .clip = 0.1},
+                        trainer),
+              succeeds());
+  std::int64_t steps = 0;
+  ASSERT_THAT(plait_trainer_total_steps(trainer.handle, &steps), succeeds());
+  EXPECT_EQ(steps, 4);
+  for (int i = 0; i < steps; ++i) EXPECT_EQ(step(trainer), expected.step());
+  double loss = 0;
+  double accuracy = 0;
+  ASSERT_THAT(plait_trainer_validate(trainer.handle, &loss, &accuracy), succeeds());
+  EXPECT_EQ(loss, expected.validate().loss);
+  EXPECT_EQ(accuracy, expected.validate().accuracy);
+
+  const char* note = nullptr;
+  ASSERT_THAT(plait_trainer_note(trainer.handle, 0, &note), succeeds());
+  EXPECT_STREQ(note, "converted \"x\" from f64 to f32");
+  EXPECT_THAT(plait_trainer_note(trainer.handle, 1, &note), is_invalid("notes"));
+}
+
 TEST_F(CApiTrainer, MalformedOptionsAndDataAreRefused) {
   const char* name = "x";
   const plait_session_options keeping = {
       .struct_size = sizeof(keeping), .kept_count = 1, .kept_outputs = &name, .kept_inputs = &name};
+  const plait_examples neither = {};
   const std::vector<std::pair<plait_trainer_options, testing::Matcher<plait_status>>> cases = {
       {{.compile = &keeping}, is_invalid("a trainer keeps no outputs")},
-      {{.loss = 2}, is_invalid("loss is 2")},
+      {{.loss = 3}, is_invalid("loss is 3")},
+      {{.schedule = 3}, is_invalid("schedule is 3")},
+      {{.accumulate = -1}, is_invalid("accumulate is -1")},
+      {{.clip = -1}, is_invalid("clip is -1")},
+      {{.more_data_count = 1}, is_invalid("more_data is null")},
+      {{.validation_count = 1, .validation = &neither},
+       is_invalid("validation[0] must have either")},
       {{.optimizer = -1}, is_invalid("optimizer is -1")},
       {{.learning_rate = std::numeric_limits<double>::quiet_NaN()}, is_invalid("learning_rate")},
       {{.weight_decay = -1}, is_invalid("weight_decay is -1")},
@@ -612,6 +671,10 @@ TEST_F(CApiTrainer, EachNullPointerIsNamed) {
   expect_null(plait_trainer_weight(nullptr, 0, &port), "trainer");
   expect_null(plait_trainer_steps_per_epoch(trainer, nullptr), "steps");
   expect_null(plait_trainer_steps_done(trainer, nullptr), "steps");
+  expect_null(plait_trainer_total_steps(trainer, nullptr), "steps");
+  expect_null(plait_trainer_note_count(trainer, nullptr), "count");
+  expect_null(plait_trainer_validate(trainer, nullptr, &loss), "loss");
+  expect_null(plait_trainer_save_adapters(trainer, nullptr), "path");
   expect_null(plait_trainer_step(trainer, nullptr), "loss");
   expect_null(plait_trainer_step(nullptr, &loss), "trainer");
   expect_null(plait_trainer_save_model(trainer, nullptr), "path");

@@ -392,7 +392,7 @@ def test_a_version_1_checkpoint_resumes_with_the_weights_that_it_lists(command, 
     assert "only or freeze rule out" in command.refuses(*train(f"{flags} --freeze mask", model))
     trained, left_alone = listed(command(*train(f"{flags} --steps 5", model)).stdout)
     assert (set(trained), left_alone) == (set(STORED), {})
-    # That run has written a version 2 checkpoint, which must go on in the same way.
+    # That run has written a newer checkpoint, which must go on in the same way.
     command(*train(f"{flags} --steps 7", model))
     # The losses and the weights that the earlier release went on to.
     expected = safetensors.numpy.load_file(CHECKPOINTS / "version_1_transformer_ending.safetensors")
@@ -400,12 +400,15 @@ def test_a_version_1_checkpoint_resumes_with_the_weights_that_it_lists(command, 
     assert_weights(expected, "out.plait", atol=1e-4)
 
 
-def test_a_version_2_checkpoint_resumes(command):
-    """Written after 3 steps. Never make it again: users have such files."""
+@pytest.mark.parametrize(
+    ("version", "recipe"), [(2, ""), (3, "--warmup 2 --schedule cosine --clip 0.5 --accumulate 2")]
+)
+def test_a_checkpoint_of_each_later_version_resumes(command, version, recipe):
+    """Written after 3 steps. Never make these again: users have such files."""
     save_transformer()
-    shutil.copy(CHECKPOINTS / "version_2_transformer.safetensors", "saved")
-    command(*train(f"{RESUMED} --steps 7 --resume saved"))
-    command(*train(f"{RESUMED} --steps 7 --log whole"))
+    shutil.copy(CHECKPOINTS / f"version_{version}_transformer.safetensors", "saved")
+    command(*train(f"{RESUMED} {recipe} --steps 7 --resume saved"))
+    command(*train(f"{RESUMED} {recipe} --steps 7 --log whole"))
     np.testing.assert_allclose(losses(), losses("whole")[3:], rtol=1e-5)
 
 

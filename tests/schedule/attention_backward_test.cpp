@@ -212,6 +212,15 @@ TEST_F(AttentionGradient, IsDecomposedWithARemarkForATrainedBias) {
   Comparison(trial).expect_agreement(for_host());
 }
 
+TEST_F(AttentionGradient, ComputesAMaskThatComesThroughABarrier) {
+  TrialBuilder t = TrialBuilder::fixed({});
+  const Value x = t.input(DType::f32, {2, 70, 4}, reals(-1, 1));
+  add_gradients(t, written_out(x, x, x, ir::make(ir::Barrier{}, {causal_bias(70, -3e38)})), {x});
+  const Trial trial = t.finish();
+  EXPECT_EQ(attention_of(*backward_op_of(trial.function))->causal_offset, 0);
+  Comparison(trial).expect_agreement(for_host());
+}
+
 TEST_F(AttentionGradient, SkipsByHintsInMemoryThatIsLinearInTheLengthEvenWithDropout) {
   const ir::Expr n = ir::Symbol::extent("n");
   const Value x = ir::parameter("x", {DType::f32, {2, n, 8}});

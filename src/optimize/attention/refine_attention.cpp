@@ -114,6 +114,7 @@ class MaskSteps {
 
   bool needs_stored_matrix(const Value& x, int& searched) const {
     if (!is_matrix(x) || ir::uniform_value(x)) return false;
+    if (x.as<ir::Barrier>() != nullptr) return needs_stored_matrix(x.operand(x.index), searched);
     if (!keeps_matrices(x) && (!is_elementwise(x.node->op()) || ++searched > max_mask_steps)) {
       return true;
     }

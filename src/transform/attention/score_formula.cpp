@@ -78,6 +78,7 @@ Value ScoreFormula::element_of(const Value& x, const Views& views) {
 Value ScoreFormula::new_element(const Value& x, const Views& views) {
   if (x == products_) return cast(product(), x.dtype());
   if (const std::optional<Scalar> number = uniform_value(x)) return constant(*number);
+  if (x.as<Barrier>() != nullptr && is_step_(x)) return element_of(x.operand(x.index), views);
   if (is_elementwise(x.node->op()) && is_step_(x)) {
     std::vector<Value> elements;
     for (const Value& operand : x.node->operands()) elements.push_back(element_of(operand, views));

@@ -22,7 +22,8 @@ class ScoreFormula {
   using Views = std::vector<ir::NodePtr>;
 
   /// `is_step` chooses the elementwise values that join the formula. Any other becomes an operand,
-  /// unless it is uniform, or is `products`.
+  /// unless it is uniform, or is `products`. It may also choose a barrier, which is then left out:
+  /// the mask of a layer that is computed again comes through one.
   ScoreFormula(DType wide, std::optional<ir::Value> products,
                std::function<bool(const ir::Value&)> is_step);
 

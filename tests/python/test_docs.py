@@ -102,8 +102,12 @@ def test_the_commands_of_a_page_succeed(page):
     for name, array in (("image", IMAGES), ("ids", ids), ("mask", ids)):
         np.save(name, array)
     np.savez("inputs", input_ids=ids, attention_mask=ids)
-    for name in ("data", "examples"):
+    for name in ("data", "examples", "short", "medium", "long"):
         np.savez(name, image=IMAGES, labels=[1, 2])
+    np.savez("tokens", input_ids=ids)
+    lookup = [helper.make_node("Gather", ["table", "input_ids"], ["logits"])]
+    ports = [port("input_ids", "i8", ["n", "t"])], [port("logits", "f4", ["n", "t", 2])]
+    onnx.save(make_model(lookup, *ports, table=np.array([[1, 2], [3, 5]], "f4")), "decoder.onnx")
     settings = os.environ | {"PATH": f"{BUILD / 'bin'}:{os.environ['PATH']}"}
     for text in COMMANDS[page]:
         line = text.replace("mpirun", str(ROOT / "scripts" / "mpirun_here.sh"))

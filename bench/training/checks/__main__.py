@@ -6,6 +6,7 @@ loss of pretrained ones must fall. Exits with status 1 if any check fails.
 
 import argparse
 import copy
+import logging
 import math
 import tempfile
 import warnings
@@ -20,7 +21,7 @@ from export import export_dynamo, export_torchscript
 from harness.agreement import TOLERANCE
 from harness.runtimes import open_reference
 from models.catalog import EXPORTERS, MODELS
-from models.inputs import Feed
+from models.inputs import Feed, padding_mask
 from models.networks import Network
 from prepare import prepare
 from training.checks import command, reference
@@ -41,7 +42,9 @@ def make_archives(case: Case) -> tuple[list[Feed], Feed]:
 
     def archive(count: int, length: int) -> Feed:
         feed = SUBJECTS[case.subject].inputs.make({"batch": count, "sequence": length, "past": 0})
-        return feed | {"labels": case.labels(feed, random)} if case.labels else feed
+        if case.labels:
+            return feed | {"labels": case.labels(feed, random)}
+        return feed | {"attention_mask": padding_mask(count, length)}
 
     return [archive(EXAMPLES, length) for length in case.lengths], archive(11, 9)
 
@@ -141,7 +144,9 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", choices=names, default=names, help="default: all")
     parser.add_argument("--exporters", nargs="+", choices=EXPORTERS, default=EXPORTERS)
     arguments = parser.parse_args()
-    warnings.simplefilter("ignore")  # The exporters have many, which would bury the results.
+    # The exporters and the quantizer say so much that it would bury the results.
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
     torch.set_num_threads(1)
 
     passed = True

@@ -40,7 +40,7 @@ class Recipe:
 class Case:
     subject: str
     recipe: Recipe
-    labels: Labels | None  # Without any, the next tokens.
+    labels: Labels | None  # Without any, the next tokens, of texts that are padded.
     lengths: tuple[int, ...] = (12,)  # There is an archive for each.
     validates: bool = False
     adapted: str = ""  # The modules that PEFT adapts: a regular expression for all of a path.

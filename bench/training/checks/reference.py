@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import peft
 import torch
 import transformers
@@ -34,7 +35,8 @@ def batches_of(archives: Sequence[Feed]) -> list[Feed]:
 def judge(case: Case, logits: torch.Tensor, batch: Feed) -> tuple[torch.Tensor, torch.Tensor]:
     """The loss of each label that is not skipped, and whether the model has it right."""
     if case.labels is None:
-        logits, labels = logits[:, :-1], torch.tensor(batch["input_ids"][:, 1:])
+        tokens = np.where(batch["attention_mask"], batch["input_ids"], SKIPPED)
+        logits, labels = logits[:, :-1], torch.tensor(tokens[:, 1:])
     else:
         labels = torch.tensor(batch["labels"])
     if case.recipe.loss == BINARY:

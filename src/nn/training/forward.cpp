@@ -65,7 +65,8 @@ ir::Function trace_model(const Task& task, const BatchParameters& batch) {
   for (const auto& [weight, tie] : weights.tied) {
     values.emplace(weight.name, tie.follow(values.at(weights.trained[tie.leader].name)));
   }
-  return driver::apply(task.model, ir::joined(parameters, batch.all()), values, batch.inputs);
+  return adapt::apply(task.model, weights.adapters, ir::joined(parameters, batch.all()), values,
+                      batch.inputs);
 }
 
 ir::Function trace_loss(const Task& task, const BatchParameters& batch) {

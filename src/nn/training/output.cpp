@@ -7,26 +7,51 @@
 #include "formats/extension.hpp"
 #include "formats/onnx/export/export.hpp"
 #include "formats/onnx/weights/write.hpp"
+#include "nn/adapt/merge.hpp"
+#include "nn/adapt/onnx_adapters.hpp"
 
 namespace plait::training {
+namespace {
+
+/// The model's ONNX file, with only the changes that training has made.
+void write_own_file(const std::filesystem::path& path, const Model& model,
+                    const adapt::Adapters& adapters, const NamedArrays& tuned) {
+  const onnx::Source& source = model.state().source.value();
+  onnx::GraphEditor file(source);
+  const auto [merged, kept] = adapt::merge(
+      adapters, model, [&](const auto& layer) { return adapt::can_hold_adapter(file, layer); });
+  for (const adapt::Adapter& adapter : kept) add_adapter_nodes(file, adapter);
+  write_with_weights(path, kept.empty() ? source : file.edited(), ir::joined(tuned, merged));
+}
+
+}  // namespace
 
 void write_model(const std::filesystem::path& path, const Task& task, NamedArrays tuned) {
   for (const auto& [weight, tie] : task.weights.tied) {
     tuned.emplace_back(weight.name, tie.follow(tuned[tie.leader].second));
   }
-  const std::optional<onnx::Source>& source = task.model.state().source;
-  if (source && !has_extension(path, ".plait")) {
-    write_with_weights(path, *source, tuned);
-  } else if (has_extension(path, ".onnx") || has_extension(path, ".pb")) {
-    onnx::export_model(path, driver::exact_contents_of(driver::with_values(task.model, tuned)));
+  const adapt::Adapters adapters = adapt::take_tuned(task.weights.adapters, tuned);
+  if (task.model.state().source && !has_extension(path, ".plait")) {
+    write_own_file(path, task.model, adapters, tuned);
+    return;
+  }
+  const adapt::Merged merged = adapt::merge(adapters, task.model, [](const auto&) { return true; });
+  tuned = ir::joined(tuned, merged.weights);
+  if (has_extension(path, ".onnx") || has_extension(path, ".pb")) {
+    const Model model = driver::with_values(task.model, tuned);
+    onnx::export_model(path, with_adapter_nodes(driver::exact_contents_of(model), merged.kept));
   } else {
-    plait_file::write(path, driver::exact_contents_of(task.model), tuned);
+    plait_file::write(path, with_adapter_nodes(driver::exact_contents_of(task.model), merged.kept),
+                      tuned);
   }
 }
 
-void write_adapters(const std::filesystem::path& path, const Task& /*task*/,
-                    const NamedArrays& /*tuned*/) {
-  fail("{}: there are no adapters to save, as the run has no lora", path.string());
+void write_adapters(const std::filesystem::path& path, const Task& task, const NamedArrays& tuned) {
+  if (task.weights.adapters.empty()) {
+    fail("{}: there are no adapters to save, as the run has trained none", path.string());
+  }
+  NamedArrays values = tuned;
+  adapt::save_adapters(path, adapt::take_tuned(task.weights.adapters, values));
 }
 
 }  // namespace plait::training

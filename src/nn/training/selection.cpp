@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "driver/weights/weights.hpp"
+#include "nn/adapt/new_head.hpp"
 
 namespace plait::training {
 namespace {
@@ -79,11 +80,10 @@ void require_something_to_train(const Selection& selection, const TrainOptions& 
       example.name, example.reason);
 }
 
-}  // namespace
-
-Selection select_weights(const Model& model, const TrainOptions& options,
-                         const std::vector<std::string>& resumed) {
-  Roles roles = driver::roles_of(model);
+/// `head` has the names of the weights that train whatever the patterns say.
+Selection select_in_full(Roles roles, const TrainOptions& options,
+                         const std::vector<std::string>& resumed,
+                         const std::vector<std::string>& head) {
   if (std::ranges::none_of(roles, [](const auto& role) { return role.weight.is_trainable; })) {
     fail("the model has no weights to train: its float initializers, if any, are all settings");
   }
@@ -110,7 +110,8 @@ Selection select_weights(const Model& model, const TrainOptions& options,
       selection.statistics.push_back(weight);
     } else if (tie && trained_positions.contains(tie->leader)) {
       selection.tied.push_back({weight, {trained_positions.at(tie->leader), tie->is_transposed}});
-    } else if (roles[i].is_learned() && allowed[i] && !forbidden[i]) {
+    } else if ((roles[i].is_learned() && allowed[i] && !forbidden[i]) ||
+               std::ranges::count(head, weight.name) > 0) {
       trained_positions.emplace(i, selection.trained.size());
       selection.trained.push_back(weight);
     } else {
@@ -124,8 +125,85 @@ Selection select_weights(const Model& model, const TrainOptions& options,
   return selection;
 }
 
+/// Those that `only` and `freeze` leave. A layer also goes by its nodes and its module.
+std::vector<adapt::LinearLayer> layers_left(const Model& model, Roles roles,
+                                            const TrainOptions& options) {
+  std::vector<adapt::LinearLayer> layers = adapt::linear_layers(model, roles);
+  const auto paths_of = [](const adapt::LinearLayer& layer) {
+    return ir::joined(layer.labels, {layer.module});
+  };
+  for (driver::WeightRole& role : roles) role.tie.reset();
+  for (const adapt::LinearLayer& layer : layers) {
+    driver::WeightRole& role = roles[layer.weight];
+    role.weight.provenance = Provenance{ir::joined(role.readers(), paths_of(layer))};
+  }
+  const std::vector<bool> allowed = matches(roles, options.only, "only");
+  std::vector<bool> forbidden(roles.size());
+  if (!options.freeze.empty()) forbidden = matches(roles, options.freeze, "freeze");
+  const std::regex only(options.only);
+  const auto is_named = [&](const std::string& path) {
+    return !options.only.empty() && regex_search(path, only);
+  };
+  std::erase_if(layers, [&](const adapt::LinearLayer& layer) {
+    return !allowed[layer.weight] || forbidden[layer.weight] ||
+           (layer.is_tied_head && std::ranges::none_of(paths_of(layer), is_named));
+  });
+  return layers;
+}
+
+void select_adapters(Prepared& prepared, const Roles& roles, const TrainOptions& options,
+                     const std::vector<std::string>& head) {
+  Selection& selection = prepared.weights;
+  const auto is_of_head = [&](const std::string& name) {
+    return std::ranges::count(head, name) > 0;
+  };
+  std::vector<adapt::LinearLayer> layers = layers_left(prepared.model, roles, options);
+  std::erase_if(layers, [&](const auto& layer) { return is_of_head(layer.matrix.weight); });
+  adapt::keep_adaptable(layers, prepared.model, prepared.notes);
+  if (layers.empty()) {
+    const bool has_patterns = !options.only.empty() || !options.freeze.empty();
+    const std::string fault = fmt::format(
+        "{} for an adapter; embeddings and convolutions get none",
+        has_patterns ? fmt::format("only \"{}\" and freeze \"{}\" leave no linear layer",
+                                   options.only, options.freeze)
+                     : "the model has no linear layer");
+    if (head.empty()) throw Error(fault);
+    prepared.notes.push_back("only the head trains: " + fault);
+  }
+  std::vector<Weight> weights;
+  for (const driver::WeightRole& role : roles) weights.push_back(role.weight);
+  selection.adapters = adapt::fresh_adapters(layers, weights, options);
+  selection.trained = adapt::factors_of(selection.adapters);
+  for (const Weight& weight : weights) {
+    (is_of_head(weight.name) ? selection.trained : selection.frozen).push_back(weight);
+  }
+}
+
+}  // namespace
+
+Prepared select_weights(const Model& model, const TrainOptions& options,
+                        const std::vector<std::string>& resumed) {
+  Prepared prepared = {model};
+  std::vector<std::string> head;
+  if (options.classes) {
+    adapt::NewHead fresh = adapt::with_new_head(model, *options.classes, options.seed);
+    prepared = {std::move(fresh.model), {}, {std::move(fresh.note)}};
+    head = std::move(fresh.weights);
+  }
+  Roles roles = driver::roles_of(prepared.model);
+  if (options.lora && !roles.empty()) {
+    select_adapters(prepared, roles, options, head);
+  } else {
+    prepared.weights = select_in_full(std::move(roles), options, resumed, head);
+  }
+  return prepared;
+}
+
 Selection select_listed(const Model& model, const TrainOptions& options,
                         const std::vector<std::string>& names) {
+  if (options.classes || options.lora || options.lora_alpha) {
+    fail("the checkpoint does not fit this run: it has no new head and no adapters");
+  }
   const std::regex only = compile_pattern(options.only, "only");
   const std::regex freeze = compile_pattern(options.freeze, "freeze");
   std::set<std::string> listed(names.begin(), names.end());

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "driver/weights/weight_roles.hpp"
+#include "nn/adapt/adapters.hpp"
 
 namespace plait::training {
 
@@ -26,13 +27,23 @@ struct Selection {
   std::vector<Weight> frozen;
   /// Those among the frozen ones that would train, if they did not look like constants.
   std::vector<UntrainedWeight> constants;
+  /// Their factors are among the trained weights, but not among the model's.
+  adapt::Adapters adapters;
 };
 
-/// Applies the rules for constants and ties, and `only` and `freeze`. `resumed` has the names that
-/// a checkpoint has trained, which are never tied. Throws `Error` for a pattern that is malformed
-/// or matches nothing, and if nothing is left to train.
-Selection select_weights(const Model& model, const TrainOptions& options,
-                         const std::vector<std::string>& resumed);
+struct Prepared {
+  Model model;
+  Selection weights;
+  /// For the user, such as which head was replaced.
+  std::vector<std::string> notes;
+};
+
+/// Gives the model the head that `options.classes` asks for, and applies the rules for constants
+/// and ties, `only`, `freeze` and `lora`. `resumed` has the names that a checkpoint has trained,
+/// which are never tied. Throws `Error` for a pattern that is malformed or matches nothing, and if
+/// nothing is left to train.
+Prepared select_weights(const Model& model, const TrainOptions& options,
+                        const std::vector<std::string>& resumed);
 
 /// Trains just the weights of these names, as a run that began with a version 1 checkpoint does.
 /// Throws `Error` if the model lacks one, or `only` or `freeze` rule it out.

@@ -83,14 +83,12 @@ std::vector<TrainedWeight> describe(const Selection& weights, const training::Tr
 }
 
 void require_supported(const TrainOptions& options) {
-  if (options.classes) fail("this release cannot replace a head");
-  if (options.lora || options.lora_alpha) fail("this release cannot train adapters");
   if (options.memory) fail("this release cannot limit a step's memory");
 }
 
 /// The model as it trains, and what becomes of each of its weights. The objective is still open.
 training::Task prepare_task(training::Dataset& data, const TrainOptions& options,
-                            const training::Outline& resumed, [[maybe_unused]] Notes& notes) {
+                            const training::Outline& resumed, Notes& notes) {
   const training::Intake& intake = data.intake();
   data.open(0);
   training::Task task = {.model = training::with_graph_for(intake.model, data.shapes(0),
@@ -101,8 +99,11 @@ training::Task prepare_task(training::Dataset& data, const TrainOptions& options
   if (resumed.has_stored_weights) {
     task.weights = training::select_listed(task.model, options, resumed.trained);
   } else {
-    task.model = driver::unmerged(task.model);
-    task.weights = training::select_weights(task.model, options, resumed.trained);
+    auto prepared =
+        training::select_weights(driver::unmerged(task.model), options, resumed.trained);
+    task.model = std::move(prepared.model);
+    task.weights = std::move(prepared.weights);
+    notes = ir::joined(std::move(notes), prepared.notes);
   }
   return task;
 }

@@ -1,14 +1,13 @@
 #include "formats/onnx/weights/unmerge.hpp"
 
-#include <protozero/pbf_writer.hpp>
-
 #include <algorithm>
 #include <array>
+#include <utility>
 
-#include "base/memory.hpp"
 #include "formats/onnx/proto/order.hpp"
 #include "formats/onnx/proto/pieces.hpp"
 #include "formats/onnx/weights/dataflow.hpp"
+#include "formats/onnx/weights/graph_editor.hpp"
 #include "formats/onnx/weights/torch_notes.hpp"
 #include "formats/onnx/weights/weights.hpp"
 #include "formats/unique_names.hpp"
@@ -178,38 +177,12 @@ class Unmerger {
   std::set<std::string_view> aliases_;
 };
 
-/// The fields of a graph, by their numbers in onnx.proto, that add `name` as a copy of `tensor`.
-std::string initializer_fields(const std::string& name, const TensorProto& tensor,
-                               const Array& value, bool is_also_input) {
-  std::string fields;
-  protozero::pbf_writer graph(fields);
-  {
-    protozero::pbf_writer copy(graph, 5);
-    for (const std::int64_t extent : tensor.dims) copy.add_int64(1, extent);
-    copy.add_int64(2, tensor.data_type);
-    copy.add_string(8, name);
-    copy.add_bytes(9, static_cast<const char*>(value.data()), value.bytes());
-  }
-  if (is_also_input) {
-    protozero::pbf_writer input(graph, 11);
-    input.add_string(1, name);
-    protozero::pbf_writer type(input, 2);
-    protozero::pbf_writer tensor_type(type, 1);
-    tensor_type.add_int64(1, tensor.data_type);
-    protozero::pbf_writer shape(tensor_type, 2);
-    for (const std::int64_t extent : tensor.dims) {
-      protozero::pbf_writer(shape, 1).add_int64(1, extent);
-    }
-  }
-  return fields;
-}
-
-Source rewired(Source source, const ModelProto& model, const Rewiring& rewiring) {
-  // Before version 4 of the format, every initializer had to be listed as an input.
-  const bool are_inputs = model.ir_version < 4;
+Source rewired(const Source& source, const ModelProto& model, const Rewiring& rewiring) {
+  Storage storage = source.storage;
   std::string additions;
   for (const auto& [name, tensor] : rewiring.copies) {
-    additions += initializer_fields(name, *tensor, to_array(*tensor, source.storage), are_inputs);
+    additions += initializer_fields(name, tensor->data_type, tensor->dims,
+                                    to_array(*tensor, storage), model);
   }
   Editor editor;
   const Editor::Change change = [&](const EncodedField& field) -> std::optional<Pieces> {
@@ -229,14 +202,7 @@ Source rewired(Source source, const ModelProto& model, const Rewiring& rewiring)
     if (field.parent != Message::node || input == rewiring.inputs.end()) return std::nullopt;
     return editor.field(field.number, Pieces(input->second));
   };
-
-  const Pieces pieces = editor.edit(source, change);
-  const std::shared_ptr<void> owner = allocate_bytes(pieces.size());
-  char* next = static_cast<char*>(owner.get());
-  for (const std::string_view piece : pieces.parts()) next = std::ranges::copy(piece, next).out;
-  source.bytes = {static_cast<const std::byte*>(owner.get()), pieces.size()};
-  source.storage.owner = owner;
-  return source;
+  return with_bytes(source, editor.edit(source, change));
 }
 
 }  // namespace

@@ -106,9 +106,16 @@ std::vector<ir::Value> worth_storing(const ir::Function& f, const NodeSet& ahead
     const bool can_widen =
         !unpacks && (widening == Widening::by_all_readers || reads_each_element_once(*node)) &&
         !(is_view(node->op()) && needed_wide.contains(node.get()));
+    // The panels of a chosen weight are a slice of those of all the choices.
+    const bool chooses_panels =
+        panels.contains(node.get()) && !ahead.contains(node.get()) &&
+        (node->as<ir::Slice>() != nullptr || node->as<ir::Reshape>() != nullptr);
     for (const ir::Value& operand : node->operands()) {
       needed.insert(operand);
-      if (unpacks) panels.insert(operand.node.get());
+      // Quantized panels that have been hoisted out of a loop are words.
+      const bool is_hoisted = is_control_flow(node->op()) && operand.dtype() == DType::u32 &&
+                              !widenings.contains(operand.node.get());
+      if (unpacks || chooses_panels || is_hoisted) panels.insert(operand.node.get());
       if (!can_widen) needed_wide.insert(operand.node.get());
     }
   }

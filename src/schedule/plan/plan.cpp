@@ -129,14 +129,22 @@ std::unordered_set<Value> find_early_conflicts(const Plan& plan) {
   return conflicts;
 }
 
+/// Whether the result of a product would take more memory than all that it reads.
+bool outgrows_its_operands(const Value& value) {
+  if (value.as<ir::Contract>() == nullptr) return false;
+  const auto size = [](const Value& x) { return likely_count(x.type().elements()); };
+  return size(value) > size(value.operand(0)) + size(value.operand(1));
+}
+
 /// The products and reductions within kernels that run last. There, they would keep all that they
-/// read alive until the end.
-std::vector<Value> find_late_work(const Plan& plan) {
+/// read alive until the end. A loop's step may still add a large product to a carried sum.
+std::vector<Value> find_late_work(const Plan& plan, Scope scope) {
   std::vector<Value> found;
   for (const Kernel& kernel : plan.fusion.kernels) {
     if (!runs_last(kernel, plan)) continue;
     for (const ir::NodePtr& node : kernel.nodes) {
       const Value value = {node, 0};
+      if (scope == Scope::region && outgrows_its_operands(value)) continue;
       if (value != kernel.root && (is_anchor(value) || value.as<ir::Reduce>() != nullptr))
         found.push_back(value);
     }
@@ -226,7 +234,8 @@ Plan make_plan(const ir::Function& given, const Options& options, Scope scope) {
     Plan plan = draft_plan({function.parameters(), results, function.effects()}, assembly, roots,
                            pairs, options, updates);
     plan.written_early = written_early;
-    const std::vector<Value> apart = ir::joined(find_late_work(plan), updates.needed_first(plan));
+    const std::vector<Value> apart =
+        ir::joined(find_late_work(plan, scope), updates.needed_first(plan));
     if (!apart.empty()) {
       roots = ir::joined(roots, apart);
       continue;

@@ -6,6 +6,9 @@
 #include <tuple>
 #include <unordered_map>
 
+#include "ir/packed/rounded_blocks.hpp"
+#include "schedule/plan/thrifty_order.hpp"
+
 namespace plait::schedule {
 namespace {
 
@@ -31,6 +34,39 @@ Links link_kernels(const std::vector<Kernel>& kernels, const Dependencies& depen
   return links;
 }
 
+/// Beyond any memory, and small enough that sums of it do not overflow.
+constexpr double most_counted_bytes = 0x1p44;
+
+/// What no kernel reads is a result, whose memory is the same in any order.
+Dataflow dataflow_of(const std::vector<Kernel>& kernels, const Links& links,
+                     const std::function<bool(const Kernel&)>& is_last) {
+  Dataflow flow;
+  std::unordered_map<Value, int> writers;
+  std::unordered_map<Value, int> numbers;
+  for (int i = 0; i < std::ssize(kernels); ++i) {
+    flow.tasks.push_back({.producers = {links.producers[i].begin(), links.producers[i].end()},
+                          .is_last = is_last(kernels[i])});
+    for (const Read& read : kernels[i].reads) {
+      const auto writer = writers.find(read.value);
+      if (writer == writers.end()) continue;
+      const auto [entry, is_new] = numbers.emplace(read.value, flow.buffers.size());
+      if (is_new) {
+        auto bytes = static_cast<double>(byte_size(read.value.dtype()));
+        for (const Expr& extent : read.value.shape()) bytes *= likely_count(extent);
+        flow.buffers.push_back(
+            {static_cast<std::int64_t>(std::clamp(bytes, 0.0, most_counted_bytes))});
+        flow.tasks[writer->second].writes.push_back(entry->second);
+      }
+      std::vector<int>& readers = flow.buffers[entry->second].readers;
+      if (!readers.empty() && readers.back() == i) continue;
+      readers.push_back(i);
+      flow.tasks[i].reads.push_back(entry->second);
+    }
+    for (const Element& output : kernels[i].outputs) writers[output.value] = i;
+  }
+  return flow;
+}
+
 /// How many kernels there are up to and with the last that reads `table`.
 std::size_t count_until_unread(const Value& table, std::span<const Kernel> kernels) {
   std::size_t count = kernels.size();
@@ -40,12 +76,36 @@ std::size_t count_until_unread(const Value& table, std::span<const Kernel> kerne
   return count;
 }
 
+bool rounds_tiles(const Kernel& kernel) {
+  return ir::TileRounding::of(*kernel.root.node).has_value();
+}
+
+/// An activation that the backward pass needs only for a weight's gradient is best rounded after
+/// its last other reader: it is in cache then, and its codes take half the memory until they are
+/// read.
+std::optional<int> place_to_shrink(int position, std::span<const Kernel> kernels,
+                                   const std::set<int>& producers) {
+  const Kernel& kernel = kernels[position];
+  if (!rounds_tiles(kernel) || kernel.reads.size() != 1) return std::nullopt;
+  const Value& source = kernel.reads.front().value;
+  if (likely(kernel.root.operand(0).type().elements()) > likely(source.type().elements())) {
+    return std::nullopt;
+  }
+  int place = producers.empty() ? -1 : *producers.rbegin();
+  for (int i = place + 1; i < position; ++i) {
+    const bool is_reader = std::ranges::count(kernels[i].reads, source, &Read::value) > 0;
+    if (is_reader && !rounds_tiles(kernels[i])) place = i;
+  }
+  return place;
+}
+
 }  // namespace
 
 std::vector<Kernel> order_kernels(std::vector<Kernel> kernels, const Dependencies& dependencies,
                                   const std::function<bool(const Kernel&)>& is_last) {
   const int count = static_cast<int>(kernels.size());
-  const auto [producers, readers] = link_kernels(kernels, dependencies);
+  const Links links = link_kernels(kernels, dependencies);
+  const auto& [producers, readers] = links;
   const auto runs_last = [&](int i) { return is_last(kernels[i]); };
 
   // Each kernel goes after the one that is now at its place; ties keep their order.
@@ -55,23 +115,32 @@ std::vector<Kernel> order_kernels(std::vector<Kernel> kernels, const Dependencie
     if (runs_last(i)) places[i] = count;
     if (runs_last(i) || !std::ranges::all_of(readers[i], runs_last)) continue;
 
-    // A plain map that feeds this kernel alone, such as a packing, moves with it.
+    // A plain map that feeds this kernel alone, such as a packing, moves with it. So does the
+    // rounding of an operand, with its own maps.
     std::vector<int> group = {i};
     int ready = -1;
-    for (const int producer : producers[i]) {
-      const Kernel& kernel = kernels[producer];
-      if (readers[producer].size() > 1 || kernel.anchor || !kernel.steps.empty()) {
-        ready = std::max(ready, producer);
-        continue;
+    for (std::size_t next = 0; next < group.size(); ++next) {
+      const bool takes_maps = next == 0 || rounds_tiles(kernels[group[next]]);
+      for (const int producer : producers[group[next]]) {
+        const Kernel& kernel = kernels[producer];
+        const bool is_own_map =
+            readers[producer].size() == 1 && !kernel.anchor && kernel.steps.empty();
+        if (takes_maps && (is_own_map || rounds_tiles(kernel))) {
+          group.push_back(producer);
+        } else {
+          ready = std::max(ready, producer);
+        }
       }
-      group.push_back(producer);
-      if (!producers[producer].empty()) ready = std::max(ready, *producers[producer].rbegin());
     }
-    for (const int member : group) places[member] = ready;
+    for (const int member : group) {
+      const int place = place_to_shrink(member, kernels, producers[member]).value_or(ready);
+      places[member] = std::min({places[member], place, ready});
+    }
   }
 
   std::vector<int> order = ir::axis_range(0, count);
   std::ranges::sort(order, {}, [&](int i) { return std::tuple(places[i], i); });
+  order = thriftier_order(dataflow_of(kernels, links, is_last), order).value_or(order);
   std::vector<Kernel> ordered;
   ordered.reserve(count);
   for (const int i : order) ordered.push_back(std::move(kernels[i]));

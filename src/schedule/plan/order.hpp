@@ -12,7 +12,8 @@ namespace plait::schedule {
 
 /// Moves the kernels for which `is_last` holds to the end. A kernel that only those or the caller
 /// need runs as soon as it can, while what it reads is in cache, so that this is freed early: a
-/// weight's gradient follows the activation's gradient that it comes from.
+/// weight's gradient follows the activation's gradient that it comes from. Where that keeps
+/// much alive that need not be, it takes the order of thrifty_order.hpp.
 std::vector<Kernel> order_kernels(std::vector<Kernel> kernels, const Dependencies& dependencies,
                                   const std::function<bool(const Kernel&)>& is_last);
 

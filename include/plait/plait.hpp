@@ -4,6 +4,7 @@
 #include <plait/array.hpp>
 #include <plait/attributes.hpp>
 #include <plait/axis.hpp>
+#include <plait/checkpoint.hpp>
 #include <plait/compute_type.hpp>
 #include <plait/control.hpp>
 #include <plait/custom.hpp>

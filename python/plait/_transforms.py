@@ -7,7 +7,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from plait import _tensors
 
-__all__ = ["custom_jvp", "custom_vjp", "grad", "jit", "on", "value_and_grad", "vmap"]
+__all__ = ["checkpoint", "custom_jvp", "custom_vjp", "grad", "jit", "on", "value_and_grad", "vmap"]
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -109,6 +109,20 @@ def vmap(f: Callable[P, U], axis: str | int = 0) -> Callable[P, U]:
         return _tensors._vmap(f, axis, *args, **kwargs)
 
     return cast(Callable[P, U], mapped)
+
+
+def checkpoint(f: Callable[P, U]) -> Callable[P, U]:
+    """`f`, with the same results and derivatives, for less memory and more time.
+
+    Reverse mode keeps only the tensors that `f` takes or captures, and runs it again when the
+    backward pass gets there.
+    """
+
+    @_wraps(f)
+    def checkpointed(*args: Any, **kwargs: Any) -> Any:
+        return _tensors._checkpoint(f, *args, **kwargs)
+
+    return cast(Callable[P, U], checkpointed)
 
 
 def custom_jvp(f: Callable[[T], U], rule: Callable[[T, U, T], U]) -> Callable[[T], U]:

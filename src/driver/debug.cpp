@@ -31,6 +31,9 @@ std::string to_string(const Profile& profile) {
                         static_cast<double>(kernel.operations) / kernel.duration * 1e-9,
                         kernel.result, kernel.name);
   }
+  if (profile.workspace_bytes > 0) {
+    text += fmt::format("plait: workspace: {} bytes\n", profile.workspace_bytes);
+  }
   return text;
 }
 

@@ -270,17 +270,21 @@ TEST_F(Manual, Transforms) {
   EXPECT_THAT(value_of(grad(softplus)(number(200))), FloatNear(1, 1e-6));
   EXPECT_EQ(value_of(grad([&](const Tensor& z) { return 5 * clip_gradient(z); })(number(1))), 1);
   {
+#include "samples/transforms_4.inc"
+    EXPECT_EQ(gradient.shape(), w.shape());
+  }
+  {
     const auto loss = [](const Tensor& v, const Tensor& image) {
       return contract(v, image, {pixel});
     };
-#include "samples/transforms_4.inc"
+#include "samples/transforms_5.inc"
     EXPECT_EQ(for_each_example.to_vector<float>(), x.to_vector<float>());
   }
   const Tensor matrix = noise({6, 3}), images = positional(x, {batch, pixel}),
                labels = positional(y, {batch});
   provide("classifier.onnx", trace([&](const Tensor& z) { return matmul(z, matrix); }, images));
   {
-#include "samples/transforms_5.inc"
+#include "samples/transforms_6.inc"
     EXPECT_EQ(gradient.size(), 1);
   }
 }

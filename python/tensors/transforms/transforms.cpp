@@ -1,6 +1,7 @@
 // Derivatives, `vmap`, custom rules and places. Those whose names start with "_" take a function
 // with its arguments; python/plait/_transforms.py makes functions of functions from them.
 
+#include <plait/checkpoint.hpp>
 #include <plait/ops.hpp>
 #include <plait/transforms.hpp>
 
@@ -152,6 +153,12 @@ Anything run_vmap(const AnyFunction& f, const AxisRef& axis, const nb::args& val
   return call.result_skeleton().rebuild(results);
 }
 
+Anything run_checkpoint(const AnyFunction& f, const nb::args& values, const nb::kwargs& keywords) {
+  TreeCall call(f, all_arguments(values, keywords));
+  const Tensors results = without_gil([&] { return detail::checkpoint(call, {}); });
+  return call.result_skeleton().rebuild(results);
+}
+
 Anything run_at(const AnyFunction& f, const std::string& device, int index, const nb::args& values,
                 const nb::kwargs& keywords) {
   TreeCall call(f, all_arguments(values, keywords));
@@ -180,6 +187,7 @@ void define_transforms(nb::module_& module) {
   module.def("_value_and_grad", run_value_and_grad);
   module.def("_custom", run_custom);
   module.def("_vmap", run_vmap);
+  module.def("_checkpoint", run_checkpoint);
   module.def("_on", run_at);
 }
 

@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "ir/weights/facts.hpp"
+#include "rewrite/constants.hpp"
 #include "rewrite/instantiate.hpp"
 #include "rewrite/rebuild.hpp"
 
@@ -110,6 +111,19 @@ ir::Function with_leaves(const ir::Function& f, const StoredWeights& stored) {
       });
 }
 
+/// A weight takes no memory to keep, and behind a barrier it would be packed a second time.
+ir::Function without_barriers_on_weights(const ir::Function& f) {
+  const auto is_barrier = [](const ir::NodePtr& node) { return node->as<ir::Barrier>(); };
+  if (std::ranges::none_of(f.nodes(), is_barrier)) return f;
+  const std::unordered_set<const ir::Node*> constants = rewrite::constant_nodes(f);
+  const auto is_weight = [](const ir::Node& node) { return node.as<ir::Weight>() != nullptr; };
+  return rewrite::rebuild(f, [&](const ir::NodePtr& node, const ir::Node& original) {
+    const bool is_idle = is_barrier(node) && constants.contains(&original) &&
+                         ir::any_node({{}, node->operands()}, is_weight);
+    return is_idle ? node->operands() : results_of(node);
+  });
+}
+
 }  // namespace
 
 std::optional<int> StoredWeights::position_of(const ir::Node& node) const {
@@ -153,7 +167,7 @@ void StoredWeights::visit(const ir::Function& f) {
 ir::Function lift_weights(const ir::Function& f, const StoredWeights& stored,
                           const std::vector<int>& parameters) {
   ir::Function lifted = with_leaves(f, stored);
-  if (parameters.empty()) return lifted;
+  if (parameters.empty()) return without_barriers_on_weights(lifted);
   std::vector<Value> arguments = f.parameters();
   for (const int i : parameters) {
     const Value& parameter = f.parameters().at(i);
@@ -164,7 +178,7 @@ ir::Function lift_weights(const ir::Function& f, const StoredWeights& stored,
   }
   ir::Effects effects;
   std::vector<Value> results = rewrite::splice(lifted, arguments, effects);
-  return {f.parameters(), std::move(results), std::move(effects)};
+  return without_barriers_on_weights({f.parameters(), std::move(results), std::move(effects)});
 }
 
 }  // namespace plait::optimize

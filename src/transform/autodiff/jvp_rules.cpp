@@ -8,6 +8,7 @@
 #include "ops/all_reduce.hpp"
 #include "transform/autodiff/guarded.hpp"
 #include "transform/autodiff/linear.hpp"
+#include "transform/recompute/checkpoint.hpp"
 #include "transform/shared_table.hpp"
 
 namespace plait::transform {
@@ -114,7 +115,9 @@ Dual jvp_rule(const Perturbed& at) {
       [&](const Gather& op) { return only(gather_from_source(d, at.operand(1), op.axis)); },
       [&](const Reduce& op) { return only(reduce_rule(op, at.operand(0), at.result(), d)); },
       [&](const Cumulate& op) { return only(cumulate_rule(op, at.operand(0), at.result(), d)); },
-      [&](const Composite& op) { return jvp_rule(op, at); },
+      [&](const Composite& op) {
+        return is_checkpoint(op) ? jvp_of_checkpoint(op, at) : jvp_rule(op, at);
+      },
       [&](const Decomposable auto&) { return jvp_of_body(*decomposition_of(*at.node), at); },
       [&](const OneOf<If, While, Scan> auto&) { return jvp_of_control(at); },
       [&](const Custom& op) -> Dual {

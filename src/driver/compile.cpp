@@ -82,8 +82,9 @@ Optimized optimize_and_split(const ir::Function& f, const Options& options) {
   const auto widening = options.target.gpu ? optimize::Widening::by_all_readers
                                            : optimize::Widening::by_simple_readers;
   g = shape_for_kernels(g, options, widening, control);
+  const auto packing = options.step ? options.step->packing : optimize::Packing::ahead;
   optimize::Stages stages = optimize::split_stages(
-      g, {static_cast<int>(weights.values().size()), widening, options.compact});
+      g, {static_cast<int>(weights.values().size()), widening, options.compact, packing});
   stopwatch.lap("optimize");
   return {std::move(stages), weights.values(), questions.facts()};
 }
@@ -126,14 +127,17 @@ std::optional<Compiled> compile_prepare(ir::Function f, const Options& options) 
   return compiled;
 }
 
-schedule::Schedule schedule_run(const ir::Function& run, const Options& options) {
-  return schedule::schedule(run, {options.target, options.fuse, options.in_place, options.fast});
+schedule::Schedule schedule_run(const optimize::Stages& stages, const Options& options) {
+  const schedule::Options settings = {options.target, options.fuse, options.in_place, options.fast};
+  return options.step ? schedule_step(stages, settings, *options.step)
+                      : schedule::schedule(stages.run, settings);
 }
 
-Compiled compile_run(const ir::Function& run, std::size_t inputs, const Options& options) {
+Compiled compile_run(const optimize::Stages& stages, std::size_t inputs, const Options& options) {
+  const ir::Function& run = stages.run;
   debug(Debug::graph, [&] { return to_string(run); });
   Stopwatch stopwatch;
-  schedule::Schedule schedule = schedule_run(run, options);
+  schedule::Schedule schedule = schedule_run(stages, options);
   stopwatch.lap("schedule");
   debug(Debug::loops, [&] { return to_string(schedule.program); });
   debug(Debug::assembly, [&] { return code_text(schedule.program, options.target); });
@@ -149,7 +153,7 @@ Compiled compile_run(const ir::Function& run, std::size_t inputs, const Options&
 Compilation compile_afresh(const ir::Function& f, const Options& options) {
   auto [stages, weights, facts] = optimize_and_split(f, options);
   return {{compile_prepare(stages.prepare, options),
-           compile_run(stages.run, f.parameters().size(), options), std::move(stages.routes),
+           compile_run(stages, f.parameters().size(), options), std::move(stages.routes),
            std::move(facts)},
           std::move(weights)};
 }
@@ -170,7 +174,7 @@ ir::Function optimized_graph(const ir::Function& f, const Options& options) {
 }
 
 loop::Program lower(const ir::Function& f, const Options& options) {
-  return schedule_run(optimize_and_split(f, options).stages.run, options).program;
+  return schedule_run(optimize_and_split(f, options).stages, options).program;
 }
 
 std::string code_text(const loop::Program& program, const Target& target) {

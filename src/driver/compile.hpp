@@ -13,6 +13,7 @@
 
 #include "backend/llvm/backend.hpp"
 #include "driver/run/program.hpp"
+#include "driver/step_memory.hpp"
 #include "ir/function.hpp"
 #include "ir/weights/facts.hpp"
 #include "optimize/weights/split_stages.hpp"
@@ -45,6 +46,8 @@ struct Options {
   /// The user's passes: on the graph as it is given, and after the optimizer.
   std::vector<Pass> early_passes;
   std::vector<Pass> late_passes;
+  /// Present for a training step.
+  std::optional<StepMemory> step = std::nullopt;
 };
 
 /// Throws `Error` for options that make no sense.

@@ -8,8 +8,9 @@
 #include <cstdlib>
 #include <fstream>
 #include <limits>
-#include <string>
 #include <thread>
+
+#include "runtime/control_groups.hpp"
 
 namespace plait::runtime {
 namespace {
@@ -42,21 +43,9 @@ int cores_for(pid_t thread) {
 
 std::optional<int> cpu_quota(const fs::path& root) {
   std::optional<int> least;
-  std::ifstream groups(root / "proc/self/cgroup");
-  std::string number;
-  std::string controllers;
-  std::string path;
-  while (getline(groups, number, ':') && getline(groups, controllers, ':') &&
-         getline(groups, path)) {
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos)
-      continue;
-    // A container may see its own group as the top, so folders on the way up can be missing.
-    const fs::path top = root / "sys/fs/cgroup" / controllers;
-    for (fs::path group = fs::path(path).relative_path();; group = group.parent_path()) {
-      const std::optional<int> quota = quota_of_group(top / group);
-      if (quota && (!least || *quota < *least)) least = quota;
-      if (group.empty()) break;
-    }
+  for (const fs::path& group : control_groups("cpu", root)) {
+    const std::optional<int> quota = quota_of_group(group);
+    if (quota && (!least || *quota < *least)) least = quota;
   }
   return least;
 }

@@ -16,6 +16,8 @@
 #include "schedule/gpu/in_order.hpp"
 #include "schedule/host/host.hpp"
 #include "schedule/plan/updates.hpp"
+#include "schedule/recompute/recompute.hpp"
+#include "schedule/recompute/within.hpp"
 
 namespace plait::schedule {
 namespace {
@@ -62,6 +64,7 @@ class Stepper {
       // Memory that several kernels write to is needed from the first on.
       for (const Element& output : chain.kernels.back().outputs) {
         const Value owner = plan.home_of(plan.assembly.locate(output).value);
+        step.written.push_back(owner);
         if (placed.insert(owner).second) step.outputs.push_back(owner);
       }
     }
@@ -185,13 +188,16 @@ std::vector<int> find_unread_from(const Block& block, int site_count) {
   return unread_from;
 }
 
-}  // namespace
-
-Schedule schedule(const ir::Function& function, const Options& options) {
+Schedule schedule_of(const ir::Function& function, const Options& options, const Budget* budget) {
   Library library(options.target);
   const Plan plan = make_plan(function, options);
   Schedule result = {.in_place = plan.in_place, .caches = plan.caches};
-  const Block block = Stepper(library, result.sites, options.fuse).block_of(plan);
+  Block block = Stepper(library, result.sites, options.fuse).block_of(plan);
+  if (budget != nullptr) {
+    const std::optional<GpuTarget>& gpu = options.target.gpu;
+    block.has_fixed_layout = !gpu || !gpu->largest_allocation;
+    block = recomputed(block, result.sites, library.threads(), *budget);
+  }
   write_host(block, library, result);
   result.unread_from = find_unread_from(block, static_cast<int>(result.sites.size()));
   result.program.is_for_gpu = options.target.gpu.has_value();
@@ -199,6 +205,17 @@ Schedule schedule(const ir::Function& function, const Options& options) {
   merge_similar_kernels(result.program);
   result.failures = std::move(library.failures);
   return result;
+}
+
+}  // namespace
+
+Schedule schedule(const ir::Function& function, const Options& options) {
+  return schedule_of(function, options, nullptr);
+}
+
+Schedule schedule_within(const ir::Function& function, const Options& options,
+                         const Budget& budget) {
+  return schedule_of(function, options, &budget);
 }
 
 }  // namespace plait::schedule

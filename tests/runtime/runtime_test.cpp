@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "runtime/call.hpp"
+#include "runtime/control_groups.hpp"
 #include "runtime/cores.hpp"
 #include "support/temporary_folder.hpp"
 
@@ -26,12 +27,33 @@ TEST(ThreadPool, CountsTheCoresThatAffinityAllows) {
   EXPECT_EQ(cores, 1);
 }
 
-TEST(ControlGroups, TheLeastQuotaOnTheWayUpCounts) {
-  const TemporaryFolder root;
-  const auto write = [&](const char* name, const std::string& text) {
+struct ControlGroups : testing::Test {
+  void write(const char* name, const std::string& text) const {
     std::filesystem::create_directories((root / name).parent_path());
     root.write(name, text);
-  };
+  }
+
+  TemporaryFolder root;
+};
+
+TEST_F(ControlGroups, FreeMemoryIsTheLeastRoomAndFilesGiveWay) {
+  EXPECT_EQ(free_memory(root / ""), std::nullopt);
+  write("proc/meminfo", "MemTotal:  900 kB\nHugePages_Free:  0\nMemAvailable:  100 kB\n");
+  write("proc/self/cgroup", "0::/pods/one\n");
+  write("sys/fs/cgroup/pods/one/memory.max", "max\n");
+  EXPECT_EQ(free_memory(root / ""), 102400);
+  write("sys/fs/cgroup/pods/memory.max", "9000\n");
+  write("sys/fs/cgroup/pods/memory.current", "8000\n");
+  write("sys/fs/cgroup/pods/memory.stat", "anon 5000\ninactive_file 2000\nactive_file 500\n");
+  EXPECT_EQ(free_memory(root / ""), 3500);
+
+  write("proc/self/cgroup", "4:memory:/job\n");
+  write("sys/fs/cgroup/memory/job/memory.limit_in_bytes", "7000\n");
+  write("sys/fs/cgroup/memory/job/memory.usage_in_bytes", "7500\n");
+  EXPECT_EQ(free_memory(root / ""), 0);
+}
+
+TEST_F(ControlGroups, TheLeastQuotaOnTheWayUpCounts) {
   EXPECT_EQ(cpu_quota(root / ""), std::nullopt);
   write("proc/self/cgroup", "0::/pods/one/unmounted\n");
   write("sys/fs/cgroup/pods/one/cpu.max", "max 100000\n");

@@ -29,10 +29,16 @@ std::string settings_text(const InPlace& pair) {
   return fmt::format("{}", std::tie(parameter, result, needs_undo));
 }
 
+std::string settings_text(const StepMemory& memory) {
+  const auto& [room, spare, threads, loss, packing] = memory;
+  return fmt::format("{}", std::tuple(room.has_value(), room.value_or(0), spare, threads, loss,
+                                      static_cast<int>(packing)));
+}
+
 /// Absent if they have a callback.
 std::optional<std::string> settings_text(const Options& options) {
   const auto& [target, fuse, optimize, precise, fast, compact, cache, in_place, weight_parameters,
-               control, early_passes, late_passes] = options;
+               control, early_passes, late_passes, step] = options;
   const auto& [disabled, rewrites_left, observer, known_rules] = control;
   if (!early_passes.empty() || !late_passes.empty() || observer || known_rules != nullptr) {
     return std::nullopt;
@@ -40,9 +46,10 @@ std::optional<std::string> settings_text(const Options& options) {
   const auto list_text = [](const auto& items) {
     return join(items, "", [](const auto& item) { return settings_text(item); });
   };
-  return fmt::format("{}", std::tuple(cache::settings_text(target), fuse, optimize, precise, fast,
-                                      compact, list_text(in_place), weight_parameters, disabled,
-                                      rewrites_left.value_or(-1)));
+  return fmt::format(
+      "{}", std::tuple(cache::settings_text(target), fuse, optimize, precise, fast, compact,
+                       list_text(in_place), weight_parameters, disabled, rewrites_left.value_or(-1),
+                       step ? settings_text(*step) : ""));
 }
 
 class KeyWriter : public rewrite::FunctionFlattener<KeyWriter> {

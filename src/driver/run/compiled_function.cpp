@@ -9,6 +9,20 @@
 #include "driver/weights/packing_queue.hpp"
 
 namespace plait::driver {
+namespace {
+
+/// A step's weights are packed ahead only if there is room for that.
+Compilation compile_to_fit(const ir::Function& f, Options options) {
+  try {
+    return compile_afresh(f, options);
+  } catch (const TooLittleRoom& shortage) {
+    if (shortage.packed_bytes == 0) throw;
+  }
+  options.step->packing = optimize::Packing::in_each_call;
+  return compile_afresh(f, options);
+}
+
+}  // namespace
 
 CompiledFunction::CompiledFunction(const ir::Function& f, const Options& options)
     : CompiledFunction(UnpreparedFunction(f, options).prepare({}, 0)) {}
@@ -56,7 +70,7 @@ void UnpreparedFunction::load(const ir::Function& f, const Options& options) {
 
   weights_ = stored.values();
   const auto compile = [&] {
-    Compilation made = compile_afresh(f, options);
+    Compilation made = compile_to_fit(f, options);
     weights_ = std::move(made.weights);  // The user's passes may have changed them.
     return std::move(made.stages);
   };
@@ -66,7 +80,8 @@ void UnpreparedFunction::load(const ir::Function& f, const Options& options) {
 
   stopwatch = {};
   auto& [prepare, run, routes, facts] = found.stages;
-  packer_ = std::make_shared<const Packer>(std::move(prepare), std::move(routes));
+  packer_ = std::make_shared<const Packer>(std::move(prepare), std::move(routes),
+                                           options.step.has_value());
   program_ = std::make_shared<const Program>(std::move(run));
   stopwatch.lap("load code");
 }

@@ -70,10 +70,16 @@ ir::Function ready_to_compile(const ir::Function& f, const CompileOptions& optio
   return connect_ranks(with_expected_sizes(f, options));
 }
 
+/// Whether `f` runs as compiled code and nothing else.
+bool is_one_program(const ir::Function& f, const CompileOptions& options) {
+  return options.device != Device::reference && !transform::draws(f) && !transform::has_places(f);
+}
+
 Preparer compiled_preparer(const ir::Function& f, const CompileOptions& options,
                            std::vector<int> weights, std::vector<InPlace> in_place,
-                           PackingQueue* queue = nullptr) {
+                           PackingQueue* queue = nullptr, std::optional<StepMemory> step = {}) {
   Options settings = options_of(options);
+  settings.step = step;
   const SpareRoom spare = with_spare_room(ready_to_compile(f, options), std::move(in_place));
   settings.in_place = spare.in_place;
   settings.weight_parameters = std::move(weights);
@@ -107,9 +113,15 @@ RunnerPtr make_device_runner(const ir::Function& f, const CompileOptions& option
   return std::make_shared<InterpretedRunner>(ready_to_compile(f, options), options_of(options));
 }
 
+RunnerPtr make_step_runner(const ir::Function& f, const CompileOptions& options,
+                           std::vector<InPlace> in_place, const StepMemory& memory) {
+  if (!is_one_program(f, options)) return make_runner(f, options, std::move(in_place));
+  return compiled_preparer(f, options, {}, std::move(in_place), nullptr, memory)({}, 0);
+}
+
 Preparer make_preparer(const ir::Function& f, const CompileOptions& options,
                        std::vector<int> weights, std::vector<InPlace> in_place) {
-  if (options.device != Device::reference && !transform::draws(f) && !transform::has_places(f)) {
+  if (is_one_program(f, options)) {
     return compiled_preparer(f, options, std::move(weights), std::move(in_place));
   }
   return

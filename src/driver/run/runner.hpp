@@ -43,6 +43,12 @@ RunnerPtr make_runner(const ir::Function& f, const CompileOptions& options,
                       std::shared_ptr<CallCount> calls = std::make_shared<CallCount>(),
                       PackingQueue* queue = nullptr);
 
+/// The same for a training step, which draws no numbers but by its arguments. Throws
+/// `TooLittleRoom`. The interpreter ignores `memory`, and so does a function whose nodes have
+/// places.
+RunnerPtr make_step_runner(const ir::Function& f, const CompileOptions& options,
+                           std::vector<InPlace> in_place, const StepMemory& memory);
+
 /// Packs the weights among a function's `arguments`, and gives a runner for calls that have those
 /// same ones. The runner takes all the arguments, and holds none.
 using Preparer = std::function<RunnerPtr(const std::vector<Array>& arguments, int threads)>;

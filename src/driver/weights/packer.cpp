@@ -19,6 +19,8 @@ namespace {
 
 /// Each thread that copies a weight has this much of it in memory twice.
 constexpr std::size_t copied_piece_bytes = std::size_t{2} << 20;
+/// A smaller weight, such as a bias, is read so often that an aligned copy pays.
+constexpr std::size_t least_shared_bytes = 16 << 10;
 
 /// Whether kernels can read a kept weight where it lies. A snapshot never changes, as a caller's
 /// memory may. A small weight would be left on small pages.
@@ -87,8 +89,8 @@ std::vector<Array> weights_at(const std::vector<int>& positions, const std::vect
 
 }  // namespace
 
-Packer::Packer(std::optional<Compiled> code, optimize::WeightRoutes routes)
-    : routes_(std::move(routes)) {
+Packer::Packer(std::optional<Compiled> code, optimize::WeightRoutes routes, bool shares_weights)
+    : routes_(std::move(routes)), shares_weights_(shares_weights) {
   if (!code) return;
   result_types_ = code->result_types;
   unread_from_ = code->schedule.unread_from;
@@ -106,7 +108,8 @@ Packed Packer::pack(std::vector<Array> weights, int threads) const {
     packed.push_back(Array::view(type.dtype, ir::evaluate(type.shape, {}), nullptr));
   }
   for (const Array& weight : kept) {
-    packed.push_back(can_stay(weight) ? weight : without_memory(weight));
+    const bool is_shared = shares_weights_ && weight.bytes() >= least_shared_bytes;
+    packed.push_back(is_shared || can_stay(weight) ? weight : without_memory(weight));
   }
   if (packed.empty()) return packed;
   allocate_together(packed);

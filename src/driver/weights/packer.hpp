@@ -14,8 +14,9 @@ namespace plait::driver {
 /// The `prepare` stage of a function, loaded. Many threads may use it at once.
 class Packer {
  public:
-  /// `code` is absent if the stage computes nothing.
-  Packer(std::optional<Compiled> code, optimize::WeightRoutes routes);
+  /// `code` is absent if the stage computes nothing. If it `shares_weights`, someone else keeps
+  /// them as they are, so that a copy would only double them.
+  Packer(std::optional<Compiled> code, optimize::WeightRoutes routes, bool shares_weights = false);
 
   /// The packed weights. It lets go of each of `weights` once that is packed, which frees it unless
   /// someone else holds it.
@@ -33,6 +34,7 @@ class Packer {
   std::vector<int> unread_from_;
   std::optional<Program> program_;
   optimize::WeightRoutes routes_;
+  bool shares_weights_;
 };
 
 }  // namespace plait::driver

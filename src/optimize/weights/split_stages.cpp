@@ -5,6 +5,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "ir/packed/rounded_blocks.hpp"
 #include "ir/weights/facts.hpp"
 #include "optimize/weights/repacked.hpp"
 #include "optimize/weights/without_growth.hpp"
@@ -69,6 +70,12 @@ Stages split_stages(const ir::Function& f, const SplitOptions& options) {
   std::vector<Value> ahead = worth_storing(f, rewrite::constant_nodes(f), options.widening);
   if (options.compact) ahead = without_growth(ahead);
   std::erase_if(ahead, ir::is_stored);
+  // The optimizer has found these panels worth rounding in each call.
+  std::erase_if(ahead, [](const Value& x) {
+    const std::optional<ir::TileRounding> rounding = ir::TileRounding::of(*x.node);
+    return rounding && rounding->panel_width;
+  });
+  ahead = without_packed_in_call(f, std::move(ahead), options.packing);
   // In the order of the graph, which is mostly that of the model's file.
   std::ranges::reverse(ahead);
   const ir::Function rest = given(f, ahead);

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "ir/function.hpp"
+#include "optimize/weights/packed_in_call.hpp"
 #include "optimize/weights/unpacking.hpp"
 #include "optimize/weights/worth_storing.hpp"
 
@@ -44,6 +45,7 @@ struct SplitOptions {
   Widening widening = Widening::by_simple_readers;
   /// Leaves to `run` all that would take more room than the weights that it follows from.
   bool compact = false;
+  Packing packing = Packing::ahead;
 };
 
 /// No weight leaf of `f` lies in a region: `hoist_invariants` has run.

@@ -3,17 +3,11 @@
 #include <algorithm>
 
 #include "schedule/host/routine.hpp"
+#include "schedule/host/workspace.hpp"
 #include "schedule/node_traits.hpp"
-#include "schedule/plan/memory_plan.hpp"
 
 namespace plait::schedule {
 namespace {
-
-struct Temporary {
-  Lifetime lifetime;
-  /// Absent for a kernel's scratch.
-  std::optional<Value> value;
-};
 
 class BlockWriter {
  public:
@@ -22,9 +16,12 @@ class BlockWriter {
         builder_(host.builder),
         function_(block.function),
         steps_(block.steps),
+        has_fixed_layout_(block.has_fixed_layout),
         destination_(std::move(surroundings.destination)),
         known_(std::move(surroundings.known)),
-        pending_checks_(function_.effects().checks) {
+        pending_checks_(function_.effects().checks),
+        unplanned_(temporaries_of(block)),
+        planned_(steps_.size()) {
     for (const Value& parameter : function_.parameters()) {
       places_.emplace(parameter, surroundings.arguments.at(places_.size()));
     }
@@ -37,7 +34,6 @@ class BlockWriter {
   }
 
   void write() {
-    list_temporaries();
     catch_up();
     for (int position = 0; position < std::ssize(steps_); ++position) {
       const std::size_t known_before = known_.size();
@@ -55,58 +51,30 @@ class BlockWriter {
     lay_out_workspace();
   }
 
-  void list_temporaries() {
-    const std::unordered_map<Value, int> last_reads = find_last_reads();
-    for (int position = 0; position < std::ssize(steps_); ++position) {
-      const HostStep& step = steps_[position];
-      for (const Value& value : step.outputs) {
-        if (result_of(value) || has_own_extents(value)) continue;
-        unplanned_.push_back(
-            {{aligned_bytes(value.type()), position, last_reads.at(value)}, value});
-      }
-      if (step.launches.empty()) continue;
-      if (const std::optional<Expr>& bytes = step.launches.front().scratch_bytes) {
-        unplanned_.push_back({{*bytes, position, position}, std::nullopt});
-      }
-    }
-  }
-
-  [[nodiscard]] std::unordered_map<Value, int> find_last_reads() const {
-    std::unordered_map<Value, int> last_reads;
-    for (int position = 0; position < std::ssize(steps_); ++position) {
-      for (const Value& value : steps_[position].outputs) last_reads[value] = position;
-      for (const Value& value : steps_[position].inputs) last_reads[value] = position;
-    }
-    for (const ir::NodePtr& binder : pending_binders_) {
-      last_reads[binder->operands().front()] = static_cast<int>(steps_.size());
-    }
-    return last_reads;
-  }
-
   /// Reserves one workspace for all the temporaries whose sizes have just become known.
   void lay_out_workspace() {
     std::vector<Temporary> ready;
-    std::vector<Lifetime> lifetimes;
     std::erase_if(unplanned_, [&](const Temporary& temporary) {
       if (!is_known(temporary.lifetime.bytes)) return false;
       if (temporary.value) require_size_fits(*temporary.value);
       ready.push_back(temporary);
-      lifetimes.push_back(temporary.lifetime);
       return true;
     });
     if (ready.empty()) return;
 
-    const MemoryPlan plan = plan_memory(lifetimes);
-    const std::vector<Address> places = host_.reserve_together(plan.slot_bytes);
+    const WorkspaceLayout layout = lay_out(ready, has_fixed_layout_);
+    const std::vector<Address> slots = host_.reserve_together(layout.slot_bytes);
     for (std::size_t i = 0; i < ready.size(); ++i) {
       const auto& [lifetime, value] = ready[i];
-      (value ? planned_[*value] : scratch_[lifetime.first]) = places[plan.slots[i]];
+      const auto& [slot, offset] = layout.places[i];
+      const Address place = {slots[slot].buffer, slots[slot].offset + offset};
+      (value ? planned_[lifetime.first][*value] : scratch_[lifetime.first]) = place;
     }
   }
 
   void run_step(int position) {
     const HostStep& step = steps_[position];
-    for (const Value& value : step.outputs) places_[value] = new_place(value);
+    for (const Value& value : step.outputs) places_[value] = new_place(value, position);
     if (step.table) set_up_table(*step.table, position);
     for (const KernelLaunch& kernel : step.launches) launch(kernel, position, step.site);
     if (step.node && step.blocks.empty()) {
@@ -159,10 +127,10 @@ class BlockWriter {
     if (!symbols.empty()) catch_up();
   }
 
-  Address new_place(const Value& value) {
+  Address new_place(const Value& value, int position) {
     if (has_own_extents(value)) return {};
     const std::optional<int> result = result_of(value);
-    if (!result) return {builder_.alias(value.dtype(), planned_.at(value)), 0};
+    if (!result) return {builder_.alias(value.dtype(), planned_[position].at(value)), 0};
     require_size_fits(value);
     return destination_(*result, value.type());
   }
@@ -231,6 +199,7 @@ class BlockWriter {
   loop::Builder& builder_;
   const ir::Function& function_;
   const std::vector<HostStep>& steps_;
+  bool has_fixed_layout_;
   std::function<Address(int, const ir::Type&)> destination_;
   std::unordered_map<Value, int> result_positions_;
 
@@ -241,8 +210,8 @@ class BlockWriter {
 
   std::unordered_map<Value, Address> places_;
   std::vector<Temporary> unplanned_;
-  // Places in the workspaces, of values and of each step's scratch.
-  std::unordered_map<Value, Address> planned_;
+  // Places in the workspaces, of each step's outputs and of its scratch.
+  std::vector<std::unordered_map<Value, Address>> planned_;
   std::unordered_map<int, Address> scratch_;
 };
 

@@ -16,6 +16,8 @@ struct Block {
   ir::Function function;
   std::vector<Cache> caches;
   std::vector<HostStep> steps;
+  /// Its workspace is laid out once for the largest extents, and so more tightly.
+  bool has_fixed_layout = false;
 };
 
 /// What gets the table of an update into the result's memory, or finds it there.
@@ -39,9 +41,12 @@ struct TableSetup {
 /// Launches, or a node that the host runs itself; neither, if there are no elements to compute.
 struct HostStep {
   int site = 0;
-  /// The values whose memory it uses, and those that it needs memory for.
+  /// The values whose memory it uses, and those that it needs memory for. A step that is taken
+  /// again gives its outputs new memory, which is what later steps use.
   std::vector<Value> inputs;
   std::vector<Value> outputs;
+  /// `outputs`, and those of `inputs` that it fills in or changes.
+  std::vector<Value> written;
   /// They share the scratch of the first.
   std::vector<KernelLaunch> launches;
   /// For an update. It comes before `launches`.

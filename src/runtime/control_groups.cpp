@@ -1,0 +1,84 @@
+#include "runtime/control_groups.hpp"
+
+#include <algorithm>
+#include <fstream>
+#include <limits>
+#include <string>
+
+namespace plait::runtime {
+namespace {
+
+/// The number after `key`, in a file that has a key at the start of each line.
+std::optional<std::int64_t> entry_of(const std::filesystem::path& path, const std::string& key) {
+  std::ifstream file(path);
+  std::string name;
+  std::int64_t number = 0;
+  while (file >> name >> number) {
+    if (name == key) return number;
+    file.ignore(std::numeric_limits<std::streamsize>::max(), '\n');
+  }
+  return std::nullopt;
+}
+
+/// Absent for "max", too.
+std::optional<std::int64_t> number_in(const std::filesystem::path& path) {
+  std::int64_t number = 0;
+  return std::ifstream(path) >> number ? std::optional(number) : std::nullopt;
+}
+
+/// The cache of files counts as used, but gives way.
+std::optional<std::int64_t> room_in_group(const std::filesystem::path& group) {
+  struct Names {
+    const char* limit;
+    const char* usage;
+    std::string statistics_prefix;
+  };
+  for (const auto& [limit_name, usage_name, prefix] :
+       {Names{"memory.max", "memory.current", ""},
+        Names{"memory.limit_in_bytes", "memory.usage_in_bytes", "total_"}}) {
+    const std::optional<std::int64_t> limit = number_in(group / limit_name);
+    if (!limit) continue;
+    std::int64_t used = number_in(group / usage_name).value_or(0);
+    for (const char* cache : {"active_file", "inactive_file"}) {
+      used -= entry_of(group / "memory.stat", prefix + cache).value_or(0);
+    }
+    return *limit - std::clamp<std::int64_t>(used, 0, *limit);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::vector<std::filesystem::path> control_groups(std::string_view controller,
+                                                  const std::filesystem::path& root) {
+  const std::string wanted = "," + std::string(controller) + ",";
+  std::vector<std::filesystem::path> folders;
+  std::ifstream groups(root / "proc/self/cgroup");
+  std::string number;
+  std::string controllers;
+  std::string path;
+  while (getline(groups, number, ':') && getline(groups, controllers, ':') &&
+         getline(groups, path)) {
+    if (!controllers.empty() && ("," + controllers + ",").find(wanted) == std::string::npos)
+      continue;
+    // A container may see its own group as the top, so folders on the way up can be missing.
+    const std::filesystem::path top = root / "sys/fs/cgroup" / controllers;
+    for (auto group = std::filesystem::path(path).relative_path();; group = group.parent_path()) {
+      folders.push_back(top / group);
+      if (group.empty()) break;
+    }
+  }
+  return folders;
+}
+
+std::optional<std::int64_t> free_memory(const std::filesystem::path& root) {
+  std::optional<std::int64_t> least = entry_of(root / "proc/meminfo", "MemAvailable:");
+  if (least) *least *= 1024;
+  for (const std::filesystem::path& group : control_groups("memory", root)) {
+    const std::optional<std::int64_t> room = room_in_group(group);
+    if (room && (!least || *room < *least)) least = room;
+  }
+  return least;
+}
+
+}  // namespace plait::runtime

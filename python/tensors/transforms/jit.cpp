@@ -4,6 +4,7 @@
 // are given up go first among the arguments, and their successors first among the results.
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "tensors/transforms/call.hpp"
@@ -77,16 +78,47 @@ class Successors {
 };
 
 struct JitResult {
-  Skeleton skeleton;
+  /// A setting in it may refer to the jitted function, so that function lists it, for the garbage
+  /// collector to see.
+  std::shared_ptr<const Skeleton> skeleton;
   /// Where each of its tensors is among those that the library gives.
   std::vector<std::size_t> positions;
 };
 
+/// The traces and programs of one function.
+struct Programs {
+  detail::JitCache cache;
+  /// Of its results. Like all of Python's objects, they are freed only with the GIL.
+  std::vector<std::weak_ptr<const Skeleton>> skeletons = {};
+
+  std::shared_ptr<const Skeleton> keep(Skeleton skeleton) {
+    std::erase_if(skeletons, [](const auto& entry) { return entry.expired(); });
+    auto kept = std::make_shared<const Skeleton>(std::move(skeleton));
+    skeletons.push_back(kept);
+    return kept;
+  }
+};
+
+int traverse_programs(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  if (!nb::inst_ready(self)) return 0;
+  for (const auto& entry : nb::inst_ptr<Programs>(self)->skeletons) {
+    const std::shared_ptr<const Skeleton> skeleton = entry.lock();
+    if (skeleton == nullptr) continue;
+    for (const Skeleton::Node& node : skeleton->nodes) {
+      for (const nb::object* held : {&node.value, &node.keys, &node.prototype})
+        Py_VISIT(held->ptr());
+    }
+  }
+  return 0;
+}
+
 class JitCall final : public TreeCall {
  public:
   /// The first `given_up` of the `values` are given up.
-  JitCall(nb::handle f, nb::handle values, std::size_t given_up, nb::dict& known)
-      : TreeCall(f, values) {
+  JitCall(nb::handle f, nb::handle values, std::size_t given_up, nb::dict& known,
+          Programs& programs)
+      : TreeCall(f, values), programs_(programs) {
     if (given_up > 0) {
       state_ends_ = values_.skeleton.ends();
       state_ends_.resize(given_up);
@@ -119,17 +151,18 @@ class JitCall final : public TreeCall {
       positions[i] = results.size();
       results.push_back(tree.tensors[i]);
     }
-    result = share_with_library(JitResult{std::move(tree.skeleton), std::move(positions)});
+    result = share_with_library(
+        JitResult{programs_.keep(std::move(tree.skeleton)), std::move(positions)});
     return results;
   }
 
   [[nodiscard]] nb::object rebuild(Tensors results) const {
     const auto& [skeleton, positions] = *static_cast<const JitResult*>(result.get());
-    if (state_size() == 0) return skeleton.rebuild(results);
+    if (state_size() == 0) return skeleton->rebuild(results);
     Tensors ordered;
     ordered.reserve(positions.size());
     for (const std::size_t position : positions) ordered.push_back(std::move(results[position]));
-    return skeleton.rebuild(ordered);
+    return skeleton->rebuild(ordered);
   }
 
  private:
@@ -167,6 +200,7 @@ class JitCall final : public TreeCall {
     }
   }
 
+  Programs& programs_;
   /// For each argument that is given up, the number of tensors up to its end.
   std::vector<std::size_t> state_ends_;
 };
@@ -188,7 +222,7 @@ std::pair<nb::object, std::size_t> state_first(const nb::tuple& positional,
   return {all, count};
 }
 
-Hinted<"Any"> run_jit(const detail::JitCache& cache, const Hinted<"Callable[..., Any]">& f,
+Hinted<"Any"> run_jit(Programs& programs, const Hinted<"Callable[..., Any]">& f,
                       const Hinted<"dict[Any, int]">& settings,
                       const Hinted<"tuple[int | str, ...]">& give_up,
                       const Hinted<"tuple[Any, ...]">& positional,
@@ -197,18 +231,21 @@ Hinted<"Any"> run_jit(const detail::JitCache& cache, const Hinted<"Callable[...,
   if (known.size() > most_known_settings) known.clear();
   const auto [values, given_up] = state_first(
       nb::cast<nb::tuple>(positional), nb::cast<nb::dict>(keywords), nb::cast<nb::tuple>(give_up));
-  JitCall call(f, values, given_up, known);
-  return call.rebuild(without_gil([&] { return cache.run(call, {true, false}); }));
+  JitCall call(f, values, given_up, known, programs);
+  return call.rebuild(without_gil([&] { return programs.cache.run(call, {true, false}); }));
 }
 
 }  // namespace
 
 void define_jit(nb::module_& module) {
-  nb::class_<detail::JitCache>(module, "_Programs", "The traces and programs of one function.")
+  static const std::array<PyType_Slot, 2> slots = {
+      {{Py_tp_traverse, reinterpret_cast<void*>(traverse_programs)}, {0, nullptr}}};
+  nb::class_<Programs>(module, "_Programs", nb::type_slots(slots.data()),
+                       "The traces and programs of one function.")
       .def(
           "__init__",
-          [](detail::JitCache* place, std::vector<Axis> dynamic) {
-            std::construct_at(place, std::move(dynamic), Where());
+          [](Programs* place, std::vector<Axis> dynamic) {
+            std::construct_at(place, Programs{{std::move(dynamic), Where()}});
           },
           "dynamic"_a)
       .def("run", run_jit);

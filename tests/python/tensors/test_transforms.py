@@ -190,6 +190,21 @@ def test_a_jitted_method_does_not_keep_its_object_alive():
     assert alive() is None
 
 
+def test_a_setting_among_the_results_does_not_keep_the_function_alive():
+    class Model:
+        def __init__(self):
+            self.step = pl.jit(lambda x: (x * 2, self))
+
+    model = Model()
+    model.step(pl.asarray(1))
+    gc.collect()
+    assert model.step(pl.asarray(1))[1] is model
+    alive = weakref.ref(model)
+    del model
+    gc.collect()
+    assert alive() is None
+
+
 def test_threads_share_a_jitted_function():
     f = pl.jit(lambda state, x: state + x, give_up=0)
     totals = {}

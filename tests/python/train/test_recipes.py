@@ -338,3 +338,12 @@ def test_f16_weights_are_saved_rounded_to_the_nearest(command):
     wide = safetensors.numpy.load_file("saved")["weight/w"]
     np.testing.assert_allclose(wide, w.astype("f4") * (1 - 3 / 2**11), rtol=1e-5, atol=1e-7)
     assert weights_of("out.onnx")["w"].tobytes() == wide.astype("f2").tobytes()
+
+
+def test_an_input_that_is_also_the_labels_is_converted_once_for_both(command):
+    x = normal(4, 2)
+    save("float[n, 2] x", "out = Mul(x, w)", {"w": [2, 3]}, x=x)
+    command(*train(f"--loss mse --label x --checkpoint saved {QUICK}"))
+    np.savez("data.npz", x=x.astype("f8"))
+    command(*train(f"--loss mse --label x --resume saved --epochs 2 {QUICK}"))
+    assert len(losses()) == 2

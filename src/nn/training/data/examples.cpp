@@ -101,7 +101,8 @@ NamedArrays given_arrays(const NamedArrays& data, const Intake& intake, Notes& n
     }
   }
   if (!intake.label.empty()) {
-    const std::optional<Array> labels = find_array(data, intake.label);
+    // An autoencoder's labels are its input, which may have been converted.
+    const std::optional<Array> labels = find_array(ir::joined(given, data), intake.label);
     if (!labels) fail_to_find(data, intake.label, "the labels");
     given.emplace_back(intake.label, *labels);
   }

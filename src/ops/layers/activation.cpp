@@ -24,8 +24,8 @@ Value sigmoid(const Value& x) {
 }
 
 Value softplus(const Value& x) {
-  return float_composite("softplus", x,
-                         [](const Value& v) { return max(v, 0) + log1p(exp(-abs(v))); });
+  return float_composite(
+      "softplus", x, [](const Value& v) { return max(v, 0) + log1p_in_composite(exp(-abs(v))); });
 }
 
 Value gelu(const Value& x) {

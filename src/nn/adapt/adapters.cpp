@@ -161,10 +161,10 @@ plait_file::Contents with_adapter_nodes(plait_file::Contents contents, const Ada
 }
 
 void save_adapters(const std::filesystem::path& path, const Adapters& adapters) {
-  Safetensors file = {.metadata = {{"format", "pt"},
-                                   {"r", std::to_string(adapters.front().rank())},
-                                   {"lora_alpha", fmt::format("{}", adapters.front().alpha)}}};
+  Safetensors file = {.metadata = {{"format", "pt"}}};
   for (const Adapter& adapter : adapters) {
+    file.metadata["r"] = std::to_string(adapter.rank());
+    file.metadata["lora_alpha"] = fmt::format("{}", adapter.alpha);
     const std::string module = "base_model.model." + adapter.layer.module;
     file.arrays.emplace_back(name_of_factor(module, 'A'), adapter.a.value);
     file.arrays.emplace_back(name_of_factor(module, 'B'), adapter.b.value);

@@ -51,7 +51,7 @@ ir::Function apply(const Model& model, const Adapters& adapters, std::vector<ir:
 /// The contents of a .plait file in which `adapters` are nodes and weights of their own.
 plait_file::Contents with_adapter_nodes(plait_file::Contents contents, const Adapters& adapters);
 
-/// As safetensors, with PEFT's names. There must be one at least.
+/// As safetensors, with PEFT's names.
 void save_adapters(const std::filesystem::path& path, const Adapters& adapters);
 
 }  // namespace plait::adapt

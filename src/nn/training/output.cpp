@@ -47,8 +47,8 @@ void write_model(const std::filesystem::path& path, const Task& task, NamedArray
 }
 
 void write_adapters(const std::filesystem::path& path, const Task& task, const NamedArrays& tuned) {
-  if (task.weights.adapters.empty()) {
-    fail("{}: there are no adapters to save, as the run has trained none", path.string());
+  if (!task.weights.is_lora) {
+    fail("{}: there are no adapters to save, as the run has no lora", path.string());
   }
   NamedArrays values = tuned;
   adapt::save_adapters(path, adapt::take_tuned(task.weights.adapters, values));

@@ -13,7 +13,7 @@ namespace plait::training {
 /// otherwise as ONNX only if the model came from that.
 void write_model(const std::filesystem::path& path, const Task& task, NamedArrays tuned);
 
-/// Throws `Error` if the task has none.
+/// Throws `Error` if the run is not one of LoRA.
 void write_adapters(const std::filesystem::path& path, const Task& task, const NamedArrays& tuned);
 
 }  // namespace plait::training

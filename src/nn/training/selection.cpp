@@ -172,6 +172,7 @@ void select_adapters(Prepared& prepared, const Roles& roles, const TrainOptions&
   }
   std::vector<Weight> weights;
   for (const driver::WeightRole& role : roles) weights.push_back(role.weight);
+  selection.is_lora = true;
   selection.adapters = adapt::fresh_adapters(layers, weights, options);
   selection.trained = adapt::factors_of(selection.adapters);
   for (const Weight& weight : weights) {

@@ -29,6 +29,8 @@ struct Selection {
   std::vector<UntrainedWeight> constants;
   /// Their factors are among the trained weights, but not among the model's.
   adapt::Adapters adapters;
+  /// Whether the run has asked for adapters. With a new head, there may be none even so.
+  bool is_lora = false;
 };
 
 struct Prepared {

@@ -272,3 +272,43 @@ def test_layers_that_cannot_have_adapters_are_refused_with_the_cause(command):
     save_mlp()
     assert "leave no linear layer" in command.refuses(*sgd("--freeze ."))
     assert "matches no weight" in command.refuses(*sgd("--only query"))
+
+
+def assert_trained_as_it_runs(command, y, rtol):
+    command(*sgd("--steps 3", rate=0.1))
+    first, _, third = losses()
+    assert third < first * (1 - 10 * rtol)
+    command(*sgd("--steps 2", rate=0.1))
+    assert np.mean((outputs_of(command, "out.onnx")[0] - y) ** 2) == pytest.approx(third, rtol)
+
+
+def test_the_projections_inside_a_fused_attention_get_an_adapter(command):
+    body = '["/attention/Attention"] out = com.microsoft.Attention<num_heads = 2>(x, w, b)'
+    stored, x, y = {"w": normal(4, 12), "b": normal(12)}, normal(6, 3, 4), normal(6, 3, 4, seed=1)
+    save_typed("float[n, 3, 4] x", body, stored, [("f4", ["n", 3, 4])], x=x, y=y)
+    assert_trained_as_it_runs(command, y, 1e-5)
+    assert changed() == {"w"}
+
+    # Neither the codes nor the node have a place for one.
+    stored = {"codes": BYTES.reshape(8, 12)[:4], "s": STEPS[0], "b": normal(12), "v": normal(4, 4)}
+    body = f"w = DequantizeLinear(codes, s) h = MatMul(x, v) {body.replace('(x,', '(h,')}"
+    save_typed("float[n, 3, 4] x", body, stored, [("f4", ["n", 3, 4])], x=x, y=y)
+    assert 'layer "attention" gets no adapter' in command(*sgd()).stderr
+    assert changed() == {"v"}
+
+
+def test_four_bit_weights_between_f16_activations_keep_their_adapter_in_f32(command):
+    body = f'h = Cast<to = 10>(x) ["/b/MatMul_Q4"] p = {NBITS}>(h, w, s) out = Cast<to = 1>(p)'
+    stored = {"w": CODES, "s": SCALES.astype("f2")}
+    save_typed("float[n, 32] x", body, stored, [("f4", ["n", 3])], x=normal(6, 32), y=Y)
+    assert_trained_as_it_runs(command, Y, 2e-3)
+    assert weights_of("out.onnx")["b.lora_B.weight"].dtype == "f4"
+
+
+def test_an_output_that_has_kept_its_adapters_takes_new_ones(command):
+    save_mlp("MatMulNBits")
+    command(*sgd("--steps 2", rate=0.1))
+    Path("out.onnx").replace("model.onnx")
+    assert_trained_as_it_runs(command, Y, 1e-5)
+    assert changed() == {"a.weight"}
+    assert {name.split(".")[0] for name in adapters()} == {"a", "b"}

@@ -104,6 +104,21 @@ TEST_P(BackwardKernel, KeepsTheNanOfPaddingFromTheGradientsAndTakesThatOfTheLogS
   expect_right(t.finish());
 }
 
+TEST_P(BackwardKernel, SkipsNoNanBehindAMaskThatIsWrittenOut) {
+  TrialBuilder t = TrialBuilder::fixed({});
+  const auto input = [&] { return t.input(DType::f32, {3, 130, 2}, reals(-1, 1)); };
+  const std::vector<Value> x = {input(), input(), input()};
+  const auto spoiled = [](const Value& y, int head, int row) {
+    const Value place = reshape(ir::iota(3 * 130), {3, 130, 1});
+    const Value is_chosen = compare(CompareOp::equal, place, ir::from_extent(head * 130 + row));
+    return y + select(is_chosen, like(y, std::nan("")), like(y, 0));
+  };
+  // The first query and the last key meet all others, if only with weights of zero.
+  const Value y = written_out(x[0], spoiled(x[1], 0, 129), x[2], causal_bias(130, -infinity));
+  for (const Value& gradient : gradients(y, x, spoiled(input(), 1, 0))) t.result(gradient, close);
+  expect_right(t.finish());
+}
+
 TEST_P(BackwardKernel, DrawsTheDropoutOfTheForwardPassAgain) {
   TrialBuilder t = TrialBuilder::symbolic({{110}, {3}});
   const auto input = [&] { return t.input(DType::f32, {2, t.size(0), 4}, reals(-1, 1)); };
@@ -171,18 +186,6 @@ TEST_F(AttentionGradient, IsExactlyZeroForTheScoreOfASingleKey) {
   const Value q = t.input(DType::f32, {2, 40, 24}, reals(-1, 1));
   const Value kv = t.input(DType::f32, {2, 1, 24}, reals(-1, 1));
   t.result(gradients(ops::attention(q, kv, kv), {q}, q).front());
-  Comparison(t.finish()).expect_agreement(for_host());
-}
-
-TEST_F(AttentionGradient, SkipsNoNanBehindAMaskThatIsWrittenOut) {
-  TrialBuilder t = TrialBuilder::fixed({});
-  const auto input = [&] { return t.input(DType::f32, {2, 130, 2}, reals(-1, 1)); };
-  const std::vector<Value> x = {input(), input(), input()};
-  const Value y = written_out(x[0], x[1], x[2], causal_bias(130, -infinity));
-  // The first query's cotangent meets the weight of each key, and those are zeros.
-  const Value is_first =
-      compare(CompareOp::equal, unsqueeze(ir::iota(130), {1}), ir::from_extent(0));
-  t.result(gradients(y, x, select(is_first, like(y, std::nan("")), input())).back(), close);
   Comparison(t.finish()).expect_agreement(for_host());
 }
 

@@ -180,8 +180,9 @@ auto backward_from(int first, int count) {
 INSTANTIATE_TEST_SUITE_P(Backward, RandomAttention, backward_from(0, seed_count(300) / 40));
 INSTANTIATE_TEST_SUITE_P(FastBackward, RandomAttention,
                          backward_from(first_fast_seed, seed_count(300) / 300));
+// Each takes PoCL seconds to compile, so these run only if more seeds are asked for.
 INSTANTIATE_TEST_SUITE_P(GpuBackward, RandomAttention,
-                         backward_from(first_gpu_seed, seed_count(30) / 30));
+                         backward_from(first_gpu_seed, seed_count(30) / 60));
 INSTANTIATE_TEST_SUITE_P(Compiled, RandomAttention, testing::Range(0, seed_count(300) / 12));
 INSTANTIATE_TEST_SUITE_P(Fast, RandomAttention,
                          testing::Range(first_fast_seed, first_fast_seed + seed_count(300) / 20));

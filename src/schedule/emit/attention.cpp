@@ -11,6 +11,9 @@ namespace {
 /// Starts and lengths are clamped to this, so that no sum with an offset overflows.
 constexpr std::int64_t farthest_position = std::int64_t{1} << 40;
 
+/// Leaves room for the rounding of the sums that are compared with the hints' limits.
+constexpr double hint_margin = 0.1;
+
 constexpr std::int64_t prefetched_line_bytes = 64;
 constexpr std::int64_t most_unrolled_prefetches = 8;
 
@@ -315,6 +318,18 @@ Register after_dropout(loop::Builder& builder, Register x, std::optional<Registe
 Register least_score(loop::Builder& builder, int lanes) {
   return builder.literal(Scalar::from_double(DType::f32, std::numeric_limits<float>::lowest()),
                          lanes);
+}
+
+Register are_moderate(loop::Builder& builder, Register squares) {
+  return builder.compare(
+      CompareOp::less, squares,
+      builder.literal(squares, ir::AttentionHints::largest_product * hint_margin));
+}
+
+Register is_real_score(loop::Builder& builder, Register score) {
+  return builder.compare(
+      CompareOp::greater, score,
+      builder.literal(score, ir::AttentionHints::highest_hidden_score * hint_margin));
 }
 
 Register is_finite(loop::Builder& builder, Register x) {

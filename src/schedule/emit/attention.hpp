@@ -149,6 +149,13 @@ Register after_dropout(loop::Builder& builder, Register x, std::optional<Registe
 /// NaN where all keys are masked.
 Register least_score(loop::Builder& builder, int lanes = 1);
 
+// What a kernel must know to skip keys by `ir::AttentionHints`.
+
+/// Whether vectors whose `squares` add up to so much have products for which the hints hold.
+Register are_moderate(loop::Builder& builder, Register squares);
+/// Whether `score` is so far above a hidden key's that the weight of that is zero.
+Register is_real_score(loop::Builder& builder, Register score);
+
 /// Whether a float is neither NaN nor infinite.
 Register is_finite(loop::Builder& builder, Register x);
 

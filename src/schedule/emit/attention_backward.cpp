@@ -48,10 +48,9 @@ Register BackwardHead::without_padding(Register element) const {
   return builder_.select(is_finite(builder_, element), element, builder_.literal(element, 0));
 }
 
-Range BackwardHead::queries_in_bounds(const Range& some_keys) const {
+Range BackwardHead::queries_within_offsets(const Range& some_keys) const {
   const Expr end_of_keys = min(some_keys.end, valid_keys().end);
   Range range = {0, queries * max(min(end_of_keys - some_keys.begin, 1), 0)};
-  if (op.offsets_are_hints) return range;
   if (op.window_offset) {
     range.end = builder_.let(max(min(end_of_keys - position_of(*op.window_offset), range.end), 0));
   }

@@ -45,8 +45,9 @@ class BackwardHead : public AttentionHead {
   /// An element of a key or a value, as a factor of a cotangent.
   [[nodiscard]] Register without_padding(Register element) const;
 
-  /// The queries that may see any of `some_keys`, by the offsets that are no hints and the length.
-  [[nodiscard]] Range queries_in_bounds(const Range& some_keys) const;
+  /// The queries that may see any of `some_keys`, by the length and the offsets, even if those are
+  /// hints.
+  [[nodiscard]] Range queries_within_offsets(const Range& some_keys) const;
 
   /// Usually the forward op's results give the statistics: the log-sum-exp is `greatest`, and
   /// `result . d_result` is the sum in `delta`. This tells, for each lane, where they do not: if

@@ -1,12 +1,6 @@
 #include "schedule/cpu/attention/key_skipping.hpp"
 
 namespace plait::schedule::cpu {
-namespace {
-
-/// Leaves room for the rounding of the sums that are compared with the hints' limits.
-constexpr double hint_margin = 0.1;
-
-}  // namespace
 
 KeySkipping::KeySkipping(KernelWriter& writer, const AttentionHead& head, const Panels& panels)
     : writer_(writer), builder_(writer.builder), head_(head), panels_(panels) {
@@ -55,10 +49,8 @@ void KeySkipping::look_at_keys(const Expr& few) {
 void KeySkipping::decide() {
   if (!squares_) return;
   const Register all = builder_.reduce_lanes(BinaryOp::add, *squares_);
-  const Register limit = builder_.literal(all, ir::AttentionHints::largest_product * hint_margin);
-  builder_.assign(is_moderate_.value(),
-                  builder_.binary(BinaryOp::bit_and, is_moderate_.value(),
-                                  builder_.compare(CompareOp::less, all, limit)));
+  builder_.assign(is_moderate_.value(), builder_.binary(BinaryOp::bit_and, is_moderate_.value(),
+                                                        are_moderate(builder_, all)));
 }
 
 Range KeySkipping::for_task(const Range& queries) const {
@@ -73,12 +65,9 @@ Range KeySkipping::for_panel(const Range& queries, Register greatest) const {
     return builder_.bind(builder_.select(skips, builder_.index(hinted), builder_.index(otherwise)),
                          {.lowest = 0});
   };
-  const Register floor =
-      builder_.literal(greatest, ir::AttentionHints::highest_hidden_score * hint_margin);
-  const Register has_low_query = builder_.reduce_lanes(
-      BinaryOp::max, builder_.compare(CompareOp::less_equal, greatest, floor));
-  const Register skips_end = builder_.binary(BinaryOp::bit_and, *is_moderate_,
-                                             builder_.unary(UnaryOp::bit_not, has_low_query));
+  const Register has_real_scores =
+      builder_.reduce_lanes(BinaryOp::min, is_real_score(builder_, greatest));
+  const Register skips_end = builder_.binary(BinaryOp::bit_and, *is_moderate_, has_real_scores);
   const Range valid = head_.valid_keys();
   return from_start_of_tile(
       {choose(*is_moderate_, within.begin, valid.begin), choose(skips_end, within.end, valid.end)});

@@ -3,6 +3,7 @@
 // summed in one item's registers, in a fixed order. Both compute the scores again.
 
 #include "schedule/gpu/attention/backward_tile.hpp"
+#include "schedule/gpu/attention/hint_checks.hpp"
 #include "schedule/gpu/generators.hpp"
 
 namespace plait::schedule::gpu {
@@ -30,6 +31,8 @@ class BackwardGroup {
     count = product(grid);
     const Index at = position_in(builder_, grid, group_number(writer, count));
     head = position_in(builder_, heads, at[0]);
+    head_number_ = at[0];
+    heads_ = grid[0];
     first_of_head_ = builder_.let(at[0] * rows);
     // Under a causal mask the last queries and the first keys take longest, so they go first.
     first =
@@ -44,6 +47,10 @@ class BackwardGroup {
   /// The corner of the tile of results.
   Expr first;
   Expr first_column;
+
+  [[nodiscard]] HintChecks hint_checks(KernelWriter& writer, const BackwardHead& own) const {
+    return {writer, own, tiling, head_number_, heads_};
+  }
 
   void store_statistics(const Expr& row, const RowStatistics& x) const {
     builder_.store(statistic(row, 0), x.greatest);
@@ -64,6 +71,8 @@ class BackwardGroup {
 
   loop::Builder& builder_;
   loop::Buffer statistics_;
+  Expr head_number_;
+  Expr heads_;
   Expr first_of_head_;
 };
 
@@ -111,6 +120,7 @@ Expr emit_row_statistics(KernelWriter& writer) {
   const BackwardGroup group(writer, Side::queries, 1);
   const BackwardHead head(writer, group.head);
   BackwardTile tile(writer, head, group.tiling, Side::queries, group.first);
+  group.hint_checks(writer, head).check(group.first);
   const SharedRowSums sums(builder, group.tiling);
   const loop::Buffer any_needs_sums = builder.local(DType::i32, 1);
   const Expr item = tile.products.item();
@@ -147,11 +157,14 @@ Expr emit_row_statistics(KernelWriter& writer) {
     sums.store(entry.row, tile.products.across(), head.with_key(before, score, d_weight));
     return {zero, zero};
   };
+  const auto choose_keys = [&]() -> Range {
+    const Expr is_needed =
+        builder.bind(builder.cast(builder.load({any_needs_sums, 0}), DType::i64), {0, 1});
+    const Range keys = tile.other_side(0);
+    return {keys.begin * is_needed, keys.end * is_needed};
+  };
   tile.for_each_block(
-      [&](const BackwardTile::Block& block) { tile.for_each_entry(block, add_key); },
-      [&]() -> Expr {
-        return builder.bind(builder.cast(builder.load({any_needs_sums, 0}), DType::i64), {0, 1});
-      });
+      choose_keys, [&](const BackwardTile::Block& block) { tile.for_each_entry(block, add_key); });
   builder.emit(loop::Barrier{});
   for_own_row([&](const AttentionHead::Row& row) {
     builder.when(needs_sums, [&] {
@@ -187,7 +200,9 @@ void sum_cotangents(KernelWriter& writer, const BackwardGroup& group, const Back
   std::vector<std::vector<Register>> sums(cotangents.size());
   for (std::vector<Register>& own : sums) own = products.new_results();
 
-  tile.for_each_block([&](const BackwardTile::Block& block) {
+  const HintChecks checks = group.hint_checks(writer, head);
+  const auto choose = [&] { return tile.other_side(checks.allow_skipping()); };
+  tile.for_each_block(choose, [&](const BackwardTile::Block& block) {
     tile.for_each_entry(block, [&](const BackwardTile::Entry& entry) -> std::array<Register, 2> {
       return head.differentiate(entry.pair, head.score(entry.pair), entry.d_weight,
                                 group.load_statistics(entry.number));

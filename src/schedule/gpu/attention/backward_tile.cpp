@@ -12,16 +12,10 @@ BackwardTile::BackwardTile(KernelWriter& writer, const BackwardHead& head,
       side_(side),
       first_(first) {}
 
-void BackwardTile::for_each_block(const std::function<void(const Block&)>& body,
-                                  const std::function<Expr()>& is_needed) {
+void BackwardTile::for_each_block(const std::function<Range()>& choose,
+                                  const std::function<void(const Block&)>& body) {
   const Expr count = side_ == Side::keys ? head_.queries * head_.group : head_.keys;
-  const Range all = products.agree_on(count, [&]() -> Range {
-    const Range range = other_side();
-    if (!is_needed) return range;
-    const Expr factor = is_needed();
-    return {range.begin * factor, range.end * factor};
-  });
-  products.for_each_block(all, [&](const Range& some) {
+  products.for_each_block(products.agree_on(count, choose), [&](const Range& some) {
     const auto multiply = [&](const TileProducts::Element& of_queries,
                               const TileProducts::Element& of_keys, const Expr& width) {
       return side_ == Side::keys ? products.multiply(of_keys, of_queries, some, width)
@@ -91,10 +85,18 @@ TileProducts::Element BackwardTile::values() const {
   };
 }
 
-Range BackwardTile::other_side() const {
-  if (side_ == Side::queries) return head_.keys_in_bounds(queries_of_tile(head_, tiling_, first_));
-  const Range some = head_.queries_in_bounds({first_, first_ + tiling_.rows()});
-  return {some.begin * head_.group, some.end * head_.group};
+Range BackwardTile::other_side(const Expr& skips_by_hints) const {
+  Range within;
+  Expr count = head_.keys;
+  if (side_ == Side::queries) {
+    within = head_.keys_within_offsets(queries_of_tile(head_, tiling_, first_));
+  } else {
+    const Range some = head_.queries_within_offsets({first_, first_ + tiling_.rows()});
+    within = {some.begin * head_.group, some.end * head_.group};
+    count = head_.queries * head_.group;
+  }
+  if (!head_.op.offsets_are_hints) return within;
+  return {within.begin * skips_by_hints, count + (within.end - count) * skips_by_hints};
 }
 
 }  // namespace plait::schedule::gpu

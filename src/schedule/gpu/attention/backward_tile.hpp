@@ -32,9 +32,11 @@ class BackwardTile {
 
   TileProducts products;
 
-  /// Goes through no blocks unless `is_needed`, which one item evaluates, gives 1.
-  void for_each_block(const std::function<void(const Block&)>& body,
-                      const std::function<Expr()>& is_needed = nullptr);
+  /// The queries' rows or the keys that the tile needs. `skips_by_hints` is 1 or 0.
+  [[nodiscard]] Range other_side(const Expr& skips_by_hints) const;
+  /// One item evaluates `choose`, which gives a range of the other side.
+  void for_each_block(const std::function<Range()>& choose,
+                      const std::function<void(const Block&)>& body);
   /// What `visit` gives takes the place of an entry's product and of its weight's cotangent. Those
   /// of a hidden key become zeros.
   using Visit = std::function<std::array<Register, 2>(const Entry&)>;
@@ -47,7 +49,6 @@ class BackwardTile {
 
  private:
   [[nodiscard]] TileProducts::Element values() const;
-  [[nodiscard]] Range other_side() const;
 
   KernelWriter& writer_;
   loop::Builder& builder_;

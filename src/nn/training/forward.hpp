@@ -2,6 +2,7 @@
 
 #include <plait/train.hpp>
 
+#include <memory>
 #include <vector>
 
 #include "ir/function.hpp"
@@ -9,6 +10,8 @@
 #include "nn/training/selection.hpp"
 
 namespace plait::training {
+
+class ProgramMemory;
 
 /// What decides the arithmetic of a run's forward pass.
 struct Task {
@@ -21,6 +24,8 @@ struct Task {
   bool accumulates = false;
   /// Whether the model's graph depends on the extents of its inputs.
   bool needs_exact_sizes = false;
+  /// What all its programs are compiled to fit. It changes no result.
+  std::shared_ptr<ProgramMemory> memory = nullptr;
 };
 
 /// The parameters for this rank's part of a batch: the fields of a `Batch`.

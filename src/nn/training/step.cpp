@@ -225,7 +225,7 @@ TrainStep::TrainStep(const Task& task, const std::vector<Shapes>& shapes,
 
   backward.scales_loss = scales_loss;
   update_.emplace(trace_update_from_sums(backward, has_gradient_, update), state_size,
-                  options.compile);
+                  options.compile, task.memory);
   sums_.push_back(zeros(backward.totals.front().dtype(), {}));
   for (const Weight& weight : task.weights.trained) {
     sums_.push_back(zeros(widened(weight.value.dtype()), weight.value.shape()));

@@ -15,6 +15,7 @@
 #include "nn/training/data/arrays.hpp"
 #include "nn/training/data/labels.hpp"
 #include "nn/training/output.hpp"
+#include "nn/training/programs/program_memory.hpp"
 #include "nn/training/programs/validator.hpp"
 #include "nn/training/recipe.hpp"
 #include "nn/training/selection.hpp"
@@ -80,10 +81,6 @@ std::vector<TrainedWeight> describe(const Selection& weights, const training::Tr
   }
   for (const Weight& weight : weights.statistics) add(weight).is_statistic = true;
   return all;
-}
-
-void require_supported(const TrainOptions& options) {
-  if (options.memory) fail("this release cannot limit a step's memory");
 }
 
 /// The model as it trains, and what becomes of each of its weights. The objective is still open.
@@ -176,7 +173,6 @@ Trainer::Trainer(const Model& model, const NamedArrays& data, const TrainOptions
 Trainer::Trainer(const Model& model, const std::vector<Examples>& data,
                  const TrainOptions& options) {
   training::require_valid(options);
-  require_supported(options);
   if (data.empty()) fail("the data have no examples");
   driver::require_expected_symbols(model.inputs(), options.compile);
   const auto team = training::Team::of(model, options);
@@ -197,6 +193,8 @@ Trainer::Trainer(const Model& model, const std::vector<Examples>& data,
   const auto schedule = training::Schedule::of(options, batches.steps_per_epoch());
 
   const nn::Optimizer optimizer = default_optimizer(options.optimizer);
+  task.memory =
+      std::make_shared<training::ProgramMemory>(options.memory, task, nn::count_moments(optimizer));
   training::Identity identity = identify(task, fingerprint, options, schedule,
                                          nn::count_moments(optimizer), resumed.has_stored_weights);
   std::optional<training::Validator> validator =

@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "base/scalar.hpp"
 #include "ir/build.hpp"
+#include "nn/training/programs/program_memory.hpp"
 #include "transform/call_keys.hpp"
 
 namespace plait::training {
@@ -59,16 +60,22 @@ BatchParameters parameters_for(const Task& task, const std::vector<Shapes>& all)
 
 }  // namespace
 
-LazyProgram::LazyProgram(ir::Function function, std::size_t in_place, CompileOptions options)
-    : function_(std::move(function)), in_place_(in_place), options_(std::move(options)) {}
+LazyProgram::LazyProgram(ir::Function function, std::size_t in_place, CompileOptions options,
+                         std::shared_ptr<ProgramMemory> memory)
+    : function_(std::move(function)),
+      in_place_(in_place),
+      options_(std::move(options)),
+      memory_(std::move(memory)) {
+  memory_->expect_program();
+}
 
 std::vector<Array> LazyProgram::run(const std::vector<Array>& arguments) {
   if (!runner_) {
     std::vector<driver::InPlace> pairs(in_place_);
     for (int i = 0; i < std::ssize(pairs); ++i) pairs[i] = {i, i};
-    runner_ = driver::make_runner(function_, options_, std::move(pairs));
+    runner_ = memory_->compile(function_, options_, std::move(pairs));
   }
-  return runner_->run(arguments, options_.threads, {}, nullptr);
+  return memory_->run(*runner_, arguments, options_.threads);
 }
 
 BatchPrograms::BatchPrograms(const Task& task, const std::vector<Shapes>& shapes,
@@ -77,9 +84,10 @@ BatchPrograms::BatchPrograms(const Task& task, const std::vector<Shapes>& shapes
   const auto add = [&](const std::vector<Shapes>& served) {
     const ir::Function f = trace(parameters_for(task, served));
     const bool draws = transform::draws(f);
-    variants_.push_back({{draws ? transform::with_key_parameter(f) : f, in_place, options},
-                         draws,
-                         served.size() == 1 ? served.front() : Shapes()});
+    variants_.push_back(
+        {{draws ? transform::with_key_parameter(f) : f, in_place, options, task.memory},
+         draws,
+         served.size() == 1 ? served.front() : Shapes()});
   };
   if (!task.needs_exact_sizes && have_same_ranks(shapes)) {
     try {

@@ -13,7 +13,8 @@ namespace plait::training {
 /// first arguments.
 class LazyProgram {
  public:
-  LazyProgram(ir::Function function, std::size_t in_place, CompileOptions options);
+  LazyProgram(ir::Function function, std::size_t in_place, CompileOptions options,
+              std::shared_ptr<ProgramMemory> memory);
 
   std::vector<Array> run(const std::vector<Array>& arguments);
 
@@ -21,6 +22,7 @@ class LazyProgram {
   ir::Function function_;
   std::size_t in_place_;
   CompileOptions options_;
+  std::shared_ptr<ProgramMemory> memory_;
   driver::RunnerPtr runner_;
 };
 

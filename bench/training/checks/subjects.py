@@ -58,6 +58,7 @@ def segmenter() -> nn.Module:
 def bert(kind: str) -> Callable[[], Network]:
     def build() -> Network:
         module = getattr(transformers, kind)(transformers.BertConfig(num_labels=3, **TRANSFORMER))
+        nn.init.normal_(module.classifier.bias)  # The dynamo exporter would drop one of zeros.
         return Network(module, lambda net, tokens, mask: [net(tokens, mask).logits])
 
     return build
@@ -89,13 +90,9 @@ def read_weights(path: Path) -> dict[str, torch.Tensor]:
 
 
 def copy_new_head(network: Network, head: str, before: Path, after: Path) -> None:
-    """Its weights are those that the second file has in a new shape or under a new name."""
-    old = {name: weight.shape for name, weight in read_weights(before).items()}
-    new = [
-        weight
-        for name, weight in read_weights(after).items()
-        if weight.is_floating_point() and old.get(name) != weight.shape
-    ]
+    """Its weights are those of the second file whose shapes the first one lacks."""
+    old = {weight.shape for weight in read_weights(before).values()}
+    new = [weight for weight in read_weights(after).values() if weight.shape not in old]
     bias, weight = sorted(new, key=torch.Tensor.dim)
     layer = network.get_submodule(head)
     layer.weight = nn.Parameter(weight if len(weight) == len(bias) else weight.T.contiguous())

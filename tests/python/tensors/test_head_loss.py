@@ -12,7 +12,7 @@ from gguf_files import write_gguf
 from training_runs import assert_weights, losses, normal, save, train
 
 # Neither is a multiple of a band or a tile.
-ROWS, CLASSES, WIDTH = 262, 8201, 8
+ROWS, CLASSES, WIDTH = 522, 8201, 8
 
 
 def inputs(rows=ROWS, classes=CLASSES, dtype="f4"):
@@ -131,6 +131,7 @@ def most_elements(graph):
         (adapted, "x down up"),
         (squared, "x w"),
         (two_heads, "w up"),
+        (with_accuracy, ""),
         (with_accuracy, "x"),
         (with_accuracy, "x w"),
     ],
@@ -138,11 +139,11 @@ def most_elements(graph):
 def test_the_logits_never_exist_whole_and_the_results_are_the_same(command, case, names):
     p = inputs()
     fused = with_gradients(case, names)
-    assert most_elements(optimized(command, fused, p)) < 0.6 * ROWS * CLASSES
+    assert most_elements(optimized(command, fused, p)) < 0.4 * ROWS * CLASSES
     assert_close(pl.jit(fused)(p), pl.jit(with_gradients(case, names, written_out))(p))
 
 
-@pytest.mark.parametrize(("names", "products"), [("x", 2), ("x w b", 3)])
+@pytest.mark.parametrize(("names", "products"), [("", 1), ("x", 2), ("x w b", 3)])
 def test_no_product_is_computed_again(command, names, products):
     graph = optimized(command, with_gradients(capped, names), inputs(classes=8192))
     assert graph.count("= contract(") == products
@@ -280,11 +281,12 @@ def test_quantized_weights_stay_narrow(command):
     graph = optimized(command, fused, p)
     floats = "\n".join(re.findall(r"f32\[.*\] = constant", graph))
     assert most_elements(floats) < CLASSES * 128 / 8
+    assert not re.search(r"u32\[.*\] = (?!constant|parameter|slice|reshape)", graph)
 
 
 @pytest.mark.parametrize("names", ["x", "x w"])
 def test_a_gradient_has_derivatives_and_can_be_mapped(names):
-    p = inputs(dtype="f8")
+    p = inputs(rows=257, dtype="f8")
     point = {name: p[name] for name in ("x", "w", "heat")}
 
     def transformed(loss):

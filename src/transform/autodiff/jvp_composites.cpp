@@ -51,10 +51,12 @@ Tangents softplus_rule(const Point& p) { return {guarded_mul(p.d, ops::sigmoid(p
 
 Tangents gelu_rule(const Point& p) {
   const Value& x = p.x;
-  const Value erf = unary(UnaryOp::erf, x * like(x, 1 / std::numbers::sqrt2));
+  // By the other tail, so that it shares nothing with the result: to compute an erf again is
+  // cheaper than to keep it for the backward pass.
+  const Value tail = unary(UnaryOp::erf, x * like(x, -1 / std::numbers::sqrt2)) + like(x, 1);
   const Value density =
       exp(x * x * like(x, -0.5)) * like(x, std::numbers::inv_sqrtpi / std::numbers::sqrt2);
-  return {guarded_mul(p.d, erf * like(x, 0.5) + like(x, 0.5) + x * density)};
+  return {guarded_mul(p.d, tail * like(x, -0.5) + like(x, 1) + x * density)};
 }
 
 Tangents gelu_tanh_rule(const Point& p) {

@@ -114,7 +114,7 @@ class GemmEmitter {
 
   /// For a result in cache, the first line of each row is enough to start the CPU's own prefetcher.
   [[nodiscard]] Expr choose_hinted_lines() const {
-    const Expr lines = lines_to_prefetch(product_, writer_.library.target());
+    const Expr lines = lines_to_prefetch(writer_.kernel, product_, writer_.library.target());
     return writer_.on_host(max(lines, should_prefetch() ? 1 : 0));
   }
 
@@ -201,7 +201,9 @@ class GemmEmitter {
     if (m_ == 1 || hinted_lines_ == 0) return {};
     const RowHints hints(writer_, product_, task_, left_.first_row());
     std::vector<RowHint> wanted = hints.of_epilogue(panel, order_);
-    if (blocks_.keeps_right && !left_.is_packed()) wanted.push_back(hints.of_next_task(panel));
+    if (blocks_.keeps_right && !left_.is_packed() && wanted.size() < most_row_hints) {
+      wanted.push_back(hints.of_next_task(panel));
+    }
     return wanted;
   }
 

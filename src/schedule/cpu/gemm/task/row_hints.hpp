@@ -13,7 +13,8 @@ class RowHints {
   /// For a `task` of more than one row, of which the first is at `first_row`.
   RowHints(KernelWriter& writer, const Product& product, const GemmTask& task, Index first_row);
 
-  /// What an epilogue in that `order` will touch for `panel`. It leaves room for one more hint.
+  /// What an epilogue in that `order` will touch for `panel`. It leaves room for one more hint,
+  /// unless the kernel stores values on the way to its root.
   [[nodiscard]] std::vector<RowHint> of_epilogue(const Expr& panel,
                                                  const EpilogueOrder& order) const;
   /// A part of the next task's left operand, another for each `panel`.
@@ -30,6 +31,6 @@ class RowHints {
 };
 
 /// All the cache lines of a panel's row if the result is too large for the caches, and otherwise 0.
-Expr lines_to_prefetch(const Product& product, const Target& target);
+Expr lines_to_prefetch(const Kernel& kernel, const Product& product, const Target& target);
 
 }  // namespace plait::schedule::cpu

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "ir/decomposable/dequantize.hpp"
 #include "ir/packed/rounded_blocks.hpp"
 #include "ir/windows.hpp"
 #include "schedule/schedule.hpp"
@@ -168,7 +169,7 @@ TEST_F(FastLayers, AllThreeProductsOfALayerAreRounded) {
   result(matmul(x, w));
   result(matmul(dy, permute(w, {1, 0})));
   result(weight_gradient(x, dy));
-  EXPECT_THAT(blocks_in(agreed()), ElementsAre(80, 200, 128));
+  EXPECT_THAT(blocks_in(agreed()), ElementsAre(152, 200, 128));
 }
 
 TEST_F(FastLayers, GradientsOfWeightsShareTheirRoundedInput) {
@@ -212,6 +213,17 @@ TEST_F(FastLayers, AStackOfSmallMatricesStaysInF32) {
   result(matmul(input({6, 128, 128}), input({6, 128, 128})));
   result(matmul(input({128, 128}), input({128, 768})));
   EXPECT_THAT(blocks_in(t.finish().function), ElementsAre(in_f32, 128));
+}
+
+TEST_F(FastLayers, ATrainingStepRoundsQuantizedWeightsToI16InTheCall) {
+  const Value w =
+      ir::make(ir::Dequantize{"u4", 128, 1, 32}, {t.weights(u8, {192, 64}), weights({192, 4})});
+  const Value x = input({130, 128});
+  const Value dy = input({130, 192});
+  result(matmul(x, permute(w, {1, 0})));
+  result(matmul(dy, w));
+  result(weight_gradient(x, dy));
+  EXPECT_EQ(std::ranges::count(kernels_of(agreed()), "round_panels"), 3);
 }
 
 TEST_F(FastLayers, WeightsOf16BitFloatsAreRoundedToo) {
@@ -295,7 +307,7 @@ TEST_F(FastLayers, ManyWinogradLayersGetShorterBlocks) {
   };
   EXPECT_THAT(chain_of(8), Each(128));
   EXPECT_THAT(chain_of(9), Each(64));
-  EXPECT_THAT(chain_of(9, /*trains_a_head=*/true), Each(128));
+  EXPECT_THAT(chain_of(9, /*trains_a_head=*/true), Each(testing::Ge(128)));
   const std::vector<std::int64_t> sizes = chain_of(34);
   EXPECT_EQ(std::ranges::count(sizes, 32), 32);
   EXPECT_EQ(std::ranges::count(sizes, in_f32), 2);

@@ -52,14 +52,15 @@ bool is_rounded_by_columns(const Factors& factors) {
          is_innermost(factors.left, factors.left.rank() - 2);
 }
 
-/// The size near the usual one that needs the least padding.
-std::int64_t choose_block_size(const Expr& depth, std::int64_t longest) {
+/// The size near the usual one that needs the least padding. Training takes longer blocks.
+std::int64_t choose_block_size(const Expr& depth, const Arithmetic& arithmetic) {
+  const std::int64_t longest = arithmetic.longest_block.value_or(ir::largest_block);
   if (!depth.constant()) return std::min(usual_block, longest);
   const std::int64_t k = depth.offset();
   const auto cost = [&](std::int64_t size) {
     // A producer's kernel can round only what needs no padding, and does so in whole vectors.
     const double awkwardness = (k % size == 0 ? 1 : 1.1) * (size % 16 == 0 ? 1 : 1.03);
-    const double imprecision = size > usual_block ? 1.07 : 1;
+    const double imprecision = size > usual_block && !arithmetic.is_training ? 1.07 : 1;
     return static_cast<double>(ceil_div(depth, size).offset() * (size + 6)) * awkwardness *
            imprecision;
   };
@@ -174,8 +175,8 @@ std::optional<Value> product_in_i16(const Factors& factors, bool is_stored,
   const Target& target = arithmetic.target;
   if (factors.right.dtype() != DType::f32 || factors.depth_axes().empty()) return std::nullopt;
   const Factors arranged = factors.with_depth_last();
-  const std::int64_t size = choose_block_size(arranged.right.shape()[arranged.depth_axes().back()],
-                                              arithmetic.longest_block.value_or(ir::largest_block));
+  const std::int64_t size =
+      choose_block_size(arranged.right.shape()[arranged.depth_axes().back()], arithmetic);
   if (!is_faster_in_i16(arranged, arranged.with_depth_multiple_of(size), size, is_stored,
                         arithmetic)) {
     return std::nullopt;

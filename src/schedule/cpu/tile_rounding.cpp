@@ -33,17 +33,16 @@ class TileRoundingEmitter {
         spare_(writer.scratch(DType::f32, in_whole_vectors(size_) * (stage_columns / 2))),
         scales_(writer.scratch(DType::f32, stage_columns)) {}
 
-  /// Tiles follow each other as they lie in memory.
   Expr emit() {
     const Expr panels = writer_.on_host(ceil_div(columns_, width_));
     const Split groups = {panels, writer_.on_host(ceil_div(panels, stage_columns / width_))};
-    const ir::AxisList nesting = is_depth_last_ ? ir::AxisList{0, 1, 3, 2} : ir::axis_range(0, 4);
+    const ir::AxisList nesting = choose_nesting();
     const Shape grid = ir::pick(
         Shape{matrices_.shape()[0], matrices_.shape()[1], ceil_div(depth_, size_), groups.parts},
         nesting);
     const Boxes boxes = share_out(writer_, grid, size_ * stage_columns);
     for_each_point(builder_, grid, boxes.ranges, [&](const Index& point) {
-      const Index at = ir::pick(point, nesting);
+      const Index at = ir::pick(point, ir::inverse_permutation(nesting));
       const Tile tile = {at[0], at[1], at[2], groups.range(builder_, at[3])};
       fill_stage(tile);
       rounding_.panel_width ? store_panels(tile) : store_rows(tile);
@@ -58,6 +57,15 @@ class TileRoundingEmitter {
     Expr block;
     Range panels;
   };
+
+  /// Of the loops over the batch, the taps, the blocks and the columns. Tiles follow each other as
+  /// they lie in memory. Matrices that overlap, as an image's patches do, take each block together.
+  [[nodiscard]] ir::AxisList choose_nesting() const {
+    if (is_depth_last_) return {0, 1, 3, 2};
+    const Value source = writer_.locate(matrices_, Index(4, 0)).value;
+    const bool overlaps = likely(matrices_.type().elements()) > likely(source.type().elements());
+    return overlaps ? ir::AxisList{2, 0, 1, 3} : ir::AxisList{0, 1, 2, 3};
+  }
 
   /// A left operand has no panels, but its columns are taken in such groups too.
   [[nodiscard]] int width_for_left() const {

@@ -70,9 +70,10 @@ Value sign(const Value& x) {
 }
 
 Value log_add_exp(const Value& a, const Value& b) {
-  const Value larger = max(a, b);
-  const Value gap = select(abs(larger) < infinity, min(a, b) - larger, like(a, 0));
-  return larger + log1p(exp(gap));
+  // `max` and `min` would share a tie, so that the gap had no slope and the result no curvature.
+  const Value larger = select(a > b, a, b);
+  const Value gap = select(a > b, b, a) - larger;
+  return select(equal(a, b) & equal(abs(a), infinity), max(a, b), larger + log1p(exp(gap)));
 }
 
 }  // namespace plait::ops

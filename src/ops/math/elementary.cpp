@@ -31,6 +31,16 @@ Value small_atan(const Value& t) {
   return t * (1 - square * tail);
 }
 
+/// Taylor's series, with the terms that the slope needs for `|x| <= 1 / 4`.
+Value small_cosh(const Value& x) {
+  const Value square = x * x;
+  Value sum = like(x, 1);
+  for (int k = x.dtype() == DType::f64 ? 7 : 4; k > 0; --k) {
+    sum = square * (1.0 / (2 * k * (2 * k - 1))) * sum + 1;
+  }
+  return sum;
+}
+
 /// The angle of a point in the first quadrant, from the nearest multiple of pi / 4.
 Value angle_of(const Value& x, const Value& y) {
   const Value is_steep = y > x * (std::numbers::sqrt2 + 1);
@@ -72,7 +82,15 @@ Value moderating_scale(const Value& a, const Value& b) {
 
 }  // namespace
 
-Value log1p(const Value& x) { return log1p_in_composite(x); }
+/// The correction undoes the rounding of `x + 1`. It has no slope, so each derivative is the
+/// logarithm's, also at 0 and at the pole.
+Value log1p(const Value& x) {
+  const Value rounded = x + 1;
+  const Value share = (x - (rounded - 1)) / rounded;
+  const Value correction = select((rounded > 0) & (rounded < infinity), share, like(x, 0));
+  // In this order, -0 keeps its sign.
+  return detach(correction) - (0 - log(rounded));
+}
 
 /// The factor undoes the rounding of `x + 1`.
 Value log1p_in_composite(const Value& x) {
@@ -83,7 +101,11 @@ Value log1p_in_composite(const Value& x) {
   return select(is_own_result, x, log(rounded) * (safe / (rounded - one)));
 }
 
-Value expm1(const Value& x) { return tanh(x * 0.5) * (exp(x) + 1); }
+/// Far below 0, the slope of the product would cancel.
+Value expm1(const Value& x) {
+  const Value power = exp(x);
+  return select(x < -1, power - 1, tanh(x * 0.5) * (power + 1));
+}
 
 Value logarithm(const Value& x, double base) {
   const Value y = log(x) * (1 / std::log(base));
@@ -134,10 +156,13 @@ Value atan2(const Value& y, const Value& x) {
 
 Value sinh(const Value& x) { return tanh(x) * cosh(x); }
 
-/// By way of `exp(|x| / 2)`, as `exp(x)` overflows before the result does.
+/// By way of `exp(|x| / 2)`, as `exp(x)` overflows before the result does. Near 0, the slopes
+/// of the two terms would cancel.
 Value cosh(const Value& x) {
+  const Value is_small = abs(x) < 0.25;
   const Value root = exp(abs(x) * 0.5);
-  return root * (root * 0.5) + 0.5 / (root * root);
+  return select(is_small, small_cosh(select(is_small, x, like(x, 0))),
+                root * (root * 0.5) + 0.5 / (root * root));
 }
 
 Value asinh(const Value& x) {

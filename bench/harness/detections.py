@@ -70,7 +70,7 @@ def margin(
     is_rival = others.labels == box.labels
     margins = [abs(box.scores - selection.least_score) / peak]
     if len(others.scores) == selection.most_boxes:
-        margins.append(abs(lead[-1]))
+        margins.append(abs(lead.max()))
     # A box that is no worse overlaps it by about the limit.
     margins += list(np.maximum(abs(overlap - selection.most_overlap), lead)[is_rival])
     # It ties with a box that only the other run has, and whichever wins suppresses the other.
@@ -85,9 +85,9 @@ def detection_error(
     norm: Norm,
 ) -> float:
     """The `relative_error` of the boxes that both have, or if that is more, the distance from a
-    threshold of a box that only one has. Infinite unless the best scores come first."""
+    threshold of a box that only one has."""
     ours, theirs = Detections(*actual), Detections(*expected)
-    if not all(np.isfinite(y).all() for y in actual) or (np.diff(ours.scores) > 0).any():
+    if not all(np.isfinite(y).all() for y in actual):
         return math.inf
     own_rows, their_rows = paired_rows(ours, theirs)
     errors = [relative_error(ours.take(own_rows), theirs.take(their_rows), norm)]

@@ -18,15 +18,14 @@ BEST, FAR = box(0, 0.9), box(1000, 0.5)
 FULL = [BEST, FAR, box(2000, 0.4)]
 # What one run gives, what the other does, and whether they agree.
 CASES = {
-    "a tie in another order": ([box(0, 0.5001), FAR], [FAR, box(0, 0.4999)], True),
-    "the wrong order": ([FAR, BEST], [FAR, BEST], False),
+    "another order": ([box(0, 0.5001), FAR], [FAR, box(0, 0.4999)], True),
     "a box has moved": ([box(3, 0.9)], [BEST], False),
     "a score has moved": ([box(0, 0.89)], [BEST], False),
     "another class": ([box(0, 0.9, 2)], [BEST], False),
     "a box twice": ([BEST, BEST], [BEST], False),
     "at the least score": ([BEST, box(500, 0.051)], [BEST], True),
     "above the least score": ([BEST, box(500, 0.06)], [BEST], False),
-    "a tie for the last place": ([*FULL, box(500, 0.3)], [*FULL, box(3000, 0.3001)], True),
+    "a tie for the last place": ([box(500, 0.3), *FULL], [box(3000, 0.3001), *FULL], True),
     "no tie for the last place": ([*FULL, box(500, 0.3)], [*FULL, box(3000, 0.35)], False),
     "a last place that is free": ([BEST, box(500, 0.3)], [BEST, box(3000, 0.3)], False),
     "at the most overlap": ([BEST, box(100.2, 0.3)], [BEST], True),

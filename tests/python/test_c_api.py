@@ -80,9 +80,7 @@ def test_the_functions_of_the_manual_work(scores):
     assert np.flatnonzero(tuned[0] > scores).tolist() == [1, 7]
 
 
-def test_ctypes_runs_a_model_and_gets_a_message(scores):
-    failure = "print(plait.plait_session_open(b'absent.onnx', None, byref(session)))\n"
-    script = samples("python")["c-api_1"] + failure + "print(plait.plait_last_error())"
+def run_python_sanitized(script):
     # The sanitizer must find the function that throws exceptions as the process starts.
     preloaded = (run("cc", f"-print-file-name={name}") for name in ("libasan.so", "libstdc++.so"))
     settings = {
@@ -92,13 +90,29 @@ def test_ctypes_runs_a_model_and_gets_a_message(scores):
         # Python itself frees less than all, so only the report can tell whose a leak is.
         "LSAN_OPTIONS": "exitcode=0",
     }
-    result = subprocess.run(
+    return subprocess.run(
         [sys.executable, "-Sc", script], env=os.environ | settings, capture_output=True, text=True
     )
+
+
+def test_ctypes_runs_a_model_and_gets_a_message(scores):
+    failure = "print(plait.plait_session_open(b'absent.onnx', None, byref(session)))\n"
+    script = samples("python")["c-api_1"] + failure + "print(plait.plait_last_error())"
+    result = run_python_sanitized(script)
     assert not re.search("ERROR: AddressSanitizer|libplait", result.stderr), result.stderr
     printed, status, message = result.stdout.splitlines()
     assert np.array_equal(ast.literal_eval(printed), scores)
     assert (result.returncode, status, "absent.onnx" in message) == (0, "1", True)
+
+
+@pytest.mark.usefixtures("scores")
+def test_the_sanitizer_sees_what_either_example_would_leak(capfd):
+    Path("main.c").write_text(EXAMPLE.replace("plait_outputs_free(outputs);", "outputs = NULL;"))
+    with pytest.raises(subprocess.CalledProcessError):
+        run_sanitized("main.c")
+    assert "LeakSanitizer" in capfd.readouterr().err
+    script = samples("python")["c-api_1"].replace("plait.plait_outputs_free(outputs)", "")
+    assert "libplait" in run_python_sanitized(script + "outputs.value = None").stderr
 
 
 def test_the_library_exports_just_the_functions_of_the_header():

@@ -53,6 +53,17 @@ double add_to(Array& weight, const Adapter& adapter) {
   return squared_loss == 0 ? 0 : std::sqrt(squared_loss / squared_change);
 }
 
+/// Whether the adapter is to go into `weight`, which its layer owns.
+bool is_worth_merging(const Adapter& adapter, const Weight& weight, bool can_be_kept) {
+  const DType precision = adapter.layer.matrix.precision.value();
+  if (widened(precision) == precision) return true;
+  Array trial = weight.value.copy();
+  const double loss = add_to(trial, adapter);
+  if (std::isinf(loss) && !can_be_kept)
+    fail("weight \"{}\" overflows with its adapter", weight.name);
+  return loss <= largest_rounding_loss || !can_be_kept;
+}
+
 }  // namespace
 
 Merged merge(const Adapters& adapters, const Model& model,
@@ -60,23 +71,21 @@ Merged merge(const Adapters& adapters, const Model& model,
   if (adapters.empty()) return {};
   const std::vector<Weight> weights = driver::weights_of(model);
   Merged merged;
-  std::map<std::string, Array> latest;
+  std::map<std::size_t, Adapters> by_weight;
   for (const Adapter& adapter : adapters) {
     const LinearLayer& layer = adapter.layer;
-    if (layer.owns_weight) {
-      const Weight& weight = weights[layer.weight];
-      Array sum = (latest.contains(weight.name) ? latest.at(weight.name) : weight.value).copy();
-      const double loss = add_to(sum, adapter);
-      const bool is_wide = widened(*layer.matrix.precision) == layer.matrix.precision;
-      if (is_wide || loss <= largest_rounding_loss || !can_be_kept(layer)) {
-        if (std::isinf(loss)) fail("weight \"{}\" overflows with its adapter", weight.name);
-        latest[weight.name] = sum;
-        continue;
-      }
-    }
-    merged.kept.push_back(adapter);
+    const bool merges =
+        layer.owns_weight && is_worth_merging(adapter, weights[layer.weight], can_be_kept(layer));
+    (merges ? by_weight[layer.weight] : merged.kept).push_back(adapter);
   }
-  merged.weights.assign(latest.begin(), latest.end());
+  for (const auto& entry : by_weight) {
+    const Weight& weight = weights[entry.first];
+    merged.weights.emplace(weight.name, [stored = weight.value, own = entry.second] {
+      Array sum = stored.copy();
+      for (const Adapter& adapter : own) add_to(sum, adapter);
+      return sum;
+    });
+  }
   return merged;
 }
 

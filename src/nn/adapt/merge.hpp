@@ -5,13 +5,15 @@
 #include <functional>
 #include <vector>
 
+#include "formats/onnx/weights/write.hpp"
 #include "nn/adapt/adapters.hpp"
 
 namespace plait::adapt {
 
 struct Merged {
-  /// The new values of the weights into which adapters have gone.
-  NamedArrays weights;
+  /// The new values of the weights into which adapters go. All at once, they would be as large as
+  /// the model.
+  onnx::DeferredWeights weights;
   /// The other adapters, which must stay nodes of their own.
   Adapters kept;
 };

@@ -21,7 +21,8 @@ void write_own_file(const std::filesystem::path& path, const Model& model,
   const auto [merged, kept] = adapt::merge(
       adapters, model, [&](const auto& layer) { return adapt::can_hold_adapter(file, layer); });
   for (const adapt::Adapter& adapter : kept) add_adapter_nodes(file, adapter);
-  write_with_weights(path, kept.empty() ? source : file.edited(), ir::joined(tuned, merged));
+  write_with_weights(path, kept.empty() ? source : file.edited(), tuned, onnx::largest_protobuf,
+                     merged);
 }
 
 }  // namespace
@@ -36,7 +37,7 @@ void write_model(const std::filesystem::path& path, const Task& task, NamedArray
     return;
   }
   const adapt::Merged merged = adapt::merge(adapters, task.model, [](const auto&) { return true; });
-  tuned = ir::joined(tuned, merged.weights);
+  for (const auto& [name, make] : merged.weights) tuned.emplace_back(name, make());
   if (has_extension(path, ".onnx") || has_extension(path, ".pb")) {
     const Model model = driver::with_values(task.model, tuned);
     onnx::export_model(path, with_adapter_nodes(driver::exact_contents_of(model), merged.kept));

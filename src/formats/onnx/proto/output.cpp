@@ -5,6 +5,7 @@
 #include <array>
 
 #include "base/error.hpp"
+#include "base/memory.hpp"
 #include "formats/atomic_file.hpp"
 
 namespace plait::onnx {
@@ -17,12 +18,6 @@ constexpr std::uint32_t data_location_field = 14;
 /// A page, so that a reader can map each tensor of a data file by itself.
 constexpr std::size_t external_alignment = 4096;
 constexpr std::array<char, external_alignment> padding = {};
-
-void write_pieces(const std::filesystem::path& path, const Pieces& pieces) {
-  AtomicFile file(path);
-  for (const std::string_view piece : pieces.parts()) file.write(std::as_bytes(std::span(piece)));
-  file.commit();
-}
 
 std::filesystem::path free_data_path(const std::filesystem::path& model) {
   std::error_code absent;
@@ -56,12 +51,36 @@ Pieces Output::elements(const Array& values, bool may_lie_outside) {
   return editor.kept(std::move(fields));
 }
 
+Array Output::deferred(DType dtype, const std::vector<std::int64_t>& shape,
+                       std::function<Array()> make) {
+  // Pages that are never touched take no memory. A byte at each end keeps the stand-in from being
+  // joined to a piece that happens to lie next to it.
+  const std::shared_ptr<void> room = allocate_bytes(Array::view(dtype, shape, nullptr).bytes() + 2);
+  const void* start = static_cast<const char*>(room.get()) + 1;
+  deferred_.emplace(start, std::move(make));
+  return Array::view(dtype, shape, start, room);
+}
+
+void Output::write(const std::filesystem::path& path, const Pieces& pieces) const {
+  AtomicFile file(path);
+  for (const std::string_view piece : pieces.parts()) {
+    const auto found = deferred_.find(piece.data());
+    if (found == deferred_.end()) {
+      file.write(std::as_bytes(std::span(piece)));
+      continue;
+    }
+    const Array values = found->second();
+    file.write(std::span(static_cast<const std::byte*>(values.data()), values.bytes()));
+  }
+  file.commit();
+}
+
 void write_output(const std::filesystem::path& path, const std::function<void(Output&)>& fill,
                   std::size_t largest_file) {
   Output whole("");
   fill(whole);
   if (whole.model.size() <= largest_file) {
-    write_pieces(path, whole.model);
+    whole.write(path, whole.model);
     return;
   }
 
@@ -72,9 +91,9 @@ void write_output(const std::filesystem::path& path, const std::function<void(Ou
     fail("{}: the model has {} bytes, more than an ONNX file can hold", path.string(),
          split.model.size());
   }
-  write_pieces(data_path, split.data);
+  split.write(data_path, split.data);
   try {
-    write_pieces(path, split.model);
+    split.write(path, split.model);
   } catch (const Error&) {
     std::error_code ignored;
     remove(data_path, ignored);

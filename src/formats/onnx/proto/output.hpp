@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,11 @@ class Output {
   /// The fields of a tensor that hold `values`. If they `may_lie_outside` and there is a data
   /// file, they go there, and the fields point to them.
   Pieces elements(const Array& values, bool may_lie_outside);
+  /// A stand-in to give to `elements`, which nothing may read. `make` is called only as the file is
+  /// written, so that such arrays are in memory one at a time.
+  Array deferred(DType dtype, const std::vector<std::int64_t>& shape, std::function<Array()> make);
+  /// Writes `model` or `data`.
+  void write(const std::filesystem::path& path, const Pieces& pieces) const;
 
   Editor editor;
   Pieces model;
@@ -32,6 +38,8 @@ class Output {
  private:
   std::string location_;
   std::vector<Array> arrays_;
+  /// By the address of the stand-in.
+  std::map<const void*, std::function<Array()>> deferred_;
 };
 
 /// Writes the model that `fill` puts in an `Output`. If it exceeds `largest_file`, `fill` is called

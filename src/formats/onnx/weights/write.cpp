@@ -20,10 +20,12 @@ constexpr std::array<std::uint32_t, 8> element_fields = {4, 5, 7, 9, 10, 11, 13,
 
 class Rewriter {
  public:
-  Rewriter(const Source& source, const NamedArrays& weights, Output& output)
+  Rewriter(const Source& source, const NamedArrays& weights, Output& output,
+           DeferredWeights deferred = {})
       : source_(source),
         storage_(source.storage),
         unplaced_(weights.begin(), weights.end()),
+        deferred_(std::move(deferred)),
         output_(output) {}
 
   void fill() {
@@ -57,6 +59,9 @@ class Rewriter {
 
   /// The new values of an initializer, if it has any.
   std::optional<Array> take(const TensorProto& tensor) {
+    if (const auto found = deferred_.find(tensor.name); found != deferred_.end()) {
+      return output_.deferred(to_dtype(tensor.data_type), tensor.dims, found->second);
+    }
     const auto entry = unplaced_.extract(tensor.name);
     if (!entry) return std::nullopt;
     const Array& values = entry.mapped();
@@ -71,6 +76,7 @@ class Rewriter {
   const Source& source_;
   Storage storage_;
   std::map<std::string_view, Array> unplaced_;
+  DeferredWeights deferred_;
   /// Where the initializers start that `weights` can name.
   std::set<const char*> named_;
   Output& output_;
@@ -88,9 +94,11 @@ MappedFile in_memory(const Pieces& pieces) {
 }  // namespace
 
 void write_with_weights(const std::filesystem::path& path, const Source& source,
-                        const NamedArrays& weights, std::size_t largest_file) {
+                        const NamedArrays& weights, std::size_t largest_file,
+                        const DeferredWeights& deferred) {
   write_output(
-      path, [&](Output& output) { Rewriter(source, weights, output).fill(); }, largest_file);
+      path, [&](Output& output) { Rewriter(source, weights, output, deferred).fill(); },
+      largest_file);
 }
 
 Source source_with_weights(const Source& source, const NamedArrays& weights,

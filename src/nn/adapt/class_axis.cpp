@@ -86,6 +86,7 @@ class ClassChanger {
     std::optional<int> axis;
     for (const Value& x : operands) axis = axis ? axis : now(x).axis;
     std::vector<Value> given;
+    given.reserve(operands.size());
     for (const Value& x : operands) {
       given.push_back(axis && x.rank() > 0 ? with_classes(x, *axis) : now(x).value);
     }
@@ -202,6 +203,7 @@ class ClassChanger {
     inner.visit(*op.body);
     const std::vector<Value> old_results = op.body->results();
     std::vector<Value> results;
+    results.reserve(old_results.size());
     for (const Value& result : old_results) results.push_back(inner.now(result).value);
     op.body = std::make_shared<const ir::Function>(parameters, results);
 

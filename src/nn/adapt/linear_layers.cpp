@@ -84,8 +84,7 @@ Matrix matrix_of(const Product& product, const Products& products,
 }
 
 std::vector<LinearLayer> linear_layers(const Model& model, const Roles& roles) {
-  std::vector<Weight> weights;
-  for (const driver::WeightRole& role : roles) weights.push_back(role.weight);
+  const std::vector<Weight> weights = weights_in(roles);
   const Products products(trainable_graph(model), weights);
 
   std::vector<LinearLayer> layers;
@@ -119,6 +118,13 @@ std::vector<LinearLayer> linear_layers(const Model& model, const Roles& roles) {
     layer.is_tied_head = is_embedding(layer, products, roles);
   }
   return layers;
+}
+
+std::vector<Weight> weights_in(const Roles& roles) {
+  std::vector<Weight> weights;
+  weights.reserve(roles.size());
+  for (const driver::WeightRole& role : roles) weights.push_back(role.weight);
+  return weights;
 }
 
 const ir::Function& trainable_graph(const Model& model) {

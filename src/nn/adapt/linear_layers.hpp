@@ -52,6 +52,8 @@ struct LinearLayer {
 std::vector<LinearLayer> linear_layers(const Model& model,
                                        const std::vector<driver::WeightRole>& roles);
 
+std::vector<Weight> weights_in(const std::vector<driver::WeightRole>& roles);
+
 /// The function that holds for any values of the weights.
 const ir::Function& trainable_graph(const Model& model);
 

@@ -170,8 +170,7 @@ void select_adapters(Prepared& prepared, const Roles& roles, const TrainOptions&
     if (head.empty()) throw Error(fault);
     prepared.notes.push_back("only the head trains: " + fault);
   }
-  std::vector<Weight> weights;
-  for (const driver::WeightRole& role : roles) weights.push_back(role.weight);
+  const std::vector<Weight> weights = adapt::weights_in(roles);
   selection.is_lora = true;
   selection.adapters = adapt::fresh_adapters(layers, weights, options);
   selection.trained = adapt::factors_of(selection.adapters);

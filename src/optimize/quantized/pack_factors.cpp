@@ -21,6 +21,8 @@ using sym::Expr;
 constexpr double cost_of_a_transposed_element = 0.5;
 /// With so many rows, rounding a weight again in each call costs a few percent.
 constexpr std::int64_t least_rows_to_round_in_call = 512;
+/// With fewer, to widen and round narrow weights would cost more than i16 saves.
+constexpr std::int64_t least_rows_to_widen_in_call = 128;
 
 std::optional<SplitPanels> split_for(const Factors& given, bool is_stored, const Target& target) {
   if (!is_float(given.right.dtype()) || given.depth_axes().empty() ||
@@ -111,9 +113,20 @@ std::optional<Value> product_by_narrow_weights(const Factors& factors,
 
 /// A frozen weight has a copy for the forward pass, and another for the backward one. To round each
 /// just before its product spares that memory, and leaves quantized weights narrow.
-bool is_better_rounded_in_call(const Factors& factors, const Arithmetic& arithmetic) {
-  if (!arithmetic.fast || !arithmetic.is_training || is_winograd_points(factors.left)) return false;
-  return likely(factors.rows()) >= least_rows_to_round_in_call || as_dequantized(factors.right);
+std::optional<Value> product_by_frozen_weights(const Factors& factors,
+                                               const Arithmetic& arithmetic) {
+  const std::optional<Dequantized> narrow = as_dequantized(factors.right);
+  if (is_winograd_points(factors.left) || factors.depth_axes().empty() ||
+      factors.right.type().elements() == 0 ||
+      likely(factors.rows()) <
+          (narrow ? least_rows_to_widen_in_call : least_rows_to_round_in_call)) {
+    return std::nullopt;
+  }
+  // The 8-bit activations that a file may ask for are faster still.
+  if (narrow && narrow->format != nullptr) {
+    if (const std::optional<Value> y = product_by_rounding(factors, *narrow, arithmetic)) return y;
+  }
+  return product_in_i16(factors, false, arithmetic);
 }
 
 }  // namespace
@@ -134,8 +147,8 @@ Value packed_product(const Factors& factors, bool is_stored, const Arithmetic& a
   const Factors padded = factors.with_padding_filled(like(factors.left, 0));
   if (has_8_bits(padded.right))
     return packed_product_of_bytes(padded, is_stored, arithmetic.target);
-  if (is_stored && is_better_rounded_in_call(padded, arithmetic)) {
-    if (const std::optional<Value> y = product_in_i16(padded, false, arithmetic)) return *y;
+  if (is_stored && arithmetic.fast && arithmetic.is_training) {
+    if (const std::optional<Value> y = product_by_frozen_weights(padded, arithmetic)) return *y;
   }
   if (is_stored) {
     if (const std::optional<Value> y = product_by_narrow_weights(padded, arithmetic)) return *y;

@@ -5,6 +5,12 @@
 #include "transform/recompute/repeat_elementwise.hpp"
 
 namespace plait::driver {
+namespace {
+
+/// Less is not worth compiling a second time.
+constexpr std::int64_t least_packed_to_try_again = 1 << 20;
+
+}  // namespace
 
 schedule::Schedule schedule_step(const optimize::Stages& stages, const schedule::Options& options,
                                  const StepMemory& memory) {
@@ -25,9 +31,10 @@ schedule::Schedule schedule_step(const optimize::Stages& stages, const schedule:
                        static_cast<double>(packed) / (1 << 20));
   });
   // Packing in the call may be what it takes to leave the spare room.
-  const bool can_pack_later = memory.packing != optimize::Packing::in_each_call && packed > 0;
+  const bool can_pack_later =
+      memory.packing != optimize::Packing::in_each_call && packed >= least_packed_to_try_again;
   if (memory.room && packed + workspace > *memory.room - (can_pack_later ? memory.spare : 0)) {
-    throw TooLittleRoom(packed + workspace, packed);
+    throw TooLittleRoom(packed + workspace, can_pack_later ? packed : 0);
   }
   return found;
 }

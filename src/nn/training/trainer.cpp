@@ -257,6 +257,8 @@ double Trainer::step(const std::function<bool()>& should_stop) {
 
 void Trainer::save_model(const std::filesystem::path& path) const {
   if (state_->team.rank != 0) return;
+  // To merge adapters takes a copy of the matrices that have them.
+  state_->task.memory->free_workspace();
   write_model(path, state_->task, state_->tuned_weights());
 }
 

@@ -15,7 +15,7 @@ constexpr double least_rows_to_pack_in_call = 512;
 /// A smaller weight is not worth a launch.
 constexpr double least_bytes_to_pack_in_call = 16 << 10;
 
-/// The rows that meet each weight which `x` holds, in the products and the loops that read it.
+/// The rows that meet each weight which `x` holds, in the products that read it.
 /// Zero if it has other readers.
 double rows_that_meet(const ir::Value& x, const rewrite::Uses& uses,
                       const std::unordered_map<const ir::Node*, ir::NodePtr>& owners) {
@@ -27,6 +27,9 @@ double rows_that_meet(const ir::Value& x, const rewrite::Uses& uses,
     double own = 0;
     if (reader.as<ir::Reshape>() != nullptr || ir::is_packed(result)) {
       own = rows_that_meet(result, uses, owners);
+    } else if (is_control_flow(reader.op())) {
+      // It would hold all its panels at once anyway, so that saves too little for the time.
+      own = 1;
     } else if (is_product(reader) || !regions_of(reader.op()).empty()) {
       own = likely_count(operation_count(reader)) / 2 /
             std::max(likely_count(x.type().elements()), 1.0);

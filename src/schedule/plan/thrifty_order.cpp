@@ -7,9 +7,12 @@
 namespace plait::schedule {
 namespace {
 
-/// Another order must save this much, and one part in `least_saved_share` of the peak.
-constexpr std::int64_t least_saved_bytes = 256 << 10;
-constexpr std::int64_t least_saved_share = 12;
+/// Another order must save this much, and this share of the peak.
+constexpr double least_saved_bytes = 256 << 10;
+constexpr double least_share_of_peak = 1.0 / 12;
+/// Or, in a function that updates state, this share of the mean. What a training step keeps past
+/// its last need is read cold, and stands in the way of recomputing.
+constexpr double least_share_of_mean = 1.0 / 64;
 
 /// A buffer that is read again within so many kernels is not worth freeing sooner.
 constexpr int longest_idle = 4;
@@ -25,18 +28,25 @@ std::vector<std::size_t> count_readers(const Dataflow& flow) {
   return counts;
 }
 
-std::int64_t peak_in_order(const Dataflow& flow, const std::vector<int>& order) {
+/// The bytes that are alive while the kernels run.
+struct Usage {
+  double peak = 0;
+  double mean = 0;
+};
+
+Usage usage_in_order(const Dataflow& flow, const std::vector<int>& order) {
   std::vector<std::size_t> unread = count_readers(flow);
   std::int64_t live = 0;
-  std::int64_t peak = 0;
+  Usage usage;
   for (const int task : order) {
     for (const int buffer : flow.tasks[task].writes) live += flow.buffers[buffer].bytes;
-    peak = std::max(peak, live);
+    usage.peak = std::max(usage.peak, static_cast<double>(live));
+    usage.mean += static_cast<double>(live) / static_cast<double>(order.size());
     for (const int buffer : flow.tasks[task].reads) {
       if (--unread[buffer] == 0) live -= flow.buffers[buffer].bytes;
     }
   }
-  return peak;
+  return usage;
 }
 
 /// Each kernel as late as it can be: its reader first waits for the longest chain that leads to
@@ -176,15 +186,21 @@ class Hastener {
 
 std::optional<std::vector<int>> thriftier_order(const Dataflow& flow,
                                                 const std::vector<int>& usual) {
-  const std::int64_t peak = peak_in_order(flow, usual);
-  if (peak <= least_saved_bytes) return std::nullopt;
+  const Usage before = usage_in_order(flow, usual);
+  if (before.peak <= least_saved_bytes) return std::nullopt;
   std::vector<int> order = Hastener(flow, order_on_demand(flow)).finish();
   for (const int task : usual) {
     if (flow.tasks[task].is_last) order.push_back(task);
   }
-  const std::int64_t saved = peak - peak_in_order(flow, order);
-  if (saved < std::max(least_saved_bytes, peak / least_saved_share)) return std::nullopt;
-  return order;
+  const Usage after = usage_in_order(flow, order);
+  const auto saves = [&](double Usage::* measure, double share) {
+    return before.*measure - after.*measure >= std::max(least_saved_bytes, share * before.*measure);
+  };
+  const bool updates_state = flow.tasks[usual.back()].is_last;
+  const bool is_better = saves(&Usage::peak, least_share_of_peak) ||
+                         (updates_state && saves(&Usage::mean, least_share_of_mean) &&
+                          after.peak <= (1 + least_share_of_mean) * before.peak);
+  return is_better ? std::optional(std::move(order)) : std::nullopt;
 }
 
 }  // namespace plait::schedule

@@ -46,7 +46,7 @@ def save_transformer(examples, layers=8, tokens=256, width=32):
             f"b{i}": normal(8 * width, width, seed=i) / 16,
         }
     x = normal(examples, tokens, width)
-    save(f"float[n, {tokens}, {width}] x", f"{body} out = Identity(h{layers})", weights, x=x, y=-x)
+    save(f"float[n, t, {width}] x", f"{body} out = Identity(h{layers})", weights, x=x, y=-x)
 
 
 def save_dense_block(examples, layers=6):
@@ -119,3 +119,21 @@ def test_a_frozen_weight_is_packed_ahead_only_for_few_rows_and_if_there_is_room(
 def test_nothing_below_the_first_trained_weight_is_differentiated(command):
     save_transformer(4, layers=4, tokens=8)
     assert products(command(*train("--loss mse --steps 1 --only b3"))) == 2 * 4 + 1
+
+
+def test_the_limit_holds_for_the_longest_archive(command):
+    save_transformer(4)
+    short = normal(4, 16, 32)
+    np.savez("short.npz", x=short, y=short)
+    flags = "--loss mse --epochs 1 --data short.npz data.npz --validation short.npz --accumulate 2"
+    command(*train(f"{flags} -o whole.onnx"))
+    least = least_memory(command, flags)
+    taken = re.findall(r"workspace: (\d+)", command(*train(f"{flags} --memory {least}")).stderr)
+    assert 4 << 20 < max(map(int, taken)) < least << 20
+    assert Path("out.onnx").read_bytes() == Path("whole.onnx").read_bytes()
+
+
+def test_without_a_limit_a_step_must_fit_its_share_of_the_machine(command, monkeypatch):
+    save_transformer(4, layers=2)
+    monkeypatch.setenv("OMPI_COMM_WORLD_LOCAL_SIZE", "100000000")
+    assert "but the machine has only" in command(*train("--loss mse"), status=1).stderr

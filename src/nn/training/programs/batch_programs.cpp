@@ -1,5 +1,7 @@
 #include "nn/training/programs/batch_programs.hpp"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <map>
 
@@ -74,6 +76,9 @@ std::vector<Array> LazyProgram::run(const std::vector<Array>& arguments) {
     std::vector<driver::InPlace> pairs(in_place_);
     for (int i = 0; i < std::ssize(pairs); ++i) pairs[i] = {i, i};
     runner_ = memory_->compile(function_, options_, std::move(pairs));
+    // A large graph, and what compiling it has left in the heap, come to tens of megabytes.
+    function_ = {{}, {}};
+    malloc_trim(0);
   }
   return memory_->run(*runner_, arguments, options_.threads);
 }

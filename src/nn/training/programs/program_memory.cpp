@@ -1,7 +1,5 @@
 #include "nn/training/programs/program_memory.hpp"
 
-#include <malloc.h>
-
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
@@ -27,6 +25,9 @@ constexpr std::int64_t most_mebibytes = std::int64_t{1} << 32;
 constexpr std::int64_t program_bytes = 160 * mebibyte;
 /// The same, less what is in memory before the step is compiled.
 constexpr std::int64_t compiling_bytes = 96 * mebibyte;
+
+/// A single program keeps a smaller workspace itself, which spares each step asking for its size.
+constexpr std::size_t least_lent_bytes = 32 * mebibyte;
 
 std::int64_t largest_bytes(const ir::Type& type) {
   return schedule::at_largest(schedule::exact_bytes(type));
@@ -128,7 +129,6 @@ driver::RunnerPtr ProgramMemory::compile(const ir::Function& step, const Compile
   try {
     driver::RunnerPtr runner = driver::make_step_runner(step, options, std::move(in_place), memory);
     has_compiled_ = true;
-    malloc_trim(0);
     return runner;
   } catch (const driver::TooLittleRoom& shortage) {
     const auto up = [](std::int64_t bytes) { return (bytes + mebibyte - 1) / mebibyte; };
@@ -144,18 +144,22 @@ driver::RunnerPtr ProgramMemory::compile(const ir::Function& step, const Compile
 std::vector<Array> ProgramMemory::run(const driver::Runner& runner,
                                       const std::vector<Array>& arguments, int threads) {
   RunOptions options;
-  const auto bytes = expected_ > 1 ? workspace_needed(runner, arguments, threads) : std::nullopt;
-  if (bytes.value_or(0) > 0) {
-    if (*bytes > workspace_bytes_) {
-      // So that the old and the new are never both held.
-      workspace_ = nullptr;
-      workspace_bytes_ = 0;
-      workspace_ = allocate_bytes(*bytes);
-      workspace_bytes_ = *bytes;
+  const std::size_t bytes = lends_ ? workspace_needed(runner, arguments, threads).value_or(0) : 0;
+  lends_ = lends_ && (expected_ > 1 || bytes >= least_lent_bytes);
+  if (lends_ && bytes > 0) {
+    if (bytes > workspace_bytes_) {
+      free_workspace();
+      workspace_ = allocate_bytes(bytes);
+      workspace_bytes_ = bytes;
     }
     options.workspace = {static_cast<std::byte*>(workspace_.get()), workspace_bytes_};
   }
   return runner.run(arguments, threads, options, nullptr);
+}
+
+void ProgramMemory::free_workspace() {
+  workspace_ = nullptr;
+  workspace_bytes_ = 0;
 }
 
 }  // namespace plait::training

@@ -28,12 +28,16 @@ class ProgramMemory {
   std::vector<Array> run(const driver::Runner& runner, const std::vector<Array>& arguments,
                          int threads);
 
+  /// Makes room for other work. The next run allocates it again.
+  void free_workspace();
+
  private:
   std::optional<std::int64_t> mib_;
   /// What is held beside a step's arguments.
   std::int64_t held_bytes_ = 0;
   int expected_ = 0;
   bool has_compiled_ = false;
+  bool lends_ = true;
   std::shared_ptr<void> workspace_;
   std::size_t workspace_bytes_ = 0;
 };

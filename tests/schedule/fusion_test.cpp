@@ -69,6 +69,21 @@ TEST_F(Fusion, ConvolutionWithBiasResidualAndReluIsOneKernel) {
   EXPECT_THAT(kernels({ops::relu(conv + weights({16}) + image)}), ElementsAre("conv+add+max"));
 }
 
+TEST_F(Fusion, ATransposedTableThatRowsShareIsPutInOrderOnce) {
+  const auto kernels_for = [](std::int64_t heads) {
+    const Value angles = ir::parameter("", {DType::f32, {1, 64, 100}});
+    const Value x = ir::parameter("", {DType::f32, {100, heads, 64}});
+    const Value y = x * permute(unary(UnaryOp::cos, angles), {2, 0, 1});
+    std::vector<std::string> names;
+    for (const auto& site : schedule::schedule({{angles, x}, {y}}, {avx2_target()}).sites) {
+      names.push_back(site.name);
+    }
+    return names;
+  };
+  EXPECT_THAT(kernels_for(9), ElementsAre("cos+permute", "mul"));
+  EXPECT_THAT(kernels_for(1), ElementsAre("cos+mul"));
+}
+
 TEST_F(Fusion, AnActivationThatUsesItsInputTwiceIsAnEpilogue) {
   const Value sums = ir::matmul(input({n, 16}), weights({16, 32}));
   const Value active = ops::silu(sums, 1);

@@ -198,9 +198,27 @@ class Partitioner {
     return true;
   }
 
+  /// Whether `value` transposes a computed table that a kernel broadcasts over its rows, as the
+  /// cosines of a rotary embedding are over the heads. A copy in order spares each row a gather.
+  [[nodiscard]] bool is_transposed_table(const Value& value,
+                                         const std::vector<Access>& accesses) const {
+    const auto* op = value.as<ir::Permute>();
+    if (op == nullptr || op->order.back() == value.rank() - 1) return false;
+    const Value source = without_reshapes(value.operand(0));
+    if (is_given(source) || traits_.is_free(source) || value.operand(0).shape().back() == 1) {
+      return false;
+    }
+    return std::ranges::any_of(accesses, [&](const Access& access) {
+      const Index& root = drafts_[access.kernel].kernel.index;
+      return access.repeats && !root.empty() && root.back().symbol() &&
+             access.index.back() == root.back();
+    });
+  }
+
   bool try_to_inline(const Value& value, const std::vector<Access>& accesses) {
     if (accesses.empty()) return true;
     if (std::ranges::any_of(accesses, &Access::is_too_long)) return false;
+    if (fuse_ && is_transposed_table(value, accesses)) return false;
     const auto is_plain = [](const Access& access) { return !access.repeats; };
     if (traits_.is_free(value) || (fuse_ && accesses.size() > 1 && traits_.is_centered(value) &&
                                    std::ranges::all_of(accesses, is_plain))) {

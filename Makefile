@@ -10,7 +10,7 @@ COMPILE = cmake --build build --parallel $(JOBS)
 VENV = .venv/bin
 
 .PHONY: build demo install deb wheel test test-models test-clients test-install sanitize fuzz lint
-.PHONY: format docs pool bench check-training clean configure-all
+.PHONY: format docs pool bench check-training check-guides clean configure-all
 .NOTPARALLEL:
 
 build:
@@ -103,6 +103,10 @@ bench: configure-all
 check-training: configure-all
 	$(COMPILE) --target plait_cli
 	$(VENV)/python bench/check_training.py $(ARGS)
+
+check-guides: configure-all
+	$(COMPILE) --target plait_cli
+	$(VENV)/python bench/check_guides.py $(ARGS)
 
 clean:
 	rm -rf build build-address build-thread build-wheel dist .venv

@@ -16,20 +16,6 @@ using ir::Value;
 /// How many views and elementwise ops may lie between a broadcast and its reader.
 constexpr int longest_broadcast = 32;
 
-/// The axis of `to` that holds the same elements as `axis` of `from`, after a reshape. Of several,
-/// which all have an extent of 1, it is the one in the same place, or else the last.
-std::optional<int> axis_after_reshape(const ir::Shape& from, int axis, const ir::Shape& to) {
-  std::optional<int> found;
-  for (int i = 0; i < std::ssize(to) && found != axis; ++i) {
-    if (to[i] == from[axis] &&
-        (product(ir::first_of(to, i)) == product(ir::first_of(from, axis)) ||
-         product(ir::rest_of(to, i + 1)) == product(ir::rest_of(from, axis + 1)))) {
-      found = i;
-    }
-  }
-  return found;
-}
-
 class ClassChanger {
  public:
   ClassChanger(const HeadChange& change, std::unordered_map<Value, Scores> start)
@@ -167,6 +153,8 @@ class ClassChanger {
     const Value& bare = sum.as<ir::Reshape>() != nullptr ? sum.operand(0) : sum;
     const Value& count = node.operands()[1];
     if (!sums_.contains(bare.node.get()) || changed_.contains(count)) return std::nullopt;
+    // A division that is a node of its own in the file may be by that number for another reason.
+    if (bare.node->origin().label != node.origin().label) return std::nullopt;
     const std::optional<Scalar> known = uniform_value(count);
     if (known && known->to_integer() % change_.old_classes != 0) return std::nullopt;
     return count / like(count, static_cast<double>(change_.old_classes)) *
@@ -261,6 +249,18 @@ class ClassChanger {
 };
 
 }  // namespace
+
+std::optional<int> axis_after_reshape(const ir::Shape& from, int axis, const ir::Shape& to) {
+  std::optional<int> found;
+  for (int i = 0; i < std::ssize(to) && found != axis; ++i) {
+    if (to[i] == from[axis] &&
+        (product(ir::first_of(to, i)) == product(ir::first_of(from, axis)) ||
+         product(ir::rest_of(to, i + 1)) == product(ir::rest_of(from, axis + 1)))) {
+      found = i;
+    }
+  }
+  return found;
+}
 
 ChangedClasses change_classes(const ir::Function& f, const HeadChange& change) {
   ClassChanger changer(change, change.results);

@@ -42,6 +42,10 @@ struct ChangedClasses {
   std::map<std::string, Scores> labelled;
 };
 
+/// The axis of `to` that holds the same elements as `axis` of `from`, after a reshape. Of several,
+/// which all have an extent of 1, it is the one in the same place, or else the last.
+std::optional<int> axis_after_reshape(const ir::Shape& from, int axis, const ir::Shape& to);
+
 /// Throws an `Error` that names the first node that relies on the old classes, and says how.
 ChangedClasses change_classes(const ir::Function& f, const HeadChange& change);
 

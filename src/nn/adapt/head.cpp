@@ -8,6 +8,7 @@
 #include "driver/weights/weights.hpp"
 #include "formats/onnx/proto/output.hpp"
 #include "ir/build.hpp"
+#include "nn/adapt/class_axis.hpp"
 #include "nn/adapt/fresh_values.hpp"
 #include "nn/adapt/linear_layers.hpp"
 #include "nn/adapt/module_path.hpp"
@@ -64,16 +65,27 @@ Head::Head(const Model& model)
   module = module_path(weight(), applications.back().label(), products.has_other_uses(last));
 }
 
-std::optional<Bias> Head::bias_after(ir::Value scores, std::int64_t classes) const {
+std::optional<Bias> Head::bias_after(ir::Value scores, int axis) const {
+  const ir::Expr classes = scores.shape()[axis];
   while (uses_.count(scores) == 1 && !uses_.is_result(scores)) {
     const rewrite::Use use = uses_.of(scores).front();
     if (is_binary_op(*use.consumer, BinaryOp::add)) {
       const ir::Value& term = use.consumer->operands()[1 - use.position];
       const std::optional<std::size_t> stored = products.weight_behind(term);
-      if (!stored || weights[*stored].value.size() != classes) break;
+      if (!stored || classes != weights[*stored].value.size()) break;
+      // There may be as many positions as classes.
+      const ir::Value& unexpanded = term.as<ir::Expand>() != nullptr ? term.operand(0) : term;
+      if (axis >= unexpanded.rank() || unexpanded.shape()[axis] != classes) break;
       return Bias{term, *stored, use.consumer->origin().label};
     }
     if (!may_precede_bias(*use.consumer)) break;
+    if (const auto* order = use.consumer->as<ir::Permute>()) {
+      axis = ir::inverse_permutation(order->order)[axis];
+    } else if (const auto* reshape = use.consumer->as<ir::Reshape>()) {
+      const std::optional<int> moved = axis_after_reshape(scores.shape(), axis, reshape->shape);
+      if (!moved) break;
+      axis = *moved;
+    }
     scores = {*std::ranges::find(graph.nodes(), use.consumer,
                                  [](const ir::NodePtr& node) { return node.get(); })};
   }

@@ -28,8 +28,9 @@ class Head {
   explicit Head(const Model& model);
 
   [[nodiscard]] const Weight& weight() const { return weights[applications.front().weight]; }
-  /// The bias that is added to `scores`, which have so many classes, before they are put to use.
-  [[nodiscard]] std::optional<Bias> bias_after(ir::Value scores, std::int64_t classes) const;
+  /// The bias that is added to `scores`, whose classes lie along `axis`, before they are put to
+  /// use.
+  [[nodiscard]] std::optional<Bias> bias_after(ir::Value scores, int axis) const;
   /// The last value that is made from `start` by nodes that have one of `labels`.
   [[nodiscard]] ir::Value last_of(const ir::Value& start,
                                   const std::set<std::string>& labels) const;

@@ -47,7 +47,7 @@ class GraphHead {
     weights = {{"", is_transposed_ ? driver::transposed(fresh.weight) : fresh.weight, uses, true,
                 provenance}};
     replaced = {product.weight};
-    if (const std::optional<Bias> bias = head.bias_after({product.node}, old_classes)) {
+    if (const std::optional<Bias> bias = head.bias_after({product.node}, class_axis(product))) {
       weights.push_back({"", fresh.bias, uses, true, provenance});
       replaced.push_back(bias->weight);
     }
@@ -72,7 +72,7 @@ class GraphHead {
       }
       change.results.emplace(ir::Value{product.node},
                              Scores{ir::make(product.node->op(), operands), class_axis(product)});
-      const std::optional<Bias> bias = head_.bias_after({product.node}, old_classes);
+      const std::optional<Bias> bias = head_.bias_after({product.node}, class_axis(product));
       if (bias && bias->weight == replaced.back()) change.biases.emplace(bias->value, fresh.back());
     }
     return change_classes(head_.graph, change);

@@ -148,7 +148,7 @@ class HeadEditor {
     ir::Type type = end.type();
     change_.old_classes = std::exchange(type.shape[axis], change_.classes).offset();
     change_.results.emplace(end, Scores{ir::zeros(type), axis});
-    if (!has_own_bias(layer)) layer.later_bias = head_.bias_after(end, change_.old_classes);
+    if (!has_own_bias(layer)) layer.later_bias = head_.bias_after(end, axis);
     if (layer.later_bias) {
       change_.biases.emplace(layer.later_bias->value, ir::zeros({type.dtype, {change_.classes}}));
     }

@@ -40,6 +40,29 @@ HEADS = {
         [3, None],
         True,
     ),
+    "as Keras's Dense": (
+        TOKENS,
+        """s = Shape<end = 2>(h) low = Cast<to = 6>(s) flat = Reshape(h, rows) p = MatMul(flat, w)
+        all = Concat<axis = 0>(low, three) shape = Cast<to = 7>(all) r = Reshape(p, shape)
+        out = Add(r, b)""",
+        {"w": MATRIX.T, "b": BIAS, "rows": extents(-1, 16), "three": np.array([3], "i4")},
+        [3, None],
+        True,
+    ),
+    "an unused node": (
+        TOKENS,
+        "p = MatMul(h, w) t = Transpose<perm = [0, 2, 1]>(p) out = Add(p, b)",
+        {"w": MATRIX.T, "b": BIAS},
+        [3, None],
+        True,
+    ),
+    "resized along listed axes": (
+        IMAGES,
+        "p = Conv(h, w) out = Resize<axes = [-1, 1, 2]>(p, , , sizes)",
+        {"w": KERNEL[..., :1, :1], "sizes": extents(3, 3, 6)},
+        [None, 6, 3],
+        True,
+    ),
     "centered": (
         ROWS,
         "p = MatMul(h, w) mean = ReduceMean(p, one) out = Sub(p, mean)",
@@ -169,6 +192,19 @@ def test_the_output_has_the_new_classes_and_computes_what_was_trained(command, k
     read = {name for node in graph.node for name in node.input}
     assert {tensor.name for tensor in graph.initializer} <= read
     assert not any("uantize" in op or "Integer" in op for op in op_types("out.onnx"))
+
+
+@pytest.mark.parametrize("suffix", ["onnx", "plait"])
+def test_what_only_happens_to_have_the_old_count_stays(command, suffix):
+    nodes = """p = MatMul(h, w) t = Transpose<perm = [0, 2, 1]>(p) out = Add(t, positions)
+        total = ReduceSum<keepdims = 0>(out, one) out_third = Div(total, three)"""
+    stored = {"w": MATRIX.T, "positions": BIAS, "one": extents(1), "three": np.float32(3)}
+    save_model(TOKENS, nodes, stored, [None, 3], [3], dtypes=["f4"] * 2)
+    command("convert", "model.onnx", "-o", "model.plait")
+    command(*train(f"{QUICK} --class-axis 1 --freeze . -o out.{suffix}", f"model.{suffix}"))
+    np.testing.assert_array_equal(weights_of(f"out.{suffix}")["positions"], BIAS)
+    scores, third = outputs_of(command, f"out.{suffix}")
+    np.testing.assert_allclose(third, scores.sum(axis=1) / 3, atol=1e-5)
 
 
 def test_only_the_head_changes_and_it_starts_as_in_pytorch(command):

@@ -151,14 +151,16 @@ def test_adapters_learn_and_each_output_computes_what_they_have_learned(command,
         assert added == {"b.lora_A.weight", "b.lora_B.weight"}
 
 
-@pytest.mark.parametrize(("level", "atol"), [(0, 1e-5), (4, 5e-3)])
-def test_compiled_gradients_pass_through_four_bit_weights(command, level, atol):
+@pytest.mark.parametrize(
+    ("device", "level", "atol"), [("cpu", 0, 1e-5), ("cpu", 4, 5e-3), ("opencl", 0, 1e-5)]
+)
+def test_compiled_gradients_pass_through_four_bit_weights(command, device, level, atol):
     save_mlp("MatMulNBits")
     expected = two_steps(command, FOUR_BITS)
     model = onnx.load("model.onnx")
     model.graph.node[-1].attribute.append(onnx.helper.make_attribute("accuracy_level", level))
     onnx.save(model, "model.onnx")
-    command(*sgd("--steps 2", device="cpu"))
+    command(*sgd("--steps 2", device=device))
     assert_adapters(expected, atol)
 
 
@@ -312,3 +314,20 @@ def test_an_output_that_has_kept_its_adapters_takes_new_ones(command):
     assert_trained_as_it_runs(command, Y, 1e-5)
     assert changed() == {"a.weight"}
     assert {name.split(".")[0] for name in adapters()} == {"a", "b"}
+
+
+def test_gradients_pass_through_activations_that_are_quantized_and_dequantized(command):
+    body = """z = MatMul(x, v) q = QuantizeLinear(z, s, zero) h = DequantizeLinear(q, s, zero)
+        out = MatMul(h, w)"""
+    stored = {"v": FIRST.T, "w": SECOND.T, "s": np.float32(0.03), "zero": np.uint8(128)}
+    save_typed("float[n, 4] x", body, stored, [("f4", ["n", 3])], x=X, y=Y)
+    command(*sgd())
+    assert changed() == {"v", "w"}
+
+
+def test_a_model_with_external_data_can_be_tuned_in_place(command):
+    save_mlp("DequantizeLinear")
+    command(*sgd("--steps 2"))
+    onnx.save(onnx.load("model.onnx"), "model.onnx", save_as_external_data=True, size_threshold=0)
+    command(*sgd("--steps 2 -o model.onnx"))
+    assert np.array_equal(outputs_of(command, "model.onnx"), outputs_of(command, "out.onnx"))

@@ -51,7 +51,9 @@ class Importer {
     const Items outputs = scope_.import();
     Values results;
     std::ranges::transform(graph_.outputs, outputs, std::back_inserter(results), result_for);
-    ir::Function function(ir::joined(parameters, state_.inputs.parameters()), results, effects_);
+    Values taken = ir::joined(parameters, state_.inputs.parameters());
+    std::erase_if(taken, [](const Value& x) { return x.as<ir::Parameter>() == nullptr; });
+    ir::Function function(taken, results, effects_);
     state_.inputs.require(function.effects().checks);
     return function;
   }

@@ -63,8 +63,8 @@ Specialized specialize(const Source& source, const NamedArrays& arguments, const
 
 /// Imports the model for inputs of more particular types than its file states, where those decide
 /// the graph's form. `inputs` are parameters, labelled with their names; one may also stand for an
-/// initializer. The function takes them, and then any other inputs. Gives no ports, and of the
-/// guards only `has_uncounted_parts`.
+/// initializer. The function takes them, and then any other inputs. One that is no parameter, such
+/// as a constant, is built in. Gives no ports, and of the guards only `has_uncounted_parts`.
 Imported import_for_inputs(const Source& source, const std::vector<ir::Value>& inputs);
 
 }  // namespace plait::onnx

@@ -4,6 +4,7 @@
 #include <plait/train.hpp>
 
 #include <mutex>
+#include <set>
 
 #include "tensors/convert.hpp"
 #include "tensors/models/model.hpp"
@@ -43,7 +44,16 @@ using Data = Hinted<
     "Mapping[str, TensorLike] | str | os.PathLike | "
     "Sequence[Mapping[str, TensorLike] | str | os.PathLike]">;
 
-Examples to_examples(nb::handle given, const std::string& role) {
+/// The arrays that a run may read. The others may be anything, such as the texts.
+using Names = std::set<std::string>;
+
+Names names_read(const Model& model, const std::string& label) {
+  Names names = {label, "attention_mask"};
+  for (const Port& input : model.inputs()) names.insert(input.name);
+  return names;
+}
+
+Examples to_examples(nb::handle given, const std::string& role, const Names& read) {
   if (std::filesystem::path path; nb::try_cast(given, path)) return path;
   if (!nb::hasattr(given, "keys")) {
     fail_type("expected the " + role + " as a dict of arrays, a path or a list of those, got a " +
@@ -51,18 +61,19 @@ Examples to_examples(nb::handle given, const std::string& role) {
   }
   NamedArrays arrays;
   for (const nb::handle name : given.attr("keys")()) {
-    const Tensor copy = copy_to_tensor(nb::object(given[name]));
-    arrays.emplace_back(nb::str(name).c_str(), detail::shared_elements(copy));
+    auto& [text, array] = arrays.emplace_back(nb::str(name).c_str(), Array());
+    if (read.contains(text))
+      array = detail::shared_elements(copy_to_tensor(nb::object(given[name])));
   }
   return arrays;
 }
 
-std::vector<Examples> to_parts(nb::handle given, const std::string& role) {
+std::vector<Examples> to_parts(nb::handle given, const std::string& role, const Names& read) {
   if (!is_list_or_tuple(given)) {
-    return {to_examples(given, role)};
+    return {to_examples(given, role, read)};
   }
   std::vector<Examples> parts;
-  for (const nb::handle part : given) parts.push_back(to_examples(part, role));
+  for (const nb::handle part : given) parts.push_back(to_examples(part, role, read));
   return parts;
 }
 
@@ -77,36 +88,37 @@ void make_trainer(SharedTrainer* place, const SharedModel& loaded, const Data& d
                   const std::string& schedule, std::optional<double> clip, std::int64_t accumulate,
                   std::optional<std::int64_t> classes, std::optional<std::int64_t> lora,
                   std::optional<double> lora_alpha, std::optional<std::int64_t> memory) {
-  const TrainOptions options = {
-      .label = label,
-      .loss = choose<TrainOptions::Loss>("loss", loss,
-                                         {"cross-entropy", "mse", "binary-cross-entropy"}),
-      .optimizer =
-          choose<TrainOptions::Optimizer>("optimizer", optimizer, {"sgd", "adam", "adamw"}),
-      .learning_rate = learning_rate,
-      .weight_decay = weight_decay,
-      .batch = batch,
-      .shuffle = shuffle,
-      .seed = seed,
-      .only = only,
-      .freeze = freeze,
-      .resume = resume.value_or(""),
-      .compile = tensor_options(),
-      .data_parallel = data_parallel,
-      .class_axis = class_axis,
-      .validation = validation ? to_parts(*validation, "validation") : std::vector<Examples>(),
-      .epochs = epochs,
-      .steps = steps,
-      .warmup = warmup,
-      .schedule =
-          choose<TrainOptions::Schedule>("schedule", schedule, {"constant", "linear", "cosine"}),
-      .clip = clip,
-      .accumulate = accumulate,
-      .classes = classes,
-      .lora = lora,
-      .lora_alpha = lora_alpha,
-      .memory = memory};
-  const std::vector<Examples> parts = to_parts(data, "data");
+  const Names read = names_read(loaded.model, label);
+  const TrainOptions options = {.label = label,
+                                .loss = choose<TrainOptions::Loss>(
+                                    "loss", loss, {"cross-entropy", "mse", "binary-cross-entropy"}),
+                                .optimizer = choose<TrainOptions::Optimizer>(
+                                    "optimizer", optimizer, {"sgd", "adam", "adamw"}),
+                                .learning_rate = learning_rate,
+                                .weight_decay = weight_decay,
+                                .batch = batch,
+                                .shuffle = shuffle,
+                                .seed = seed,
+                                .only = only,
+                                .freeze = freeze,
+                                .resume = resume.value_or(""),
+                                .compile = tensor_options(),
+                                .data_parallel = data_parallel,
+                                .class_axis = class_axis,
+                                .validation = validation ? to_parts(*validation, "validation", read)
+                                                         : std::vector<Examples>(),
+                                .epochs = epochs,
+                                .steps = steps,
+                                .warmup = warmup,
+                                .schedule = choose<TrainOptions::Schedule>(
+                                    "schedule", schedule, {"constant", "linear", "cosine"}),
+                                .clip = clip,
+                                .accumulate = accumulate,
+                                .classes = classes,
+                                .lora = lora,
+                                .lora_alpha = lora_alpha,
+                                .memory = memory};
+  const std::vector<Examples> parts = to_parts(data, "data", read);
   const Unlocked unlocked;
   std::construct_at(place, loaded.model, parts, options);
 }

@@ -169,7 +169,7 @@ bool graph_serves(const Model& model, const std::vector<Value>& inputs) {
     return stated == given;
   };
   const auto fits = [&](const Value& parameter, const Value& input) {
-    return parameter.dtype() == input.dtype() &&
+    return input.as<ir::Parameter>() != nullptr && parameter.dtype() == input.dtype() &&
            std::ranges::equal(parameter.shape(), input.shape(), agree);
   };
   return std::ranges::equal(model.state().graph->parameters(), inputs, fits);
@@ -210,6 +210,10 @@ ir::Function apply(const Model& model, std::vector<Value> parameters, const Weig
     opened.push_back(parameter_for(weight));
     arguments.push_back(weights.at(weight.name));
     has_graph = false;
+  }
+  // The import builds in an input that is computed, such as the constant that picks a branch.
+  for (std::ptrdiff_t i = std::ssize(inputs); i-- > 0;) {
+    if (inputs[i].as<ir::Parameter>() == nullptr) arguments.erase(arguments.begin() + i);
   }
   return apply_graph(has_graph ? model : reimport(model, opened), std::move(parameters), weights,
                      std::move(arguments));

@@ -4,6 +4,7 @@
 
 #include "driver/weights/weights.hpp"
 #include "ir/build.hpp"
+#include "nn/training/data/model_inputs.hpp"
 #include "ops/all_reduce.hpp"
 #include "ops/layers/batch_statistics.hpp"
 #include "rewrite/rebuild.hpp"
@@ -66,7 +67,7 @@ ir::Function trace_model(const Task& task, const BatchParameters& batch) {
     values.emplace(weight.name, tie.follow(values.at(weights.trained[tie.leader].name)));
   }
   return adapt::apply(task.model, weights.adapters, ir::joined(parameters, batch.all()), values,
-                      batch.inputs);
+                      with_computed_inputs(task.model, batch.inputs));
 }
 
 ir::Function trace_loss(const Task& task, const BatchParameters& batch) {

@@ -14,6 +14,7 @@
 #include "nn/training/checkpoint.hpp"
 #include "nn/training/data/arrays.hpp"
 #include "nn/training/data/labels.hpp"
+#include "nn/training/data/model_inputs.hpp"
 #include "nn/training/output.hpp"
 #include "nn/training/programs/program_memory.hpp"
 #include "nn/training/programs/validator.hpp"

@@ -107,3 +107,57 @@ def test_what_is_not_a_language_models_task_is_refused(command, body, data, flag
 def test_a_model_without_tokens_needs_a_label(command):
     save("float[n, 2] x", "out = MatMul(x, head)", {"head": WEIGHTS["head"]}, x=normal(3, 2))
     assert "name the array of labels with --label" in command.refuses(*TRAIN)
+
+
+def save_classifier(ids="int64", mask="int64"):
+    body = """a = Gather(table, input_ids) on = Cast<to = 1>(attention_mask)
+        last = Constant<value_ints = [2]>() factor = Unsqueeze(on, last) kept = Mul(a, factor)
+        pooled = ReduceMean<axes = [1], keepdims = 0>(kept) out = MatMul(pooled, head)"""
+    weights = {name: WEIGHTS[name] for name in ("table", "head")}
+    save(f"{ids}[n, t] input_ids, {mask}[n, t] attention_mask", body, weights)
+    pooled = (weights["table"][IDS] * MASK[..., None]).mean(axis=1)
+    return cross_entropy(pooled @ weights["head"], IDS[:, 0])
+
+
+@pytest.mark.parametrize(
+    ("stated", "stored"),
+    [("int64 int64", "u2 bool"), ("int32 bool", "i8 i4"), ("int64 float", ">i4 u1")],
+)
+def test_tokens_and_masks_may_be_stored_in_any_dtype_and_layout(command, stated, stored):
+    expected = save_classifier(*stated.split())
+    ids, mask = (
+        np.asfortranarray(x, kind) for x, kind in zip((IDS, MASK), stored.split(), strict=True)
+    )
+    np.savez_compressed("data.npz", input_ids=ids, attention_mask=mask, y=IDS[:, 0].astype("i4"))
+    assert "converted" in command(*TRAIN, "--label", "y", "--device", "reference").stderr
+    np.testing.assert_allclose(losses(), [expected], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        ({"input_ids": IDS << 30}, "whose element 1 cannot be converted: 2147483648"),
+        ({"attention_mask": (MASK - 1) * 1e4}, "whose element 4 cannot be converted: -1"),
+        ({"input_ids": IDS.astype("f4")}, "takes i32[n, t], but the data have f32[3, 4]"),
+    ],
+)
+def test_numbers_that_a_conversion_would_change_are_refused(command, data, words):
+    save_classifier("int32")
+    np.savez("data.npz", **{"input_ids": IDS, "attention_mask": MASK, "y": IDS[:, 0]} | data)
+    assert words in command.refuses(*TRAIN, "--label", "y")
+
+
+def test_python_ignores_what_the_model_does_not_read(command):
+    expected = save_classifier()
+    data = {"input_ids": IDS, "attention_mask": MASK, "labels": IDS[:, 0], "text": ["a", "b", "c"]}
+    assert pl.Trainer(pl.load("model.onnx"), data).step() == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_past_of_the_datas_own_has_a_longer_mask(command):
+    mask = np.hstack([np.zeros((3, 1), "i8"), MASK])
+    data = {"attention_mask": mask, "position_ids": IDS, "past_0": normal(3, 1, 2), "y": mask}
+    save(SIGNATURE, BODY, WEIGHTS, input_ids=IDS, **data)
+    command(*TRAIN, "--label", "y", "--class-axis", "2", "--device", "reference")
+    x = np.hstack([data["past_0"], WEIGHTS["table"][IDS] + WEIGHTS["places"][IDS]])
+    logits = np.cumsum(x * mask[..., None], axis=1) @ WEIGHTS["head"]
+    np.testing.assert_allclose(losses(), [cross_entropy(logits, mask)], rtol=1e-5)

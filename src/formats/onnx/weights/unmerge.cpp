@@ -47,6 +47,21 @@ void join_groups(std::vector<Read>& reads, std::size_t a, std::size_t b) {
   }
 }
 
+/// A merged decoder has the whole network twice, and only the branch without a past trains. So a
+/// read must go on sharing its tensor with its twin in the other, whose node's output has the same
+/// name. False if one has no twin.
+bool join_twins(std::vector<Read>& reads) {
+  std::map<std::string_view, std::vector<std::size_t>> by_output;
+  for (std::size_t i = 0; i < reads.size(); ++i) {
+    if (!reads[i].node->outputs.empty()) by_output[reads[i].node->outputs.front()].push_back(i);
+  }
+  for (const auto& [output, twins] : by_output) {
+    if (reads[twins.front()].node == reads[twins.back()].node) return false;
+    for (const std::size_t twin : twins) join_groups(reads, twins.front(), twin);
+  }
+  return true;
+}
+
 /// The changes to a file, by where in it the names lie.
 struct Rewiring {
   std::map<const char*, std::string> inputs;
@@ -58,7 +73,10 @@ struct Rewiring {
 class Unmerger {
  public:
   Unmerger(const Source& source, const GraphProto& graph, const IsConstantFor& is_constant)
-      : flow_(source), notes_(read_torch_notes(source)), is_constant_(is_constant) {
+      : flow_(source),
+        notes_(read_torch_notes(source)),
+        is_constant_(is_constant),
+        is_merged_decoder_(!flow_.readers_of("use_cache_branch").empty()) {
     for (const GraphProto* part : graphs_within(graph)) {
       for (const std::string_view name : names_defined_by(*part)) names_.take(std::string(name));
     }
@@ -79,6 +97,7 @@ class Unmerger {
         if (both_stay && reads[i].input() == reads[j].input()) join_groups(reads, i, j);
       }
     }
+    if (is_merged_decoder_ && !join_twins(reads)) return;
     const auto is_first_group = [](const Read& read) { return read.group == 0; };
     if (std::ranges::all_of(reads, is_first_group)) return;
     if (std::ranges::all_of(reads, &Read::is_constant)) return;
@@ -172,6 +191,7 @@ class Unmerger {
   Dataflow flow_;
   TorchNotes notes_;
   const IsConstantFor& is_constant_;
+  bool is_merged_decoder_;
   UniqueNames names_;
   /// The outputs of the main graph's `Identity` nodes, but for the model's own.
   std::set<std::string_view> aliases_;

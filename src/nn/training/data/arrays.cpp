@@ -70,6 +70,7 @@ void write(const std::vector<double>& numbers, Array& array, std::int64_t first,
 void store(const std::vector<double>& numbers, Array& array, std::int64_t first) {
   constexpr std::identity same;
   switch (array.dtype()) {
+    case DType::i32: return write<std::int32_t>(numbers, array, first, same);
     case DType::i64: return write<std::int64_t>(numbers, array, first, same);
     case DType::f16: return write<std::uint16_t>(numbers, array, first, to_16_bits<DType::f16>);
     case DType::bf16: return write<std::uint16_t>(numbers, array, first, to_16_bits<DType::bf16>);
@@ -112,6 +113,18 @@ std::vector<double> numbers_of(const Array& array, std::int64_t first, std::int6
     case DType::f32: return read<float>(array, first, count, same);
     default: return read<double>(array, first, count, same);
   }
+}
+
+std::optional<std::int64_t> find_not_whole_within(const Array& array, double lowest,
+                                                  double highest) {
+  const auto fits = [&](double x) { return x >= lowest && x <= highest && x == std::floor(x); };
+  for (std::int64_t first = 0; first < array.size(); first += chunk) {
+    const std::vector<double> numbers =
+        numbers_of(array, first, std::min(chunk, array.size() - first));
+    const auto found = std::ranges::find_if_not(numbers, fits);
+    if (found != numbers.end()) return first + (found - numbers.begin());
+  }
+  return std::nullopt;
 }
 
 Array converted(const Array& array, DType dtype) {

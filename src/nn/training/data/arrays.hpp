@@ -5,6 +5,7 @@
 #include <plait/array.hpp>
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -12,6 +13,10 @@ namespace plait::training {
 
 /// `count` elements from row-major position `first` on.
 std::vector<double> numbers_of(const Array& array, std::int64_t first, std::int64_t count);
+
+/// The position of the first element that is not a whole number from `lowest` to `highest`.
+std::optional<std::int64_t> find_not_whole_within(const Array& array, double lowest,
+                                                  double highest);
 
 /// Always in new memory. An integer dtype must hold every element, and f16 and bf16 come from f32.
 Array converted(const Array& array, DType dtype);

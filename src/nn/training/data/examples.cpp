@@ -6,11 +6,12 @@
 #include <ranges>
 
 #include "base/error.hpp"
+#include "base/scalar.hpp"
 #include "base/text.hpp"
 #include "driver/model.hpp"
-#include "driver/session/reimport.hpp"
-#include "ir/build.hpp"
+#include "nn/training/data/arrays.hpp"
 #include "nn/training/data/language_model.hpp"
+#include "nn/training/data/model_inputs.hpp"
 
 namespace plait::training {
 namespace {
@@ -38,8 +39,24 @@ bool has_array(const Examples& examples, const std::string& name) {
   return is_there;
 }
 
+/// Tokenizers and exporters each have their own idea of the dtype of tokens and of masks. Other
+/// integers do not become floats: pixels, for one, must be scaled first.
+Array with_same_numbers(const Array& array, DType dtype, const std::string& name) {
+  const bool has_floats = is_float(array.dtype()) || is_float(dtype);
+  if (array.dtype() == dtype || (has_floats && name != mask_name)) return array;
+  // The conversion goes through doubles.
+  constexpr double largest_exact = 0x1p53 - 1;
+  const double lowest = has_floats ? 0 : std::max(traits(dtype).lowest.to_double(), -largest_exact);
+  const double highest =
+      has_floats ? 1 : std::min(traits(dtype).highest.to_double(), largest_exact);
+  const std::optional<std::int64_t> misfit = find_not_whole_within(array, lowest, highest);
+  if (!misfit) return converted(array, dtype);
+  fail("input \"{}\" takes {}, but the data have {}, whose element {} cannot be converted: {}",
+       name, to_string(dtype), type_text(array), *misfit, to_string(element(array, *misfit)));
+}
+
 Array in_dtype(const Array& array, DType dtype, const std::string& name, Notes& notes) {
-  Array result = from_numpy_default(array, dtype, name);
+  Array result = with_same_numbers(from_numpy_default(array, dtype, name), dtype, name);
   if (result.dtype() != array.dtype()) {
     add_note(notes, fmt::format("converted \"{}\" from {} to {}", name, to_string(array.dtype()),
                                 to_string(dtype)));
@@ -94,7 +111,13 @@ NamedArrays given_arrays(const NamedArrays& data, const Intake& intake, Notes& n
   const Model& model = intake.model;
   NamedArrays given;
   for (const Port& input : model.inputs()) {
-    if (const std::optional<Array> array = find_array(data, input.name)) {
+    const std::optional<Array> array = find_array(data, input.name);
+    if (is_computed(model, input)) {
+      if (array)
+        add_note(notes,
+                 fmt::format("the array \"{}\" is ignored, as that input follows from each batch",
+                             input.name));
+    } else if (array) {
       given.emplace_back(input.name, in_dtype(*array, input.dtype, input.name, notes));
     } else if (!makes_inputs(intake) || input.name == tokens_name) {
       fail_to_find(data, input.name, "the model's input");
@@ -125,7 +148,15 @@ std::optional<Array> made_for(const Port& input, const Model& model, const Named
   const auto is_given_past = [&](const Port& other) {
     return is_past(other) && find_array(given, other.name);
   };
-  if (std::ranges::any_of(model.inputs(), is_given_past)) return std::nullopt;
+  const bool has_past = std::ranges::any_of(model.inputs(), is_given_past);
+  if (is_computed(model, input)) {
+    if (!has_past) return zeros(input.dtype, {1, 0});
+    fail(
+        "a model with the input \"{}\" trains only with an empty past; leave the past out of the "
+        "data",
+        input.name);
+  }
+  if (has_past) return std::nullopt;
   std::optional<Array> made = made_input(model, input, *find_array(given, tokens_name), mask);
   if (!made) return made;
   require_fitting_input(input, *made);
@@ -192,8 +223,9 @@ NamedArrays read_examples(const std::filesystem::path& path, const Intake& intak
 }
 
 std::vector<Array> checked_examples(const NamedArrays& data, const Intake& intake, Notes& notes) {
-  const NamedArrays given = given_arrays(data, intake, notes);
-  const std::optional<Array> mask = find_array(data, mask_name);
+  NamedArrays given = given_arrays(data, intake, notes);
+  std::optional<Array> mask = find_array(data, mask_name);
+  if (makes_inputs(intake)) move_padding_to_the_end(given, mask);
   std::vector<Array> examples;
   for (const Port& input : intake.model.inputs()) {
     std::optional<Array> array = find_array(given, input.name);
@@ -204,34 +236,6 @@ std::vector<Array> checked_examples(const NamedArrays& data, const Intake& intak
   examples.push_back(intake.label.empty() ? next_tokens(*find_array(given, tokens_name), mask)
                                           : given.back().second);
   return examples;
-}
-
-std::vector<ir::Value> input_parameters(const Model& model, const Shapes& shapes,
-                                        const ir::Expr& count) {
-  std::vector<ir::Value> parameters;
-  for (const Port& input : model.inputs()) {
-    ir::Type type = {input.dtype, ir::to_shape(shapes[parameters.size()])};
-    type.shape.front() = count;
-    parameters.push_back(ir::parameter(input.name, type));
-  }
-  return parameters;
-}
-
-Model with_graph_for(const Model& model, const Shapes& shapes, std::int64_t count) {
-  const auto has_gradient = [](const Model& candidate) {
-    return candidate.state().graph && !candidate.state().guards.has_uncounted_parts;
-  };
-  const auto imported_for = [&](const ir::Expr& batch) {
-    return driver::reimport(model, input_parameters(model, shapes, batch));
-  };
-  if (has_gradient(model)) return model;
-  try {
-    Model for_any_batch = imported_for(ir::Symbol::extent("batch"));
-    if (has_gradient(for_any_batch)) return for_any_batch;
-  } catch (const Error&) {
-    return imported_for(count);
-  }
-  return imported_for(count);
 }
 
 }  // namespace plait::training

@@ -5,8 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "ir/node.hpp"
-
 namespace plait::training {
 
 using Examples = TrainOptions::Examples;
@@ -40,15 +38,8 @@ std::string label_of(const Model& model, const Examples& examples, const TrainOp
 NamedArrays read_examples(const std::filesystem::path& path, const Intake& intake, Notes& notes);
 
 /// The array for each of the model's inputs, then the labels. An input that is made up may have a
-/// single row for all examples. Throws `Error` unless every batch fits the model's inputs.
+/// single row for all examples, which is empty if it `is_computed`. Throws `Error` unless every
+/// batch fits the model's inputs.
 std::vector<Array> checked_examples(const NamedArrays& data, const Intake& intake, Notes& notes);
-
-/// A parameter for each of the model's inputs, for `count` examples of those shapes.
-std::vector<ir::Value> input_parameters(const Model& model, const Shapes& shapes,
-                                        const ir::Expr& count);
-
-/// `model`; or, if it has no single graph, its graph for examples of those shapes. The first axis
-/// stays free if it can, and is otherwise `count`.
-Model with_graph_for(const Model& model, const Shapes& shapes, std::int64_t count);
 
 }  // namespace plait::training

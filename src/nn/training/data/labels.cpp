@@ -10,6 +10,7 @@
 #include "driver/weights/weights.hpp"
 #include "nn/training/data/arrays.hpp"
 #include "nn/training/data/language_model.hpp"
+#include "nn/training/data/model_inputs.hpp"
 #include "nn/training/logits.hpp"
 
 namespace plait::training {
@@ -157,8 +158,9 @@ std::int64_t check_classes(const Pairing& pair, const ir::Expr& classes, bool ar
   const auto limit = static_cast<double>(classes.constant().value_or(most_classes));
   const std::string beyond = fmt::format(
       "out of range: the model has {} classes{}", to_string(classes),
-      are_tokens ? "; unless it is a language model, name the array of labels with --label"
-                 : fmt::format(", and {} skips a position", skipped_label));
+      are_tokens     ? "; unless it is a language model, name the array of labels with --label"
+      : classes == 1 ? "; for a single logit, use --loss binary-cross-entropy or mse"
+                     : fmt::format(", and {} skips a position", skipped_label));
   return check_values(pair, [&](double value) -> const char* {
     if (value != std::floor(value)) return "not a whole number, but cross-entropy needs classes";
     return value == skipped_label || (value >= 0 && value < limit) ? nullptr : beyond.c_str();
@@ -234,7 +236,8 @@ Objective checked_labels(const Model& model, Dataset& data, std::optional<int> c
     for (std::vector<std::int64_t>& shape : shapes) shape.front() = count;
     if (!outputs.contains(shapes)) {
       const std::vector<ir::Value> inputs = input_parameters(model, shapes, count);
-      outputs.emplace(shapes, driver::apply(model, inputs, {}, inputs).results().front());
+      const ir::Function f = driver::apply(model, inputs, {}, with_computed_inputs(model, inputs));
+      outputs.emplace(shapes, f.results().front());
     }
     const ir::Value& output = outputs.at(shapes);
     const auto [own, skipped] = check_part(pair_up(model, output, labels, intake), intake, axis);

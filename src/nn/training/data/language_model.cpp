@@ -10,6 +10,8 @@
 namespace plait::training {
 namespace {
 
+constexpr std::string_view types_name = "token_type_ids";
+
 /// The output in which the model gives `past` back, if there is one.
 const Port* present_for(const Model& model, const Port& past) {
   for (const std::string_view prefix : {"past_key_values", "past"}) {
@@ -19,17 +21,6 @@ const Port* present_for(const Model& model, const Port& past) {
     if (found != model.outputs().end() && found->shape.size() == past.shape.size()) return &*found;
   }
   return nullptr;
-}
-
-/// For one example. A file may leave the size of a head open, which the output then tells.
-std::vector<std::int64_t> shape_of_empty_past(const Model& model, const Port& past) {
-  const Port* const present = present_for(model, past);
-  std::vector<std::int64_t> shape = {1};
-  for (std::size_t axis = 1; axis < past.shape.size(); ++axis) {
-    const std::int64_t given_back = present != nullptr ? present->shape[axis].size.value_or(0) : 0;
-    shape.push_back(past.shape[axis].size.value_or(given_back));
-  }
-  return shape;
 }
 
 /// The mask of an example: 0 for padding.
@@ -59,6 +50,37 @@ Array positions_of(const Array& tokens, const std::optional<Array>& mask) {
   return positions;
 }
 
+/// The positions before each example's first token.
+std::vector<std::int64_t> leading_padding(const Array& tokens, const Array& mask) {
+  std::vector<std::int64_t> counts;
+  for (std::int64_t example = 0; example < tokens.shape().front(); ++example) {
+    const std::vector<double> is_token = mask_of(tokens, mask, example);
+    counts.push_back(std::ranges::find_if(is_token, [](double x) { return x != 0; }) -
+                     is_token.begin());
+  }
+  return counts;
+}
+
+bool skips_padding(const Array& labels, const std::vector<std::int64_t>& padding) {
+  for (std::int64_t example = 0; example < std::ssize(padding); ++example) {
+    const auto leading = numbers_of(labels, example * labels.shape().back(), padding[example]);
+    if (std::ranges::count(leading, skipped_label) < padding[example]) return false;
+  }
+  return true;
+}
+
+/// Each row with so many of its first elements moved to its end.
+Array rotated(const Array& array, const std::vector<std::int64_t>& counts) {
+  Array result = array.copy();
+  const std::size_t row_bytes = array.bytes() / counts.size();
+  auto* row = static_cast<std::byte*>(result.data());
+  for (const std::int64_t count : counts) {
+    std::rotate(row, row + count * byte_size(array.dtype()), row + row_bytes);
+    row += row_bytes;
+  }
+  return result;
+}
+
 }  // namespace
 
 bool takes_tokens(const Model& model) {
@@ -74,6 +96,32 @@ bool takes_past(const Model& model) {
 }
 
 bool is_past(const Port& input) { return input.name.starts_with("past") && input.shape.size() > 2; }
+
+std::vector<std::int64_t> shape_of_empty_past(const Model& model, const Port& past) {
+  const Port* const present = present_for(model, past);
+  std::vector<std::int64_t> shape = {past.shape.front().size.value_or(1)};
+  for (std::size_t axis = 1; axis < past.shape.size(); ++axis) {
+    const std::int64_t given_back = present != nullptr ? present->shape[axis].size.value_or(0) : 0;
+    shape.push_back(past.shape[axis].size.value_or(given_back));
+  }
+  return shape;
+}
+
+void move_padding_to_the_end(NamedArrays& arrays, std::optional<Array>& mask) {
+  const Array tokens =
+      std::ranges::find(arrays, tokens_name, &NamedArrays::value_type::first)->second;
+  if (!mask || mask->shape() != tokens.shape()) return;
+  const std::vector<std::int64_t> padding = leading_padding(tokens, *mask);
+  if (std::ranges::count(padding, 0) == std::ssize(padding)) return;
+  for (const auto& [name, array] : arrays) {
+    if (array.shape() != tokens.shape()) return;
+    const bool is_known =
+        name == tokens_name || name == mask_name || name == "position_ids" || name == types_name;
+    if (!is_known && !skips_padding(array, padding)) return;
+  }
+  for (auto& [name, array] : arrays) array = rotated(array, padding);
+  mask = rotated(*mask, padding);
+}
 
 Array next_tokens(const Array& tokens, const std::optional<Array>& mask) {
   const std::int64_t length = tokens.shape().back();
@@ -92,12 +140,21 @@ Array next_tokens(const Array& tokens, const std::optional<Array>& mask) {
 std::optional<Array> made_input(const Model& model, const Port& input, const Array& tokens,
                                 const std::optional<Array>& mask) {
   if (is_past(input) && takes_past(model)) {
-    return zeros(input.dtype, shape_of_empty_past(model, input));
+    std::vector<std::int64_t> shape = shape_of_empty_past(model, input);
+    shape.front() = 1;
+    return zeros(input.dtype, shape);
+  }
+  const std::int64_t length = tokens.shape().back();
+  if (input.name == "seqlens_k" && !input.shape.empty()) {
+    // Attention is causal, so the padding at the end may count.
+    const std::vector<std::int64_t> shape(input.shape.size(), 1);
+    return converted(Array::from<std::int64_t>({length - 1}, shape), input.dtype);
   }
   if (input.shape.size() != 2) return std::nullopt;
+  if (input.name == types_name) return zeros(input.dtype, {1, length});
   if (input.name == "position_ids") return converted(positions_of(tokens, mask), input.dtype);
   if (input.name != mask_name) return std::nullopt;
-  return converted(Array::from(mask_of(tokens, mask, 0), {1, tokens.shape().back()}), input.dtype);
+  return converted(Array::from(mask_of(tokens, mask, 0), {1, length}), input.dtype);
 }
 
 }  // namespace plait::training

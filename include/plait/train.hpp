@@ -154,6 +154,8 @@ class PLAIT_API Trainer {
   /// Runs the model in evaluation mode, and changes nothing. Throws if the options have no
   /// `validation`. `should_stop` is asked between batches too.
   Validation validate(const std::function<bool()>& should_stop = nullptr);
+  /// Whether a `validate` since the last step was stopped or has failed. A checkpoint keeps this.
+  [[nodiscard]] bool has_unfinished_validation() const;
 
   /// Each file appears whole or not at all. These throw if training has made a weight NaN or
   /// infinite. The model is written as ONNX if `path` ends in ".onnx" or ".pb", as a .plait file

@@ -139,20 +139,29 @@ TEST_F(TwoRanks, NarrowIntegersWrap) {
 
 TEST_F(TwoRanks, ASplitModelTrainsAsTheUnsplitOne) {
   const SplitNetwork::Weights w = SplitNetwork::weights();
-  const auto trainer_of = [&](const SplitNetwork& network, bool data_parallel) {
-    const Model model = trace([&](const Tensor& x) { return network(w, x); }, {.dynamic = {batch}},
-                              SplitNetwork::inputs(2));
-    return Trainer(
-        model,
-        {{"input0", SplitNetwork::inputs(7).to_array()}, {"labels", (iota(7) % 4).to_array()}},
-        {.learning_rate = 0.05,
-         .batch = 4,
-         .compile = {.threads = 1},
-         .data_parallel = data_parallel});
+  const NamedArrays data = {{"input0", SplitNetwork::inputs(7).to_array()},
+                            {"labels", (iota(7) % 4).to_array()}};
+  const auto model_of = [&](const SplitNetwork& network) {
+    return trace([&](const Tensor& x) { return network(w, x); }, {.dynamic = {batch}},
+                 SplitNetwork::inputs(2));
   };
-  Trainer whole = trainer_of({}, false);
-  Trainer split = trainer_of({{.rank = 0}, {.rank = 1}}, true);
-  for (int step = 0; step < 5; ++step) EXPECT_NEAR(split.step(), whole.step(), 1e-5);
+  const TrainOptions plain = {
+      .learning_rate = 0.05, .batch = 4, .compile = {.threads = 1}, .validation = {data}};
+  // Adam would hide a wrong norm.
+  TrainOptions clipped = plain;
+  clipped.optimizer = TrainOptions::Optimizer::sgd;
+  clipped.learning_rate = 1;
+  clipped.clip = 0.1;
+  TrainOptions accumulated = clipped;
+  accumulated.batch = 2;
+  accumulated.accumulate = 3;
+  for (TrainOptions options : {plain, clipped, accumulated}) {
+    Trainer whole(model_of({}), data, options);
+    options.data_parallel = true;
+    Trainer split(model_of({{.rank = 0}, {.rank = 1}}), data, options);
+    for (int step = 0; step < 5; ++step) EXPECT_NEAR(split.step(), whole.step(), 1e-5);
+    EXPECT_NEAR(split.validate().loss, whole.validate().loss, 1e-5);
+  }
 }
 
 TEST_F(TwoRanks, AllReduceSumsATreeOfAnyDtypesAndSizes) {

@@ -31,6 +31,7 @@ constexpr std::array<std::string_view, 3> state_prefixes = {"weight/", "first_mo
 constexpr const char* stored_weights = "as stored";
 /// Version 1 has none, as its random ops followed no seed.
 constexpr const char* dropout_seed = "dropout_seed";
+constexpr const char* unfinished_validation = "unfinished_validation";
 
 const std::string& entry(const Metadata& metadata, const std::string& key) {
   const auto found = metadata.find(key);
@@ -152,6 +153,7 @@ Progress to_progress(const Safetensors& file, const Identity& identity, Progress
   progress.learning_rate = number<double>(file.metadata, "learning_rate");
   progress.weight_decay = number<double>(file.metadata, "weight_decay");
   progress.loss_scale = number(file.metadata, "loss_scale", std::numeric_limits<double>::min());
+  progress.has_unfinished_validation = file.metadata.contains(unfinished_validation);
 
   std::map<std::string, Array> stored(file.arrays.begin(), file.arrays.end());
   for (std::size_t i = 0; i < progress.state.size(); ++i) {
@@ -251,6 +253,7 @@ void write_checkpoint(const std::filesystem::path& path, const Identity& identit
   file.metadata["learning_rate"] = fmt::format("{}", progress.learning_rate);
   file.metadata["weight_decay"] = fmt::format("{}", progress.weight_decay);
   file.metadata["loss_scale"] = fmt::format("{}", progress.loss_scale);
+  if (progress.has_unfinished_validation) file.metadata[unfinished_validation] = "true";
   for (std::size_t i = 0; i < progress.state.size(); ++i) {
     file.arrays.emplace_back(identity.state_names[i], progress.state[i]);
   }

@@ -29,6 +29,7 @@ struct Progress {
   /// The trained weights, then each of the optimizer's moments of them in turn, and then the
   /// running statistics. f16 and bf16 are kept in f32.
   std::vector<Array> state;
+  bool has_unfinished_validation = false;
 };
 
 /// All that a resumed run must share with the one that it continues.

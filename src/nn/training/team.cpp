@@ -73,14 +73,14 @@ void Team::require_agreement(const Identity& identity) const {
 Progress Team::start_together(const std::function<Progress()>& start) const {
   if (size == 1) return start();
   const std::vector<Array> arrays = mpi::from_rank_zero([&] {
-    const auto [steps, learning_rate, weight_decay, loss_scale, state] = start();
-    return ir::joined({Array::from<std::int64_t>({steps}, {}),
+    const auto [steps, learning_rate, weight_decay, loss_scale, state, is_unfinished] = start();
+    return ir::joined({Array::from<std::int64_t>({steps, is_unfinished ? 1 : 0}, {2}),
                        Array::from<double>({learning_rate, weight_decay, loss_scale}, {3})},
                       state);
   });
   const std::vector<double> settings = arrays[1].to_vector<double>();
-  return {arrays[0].to_vector<std::int64_t>().front(), settings[0], settings[1], settings[2],
-          ir::rest_of(arrays, 2)};
+  const std::vector<std::int64_t> counts = arrays[0].to_vector<std::int64_t>();
+  return {counts[0], settings[0], settings[1], settings[2], ir::rest_of(arrays, 2), counts[1] != 0};
 }
 
 }  // namespace plait::training

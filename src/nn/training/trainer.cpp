@@ -233,7 +233,14 @@ Trainer::Validation Trainer::validate(const std::function<bool()>& should_stop) 
   state_->require_sound();
   if (!state_->validator) fail("there is nothing to validate on: the options have no validation");
   const backend::mpi::Impatience impatience(should_stop);
-  return state_->validator->run(state_->wide_weights(), should_stop);
+  state_->progress.has_unfinished_validation = true;
+  const Validation result = state_->validator->run(state_->wide_weights(), should_stop);
+  state_->progress.has_unfinished_validation = false;
+  return result;
+}
+
+bool Trainer::has_unfinished_validation() const {
+  return state_->progress.has_unfinished_validation;
 }
 
 double Trainer::step(const std::function<bool()>& should_stop) {
@@ -253,6 +260,7 @@ double Trainer::step(const std::function<bool()>& should_stop) {
     throw Error(state_->failure);
   }
   ++progress.steps;
+  progress.has_unfinished_validation = false;
   return loss;
 }
 

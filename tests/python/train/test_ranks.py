@@ -194,3 +194,14 @@ def test_ranks_accumulate_clip_and_validate_as_one_does_and_resume_its_checkpoin
     assert_as_one_rank(command, f"{usual} --steps 7")
     for ours, theirs in zip(validations("ranks.log")[1:], validations("alone.log"), strict=True):
         assert ours == pytest.approx(theirs, rel=1e-5)
+
+
+def test_a_new_head_and_adapters_resume_within_an_epoch_on_any_number_of_ranks(command):
+    np.savez("more.npz", **{name: values[:7] for name, values in mlp_data().items()})
+    usual = "--data data.npz more.npz --label y --batch 3 --accumulate 2 --classes 5 --lora 2"
+    usual += " --optimizer sgd --lr 0.5 --warmup 2"
+    command(*train(f"{usual} --steps 3 --checkpoint saved"))
+    assert mpirun(*job(2, train(f"{usual} --steps 9 --resume saved"))).returncode == 0
+    assert_as_one_rank(command, f"{usual} --steps 9")
+    command(*train(f"{usual} --steps 9 --resume saved", "resumed"))
+    assert Path("resumed.onnx").read_bytes() == Path("alone.onnx").read_bytes()

@@ -144,7 +144,7 @@ int train_command(const TrainArguments& arguments, const CompileOptions& options
     if (signal != 0) std::this_thread::sleep_for(std::chrono::seconds(10));
     return signal;
   }
-  print_weights(trainer);
+  print_weights(trainer, arguments.options.lora.has_value());
   const int signal = run_or_save_steps(trainer, arguments);
   if (signal == 0) {
     save_finished_run(trainer, arguments);

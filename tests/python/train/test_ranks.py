@@ -205,3 +205,11 @@ def test_a_new_head_and_adapters_resume_within_an_epoch_on_any_number_of_ranks(c
     assert_as_one_rank(command, f"{usual} --steps 9")
     command(*train(f"{usual} --steps 9 --resume saved", "resumed"))
     assert Path("resumed.onnx").read_bytes() == Path("alone.onnx").read_bytes()
+
+
+def test_ranks_train_adapters_and_a_new_head_and_resume_on_another_number(command):
+    usual = "--label y --batch 5 --lr 0.05 --classes 7 --lora 2 --seed 3"
+    assert mpirun(*job(2, train(f"{usual} --steps 2 --checkpoint two"))).returncode == 0
+    command(*train(f"{usual} --steps 4 --resume two --checkpoint one"))
+    assert mpirun(*job(2, train(f"{usual} --steps 6 --resume one"))).returncode == 0
+    assert_as_one_rank(command, f"{usual} --steps 6")

@@ -347,3 +347,24 @@ def test_an_input_that_is_also_the_labels_is_converted_once_for_both(command):
     np.savez("data.npz", x=x.astype("f8"))
     command(*train(f"--loss mse --label x --resume saved --epochs 2 {QUICK}"))
     assert len(losses()) == 2
+
+
+def test_the_adapters_of_many_like_layers_are_listed_once(command):
+    body = " ".join(f'h{i + 1} = MatMul(h{i}, "layers.{i}.weight")' for i in range(13))
+    weights = {f"layers.{i}.weight": normal(4, 4, seed=i) / 2 for i in range(13)}
+    body = f'h0 = Tanh(x) {body} out = MatMul(h13, "fc2.weight")'
+    save(
+        "float[n, 4] x",
+        body,
+        weights | {"fc2.weight": normal(4, 4, seed=13)},
+        x=normal(4, 4),
+        y=np.arange(4),
+    )
+    lines = command(*train("--lora 2 --steps 0 --device reference")).stdout.splitlines()
+    assert [" ".join(line.split()) for line in lines] == [
+        "Training 28 weights, 224 parameters:",
+        "layers.*.lora_A.weight f32[2, 4] (13 of them)",
+        "layers.*.lora_B.weight f32[4, 2] (13 of them)",
+        "fc2.lora_A.weight f32[2, 4]",
+        "fc2.lora_B.weight f32[4, 2]",
+    ]

@@ -51,7 +51,9 @@ std::uint16_t to_16_bits(double number) {
   constexpr bool is_f16 = dtype == DType::f16;
   constexpr int dropped = is_f16 ? 13 : 16;
   const auto value = static_cast<float>(number);
-  if (!(std::abs(value) >= (is_f16 ? 0x1p-14F : 0x1p-126F) && std::abs(value) < 0x1p15F)) {
+  const bool is_ordinary =
+      std::abs(value) >= (is_f16 ? 0x1p-14F : 0x1p-126F) && std::abs(value) < 0x1p15F;
+  if (!is_ordinary) {
     return static_cast<std::uint16_t>(Scalar::from_double(dtype, number).bits());
   }
   const std::uint32_t change_of_bias = is_f16 ? (127 - 15) << 23 : 0;

@@ -46,9 +46,11 @@ std::vector<Shapes> Batches::shapes() const {
   // Schedules are chosen for the first: the full batches of the part that has the most elements.
   std::vector<std::size_t> parts(data_.size());
   std::iota(parts.begin(), parts.end(), 0);
-  std::ranges::stable_sort(parts, std::greater(), [&](std::size_t part) {
+  std::ranges::sort(parts, std::less(), [&](std::size_t part) {
     const std::vector<std::int64_t>& shape = data_.shapes(part).front();
-    return std::accumulate(shape.begin() + 1, shape.end(), data_.count(part), std::multiplies());
+    const std::int64_t elements =
+        std::accumulate(shape.begin() + 1, shape.end(), data_.count(part), std::multiplies());
+    return std::pair(-elements, part);
   });
   std::vector<Shapes> all;
   for (const std::size_t part : parts) {

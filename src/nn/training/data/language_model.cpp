@@ -53,6 +53,7 @@ Array positions_of(const Array& tokens, const std::optional<Array>& mask) {
 /// The positions before each example's first token.
 std::vector<std::int64_t> leading_padding(const Array& tokens, const Array& mask) {
   std::vector<std::int64_t> counts;
+  counts.reserve(tokens.shape().front());
   for (std::int64_t example = 0; example < tokens.shape().front(); ++example) {
     const std::vector<double> is_token = mask_of(tokens, mask, example);
     counts.push_back(std::ranges::find_if(is_token, [](double x) { return x != 0; }) -

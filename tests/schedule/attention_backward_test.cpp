@@ -133,6 +133,23 @@ TEST_P(BackwardKernel, DrawsTheDropoutOfTheForwardPassAgain) {
   expect_right(t.finish());
 }
 
+TEST_F(AttentionGradient, IsCloseUnderFastAtAllSizesWithEveryDotProduct) {
+  for (const bool knows_width : {true, false}) {
+    // Queries, keys and perhaps the width.
+    TrialBuilder t = TrialBuilder::symbolic(
+        {{37, 101, 17}, {290, 20, 2}, {2, 9, 33}, {9, 0, 3}, {0, 5, 3}, {9, 5, 0}});
+    const auto input = [&](int rows) {
+      return t.input(DType::f32, {t.size(rows), knows_width ? 17 : t.size(2)}, reals(-1, 1));
+    };
+    const std::vector<Value> x = {input(0), input(1), input(1)};
+    const Value y = ops::attention(x[0], x[1], x[2], {.scale = 0.5, .causal = true});
+    for (const Value& gradient : gradients(y, x, input(0)))
+      t.result(gradient, {.of_largest = 5e-4});
+    Comparison comparison(t.finish());
+    for (const Variant& variant : for_every_dot_product()) comparison.expect_agreement(variant);
+  }
+}
+
 TEST_F(AttentionGradient, WeighsAllKeysForAQueryWhoseEveryKeyHasAPenalty) {
   TrialBuilder t = TrialBuilder::fixed({});
   const auto input = [&] { return t.input(DType::f32, {4, 110, 4}, reals(-1, 1)); };

@@ -18,8 +18,7 @@ struct AttentionSizes {
       : shape(writer.kernel.anchor.value().shape()),
         heads(ir::first_of(shape, shape.size() - 3)),
         queries(shape.end()[-2]),
-        // A panel costs about as much as a quarter of its queries do one by one.
-        few_queries(Panels::size_for(writer.library.target()) / 4),
+        few_queries(Panels::few_queries(writer.library.target())),
         has_rows(writer.on_host(min(max(few_queries + 1 - queries, 0), 1))),
         queries_in_rows(writer.on_host(has_rows * min(queries, few_queries))) {}
 

@@ -2,28 +2,8 @@
 
 #include "schedule/cpu/attention/softmax.hpp"
 #include "schedule/cpu/transposition.hpp"
-#include "target/integer_dots.hpp"
 
 namespace plait::schedule::cpu {
-namespace {
-
-/// A product with fewer terms or results for each score saves less than rounding costs.
-constexpr std::int64_t least_rounded_width = 16;
-/// So does one of fewer queries, which share the rounding of each key and value.
-constexpr std::int64_t least_rounded_queries = 24;
-
-bool is_worth_rounding(const KernelWriter& writer, const AttentionHead& head, const Expr& width) {
-  return writer.is_fast() && integer_dots(writer.library.target()).i16_speed > 1 &&
-         !prove_less(width, least_rounded_width) &&
-         !prove_less(head.queries * head.group, least_rounded_queries);
-}
-
-/// Rounded weights cannot be negative, as the factor of a dropout might be.
-bool rounds_values(const KernelWriter& writer, const AttentionHead& head) {
-  return is_worth_rounding(writer, head, head.features) && !has_dropout(head.op);
-}
-
-}  // namespace
 
 AttentionInTiles::AttentionInTiles(KernelWriter& writer, const AttentionHead& head)
     : writer_(writer),
@@ -42,11 +22,11 @@ AttentionInTiles::AttentionInTiles(KernelWriter& writer, const AttentionHead& he
       totals_(panels_.allocate_for_each(DType::f32, 1)),
       scores_(panels_.allocate(DType::f32, block_keys)),
       rows_(writer.scratch(DType::f32, max(query_rows_, sum_rows_) * panels_.lanes)) {
-  if (is_worth_rounding(writer, head, head.width) && RoundedKeys::suits(head)) {
+  if (RoundedKeys::suits(writer, head)) {
     rounded_keys_.emplace(writer, head, panels_, block_);
   }
   if (rounds_values(writer, head)) {
-    rounded_values_.emplace(writer, head, panels_, block_);
+    rounded_values_.emplace(writer, panels_, block_.value_rows(), RoundedValues::Use::forward);
   }
 }
 

@@ -5,6 +5,14 @@
 
 namespace plait::schedule::cpu {
 
+/// A matrix in scratch memory. Each row is whole vectors of so many `lanes`, and ends in zeros.
+struct PaddedRows {
+  loop::Buffer elements;
+  Expr columns;
+  int lanes;
+  Expr stride;
+};
+
 /// A block of a head's keys and values, copied to scratch memory as the left operands of the two
 /// products. Each row ends in zeros, and the last key is repeated to fill a tile.
 class KeyBlock {
@@ -19,6 +27,10 @@ class KeyBlock {
   Expr copy(const Range& block);
   /// With `finite_values`: whether any copy so far has left one out.
   [[nodiscard]] std::optional<Register> lacks_non_finite() const;
+  [[nodiscard]] PaddedRows key_rows() const { return {keys, head_.width, key_lanes, key_stride}; }
+  [[nodiscard]] PaddedRows value_rows() const {
+    return {values, head_.features, value_lanes, value_stride};
+  }
 
   /// The lanes that rows are copied in. Each row has whole vectors of those.
   int key_lanes;

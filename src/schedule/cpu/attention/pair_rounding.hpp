@@ -5,6 +5,10 @@
 
 namespace plait::schedule::cpu {
 
+/// The least magnitude that sets a scale. It stays a normal number when it is divided by a
+/// row's largest code.
+inline constexpr double least_rounding_unit = 0x1p-112;
+
 /// An i32 whose low half is `x * factor`, rounded to an i16.
 inline loop::Register rounded_product(loop::Builder& builder, loop::Register x,
                                       loop::Register factor) {

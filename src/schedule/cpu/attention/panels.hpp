@@ -43,6 +43,9 @@ class Panels {
   /// The most panels that share one pass over the keys and values.
   static constexpr int most_in_a_task = 16;
   static int size_for(const Target& target);
+  /// Up to so many queries, the forward op takes them one by one, and in f32. A panel costs about
+  /// as much as a quarter of its queries do that way.
+  static int few_queries(const Target& target) { return size_for(target) / 4; }
 
   explicit Panels(KernelWriter& writer);
 

@@ -6,6 +6,7 @@
 
 #include "loop/math.hpp"
 #include "schedule/cpu/attention/pair_rounding.hpp"
+#include "schedule/cpu/attention/rounded_values.hpp"
 #include "schedule/cpu/attention/score_gain.hpp"
 #include "schedule/cpu/rounding.hpp"
 
@@ -36,9 +37,9 @@ Register scale_for_norm(loop::Builder& builder, Register squares, double rounded
 
 }  // namespace
 
-bool RoundedKeys::suits(const AttentionHead& head) {
-  return head.width.constant() && prove_less_equal(head.width, widest_rounded_head) &&
-         std::isfinite(score_gain(head.op));
+bool RoundedKeys::suits(const KernelWriter& writer, const AttentionHead& head) {
+  return is_worth_rounding(writer, head, head.width) && head.width.constant() &&
+         prove_less_equal(head.width, widest_rounded_head) && std::isfinite(score_gain(head.op));
 }
 
 RoundedKeys::RoundedKeys(KernelWriter& writer, const AttentionHead& head, const Panels& panels,

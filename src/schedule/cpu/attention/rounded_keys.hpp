@@ -14,8 +14,8 @@ class RoundedKeys {
   /// Multiplies a tile in f32. It takes its first row among the scores.
   using FloatTile = std::function<void(const Expr&, const std::function<void(int, Register)>&)>;
 
-  /// Whether the width is known, and so is how much `score_mod` can magnify an error.
-  static bool suits(const AttentionHead& head);
+  /// Whether it pays, the width is known, and so is how much `score_mod` can magnify an error.
+  static bool suits(const KernelWriter& writer, const AttentionHead& head);
 
   /// Asks for its scratch memory.
   RoundedKeys(KernelWriter& writer, const AttentionHead& head, const Panels& panels,

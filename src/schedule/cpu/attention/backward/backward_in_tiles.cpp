@@ -9,6 +9,12 @@ namespace {
 /// The panels that share a pass over the keys and their sums. More would not stay in level 2.
 constexpr int batch_panels = 8;
 
+/// Whether a product that adds to a cotangent of that `width` is in i16. Less than a block of keys
+/// would not repay the rounding of the queries.
+bool rounds_sums(const KernelWriter& writer, const BackwardHead& head, const Expr& width) {
+  return is_worth_rounding(writer, head, width) && !prove_less(head.keys, block_keys);
+}
+
 }  // namespace
 
 BackwardInTiles::BackwardInTiles(KernelWriter& writer, const BackwardHead& head,
@@ -28,8 +34,12 @@ BackwardInTiles::BackwardInTiles(KernelWriter& writer, const BackwardHead& head,
       queries_(allocate(head.width, block_.key_lanes, batch_panels)),
       d_results_(allocate(head.features, block_.value_lanes, batch_panels)),
       results_(allocate(head.features, block_.value_lanes, 1)),
-      query_height_(panels_.height_for(panels_.size)),
-      d_query_size_(in_whole(panels_.size, query_height_) * queries_.stride),
+      rounds_width_(rounds_sums(writer, head, head.width)),
+      d_query_height_(panels_.height_for(rounds_width_ ? head.width : panels_.size)),
+      d_query_size_(rounds_width_ ? writer.on_host(in_whole(in_whole(head.width, d_query_height_),
+                                                            panels_.lanes)) *
+                                        panels_.size
+                                  : in_whole(panels_.size, d_query_height_) * queries_.stride),
       d_queries_(writer.scratch(DType::f32, d_query_size_ * batch_panels)),
       d_log_sum_exp_(panels_.allocate(DType::f32, batch_panels)),
       needs_sums_(writer.scratch(DType::i32, batch_panels)),
@@ -37,6 +47,25 @@ BackwardInTiles::BackwardInTiles(KernelWriter& writer, const BackwardHead& head,
       // A tile of the queries' cotangents may read past the last query.
       d_weights_(panels_.allocate(DType::f32, block_keys + 1)) {
   for (loop::Buffer& x : statistics_) x = panels_.allocate(DType::f32, batch_panels);
+  for (loop::Buffer& x : row_sums_) x = panels_.allocate(DType::f32, batch_panels);
+  allocate_rounded();
+}
+
+void BackwardInTiles::allocate_rounded() {
+  if (RoundedKeys::suits(writer_, head_))
+    rounded_products_.emplace(writer_, head_, panels_, block_);
+  if (RoundedCotangents::suits(writer_, head_)) {
+    rounded_d_weights_.emplace(writer_, panels_, block_, batch_panels);
+  }
+  for (QueryRows* x : {&queries_, &d_results_}) {
+    if (!rounds_sums(writer_, head_, x->columns)) continue;
+    x->rounded_rows.emplace(writer_, panels_, PaddedRows{x->rows, x->columns, x->lanes, x->stride},
+                            batch_panels);
+  }
+  if (!rounds_width_) return;
+  PaddedRows keys = block_.key_rows();
+  keys.elements = finite_keys_;
+  rounded_keys_.emplace(writer_, panels_, keys, RoundedValues::Use::backward);
 }
 
 void BackwardInTiles::emit(const Expr& part) {
@@ -51,7 +80,7 @@ void BackwardInTiles::emit(const Expr& part) {
     for_each_panel([&](const QueryPanel& panel) {
       builder_.when(start_panel(panel), [&] {
         const RowSums none = head_.first_sums(panel.member, panels_.size);
-        store_statistics(panel, {none.greatest, none.total, none.weighted});
+        store(row_sums_, panel, {none.greatest, none.total, none.weighted});
         builder_.assign(any_needs_sums, builder_.literal(traits(DType::boolean).one));
       });
     });
@@ -67,7 +96,8 @@ void BackwardInTiles::emit(const Expr& part) {
     });
     for_each_span(false, [&](const QueryPanel& panel, const KeySpan& span) {
       differentiate_softmax(panel, span);
-      add_to_cotangents(panel, span);
+      add_to_keys(panel, span);
+      add_to_queries(panel, span);
     });
     for_each_panel([&](const QueryPanel& panel) { finish_panel(panel); });
   });
@@ -109,34 +139,22 @@ void BackwardInTiles::for_each_row(
 
 void BackwardInTiles::for_each_span(
     bool only_for_sums, const std::function<void(const QueryPanel&, const KeySpan&)>& body) {
-  const auto multiply = [&](const QueryPanel& panel, const KeySpan& span, loop::Buffer left,
-                            const Expr& stride, const QueryRows& right, loop::Buffer result) {
-    multiply_block(writer_, panels_.lanes,
-                   {{{left, span.first * stride}, stride, 1},
-                    panel_of(right, panel.place),
-                    {{result, 0}, panels_.size},
-                    span.count,
-                    panels_.size,
-                    right.columns,
-                    panels_.height,
-                    false});
-  };
   const Expr first_query = panel_at(0).queries.begin;
   const Range needed = skipping_.for_task({first_query, panel_at(count_ - 1).queries.end});
   for_each_key_block(builder_, needed, [&](const Range& block) {
     const Register is_copied = builder_.variable(builder_.literal(traits(DType::boolean).zero));
     const auto visit = [&](const QueryPanel& panel) {
-      const Register greatest = panels_.load(statistics_[0], panel.place, panels_.size);
-      with_keys_in(
-          builder_, block, skipping_.for_panel(panel.queries, greatest), [&](const KeySpan& span) {
-            builder_.when(is_copied, nullptr, [&] {
-              copy_block(block);
-              builder_.assign(is_copied, builder_.literal(traits(DType::boolean).one));
-            });
-            multiply(panel, span, block_.keys, block_.key_stride, queries_, products_);
-            multiply(panel, span, block_.values, block_.value_stride, d_results_, d_weights_);
-            body(panel, span);
-          });
+      const Register greatest =
+          panels_.load((only_for_sums ? row_sums_ : statistics_)[0], panel.place, panels_.size);
+      with_keys_in(builder_, block, skipping_.for_panel(panel.queries, greatest),
+                   [&](const KeySpan& span) {
+                     builder_.when(is_copied, nullptr, [&] {
+                       copy_block(block);
+                       builder_.assign(is_copied, builder_.literal(traits(DType::boolean).one));
+                     });
+                     multiply(panel, span);
+                     body(panel, span);
+                   });
     };
     for_each_panel([&](const QueryPanel& panel) {
       if (!only_for_sums) return visit(panel);
@@ -147,11 +165,57 @@ void BackwardInTiles::for_each_span(
 
 void BackwardInTiles::copy_block(const Range& block) {
   const Expr rows = block_.copy(block);
-  if (!head_.may_have_padding) return;
-  for_each_padded_vector(builder_, rows * block_.key_stride, panels_.lanes, [&](const Expr& i) {
-    builder_.store({finite_keys_, i},
-                   head_.without_padding(builder_.load({block_.keys, i}, panels_.lanes)));
-  });
+  if (head_.may_have_padding) {
+    for_each_padded_vector(builder_, rows * block_.key_stride, panels_.lanes, [&](const Expr& i) {
+      builder_.store({finite_keys_, i},
+                     head_.without_padding(builder_.load({block_.keys, i}, panels_.lanes)));
+    });
+  }
+  if (rounded_products_) rounded_products_->round_keys(rows);
+  if (rounded_d_weights_) rounded_d_weights_->round_values(rows);
+  if (rounded_keys_) rounded_keys_->round_values(rows);
+}
+
+void BackwardInTiles::multiply(const QueryPanel& panel, const KeySpan& span) {
+  const int size = panels_.size;
+  const auto from_row = [&](const PaddedRows& x, const Expr& row) -> TileRows {
+    return {{x.elements, (span.first + row) * x.stride}, x.stride, 1};
+  };
+  const auto in_f32 = [&](const PaddedRows& left, const QueryRows& right, loop::Buffer result) {
+    multiply_block(writer_, panels_.lanes,
+                   {from_row(left, 0),
+                    panel_of(right, panel.place),
+                    {{result, 0}, size},
+                    span.count,
+                    size,
+                    right.columns,
+                    panels_.height,
+                    false});
+  };
+  const auto products_in_f32 = [&] { in_f32(block_.key_rows(), queries_, products_); };
+  const auto d_weights_in_f32 = [&] { in_f32(block_.value_rows(), d_results_, d_weights_); };
+  const auto tile_in_f32 = [&](const Expr& row, const std::function<void(int, Register)>& finish) {
+    panels_.multiply_tile(from_row(block_.key_rows(), row), panels_.height, queries_.panels,
+                          panel.place * queries_.stride, size, head_.width, finish);
+  };
+  // Each is rounded only where the forward op has rounded its keys, or its values.
+  const auto choose = [&](bool may_round, const std::function<void()>& rounded,
+                          const std::function<void()>& plain) {
+    if (!may_round) return plain();
+    builder_.when_less(Panels::few_queries(writer_.library.target()), head_.queries, rounded,
+                       plain);
+  };
+  choose(
+      rounded_products_.has_value(),
+      [&] {
+        rounded_products_.value().multiply(panel.place, span.first, span.count, products_, size,
+                                           tile_in_f32);
+      },
+      products_in_f32);
+  choose(
+      rounded_d_weights_.has_value(),
+      [&] { rounded_d_weights_.value().multiply(panel.place, span, d_weights_); },
+      d_weights_in_f32);
 }
 
 Register BackwardInTiles::start_panel(const QueryPanel& panel) {
@@ -160,6 +224,7 @@ Register BackwardInTiles::start_panel(const QueryPanel& panel) {
   copy_rows(panel, d_results_, panel.place,
             std::bind_front(&BackwardHead::result_cotangent, &head_));
   copy_rows(panel, results_, 0, std::bind_front(&BackwardHead::result, &head_));
+  round_panel(panel);
   for_each_row(panel, [&](const Expr& column, const AttentionHead::Row& row) {
     builder_.store({statistics_[0], panel.place * size + column}, head_.log_sum_exp(row));
     builder_.store({d_log_sum_exp_, panel.place * size + column}, head_.log_sum_exp_cotangent(row));
@@ -184,7 +249,7 @@ Register BackwardInTiles::start_panel(const QueryPanel& panel) {
   const Register delta =
       builder_.binary(BinaryOp::sub, sum, panels_.load(d_log_sum_exp_, panel.place, size));
   const Register log_sum_exp = panels_.load(statistics_[0], panel.place, size);
-  store_statistics(panel, {log_sum_exp, builder_.literal(delta, 1), delta});
+  store(statistics_, panel, {log_sum_exp, builder_.literal(delta, 1), delta});
   const Register needs_sums = any_lane(builder_, head_.needs_sums(log_sum_exp, delta));
   builder_.store({needs_sums_, panel.place}, builder_.cast(needs_sums, DType::i32));
   return needs_sums;
@@ -201,10 +266,26 @@ void BackwardInTiles::copy_rows(const QueryPanel& panel, const QueryRows& to, co
   transpose(writer_, panels_.lanes, rows, panels_.size, to.columns, panel_of(to, place));
 }
 
+void BackwardInTiles::round_panel(const QueryPanel& panel) {
+  for (QueryRows* x : {&queries_, &d_results_}) {
+    if (x->rounded_rows) x->rounded_rows->round(panel.place);
+  }
+  if (rounded_d_weights_) {
+    rounded_d_weights_->round_panel(panel.place, panel_of(d_results_, panel.place).start);
+  }
+  if (!rounded_products_) return;
+  builder_.repeat(2, [&](const Expr& vector) {
+    const Expr column = vector * panels_.lanes;
+    const loop::Address start = panel_of(queries_, panel.place).start;
+    rounded_products_.value().round_queries(panel.place, column,
+                                            {start.buffer, start.offset + column});
+  });
+}
+
 void BackwardInTiles::add_to_row_sums(const QueryPanel& panel, const KeySpan& span) {
   const int size = panels_.size;
   const Register in_span = scorer_.score(panel, span.keys, products_, size);
-  const auto [greatest, total, weighted] = load_statistics(panel);
+  const auto [greatest, total, weighted] = load(row_sums_, panel);
   const RowSums before = head_.raised_to({greatest, total, weighted}, in_span);
   // A block's sums start from zero, so that those of a long row do not drift.
   const Register zero = builder_.literal(total, 0);
@@ -216,20 +297,27 @@ void BackwardInTiles::add_to_row_sums(const QueryPanel& panel, const KeySpan& sp
     builder_.assign(own.total, more.total);
     builder_.assign(own.weighted, more.weighted);
   });
-  store_statistics(panel, {before.greatest, builder_.binary(BinaryOp::add, before.total, own.total),
-                           builder_.binary(BinaryOp::add, before.weighted, own.weighted)});
+  store(row_sums_, panel,
+        {before.greatest, builder_.binary(BinaryOp::add, before.total, own.total),
+         builder_.binary(BinaryOp::add, before.weighted, own.weighted)});
 }
 
 void BackwardInTiles::finish_row_sums(const QueryPanel& panel) {
-  const auto [greatest, total, weighted] = load_statistics(panel);
+  const auto [greatest, total, weighted] = load(row_sums_, panel);
   const RowStatistics all = head_.statistics_of(
       {greatest, total, weighted}, panels_.load(d_log_sum_exp_, panel.place, panels_.size));
-  store_statistics(panel, {all.greatest, all.share, all.delta});
+  // The other queries keep theirs, so that no query's bits depend on its neighbours.
+  const std::array<Register, 3> given = load(statistics_, panel);
+  const Register is_needed = head_.needs_sums(given[0], given[2]);
+  store(statistics_, panel,
+        {builder_.select(is_needed, all.greatest, given[0]),
+         builder_.select(is_needed, all.share, given[1]),
+         builder_.select(is_needed, all.delta, given[2])});
 }
 
 void BackwardInTiles::differentiate_softmax(const QueryPanel& panel, const KeySpan& span) {
   const int size = panels_.size;
-  const std::array<Register, 3> loaded = load_statistics(panel);
+  const std::array<Register, 3> loaded = load(statistics_, panel);
   const RowStatistics all = {loaded[0], loaded[1], loaded[2]};
   scorer_.for_each_score(panel, span.keys, products_, size,
                          [&](const Expr& row, const AttentionHead::Pair& pair, Register score) {
@@ -246,24 +334,21 @@ void BackwardInTiles::differentiate_softmax(const QueryPanel& panel, const KeySp
   });
 }
 
-void BackwardInTiles::add_to_cotangents(const QueryPanel& panel, const KeySpan& span) {
+void BackwardInTiles::add_to_keys(const QueryPanel& panel, const KeySpan& span) {
   const Expr queries = builder_.let(max(panel.queries.end - panel.queries.begin, 0));
-  multiply_block(writer_, panels_.lanes,
-                 {{{d_weights_, 0}, 1, panels_.size},
-                  {{finite_keys_, span.first * block_.key_stride}, block_.key_stride},
-                  {{d_queries_, panel.place * d_query_size_}, queries_.stride},
-                  queries,
-                  head_.width,
-                  span.count,
-                  query_height_,
-                  true});
   for (const KeySums::Matrix& matrix : sums_.matrices) {
     const bool is_of_keys = !matrix.result.is_of_values;
+    const loop::Buffer left = is_of_keys ? d_weights_ : products_;
     const QueryRows& right = is_of_keys ? queries_ : d_results_;
+    const StridedRows sums = {sums_.row(matrix, slot_, span.keys.begin), matrix.stride};
+    if (right.rounded_rows) {
+      right.rounded_rows->add_product(panel.place, queries, left, span.count, sums);
+      continue;
+    }
     multiply_block(writer_, panels_.lanes,
-                   {{{is_of_keys ? d_weights_ : products_, 0}, panels_.size, 1},
+                   {{{left, 0}, panels_.size, 1},
                     rows_of(right, panel.place),
-                    {sums_.row(matrix, slot_, span.keys.begin), matrix.stride},
+                    sums,
                     span.count,
                     right.columns,
                     queries,
@@ -272,28 +357,59 @@ void BackwardInTiles::add_to_cotangents(const QueryPanel& panel, const KeySpan& 
   }
 }
 
+void BackwardInTiles::add_to_queries(const QueryPanel& panel, const KeySpan& span) {
+  const int size = panels_.size;
+  const Expr start = panel.place * d_query_size_;
+  if (!rounded_keys_) {
+    return multiply_block(writer_, panels_.lanes,
+                          {{{d_weights_, 0}, 1, size},
+                           {{finite_keys_, span.first * block_.key_stride}, block_.key_stride},
+                           {{d_queries_, start}, queries_.stride},
+                           builder_.let(max(panel.queries.end - panel.queries.begin, 0)),
+                           head_.width,
+                           span.count,
+                           d_query_height_,
+                           true});
+  }
+  rounded_keys_->round_weights(span.first, span.count, d_weights_, size, [&](const Expr& row) {
+    return panels_.load(d_weights_, row, size);
+  });
+  builder_.repeat(ceil_div(head_.width, d_query_height_), [&](const Expr& tile) {
+    const Expr depth = tile * d_query_height_;
+    rounded_keys_->add_tile(span.first, span.count, depth, d_query_height_,
+                            builder_.alias(DType::f32, {d_queries_, start + depth * size}),
+                            builder_.literal(traits(DType::f32).one, size));
+  });
+}
+
 void BackwardInTiles::finish_panel(const QueryPanel& panel) {
+  loop::Address sums = {d_queries_, panel.place * d_query_size_};
+  if (rounded_keys_) {
+    // The queries are no longer needed.
+    const StridedRows rows = rows_of(queries_, panel.place);
+    transpose(writer_, panels_.lanes, {sums, panels_.size}, head_.width, panels_.size, rows);
+    sums = rows.start;
+  }
   builder_.repeat(panel.queries.end - panel.queries.begin, [&](const Expr& row) {
     const Expr query = known_below(builder_, panel.queries.begin + row, head_.queries);
-    const Expr start = panel.place * d_query_size_ + row * queries_.stride;
+    const Expr start = sums.offset + row * queries_.stride;
     for_each_vector_of(writer_, head_.width, panels_.lanes,
                        [&](const Expr& depth, Evaluator& evaluator) {
                          head_.finish_query(evaluator, {panel.member, query}, depth,
-                                            evaluator.load({d_queries_, start + depth}));
+                                            evaluator.load({sums.buffer, start + depth}));
                        });
   });
 }
 
-std::array<Register, 3> BackwardInTiles::load_statistics(const QueryPanel& panel) const {
-  const auto load = [&](int i) { return panels_.load(statistics_[i], panel.place, panels_.size); };
-  return {load(0), load(1), load(2)};
+std::array<Register, 3> BackwardInTiles::load(const RowNumbers& from,
+                                              const QueryPanel& panel) const {
+  const auto number = [&](int i) { return panels_.load(from[i], panel.place, panels_.size); };
+  return {number(0), number(1), number(2)};
 }
 
-void BackwardInTiles::store_statistics(const QueryPanel& panel,
-                                       const std::array<Register, 3>& statistics) const {
-  for (std::size_t i = 0; i < statistics.size(); ++i) {
-    panels_.store(statistics_[i], panel.place, statistics[i]);
-  }
+void BackwardInTiles::store(const RowNumbers& to, const QueryPanel& panel,
+                            const std::array<Register, 3>& x) const {
+  for (std::size_t i = 0; i < x.size(); ++i) panels_.store(to[i], panel.place, x[i]);
 }
 
 Register BackwardInTiles::needs_sums(const QueryPanel& panel) const {

@@ -16,8 +16,14 @@ void write_block_product(loop::Builder& builder, int lanes, const BlockProduct& 
         {{product.right.start.buffer, column}, product.right.stride},
         {product.height, vectors, lanes}, product.steps, [&](int i, Register sums) {
           const loop::Address place = {result, product.result.stride * i + lane};
-          if (product.adds)
+          if (product.row_scales) {
+            const Register scale = builder.load({*product.row_scales, row + i}, sums.lanes);
+            const Register before =
+                product.adds ? builder.load(place, sums.lanes) : builder.literal(scale, 0);
+            sums = builder.multiply_add(builder.cast(sums, DType::f32), scale, before);
+          } else if (product.adds) {
             sums = builder.binary(BinaryOp::add, builder.load(place, sums.lanes), sums);
+          }
           builder.store(place, sums);
         });
   };
@@ -45,13 +51,15 @@ void multiply_block(KernelWriter& writer, int lanes, const BlockProduct& product
   std::vector<Expr> integers;
   integers.reserve(sizes.size());
   for (const Expr* size : sizes) integers.push_back(as_any_size(writer.builder, *size));
-  call_procedure(writer.library, writer.builder, "block_product",
-                 {product.left.start, product.right.start, product.result.start}, integers,
+  std::vector buffers = {product.left.start, product.right.start, product.result.start};
+  if (product.row_scales) buffers.push_back({*product.row_scales, 0});
+  call_procedure(writer.library, writer.builder, "block_product", buffers, integers,
                  [&](Procedure& helper) {
                    for (std::size_t i = 0; i < sizes.size(); ++i) *sizes[i] = helper.integers[i];
                    inner.left.start = {helper.buffers[0], 0};
                    inner.right.start = {helper.buffers[1], 0};
                    inner.result.start = {helper.buffers[2], 0};
+                   if (product.row_scales) inner.row_scales = helper.buffers[3];
                    write_block_product(helper.builder, lanes, inner);
                  });
 }

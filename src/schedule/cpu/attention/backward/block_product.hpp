@@ -17,6 +17,8 @@ struct BlockProduct {
   int height;
   /// Whether the product is added to what the result holds.
   bool adds;
+  /// If the operands are words of two i16: what the sums of each row are multiplied by.
+  std::optional<loop::Buffer> row_scales = std::nullopt;
 };
 
 /// Calls a helper, which all products with the same constant sizes share.

@@ -163,7 +163,8 @@ void select_adapters(Prepared& prepared, const Roles& roles, const TrainOptions&
   if (layers.empty()) {
     const bool has_patterns = !options.only.empty() || !options.freeze.empty();
     const std::string fault = fmt::format(
-        "{} for an adapter; embeddings and convolutions get none",
+        "{} for an adapter; embeddings and convolutions get none, nor does a head that is tied to "
+        "an embedding, unless only names it",
         has_patterns ? fmt::format("only \"{}\" and freeze \"{}\" leave no linear layer",
                                    options.only, options.freeze)
                      : "the model has no linear layer");

@@ -243,7 +243,7 @@ def test_an_embedding_is_untouched_by_the_adapter_of_the_head_that_shares_it(com
     body = 'h = Gather(table, x) t = Transpose(table) ["/head/MatMul"] out = MatMul(h, t)'
     table, ids = normal(5, 4), np.arange(6) % 5
     save_typed("int64[n] x", body, {"table": table}, [("f4", ["n", 5])], x=ids, y=normal(6, 5))
-    assert "has no linear layer" in command.refuses(*sgd())
+    assert "tied to an embedding, unless only names it" in command.refuses(*sgd())
     command(*sgd("--only head --steps 2"))
     head = table + 1.5 * adapters()["head.lora_B.weight"] @ adapters()["head.lora_A.weight"]
     np.testing.assert_allclose(outputs_of(command, "out.onnx")[0], table[ids] @ head.T, atol=1e-5)

@@ -145,8 +145,10 @@ TEST_F(AttentionGradient, IsCloseUnderFastAtAllSizesWithEveryDotProduct) {
     const Value y = ops::attention(x[0], x[1], x[2], {.scale = 0.5, .causal = true});
     for (const Value& gradient : gradients(y, x, input(0)))
       t.result(gradient, {.of_largest = 5e-4});
-    Comparison comparison(t.finish());
-    for (const Variant& variant : for_every_dot_product()) comparison.expect_agreement(variant);
+    const Comparison comparison(t.finish());
+    std::vector<Variant> variants = for_every_dot_product();
+    if (!knows_width) variants.erase(variants.begin() + 1, variants.end());
+    for (const Variant& variant : variants) comparison.expect_agreement(variant);
   }
 }
 

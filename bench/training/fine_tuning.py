@@ -8,25 +8,30 @@ from pathlib import Path
 from harness.results import Row
 from harness.settings import Settings
 from harness.workers import medians, take_turns
-from training.peers import start_peer
+from training.peers import RETURN_MEMORY, start_peer
 from training.steps import FEW_STEPS, prepared, race_steps, start_plait
 from training.workloads import TITLES
 
 LORA = "lora"
 LENGTHS = (1024, 2048, 4096, 8192)
-MEMORY_MIB = 1200
+MEMORY_MIB = 1100
 
 
 def measure_memory(settings: Settings) -> Iterator[Row]:
-    """Plait as it is and with `--memory`, against PyTorch with PEFT and gradient checkpointing."""
+    """Plait as it is and with `--memory`, against PyTorch with PEFT and gradient checkpointing.
+
+    PyTorch's time and its memory each come from the allocator that is best for it.
+    """
     threads = max(settings.threads)
     with prepared(settings, LORA) as folder:
         place = (LORA, threads, folder, FEW_STEPS)
         with (
             start_plait(settings, *place, f"--memory={MEMORY_MIB}") as limited,
             start_plait(settings, *place) as plain,
-            start_peer("eager", *place, "--checkpoints", keeps_memory=False) as peer,
+            start_peer("eager", *place, "--checkpoints") as peer,
+            start_peer("eager", *place, "--checkpoints", allocator=RETURN_MEMORY) as lean,
         ):
+            peer.findings["megabytes"] = lean.findings["megabytes"]
             workers = {"limited": limited, "plait": plain, "checkpointed": peer}
             outcome = race_steps(settings, workers, threads)
     for name, title in (("plait", "By default"), ("limited", f"--memory {MEMORY_MIB}")):

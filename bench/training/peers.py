@@ -32,6 +32,8 @@ KEEP_MEMORY: Environment = {
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(1 << 40),
 }
+# Slow, but small: with glibc's own threshold, the heap fragments to nearly twice the size.
+RETURN_MEMORY: Environment = {"MALLOC_MMAP_THRESHOLD_": str(1 << 20)}
 PRODUCT_SECONDS = 0.5
 
 
@@ -96,10 +98,15 @@ def peer_environment(peer: str, network: str, threads: int) -> Environment:
 
 
 def start_peer(
-    peer: str, network: str, threads: int, folder: str, *flags: str, keeps_memory: bool = True
+    peer: str,
+    network: str,
+    threads: int,
+    folder: str,
+    *flags: str,
+    allocator: Environment = KEEP_MEMORY,
 ) -> AbstractContextManager[Worker]:
     worker, *own_flags = TRAINERS[peer]
     program = python_module(f"training.{worker}", torch_python())
-    environment = peer_environment(peer, network, threads) | (KEEP_MEMORY if keeps_memory else {})
+    environment = peer_environment(peer, network, threads) | allocator
     command = (*program, network, str(threads), folder, *own_flags, *flags)
     return start_worker(command, threads, environment)

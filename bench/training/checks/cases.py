@@ -129,5 +129,7 @@ CASES = [
         validates=True,
         adapted=PROJECTIONS,
     ),
+    # So little memory that the step recomputes all that it can.
+    Case("llama", Recipe(lr=1e-2, lora=4, memory=64), answers, (64,), adapted=PROJECTIONS),
     *(Case("llama", Recipe(lr=1e-2, lora=4), answers, adapted=PROJECTIONS, bits=n) for n in (4, 8)),
 ]

@@ -58,7 +58,9 @@ def segmenter() -> nn.Module:
 def bert(kind: str) -> Callable[[], Network]:
     def build() -> Network:
         module = getattr(transformers, kind)(transformers.BertConfig(num_labels=3, **TRANSFORMER))
-        nn.init.normal_(module.classifier.bias)  # The dynamo exporter would drop one of zeros.
+        for layer in filter(None, (module.bert.pooler, module.classifier)):
+            # The dynamo exporter would drop these biases, if they were zeros.
+            nn.init.normal_(getattr(layer, "dense", layer).bias, std=0.1)
         return Network(module, lambda net, tokens, mask: [net(tokens, mask).logits])
 
     return build

@@ -27,6 +27,13 @@ clang_tidy() {
     sed -E '/^[0-9]+ warnings? generated\.$/d'
 }
 
+# GCC 12 compiles `(c ? a : b) = {f(x)}` wrongly, and without a warning: for `b`, it leaves the
+# temporaries of the list unset. Name the list, or the target, first.
+no_list_assigned_to_a_choice() {
+  ! grep --perl-regexp --null-data --files-with-matches \
+    '\n *\([^;{}]*\s\?\s[^;{}]*\)\s*=\s*\{' "${sources[@]}"
+}
+
 failed=()
 check() {
   echo "== $1"
@@ -34,6 +41,7 @@ check() {
 }
 
 check layers python scripts/check_layers.py
+check miscompiled no_list_assigned_to_a_choice
 check clang-format clang-format-19 --dry-run --Werror "${sources[@]}"
 check ruff-format ruff format --check .
 check ruff ruff check .

@@ -144,8 +144,9 @@ TEST(LoopVerifier, NamesEachMistake) {
     const Buffer data = builder.new_buffer(DType::f32);
     mistake.make(builder, data, builder.literal(half));
     const std::vector integers = {Symbol::extent("task"), Symbol::extent("worker")};
-    (mistake.kind == Routine::Kind::host ? program.host : program.routines.emplace_back()) = {
-        mistake.kind, "wrong", {data}, integers, builder.finish()};
+    Routine& routine =
+        mistake.kind == Routine::Kind::host ? program.host : program.routines.emplace_back();
+    routine = {mistake.kind, "wrong", {data}, integers, builder.finish()};
     EXPECT_THAT([&] { verify(program); }, ThrowsMessage<Error>(HasSubstr(mistake.message)));
   }
 }

@@ -26,7 +26,7 @@ std::optional<std::int64_t> number_in(const std::filesystem::path& path) {
   return std::ifstream(path) >> number ? std::optional(number) : std::nullopt;
 }
 
-/// The cache of files counts as used, but gives way.
+/// The caches of files and of their names count as used, but give way.
 std::optional<std::int64_t> room_in_group(const std::filesystem::path& group) {
   struct Names {
     const char* limit;
@@ -39,7 +39,7 @@ std::optional<std::int64_t> room_in_group(const std::filesystem::path& group) {
     const std::optional<std::int64_t> limit = number_in(group / limit_name);
     if (!limit) continue;
     std::int64_t used = number_in(group / usage_name).value_or(0);
-    for (const char* cache : {"active_file", "inactive_file"}) {
+    for (const char* cache : {"active_file", "inactive_file", "slab_reclaimable"}) {
       used -= entry_of(group / "memory.stat", prefix + cache).value_or(0);
     }
     return *limit - std::clamp<std::int64_t>(used, 0, *limit);

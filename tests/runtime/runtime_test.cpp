@@ -46,11 +46,18 @@ TEST_F(ControlGroups, FreeMemoryIsTheLeastRoomAndFilesGiveWay) {
   write("sys/fs/cgroup/pods/memory.current", "8000\n");
   write("sys/fs/cgroup/pods/memory.stat", "anon 5000\ninactive_file 2000\nactive_file 500\n");
   EXPECT_EQ(free_memory(root / ""), 3500);
+  write("sys/fs/cgroup/pods/memory.stat", "slab_reclaimable 4000\nslab_unreclaimable 100\n");
+  EXPECT_EQ(free_memory(root / ""), 5000);
 
   write("proc/self/cgroup", "4:memory:/job\n");
   write("sys/fs/cgroup/memory/job/memory.limit_in_bytes", "7000\n");
   write("sys/fs/cgroup/memory/job/memory.usage_in_bytes", "7500\n");
   EXPECT_EQ(free_memory(root / ""), 0);
+  write("sys/fs/cgroup/memory/job/memory.stat", "inactive_file 100\ntotal_inactive_file 1500\n");
+  EXPECT_EQ(free_memory(root / ""), 1000);
+  // Version 1 has no word for "no limit".
+  write("sys/fs/cgroup/memory/job/memory.limit_in_bytes", "9223372036854771712\n");
+  EXPECT_EQ(free_memory(root / ""), 102400);
 }
 
 TEST_F(ControlGroups, TheLeastQuotaOnTheWayUpCounts) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <tuple>
+#include <utility>
 
 #include "base/memory.hpp"
 
@@ -16,7 +17,8 @@ constexpr std::int64_t largest_true_bound = std::int64_t{1} << 40;
 Offsets lowest_fit(const std::vector<Tenancy>& tenancies, const auto& priority) {
   std::vector<int> order(tenancies.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](int i) { return priority(tenancies[i]); });
+  std::ranges::sort(order, std::greater(),
+                    [&](int i) { return std::pair(priority(tenancies[i]), -i); });
 
   struct Placed {
     std::int64_t start;

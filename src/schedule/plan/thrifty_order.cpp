@@ -62,10 +62,10 @@ std::vector<int> order_on_demand(const Dataflow& flow) {
     }
   }
   std::vector<int> ends;
-  for (int i = count; i-- > 0;) {
+  for (int i = 0; i < count; ++i) {
     if (!is_awaited[i] && !flow.tasks[i].is_last) ends.push_back(i);
   }
-  std::ranges::stable_sort(ends, std::greater(), [&](int i) { return depths[i]; });
+  std::ranges::sort(ends, std::greater(), [&](int i) { return std::pair(depths[i], i); });
 
   struct Visit {
     int task;

@@ -47,7 +47,9 @@ ReplayGraph::ReplayGraph(const Block& block, const std::vector<Site>& sites) {
   };
   std::unordered_set<Value> tables;
   for (const HostStep& step : block.steps) {
-    if (step.table) tables.insert(step.table->home);
+    if (!step.table) continue;
+    tables.insert(step.table->home);
+    if (step.table->cache) tables.insert(*step.table->cache);
   }
 
   const int count = static_cast<int>(block.steps.size());

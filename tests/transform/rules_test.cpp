@@ -428,7 +428,7 @@ TEST(GradientGraphs, OfAnEmbeddingFillOneTable) {
 
 TEST(GradientGraphs, ShareTheWorkOfACompositeWithItsValue) {
   const Value x = parameter("x", {DType::f32, {32, 4}});
-  const Value y = reduce(BinaryOp::add, ops::attention(x, x, x, {.causal = true}), {0, 1});
+  const Value y = reduce(BinaryOp::add, ops::softmax(x, {1}) * x, {0, 1});
   const Function prepared = driver::optimized_graph(value_and_grad({{x}, {y}}, {0}));
   const auto is_exp = [](const NodePtr& node) { return name_of(node->op()) == "exp"; };
   EXPECT_EQ(std::ranges::count_if(prepared.nodes(), is_exp), 1);

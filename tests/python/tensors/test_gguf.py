@@ -43,13 +43,14 @@ def test_every_other_type_is_kept_as_it_is_or_refused_by_its_name(tmp_path):
         lambda w: list(w)[2],
     ],
 )
-def test_a_slice_stays_narrow(tmp_path, cut):
+def test_a_slice_stays_narrow(command, tmp_path, cut):
     blocks = random_blocks("Q5_0", (4, 24, 256))
     _, tensors = pl.load_gguf(write_gguf(tmp_path / "a.gguf", {"w": blocks}))
     piece = cut(tensors["w"])
     np.testing.assert_array_equal(np.asarray(piece), cut(gguf.dequantize(*blocks)), strict=True)
     model = pl.trace(lambda x: x @ piece.mT, pl.ones((2, piece.shape[-1])))
-    assert [scales.dtype for scales in pl.weights(model).values()] == [pl.float16]
+    pl.save(tmp_path / "a.plait", model)
+    assert "dequantize_weights(" in command("show", tmp_path / "a.plait", "--stage", "graph").stdout
 
 
 def test_metadata_are_python_values(tmp_path):

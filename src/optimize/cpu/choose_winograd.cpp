@@ -125,17 +125,17 @@ rewrite::Replacement as_winograd_gradient(const rewrite::Match& match) {
                                                          least_gradient_channels);
   if (!tiling) return std::nullopt;
   const ir::Value images = permuted(y.operand(0), {3, 1, 2, 0});
-  const ir::Value gradient = winograd_weight_gradient(op, images, cotangent, *tiling);
+  // With its taps inside its channels, the result is a plain transpose of a file's weights.
+  const ir::Value gradient =
+      permute(winograd_weight_gradient(op, images, cotangent, *tiling), {2, 0, 1, 3});
   const auto directly = [&](ir::Effects&) -> std::vector<ir::Value> {
-    const ir::Value sums =
-        ir::make(op, {permute(images, {3, 1, 2, 0}), permute(cotangent, {1, 2, 0, 3})});
-    return {permute(sums, {1, 2, 0, 3})};
+    return {ir::make(op, {permute(images, {3, 1, 2, 0}), permute(cotangent, {1, 2, 0, 3})})};
   };
   ir::Effects none;
   const std::vector<ir::Value> chosen = cond(
       is_winograd_gradient_accurate(op, images, cotangent, *tiling),
       [&](ir::Effects&) { return std::vector{gradient}; }, directly, none, ir::Extents::fixed);
-  return permute(chosen.front(), {2, 0, 1, 3});
+  return chosen.front();
 }
 
 }  // namespace

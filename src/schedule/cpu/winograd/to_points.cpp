@@ -15,15 +15,21 @@ namespace {
 /// their points must fit in the level 2 cache.
 constexpr std::int64_t weights_in_a_run = 1024;
 
-/// Passes a row of the anchor's last axis to the epilogue.
-void finish_staged_row(KernelWriter& writer, const Index& row, const loop::Address& stage) {
-  for_each_vector(writer.builder, writer.kernel.anchor.value().shape().back(),
-                  writer.library.target().lanes(DType::f32),
-                  [&](const Expr& channel, const Strip& strip) {
-                    Evaluator evaluator = Evaluator(writer).within(strip);
-                    evaluator.finish_anchor(ir::joined(row, {channel}),
-                                            evaluator.load({stage.buffer, stage.offset + channel}));
-                  });
+/// Passes a row of the anchor's last axis to the epilogue. Each point is a stream of stores, which
+/// are more than the hardware follows, so this asks for the lines of the row that comes `next`.
+void finish_staged_row(KernelWriter& writer, const Index& row, const Index& next,
+                       const loop::Address& stage) {
+  for_each_vector(
+      writer.builder, writer.kernel.anchor.value().shape().back(),
+      writer.library.target().lanes(DType::f32), [&](const Expr& channel, const Strip& strip) {
+        Evaluator evaluator = Evaluator(writer).within(strip);
+        const Expr first = strip.lanes > 1 ? channel - strip.varying.front() : channel;
+        for (const auto& line : writer.streamed_by_epilogue(ir::joined(next, {first}))) {
+          writer.builder.emit(loop::Prefetch{line});
+        }
+        evaluator.finish_anchor(ir::joined(row, {channel}),
+                                evaluator.load({stage.buffer, stage.offset + channel}));
+      });
 }
 
 Expr emit_tiles_to_points(KernelWriter& writer, const Value& points) {
@@ -44,7 +50,8 @@ Expr emit_tiles_to_points(KernelWriter& writer, const Value& points) {
   for_each_point(builder, tiles, boxes.ranges, [&](const Index& tile) {
     inputs.transform({tile[0], tile[1] * axis.side, tile[2] * axis.side}, {stage, 0}, channels);
     builder.repeat(shape.points(), [&](const Expr& point) {
-      finish_staged_row(writer, ir::joined({point}, tile), {stage, point * channels});
+      finish_staged_row(writer, ir::joined({point}, tile), {point, tile[0], tile[1], tile[2] + 1},
+                        {stage, point * channels});
     });
   });
   return boxes.tasks;
@@ -76,7 +83,8 @@ Expr emit_weights_to_points(KernelWriter& writer, const Value& points) {
     transform_lines(writer, matrix, side, count * features, {{halfway, 0}, run, run * side},
                     {{stage, 0}, run, run * side});
     for_each_point(builder, {side * side, count}, [&](const Index& at) {
-      finish_staged_row(writer, {at[0], known_below(builder, first + at[1], channels)},
+      const Expr channel = known_below(builder, first + at[1], channels);
+      finish_staged_row(writer, {at[0], channel}, {at[0], channel + rows},
                         {stage, at[0] * run + at[1] * features});
     });
   });

@@ -37,7 +37,7 @@ std::string noted_module(const Weight& weight, const std::string& label) {
 
 std::string module_path(const Weight& weight, const std::string& label, bool is_shared) {
   // Quantizers add to the name, as in "fc.weight_quantized".
-  const std::string stem = weight.name.substr(0, weight.name.rfind(".weight"));
+  std::string stem = weight.name.substr(0, weight.name.rfind(".weight"));
   if (weight.name.ends_with(".weight") && !is_shared) return stem;
   for (const std::string& path : {path_of_node(label), noted_module(weight, label)}) {
     if (!path.empty()) return path;

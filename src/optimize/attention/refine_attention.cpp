@@ -48,7 +48,8 @@ double move_factor_into_scale(Value& matrix, Value& scale) {
       const std::optional<Scalar> factor = ir::uniform_value(scaled.operand(side));
       const double size = factor ? std::abs(factor->to_double()) : 0;
       // One above 1 could make the queries overflow in the keys' place.
-      if (!(size >= least_moved_factor && size <= 1)) continue;
+      const bool may_move = size >= least_moved_factor && size <= 1;
+      if (!may_move) continue;
       moved = factor->to_double();
       return scaled.operand(1 - side);
     }

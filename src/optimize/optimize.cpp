@@ -17,6 +17,7 @@
 #include "optimize/decompose.hpp"
 #include "optimize/layout/choose_layouts.hpp"
 #include "optimize/layout/multiply_patches.hpp"
+#include "optimize/layout/transpose_before_broadcast.hpp"
 #include "optimize/lower_to_primitives.hpp"
 #include "optimize/quantized/decompose_quantized.hpp"
 #include "optimize/quantized/gather_narrow.hpp"
@@ -92,7 +93,7 @@ ir::Function choose_algorithms(ir::Function f, const Arithmetic& arithmetic,
   f = pixels_as_columns(f, arithmetic, control);
   f = split_long_sums(f, control);
   if (!arithmetic.precise) f = choose_winograd(f, arithmetic, control);
-  f = skip_padding(f, control);
+  f = transpose_before_broadcast(skip_padding(f, control), control);
   return reduce_in_stages(order_weight_gradients(f, control), control);
 }
 

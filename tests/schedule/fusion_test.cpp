@@ -84,6 +84,17 @@ TEST_F(Fusion, ATransposedTableThatRowsShareIsPutInOrderOnce) {
   EXPECT_THAT(kernels_for(1), ElementsAre("cos+mul"));
 }
 
+TEST_F(Fusion, ATableIsTransposedBeforeItIsBroadcastOverMergedRows) {
+  const Value cosines = broadcast_to(unary(UnaryOp::cos, input({1, 64, 100})), {9, 64, 100});
+  const Value y = input({100, 9, 64}) * permute(cosines, {2, 0, 1});
+  EXPECT_THAT(kernels({reshape(y, {100, 576})}), ElementsAre("cos+permute", "mul+reshape"));
+}
+
+TEST_F(Fusion, ATableWhoseRowsStayRowsIsReadWhereItLies) {
+  const Value table = broadcast_to(input({1, 100, 64}), {9, 100, 64});
+  EXPECT_THAT(kernels({input({100, 9, 64}) * permute(table, {1, 0, 2})}), ElementsAre("mul"));
+}
+
 TEST_F(Fusion, AnActivationThatUsesItsInputTwiceIsAnEpilogue) {
   const Value sums = ir::matmul(input({n, 16}), weights({16, 32}));
   const Value active = ops::silu(sums, 1);

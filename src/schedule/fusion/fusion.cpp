@@ -210,8 +210,8 @@ class Partitioner {
     }
     return std::ranges::any_of(accesses, [&](const Access& access) {
       const Index& root = drafts_[access.kernel].kernel.index;
-      return access.repeats && !root.empty() && root.back().symbol() &&
-             access.index.back() == root.back();
+      const std::optional<Symbol> last = root.empty() ? std::nullopt : root.back().symbol();
+      return access.repeats && last && mentions(access.index.back(), *last);
     });
   }
 

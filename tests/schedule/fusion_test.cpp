@@ -87,7 +87,8 @@ TEST_F(Fusion, ATransposedTableThatRowsShareIsPutInOrderOnce) {
 TEST_F(Fusion, ATableIsTransposedBeforeItIsBroadcastOverMergedRows) {
   const Value cosines = broadcast_to(unary(UnaryOp::cos, input({1, 64, 100})), {9, 64, 100});
   const Value y = input({100, 9, 64}) * permute(cosines, {2, 0, 1});
-  EXPECT_THAT(kernels({reshape(y, {100, 576})}), ElementsAre("cos+permute", "mul+reshape"));
+  EXPECT_THAT(kernels({reshape(y, {100, 576}) + input({100, 576})}),
+              ElementsAre("cos+permute", "mul+add"));
 }
 
 TEST_F(Fusion, ATableWhoseRowsStayRowsIsReadWhereItLies) {

@@ -399,9 +399,9 @@ struct Barrier : NoFields {
 /// that see its key.
 struct Attention {
   static constexpr std::string_view name = "dot_product_attention";
-  /// A mask, a bias, a soft cap and the like, as elementwise ops on values of rank 0. It takes a
-  /// scaled product, then an element of each score operand. It gives the score, then whether the
-  /// query sees the key; where it does not, the score is minus infinity or a large penalty.
+  /// A mask, a bias, a soft cap and the like, as elementwise ops of rank 0. It takes a scaled
+  /// product, then an element of each score operand. It gives the score; whether the query sees the
+  /// key, else the score is minus infinity or a large penalty; and perhaps a dropout's factor.
   Region score_mod;
   /// The query at position `i` sees no key after `i + causal_offset`, and none before
   /// `i + window_offset`.

@@ -1,6 +1,7 @@
 """What stands for a tensor: NumPy's arrays, numbers, and lists of numbers or of tensors."""
 
 import contextlib
+import os
 import subprocess
 import sys
 
@@ -101,7 +102,8 @@ assert "ml_dtypes" not in sys.modules
 assert pl.OrtValue.ortvalue_from_shape_and_type([1], "bfloat16").data_type() == "tensor(bfloat16)"
 assert pl.asarray(x.__array__()).dtype == pl.bfloat16
 """
-    subprocess.run([sys.executable, "-c", script], check=True)
+    settings = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, "-c", script], env=settings, check=True)
 
 
 def test_a_line_that_repeats_an_op_follows_its_operands():

@@ -344,9 +344,7 @@ TEST_F(FlashAttention, RefusesOperandsThatDoNotFit) {
               HasSubstr("axis 2 of the keys"));
   EXPECT_THAT(refusal([&](auto&, auto& all) { all[3] = x; }),
               HasSubstr("the scale must be f32[], not f32[2, 9, 4]"));
-  EXPECT_THAT(refusal([&](auto&, auto& all) {
-                all.push_back(reshape(all[3], {1, 1, 1, 1}));
-              }),
+  EXPECT_THAT(refusal([&](auto&, auto& all) { all.push_back(reshape(all[3], {1, 1, 1, 1})); }),
               HasSubstr("score_mod must take [f32[], f32[]]"));
   EXPECT_THAT(refusal([](auto& op, auto&) { op.score_mod = nullptr; }), HasSubstr("elementwise"));
   EXPECT_THAT(refusal([](auto& op, auto&) {

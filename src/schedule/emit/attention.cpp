@@ -184,9 +184,8 @@ void AttentionHead::finish(const Row& row, const Sums& sums) const {
   }
   for_each_vector_of(writer_, features, lanes_along(features),
                      [&](const Expr& feature, Evaluator& evaluator) {
-                       finish_with(row, sums, share, evaluator, feature, [&] {
-                         return evaluator.load({non_finite_, feature});
-                       });
+                       finish_with(row, sums, share, evaluator, feature,
+                                   [&] { return evaluator.load({non_finite_, feature}); });
                      });
 }
 

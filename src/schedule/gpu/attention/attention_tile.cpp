@@ -155,10 +155,9 @@ void AttentionTile::give_results(const Take& take) {
 Register AttentionTile::across_row(BinaryOp op, Register own) {
   builder_.store({exchange_, item_}, own);
   builder_.emit(loop::Barrier{});
-  return fold(writer_, op, builder_.literal(identity_of(op, DType::f32)), sharers_,
-              [&](const Expr& i) {
-                return builder_.load({exchange_, softmax_row_ * sharers_ + i});
-              });
+  return fold(
+      writer_, op, builder_.literal(identity_of(op, DType::f32)), sharers_,
+      [&](const Expr& i) { return builder_.load({exchange_, softmax_row_ * sharers_ + i}); });
 }
 
 }  // namespace plait::schedule::gpu

@@ -51,9 +51,7 @@ void BackwardTile::for_each_entry(const Block& block, const Visit& visit) {
                          place[0],
                          builder_.variable(block.d_weights.front())}));
         },
-        [&] {
-          replace({zero, zero});
-        });
+        [&] { replace({zero, zero}); });
     rotate_variables(builder_, block.products);
     rotate_variables(builder_, block.d_weights);
   });

@@ -54,10 +54,9 @@ void HintChecks::check(const Expr& first_row) const {
 
 Expr HintChecks::allow_skipping() const {
   if (!head_.op.offsets_are_hints) return 0;
-  const Register all = fold(writer_, BinaryOp::min, builder_.literal(traits(DType::i32).one),
-                            tiles_, [&](const Expr& tile) {
-                              return builder_.load({flags_, tile});
-                            });
+  const Register all =
+      fold(writer_, BinaryOp::min, builder_.literal(traits(DType::i32).one), tiles_,
+           [&](const Expr& tile) { return builder_.load({flags_, tile}); });
   // After a failure, the flags have not been stored.
   const Register is_set = builder_.compare(CompareOp::equal, all, builder_.literal(all, 1));
   return builder_.bind(builder_.cast(is_set, DType::i64), {0, 1});

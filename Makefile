@@ -105,7 +105,7 @@ check-training: configure-all
 	$(VENV)/python bench/check_training.py $(ARGS)
 
 check-guides: configure-all
-	$(COMPILE) --target plait_cli
+	$(COMPILE) --target plait_cli plait_python
 	$(VENV)/python bench/check_guides.py $(ARGS)
 
 clean:

@@ -29,7 +29,7 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     add(
         "--draws", type=int, default=1, help="of each case, from the seeds that follow (default: 1)"
     )
-    add("--family", default="", help="a pattern for families of docs/onnx-ops.md")
+    add("--family", default="", help="a pattern for families of docs/reference/onnx-ops.md")
     add("--op", default="", help="a pattern for recipes, such as 'conv-(stem|1d)'")
     add("--sizes", nargs="+", choices=SIZES, default=list(SIZES), help="default: all")
     add("--dtypes", nargs="+", choices=DTYPES, default=[], help="default: mostly f32")

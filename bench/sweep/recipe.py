@@ -21,7 +21,7 @@ Make = Callable[[Draw], Graph]
 @dataclass(frozen=True)
 class Recipe:
     name: str
-    family: str  # As docs/onnx-ops.md has it.
+    family: str  # As docs/reference/onnx-ops.md has it.
     make: Make
     dtypes: tuple[str, ...]  # The first is the usual one.
     tolerance: float  # Where its dtype's is too strict for any two runtimes.

@@ -2,8 +2,8 @@
 
 // Branches and loops over trees of tensors. Each traces its functions, which may capture any
 // tensor, and becomes part of the program. The work that a function records runs only when that
-// function does; its tensors cannot be read, and must not outlive it. docs/control.md has the
-// rules.
+// function does; its tensors cannot be read, and must not outlive it. docs/reference/control.md has
+// the rules.
 
 #include <plait/axis.hpp>
 #include <plait/export.hpp>

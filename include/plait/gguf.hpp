@@ -1,6 +1,6 @@
 #pragma once
 
-// GGUF, the file format of llama.cpp's models. docs/gguf.md has the types and the limits.
+// GGUF, the file format of llama.cpp's models. docs/reference/gguf.md has the types and the limits.
 
 #include <plait/export.hpp>
 #include <plait/tensor.hpp>

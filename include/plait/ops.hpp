@@ -1,8 +1,8 @@
 #pragma once
 
 // The ops on tensors. Each works by name and by position, and throws `Error` at once, with the
-// caller's file and line, if its operands do not fit. docs/ops.md has the rules. The folder
-// ops/ has more, by topic.
+// caller's file and line, if its operands do not fit. docs/reference/ops.md has the rules. The
+// folder ops/ has more, by topic.
 
 #include <plait/axis.hpp>
 #include <plait/dtype.hpp>

@@ -1,6 +1,6 @@
 #pragma once
 
-// Limits that every part of Plait shares. docs/limits.md lists these, and those of each format.
+// Limits that every part of Plait shares. docs/reference/limits.md has these and each format's.
 
 #include <cstdint>
 

@@ -1,7 +1,7 @@
-# Writes each C++ sample of the manual to samples/PAGE_N.inc, for samples_test.cpp to include. Whole
-# programs, C and Python are left to tests/python/test_docs.py, which also checks that none is missed.
+# Writes each C++ sample of the reference to samples/PAGE_N.inc, for the tests here to include. Whole
+# programs, C and Python are left to tests/python/docs, which also checks that none is missed.
 
-file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/*.md)
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/reference/*.md)
 foreach(page IN LISTS pages)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
   cmake_path(GET page STEM name)

@@ -24,7 +24,7 @@ ROOFLINE = Roofline(1e9, dict.fromkeys(FOOTPRINTS, 1e9))
 
 
 def test_the_families_are_those_of_the_page_of_ops():
-    page = (ROOT / "docs" / "onnx-ops.md").read_text()
+    page = (ROOT / "docs" / "reference" / "onnx-ops.md").read_text()
     families = set(re.findall(r"^\| (\w[^|]*) \|", page, re.MULTILINE)) - {"Family"}
     assert {recipe.family for recipe in RECIPES} == families
 

@@ -1,7 +1,7 @@
 #pragma once
 
 // A file stores learned weights and constants alike, and has lost which weights were one. These
-// rules, which docs/training.md states, tell them apart by their values and their uses.
+// rules, which docs/reference/training.md states, tell them apart by their values and their uses.
 
 #include <plait/model.hpp>
 

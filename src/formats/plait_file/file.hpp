@@ -1,7 +1,7 @@
 #pragma once
 
-// The .plait file, which docs/plait-file.md specifies. Users keep these: every version that was
-// ever written must go on being read.
+// The .plait file, which docs/reference/plait-file.md specifies. Users keep these: every version
+// that was ever written must go on being read.
 
 #include <plait/model.hpp>
 

@@ -47,11 +47,11 @@ std::string page_of_ops() {
 }
 
 TEST(OpPage, ListsTheImportersTable) {
-  const std::filesystem::path path = PLAIT_TEST_CASES "/../../docs/onnx-ops.md";
+  const std::filesystem::path path = PLAIT_TEST_CASES "/../../docs/reference/onnx-ops.md";
   if (std::getenv("PLAIT_WRITE_DOCS") != nullptr) std::ofstream(path) << page_of_ops();
   std::ifstream file(path);
   EXPECT_EQ(std::string(std::istreambuf_iterator<char>(file), {}), page_of_ops())
-      << "docs/onnx-ops.md is stale; `make docs` writes it again";
+      << "docs/reference/onnx-ops.md is stale; `make docs` writes it again";
 }
 
 }  // namespace

@@ -1,10 +1,11 @@
-"""The pages of the manual, and their samples."""
+"""The README and the pages of the reference, and their samples."""
 
 import re
 
 from folders import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs" / "reference").glob("*.md"))]
+CLASSIFIER = ROOT / "examples" / "fashion_mnist" / "classifier.onnx"
 
 
 def samples(language):
@@ -16,3 +17,8 @@ def samples(language):
             re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL), start=1
         )
     }
+
+
+def run_python(name, **names):
+    exec(samples("python")[name], names)
+    return names

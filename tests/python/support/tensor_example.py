@@ -1,17 +1,14 @@
-"""The first sample of docs/python-tensors.md, with its files and a check of its work."""
-
-import re
+"""The first sample of docs/reference/python-tensors.md, with its files and a check of its work."""
 
 import numpy as np
 import onnx
 import onnxruntime
 from onnx import helper
 
-from folders import ROOT
+from manual import samples
 from small_models import make_model, port
 
-PAGE = (ROOT / "docs" / "python-tensors.md").read_text()
-SOURCE = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)[0]
+SOURCE = samples("python")["python-tensors_1"]
 REPORT = "\nnp.savez('report', values=values, dw=dw, losses=losses)\n"
 
 RANDOM = np.random.default_rng(0)

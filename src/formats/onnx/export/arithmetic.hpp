@@ -28,7 +28,7 @@ Var widen(const Var& x);
 Var to_ordered(const Var& x);
 Var from_ordered(const Var& x, DType dtype);
 
-// Plait's ops, for every dtype, and with docs/numbers.md's answers where ONNX has none.
+// Plait's ops, for every dtype, and with docs/reference/numbers.md's answers where ONNX has none.
 
 Var unary(UnaryOp op, const Var& x);
 /// If all of `b` is `known` to be one number, it may need no guard.

@@ -3,7 +3,6 @@
 
 #include <gmock/gmock.h>
 #include <plait/plait.hpp>
-#include <protozero/pbf_writer.hpp>
 
 #include <cstring>
 
@@ -12,6 +11,7 @@
 #include "formats/onnx/weights/weights.hpp"
 #include "formats/onnx/weights/write.hpp"
 #include "formats/safetensors.hpp"
+#include "support/onnx_messages.hpp"
 #include "support/temporary_folder.hpp"
 
 namespace plait {
@@ -167,28 +167,23 @@ TEST(TreeFiles, NameTheTensorThatDoesNotFit) {
 
 /// A model that gives "a", whose weights "a" and "b" are the halves of "model.onnx.data".
 std::string model_with_external_weights(std::int64_t length) {
-  using protozero::pbf_writer;
-  std::string bytes;
-  pbf_writer model(bytes);
-  pbf_writer(model, 8).add_int64(2, 17);
-  pbf_writer graph(model, 7);
-  pbf_writer(graph, 12).add_string(1, "a");
+  using onnx::wire::Writer;
+  Writer graph;
+  graph.add_message(12, Writer().add_bytes(1, "a"));
   for (const std::string name : {"a", "b"}) {
-    pbf_writer tensor(graph, 5);
-    tensor.add_int64(1, length);
-    tensor.add_int32(2, 2);  // u8
-    tensor.add_string(8, name);
-    tensor.add_enum(14, 1);
+    Writer tensor;
+    tensor.add_integer(1, length);
+    tensor.add_integer(2, 2);  // u8
+    tensor.add_bytes(8, name);
+    tensor.add_integer(14, 1);
     const std::map<std::string, std::string> place = {
         {"location", "model.onnx.data"}, {"offset", std::to_string(name == "a" ? 0 : length)}};
     for (const auto& [key, value] : place) {
-      pbf_writer entry(tensor, 13);
-      entry.add_string(1, key);
-      entry.add_string(2, value);
+      tensor.add_message(13, Writer().add_bytes(1, key).add_bytes(2, value));
     }
+    graph.add_message(5, tensor);
   }
-  graph.commit();
-  return bytes;
+  return onnx::model_of_graph(graph);
 }
 
 TEST(OnnxWriter, GivesAModelThatIsTooLargeADataFileOfItsOwn) {

@@ -1,8 +1,7 @@
-#include <protozero/pbf_writer.hpp>
-
 #include <span>
 
 #include "graph/fixture.hpp"
+#include "support/onnx_messages.hpp"
 #include "support/temporary_folder.hpp"
 
 namespace plait::graph_test {
@@ -115,41 +114,23 @@ TEST_F(CustomOps, ThatAreIllMadeSayHow) {
 /// ONNX for `y = Neg(Scale<factor = 3>(x))`. `x` is f32[n], and so is `y`; the result of Scale is
 /// declared with the extent `middle`.
 std::string onnx_with_scale(const char* middle) {
-  std::string bytes;
-  using Writer = protozero::pbf_writer;
-  Writer model(bytes);
-  model.add_int64(1, 8);
-  Writer(model, 8).add_int64(2, 17);
-  Writer graph(model, 7);
-  const auto add_node = [&](const char* op, const char* input, const char* output) {
-    Writer node(graph, 1);
-    node.add_string(1, input);
-    node.add_string(2, output);
-    node.add_string(3, std::string("/") + op);
-    node.add_string(4, op);
-    return node;
+  using onnx::wire::Writer;
+  const auto node = [](const std::string& op, const char* input, const char* output) {
+    return Writer()
+        .add_bytes(1, input)
+        .add_bytes(2, output)
+        .add_bytes(3, "/" + op)
+        .add_bytes(4, op);
   };
-  {
-    Writer node = add_node("Scale", "x", "scaled");
-    node.add_string(7, "com.example");
-    Writer attribute(node, 5);
-    attribute.add_string(1, "factor");
-    attribute.add_float(2, 3);
-    attribute.add_int32(20, 1);
-  }
-  add_node("Neg", "scaled", "y");
-  for (const auto& [field, name, extent] :
-       {std::tuple{11, "x", "n"}, {12, "y", middle}, {13, "scaled", middle}}) {
-    Writer info(graph, field);
-    info.add_string(1, name);
-    Writer type(info, 2);
-    Writer tensor(type, 1);
-    tensor.add_int32(1, 1);
-    Writer shape(tensor, 2);
-    Writer(shape, 1).add_string(2, extent);
-  }
-  graph.commit();
-  return bytes;
+  const Writer factor = Writer().add_bytes(1, "factor").add_float(2, 3).add_integer(20, 1);
+  Writer graph;
+  graph.add_message(
+      1, node("Scale", "x", "scaled").add_bytes(7, "com.example").add_message(5, factor));
+  graph.add_message(1, node("Neg", "scaled", "y"));
+  graph.add_message(11, onnx::f32_value_info("x", {"n"}));
+  graph.add_message(12, onnx::f32_value_info("y", {middle}));
+  graph.add_message(13, onnx::f32_value_info("scaled", {middle}));
+  return onnx::model_of_graph(graph);
 }
 
 Model load_scale(const char* middle, const LoadOptions& options = {}) {

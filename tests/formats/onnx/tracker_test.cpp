@@ -2,7 +2,6 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
-#include <protozero/pbf_writer.hpp>
 
 #include <map>
 #include <string>
@@ -10,11 +9,11 @@
 #include "formats/onnx/import.hpp"
 #include "formats/snapshot.hpp"
 #include "ir/build.hpp"
+#include "support/onnx_messages.hpp"
 
 namespace plait::onnx {
 namespace {
 
-using protozero::pbf_writer;
 using testing::ElementsAre;
 using testing::IsEmpty;
 
@@ -25,49 +24,33 @@ struct TestNode {
   std::map<std::string, std::int64_t> attributes;
 };
 
-void write_node(pbf_writer writer, const TestNode& node) {
-  for (const std::string& input : node.inputs) writer.add_string(1, input);
-  writer.add_string(2, node.output);
-  writer.add_string(4, node.op);
+wire::Writer encoded_node(const TestNode& node) {
+  wire::Writer writer;
+  for (const std::string& input : node.inputs) writer.add_bytes(1, input);
+  writer.add_bytes(2, node.output).add_bytes(4, node.op);
   for (const auto& [name, value] : node.attributes) {
-    pbf_writer attribute(writer, 5);
-    attribute.add_string(1, name);
-    attribute.add_int64(3, value);
-    attribute.add_int32(20, 2);
+    writer.add_message(5,
+                       wire::Writer().add_bytes(1, name).add_integer(3, value).add_integer(20, 2));
   }
-}
-
-/// An f32 input with a symbol for each letter of `axes`.
-void write_input(pbf_writer writer, const std::string& name, std::string_view axes) {
-  writer.add_string(1, name);
-  pbf_writer type(writer, 2);
-  pbf_writer tensor(type, 1);
-  tensor.add_int32(1, 1);
-  pbf_writer shape(tensor, 2);
-  for (const char axis : axes) pbf_writer(shape, 1).add_string(2, std::string(1, axis));
+  return writer;
 }
 
 /// A list of one i64, named by its value.
-void write_number(pbf_writer writer, std::int64_t value) {
-  writer.add_int64(1, 1);
-  writer.add_int32(2, 7);
-  writer.add_int64(7, value);
-  writer.add_string(8, std::to_string(value));
+wire::Writer encoded_number(std::int64_t value) {
+  return wire::Writer().add_integer(1, 1).add_integer(2, 7).add_integer(7, value).add_bytes(
+      8, std::to_string(value));
 }
 
 /// A model of x[a, b, c] and y[d], whose output is the last node's.
 ir::Function import_nodes(const std::vector<TestNode>& nodes) {
-  std::string bytes;
-  {
-    pbf_writer model(bytes);
-    pbf_writer(model, 8).add_int64(2, 17);
-    pbf_writer graph(model, 7);
-    for (const TestNode& node : nodes) write_node({graph, 1}, node);
-    for (const std::int64_t number : {-1L, 0L, 1L, 2L, INT64_MAX}) write_number({graph, 5}, number);
-    write_input({graph, 11}, "x", "abc");
-    write_input({graph, 11}, "y", "d");
-    pbf_writer(graph, 12).add_string(1, nodes.back().output);
-  }
+  wire::Writer graph;
+  for (const TestNode& node : nodes) graph.add_message(1, encoded_node(node));
+  for (const std::int64_t number : {-1L, 0L, 1L, 2L, INT64_MAX})
+    graph.add_message(5, encoded_number(number));
+  graph.add_message(11, f32_value_info("x", {"a", "b", "c"}));
+  graph.add_message(11, f32_value_info("y", {"d"}));
+  graph.add_message(12, wire::Writer().add_bytes(1, nodes.back().output));
+  const std::string bytes = model_of_graph(graph);
   return import_model(snapshot_of(std::as_bytes(std::span(bytes))), std::nullopt).function.value();
 }
 

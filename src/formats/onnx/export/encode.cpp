@@ -2,54 +2,42 @@
 
 #include "formats/onnx/export/encode.hpp"
 
-#include <protozero/pbf_writer.hpp>
-
 #include <algorithm>
 #include <ranges>
 #include <unordered_set>
 
 #include "base/overloaded.hpp"
 #include "formats/onnx/proto/proto.hpp"
+#include "formats/onnx/proto/wire.hpp"
 #include "formats/unique_names.hpp"
 
 namespace plait::onnx::writer {
 namespace {
 
-using protozero::pbf_writer;
-
 /// Smaller tensors stay in the model, where shape inference can read them.
 constexpr std::size_t least_external_bytes = 1024;
 
-/// A nested `pbf_writer` would drop a message that is empty, as a scalar's shape is.
-std::string message(const std::function<void(pbf_writer&)>& fill) {
-  std::string bytes;
-  pbf_writer fields(bytes);
-  fill(fields);
-  return bytes;
+/// A tensor's fields that give its type.
+wire::Writer tensor_header(const Array& value) {
+  wire::Writer tensor;
+  for (const std::int64_t extent : value.shape()) tensor.add_integer(1, extent);
+  tensor.add_integer(2, data_type_of(value.dtype()));
+  return tensor;
 }
 
-void add_tensor_type(pbf_writer& tensor, const Array& value) {
-  for (const std::int64_t extent : value.shape()) tensor.add_int64(1, extent);
-  tensor.add_int64(2, data_type_of(value.dtype()));
-}
-
-std::string type_of(const Terminal& terminal) {
-  const auto shape = [&](pbf_writer& fields) {
-    for (const Extent& extent : terminal.shape) {
-      fields.add_message(1, message([&](pbf_writer& dimension) {
-                           if (extent.size) {
-                             dimension.add_int64(1, *extent.size);
-                           } else if (!extent.text.empty()) {
-                             dimension.add_string(2, extent.text);
-                           }
-                         }));
+wire::Writer type_of(const Terminal& terminal) {
+  wire::Writer shape;
+  for (const Extent& extent : terminal.shape) {
+    wire::Writer dimension;
+    if (extent.size) {
+      dimension.add_integer(1, *extent.size);
+    } else if (!extent.text.empty()) {
+      dimension.add_bytes(2, extent.text);
     }
-  };
-  const auto tensor = [&](pbf_writer& fields) {
-    fields.add_int64(1, data_type_of(terminal.var.dtype));
-    fields.add_message(2, message(shape));
-  };
-  return message([&](pbf_writer& fields) { fields.add_message(1, message(tensor)); });
+    shape.add_message(1, dimension);
+  }
+  return wire::Writer().add_message(
+      1, wire::Writer().add_integer(1, data_type_of(terminal.var.dtype)).add_message(2, shape));
 }
 
 class Encoder {
@@ -66,16 +54,14 @@ class Encoder {
 
   Pieces main_graph(const Metadata& metadata) {
     Editor& editor = output_.editor;
-    Pieces fields = editor.kept(message([&](pbf_writer& graph) {
-      add_body(graph, graph_.main(), metadata.graph_name.empty() ? "main" : metadata.graph_name);
-      if (!metadata.graph_description.empty()) graph.add_string(10, metadata.graph_description);
-    }));
+    wire::Writer graph =
+        encode_body(graph_.main(), metadata.graph_name.empty() ? "main" : metadata.graph_name);
+    if (!metadata.graph_description.empty()) graph.add_bytes(10, metadata.graph_description);
+    Pieces fields = editor.kept(graph.finish());
     for (const Initializer& stored : graph_.initializers()) {
       if (!needed_.contains(stored.var.id)) continue;
-      Pieces tensor = editor.kept(message([&](pbf_writer& head) {
-        add_tensor_type(head, stored.value);
-        head.add_string(8, names_.at(stored.var.id));
-      }));
+      Pieces tensor =
+          editor.kept(tensor_header(stored.value).add_bytes(8, names_.at(stored.var.id)).finish());
       tensor.append(output_.elements(stored.value, stored.value.bytes() >= least_external_bytes));
       fields.append(editor.field(5, tensor));
     }
@@ -107,59 +93,61 @@ class Encoder {
     return entry->second;
   }
 
-  void add_attribute(pbf_writer& fields, const Attribute& attribute) {
+  wire::Writer encode_attribute(const Attribute& attribute) {
     using enum AttributeProto::Kind;
+    wire::Writer fields;
     const Overloaded add_value = {
         [&](float value) { return fields.add_float(2, value), real; },
-        [&](std::int64_t value) { return fields.add_int64(3, value), integer; },
-        [&](const std::string& value) { return fields.add_string(4, value), text; },
+        [&](std::int64_t value) { return fields.add_integer(3, value), integer; },
+        [&](const std::string& value) { return fields.add_bytes(4, value), text; },
         [&](const Array& value) {
-          fields.add_message(5, message([&](pbf_writer& contents) {
-                               add_tensor_type(contents, value);
-                               contents.add_bytes(9, static_cast<const char*>(value.data()),
-                                                  value.bytes());
-                             }));
+          const std::string_view bytes(static_cast<const char*>(value.data()), value.bytes());
+          fields.add_message(5, tensor_header(value).add_bytes(9, bytes));
           return tensor;
         },
         [&](const std::shared_ptr<Body>& body) {
-          fields.add_message(
-              6, message([&](pbf_writer& inner) { add_body(inner, *body, attribute.name); }));
+          fields.add_message(6, encode_body(*body, attribute.name));
           return graph;
         },
         [&](const Integers& values) {
-          for (const std::int64_t value : values) fields.add_int64(8, value);
+          for (const std::int64_t value : values) fields.add_integer(8, value);
           return integers;
         },
     };
-    fields.add_string(1, attribute.name);
+    fields.add_bytes(1, attribute.name);
     const AttributeProto::Kind kind = std::visit(add_value, attribute.value);
-    fields.add_enum(20, static_cast<std::int32_t>(kind));
+    fields.add_integer(20, static_cast<std::int32_t>(kind));
+    return fields;
   }
 
-  void add_operator(pbf_writer& node, const Operator& op) {
+  wire::Writer encode_operator(const Operator& op) {
+    wire::Writer node;
     const std::string name = operator_names_.take(op.name);
-    for (const Var& x : op.inputs) node.add_string(1, x.id < 0 ? "" : names_.at(x.id));
-    for (const Var& y : op.outputs) node.add_string(2, name_of(y, op.is_check ? "checked" : name));
-    node.add_string(3, name);
-    node.add_string(4, op.type);
+    for (const Var& x : op.inputs) node.add_bytes(1, x.id < 0 ? "" : names_.at(x.id));
+    for (const Var& y : op.outputs) node.add_bytes(2, name_of(y, op.is_check ? "checked" : name));
+    node.add_bytes(3, name);
+    node.add_bytes(4, op.type);
     for (const Attribute& attribute : op.attributes) {
-      node.add_message(5, message([&](pbf_writer& fields) { add_attribute(fields, attribute); }));
+      node.add_message(5, encode_attribute(attribute));
     }
+    return node;
   }
 
-  void add_body(pbf_writer& graph, const Body& body, const std::string& name) {
+  wire::Writer encode_body(const Body& body, const std::string& name) {
+    wire::Writer graph;
     const auto add_terminal = [&](std::uint32_t field, const Terminal& terminal) {
-      pbf_writer info(graph, field);
-      info.add_string(1, name_of(terminal.var, terminal.name));
-      info.add_message(2, type_of(terminal));
+      wire::Writer info;
+      info.add_bytes(1, name_of(terminal.var, terminal.name)).add_message(2, type_of(terminal));
+      graph.add_message(field, info);
     };
-    graph.add_string(2, name);
+    graph.add_bytes(2, name);
     for (const Terminal& input : body.inputs) add_terminal(11, input);
     for (const Operator& op : body.operators) {
       if (!is_needed(op)) continue;
-      graph.add_message(1, message([&](pbf_writer& node) { add_operator(node, op); }));
+      graph.add_message(1, encode_operator(op));
     }
     for (const Terminal& result : body.outputs) add_terminal(12, result);
+    return graph;
   }
 
   const Graph& graph_;
@@ -174,23 +162,18 @@ class Encoder {
 
 void encode(const Graph& graph, const Metadata& metadata, Output& output) {
   Editor& editor = output.editor;
-  output.model = editor.kept(message([&](pbf_writer& model) {
-    // The versions of the format that came out with those opsets.
-    model.add_int64(1, graph.opset() == usual_opset ? 9 : 13);
-    model.add_string(2, "Plait");
-    if (!metadata.domain.empty()) model.add_string(4, metadata.domain);
-    if (metadata.version != 0) model.add_int64(5, metadata.version);
-    if (!metadata.description.empty()) model.add_string(6, metadata.description);
-    model.add_message(8, message([&](pbf_writer& opset) {
-                        opset.add_string(1, "");
-                        opset.add_int64(2, graph.opset());
-                      }));
-    for (const auto& [key, value] : metadata.properties) {
-      pbf_writer entry(model, 14);
-      entry.add_string(1, key);
-      entry.add_string(2, value);
-    }
-  }));
+  wire::Writer model;
+  // The versions of the format that came out with those opsets.
+  model.add_integer(1, graph.opset() == usual_opset ? 9 : 13);
+  model.add_bytes(2, "Plait");
+  if (!metadata.domain.empty()) model.add_bytes(4, metadata.domain);
+  if (metadata.version != 0) model.add_integer(5, metadata.version);
+  if (!metadata.description.empty()) model.add_bytes(6, metadata.description);
+  model.add_message(8, wire::Writer().add_bytes(1, "").add_integer(2, graph.opset()));
+  for (const auto& [key, value] : metadata.properties) {
+    model.add_message(14, wire::Writer().add_bytes(1, key).add_bytes(2, value));
+  }
+  output.model = editor.kept(model.finish());
   output.model.append(editor.field(7, Encoder(graph, output).main_graph(metadata)));
 }
 

@@ -1,28 +1,27 @@
 #include "formats/onnx/proto/metadata.hpp"
 
-#include <protozero/pbf_reader.hpp>
-
 #include <string>
+
+#include "formats/onnx/proto/wire.hpp"
 
 namespace plait::onnx {
 namespace {
 
-using protozero::pbf_reader;
-constexpr auto length_delimited = protozero::pbf_wire_type::length_delimited;
-
 /// As everywhere in protobuf, the last of a field's values holds. Numbers are onnx.proto's.
-void read_text_field(pbf_reader message, std::uint32_t number, std::string& text) {
-  while (message.next(number, length_delimited)) text = message.get_string();
+void read_text_field(std::string_view message, std::uint32_t number, std::string& text) {
+  for (const wire::Field& field : wire::Fields(message)) {
+    if (field.key == wire::delimited(number)) text = field.bytes;
+  }
 }
 
-void add_property(const pbf_reader& entry, Metadata& metadata) {
+void add_property(std::string_view entry, Metadata& metadata) {
   try {
     std::string key;
     std::string value;
     read_text_field(entry, 1, key);
     read_text_field(entry, 2, value);
     metadata.properties[key] = value;
-  } catch (const protozero::exception&) {
+  } catch (const wire::Malformed&) {
     return;  // The importer never looks inside a property, and the model runs without it.
   }
 }
@@ -30,22 +29,20 @@ void add_property(const pbf_reader& entry, Metadata& metadata) {
 }  // namespace
 
 Metadata read_metadata(const Source& source) {
-  const std::span bytes = source.bytes;
-  const pbf_reader model(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   Metadata metadata;
-  read_text_field(model, 2, metadata.producer);
-  read_text_field(model, 4, metadata.domain);
-  read_text_field(model, 6, metadata.description);
-  for (pbf_reader versions = model; versions.next(5, protozero::pbf_wire_type::varint);) {
-    metadata.version = versions.get_int64();
-  }
-  for (pbf_reader graphs = model; graphs.next(7, length_delimited);) {
-    const pbf_reader graph = graphs.get_message();
-    read_text_field(graph, 2, metadata.graph_name);
-    read_text_field(graph, 10, metadata.graph_description);
-  }
-  for (pbf_reader entries = model; entries.next(14, length_delimited);) {
-    add_property(entries.get_message(), metadata);
+  for (const wire::Field& field : wire::Fields(wire::as_message(source.bytes))) {
+    switch (field.key) {
+      case wire::delimited(2): metadata.producer = field.bytes; break;
+      case wire::delimited(4): metadata.domain = field.bytes; break;
+      case wire::varint(5): metadata.version = field.integer; break;
+      case wire::delimited(6): metadata.description = field.bytes; break;
+      case wire::delimited(7):
+        read_text_field(field.bytes, 2, metadata.graph_name);
+        read_text_field(field.bytes, 10, metadata.graph_description);
+        break;
+      case wire::delimited(14): add_property(field.bytes, metadata); break;
+      default: break;
+    }
   }
   return metadata;
 }

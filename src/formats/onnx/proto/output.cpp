@@ -1,12 +1,11 @@
 #include "formats/onnx/proto/output.hpp"
 
-#include <protozero/pbf_writer.hpp>
-
 #include <array>
 
 #include "base/error.hpp"
 #include "base/memory.hpp"
 #include "formats/atomic_file.hpp"
+#include "formats/onnx/proto/wire.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -36,19 +35,16 @@ Pieces Output::elements(const Array& values, bool may_lie_outside) {
   if (!may_lie_outside || location_.empty()) return editor.field(raw_data_field, Pieces(bytes));
 
   data.append(std::string_view(padding.data(), -data.size() % external_alignment));
-  std::string fields;
-  protozero::pbf_writer tensor(fields);
+  wire::Writer tensor;
   const auto add_entry = [&](const char* key, const std::string& value) {
-    protozero::pbf_writer entry(tensor, external_data_field);
-    entry.add_string(1, key);
-    entry.add_string(2, value);
+    tensor.add_message(external_data_field, wire::Writer().add_bytes(1, key).add_bytes(2, value));
   };
   add_entry("location", location_);
   add_entry("offset", std::to_string(data.size()));
   add_entry("length", std::to_string(bytes.size()));
-  tensor.add_enum(data_location_field, 1);
+  tensor.add_integer(data_location_field, 1);
   data.append(bytes);
-  return editor.kept(std::move(fields));
+  return editor.kept(tensor.finish());
 }
 
 Array Output::deferred(DType dtype, const std::vector<std::int64_t>& shape,

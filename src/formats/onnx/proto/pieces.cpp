@@ -1,7 +1,6 @@
 #include "formats/onnx/proto/pieces.hpp"
 
-#include <protozero/pbf_reader.hpp>
-#include <protozero/pbf_writer.hpp>
+#include "formats/onnx/proto/wire.hpp"
 
 namespace plait::onnx {
 
@@ -31,44 +30,35 @@ std::optional<Message> EncodedField::message() const {
 }
 
 Pieces Editor::edit(const Source& source, const Change& change) {
-  const std::span bytes = source.bytes;
-  return edit(Message::model, {reinterpret_cast<const char*>(bytes.data()), bytes.size()}, change);
+  return edit(Message::model, wire::as_message(source.bytes), change);
 }
 
 Pieces Editor::edit(Message message, std::string_view bytes, const Change& change) {
   Pieces result;
-  protozero::pbf_reader reader(bytes.data(), bytes.size());
-  for (const char* start = bytes.data(); reader.next(); start = reader.data().data()) {
-    if (reader.wire_type() != protozero::pbf_wire_type::length_delimited) {
-      reader.skip();
-      result.append({start, reader.data().data()});
+  for (const wire::Field& stored : wire::Fields(bytes)) {
+    if (!stored.is_delimited()) {
+      result.append(stored.whole);
       continue;
     }
-    const std::uint32_t number = reader.tag();
-    const protozero::data_view view = reader.get_view();
-    const EncodedField found = {message, number, {view.data(), view.size()}};
+    const EncodedField found = {message, stored.number(), stored.bytes};
     if (const std::optional<Pieces> replacement = change(found)) {
       result.append(*replacement);
       continue;
     }
     const std::optional<Message> nested = found.message();
     const Pieces contents = nested ? edit(*nested, found.contents, change) : Pieces(found.contents);
-    if (contents.size() == view.size()) {
-      result.append({start, view.data()});
+    if (contents.size() == stored.bytes.size()) {
+      result.append({stored.whole.data(), stored.bytes.data()});
       result.append(contents);
     } else {
-      result.append(field(number, contents));
+      result.append(field(found.number, contents));
     }
   }
   return result;
 }
 
 Pieces Editor::field(std::uint32_t number, const Pieces& contents) {
-  std::string header;
-  const auto key = protozero::tag_and_type(number, protozero::pbf_wire_type::length_delimited);
-  protozero::add_varint_to_buffer(&header, key);
-  protozero::add_varint_to_buffer(&header, contents.size());
-  Pieces whole = kept(std::move(header));
+  Pieces whole = kept(wire::Writer().add_header(number, contents.size()).finish());
   whole.append(contents);
   return whole;
 }

@@ -1,68 +1,40 @@
 #include "formats/onnx/proto/proto.hpp"
 
-#include <protozero/pbf_reader.hpp>
-
 #include <algorithm>
 
 #include "base/error.hpp"
 #include "formats/onnx/proto/foreign_file.hpp"
 #include "formats/onnx/proto/order.hpp"
+#include "formats/onnx/proto/wire.hpp"
 
 namespace plait::onnx {
 namespace {
 
-using protozero::pbf_wire_type;
-using Reader = protozero::pbf_reader;
-
-// A field's number, as in onnx.proto, together with its encoding.
-constexpr std::uint32_t varint(std::uint32_t number) {
-  return protozero::tag_and_type(number, pbf_wire_type::varint);
-}
-constexpr std::uint32_t fixed32(std::uint32_t number) {
-  return protozero::tag_and_type(number, pbf_wire_type::fixed32);
-}
-constexpr std::uint32_t fixed64(std::uint32_t number) {
-  return protozero::tag_and_type(number, pbf_wire_type::fixed64);
-}
-constexpr std::uint32_t delimited(std::uint32_t number) {
-  return protozero::tag_and_type(number, pbf_wire_type::length_delimited);
-}
-
-Reader reader_of(std::string_view bytes) { return {bytes.data(), bytes.size()}; }
-
-std::string_view read_bytes(Reader& reader) {
-  const protozero::data_view view = reader.get_view();
-  return {view.data(), view.size()};
-}
-
-/// The bytes of a field of fixed width.
-std::string_view read_fixed(Reader& reader) {
-  const char* start = reader.data().data();
-  reader.skip();
-  return {start, reader.data().data()};
-}
+using wire::delimited, wire::fixed32, wire::fixed64, wire::varint;
 
 /// A repeated field comes packed or one value at a time.
-void append_integers(Reader& reader, std::vector<std::int64_t>& integers) {
-  if (reader.wire_type() == pbf_wire_type::varint) {
-    integers.push_back(reader.get_int64());
-    return;
+void append_integers(const wire::Field& field, std::vector<std::int64_t>& integers) {
+  if (field.is_varint()) integers.push_back(field.integer);
+  for (std::string_view packed = field.bytes; !packed.empty();) {
+    integers.push_back(static_cast<std::int64_t>(wire::take_varint(packed)));
   }
-  for (const std::int64_t value : reader.get_packed_int64()) integers.push_back(value);
 }
 
-std::string_view read_domain(Reader& reader) {
-  const std::string_view domain = read_bytes(reader);
-  return domain == "ai.onnx" ? "" : domain;
+void append_floats(std::string_view packed, std::vector<float>& floats) {
+  while (!packed.empty()) floats.push_back(wire::take_float(packed));
 }
 
-std::pair<std::string_view, std::string_view> read_key_and_value(Reader reader) {
+float read_float(std::string_view bytes) { return wire::take_float(bytes); }
+
+std::string_view read_domain(std::string_view domain) { return domain == "ai.onnx" ? "" : domain; }
+
+std::pair<std::string_view, std::string_view> read_key_and_value(std::string_view bytes) {
   std::pair<std::string_view, std::string_view> entry;
-  while (reader.next()) {
-    switch (reader.tag_and_type()) {
-      case delimited(1): entry.first = read_bytes(reader); break;
-      case delimited(2): entry.second = read_bytes(reader); break;
-      default: reader.skip();
+  for (const wire::Field& field : wire::Fields(bytes)) {
+    switch (field.key) {
+      case delimited(1): entry.first = field.bytes; break;
+      case delimited(2): entry.second = field.bytes; break;
+      default: break;
     }
   }
   return entry;
@@ -71,28 +43,26 @@ std::pair<std::string_view, std::string_view> read_key_and_value(Reader reader) 
 TensorProto read_tensor(std::string_view bytes) {
   TensorProto tensor{.encoded = bytes};
   std::string_view raw_data;
-  for (Reader reader = reader_of(bytes); reader.next();) {
-    switch (reader.tag_and_type()) {
+  for (const wire::Field& field : wire::Fields(bytes)) {
+    switch (field.key) {
       case varint(1):
-      case delimited(1): append_integers(reader, tensor.dims); break;
-      case varint(2): tensor.data_type = reader.get_int64(); break;
+      case delimited(1): append_integers(field, tensor.dims); break;
+      case varint(2): tensor.data_type = field.integer; break;
       case fixed32(4):
-      case fixed64(10): tensor.pieces.push_back(read_fixed(reader)); break;
+      case fixed64(10):
       case delimited(4):
-      case delimited(10): tensor.pieces.push_back(read_bytes(reader)); break;
+      case delimited(10): tensor.pieces.push_back(field.bytes); break;
       case varint(5):
       case varint(7):
       case varint(11):
       case delimited(5):
       case delimited(7):
-      case delimited(11): append_integers(reader, tensor.integers); break;
-      case delimited(8): tensor.name = read_bytes(reader); break;
-      case delimited(9): raw_data = read_bytes(reader); break;
-      case delimited(13):
-        tensor.external_data.insert(read_key_and_value(reader.get_message()));
-        break;
-      case varint(14): tensor.is_external = reader.get_int64() == 1; break;
-      default: reader.skip();
+      case delimited(11): append_integers(field, tensor.integers); break;
+      case delimited(8): tensor.name = field.bytes; break;
+      case delimited(9): raw_data = field.bytes; break;
+      case delimited(13): tensor.external_data.insert(read_key_and_value(field.bytes)); break;
+      case varint(14): tensor.is_external = field.integer == 1; break;
+      default: break;
     }
   }
   if (!raw_data.empty()) {
@@ -102,15 +72,15 @@ TensorProto read_tensor(std::string_view bytes) {
   return tensor;
 }
 
-SparseTensorProto read_sparse_tensor(Reader reader) {
+SparseTensorProto read_sparse_tensor(std::string_view bytes) {
   SparseTensorProto tensor;
-  while (reader.next()) {
-    switch (reader.tag_and_type()) {
-      case delimited(1): tensor.values = read_tensor(read_bytes(reader)); break;
-      case delimited(2): tensor.indices = read_tensor(read_bytes(reader)); break;
+  for (const wire::Field& field : wire::Fields(bytes)) {
+    switch (field.key) {
+      case delimited(1): tensor.values = read_tensor(field.bytes); break;
+      case delimited(2): tensor.indices = read_tensor(field.bytes); break;
       case varint(3):
-      case delimited(3): append_integers(reader, tensor.dims); break;
-      default: reader.skip();
+      case delimited(3): append_integers(field, tensor.dims); break;
+      default: break;
     }
   }
   return tensor;
@@ -125,40 +95,38 @@ AttributeProto::Kind attribute_kind(std::int64_t number) {
   return other;
 }
 
-void read_graph(Reader reader, GraphProto& graph, int depth);
+void read_graph(std::string_view bytes, GraphProto& graph, int depth);
 
-std::shared_ptr<const GraphProto> read_subgraph(const Reader& reader, int depth) {
+std::shared_ptr<const GraphProto> read_subgraph(std::string_view bytes, int depth) {
   if (depth > deepest_nesting) fail("its graphs are nested more than {} deep", deepest_nesting);
   const auto graph = std::make_shared<GraphProto>();
-  read_graph(reader, *graph, depth);
+  read_graph(bytes, *graph, depth);
   drop_repeated_initializers(*graph);
   return graph;
 }
 
-AttributeProto read_attribute(Reader reader, int depth) {
+AttributeProto read_attribute(std::string_view bytes, int depth) {
   AttributeProto attribute;
-  while (reader.next()) {
-    switch (reader.tag_and_type()) {
-      case delimited(1): attribute.name = read_bytes(reader); break;
-      case fixed32(2): attribute.real = reader.get_float(); break;
-      case varint(3): attribute.integer = reader.get_int64(); break;
-      case delimited(4): attribute.text = read_bytes(reader); break;
-      case delimited(5): attribute.tensor = read_tensor(read_bytes(reader)); break;
-      case delimited(6): attribute.graph = read_subgraph(reader.get_message(), depth + 1); break;
-      case fixed32(7): attribute.reals.push_back(reader.get_float()); break;
-      case delimited(7):
-        for (const float value : reader.get_packed_float()) attribute.reals.push_back(value);
-        break;
+  for (const wire::Field& field : wire::Fields(bytes)) {
+    switch (field.key) {
+      case delimited(1): attribute.name = field.bytes; break;
+      case fixed32(2): attribute.real = read_float(field.bytes); break;
+      case varint(3): attribute.integer = field.integer; break;
+      case delimited(4): attribute.text = field.bytes; break;
+      case delimited(5): attribute.tensor = read_tensor(field.bytes); break;
+      case delimited(6): attribute.graph = read_subgraph(field.bytes, depth + 1); break;
+      case fixed32(7):
+      case delimited(7): append_floats(field.bytes, attribute.reals); break;
       case varint(8):
-      case delimited(8): append_integers(reader, attribute.integers); break;
-      case delimited(9): attribute.texts.push_back(read_bytes(reader)); break;
-      case varint(20): attribute.kind = attribute_kind(reader.get_int64()); break;
-      case delimited(21): attribute.reference = read_bytes(reader); break;
+      case delimited(8): append_integers(field, attribute.integers); break;
+      case delimited(9): attribute.texts.push_back(field.bytes); break;
+      case varint(20): attribute.kind = attribute_kind(field.integer); break;
+      case delimited(21): attribute.reference = field.bytes; break;
       case delimited(22):
         attribute.sparse_tensor =
-            std::make_shared<SparseTensorProto>(read_sparse_tensor(reader.get_message()));
+            std::make_shared<SparseTensorProto>(read_sparse_tensor(field.bytes));
         break;
-      default: reader.skip();
+      default: break;
     }
   }
   using Kind = AttributeProto::Kind;
@@ -169,117 +137,114 @@ AttributeProto read_attribute(Reader reader, int depth) {
   return attribute;
 }
 
-NodeProto read_node(Reader reader, int depth) {
+NodeProto read_node(std::string_view bytes, int depth) {
   NodeProto node;
-  while (reader.next()) {
-    switch (reader.tag_and_type()) {
-      case delimited(1): node.inputs.push_back(read_bytes(reader)); break;
-      case delimited(2): node.outputs.push_back(read_bytes(reader)); break;
-      case delimited(3): node.name = read_bytes(reader); break;
-      case delimited(4): node.op_type = read_bytes(reader); break;
-      case delimited(5):
-        node.attributes.push_back(read_attribute(reader.get_message(), depth));
-        break;
-      case delimited(7): node.domain = read_domain(reader); break;
-      case delimited(8): node.overload = read_bytes(reader); break;
-      default: reader.skip();
+  for (const wire::Field& field : wire::Fields(bytes)) {
+    switch (field.key) {
+      case delimited(1): node.inputs.push_back(field.bytes); break;
+      case delimited(2): node.outputs.push_back(field.bytes); break;
+      case delimited(3): node.name = field.bytes; break;
+      case delimited(4): node.op_type = field.bytes; break;
+      case delimited(5): node.attributes.push_back(read_attribute(field.bytes, depth)); break;
+      case delimited(7): node.domain = read_domain(field.bytes); break;
+      case delimited(8): node.overload = field.bytes; break;
+      default: break;
     }
   }
   return node;
 }
 
-Dimension read_dimension(Reader reader) {
+Dimension read_dimension(std::string_view bytes) {
   Dimension dimension;
-  while (reader.next()) {
-    switch (reader.tag_and_type()) {
-      case varint(1): dimension.value = reader.get_int64(); break;
-      case delimited(2): dimension.name = read_bytes(reader); break;
-      default: reader.skip();
+  for (const wire::Field& field : wire::Fields(bytes)) {
+    switch (field.key) {
+      case varint(1): dimension.value = field.integer; break;
+      case delimited(2): dimension.name = field.bytes; break;
+      default: break;
     }
   }
   return dimension;
 }
 
-std::vector<Dimension> read_shape(Reader reader) {
+std::vector<Dimension> read_shape(std::string_view bytes) {
   std::vector<Dimension> shape;
-  while (reader.next(1, pbf_wire_type::length_delimited)) {
-    shape.push_back(read_dimension(reader.get_message()));
+  for (const wire::Field& field : wire::Fields(bytes)) {
+    if (field.key == delimited(1)) shape.push_back(read_dimension(field.bytes));
   }
   return shape;
 }
 
-void read_type(Reader type, ValueInfoProto& info) {
-  info.is_tensor = type.next(1, pbf_wire_type::length_delimited);
-  if (!info.is_tensor) return;
-  for (Reader reader = type.get_message(); reader.next();) {
-    switch (reader.tag_and_type()) {
-      case varint(1): info.data_type = reader.get_int64(); break;
-      case delimited(2): info.shape = read_shape(reader.get_message()); break;
-      default: reader.skip();
+void read_type(std::string_view bytes, ValueInfoProto& info) {
+  const std::optional<std::string_view> tensor = wire::find_bytes(bytes, 1);
+  info.is_tensor = tensor.has_value();
+  if (!tensor) return;
+  for (const wire::Field& field : wire::Fields(*tensor)) {
+    switch (field.key) {
+      case varint(1): info.data_type = field.integer; break;
+      case delimited(2): info.shape = read_shape(field.bytes); break;
+      default: break;
     }
   }
 }
 
-ValueInfoProto read_value_info(Reader reader) {
+ValueInfoProto read_value_info(std::string_view bytes) {
   ValueInfoProto info;
-  while (reader.next()) {
-    switch (reader.tag_and_type()) {
-      case delimited(1): info.name = read_bytes(reader); break;
-      case delimited(2): read_type(reader.get_message(), info); break;
-      default: reader.skip();
+  for (const wire::Field& field : wire::Fields(bytes)) {
+    switch (field.key) {
+      case delimited(1): info.name = field.bytes; break;
+      case delimited(2): read_type(field.bytes, info); break;
+      default: break;
     }
   }
   return info;
 }
 
 /// Adds to `graph`: protobuf merges a message that comes in several parts.
-void read_graph(Reader reader, GraphProto& graph, int depth) {
-  while (reader.next()) {
-    switch (reader.tag_and_type()) {
-      case delimited(1): graph.nodes.push_back(read_node(reader.get_message(), depth)); break;
-      case delimited(5): graph.initializers.push_back(read_tensor(read_bytes(reader))); break;
-      case delimited(11): graph.inputs.push_back(read_value_info(reader.get_message())); break;
-      case delimited(12): graph.outputs.push_back(read_value_info(reader.get_message())); break;
-      case delimited(13): graph.value_info.push_back(read_value_info(reader.get_message())); break;
+void read_graph(std::string_view bytes, GraphProto& graph, int depth) {
+  for (const wire::Field& field : wire::Fields(bytes)) {
+    switch (field.key) {
+      case delimited(1): graph.nodes.push_back(read_node(field.bytes, depth)); break;
+      case delimited(5): graph.initializers.push_back(read_tensor(field.bytes)); break;
+      case delimited(11): graph.inputs.push_back(read_value_info(field.bytes)); break;
+      case delimited(12): graph.outputs.push_back(read_value_info(field.bytes)); break;
+      case delimited(13): graph.value_info.push_back(read_value_info(field.bytes)); break;
       case delimited(15):
-        graph.sparse_initializers.push_back(read_sparse_tensor(reader.get_message()));
+        graph.sparse_initializers.push_back(read_sparse_tensor(field.bytes));
         break;
-      default: reader.skip();
+      default: break;
     }
   }
 }
 
 /// Of several versions of one domain, the highest counts.
-void read_opset(Reader reader, Opsets& opsets) {
+void read_opset(std::string_view bytes, Opsets& opsets) {
   std::pair<std::string_view, std::int64_t> opset;
-  while (reader.next()) {
-    switch (reader.tag_and_type()) {
-      case delimited(1): opset.first = read_domain(reader); break;
-      case varint(2): opset.second = reader.get_int64(); break;
-      default: reader.skip();
+  for (const wire::Field& field : wire::Fields(bytes)) {
+    switch (field.key) {
+      case delimited(1): opset.first = read_domain(field.bytes); break;
+      case varint(2): opset.second = field.integer; break;
+      default: break;
     }
   }
   std::int64_t& version = opsets.insert(opset).first->second;
   version = std::max(version, opset.second);
 }
 
-FunctionProto read_function(Reader reader) {
+FunctionProto read_function(std::string_view bytes) {
   FunctionProto function;
   GraphProto& body = function.body;
-  while (reader.next()) {
-    switch (reader.tag_and_type()) {
-      case delimited(1): function.name = read_bytes(reader); break;
-      case delimited(4): body.inputs.push_back({read_bytes(reader)}); break;
-      case delimited(5): body.outputs.push_back({read_bytes(reader)}); break;
-      case delimited(7): body.nodes.push_back(read_node(reader.get_message(), 0)); break;
-      case delimited(9): read_opset(reader.get_message(), function.opsets); break;
-      case delimited(10): function.domain = read_domain(reader); break;
-      case delimited(11):
-        function.defaults.push_back(read_attribute(reader.get_message(), 0));
-        break;
-      case delimited(12): body.value_info.push_back(read_value_info(reader.get_message())); break;
-      case delimited(13): function.overload = read_bytes(reader); break;
-      default: reader.skip();
+  for (const wire::Field& field : wire::Fields(bytes)) {
+    switch (field.key) {
+      case delimited(1): function.name = field.bytes; break;
+      case delimited(4): body.inputs.push_back({field.bytes}); break;
+      case delimited(5): body.outputs.push_back({field.bytes}); break;
+      case delimited(7): body.nodes.push_back(read_node(field.bytes, 0)); break;
+      case delimited(9): read_opset(field.bytes, function.opsets); break;
+      case delimited(10): function.domain = read_domain(field.bytes); break;
+      case delimited(11): function.defaults.push_back(read_attribute(field.bytes, 0)); break;
+      case delimited(12): body.value_info.push_back(read_value_info(field.bytes)); break;
+      case delimited(13): function.overload = field.bytes; break;
+      default: break;
     }
   }
   return function;
@@ -288,16 +253,16 @@ FunctionProto read_function(Reader reader) {
 ModelProto read_model(std::string_view bytes) {
   ModelProto model;
   bool has_graph = false;
-  for (Reader reader = reader_of(bytes); reader.next();) {
-    switch (reader.tag_and_type()) {
-      case varint(1): model.ir_version = reader.get_int64(); break;
+  for (const wire::Field& field : wire::Fields(bytes)) {
+    switch (field.key) {
+      case varint(1): model.ir_version = field.integer; break;
       case delimited(7):
-        read_graph(reader.get_message(), model.graph, 0);
+        read_graph(field.bytes, model.graph, 0);
         has_graph = true;
         break;
-      case delimited(8): read_opset(reader.get_message(), model.opsets); break;
-      case delimited(25): model.functions.push_back(read_function(reader.get_message())); break;
-      default: reader.skip();
+      case delimited(8): read_opset(field.bytes, model.opsets); break;
+      case delimited(25): model.functions.push_back(read_function(field.bytes)); break;
+      default: break;
     }
   }
   // A file that is cut between two fields is still good protobuf.
@@ -315,15 +280,13 @@ TensorProto read_lone_tensor(std::string_view bytes) {
 
 template <class Read>
 auto parse(std::span<const std::byte> span, std::string_view expected, Read read) {
-  const std::string_view bytes(reinterpret_cast<const char*>(span.data()), span.size());
+  const std::string_view bytes = wire::as_message(span);
   std::string cause;
   try {
     return read(bytes);
-  } catch (const protozero::end_of_buffer_exception&) {
+  } catch (const wire::Truncated&) {
     cause = fmt::format("it is truncated or corrupt: a field runs past the end of its {} bytes",
                         bytes.size());
-  } catch (const protozero::exception&) {
-    cause = "it is corrupt, or not protobuf at all";
   } catch (const Error& error) {
     cause = error.what();
   }

@@ -1,82 +1,64 @@
 // How the changes of a `GraphEditor` become bytes. The numbers of the fields are onnx.proto's.
 
-#include <protozero/pbf_reader.hpp>
-#include <protozero/pbf_writer.hpp>
-
 #include <algorithm>
 #include <array>
 #include <utility>
 
 #include "base/memory.hpp"
+#include "formats/onnx/proto/wire.hpp"
 #include "formats/onnx/weights/graph_editor.hpp"
 
 namespace plait::onnx {
 namespace {
 
-using protozero::pbf_writer;
-
-/// Calls `visit` with the number of each field, its contents if it has a length, and all its bytes.
-template <class Visit>
-void for_each_field(std::string_view message, const Visit& visit) {
-  protozero::pbf_reader reader(message.data(), message.size());
-  for (const char* start = message.data(); reader.next(); start = reader.data().data()) {
-    const std::uint32_t number = reader.tag();
-    protozero::data_view view;
-    if (reader.wire_type() == protozero::pbf_wire_type::length_delimited) {
-      view = reader.get_view();
-    } else {
-      reader.skip();
-    }
-    visit(number, std::string_view(view.data(), view.size()),
-          std::string_view(start, reader.data().data()));
-  }
-}
-
 std::string_view first_contents(std::string_view message, std::uint32_t number) {
-  protozero::pbf_reader reader(message.data(), message.size());
-  if (!reader.next(number, protozero::pbf_wire_type::length_delimited)) return {};
-  const protozero::data_view view = reader.get_view();
-  return {view.data(), view.size()};
+  return wire::find_bytes(message, number).value_or(std::string_view());
 }
 
 /// A graph's field for each of `nodes`.
 std::string node_fields(const std::vector<NewNode>& nodes) {
-  std::string fields;
-  pbf_writer graph(fields);
+  wire::Writer graph;
   for (const NewNode& added : nodes) {
-    pbf_writer node(graph, 1);
-    for (const std::string& input : added.inputs) node.add_string(1, input);
-    node.add_string(2, added.output);
-    node.add_string(3, added.output + "/" + added.op_type);
-    node.add_string(4, added.op_type);
+    wire::Writer node;
+    for (const std::string& input : added.inputs) node.add_bytes(1, input);
+    node.add_bytes(2, added.output);
+    node.add_bytes(3, added.output + "/" + added.op_type);
+    node.add_bytes(4, added.op_type);
     for (const auto& [name, value] : added.attributes) {
-      pbf_writer attribute(node, 5);
-      attribute.add_string(1, name);
-      attribute.add_int64(3, value);
-      attribute.add_enum(20, static_cast<std::int32_t>(AttributeProto::Kind::integer));
+      wire::Writer attribute;
+      attribute.add_bytes(1, name);
+      attribute.add_integer(3, value);
+      attribute.add_integer(20, static_cast<std::int32_t>(AttributeProto::Kind::integer));
+      node.add_message(5, attribute);
     }
+    graph.add_message(1, node);
   }
-  return fields;
+  return graph.finish();
+}
+
+bool states_extent(std::string_view dimension) {
+  bool has_value = false;
+  for (const wire::Field& field : wire::Fields(dimension)) has_value |= field.number() == 1;
+  return has_value;
 }
 
 /// `path` leads from `message` to a shape.
 std::string with_stated_extent(std::string_view message, std::span<const std::uint32_t> path,
                                int axis, std::int64_t extent) {
-  std::string result;
+  wire::Writer result;
   int position = 0;
-  for_each_field(message, [&](auto number, std::string_view contents, std::string_view whole) {
-    if (!path.empty() && number == path.front()) {
-      pbf_writer(result).add_message(number,
-                                     with_stated_extent(contents, path.subspan(1), axis, extent));
-    } else if (path.empty() && number == 1 && position++ == axis &&
-               protozero::pbf_reader(contents.data(), contents.size()).next(1)) {
-      pbf_writer shape(result);
-      pbf_writer(shape, 1).add_int64(1, extent);
+  for (const wire::Field& field : wire::Fields(message)) {
+    if (!path.empty() && field.key == wire::delimited(path.front())) {
+      result.add_bytes(path.front(),
+                       with_stated_extent(field.bytes, path.subspan(1), axis, extent));
+    } else if (path.empty() && field.key == wire::delimited(1) && position++ == axis &&
+               states_extent(field.bytes)) {
+      result.add_message(1, wire::Writer().add_integer(1, extent));
     } else {
-      result += whole;
+      result.add_encoded(field.whole);
     }
-  });
-  return result;
+  }
+  return result.finish();
 }
 
 }  // namespace
@@ -84,25 +66,22 @@ std::string with_stated_extent(std::string_view message, std::span<const std::ui
 std::string initializer_fields(const std::string& name, std::int64_t data_type,
                                const std::vector<std::int64_t>& dims, const Array& elements,
                                const ModelProto& model) {
-  std::string fields;
-  pbf_writer graph(fields);
-  {
-    pbf_writer tensor(graph, 5);
-    for (const std::int64_t extent : dims) tensor.add_int64(1, extent);
-    tensor.add_int64(2, data_type);
-    tensor.add_string(8, name);
-    tensor.add_bytes(9, static_cast<const char*>(elements.data()), elements.bytes());
-  }
+  wire::Writer tensor;
+  for (const std::int64_t extent : dims) tensor.add_integer(1, extent);
+  tensor.add_integer(2, data_type);
+  tensor.add_bytes(8, name);
+  tensor.add_bytes(9, {static_cast<const char*>(elements.data()), elements.bytes()});
+  wire::Writer graph;
+  graph.add_message(5, tensor);
   if (model.ir_version < 4) {
-    pbf_writer input(graph, 11);
-    input.add_string(1, name);
-    pbf_writer type(input, 2);
-    pbf_writer tensor_type(type, 1);
-    tensor_type.add_int64(1, data_type);
-    pbf_writer shape(tensor_type, 2);
-    for (const std::int64_t extent : dims) pbf_writer(shape, 1).add_int64(1, extent);
+    wire::Writer shape;
+    for (const std::int64_t extent : dims)
+      shape.add_message(1, wire::Writer().add_integer(1, extent));
+    wire::Writer type;
+    type.add_message(1, wire::Writer().add_integer(1, data_type).add_message(2, shape));
+    graph.add_message(11, wire::Writer().add_bytes(1, name).add_message(2, type));
   }
-  return fields;
+  return graph.finish();
 }
 
 Source with_bytes(Source source, const Pieces& model) {
@@ -120,16 +99,16 @@ std::optional<Pieces> GraphEditor::edited_node(const EncodedField& field, Editor
   const NodeEdit& edit = found->second;
   if (edit.is_removed) return Pieces();
 
-  std::string changed;
-  pbf_writer writer(changed);
-  for (const std::string& input : edit.inputs) writer.add_string(1, input);
-  for (const std::string& output : edit.outputs) writer.add_string(2, output);
-  if (edit.op_type) writer.add_string(4, *edit.op_type);
-  Pieces node = editor.kept(changed);
-  for_each_field(field.contents, [&](auto number, std::string_view, std::string_view whole) {
+  wire::Writer writer;
+  for (const std::string& input : edit.inputs) writer.add_bytes(1, input);
+  for (const std::string& output : edit.outputs) writer.add_bytes(2, output);
+  if (edit.op_type) writer.add_bytes(4, *edit.op_type);
+  Pieces node = editor.kept(writer.finish());
+  for (const wire::Field& stored : wire::Fields(field.contents)) {
+    const std::uint32_t number = stored.number();
     const bool is_of_op = number == 4 || number == 7 || (number == 5 && !edit.keeps_attributes);
-    if (number > 2 && !(edit.op_type && is_of_op)) node.append(whole);
-  });
+    if (number > 2 && !(edit.op_type && is_of_op)) node.append(stored.whole);
+  }
   Pieces all = editor.kept(node_fields(edit.before));
   all.append(editor.field(field.number, node));
   all.append(editor.kept(node_fields(edit.after)));

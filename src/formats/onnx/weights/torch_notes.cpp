@@ -1,10 +1,10 @@
 #include "formats/onnx/weights/torch_notes.hpp"
 
-#include <protozero/pbf_reader.hpp>
-
 #include <algorithm>
 #include <array>
 #include <vector>
+
+#include "formats/onnx/proto/wire.hpp"
 
 namespace plait::onnx {
 namespace {
@@ -14,10 +14,8 @@ using Texts = std::vector<std::string_view>;
 /// The contents of each field that has this number in onnx.proto.
 Texts fields_numbered(std::string_view message, std::uint32_t number) {
   Texts fields;
-  protozero::pbf_reader reader(message.data(), message.size());
-  while (reader.next(number, protozero::pbf_wire_type::length_delimited)) {
-    const protozero::data_view view = reader.get_view();
-    fields.emplace_back(view.data(), view.size());
+  for (const wire::Field& field : wire::Fields(message)) {
+    if (field.key == wire::delimited(number)) fields.push_back(field.bytes);
   }
   return fields;
 }
@@ -131,15 +129,14 @@ bool TorchNotes::may_read_merged_parameter(const NodeProto& node) const {
 }
 
 TorchNotes read_torch_notes(const Source& source) {
-  const std::span bytes = source.bytes;
-  const std::string_view model(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  const std::string_view model = wire::as_message(source.bytes);
   TorchNotes notes;
   try {
     for (const std::string_view graph : fields_numbered(model, 7)) {
       add_nodes(graph, notes);
       add_kinds(graph, notes);
     }
-  } catch (const protozero::exception&) {
+  } catch (const wire::Malformed&) {
     return {};  // The importer never looks inside metadata, and the model runs without them.
   }
   return notes;

@@ -1,7 +1,5 @@
 #include "formats/onnx/weights/write.hpp"
 
-#include <protozero/pbf_reader.hpp>
-
 #include <algorithm>
 #include <array>
 #include <map>
@@ -10,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "formats/held_pages.hpp"
+#include "formats/onnx/proto/wire.hpp"
 #include "formats/onnx/weights/weights.hpp"
 
 namespace plait::onnx {
@@ -47,11 +46,8 @@ class Rewriter {
     if (!values) return std::nullopt;
 
     Pieces result;
-    protozero::pbf_reader reader(bytes.data(), bytes.size());
-    for (const char* start = bytes.data(); reader.next(); start = reader.data().data()) {
-      const bool is_kept = std::ranges::count(element_fields, reader.tag()) == 0;
-      reader.skip();
-      if (is_kept) result.append({start, reader.data().data()});
+    for (const wire::Field& stored : wire::Fields(bytes)) {
+      if (std::ranges::count(element_fields, stored.number()) == 0) result.append(stored.whole);
     }
     result.append(output_.elements(*values, tensor.is_external));
     return output_.editor.field(field.number, result);

@@ -4,8 +4,7 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(libzip REQUIRED)
-find_package(LLVM 19.1 REQUIRED CONFIG)
-find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
+include(${CMAKE_CURRENT_LIST_DIR}/find_llvm.cmake)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 llvm_map_components_to_libnames(plait_llvm_libraries orcjit passes irreader object
@@ -34,7 +33,7 @@ endforeach()
 add_library(plait_objects STATIC ${plait_sources})
 target_include_directories(plait_objects
   PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
-target_include_directories(plait_objects SYSTEM PUBLIC ${PROTOZERO_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
+target_include_directories(plait_objects SYSTEM PUBLIC ${XXHASH_INCLUDE_DIR})
 target_include_directories(plait_objects SYSTEM
   PRIVATE ${LLVM_INCLUDE_DIRS} ${PROJECT_BINARY_DIR}/generated)
 group_by_folder(plait_objects)

@@ -1,11 +1,14 @@
 #include "backend/llvm/dot.hpp"
 
+#include <llvm-c/Core.h>
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/Module.h>
 
 #include <algorithm>
 #include <array>
 #include <vector>
+
+#include "base/error.hpp"
 
 namespace plait::backend {
 namespace {
@@ -44,13 +47,21 @@ const char* intrinsic_for(DotKind kind, int lanes, const Target& target) {
   return nullptr;
 }
 
-Value* call_intrinsic(IrBuilder& ir, const char* name, llvm::Type* result,
-                      const std::vector<Value*>& operands) {
+/// The operands are cast to the types that LLVM declares: `vpdpbusd` takes words in LLVM 19, and
+/// bytes in LLVM 22. An overloaded intrinsic has its types in its name, and they are the operands'.
+Value* call_intrinsic(IrBuilder& ir, std::string_view name, llvm::Type* result,
+                      std::vector<Value*> operands) {
+  const llvm::Intrinsic::ID id = LLVMLookupIntrinsicID(name.data(), name.size());
+  if (id == llvm::Intrinsic::not_intrinsic) fail("cannot generate code: LLVM has no {}", name);
   std::vector<llvm::Type*> types(operands.size());
   std::ranges::transform(operands, types.begin(), &Value::getType);
-  llvm::Module& module = *ir.GetInsertBlock()->getModule();
-  return ir.CreateCall(
-      module.getOrInsertFunction(name, llvm::FunctionType::get(result, types, false)), operands);
+  llvm::FunctionType* type = llvm::Intrinsic::isOverloaded(id)
+                                 ? llvm::FunctionType::get(result, types, false)
+                                 : llvm::Intrinsic::getType(ir.getContext(), id);
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    operands[i] = ir.CreateBitCast(operands[i], type->getParamType(i));
+  }
+  return ir.CreateCall(ir.GetInsertBlock()->getModule()->getOrInsertFunction(name, type), operands);
 }
 
 /// The integer of `dtype` at `place` in each of the words.

@@ -8,6 +8,7 @@
 
 #include "backend/llvm/backend.hpp"
 #include "backend/llvm/c_api.hpp"
+#include "backend/llvm/triple.hpp"
 
 namespace plait::backend {
 namespace {
@@ -70,10 +71,11 @@ std::string linux_triple(const std::string& text) {
 Target named_target(const std::string& triple, const std::string& cpu) {
   start_llvm();
   std::string error;
-  const llvm::Target* architecture = llvm::TargetRegistry::lookupTarget(triple, error);
+  const llvm::Target* architecture =
+      llvm::TargetRegistry::lookupTarget(TripleArgument(triple), error);
   const auto describe = [&](const std::string& name) {
     return std::unique_ptr<llvm::MCSubtargetInfo>(
-        architecture->createMCSubtargetInfo(triple, name, ""));
+        architecture->createMCSubtargetInfo(TripleArgument(triple), name, ""));
   };
   // Asked apart, as LLVM would print a warning and go on.
   if (!describe("")->isCPUStringValid(cpu)) fail("LLVM knows no CPU \"{}\" for {}", cpu, triple);

@@ -7,6 +7,7 @@
 #include <llvm/MC/MCContext.h>
 #include <llvm/MC/MCExpr.h>
 #include <llvm/MC/MCInst.h>
+#include <llvm/MC/MCInstPrinter.h>
 #include <llvm/MC/MCObjectFileInfo.h>
 #include <llvm/MC/MCObjectWriter.h>
 #include <llvm/MC/MCRegisterInfo.h>
@@ -19,6 +20,7 @@
 #include <memory>
 
 #include "backend/llvm/c_api.hpp"
+#include "backend/llvm/triple.hpp"
 #include "backend/llvm/x86/opcodes.hpp"
 
 namespace plait::backend::x86 {
@@ -33,6 +35,18 @@ template <class Object>
 std::unique_ptr<Object> unique(Object* object) {
   return std::unique_ptr<Object>(object);
 }
+
+#if LLVM_VERSION_MAJOR >= 21
+using OwnedPrinter = std::unique_ptr<llvm::MCInstPrinter>;
+auto relocation_named(const llvm::MCAsmInfo& syntax, const char* name) {
+  return syntax.getSpecifierForName(name).value();
+}
+#else
+using OwnedPrinter = llvm::MCInstPrinter*;
+auto relocation_named(const llvm::MCAsmInfo&, const char* name) {
+  return Reference::getVariantKindForName(name);
+}
+#endif
 
 /// What the assembler knows of x86. It never changes, so all threads share it.
 struct Tables {
@@ -51,12 +65,13 @@ struct Tables {
   }
 
   llvm::MCTargetOptions options;
-  std::unique_ptr<llvm::MCRegisterInfo> registers{architecture().createMCRegInfo(triple)};
+  std::unique_ptr<llvm::MCRegisterInfo> registers{
+      architecture().createMCRegInfo(TripleArgument(triple))};
   std::unique_ptr<llvm::MCAsmInfo> syntax{
-      architecture().createMCAsmInfo(*registers, triple, options)};
+      architecture().createMCAsmInfo(*registers, TripleArgument(triple), options)};
   /// It decides only the padding, of which all CPUs with AVX2 decode the long forms quickly.
   std::unique_ptr<llvm::MCSubtargetInfo> cpu{
-      architecture().createMCSubtargetInfo(triple, "x86-64", "+fast-15bytenop")};
+      architecture().createMCSubtargetInfo(TripleArgument(triple), "x86-64", "+fast-15bytenop")};
   std::vector<std::array<llvm::MCPhysReg, 32>> by_class;
   unsigned words = 0;
   llvm::MCPhysReg instruction_pointer = 0;
@@ -78,8 +93,8 @@ class Assembler {
     } else {
       out_.reset(x86.createAsmStreamer(
           context_, std::make_unique<llvm::formatted_raw_ostream>(stream_),
-          x86.createMCInstPrinter(context_.getTargetTriple(), 0, *tables_.syntax,
-                                  instruction_table(), *tables_.registers),
+          OwnedPrinter(x86.createMCInstPrinter(context_.getTargetTriple(), 0, *tables_.syntax,
+                                               instruction_table(), *tables_.registers)),
           nullptr, std::move(backend)));
     }
     out_->initSections(/*NoExecStack=*/true, *tables_.cpu);
@@ -135,8 +150,9 @@ class Assembler {
   const llvm::MCExpr* refer_to(const llvm::MCSymbol* symbol) {
     return Reference::create(symbol, context_);
   }
-  const llvm::MCExpr* refer_to(int symbol, Reference::VariantKind kind) {
-    return Reference::create(function_->symbols[symbol], kind, context_);
+  const llvm::MCExpr* refer_to(int symbol, const char* relocation) {
+    return Reference::create(context_.getOrCreateSymbol(function_->symbols[symbol]),
+                             relocation_named(*tables_.syntax, relocation), context_);
   }
 
   /// The part of a physical register that is in a class, as `eax` is of `rax`.
@@ -157,7 +173,7 @@ class Assembler {
       base = MCOperand::createReg(tables_.instruction_pointer);
       displacement = MCOperand::createExpr(
           address.space == linker
-              ? refer_to(address.displacement, Reference::VK_GOTPCREL)
+              ? refer_to(address.displacement, "gotpcrel")
               : llvm::MCBinaryExpr::createAdd(
                     refer_to(pool_), llvm::MCConstantExpr::create(address.displacement, context_),
                     context_));
@@ -178,11 +194,12 @@ class Assembler {
       out.addOperand(register_in(operands[out.size()].RegClass, number));
     };
     const std::optional<Address>& address = instruction.address;
-    const bool starts_with_address = address && operands.front().isLookupPtrRegClass();
+    const bool starts_with_address =
+        address && operands.front().OperandType == llvm::MCOI::OPERAND_MEMORY;
     if (instruction.target != none) {
       out.addOperand(MCOperand::createExpr(instruction.role == Role::jump
                                                ? refer_to(label(instruction.target))
-                                               : refer_to(instruction.target, Reference::VK_PLT)));
+                                               : refer_to(instruction.target, "plt")));
     }
     if (starts_with_address) add_address(out, *address);
     if (instruction.result != none) add_register(instruction.result);

@@ -4,21 +4,37 @@
 #include <llvm/ADT/SmallString.h>
 
 #include <memory>
+#include <optional>
+#include <string>
 
 #include "backend/llvm/c_api.hpp"
+#include "backend/llvm/triple.hpp"
 
 namespace plait::backend::x86 {
 namespace {
 
 /// The table has the pseudo-instructions first, and then the real ones by their names.
-unsigned search(llvm::StringRef name) {
+std::optional<unsigned> search(llvm::StringRef name) {
   const llvm::MCInstrInfo& table = instruction_table();
   const auto all = llvm::seq(table.getNumOpcodes());
   const auto found = llvm::partition_point(all, [&](unsigned opcode) {
     return table.get(opcode).isPseudo() || table.getName(opcode) < name;
   });
-  if (found == all.end() || table.getName(*found) != name) throw Declined{"no " + name.str()};
+  if (found == all.end() || table.getName(*found) != name) return std::nullopt;
   return *found;
+}
+
+/// Plait spells instructions as LLVM 22 does. In LLVM 19, some names call a mask register "r",
+/// leave out the "i" of an immediate, or have a small "x": "KANDQkk" is "KANDQrr" there, and
+/// "VINSERTF64X4Zrri" is "VINSERTF64x4Zrr".
+std::string older_spelling(llvm::StringRef name) {
+  const llvm::StringRef stem = name.rtrim("rki");
+  const llvm::StringRef operands = name.drop_front(stem.size());
+  std::string older = stem.str();
+  if (const std::size_t at = older.find("X4"); at != std::string::npos) older[at] = 'x';
+  if (operands == "ki") return older + "ri";
+  if (llvm::is_contained({"kk", "kr", "rk", "rri"}, operands)) return older + "rr";
+  return name.str();
 }
 
 }  // namespace
@@ -26,7 +42,7 @@ unsigned search(llvm::StringRef name) {
 const llvm::Target& architecture() {
   start_llvm();
   std::string error;
-  return *llvm::TargetRegistry::lookupTarget(triple, error);
+  return *llvm::TargetRegistry::lookupTarget(TripleArgument(triple), error);
 }
 
 const llvm::MCInstrInfo& instruction_table() {
@@ -42,8 +58,11 @@ unsigned Opcodes::operator()(const llvm::Twine& name) {
   llvm::SmallString<32> room;
   const llvm::StringRef text = name.toStringRef(room);
   unsigned& opcode = known_[text];
-  if (opcode == 0) opcode = search(text);
-  return opcode;
+  if (opcode != 0) return opcode;
+  std::optional<unsigned> found = search(text);
+  if (!found) found = search(older_spelling(text));
+  if (!found) throw Declined{"no " + text.str()};
+  return opcode = *found;
 }
 
 const char* Opcodes::width(int bytes) const {

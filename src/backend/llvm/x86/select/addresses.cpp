@@ -92,18 +92,18 @@ Parts Selector::access_mask(const Value* mask, const Layout& layout) {
   Parts parts = mask_of(mask, layout.element, lanes_in(mask->getType()));
   if (layout.element * layout.lanes == layout.bytes()) return parts;
   const Register within = constant_mask(layout, [](int) { return true; }).front();
-  return {out_.has_avx512() ? out_.add("KANDQrr", in_mask, {parts.front(), within})
+  return {out_.has_avx512() ? out_.add("KANDQkk", in_mask, {parts.front(), within})
                             : bitwise("AND", layout, parts.front(), within)};
 }
 
 Parts Selector::masked_load(const llvm::IntrinsicInst& at) {
-  if (is_all_true(at.getOperand(2))) return load(at.getOperand(0), at);
-  const auto* otherwise = llvm::dyn_cast<llvm::Constant>(at.getOperand(3));
+  if (is_all_true(mask_operand(at))) return load(at.getOperand(0), at);
+  const auto* otherwise = llvm::dyn_cast<llvm::Constant>(last_operand(at));
   if (otherwise == nullptr || !(otherwise->isNullValue() || llvm::isa<llvm::UndefValue>(otherwise)))
     decline(at);
   const Layout layout = layout_of(at.getType());
   const Address address = address_of(at.getOperand(0), at);
-  const Parts mask = access_mask(at.getOperand(2), layout);
+  const Parts mask = access_mask(mask_operand(at), layout);
   const std::string name = masked_move(layout) + (out_.has_avx512() ? "rmkz" : "rm");
   return each_part(layout, [&](int i) {
     return out_.add(name, in_vector(layout.bytes()), {mask[i]})
@@ -112,10 +112,10 @@ Parts Selector::masked_load(const llvm::IntrinsicInst& at) {
 }
 
 void Selector::masked_store(const llvm::IntrinsicInst& at) {
-  if (is_all_true(at.getOperand(3))) return store(at.getOperand(0), at.getOperand(1), at);
+  if (is_all_true(mask_operand(at))) return store(at.getOperand(0), at.getOperand(1), at);
   const Layout layout = layout_of(at.getOperand(0)->getType());
   const Address address = address_of(at.getOperand(1), at);
-  const Parts mask = access_mask(at.getOperand(3), layout);
+  const Parts mask = access_mask(mask_operand(at), layout);
   const Parts parts = parts_of(at.getOperand(0));
   const std::string name = masked_move(layout) + (out_.has_avx512() ? "mrk" : "mr");
   for (int i = 0; i < layout.parts; ++i)

@@ -44,7 +44,7 @@ Register Selector::extract_lane(const llvm::Instruction& at) {
   if (layout.is_float) return slice(out_, part, offset, layout.element);
   const Register group = slice(out_, part, offset / group_bytes * group_bytes, group_bytes);
   return out_
-      .add(llvm::Twine("VPEXTR") + letter_for(layout.element) + out_.single_width() + "rr",
+      .add(llvm::Twine("VPEXTR") + letter_for(layout.element) + out_.single_width() + "rri",
            in_integer, {group})
       .with(offset % group_bytes / layout.element);
 }
@@ -83,7 +83,7 @@ void Selector::insert_lane(const llvm::Instruction& at) {
     } else {
       const std::string name =
           layout.is_float ? "VINSERTPS" : std::string("VPINSR") + letter_for(layout.element);
-      group = out_.add(name + out_.single_width() + "rr", in_vector(16), {group, x})
+      group = out_.add(name + out_.single_width() + "rri", in_vector(16), {group, x})
                   .with(layout.is_float ? lane << 4 : lane)
                   .reads(layout.element);
     }
@@ -112,7 +112,7 @@ void Selector::select_shuffle(const llvm::ShuffleVectorInst& at) {
   llvm::append_range(sources, parts_of(at.getOperand(1)));
   for (Register& source : sources) {
     if (converts)
-      source = out_.share(llvm::Twine("VPMOVM2D") + out_.width(from.bytes()) + "rr",
+      source = out_.share(llvm::Twine("VPMOVM2D") + out_.width(from.bytes()) + "rk",
                           in_vector(from.bytes()), {source});
   }
   const int words = to.element / 4;
@@ -127,7 +127,7 @@ void Selector::select_shuffle(const llvm::ShuffleVectorInst& at) {
            }
          }
          const Register made = shuffle(out_, wanted);
-         return converts ? out_.share(llvm::Twine("VPMOVD2M") + out_.width(to.bytes()) + "rr",
+         return converts ? out_.share(llvm::Twine("VPMOVD2M") + out_.width(to.bytes()) + "kr",
                                       in_mask, {made})
                          : made;
        }));

@@ -54,7 +54,7 @@ Parts Selector::resize_mask(Mask mask, int element, int lanes) {
       } else if (i % 2 == 1) {
         const std::string sizes =
             std::string(letter_for(from.lanes / 8)) + letter_for(from.lanes / 4);
-        pieces.push_back(out_.share("KUNPCK" + sizes + "rr", in_mask, {part, mask.parts[i - 1]}));
+        pieces.push_back(out_.share("KUNPCK" + sizes + "kk", in_mask, {part, mask.parts[i - 1]}));
       }
     }
     mask = {out_.has_avx512() ? pieces : concatenate(out_, pieces, 16), mask.element / 2};
@@ -69,7 +69,7 @@ Parts Selector::resize_mask(Mask mask, int element, int lanes) {
   return each_part(to, [&](int part) {
     const Register source = mask.parts[part * to.lanes / from.lanes];
     const int skipped = part * to.lanes % from.lanes;
-    return skipped == 0 ? source : out_.share("KSHIFTRQri", in_mask, {source}, skipped);
+    return skipped == 0 ? source : out_.share("KSHIFTRQki", in_mask, {source}, skipped);
   });
 }
 
@@ -128,7 +128,7 @@ Register Selector::compare_without_avx512(Predicate predicate, const Layout& lay
   if (llvm::CmpInst::isUnsigned(predicate)) {
     const std::uint64_t sign = std::uint64_t{1} << (8 * layout.element - 1);
     a = flipped(a, sign);
-    return compare_without_avx512(llvm::CmpInst::getSignedPredicate(predicate), layout, a,
+    return compare_without_avx512(llvm::ICmpInst::getSignedPredicate(predicate), layout, a,
                                   flipped(b, sign));
   }
   if (predicate == Predicate::ICMP_SLT) std::swap(a, b);
@@ -162,8 +162,8 @@ void Selector::select_mask_binary(const llvm::Instruction& at) {
   const auto combine = [&](int i) -> Register {
     if (!out_.has_avx512()) return bitwise(name.c_str(), layout, x[i], y[i]);
     if (match(&at, pattern::m_Not(pattern::m_Specific(at.getOperand(0)))))
-      return out_.add("KNOTQrr", in_mask, {x[i]});
-    return out_.add("K" + name + "Qrr", in_mask, {x[i], y[i]});
+      return out_.add("KNOTQkk", in_mask, {x[i]});
+    return out_.add("K" + name + "Qkk", in_mask, {x[i], y[i]});
   };
   give(at, each_part(layout, combine), layout.element);
 }
@@ -216,10 +216,11 @@ Parts Selector::vector_select(const llvm::SelectInst& at) {
     if (a != b && predicate == Predicate::FCMP_OGT) return pairwise("VMAX", a, b, Symmetry::fixed);
     if (a != b && predicate == Predicate::FCMP_OLT) return pairwise("VMIN", a, b, Symmetry::fixed);
   }
-  const auto is_zero_elsewhere =
-      pattern::m_MaskedLoad(pattern::m_Value(), pattern::m_Value(), pattern::m_Specific(condition),
-                            pattern::m_Specific(b));
-  if (match(a, is_zero_elsewhere)) return parts_of(a);
+  const auto* load = llvm::dyn_cast<llvm::IntrinsicInst>(a);
+  if (load != nullptr && load->getIntrinsicID() == llvm::Intrinsic::masked_load &&
+      mask_operand(*load) == condition && last_operand(*load) == b) {
+    return parts_of(a);
+  }
 
   const bool compares_such_scalars = compare != nullptr && !at.getType()->isVectorTy() &&
                                      compare->getOperand(0)->getType() == at.getType();

@@ -31,6 +31,17 @@ struct Mask {
   int element = 4;
 };
 
+// These count from the end, as a masked load or store has an alignment before its mask only up to
+// LLVM 21.
+
+/// Of a masked load, the value of the lanes that are not read.
+inline const llvm::Value* last_operand(const llvm::IntrinsicInst& at) {
+  return at.getArgOperand(at.arg_size() - 1);
+}
+inline const llvm::Value* mask_operand(const llvm::IntrinsicInst& at) {
+  return at.getType()->isVoidTy() ? last_operand(at) : at.getArgOperand(at.arg_size() - 2);
+}
+
 /// As x86 numbers them. Flipping the lowest bit gives the opposite.
 enum class Condition : std::uint8_t {
   overflow = 0,

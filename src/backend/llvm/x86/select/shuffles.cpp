@@ -97,7 +97,7 @@ class Shuffler {
         choices_for(words, a, b, words_in_a_group, bytes_ / 16, bits);
     if (!choices) return std::nullopt;
     if (out_.has_avx512()) return add("VSHUFF32X4", "rri", {a, b}, choices);
-    return out_.share("VPERM2F128rr", in_vector(bytes_), {a, b}, *choices | 0x20);
+    return out_.share("VPERM2F128rri", in_vector(bytes_), {a, b}, *choices | 0x20);
   }
 
   /// Takes from `b` each word whose source is `chosen`, or by default `b`; the rest from `a`.
@@ -150,8 +150,8 @@ class Shuffler {
 
 /// Brings whole groups to the start of a register. The source has at least `offset + bytes`.
 Register extract(Writer& out, Register source, int offset, int bytes) {
-  const char* name = out.has_avx512() ? "VEXTRACTF32x4Z256rr" : "VEXTRACTF128rr";
-  if (offset >= 32) name = bytes == 32 ? "VEXTRACTF64x4Zrr" : "VEXTRACTF32x4Zrr";
+  const char* name = out.has_avx512() ? "VEXTRACTF32X4Z256rri" : "VEXTRACTF128rri";
+  if (offset >= 32) name = bytes == 32 ? "VEXTRACTF64X4Zrri" : "VEXTRACTF32X4Zrri";
   return out.share(name, in_vector(bytes), {source}, offset / bytes);
 }
 
@@ -198,8 +198,8 @@ Register slice(Writer& out, Register source, int offset, int bytes) {
 
 Parts concatenate(Writer& out, Parts pieces, int piece_bytes) {
   for (int bytes = 2 * piece_bytes; pieces.size() > 1 && bytes <= out.vector_bytes(); bytes *= 2) {
-    const char* name = out.has_avx512() ? "VINSERTF32x4Z256rr" : "VINSERTF128rr";
-    if (bytes == 64) name = "VINSERTF64x4Zrr";
+    const char* name = out.has_avx512() ? "VINSERTF32X4Z256rri" : "VINSERTF128rri";
+    if (bytes == 64) name = "VINSERTF64X4Zrri";
     for (std::size_t i = 0; i < pieces.size(); i += 2) {
       const Register low = pieces[i] != none ? pieces[i] : pieces[i + 1];
       const Register high = pieces[i + 1];

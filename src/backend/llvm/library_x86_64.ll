@@ -28,15 +28,24 @@ done:
   ret void
 }
 
+; Stores EAX, EBX and ECX at `registers`. CPUID has no intrinsic, and inline assembly would link
+; LLVM's assembly parser into Plait, which takes 0.9 MB. So the prologue is this machine code:
+;
+;   mov r8, rdx;  mov r9, rbx;  mov eax, edi;  mov ecx, esi;  cpuid
+;   mov [r8], eax;  mov [r8 + 4], ebx;  mov [r8 + 8], ecx;  mov rbx, r9
+define internal void @cpuid(i32 %leaf, i32 %subleaf, ptr %registers) noinline nounwind
+    prologue [26 x i8] c"\49\89\D0\49\89\D9\89\F8\89\F1\0F\A2\41\89\00\41\89\58\04\41\89\48\08\4C\89\CB" {
+  ret void
+}
+
 ; Gives those of `bits` that are clear in CPUID's register number `register`: EAX, EBX or ECX.
 define internal i32 @missing(i32 %leaf, i32 %subleaf, i32 %register, i32 %bits) nounwind {
+  %registers = alloca [3 x i32]
   %range = and i32 %leaf, -2147483648
-  %first = call { i32, i32, i32, i32 } asm sideeffect "cpuid", "={ax},={bx},={cx},={dx},0,2"(i32 %range, i32 0)
-  %last_leaf = extractvalue { i32, i32, i32, i32 } %first, 0
+  call void @cpuid(i32 %range, i32 0, ptr %registers)
+  %last_leaf = load i32, ptr %registers
   %exists = icmp ule i32 %leaf, %last_leaf
-  %all = call { i32, i32, i32, i32 } asm sideeffect "cpuid", "={ax},={bx},={cx},={dx},0,2"(i32 %leaf, i32 %subleaf)
-  %registers = alloca { i32, i32, i32, i32 }
-  store { i32, i32, i32, i32 } %all, ptr %registers
+  call void @cpuid(i32 %leaf, i32 %subleaf, ptr %registers)
   %place = getelementptr i32, ptr %registers, i32 %register
   %word = load i32, ptr %place
   %present = select i1 %exists, i32 %word, i32 0
@@ -46,7 +55,7 @@ define internal i32 @missing(i32 %leaf, i32 %subleaf, i32 %register, i32 %bits) 
 }
 
 ; The words are those of `FeatureBits`. XCR0 can be read only once the first has shown that it exists.
-define internal i1 @has_features() nounwind {
+define internal i1 @has_features() nounwind "target-features"="+xsave" {
   %a = call i32 @missing(i32 1, i32 0, i32 2, i32 $bits_0$)
   %b = call i32 @missing(i32 7, i32 0, i32 1, i32 $bits_1$)
   %c = call i32 @missing(i32 7, i32 0, i32 2, i32 $bits_2$)
@@ -61,8 +70,8 @@ define internal i1 @has_features() nounwind {
   %must_ask = and i1 %has_all, %needs_saving
   br i1 %must_ask, label %ask, label %done
 ask:
-  %halves = call { i32, i32 } asm sideeffect "xgetbv", "={ax},={dx},{cx}"(i32 0)
-  %saved = extractvalue { i32, i32 } %halves, 0
+  %xcr0 = call i64 @llvm.x86.xgetbv(i32 0)
+  %saved = trunc i64 %xcr0 to i32
   %needed = and i32 %saved, $bits_5$
   %are_saved = icmp eq i32 %needed, $bits_5$
   ret i1 %are_saved

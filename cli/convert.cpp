@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <plait/declarations.hpp>
 #include <plait/narrow.hpp>
 #include <plait/save.hpp>

@@ -1,6 +1,7 @@
 #include "files.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <plait/declarations.hpp>
 #include <plait/error.hpp>
 #include <strings.h>

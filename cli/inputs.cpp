@@ -1,6 +1,7 @@
 #include "inputs.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <plait/declarations.hpp>
 #include <plait/error.hpp>
 #include <plait/npy.hpp>

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <plait/plait.hpp>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 // A character-level GPT: learns to continue any text file, a byte at a time, and then writes.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <plait/plait.hpp>
 
 #include <algorithm>

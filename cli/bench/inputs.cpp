@@ -1,6 +1,7 @@
 #include "bench/inputs.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <plait/error.hpp>
 
 #include <algorithm>

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <plait/error.hpp>
 #include <plait/npy.hpp>
 #include <plait/ranks.hpp>

@@ -1,6 +1,6 @@
 #include "base/place.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 

@@ -1,6 +1,6 @@
 #include "base/scalar.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

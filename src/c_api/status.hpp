@@ -2,7 +2,7 @@
 
 // How an exception becomes a status and a message.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <plait/c_api.h>
 #include <plait/error.hpp>
 

@@ -1,6 +1,6 @@
 #include "driver/debug.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdio>
 #include <cstdlib>

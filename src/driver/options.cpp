@@ -1,6 +1,7 @@
 #include "driver/options.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "backend/gpus.hpp"
 #include "base/error.hpp"

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <plait/symbols.hpp>
 
 #include <algorithm>

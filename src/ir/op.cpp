@@ -2,7 +2,7 @@
 
 #include "ir/op.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "schedule/failure.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/overloaded.hpp"
 

@@ -1,7 +1,7 @@
 // Exporting from C++. tests/python/test_standalone.py uses the command's libraries from C.
 
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <plait/plait.hpp>
 

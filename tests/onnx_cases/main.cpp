@@ -7,7 +7,7 @@
 // The first two give NAME.onnx, and NAME.safetensors with each run's inputs and the interpreter's
 // outputs. The last gives NAME.written. What is refused gives NAME.error, with the reason.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <plait/error.hpp>
 
 #include <algorithm>

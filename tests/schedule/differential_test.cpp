@@ -2,7 +2,7 @@
 // PLAIT_TEST_SEEDS sets how many graphs there are. Most results must be exact, so compilation is
 // precise; what trades accuracy for speed has tests of its own.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <plait/error.hpp>
 

@@ -1,6 +1,6 @@
 #include "support/comparison.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <cstring>

@@ -1,6 +1,6 @@
 #include "support/samples.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <cmath>

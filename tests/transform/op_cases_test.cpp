@@ -3,7 +3,7 @@
 
 #include "support/op_cases/op_cases.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 #include "backend/cuda/toolkit.hpp"
 
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <glob.h>
 #include <sys/auxv.h>
 

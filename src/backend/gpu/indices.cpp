@@ -1,6 +1,6 @@
 #include "backend/gpu/indices.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

@@ -6,6 +6,7 @@
 #include "backend/gpu/source.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <unordered_map>

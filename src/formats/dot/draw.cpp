@@ -1,6 +1,6 @@
 #include "formats/dot/draw.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <ranges>

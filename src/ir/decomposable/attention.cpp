@@ -2,7 +2,7 @@
 
 #include "ir/decomposable/attention.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

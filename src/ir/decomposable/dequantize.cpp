@@ -1,6 +1,6 @@
 #include "ir/decomposable/dequantize.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <limits>
 

@@ -1,6 +1,6 @@
 #include "ir/decomposable/update_slice.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "ir/build.hpp"
 #include "ir/types/type_checker.hpp"

@@ -1,6 +1,6 @@
 #include "ir/packed/quantized_panels.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "ir/build.hpp"
 #include "ir/composite.hpp"

@@ -1,6 +1,6 @@
 #include "ir/types/check.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <plait/error.hpp>
 
 #include <algorithm>

@@ -1,6 +1,7 @@
 #include "nn/adapt/module_path.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <sstream>
 #include <vector>

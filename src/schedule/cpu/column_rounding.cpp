@@ -1,6 +1,6 @@
 #include "schedule/cpu/column_rounding.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <limits>
 

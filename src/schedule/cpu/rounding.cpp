@@ -1,6 +1,6 @@
 #include "schedule/cpu/rounding.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <bit>
 #include <limits>

@@ -1,6 +1,6 @@
 #include "schedule/host/routine.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>

@@ -1,6 +1,6 @@
 #include "transform/narrow/narrow_array.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <limits>

@@ -1,6 +1,7 @@
 #include "formats/onnx/weights/weights.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <bit>

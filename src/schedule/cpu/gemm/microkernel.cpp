@@ -1,6 +1,6 @@
 #include "schedule/cpu/gemm/microkernel.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "schedule/cpu/gemm/microkernel_loops.hpp"
 #include "schedule/cpu/gemm/panel_prefetcher.hpp"

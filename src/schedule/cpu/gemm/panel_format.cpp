@@ -1,6 +1,6 @@
 #include "schedule/cpu/gemm/panel_format.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "ir/packed/activation_limits.hpp"
 #include "ir/packed/quantized_panels.hpp"

@@ -1,6 +1,6 @@
 #include "schedule/cpu/winograd/direct_tile.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 

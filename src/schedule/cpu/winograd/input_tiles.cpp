@@ -1,6 +1,6 @@
 #include "schedule/cpu/winograd/input_tiles.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "schedule/cpu/winograd/line_transform.hpp"
 

@@ -1,6 +1,6 @@
 #include "schedule/cpu/winograd/winograd_guard.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 

@@ -1,6 +1,6 @@
 #include "schedule/cpu/gemm/task/epilogue.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <numeric>
 

@@ -13,6 +13,7 @@ endif()
 
 include(GNUInstallDirs)
 include(cmake/settings.cmake)
+include(cmake/conda.cmake)
 include(cmake/library.cmake)
 
 # A wheel holds the library and the Python package, and nothing else.

@@ -1,39 +1,52 @@
-# Thin wrappers around CMake. Each target first installs the Debian packages that it lacks.
+# Thin wrappers around CMake. Each target first installs the packages that it lacks: Debian's on
+# Debian 12, and conda-forge's on any other system. docs/install.md describes the variables.
 
 PREFIX ?= /usr/local
-# Debian's own Python, which is the one that python3-dev has headers for.
-PYTHON ?= /usr/bin/python3
 JOBS ?= $(shell nproc)
 
-CONFIGURE = cmake --preset release --log-level=WARNING
-COMPILE = cmake --build build --parallel $(JOBS)
-VENV = .venv/bin
+USUAL_PACKAGES := $(if $(shell grep -sx 'VERSION="12 (bookworm)"' /etc/os-release),debian,conda)
+PACKAGES ?= $(USUAL_PACKAGES)
+COMPILER ?= gcc
+$(if $(filter debian conda,$(PACKAGES)),,$(error PACKAGES is "$(PACKAGES)", but must be debian or conda))
+$(if $(filter gcc clang,$(COMPILER)),,$(error COMPILER is "$(COMPILER)", but must be gcc or clang))
+
+# Another toolchain than the system's usual one gets folders of its own, such as build-conda-clang.
+PACKAGES_SUFFIX = $(addprefix -,$(filter-out $(USUAL_PACKAGES),$(PACKAGES)))
+BUILD = build$(PACKAGES_SUFFIX)$(addprefix -,$(filter clang,$(COMPILER)))
+VENV_FOLDER = .venv$(PACKAGES_SUFFIX)
+VENV = $(VENV_FOLDER)/bin
+export PLAIT_BUILD = $(BUILD)
+
+include scripts/packages/$(PACKAGES).mk
+
+CONFIGURE = cmake --preset release -B $(BUILD) --log-level=WARNING $(TOOLCHAIN)
+COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 
 .PHONY: build demo install deb wheel test test-models test-clients test-install sanitize fuzz lint
 .PHONY: format docs pool bench check-training check-guides clean configure-all
+.PHONY: test-clang test-conda test-conda-clang test-fresh-root
 .NOTPARALLEL:
 
 build:
-	@scripts/install_packages.sh build
+	@$(NEED) build $(COMPILER_GROUP)
 	$(CONFIGURE) -DPLAIT_TESTS=OFF -DPLAIT_PYTHON=OFF
 	$(COMPILE)
 
 demo:
-	@scripts/install_packages.sh build dataset
+	@$(NEED) build dataset
 	@$(MAKE) --no-print-directory build
-	build/examples/train_cnn build/fashion_mnist.safetensors 1
-	build/examples/classify examples/fashion_mnist/classifier.onnx
+	@scripts/demo.sh $(BUILD)
 
 install: build
 	cmake --install build --prefix "$(PREFIX)"
 
 deb: build
-	@scripts/install_packages.sh package
-	cpack --config build/CPackConfig.cmake
+	@$(NEED) package
+	cpack --config $(BUILD)/CPackConfig.cmake
 
 # auditwheel copies the system's libraries that the module needs into the wheel.
-wheel: .venv/installed
-	@scripts/install_packages.sh build python
+wheel: $(VENV_FOLDER)/installed
+	@$(NEED) build python
 	$(VENV)/pip install --quiet auditwheel patchelf
 	CMAKE_CXX_COMPILER_LAUNCHER=ccache $(VENV)/pip wheel --quiet --no-deps --wheel-dir build-wheel \
 	  --config-settings build-dir=build-wheel .
@@ -41,16 +54,29 @@ wheel: .venv/installed
 
 test: configure-all
 	$(COMPILE)
-	ctest --test-dir build --parallel $(JOBS) --output-on-failure --no-tests=error
-	$(VENV)/pytest -q --numprocesses $(JOBS) --dist worksteal
+	$(TESTING) ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
+	$(TESTING) $(VENV)/pytest -q --numprocesses $(JOBS) --dist worksteal $(PYTEST_SELECTION)
+
+test-clang:
+	@$(MAKE) --no-print-directory test COMPILER=clang
+
+test-conda:
+	@$(MAKE) --no-print-directory test PACKAGES=conda
+
+test-conda-clang:
+	@$(MAKE) --no-print-directory test PACKAGES=conda COMPILER=clang
+
+test-fresh-root:
+	@$(NEED) root
+	scripts/in_fresh_root.sh build-fresh-root '$(or $(ARGS),make demo test && tests/install/as_a_user.sh)'
 
 test-models: configure-all
 	$(COMPILE) --target plait_cli plait_python
-	PYTHONPATH=build/python $(VENV)/python bench/check_models.py $(ARGS)
+	PYTHONPATH=$(BUILD)/python $(VENV)/python bench/check_models.py $(ARGS)
 
 test-clients: configure-all
 	$(COMPILE) --target plait_python
-	PYTHONPATH=build/python $(VENV)/python bench/check_clients.py $(ARGS)
+	PYTHONPATH=$(BUILD)/python $(VENV)/python bench/check_clients.py $(ARGS)
 
 test-install: configure-all wheel
 	$(COMPILE)
@@ -60,8 +86,8 @@ test-install: configure-all wheel
 # The tests that start threads.
 CONCURRENT = ThreadPool.*:Caller.*:Embedded.*:KeptState.*:*Thread*:*Concurrent*:*RandomGraph*/1?
 
-sanitize: .venv/installed
-	@scripts/install_packages.sh build test sanitize
+sanitize: $(VENV_FOLDER)/installed
+	@$(NEED) build test sanitize
 	cmake --preset address --log-level=WARNING
 	cmake --build build-address --parallel $(JOBS) --target plait_tests
 	ctest --test-dir build-address --parallel $(JOBS) --output-on-failure --timeout 3600
@@ -70,27 +96,27 @@ sanitize: .venv/installed
 	build-thread/bin/plait_tests --gtest_brief=1 --gtest_filter='$(CONCURRENT)'
 
 fuzz: configure-all
-	@scripts/install_packages.sh sanitize
+	@$(NEED) sanitize
 	$(COMPILE) --target plait_cli
 	cmake --preset address --log-level=WARNING
 	cmake --build build-address --parallel $(JOBS) --target plait_fuzz
 	$(VENV)/python fuzz/run.py $(ARGS)
 
 lint: configure-all
-	@scripts/install_packages.sh lint
+	@$(NEED) lint
 	JOBS=$(JOBS) scripts/lint.sh
 
-format: .venv/installed
-	@scripts/install_packages.sh lint
+format: $(VENV_FOLDER)/installed
+	@$(NEED) lint
 	scripts/lint.sh --format
 
 docs: configure-all
 	$(COMPILE) --target plait_tests plait_python
-	PLAIT_WRITE_DOCS=1 build/bin/plait_tests --gtest_filter='OpPage.*'
-	PYTHONPATH=build/python .venv/bin/python scripts/write_stubs.py
+	PLAIT_WRITE_DOCS=1 $(BUILD)/bin/plait_tests --gtest_filter='OpPage.*'
+	PYTHONPATH=$(BUILD)/python $(VENV)/python scripts/write_stubs.py
 
 pool:
-	@scripts/install_packages.sh build python test sanitize
+	@$(NEED) build python test sanitize
 	$(PYTHON) scripts/translate_pool.py
 
 bench: configure-all
@@ -98,7 +124,7 @@ bench: configure-all
 	  plait_small_call plait_jit_arguments plait_interfaces
 	$(VENV)/pip install --quiet --upgrade onnxruntime openvino
 	$(VENV)/python bench/compare.py $(ARGS)
-	$(if $(ARGS),,build/bench/scalar_loop && build/bench/rewrite_scaling && build/bench/jit_arguments)
+	$(if $(ARGS),,$(BUILD)/bench/scalar_loop && $(BUILD)/bench/rewrite_scaling && $(BUILD)/bench/jit_arguments)
 
 check-training: configure-all
 	$(COMPILE) --target plait_cli
@@ -108,15 +134,17 @@ check-guides: configure-all
 	$(COMPILE) --target plait_cli plait_python
 	$(VENV)/python bench/check_guides.py $(ARGS)
 
+# .conda stays, as installed programs load libraries from it.
 clean:
-	rm -rf build build-address build-thread build-wheel dist .venv
+	rm -rf build build-* dist .venv .venv-*
 
-configure-all: .venv/installed
-	@scripts/install_packages.sh build dataset python test package
-	$(CONFIGURE) -DPLAIT_TESTS=ON -DPLAIT_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/$(VENV)/python"
+configure-all: $(VENV_FOLDER)/installed
+	@$(NEED) build $(COMPILER_GROUP) dataset python test
+	$(CONFIGURE) -DPLAIT_TESTS=ON -DPLAIT_PYTHON=ON -DPLAIT_VENV="$(CURDIR)/$(VENV_FOLDER)" \
+	  -DPython_EXECUTABLE="$(CURDIR)/$(VENV)/python"
 
-.venv/installed: scripts/requirements.txt
-	@scripts/install_packages.sh python
-	$(PYTHON) -m venv .venv
+$(VENV_FOLDER)/installed: scripts/requirements.txt
+	@$(NEED) python
+	$(PYTHON) -m venv $(VENV_FOLDER)
 	$(VENV)/pip install --quiet --requirement $<
 	touch $@

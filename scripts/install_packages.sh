@@ -4,14 +4,16 @@ set -euo pipefail
 
 declare -A groups=(
   # libzip's CMake package fails without its three tools. Static LLVM needs zlib and zstd.
-  [build]="g++ make cmake ninja-build ccache llvm-19-dev zlib1g-dev libzstd-dev libfmt-dev
-           libcli11-dev nlohmann-json3-dev libprotozero-dev libxxhash-dev libzip-dev zipcmp
+  [build]="g++ make cmake ninja-build ccache llvm-19-dev lld-19 zlib1g-dev libzstd-dev libfmt-dev
+           libcli11-dev nlohmann-json3-dev libxxhash-dev libzip-dev zipcmp
            zipmerge ziptool"
   [dataset]="dataset-fashion-mnist"
   [python]="python3-dev python3-venv ca-certificates"
   [test]="libgtest-dev libgmock-dev graphviz pkgconf gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
-          ocl-icd-libopencl1 pocl-opencl-icd openmpi-bin"
+          ocl-icd-libopencl1 pocl-opencl-icd openmpi-bin dpkg-dev file git"
   [package]="dpkg-dev file git"
+  [clang]="clang-19"
+  [root]="debootstrap git"
   [sanitize]="clang-19 libclang-rt-19-dev llvm-19"
   [lint]="clang-format-19 clang-tidy-19"
 )
@@ -22,8 +24,8 @@ for group in "$@"; do
 done
 
 if ! command -v apt-get >/dev/null; then
-  echo "This is not Debian. Plait needs this system's equivalents of: ${wanted[*]}" >&2
-  exit 0
+  echo "This system has no apt-get. See docs/install.md for building with conda-forge's packages." >&2
+  exit 1
 fi
 
 missing=()

@@ -48,8 +48,9 @@ function(add_shards name filter)
   endforeach()
 endfunction()
 
-# These also compile their kernels with NVRTC: the toolkit's, or else the wheel's in `.venv`.
-add_shards(gpu Gpu* VIRTUAL_ENV=${PROJECT_SOURCE_DIR}/.venv)
+# These also compile their kernels with NVRTC: the toolkit's, or else the wheel's in the virtual environment.
+set(PLAIT_VENV ${PROJECT_SOURCE_DIR}/.venv CACHE PATH "The tests' virtual environment")
+add_shards(gpu Gpu* VIRTUAL_ENV=${PLAIT_VENV})
 add_shards(cpu -Gpu*:MockedCuda.*:TwoRanks.*)
 
 # The sanitizers do not follow the mock's fibers, and would report Open MPI's own leaks.

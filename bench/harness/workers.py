@@ -24,7 +24,7 @@ Command = Sequence[str | Path]
 Turns = dict[str, list[float]]  # For each contestant, the seconds of a call in each round.
 
 BENCH = Path(__file__).resolve().parents[1]
-BUILD = BENCH.parent / "build"
+BUILD = BENCH.parent / os.environ.get("PLAIT_BUILD", "build")
 
 # Enough for a median to drop a disturbed round.
 FEWEST_ROUNDS = 3

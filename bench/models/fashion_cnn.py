@@ -1,13 +1,14 @@
 """The CNN of `trained_networks.py` as an untrained ONNX model, and Fashion-MNIST for it."""
 
 import gzip
+import os
 from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx import numpy_helper
 
-DATASET = Path("/usr/share/datasets/fashion-mnist")
+DATASET = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
 SHAPES = {
     "first": (32, 1, 3, 3),
     "second": (64, 32, 3, 3),

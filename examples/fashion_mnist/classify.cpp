@@ -1,6 +1,6 @@
 // Compiles a small convolutional network, and classifies the Fashion-MNIST test images with it.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <plait/plait.hpp>
 
 #include <algorithm>
@@ -61,7 +61,7 @@ int main(int argc, char** argv) {
     return 2;
   }
   try {
-    demonstrate(argv[1], argc == 3 ? argv[2] : default_folder);
+    demonstrate(argv[1], argc == 3 ? argv[2] : default_folder());
   } catch (const std::exception& error) {
     fmt::print(stderr, "classify: {}\n", error.what());
     return 1;

@@ -2,9 +2,10 @@
 
 // Fashion-MNIST: small gray pictures of ten kinds of garment.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
+#include <cstdlib>
 #include <string>
 #include <string_view>
 
@@ -14,8 +15,12 @@ inline constexpr std::int64_t side = 28;
 inline constexpr std::int64_t pixels = side * side;
 inline constexpr std::array garments = {"T-shirt", "trousers", "pullover", "dress", "coat",
                                         "sandal",  "shirt",    "sneaker",  "bag",   "ankle boot"};
-/// Where Debian's package dataset-fashion-mnist puts the files.
-inline constexpr const char* default_folder = "/usr/share/datasets/fashion-mnist";
+
+/// `$FASHION_MNIST`, or else where Debian's package dataset-fashion-mnist puts the files.
+inline const char* default_folder() {
+  const char* folder = std::getenv("FASHION_MNIST");
+  return folder != nullptr ? folder : "/usr/share/datasets/fashion-mnist";
+}
 
 struct Dataset {
   /// Brightness, from 0 to 1.

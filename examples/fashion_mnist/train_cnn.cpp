@@ -1,6 +1,6 @@
 // Trains a convolutional network on Fashion-MNIST, saves it, loads it again and uses it.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <plait/plait.hpp>
 
 #include <algorithm>
@@ -114,8 +114,8 @@ int main(int argc, char** argv) try {
     fmt::print(stderr, "usage: train_cnn OUT.safetensors [EPOCHS [BATCHES_EACH [DATA_FOLDER]]]\n");
     return 2;
   }
-  const Dataset data(argc > 4 ? argv[4] : default_folder, "train");
-  const Dataset test(argc > 4 ? argv[4] : default_folder, "t10k");
+  const Dataset data(argc > 4 ? argv[4] : default_folder(), "train");
+  const Dataset test(argc > 4 ? argv[4] : default_folder(), "t10k");
   const std::int64_t batches = std::min(most_batches, data.size() / batch_size);
   fmt::print("Training a convolutional network on {} images.\n", batches * batch_size);
   save_safetensors(argv[1], fit(data, test, epochs, batches));

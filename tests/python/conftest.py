@@ -1,15 +1,22 @@
 import os
 import subprocess
+import sys
 
 import pytest
 
 from folders import BUILD
+
+sys.path.insert(0, str(BUILD / "python"))
 
 # Every test compiles afresh, and none touches the user's cache. Those of the cache have their own.
 os.environ.update(PLAIT_CACHE_DIR=str(BUILD / "test-cache"), PLAIT_CACHE_MIB="0")
 os.environ["PLAIT_VERIFY"] = "1"
 # Kernels divide their work as they would on a larger machine.
 os.environ["PLAIT_EXACT_THREADS"] = "1"
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "debian: needs a tool that conda-forge does not have")
 
 
 class Command:

@@ -63,6 +63,7 @@ def test_a_c_project_builds_against_the_installation(prefix, tmp_path, monkeypat
     assert len(run("build/consumer").split()) == 10
 
 
+@pytest.mark.debian
 def test_the_debian_package_runs_and_needs_nothing_of_llvm(tmp_path):
     quickly = "CPACK_DEBIAN_COMPRESSION_TYPE=zstd"
     run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", tmp_path, "-D", quickly)

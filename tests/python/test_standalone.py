@@ -202,6 +202,7 @@ def test_a_library_for_aarch64_runs_there(command, cpu, lacking):
         )
 
 
+@pytest.mark.debian  # For qemu-x86_64.
 def test_a_cpu_without_the_instructions_gets_an_error(command):
     build_caller(command, "cc", "--target", "x86_64-linux-gnu")
     result = subprocess.run(

@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# For `make test-fresh-root`: installs Plait in both ways with conda-forge's packages, and runs a
+# model with nothing activated.
+set -euxo pipefail
+model=$PWD/examples/fashion_mnist/classifier.onnx
+folder=$(mktemp -d)
+trap 'rm -rf "$folder"' EXIT
+
+make install PREFIX="$folder/prefix"
+env -i "$folder/prefix/bin/plait" bench "$model"
+
+.conda/build/bin/python -m venv "$folder/venv"
+micromamba run --prefix "$PWD/.conda/build" env CMAKE_CXX_COMPILER_LAUNCHER=ccache \
+  "$folder/venv/bin/pip" install --quiet --config-settings build-dir=build-wheel .
+cd "$folder"
+env -i venv/bin/python - "$model" <<'PYTHON'
+import sys, numpy, plait
+session = plait.InferenceSession(sys.argv[1])
+(logits,) = session.run(None, {session.get_inputs()[0].name: numpy.zeros((2, 1, 28, 28), "f4")})
+assert logits.shape == (2, 10) and numpy.isfinite(logits).all()
+PYTHON

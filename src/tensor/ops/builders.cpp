@@ -28,8 +28,8 @@ std::string_view bare_message(const Site& site, const Error& error) {
 }  // namespace
 
 Tensor each(const Tensor& x, Where where, const std::function<Value(const Value&)>& build) {
-  const Names& names = assigned(x, "", "the operand", where).axes();
-  return make_tensor({x}, names, where, [&](const Values& v) { return build(v[0]); });
+  const Tensor operand = assigned(x, "", "the operand", where);
+  return make_tensor({x}, operand.axes(), where, [&](const Values& v) { return build(v[0]); });
 }
 
 void require_takes(const Site& site, const ElementwiseRow& row, const Input& x) {

@@ -7,8 +7,8 @@ find_package(libzip REQUIRED)
 include(${CMAKE_CURRENT_LIST_DIR}/find_llvm.cmake)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
-llvm_map_components_to_libnames(plait_llvm_libraries orcjit passes irreader object
-  x86asmparser x86codegen x86desc x86info aarch64codegen aarch64desc aarch64info)
+llvm_map_components_to_libnames(plait_llvm_libraries runtimedyld scalaropts instcombine irreader
+  object x86codegen x86desc x86info aarch64codegen aarch64desc aarch64info)
 
 file(GLOB_RECURSE plait_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cpp)
 
@@ -53,17 +53,5 @@ target_link_libraries(plait PRIVATE plait_objects)
 target_link_options(plait PRIVATE "LINKER:--exclude-libs,ALL,--gc-sections")
 if(NOT PLAIT_SANITIZE)
   target_link_options(plait PRIVATE "LINKER:--no-undefined")
+  include(${CMAKE_CURRENT_LIST_DIR}/shrink.cmake)
 endif()
-
-# LLVM's relocations take 4 MB of each process's memory, unless they are packed.
-block()
-  include(CheckSourceRuns)
-  set(CMAKE_REQUIRED_LINK_OPTIONS "LINKER:-z,pack-relative-relocs,--fatal-warnings")
-  if(NOT CMAKE_CROSSCOMPILING)
-    check_source_runs(C "#include <features.h>\nint main(void) { return !__GLIBC_PREREQ(2, 36); }"
-      PLAIT_CAN_PACK_RELOCATIONS)
-  endif()
-  if(PLAIT_CAN_PACK_RELOCATIONS)
-    target_link_options(plait PRIVATE "LINKER:-z,pack-relative-relocs")
-  endif()
-endblock()

@@ -13,11 +13,7 @@ namespace {
 
 void throw_bad_alloc(void*, const char*, bool) { throw std::bad_alloc(); }
 
-void throw_error(void*, const char* reason, bool) {
-  // This is how the linker says that it has no room for a section.
-  if (std::string_view(reason).starts_with("Unable to allocate")) throw std::bad_alloc();
-  fail("cannot generate code: {}", reason);
-}
+void throw_error(void*, const char* reason, bool) { fail("cannot generate code: {}", reason); }
 
 }  // namespace
 
@@ -35,7 +31,6 @@ void start_llvm() {
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
-    LLVMInitializeX86AsmParser();  // For `cpuid`, which has no intrinsic.
     LLVMInitializeAArch64TargetInfo();
     LLVMInitializeAArch64Target();
     LLVMInitializeAArch64TargetMC();

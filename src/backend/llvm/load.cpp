@@ -1,10 +1,13 @@
 #include <dlfcn.h>
-#include <llvm-c/LLJIT.h>
-#include <llvm-c/Orc.h>
+#include <llvm/ExecutionEngine/RuntimeDyld.h>
+#include <llvm/Object/ObjectFile.h>
+#include <llvm/Support/Memory.h>
 
+#include <algorithm>
 #include <bit>
-#include <span>
-#include <vector>
+#include <functional>
+#include <memory>
+#include <new>
 
 #include "backend/llvm/backend.hpp"
 #include "backend/llvm/c_api.hpp"
@@ -13,58 +16,95 @@
 namespace plait::backend {
 namespace {
 
-/// Defines the symbols of libm and libgcc that code asks for. ORC's own search sees only global
-/// libraries, whereas `RTLD_DEFAULT` includes those that a locally loaded Plait depends on.
-LLVMErrorRef define_library_symbols(LLVMOrcDefinitionGeneratorRef, void*, LLVMOrcLookupStateRef*,
-                                    LLVMOrcLookupKind, LLVMOrcJITDylibRef library,
-                                    LLVMOrcJITDylibLookupFlags, LLVMOrcCLookupSet wanted,
-                                    std::size_t count) {
-  constexpr LLVMJITSymbolFlags flags = {
-      LLVMJITSymbolGenericFlagsExported | LLVMJITSymbolGenericFlagsCallable, 0};
-  std::vector<LLVMOrcCSymbolMapPair> found;
-  for (const LLVMOrcCLookupSetElement& symbol : std::span(wanted, count)) {
-    void* address = dlsym(RTLD_DEFAULT, LLVMOrcSymbolStringPoolEntryStr(symbol.Name));
-    if (address == nullptr) continue;
-    LLVMOrcRetainSymbolStringPoolEntry(symbol.Name);
-    found.push_back({symbol.Name, {std::bit_cast<LLVMOrcExecutorAddress>(address), flags}});
+using Pages = llvm::sys::Memory;
+
+/// Linking adds stubs, addresses and padding, but no more for a relocation or a section than twice
+/// what its record takes in the file. Pages that stay unused take no memory.
+constexpr std::size_t most_loaded_bytes_per_file_byte = 3;
+
+/// One mapping for all the sections of a program. That keeps them within reach of each other's
+/// PC-relative addresses, however full the address space is.
+class CodeMemory final : public llvm::RuntimeDyld::MemoryManager {
+ public:
+  explicit CodeMemory(std::size_t bytes) {
+    std::error_code error;
+    mapping_ = llvm::sys::OwningMemoryBlock(
+        Pages::allocateMappedMemory(bytes, nullptr, Pages::MF_READ | Pages::MF_WRITE, error));
+    if (error) throw std::bad_alloc();
   }
-  if (found.empty()) return nullptr;
-  return LLVMOrcJITDylibDefine(library, LLVMOrcAbsoluteSymbols(found.data(), found.size()));
-}
 
-/// The linker would print the cause of a failure, and give only its effect to the caller.
-thread_local std::string first_cause;
+  std::uint8_t* allocateCodeSection(std::uintptr_t bytes, unsigned alignment, unsigned,
+                                    llvm::StringRef) override {
+    const std::size_t start = llvm::alignTo(used_, std::max(alignment, 1U));
+    used_ = start + bytes;
+    if (used_ > mapping_.allocatedSize()) fail("cannot load object code: a section is too large");
+    return static_cast<std::uint8_t*>(mapping_.base()) + start;
+  }
 
-void note_cause(void*, LLVMErrorRef error) {
-  const auto message = own(LLVMGetErrorMessage(error), LLVMDisposeErrorMessage);
-  if (first_cause.empty()) first_cause = message.get();
-}
+  /// Generated code has no variables: only the linker writes to these.
+  std::uint8_t* allocateDataSection(std::uintptr_t bytes, unsigned alignment, unsigned number,
+                                    llvm::StringRef name, bool) override {
+    return allocateCodeSection(bytes, alignment, number, name);
+  }
 
-void dispose_of_linker(LLVMOrcLLJITRef jit) { LLVMConsumeError(LLVMOrcDisposeLLJIT(jit)); }
+  /// No exception passes through generated code.
+  void registerEHFrames(std::uint8_t*, std::uint64_t, std::size_t) override {}
+  void deregisterEHFrames() override {}
+
+  /// Also flushes the instruction cache, which AArch64 needs.
+  bool finalizeMemory(std::string*) override {
+    const std::error_code error =
+        Pages::protectMappedMemory({mapping_.base(), used_}, Pages::MF_READ | Pages::MF_EXEC);
+    if (error == std::errc::not_enough_memory) throw std::bad_alloc();
+    if (error) fail("cannot make the compiled code executable: {}", error.message());
+    return false;
+  }
+
+ private:
+  llvm::sys::OwningMemoryBlock mapping_;
+  std::size_t used_ = 0;
+};
+
+/// Finds the functions of libm and libgcc that code calls. `RTLD_DEFAULT` includes the libraries
+/// that a locally loaded Plait depends on.
+class LibrarySymbols final : public llvm::JITSymbolResolver {
+ public:
+  void lookup(const LookupSet& names, OnResolvedFunction done) override {
+    LookupResult found;
+    for (const llvm::StringRef name : names) {
+      void* address = dlsym(RTLD_DEFAULT, name.str().c_str());
+      if (address == nullptr) fail("cannot link object code: nothing defines {}", name.str());
+      found[name] = llvm::JITEvaluatedSymbol::fromPointer(address);
+    }
+    done(std::move(found));
+  }
+
+  llvm::Expected<LookupSet> getResponsibilitySet(const LookupSet& names) override { return names; }
+};
 
 }  // namespace
 
 LoadedCode load_code(const ObjectCode& code) {
   start_llvm();
-  LLVMOrcLLJITRef jit = nullptr;
-  check(LLVMOrcCreateLLJIT(&jit, nullptr), "start the linker");
-  auto owner = own(jit, dispose_of_linker);
-  first_cause.clear();
-  LLVMOrcExecutionSessionSetErrorReporter(LLVMOrcLLJITGetExecutionSession(jit), note_cause,
-                                          nullptr);
-
-  LLVMOrcJITDylibRef library = LLVMOrcLLJITGetMainJITDylib(jit);
-  LLVMOrcJITDylibAddGenerator(library, LLVMOrcCreateCustomCAPIDefinitionGenerator(
-                                           define_library_symbols, nullptr, nullptr));
+  std::size_t file_bytes = 0;
+  for (const std::string& file : code.files) file_bytes += file.size();
+  const auto memory = std::make_shared<CodeMemory>(file_bytes * most_loaded_bytes_per_file_byte);
+  LibrarySymbols libraries;
+  const auto linker = make_owned<llvm::RuntimeDyld>(std::ref(*memory), std::ref(libraries));
+  const auto check_linker = [&] {
+    if (linker->hasError()) fail("cannot link object code: {}", linker->getErrorString().str());
+  };
   for (const std::string& file : code.files) {
-    LLVMMemoryBufferRef copy =
-        LLVMCreateMemoryBufferWithMemoryRangeCopy(file.data(), file.size(), "plait");
-    check(LLVMOrcLLJITAddObjectFile(jit, library, copy), "load object code");
+    auto object = llvm::object::ObjectFile::createELFObjectFile({file, "plait"});
+    check(llvm::wrap(object.takeError()), "load object code");
+    linker->loadObject(**object);
+    check_linker();
   }
-  LLVMOrcExecutorAddress entry = 0;
-  LLVMErrorRef error = LLVMOrcLLJITLookup(jit, &entry, entry_symbol);
-  if (error != nullptr) check(error, fmt::format("link object code ({})", first_cause));
-  return {std::bit_cast<runtime::Entry>(entry), {owner.release(), dispose_of_linker}};
+  const std::uint64_t entry = linker->getSymbol(entry_symbol).getAddress();
+  if (entry == 0) fail("cannot link object code: nothing defines {}", entry_symbol);
+  linker->finalizeWithMemoryManagerLocking();
+  check_linker();
+  return {std::bit_cast<runtime::Entry>(entry), memory};
 }
 
 }  // namespace plait::backend

@@ -8,7 +8,8 @@ class DominatorTree;
 
 namespace plait::backend {
 
-/// Runs a pipeline in the syntax of `opt`. Without a `machine`, the passes go by general costs.
+/// Runs function passes, given in the syntax of `opt`: "function(mem2reg,dce)". Only the passes
+/// that `add_pass` lists are linked in. Without a `machine`, they go by general costs.
 void run_passes(LLVMModuleRef module, const char* passes, LLVMTargetMachineRef machine = nullptr);
 
 /// Replaces scalar arithmetic with an equal instruction that dominates it. LLVM's own passes for

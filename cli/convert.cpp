@@ -11,6 +11,7 @@
 #include "elements.hpp"
 #include "files.hpp"
 #include "inputs.hpp"
+#include "platform/paths.hpp"
 #include "text.hpp"
 
 namespace plait::cli {
@@ -105,10 +106,12 @@ void convert_command(const ConvertArguments& arguments, const CompileOptions& op
   Model model = load(arguments.model);
   const std::vector<InputFile> files = parse_inputs(arguments.inputs, model);
   // A .plait file keeps all of a model, so it may replace one. ONNX does not.
-  const char* const role = has_extension(arguments.output, ".onnx") ? "ONNX output" : "model";
+  const char* const role =
+      platform::has_extension(arguments.output, ".onnx") ? "ONNX output" : "model";
   check_outputs(files_of(model, arguments.model, files), {{role, arguments.output}});
   // Nor is an ONNX file replaced, whatever its name. Only those declare their ports' sizes.
-  if (!declarations(model).size_names.empty() && !has_extension(arguments.output, ".plait")) {
+  if (!declarations(model).size_names.empty() &&
+      !platform::has_extension(arguments.output, ".plait")) {
     require_separate({{"model", arguments.model}}, {{"output", arguments.output}});
   }
   require_honest_name(arguments.output, {".plait", ".onnx", ".safetensors"});

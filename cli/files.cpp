@@ -4,13 +4,13 @@
 #include <fmt/ranges.h>
 #include <plait/declarations.hpp>
 #include <plait/error.hpp>
-#include <strings.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstring>
+
+#include "platform/paths.hpp"
 
 namespace plait::cli {
 namespace {
@@ -58,19 +58,17 @@ void require_writable_file(const fs::path& path) {
   const fs::file_status status = fs::status(path, absent);
   if (fs::is_directory(status)) fail_to_write_file(path, EISDIR);
   const fs::path needed = fs::is_other(status) ? path : destination(path).parent_path() / ".";
-  if (::access(needed.c_str(), W_OK) != 0) fail_to_write_file(path, errno);
+  if (const std::error_code error = platform::why_not_writable(needed)) {
+    fail_to_write_file(path, error.value());
+  }
 }
 
 }  // namespace
 
-bool has_extension(const fs::path& path, std::string_view extension) {
-  const std::string& name = path.native();
-  return name.size() >= extension.size() &&
-         ::strcasecmp(&name[name.size() - extension.size()], std::string(extension).c_str()) == 0;
-}
-
 void require_honest_name(const fs::path& path, std::initializer_list<std::string_view> written) {
-  const auto ends_name = [&](std::string_view extension) { return has_extension(path, extension); };
+  const auto ends_name = [&](std::string_view extension) {
+    return platform::has_extension(path, extension);
+  };
   if (std::ranges::any_of(written, ends_name)) return;
   for (const auto& [extension, format] : well_known_formats) {
     if (!ends_name(extension)) continue;

@@ -11,9 +11,6 @@
 
 namespace plait::cli {
 
-/// Whether the name ends in `extension`, such as ".npy", in any letter case.
-bool has_extension(const std::filesystem::path& path, std::string_view extension);
-
 /// Refuses a name whose extension promises a well-known format other than the `written` ones.
 void require_honest_name(const std::filesystem::path& path,
                          std::initializer_list<std::string_view> written);

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "platform/paths.hpp"
 #include "text.hpp"
 
 namespace plait::cli {
@@ -21,7 +22,7 @@ std::size_t name_length(const std::string& argument, const std::vector<Port>& po
     const auto is_named = [&](const Port& port) { return port.name == argument.substr(0, length); };
     if (argument[length] == '=' && std::ranges::any_of(ports, is_named)) return length;
   }
-  return has_extension(argument, ".npz") ? std::string::npos : argument.find('=');
+  return platform::has_extension(argument, ".npz") ? std::string::npos : argument.find('=');
 }
 
 NamedArrays converted_for(NamedArrays arrays, const std::vector<Port>& ports) {

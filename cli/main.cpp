@@ -6,11 +6,12 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
-#include <csignal>
 #include <cstdio>
 
 #include "commands.hpp"
 #include "files.hpp"
+#include "platform/paths.hpp"
+#include "platform/process.hpp"
 #include "text.hpp"
 
 namespace plait::cli {
@@ -132,7 +133,7 @@ void add_list(CLI::App& command, const std::string& flag, const std::string& typ
 
 CLI::Validator input_file() {
   return expecting("NAME=FILE.npy or FILE.npz", [](const std::string& text) {
-    return has_extension(text, ".npz") || text.find('=') != std::string::npos;
+    return platform::has_extension(text, ".npz") || text.find('=') != std::string::npos;
   });
 }
 
@@ -370,7 +371,7 @@ void add_adapter_options(CLI::App& command, TrainArguments& arguments) {
 void take_model_from_lists(const CLI::App& command, TrainArguments& arguments) {
   if (command.count("MODEL") > 0) return;
   for (std::vector<std::filesystem::path>* list : {&arguments.data, &arguments.validation}) {
-    if (list->size() < 2 || has_extension(list->back(), ".npz")) continue;
+    if (list->size() < 2 || platform::has_extension(list->back(), ".npz")) continue;
     arguments.model = list->back();
     list->pop_back();
     return;
@@ -465,8 +466,8 @@ ExitStatus dispatch(int argc, const char* const* argv) {
 
 int main(int argc, char** argv) {
   using namespace plait::cli;
-  // Going over a limit on file size is then an ordinary failed write, which cleans up after itself.
-  std::signal(SIGXFSZ, SIG_IGN);
+  // A write that merely fails cleans up after itself.
+  plait::platform::survive_file_size_limit();
   try {
     const ExitStatus status = dispatch(argc, argv);
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;

@@ -11,6 +11,7 @@
 #include "elements.hpp"
 #include "files.hpp"
 #include "inputs.hpp"
+#include "platform/paths.hpp"
 #include "text.hpp"
 
 namespace plait::cli {
@@ -80,7 +81,7 @@ void run_command(const RunArguments& arguments, const CompileOptions& options) {
   const std::vector<InputFile> files = parse_inputs(arguments.inputs, model);
   check_outputs(files_of(model, arguments.model, files), {{"output", arguments.output}});
   require_honest_name(arguments.output, {".npz", ".npy"});
-  const bool is_npy = has_extension(arguments.output, ".npy");
+  const bool is_npy = platform::has_extension(arguments.output, ".npy");
   if (is_npy) require_one_output(arguments.output, model.outputs());
 
   const InputPorts ports(model);

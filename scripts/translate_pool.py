@@ -11,14 +11,19 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 FOLDER = ROOT / "src" / "standalone" / "pool"
-SOURCES = (FOLDER / "pool.c", FOLDER / "pool.h", ROOT / "src" / "runtime" / "crew.h")
+SOURCES = (
+    FOLDER / "pool.c",
+    FOLDER / "pool.h",
+    ROOT / "src" / "runtime" / "crew.h",
+    ROOT / "src" / "platform" / "threads.h",
+)
 
 # A library may need only libc, so AArch64's atomics must not call libgcc's.
 TARGETS = {"x86_64": [], "aarch64": ["-mno-outline-atomics"]}
 FLAGS = [
     *("-std=c99", "-Wall", "-Wextra", "-Wshadow", "-Wconversion", "-pedantic", "-Werror"),
     *("-Os", "-fPIC", "-fno-stack-protector", "-fno-strict-aliasing", "-fno-ident"),
-    *("-S", "-emit-llvm", "-o", "-"),
+    *("-D_GNU_SOURCE", "-S", "-emit-llvm", "-o", "-"),
 ]
 
 

@@ -1,5 +1,4 @@
 #include <plait/plait.hpp>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <chrono>
@@ -9,6 +8,7 @@
 #include "bench/report.hpp"
 #include "commands.hpp"
 #include "files.hpp"
+#include "platform/process.hpp"
 
 namespace plait::cli {
 namespace {
@@ -86,12 +86,6 @@ std::vector<KernelTotal> total_by_kernel(const Profile& profile) {
   return totals;
 }
 
-std::int64_t peak_resident_bytes() {
-  rusage usage = {};
-  getrusage(RUSAGE_SELF, &usage);
-  return std::int64_t{usage.ru_maxrss} * 1024;
-}
-
 }  // namespace
 
 void bench_command(const BenchArguments& arguments, const CompileOptions& options) {
@@ -113,7 +107,7 @@ void bench_command(const BenchArguments& arguments, const CompileOptions& option
   repeat(warm_up, call);
   report.latencies = repeat(measurement, call);
   std::ranges::sort(report.latencies);
-  report.peak_resident_bytes = peak_resident_bytes();
+  report.peak_resident_bytes = platform::peak_resident_bytes();
   if (options.device != Device::reference) {
     report.workspace_bytes = executable.profile(inputs).workspace_bytes;
     // To have kept the model would have kept its weights in memory twice.

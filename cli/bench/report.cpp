@@ -3,12 +3,14 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 #include <plait/error.hpp>
-#include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cmath>
 #include <fstream>
 
+#include "platform/paths.hpp"
+#include "platform/process.hpp"
 #include "text.hpp"
 
 namespace plait::cli {
@@ -84,7 +86,8 @@ void write_whole(const fs::path& path, const std::string& text) {
   std::error_code error;
   const fs::file_status status = fs::symlink_status(path, error);
   const bool direct = fs::exists(status) && !fs::is_regular_file(status);
-  const fs::path written = direct ? path.string() : fmt::format("{}.{}", path.string(), getpid());
+  const fs::path written =
+      direct ? path.string() : fmt::format("{}.{}", path.string(), platform::process_id());
 
   std::ofstream file(written);
   file << text;
@@ -92,7 +95,7 @@ void write_whole(const fs::path& path, const std::string& text) {
   error.assign(file ? 0 : errno, std::generic_category());
   if (!error && !direct) fs::rename(written, path, error);
   if (!error) return;
-  if (!direct) unlink(written.c_str());
+  if (!direct) platform::remove_file(written);
   throw Error(fmt::format("{}: cannot write the file: {}", path.string(), error.message()));
 }
 

@@ -1,12 +1,12 @@
 #include "train/progress_bar.hpp"
 
 #include <fmt/format.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
 #include <string>
+
+#include "platform/terminal.hpp"
 
 namespace plait::cli {
 namespace {
@@ -24,15 +24,14 @@ std::string duration_text(double seconds) {
 
 /// The longest line that does not wrap, and so can be redrawn.
 std::size_t room_on_terminal() {
-  winsize size = {};
-  const bool is_known = ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
-  return is_known ? size.ws_col - 1 : std::string::npos;
+  const std::optional<std::size_t> width = platform::terminal_width();
+  return width ? *width - 1 : std::string::npos;
 }
 
 }  // namespace
 
 ProgressBar::ProgressBar(std::int64_t last_step)
-    : last_step_(last_step), is_terminal_(::isatty(STDERR_FILENO) != 0) {}
+    : last_step_(last_step), is_terminal_(platform::errors_go_to_terminal()) {}
 
 ProgressBar::~ProgressBar() {
   if (is_terminal_ && (steps_ > 0 || !validation_text_.empty())) std::fputc('\n', stderr);

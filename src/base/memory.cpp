@@ -1,18 +1,14 @@
 #include "base/memory.hpp"
 
-#include <sys/mman.h>
-
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/error.hpp"
+#include "platform/pages.hpp"
 
 namespace plait {
 namespace {
 
-/// Buffers of this size and more ask for huge pages, which spare them faults and TLB misses.
-constexpr std::size_t huge_page_bytes = std::size_t{2} << 20;
-/// Up to this size, `malloc` serves from a list of the thread's own, and `posix_memalign` does not.
+/// Up to this size, `malloc` serves from a list of the thread's own, unless it must align.
 constexpr std::size_t small_bytes = 768;
 
 /// One allocation for the count of owners and the elements, with slack to align them.
@@ -27,14 +23,16 @@ std::shared_ptr<void> allocate_small(std::size_t bytes) {
 
 std::shared_ptr<void> allocate_bytes(std::size_t bytes) {
   if (bytes <= small_bytes) return allocate_small(std::max(bytes, buffer_alignment));
-  const bool huge = bytes >= huge_page_bytes;
-  void* memory = nullptr;
-  const std::size_t alignment = huge ? huge_page_bytes : buffer_alignment;
-  if (posix_memalign(&memory, alignment, bytes) != 0) {
-    fail("out of memory: cannot allocate {} bytes", bytes);
+  // Huge pages spare a large buffer faults and TLB misses.
+  const bool huge = bytes >= platform::huge_page_bytes;
+  std::shared_ptr<void> memory =
+      platform::allocate_aligned(bytes, huge ? platform::huge_page_bytes : buffer_alignment);
+  if (!memory) fail("out of memory: cannot allocate {} bytes", bytes);
+  if (huge) {
+    platform::prefer_pages({static_cast<std::byte*>(memory.get()), bytes},
+                           platform::PageSize::huge);
   }
-  if (huge) madvise(memory, bytes, MADV_HUGEPAGE);
-  return {memory, std::free};
+  return memory;
 }
 
 }  // namespace plait

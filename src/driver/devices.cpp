@@ -1,15 +1,15 @@
 #include <plait/device.hpp>
-#include <unistd.h>
 
 #include "backend/gpus.hpp"
 #include "backend/llvm/backend.hpp"
 #include "base/place.hpp"
+#include "platform/machine.hpp"
 
 namespace plait {
 
 std::vector<DeviceInfo> devices(Device kind) {
   if (is_gpu(kind)) return backend::list_gpus(kind);
-  const std::int64_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  const std::int64_t memory = platform::physical_memory();
   return {{kind == Device::cpu ? backend::host_target().cpu : "interpreter", memory}};
 }
 

@@ -6,12 +6,12 @@
 #include "base/float_mode.hpp"
 #include "driver/model.hpp"
 #include "driver/weights/weights.hpp"
-#include "formats/extension.hpp"
 #include "formats/onnx/export/export.hpp"
 #include "formats/onnx/import.hpp"
 #include "formats/onnx/weights/write.hpp"
 #include "formats/plait_file/file.hpp"
 #include "formats/snapshot.hpp"
+#include "platform/paths.hpp"
 #include "rewrite/define.hpp"
 #include "transform/autodiff/standard_composites.hpp"
 #include "transform/call_keys.hpp"
@@ -64,7 +64,7 @@ Model load(const std::filesystem::path& path) { return driver::load_defined(path
 Model load_bytes(std::span<const std::byte> bytes) { return driver::load_defined(bytes, {}); }
 
 void save(const std::filesystem::path& path, const Model& model) {
-  if (!has_extension(path, ".onnx")) {
+  if (!platform::has_extension(path, ".onnx")) {
     plait_file::write(path, driver::contents_of(model));
   } else if (const std::optional<onnx::Source>& source = model.state().source) {
     write_with_weights(path, *source, {});

@@ -2,7 +2,10 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <optional>
 #include <span>
+
+#include "platform/file.hpp"
 
 namespace plait {
 
@@ -23,14 +26,14 @@ class AtomicFile {
 
  private:
   void open_temporary();
-  [[noreturn]] void fail_to_write() const;
+  [[noreturn]] void fail_to_write(std::error_code reason) const;
 
   std::filesystem::path path_;
   /// Where `path_` leads, so that a symbolic link is written through and not replaced.
   std::filesystem::path destination_;
   /// Empty if there is no temporary file.
   std::filesystem::path temporary_;
-  int descriptor_ = -1;
+  std::optional<platform::File> file_;
 };
 
 }  // namespace plait

@@ -1,20 +1,19 @@
 #include "formats/fill_pages.hpp"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <atomic>
 #include <chrono>
 
 #include "base/memory.hpp"
 #include "formats/held_pages.hpp"
+#include "platform/pages.hpp"
 #include "runtime/thread_pool.hpp"
 
 namespace plait {
 namespace {
 
 /// A huge page, so that no two threads fault on the same one.
-constexpr std::size_t filled_piece_bytes = std::size_t{2} << 20;
+constexpr std::size_t filled_piece_bytes = platform::huge_page_bytes;
 
 /// A huge page comes in a tenth of this, unless the kernel must first compact memory, or is a guest
 /// that has given its free huge pages back to the host. As many small ones take about half of it.
@@ -30,8 +29,7 @@ class PageSupply {
   void bring_in(std::span<std::byte> piece) {
     if (room_.size() <= most_slow_pages_in_a_row * filled_piece_bytes) return;
     if (takes_small_pages_) {
-      // One call for all the faults. Where the kernel is too old for it, they come one by one.
-      ::madvise(piece.data(), piece.size(), MADV_POPULATE_WRITE);
+      platform::populate_pages(piece);
       return;
     }
     const auto start = std::chrono::steady_clock::now();
@@ -39,7 +37,7 @@ class PageSupply {
     if (std::chrono::steady_clock::now() - start < slow_huge_page) {
       slow_pages_ = 0;
     } else if (++slow_pages_ == most_slow_pages_in_a_row) {
-      ::madvise(room_.data(), room_.size(), MADV_NOHUGEPAGE);
+      platform::prefer_pages(room_, platform::PageSize::small);
       takes_small_pages_ = true;
     }
   }

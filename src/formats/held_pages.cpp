@@ -1,8 +1,5 @@
 #include "formats/held_pages.hpp"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
@@ -12,18 +9,15 @@
 
 #include "base/error.hpp"
 #include "base/memory.hpp"
+#include "platform/pages.hpp"
 
 namespace plait {
 namespace {
 
+using platform::page_bytes;
+
 /// Less is not worth a mapping of its own.
 constexpr std::size_t least_paged_bytes = std::size_t{64} << 10;
-constexpr std::size_t mapping_alignment = std::size_t{2} << 20;  // That of a huge page.
-
-std::size_t page_bytes() {
-  static const auto bytes = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
-  return bytes;
-}
 
 std::size_t pages_for(std::size_t bytes) { return (bytes + page_bytes() - 1) / page_bytes(); }
 
@@ -77,8 +71,8 @@ class PagedMemory {
     for (std::size_t page = range.begin; page <= range.end; ++page) {
       if (page < range.end && --holders_[page] == 0) continue;
       if (first_unheld < page) {
-        ::madvise(&bytes_[first_unheld * page_bytes()], (page - first_unheld) * page_bytes(),
-                  MADV_DONTNEED);
+        platform::discard_pages(
+            {&bytes_[first_unheld * page_bytes()], (page - first_unheld) * page_bytes()});
       }
       first_unheld = page + 1;
     }
@@ -90,8 +84,7 @@ class PagedMemory {
     return std::span(holders_).subspan(range.begin, range.end - range.begin);
   }
 
-  /// It has room to align `bytes_`.
-  void* mapping_;
+  std::shared_ptr<void> mapping_;
   std::span<std::byte> bytes_;
   std::mutex mutex_;
   /// At first, whoever made it holds each page.
@@ -122,20 +115,15 @@ PagedPtr paged_memory_of(ByteSpan part) {
   return memory && lies_in(part, memory->bytes()) ? memory : nullptr;
 }
 
-PagedMemory::PagedMemory(std::size_t size)
-    : mapping_(::mmap(nullptr, size + mapping_alignment, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) {
-  if (mapping_ == MAP_FAILED) fail("out of memory: cannot allocate {} bytes", size);
-  void* start = mapping_;
-  std::size_t room = size + mapping_alignment;
-  bytes_ = {static_cast<std::byte*>(std::align(mapping_alignment, size, start, room)), size};
+PagedMemory::PagedMemory(std::size_t size) : mapping_(platform::map_pages(size)) {
+  if (!mapping_) fail("out of memory: cannot allocate {} bytes", size);
+  bytes_ = {static_cast<std::byte*>(mapping_.get()), size};
   holders_.assign(pages_for(size), 1);
 }
 
 PagedMemory::~PagedMemory() {
   const std::scoped_lock lock(paged_registry().mutex);
   paged_registry().memories.erase(bytes_.data());
-  ::munmap(mapping_, bytes_.size() + mapping_alignment);
 }
 
 /// What an `Owner` points to. It releases its `ranges` when it ends.
@@ -171,10 +159,10 @@ MappedFile allocate_pages(std::size_t size, const std::function<void(std::span<s
   const auto hold = std::make_shared<PageHold>(std::make_shared<PagedMemory>(size));
   const std::span bytes = hold->memory->bytes();
   hold->ranges = {hold->memory->pages_touching(bytes)};
-  ::madvise(bytes.data(), size, MADV_HUGEPAGE);
+  platform::prefer_pages(bytes, platform::PageSize::huge);
   fill(bytes);
   // The huge pages stay. But the kernel would make new ones of the few pages that are not freed.
-  ::madvise(bytes.data(), size, MADV_NOHUGEPAGE);
+  platform::prefer_pages(bytes, platform::PageSize::small);
   const std::scoped_lock lock(paged_registry().mutex);
   paged_registry().memories.emplace(bytes.data(), hold->memory);
   return {bytes, hold};

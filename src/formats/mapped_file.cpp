@@ -1,11 +1,5 @@
 #include "formats/mapped_file.hpp"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cerrno>
 #include <system_error>
 #include <utility>
 
@@ -13,34 +7,42 @@
 
 namespace plait {
 
-Descriptor::~Descriptor() {
-  if (number_ >= 0) ::close(number_);
-}
-
-// Without O_NONBLOCK, opening a named pipe would wait for a writer.
 OpenFile::OpenFile(std::filesystem::path path)
-    : Descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)), path_(std::move(path)) {
-  if (number() < 0) fail_to("open");
-  struct stat status = {};
-  if (::fstat(number(), &status) != 0) fail_to("read");
-  if (S_ISDIR(status.st_mode)) fail("{}: this is a directory, not a file", path_.string());
-  if (!S_ISREG(status.st_mode)) fail("{}: this is not a regular file", path_.string());
-  size_ = static_cast<std::size_t>(status.st_size);
+    : file_(std::move(path), platform::File::Mode::read) {
+  if (!file_.is_open()) fail_to("open", file_.open_error());
+  if (file_.type() == std::filesystem::file_type::directory) {
+    fail("{}: this is a directory, not a file", file_.path().string());
+  }
+  if (file_.type() != std::filesystem::file_type::regular) {
+    fail("{}: this is not a regular file", file_.path().string());
+  }
 }
 
-void OpenFile::fail_to(const char* action) const {
-  const std::string reason = std::generic_category().message(errno);
-  fail("{}: cannot {} the file: {}", path_.string(), action, reason);
+void OpenFile::read(std::span<std::byte> piece, std::size_t offset) const {
+  try {
+    if (file_.read(piece, offset) == piece.size()) return;
+  } catch (const std::system_error& error) {
+    fail_to("read", error.code());
+  }
+  fail("{}: the file was cut short while it was read: it had {} bytes", path().string(), size());
+}
+
+std::shared_ptr<const void> OpenFile::map() const {
+  try {
+    return size() == 0 ? nullptr : file_.map();
+  } catch (const std::system_error& error) {
+    fail_to("map", error.code());
+  }
+}
+
+void OpenFile::fail_to(const char* action, std::error_code reason) const {
+  fail("{}: cannot {} the file: {}", path().string(), action, reason.message());
 }
 
 MappedFile map_file(const std::filesystem::path& path) {
   const OpenFile file(path);
-  const std::size_t size = file.size();
-  if (size == 0) return {};
-  void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
-  if (address == MAP_FAILED) file.fail_to("map");
-  return {{static_cast<const std::byte*>(address), size},
-          std::shared_ptr<void>(address, [size](void* start) { ::munmap(start, size); })};
+  const std::shared_ptr<const void> mapping = file.map();
+  return {{static_cast<const std::byte*>(mapping.get()), file.size()}, mapping};
 }
 
 }  // namespace plait

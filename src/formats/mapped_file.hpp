@@ -5,36 +5,26 @@
 #include <memory>
 #include <span>
 
+#include "platform/file.hpp"
+
 namespace plait {
 
-/// Closes a file when it ends.
-class Descriptor {
- public:
-  /// Negative for none.
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor();
-
-  [[nodiscard]] int number() const { return number_; }
-
- private:
-  int number_;
-};
-
 /// A regular file, open for reading. Every `Error` starts with its path.
-class OpenFile : public Descriptor {
+class OpenFile {
  public:
   explicit OpenFile(std::filesystem::path path);
 
-  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-  [[nodiscard]] std::size_t size() const { return size_; }
-  /// Gives `errno` as the reason.
-  [[noreturn]] void fail_to(const char* action) const;
+  [[nodiscard]] const std::filesystem::path& path() const { return file_.path(); }
+  [[nodiscard]] std::size_t size() const { return file_.size(); }
+  /// Fills `piece`. Throws `Error` if the file has become too short for that.
+  void read(std::span<std::byte> piece, std::size_t offset) const;
+  /// Null if the file is empty.
+  [[nodiscard]] std::shared_ptr<const void> map() const;
 
  private:
-  std::filesystem::path path_;
-  std::size_t size_ = 0;
+  [[noreturn]] void fail_to(const char* action, std::error_code reason) const;
+
+  platform::File file_;
 };
 
 /// The contents of a file, which stay readable while any copy of `owner` lives.

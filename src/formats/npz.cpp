@@ -10,11 +10,11 @@
 
 #include "base/error.hpp"
 #include "formats/atomic_file.hpp"
-#include "formats/extension.hpp"
 #include "formats/lfs_pointer.hpp"
 #include "formats/mapped_file.hpp"
 #include "formats/npy.hpp"
 #include "formats/npy_header.hpp"
+#include "platform/paths.hpp"
 
 namespace plait {
 namespace {
@@ -83,7 +83,8 @@ void require_room(const zip_stat_t& entry, std::uint64_t& room) {
 
 /// The name of the array that a member holds.
 std::string array_name(std::string member) {
-  if (has_extension(member, member_suffix)) member.resize(member.size() - member_suffix.size());
+  if (platform::has_extension(member, member_suffix))
+    member.resize(member.size() - member_suffix.size());
   return member;
 }
 

@@ -1,8 +1,8 @@
 #include <plait/gguf.hpp>
-#include <unistd.h>
 
 #include "formats/gguf/header.hpp"
 #include "formats/mapped_file.hpp"
+#include "platform/machine.hpp"
 #include "tensor/lazy/narrow.hpp"
 
 namespace plait {
@@ -10,7 +10,7 @@ namespace {
 
 /// Each tensor alone might be granted its memory, and the system would then kill the process.
 void require_room_for(const std::vector<gguf::StoredTensor>& tensors) {
-  const auto memory = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  const auto memory = static_cast<std::size_t>(platform::physical_memory());
   std::size_t bytes = 0;
   for (const gguf::StoredTensor& tensor : tensors) bytes += tensor.bytes.size();
   if (bytes > memory) {

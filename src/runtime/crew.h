@@ -11,10 +11,10 @@
 #ifndef PLAIT_CREW_DEFINED
 #define PLAIT_CREW_DEFINED
 
-#include <pthread.h>
-#include <sched.h>
 #include <stdint.h>
 #include <stdlib.h>
+
+#include "platform/threads.h"
 
 typedef void (*plait_task_)(void* context, int64_t index, int seat);
 
@@ -49,9 +49,8 @@ typedef struct plait_worker_ {
   char apart[PLAIT_APART_];
   uintptr_t state;
   struct plait_crew_* crew;
-  pthread_t thread;
-  pthread_mutex_t mutex;
-  pthread_cond_t bell;
+  plait_thread_ thread;
+  plait_monitor_ bell;
 } plait_worker_;
 
 typedef struct plait_crew_ {
@@ -79,9 +78,9 @@ static inline int plait_change_(plait_worker_* worker, uintptr_t from, uintptr_t
 }
 
 static inline void plait_ring_(plait_worker_* worker) {
-  pthread_mutex_lock(&worker->mutex);
-  pthread_mutex_unlock(&worker->mutex);
-  pthread_cond_broadcast(&worker->bell);
+  plait_lock_(&worker->bell);
+  plait_unlock_(&worker->bell);
+  plait_wake_all_(&worker->bell);
 }
 
 /* Returns once the worker's state is no longer `state`. After so many `looks` it makes that
@@ -90,7 +89,7 @@ static inline void plait_wait_(plait_worker_* worker, uintptr_t state, uintptr_t
                                int looks) {
   for (int look = 0; look < looks; ++look) {
     if (plait_state_(worker) != state) return;
-    if (look >= PLAIT_GREEDY_LOOKS_) sched_yield();
+    if (look >= PLAIT_GREEDY_LOOKS_) plait_yield_();
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__) && defined(__clang__)
@@ -101,9 +100,9 @@ static inline void plait_wait_(plait_worker_* worker, uintptr_t state, uintptr_t
 #endif
   }
   if (!plait_change_(worker, state, asleep)) return;
-  pthread_mutex_lock(&worker->mutex);
-  while (plait_state_(worker) == asleep) pthread_cond_wait(&worker->bell, &worker->mutex);
-  pthread_mutex_unlock(&worker->mutex);
+  plait_lock_(&worker->bell);
+  while (plait_state_(worker) == asleep) plait_sleep_(&worker->bell);
+  plait_unlock_(&worker->bell);
 }
 
 /* Dividing the cores. */
@@ -146,14 +145,13 @@ static inline void plait_leave_(plait_crew_* crew) {
 static inline void plait_start_(plait_crew_* crew, plait_worker_* worker) {
   if (!plait_change_(worker, PLAIT_ABSENT_, PLAIT_DISMISSED_)) return;
   worker->crew = crew;
-  pthread_mutex_init(&worker->mutex, NULL);
-  pthread_cond_init(&worker->bell, NULL);
+  plait_init_monitor_(&worker->bell);
   /* The new thread waits for the lock, and so never sees itself dismissed. */
-  pthread_mutex_lock(&worker->mutex);
-  if (pthread_create(&worker->thread, NULL, crew->serve, worker) == 0) {
+  plait_lock_(&worker->bell);
+  if (plait_start_thread_(&worker->thread, crew->serve, worker)) {
     plait_change_(worker, PLAIT_DISMISSED_, PLAIT_IDLE_);
   }
-  pthread_mutex_unlock(&worker->mutex);
+  plait_unlock_(&worker->bell);
 }
 
 /* Ends the workers' threads. No launch may be running. */
@@ -164,9 +162,8 @@ static inline void plait_dismiss_(plait_crew_* crew) {
         __atomic_exchange_n(&worker->state, (uintptr_t)PLAIT_DISMISSED_, __ATOMIC_ACQ_REL);
     if (state == PLAIT_ABSENT_) continue;
     plait_ring_(worker);
-    if (state != PLAIT_DISMISSED_) pthread_join(worker->thread, NULL);
-    pthread_cond_destroy(&worker->bell);
-    pthread_mutex_destroy(&worker->mutex);
+    if (state != PLAIT_DISMISSED_) plait_join_thread_(worker->thread);
+    plait_destroy_monitor_(&worker->bell);
   }
 }
 
@@ -246,8 +243,8 @@ static inline void plait_sit_(plait_crew_* crew, plait_seat_* own, const plait_w
 
 static inline void* plait_serve_(void* worker) {
   plait_worker_* self = (plait_worker_*)worker;
-  pthread_mutex_lock(&self->mutex);
-  pthread_mutex_unlock(&self->mutex);
+  plait_lock_(&self->bell);
+  plait_unlock_(&self->bell);
   for (uintptr_t state; (state = plait_state_(self)) != PLAIT_DISMISSED_;) {
     if (state == PLAIT_IDLE_) {
       plait_wait_(self, PLAIT_IDLE_, PLAIT_ASLEEP_, plait_has_room_(self, 1) ? PLAIT_LOOKS_ : 0);

@@ -1,7 +1,5 @@
 #include "runtime/gpu.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <bit>
@@ -9,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "base/place.hpp"
+#include "platform/process.hpp"
 #include "runtime/call_memory.hpp"
 
 namespace plait::runtime {
@@ -28,10 +27,10 @@ std::size_t capacity_for(std::size_t bytes) {
 }  // namespace
 
 void require_no_fork_since_start(Device kind) {
-  static std::atomic<pid_t> cuda_process = 0;
-  static std::atomic<pid_t> opencl_process = 0;
-  const pid_t own = getpid();
-  pid_t first = 0;
+  static std::atomic<std::int64_t> cuda_process = 0;
+  static std::atomic<std::int64_t> opencl_process = 0;
+  const std::int64_t own = platform::process_id();
+  std::int64_t first = 0;
   if ((kind == Device::cuda ? cuda_process : opencl_process).compare_exchange_strong(first, own) ||
       first == own) {
     return;

@@ -1,19 +1,19 @@
 #include "runtime/thread_pool.hpp"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cstring>
 
 #include "base/float_mode.hpp"
+#include "platform/machine.hpp"
+#include "platform/process.hpp"
 #include "runtime/cores.hpp"
 #include "runtime/crew.h"
 
 namespace plait::runtime {
 namespace {
 
-constexpr int most_workers = CPU_SETSIZE - 1;
+constexpr int most_workers = platform::most_cores - 1;
 
 /// Asking the system for the cores takes as long as a small call, and the answer seldom changes.
 constexpr unsigned calls_between_countings = 256;
@@ -45,8 +45,10 @@ void forget_other_threads() {
 
 /// The pool has as many cores as the least restricted of its callers.
 void look_for_cores(int threads) {
-  [[maybe_unused]] static const int registered =
-      pthread_atfork(nullptr, nullptr, forget_other_threads);
+  [[maybe_unused]] static const bool is_registered = [] {
+    platform::call_in_forked_children(forget_other_threads);
+    return true;
+  }();
   thread_local unsigned calls = 0;
   const std::atomic_ref cores(process_crew.cores);
   int known = cores.load(std::memory_order_relaxed);

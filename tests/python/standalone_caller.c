@@ -2,6 +2,8 @@
    the logits. Fails if a call allocates or changes the rounding mode. It is linked with --wrap.
    With a second argument, the child of a fork does that, with its parent's pool. */
 
+#define _GNU_SOURCE
+
 #include <fenv.h>
 #include <stdio.h>
 #include <sys/wait.h>
@@ -56,8 +58,8 @@ int main(int argc, char** argv) {
   if (argc > 2) {
     /* The child inherits a lock that nobody there will release, as when a worker dozes off. */
     plait_worker_* worker = ((plait_crew_*)pool->state)->workers;
-    while (plait_state_(worker) == PLAIT_IDLE_) sched_yield();
-    pthread_mutex_lock(&worker->mutex);
+    while (plait_state_(worker) == PLAIT_IDLE_) plait_yield_();
+    plait_lock_(&worker->bell);
     int status = 1;
     if (fork() != 0) return wait(&status) < 0 || status != 0;
     alarm(60);

@@ -105,6 +105,17 @@ def test_the_demo_classifies_real_images():
     assert re.search(r"ankle boot +pullover +trousers +trousers +shirt +true", output)
 
 
+def passes_the_layer_check(root, file, line):
+    headers = ("ir/node.hpp", "base/error.hpp", "platform/file.hpp", "platform/terminal.hpp")
+    for name, text in (*((f"src/{header}", "") for header in headers), (file, f"{line}\n")):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    script = [sys.executable, ROOT / "scripts" / "check_layers.py"]
+    result = subprocess.run(script, cwd=root, capture_output=True, text=True, check=False)
+    assert result.returncode == result.stderr.startswith(f"{file}:1: ")
+    return result.returncode == 0
+
+
 @pytest.mark.parametrize(
     ("file", "header", "allowed"),
     [
@@ -116,13 +127,34 @@ def test_the_demo_classifies_real_images():
         ("src/driver/a.cpp", "<llvm/IR/Module.h>", False),
         ("include/plait/a.hpp", "<vector>", True),
         ("include/plait/a.hpp", "<fmt/core.h>", False),
+        ("src/platform/a.cpp", "<sys/mman.h>", True),
+        ("src/platform/a.hpp", "<sys/mman.h>", False),
+        ("src/platform/a.cpp", '"base/error.hpp"', False),
+        ("src/base/a.cpp", "<sys/mman.h>", False),
+        ("src/runtime/a.h", "<pthread.h>", False),
+        ("src/runtime/a.h", "<stdint.h>", True),
+        ("python/a.cpp", "<unistd.h>", False),
+        ("cli/a.cpp", "<unistd.h>", False),
+        ("cli/a.cpp", '"platform/terminal.hpp"', True),
+        ("cli/a.cpp", '"platform/file.hpp"', False),
+        ("examples/a.cpp", '"platform/terminal.hpp"', False),
     ],
 )
 def test_the_layer_check_finds_forbidden_includes(tmp_path, file, header, allowed):
-    for name, text in (("src/ir/node.hpp", ""), (file, f"#include {header}\n")):
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    script = [sys.executable, ROOT / "scripts" / "check_layers.py"]
-    result = subprocess.run(script, cwd=tmp_path, capture_output=True, text=True, check=False)
-    assert result.returncode == (0 if allowed else 1)
-    assert result.stderr.startswith(f"{file}:1: ") != allowed
+    assert passes_the_layer_check(tmp_path, file, f"#include {header}") == allowed
+
+
+@pytest.mark.parametrize(
+    ("file", "line", "allowed"),
+    [
+        ("src/platform/a.cpp", 'read("/proc/meminfo");', True),
+        ("src/runtime/a.cpp", 'read("/proc/meminfo");', False),
+        ("src/runtime/a.cpp", 'read(root / "sys/fs/cgroup");', False),
+        ("cli/a.cpp", """split('"', "/sys");""", False),
+        ("src/backend/a.cpp", 'load("libcuda.so.1");', False),
+        ("src/runtime/a.cpp", '// As in "/proc".', True),
+        ("src/runtime/a.cpp", 'find("/processor", "a.source");', True),
+    ],
+)
+def test_the_layer_check_finds_the_systems_files(tmp_path, file, line, allowed):
+    assert passes_the_layer_check(tmp_path, file, line) == allowed

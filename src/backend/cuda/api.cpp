@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "backend/cuda/cuda.hpp"
-#include "backend/cuda/toolkit.hpp"
 #include "base/error.hpp"
 
 namespace plait::backend::cuda {
@@ -53,26 +52,29 @@ const Driver& driver() {
 
 const Nvrtc& nvrtc() {
   static const Nvrtc loaded = [] {
-    Nvrtc api = {{"NVRTC, which compiles for CUDA,", toolkit_files("libnvrtc", usable_versions())}};
+    Nvrtc api = {{"NVRTC, which compiles for CUDA,",
+                  platform::cuda_toolkit_files("nvrtc", usable_versions())}};
     // NVRTC asks for this library by name alone, which finds it only on the library path, or once
     // it is loaded.
     int major = 0;
     int minor = 0;
     api.get_version(&major, &minor);
-    can_load({api.library.folder() / fmt::format("libnvrtc-builtins.so.{}.{}", major, minor)});
+    platform::can_load({api.library.folder() / platform::nvrtc_builtins_file(major, minor)});
     return api;
   }();
   return loaded;
 }
 
 const Cublas& cublas() {
-  static const Cublas loaded = {{"cuBLAS", toolkit_files("libcublas", usable_versions())}};
+  static const Cublas loaded = {
+      {"cuBLAS", platform::cuda_toolkit_files("cublas", usable_versions())}};
   return loaded;
 }
 
 bool is_installed() {
-  return can_load({driver_file}) &&
-         can_load(toolkit_files("libnvrtc", {newest_major_version, oldest_major_version}));
+  return platform::can_load(platform::cuda_driver_files()) &&
+         platform::can_load(
+             platform::cuda_toolkit_files("nvrtc", {newest_major_version, oldest_major_version}));
 }
 
 void check(int status, const std::string& subject, const char* action) {

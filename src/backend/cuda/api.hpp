@@ -6,7 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "backend/dynamic_library.hpp"
+#include "platform/dynamic_library.hpp"
+#include "platform/library_files.hpp"
 
 namespace plait::backend::cuda {
 
@@ -18,7 +19,6 @@ inline constexpr int oldest_major_version = 12;
 inline constexpr int newest_major_version = 13;
 /// The toolkit of that version supports no older GPU.
 inline constexpr int least_capability_of_newest = 75;
-inline constexpr const char* driver_file = "libcuda.so.1";
 
 enum Attribute : int { multiprocessors = 16, capability_major = 75, capability_minor = 76 };
 inline constexpr int out_of_memory = 2;
@@ -26,7 +26,7 @@ inline constexpr unsigned non_blocking_stream = 1;
 inline constexpr int capture_this_thread = 1;
 
 struct Driver {
-  DynamicLibrary library = {"NVIDIA's driver", {driver_file}};
+  platform::DynamicLibrary library = {"NVIDIA's driver", platform::cuda_driver_files()};
 
   int (*init)(unsigned) = library["cuInit"];
   int (*get_version)(int*) = library["cuDriverGetVersion"];
@@ -66,7 +66,7 @@ struct Driver {
 };
 
 struct Nvrtc {
-  DynamicLibrary library;
+  platform::DynamicLibrary library;
 
   int (*get_version)(int*, int*) = library["nvrtcVersion"];
   int (*count_architectures)(int*) = library["nvrtcGetNumSupportedArchs"];
@@ -94,7 +94,7 @@ enum BlasConstant : int {
 struct Cublas {
   using Long = std::int64_t;
 
-  DynamicLibrary library;
+  platform::DynamicLibrary library;
 
   int (*get_property)(BlasConstant, int*) = library["cublasGetProperty"];
   int (*create)(Handle*) = library["cublasCreate_v2"];

@@ -1,5 +1,3 @@
-#include <malloc.h>
-
 #include <algorithm>
 #include <cctype>
 #include <cstdlib>
@@ -15,6 +13,7 @@
 #include "backend/llvm/x86/generator.hpp"
 #include "base/out_of_memory.hpp"
 #include "loop/portable.hpp"
+#include "platform/pages.hpp"
 #include "runtime/cores.hpp"
 #include "runtime/thread_pool.hpp"
 
@@ -200,7 +199,7 @@ std::vector<std::string> generate(const loop::Program& program, const Target& ta
   for (const std::exception_ptr& error : errors) {
     if (error) std::rethrow_exception(error);
   }
-  if (order.positions.size() >= fewest_routines_to_trim) malloc_trim(0);
+  if (order.positions.size() >= fewest_routines_to_trim) platform::trim_heap();
   std::vector<std::string> files;
   for (std::vector<std::string>& some : made) std::ranges::move(some, std::back_inserter(files));
   return files;

@@ -1,4 +1,3 @@
-#include <dlfcn.h>
 #include <llvm/ExecutionEngine/RuntimeDyld.h>
 #include <llvm/Object/ObjectFile.h>
 #include <llvm/Support/Memory.h>
@@ -12,6 +11,7 @@
 #include "backend/llvm/backend.hpp"
 #include "backend/llvm/c_api.hpp"
 #include "backend/llvm/lower.hpp"
+#include "platform/dynamic_library.hpp"
 
 namespace plait::backend {
 namespace {
@@ -65,14 +65,13 @@ class CodeMemory final : public llvm::RuntimeDyld::MemoryManager {
   std::size_t used_ = 0;
 };
 
-/// Finds the functions of libm and libgcc that code calls. `RTLD_DEFAULT` includes the libraries
-/// that a locally loaded Plait depends on.
+/// Finds the functions of libm and libgcc that code calls.
 class LibrarySymbols final : public llvm::JITSymbolResolver {
  public:
   void lookup(const LookupSet& names, OnResolvedFunction done) override {
     LookupResult found;
     for (const llvm::StringRef name : names) {
-      void* address = dlsym(RTLD_DEFAULT, name.str().c_str());
+      void* address = platform::symbol_of_process(name.str().c_str());
       if (address == nullptr) fail("cannot link object code: nothing defines {}", name.str());
       found[name] = llvm::JITEvaluatedSymbol::fromPointer(address);
     }

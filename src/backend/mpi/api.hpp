@@ -3,7 +3,8 @@
 // The part of MPI that Plait uses, in the binary interface of Open MPI 3 to 5, so that building
 // needs none of it. Each handle is the address of an object, and each function gives 0 for success.
 
-#include "backend/dynamic_library.hpp"
+#include "platform/dynamic_library.hpp"
+#include "platform/library_files.hpp"
 
 namespace plait::backend::mpi {
 
@@ -13,7 +14,8 @@ inline constexpr int any_source = -1;
 inline constexpr int threads_take_turns = 2;
 
 struct Api {
-  DynamicLibrary library = {"Open MPI", {"libmpi.so.40"}, DynamicLibrary::Scope::global};
+  platform::DynamicLibrary library = {"Open MPI", platform::open_mpi_files(),
+                                      platform::DynamicLibrary::Scope::global};
 
   Handle world = library["ompi_mpi_comm_world"];
   Handle errors_return = library["ompi_mpi_errors_return"];

@@ -26,18 +26,18 @@ void check(int status, const char* action) {
 
 /// Whether the program has started an MPI of its own accord.
 bool has_started_mpi() {
-  int (*const is_initialized)(int*) = symbol_of_process("MPI_Initialized");
+  int (*const is_initialized)(int*) = platform::symbol_of_process("MPI_Initialized");
   int answer = 0;
   return is_initialized != nullptr && is_initialized(&answer) == 0 && answer != 0;
 }
 
 /// Slurm sets `PMIX_RANK` for any task, so that alone does not make a process one of a job's ranks.
 std::unique_ptr<Job> join_if_launched() {
-  const bool has_open_mpi = symbol_of_process("ompi_mpi_comm_world").value != nullptr;
+  const bool has_open_mpi = platform::symbol_of_process("ompi_mpi_comm_world").value != nullptr;
   if (has_open_mpi && has_started_mpi()) return std::make_unique<Job>();
 
   if (std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr) {
-    if (has_open_mpi || symbol_of_process("MPI_Init").value == nullptr)
+    if (has_open_mpi || platform::symbol_of_process("MPI_Init").value == nullptr)
       return std::make_unique<Job>();
     fail("this program links another MPI; Plait needs Open MPI");
   }

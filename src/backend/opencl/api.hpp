@@ -5,7 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "backend/dynamic_library.hpp"
+#include "platform/dynamic_library.hpp"
+#include "platform/library_files.hpp"
 
 namespace plait::backend::opencl {
 
@@ -39,12 +40,10 @@ constexpr bool is_out_of_memory(Status status) {
   return status == -4 || status == -5 || status == -6 || status == -61;
 }
 
-inline std::vector<std::string> loader_files() { return {"libOpenCL.so.1", "libOpenCL.so"}; }
-
 struct Api {
   using Size = std::size_t;
 
-  DynamicLibrary library = {"OpenCL", loader_files()};
+  platform::DynamicLibrary library = {"OpenCL", platform::opencl_loader_files()};
 
   Status (*get_platforms)(Count, Handle*, Count*) = library["clGetPlatformIDs"];
   Status (*get_devices)(Handle, Flags, Count, Handle*, Count*) = library["clGetDeviceIDs"];

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
-#include <filesystem>
 #include <utility>
 
 #include "backend/opencl/api.hpp"
@@ -240,16 +238,7 @@ std::unique_ptr<runtime::GpuModule> OpenClGpu::load(const runtime::GpuCode& code
 }  // namespace
 
 bool is_installed() {
-  if (!can_load(loader_files())) return false;
-  if (std::getenv("OCL_ICD_FILENAMES") != nullptr) return true;
-  // This names the loader's folder of drivers, or a single driver.
-  const char* const chosen = std::getenv("OCL_ICD_VENDORS");
-  std::error_code error;
-  const std::filesystem::directory_iterator vendors(
-      chosen != nullptr ? chosen : "/etc/OpenCL/vendors", error);
-  if (error) return chosen != nullptr;
-  return std::ranges::any_of(vendors,
-                             [](const auto& file) { return file.path().extension() == ".icd"; });
+  return platform::can_load(platform::opencl_loader_files()) && platform::has_opencl_drivers();
 }
 
 std::vector<DeviceInfo> list_devices() {

@@ -1,9 +1,6 @@
 #include "driver/cache/folder.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
@@ -16,6 +13,7 @@
 #include "driver/cache/file.hpp"
 #include "driver/cache/old_entries.hpp"
 #include "driver/debug.hpp"
+#include "platform/paths.hpp"
 
 namespace plait::driver::cache {
 namespace {
@@ -45,8 +43,7 @@ std::string_view variable(const char* name) {
 
 std::optional<fs::path> chosen_path() {
   if (fs::path own = variable("PLAIT_CACHE_DIR"); !own.empty()) return own;
-  if (const fs::path all = variable("XDG_CACHE_HOME"); all.is_absolute()) return all / "plait";
-  if (const fs::path home = variable("HOME"); !home.empty()) return home / ".cache" / "plait";
+  if (const std::optional<fs::path> all = platform::user_cache_folder()) return *all / "plait";
   return std::nullopt;
 }
 
@@ -98,8 +95,7 @@ void remove_old_entries(const fs::path& folder) {
 }
 
 struct Listed {
-  std::pair<std::int64_t, std::int64_t> last_use;
-  std::uintmax_t bytes = 0;
+  platform::FileStatus status;
   fs::path path;
 };
 
@@ -121,9 +117,9 @@ Folder::Folder(fs::path path, std::uintmax_t most_bytes)
 
 std::optional<std::string> Folder::find(const Digest& key, Kind kind) const {
   return unless_it_fails([&]() -> std::optional<std::string> {
-    const File file(path_of(key, extension_of(kind)), O_RDONLY);
+    const File file(path_of(key, extension_of(kind)), File::Mode::read);
     if (!file.is_trusted()) return std::nullopt;
-    std::string bytes = file.read(most_bytes_);
+    std::string bytes = file.read_start(most_bytes_);
     if (bytes.size() < sizeof(Digest)) return std::nullopt;
     const std::size_t size = bytes.size() - sizeof(Digest);
     if (!bytes.ends_with(seal_of({bytes.data(), size}, key))) return std::nullopt;
@@ -148,8 +144,8 @@ void Folder::store(const Digest& key, std::string contents, Kind kind) const {
 
 std::string Folder::read_index(const Digest& key) const {
   return unless_it_fails([&] {
-    const File file(path_of(key, index_extension), O_RDONLY);
-    return file.is_trusted() ? file.read(2 * most_index_bytes) : "";
+    const File file(path_of(key, index_extension), File::Mode::read);
+    return file.is_trusted() ? file.read_start(2 * most_index_bytes) : "";
   });
 }
 
@@ -161,10 +157,10 @@ void Folder::add_to_index(const Digest& key, std::string_view records,
     fs::create_directories(path_);
     // Appends do not overwrite each other, so processes that compile at once all leave their
     // records.
-    const File file(path, O_WRONLY | O_CREAT | O_APPEND);
+    const File file(path, File::Mode::append);
     if (file.is_trusted() && file.size() % record_size == 0 &&
         file.size() + records.size() <= limit) {
-      file.write(records);
+      file.write(std::as_bytes(std::span(records)));
       return;
     }
     std::string kept = read_index(key);
@@ -187,20 +183,18 @@ void Folder::tidy() const {
     if (extension == draft_extension) Draft::remove_if_abandoned(file);
     const bool is_kept = extension == index_extension || extension == extension_of(Kind::entry) ||
                          extension == extension_of(Kind::kernels);
-    struct stat status = {};
-    if (!is_kept || ::lstat(file.c_str(), &status) != 0) continue;
-    const auto size = static_cast<std::uintmax_t>(status.st_size);
-    files.push_back({{status.st_mtim.tv_sec, status.st_mtim.tv_nsec}, size, file});
+    if (!is_kept) continue;
+    if (const auto status = platform::status_of(file)) files.push_back({*status, file});
   }
-  std::ranges::sort(files, std::greater(), &Listed::last_use);
+  std::ranges::sort(files, std::greater(), [](const Listed& file) { return file.status.modified; });
   std::size_t count = 0;
   std::uintmax_t bytes = 0;
   for (const Listed& file : files) {
-    if (count == most_files || bytes + file.bytes > most_bytes_) {
-      ::unlink(file.path.c_str());
+    if (count == most_files || bytes + file.status.bytes > most_bytes_) {
+      platform::remove_file(file.path);
     } else {
       count += 1;
-      bytes += file.bytes;
+      bytes += file.status.bytes;
     }
   }
 }

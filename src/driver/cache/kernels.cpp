@@ -7,12 +7,12 @@
 #include <ranges>
 #include <set>
 
-#include "driver/cache/build_id.hpp"
+#include "backend/llvm/take_routines.hpp"
 #include "driver/cache/folder.hpp"
 #include "driver/cache/key.hpp"
-#include "driver/cache/take_routines.hpp"
 #include "driver/debug.hpp"
 #include "loop/portable.hpp"
+#include "platform/build_id.hpp"
 
 namespace plait::driver::cache {
 namespace {
@@ -88,7 +88,7 @@ class KernelStore {
       }
       const std::string contents = folder_.find(file, Folder::Kind::kernels).value_or("");
       for (const std::string_view object : split_objects(contents)) {
-        std::string taken = take_routines(object, missing);
+        std::string taken = backend::take_routines(object, missing);
         if (!taken.empty()) objects.push_back(std::move(taken));
       }
     }
@@ -117,13 +117,13 @@ class KernelStore {
 
 backend::ObjectCode generate_objects(const loop::Program& program, const Target& target,
                                      bool use_cache) {
-  const bool may_cache =
-      use_cache && !program.is_for_gpu && !program.routines.empty() && !build_id().empty();
+  const bool may_cache = use_cache && !program.is_for_gpu && !program.routines.empty() &&
+                         !platform::build_id().empty();
   std::optional<Folder> folder = may_cache ? Folder::of_user() : std::nullopt;
   if (!folder) return backend::generate_objects(program, target);
 
   const std::string target_text = settings_text(target);
-  const Digest settings = digest_of({build_id(), bytes_in(target_text)});
+  const Digest settings = digest_of({platform::build_id(), bytes_in(target_text)});
   const std::vector<Digest> keys = routine_keys(program, settings);
   std::vector<std::string> symbols(keys.size());
   std::ranges::transform(keys, symbols.begin(), symbol_for);

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "base/text.hpp"
-#include "driver/cache/build_id.hpp"
 #include "driver/cache/source_lines.hpp"
+#include "platform/build_id.hpp"
 #include "rewrite/flatten_function.hpp"
 
 namespace plait::driver::cache {
@@ -110,11 +110,11 @@ std::string settings_text(const Target& target) {
 std::optional<Key> key_of(const ir::Function& f, const optimize::StoredWeights& weights,
                           const Options& options) {
   const std::optional<std::string> settings = settings_text(options);
-  if (!settings || build_id().empty()) return std::nullopt;
+  if (!settings || platform::build_id().empty()) return std::nullopt;
   KeyWriter writer(weights);
   writer.add_all(*settings, f);
   if (writer.has_custom_ops) return std::nullopt;
-  return Key{digest_of({build_id(), std::as_bytes(std::span(writer.key))}),
+  return Key{digest_of({platform::build_id(), std::as_bytes(std::span(writer.key))}),
              std::move(writer.lines)};
 }
 

@@ -1,13 +1,9 @@
 #include "driver/run/drawing_runner.hpp"
 
-#include <unistd.h>
-
-#include <cerrno>
-#include <system_error>
-
 #include "backend/mpi/ranks.hpp"
 #include "base/error.hpp"
 #include "ir/arguments.hpp"
+#include "platform/process.hpp"
 #include "transform/places/places.hpp"
 
 namespace plait::driver {
@@ -52,11 +48,7 @@ Array new_call_keys(std::uint64_t number, bool spans_ranks) {
     return backend::mpi::from_rank_zero(make).at(0);
   }
   // The system is asked each time, as the child of a fork would repeat any generator of our own.
-  std::uint64_t entropy = 0;
-  if (::getentropy(&entropy, sizeof entropy) != 0) {
-    fail("the system gives no random bits: {}", std::generic_category().message(errno));
-  }
-  return Array::from<std::uint64_t>({number, entropy}, {2});
+  return Array::from<std::uint64_t>({number, platform::random_bits()}, {2});
 }
 
 RunnerPtr make_drawing_runner(const ir::Function& f, RunnerPtr keyed,

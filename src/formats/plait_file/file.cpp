@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "formats/extension.hpp"
 #include "formats/onnx/proto/foreign_file.hpp"
 #include "formats/plait_file/graph.hpp"
 #include "formats/plait_file/provenance.hpp"
 #include "formats/safetensors.hpp"
+#include "platform/paths.hpp"
 
 namespace plait::plait_file {
 namespace {
@@ -30,8 +30,8 @@ void refuse_foreign_file(std::span<const std::byte> bytes) {
 }  // namespace
 
 bool is_plait_file(const std::filesystem::path& path, std::span<const std::byte> bytes) {
-  return is_safetensors(bytes) ||
-         (has_extension(path, ".plait") && (bytes.empty() || bytes.front() != onnx_start));
+  return is_safetensors(bytes) || (platform::has_extension(path, ".plait") &&
+                                   (bytes.empty() || bytes.front() != onnx_start));
 }
 
 Contents read(const MappedFile& file) {

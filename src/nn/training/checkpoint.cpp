@@ -9,11 +9,11 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "driver/cache/build_id.hpp"
 #include "driver/model.hpp"
 #include "formats/onnx/weights/weights.hpp"
 #include "formats/safetensors.hpp"
 #include "nn/training/data/fingerprint.hpp"
+#include "platform/build_id.hpp"
 
 namespace plait::training {
 namespace {
@@ -201,7 +201,7 @@ std::string model_fingerprint(std::string_view signature, const Selection& weigh
 }
 
 std::string build_fingerprint() {
-  const std::span id = driver::cache::build_id();
+  const std::span id = platform::build_id();
   return fmt::format("{:016x}", XXH64(id.data(), id.size(), 0));
 }
 

@@ -4,11 +4,11 @@
 #include "driver/model.hpp"
 #include "driver/weights/new_values.hpp"
 #include "driver/weights/weights.hpp"
-#include "formats/extension.hpp"
 #include "formats/onnx/export/export.hpp"
 #include "formats/onnx/weights/write.hpp"
 #include "nn/adapt/merge.hpp"
 #include "nn/adapt/onnx_adapters.hpp"
+#include "platform/paths.hpp"
 
 namespace plait::training {
 namespace {
@@ -32,13 +32,13 @@ void write_model(const std::filesystem::path& path, const Task& task, NamedArray
     tuned.emplace_back(weight.name, tie.follow(tuned[tie.leader].second));
   }
   const adapt::Adapters adapters = adapt::take_tuned(task.weights.adapters, tuned);
-  if (task.model.state().source && !has_extension(path, ".plait")) {
+  if (task.model.state().source && !platform::has_extension(path, ".plait")) {
     write_own_file(path, task.model, adapters, tuned);
     return;
   }
   const adapt::Merged merged = adapt::merge(adapters, task.model, [](const auto&) { return true; });
   for (const auto& [name, make] : merged.weights) tuned.emplace_back(name, make());
-  if (has_extension(path, ".onnx") || has_extension(path, ".pb")) {
+  if (platform::has_extension(path, ".onnx") || platform::has_extension(path, ".pb")) {
     const Model model = driver::with_values(task.model, tuned);
     onnx::export_model(path, with_adapter_nodes(driver::exact_contents_of(model), merged.kept));
   } else {

@@ -1,9 +1,10 @@
-; Do not edit: `make pool` wrote this from pool.c and its headers (8ea84c444aa6a47a).
+; Do not edit: `make pool` wrote this from pool.c and its headers (be8dd4f3d302c72a).
 source_filename = "pool.c"
 target datalayout = "e-m:e-p270:32:32-p271:32:32-p272:64:64-i64:64-i128:128-f80:128-n8:16:32:64-S128"
 target triple = "x86_64-unknown-linux-gnu"
 %struct.cpu_set_t = type { [16 x i64] }
-%struct.plait_worker_ = type { [128 x i8], i64, ptr, i64, %union.pthread_mutex_t, %union.pthread_cond_t }
+%struct.plait_worker_ = type { [128 x i8], i64, ptr, i64, %struct.plait_monitor_ }
+%struct.plait_monitor_ = type { %union.pthread_mutex_t, %union.pthread_cond_t }
 %union.pthread_mutex_t = type { %struct.__pthread_mutex_s }
 %struct.__pthread_mutex_s = type { i32, i32, i32, i32, i32, i16, i16, %struct.__pthread_internal_list }
 %struct.__pthread_internal_list = type { ptr, ptr }
@@ -209,7 +210,6 @@ define internal noalias noundef ptr @plait_serve_(ptr noundef %0) #3 {
   %81 = tail call i32 @pthread_cond_broadcast(ptr noundef nonnull %8) #12
   br label %77
 }
-declare i32 @getpid() local_unnamed_addr #4
 define internal void @share(ptr nocapture noundef readonly %0, i32 noundef %1, i64 noundef %2, ptr noundef %3, ptr noundef %4) #0 {
   %6 = getelementptr inbounds i8, ptr %0, i64 16
   %7 = load ptr, ptr %6, align 8
@@ -302,9 +302,8 @@ define weak void @plait_pool_destroy(ptr noundef %0) local_unnamed_addr #0 {
   ret void
 }
 declare i32 @sched_getaffinity(i32 noundef, i64 noundef, ptr noundef) local_unnamed_addr #4
+declare i32 @getpid() local_unnamed_addr #4
 declare i32 @__sched_cpucount(i64 noundef, ptr noundef) local_unnamed_addr #4
-declare i32 @pthread_mutex_lock(ptr noundef) local_unnamed_addr #4
-declare i32 @pthread_mutex_unlock(ptr noundef) local_unnamed_addr #4
 declare void @llvm.prefetch.p0(ptr nocapture readonly, i32 immarg, i32 immarg, i32 immarg) #5
 define internal fastcc void @plait_sit_(ptr noundef %0, ptr noundef %1, ptr noundef %2) unnamed_addr #3 {
   %4 = alloca [6 x ptr], align 16
@@ -670,8 +669,10 @@ define internal fastcc void @plait_sit_(ptr noundef %0, ptr noundef %1, ptr noun
   %297 = icmp eq i64 %296, %241
   br i1 %297, label %250, label %251
 }
-declare i32 @sched_yield() local_unnamed_addr #4
+declare i32 @pthread_mutex_lock(ptr noundef) local_unnamed_addr #4
+declare i32 @pthread_mutex_unlock(ptr noundef) local_unnamed_addr #4
 declare void @llvm.x86.sse2.pause() #6
+declare i32 @sched_yield() local_unnamed_addr #4
 declare i32 @pthread_cond_wait(ptr noundef, ptr noundef) local_unnamed_addr #7
 declare void @llvm.memset.p0.i64(ptr nocapture writeonly, i8, i64, i1 immarg) #8
 declare i32 @pthread_cond_broadcast(ptr noundef) local_unnamed_addr #4

@@ -1,7 +1,5 @@
 #include "nn/training/programs/batch_programs.hpp"
 
-#include <malloc.h>
-
 #include <algorithm>
 #include <map>
 
@@ -9,6 +7,7 @@
 #include "base/scalar.hpp"
 #include "ir/build.hpp"
 #include "nn/training/programs/program_memory.hpp"
+#include "platform/pages.hpp"
 #include "transform/call_keys.hpp"
 
 namespace plait::training {
@@ -78,7 +77,7 @@ std::vector<Array> LazyProgram::run(const std::vector<Array>& arguments) {
     runner_ = memory_->compile(function_, options_, std::move(pairs));
     // A large graph, and what compiling it has left in the heap, come to tens of megabytes.
     function_ = {{}, {}};
-    malloc_trim(0);
+    platform::trim_heap();
   }
   return memory_->run(*runner_, arguments, options_.threads);
 }

@@ -8,7 +8,7 @@
 #include "base/error.hpp"
 #include "base/memory.hpp"
 #include "driver/weights/weights.hpp"
-#include "runtime/control_groups.hpp"
+#include "platform/machine.hpp"
 #include "runtime/cores.hpp"
 #include "schedule/plan/memory_plan.hpp"
 #include "schedule/plan/offsets.hpp"
@@ -55,7 +55,7 @@ std::int64_t local_ranks() {
 /// cache's key, so it has only a few digits.
 std::optional<std::int64_t> room_on_this_machine(const ir::Function& step, std::int64_t workspace) {
   constexpr int significant_bits = 4;
-  const std::optional<std::int64_t> free = runtime::free_memory();
+  const std::optional<std::int64_t> free = platform::free_memory();
   if (!free) return std::nullopt;
   const std::int64_t room = *free / local_ranks() + workspace;
   if (static_cast<double>(room - compiling_bytes) >= 2 * bytes_of_all_values(step)) {

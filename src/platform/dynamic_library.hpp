@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-namespace plait::backend {
+namespace plait::platform {
 
 /// A library that Plait loads only when it is asked for, and never unloads.
 class DynamicLibrary {
@@ -46,7 +46,7 @@ class DynamicLibrary {
 
 /// Whether any of `files` loads.
 bool can_load(const std::vector<std::string>& files);
-/// Null unless the program, or a global library that it has loaded, defines it.
+/// Null unless it is defined by the program, a global library, or a library that Plait links.
 DynamicLibrary::Address symbol_of_process(const char* symbol);
 
-}  // namespace plait::backend
+}  // namespace plait::platform

@@ -8,10 +8,10 @@
 #include <string>
 #include <string_view>
 
-namespace plait::driver::cache {
+namespace plait::backend {
 
 /// A copy of the object `file` that defines only the routines that are among `wanted`. Removes
 /// their symbols from `wanted`. Empty if it has none of them.
 std::string take_routines(std::string_view file, std::set<std::string>& wanted);
 
-}  // namespace plait::driver::cache
+}  // namespace plait::backend

@@ -1,13 +1,12 @@
-#include "backend/dynamic_library.hpp"
+#include "platform/dynamic_library.hpp"
 
 #include <dlfcn.h>
 #include <link.h>
+#include <plait/error.hpp>
 
 #include <algorithm>
 
-#include "base/error.hpp"
-
-namespace plait::backend {
+namespace plait::platform {
 
 DynamicLibrary::DynamicLibrary(std::string what, const std::vector<std::string>& files, Scope scope)
     : what_(std::move(what)), scope_(scope) {
@@ -18,12 +17,12 @@ DynamicLibrary::DynamicLibrary(std::string what, const std::vector<std::string>&
     const char* const error = dlerror();
     if (reason.empty()) reason = error;
   }
-  fail("{} cannot be loaded: {}", what_, reason);
+  throw Error(what_ + " cannot be loaded: " + reason);
 }
 
 DynamicLibrary::Address DynamicLibrary::operator[](const char* symbol) const {
   void* const address = dlsym(scope_ == Scope::global ? RTLD_DEFAULT : handle_, symbol);
-  if (address == nullptr) fail("{} is too old: it lacks {}", what_, symbol);
+  if (address == nullptr) throw Error(what_ + " is too old: it lacks " + symbol);
   return {address};
 }
 
@@ -42,4 +41,4 @@ DynamicLibrary::Address symbol_of_process(const char* symbol) {
   return {dlsym(RTLD_DEFAULT, symbol)};
 }
 
-}  // namespace plait::backend
+}  // namespace plait::platform

@@ -1,11 +1,16 @@
-#include "runtime/control_groups.hpp"
+#include "platform/control_groups.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <fstream>
 #include <limits>
 #include <string>
+#include <string_view>
+#include <vector>
 
-namespace plait::runtime {
+#include "platform/machine.hpp"
+
+namespace plait::platform {
 namespace {
 
 /// The number after `key`, in a file that has a key at the start of each line.
@@ -47,8 +52,19 @@ std::optional<std::int64_t> room_in_group(const std::filesystem::path& group) {
   return std::nullopt;
 }
 
-}  // namespace
+/// Version 2 has both numbers in one file, with "max" for no quota. Version 1 has -1.
+std::optional<int> quota_of_group(const std::filesystem::path& group) {
+  double quota = 0;
+  double period = 0;
+  if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
+    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
+    std::ifstream(group / "cpu.cfs_period_us") >> period;
+  }
+  if (quota <= 0 || period <= 0) return std::nullopt;
+  return static_cast<int>(std::min<double>(std::ceil(quota / period), most_cores));
+}
 
+/// The folders of the process's groups for `controller`, and of their parents. Some may not exist.
 std::vector<std::filesystem::path> control_groups(std::string_view controller,
                                                   const std::filesystem::path& root) {
   const std::string wanted = "," + std::string(controller) + ",";
@@ -71,7 +87,18 @@ std::vector<std::filesystem::path> control_groups(std::string_view controller,
   return folders;
 }
 
-std::optional<std::int64_t> free_memory(const std::filesystem::path& root) {
+}  // namespace
+
+std::optional<int> cpu_quota_under(const std::filesystem::path& root) {
+  std::optional<int> least;
+  for (const std::filesystem::path& group : control_groups("cpu", root)) {
+    const std::optional<int> quota = quota_of_group(group);
+    if (quota && (!least || *quota < *least)) least = quota;
+  }
+  return least;
+}
+
+std::optional<std::int64_t> free_memory_under(const std::filesystem::path& root) {
   std::optional<std::int64_t> least = entry_of(root / "proc/meminfo", "MemAvailable:");
   if (least) *least *= 1024;
   for (const std::filesystem::path& group : control_groups("memory", root)) {
@@ -81,4 +108,4 @@ std::optional<std::int64_t> free_memory(const std::filesystem::path& root) {
   return least;
 }
 
-}  // namespace plait::runtime
+}  // namespace plait::platform

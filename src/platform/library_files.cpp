@@ -1,16 +1,16 @@
-#include "backend/cuda/toolkit.hpp"
+#include "platform/library_files.hpp"
 
 #include <dlfcn.h>
-#include <fmt/format.h>
 #include <glob.h>
 #include <sys/auxv.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstdlib>
 #include <filesystem>
 #include <span>
 
-namespace plait::backend::cuda {
+namespace plait::platform {
 namespace {
 
 using Path = std::filesystem::path;
@@ -44,17 +44,39 @@ std::vector<Path> package_folders() {
 
 }  // namespace
 
-std::vector<std::string> toolkit_files(const std::string& stem,
-                                       const std::vector<int>& major_versions) {
+std::vector<std::string> cuda_driver_files() { return {"libcuda.so.1"}; }
+
+std::vector<std::string> cuda_toolkit_files(const std::string& library,
+                                            const std::vector<int>& major_versions) {
   const char* const home = std::getenv("CUDA_HOME");
   const Path toolkit = home != nullptr && *home != 0 ? home : "/usr/local/cuda";
   std::vector<std::string> files;
   for (const int major : major_versions) {
-    const std::string name = fmt::format("{}.so.{}", stem, major);
+    const std::string name = "lib" + library + ".so." + std::to_string(major);
     files.insert(files.end(), {name, toolkit / "lib64" / name, toolkit / "lib" / name});
     for (const Path& folder : package_folders()) add_matches(folder / "nvidia/*/lib" / name, files);
   }
   return files;
 }
 
-}  // namespace plait::backend::cuda
+std::string nvrtc_builtins_file(int major, int minor) {
+  return "libnvrtc-builtins.so." + std::to_string(major) + "." + std::to_string(minor);
+}
+
+std::vector<std::string> opencl_loader_files() { return {"libOpenCL.so.1", "libOpenCL.so"}; }
+
+bool has_opencl_drivers() {
+  if (std::getenv("OCL_ICD_FILENAMES") != nullptr) return true;
+  // This names the loader's folder of drivers, or a single driver.
+  const char* const chosen = std::getenv("OCL_ICD_VENDORS");
+  std::error_code error;
+  const std::filesystem::directory_iterator vendors(
+      chosen != nullptr ? chosen : "/etc/OpenCL/vendors", error);
+  if (error) return chosen != nullptr;
+  return std::ranges::any_of(vendors,
+                             [](const auto& file) { return file.path().extension() == ".icd"; });
+}
+
+std::vector<std::string> open_mpi_files() { return {"libmpi.so.40"}; }
+
+}  // namespace plait::platform

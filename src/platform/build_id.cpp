@@ -1,4 +1,4 @@
-#include "driver/cache/build_id.hpp"
+#include "platform/build_id.hpp"
 
 #include <link.h>
 
@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <cstring>
 
-namespace plait::driver::cache {
+namespace plait::platform {
 namespace {
 
 using Id = std::span<const std::byte>;
@@ -57,4 +57,4 @@ std::span<const std::byte> build_id() {
   return id;
 }
 
-}  // namespace plait::driver::cache
+}  // namespace plait::platform

@@ -1,13 +1,5 @@
 #include "docs/manual.hpp"
-#include "formats/onnx/ops/arguments.hpp"
-#include "formats/onnx/ops/table.hpp"
-#include "ir/build.hpp"
-#include "ops/layers/activation.hpp"
 #include "support/gguf_file.hpp"
-
-namespace plait::onnx::manual {
-#include "samples/onnx_2.inc"
-}
 
 namespace plait::manual {
 namespace {

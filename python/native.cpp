@@ -17,6 +17,7 @@
 #include <string_view>
 
 #include "arrays.hpp"
+#include "errors.hpp"
 #include "interruptions.hpp"
 #include "tensors/module.hpp"
 
@@ -183,10 +184,17 @@ nb::tuple declarations_of(const Model& model) {
   return nb::make_tuple(declared.optional_inputs, size_names, declared.external_data);
 }
 
+/// The `Error` that this thread has last handed to Python.
+std::exception_ptr& last_error() {
+  thread_local std::exception_ptr error;
+  return error;
+}
+
 void raise_error(const std::exception_ptr& thrown, void* error_type) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
+    last_error() = thrown;
     PyErr_SetObject(static_cast<PyObject*>(error_type), decode(error.what()).ptr());
   }
 }
@@ -244,6 +252,18 @@ void define_compilation(nb::module_& module) {
 }
 
 }  // namespace
+
+std::exception_ptr origin_of(const nb::python_error& raised) {
+  if (!last_error() || !raised.matches(nb::module_::import_("plait._native").attr("Error"))) {
+    return nullptr;
+  }
+  try {
+    std::rethrow_exception(last_error());
+  } catch (const Error& error) {
+    return nb::str(raised.value()).equal(decode(error.what())) ? last_error() : nullptr;
+  }
+}
+
 }  // namespace plait::python
 
 NB_MODULE(_native, module) {

@@ -1,7 +1,9 @@
 // Branches and loops over trees.
 
 #include <plait/control.hpp>
+#include <plait/error.hpp>
 
+#include "errors.hpp"
 #include "tensors/transforms/tree.hpp"
 
 namespace plait::python {
@@ -17,18 +19,37 @@ Hinted<"T"> run_cond(const Operand& predicate, const Hinted<"Callable[[], T]">& 
                      const Hinted<"Callable[[], T]">& if_false) {
   nb::dict known;
   std::optional<Skeleton> result;
+  // The library puts off a branch's mismatch of extents until that branch is taken, so it must see
+  // its own exception. If it lets that through, Python's takes over again, with its traceback.
+  std::exception_ptr in_library;
+  std::exception_ptr in_python;
+  const auto result_of = [&](nb::handle branch) {
+    try {
+      return branch();
+    } catch (const nb::python_error& error) {
+      in_library = origin_of(error);
+      if (!in_library) throw;
+      in_python = std::current_exception();
+      std::rethrow_exception(in_library);
+    }
+  };
   const auto flat = [&](nb::handle branch) {
     return [&, branch] {
       const nb::gil_scoped_acquire locked;
-      const Tree tree(branch(), result ? &*result : nullptr);
+      const Tree tree(result_of(branch), result ? &*result : nullptr);
       if (!result) result = tree.skeleton;
       return tree.flat(known);
     };
   };
   const Tensor holds = predicate.to_tensor();
-  const Tensors tensors =
-      without_gil([&] { return detail::cond(holds, flat(if_true), flat(if_false), {}); });
-  return result.value().rebuild(tensors);
+  try {
+    const Tensors tensors =
+        without_gil([&] { return detail::cond(holds, flat(if_true), flat(if_false), {}); });
+    return result.value().rebuild(tensors);
+  } catch (const Error&) {
+    if (std::current_exception() == in_library) std::rethrow_exception(in_python);
+    throw;
+  }
 }
 
 Hinted<"T"> run_while(const Hinted<"Callable[[T], Operand]">& condition,

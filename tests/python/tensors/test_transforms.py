@@ -322,6 +322,33 @@ def test_cond_takes_one_branch():
     assert [lists(f(pl.asarray(x))) for x in (1, -1)] == [{"a": 1, "b": 2}, {"a": -3, "b": 1}]
 
 
+def test_extents_that_do_not_fit_a_branch_are_an_error_only_if_it_is_taken():
+    x, y = pl.ones(2), pl.ones(3)
+    assert pl.cond(True, lambda: x, lambda: x + y).tolist() == [1, 1]
+    assert pl.cond(False, lambda: x + y, lambda: x).tolist() == [1, 1]
+    with pytest.raises(pl.Error, match="do not broadcast"):
+        pl.cond(False, lambda: x, lambda: x + y).tolist()
+    with pytest.raises(pl.Error, match="do not broadcast"):
+        pl.cond(True, lambda: x + y, lambda: y + x)
+
+
+def test_other_errors_of_a_branch_are_raised_at_once_with_their_tracebacks():
+    x = pl.ones(2)
+
+    def lacks_the_axis():
+        return pl.sum(x, axis="time")
+
+    def raises_its_own():
+        with pytest.raises(pl.Error):
+            x + pl.ones(3)
+        raise pl.Error("of the branch")
+
+    for branch, message in ((lacks_the_axis, "time"), (raises_its_own, "of the branch")):
+        with pytest.raises(pl.Error, match=message) as caught:
+            pl.cond(True, lambda: x, branch)
+        assert caught.traceback[-1].name == branch.__name__
+
+
 def test_a_while_loop_carries_a_tree():
     def power(x):
         start = {"i": pl.asarray(0), "y": x}

@@ -28,6 +28,17 @@ NUMBER = re.compile(r"-?\d[\d,]*(?:\.\d*)?(?:e[-+]\d+)?")
 # Relative, then absolute. Training amplifies rounding, which differs from CPU to CPU.
 TOLERANCES = {"": (1e-3, 1e-6), "approximately": (0.05, 0.05), "times vary": (0.0, math.inf)}
 
+# Lets a page's plain `mpirun` start as root and on few cores, and keeps it on this machine.
+OPEN_MPI = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "OMPI_MCA_plm": "isolated",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,vader",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+}
+
 # Runs each piece of its input, up to a NUL, and answers with a NUL. An exception ends it.
 INTERPRETER = """
 import os, sys
@@ -161,6 +172,7 @@ def installed(build: Path, python: Path, folder: Path) -> Iterator[dict[str, str
     with tempfile.TemporaryDirectory() as prefix:
         subprocess.check_output(["cmake", "--install", build, "--prefix", prefix])
         yield os.environ | {
+            **OPEN_MPI,
             "PATH": os.pathsep.join([f"{prefix}/bin", str(python.parent), os.environ["PATH"]]),
             "PKG_CONFIG_PATH": str(next(Path(prefix).rglob("pkgconfig"))),
             "CMAKE_PREFIX_PATH": prefix,

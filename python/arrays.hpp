@@ -67,4 +67,10 @@ inline nb::ndarray<nb::numpy> to_numpy(const Array& array) {
   return to_ndarray<nb::numpy>(array, numpy_dtype(array.dtype()));
 }
 
+/// Text that comes from a file, or quotes one, need not be valid UTF-8.
+inline nb::object decode(std::string_view text) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is given.
+  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+}
+
 }  // namespace plait::python

@@ -150,12 +150,6 @@ void set_state(StatefulSession& session, const std::string& name, DType dtype, n
   session.set_state(name, value);
 }
 
-/// Text that comes from a file, or quotes one, need not be valid UTF-8.
-nb::object decode(std::string_view text) {
-  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is given.
-  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
-}
-
 /// Under ONNX Runtime's names.
 nb::dict metadata_of(const Model& model) {
   const Metadata metadata = model.metadata();

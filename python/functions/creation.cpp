@@ -30,8 +30,8 @@ void define_filled(nb::module_& module) {
     std::string doc;
   };
   for (const Filling& row :
-       {Filling{"zeros", zeros, "Zeros"}, Filling{"ones", ones, "Ones"},
-        Filling{"empty", zeros, "Zeros, since a tensor cannot be filled in"}}) {
+       {Filling{"zeros", zeros, "A tensor of zeros"}, Filling{"ones", ones, "A tensor of ones"},
+        Filling{"empty", zeros, "A tensor of zeros, since a tensor cannot be filled in later"}}) {
     const auto of_shape = [make = row.make](const Shape& shape, GivenDType dtype,
                                             const DeviceName& device) {
       return make(shape, dtype_on(device, dtype, default_float), Where::current());
@@ -43,17 +43,21 @@ void define_filled(nb::module_& module) {
     define_maker(module, row.name.c_str(), (row.doc + "; float32 by default.").c_str(), of_shape,
                  "shape"_a);
     define_maker(module, (row.name + "_like").c_str(),
-                 (row.doc + "; with the axes of `x`, and by default its dtype.").c_str(), like,
+                 (row.doc + ". It has the axes of `x`, and by default its dtype.").c_str(), like,
                  "x"_a);
   }
   define_maker(
-      module, "full", "One value everywhere. A float gives float32, and an integer int64.",
+      module, "full",
+      "A tensor of `shape` with `fill_value` everywhere.\n\n"
+      "Without a `dtype`, a float gives float32 and an integer gives int64.",
       [](const Shape& shape, const Operand& value, GivenDType dtype, const DeviceName& device) {
         return full(shape, value, dtype_on(device, dtype, result_dtype({&value, 1})));
       },
       "shape"_a, "fill_value"_a);
   define_maker(
-      module, "full_like", "One value everywhere; with the axes of `x`, and by default its dtype.",
+      module, "full_like",
+      "A tensor with the axes of `x` and `fill_value` everywhere.\n\n"
+      "By default it also has the dtype of `x`.",
       [](const Tensor& x, const Operand& value, GivenDType dtype, const DeviceName& device) {
         return full(x.shape(), value, dtype_on(device, dtype, x.dtype()));
       },
@@ -79,8 +83,10 @@ Tensors grid_of(const nb::args& arrays, nb::handle indexing) {
 
 void define_ranges(nb::module_& module) {
   const char* const range_doc =
-      "`start`, `start + step`, ... up to but not including `stop`.\n\n"
-      "With one argument, it counts from 0. Integers give int64, and floats float32.";
+      "The numbers `start`, `start + step`, ... up to but not including `stop`.\n\n"
+      "With one argument, it counts from 0 up to that argument. Integers give int64,\n"
+      "and floats give float32. The result is positional; `iota` counts along a named\n"
+      "axis.";
   define_maker(module, "arange", range_doc, range_of<Size>, "start"_a, "stop"_a = nb::none(),
                "step"_a = 1);
   define_maker(module, "arange", range_doc, range_of<double>, "start"_a, "stop"_a = nb::none(),
@@ -98,7 +104,9 @@ void define_ranges(nb::module_& module) {
       },
       "start"_a, "stop"_a, "num"_a, "dtype"_a = nb::none(), nb::kw_only(), "device"_a = nb::none(),
       "endpoint"_a = true,
-      "Evenly spaced numbers. Without `endpoint`, they end one step before `stop`.");
+      "`num` evenly spaced numbers from `start` to `stop`.\n\n"
+      "`num` is a count, or a named one such as `(\"time\", 8)`. If `endpoint` is False,\n"
+      "the numbers end one step before `stop`.");
   module.def(
       "eye",
       [](const Dim& rows, const std::optional<Dim>& columns, const Size& diagonal, GivenDType dtype,
@@ -106,20 +114,23 @@ void define_ranges(nb::module_& module) {
         return eye(rows, columns.value_or(rows), dtype_on(device, dtype, default_float), diagonal);
       },
       "n_rows"_a, "n_cols"_a = nb::none(), nb::kw_only(), "k"_a = 0, "dtype"_a = nb::none(),
-      "device"_a = nb::none(), "A matrix with ones on the diagonal `k` above the main one.");
+      "device"_a = nb::none(),
+      "An identity matrix, or one whose ones lie `k` places above the main diagonal.");
   module.def("meshgrid", grid_of, "arrays"_a, "indexing"_a = "xy",
              nb::sig("def meshgrid(*arrays: Operand, indexing: typing.Literal['xy', 'ij'] = 'xy') "
                      "-> list[Tensor]"),
-             "Each list, repeated along the axes of the others.\n\n"
-             "With \"ij\", the axes are in the order of the lists. \"xy\" swaps the first two.");
+             "Coordinate grids: each 1-D tensor, repeated along the axes of the others.\n\n"
+             "With `indexing=\"ij\"`, the axes are in the order of the tensors. \"xy\" swaps the\n"
+             "first two.");
   module.def(
       "one_hot",
       [](const Operand& indices, const Dim& classes, GivenDType dtype) {
         return one_hot(as_tensor(indices), classes, dtype.value_or(default_float));
       },
       "indices"_a, "classes"_a, "dtype"_a = nb::none(),
-      "Appends the axis `classes`, with a one at each index; float32 by default.\n\n"
-      "An index that is negative or too large gives only zeros.");
+      "One-hot vectors for integer `indices`, along a new last axis; float32 by default.\n\n"
+      "`classes` is the count of classes, or a named one such as `(\"digit\", 10)`. An\n"
+      "index that is negative or too large gives only zeros.");
 }
 
 void define_triangle(nb::module_& module, const char* name, const char* doc,
@@ -133,32 +144,39 @@ void define_triangle(nb::module_& module, const char* name, const char* doc,
       [=](const Tensor& x, Axis rows, Axis columns, const Size& k) {
         return by_name(x, rows, columns, k, Where::current());
       },
-      "x"_a, "rows"_a, "columns"_a, "k"_a = 0, "The same, for two axes of a named tensor.");
+      "x"_a, "rows"_a, "columns"_a, "k"_a = 0,
+      "For a named tensor, `rows` and `columns` name the two axes of the matrix.");
 }
 
 void define_random(nb::module_& module) {
   module.def("random_key", random_key, "seed"_a,
-             "A key, which is a uint64 scalar. The same key gives the same numbers.");
+             "A random key for an integer `seed`. A key is a uint64 scalar.\n\n"
+             "The same key always gives the same numbers, so use `derive_key` to make one for\n"
+             "each draw.");
   module.def(
       "derive_key",
       [](const Tensor& key, const Operand& number) { return derive_key(key, as_tensor(number)); },
       "key"_a, "number"_a,
-      "A new key for an integer, such as the number of a step; or one for each of a tensor.");
+      "A new random key, made from `key` and an integer such as the number of a step.\n\n"
+      "If `number` is a tensor of integers, the result has a key for each element.");
   const auto define_draw = [&](const char* name, decltype(&uniform) draw, const char* doc) {
     const auto call = [draw](const Tensor& key, const Shape& shape, GivenDType dtype) {
       return draw(key, shape, dtype.value_or(default_float), Where::current());
     };
     module.def(name, call, "key"_a, "shape"_a, "dtype"_a = nb::none(), doc);
   };
-  define_draw("uniform", uniform, "Random numbers in [0, 1); float32 by default.");
-  define_draw("normal", normal, "Random numbers of mean 0 and variance 1; float32 by default.");
+  define_draw("uniform", uniform,
+              "Uniform random numbers in [0, 1), drawn from a `random_key`; float32 by default.");
+  define_draw("normal", normal,
+              "Standard normal random numbers, drawn from a `random_key`; float32 by default.");
   module.def(
       "categorical",
       [](const Tensor& key, const Tensor& logits, const AxisRef& axis) {
         return categorical(key, logits, axis);
       },
       "key"_a, "logits"_a, "axis"_a = -1,
-      "Draws a position of `axis`, with the chances `softmax(logits, axis)`. The axis disappears.");
+      "Samples an index along `axis`, with the probabilities `softmax(logits, axis)`.\n\n"
+      "The result is int64, and has the other axes of `logits`.");
 }
 
 }  // namespace
@@ -166,10 +184,14 @@ void define_random(nb::module_& module) {
 void define_creation(nb::module_& module) {
   define_filled(module);
   define_ranges(module);
-  define_triangle(module, "tril", "The last two axes, with zeros above the diagonal `k`.", tril,
-                  tril);
-  define_triangle(module, "triu", "The last two axes, with zeros below the diagonal `k`.", triu,
-                  triu);
+  define_triangle(
+      module, "tril",
+      "The lower triangle of the last two axes: zeros replace what lies above diagonal `k`.", tril,
+      tril);
+  define_triangle(
+      module, "triu",
+      "The upper triangle of the last two axes: zeros replace what lies below diagonal `k`.", triu,
+      triu);
   define_random(module);
 }
 

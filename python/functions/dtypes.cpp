@@ -57,7 +57,7 @@ void define_dtype_functions(nb::module_& module, TensorClass& tensor) {
              nb::sig("def result_type(*arrays_and_dtypes: Operand | DTypeLike) -> DType"),
              "The dtype that tensors, dtypes and numbers promote to.");
   module.def("can_cast", can_cast, "from_"_a, "to"_a,
-             "Whether the standard's rules promote one dtype to the other.");
+             "Whether the array API standard's rules promote the dtype `from_` to `to`.");
 }
 
 }  // namespace plait::python

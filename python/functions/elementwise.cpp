@@ -64,7 +64,7 @@ constexpr auto exact_functions = std::to_array<UnaryFunction>({
     {"bitwise_invert", inverted, "`~x`, of integers or bools."},
     {"ceil", plait::ceil, "Rounds up."},
     {"conj", unchanged, "`x` itself, since every dtype is real."},
-    {"detach", plait::detach, "The same value, through which no derivative passes."},
+    {"detach", plait::detach, "Stops gradients: `x`, as a constant for `grad` and `jvp`."},
     {"floor", plait::floor, "Rounds down."},
     {"isfinite", plait::isfinite, "Whether each element is neither infinite nor NaN."},
     {"isinf", plait::isinf, "Whether each element is infinite."},
@@ -179,7 +179,7 @@ void define_elementwise(nb::module_& module) {
   }
   for (const char* name : {"clamp", "clip"}) {
     module.def(name, clip, "x"_a, "min"_a = nb::none(), "max"_a = nb::none(),
-               "`x`, raised to `min` and then lowered to `max`. NaN in any gives NaN.");
+               "`x`, limited to the range from `min` to `max`. NaN in any of them gives NaN.");
   }
 }
 

@@ -241,43 +241,58 @@ void define_subscripts(TensorClass& tensor) {
 
 void define_indexing(nb::module_& module, TensorClass& tensor) {
   define_subscripts(tensor);
-  module.def("gather", gather, "x"_a, "indices"_a, "axis"_a,
-             "Reads at positions of an axis, whose place the axes of `indices` take.\n\n"
-             "A name that they share with another axis of `x` is a batch axis.");
+  module.def(
+      "gather", gather, "x"_a, "indices"_a, "axis"_a,
+      "The elements of `x` at the integer `indices` along `axis`, as in an embedding lookup.\n\n"
+      "In the result, the axes of `indices` replace `axis`. A name that `indices`\n"
+      "shares with another axis of `x` is a batch axis. Negative indices count from the\n"
+      "end, and one that is out of range is an error.");
   module.def(
       "take",
       [](const Tensor& x, const Operand& indices, const std::optional<AxisRef>& axis) {
         return gather(x, indices, along_or_only("take", x, axis).axis);
       },
-      "x"_a, "indices"_a, "axis"_a = nb::none(), "`gather`. A list needs no axis.");
+      "x"_a, "indices"_a, "axis"_a = nb::none(),
+      "The same as `gather`, but a 1-D tensor needs no `axis`.");
   module.def(
       "take_along_axis",
       [](const Tensor& x, const Tensor& indices, const AxisRef& axis) {
         return take_along_axis(x, indices, axis);
       },
       "x"_a, "indices"_a, "axis"_a = -1,
-      "`result[i, j] = x[i, indices[i, j]]`, for the last axis.");
+      "Picks elements along `axis`, with `indices` that have the same axes as `x`.\n\n"
+      "For the last axis of a matrix, `result[i, j] = x[i, indices[i, j]]`.");
   module.def(
       "gather_nd",
       [](const Tensor& x, const Tensors& indices, const Axes& axes) {
         return gather_nd(x, indices, axes);
       },
       "x"_a, "indices"_a, "axis"_a,
-      "Reads at points of several axes. The indices broadcast, and their axes come first.");
+      "Gathers along several axes at once: `indices` has a tensor for each one in `axis`.\n\n"
+      "The indices broadcast together, and their axes come first in the result.");
   module.def("scatter", scatter, "x"_a, "indices"_a, "updates"_a, "axis"_a,
-             "`x`, with `updates` where `gather` would read. Of repeated indices, the last wins.");
+             "A copy of `x` with `updates` written at `indices` along `axis`.\n\n"
+             "`updates` is a scalar, or has the axes that `gather` would give. If an index is\n"
+             "repeated, the last update wins.");
   module.def("scatter_add", scatter_add, "x"_a, "indices"_a, "updates"_a, "axis"_a,
-             "`x`, with `updates` added where `gather` would read.");
+             "Like `scatter`, but adds the updates to `x`. Repeated indices add up.");
   module.def(
       "slice",
       [](const Tensor& x, const AxisRef& axis, const Size& start, const Size& stop,
          std::int64_t step) { return slice(x, axis, start, stop, step); },
-      "x"_a, "axis"_a, "start"_a, "stop"_a, "step"_a = 1, "`start:stop:step` of one axis.");
-  module.def("read_slice", read_slice, "x"_a, "start"_a, "count"_a, "axis"_a,
-             "`count` positions of an axis from `start` on, which may be a traced integer.");
-  module.def("update_slice", update_slice, "x"_a, "update"_a, "start"_a, "axis"_a,
-             "`x`, with `update` in the place of as many positions of an axis from `start` on.\n\n"
-             "The start is one integer, or has axes that come before that one.");
+      "x"_a, "axis"_a, "start"_a, "stop"_a, "step"_a = 1,
+      "The slice `start:stop:step` of one axis.\n\n"
+      "The bounds are part of the compiled program. For a start that changes, use\n"
+      "`read_slice`.");
+  module.def(
+      "read_slice", read_slice, "x"_a, "start"_a, "count"_a, "axis"_a,
+      "The slice `start:start + count` of one axis, where `start` may be a traced tensor.\n\n"
+      "A new `start` compiles nothing.");
+  module.def(
+      "update_slice", update_slice, "x"_a, "update"_a, "start"_a, "axis"_a,
+      "A copy of `x` with `update` written from `start` on along `axis`, as for a KV cache.\n\n"
+      "`start` is an integer. For a different start in each example, it is a tensor\n"
+      "whose axes come before `axis` in `x`.");
 }
 
 }  // namespace plait::python

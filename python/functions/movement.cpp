@@ -78,13 +78,15 @@ void define_names(nb::module_& module) {
       "rename", [](const Tensor& x, Axis from, Axis to) { return rename(x, from, to); }, "x"_a,
       "old"_a, "new"_a, "Gives an axis another name.");
   module.def("rename", rename_axes, "x"_a, "names"_a,
-             "Renames several axes at once, so that two can swap their names.");
+             "With a dict from old names to new ones, it renames several axes at once, so two\n"
+             "axes can swap their names.");
   module.def(
       "named", [](const Tensor& x, const std::vector<Axis>& axes) { return named(x, axes); }, "x"_a,
       "axes"_a, "Gives names to the axes of a positional tensor, in order.");
   module.def(
       "positional", [](const Tensor& x, const Axes& order) { return positional(x, order); }, "x"_a,
-      "order"_a, "Drops the names. `order` lists all the axes, as the result is to have them.");
+      "order"_a,
+      "Drops the names of a tensor's axes. `order` lists them all, in the order of the result.");
 }
 
 void define_regrouping(nb::module_& module) {
@@ -94,27 +96,34 @@ void define_regrouping(nb::module_& module) {
         return reshape(x, shape);
       },
       "x"_a, "shape"_a, nb::kw_only(), "copy"_a = nb::none(),
-      "The same elements in row-major order. One extent may be -1, for what the others leave.");
+      "The elements of `x` in row-major order, in a new `shape`.\n\n"
+      "One extent may be -1, and is then inferred. `copy` has no effect. A tensor with\n"
+      "several named axes needs the form with `axis`.");
   module.def(
       "reshape",
       [](const Tensor& x, const Axes& axes, const NewShape& parts) {
         return reshape(x, axes, parts);
       },
-      "x"_a, "axis"_a, "parts"_a, "A `merge` of some axes, and then a `split` into `parts`.");
+      "x"_a, "axis"_a, "parts"_a,
+      "With `axis` and `parts`, it does a `merge` of those axes and then a `split` into `parts`.");
   module.def(
       "split",
       [](const Tensor& x, const AxisRef& axis, const NewShape& parts) {
         return split(x, axis, parts);
       },
       "x"_a, "axis"_a, "parts"_a,
-      "Puts the axes `parts` in the place of one. The last varies fastest, and one may be -1.");
+      "Splits one axis into several: `split(x, \"pixel\", {\"row\": 28, \"column\": 28})`.\n\n"
+      "The last part varies fastest. One extent may be -1, and is then inferred. Unlike\n"
+      "NumPy's `split`, the result is one tensor.");
   module.def(
       "merge",
       [](const Tensor& x, const Axes& axes, const std::optional<Axis>& into) {
         return into ? merge(x, axes, *into) : merge(x, axes);
       },
       "x"_a, "axis"_a, "into"_a = nb::none(),
-      "Flattens some axes, in the listed order, into one where the foremost of them stood.");
+      "Flattens several axes into one: `merge(x, (\"row\", \"column\"), \"pixel\")`.\n\n"
+      "The last listed axis varies fastest. The new axis stands where the foremost of\n"
+      "the old ones stood. `into` is its name, for a named tensor.");
   module.def(
       "expand_dims", [](const Tensor& x, const AxisRef& axis) { return expand_dims(x, axis); },
       "x"_a, "axis"_a = 0, "Adds an axis of extent 1: at a position, or with a name, in front.");
@@ -129,8 +138,9 @@ void define_reordering(nb::module_& module) {
         name, [](const Tensor& x, const Axes& order) { return permute(x, order); }, "x"_a, "axes"_a,
         "Reorders the axes. `axes` lists them all, as the result is to have them.");
   }
-  module.def("moveaxis", move_axes, "x"_a, "source"_a, "destination"_a,
-             "Puts some axes at other positions. The others keep their order.");
+  module.def(
+      "moveaxis", move_axes, "x"_a, "source"_a, "destination"_a,
+      "Moves the axes `source` to the positions `destination`. The others keep their order.");
   module.def(
       "matrix_transpose", [](const Tensor& x) { return matrix_transpose(x); }, "x"_a,
       "Swaps the last two axes of a positional tensor.");
@@ -141,18 +151,21 @@ void define_reordering(nb::module_& module) {
       },
       "x"_a, "axis"_a = nb::none(), "Reverses some axes, or all.");
   module.def("roll", roll_axes, "x"_a, "shift"_a, "axis"_a = nb::none(),
-             "Moves each element on, round the ends. Without an axis, in row-major order.");
+             "Shifts the elements by `shift` along `axis`, wrapping round at the ends.\n\n"
+             "Without an axis, the elements shift in row-major order.");
 }
 
 void define_repeating(nb::module_& module) {
   for (const char* name : {"expand", "broadcast_to"}) {
     module.def(
         name, [](const Tensor& x, const Shape& shape) { return expand(x, shape); }, "x"_a,
-        "shape"_a, "Repeats `x` along the axes that it lacks or has with extent 1.");
+        "shape"_a,
+        "Broadcasts `x` to `shape`: it repeats along the axes that it lacks or has with extent 1.");
   }
   module.def(
       "broadcast", [](const Tensor& x, const Shape& axes) { return broadcast(x, axes); }, "x"_a,
-      "new_axes"_a, "Appends new axes, along which `x` repeats.");
+      "new_axes"_a,
+      "Appends `new_axes`, a shape such as `{\"time\": 8}`, along which `x` repeats.");
   module.def(
       "broadcast_arrays",
       [](const nb::args& arrays) {
@@ -161,7 +174,9 @@ void define_repeating(nb::module_& module) {
       nb::sig("def broadcast_arrays(*arrays: Operand) -> list[Tensor]"),
       "Each tensor, with the shape that an elementwise op on them all would give.");
   module.def("tile", tile_axes, "x"_a, "repetitions"_a, "axis"_a = nb::none(),
-             "Repeats whole axes: `1 2` becomes `1 2 1 2`. By default, the last ones are meant.");
+             "Repeats whole axes: `[1, 2]` becomes `[1, 2, 1, 2]`.\n\n"
+             "`repetitions` has a count for each axis in `axis`, or by default for each of the\n"
+             "last axes.");
   module.def(
       "repeat",
       [](const Tensor& x, const Size& count, const std::optional<AxisRef>& axis) {
@@ -169,32 +184,37 @@ void define_repeating(nb::module_& module) {
         return repeat(line.x, count, line.axis);
       },
       "x"_a, "repeats"_a, "axis"_a = nb::none(),
-      "Repeats each position: `1 2` becomes `1 1 2 2`. Without an axis, `x` is flattened.");
+      "Repeats each element along `axis`: `[1, 2]` becomes `[1, 1, 2, 2]`.\n\n"
+      "Without an axis, `x` is flattened first.");
   module.def(
       "repeat",
       [](const Tensor& x, const Tensor& counts, const std::optional<AxisRef>& axis) {
         const Line line = along_or_flat(x, axis);
         return without_gil([&] { return repeat(line.x, counts, line.axis); });
       },
-      "x"_a, "repeats"_a, "axis"_a = nb::none(), "The same, with a count for each position.");
+      "x"_a, "repeats"_a, "axis"_a = nb::none(),
+      "If `repeats` is a tensor, it has a count for each position of the axis.");
 }
 
 void define_joining(nb::module_& module) {
-  module.def("concat", concat_parts, "arrays"_a, "axis"_a.none() = 0,
-             "Joins tensors along an axis. With None, they are flattened first.");
+  module.def(
+      "concat", concat_parts, "arrays"_a, "axis"_a.none() = 0,
+      "Concatenates tensors along an existing axis. With `axis=None`, they are flattened first.");
   const auto stack = [](const std::vector<Operand>& parts, const AxisRef& axis) {
     return stack_along(as_dtype(parts, result_dtype(parts)), axis);
   };
   for (const char* name : {"stack", "stack_along"}) {
-    module.def(name, stack, "arrays"_a, "axis"_a = 0,
-               "Joins tensors of one shape along a new axis.");
+    module.def(
+        name, stack, "arrays"_a, "axis"_a = 0,
+        "Stacks tensors of one shape along a new axis, which is given by position or by name.");
   }
   module.def(
       "unstack", [](const Tensor& x, const AxisRef& axis) { return tuple_of(unstack(x, axis)); },
       "x"_a, "axis"_a = 0, "A tensor for each position of an axis, which disappears.");
   module.def(
       "pad", pad_axes, "x"_a, "padding"_a, "fill"_a = 0,
-      "Adds positions before and after: `pad(x, {\"row\": (1, 2)})`. A negative count crops.");
+      "Pads axes with `fill`: `pad(x, {\"row\": (1, 2)})` adds one row before and two after.\n\n"
+      "The keys of `padding` are names or positions. A negative count crops.");
 }
 
 }  // namespace

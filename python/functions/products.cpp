@@ -44,22 +44,26 @@ Tensor promoting_matmul(const Operand& a, const Operand& b) {
 
 void define_products(nb::module_& module) {
   module.def("matmul", promoting_matmul, "x1"_a, "x2"_a,
-             "`x1 @ x2`. Named operands must share just one axis, which is summed.");
+             "The matrix product `x1 @ x2`, by NumPy's rules.\n\n"
+             "Named operands must share exactly one axis, which is summed over.");
   module.def("contract", contract_axes, "a"_a, "b"_a, "axis"_a, "b_axis"_a = nb::none(),
-             "Sums products over some axes, which `b` may know as `b_axis`.\n\n"
-             "Other shared names are batch axes. The result has those, the rest of `a`, then the "
-             "rest of `b`.\nAny two 8-bit integers give int32.");
+             "Multiplies `a` and `b`, and sums over `axis`: the matrix product for named axes.\n\n"
+             "`axis` is one axis or several. Give `b_axis` if `b` has other names or positions\n"
+             "for them. Other names that the two share are batch axes. The result has the\n"
+             "batch axes, then the rest of `a`, then the rest of `b`. Two tensors of 8-bit\n"
+             "integers give int32.");
   module.def("tensordot", tensordot_count, "x1"_a, "x2"_a, "axes"_a = 2,
-             "Sums products over as many of the last axes of `x1` and the first of `x2`.");
+             "Sums products over the last `axes` axes of `x1` and the first `axes` axes of `x2`.");
   module.def("tensordot", tensordot_pairs, "x1"_a, "x2"_a, "axes"_a,
-             "Sums products over some axes of `x1`, and as many of `x2`.");
+             "If `axes` is a pair, it lists the axes of `x1` and those of `x2` to sum over.");
   module.def(
       "vecdot",
       [](const Tensor& a, const Tensor& b, const AxisRef& axis) {
         const auto [x, y] = promoted(a, b);
         return vecdot(x, y, axis);
       },
-      "x1"_a, "x2"_a, "axis"_a = -1, "`sum(x1 * x2, axis)`, where that axis does not broadcast.");
+      "x1"_a, "x2"_a, "axis"_a = -1,
+      "The dot product `sum(x1 * x2, axis)`. That axis does not broadcast.");
   module.def(
       "einsum",
       [](const std::string& equation, const nb::args& operands) {
@@ -73,7 +77,8 @@ void define_products(nb::module_& module) {
         return einsum(promoted_all(operands), result);
       },
       "operands"_a, "result"_a,
-      "The product of named tensors, summed over all the axes but those of `result`.");
+      "For named tensors, it multiplies `operands` and sums over every axis that\n"
+      "`result` does not name.");
 }
 
 }  // namespace plait::python

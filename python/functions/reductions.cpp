@@ -122,23 +122,27 @@ void define_reductions(nb::module_& module) {
   }
   define_reduction(module, "count_nonzero", count_nonzero, as_tensor,
                    "The number of elements that are other than zero.");
-  define_spread(module, "var", var, "The variance. Its divisor is the count less `correction`.");
+  define_spread(
+      module, "var", var,
+      "The variance over some axes, or all. The divisor is the count minus `correction`.");
   for (const char* name : {"std", "stddev"}) {
     define_spread(module, name, stddev, "The standard deviation: the square root of `var`.");
   }
   define_extreme(module, "argmax", argmax,
-                 "The position of the first maximum. Without an axis, in row-major order.");
+                 "The index of the first maximum along `axis`, or else in the flattened tensor.");
   define_extreme(module, "argmin", argmin,
-                 "The position of the first minimum. Without an axis, in row-major order.");
+                 "The index of the first minimum along `axis`, or else in the flattened tensor.");
   define_running(module, {"cumsum", "cumulative_sum"}, cumsum, 0,
                  "The running sums. `include_initial` puts a 0 before them.");
   define_running(module, {"cumprod", "cumulative_prod"}, cumprod, 1,
                  "The running products. `include_initial` puts a 1 before them.");
   module.def("diff", differences, "x"_a, "axis"_a = -1, "n"_a = 1, nb::kw_only(),
              "prepend"_a = nb::none(), "append"_a = nb::none(),
-             "Each element less the one before it, `n` times over.");
+             "The differences between neighbours along `axis`, taken `n` times.\n\n"
+             "`prepend` and `append` are first joined to the two ends of `x`.");
   module.def("reduce", reduce_from, "x"_a, "axis"_a, "initial"_a, "reducer"_a,
-             "A reduction that starts from `initial`, a number or a scalar.");
+             "Reduces `axis` with the `reducer` \"sum\", \"prod\", \"max\" or \"min\".\n\n"
+             "The reduction starts from `initial`, which is a number or a scalar tensor.");
 }
 
 }  // namespace plait::python

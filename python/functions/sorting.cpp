@@ -37,23 +37,27 @@ void define_sets(nb::module_& module) {
           const auto [values, indices, inverse_indices, counts] = distinct(x);
           return result_tuple("UniqueAll", values, indices, inverse_indices, counts);
         },
-        "x"_a, "The distinct elements in order, with their positions and counts. NaNs all differ.");
+        "x"_a,
+        "The sorted distinct elements of `x`, as a named tuple.\n\n"
+        "It has the `values`, the `indices` at which each first occurs, the\n"
+        "`inverse_indices` that rebuild `x` from the values, and the `counts`. No NaN\n"
+        "equals another.");
   }
   module.def(
       "unique_counts", [](const Tensor& x) -> Hinted<"plait._results.UniqueCounts"> {
         const UniqueElements found = distinct(x);
         return result_tuple("UniqueCounts", found.values, found.counts);
       },
-      "x"_a, "The distinct elements in order, and how often each comes.");
+      "x"_a, "The fields `values` and `counts` of `unique_all`.");
   module.def(
       "unique_inverse", [](const Tensor& x) -> Hinted<"plait._results.UniqueInverse"> {
         const UniqueElements found = distinct(x);
         return result_tuple("UniqueInverse", found.values, found.inverse_indices);
       },
-      "x"_a, "The distinct elements in order, and which of them each element is.");
+      "x"_a, "The fields `values` and `inverse_indices` of `unique_all`.");
   module.def(
       "unique_values", [](const Tensor& x) { return distinct(x).values; }, "x"_a,
-      "The distinct elements, in order.");
+      "The sorted distinct elements of `x`.");
 }
 
 }  // namespace
@@ -66,9 +70,9 @@ void define_sorting(nb::module_& module) {
     module.def(name, call, "x"_a, "axis"_a = -1, nb::kw_only(), "descending"_a = false,
                "stable"_a = true, doc);
   };
-  define_sort("sort", plait::sort, "The elements of an axis in order. NaN is above all numbers.");
-  define_sort("argsort", argsort,
-              "The positions that put an axis in order. Equal elements always keep theirs.");
+  define_sort("sort", plait::sort,
+              "Sorts along `axis`. The sort is always stable, and NaN is above all numbers.");
+  define_sort("argsort", argsort, "The indices that sort `axis`. The sort is always stable.");
   module.def(
       "top_k",
       [](const Tensor& x, const Size& k, const AxisRef& axis,
@@ -77,18 +81,22 @@ void define_sorting(nb::module_& module) {
         return result_tuple("TopK", found.values, found.indices);
       },
       "x"_a, "k"_a, "axis"_a = -1, nb::kw_only(), "descending"_a = true,
-      "The `values` and `indices` of the first `k` elements in order: by default, the greatest.");
-  module.def("searchsorted", search, "x1"_a, "x2"_a, nb::kw_only(), "side"_a = "left",
-             "sorter"_a = nb::none(),
-             "Where each of `x2` would go in the list `x1`, which ascends or does so by `sorter`.");
+      "The `k` greatest elements along `axis`, as a named tuple of `values` and `indices`.\n\n"
+      "They are sorted. With `descending=False`, they are the `k` smallest.");
+  module.def(
+      "searchsorted", search, "x1"_a, "x2"_a, nb::kw_only(), "side"_a = "left",
+      "sorter"_a = nb::none(),
+      "The indices at which the elements of `x2` would be inserted in the sorted 1-D `x1`.\n\n"
+      "`side` says whether a value goes before or after equal ones. If `x1` does not\n"
+      "ascend, `sorter` has the indices that sort it.");
   module.def(
       "nonzero",
       [](const Tensor& x, const std::optional<Axis>& into) {
         return tuple_of(without_gil([&] { return into ? nonzero(x, *into) : nonzero(x); }));
       },
       "x"_a, "into"_a = nb::none(),
-      "For each axis, a list of the positions on it of the elements that are not zero.\n\n"
-      "The lists of a named tensor go along the axis `into`.");
+      "The indices of the nonzero elements: a 1-D tensor for each axis of `x`.\n\n"
+      "If `x` is named, `into` names the axis of those tensors.");
   define_sets(module);
 }
 

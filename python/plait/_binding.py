@@ -24,7 +24,11 @@ if TYPE_CHECKING:
 
 
 class IOBinding:
-    """Bound memory is read, and written, by each `run_with_iobinding` until it is bound anew."""
+    """The inputs of a call and the memory for its outputs, given ahead of the call.
+
+    Get one from `InferenceSession.io_binding`. Each `run_with_iobinding` reads and writes the bound
+    memory, until the same name is bound again. All memory must be on the "cpu".
+    """
 
     def __init__(self, session: "InferenceSession") -> None:
         self._owner = session
@@ -37,9 +41,11 @@ class IOBinding:
         self._given_values: dict[str, Value] = {}
 
     def bind_cpu_input(self, name: str, arr_on_cpu: InputLike) -> None:
+        """Binds an array to the input `name`."""
         self._inputs[name] = arr_on_cpu
 
     def bind_ortvalue_input(self, name: str, ortvalue: Value) -> None:
+        """Binds an `OrtValue` to the input `name`."""
         # A decoder binds dozens of caches, and finding one's memory takes microseconds.
         self._inputs[name] = (
             view_of(ortvalue) if ortvalue.device_name().lower() == "cpu" else ortvalue
@@ -54,7 +60,7 @@ class IOBinding:
         shape: Sequence[int],
         buffer_ptr: int,
     ) -> None:
-        """The caller keeps the memory at `buffer_ptr` alive."""
+        """Binds the memory at the address `buffer_ptr`, which the caller must keep alive."""
         require_host(device_type)
         self._inputs[name] = view_at(buffer_ptr, element_type, shape)
 
@@ -67,7 +73,10 @@ class IOBinding:
         shape: Sequence[int] | None = None,
         buffer_ptr: int | None = None,
     ) -> None:
-        """Without `buffer_ptr`, each call gives new memory, of whatever shape it needs."""
+        """Asks for the output `name`, to be written at the address `buffer_ptr`.
+
+        Without `buffer_ptr`, each call allocates new memory of the shape that it needs.
+        """
         require_host(device_type)
         if buffer_ptr is None:
             self._bind_buffer(name, None)
@@ -77,24 +86,28 @@ class IOBinding:
             self._bind_buffer(name, view_at(buffer_ptr, element_type, shape))
 
     def bind_ortvalue_output(self, name: str, ortvalue: Value) -> None:
+        """Asks for the output `name`, to be written into `ortvalue`."""
         require_host(ortvalue.device_name())
         self._bind_buffer(name, view_of(ortvalue))
         self._given_values[name] = ortvalue
 
     def get_outputs(self) -> list[Value]:
-        """In the order of binding."""
+        """The outputs of the last call, in the order in which they were bound."""
         return [
             self._given_values.get(name) or self._owner._as_value(self._result(name))
             for name in self._buffers
         ]
 
     def copy_outputs_to_cpu(self) -> list[NDArray[Any]]:
+        """Like `get_outputs`, but returns copies as NumPy arrays."""
         return [self._result(name).copy() for name in self._buffers]
 
     def clear_binding_inputs(self) -> None:
+        """Unbinds all inputs."""
         self._inputs.clear()
 
     def clear_binding_outputs(self) -> None:
+        """Unbinds all outputs."""
         self._buffers.clear()
         self._rooms.clear()
         self._results.clear()

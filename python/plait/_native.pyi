@@ -10,9 +10,12 @@ from plait._options import RunOptions
 
 version: str
 
-class Error(RuntimeError): ...
+class Error(RuntimeError):
+    """A bad model, a bad input or a failed run-time check."""
 
 class DType(enum.Enum):
+    """The type of a tensor's elements, such as `plait.float32`."""
+
     bool = 0
     i8 = 1
     i16 = 2

@@ -82,79 +82,110 @@ def lstm(layer: object, x: Operand, time: AxisLike, initial: object | None, leng
 def lstm_step(layer: object, x: Operand, state: object | None) -> Any: ...
 
 class Sgd:
-    """Gradient descent, as in PyTorch."""
+    """Stochastic gradient descent, as in PyTorch. Use it with `update`."""
 
     def __init__(self, rate: float = 0.001, *, momentum: float = 0.0, weight_decay: float = 0.0) -> None: ...
 
+    def __repr__(self) -> str: ...
+
     def __getstate__(self) -> list[float]: ...
 
     def __setstate__(self, arg: Sequence[float], /) -> None: ...
 
     @property
-    def rate(self) -> float: ...
+    def rate(self) -> float:
+        """The learning rate."""
 
     @property
-    def momentum(self) -> float: ...
+    def momentum(self) -> float:
+        """The decay of the velocity; 0 for none."""
 
     @property
-    def weight_decay(self) -> float: ...
+    def weight_decay(self) -> float:
+        """How strongly parameters are pulled to zero."""
 
 class Adam:
-    """As in PyTorch. Its weight decay is added to the gradient."""
+    """
+    The Adam optimizer, as in PyTorch. Use it with `update`.
+
+    Its weight decay is added to the gradient, as an L2 penalty.
+    """
 
     def __init__(self, rate: float = 0.001, *, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-08, weight_decay: float = 0.0) -> None: ...
 
+    def __repr__(self) -> str: ...
+
     def __getstate__(self) -> list[float]: ...
 
     def __setstate__(self, arg: Sequence[float], /) -> None: ...
 
     @property
-    def rate(self) -> float: ...
+    def rate(self) -> float:
+        """The learning rate."""
 
     @property
-    def beta1(self) -> float: ...
+    def beta1(self) -> float:
+        """The decay of the running mean of the gradient."""
 
     @property
-    def beta2(self) -> float: ...
+    def beta2(self) -> float:
+        """The decay of the running mean of the squared gradient."""
 
     @property
-    def epsilon(self) -> float: ...
+    def epsilon(self) -> float:
+        """Added to the denominator, to keep it above zero."""
 
     @property
-    def weight_decay(self) -> float: ...
+    def weight_decay(self) -> float:
+        """How strongly parameters are pulled to zero."""
 
 class AdamW:
-    """As in PyTorch. Its weight decay shrinks the parameter directly."""
+    """
+    The AdamW optimizer, as in PyTorch. Use it with `update`.
+
+    Its weight decay is decoupled: it shrinks the parameter directly.
+    """
 
     def __init__(self, rate: float = 0.001, *, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-08, weight_decay: float = 0.01) -> None: ...
 
+    def __repr__(self) -> str: ...
+
     def __getstate__(self) -> list[float]: ...
 
     def __setstate__(self, arg: Sequence[float], /) -> None: ...
 
     @property
-    def rate(self) -> float: ...
+    def rate(self) -> float:
+        """The learning rate."""
 
     @property
-    def beta1(self) -> float: ...
+    def beta1(self) -> float:
+        """The decay of the running mean of the gradient."""
 
     @property
-    def beta2(self) -> float: ...
+    def beta2(self) -> float:
+        """The decay of the running mean of the squared gradient."""
 
     @property
-    def epsilon(self) -> float: ...
+    def epsilon(self) -> float:
+        """Added to the denominator, to keep it above zero."""
 
     @property
-    def weight_decay(self) -> float: ...
+    def weight_decay(self) -> float:
+        """How strongly parameters are pulled to zero."""
 
 def make_train_state(optimizer: Sgd | Adam | AdamW, parameters: T) -> TrainState[T]:
-    """The state from which `optimizer` starts on a tree of parameters."""
+    """
+    The `TrainState` with which `optimizer` starts to train a tree of `parameters`.
+    """
 
 def update(optimizer: Sgd | Adam | AdamW, state: TrainState[T], gradients: T, rate: Operand | None = None) -> TrainState[T]:
     """
-    The state after one step, at `rate` if that is given.
+    Takes one optimizer step, and returns the next `TrainState`.
 
-    A parameter that is not a float, or that has no gradient, stays as it is.
+    `gradients` is a tree like `state.parameters`. `rate`, a number or a scalar
+    tensor, overrides the optimizer's learning rate. A parameter that is not a
+    float, or that has no gradient, stays as it is.
     """
 
 def global_norm(tree: object) -> plait._tensors.Tensor:
@@ -165,15 +196,18 @@ def clip_norm(gradients: T, largest: float) -> T:
 
 def cosine_decay(step: Operand, *, steps: int, peak: float = 0.001, last: float = 0.0, warmup: int = 0) -> plait._tensors.Tensor:
     """
-    The rate at `step`: it rises to `peak` over `warmup` steps, and falls along a cosine to `last` at `steps`.
+    The learning rate of a cosine schedule at `step`, which is usually `state.steps`.
+
+    The rate rises to `peak` over `warmup` steps, falls to `last` at step `steps`,
+    and stays there.
     """
 
 def linear_decay(step: Operand, *, steps: int, peak: float = 0.001, last: float = 0.0, warmup: int = 0) -> plait._tensors.Tensor:
     """
-    The rate at `step`: it rises to `peak` over `warmup` steps, and falls along a line to `last` at `steps`.
+    The learning rate of a linear schedule at `step`, with the arguments of `cosine_decay`.
     """
 
 def step_decay(step: Operand, *, first: float = 0.001, factor: float = 0.1, every: int = 1) -> plait._tensors.Tensor:
     """
-    The rate at `step`: it starts at `first`, and is multiplied by `factor` after `every` so many steps.
+    The learning rate of a staircase schedule: `first * factor ** (step // every)`.
     """

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 
 class GraphOptimizationLevel(enum.IntEnum):
+    """ONNX Runtime's levels of optimization. Plait accepts any, and always optimizes fully."""
+
     ORT_DISABLE_ALL = 0
     ORT_ENABLE_BASIC = 1
     ORT_ENABLE_EXTENDED = 2
@@ -13,11 +15,15 @@ class GraphOptimizationLevel(enum.IntEnum):
 
 
 class ExecutionMode(enum.IntEnum):
+    """ONNX Runtime's ways to schedule nodes. Plait accepts and ignores them."""
+
     ORT_SEQUENTIAL = 0
     ORT_PARALLEL = 1
 
 
 class ExecutionOrder(enum.IntEnum):
+    """ONNX Runtime's orders of nodes. Plait accepts and ignores them."""
+
     DEFAULT = 0
     PRIORITY_BASED = 1
     MEMORY_EFFICIENT = 2
@@ -25,7 +31,11 @@ class ExecutionOrder(enum.IntEnum):
 
 @dataclass(slots=True, kw_only=True)
 class SessionOptions:
-    """Only the first five fields have an effect. Setting an unknown field is an error."""
+    """The options of an `InferenceSession`.
+
+    Only `intra_op_num_threads`, `precise`, `fast`, `cache` and `expected_sizes` have an effect. The
+    others are accepted so that code for ONNX Runtime runs. Setting an unknown field is an error.
+    """
 
     intra_op_num_threads: int = 0
     """The threads that a call may use; 0 or less means one for each available core."""
@@ -63,9 +73,11 @@ class SessionOptions:
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
+        """Stores one of ONNX Runtime's settings. It has no effect on the session."""
         self._entries[key] = value
 
     def get_session_config_entry(self, key: str) -> str:
+        """The value that `add_session_config_entry` stored under `key`."""
         return self._entries[key]
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
@@ -74,7 +86,7 @@ class SessionOptions:
 
 @dataclass(slots=True, kw_only=True)
 class RunOptions:
-    """Only the first two fields have an effect."""
+    """The options of one call. Only `terminate` and `memory_limit` have an effect."""
 
     terminate: bool = False
     """Once it is set, from any thread, calls with these options end soon, and raise `Error`."""
@@ -90,9 +102,11 @@ class RunOptions:
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
 
     def add_run_config_entry(self, key: str, value: str) -> None:
+        """Stores one of ONNX Runtime's settings. It has no effect on the call."""
         self._entries[key] = value
 
     def get_run_config_entry(self, key: str) -> str:
+        """The value that `add_run_config_entry` stored under `key`."""
         return self._entries[key]
 
 

@@ -31,15 +31,20 @@ class Choice:
 
 
 def get_available_providers() -> list[str]:
-    """Starts no GPU's driver, which a process that goes on to fork could no longer use."""
+    """The names of the execution providers whose drivers are installed.
+
+    It starts no GPU's driver, so the process can still fork afterwards.
+    """
     return [name for name, device in _DEVICES.items() if _native.is_installed(device)]
 
 
 def get_all_providers() -> list[str]:
+    """The names of all of Plait's execution providers, whether or not they are available."""
     return list(_DEVICES)
 
 
 def get_device() -> str:
+    """Returns "GPU" if CUDA is installed, and otherwise "CPU"."""
     return "GPU" if _native.is_installed(Device.cuda) else "CPU"
 
 

@@ -49,6 +49,17 @@ class InferenceSession:
         disabled_optimizers: Iterable[str] | None = None,
         enable_fallback: bool = True,
     ) -> None:
+        """Loads and compiles a model.
+
+        Args:
+            path_or_bytes: An ONNX or .plait file, or its contents.
+            sess_options: The number of threads and other options.
+            providers: Names from `get_all_providers`, each alone or paired with its options. The
+                first that is available is used; by default, the CPU.
+            provider_options: The options of each provider: "device_id" and "use_tf32".
+            disabled_optimizers: Has no effect.
+            enable_fallback: Has no effect.
+        """
         self._source = Source(path_or_bytes)
         model = self._source.load()
         self._optional_inputs, self._size_names, external_data = model.declarations()
@@ -89,9 +100,11 @@ class InferenceSession:
         self._output_positions = {port.name: i for i, port in enumerate(self._executable.outputs)}
 
     def get_inputs(self) -> list[NodeArg]:
+        """The name, type and shape of each input that a call must give."""
         return self._describe(self._executable.inputs)
 
     def get_outputs(self) -> list[NodeArg]:
+        """The name, type and shape of each output."""
         return self._describe(self._executable.outputs)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
@@ -99,12 +112,15 @@ class InferenceSession:
         return self._describe(self._optional_inputs)
 
     def get_modelmeta(self) -> ModelMetadata:
+        """What the model's file says about itself."""
         return self._metadata
 
     def get_providers(self) -> list[str]:
+        """A list with the name of the one provider that runs the model."""
         return [self._provider.name]
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
+        """The options of the provider in use, under its name."""
         return {self._provider.name: self._provider.options()}
 
     def set_providers(
@@ -112,12 +128,17 @@ class InferenceSession:
         providers: Sequence[Provider] | None = None,
         provider_options: Sequence[Mapping[str, object]] | None = None,
     ) -> None:
-        """Another device loads and compiles the model again, if its files have not changed."""
+        """Moves the session to the first available one of `providers`.
+
+        For another device the model is loaded and compiled again, so its files must not have
+        changed.
+        """
         provider = self._choose(providers, provider_options)
         if provider != self._provider:
             self._open(self._source.load_again(), provider)
 
     def get_session_options(self) -> SessionOptions:
+        """The options with which the session was made."""
         return self._options
 
     def run(
@@ -126,7 +147,11 @@ class InferenceSession:
         input_feed: Mapping[str, InputLike],
         run_options: RunOptions | None = None,
     ) -> list[NDArray[Any]]:
-        """Gives the named outputs, or all of them, as new arrays. Releases the GIL meanwhile."""
+        """Runs the model, and returns its outputs as new arrays.
+
+        `output_names` lists the outputs to return; None means all. `input_feed` has an array for
+        each input, by name. Other Python threads run meanwhile.
+        """
         positions = self._find_outputs(output_names)
         outputs = self._call(input_feed, run_options)
         return [as_output(outputs[i], self._output_dtypes[i]) for i in positions]
@@ -139,12 +164,14 @@ class InferenceSession:
         input_dict_ort_values: Mapping[str, Value],
         run_options: RunOptions | None = None,
     ) -> list[Value]:
+        """Like `run`, but takes and returns `OrtValue`s."""
         outputs = InferenceSession.run(self, output_names, input_dict_ort_values, run_options)
         return [self._as_value(output) for output in outputs]
 
     def run_with_iobinding(
         self, iobinding: IOBinding, run_options: RunOptions | None = None
     ) -> None:
+        """Runs the model on the inputs and outputs that are bound in `iobinding`."""
         if getattr(iobinding, "_owner", None) is not self:
             raise Error("expected a binding from this session's io_binding()")
         iobinding._run(run_options)
@@ -157,7 +184,11 @@ class InferenceSession:
         user_data: object,
         run_options: RunOptions | None = None,
     ) -> None:
-        """Another thread calls `callback(outputs, user_data, error)`; the error is "" if none."""
+        """Starts `run` on another thread, and returns at once.
+
+        That thread then calls `callback(outputs, user_data, error)`. `error` is the message of a
+        failure, or "" after a success.
+        """
         feed = dict(input_feed)
 
         def work() -> None:
@@ -170,6 +201,7 @@ class InferenceSession:
         threading.Thread(target=work).start()
 
     def io_binding(self) -> IOBinding:
+        """A new, empty `IOBinding` for this session."""
         return IOBinding(self)
 
     def disable_fallback(self) -> None:
@@ -179,7 +211,7 @@ class InferenceSession:
         """Has no effect."""
 
     def end_profiling(self) -> str:
-        """The name of the profile's file, which is empty, as there is none."""
+        """Returns "", since Plait writes no profile file."""
         return ""
 
     def _call(

@@ -47,10 +47,11 @@ class StatefulSession(InferenceSession):
         return as_output(self._executable.get_state(name), self._state_dtypes[name])
 
     def set_state(self, name: str, value: InputLike) -> None:
+        """Replaces what the next call gets for the kept input `name`."""
         self._executable.set_state(*as_input(name, value, self._state_dtypes.get(name)))
 
     def reset_state(self) -> None:
-        """Back to zeros, and to an empty past."""
+        """Resets the kept inputs to zeros, and a KV cache to an empty past."""
         self._executable.reset_state()
 
     def fork(self) -> Self:

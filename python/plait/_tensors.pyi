@@ -50,11 +50,13 @@ class Tensor:
 
     @property
     def shape(self) -> tuple[int | Size, ...]:
-        """The extents, in order. That of a dynamic axis is a `Size`."""
+        """
+        The size of each axis, in order. A dynamic axis has a `Size` instead of an int.
+        """
 
     @property
     def axes(self) -> tuple[str, ...]:
-        """The names of the axes, in order; none if it is positional."""
+        """The names of the axes, in order. It is empty for a positional tensor."""
 
     @property
     def size(self) -> int | Size:
@@ -75,7 +77,9 @@ class Tensor:
         """
 
     def to_device(self, device: str, *, stream: object | None = None) -> Tensor:
-        """The same tensor; see `device`."""
+        """
+        Returns the same tensor, for the array API standard. `device` must be "cpu".
+        """
 
     def extent(self, axis: AxisLike) -> int | Size:
         """The extent of an axis, by name or by position."""
@@ -109,7 +113,7 @@ class Tensor:
 
     def __getstate__(self) -> tuple[NDArray[Any], list[str]]: ...
 
-    def __setstate__(self, arg: tuple[NDArray[Any], Sequence[str]], /) -> None: ...
+    def __setstate__(self, arg: tuple[NDArray[Any], str | Sequence[str]], /) -> None: ...
 
     def __array__(self, dtype: Any | None = None, copy: bool | None = None) -> NDArray[Any]:
         """
@@ -226,22 +230,32 @@ class Tensor:
 
 def evaluate(tensors: Sequence[Operand]) -> None:
     """
-    Computes the tensors in one program, so that they share their work and later reads are free.
+    Computes several lazy tensors now, in one program.
+
+    The tensors share their common work, and reading them afterwards computes
+    nothing.
     """
 
-def asarray(obj: TensorLike, *, dtype: DTypeLike | None = None, device: str | None = None, copy: bool | None = None, axes: Sequence[str] | None = None) -> Tensor:
+def asarray(obj: TensorLike, *, dtype: DTypeLike | None = None, device: str | None = None, copy: bool | None = None, axes: str | Sequence[str] | None = None) -> Tensor:
     """
-    A tensor of an array of any library, or of Python's numbers and lists.
+    Makes a tensor from an array of any library, or from Python's numbers and lists.
 
-    `axes` names its axes. The elements are copied unless `copy` is False, since a tensor never changes.
-    Python's floats give float32, and its integers int64.
+    Args:
+        obj: The values.
+        dtype: By default an array keeps its dtype, Python's floats give float32,
+            and its integers give int64.
+        device: Only "cpu" is accepted. See `set_tensor_options`.
+        copy: The values are copied unless this is False. Do not write to a shared
+            array while a result that depends on it is yet to be read.
+        axes: A name for each axis. Without names, the tensor is positional.
     """
 
-def from_dlpack(x: SupportsDLPack, *, device: str | None = None, copy: bool | None = None, axes: Sequence[str] | None = None) -> Tensor:
+def from_dlpack(x: SupportsDLPack, *, device: str | None = None, copy: bool | None = None, axes: str | Sequence[str] | None = None) -> Tensor:
     """
-    A tensor that shares the memory of another library's array, if that is contiguous.
+    Makes a tensor that shares the memory of another library's array.
 
-    Do not write to the array while a result that depends on it is yet to be read.
+    An array that is not contiguous is copied. `axes` has a name for each axis. Do
+    not write to the array while a result that depends on it is yet to be read.
     """
 
 def load_gguf(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Tensor]]:
@@ -386,10 +400,21 @@ class Size:
 
 def set_tensor_options(*, device: str = ..., device_index: int = ..., threads: int = ..., precise: bool = ..., fast: bool = ..., tf32: bool = ..., cache: bool = ..., expected_sizes: Mapping[str, int] = ...) -> None:
     """
-    Changes how all tensors of the process are computed from now on. An option that is not given stays.
+    Changes how all tensors of the process are computed from now on.
 
-    `device` is "cpu", "opencl", "cuda", or "reference" for the interpreter. `threads` may be 0, for one on each core.
-    `fast` trades a little accuracy for speed, and `precise` forbids any such trade.
+    An option that is not given keeps its value.
+
+    Args:
+        device: "cpu", "opencl", "cuda", or "reference" for the slow interpreter.
+        device_index: Which of `devices(device)` to use.
+        threads: The threads that a call may use; 0 means one for each core.
+        precise: Forbids algorithms that trade accuracy for speed.
+        fast: Trades a little accuracy for speed: on a CPU, matrix products round
+            their factors to 16-bit integers.
+        tf32: Lets cuBLAS multiply float32 matrices in TF32.
+        cache: Whether compiled code is read from and written to the disk cache.
+        expected_sizes: The usual size of some dynamic axes, by name. It guides the
+            compiler's choices; every size still runs.
     """
 
 def tensor_options() -> dict[str, Any]:
@@ -407,30 +432,40 @@ def compilation_count() -> int:
     """
 
 def zeros(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
-    """Zeros; float32 by default."""
+    """A tensor of zeros; float32 by default."""
 
 def zeros_like(x: Operand, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
-    """Zeros; with the axes of `x`, and by default its dtype."""
+    """A tensor of zeros. It has the axes of `x`, and by default its dtype."""
 
 def ones(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
-    """Ones; float32 by default."""
+    """A tensor of ones; float32 by default."""
 
 def ones_like(x: Operand, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
-    """Ones; with the axes of `x`, and by default its dtype."""
+    """A tensor of ones. It has the axes of `x`, and by default its dtype."""
 
 def empty(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
-    """Zeros, since a tensor cannot be filled in; float32 by default."""
+    """
+    A tensor of zeros, since a tensor cannot be filled in later; float32 by default.
+    """
 
 def empty_like(x: Operand, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
     """
-    Zeros, since a tensor cannot be filled in; with the axes of `x`, and by default its dtype.
+    A tensor of zeros, since a tensor cannot be filled in later. It has the axes of `x`, and by default its dtype.
     """
 
 def full(shape: ShapeLike, fill_value: Operand, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
-    """One value everywhere. A float gives float32, and an integer int64."""
+    """
+    A tensor of `shape` with `fill_value` everywhere.
+
+    Without a `dtype`, a float gives float32 and an integer gives int64.
+    """
 
 def full_like(x: Operand, fill_value: Operand, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
-    """One value everywhere; with the axes of `x`, and by default its dtype."""
+    """
+    A tensor with the axes of `x` and `fill_value` everywhere.
+
+    By default it also has the dtype of `x`.
+    """
 
 @overload
 def arange(start: int | Size, stop: int | Size | None = None, step: int | Size = 1, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor: ...
@@ -438,9 +473,11 @@ def arange(start: int | Size, stop: int | Size | None = None, step: int | Size =
 @overload
 def arange(start: float, stop: float | None = None, step: float = 1, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
     """
-    `start`, `start + step`, ... up to but not including `stop`.
+    The numbers `start`, `start + step`, ... up to but not including `stop`.
 
-    With one argument, it counts from 0. Integers give int64, and floats float32.
+    With one argument, it counts from 0 up to that argument. Integers give int64,
+    and floats give float32. The result is positional; `iota` counts along a named
+    axis.
     """
 
 def iota(dim: DimLike, dtype: DTypeLike | None = None) -> Tensor:
@@ -450,59 +487,87 @@ def iota(dim: DimLike, dtype: DTypeLike | None = None) -> Tensor:
 
 def linspace(start: float, stop: float, num: DimLike, dtype: DTypeLike | None = None, *, device: str | None = None, endpoint: bool = True) -> Tensor:
     """
-    Evenly spaced numbers. Without `endpoint`, they end one step before `stop`.
+    `num` evenly spaced numbers from `start` to `stop`.
+
+    `num` is a count, or a named one such as `("time", 8)`. If `endpoint` is False,
+    the numbers end one step before `stop`.
     """
 
 def eye(n_rows: DimLike, n_cols: DimLike | None = None, *, k: int | Size = 0, dtype: DTypeLike | None = None, device: str | None = None) -> Tensor:
-    """A matrix with ones on the diagonal `k` above the main one."""
+    """
+    An identity matrix, or one whose ones lie `k` places above the main diagonal.
+    """
 
 def meshgrid(*arrays: Operand, indexing: Literal['xy', 'ij'] = 'xy') -> list[Tensor]:
     """
-    Each list, repeated along the axes of the others.
+    Coordinate grids: each 1-D tensor, repeated along the axes of the others.
 
-    With "ij", the axes are in the order of the lists. "xy" swaps the first two.
+    With `indexing="ij"`, the axes are in the order of the tensors. "xy" swaps the
+    first two.
     """
 
 def one_hot(indices: Operand, classes: DimLike, dtype: DTypeLike | None = None) -> Tensor:
     """
-    Appends the axis `classes`, with a one at each index; float32 by default.
+    One-hot vectors for integer `indices`, along a new last axis; float32 by default.
 
-    An index that is negative or too large gives only zeros.
+    `classes` is the count of classes, or a named one such as `("digit", 10)`. An
+    index that is negative or too large gives only zeros.
     """
 
 @overload
 def tril(x: Operand, k: int | Size = 0) -> Tensor:
-    """The last two axes, with zeros above the diagonal `k`."""
+    """
+    The lower triangle of the last two axes: zeros replace what lies above diagonal `k`.
+    """
 
 @overload
 def tril(x: Operand, rows: str, columns: str, k: int | Size = 0) -> Tensor:
-    """The same, for two axes of a named tensor."""
+    """
+    For a named tensor, `rows` and `columns` name the two axes of the matrix.
+    """
 
 @overload
 def triu(x: Operand, k: int | Size = 0) -> Tensor:
-    """The last two axes, with zeros below the diagonal `k`."""
+    """
+    The upper triangle of the last two axes: zeros replace what lies below diagonal `k`.
+    """
 
 @overload
 def triu(x: Operand, rows: str, columns: str, k: int | Size = 0) -> Tensor:
-    """The same, for two axes of a named tensor."""
+    """
+    For a named tensor, `rows` and `columns` name the two axes of the matrix.
+    """
 
 def random_key(seed: int) -> Tensor:
-    """A key, which is a uint64 scalar. The same key gives the same numbers."""
+    """
+    A random key for an integer `seed`. A key is a uint64 scalar.
+
+    The same key always gives the same numbers, so use `derive_key` to make one for
+    each draw.
+    """
 
 def derive_key(key: Operand, number: Operand) -> Tensor:
     """
-    A new key for an integer, such as the number of a step; or one for each of a tensor.
+    A new random key, made from `key` and an integer such as the number of a step.
+
+    If `number` is a tensor of integers, the result has a key for each element.
     """
 
 def uniform(key: Operand, shape: ShapeLike, dtype: DTypeLike | None = None) -> Tensor:
-    """Random numbers in [0, 1); float32 by default."""
+    """
+    Uniform random numbers in [0, 1), drawn from a `random_key`; float32 by default.
+    """
 
 def normal(key: Operand, shape: ShapeLike, dtype: DTypeLike | None = None) -> Tensor:
-    """Random numbers of mean 0 and variance 1; float32 by default."""
+    """
+    Standard normal random numbers, drawn from a `random_key`; float32 by default.
+    """
 
 def categorical(key: Operand, logits: Operand, axis: AxisLike = -1) -> Tensor:
     """
-    Draws a position of `axis`, with the chances `softmax(logits, axis)`. The axis disappears.
+    Samples an index along `axis`, with the probabilities `softmax(logits, axis)`.
+
+    The result is int64, and has the other axes of `logits`.
     """
 
 def cast(x: Operand, dtype: DTypeLike) -> Tensor:
@@ -523,7 +588,9 @@ def result_type(*arrays_and_dtypes: Operand | DTypeLike) -> DType:
     """The dtype that tensors, dtypes and numbers promote to."""
 
 def can_cast(from_: Tensor | DTypeLike, to: DTypeLike) -> bool:
-    """Whether the standard's rules promote one dtype to the other."""
+    """
+    Whether the array API standard's rules promote the dtype `from_` to `to`.
+    """
 
 def acos(x: Operand) -> Tensor:
     """The inverse cosine, from 0 to pi."""
@@ -613,7 +680,7 @@ def conj(x: Operand) -> Tensor:
     """`x` itself, since every dtype is real."""
 
 def detach(x: Operand) -> Tensor:
-    """The same value, through which no derivative passes."""
+    """Stops gradients: `x`, as a constant for `grad` and `jvp`."""
 
 def floor(x: Operand) -> Tensor:
     """Rounds down."""
@@ -748,50 +815,73 @@ def where(condition: Operand, x1: Operand, x2: Operand) -> Tensor:
     """`x1` where the condition holds, and `x2` elsewhere."""
 
 def clamp(x: Operand, min: Operand | None = None, max: Operand | None = None) -> Tensor:
-    """`x`, raised to `min` and then lowered to `max`. NaN in any gives NaN."""
+    """
+    `x`, limited to the range from `min` to `max`. NaN in any of them gives NaN.
+    """
 
 def clip(x: Operand, min: Operand | None = None, max: Operand | None = None) -> Tensor:
-    """`x`, raised to `min` and then lowered to `max`. NaN in any gives NaN."""
+    """
+    `x`, limited to the range from `min` to `max`. NaN in any of them gives NaN.
+    """
 
 def gather(x: Operand, indices: Operand, axis: AxisLike) -> Tensor:
     """
-    Reads at positions of an axis, whose place the axes of `indices` take.
+    The elements of `x` at the integer `indices` along `axis`, as in an embedding lookup.
 
-    A name that they share with another axis of `x` is a batch axis.
+    In the result, the axes of `indices` replace `axis`. A name that `indices`
+    shares with another axis of `x` is a batch axis. Negative indices count from the
+    end, and one that is out of range is an error.
     """
 
 def take(x: Operand, indices: Operand, axis: AxisLike | None = None) -> Tensor:
-    """`gather`. A list needs no axis."""
+    """The same as `gather`, but a 1-D tensor needs no `axis`."""
 
 def take_along_axis(x: Operand, indices: Operand, axis: AxisLike = -1) -> Tensor:
-    """`result[i, j] = x[i, indices[i, j]]`, for the last axis."""
+    """
+    Picks elements along `axis`, with `indices` that have the same axes as `x`.
+
+    For the last axis of a matrix, `result[i, j] = x[i, indices[i, j]]`.
+    """
 
 def gather_nd(x: Operand, indices: Sequence[Operand], axis: AxesLike) -> Tensor:
     """
-    Reads at points of several axes. The indices broadcast, and their axes come first.
+    Gathers along several axes at once: `indices` has a tensor for each one in `axis`.
+
+    The indices broadcast together, and their axes come first in the result.
     """
 
 def scatter(x: Operand, indices: Operand, updates: Operand, axis: AxisLike) -> Tensor:
     """
-    `x`, with `updates` where `gather` would read. Of repeated indices, the last wins.
+    A copy of `x` with `updates` written at `indices` along `axis`.
+
+    `updates` is a scalar, or has the axes that `gather` would give. If an index is
+    repeated, the last update wins.
     """
 
 def scatter_add(x: Operand, indices: Operand, updates: Operand, axis: AxisLike) -> Tensor:
-    """`x`, with `updates` added where `gather` would read."""
+    """Like `scatter`, but adds the updates to `x`. Repeated indices add up."""
 
 def slice(x: Operand, axis: AxisLike, start: int | Size, stop: int | Size, step: int = 1) -> Tensor:
-    """`start:stop:step` of one axis."""
+    """
+    The slice `start:stop:step` of one axis.
+
+    The bounds are part of the compiled program. For a start that changes, use
+    `read_slice`.
+    """
 
 def read_slice(x: Operand, start: Operand, count: int | Size, axis: AxisLike) -> Tensor:
     """
-    `count` positions of an axis from `start` on, which may be a traced integer.
+    The slice `start:start + count` of one axis, where `start` may be a traced tensor.
+
+    A new `start` compiles nothing.
     """
 
 def update_slice(x: Operand, update: Operand, start: Operand, axis: AxisLike) -> Tensor:
     """
-    `x`, with `update` in the place of as many positions of an axis from `start` on.
+    A copy of `x` with `update` written from `start` on along `axis`, as for a KV cache.
 
-    The start is one integer, or has axes that come before that one.
+    `start` is an integer. For a different start in each example, it is a tensor
+    whose axes come before `axis` in `x`.
     """
 
 @overload
@@ -800,34 +890,48 @@ def rename(x: Operand, old: str, new: str) -> Tensor:
 
 @overload
 def rename(x: Operand, names: Mapping[str, str]) -> Tensor:
-    """Renames several axes at once, so that two can swap their names."""
+    """
+    With a dict from old names to new ones, it renames several axes at once, so two
+    axes can swap their names.
+    """
 
-def named(x: Operand, axes: Sequence[str]) -> Tensor:
+def named(x: Operand, axes: str | Sequence[str]) -> Tensor:
     """Gives names to the axes of a positional tensor, in order."""
 
 def positional(x: Operand, order: AxesLike) -> Tensor:
     """
-    Drops the names. `order` lists all the axes, as the result is to have them.
+    Drops the names of a tensor's axes. `order` lists them all, in the order of the result.
     """
 
 @overload
 def reshape(x: Operand, shape: ShapeLike, *, copy: bool | None = None) -> Tensor:
     """
-    The same elements in row-major order. One extent may be -1, for what the others leave.
+    The elements of `x` in row-major order, in a new `shape`.
+
+    One extent may be -1, and is then inferred. `copy` has no effect. A tensor with
+    several named axes needs the form with `axis`.
     """
 
 @overload
 def reshape(x: Operand, axis: AxesLike, parts: ShapeLike) -> Tensor:
-    """A `merge` of some axes, and then a `split` into `parts`."""
+    """
+    With `axis` and `parts`, it does a `merge` of those axes and then a `split` into `parts`.
+    """
 
 def split(x: Operand, axis: AxisLike, parts: ShapeLike) -> Tensor:
     """
-    Puts the axes `parts` in the place of one. The last varies fastest, and one may be -1.
+    Splits one axis into several: `split(x, "pixel", {"row": 28, "column": 28})`.
+
+    The last part varies fastest. One extent may be -1, and is then inferred. Unlike
+    NumPy's `split`, the result is one tensor.
     """
 
 def merge(x: Operand, axis: AxesLike, into: str | None = None) -> Tensor:
     """
-    Flattens some axes, in the listed order, into one where the foremost of them stood.
+    Flattens several axes into one: `merge(x, ("row", "column"), "pixel")`.
+
+    The last listed axis varies fastest. The new axis stands where the foremost of
+    the old ones stood. `into` is its name, for a named tensor.
     """
 
 def expand_dims(x: Operand, axis: AxisLike = 0) -> Tensor:
@@ -847,7 +951,9 @@ def permute_dims(x: Operand, axes: AxesLike) -> Tensor:
     """
 
 def moveaxis(x: Operand, source: AxesLike, destination: AxesLike) -> Tensor:
-    """Puts some axes at other positions. The others keep their order."""
+    """
+    Moves the axes `source` to the positions `destination`. The others keep their order.
+    """
 
 def matrix_transpose(x: Operand) -> Tensor:
     """Swaps the last two axes of a positional tensor."""
@@ -857,17 +963,25 @@ def flip(x: Operand, axis: AxesLike | None = None) -> Tensor:
 
 def roll(x: Operand, shift: int | Size | Sequence[int | Size], axis: AxesLike | None = None) -> Tensor:
     """
-    Moves each element on, round the ends. Without an axis, in row-major order.
+    Shifts the elements by `shift` along `axis`, wrapping round at the ends.
+
+    Without an axis, the elements shift in row-major order.
     """
 
 def expand(x: Operand, shape: ShapeLike) -> Tensor:
-    """Repeats `x` along the axes that it lacks or has with extent 1."""
+    """
+    Broadcasts `x` to `shape`: it repeats along the axes that it lacks or has with extent 1.
+    """
 
 def broadcast_to(x: Operand, shape: ShapeLike) -> Tensor:
-    """Repeats `x` along the axes that it lacks or has with extent 1."""
+    """
+    Broadcasts `x` to `shape`: it repeats along the axes that it lacks or has with extent 1.
+    """
 
 def broadcast(x: Operand, new_axes: ShapeLike) -> Tensor:
-    """Appends new axes, along which `x` repeats."""
+    """
+    Appends `new_axes`, a shape such as `{"time": 8}`, along which `x` repeats.
+    """
 
 def broadcast_arrays(*arrays: Operand) -> list[Tensor]:
     """
@@ -876,56 +990,102 @@ def broadcast_arrays(*arrays: Operand) -> list[Tensor]:
 
 def tile(x: Operand, repetitions: int | Size | Sequence[int | Size], axis: AxesLike | None = None) -> Tensor:
     """
-    Repeats whole axes: `1 2` becomes `1 2 1 2`. By default, the last ones are meant.
+    Repeats whole axes: `[1, 2]` becomes `[1, 2, 1, 2]`.
+
+    `repetitions` has a count for each axis in `axis`, or by default for each of the
+    last axes.
     """
 
 @overload
 def repeat(x: Operand, repeats: int | Size, axis: AxisLike | None = None) -> Tensor:
     """
-    Repeats each position: `1 2` becomes `1 1 2 2`. Without an axis, `x` is flattened.
+    Repeats each element along `axis`: `[1, 2]` becomes `[1, 1, 2, 2]`.
+
+    Without an axis, `x` is flattened first.
     """
 
 @overload
 def repeat(x: Operand, repeats: Operand, axis: AxisLike | None = None) -> Tensor:
-    """The same, with a count for each position."""
+    """
+    If `repeats` is a tensor, it has a count for each position of the axis.
+    """
 
 def concat(arrays: Sequence[Operand], axis: AxisLike | None = 0) -> Tensor:
-    """Joins tensors along an axis. With None, they are flattened first."""
+    """
+    Concatenates tensors along an existing axis. With `axis=None`, they are flattened first.
+    """
 
 def stack(arrays: Sequence[Operand], axis: AxisLike = 0) -> Tensor:
-    """Joins tensors of one shape along a new axis."""
+    """
+    Stacks tensors of one shape along a new axis, which is given by position or by name.
+    """
 
 def stack_along(arrays: Sequence[Operand], axis: AxisLike = 0) -> Tensor:
-    """Joins tensors of one shape along a new axis."""
+    """
+    Stacks tensors of one shape along a new axis, which is given by position or by name.
+    """
 
 def unstack(x: Operand, axis: AxisLike = 0) -> tuple[Tensor, ...]:
     """A tensor for each position of an axis, which disappears."""
 
 def pad(x: Operand, padding: Mapping[Any, tuple[int | Size, int | Size]], fill: Operand = 0) -> Tensor:
     """
-    Adds positions before and after: `pad(x, {"row": (1, 2)})`. A negative count crops.
+    Pads axes with `fill`: `pad(x, {"row": (1, 2)})` adds one row before and two after.
+
+    The keys of `padding` are names or positions. A negative count crops.
     """
 
 def conv(x: Operand, weights: Operand, spatial: AxesLike | None = None, channels: AxisLike | None = None, *, stride: int | Size | Sequence[int | Size] = 1, padding: int | Size | Sequence[int | Size] = 0, padding_after: int | Size | Sequence[int | Size] | None = None, dilation: int | Size | Sequence[int | Size] = 1, groups: int = 1) -> Tensor:
     """
-    Cross-correlation over one to three axes. By default, the layout is PyTorch's.
+    A convolution over one to three axes. As in PyTorch, the kernel is not flipped.
 
-    Named weights have the spatial axes, the channels, and the features, which take the channels' place.
+    Each size is one number for all the spatial axes, or a sequence with one for
+    each.
+
+    Args:
+        x: The input. A positional one is `[batch, channels, spatial...]`.
+        weights: Positional ones are `[features, channels / groups, spatial...]`.
+            Named ones have the spatial axes, the channels and one more axis, the
+            features, which replace the channels in the result.
+        spatial: For named tensors, the axes along which the kernel slides.
+        channels: For named tensors, the axis of input channels.
+        stride: The step between windows.
+        padding: The zeros that are added before the input.
+        padding_after: The zeros after the input; by default, the same as `padding`.
+        dilation: The step between the elements of a window.
+        groups: The number of groups of channels that are convolved separately.
     """
 
 def conv_transpose(x: Operand, weights: Operand, spatial: AxesLike | None = None, channels: AxisLike | None = None, *, stride: int | Size | Sequence[int | Size] = 1, padding: int | Size | Sequence[int | Size] = 0, padding_after: int | Size | Sequence[int | Size] | None = None, dilation: int | Size | Sequence[int | Size] = 1, groups: int = 1, output_padding: int | Size | Sequence[int | Size] = 0) -> Tensor:
     """
-    The transpose of `conv`. The weights have all the channels, and a group's features.
+    A transposed convolution, with the arguments of `conv`.
+
+    The weights have all the channels, and the features of one group.
+    `output_padding` adds positions at the end of each spatial axis of the result.
     """
 
 def max_pool(x: Operand, spatial: AxesLike | None = None, *, kernel: int | Size | Sequence[int | Size] = 2, stride: int | Size | Sequence[int | Size] | None = None, padding: int | Size | Sequence[int | Size] = 0, padding_after: int | Size | Sequence[int | Size] | None = None, dilation: int | Size | Sequence[int | Size] = 1) -> Tensor:
-    """The maximum of each window. By default, the stride is the kernel."""
+    """
+    Max pooling: the maximum of each window of size `kernel`.
+
+    By default, the stride is the kernel's size. The other arguments are those of
+    `conv`.
+    """
 
 def average_pool(x: Operand, spatial: AxesLike | None = None, *, kernel: int | Size | Sequence[int | Size] = 2, stride: int | Size | Sequence[int | Size] | None = None, padding: int | Size | Sequence[int | Size] = 0, padding_after: int | Size | Sequence[int | Size] | None = None, dilation: int | Size | Sequence[int | Size] = 1, count_padding: bool = True) -> Tensor:
-    """The mean of each window. By default, the stride is the kernel."""
+    """
+    Average pooling: the mean of each window of size `kernel`.
+
+    By default, the stride is the kernel's size. If `count_padding` is False, padded
+    positions do not count in the divisor. The other arguments are those of `conv`.
+    """
 
 def interpolate(x: Operand, axis: AxesLike, extents: int | Size | Sequence[int | Size], *, mode: Literal['nearest', 'linear', 'cubic'] = 'linear', align_corners: bool = False, antialias: bool = False) -> Tensor:
-    """Resizes some axes, as PyTorch's `interpolate` does."""
+    """
+    Resizes the axes in `axis` to the sizes `extents`, as PyTorch's `interpolate` does.
+
+    `align_corners` and `antialias` apply to the modes "linear" and "cubic".
+    """
 
 def softmax(x: Operand, axis: AxesLike = -1) -> Tensor:
     """`exp(x) / sum(exp(x), axis)`, without overflow."""
@@ -934,60 +1094,90 @@ def log_softmax(x: Operand, axis: AxesLike = -1) -> Tensor:
     """`x - logsumexp(x, axis)`."""
 
 def layer_norm(x: Operand, axis: AxesLike = -1, epsilon: float = 1e-05) -> Tensor:
-    """`(x - mean) / sqrt(variance + epsilon)`."""
+    """
+    `(x - mean) / sqrt(variance + epsilon)` over `axis`, with no scale or shift.
+    """
 
 def rms_norm(x: Operand, axis: AxesLike = -1, epsilon: float = 1.1920928955078125e-07) -> Tensor:
-    """`x / sqrt(mean(x * x) + epsilon)`."""
+    """`x / sqrt(mean(x * x, axis) + epsilon)`, with no scale."""
 
 def sparse_cross_entropy(logits: Operand, targets: Operand, axis: AxisLike = -1) -> Tensor:
     """
-    `-log_softmax(logits, axis)` at each of the integers `targets`. It is not reduced.
+    The cross-entropy loss of each example, for integer class labels.
+
+    `axis` is the axis of classes in `logits`, and `targets` has the other axes. The
+    result is `-log_softmax(logits, axis)` at each target. Take its `mean` to get a
+    scalar loss.
     """
 
 @overload
 def attention(query: Operand, key: Operand, value: Operand, *, causal: bool = False, mask: Operand | None = None, scale: float | None = None) -> Tensor:
     """
-    Scaled dot-product attention of [..., queries, width], [..., keys, width] and [..., keys, features].
+    Scaled dot-product attention.
 
-    With `causal`, the last query sees all the keys. A mask of bools says which are seen, and one of floats
-    adds to the scores.
+    Positional tensors are `[..., queries, width]`, `[..., keys, width]` and `[...,
+    keys, features]`.
+
+    With `causal`, the last query sees all the keys, and each earlier query sees one
+    fewer. A `mask` of bools says which keys are seen, and one of floats is added to
+    the scores. `scale` multiplies the scores, and is `1 / sqrt(width)` by default.
     """
 
 @overload
 def attention(query: Operand, key: Operand, value: Operand, queries: str, keys: str, width: str, *, causal: bool = False, mask: Operand | None = None, scale: float | None = None) -> Tensor:
-    """The same by name. The other axes of `query` and `key` are batch axes."""
+    """
+    For named tensors, `queries` and `keys` name the two sequence axes, and `width`
+    names the axis of the dot product. The other axes of `query` and `key` are batch
+    axes.
+    """
 
 def rotary(x: Operand, positions: Operand, width: AxisLike = -1, *, base: float = 10000.0, interleaved: bool = False, rotated: int | Size | None = None, frequencies: Operand | None = None) -> Tensor:
     """
-    Rotary position embedding: turns pairs of the features along `width`.
+    Rotary position embedding (RoPE): rotates pairs of features by their position.
 
-    `positions` broadcast to the other axes. Pair i turns by position / base ** (2 * i / rotated),
-    unless `frequencies` are given. A pair is two neighbours if `interleaved`, and else half of `rotated` apart.
+    Args:
+        x: The queries or the keys.
+        positions: The position of each token. It broadcasts to the axes of `x`
+            other than `width`.
+        width: The axis of features.
+        base: Pair `i` turns by `position / base ** (2 * i / rotated)`.
+        interleaved: Whether a pair is two neighbours. Otherwise its two features
+            lie `rotated / 2` apart.
+        rotated: How many features turn, from the first on; by default, all.
+        frequencies: Each pair's angle for one position, to use instead of `base`.
     """
 
 def matmul(x1: Operand, x2: Operand) -> Tensor:
-    """`x1 @ x2`. Named operands must share just one axis, which is summed."""
+    """
+    The matrix product `x1 @ x2`, by NumPy's rules.
+
+    Named operands must share exactly one axis, which is summed over.
+    """
 
 def contract(a: Operand, b: Operand, axis: AxesLike, b_axis: AxesLike | None = None) -> Tensor:
     """
-    Sums products over some axes, which `b` may know as `b_axis`.
+    Multiplies `a` and `b`, and sums over `axis`: the matrix product for named axes.
 
-    Other shared names are batch axes. The result has those, the rest of `a`, then the rest of `b`.
-    Any two 8-bit integers give int32.
+    `axis` is one axis or several. Give `b_axis` if `b` has other names or positions
+    for them. Other names that the two share are batch axes. The result has the
+    batch axes, then the rest of `a`, then the rest of `b`. Two tensors of 8-bit
+    integers give int32.
     """
 
 @overload
 def tensordot(x1: Operand, x2: Operand, axes: int = 2) -> Tensor:
     """
-    Sums products over as many of the last axes of `x1` and the first of `x2`.
+    Sums products over the last `axes` axes of `x1` and the first `axes` axes of `x2`.
     """
 
 @overload
 def tensordot(x1: Operand, x2: Operand, axes: tuple[AxesLike, AxesLike]) -> Tensor:
-    """Sums products over some axes of `x1`, and as many of `x2`."""
+    """
+    If `axes` is a pair, it lists the axes of `x1` and those of `x2` to sum over.
+    """
 
 def vecdot(x1: Operand, x2: Operand, axis: AxisLike = -1) -> Tensor:
-    """`sum(x1 * x2, axis)`, where that axis does not broadcast."""
+    """The dot product `sum(x1 * x2, axis)`. That axis does not broadcast."""
 
 @overload
 def einsum(equation: str, /, *operands: Operand) -> Tensor:
@@ -996,9 +1186,10 @@ def einsum(equation: str, /, *operands: Operand) -> Tensor:
     """
 
 @overload
-def einsum(operands: Sequence[Operand], result: Sequence[str]) -> Tensor:
+def einsum(operands: Sequence[Operand], result: str | Sequence[str]) -> Tensor:
     """
-    The product of named tensors, summed over all the axes but those of `result`.
+    For named tensors, it multiplies `operands` and sums over every axis that
+    `result` does not name.
     """
 
 def sum(x: Operand, axis: AxesLike | None = None, *, dtype: DTypeLike | None = None, keepdims: bool = False) -> Tensor:
@@ -1035,7 +1226,9 @@ def count_nonzero(x: Operand, axis: AxesLike | None = None, *, keepdims: bool = 
     """The number of elements that are other than zero."""
 
 def var(x: Operand, axis: AxesLike | None = None, correction: float = 0.0, *, keepdims: bool = False) -> Tensor:
-    """The variance. Its divisor is the count less `correction`."""
+    """
+    The variance over some axes, or all. The divisor is the count minus `correction`.
+    """
 
 def std(x: Operand, axis: AxesLike | None = None, correction: float = 0.0, *, keepdims: bool = False) -> Tensor:
     """The standard deviation: the square root of `var`."""
@@ -1045,12 +1238,12 @@ def stddev(x: Operand, axis: AxesLike | None = None, correction: float = 0.0, *,
 
 def argmax(x: Operand, axis: AxisLike | None = None, *, keepdims: bool = False) -> Tensor:
     """
-    The position of the first maximum. Without an axis, in row-major order.
+    The index of the first maximum along `axis`, or else in the flattened tensor.
     """
 
 def argmin(x: Operand, axis: AxisLike | None = None, *, keepdims: bool = False) -> Tensor:
     """
-    The position of the first minimum. Without an axis, in row-major order.
+    The index of the first minimum along `axis`, or else in the flattened tensor.
     """
 
 def cumsum(x: Operand, axis: AxisLike | None = None, *, dtype: DTypeLike | None = None, include_initial: bool = False) -> Tensor:
@@ -1066,54 +1259,75 @@ def cumulative_prod(x: Operand, axis: AxisLike | None = None, *, dtype: DTypeLik
     """The running products. `include_initial` puts a 1 before them."""
 
 def diff(x: Operand, axis: AxisLike = -1, n: int = 1, *, prepend: Operand | None = None, append: Operand | None = None) -> Tensor:
-    """Each element less the one before it, `n` times over."""
+    """
+    The differences between neighbours along `axis`, taken `n` times.
+
+    `prepend` and `append` are first joined to the two ends of `x`.
+    """
 
 def reduce(x: Operand, axis: AxesLike, initial: Operand, reducer: Literal['sum', 'prod', 'max', 'min']) -> Tensor:
-    """A reduction that starts from `initial`, a number or a scalar."""
+    """
+    Reduces `axis` with the `reducer` "sum", "prod", "max" or "min".
+
+    The reduction starts from `initial`, which is a number or a scalar tensor.
+    """
 
 def sort(x: Operand, axis: AxisLike = -1, *, descending: bool = False, stable: bool = True) -> Tensor:
-    """The elements of an axis in order. NaN is above all numbers."""
+    """
+    Sorts along `axis`. The sort is always stable, and NaN is above all numbers.
+    """
 
 def argsort(x: Operand, axis: AxisLike = -1, *, descending: bool = False, stable: bool = True) -> Tensor:
-    """
-    The positions that put an axis in order. Equal elements always keep theirs.
-    """
+    """The indices that sort `axis`. The sort is always stable."""
 
 def top_k(x: Operand, k: int | Size, axis: AxisLike = -1, *, descending: bool = True) -> plait._results.TopK:
     """
-    The `values` and `indices` of the first `k` elements in order: by default, the greatest.
+    The `k` greatest elements along `axis`, as a named tuple of `values` and `indices`.
+
+    They are sorted. With `descending=False`, they are the `k` smallest.
     """
 
 def searchsorted(x1: Operand, x2: Operand, *, side: Literal['left', 'right'] = 'left', sorter: Operand | None = None) -> Tensor:
     """
-    Where each of `x2` would go in the list `x1`, which ascends or does so by `sorter`.
+    The indices at which the elements of `x2` would be inserted in the sorted 1-D `x1`.
+
+    `side` says whether a value goes before or after equal ones. If `x1` does not
+    ascend, `sorter` has the indices that sort it.
     """
 
 def nonzero(x: Operand, into: str | None = None) -> tuple[Tensor, ...]:
     """
-    For each axis, a list of the positions on it of the elements that are not zero.
+    The indices of the nonzero elements: a 1-D tensor for each axis of `x`.
 
-    The lists of a named tensor go along the axis `into`.
+    If `x` is named, `into` names the axis of those tensors.
     """
 
 def unique(x: Operand) -> plait._results.UniqueAll:
     """
-    The distinct elements in order, with their positions and counts. NaNs all differ.
+    The sorted distinct elements of `x`, as a named tuple.
+
+    It has the `values`, the `indices` at which each first occurs, the
+    `inverse_indices` that rebuild `x` from the values, and the `counts`. No NaN
+    equals another.
     """
 
 def unique_all(x: Operand) -> plait._results.UniqueAll:
     """
-    The distinct elements in order, with their positions and counts. NaNs all differ.
+    The sorted distinct elements of `x`, as a named tuple.
+
+    It has the `values`, the `indices` at which each first occurs, the
+    `inverse_indices` that rebuild `x` from the values, and the `counts`. No NaN
+    equals another.
     """
 
 def unique_counts(x: Operand) -> plait._results.UniqueCounts:
-    """The distinct elements in order, and how often each comes."""
+    """The fields `values` and `counts` of `unique_all`."""
 
 def unique_inverse(x: Operand) -> plait._results.UniqueInverse:
-    """The distinct elements in order, and which of them each element is."""
+    """The fields `values` and `inverse_indices` of `unique_all`."""
 
 def unique_values(x: Operand) -> Tensor:
-    """The distinct elements, in order."""
+    """The sorted distinct elements of `x`."""
 
 def flatten(tree: object | None) -> list[Tensor]:
     """
@@ -1121,36 +1335,50 @@ def flatten(tree: object | None) -> list[Tensor]:
     """
 
 def flatten_named(tree: object | None) -> list[tuple[str, Tensor]]:
-    """The tensors of a tree, each after its path: "blocks.0.weight"."""
+    """
+    The tensors of a tree as `(path, tensor)` pairs, with paths such as "blocks.0.weight".
+    """
 
 def unflatten(tree: T, tensors: Sequence[Operand]) -> T:
     """`tree` with other tensors, given in the order of `flatten`."""
 
 def map_tensors(f: Callable[..., Operand], tree: T, *others: Any) -> T:
     """
-    `tree` with `f` of each tensor and of those at the same path in `others`.
+    A tree like `tree`, in which each tensor `x` is replaced by `f(x)`.
+
+    With `others`, which are trees of the same structure, `f` also gets their
+    tensors at the same path: `map_tensors(lambda p, g: p - 0.1 * g, parameters,
+    gradients)`.
     """
 
 class _Programs:
     """The traces and programs of one function."""
 
-    def __init__(self, dynamic: Sequence[str]) -> None: ...
+    def __init__(self, dynamic: str | Sequence[str]) -> None: ...
 
     def run(self, arg0: Callable[..., Any], arg1: dict[Any, int], arg2: tuple[int | str, ...], arg3: tuple[Any, ...], arg4: dict[str, Any], /) -> Any: ...
 
 def jvp(f: Callable[[T], U], x: T, tangent: T) -> tuple[U, U]:
     """
-    `f(x)`, and its derivative in the direction of `tangent`, which is a tree like `x`.
+    Forward mode: returns `f(x)` and its derivative in the direction `tangent`.
+
+    `x` is a tree of tensors, and `tangent` is a tree like it.
     """
 
 def vjp(f: Callable[[T], U], x: T) -> tuple[U, Callable[[U], T]]:
     """
-    `f(x)`, and a function that takes a cotangent like it to the gradient with respect to `x`.
+    Reverse mode: returns `f(x)` and a pullback function.
+
+    The pullback takes a cotangent, which is a tree like `f(x)`, and returns the
+    gradient with respect to `x`.
     """
 
 def gradients(loss: Operand, variables: T) -> T:
     """
-    The gradient of a scalar with respect to a tree, through the history that lazy tensors keep.
+    The gradient of an already built scalar `loss` with respect to the tree `variables`.
+
+    It goes back through the history that lazy tensors keep. To differentiate a
+    function, use `grad`.
     """
 
 def _value_and_grad(arg0: Callable[..., Any], arg1: Any, /) -> tuple[Any, Any]: ...
@@ -1172,22 +1400,32 @@ def cond(predicate: Operand, if_true: Callable[[], T], if_false: Callable[[], T]
 
 def while_loop(condition: Callable[[T], Operand], body: Callable[[T], T], initial: T, *, bound: int | Size | None = None) -> T:
     """
-    The state after `while condition(state): state = body(state)`, as one op.
+    Runs `while condition(state): state = body(state)` as one op, and returns the state.
 
-    The state is a tree, in which a number that changes must be a tensor. The loop stops after `bound` steps,
-    whatever its condition. A gradient needs a bound.
+    The state starts as the tree `initial`, in which a number that changes must be a
+    tensor. The loop stops after `bound` steps, whatever its condition. A gradient
+    through the loop needs a `bound`.
     """
 
 def scan(step: Callable[[T, U], tuple[T, V]], initial: T | None, xs: U, axis: AxisLike = 0, *, reverse: bool = False) -> tuple[T, V]:
     """
-    Runs `step(carry, x)`, which gives the next carry and an output, for each position of `axis`.
+    Loops over `axis` of the tree `xs` as one op, carrying a state from step to step.
 
-    `x` has the tensors of `xs` that have the axis without it, and the others whole. Gives the last carry,
-    and the outputs, which get `axis` as their first.
+    `step(carry, x)` returns the next carry and an output; either may be None. The
+    first carry is `initial`. In `x`, each tensor of `xs` that has the axis is
+    sliced at the current position, and the others are whole. With `reverse`, the
+    loop starts at the end.
+
+    Returns the last carry, and the outputs stacked with `axis` as their first axis.
     """
 
 class Model:
-    """A graph with its weights, from `load` or `trace`. It never changes."""
+    """
+    An immutable graph with its weights, from `load` or `trace`.
+
+    Run it with `call`, write it with `save`, or make it a C library with
+    `compile_standalone`.
+    """
 
     @property
     def inputs(self) -> list[NodeArg]:
@@ -1201,6 +1439,27 @@ class Model:
     def parameter_count(self) -> int:
         """The number of elements in the stored weights."""
 
+    def __repr__(self) -> str: ...
+
+def compile_standalone(model: Model, folder: str | os.PathLike[str], name: str, *, target: str = '', cpu: str = '', compact: bool = False, threads: int = 0, precise: bool = False, fast: bool = False) -> None:
+    """
+    Compiles a model to a C header and a static library, as `plait compile` does.
+
+    The library holds the code and the weights, and needs only libc and libm.
+
+    Args:
+        model: A model from `load` or `trace`.
+        folder: Where to write `NAME.h` and `libNAME.a`.
+        name: A C identifier, with which the name of each function starts.
+        target: "x86_64-linux-gnu" or "aarch64-linux-gnu". Without `target` and
+            `cpu`, the code is for this machine.
+        cpu: A CPU as LLVM names it, such as "x86-64-v4" or "neoverse-n1".
+        compact: Keeps the weights at their original size, at some cost in speed.
+        threads: The most threads that a call can use; 0 means 16.
+        precise: Forbids algorithms that trade accuracy for speed.
+        fast: Trades a little accuracy for speed, as in `set_tensor_options`.
+    """
+
 def load(path: str | os.PathLike[str]) -> Model:
     """
     Loads an ONNX file, with any external data that it names, or a .plait file.
@@ -1211,74 +1470,122 @@ def load_bytes(contents: bytes) -> Model:
 
 def save(path: str | os.PathLike[str], model: Model) -> None:
     """
-    Writes ONNX if `path` ends in ".onnx", and otherwise a .plait file. It appears whole or not at all.
+    Saves a model: as ONNX if `path` ends in ".onnx", and otherwise as a .plait file.
+
+    The file appears whole or not at all.
     """
 
 def with_weights(model: Model, weights: Mapping[str, Operand]) -> Model:
     """
-    `model` with copies of some weights, by name, in the place of its own.
+    A new model, in which `weights`, a dict by name, replace those of `model`.
 
-    Saved as ONNX, a model that came from ONNX keeps the rest of its file.
+    If the model came from ONNX and is saved as ONNX, the rest of its file is kept.
     """
 
 def weights(model: Model) -> dict[str, Tensor]:
     """
-    The weights that training would change, by name, as positional tensors.
+    The model's trainable weights, as a dict of positional tensors by name.
     """
 
 def call(model: Model, inputs: Sequence[Operand], weights: Mapping[str, Operand] | None = None, key: Operand | None = None) -> list[Tensor]:
     """
-    The model's outputs, for a tensor for each of its inputs.
+    Calls a model on tensors, and returns the list of its outputs.
 
-    `weights` stand in for the stored ones of the same names; the rest are frozen. Random ops draw anew at
-    each call, unless they are given a `key`.
+    The call works under `jit` and `grad`, like any op.
+
+    Args:
+        model: A model from `load` or `trace`.
+        inputs: A list with a tensor for each of `model.inputs`.
+        weights: Tensors to use instead of the stored weights of the same names.
+            Pass them to get gradients for them; the other weights are frozen.
+        key: A `random_key` for the model's random ops. Without one, they draw new
+            numbers at each call.
     """
 
-def trace(f: Callable[..., Any], *examples: Any, dynamic: Sequence[str] = (), names: Sequence[str] = ()) -> Model:
+def trace(f: Callable[..., Any], *examples: Any, dynamic: str | Sequence[str] = (), names: Sequence[str] = ()) -> Model:
     """
-    The graph of `f`, for arguments like `examples`. The tensors that it captures become weights.
+    Records the function `f` as a `Model`, which can be saved or compiled.
 
-    The extents of the `dynamic` axes stay open. `names` has one for each argument: by default "input0",
-    "input1" and so on. Inputs and outputs are named by their paths.
+    The tensors that `f` captures become the model's weights. Inputs and outputs are
+    named by their paths, so a result `{"logits": y}` gives the output "logits".
+
+    Args:
+        f: A function of trees of tensors.
+        *examples: Arguments for `f`. Only the dtypes and shapes of their tensors
+            matter.
+        dynamic: The names of the axes whose size may change from call to call.
+        names: A name for each argument; by default "input0", "input1" and so on.
     """
 
 def save_safetensors(path: str | os.PathLike[str], tree: object) -> None:
     """
-    Stores each tensor of a tree under its path, with the names of its axes.
+    Saves the tensors of a tree as a safetensors file.
+
+    Each is stored under its path, such as "blocks.0.weight", with the names of its
+    axes.
     """
 
 @overload
 def load_safetensors(path: str | os.PathLike[str]) -> dict[str, Tensor]:
-    """All the file's tensors, as they are stored."""
+    """Loads the tensors of a safetensors file, as a dict by name."""
 
 @overload
 def load_safetensors(path: str | os.PathLike[str], like: T) -> T:
     """
-    The tree `like`, with the file's tensors, which must have its paths, dtypes and shapes.
+    With `like`, the result is a tree of the same structure. The file's tensors must
+    have the paths, dtypes and shapes of those in `like`.
     """
 
 class Trainer:
     """
-    Fine-tunes a model, a step at a time, as `plait train` does. The model itself never changes.
+    Fine-tunes a `Model` one step at a time, as the command `plait train` does.
+
+    The given model never changes: `save_model` writes the tuned one. The device and
+    the threads are those of `tensor_options`.
     """
 
     def __init__(self, model: Model, data: Mapping[str, TensorLike] | str | os.PathLike[str] | Sequence[Mapping[str, TensorLike] | str | os.PathLike[str]], *, label: str = 'labels', loss: str = 'cross-entropy', optimizer: str = 'adam', learning_rate: float | None = None, weight_decay: float | None = None, batch: int = 32, shuffle: bool = True, seed: int = 0, only: str = '', freeze: str = '', resume: str | os.PathLike[str] | None = None, class_axis: int | None = None, data_parallel: bool = False, validation: Mapping[str, TensorLike] | str | os.PathLike[str] | Sequence[Mapping[str, TensorLike] | str | os.PathLike[str]] | None = None, epochs: int = 1, steps: int | None = None, warmup: int = 0, schedule: str = 'constant', clip: float | None = None, accumulate: int = 1, classes: int | None = None, lora: int | None = None, lora_alpha: float | None = None, memory: int | None = None) -> None:
         """
-        `data` has an array for each input, and one called `label`, with the examples along their first axis.
-        It may also be the path of an npz archive, or a list of either, whose parts may differ in length.
-        So may `validation`. Without "labels", a language model learns its "input_ids", shifted by one.
+        Prepares a run. Nothing is trained until `step` is called.
 
-        `loss` is "cross-entropy", "binary-cross-entropy" or "mse", and `optimizer` "sgd", "adam" or "adamw".
-        A weight trains if the regular expression `only` is found in its name and `freeze` is not.
-        `resume` is a checkpoint to go on from.
-
-        The rate rises for `warmup` steps. A `schedule` of "linear" or "cosine" then takes it to 0 at the end of
-        `steps`, or else of `epochs`. A step sums the gradients of `accumulate` batches, and scales them down
-        to the norm `clip`.
-
-        `classes` makes a fresh head. `lora` trains adapters of that rank, scaled by `lora_alpha` over it.
-        `memory` is the most that a step may take, in MiB. The device and the threads are those of
-        `tensor_options`.
+        Args:
+            model: The model to tune, from `load` or `trace`.
+            data: A dict with an array for each of the model's inputs and one of labels,
+                with the examples along the first axis. It may also be the path of an
+                npz archive, or a list of dicts or paths, which may differ in sequence
+                length or image size.
+            label: The name of the array of labels. If the data have "input_ids" and no
+                "labels", a language model learns to predict the next token.
+            loss: "cross-entropy", "binary-cross-entropy" or "mse", of the first output.
+            optimizer: "sgd", "adam" or "adamw".
+            learning_rate: By default 0.001, or that of the resumed checkpoint.
+            weight_decay: By default 0.01 for "adamw" and otherwise 0, or that of the
+                resumed checkpoint.
+            batch: The batch size.
+            shuffle: Whether each epoch takes the examples in a new order.
+            seed: Decides that order, and the numbers that dropout draws.
+            only: A regular expression. Only the weights whose names contain a match
+                train.
+            freeze: A regular expression. The weights whose names contain a match do not
+                train.
+            resume: A file from `save_checkpoint` to continue from.
+            class_axis: The output's axis of classes. By default it follows from the
+                shapes.
+            data_parallel: Whether the ranks of `mpirun` share out each batch.
+            validation: Examples for `validate`, in any form that `data` takes.
+            epochs: The length of the run, for the schedule and `total_steps`.
+            steps: The length of the run in steps. It overrides `epochs`.
+            warmup: The steps over which the learning rate rises from 0.
+            schedule: "constant", or "linear" or "cosine" to take the rate to 0 at the
+                end.
+            clip: Gradients whose global norm exceeds this are scaled down to it.
+            accumulate: The number of batches whose gradients make one step.
+            classes: Replaces the model's head with a fresh one of so many outputs.
+            lora: Trains LoRA adapters of this rank, instead of the weights.
+            lora_alpha: Adapters are scaled by `lora_alpha / lora`. By default it is the
+                rank.
+            memory: The most MiB that a step may take. A step recomputes activations to
+                fit.
         """
 
     @property
@@ -1288,28 +1595,34 @@ class Trainer:
     @property
     def constants(self) -> dict[str, str]:
         """
-        Why each initializer that looks like a constant is left alone, by name.
+        The initializers that do not train because they look like constants, such as masks.
+
+        It maps each name to the reason.
         """
 
     @property
     def notes(self) -> list[str]:
         """
-        What the trainer has decided by itself, a line each. A step may add to them.
+        Messages about the trainer's own choices, such as which head it replaced.
+
+        A step may add more.
         """
 
     @property
     def total_steps(self) -> int:
         """
-        What `steps` or `epochs` come to. Only a constant schedule can go beyond it.
+        The length of the run in steps. Only a constant schedule can go beyond it.
         """
 
     @property
     def steps_per_epoch(self) -> int:
-        """The last step of an epoch may have fewer examples."""
+        """
+        The number of steps in an epoch. The last of them may have fewer examples.
+        """
 
     @property
     def steps_done(self) -> int:
-        """Those before a checkpoint count."""
+        """The number of steps so far, including those of a resumed checkpoint."""
 
     def step(self) -> float:
         """
@@ -1318,16 +1631,19 @@ class Trainer:
 
     def validate(self) -> tuple[float, float | None]:
         """
-        The loss and the accuracy on `validation`, in evaluation mode. "mse" has no accuracy.
+        Returns the loss and the accuracy on `validation`, in evaluation mode.
+
+        For the loss "mse", the accuracy is None.
         """
 
     def save_model(self, path: str | os.PathLike[str]) -> None:
         """
-        Writes ONNX if the model came from that, unless `path` ends in ".plait".
+        Saves the tuned model: as ONNX if `path` ends in ".onnx", as a .plait file if it
+        ends in ".plait", and otherwise in the format that the model came from.
         """
 
     def save_checkpoint(self, path: str | os.PathLike[str]) -> None:
-        """Writes all that `resume` needs."""
+        """Saves the weights and the optimizer's state, for `resume`."""
 
     def save_adapters(self, path: str | os.PathLike[str]) -> None:
         """Writes the adapters of `lora` alone, as safetensors."""

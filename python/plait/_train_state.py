@@ -18,4 +18,4 @@ class TrainState(Generic[T]):
     steps: Tensor
     """The updates so far: an int64 scalar."""
     skipped: Tensor | None = None
-    """For Adam and AdamW: the steps that each parameter has sat out for want of a gradient."""
+    """For Adam and AdamW: the number of steps in which each parameter had no gradient."""

@@ -23,17 +23,20 @@ def jit(
     dynamic: str | Sequence[str] = (),
     give_up: int | str | Sequence[int | str] = (),
 ) -> Callable[P, U]:
-    """`f` as one compiled program, which a call runs at once.
+    """Returns a function that runs `f` as one compiled program.
 
-    It is traced once for each signature: the settings among the arguments, such as Python's
-    numbers, and the tensors' dtypes, axes and extents. The extents of the `dynamic` axes may change
-    without a new compilation. The tensors that `f` captures are frozen when it is traced.
+    `f` is traced and compiled once for each signature. A signature is the dtype and shape of each
+    tensor argument, and the value of every other argument, such as a Python number. The tensors
+    that `f` captures are frozen when it is traced.
 
-    `give_up` has the positions or names of arguments whose memory goes to the results that are like
-    them, so that a cache or an optimizer's state is updated in place. Their tensors must not be
-    used after the call.
+    Args:
+        f: A function of trees of tensors.
+        dynamic: The names of the axes whose size may change without a new compilation.
+        give_up: The positions or names of arguments to donate. Their memory is reused for the
+            results that are like them, so a KV cache or an optimizer's state is updated in place.
+            Their tensors must not be used after the call.
     """
-    run = _tensors._Programs([dynamic] if isinstance(dynamic, str) else dynamic).run
+    run = _tensors._Programs(dynamic).run
     state = _positions_and_names(f, [give_up] if isinstance(give_up, int | str) else give_up)
     # Kept here, where the garbage collector sees it: a setting may refer to the jitted function.
     settings: dict[Any, int] = {}
@@ -70,10 +73,11 @@ def _positions_and_names(
 
 
 def value_and_grad(f: Callable[Concatenate[T, P], U]) -> Callable[Concatenate[T, P], tuple[U, T]]:
-    """A function that gives the result of `f`, and its gradient with respect to the first argument.
+    """Returns a function that computes both the result of `f` and its gradient.
 
-    `f` gives a scalar loss, or a tree whose first tensor is the loss and whose others come along.
-    The gradient is a tree like the argument.
+    The gradient is with respect to the first argument, and is a tree like that argument. `f`
+    returns a scalar loss, or a tree whose first tensor is the loss and whose other tensors are
+    auxiliary results.
     """
 
     @_wraps(f)
@@ -98,10 +102,11 @@ def grad(f: Callable[Concatenate[T, P], object]) -> Callable[Concatenate[T, P], 
 
 
 def vmap(f: Callable[P, U], axis: str | int = 0) -> Callable[P, U]:
-    """`f` for each position of `axis`, which each result gets as its first.
+    """Vectorizes `f`: returns a function that applies `f` at each position of `axis`.
 
-    `f` sees the tensors that have the axis without it, and the others whole. A position applies to
-    every positional tensor that is no scalar: let `f` capture those that it needs whole.
+    `f` sees one slice of each tensor that has the axis, and the other tensors whole. Each result
+    gets the axis as its first. If `axis` is a position, it applies to every positional tensor that
+    is not a scalar, so let `f` capture the tensors that it needs whole.
     """
 
     @_wraps(f)
@@ -112,10 +117,10 @@ def vmap(f: Callable[P, U], axis: str | int = 0) -> Callable[P, U]:
 
 
 def checkpoint(f: Callable[P, U]) -> Callable[P, U]:
-    """`f`, with the same results and derivatives, for less memory and more time.
+    """Gradient checkpointing: returns `f` in a form that trades time for memory.
 
-    Reverse mode keeps only the tensors that `f` takes or captures, and runs it again when the
-    backward pass gets there.
+    Reverse mode keeps only the tensors that `f` takes or captures, and runs `f` again in the
+    backward pass. The results and the derivatives are the same.
     """
 
     @_wraps(f)
@@ -142,7 +147,10 @@ def custom_vjp(f: Callable[[T], U], rule: Callable[[T, U, U], T]) -> Callable[[T
 
 
 def on(device: str, f: Callable[P, U], *, device_index: int = 0) -> Callable[P, U]:
-    """`f`, with all its ops on one device: "cpu", "opencl" or "cuda"."""
+    """Returns a function that runs all the ops of `f` on one device.
+
+    `device` is "cpu", "opencl" or "cuda", and `device_index` says which of `devices(device)`.
+    """
 
     @_wraps(f)
     def placed(*args: Any, **kwargs: Any) -> Any:

@@ -58,10 +58,14 @@ State = TypeVar("State")
 
 @dataclass(init=False, eq=False)
 class Linear:
-    """`contract(x, weight) + bias`. The output axis takes the place of the input axis."""
+    """A fully connected layer: `contract(x, weight) + bias`.
+
+    `input` and `output` are sizes, or named ones such as `("hidden", 256)`. In the result, the
+    output axis takes the place of the input axis.
+    """
 
     weight: Tensor
-    """[input, output]. If the two have one name, the first is primed: [embed', embed]."""
+    """`[input, output]`. If the two have one name, the first is primed: `[embed', embed]`."""
     bias: Tensor | None
     input: AxisLike
     output: AxisLike
@@ -70,12 +74,16 @@ class Linear:
         _nn.init_linear(self, key, input, output, bias)
 
     def __call__(self, x: Operand) -> Tensor:
+        """Applies the layer. `x` may have any other axes beside the input axis."""
         return _nn.linear(self, x)
 
 
 @dataclass
 class ConvOptions:
-    """Each size is one for all the spatial axes, or a sequence of one for each."""
+    """The options of a `Conv`, with the meanings that they have in `plait.conv`.
+
+    Each size is one number for all the spatial axes, or a sequence with one for each.
+    """
 
     stride: int | Sequence[int] = 1
     padding: int | Sequence[int] = 0
@@ -88,10 +96,14 @@ class ConvOptions:
 
 @dataclass(init=False, eq=False)
 class Conv:
-    """`conv(x, weight) + bias`. `options` are the fields of `ConvOptions`."""
+    """A convolution layer: `conv(x, weight) + bias`.
+
+    `kernel` is the window's shape, such as `(3, 3)` or `{"row": 3, "column": 3}`. `input` and
+    `output` are the channels. `options` are the fields of `ConvOptions`, such as `stride=2`.
+    """
 
     weight: Tensor
-    """[kernel..., input / groups, output]."""
+    """`[kernel..., input / groups, output]`."""
     bias: Tensor | None
     spatial: Sequence[AxisLike]
     input: AxisLike
@@ -112,21 +124,23 @@ class Conv:
         _nn.init_conv(self, key, kernel, input, output, ConvOptions(groups=groups, **options), bias)
 
     def __call__(self, x: Operand) -> Tensor:
+        """Applies the layer. A positional `x` is `[batch, channels, spatial...]`."""
         return _nn.conv(self, x)
 
 
 @dataclass(init=False, eq=False)
 class Embedding:
-    """A row of a table for each integer. The result has the indices' axes, then the features."""
+    """A lookup table with `entries` rows of `features` numbers each."""
 
     weight: Tensor
-    """[entries, features]."""
+    """`[entries, features]`."""
     entries: AxisLike
 
     def __init__(self, key: Tensor, entries: DimLike, features: DimLike) -> None:
         _nn.init_embedding(self, key, entries, features)
 
     def __call__(self, indices: Operand) -> Tensor:
+        """The row for each integer. The result has the axes of `indices`, then the features."""
         return _nn.embedding(self, indices)
 
 
@@ -142,6 +156,7 @@ class LayerNorm:
         _nn.init_layer_norm(self, features)
 
     def __call__(self, x: Operand) -> Tensor:
+        """Normalizes `x` over the features, then scales and shifts it."""
         return _nn.layer_norm(self, x)
 
 
@@ -156,12 +171,13 @@ class RMSNorm:
         _nn.init_rms_norm(self, features)
 
     def __call__(self, x: Operand) -> Tensor:
+        """Normalizes `x` over the features, then scales it."""
         return _nn.rms_norm(self, x)
 
 
 @dataclass(init=False, eq=False)
 class BatchNorm:
-    """Normalizes each channel over all the other axes. A call uses the running statistics."""
+    """Batch normalization of each channel, over all the other axes."""
 
     weight: Tensor
     bias: Tensor
@@ -175,12 +191,14 @@ class BatchNorm:
         _nn.init_batch_norm(self, channels)
 
     def __call__(self, x: Operand) -> Tensor:
+        """Evaluation mode: normalizes `x` with the running statistics."""
         return _nn.batch_norm(self, x)
 
     def train(self, x: Operand) -> Tensor:
-        """Uses the statistics of `x`, and moves the running ones toward them.
+        """Training mode: normalizes `x` with its own statistics, and updates the running ones.
 
-        A transform hands its function a copy of the layer, so return that to keep them.
+        A transform such as `grad` gives its function a copy of the layer. Return that copy from the
+        function to keep the new statistics.
         """
         return _nn.train_batch_norm(self, x)
 
@@ -192,13 +210,16 @@ class Dropout:
     rate: float = 0.5
 
     def __call__(self, x: Operand, key: Tensor | None) -> Tensor:
-        """Without a key, as for evaluation, it gives `x`."""
+        """Drops elements at random, by `key`. If `key` is None, as in evaluation, returns `x`."""
         return _nn.dropout(self.rate, x, key)
 
 
 @dataclass(init=False, eq=False)
 class MultiHeadAttention:
-    """Projects to queries, keys and values, attends within each head, and projects back."""
+    """Projects to queries, keys and values, attends within each head, and projects back.
+
+    `features` is the model's width, which is divided among the `heads`.
+    """
 
     query: Linear
     key: Linear
@@ -220,7 +241,11 @@ class MultiHeadAttention:
         mask: Operand | None = None,
         scale: float | None = None,
     ) -> Tensor:
-        """`time` is the axis of the sequence. Keys and values come from `memory`, or else `x`."""
+        """Self-attention along the axis `time` of `x`, or cross-attention to `memory`.
+
+        `memory_time` is the sequence axis of `memory`, if it differs from `time`. `causal`, `mask`
+        and `scale` are those of `plait.attention`.
+        """
         keys = time if memory_time is None else memory_time
         return _nn.attention(self, x, time, memory, keys, causal, mask, scale)
 
@@ -229,7 +254,7 @@ class MultiHeadAttention:
 class _Recurrent(Generic[State]):
     input: Linear
     hidden: Linear
-    """Like `input`, it leads to the gates, which lie side by side in PyTorch's order."""
+    """From the hidden state to the gates, which lie side by side in PyTorch's order."""
 
     _init: ClassVar[Callable[..., None]]
     _run: ClassVar[Callable[..., Any]]
@@ -247,21 +272,25 @@ class _Recurrent(Generic[State]):
         lengths: Operand | None = None,
         reverse: bool = False,
     ) -> tuple[Tensor, State]:
-        """The hidden state at each position of `time`, and the last state.
+        """Runs along the axis `time`. Returns each position's hidden state, and the last state.
 
-        `initial` is zeros by default. From its length on, a sequence keeps its state and gives
-        zeros.
+        `initial` is the first state, which is zeros by default. `lengths` has the length of each
+        sequence: past its end, a sequence keeps its state and outputs zeros. With `reverse`, each
+        sequence is run from its end to its start.
         """
         return cast(tuple[Tensor, State], type(self)._run(self, x, time, initial, lengths, reverse))
 
     def step(self, x: Operand, state: State | None = None) -> State:
-        """The next state, from one position."""
+        """The next state, for `x` at one position. A `state` of None means zeros."""
         return cast(State, type(self)._step(self, x, state))
 
 
 @dataclass(init=False, eq=False)
 class RNN(_Recurrent[Tensor]):
-    """`state = tanh(input(x) + hidden(state))`, or with `relu` if that field is set."""
+    """A simple recurrent layer: `state = tanh(input(x) + hidden(state))`.
+
+    Set the field `relu` to use that activation instead.
+    """
 
     relu: bool
     _init, _run, _step = _nn.init_rnn, _nn.rnn, _nn.rnn_step

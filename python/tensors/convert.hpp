@@ -3,7 +3,7 @@
 // How Python's values become the arguments of ops. With this header, a bound function takes each of
 // these types, and vectors and optionals of them. python/plait/_types.py names them for the stubs.
 //
-//     Axis      "batch"
+//     Axis      "batch". One name also serves for a vector of them
 //     AxisRef   "batch", or -1
 //     Axes      one of those, or a sequence of them
 //     Size      6, or the `Size` of a dynamic axis
@@ -174,6 +174,16 @@ struct type_caster<plait::Tensor> : type_caster_base<plait::Tensor> {
 template <>
 struct type_caster<plait::Axis> : plait::python::Parser<plait::Axis> {
   static constexpr auto Name = const_name("str");
+};
+template <>
+struct type_caster<std::vector<plait::Axis>> : list_caster<std::vector<plait::Axis>, plait::Axis> {
+  static constexpr auto Name = io_name("str | Sequence[str]", "list[str]");
+
+  bool from_python(handle source, std::uint32_t flags, cleanup_list* cleanup) noexcept {
+    if (!PyUnicode_Check(source.ptr())) return list_caster::from_python(source, flags, cleanup);
+    const object alone = steal(PyTuple_Pack(1, source.ptr()));
+    return alone.is_valid() && list_caster::from_python(alone, flags, cleanup);
+  }
 };
 template <>
 struct type_caster<plait::AxisRef> : plait::python::Parser<plait::AxisRef> {

@@ -136,17 +136,22 @@ nb::object read_as_numpy(const Tensor& x) {
 }
 
 void define_exchange(nb::module_& module, TensorClass& tensor) {
-  module.def(
-      "asarray", asarray, "obj"_a, nb::kw_only(), "dtype"_a = nb::none(), "device"_a = nb::none(),
-      "copy"_a = nb::none(), "axes"_a = nb::none(),
-      "A tensor of an array of any library, or of Python's numbers and lists.\n\n"
-      "`axes` names its axes. The elements are copied unless `copy` is False, since a tensor "
-      "never changes.\nPython's floats give float32, and its integers int64.");
-  module.def(
-      "from_dlpack", from_dlpack, "x"_a, nb::kw_only(), "device"_a = nb::none(),
-      "copy"_a = nb::none(), "axes"_a = nb::none(),
-      "A tensor that shares the memory of another library's array, if that is contiguous.\n\n"
-      "Do not write to the array while a result that depends on it is yet to be read.");
+  module.def("asarray", asarray, "obj"_a, nb::kw_only(), "dtype"_a = nb::none(),
+             "device"_a = nb::none(), "copy"_a = nb::none(), "axes"_a = nb::none(),
+             "Makes a tensor from an array of any library, or from Python's numbers and lists.\n\n"
+             "Args:\n"
+             "    obj: The values.\n"
+             "    dtype: By default an array keeps its dtype, Python's floats give float32,\n"
+             "        and its integers give int64.\n"
+             "    device: Only \"cpu\" is accepted. See `set_tensor_options`.\n"
+             "    copy: The values are copied unless this is False. Do not write to a shared\n"
+             "        array while a result that depends on it is yet to be read.\n"
+             "    axes: A name for each axis. Without names, the tensor is positional.");
+  module.def("from_dlpack", from_dlpack, "x"_a, nb::kw_only(), "device"_a = nb::none(),
+             "copy"_a = nb::none(), "axes"_a = nb::none(),
+             "Makes a tensor that shares the memory of another library's array.\n\n"
+             "An array that is not contiguous is copied. `axes` has a name for each axis. Do\n"
+             "not write to the array while a result that depends on it is yet to be read.");
   tensor
       .def("__array__", to_array, "dtype"_a = nb::none(), "copy"_a = nb::none(),
            "A read. Unless it is a copy, the array shares the tensor's memory and is read-only.")

@@ -77,11 +77,19 @@ void define_options(nb::module_& module) {
       nb::sig("def set_tensor_options(*, device: str = ..., device_index: int = ..., threads: int "
               "= ..., precise: bool = ..., fast: bool = ..., tf32: bool = ..., cache: bool = ..., "
               "expected_sizes: Mapping[str, int] = ...) -> None"),
-      "Changes how all tensors of the process are computed from now on. An option that is not "
-      "given stays.\n\n"
-      "`device` is \"cpu\", \"opencl\", \"cuda\", or \"reference\" for the interpreter. `threads` "
-      "may be 0, for one on each core.\n`fast` trades a little accuracy for speed, and `precise` "
-      "forbids any such trade.");
+      "Changes how all tensors of the process are computed from now on.\n\n"
+      "An option that is not given keeps its value.\n\n"
+      "Args:\n"
+      "    device: \"cpu\", \"opencl\", \"cuda\", or \"reference\" for the slow interpreter.\n"
+      "    device_index: Which of `devices(device)` to use.\n"
+      "    threads: The threads that a call may use; 0 means one for each core.\n"
+      "    precise: Forbids algorithms that trade accuracy for speed.\n"
+      "    fast: Trades a little accuracy for speed: on a CPU, matrix products round\n"
+      "        their factors to 16-bit integers.\n"
+      "    tf32: Lets cuBLAS multiply float32 matrices in TF32.\n"
+      "    cache: Whether compiled code is read from and written to the disk cache.\n"
+      "    expected_sizes: The usual size of some dynamic axes, by name. It guides the\n"
+      "        compiler's choices; every size still runs.");
   module.def("tensor_options", present_options,
              "The present options, as keywords for `set_tensor_options`.");
   module.def(

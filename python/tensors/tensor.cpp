@@ -67,9 +67,11 @@ nb::str formatted(const Tensor& x, const nb::str& format) {
 void define_attributes(TensorClass& tensor) {
   tensor.def_prop_ro("dtype", &Tensor::dtype, "The type of the elements.")
       .def_prop_ro("ndim", &Tensor::rank, "The number of axes.")
-      .def_prop_ro("shape", extents_of,
-                   "The extents, in order. That of a dynamic axis is a `Size`.")
-      .def_prop_ro("axes", names_of, "The names of the axes, in order; none if it is positional.")
+      .def_prop_ro(
+          "shape", extents_of,
+          "The size of each axis, in order. A dynamic axis has a `Size` instead of an int.")
+      .def_prop_ro("axes", names_of,
+                   "The names of the axes, in order. It is empty for a positional tensor.")
       .def_prop_ro("size", element_count, "The number of elements.")
       .def_prop_ro("T", transposed, "A matrix with its two axes swapped.")
       .def_prop_ro("mT", swap_last_axes, "The tensor with its last two axes swapped.")
@@ -83,7 +85,8 @@ void define_attributes(TensorClass& tensor) {
             if (!stream.is_none()) fail("to_device: the host has no streams");
             return x;
           },
-          "device"_a, nb::kw_only(), "stream"_a = nb::none(), "The same tensor; see `device`.")
+          "device"_a, nb::kw_only(), "stream"_a = nb::none(),
+          "Returns the same tensor, for the array API standard. `device` must be \"cpu\".")
       .def(
           "extent", [](const Tensor& x, const AxisRef& axis) { return x.extent(axis); }, "axis"_a,
           "The extent of an axis, by name or by position.")
@@ -148,8 +151,9 @@ TensorClass define_tensor_class(nb::module_& module) {
   module.def(
       "evaluate", [](const std::vector<Tensor>& tensors) { evaluate(tensors); }, "tensors"_a,
       nb::call_guard<Unlocked>(),
-      "Computes the tensors in one program, so that they share their work and later reads are "
-      "free.");
+      "Computes several lazy tensors now, in one program.\n\n"
+      "The tensors share their common work, and reading them afterwards computes\n"
+      "nothing.");
   return tensor;
 }
 

@@ -14,9 +14,19 @@ namespace {
 
 /// The class of an optimizer, which can be copied and pickled. All its fields are doubles.
 template <class T>
-nb::class_<T> optimizer_class(nb::module_& module, const char* name, const char* doc) {
+nb::class_<T> optimizer_class(nb::module_& module, const char* name, const char* doc,
+                              const std::vector<const char*>& keywords) {
   using Fields = std::array<double, sizeof(T) / sizeof(double)>;
   return nb::class_<T>(module, name, nb::is_final(), doc)
+      .def("__repr__",
+           [name, keywords](nb::handle optimizer) {
+             std::string text;
+             for (const char* keyword : keywords) {
+               const nb::str value = nb::repr(nb::getattr(optimizer, keyword));
+               text += (text.empty() ? "" : ", ") + std::string(keyword) + "=" + value.c_str();
+             }
+             return std::string(name) + "(" + text + ")";
+           })
       .def("__getstate__", [](const T& optimizer) { return std::bit_cast<Fields>(optimizer); })
       .def("__setstate__", [](T& place, const Fields& fields) {
         std::construct_at(&place, std::bit_cast<T>(fields));
@@ -27,7 +37,7 @@ nb::class_<T> optimizer_class(nb::module_& module, const char* name, const char*
 template <class T>
 void define_adam(nb::module_& module, const char* name, const char* doc) {
   const T usual;
-  optimizer_class<T>(module, name, doc)
+  optimizer_class<T>(module, name, doc, {"rate", "beta1", "beta2", "epsilon", "weight_decay"})
       .def(
           "__init__",
           [](T* place, double rate, double beta1, double beta2, double epsilon, double decay) {
@@ -35,16 +45,18 @@ void define_adam(nb::module_& module, const char* name, const char* doc) {
           },
           "rate"_a = usual.rate, nb::kw_only(), "beta1"_a = usual.beta1, "beta2"_a = usual.beta2,
           "epsilon"_a = usual.epsilon, "weight_decay"_a = usual.weight_decay)
-      .def_ro("rate", &T::rate)
-      .def_ro("beta1", &T::beta1)
-      .def_ro("beta2", &T::beta2)
-      .def_ro("epsilon", &T::epsilon)
-      .def_ro("weight_decay", &T::weight_decay);
+      .def_ro("rate", &T::rate, "The learning rate.")
+      .def_ro("beta1", &T::beta1, "The decay of the running mean of the gradient.")
+      .def_ro("beta2", &T::beta2, "The decay of the running mean of the squared gradient.")
+      .def_ro("epsilon", &T::epsilon, "Added to the denominator, to keep it above zero.")
+      .def_ro("weight_decay", &T::weight_decay, "How strongly parameters are pulled to zero.");
 }
 
 void define_sgd(nb::module_& module) {
   const nn::Sgd usual;
-  optimizer_class<nn::Sgd>(module, "Sgd", "Gradient descent, as in PyTorch.")
+  optimizer_class<nn::Sgd>(module, "Sgd",
+                           "Stochastic gradient descent, as in PyTorch. Use it with `update`.",
+                           {"rate", "momentum", "weight_decay"})
       .def(
           "__init__",
           [](nn::Sgd* place, double rate, double momentum, double decay) {
@@ -52,9 +64,10 @@ void define_sgd(nb::module_& module) {
           },
           "rate"_a = usual.rate, nb::kw_only(), "momentum"_a = usual.momentum,
           "weight_decay"_a = usual.weight_decay)
-      .def_ro("rate", &nn::Sgd::rate)
-      .def_ro("momentum", &nn::Sgd::momentum)
-      .def_ro("weight_decay", &nn::Sgd::weight_decay);
+      .def_ro("rate", &nn::Sgd::rate, "The learning rate.")
+      .def_ro("momentum", &nn::Sgd::momentum, "The decay of the velocity; 0 for none.")
+      .def_ro("weight_decay", &nn::Sgd::weight_decay,
+              "How strongly parameters are pulled to zero.");
 }
 
 using PythonState = Hinted<"TrainState[T]">;
@@ -116,12 +129,14 @@ void define_decay(nb::module_& module, const char* name,
 }
 
 void define_schedules(nb::module_& module) {
-  define_decay(module, "cosine_decay", nn::cosine_decay,
-               "The rate at `step`: it rises to `peak` over `warmup` steps, and falls along a "
-               "cosine to `last` at `steps`.");
-  define_decay(module, "linear_decay", nn::linear_decay,
-               "The rate at `step`: it rises to `peak` over `warmup` steps, and falls along a line "
-               "to `last` at `steps`.");
+  define_decay(
+      module, "cosine_decay", nn::cosine_decay,
+      "The learning rate of a cosine schedule at `step`, which is usually `state.steps`.\n\n"
+      "The rate rises to `peak` over `warmup` steps, falls to `last` at step `steps`,\n"
+      "and stays there.");
+  define_decay(
+      module, "linear_decay", nn::linear_decay,
+      "The learning rate of a linear schedule at `step`, with the arguments of `cosine_decay`.");
   const nn::StepDecay usual;
   module.def(
       "step_decay",
@@ -130,8 +145,7 @@ void define_schedules(nb::module_& module) {
       },
       "step"_a, nb::kw_only(), "first"_a = usual.first, "factor"_a = usual.factor,
       "every"_a = usual.every,
-      "The rate at `step`: it starts at `first`, and is multiplied by `factor` after `every` so "
-      "many steps.");
+      "The learning rate of a staircase schedule: `first * factor ** (step // every)`.");
 }
 
 }  // namespace
@@ -139,14 +153,18 @@ void define_schedules(nb::module_& module) {
 void define_optimizers(nb::module_& module) {
   define_sgd(module);
   define_adam<nn::Adam>(module, "Adam",
-                        "As in PyTorch. Its weight decay is added to the gradient.");
+                        "The Adam optimizer, as in PyTorch. Use it with `update`.\n\n"
+                        "Its weight decay is added to the gradient, as an L2 penalty.");
   define_adam<nn::AdamW>(module, "AdamW",
-                         "As in PyTorch. Its weight decay shrinks the parameter directly.");
+                         "The AdamW optimizer, as in PyTorch. Use it with `update`.\n\n"
+                         "Its weight decay is decoupled: it shrinks the parameter directly.");
   module.def("make_train_state", first_state, "optimizer"_a, "parameters"_a,
-             "The state from which `optimizer` starts on a tree of parameters.");
+             "The `TrainState` with which `optimizer` starts to train a tree of `parameters`.");
   module.def("update", next_state, "optimizer"_a, "state"_a, "gradients"_a, "rate"_a = nb::none(),
-             "The state after one step, at `rate` if that is given.\n\n"
-             "A parameter that is not a float, or that has no gradient, stays as it is.");
+             "Takes one optimizer step, and returns the next `TrainState`.\n\n"
+             "`gradients` is a tree like `state.parameters`. `rate`, a number or a scalar\n"
+             "tensor, overrides the optimizer's learning rate. A parameter that is not a\n"
+             "float, or that has no gradient, stays as it is.");
   module.def(
       "global_norm",
       [](const Hinted<"object">& tree) { return nn::global_norm(Tree(tree).tensors); }, "tree"_a,

@@ -143,47 +143,79 @@ std::map<std::string, std::string> untrained_reasons(const SharedTrainer& shared
 
 void define_trainer(nb::module_& module) {
   const TrainOptions usual;
-  nb::class_<SharedTrainer>(module, "Trainer", nb::is_final(),
-                            "Fine-tunes a model, a step at a time, as `plait train` does. The "
-                            "model itself never changes.")
-      .def("__init__", make_trainer, "model"_a, "data"_a, nb::kw_only(), "label"_a = usual.label,
-           "loss"_a = "cross-entropy", "optimizer"_a = "adam", "learning_rate"_a = nb::none(),
-           "weight_decay"_a = nb::none(), "batch"_a = usual.batch, "shuffle"_a = usual.shuffle,
-           "seed"_a = usual.seed, "only"_a = "", "freeze"_a = "", "resume"_a = nb::none(),
-           "class_axis"_a = nb::none(), "data_parallel"_a = usual.data_parallel,
-           "validation"_a = nb::none(), "epochs"_a = usual.epochs, "steps"_a = nb::none(),
-           "warmup"_a = usual.warmup, "schedule"_a = "constant", "clip"_a = nb::none(),
-           "accumulate"_a = usual.accumulate, "classes"_a = nb::none(), "lora"_a = nb::none(),
-           "lora_alpha"_a = nb::none(), "memory"_a = nb::none(),
-           "`data` has an array for each input, and one called `label`, with the examples along "
-           "their first axis.\nIt may also be the path of an npz archive, or a list of either, "
-           "whose parts may differ in length.\nSo may `validation`. Without \"labels\", a language "
-           "model learns its \"input_ids\", shifted by one.\n\n"
-           "`loss` is \"cross-entropy\", \"binary-cross-entropy\" or \"mse\", and `optimizer` "
-           "\"sgd\", \"adam\" or \"adamw\".\nA weight trains if the regular expression `only` is "
-           "found in its name and `freeze` is not.\n`resume` is a checkpoint to go on from.\n\n"
-           "The rate rises for `warmup` steps. A `schedule` of \"linear\" or \"cosine\" then takes "
-           "it to 0 at the end of\n`steps`, or else of `epochs`. A step sums the gradients of "
-           "`accumulate` batches, and scales them down\nto the norm `clip`.\n\n"
-           "`classes` makes a fresh head. `lora` trains adapters of that rank, scaled by "
-           "`lora_alpha` over it.\n`memory` is the most that a step may take, in MiB. The device "
-           "and the threads are those of\n`tensor_options`.")
+  nb::class_<SharedTrainer>(
+      module, "Trainer", nb::is_final(),
+      "Fine-tunes a `Model` one step at a time, as the command `plait train` does.\n\n"
+      "The given model never changes: `save_model` writes the tuned one. The device and\n"
+      "the threads are those of `tensor_options`.")
+      .def(
+          "__init__", make_trainer, "model"_a, "data"_a, nb::kw_only(), "label"_a = usual.label,
+          "loss"_a = "cross-entropy", "optimizer"_a = "adam", "learning_rate"_a = nb::none(),
+          "weight_decay"_a = nb::none(), "batch"_a = usual.batch, "shuffle"_a = usual.shuffle,
+          "seed"_a = usual.seed, "only"_a = "", "freeze"_a = "", "resume"_a = nb::none(),
+          "class_axis"_a = nb::none(), "data_parallel"_a = usual.data_parallel,
+          "validation"_a = nb::none(), "epochs"_a = usual.epochs, "steps"_a = nb::none(),
+          "warmup"_a = usual.warmup, "schedule"_a = "constant", "clip"_a = nb::none(),
+          "accumulate"_a = usual.accumulate, "classes"_a = nb::none(), "lora"_a = nb::none(),
+          "lora_alpha"_a = nb::none(), "memory"_a = nb::none(),
+          "Prepares a run. Nothing is trained until `step` is called.\n\n"
+          "Args:\n"
+          "    model: The model to tune, from `load` or `trace`.\n"
+          "    data: A dict with an array for each of the model's inputs and one of labels,\n"
+          "        with the examples along the first axis. It may also be the path of an\n"
+          "        npz archive, or a list of dicts or paths, which may differ in sequence\n"
+          "        length or image size.\n"
+          "    label: The name of the array of labels. If the data have \"input_ids\" and no\n"
+          "        \"labels\", a language model learns to predict the next token.\n"
+          "    loss: \"cross-entropy\", \"binary-cross-entropy\" or \"mse\", of the first output.\n"
+          "    optimizer: \"sgd\", \"adam\" or \"adamw\".\n"
+          "    learning_rate: By default 0.001, or that of the resumed checkpoint.\n"
+          "    weight_decay: By default 0.01 for \"adamw\" and otherwise 0, or that of the\n"
+          "        resumed checkpoint.\n"
+          "    batch: The batch size.\n"
+          "    shuffle: Whether each epoch takes the examples in a new order.\n"
+          "    seed: Decides that order, and the numbers that dropout draws.\n"
+          "    only: A regular expression. Only the weights whose names contain a match\n"
+          "        train.\n"
+          "    freeze: A regular expression. The weights whose names contain a match do not\n"
+          "        train.\n"
+          "    resume: A file from `save_checkpoint` to continue from.\n"
+          "    class_axis: The output's axis of classes. By default it follows from the\n"
+          "        shapes.\n"
+          "    data_parallel: Whether the ranks of `mpirun` share out each batch.\n"
+          "    validation: Examples for `validate`, in any form that `data` takes.\n"
+          "    epochs: The length of the run, for the schedule and `total_steps`.\n"
+          "    steps: The length of the run in steps. It overrides `epochs`.\n"
+          "    warmup: The steps over which the learning rate rises from 0.\n"
+          "    schedule: \"constant\", or \"linear\" or \"cosine\" to take the rate to 0 at the\n"
+          "        end.\n"
+          "    clip: Gradients whose global norm exceeds this are scaled down to it.\n"
+          "    accumulate: The number of batches whose gradients make one step.\n"
+          "    classes: Replaces the model's head with a fresh one of so many outputs.\n"
+          "    lora: Trains LoRA adapters of this rank, instead of the weights.\n"
+          "    lora_alpha: Adapters are scaled by `lora_alpha / lora`. By default it is the\n"
+          "        rank.\n"
+          "    memory: The most MiB that a step may take. A step recomputes activations to\n"
+          "        fit.")
       .def_prop_ro("weights", trained_shapes, "The shape of each weight that trains, by name.")
-      .def_prop_ro("constants", untrained_reasons,
-                   "Why each initializer that looks like a constant is left alone, by name.")
+      .def_prop_ro(
+          "constants", untrained_reasons,
+          "The initializers that do not train because they look like constants, such as masks.\n\n"
+          "It maps each name to the reason.")
       .def_prop_ro(
           "notes", [](SharedTrainer& x) { return x.use([](Trainer& own) { return own.notes(); }); },
-          "What the trainer has decided by itself, a line each. A step may add to them.")
+          "Messages about the trainer's own choices, such as which head it replaced.\n\n"
+          "A step may add more.")
       .def_prop_ro(
           "total_steps", [](const SharedTrainer& x) { return x.trainer.total_steps(); },
-          "What `steps` or `epochs` come to. Only a constant schedule can go beyond it.")
+          "The length of the run in steps. Only a constant schedule can go beyond it.")
       .def_prop_ro(
           "steps_per_epoch", [](const SharedTrainer& x) { return x.trainer.steps_per_epoch(); },
-          "The last step of an epoch may have fewer examples.")
+          "The number of steps in an epoch. The last of them may have fewer examples.")
       .def_prop_ro(
           "steps_done",
           [](SharedTrainer& x) { return x.use([](Trainer& own) { return own.steps_done(); }); },
-          "Those before a checkpoint count.")
+          "The number of steps so far, including those of a resumed checkpoint.")
       .def(
           "step", [](SharedTrainer& x) { return x.use([](Trainer& own) { return own.step(); }); },
           "Trains on the next `accumulate` batches, and gives their loss before the update. The "
@@ -194,19 +226,22 @@ void define_trainer(nb::module_& module) {
             const Trainer::Validation result = x.use([](Trainer& own) { return own.validate(); });
             return std::pair(result.loss, result.accuracy);
           },
-          "The loss and the accuracy on `validation`, in evaluation mode. \"mse\" has no accuracy.")
+          "Returns the loss and the accuracy on `validation`, in evaluation mode.\n\n"
+          "For the loss \"mse\", the accuracy is None.")
       .def(
           "save_model",
           [](SharedTrainer& x, const std::filesystem::path& path) {
             x.use([&](Trainer& own) { own.save_model(path); });
           },
-          "path"_a, "Writes ONNX if the model came from that, unless `path` ends in \".plait\".")
+          "path"_a,
+          "Saves the tuned model: as ONNX if `path` ends in \".onnx\", as a .plait file if it\n"
+          "ends in \".plait\", and otherwise in the format that the model came from.")
       .def(
           "save_checkpoint",
           [](SharedTrainer& x, const std::filesystem::path& path) {
             x.use([&](Trainer& own) { own.save_checkpoint(path); });
           },
-          "path"_a, "Writes all that `resume` needs.")
+          "path"_a, "Saves the weights and the optimizer's state, for `resume`.")
       .def(
           "save_adapters",
           [](SharedTrainer& x, const std::filesystem::path& path) {

@@ -102,17 +102,21 @@ void define_control_flow(nb::module_& module) {
              "`if_true()` if `predicate`, a bool scalar, holds, and otherwise `if_false()`.\n\n"
              "Both are traced, and one runs. They give trees whose tensors have the same dtypes "
              "and axes.");
-  module.def("while_loop", run_while, "condition"_a, "body"_a, "initial"_a, nb::kw_only(),
-             "bound"_a = nb::none(),
-             "The state after `while condition(state): state = body(state)`, as one op.\n\n"
-             "The state is a tree, in which a number that changes must be a tensor. The loop stops "
-             "after `bound` steps,\nwhatever its condition. A gradient needs a bound.");
+  module.def(
+      "while_loop", run_while, "condition"_a, "body"_a, "initial"_a, nb::kw_only(),
+      "bound"_a = nb::none(),
+      "Runs `while condition(state): state = body(state)` as one op, and returns the state.\n\n"
+      "The state starts as the tree `initial`, in which a number that changes must be a\n"
+      "tensor. The loop stops after `bound` steps, whatever its condition. A gradient\n"
+      "through the loop needs a `bound`.");
   module.def("scan", run_scan, "step"_a, "initial"_a.none(), "xs"_a, "axis"_a = 0, nb::kw_only(),
              "reverse"_a = false,
-             "Runs `step(carry, x)`, which gives the next carry and an output, for each position "
-             "of `axis`.\n\n"
-             "`x` has the tensors of `xs` that have the axis without it, and the others whole. "
-             "Gives the last carry,\nand the outputs, which get `axis` as their first.");
+             "Loops over `axis` of the tree `xs` as one op, carrying a state from step to step.\n\n"
+             "`step(carry, x)` returns the next carry and an output; either may be None. The\n"
+             "first carry is `initial`. In `x`, each tensor of `xs` that has the axis is\n"
+             "sliced at the current position, and the others are whole. With `reverse`, the\n"
+             "loop starts at the end.\n\n"
+             "Returns the last carry, and the outputs stacked with `axis` as their first axis.");
 }
 
 }  // namespace plait::python

@@ -177,13 +177,17 @@ Hinted<"T"> gradients_of(const Tensor& loss, const Hinted<"T">& variables) {
 
 void define_transforms(nb::module_& module) {
   module.def("jvp", run_jvp, "f"_a, "x"_a, "tangent"_a,
-             "`f(x)`, and its derivative in the direction of `tangent`, which is a tree like `x`.");
+             "Forward mode: returns `f(x)` and its derivative in the direction `tangent`.\n\n"
+             "`x` is a tree of tensors, and `tangent` is a tree like it.");
   module.def("vjp", run_vjp, "f"_a, "x"_a,
-             "`f(x)`, and a function that takes a cotangent like it to the gradient with respect "
-             "to `x`.");
-  module.def("gradients", gradients_of, "loss"_a, "variables"_a,
-             "The gradient of a scalar with respect to a tree, through the history that lazy "
-             "tensors keep.");
+             "Reverse mode: returns `f(x)` and a pullback function.\n\n"
+             "The pullback takes a cotangent, which is a tree like `f(x)`, and returns the\n"
+             "gradient with respect to `x`.");
+  module.def(
+      "gradients", gradients_of, "loss"_a, "variables"_a,
+      "The gradient of an already built scalar `loss` with respect to the tree `variables`.\n\n"
+      "It goes back through the history that lazy tensors keep. To differentiate a\n"
+      "function, use `grad`.");
   module.def("_value_and_grad", run_value_and_grad);
   module.def("_custom", run_custom);
   module.def("_vmap", run_vmap);

@@ -314,14 +314,18 @@ void define_trees(nb::module_& module) {
       "The tensors of a tree of dicts, lists, tuples and dataclasses, in order.");
   module.def(
       "flatten_named", [](const AnyTree& tree) { return Tree(tree).named_tensors(); },
-      "tree"_a.none(), "The tensors of a tree, each after its path: \"blocks.0.weight\".");
+      "tree"_a.none(),
+      "The tensors of a tree as `(path, tensor)` pairs, with paths such as \"blocks.0.weight\".");
   module.def(
       "unflatten", [](const Hinted<"T">& tree, const Tensors& tensors) -> Hinted<"T"> {
         return Tree(tree).skeleton.rebuild(tensors);
       },
       "tree"_a, "tensors"_a, "`tree` with other tensors, given in the order of `flatten`.");
   module.def("map_tensors", map_over, "f"_a, "tree"_a, "others"_a,
-             "`tree` with `f` of each tensor and of those at the same path in `others`.");
+             "A tree like `tree`, in which each tensor `x` is replaced by `f(x)`.\n\n"
+             "With `others`, which are trees of the same structure, `f` also gets their\n"
+             "tensors at the same path: `map_tensors(lambda p, g: p - 0.1 * g, parameters,\n"
+             "gradients)`.");
 }
 
 }  // namespace plait::python

@@ -136,7 +136,7 @@ void evaluate(const std::vector<Tensor>& tensors, Where where) {
     if (cell->trace == nullptr) continue;
     tensor::fail_at(where,
                     "a tensor that {} is tracing has no value to read; return it from the "
-                    "function, and read it outside",
+                    "function and read it outside, or branch on it with cond or select",
                     cell->trace->kind);
   }
   std::erase_if(cells, [](const tensor::CellPtr& cell) { return cell->recipe != nullptr; });

@@ -116,3 +116,13 @@ def test_a_line_that_repeats_an_op_follows_its_operands():
     for a in (x, x, pl.named(x, ["a", "b"])):
         with pytest.raises(pl.Error) if a.axes else contextlib.nullcontext():
             a + x
+
+
+def test_one_name_serves_for_a_list_of_names():
+    row = pl.asarray(ROWS[0], axes="column")
+    assert row.axes == pl.named(x[0], "column").axes == ("column",)
+    assert pl.from_dlpack(np.ones(3), axes="column").axes == ("column",)
+    assert pl.einsum([row, pl.named(x, ("row", "column"))], "row").tolist() == [14, 13]
+    assert pl.trace(pl.exp, row, dynamic="column").inputs[0].shape == ["column"]
+    with pytest.raises(pl.Error):
+        pl.named(x, "ab")

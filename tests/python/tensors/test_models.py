@@ -69,3 +69,29 @@ def test_a_trainer_learns_and_resumes(tmp_path):
         pl.Trainer(model, data, optimizer="lion")
     with pytest.raises(pl.Error, match=r"the learning rate is -0\.1, but must be finite"):
         pl.Trainer(model, data, label="y", learning_rate=-0.1)
+
+
+def test_a_model_prints_its_inputs_and_outputs():
+    assert repr(pl.load(CLASSIFIER)) == (
+        "Model(image: f32[batch, 1, 28, 28]) -> (logits: f32[batch, 10])"
+    )
+    traced = pl.trace(lambda x, k: {"y": x, "n": k}, pl.ones(2), pl.asarray(1), names=["x", "k"])
+    assert repr(traced) == "Model(x: f32[2], k: i64[]) -> (y: f32[2], n: i64[])"
+
+
+@pytest.mark.parametrize(
+    ("options", "flags"),
+    [
+        ({}, []),
+        (
+            {"target": "aarch64-linux-gnu", "cpu": "neoverse-n1", "threads": 2, "precise": True},
+            ["--target", "aarch64-linux-gnu", "--cpu", "neoverse-n1", "--threads", 2, "--precise"],
+        ),
+        ({"compact": True, "fast": True}, ["--compact", "--fast"]),
+    ],
+)
+def test_a_standalone_library_is_the_one_that_the_command_writes(command, tmp_path, options, flags):
+    pl.compile_standalone(pl.load(CLASSIFIER), "ours", "net", **options)
+    command("compile", CLASSIFIER, "-o", "theirs", "--name", "net", *flags)
+    for name in ("net.h", "libnet.a"):
+        assert (tmp_path / "ours" / name).read_bytes() == (tmp_path / "theirs" / name).read_bytes()

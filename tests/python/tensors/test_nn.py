@@ -120,3 +120,10 @@ def test_schedules_and_clipping():
     state = nn.make_train_state(nn.Sgd(), gradients)
     state = nn.update(nn.Sgd(), state, nn.clip_norm(gradients, 1), rate)
     assert float(state.parameters[0]) == pytest.approx(3 - 0.5 * 0.6)
+
+
+def test_an_optimizer_prints_its_settings():
+    assert repr(nn.Sgd(0.1, momentum=0.9)) == "Sgd(rate=0.1, momentum=0.9, weight_decay=0.0)"
+    assert repr(nn.AdamW()) == (
+        "AdamW(rate=0.001, beta1=0.9, beta2=0.999, epsilon=1e-08, weight_decay=0.01)"
+    )

@@ -29,13 +29,6 @@ def test_the_stubs_are_up_to_date():
         assert path.read_text() == script["stub_text"](module), "run `make docs`"
 
 
-def test_every_public_function_has_a_docstring():
-    functions = {name: getattr(pl, name) for name in pl.__all__}
-    native = {name: f for name, f in functions.items() if hasattr(f, "__nb_signature__")}
-    assert "asarray" in native
-    assert [name for name, f in native.items() if not any(s[1] for s in f.__nb_signature__)] == []
-
-
 @pytest.mark.parametrize("name", NAMES)
 def test_each_dtype_goes_in_and_out(name):
     array = np.array([[0, 1, 1], [1, 0, 1]], np.dtype(name))

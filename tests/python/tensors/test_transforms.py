@@ -420,3 +420,8 @@ def test_a_float_is_not_mistaken_for_its_own_gradient():
     assert pl.grad(loss)([layer])[0].parts[0].tolist() == [0.5, 0.5]
     with pytest.raises(TypeError, match=r"holds the float 2\.5, which has no gradient"):
         pl.grad(loss)([layer, {"bias": 2.5}])
+
+
+def test_branching_on_a_traced_tensor_is_told_of_cond():
+    with pytest.raises(pl.Error, match="branch on it with cond or select"):
+        pl.jit(lambda x: x if x > 0 else -x)(pl.asarray(1.0))

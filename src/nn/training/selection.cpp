@@ -6,8 +6,10 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "driver/weights/weights.hpp"
 #include "nn/adapt/new_head.hpp"
+#include "nn/training/constant_matrices.hpp"
 
 namespace plait::training {
 namespace {
@@ -151,15 +153,64 @@ std::vector<adapt::LinearLayer> layers_left(const Model& model, Roles roles,
   return layers;
 }
 
-void select_adapters(Prepared& prepared, const Roles& roles, const TrainOptions& options,
+/// Tells the user of the `matrices` that stay as they are, which no list of weights shows.
+std::string note_on_constants(const std::vector<Weight>& matrices, std::string_view consequence) {
+  const auto quoted = [](const Weight& matrix) { return fmt::format("\"{}\"", matrix.name); };
+  return fmt::format("these matrices are constants and not weights of the file, so they {}: {}",
+                     consequence, join(matrices, ", ", quoted));
+}
+
+/// `layers_left`, with those whose matrices are `Constant` nodes. Only if one of those is chosen do
+/// the model and its `roles` change, since that changes the fingerprint in a checkpoint.
+std::vector<adapt::LinearLayer> layers_with_constants(Prepared& prepared, Roles& roles,
+                                                      const Promoted& promoted,
+                                                      const TrainOptions& options,
+                                                      const std::vector<std::string>& resumed) {
+  if (promoted.weights.empty()) return layers_left(prepared.model, roles, options);
+  Roles all_roles = driver::roles_of(promoted.model);
+  std::vector<adapt::LinearLayer> layers = layers_left(promoted.model, all_roles, options);
+  const auto is_promoted = [&](const adapt::LinearLayer& layer) {
+    return promoted.weights.contains(layer.matrix.weight);
+  };
+  // A run goes on with the adapters that it has.
+  const auto gets_adapter = [&](const adapt::LinearLayer& layer) {
+    const auto is_own = [&](const auto& name) { return name.starts_with(layer.module + ".lora_"); };
+    return is_promoted(layer) && (resumed.empty() || std::ranges::any_of(resumed, is_own));
+  };
+  if (std::ranges::any_of(layers, gets_adapter)) {
+    prepared.model = promoted.model;
+    roles = std::move(all_roles);
+    return layers;
+  }
+  if (std::erase_if(layers, is_promoted) > 0) {
+    prepared.notes.emplace_back(
+        "the matrices in Constant nodes get no adapter, as the checkpoint has none for them");
+  }
+  for (adapt::LinearLayer& layer : layers) {
+    const auto name_of_role = [](const driver::WeightRole& role) { return role.weight.name; };
+    layer.weight = std::ranges::find(roles, layer.matrix.weight, name_of_role) - roles.begin();
+  }
+  return layers;
+}
+
+void select_adapters(Prepared& prepared, Roles roles, const TrainOptions& options,
+                     const std::vector<std::string>& resumed,
                      const std::vector<std::string>& head) {
   Selection& selection = prepared.weights;
   const auto is_of_head = [&](const std::string& name) {
     return std::ranges::count(head, name) > 0;
   };
-  std::vector<adapt::LinearLayer> layers = layers_left(prepared.model, roles, options);
+  const Promoted promoted = promote_to_weights(
+      prepared.model, constant_matrices(prepared.model, adapt::weights_in(roles)));
+  std::vector<adapt::LinearLayer> layers;
+  if (!roles.empty() || !promoted.weights.empty()) {
+    layers = layers_with_constants(prepared, roles, promoted, options, resumed);
+  }
   std::erase_if(layers, [&](const auto& layer) { return is_of_head(layer.matrix.weight); });
   adapt::keep_adaptable(layers, prepared.model, prepared.notes);
+  if (!promoted.left.empty()) {
+    prepared.notes.push_back(note_on_constants(promoted.left, "get no adapter"));
+  }
   if (layers.empty()) {
     const bool has_patterns = !options.only.empty() || !options.freeze.empty();
     const std::string fault = fmt::format(
@@ -168,7 +219,7 @@ void select_adapters(Prepared& prepared, const Roles& roles, const TrainOptions&
         has_patterns ? fmt::format("only \"{}\" and freeze \"{}\" leave no linear layer",
                                    options.only, options.freeze)
                      : "the model has no linear layer");
-    if (head.empty()) throw Error(fault);
+    if (head.empty()) fail("{}", fmt::join(ir::joined(std::vector{fault}, prepared.notes), "; "));
     prepared.notes.push_back("only the head trains: " + fault);
   }
   const std::vector<Weight> weights = adapt::weights_in(roles);
@@ -192,11 +243,13 @@ Prepared select_weights(const Model& model, const TrainOptions& options,
     head = std::move(fresh.weights);
   }
   Roles roles = driver::roles_of(prepared.model);
-  if (options.lora && !roles.empty()) {
-    select_adapters(prepared, roles, options, head);
-  } else {
-    prepared.weights = select_in_full(std::move(roles), options, resumed, head);
+  if (options.lora) {
+    select_adapters(prepared, std::move(roles), options, resumed, head);
+    return prepared;
   }
+  const auto constants = constant_matrices(prepared.model, adapt::weights_in(roles));
+  if (!constants.empty()) prepared.notes.push_back(note_on_constants(constants, "do not train"));
+  prepared.weights = select_in_full(std::move(roles), options, resumed, head);
   return prepared;
 }
 

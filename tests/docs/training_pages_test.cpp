@@ -14,9 +14,12 @@ TEST_F(Manual, Training) {
 #include "samples/training_1.inc"
   EXPECT_EQ(std::ranges::count(testing::internal::GetCapturedStdout(), '\n'), 3);
   EXPECT_EQ(load("tuned.onnx").inputs().size(), 1);
-#include "samples/training_2.inc"
+}
+
+TEST_F(Manual, Optimizers) {
+#include "samples/optimizers_1.inc"
   EXPECT_GT(value_of(loss), 0);
-#include "samples/training_3.inc"
+#include "samples/optimizers_2.inc"
   EXPECT_EQ(all.at("body.weight").to_vector<float>(), net.body.weight.to_vector<float>());
 }
 

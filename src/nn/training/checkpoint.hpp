@@ -1,7 +1,7 @@
 #pragma once
 
-// The checkpoint file, which docs/reference/training.md specifies. Users keep these: every version
-// that was ever written must go on being read.
+// The checkpoint file, which docs/reference/checkpoints.md specifies. Users keep these: every
+// version that was ever written must go on being read.
 
 #include <plait/train.hpp>
 

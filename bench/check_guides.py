@@ -1,9 +1,11 @@
 """Follows the guides that download a model, and fails unless they print what they show.
 
-The benchmark's environment takes the place of what `pip` would install.
+An environment that exists takes the place of what `pip` would install: the benchmark's for a guide
+that needs PyTorch, and otherwise this one, for whose Python the package `plait` was built.
 """
 
 import argparse
+import sys
 import tempfile
 from pathlib import Path
 
@@ -27,7 +29,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
             folder = (arguments.folder or Path(scratch)) / name
             folder.mkdir(parents=True)
-            with installed(BUILD, torch_python(), folder) as environment:
+            needs_torch = "pip install torch" in GUIDES[name].read_text()
+            python = torch_python() if needs_torch else Path(sys.executable)
+            with installed(BUILD, python, folder) as environment:
                 lines = follow(GUIDES[name], folder, environment)
             missing += [f"{name} shows: {line}" for line in lines]
     if missing:

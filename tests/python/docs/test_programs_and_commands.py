@@ -36,8 +36,10 @@ def test_every_sample_is_named_by_a_test():
             is_run = text in PROGRAMS.values() or (language == "c" and name.startswith("c-api"))
             if not is_run and named not in tests:
                 pytest.fail(f"no test runs the {language} sample {name}")
-    languages = {found for page in PAGES for found in re.findall(r"```(\w+)", page.read_text())}
-    assert languages <= {"c", "cpp", "python", "text"}
+    for page in PAGES:
+        # The README's shell block runs these tests.
+        known = {"c", "cpp", "python", "text", *(["sh"] if page.parent == ROOT else [])}
+        assert set(re.findall(r"```(\w+)", page.read_text())) <= known, page
 
 
 @pytest.mark.usefixtures("command")

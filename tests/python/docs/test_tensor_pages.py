@@ -58,3 +58,7 @@ def test_the_trainer_of_the_tensors_page_lowers_the_loss():
     first, _, last = run_python("python-tensors_4")["losses"]
     assert last < first
     assert plait.load("tuned.onnx").parameter_count == tensor_example.WEIGHT.size
+
+
+def test_the_readme_fits_its_line():
+    np.testing.assert_allclose(np.asarray(run_python("README_1")["w"]), [3, -1], rtol=1e-5)

@@ -78,6 +78,19 @@ def ring(x: float, y: float) -> str:
     return f'<circle cx="{x}" cy="{y}" r="3.5" fill="white" stroke="{INK}" stroke-width="1.5"/>'
 
 
+def grid_line(ratio: float, x: float, top: float, bottom: float) -> str:
+    """The line at 1x stands out from the others."""
+    return f'<path d="M{x} {top}V{bottom}" stroke="{INK}" opacity="{1 if ratio == 1 else 0.3}"/>'
+
+
+def as_svg(title: str, width: float, height: float, shapes: Sequence[str]) -> str:
+    head = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
+        f'viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="12" fill="{INK}">'
+    )
+    return "\n".join([head, f"<title>{escape(title, quote=False)}</title>", *shapes, "</svg>\n"])
+
+
 def height_of(line: int) -> float:
     return (TOP + 1 + line) * LINE
 
@@ -87,8 +100,7 @@ def panel(lines: Lines, threads: int, scale: Scale) -> Iterator[str]:
     top, bottom = height_of(0) - LINE / 2, height_of(len(lines)) - LINE / 2
     for tick in TICKS:
         if scale.lowest <= tick <= scale.highest:
-            stroke = f'stroke="{INK}" opacity="{1 if tick == 1 else 0.3}"'
-            yield f'<path d="M{scale.x(tick)} {top}V{bottom}" {stroke}/>'
+            yield grid_line(tick, scale.x(tick), top, bottom)
             yield text(scale.x(tick), height_of(len(lines)), f"{tick}x", "middle")
     for line, (label, bars) in enumerate(lines.items()):
         for place, (part, colour) in enumerate(COLOURS.items()):
@@ -121,9 +133,4 @@ def as_chart(results: Results) -> str:
     for place, threads in enumerate(counts):
         shapes += panel(lines, threads, Scale(LABELS + place * (PANEL + GUTTER), lowest, highest))
     width, height = LABELS + max(2, len(counts)) * (PANEL + GUTTER), height_of(len(lines) + 1)
-    head = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
-        f'viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="12" fill="{INK}">'
-    )
-    title = "<title>Plait's speed over ONNX Runtime's</title>"
-    return "\n".join([head, title, *shapes, "</svg>\n"])
+    return as_svg("Plait's speed over ONNX Runtime's", width, height, shapes)

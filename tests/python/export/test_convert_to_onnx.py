@@ -110,6 +110,17 @@ def test_a_size_that_plait_refuses_is_refused_there_too(command):
         run(session, [floats(4)])
 
 
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
+def test_a_strided_window_that_exceeds_its_image_gives_no_partial_result(command, op):
+    model = parse("float[1, 2, n] x", f"out = {op}<kernel_shape=[3], strides=[2]>(x)")
+    written(command, model)
+    session = open_checked("written.onnx")
+    for x in (floats(1, 2, 3), floats(1, 2, 8)):
+        assert_same(run(session, [x]), run(load(model), [x]))
+    with pytest.raises(Exception, match="a window must fit its image"):
+        run(session, [floats(1, 2, 2)])
+
+
 def test_a_nan_and_minus_infinity_pass_through_a_pool(command):
     model = parse("float[1, 16, 2, 6] x", "out = MaxPool<kernel_shape=[2, 2], strides=[2, 2]>(x)")
     written(command, model)

@@ -66,6 +66,17 @@ bool has_narrow_padding(const ir::WindowAxis& axis) {
   return has_fixed_padding(axis) && prove_less(axis.before, limit) && prove_less(axis.after, limit);
 }
 
+/// Where a strided window is larger than the padded image, the result is empty. ONNX Runtime rounds
+/// its count of windows toward zero, and would give a partial one.
+void require_a_whole_window(Extents& extents, const View& x, const ir::Window& window) {
+  for (std::size_t i = 0; i < window.size(); ++i) {
+    const ir::WindowAxis& axis = window[i];
+    if (axis.stride == 1) continue;
+    extents.require({ir::Check::Relation::less_equal, (axis.kernel - 1) * axis.dilation + 1,
+                     axis.before + x.shape[i + 1] + axis.after, "a window must fit its image"});
+  }
+}
+
 struct Windowed {
   /// With its channels first.
   Var image;
@@ -83,6 +94,7 @@ Windowed windowed(Extents& extents, const View& x, const ir::Window& window, boo
   const auto numbers = [&](Expr ir::WindowAxis::* field) {
     return ir::static_extents(list(field)).value();
   };
+  require_a_whole_window(extents, x, window);
   const AxisList order = ir::to_channels_first(x.rank());
   View image = whole(widen(dense(extents, x, order)), ir::pick(x.shape, order));
   Attributes attributes = {{"strides", numbers(&ir::WindowAxis::stride)}};

@@ -23,7 +23,7 @@ CONFIGURE = cmake --preset release -B $(BUILD) --log-level=WARNING $(TOOLCHAIN)
 COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 
 .PHONY: build demo install deb wheel test test-models test-clients test-install sanitize fuzz lint
-.PHONY: format docs pool bench check-training check-guides clean configure-all
+.PHONY: format docs generated pool bench check-training check-guides clean configure-all
 .PHONY: test-clang test-conda test-conda-clang test-fresh-root
 .NOTPARALLEL:
 
@@ -110,10 +110,14 @@ format: $(VENV_FOLDER)/installed
 	@$(NEED) lint
 	scripts/lint.sh --format
 
-docs: configure-all
+docs: $(VENV_FOLDER)/installed
+	PATH="$(CURDIR)/$(VENV):$$PATH" NO_MKDOCS_2_WARNING=1 mkdocs build
+
+generated: configure-all
 	$(COMPILE) --target plait_tests plait_python
 	PLAIT_WRITE_DOCS=1 $(BUILD)/bin/plait_tests --gtest_filter='OpPage.*'
 	PYTHONPATH=$(BUILD)/python $(VENV)/python scripts/write_stubs.py
+	$(VENV)/python bench/draw_headline.py
 
 pool:
 	@$(NEED) build python test sanitize
@@ -136,7 +140,7 @@ check-guides: configure-all
 
 # .conda stays, as installed programs load libraries from it.
 clean:
-	rm -rf build build-* dist .venv .venv-*
+	rm -rf build build-* dist site .venv .venv-*
 
 configure-all: $(VENV_FOLDER)/installed
 	@$(NEED) build $(COMPILER_GROUP) dataset python test

@@ -29,22 +29,11 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 9> well_know
     {".txt", "text"},
 }};
 
-/// Where the file is, or where it will be: a symbolic link may lead to one that is yet to be made.
-fs::path destination(fs::path path) {
-  constexpr int most_links = 40;  // As in Linux.
-  std::error_code unresolved;
-  for (int i = 0; i < most_links && fs::is_symlink(path, unresolved); ++i) {
-    path = path.parent_path() / fs::read_symlink(path, unresolved);
-  }
-  const fs::path canonical = fs::weakly_canonical(fs::absolute(path), unresolved);
-  return unresolved ? path : canonical;
-}
-
 void require_different(const File& first, const File& second) {
   std::error_code absent;
   if (first.path.empty() || second.path.empty() || fs::is_other(first.path, absent)) return;
   if (!fs::equivalent(first.path, second.path, absent) &&
-      destination(first.path) != destination(second.path)) {
+      platform::destination(first.path) != platform::destination(second.path)) {
     return;
   }
   const std::string alias =
@@ -57,7 +46,7 @@ void require_writable_file(const fs::path& path) {
   std::error_code absent;
   const fs::file_status status = fs::status(path, absent);
   if (fs::is_directory(status)) fail_to_write_file(path, EISDIR);
-  const fs::path needed = fs::is_other(status) ? path : destination(path).parent_path() / ".";
+  const fs::path needed = fs::is_other(status) ? path : platform::destination(path).parent_path() / ".";
   if (const std::error_code error = platform::why_not_writable(needed)) {
     fail_to_write_file(path, error.value());
   }

@@ -10,7 +10,7 @@ from plait import _nn, _tensors, _types
 PACKAGE = Path(__file__).resolve().parents[1] / "python" / "plait"
 STUBS = {PACKAGE / "_nn.pyi": _nn, PACKAGE / "_tensors.pyi": _tensors}
 HEADER = """\
-# `make docs` writes this file from python/tensors/. Do not edit it.
+# `make generated` writes this file from python/tensors/. Do not edit it.
 # mypy: disable-error-code="assignment, misc, overload-overlap, override"
 
 """

@@ -1,4 +1,4 @@
-# `make docs` writes this file from python/tensors/. Do not edit it.
+# `make generated` writes this file from python/tensors/. Do not edit it.
 # mypy: disable-error-code="assignment, misc, overload-overlap, override"
 
 """What plait.nn builds on."""

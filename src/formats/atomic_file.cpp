@@ -15,8 +15,7 @@ AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
   if (exists(existing) && !is_regular_file(existing)) {
     file_.emplace(path_, platform::File::Mode::write);
   } else {
-    destination_ = std::filesystem::canonical(path_, unresolved);
-    if (unresolved) destination_ = path_;
+    destination_ = platform::destination(path_);
     open_temporary();
   }
   if (!file_->is_open()) fail_to_write(file_->open_error());

@@ -25,6 +25,17 @@ bool has_extension(const std::filesystem::path& path, std::string_view extension
          ::strcasecmp(&name[name.size() - extension.size()], std::string(extension).c_str()) == 0;
 }
 
+std::filesystem::path destination(std::filesystem::path path) {
+  namespace fs = std::filesystem;
+  constexpr int most_links = 40;  // As in Linux.
+  std::error_code unresolved;
+  for (int i = 0; i < most_links && fs::is_symlink(path, unresolved); ++i) {
+    path = path.parent_path() / fs::read_symlink(path, unresolved);
+  }
+  const fs::path canonical = fs::weakly_canonical(fs::absolute(path), unresolved);
+  return unresolved ? path : canonical;
+}
+
 std::error_code why_not_writable(const std::filesystem::path& path) {
   if (::access(path.c_str(), W_OK) == 0) return {};
   return {errno, std::generic_category()};

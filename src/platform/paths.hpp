@@ -15,6 +15,9 @@ namespace plait::platform {
 /// Whether the name ends in `extension`, such as ".onnx", in any letter case.
 bool has_extension(const std::filesystem::path& path, std::string_view extension);
 
+/// The file that writing to `path` would change or create, at the end of any links.
+std::filesystem::path destination(std::filesystem::path path);
+
 /// Why the user may not write to this file or folder. No error if they may.
 std::error_code why_not_writable(const std::filesystem::path& path);
 

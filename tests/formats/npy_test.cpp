@@ -156,5 +156,13 @@ TEST_F(Npy, SavingKeepsASymbolicLinkAndThePermissions) {
             fs::perms::owner_read | fs::perms::owner_write);
 }
 
+TEST_F(Npy, SavingFollowsALinkToAFileThatDoesNotExistYet) {
+  fs::create_symlink("future.npy", path("link.npy"));
+  save_npy(path("link.npy"), patterned(DType::u8, {2}));
+
+  EXPECT_TRUE(fs::is_symlink(path("link.npy")));
+  EXPECT_EQ(load_npy(path("future.npy")).size(), 2);
+}
+
 }  // namespace
 }  // namespace plait

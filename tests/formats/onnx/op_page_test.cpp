@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::string_view page_preface = R"(# Supported ONNX ops
 
-<!-- Generated from the importer's table by `make docs`. Do not edit. -->
+<!-- Generated from the importer's table by `make generated`. Do not edit. -->
 
 [ONNX models](onnx.md#ops) says which forms of these are refused.
 )";
@@ -51,7 +51,7 @@ TEST(OpPage, ListsTheImportersTable) {
   if (std::getenv("PLAIT_WRITE_DOCS") != nullptr) std::ofstream(path) << page_of_ops();
   std::ifstream file(path);
   EXPECT_EQ(std::string(std::istreambuf_iterator<char>(file), {}), page_of_ops())
-      << "docs/reference/onnx-ops.md is stale; `make docs` writes it again";
+      << "docs/reference/onnx-ops.md is stale; `make generated` writes it again";
 }
 
 }  // namespace

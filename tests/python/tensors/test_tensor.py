@@ -26,7 +26,7 @@ def address(array):
 def test_the_stubs_are_up_to_date():
     script = runpy.run_path(str(ROOT / "scripts" / "write_stubs.py"))
     for path, module in script["STUBS"].items():
-        assert path.read_text() == script["stub_text"](module), "run `make docs`"
+        assert path.read_text() == script["stub_text"](module), "run `make generated`"
 
 
 @pytest.mark.parametrize("name", NAMES)

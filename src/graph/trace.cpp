@@ -56,7 +56,12 @@ void require_distinct_names(const std::vector<Port>& ports, std::string_view rol
 void require_dynamic_axes(const tensor::Names& dynamic, const std::vector<Tensor>& examples) {
   for (const Axis axis : dynamic) {
     if (std::ranges::any_of(examples, [&](const Tensor& x) { return x.has(axis); })) continue;
-    fail("trace: no argument has the dynamic axis \"{}\"", axis.name());
+    const bool has_names =
+        std::ranges::any_of(examples, [](const Tensor& x) { return !x.axes().empty(); });
+    fail("trace: no argument has the dynamic axis \"{}\"{}", axis.name(),
+         has_names ? ""
+                   : "; only named axes can be dynamic, so pass named() examples, and call "
+                     "positional() inside the function");
   }
 }
 

@@ -4,6 +4,7 @@
 #include <plait/safetensors.hpp>
 
 #include <algorithm>
+#include <cstdlib>
 #include <set>
 
 #include "base/text.hpp"
@@ -25,6 +26,22 @@ AxisNames read_axis_names(const Safetensors& file) {
   } catch (const nlohmann::json::exception&) {
     fail("its metadata \"{}\" are not lists of axes", axes_key);
   }
+}
+
+/// Points at a tensor that is `name` at another depth, as when a whole `TrainState` was saved and
+/// only its parameters are loaded. It prefers the one that is nearest in depth.
+std::string depth_hint(const std::map<std::string, Tensor>& stored, const std::string& name) {
+  const auto gap = [&](const std::string& other) {
+    return std::abs(std::ranges::count(other, '.') - std::ranges::count(name, '.'));
+  };
+  const std::string* nearest = nullptr;
+  for (const auto& [other, unused] : stored) {
+    if (!other.ends_with("." + name) && !name.ends_with("." + other)) continue;
+    if (nearest == nullptr || gap(other) < gap(*nearest)) nearest = &other;
+  }
+  if (nearest == nullptr) return "";
+  return fmt::format(", but the file has \"{}\"; load it with a tree like the one that was saved",
+                     *nearest);
 }
 
 Tensor to_tensor(const std::string& name, const Array& array,
@@ -112,7 +129,7 @@ std::vector<Tensor> detail::load_tensors(const std::filesystem::path& path,
       tensors.push_back(Tensor::from(none, wanted.shape()));
       continue;
     }
-    if (!found) fail("{}: tensor \"{}\" is missing", path.string(), name);
+    if (!found) fail("{}: tensor \"{}\" is missing{}", path.string(), name, depth_hint(stored, name));
     const std::optional<Tensor> arranged = arrange_like(found.mapped(), wanted);
     if (!arranged) {
       fail("{}: tensor \"{}\" is {}, but {} is wanted", path.string(), name,

@@ -98,18 +98,25 @@ class PositionalMap final : public TreeCall {
   static constexpr Axis mapped{"mapped axis"};
 
   PositionalMap(nb::handle f, nb::handle values, int position) : TreeCall(f, values) {
+    // Of the first tensor whose mapped extent is a number.
+    std::optional<Shape> first;
     for (Tensor& x : values_.tensors) {
       was_positional_.push_back(x.axes().empty() && x.rank() > 0);
       if (!was_positional_.back()) continue;
       if (position < -x.rank() || position >= x.rank()) {
         fail("vmap: there is no axis " + std::to_string(position) + " in " + to_string(x.shape()));
       }
+      if (!extent_at(x.shape(), position).is_dynamic()) {
+        if (!first) first = x.shape();
+        require_same_extent(*first, x.shape(), position);
+      }
       std::vector<Axis> names = numbered_axes(x);
       names[(position + x.rank()) % x.rank()] = mapped;
       x = named(x, names);
     }
     if (std::ranges::count(was_positional_, true) == 0) {
-      fail("vmap: no argument has an axis " + std::to_string(position));
+      fail("vmap: no argument has an axis " + std::to_string(position) +
+           "; for named tensors, pass the name of the axis to map");
     }
   }
 
@@ -130,6 +137,17 @@ class PositionalMap final : public TreeCall {
   static Tensor without_names(const Tensor& x) { return positional(x, x.axes()); }
 
  private:
+  static Size extent_at(const Shape& shape, int position) {
+    return shape[(position + std::ssize(shape)) % std::ssize(shape)].extent;
+  }
+
+  static void require_same_extent(const Shape& a, const Shape& b, int position) {
+    if (extent_at(a, position).value() == extent_at(b, position).value()) return;
+    fail("vmap: axis " + std::to_string(position) + " differs between " + to_string(a) + " and " +
+         to_string(b) + "; every positional argument is mapped, so let the function capture " +
+         "tensors that it needs whole, such as parameters");
+  }
+
   static std::vector<Axis> numbered_axes(const Tensor& x) {
     std::vector<Axis> names;
     names.reserve(x.rank());

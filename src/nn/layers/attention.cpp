@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "nn/layers/parameters.hpp"
@@ -88,6 +89,12 @@ Tensor MultiHeadAttention::operator()(const Tensor& x, AxisRef time, const Tenso
   const Site site = {"MultiHeadAttention", where};
   require_time(site, x, time);
   require_time(site, memory, memory_time);
+  if (options.mask && !time.axis && options.mask->rank() > std::max(x.rank(), memory.rank())) {
+    site.fail(
+        "the mask {} has more axes than the input {}; the heads share one mask, which is "
+        "[..., queries, keys]",
+        tensor::shape_text(*options.mask), tensor::shape_text(x));
+  }
   const Projections all = {query(x, where), key(memory, where), value(memory, where), heads};
   const std::optional<Axis>& features = query.output.axis;
   return output(features

@@ -31,6 +31,11 @@ struct Attention {
     site.require_one_dtype(query, value);
     if (!options.mask) return;
     site.require_one_kind({query, mask()});
+    // The usual advice is to cast to the query's dtype, which would add 0 or 1 and hide nothing.
+    if (is_integer(options.mask->dtype())) {
+      site.fail("{} is {}; pass bools that are true for the visible keys, such as mask != 0",
+                mask().text(), to_string(options.mask->dtype()));
+    }
     if (options.mask->dtype() != DType::boolean) site.require_one_dtype(query, mask());
   }
 
@@ -87,6 +92,22 @@ Value line_up_mask(const Attention& call, const Roles& roles, Value mask) {
   return line_up(mask, input.names(), ir::joined(roles.batch, {rows, roles.keys}));
 }
 
+/// Throws if a positional mask is known not to end in [queries, keys], where each may be 1.
+void require_mask_fits(const Attention& call) {
+  const Input mask = call.mask();
+  const auto fits = [&](int from_end, const Input& x) {
+    if (mask.tensor.rank() < from_end) return true;
+    const auto given = mask.extent(mask.tensor.rank() - from_end).constant();
+    const auto wanted = x.extent(x.tensor.rank() - 2).constant();
+    return !given || !wanted || *given == 1 || *given == *wanted;
+  };
+  if (fits(2, call.query) && fits(1, call.key)) return;
+  call.site.mismatch(
+      "{} must broadcast to [..., queries, keys], for {} and {}; a padding mask has an axis of 1 "
+      "for the queries",
+      mask.text(), call.query.text(), call.key.text());
+}
+
 /// [batch..., queries, features...].
 Value attend_by_name(const Attention& call, const Roles& roles, Values v) {
   const Site& site = call.site;
@@ -129,6 +150,7 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
     }
     if (x.tensor.rank() < 2) call.site.fail("{} must have two axes or more", x.text());
   }
+  if (options.mask) require_mask_fits(call);
   return make_tensor(call.operands(), {}, where, [&](Values v) {
     v[1] = call.site.agree(call.query, query.rank() - 1, call.key, key.rank() - 1, v[1]);
     v[2] = call.site.agree(call.key, key.rank() - 2, call.value, value.rank() - 2, v[2]);

@@ -1502,7 +1502,7 @@ def call(model: Model, inputs: Sequence[Operand], weights: Mapping[str, Operand]
             numbers at each call.
     """
 
-def trace(f: Callable[..., Any], *examples: Any, dynamic: str | Sequence[str] = (), names: Sequence[str] = ()) -> Model:
+def trace(f: Callable[..., Any], *examples: Any, dynamic: str | Sequence[str] = (), names: str | Sequence[str] = ()) -> Model:
     """
     Records the function `f` as a `Model`, which can be saved or compiled.
 

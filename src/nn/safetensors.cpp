@@ -129,7 +129,8 @@ std::vector<Tensor> detail::load_tensors(const std::filesystem::path& path,
       tensors.push_back(Tensor::from(none, wanted.shape()));
       continue;
     }
-    if (!found) fail("{}: tensor \"{}\" is missing{}", path.string(), name, depth_hint(stored, name));
+    if (!found)
+      fail("{}: tensor \"{}\" is missing{}", path.string(), name, depth_hint(stored, name));
     const std::optional<Tensor> arranged = arrange_like(found.mapped(), wanted);
     if (!arranged) {
       fail("{}: tensor \"{}\" is {}, but {} is wanted", path.string(), name,

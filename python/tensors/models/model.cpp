@@ -2,6 +2,7 @@
 
 #include "tensors/models/model.hpp"
 
+#include <nanobind/stl/variant.h>
 #include <plait/safetensors.hpp>
 #include <plait/save.hpp>
 #include <plait/standalone.hpp>
@@ -60,7 +61,10 @@ Tensors call_model(const SharedModel& loaded, const Hinted<"Sequence[Operand]">&
 
 SharedModel trace_function(const Hinted<"Callable[..., Any]">& f, const nb::args& examples,
                            const std::vector<Axis>& dynamic,
-                           const std::vector<std::string>& names) {
+                           const std::variant<std::string, std::vector<std::string>>& given) {
+  const auto* alone = std::get_if<std::string>(&given);
+  const std::vector<std::string> names =
+      alone != nullptr ? std::vector{*alone} : std::get<1>(given);
   const Skeleton all = Tree(examples).skeleton;
   std::vector<NamedTensors> arguments;
   for (const nb::handle example : examples) arguments.push_back(Tree(example).named_tensors());

@@ -85,7 +85,7 @@ def test_a_positional_model_is_exported_with_dynamic_shapes(tmp_path):
     with pytest.raises(pl.Error, match=r"pass named\(\) examples"):
         pl.trace(embed, TOKENS, dynamic=AXES)
     example = pl.asarray(TOKENS, axes=AXES)
-    model = pl.trace(lambda x: embed(pl.positional(x, AXES)), example, dynamic=AXES, names=["ids"])
+    model = pl.trace(lambda x: embed(pl.positional(x, AXES)), example, dynamic=AXES, names="ids")
     pl.save(tmp_path / "embed.onnx", model)
     (rows,) = onnxruntime.InferenceSession(tmp_path / "embed.onnx").run(None, {"ids": TOKENS.T})
     assert rows.tolist() == embed(TOKENS.T).tolist()

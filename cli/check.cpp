@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "commands.hpp"
+#include "inputs.hpp"
 #include "text.hpp"
 
 namespace plait::cli {
@@ -12,6 +13,9 @@ namespace {
 namespace fs = std::filesystem;
 
 fs::path find_model(const fs::path& folder) {
+  if (fs::is_regular_file(folder)) {
+    throw Error(folder.string() + ": expected a folder with model.onnx and test_data_set_N/");
+  }
   const bool is_converted =
       !fs::exists(folder / "model.onnx") && fs::exists(folder / "model.plait");
   return folder / (is_converted ? "model.plait" : "model.onnx");
@@ -42,15 +46,48 @@ std::vector<Array> load_tensors(const fs::path& data_set, std::string_view kind,
   return tensors;
 }
 
+/// "inputs.npz" or "outputs.npz", unless the data set has those tensors in ONNX's files.
+std::optional<fs::path> find_archive(const fs::path& data_set, std::string_view kind,
+                                     const std::vector<Port>& ports) {
+  if (fs::exists(data_set / fmt::format("{}_0.pb", kind))) return std::nullopt;
+  const fs::path archive = data_set / fmt::format("{}s.npz", kind);
+  if (fs::exists(archive)) return archive;
+  if (ports.empty()) return std::nullopt;
+  throw Error(fmt::format("{0}: there is neither {1}s.npz nor {1}_0.pb", data_set.string(), kind));
+}
+
+/// One for each port. An array without a port is an error, as it would go unchecked.
+std::vector<Array> load_outputs(const fs::path& archive, const std::vector<Port>& ports) {
+  const NamedArrays arrays = load_npz(archive);
+  for (const auto& [name, array] : arrays) {
+    if (std::ranges::count(ports, name, &Port::name) > 0) continue;
+    throw Error(fmt::format("{}: the model has no output \"{}\"", archive.string(), name));
+  }
+  std::vector<Array> outputs;
+  for (const Port& port : ports) {
+    const auto found = std::ranges::find(arrays, port.name, &NamedArrays::value_type::first);
+    if (found == arrays.end()) {
+      throw Error(fmt::format("{}: there is no array \"{}\"", archive.string(), port.name));
+    }
+    outputs.push_back(found->second);
+  }
+  return outputs;
+}
+
 /// Keeps the worse error, and the earlier complaint.
 void merge(Comparison& total, const Comparison& part) {
   total.worst_error = std::max(total.worst_error, part.worst_error);
   if (total.complaint.empty()) total.complaint = part.complaint;
 }
 
-Comparison check_data_set(const Executable& model, const fs::path& data_set, Tolerance tolerance) {
-  const std::vector<Array> inputs = load_tensors(data_set, "input", model.inputs());
-  const std::vector<Array> expected = load_tensors(data_set, "output", model.outputs());
+Comparison check_data_set(const Executable& model, const InputPorts& ports,
+                          const fs::path& data_set, Tolerance tolerance) {
+  const std::optional<fs::path> given = find_archive(data_set, "input", model.inputs());
+  const std::vector<Array> inputs = given ? model.arrange(load_inputs({{.path = *given}}, ports))
+                                          : load_tensors(data_set, "input", model.inputs());
+  const std::optional<fs::path> wanted = find_archive(data_set, "output", model.outputs());
+  const std::vector<Array> expected = wanted ? load_outputs(*wanted, model.outputs())
+                                             : load_tensors(data_set, "output", model.outputs());
   std::vector<Array> actual;
   try {
     actual = model.run(inputs);
@@ -72,10 +109,12 @@ Comparison check_data_set(const Executable& model, const fs::path& data_set, Tol
 
 Comparison check_folder(const fs::path& folder, Tolerance tolerance,
                         const CompileOptions& options) {
-  const Executable model = compile(load(find_model(folder)), options);
+  Model loaded = load(find_model(folder));
+  const InputPorts ports(loaded);
+  const Executable model = compile(std::move(loaded), options);
   Comparison total;
   for (const fs::path& data_set : find_data_sets(folder)) {
-    merge(total, check_data_set(model, data_set, tolerance));
+    merge(total, check_data_set(model, ports, data_set, tolerance));
   }
   return total;
 }

@@ -51,6 +51,8 @@ struct ShowArguments {
   /// Without one, the text is a summary of the model, and the other formats are of its graph.
   std::optional<Stage> stage;
   Format format = Format::text;
+  /// Whether the summary ends with a list of the weights.
+  bool lists_weights = false;
 };
 
 void show_command(const ShowArguments& arguments, const CompileOptions& options);

@@ -151,8 +151,12 @@ CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
 }
 
 CLI::App* add_check(CLI::App& app, CheckArguments& arguments) {
-  CLI::App* command = app.add_subcommand("check", "Run folders in ONNX's test layout");
-  command->add_option("DIR", arguments.folders, "Has model.onnx and test_data_set_N/")->required();
+  CLI::App* command = app.add_subcommand("check", "Compare a model's outputs with expected ones");
+  command
+      ->add_option("DIR", arguments.folders,
+                   "Has model.onnx or model.plait, and folders test_data_set_N/ with inputs.npz "
+                   "and outputs.npz, or input_K.pb and output_K.pb")
+      ->required();
   const CLI::Validator tolerance = expecting("a number, 0 or more", parse_non_negative<double>);
   command->add_option("--rtol", arguments.tolerance.relative, "Relative tolerance for floats")
       ->capture_default_str()
@@ -166,7 +170,8 @@ CLI::App* add_check(CLI::App& app, CheckArguments& arguments) {
 CLI::App* add_bench(CLI::App& app, BenchArguments& arguments) {
   CLI::App* command = app.add_subcommand("bench", "Time a model on made-up inputs");
   add_model(*command, arguments.model);
-  add_list(*command, "--dim", "NAME=N", "The size of a symbol; by default, 1", CLI::Validator(),
+  add_list(*command, "--dim", "NAME=N", "The one size at which to time a symbol; by default, 1",
+           CLI::Validator(),
            [&arguments](const Texts& texts) { add_sizes("--dim", arguments.dims, texts); });
   command->add_flag("--json", arguments.json, "Print JSON");
   command->add_option("--profile", arguments.trace, "Time each kernel, and write a trace")
@@ -188,6 +193,8 @@ CLI::App* add_show(CLI::App& app, ShowArguments& arguments) {
   add_choice<Format>(*command, "--format", arguments.format,
                      {{"text", Format::text}, {"json", Format::json}, {"dot", Format::dot}},
                      "text, the default; or a graph as JSON, or as a drawing for Graphviz");
+  command->add_flag("--weights", arguments.lists_weights, "Also list the trainable weights")
+      ->excludes("--stage", "--format");
   command->callback([&arguments] {
     if (arguments.format != Format::text && arguments.stage > Stage::optimized) {
       throw CLI::ValidationError("--format", "json and dot are for the stages graph and optimized");
@@ -281,7 +288,9 @@ CLI::App* add_compile(CLI::App& app, CompileArguments& arguments) {
       ->check(expecting("a C identifier that starts with a letter", is_name));
   command->add_option("--target", arguments.options.target, "x86_64-linux-gnu or aarch64-linux-gnu")
       ->type_name("TRIPLE");
-  command->add_option("--cpu", arguments.options.cpu, "As LLVM names it; by default, this one")
+  command
+      ->add_option("--cpu", arguments.options.cpu,
+                   "One of the target's, such as cortex-a72; without --target, this one by default")
       ->type_name("NAME");
   command->add_flag("--compact", arguments.options.compact,
                     "Keep the weights at their original size");
@@ -319,11 +328,12 @@ void add_train_options(CLI::App& command, TrainOptions& options) {
       "--no-shuffle", [&options] { options.shuffle = false; }, "Keep the examples in order");
   command
       .add_option("--only", options.only,
-                  "Train only the weights whose names or nodes contain a match")
+                  "Train only the weights whose names or nodes contain a match, such as "
+                  "'fc|layer4'; show --weights lists them")
       ->type_name("REGEX");
   command
       .add_option("--freeze", options.freeze,
-                  "Keep the weights whose names or nodes contain a match")
+                  "Keep the weights whose names or nodes contain a match, such as 'embed|norm'")
       ->type_name("REGEX");
   add_file(command, "--resume", options.resume, "FILE", "Go on from a checkpoint");
 }
@@ -434,6 +444,10 @@ ExitStatus dispatch(int argc, const char* const* argv) {
       ->description("The most threads that a call can use; by default, 16");
 
   try {
+    const auto is_first = [&](const CLI::App* command) { return command->check_name(argv[1]); };
+    if (argc > 1 && argv[1][0] != '-' && app.get_subcommands(is_first).empty()) {
+      throw CLI::ValidationError(std::string("there is no command \"") + argv[1] + '"');
+    }
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) throw CLI::RequiredError("A command");
   } catch (const CLI::Success& help_or_version) {

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 #include <plait/show.hpp>
+#include <plait/transforms.hpp>
 
 #include "commands.hpp"
 #include "text.hpp"
@@ -21,6 +22,15 @@ void print_summary(const Model& model) {
             operations.size ? with_separators(*operations.size) : printable(operations.text));
 }
 
+void print_trainable_weights(const Model& model) {
+  const std::map<std::string, Tensor> all = weights(model);
+  print_out("trainable weights:{}\n", all.empty() ? " none" : "");
+  for (const auto& [name, weight] : all) {
+    print_out("  {}: {}{}\n", printable(name), to_string(weight.dtype()),
+              to_string(weight.shape()));
+  }
+}
+
 }  // namespace
 
 void show_command(const ShowArguments& arguments, const CompileOptions& options) {
@@ -31,6 +41,7 @@ void show_command(const ShowArguments& arguments, const CompileOptions& options)
     print_out("{}{}", text, text.empty() || text.ends_with('\n') ? "" : "\n");
   } else {
     print_summary(model);
+    if (arguments.lists_weights) print_trainable_weights(model);
   }
 }
 

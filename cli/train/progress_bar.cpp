@@ -42,7 +42,8 @@ void ProgressBar::record(std::int64_t step, double loss, double seconds) {
   if (steps_++ > 0) seconds_ += seconds;
   ++undrawn_steps_;
   undrawn_loss_ += loss;
-  if (Clock::now() < next_drawing_ && step < last_step_) return;
+  // A run that validates does so after its last step too, and that draws the last line.
+  if (step < last_step_ ? Clock::now() < next_drawing_ : !validation_text_.empty()) return;
   draw(step);
 }
 

@@ -28,6 +28,9 @@ class Reporter {
         log_(arguments.log, trainer.steps_done() > 0),
         bar_(trainer.total_steps()) {
     print_new_notes();
+    if (trainer.steps_done() == 0) return;
+    print_message(fmt::format("note: resuming after step {}, with the checkpoint's weights",
+                              trainer.steps_done()));
   }
 
   void record(double loss, std::chrono::duration<double> time) {

@@ -69,10 +69,16 @@ def test_version_and_help_go_to_standard_output(command):
         "bench dense.onnx --dim batch=1 --dim batch=2",
         "show dense.onnx --stage linked",
         "show dense.onnx --format yaml",
+        "show dense.onnx --weights --stage graph",
     ],
 )
 def test_wrong_usage_has_status_2(command, arguments):
     assert "--help" in command.refuses(*arguments.split(), status=2)
+
+
+@pytest.mark.parametrize("rest", ["dense.onnx", "--help"])
+def test_an_unknown_command_is_named(command, rest):
+    assert 'there is no command "info"' in command.refuses("info", rest, status=2)
 
 
 @pytest.mark.parametrize(
@@ -197,7 +203,7 @@ def test_check_allows_a_tolerance_only_to_finite_floats(command, dtype, actual, 
     ("outputs", "cause"),
     [
         (None, "no test_data_set_N"),
-        ([], "output_0.pb"),
+        ([], "neither outputs.npz nor output_0.pb"),
         ([np.ones(2, "f4")] * 2, "output_1.pb: the model has no such output"),
         ([np.ones(2, "f8")], "expected f64[2], got f32[2]"),
     ],
@@ -206,6 +212,36 @@ def test_check_fails_a_folder_that_does_not_fit_its_model(command, outputs, caus
     data_sets = [] if outputs is None else [([np.ones(2, "f4")], outputs)]
     write_case("case", identity("f4", [2]), *data_sets)
     assert cause in command("check", "case", status=1).stderr
+
+
+def test_check_reads_archives_by_name(command):
+    write_case("case", dense(), ([], []))
+    inputs, outputs = (f"case/test_data_set_0/{kind}.npz" for kind in ("inputs", "outputs"))
+    np.savez(inputs, labels=[1], **dict(reversed(dense_feed(4).items())))
+    command("run", "dense.onnx", "-i", inputs, "-o", outputs)
+    assert command("check", "case").stdout.startswith("ok    case: worst error 0\n")
+
+    scores, active = with_onnxruntime(dense(), dense_feed(4))
+    np.savez(outputs, active=active, scores=scores)
+    command("check", "case")
+    for arrays, cause in [
+        ({"active": active + 1, "scores": scores}, 'output "active": 12 of 12 elements differ'),
+        ({"scores": scores}, 'outputs.npz: there is no array "active"'),
+        ({"active": active, "scores": scores, "more": scores}, 'the model has no output "more"'),
+    ]:
+        np.savez(outputs, **arrays)
+        assert cause in command("check", "case", status=1).stderr
+
+
+def test_check_prefers_onnx_tensors_to_archives(command):
+    write_case("case", identity("f4", [2]), ([np.ones(2, "f4")], [np.ones(2, "f4")]))
+    for kind in ("inputs", "outputs"):
+        np.savez(f"case/test_data_set_0/{kind}.npz", other=[0])
+    command("check", "case")
+
+
+def test_check_asks_for_a_folder_in_place_of_a_model(command):
+    assert "expected a folder" in command("check", "dense.onnx", status=1).stderr
 
 
 def test_bench_reports_consistent_figures_and_a_trace(command):
@@ -265,6 +301,14 @@ def test_show_summarizes_a_model(command):
         "parameters: 15",
     ]
     assert re.fullmatch(r"operations: (36 ?\* ?batch|batch ?\* ?36)", operations)
+
+
+def test_show_lists_the_weights(command):
+    summary = command("show", "dense.onnx").stdout
+    listed = command("show", "dense.onnx", "--weights").stdout
+    assert listed == summary + "trainable weights:\n  weights: f32[5, 3]\n"
+    onnx.save(identity("f4", [2]), "bare.onnx")
+    assert command("show", "bare.onnx", "--weights").stdout.endswith("trainable weights: none\n")
 
 
 def test_show_prints_each_stage(command):

@@ -147,10 +147,13 @@ NewHead with_new_head(const Model& model, std::int64_t classes, std::uint64_t se
       if (axis && *axis < std::ssize(shape)) shape[*axis] = {classes, std::to_string(classes)};
     }
     return {Model(std::make_shared<const Model::State>(std::move(state))), result.weights,
-            fmt::format("the head is {}: a fresh layer of {} outputs replaces its {}", layer,
-                        classes, result.old_classes)};
+            fmt::format("the head is {}: a fresh layer of {} output{} replaces its {}", layer,
+                        classes, classes == 1 ? "" : "s", result.old_classes)};
   } catch (const Error& error) {
-    fail("cannot replace the model's last layer, {}, with a new head: {}", layer, error.what());
+    fail(
+        "cannot replace the model's last layer, {}, with a new head: {}; export the model so that "
+        "it ends in a linear layer or a convolution",
+        layer, error.what());
   }
 }
 

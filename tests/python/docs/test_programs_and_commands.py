@@ -20,7 +20,11 @@ PROGRAMS = {name: text for name, text in samples("cpp").items() if "int main" in
 COMMANDS = {
     page.stem: lines
     for page in PAGES
-    if (lines := re.findall(r"^    ((?:plait|cc|mpirun) .*)", page.read_text(), re.MULTILINE))
+    if (
+        lines := re.findall(
+            r"^    ((?:plait|cc|cp|mkdir|mpirun) .*)", page.read_text(), re.MULTILINE
+        )
+    )
 }
 
 

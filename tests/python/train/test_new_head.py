@@ -277,4 +277,6 @@ def test_a_model_without_a_head_is_refused_with_the_cause(command, nodes, cause)
         "flat": extents(-1, 1),
     }
     save_model(ROWS, nodes, stored, [None])
-    assert cause in command.refuses(*train(QUICK))
+    message = command.refuses(*train(QUICK))
+    assert cause in message
+    assert "linear layer or" in message

@@ -184,6 +184,7 @@ def test_validation_follows_each_epoch_and_the_end(command):
             "validation_accuracy": right / sum(np.sum(p["y"] >= 0) for p in held),
         }
     assert re.search(r"step 5/5  loss [\d.]+  validation loss [\d.]+  accuracy [\d.]+", shown)
+    assert shown.count("step 5/5") == 1
 
 
 @pytest.mark.parametrize("kind", ["onnx", "plait"])

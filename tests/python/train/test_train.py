@@ -255,7 +255,8 @@ def test_an_interrupt_writes_a_checkpoint_that_resumes(command, interrupt, flags
     assert not Path("out.onnx").exists()
 
     steps = len(log()) + 5
-    command(*train(f"--steps {steps} --resume {checkpoint}"))
+    resumed = command(*train(f"--steps {steps} --resume {checkpoint}"))
+    assert f"resuming after step {steps - 5}," in resumed.stderr
     command(*train(f"--steps {steps} -o whole.onnx --log whole"))
     assert losses() == losses("whole")
     assert Path("out.onnx").read_bytes() == Path("whole.onnx").read_bytes()
@@ -330,6 +331,8 @@ def test_a_run_that_diverges_overwrites_nothing(command, flags, words):
         ({}, "--class-axis 2", "the class axis is 2, but the output is f32[4, 3]"),
         ({}, "--class-axis 1 --loss mse --label target", "mse has none"),
         ({"y": np.zeros((10, 3), "i8")}, "", "labels of shape [4]"),
+        ({"y": np.zeros((10, 3), bool)}, "", "tags per example, use --loss binary-cross-entropy"),
+        ({"y": np.full(10, 0.5)}, "", "for regression, use --loss mse"),
         ({}, "--loss mse", "labels of shape [4, 3]"),
         ({}, "--only tail", 'only "tail" matches no weight'),
         ({}, "--freeze tail", 'freeze "tail" matches no weight'),

@@ -98,14 +98,17 @@ int axis_of_classes(const Pairing& pair, const ir::AxisList& possible) {
   const ir::Shape& output = pair.output.shape();
   const ir::AxisList fitting = fitting_axes(output, pair.shape, possible);
   if (!fitting.empty()) return choose_axis(pair, fitting);
-  fail("{}, so cross-entropy needs labels of shape {}; or probabilities, as floats of shape {}",
+  fail("{}, so cross-entropy needs labels of shape {}; or probabilities, as floats of shape {}{}",
        pair.mismatch,
        join(possible, ", or ",
             [&](int axis) {
               return fmt::format("{} for classes on axis {}", bracketed(without_axis(output, axis)),
                                  axis);
             }),
-       bracketed(output));
+       bracketed(output),
+       pair.shape.size() == output.size()
+           ? "; for several tags per example, use --loss binary-cross-entropy"
+           : "");
 }
 
 /// Whether the labels of the first example, which have the output's shape, sum to 1 along `axis`.
@@ -157,12 +160,14 @@ std::int64_t check_values(const Pairing& pair, const auto& fault) {
 std::int64_t check_classes(const Pairing& pair, const ir::Expr& classes, bool are_tokens) {
   const auto limit = static_cast<double>(classes.constant().value_or(most_classes));
   const std::string beyond = fmt::format(
-      "out of range: the model has {} classes{}", to_string(classes),
+      "out of range: the model has {} class{}{}", to_string(classes), classes == 1 ? "" : "es",
       are_tokens     ? "; unless it is a language model, name the array of labels with --label"
       : classes == 1 ? "; for a single logit, use --loss binary-cross-entropy or mse"
                      : fmt::format(", and {} skips a position", skipped_label));
   return check_values(pair, [&](double value) -> const char* {
-    if (value != std::floor(value)) return "not a whole number, but cross-entropy needs classes";
+    if (value != std::floor(value)) {
+      return "not a whole number, but cross-entropy needs classes; for regression, use --loss mse";
+    }
     return value == skipped_label || (value >= 0 && value < limit) ? nullptr : beyond.c_str();
   });
 }

@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "ir/arguments.hpp"
+#include "ir/types/bad_index.hpp"
 #include "reference/positions.hpp"
 #include "reference/primitives.hpp"
 
@@ -40,6 +41,9 @@ void for_each_index(const Op& op, const Call& call, Visit visit) {
   for_each_position(indices.shape(), [&](const Position& position, std::int64_t offset) {
     const std::int64_t index = element(indices, offset).to_integer();
     if (index < least || index >= extent) {
+      if (const auto text = ir::explain_bad_index(index, std::to_string(extent))) {
+        fail("{}{}", message_prefix(call.origin), *text);
+      }
       fail("{}{}: index {} is out of range for an axis of extent {}", message_prefix(call.origin),
            op.name, to_string(element(indices, offset)), extent);
     }

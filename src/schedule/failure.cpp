@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/overloaded.hpp"
+#include "ir/types/bad_index.hpp"
 
 namespace plait::schedule {
 namespace {
@@ -13,11 +14,21 @@ std::string index_text(const Failure::BadIndex& fault, std::optional<std::int64_
                            : fmt::format("index {}", *index);
 }
 
+/// The prefix of a bad index ends in "gather: " or "scatter: ". This is the rest.
+std::string without_op(const std::string& prefix) {
+  const std::size_t space = prefix.rfind(' ', prefix.size() - 2);
+  return space == std::string::npos ? "" : prefix.substr(0, space + 1);
+}
+
 }  // namespace
 
 std::string Failure::message(const sym::Values& values,
                              std::optional<std::int64_t> at_fault) const {
   const sym::Substitution known(values.begin(), values.end());
+  if (const auto* fault = std::get_if<BadIndex>(&cause); fault != nullptr && at_fault) {
+    const auto text = ir::explain_bad_index(*at_fault, to_string(substitute(fault->extent, known)));
+    if (text) return without_op(prefix) + *text;
+  }
   const auto explain = Overloaded{
       [&](const ir::Check& check) { return check.failure(values); },
       [&](const OutOfBounds& fault) {

@@ -315,7 +315,7 @@ TEST(JitCaches, StayWhereTheyAreIfTheyAreGivenUp) {
   fixed = write(std::move(fixed), values(2));
   EXPECT_EQ(memory_of(fixed), table);
   EXPECT_THAT([&] { write(std::move(fixed), values(3)); },
-              testing::ThrowsMessage<Error>(testing::HasSubstr("index 3 is out of range")));
+              testing::ThrowsMessage<Error>(testing::HasSubstr("starts at 3 is out of range")));
   EXPECT_THAT(fixed.to_vector<float>(), testing::ElementsAre(1, 1, 2, 0, 1, 1));
 }
 

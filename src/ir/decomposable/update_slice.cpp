@@ -3,18 +3,19 @@
 #include <fmt/core.h>
 
 #include "ir/build.hpp"
+#include "ir/types/bad_index.hpp"
 #include "ir/types/type_checker.hpp"
 
 namespace plait::ir {
 namespace {
 
-/// `starts` themselves, but only once the last position of each update has proved to be in range.
-/// The test is apart from the write, so that all the layers of a model share it.
+/// `starts` themselves, but only once each update has proved to fit. One of no elements always
+/// does. The test is apart from the write, so that all the layers of a model share it.
 Value starts_in_range(const Value& starts, const Expr& count, const Expr& length) {
-  const Value is_negative = compare(CompareOp::less, starts, like(starts, 0));
-  const Value last = select(is_negative, from_extent(length), starts + from_extent(count - 1)) *
-                     from_extent(min(count, 1));
-  return starts + (take(iota(max(length, 1)), last, 0) - last);
+  const Value first =
+      select(is_outside(starts, length - count), bad_index(Culprit::update_start, starts), starts) *
+      from_extent(min(count, 1));
+  return starts + (take(iota(max(length, 1)), first, 0) - first);
 }
 
 /// The tensor's shape, with the update's numbers for symbols: a model may leave the width of its

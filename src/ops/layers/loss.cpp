@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "ir/composite.hpp"
+#include "ir/types/bad_index.hpp"
 #include "ops/checks.hpp"
 #include "ops/formula.hpp"
 #include "ops/math/reduction.hpp"
@@ -13,10 +14,11 @@ namespace plait::ops {
 namespace {
 
 /// `targets` as the indices of a gather along `axis`. That would count a negative target from the
-/// end, so it is sent beyond the end.
+/// end.
 Value target_places(const Value& logits, const Value& targets, int axis) {
   const Value wide = cast(unsqueeze(targets, {axis}), DType::i64);
-  return select(wide < 0, from_extent(logits.shape()[axis]), wide);
+  return select(ir::is_outside(wide, logits.shape()[axis] - 1),
+                ir::bad_index(ir::Culprit::target, wide), wide);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "ops/movement/indexing.hpp"
 
 #include "base/error.hpp"
+#include "ir/types/bad_index.hpp"
 #include "ops/checks.hpp"
 #include "ops/formula.hpp"
 #include "ops/movement/reshaping.hpp"
@@ -23,15 +24,18 @@ Value reached_corner(Value x, const Value& indices, int axis) {
 Value flat_positions(const Value& indices, const Shape& extents) {
   const int last = indices.rank() - 1;
   Value position = broadcast_to(from_extent(0), extents_between(indices, 0, last));
-  Value is_outside = scalar(DType::boolean, 0);
+  Value is_bad = scalar(DType::boolean, 0);
+  Value culprit = position;
   for (int i = 0; i < std::ssize(extents); ++i) {
     const Value extent = from_extent(extents[i]);
     const Value stated = reshape(slice(indices, last, i, 1), position.shape());
     const Value coordinate = select(stated < 0, stated + extent, stated);
-    is_outside = is_outside | (coordinate < 0) | ~(coordinate < extent);
+    // Until one is bad, this is the latest.
+    culprit = i == 0 ? stated : select(is_bad, culprit, stated);
+    is_bad = is_bad | ir::is_outside(coordinate, extents[i] - 1);
     position = position * extent + coordinate;
   }
-  return select(is_outside, from_extent(product(extents)), position);
+  return select(is_bad, ir::bad_index(ir::Culprit::coordinate, culprit), position);
 }
 
 Value scatter_mean(const Value& x, const Value& indices, const Value& updates, int axis) {
@@ -157,20 +161,22 @@ Value reverse_sequences(const Value& x, const Value& lengths, int batch_axis, in
   const Value length = along(cast(lengths, DType::i64), batch_axis, x.rank());
   const Value time = along(iota(steps), time_axis, x.rank());
   const Value source = select(time < length, length - 1 - time, time);
-  // A gather refuses a length that is too great, so a negative one is made to fail in the same way.
-  const Value checked = select(length < 0, from_extent(steps), source);
+  const Value checked = select(ir::is_outside(length, steps),
+                               ir::bad_index(ir::Culprit::sequence_length, length), source);
   return make(Gather{time_axis}, {x, broadcast_to(checked, x.shape())});
 }
 
 Value read_slice(const Value& x, int axis, const Value& starts, const Expr& count) {
   const Value first = cast(starts, DType::i64);
-  // A gather would count a negative start from the end, so it is moved out of range.
-  const Value checked = select(first < 0, first - from_extent(x.shape()[axis] + count), first);
-  if (starts.rank() == 0) return take(x, checked + iota(count), axis);
+  const auto places_from = [&](const Value& start, const Value& offsets) {
+    return select(ir::is_outside(start, x.shape()[axis] - count),
+                  ir::bad_index(ir::Culprit::read_start, start), start + offsets);
+  };
+  if (starts.rank() == 0) return take(x, places_from(first, iota(count)), axis);
   Shape shape = x.shape();
   shape[axis] = count;
-  const Value places =
-      unsqueeze(checked, axis_range(starts.rank(), x.rank())) + along(iota(count), axis, x.rank());
+  const Value places = places_from(unsqueeze(first, axis_range(starts.rank(), x.rank())),
+                                   along(iota(count), axis, x.rank()));
   return make(Gather{axis}, {x, broadcast_to(places, shape)});
 }
 

@@ -20,6 +20,9 @@ void print_summary(const Model& model) {
   print_out("parameters: {}\n", with_separators(model.parameter_count()));
   print_out("operations: {}\n",
             operations.size ? with_separators(*operations.size) : printable(operations.text));
+  for (const std::string& op : unknown_ops(model)) {
+    print_out("cannot run: Plait does not know the op {}\n", printable(op));
+  }
 }
 
 void print_trainable_weights(const Model& model) {

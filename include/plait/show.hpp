@@ -34,6 +34,10 @@ enum class Format : std::uint8_t {
 PLAIT_API std::string show(const Model& model, Stage stage, Format format = Format::text,
                            const CompileOptions& options = {});
 
+/// The ops that keep the model from being compiled, as neither Plait nor a custom op defines them.
+/// Each comes once, as in "Odd (domain local)".
+PLAIT_API std::vector<std::string> unknown_ops(const Model& model);
+
 /// The slow paths that compiling takes: an attention that is not fused, a weight that is repacked
 /// in each call, or a key/value cache that is copied. Each names its node and the reason. A model
 /// whose graph only its inputs decide has none.

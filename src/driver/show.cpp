@@ -9,7 +9,10 @@
 #include "driver/options.hpp"
 #include "driver/weights/weights.hpp"
 #include "formats/dot/draw.hpp"
+#include "formats/onnx/custom.hpp"
 #include "ir/remarks.hpp"
+#include "ops/all_reduce.hpp"
+#include "ops/random.hpp"
 #include "schedule/plan/plan.hpp"
 #include "transform/call_keys.hpp"
 #include "transform/places/partition.hpp"
@@ -97,6 +100,27 @@ std::string show(const Model& model, Stage stage, Format format, const CompileOp
     return text_at(stage, part.function,
                    driver::options_of(driver::options_at(part.place, options)));
   });
+}
+
+std::vector<std::string> unknown_ops(const Model& model) {
+  const Model::State& state = model.state();
+  std::set<std::pair<std::string, std::string>> found;
+  if (state.graph) {
+    any_node(*state.graph, [&](const ir::Node& node) {
+      const auto* op = node.as<ir::Custom>();
+      const bool is_own = ops::is_call_keys(node) || ops::is_all_reduce(node);
+      if (op != nullptr && !op->native && !is_own) found.emplace(op->domain, op->kind);
+      return false;
+    });
+  } else if (state.source) {
+    found = onnx::opaque_ops(*state.source);
+  }
+  std::vector<std::string> names;
+  names.reserve(found.size());
+  for (const auto& [domain, kind] : found) {
+    names.push_back(domain.empty() ? kind : fmt::format("{} (domain {})", kind, domain));
+  }
+  return names;
 }
 
 std::vector<std::string> remarks(const Model& model, const CompileOptions& options) {

@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "formats/onnx/ops/table.hpp"
+#include "formats/onnx/proto/functions.hpp"
 #include "formats/onnx/proto/order.hpp"
 #include "ir/build.hpp"
 #include "ir/control/control.hpp"
@@ -28,12 +29,16 @@ bool can_be_opaque(const NodeProto& node, const Declarations& declarations) {
          std::ranges::none_of(node.attributes, is_graph);
 }
 
+bool is_unknown(const NodeProto& node, const ir::Definitions& definitions) {
+  return find_definition(definitions, node) == nullptr &&
+         find_builder(node.domain, node.op_type) == nullptr;
+}
+
 void count_unsupported(const GraphProto& graph, const ir::Definitions& definitions,
                        OpCounts& counts) {
   const Declarations declarations = declarations_of(graph);
   for (const NodeProto& node : graph.nodes) {
-    if (find_definition(definitions, node) == nullptr &&
-        find_builder(node.domain, node.op_type) == nullptr && !can_be_opaque(node, declarations)) {
+    if (is_unknown(node, definitions) && !can_be_opaque(node, declarations)) {
       ++counts[{node.domain.empty() ? "ai.onnx" : node.domain, node.op_type}];
     }
   }
@@ -125,6 +130,17 @@ void refuse_unsupported_ops(const GraphProto& graph, const ir::Definitions& defi
          return fmt::format("{} (domain {}, {} node{})", op.second, op.first, count,
                             count == 1 ? "" : "s");
        }));
+}
+
+std::set<std::pair<std::string, std::string>> opaque_ops(const Source& source) {
+  const InlinedModel model(source);
+  std::set<std::pair<std::string, std::string>> ops;
+  for (const GraphProto* part : graphs_within(model.graph())) {
+    for (const NodeProto& node : part->nodes) {
+      if (is_unknown(node, source.definitions)) ops.emplace(node.domain, node.op_type);
+    }
+  }
+  return ops;
 }
 
 Values build_defined(const ir::Definition& definition, const NodeProto& node, Call& call,

@@ -2,10 +2,14 @@
 
 // Ops that are not in the importer's table: those that the user defines, and opaque ones.
 
+#include <set>
+#include <string>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
 
 #include "formats/onnx/call.hpp"
+#include "formats/onnx/proto/source.hpp"
 #include "formats/onnx/shapes/inputs.hpp"
 #include "ir/custom.hpp"
 
@@ -21,6 +25,9 @@ const ir::Definition* find_definition(const ir::Definitions& definitions, const 
 /// Throws an `Error` that lists the ops, of `graph` and of the graphs in it, that are not known and
 /// cannot be opaque.
 void refuse_unsupported_ops(const GraphProto& graph, const ir::Definitions& definitions);
+
+/// The domain and the name of each op of a model that becomes an opaque node.
+std::set<std::pair<std::string, std::string>> opaque_ops(const Source& source);
 
 // An input that is left out before one that is given becomes an empty f32 list.
 

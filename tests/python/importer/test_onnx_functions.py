@@ -89,6 +89,25 @@ def test_an_unknown_op_with_stated_types_is_shown_but_not_run(command):
         assert "Odd (domain local)" in command.refuses("run", "m.onnx", "--device", device)
 
 
+def test_the_summary_says_which_ops_cannot_run(command):
+    def verdict(path):
+        return [line for line in command("show", path).stdout.splitlines() if "cannot run" in line]
+
+    expected = ["cannot run: Plait does not know the op Odd (domain local)"]
+    twice = "(float[n] x) => (float[n] y) <float[n] u> {u = local.Odd(x) y = local.Odd(u)}"
+    onnx.save(model_of(twice), "m.onnx")
+    command("convert", "m.onnx", "-o", "m.plait")
+    assert verdict("m.onnx") == verdict("m.plait") == expected
+    # An input decides a rank, so there is no graph until the model is called.
+    late = """(float[n] x, int64[k] shape) => (float[?] y) <float[n] u>
+        {u = local.Odd(x) y = Reshape(u, shape)}"""
+    onnx.save(model_of(late), "m.onnx")
+    command.refuses("show", "m.onnx", "--stage", "graph")
+    assert verdict("m.onnx") == expected
+    onnx.save(model_of("(float[n] x) => (float[n] y) {y = RandomNormalLike(x)}"), "m.onnx")
+    assert verdict("m.onnx") == []
+
+
 def test_the_ml_domain_is_refused_whatever_its_types():
     with pytest.raises(plait.Error, match=r"unsupported op: Scaler \(domain ai\.onnx\.ml"):
         load(model_of("(float[2] x) => (float[2] y) {y = ai.onnx.ml.Scaler(x)}"))

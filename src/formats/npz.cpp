@@ -3,6 +3,7 @@
 #include <plait/npy.hpp>
 #include <zip.h>
 
+#include <algorithm>
 #include <array>
 #include <deque>
 #include <limits>
@@ -37,7 +38,12 @@ Archive open_archive(const Source& source, int flags) {
   zip_error_init(&error);
   Archive archive(zip_open_from_source(source.get(), flags, &error), zip_discard);
   const std::string reason = zip_error_strerror(&error);
+  const bool is_inconsistent = zip_error_code_zip(&error) == ZIP_ER_INCONS;
   zip_error_fini(&error);
+  if (!archive && is_inconsistent) {
+    fail("the archive is damaged, or an array's name mixes control and non-ASCII characters: {}",
+         reason);
+  }
   if (!archive) fail("this is not an npz archive, or is truncated: {}", reason);
   zip_source_keep(source.get());  // The archive has taken one reference for itself.
   return archive;
@@ -128,8 +134,18 @@ void add_member(zip_t* archive, const std::string& name, std::string& prefix, Ar
   if (array.size() > 0) parts.push_back({static_cast<zip_uint8_t*>(array.data()), array.bytes()});
   zip_source_t* const contents = zip_source_buffer_fragment(archive, parts.data(), parts.size(), 0);
   const std::string member = name + std::string(member_suffix);
-  const zip_int64_t index = zip_file_add(archive, member.c_str(), contents, ZIP_FL_ENC_GUESS);
+  // Left to guess, libzip takes a name with a control character for code page 437, and so does
+  // NumPy then. Told that it is UTF-8, libzip refuses it.
+  const bool is_ascii = std::ranges::all_of(name, [](unsigned char c) { return c < 0x80; });
+  const zip_int64_t index = zip_file_add(archive, member.c_str(), contents,
+                                         is_ascii ? ZIP_FL_ENC_GUESS : ZIP_FL_ENC_UTF_8);
   if (index < 0) zip_source_free(contents);
+  if (index < 0 && zip_error_code_zip(zip_get_error(archive)) == ZIP_ER_INVAL) {
+    fail(
+        "cannot store the array \"{}\": a name in an npz archive must be UTF-8, and may not mix "
+        "control and non-ASCII characters",
+        name);
+  }
   if (index < 0 || zip_set_file_compression(archive, index, ZIP_CM_STORE, 0) != 0 ||
       zip_file_set_dostime(archive, index, 0, dos_date, 0) != 0) {
     fail("cannot store the array \"{}\": {}", name, zip_strerror(archive));

@@ -113,3 +113,22 @@ def test_a_value_that_f32_cannot_hold_is_not_converted(command):
     onnx.save(identity("f4", [2]), "model.onnx")
     np.save("x.npy", [np.inf, 1e300])
     assert "element 1 is too large" in command.refuses("run", "model.onnx", "-i", "x=x.npy")
+
+
+@pytest.mark.parametrize("name", ["größe", "a\x1b", "é\t\n", "é\x7f\x9b", "é\x1b", "\x01日本"])
+def test_a_name_in_an_archive_stays_as_it_is_or_is_refused(command, name):
+    is_mixed = name in ("é\x1b", "\x01日本")
+    model = identity("f4", [3])
+    model.graph.node[0].output[0] = model.graph.output[0].name = name
+    onnx.save(model, "model.onnx")
+    x = np.ones(3, "f4")
+    np.save("x.npy", x)
+    np.savez("in.npz", **{"x": x, name: x})
+    for given in ("x=x.npy", "in.npz"):
+        arguments = "run", "model.onnx", "-i", given, "-o", "out.npz"
+        if is_mixed:
+            assert "control and non-ASCII characters" in command.refuses(*arguments)
+            assert not Path("out.npz").exists()
+        else:
+            command(*arguments)
+            assert list(np.load("out.npz")) == [name]

@@ -109,7 +109,7 @@ auto custom_jvp(F f, Rule rule, Where where = Where::current()) {
   };
 }
 
-/// The same, for reverse mode alone: `rule(x, y, dy)` gives the gradient with respect to `x`.
+/// `rule(x, y, dy)` gives the gradient for `x`. If it is linear in `dy`, forward mode works too.
 template <class F, class Rule>
 auto custom_vjp(F f, Rule rule, Where where = Where::current()) {
   return [f = std::move(f), rule = std::move(rule), where](const auto& x) {

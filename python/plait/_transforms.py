@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
@@ -31,7 +32,9 @@ def jit(
 
     Args:
         f: A function of trees of tensors.
-        dynamic: The names of the axes whose size may change without a new compilation.
+        dynamic: The names of the axes whose size may change without a new compilation. A call need
+            not have them all. If a new size causes another trace, and no argument has ever had one
+            of these names, `jit` warns that the name may be misspelled.
         give_up: The positions or names of arguments to donate. Their memory is reused for the
             results that are like them, so a KV cache or an optimizer's state is updated in place.
             Their tensors must not be used after the call.
@@ -40,12 +43,39 @@ def jit(
     state = _positions_and_names(f, [give_up] if isinstance(give_up, int | str) else give_up)
     # Kept here, where the garbage collector sees it: a setting may refer to the jitted function.
     settings: dict[Any, int] = {}
+    traced = _watching_axes(f, [dynamic] if isinstance(dynamic, str) else dynamic) if dynamic else f
 
     @_wraps(f)
     def jitted(*args: Any, **kwargs: Any) -> Any:
-        return run(f, settings, state, args, kwargs)
+        return run(traced, settings, state, args, kwargs)
 
     return cast(Callable[P, U], jitted)
+
+
+def _watching_axes(f: Callable[..., U], dynamic: Sequence[str]) -> Callable[..., U]:
+    """`f`, which warns if it is traced for new sizes while a name in `dynamic` has matched nothing.
+
+    A missing axis is no error, as one function may serve a batch and also a single example.
+    """
+    unseen = list(dynamic)
+    sizes_by_axes: dict[object, object] = {}
+
+    def traced(*args: Any, **kwargs: Any) -> U:
+        if unseen:
+            tensors = _tensors.flatten((args, kwargs))
+            names = sorted({name for x in tensors for name in x.axes})
+            unseen[:] = [name for name in unseen if name not in names]
+            sizes = [[n if isinstance(n, int) else None for n in x.shape] for x in tensors]
+            axes = tuple((x.ndim, x.axes) for x in tensors)
+            if unseen and sizes_by_axes.setdefault(axes, sizes) != sizes:
+                warnings.warn(
+                    f"jit: compiling again for new sizes; `dynamic` has {unseen}, but no argument "
+                    f"has had such an axis. The arguments' named axes are {names}",
+                    stacklevel=3,
+                )
+        return f(*args, **kwargs)
+
+    return traced
 
 
 def _positions_and_names(
@@ -139,9 +169,10 @@ def custom_jvp(f: Callable[[T], U], rule: Callable[[T, U, T], U]) -> Callable[[T
 
 
 def custom_vjp(f: Callable[[T], U], rule: Callable[[T, U, U], T]) -> Callable[[T], U]:
-    """`f`, a function of one tree, with a derivative of its own for reverse mode.
+    """`f`, a function of one tree, with a derivative of its own, written for reverse mode.
 
-    `rule(x, y, dy)` gives the gradient with respect to `x`.
+    `rule(x, y, dy)` gives the gradient with respect to `x`. If it is linear in `dy`, it serves
+    forward mode too.
     """
     return cast(Callable[[T], U], _wraps(f)(lambda x: _tensors._custom(f, rule, x, False)))
 

@@ -7,6 +7,7 @@ import inspect
 import signal
 import sys
 import threading
+import warnings
 import weakref
 
 import numpy as np
@@ -425,3 +426,20 @@ def test_a_float_is_not_mistaken_for_its_own_gradient():
 def test_branching_on_a_traced_tensor_is_told_of_cond():
     with pytest.raises(pl.Error, match="branch on it with cond or select"):
         pl.jit(lambda x: x if x > 0 else -x)(pl.asarray(1.0))
+
+
+def test_jit_warns_when_a_misspelled_dynamic_axis_costs_a_compilation():
+    double = pl.jit(lambda x, scale=2: x * scale, dynamic="bacth")
+    with warnings.catch_warnings(action="error"):
+        double(pl.ones({"batch": 2}))
+        double(pl.ones({"batch": 2}), scale=3)
+    with pytest.warns(UserWarning, match=r"has \['bacth'\].* axes are \['batch'\]") as caught:
+        assert np.asarray(double(pl.ones({"batch": 3}))).tolist() == [2, 2, 2]
+    assert caught[0].filename == __file__
+
+
+def test_a_call_may_lack_a_dynamic_axis():
+    double = pl.jit(lambda x: x * 2, dynamic=["batch"])
+    with warnings.catch_warnings(action="error"):
+        for shape in ({"pixel": 2}, {"batch": 4, "pixel": 2}, {"pixel": 3}):
+            assert double(pl.ones(shape)).shape == tuple(shape.values())

@@ -138,6 +138,11 @@ int train_command(const TrainArguments& arguments, const CompileOptions& options
                   std::vector<Trainer::Examples>(arguments.data.begin(), arguments.data.end()),
                   train_options);
   require_not_beyond_the_end(trainer);
+  if (!arguments.adapters.empty() && !trainer.has_adapters()) {
+    throw Error(
+        "--adapters has nothing to save: no layer gets an adapter, so only the new head trains. "
+        "Leave --adapters out; the model of -o has the head");
+  }
   if (!is_first_rank) {
     const int signal = run_steps(trainer, arguments);
     // Once a rank has gone, mpirun kills the rest, and rank 0 is still writing its checkpoint.

@@ -162,8 +162,10 @@ class PLAIT_API Trainer {
   /// if it ends in ".plait", and otherwise as ONNX only if it came from that.
   void save_model(const std::filesystem::path& path) const;
   void save_checkpoint(const std::filesystem::path& path) const;
-  /// The adapters of `lora` alone, as safetensors.
+  /// The adapters of `lora` alone, as safetensors. Throws unless `has_adapters`.
   void save_adapters(const std::filesystem::path& path) const;
+  /// False without `lora`, and also if a new head is all that trains.
+  [[nodiscard]] bool has_adapters() const;
 
  private:
   struct State;

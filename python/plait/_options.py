@@ -8,25 +8,35 @@ class GraphOptimizationLevel(enum.IntEnum):
     """ONNX Runtime's levels of optimization. Plait accepts any, and always optimizes fully."""
 
     ORT_DISABLE_ALL = 0
+    """In ONNX Runtime, no optimization."""
     ORT_ENABLE_BASIC = 1
+    """In ONNX Runtime, constant folding and the removal of redundant nodes."""
     ORT_ENABLE_EXTENDED = 2
+    """In ONNX Runtime, fusions too."""
     ORT_ENABLE_LAYOUT = 3
+    """In ONNX Runtime, changes of layout too."""
     ORT_ENABLE_ALL = 99
+    """In ONNX Runtime, every optimization."""
 
 
 class ExecutionMode(enum.IntEnum):
     """ONNX Runtime's ways to schedule nodes. Plait accepts and ignores them."""
 
     ORT_SEQUENTIAL = 0
+    """In ONNX Runtime, one node runs at a time."""
     ORT_PARALLEL = 1
+    """In ONNX Runtime, independent nodes may run at the same time."""
 
 
 class ExecutionOrder(enum.IntEnum):
     """ONNX Runtime's orders of nodes. Plait accepts and ignores them."""
 
     DEFAULT = 0
+    """In ONNX Runtime, a topological order."""
     PRIORITY_BASED = 1
+    """In ONNX Runtime, a topological order that follows the nodes' priorities."""
     MEMORY_EFFICIENT = 2
+    """In ONNX Runtime, a topological order that saves memory."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -53,22 +63,36 @@ class SessionOptions:
     """The usual size of some symbols, by name. It chooses schedules; every size still runs."""
 
     inter_op_num_threads: int = 0
+    """Accepted and ignored."""
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
+    """Accepted and ignored."""
     execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    """Accepted and ignored."""
     execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
+    """Accepted and ignored."""
     use_per_session_threads: bool = True
+    """Accepted and ignored."""
     enable_cpu_mem_arena: bool = True
+    """Accepted and ignored."""
     enable_mem_pattern: bool = True
+    """Accepted and ignored."""
     enable_mem_reuse: bool = True
+    """Accepted and ignored."""
     use_deterministic_compute: bool = False
+    """Accepted and ignored."""
     log_severity_level: int = -1
+    """Accepted and ignored."""
     log_verbosity_level: int = 0
+    """Accepted and ignored."""
     logid: str = ""
+    """Accepted and ignored."""
 
-    # These ask for files that Plait does not write, so a session warns of them.
     enable_profiling: bool = False
+    """No profile is written, so a session warns if this is set."""
     profile_file_prefix: str = ""
+    """Accepted and ignored."""
     optimized_model_filepath: str = ""
+    """No optimized model is written, so a session warns if this is set."""
 
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
 
@@ -95,9 +119,13 @@ class RunOptions:
     """The most bytes that a call may take for its outputs and its intermediate values."""
 
     log_severity_level: int = -1
+    """Accepted and ignored."""
     log_verbosity_level: int = 0
+    """Accepted and ignored."""
     logid: str = ""
+    """Accepted and ignored."""
     only_execute_path_to_fetches: bool = False
+    """Accepted and ignored."""
 
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
 

@@ -13,6 +13,7 @@ class NodeArg:
     """An input or an output of a model."""
 
     name: str
+    """The name that the model gives it."""
     type: str
     """In ONNX's words: "tensor(float)"."""
     shape: list[int | str | None]

@@ -25,12 +25,19 @@ class ModelMetadata:
     """What a model's file says about itself."""
 
     producer_name: str
+    """The tool that wrote the file, such as "pytorch". It may be empty."""
     domain: str
+    """The model's namespace, usually a reversed domain name."""
     version: int
+    """The model's own version number, not that of the format."""
     description: str
+    """The model's documentation."""
     graph_name: str
+    """The name of the main graph."""
     graph_description: str
+    """The main graph's documentation."""
     custom_metadata_map: dict[str, str]
+    """Whatever the exporter added, such as the names of classes or a sample rate."""
 
 
 class InferenceSession:

@@ -48,14 +48,20 @@ NAMES: dict[DType, str] = {
 
 @dataclass(frozen=True)
 class FloatInfo:
-    """`eps` is the gap between 1 and the next float; `min` is the most negative finite one."""
+    """The width, the precision and the range of a float dtype."""
 
     bits: int
+    """The width in bits."""
     eps: float
+    """The gap between 1 and the next float."""
     max: float
+    """The greatest finite number."""
     min: float
+    """The most negative finite number."""
     smallest_normal: float
+    """The least positive number that has full precision."""
     dtype: DType
+    """The dtype that is described."""
 
 
 @dataclass(frozen=True)
@@ -63,9 +69,13 @@ class IntegerInfo:
     """The width and the range of an integer dtype."""
 
     bits: int
+    """The width in bits."""
     max: int
+    """The greatest number."""
     min: int
+    """The least number."""
     dtype: DType
+    """The dtype that is described."""
 
 
 def isdtype(dtype: DType, kind: Kinds) -> bool:

@@ -1487,6 +1487,20 @@ def weights(model: Model) -> dict[str, Tensor]:
     The model's trainable weights, as a dict of positional tensors by name.
     """
 
+def placed(model: Model, labels: str, device: str, *, device_index: int = 0) -> Model:
+    """
+    A new model, in which some nodes run on another device.
+
+    A .plait file keeps the placement, and an ONNX file does not.
+
+    Args:
+        model: A model from `load` or `trace`.
+        labels: A regular expression (ECMAScript), which is searched for in each node's
+            name. It is an error if no name matches.
+        device: "cpu", "opencl" or "cuda".
+        device_index: Which of `devices(device)`.
+    """
+
 def call(model: Model, inputs: Sequence[Operand], weights: Mapping[str, Operand] | None = None, key: Operand | None = None) -> list[Tensor]:
     """
     Calls a model on tensors, and returns the list of its outputs.
@@ -1623,6 +1637,22 @@ class Trainer:
     @property
     def steps_done(self) -> int:
         """The number of steps so far, including those of a resumed checkpoint."""
+
+    @property
+    def has_unfinished_validation(self) -> bool:
+        """
+        Whether a `validate` since the last step was interrupted or has failed.
+
+        A checkpoint keeps this, so a resumed run can validate again before it steps.
+        """
+
+    @property
+    def has_adapters(self) -> bool:
+        """
+        Whether `save_adapters` has anything to save.
+
+        It is False without `lora`, and also if a new head is all that trains.
+        """
 
     def step(self) -> float:
         """

@@ -13,6 +13,7 @@ class TrainState(Generic[T]):
     """Parameters, and what an optimizer remembers of them. It is a tree too."""
 
     parameters: T
+    """The tree of tensors that trains."""
     moments: list[T]
     """Running averages: none for plain SGD, one with momentum, and two for Adam and AdamW."""
     steps: Tensor

@@ -41,10 +41,11 @@ class BackendRep(base.BackendRep):
 
 
 class Backend(base.Backend):
-    """Keyword arguments that are not named here are ignored."""
+    """Compiles and runs ONNX models. Keyword arguments that are not named here are ignored."""
 
     @classmethod
     def supports_device(cls, device: str) -> bool:
+        """True for "CPU", and for "CUDA" or "CUDA:N" if CUDA can be used."""
         kind = device.partition(":")[0]
         return kind == "CPU" or (kind == "CUDA" and not find_obstacle(CUDA))
 
@@ -55,6 +56,7 @@ class Backend(base.Backend):
 
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
+        """Compiles the model for `device`, which is "CPU", "CUDA" or "CUDA:N"."""
         if not cls.supports_device(device):
             raise Error(f'the device "{device}" is not available; "CPU" is')
         source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model

@@ -67,8 +67,11 @@ class Linear:
     weight: Tensor
     """`[input, output]`. If the two have one name, the first is primed: `[embed', embed]`."""
     bias: Tensor | None
+    """`[output]`, or None for a layer without a bias."""
     input: AxisLike
+    """The axis of `x` that is summed over."""
     output: AxisLike
+    """The axis that takes its place in the result."""
 
     def __init__(self, key: Tensor, input: DimLike, output: DimLike, *, bias: bool = True) -> None:
         _nn.init_linear(self, key, input, output, bias)
@@ -86,12 +89,17 @@ class ConvOptions:
     """
 
     stride: int | Sequence[int] = 1
+    """The step from one window to the next."""
     padding: int | Sequence[int] = 0
+    """The zeros that are added before each spatial axis."""
     padding_after: int | Sequence[int] = ()
     """By default, the same as `padding`."""
     dilation: int | Sequence[int] = 1
+    """The step between the elements of a window."""
     groups: int = 1
+    """The number of groups of channels, which are convolved apart."""
     output_padding: int | Sequence[int] = 0
+    """Only `conv_transpose` uses it. A `Conv` needs 0."""
 
 
 @dataclass(init=False, eq=False)
@@ -105,10 +113,15 @@ class Conv:
     weight: Tensor
     """`[kernel..., input / groups, output]`."""
     bias: Tensor | None
+    """`[output]`, or None for a layer without a bias."""
     spatial: Sequence[AxisLike]
+    """The axes that the window slides along."""
     input: AxisLike
+    """The channel axis of `x`."""
     output: AxisLike
+    """The channel axis of the result."""
     options: ConvOptions
+    """The stride, padding, dilation and groups."""
 
     def __init__(
         self,
@@ -135,6 +148,7 @@ class Embedding:
     weight: Tensor
     """`[entries, features]`."""
     entries: AxisLike
+    """The axis of `weight` that the indices select along."""
 
     def __init__(self, key: Tensor, entries: DimLike, features: DimLike) -> None:
         _nn.init_embedding(self, key, entries, features)
@@ -149,8 +163,11 @@ class LayerNorm:
     """`layer_norm(x) * weight + bias`, over the features."""
 
     weight: Tensor
+    """The scale of each feature. It starts at 1."""
     bias: Tensor
+    """The shift of each feature. It starts at 0."""
     epsilon: float
+    """Is added to the variance, to avoid a division by zero."""
 
     def __init__(self, features: DimLike) -> None:
         _nn.init_layer_norm(self, features)
@@ -165,7 +182,9 @@ class RMSNorm:
     """`x / sqrt(mean(x * x) + epsilon) * weight`, over the features."""
 
     weight: Tensor
+    """The scale of each feature. It starts at 1."""
     epsilon: float
+    """Is added to the mean square, to avoid a division by zero."""
 
     def __init__(self, features: DimLike) -> None:
         _nn.init_rms_norm(self, features)
@@ -180,10 +199,15 @@ class BatchNorm:
     """Batch normalization of each channel, over all the other axes."""
 
     weight: Tensor
+    """The scale of each channel. It starts at 1."""
     bias: Tensor
+    """The shift of each channel. It starts at 0."""
     running_mean: Tensor
+    """The moving average of the batches' means, which evaluation mode uses."""
     running_var: Tensor
+    """The moving average of the batches' variances, which evaluation mode uses."""
     epsilon: float
+    """Is added to the variance, to avoid a division by zero."""
     momentum: float
     """The share of a new batch in the running statistics."""
 
@@ -208,6 +232,7 @@ class Dropout:
     """Zeroes each element with probability `rate`, and scales the others to keep the mean."""
 
     rate: float = 0.5
+    """The probability that an element is dropped."""
 
     def __call__(self, x: Operand, key: Tensor | None) -> Tensor:
         """Drops elements at random, by `key`. If `key` is None, as in evaluation, returns `x`."""
@@ -222,10 +247,15 @@ class MultiHeadAttention:
     """
 
     query: Linear
+    """Projects `x` to the queries."""
     key: Linear
+    """Projects `x`, or `memory`, to the keys."""
     value: Linear
+    """Projects `x`, or `memory`, to the values."""
     output: Linear
+    """Projects the joined heads back to the features."""
     heads: int
+    """The number of heads."""
 
     def __init__(self, key: Tensor, features: DimLike, heads: int, *, bias: bool = True) -> None:
         _nn.init_attention(self, key, features, heads, bias)
@@ -253,6 +283,7 @@ class MultiHeadAttention:
 @dataclass(init=False, eq=False)
 class _Recurrent(Generic[State]):
     input: Linear
+    """From the input to the gates."""
     hidden: Linear
     """From the hidden state to the gates, which lie side by side in PyTorch's order."""
 
@@ -293,6 +324,7 @@ class RNN(_Recurrent[Tensor]):
     """
 
     relu: bool
+    """Whether the activation is ReLU instead of tanh."""
     _init, _run, _step = _nn.init_rnn, _nn.rnn, _nn.rnn_step
 
 
@@ -307,7 +339,9 @@ class LSTMState:
     """The state of an `LSTM`."""
 
     hidden: Tensor
+    """The hidden state, which is also the layer's output."""
     cell: Tensor
+    """The cell state."""
 
 
 class LSTM(_Recurrent[LSTMState]):

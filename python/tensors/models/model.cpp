@@ -3,6 +3,7 @@
 #include "tensors/models/model.hpp"
 
 #include <nanobind/stl/variant.h>
+#include <plait/place.hpp>
 #include <plait/safetensors.hpp>
 #include <plait/save.hpp>
 #include <plait/standalone.hpp>
@@ -10,6 +11,7 @@
 #include <plait/transforms.hpp>
 
 #include "arrays.hpp"
+#include "tensors/options.hpp"
 #include "tensors/transforms/tree.hpp"
 
 namespace plait::python {
@@ -172,6 +174,20 @@ void define_models(nb::module_& module) {
   module.def(
       "weights", [](const SharedModel& x) { return weights(x.model); }, "model"_a, unlocked,
       "The model's trainable weights, as a dict of positional tensors by name.");
+  module.def(
+      "placed",
+      [](const SharedModel& x, const std::string& labels, const std::string& device, int index) {
+        return SharedModel{placed(x.model, labels, {device_named(device), index})};
+      },
+      "model"_a, "labels"_a, "device"_a, nb::kw_only(), "device_index"_a = 0, unlocked,
+      "A new model, in which some nodes run on another device.\n\n"
+      "A .plait file keeps the placement, and an ONNX file does not.\n\n"
+      "Args:\n"
+      "    model: A model from `load` or `trace`.\n"
+      "    labels: A regular expression (ECMAScript), which is searched for in each node's\n"
+      "        name. It is an error if no name matches.\n"
+      "    device: \"cpu\", \"opencl\" or \"cuda\".\n"
+      "    device_index: Which of `devices(device)`.");
   module.def("call", call_model, "model"_a, "inputs"_a, "weights"_a = nb::none(),
              "key"_a = nb::none(),
              "Calls a model on tensors, and returns the list of its outputs.\n\n"

@@ -216,6 +216,17 @@ void define_trainer(nb::module_& module) {
           "steps_done",
           [](SharedTrainer& x) { return x.use([](Trainer& own) { return own.steps_done(); }); },
           "The number of steps so far, including those of a resumed checkpoint.")
+      .def_prop_ro(
+          "has_unfinished_validation",
+          [](SharedTrainer& x) {
+            return x.use([](Trainer& own) { return own.has_unfinished_validation(); });
+          },
+          "Whether a `validate` since the last step was interrupted or has failed.\n\n"
+          "A checkpoint keeps this, so a resumed run can validate again before it steps.")
+      .def_prop_ro(
+          "has_adapters", [](const SharedTrainer& x) { return x.trainer.has_adapters(); },
+          "Whether `save_adapters` has anything to save.\n\n"
+          "It is False without `lora`, and also if a new head is all that trains.")
       .def(
           "step", [](SharedTrainer& x) { return x.use([](Trainer& own) { return own.step(); }); },
           "Trains on the next `accumulate` batches, and gives their loss before the update. The "

@@ -51,6 +51,10 @@ void write_adapters(const std::filesystem::path& path, const Task& task, const N
   if (!task.weights.is_lora) {
     fail("{}: there are no adapters to save, as the run has no lora", path.string());
   }
+  if (task.weights.adapters.empty()) {
+    fail("{}: there are no adapters to save, as only the new head trains; save the model",
+         path.string());
+  }
   NamedArrays values = tuned;
   adapt::save_adapters(path, adapt::take_tuned(task.weights.adapters, values));
 }

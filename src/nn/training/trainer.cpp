@@ -276,6 +276,8 @@ void Trainer::save_adapters(const std::filesystem::path& path) const {
   write_adapters(path, state_->task, state_->tuned_weights());
 }
 
+bool Trainer::has_adapters() const { return !state_->task.weights.adapters.empty(); }
+
 void Trainer::save_checkpoint(const std::filesystem::path& path) const {
   if (state_->team.rank != 0) return;
   std::ignore = state_->tuned_weights();

@@ -5,6 +5,7 @@ import re
 
 import griffe
 import plait
+import plait.backend
 import pytest
 
 from folders import ROOT
@@ -12,16 +13,27 @@ from folders import ROOT
 TEXT = "".join(page.read_text() for page in (ROOT / "docs" / "python-api").glob("*.md"))
 PUBLIC = {
     f"{module.__name__}.{name}": getattr(module, name)
-    for module in (plait, plait.nn)
+    for module in (plait, plait.nn, plait.backend)
     for name in module.__all__
     if not inspect.ismodule(getattr(module, name))
 }
-CALLABLE = sorted(path for path, value in PUBLIC.items() if callable(value))
+CALLABLE = sorted(
+    path for path, value in PUBLIC.items() if callable(value) and not inspect.ismethod(value)
+)
+
+
+def is_field(path, name):
+    """Whether `name` is a field of a dataclass or a named tuple, or a member of an enum."""
+    owner = PUBLIC[path]
+    if owner is plait.DType:  # Its members are the dtypes, which the page describes.
+        return False
+    tables = ("__dataclass_fields__", "_fields", "__members__")
+    return any(name in getattr(owner, table, ()) for table in tables)
 
 
 @pytest.fixture(scope="module")
 def described():
-    """The functions, classes, methods and properties, as the site reads them from the sources."""
+    """The functions, classes and the classes' members, as the site reads them from the sources."""
     package = griffe.load(
         "plait",
         search_paths=[ROOT / "python"],
@@ -36,7 +48,7 @@ def described():
         if owner.is_class
         for name, member in owner.all_members.items()
         if name == "__call__" or not name.startswith("_")
-        if member.is_function or "property" in member.labels
+        if member.is_function or "property" in member.labels or is_field(path, name)
     }
 
 
@@ -44,7 +56,7 @@ def test_each_function_and_class_is_listed_once():
     assert sorted(re.findall(r"^::: (\S+)$", TEXT, re.M)) == CALLABLE
 
 
-def test_each_constant_is_mentioned():
+def test_each_other_name_is_mentioned():
     names = [path.rpartition(".")[2] for path in PUBLIC if path not in CALLABLE]
     assert "float32" in names
     assert [name for name in names if f"`{name}`" not in TEXT] == []
@@ -52,6 +64,7 @@ def test_each_constant_is_mentioned():
 
 def test_nothing_lacks_a_docstring(described):
     assert {"plait.Tensor.shape", "plait.OrtValue.numpy", "plait.nn.GRU.step"} <= described.keys()
+    assert {"plait.nn.GRU.hidden", "plait.ExecutionMode.ORT_PARALLEL"} <= described.keys()
     assert [path for path, each in described.items() if not each.docstring] == []
 
 

@@ -95,3 +95,32 @@ def test_a_standalone_library_is_the_one_that_the_command_writes(command, tmp_pa
     command("compile", CLASSIFIER, "-o", "theirs", "--name", "net", *flags)
     for name in ("net.h", "libnet.a"):
         assert (tmp_path / "ours" / name).read_bytes() == (tmp_path / "theirs" / name).read_bytes()
+
+
+def test_a_part_of_a_model_is_placed_by_its_node_names(command):
+    model, images = pl.load(CLASSIFIER), RANDOM.random((2, 1, 28, 28), np.float32)
+    split = pl.placed(model, "^/[0-3]/", "opencl")
+    np.testing.assert_allclose(pl.call(split, [images])[0], pl.call(model, [images])[0], atol=1e-4)
+    pl.save("split.plait", pl.placed(model, "^/[0-3]/", "opencl", device_index=0))
+    assert "opencl:0: send" in command("show", "split.plait", "--stage", "optimized").stdout
+    with pytest.raises(pl.Error, match='label matches "nothing"'):
+        pl.placed(model, "nothing", "cpu")
+
+
+def test_a_trainer_remembers_a_validation_that_failed(tmp_path):
+    data = {"image": np.zeros((2, 1, 28, 28), "f4"), "labels": np.array([0, 1])}
+    held, options = tmp_path / "held.npz", {"label": "labels", "batch": 2}
+    np.savez(held, **data)
+    trainer = pl.Trainer(pl.load(CLASSIFIER), data, validation=[held, held], **options)
+    assert not trainer.has_unfinished_validation
+    held.unlink()
+    with pytest.raises(pl.Error, match=r"held\.npz"):
+        trainer.validate()
+    assert trainer.has_unfinished_validation
+    trainer.save_checkpoint(tmp_path / "run")
+    resumed = pl.Trainer(
+        pl.load(CLASSIFIER), data, validation=data, resume=tmp_path / "run", **options
+    )
+    assert resumed.has_unfinished_validation
+    resumed.validate()
+    assert not resumed.has_unfinished_validation

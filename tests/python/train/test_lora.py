@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import plait
 import pytest
 import safetensors
 import safetensors.numpy
@@ -331,3 +332,22 @@ def test_a_model_with_external_data_can_be_tuned_in_place(command):
     onnx.save(onnx.load("model.onnx"), "model.onnx", save_as_external_data=True, size_threshold=0)
     command(*sgd("--steps 2 -o model.onnx"))
     assert np.array_equal(outputs_of(command, "model.onnx"), outputs_of(command, "out.onnx"))
+
+
+def test_adapters_are_refused_before_training_if_only_the_head_trains(command):
+    save_typed(
+        "float[n, 4] x",
+        "out = MatMul(x, w)",
+        {"w": normal(4, 3)},
+        [("f4", ["n", 3])],
+        x=X,
+        y=np.arange(6) % 5,
+    )
+    message = command.refuses(*train("--classes 5 --lora 2 --adapters a.safetensors"))
+    assert "only the new head trains" in message
+    trainer = plait.Trainer(plait.load("model.onnx"), "data.npz", label="y", classes=5, lora=2)
+    assert not trainer.has_adapters
+    with pytest.raises(plait.Error, match="only the new head trains"):
+        trainer.save_adapters("a.safetensors")
+    assert sorted(path.name for path in Path().iterdir()) == ["data.npz", "model.onnx"]
+    command(*train("--classes 5 --lora 2 --device reference"))

@@ -4,7 +4,7 @@ import functools
 import inspect
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast, overload
 
 from plait import _tensors
 
@@ -18,17 +18,34 @@ U = TypeVar("U")
 _wraps = functools.partial(functools.wraps, updated=())
 
 
+@overload
 def jit(
     f: Callable[P, U],
     *,
     dynamic: str | Sequence[str] = (),
     give_up: int | str | Sequence[int | str] = (),
-) -> Callable[P, U]:
+) -> Callable[P, U]: ...
+
+
+@overload
+def jit(
+    *, dynamic: str | Sequence[str] = (), give_up: int | str | Sequence[int | str] = ()
+) -> Callable[[Callable[P, U]], Callable[P, U]]: ...
+
+
+def jit(
+    f: Callable[P, U] | None = None,
+    *,
+    dynamic: str | Sequence[str] = (),
+    give_up: int | str | Sequence[int | str] = (),
+) -> Callable[..., Any]:
     """Returns a function that runs `f` as one compiled program.
 
     `f` is traced and compiled once for each signature. A signature is the dtype and shape of each
     tensor argument, and the value of every other argument, such as a Python number. The tensors
     that `f` captures are frozen when it is traced.
+
+    Without `f`, it returns a decorator: `@jit(dynamic="batch")`.
 
     Args:
         f: A function of trees of tensors.
@@ -39,7 +56,15 @@ def jit(
             results that are like them, so a KV cache or an optimizer's state is updated in place.
             Their tensors must not be used after the call.
     """
-    run = _tensors._Programs(dynamic).run
+    if f is None:
+        return functools.partial(jit, dynamic=dynamic, give_up=give_up)
+    try:
+        run = _tensors._Programs(dynamic).run
+    except TypeError:
+        raise TypeError(
+            f"jit: `dynamic` must be a name or a sequence of names, not {dynamic!r}; name a "
+            "tensor's axes with asarray(x, axes=...) or named()"
+        ) from None
     state = _positions_and_names(f, [give_up] if isinstance(give_up, int | str) else give_up)
     # Kept here, where the garbage collector sees it: a setting may refer to the jitted function.
     settings: dict[Any, int] = {}

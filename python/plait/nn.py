@@ -274,7 +274,9 @@ class MultiHeadAttention:
         """Self-attention along the axis `time` of `x`, or cross-attention to `memory`.
 
         `memory_time` is the sequence axis of `memory`, if it differs from `time`. `causal`, `mask`
-        and `scale` are those of `plait.attention`.
+        and `scale` are those of `plait.attention`. The heads share the mask, so a positional one is
+        `[batch, queries, keys]`, or `[batch, 1, keys]` for padding. A named padding mask has the
+        axes of `x` without the features.
         """
         keys = time if memory_time is None else memory_time
         return _nn.attention(self, x, time, memory, keys, causal, mask, scale)

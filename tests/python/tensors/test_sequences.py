@@ -91,6 +91,24 @@ def test_a_positional_model_is_exported_with_dynamic_shapes(tmp_path):
     assert rows.tolist() == embed(TOKENS.T).tolist()
 
 
+def test_jit_with_options_is_a_decorator():
+    traces = []
+
+    @pl.jit(dynamic="time")
+    def total(x):
+        traces.append(x.axes)
+        return pl.sum(x)
+
+    assert [total(pl.ones({"time": length})).item() for length in (2, 3)] == [2, 3]
+    assert traces == [("time",)]
+
+
+@pytest.mark.parametrize("dynamic", [0, (0, 1), True])
+def test_jit_says_that_dynamic_axes_are_names(dynamic):
+    with pytest.raises(TypeError, match="must be a name or a sequence of names"):
+        pl.jit(abs, dynamic=dynamic)
+
+
 def test_per_example_gradients_capture_positional_parameters():
     gradient, w, x = pl.grad(lambda w, x: w @ x), pl.ones(8), X[:, 0]
     with pytest.raises(pl.Error, match=r"axis 0 differs between \[8\] and \[3, 8\].* capture"):

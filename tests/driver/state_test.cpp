@@ -1,5 +1,5 @@
-#include <gtest/gtest.h>
-#include <plait/state.hpp>
+#include <gmock/gmock.h>
+#include <plait/plait.hpp>
 
 #include <map>
 
@@ -103,6 +103,34 @@ TEST_F(KeptState, ACallWritesNoMoreAfterALongPast) {
   for (std::size_t i = 0; i < late.kernels.size(); ++i) {
     EXPECT_EQ(late.kernels[i].result, early.kernels[i].result);
   }
+}
+
+TEST(StatefulSession, ErrorsSayWhatTheCallerCanChange) {
+  const Axis batch{"batch"}, width{"width"};
+  const auto add = [](const Tensor& x, const Tensor& total) { return total + x; };
+  const Tensor example = zeros({batch(1), width(3)});
+  StatefulSession session(
+      trace(add, {.dynamic = {batch}, .names = {"x", "total"}}, example, example),
+      {{"output", "total"}});
+  const std::vector<float> ones(6, 1);
+  const auto call = [&](const std::vector<std::int64_t>& shape) {
+    return [&, shape] { session.run({Array::view(DType::f32, shape, ones.data())}); };
+  };
+  const auto fails_with = [](const std::string& end) {
+    return testing::ThrowsMessage<Error>(testing::EndsWith(end));
+  };
+
+  EXPECT_THAT([&] { session.run({}); }, fails_with(R"(the inputs that are not state are "x")"));
+  call({1, 3})();
+  EXPECT_THAT(call({2, 3}),
+              fails_with("batch is 1 in the session's state, until you call reset_state or "
+                         "set_state"));
+  EXPECT_THAT(call({1, 4}), fails_with("but got f32[1, 4]"));
+  EXPECT_THAT(call({3}), fails_with("but got f32[3]"));
+  EXPECT_THAT(session.get_state("total").to_vector<float>(), testing::ElementsAre(1, 1, 1));
+  session.reset_state();
+  call({2, 3})();
+  EXPECT_EQ(session.get_state("total").to_vector<float>(), ones);
 }
 
 }  // namespace

@@ -16,9 +16,22 @@ std::string port_type(const Port& port) {
                      join(port.shape, ", ", [](const Extent& extent) { return extent.text; }));
 }
 
-std::string port_names(const std::vector<Port>& ports) {
-  return ports.empty() ? "none"
-                       : join(ports, ", ", [](const Port& port) { return '"' + port.name + '"'; });
+/// The extent that the arrays `given` for `ports` have for each symbol. The first array decides.
+std::map<std::string, std::int64_t> given_extents(const std::vector<Port>& ports,
+                                                  const std::vector<Array>& given) {
+  std::map<std::string, std::int64_t> known;
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    const std::size_t rank = std::min(ports[i].shape.size(), given[i].shape().size());
+    for (std::size_t axis = 0; axis < rank; ++axis) {
+      known.emplace(ports[i].shape[axis].text, given[i].shape()[axis]);
+    }
+  }
+  return known;
+}
+
+/// Whether a state has the same extent along `axis` after a call as before it.
+bool stays(const Port& input, const Port& output, std::size_t axis) {
+  return axis < output.shape.size() && output.shape[axis].text == input.shape[axis].text;
 }
 
 /// The name of the input that `kept` pairs `output` with, if it does.
@@ -47,6 +60,11 @@ void require_pair_fits(const Port& output, const Port& input, bool is_typed) {
 }
 
 }  // namespace
+
+std::string port_names(const std::vector<Port>& ports) {
+  return ports.empty() ? "none"
+                       : join(ports, ", ", [](const Port& port) { return '"' + port.name + '"'; });
+}
 
 std::vector<Feedback> find_feedbacks(const Model& model, const std::vector<Kept>& kept) {
   const std::vector<Port>& inputs = model.inputs();
@@ -107,22 +125,33 @@ Port with_required_extents(Port input, const ir::Value& parameter, const ir::Fun
 
 Array first_state(const Port& input, const Port& output, const std::vector<Port>& ports,
                   const std::vector<Array>& given) {
-  std::map<std::string, std::int64_t> known;
-  for (std::size_t i = 0; i < given.size(); ++i) {
-    const std::size_t rank = std::min(ports[i].shape.size(), given[i].shape().size());
-    for (std::size_t axis = 0; axis < rank; ++axis) {
-      known.emplace(ports[i].shape[axis].text, given[i].shape()[axis]);
-    }
-  }
+  std::map<std::string, std::int64_t> known = given_extents(ports, given);
   std::vector<std::int64_t> shape;
   for (const Extent& extent : input.shape) {
-    const std::size_t axis = shape.size();
-    const bool stays = axis < output.shape.size() && output.shape[axis].text == extent.text;
-    shape.push_back(extent.size.value_or(known.emplace(extent.text, stays ? 1 : 0).first->second));
+    const int otherwise = stays(input, output, shape.size()) ? 1 : 0;
+    shape.push_back(extent.size.value_or(known.emplace(extent.text, otherwise).first->second));
   }
   Array zeros = Array::allocate(input.dtype, shape);
   std::memset(zeros.data(), 0, zeros.bytes());
   return zeros;
+}
+
+std::optional<Extent> conflicting_extent(const Port& input, const Port& output, const Array& state,
+                                         const std::vector<Port>& ports,
+                                         const std::vector<Array>& given) {
+  const auto has_rank = [](const Port& port, const Array& array) {
+    return port.shape.size() == array.shape().size();
+  };
+  if (!has_rank(input, state) || !std::ranges::equal(ports, given, has_rank)) return std::nullopt;
+  const std::map<std::string, std::int64_t> known = given_extents(ports, given);
+  for (std::size_t axis = 0; axis < input.shape.size(); ++axis) {
+    if (input.shape[axis].size || !stays(input, output, axis)) continue;
+    const auto found = known.find(input.shape[axis].text);
+    if (found != known.end() && found->second != state.shape()[axis]) {
+      return Extent{state.shape()[axis], found->first};
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace plait::driver

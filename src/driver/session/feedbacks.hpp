@@ -2,11 +2,16 @@
 
 #include <plait/state.hpp>
 
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "driver/kv_cache/spare_room.hpp"
 
 namespace plait::driver {
+
+/// The names in quotes, or "none".
+std::string port_names(const std::vector<Port>& ports);
 
 /// The ports that `kept` names, in the order of the inputs. Throws `Error` if a name matches
 /// nothing or comes twice, or if an output can never fit its input.
@@ -22,5 +27,11 @@ Port with_required_extents(Port input, const ir::Value& parameter, const ir::Fun
 /// extent that these do not decide is 1 if `output` has it too, and otherwise 0.
 Array first_state(const Port& input, const Port& output, const std::vector<Port>& ports,
                   const std::vector<Array>& given);
+
+/// A dynamic extent of `state`, such as its batch size, that no call changes and that differs in
+/// the arrays `given` for `ports`.
+std::optional<Extent> conflicting_extent(const Port& input, const Port& output, const Array& state,
+                                         const std::vector<Port>& ports,
+                                         const std::vector<Array>& given);
 
 }  // namespace plait::driver

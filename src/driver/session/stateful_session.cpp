@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 #include <optional>
+#include <typeinfo>
 
 #include "base/error.hpp"
 #include "base/mirror.hpp"
@@ -105,7 +106,8 @@ struct StatefulSession::State {
   /// The model's. A call may write to the states among them.
   [[nodiscard]] std::vector<Array> arguments_for(const std::vector<Array>& inputs) const {
     if (inputs.size() != code->inputs.size()) {
-      fail("expected {} inputs, but got {}", code->inputs.size(), inputs.size());
+      fail("expected {} inputs, but got {}; the inputs that are not state are {}",
+           code->inputs.size(), inputs.size(), driver::port_names(code->inputs));
     }
     std::vector<Array> arguments(inputs.size() + held.size());
     for (std::size_t i = 0; i < inputs.size(); ++i) arguments[code->input_positions[i]] = inputs[i];
@@ -113,6 +115,27 @@ struct StatefulSession::State {
       arguments[code->feedbacks[i].parameter] = current(i, inputs);
     }
     return arguments;
+  }
+
+  /// The model's results. The caller passes no state, so an error that is due to one says what to
+  /// do.
+  [[nodiscard]] std::vector<Array> run(const std::vector<Array>& inputs,
+                                       const RunOptions& options) const {
+    try {
+      return code->executable.value().run(arguments_for(inputs), options);
+    } catch (const Error& error) {
+      if (typeid(error) != typeid(Error)) throw;  // Callers tell subclasses apart.
+      for (std::size_t i = 0; i < held.size(); ++i) {
+        const std::optional<Array>& state = held[i];
+        if (!state) continue;
+        const std::optional<Extent> extent = driver::conflicting_extent(
+            code->states[i], code->sources[i], *state, code->inputs, inputs);
+        if (!extent) continue;
+        fail("{}; {} is {} in the session's state, until you call reset_state or set_state",
+             error.what(), extent->text, extent->size.value_or(0));
+      }
+      throw;
+    }
   }
 };
 
@@ -150,7 +173,7 @@ std::vector<Array> StatefulSession::run(const std::vector<Array>& inputs, RunOpt
   const std::scoped_lock lock(state_->mutex);
   const driver::SessionCode& code = *state_->code;
   driver::add_kept_outputs(options, code);
-  std::vector<Array> results = code.executable.value().run(state_->arguments_for(inputs), options);
+  std::vector<Array> results = state_->run(inputs, options);
   for (std::size_t i = 0; i < state_->held.size(); ++i) {
     state_->held[i] = std::move(results[code.feedbacks[i].result]);
   }

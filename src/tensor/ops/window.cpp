@@ -52,7 +52,9 @@ AxisList spatial_positions(const Site& site, const Tensor& x, const Axes& spatia
 ir::Shape per_axis(const Site& site, std::string_view name, const Sizes& sizes, std::size_t count,
                    std::optional<int> lowest = std::nullopt) {
   if (sizes.values.size() != 1 && sizes.values.size() != count) {
-    site.fail("{} has {} sizes for {} spatial axes", name, sizes.values.size(), count);
+    const bool has_both_ends = name == "padding" && sizes.values.size() == 2 * count;
+    site.fail("{} has {} sizes for {} spatial axes{}", name, sizes.values.size(), count,
+              has_both_ends ? "; to pad the two ends differently, also set padding_after" : "");
   }
   ir::Shape extents;
   for (const Size& size : sizes.values) {

@@ -280,6 +280,9 @@ TEST_F(Mistakes, InWindowsAndAttention) {
                  "conv_transpose: axis \"a\" of the input");
   EXPECT_MISTAKE(max_pool(x, a, {.kernel = {2, 2}}),
                  "max_pool: kernel has 2 sizes for 1 spatial axes");
+  EXPECT_MISTAKE(max_pool(x, a, {.padding = {1, 0}}),
+                 "max_pool: padding has 2 sizes for 1 spatial axes; to pad the two ends "
+                 "differently, also set padding_after");
   EXPECT_MISTAKE(max_pool(x, a, {.kernel = 5, .stride = 1}),
                  "max_pool: axis \"a\" of the input [a: 2, b: 3] is too short");
   EXPECT_MISTAKE(attention(x, y, y, a, c, b),

@@ -57,6 +57,19 @@ TEST_F(Manual, State) {
   EXPECT_THAT(other.run({ids, mask, positions})[0].to_vector<float>(), ElementsAre(4));
 }
 
+TEST_F(Manual, Streaming) {
+  const nn::LSTM lstm(key, channel(3), hidden(4));
+  const nn::Linear head(key, hidden(4), feature(1));
+#include "samples/state_2.inc"
+  const Tensor twice =
+      broadcast(Tensor::from<float>({sample.begin(), sample.end()}, {channel(3)}), {time(2)});
+  const auto [outputs, last] = lstm(twice, time);
+  const std::vector<float> whole = head(outputs).to_vector<float>();
+  EXPECT_NEAR(score[0], whole[0], 1e-5);
+  const Array again = stream.run({Array::view(DType::f32, {1, 3}, sample.data())})[0];
+  EXPECT_NEAR(again.to_vector<float>()[0], whole[1], 1e-5);
+}
+
 TEST_F(Manual, ToOnnx) {
   const auto predict = [&](const Tensor& images) {
     return softmax(net.head(relu(net.body(images))), digit);

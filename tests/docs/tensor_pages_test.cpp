@@ -65,13 +65,21 @@ TEST_F(Manual, Layers) {
   EXPECT_EQ(Mlp(key)(full({pixel(784)}, 1.0F)).to_vector<float>().size(), 10);
   EXPECT_EQ(flatten_named(Block{x}).front().first, "weight");
   {
+    const Tensor signal = noise({batch(2), time(5), channel(4)});
+#include "samples/nn_2.inc"
+    EXPECT_EQ(to_string(features.shape()), "[batch: 2, time: 5, embed: 128]");
+    EXPECT_THAT(
+        causal(slice(signal, time, 0, 2)).to_vector<float>(),
+        testing::Pointwise(FloatNear(1e-5), slice(causal(signal), time, 0, 2).to_vector<float>()));
+  }
+  {
     const Tensor x = noise({batch(2), time(3), embed(128)});
     const Tensor next = noise({batch(2), embed(128)});
-#include "samples/nn_2.inc"
+#include "samples/nn_3.inc"
     EXPECT_EQ(outputs.to_vector<float>().size(), 2 * 3 * 256);
   }
   const nn::Adam adam;
-#include "samples/nn_3.inc"
+#include "samples/nn_4.inc"
   const auto [trained, before] = step(make_train_state(adam, net), x, y);
   EXPECT_LT(value_of(step(trained, x, y).second), value_of(before));
 }

@@ -159,4 +159,17 @@ nav:
       - performance/larger-machines.md
   - Contributing:
       - contributing/index.md
-      - contributing/architecture.md
+      - contributing/add-an-op.md
+      - contributing/add-a-pass.md
+      - contributing/testing.md
+      - How it works:
+          - Overview: contributing/architecture.md
+          - The graph: contributing/graph.md
+          - ONNX: contributing/onnx.md
+          - Weights and the cache: contributing/weights.md
+          - Fusion and CPU kernels: contributing/kernels.md
+          - Attention: contributing/attention.md
+          - Integer kernels: contributing/integers.md
+          - Memory and threads: contributing/memory.md
+          - Back ends: contributing/backends.md
+          - Porting: contributing/porting.md

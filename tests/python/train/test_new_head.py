@@ -220,9 +220,7 @@ def test_only_the_head_changes_and_it_starts_as_in_pytorch(command):
     assert not np.array_equal(weights_of("out.onnx")["w"], start["w"])
 
 
-@pytest.mark.parametrize(
-    "flags", ["--freeze .", "--only gain", "--lora 2 --adapters a.safetensors"]
-)
+@pytest.mark.parametrize("flags", ["--freeze .", "--only gain", "--lora 2"])
 def test_the_new_head_trains_whatever_else_does(command, flags):
     save_model(*HEADS["Gemm"][:4])
     command(*train(f"{QUICK} --steps 0 -o start.onnx"))

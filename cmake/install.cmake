@@ -4,6 +4,7 @@ include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/plait)
 
 set_target_properties(plait PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+target_link_libraries(plait INTERFACE $<INSTALL_INTERFACE:${plait_cxx_runtime}>)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/plait TYPE INCLUDE)
 install(TARGETS plait EXPORT plait INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
@@ -23,7 +24,7 @@ Name: plait
 Description: @PROJECT_DESCRIPTION@, for C++20 and C99
 Version: @PROJECT_VERSION@
 Cflags: -I${includedir}
-Libs: -L${libdir} -Wl,-rpath,${libdir} -lplait
+Libs: -L${libdir} -Wl,-rpath,${libdir} -lplait@plait_cxx_runtime_flags@
 ]])
 install(FILES ${PROJECT_BINARY_DIR}/plait.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC RENAME copyright)

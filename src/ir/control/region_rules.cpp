@@ -141,8 +141,8 @@ Types result_types(const Scan& op, const Types& operands) {
   const Types carried = carried_types(*op.body, op.symbols, op.carried, seen);
   Types stacked = rest_of(types_of(op.body->results()), op.carried);
   for (Type& type : stacked) type.shape.insert(type.shape.begin(), op.length);
-  insist(!mentions_any(joined(stacked, {{DType::f32, {op.length}}}), op.symbols) &&
-             !mentions_any(stacked, inner_symbols(*op.body)),
+  const Types with_length = joined(stacked, {{DType::f32, {op.length}}});
+  insist(!mentions_any(with_length, op.symbols) && !mentions_any(stacked, inner_symbols(*op.body)),
          "the values that it stacks must have the same extents at every step");
   return joined(carried, stacked);
 }

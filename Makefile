@@ -38,7 +38,7 @@ demo:
 	@scripts/demo.sh $(BUILD)
 
 install: build
-	cmake --install build --prefix "$(PREFIX)"
+	cmake --install $(BUILD) --prefix "$(PREFIX)"
 
 deb: build
 	@$(NEED) package

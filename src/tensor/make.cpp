@@ -87,7 +87,8 @@ std::string shape_text(const Tensor& x) { return to_string(x.shape()); }
 std::string type_text(const Tensor& x) { return std::string(to_string(x.dtype())) + shape_text(x); }
 
 int position_of(std::string_view op, const Tensor& x, const AxisRef& axis, Where where) {
-  const Names& names = assigned(x, op, "an operand", where).axes();
+  const Tensor operand = assigned(x, op, "an operand", where);
+  const Names& names = operand.axes();
   if (axis.axis) {
     const auto found = std::ranges::find(names, *axis.axis);
     if (found != names.end()) return static_cast<int>(found - names.begin());

@@ -114,8 +114,8 @@ std::optional<Extension> find_append(const Value& past, const Value& present) {
   TailFinder finder(past);
   const std::optional<Value> tail = finder.tail_of(present, axis, std::identity());
   if (!tail) return std::nullopt;
-  return Extension{
-      {axis, length}, *tail, ir::from_extent(shape[axis]), true, std::move(finder.appends)};
+  const ir::UpdateSlice update = {axis, length};
+  return Extension{update, *tail, ir::from_extent(shape[axis]), true, std::move(finder.appends)};
 }
 
 }  // namespace

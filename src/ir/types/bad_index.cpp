@@ -1,6 +1,6 @@
 #include "ir/types/bad_index.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 

@@ -1,5 +1,7 @@
 #include "nn/training/selection.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <map>
 #include <regex>

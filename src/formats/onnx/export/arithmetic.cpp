@@ -162,7 +162,8 @@ Var test(const std::string& type, const Vars& inputs) {
 }
 
 Var convert(const Var& x, DType dtype) {
-  return x.dtype == dtype ? x : x.graph->add("Cast", dtype, {x}, {{"to", data_type_of(dtype)}});
+  if (x.dtype == dtype) return x;
+  return x.graph->add("Cast", dtype, {x}, {{"to", data_type_of(dtype)}});
 }
 
 Var like(const Var& x, double value) {
@@ -221,7 +222,8 @@ Var binary(BinaryOp op, const Var& a, const Var& b, std::optional<Scalar> known)
   }
   const bool is_short_extreme = (op == max || op == min) && byte_size(dtype) == 2;
   const DType inner = is_short_extreme ? common_dtype(dtype) : widened(dtype);
-  const Attributes attributes = op == rem ? Attributes{{"fmod", 1}} : Attributes();
+  Attributes attributes;
+  if (op == rem) attributes.push_back({"fmod", 1});
   const char* const name = names.at(static_cast<std::size_t>(op));
   return convert(operate(name, {convert(a, inner), convert(b, inner)}, attributes), dtype);
 }

@@ -62,7 +62,8 @@ Var Extents::list(const Shape& extents) {
   if (const auto numbers = ir::static_extents(extents)) return graph_.list(*numbers);
   Vars parts;
   for (const Expr& extent : extents) parts.push_back(of(extent));
-  return parts.size() == 1 ? parts[0] : operate("Concat", parts, {{"axis", 0}});
+  if (parts.size() == 1) return parts[0];
+  return operate("Concat", parts, {{"axis", 0}});
 }
 
 void Extents::require(const ir::Check& check) {

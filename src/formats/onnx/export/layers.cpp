@@ -115,7 +115,8 @@ Layer linear_quantization(const Site& at, const char* type, DType real) {
   }
   const Vars inputs = {dense(at.extents, at.operand(0)), dense(at.extents, scale, axes),
                        dense(at.extents, zero, axes)};
-  const Attributes attributes = axes.empty() ? Attributes() : Attributes{{"axis", axes[0]}};
+  Attributes attributes;
+  if (!axes.empty()) attributes.push_back({"axis", axes[0]});
   return whole(at.graph.add(type, at.type().dtype, inputs, attributes), at.shape());
 }
 

@@ -83,8 +83,10 @@ void merge(Comparison& total, const Comparison& part) {
 Comparison check_data_set(const Executable& model, const InputPorts& ports,
                           const fs::path& data_set, Tolerance tolerance) {
   const std::optional<fs::path> given = find_archive(data_set, "input", model.inputs());
-  const std::vector<Array> inputs = given ? model.arrange(load_inputs({{.path = *given}}, ports))
-                                          : load_tensors(data_set, "input", model.inputs());
+  const std::vector<Array> inputs = [&] {
+    if (given) return model.arrange(load_inputs({{.path = *given}}, ports));
+    return load_tensors(data_set, "input", model.inputs());
+  }();
   const std::optional<fs::path> wanted = find_archive(data_set, "output", model.outputs());
   const std::vector<Array> expected = wanted ? load_outputs(*wanted, model.outputs())
                                              : load_tensors(data_set, "output", model.outputs());

@@ -46,7 +46,8 @@ void require_writable_file(const fs::path& path) {
   std::error_code absent;
   const fs::file_status status = fs::status(path, absent);
   if (fs::is_directory(status)) fail_to_write_file(path, EISDIR);
-  const fs::path needed = fs::is_other(status) ? path : platform::destination(path).parent_path() / ".";
+  const fs::path needed =
+      fs::is_other(status) ? path : platform::destination(path).parent_path() / ".";
   if (const std::error_code error = platform::why_not_writable(needed)) {
     fail_to_write_file(path, error.value());
   }
@@ -62,7 +63,7 @@ void require_honest_name(const fs::path& path, std::initializer_list<std::string
   for (const auto& [extension, format] : well_known_formats) {
     if (!ends_name(extension)) continue;
     throw Error(fmt::format("{}: the output cannot be saved as {}; name a {} file", path.string(),
-                            format, fmt::join(written, " or ")));
+                            format, fmt::join(written.begin(), written.end(), " or ")));
   }
 }
 

@@ -9,7 +9,7 @@ endif()
 if(PLAIT_CONDA_PREFIX)
   list(APPEND CMAKE_PREFIX_PATH ${PLAIT_CONDA_PREFIX})
   # So that what is installed runs without activating the environment.
-  add_link_options("LINKER:-rpath,${PLAIT_CONDA_PREFIX}/lib")
+  add_link_options("LINKER:-rpath,${PLAIT_CONDA_PREFIX}/lib,-rpath-link,${PLAIT_CONDA_PREFIX}/lib")
   # A program from the system's compiler would load the system's libstdc++, which may be too old.
   set(plait_cxx_runtime ${PLAIT_CONDA_PREFIX}/lib/libstdc++.so.6)
   set(plait_cxx_runtime_flags " ${plait_cxx_runtime} -Wl,-rpath,${PLAIT_CONDA_PREFIX}/lib")

@@ -80,8 +80,9 @@ void define_running(nb::module_& module, const std::array<const char*, 2>& names
     const auto call = [=](const Tensor& x, const GivenAxis& given, std::optional<DType> dtype,
                           bool include_initial) {
       const AxisRef axis = along_or_only(name, x, given).axis;
-      const Tensor totals = accumulate(as_totals(x, dtype), axis, Where::current());
-      return include_initial ? pad(totals, {{axis, 1, 0}}, initial) : totals;
+      Tensor totals = accumulate(as_totals(x, dtype), axis, Where::current());
+      if (include_initial) totals = pad(totals, {{axis, 1, 0}}, initial);
+      return totals;
     };
     module.def(name, call, "x"_a, "axis"_a = nb::none(), nb::kw_only(), "dtype"_a = nb::none(),
                "include_initial"_a = false, doc);

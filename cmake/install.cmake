@@ -28,3 +28,4 @@ Libs: -L${libdir} -Wl,-rpath,${libdir} -lplait@plait_cxx_runtime_flags@
 ]])
 install(FILES ${PROJECT_BINARY_DIR}/plait.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC RENAME copyright)
+install(FILES ${PROJECT_SOURCE_DIR}/THIRD_PARTY_LICENSES TYPE DOC)

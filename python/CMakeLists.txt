@@ -1,4 +1,4 @@
-# The package is importable from <build>/python. A wheel gets libplait beside the module.
+# The package is importable from <build>/python. A wheel also gets libplait and the command.
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
@@ -6,9 +6,11 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind REQUIRED CONFIG)
 
 file(GLOB_RECURSE module_sources CONFIGURE_DEPENDS *.cpp)
+# The library does not export its layer over the system, so the module has its own copy of this.
+list(APPEND module_sources ${PROJECT_SOURCE_DIR}/src/platform/clock.cpp)
 nanobind_add_module(plait_python NB_SUPPRESS_WARNINGS ${module_sources})
 group_by_folder(plait_python)
-target_include_directories(plait_python PRIVATE .)
+target_include_directories(plait_python PRIVATE . ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(plait_python PRIVATE plait::plait)
 target_compile_definitions(plait_python PRIVATE PLAIT_VERSION="${PROJECT_VERSION}")
@@ -22,6 +24,8 @@ target_link_options(plait_python PRIVATE "LINKER:--disable-new-dtags")
 
 if(SKBUILD)
   install(TARGETS plait_python plait LIBRARY DESTINATION plait)
+  add_subdirectory(${PROJECT_SOURCE_DIR}/cli ${PROJECT_BINARY_DIR}/cli)
+  install(FILES _plait_command.py DESTINATION .)
 else()
   file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/plait)
   file(GLOB package_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} plait/*.py plait/*.pyi)

@@ -3,7 +3,8 @@
 #include <nanobind/nanobind.h>
 
 #include <chrono>
-#include <ctime>
+
+#include "platform/clock.hpp"
 
 namespace nb = nanobind;
 
@@ -25,11 +26,7 @@ class Interruptions {
 
  private:
   /// It is read before each task, where the exact clock would take half a percent of decoding.
-  static std::chrono::nanoseconds now() {
-    timespec time = {};
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
-    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
-  }
+  static std::chrono::nanoseconds now() { return platform::coarse_time(); }
 
   /// Each look may wait 5 ms for the GIL.
   static constexpr std::chrono::milliseconds interval{100};

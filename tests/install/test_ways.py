@@ -52,6 +52,7 @@ def run_after_pip(*what):
     tensor_example.write_files()
     run("env/bin/python", "-c", tensor_example.SOURCE + tensor_example.REPORT)
     tensor_example.check_files()
+    assert "logits" in run("env/bin/plait", "show", CLASSIFIER)
     return run("env/bin/python", "-c", SCRIPT)
 
 

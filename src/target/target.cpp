@@ -68,8 +68,10 @@ Target neon_target() {
 
 std::string arm_host_features(const std::string& detected, std::uint64_t hardware_capabilities) {
   const bool has_dot_product = (hardware_capabilities & arm_dot_product_capability) != 0;
+  // LLVM detects nothing where the system hides its CPU, as a sandbox may. Each one has NEON.
+  const std::string known = detected.empty() ? "+neon" : detected;
   // The last word on a feature holds, also against those that the CPU's name implies.
-  return detected + (has_dot_product ? ",+dotprod" : ",-dotprod") + ",-sve,-sve2,-sme";
+  return known + (has_dot_product ? ",+dotprod" : ",-dotprod") + ",-sve,-sve2,-sme";
 }
 
 std::string features_up_to(std::string_view isa, std::string features) {

@@ -465,5 +465,9 @@ TEST_F(Narrow, AnArmHostGetsTheDotProductThatItsKernelReportsAndNoSve) {
   EXPECT_THAT(code_for(0), testing::Not(testing::HasSubstr("sdot")));
 }
 
+TEST_F(Narrow, AnArmHostThatHidesItsCpuHasNeon) {
+  EXPECT_TRUE(Target{.features = arm_host_features("", 0)}.has_feature("neon"));
+}
+
 }  // namespace
 }  // namespace plait::test

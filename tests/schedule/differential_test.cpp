@@ -6,6 +6,8 @@
 #include <gmock/gmock.h>
 #include <plait/error.hpp>
 
+#include <cstdlib>
+
 #include "backend/llvm/backend.hpp"
 #include "base/text.hpp"
 #include "driver/run/compiled_function.hpp"
@@ -17,6 +19,12 @@
 namespace plait::test {
 namespace {
 
+/// Under an emulator, other processors' schedules would take most of the time.
+std::vector<Variant> other_schedules() {
+  if (std::getenv("PLAIT_TEST_HOST_ONLY") != nullptr) return {};
+  return for_other_targets();
+}
+
 class EachOpCase : public testing::TestWithParam<std::size_t> {};
 
 TEST_P(EachOpCase, MatchesTheInterpreterAtAllSizesFromOneCompilation) {
@@ -27,7 +35,7 @@ TEST_P(EachOpCase, MatchesTheInterpreterAtAllSizesFromOneCompilation) {
     comparison.expect_agreement(for_host());
     // Schedules differ by the bytes in a lane: up to four, or eight.
     if (dtype != op_case.dtypes.front() && dtype != DType::f64) continue;
-    for (const Variant& variant : for_other_targets()) comparison.expect_agreement(variant);
+    for (const Variant& variant : other_schedules()) comparison.expect_agreement(variant);
   }
 }
 
@@ -128,7 +136,7 @@ class RandomGraph : public testing::TestWithParam<int> {};
 TEST_P(RandomGraph, MatchesTheInterpreter) {
   // Seven, as the generator goes by the remainders by three and by four.
   const int turn = GetParam() % 7;
-  const std::vector<Variant> others = ir::joined(for_other_targets(), {unfused()});
+  const std::vector<Variant> others = ir::joined(other_schedules(), {unfused()});
   Comparison(random_graph(GetParam()))
       .expect_agreement(turn < std::ssize(others) ? others[turn] : for_host());
 }

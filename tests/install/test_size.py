@@ -4,10 +4,13 @@ import re
 import zlib
 from pathlib import Path
 
+import pytest
+
 from consumer import run
 from folders import BUILD
 
 
+@pytest.mark.debian
 def test_the_installed_library_is_small_and_names_its_own_functions(tmp_path):
     run("cmake", "--install", BUILD, "--prefix", tmp_path)
     (library,) = tmp_path.rglob("libplait.so")

@@ -15,6 +15,8 @@ import tensor_example
 from consumer import CLASSIFIER, run
 from folders import ROOT
 
+pytestmark = pytest.mark.debian
+
 SYSTEM = ROOT / "build-wheel-root"
 AS_ROOT = [] if os.geteuid() == 0 else ["sudo"]
 IMAGES = np.random.default_rng(0).random((8, 1, 28, 28), np.float32)

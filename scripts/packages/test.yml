@@ -3,7 +3,8 @@
 name: plait-test
 channels: [conda-forge, nodefaults]
 dependencies:
-  - pocl-cpu
+  # PoCL 7.1 compiles some reductions across a work-group wrongly.
+  - pocl-cpu 6.*
   - openmpi
   - graphviz
   - pkgconf

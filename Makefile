@@ -19,12 +19,15 @@ export PLAIT_BUILD = $(BUILD)
 
 include scripts/packages/$(PACKAGES).mk
 
+# With paths relative to the checkout, one compilation serves both the build and the wheel.
+export CCACHE_BASEDIR = $(CURDIR)
+
 CONFIGURE = cmake --preset release -B $(BUILD) --log-level=WARNING $(TOOLCHAIN)
 COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 
 .PHONY: build demo install deb wheel test test-models test-clients test-install sanitize fuzz lint
 .PHONY: format docs generated pool bench check-training check-guides clean configure-all
-.PHONY: test-clang test-conda test-conda-clang test-fresh-root
+.PHONY: test-clang test-conda test-conda-clang test-fresh-root test-aarch64
 .NOTPARALLEL:
 
 build:
@@ -48,8 +51,9 @@ deb: build
 wheel: $(VENV_FOLDER)/installed
 	@$(NEED) build python
 	$(VENV)/pip install --quiet auditwheel patchelf
-	CMAKE_CXX_COMPILER_LAUNCHER=ccache $(VENV)/pip wheel --quiet --no-deps --wheel-dir build-wheel \
-	  --config-settings build-dir=build-wheel .
+	CXX="$${CXX:-c++}" CMAKE_CXX_COMPILER_LAUNCHER=ccache $(VENV)/pip wheel --quiet --no-deps \
+	  --wheel-dir build-wheel --config-settings build-dir=build-wheel \
+	  --config-settings cmake.define.PLAIT_WERROR=ON .
 	PATH="$(CURDIR)/$(VENV):$$PATH" auditwheel repair --wheel-dir dist build-wheel/plait-*.whl
 
 test: configure-all
@@ -70,6 +74,15 @@ test-fresh-root:
 	@$(NEED) root
 	scripts/in_fresh_root.sh build-fresh-root '$(or $(ARGS),make demo test && tests/install/as_a_user.sh)'
 
+test-aarch64: configure-all
+	@$(NEED) aarch64
+	$(COMPILE) --target plait_cli plait_python
+	scripts/unpack_aarch64_packages.sh build-aarch64/sysroot
+	cmake --preset release -B build-aarch64 --log-level=WARNING --toolchain cmake/aarch64.cmake \
+	  -DCMAKE_SYSROOT="$(CURDIR)/build-aarch64/sysroot"
+	cmake --build build-aarch64 --parallel $(JOBS) --target plait_cli plait_tests
+	PYTHONPATH=$(BUILD)/python $(VENV)/python bench/check_aarch64.py --jobs $(JOBS) $(ARGS)
+
 test-models: configure-all
 	$(COMPILE) --target plait_cli plait_python
 	PYTHONPATH=$(BUILD)/python $(VENV)/python bench/check_models.py $(ARGS)
@@ -79,8 +92,9 @@ test-clients: configure-all
 	PYTHONPATH=$(BUILD)/python $(VENV)/python bench/check_clients.py $(ARGS)
 
 test-install: configure-all wheel
+	@$(NEED) $(if $(filter debian,$(PACKAGES)),root)
 	$(COMPILE)
-	$(VENV)/pytest -q tests/install $(ARGS)
+	$(VENV)/pytest -q tests/install $(PYTEST_SELECTION) $(ARGS)
 	$(VENV)/python bench/check_neighbours.py
 
 # The tests that start threads.

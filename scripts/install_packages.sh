@@ -12,6 +12,7 @@ declare -A groups=(
   [test]="libgtest-dev libgmock-dev graphviz pkgconf gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
           ocl-icd-libopencl1 pocl-opencl-icd openmpi-bin dpkg-dev file git"
   [package]="dpkg-dev file git"
+  [aarch64]="g++-aarch64-linux-gnu qemu-user"
   [clang]="clang-19"
   [root]="debootstrap git"
   [sanitize]="clang-19 libclang-rt-19-dev llvm-19"

@@ -38,5 +38,17 @@ TEST(Loader, NamesARoutineThatNoFileDefines) {
   EXPECT_THAT([&] { backend::load_code({{code.files.front()}}); }, fails_for("plait_entry"));
 }
 
+TEST(Assembly, RoundsA64BitIntegerToF32OnceOnAArch64) {
+  const auto to_f32 = [](loop::Builder& builder, const Registers& x) {
+    return Registers{builder.cast(x[0], DType::f32)};
+  };
+  for (const DType dtype : {DType::i64, DType::u64}) {
+    const std::string text =
+        backend::generate_assembly(lanewise_program({dtype}, 64, 4, to_f32), neon_target());
+    EXPECT_THAT(text, ::testing::ContainsRegex("cvtf\ts[0-9]+, x"));
+    EXPECT_THAT(text, ::testing::Not(::testing::HasSubstr("fcvtn")));
+  }
+}
+
 }  // namespace
 }  // namespace plait::testing

@@ -10,9 +10,12 @@ make install PREFIX="$folder/prefix"
 env -i "$folder/prefix/bin/plait" bench "$model"
 
 .conda/build/bin/python -m venv "$folder/venv"
-micromamba run --prefix "$PWD/.conda/build" env CMAKE_CXX_COMPILER_LAUNCHER=ccache \
-  "$folder/venv/bin/pip" install --quiet --config-settings build-dir=build-wheel .
+# These settings only let ccache reuse the objects of the build above.
+export CXX=g++ CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD
+micromamba run --prefix "$PWD/.conda/build" "$folder/venv/bin/pip" install --quiet \
+  --config-settings build-dir=build-wheel --config-settings cmake.define.PLAIT_WERROR=ON .
 cd "$folder"
+env -i venv/bin/plait show "$model"
 env -i venv/bin/python - "$model" <<'PYTHON'
 import sys, numpy, plait
 session = plait.InferenceSession(sys.argv[1])

@@ -15,10 +15,6 @@ os.environ["PLAIT_VERIFY"] = "1"
 os.environ["PLAIT_EXACT_THREADS"] = "1"
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "debian: needs a tool that conda-forge does not have")
-
-
 class Command:
     """The `plait` command, run in an empty folder."""
 

@@ -16,6 +16,8 @@ from check_models import Finding, report
 
 OP_CASES = "Compiled/EachOpCase.*AtAllSizes*"
 RANDOM_PROGRAMS = "Seed/RandomGraph.*:Compiled/Random*:Fast/Random*:*Backward/Random*"
+# Each op on the values at the edges of each dtype, such as signalling NaNs.
+ARITHMETIC = "CompiledValues.MatchScalar*:CompiledShuffles.*:Math.*"
 # What depends on the size of a page, the threads, the loader or the sign of `char`. The one test
 # that is left out maps terabytes.
 SYSTEM = (
@@ -47,6 +49,7 @@ def spread(name: str, tests: str, one_in: int = 1) -> list[Check]:
 CHECKS = (
     *spread("op-cases", OP_CASES),
     *spread("random-programs", RANDOM_PROGRAMS, one_in=30),
+    Check("arithmetic", NEOVERSE_V1, partial(check_tests, tests=ARITHMETIC)),
     Check("system", CORTEX_A72, partial(check_tests, tests=SYSTEM)),
     Check("system", NEOVERSE_N1, partial(check_tests, tests=RESIDENT_PAGES)),
     Check("mobilenetv2", NEOVERSE_V1, partial(check_model, name="mobilenetv2", size=IMAGE)),

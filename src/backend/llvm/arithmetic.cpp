@@ -368,6 +368,20 @@ Value* lower_cast(IrBuilder& ir, Value* x, DType from, DType to) {
   return is_signed_integer(from) ? ir.CreateSIToFP(x, type) : ir.CreateUIToFP(x, type);
 }
 
+Value* lower_cast_for_arm(IrBuilder& ir, Value* x, DType from, DType to) {
+  if (!is_float(from) && byte_size(from) == 8 && to == DType::f32) {
+    // LLVM 19 takes a vector by way of f64, which rounds twice.
+    return from_lanes(ir, lanes_of(x),
+                      [&](int lane) { return lower_cast(ir, lane_of(ir, x, lane), from, to); });
+  }
+  if (is_float(from) && (to == DType::u8 || to == DType::u16)) {
+    // The clamp at 0 becomes `fmaxnm`, which lets a signalling NaN through.
+    Value* wide = lower_cast(ir, x, from, widened(from));
+    return saturate(ir, ir.CreateSelect(is_nan(ir, wide), float_like(wide, 0), wide), to);
+  }
+  return lower_cast(ir, x, from, to);
+}
+
 Value* lower_bitcast(IrBuilder& ir, Value* x, DType from, DType to) {
   Value* bits = ir.CreateBitCast(to_memory(ir, from, x), memory_type(ir, to, lanes_of(x)));
   return from_memory(ir, to, bits);

@@ -36,6 +36,8 @@ llvm::Value* lower_binary(IrBuilder& ir, BinaryOp op, DType dtype, llvm::Value* 
 llvm::Value* lower_compare(IrBuilder& ir, CompareOp op, DType dtype, llvm::Value* a,
                            llvm::Value* b);
 llvm::Value* lower_cast(IrBuilder& ir, llvm::Value* x, DType from, DType to);
+/// The same, but it avoids the forms that LLVM rounds or clamps wrongly for AArch64.
+llvm::Value* lower_cast_for_arm(IrBuilder& ir, llvm::Value* x, DType from, DType to);
 llvm::Value* lower_bitcast(IrBuilder& ir, llvm::Value* x, DType from, DType to);
 /// Combines the lower half of the lanes with the upper half, until one lane is left.
 llvm::Value* lower_reduction(IrBuilder& ir, BinaryOp op, DType dtype, llvm::Value* x);

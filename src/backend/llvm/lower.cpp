@@ -195,14 +195,8 @@ class Lowering {
     give(at, lower_dot(ir_, target_, dot, sums, words, operand(at, 2)));
   }
   void lower(const loop::Cast&, const Instruction& at) {
-    const DType from = at.operands[0].dtype;
-    const DType to = result_of(at).dtype;
-    Value* x = operand(at, 0);
-    // For NEON, LLVM 19 takes a vector of 64-bit integers to f32 by way of f64, which rounds twice.
-    const bool is_by_lane = target_.triple.starts_with("aarch64") && !is_float(from) &&
-                            byte_size(from) == 8 && to == DType::f32;
-    const auto cast_lane = [&](int i) { return lower_cast(ir_, lane_of(ir_, x, i), from, to); };
-    give(at, is_by_lane ? from_lanes(ir_, lanes_of(x), cast_lane) : lower_cast(ir_, x, from, to));
+    const auto cast = target_.triple.starts_with("aarch64") ? lower_cast_for_arm : lower_cast;
+    give(at, cast(ir_, operand(at, 0), at.operands[0].dtype, result_of(at).dtype));
   }
   void lower(const loop::Bitcast&, const Instruction& at) {
     give(at, lower_bitcast(ir_, operand(at, 0), at.operands[0].dtype, result_of(at).dtype));

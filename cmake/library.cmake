@@ -50,7 +50,8 @@ target_compile_features(plait PUBLIC cxx_std_20)
 target_include_directories(plait PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(plait PRIVATE plait_objects)
 # Other libraries in the process bring an LLVM of their own; none of ours may be visible to them.
-target_link_options(plait PRIVATE "LINKER:--exclude-libs,ALL,--gc-sections")
+target_link_options(plait PRIVATE "LINKER:--exclude-libs,ALL,--gc-sections"
+  "LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/hide_llvm.map")
 if(NOT PLAIT_SANITIZE)
   target_link_options(plait PRIVATE "LINKER:--no-undefined")
   include(${CMAKE_CURRENT_LIST_DIR}/shrink.cmake)

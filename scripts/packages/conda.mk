@@ -24,5 +24,5 @@ TOOLCHAIN += -DPLAIT_CONDA_PREFIX="$(BUILD_ENVIRONMENT)"
 
 # Plait loads the libraries of OpenCL and MPI by name.
 TESTING = PATH="$(BUILD_ENVIRONMENT)/bin:$(CONDA_FOLDER)/test/bin:$$PATH"
-TESTING += LD_LIBRARY_PATH="$(CONDA_FOLDER)/test/lib"
+TESTING += LD_LIBRARY_PATH="$(CONDA_FOLDER)/test/lib" LIBRARY_PATH="$(CONDA_FOLDER)/test/lib"
 PYTEST_SELECTION = -m 'not debian'

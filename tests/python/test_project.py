@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 import tomllib
+from pathlib import Path
 
 import plait
 import pytest
@@ -89,9 +90,12 @@ def test_the_library_exports_nothing_of_llvm():
     assert [symbol for symbol in symbols if re.search(r" (_Z[A-Z]*4llvm|LLVM)", symbol)] == []
 
 
-def test_the_package_leaves_the_choice_of_libstdcxx_to_the_interpreter(tmp_path):
+def test_the_package_uses_the_libstdcxx_of_the_interpreter_or_of_its_conda_environment(tmp_path):
+    """conda-forge's compiler is newer than the libstdc++ that another Python would choose."""
+    conda = re.search(r"^PLAIT_CONDA_PREFIX:\w+=(.+)", (BUILD / "CMakeCache.txt").read_text(), re.M)
+    folder = Path(conda[1], "lib") if conda else tmp_path
     loaded = cpp_libraries_of_a_python_like_condas(tmp_path, BUILD / "python")
-    assert loaded == {str(tmp_path / "libstdc++.so.6")}
+    assert loaded == {str((folder / "libstdc++.so.6").resolve())}
 
 
 def test_the_wheel_has_the_version_of_the_library():

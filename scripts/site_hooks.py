@@ -75,7 +75,9 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
 def on_page_markdown(markdown: str, page: Page, **_: object) -> str:
     def on_the_site(link: re.Match[str]) -> str:
         if not link["path"]:
-            return link[0]
+            # In a table, a forge needs the bars of code escaped. MkDocs would show the escapes.
+            line_start = markdown.rfind("\n", 0, link.start()) + 1
+            return link[0].replace("\\|", "|") if markdown[line_start] == "|" else link[0]
         folder = Path(page.file.src_uri).parent
         path = os.path.relpath(address(target(page.file, link["path"])), folder)
         return f"]({path}{link['anchor'] or ''})"

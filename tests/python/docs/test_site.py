@@ -10,7 +10,8 @@ from folders import ROOT
 
 def build(folder, link):
     (folder / "docs").mkdir()
-    (folder / "docs" / "page.md").write_text(f"# Page\n\n`[&](x)`, and [a link]({link}).\n")
+    table = f"| Code | Link |\n| --- | --- |\n| `[&](a \\| b)` | [here]({link}) |\n"
+    (folder / "docs" / "page.md").write_text(f"# Page\n\n{table}")
     (folder / "main.cpp").write_text("int main() { [](int x) {}(1); }\n")
     for name in ("README.md", "CHANGELOG.md", "CONTRIBUTING.md"):
         (folder / name).write_text("# Title\n\n[The page](docs/page.md#page)\n")
@@ -23,10 +24,12 @@ def build(folder, link):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
 
-def test_a_link_to_a_source_file_shows_it(tmp_path):
+def test_a_link_to_a_source_file_shows_it_and_code_stays_as_it_is(tmp_path):
     result = build(tmp_path, "../main.cpp")
     assert result.returncode == 0, result.stderr
-    assert 'href="../source/main.cpp/"' in (tmp_path / "site/page/index.html").read_text()
+    page = (tmp_path / "site/page/index.html").read_text()
+    assert 'href="../source/main.cpp/"' in page
+    assert "<td><code>[&amp;](a | b)</code></td>" in page
     assert "language-cpp" in (tmp_path / "site/source/main.cpp/index.html").read_text()
 
 

@@ -48,7 +48,7 @@ Pieces Editor::edit(Message message, std::string_view bytes, const Change& chang
     const std::optional<Message> nested = found.message();
     const Pieces contents = nested ? edit(*nested, found.contents, change) : Pieces(found.contents);
     if (contents.size() == stored.bytes.size()) {
-      result.append({stored.whole.data(), stored.bytes.data()});
+      result.append(stored.whole.substr(0, stored.whole.size() - stored.bytes.size()));
       result.append(contents);
     } else {
       result.append(field(found.number, contents));

@@ -55,7 +55,7 @@ inline std::uint64_t take_varint(std::string_view& bytes) {
 
 inline std::string_view take_bytes(std::string_view& bytes, std::uint64_t count) {
   if (count > bytes.size()) throw Truncated();
-  const std::string_view taken(bytes.data(), count);
+  const std::string_view taken = bytes.substr(0, count);
   bytes.remove_prefix(count);
   return taken;
 }
@@ -82,7 +82,7 @@ struct Field {
 };
 
 inline Field take_field(std::string_view& bytes) {
-  const char* start = bytes.data();
+  const std::string_view start = bytes;
   const std::uint64_t key = take_varint(bytes);
   Field field = {.key = static_cast<std::uint32_t>(key)};
   if (field.key != key || field.number() == 0) throw Malformed();
@@ -93,7 +93,7 @@ inline Field take_field(std::string_view& bytes) {
     case fixed32(0): field.bytes = take_bytes(bytes, 4); break;
     default: throw Malformed();  // ONNX has no groups.
   }
-  field.whole = {start, bytes.data()};
+  field.whole = start.substr(0, start.size() - bytes.size());
   return field;
 }
 

@@ -3,7 +3,6 @@
 name: plait-test
 channels: [conda-forge, nodefaults]
 dependencies:
-  # PoCL 7.1 compiles some reductions across a work-group wrongly.
   - pocl-cpu 6.*
   - openmpi
   - graphviz

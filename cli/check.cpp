@@ -50,7 +50,7 @@ std::vector<Array> load_tensors(const fs::path& data_set, std::string_view kind,
 std::optional<fs::path> find_archive(const fs::path& data_set, std::string_view kind,
                                      const std::vector<Port>& ports) {
   if (fs::exists(data_set / fmt::format("{}_0.pb", kind))) return std::nullopt;
-  const fs::path archive = data_set / fmt::format("{}s.npz", kind);
+  fs::path archive = data_set / fmt::format("{}s.npz", kind);
   if (fs::exists(archive)) return archive;
   if (ports.empty()) return std::nullopt;
   throw Error(fmt::format("{0}: there is neither {1}s.npz nor {1}_0.pb", data_set.string(), kind));

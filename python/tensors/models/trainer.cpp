@@ -139,6 +139,47 @@ std::map<std::string, std::string> untrained_reasons(const SharedTrainer& shared
   return reasons;
 }
 
+constexpr const char* constructor_docstring =
+    "Prepares a run. Nothing is trained until `step` is called.\n\n"
+    "Args:\n"
+    "    model: The model to tune, from `load` or `trace`.\n"
+    "    data: A dict with an array for each of the model's inputs and one of labels,\n"
+    "        with the examples along the first axis. It may also be the path of an\n"
+    "        npz archive, or a list of dicts or paths, which may differ in sequence\n"
+    "        length or image size.\n"
+    "    label: The name of the array of labels. If the data have \"input_ids\" and no\n"
+    "        \"labels\", a language model learns to predict the next token.\n"
+    "    loss: \"cross-entropy\", \"binary-cross-entropy\" or \"mse\", of the first output.\n"
+    "    optimizer: \"sgd\", \"adam\" or \"adamw\".\n"
+    "    learning_rate: By default 0.001, or that of the resumed checkpoint.\n"
+    "    weight_decay: By default 0.01 for \"adamw\" and otherwise 0, or that of the\n"
+    "        resumed checkpoint.\n"
+    "    batch: The batch size.\n"
+    "    shuffle: Whether each epoch takes the examples in a new order.\n"
+    "    seed: Decides that order, and the numbers that dropout draws.\n"
+    "    only: A regular expression. Only the weights whose names contain a match\n"
+    "        train.\n"
+    "    freeze: A regular expression. The weights whose names contain a match do not\n"
+    "        train.\n"
+    "    resume: A file from `save_checkpoint` to continue from.\n"
+    "    class_axis: The output's axis of classes. By default it follows from the\n"
+    "        shapes.\n"
+    "    data_parallel: Whether the ranks of `mpirun` share out each batch.\n"
+    "    validation: Examples for `validate`, in any form that `data` takes.\n"
+    "    epochs: The length of the run, for the schedule and `total_steps`.\n"
+    "    steps: The length of the run in steps. It overrides `epochs`.\n"
+    "    warmup: The steps over which the learning rate rises from 0.\n"
+    "    schedule: \"constant\", or \"linear\" or \"cosine\" to take the rate to 0 at the\n"
+    "        end.\n"
+    "    clip: Gradients whose global norm exceeds this are scaled down to it.\n"
+    "    accumulate: The number of batches whose gradients make one step.\n"
+    "    classes: Replaces the model's head with a fresh one of so many outputs.\n"
+    "    lora: Trains LoRA adapters of this rank, instead of the weights.\n"
+    "    lora_alpha: Adapters are scaled by `lora_alpha / lora`. By default it is the\n"
+    "        rank.\n"
+    "    memory: The most MiB that a step may take. A step recomputes activations to\n"
+    "        fit.";
+
 }  // namespace
 
 void define_trainer(nb::module_& module) {
@@ -148,55 +189,15 @@ void define_trainer(nb::module_& module) {
       "Fine-tunes a `Model` one step at a time, as the command `plait train` does.\n\n"
       "The given model never changes: `save_model` writes the tuned one. The device and\n"
       "the threads are those of `tensor_options`.")
-      .def(
-          "__init__", make_trainer, "model"_a, "data"_a, nb::kw_only(), "label"_a = usual.label,
-          "loss"_a = "cross-entropy", "optimizer"_a = "adam", "learning_rate"_a = nb::none(),
-          "weight_decay"_a = nb::none(), "batch"_a = usual.batch, "shuffle"_a = usual.shuffle,
-          "seed"_a = usual.seed, "only"_a = "", "freeze"_a = "", "resume"_a = nb::none(),
-          "class_axis"_a = nb::none(), "data_parallel"_a = usual.data_parallel,
-          "validation"_a = nb::none(), "epochs"_a = usual.epochs, "steps"_a = nb::none(),
-          "warmup"_a = usual.warmup, "schedule"_a = "constant", "clip"_a = nb::none(),
-          "accumulate"_a = usual.accumulate, "classes"_a = nb::none(), "lora"_a = nb::none(),
-          "lora_alpha"_a = nb::none(), "memory"_a = nb::none(),
-          "Prepares a run. Nothing is trained until `step` is called.\n\n"
-          "Args:\n"
-          "    model: The model to tune, from `load` or `trace`.\n"
-          "    data: A dict with an array for each of the model's inputs and one of labels,\n"
-          "        with the examples along the first axis. It may also be the path of an\n"
-          "        npz archive, or a list of dicts or paths, which may differ in sequence\n"
-          "        length or image size.\n"
-          "    label: The name of the array of labels. If the data have \"input_ids\" and no\n"
-          "        \"labels\", a language model learns to predict the next token.\n"
-          "    loss: \"cross-entropy\", \"binary-cross-entropy\" or \"mse\", of the first output.\n"
-          "    optimizer: \"sgd\", \"adam\" or \"adamw\".\n"
-          "    learning_rate: By default 0.001, or that of the resumed checkpoint.\n"
-          "    weight_decay: By default 0.01 for \"adamw\" and otherwise 0, or that of the\n"
-          "        resumed checkpoint.\n"
-          "    batch: The batch size.\n"
-          "    shuffle: Whether each epoch takes the examples in a new order.\n"
-          "    seed: Decides that order, and the numbers that dropout draws.\n"
-          "    only: A regular expression. Only the weights whose names contain a match\n"
-          "        train.\n"
-          "    freeze: A regular expression. The weights whose names contain a match do not\n"
-          "        train.\n"
-          "    resume: A file from `save_checkpoint` to continue from.\n"
-          "    class_axis: The output's axis of classes. By default it follows from the\n"
-          "        shapes.\n"
-          "    data_parallel: Whether the ranks of `mpirun` share out each batch.\n"
-          "    validation: Examples for `validate`, in any form that `data` takes.\n"
-          "    epochs: The length of the run, for the schedule and `total_steps`.\n"
-          "    steps: The length of the run in steps. It overrides `epochs`.\n"
-          "    warmup: The steps over which the learning rate rises from 0.\n"
-          "    schedule: \"constant\", or \"linear\" or \"cosine\" to take the rate to 0 at the\n"
-          "        end.\n"
-          "    clip: Gradients whose global norm exceeds this are scaled down to it.\n"
-          "    accumulate: The number of batches whose gradients make one step.\n"
-          "    classes: Replaces the model's head with a fresh one of so many outputs.\n"
-          "    lora: Trains LoRA adapters of this rank, instead of the weights.\n"
-          "    lora_alpha: Adapters are scaled by `lora_alpha / lora`. By default it is the\n"
-          "        rank.\n"
-          "    memory: The most MiB that a step may take. A step recomputes activations to\n"
-          "        fit.")
+      .def("__init__", make_trainer, "model"_a, "data"_a, nb::kw_only(), "label"_a = usual.label,
+           "loss"_a = "cross-entropy", "optimizer"_a = "adam", "learning_rate"_a = nb::none(),
+           "weight_decay"_a = nb::none(), "batch"_a = usual.batch, "shuffle"_a = usual.shuffle,
+           "seed"_a = usual.seed, "only"_a = "", "freeze"_a = "", "resume"_a = nb::none(),
+           "class_axis"_a = nb::none(), "data_parallel"_a = usual.data_parallel,
+           "validation"_a = nb::none(), "epochs"_a = usual.epochs, "steps"_a = nb::none(),
+           "warmup"_a = usual.warmup, "schedule"_a = "constant", "clip"_a = nb::none(),
+           "accumulate"_a = usual.accumulate, "classes"_a = nb::none(), "lora"_a = nb::none(),
+           "lora_alpha"_a = nb::none(), "memory"_a = nb::none(), constructor_docstring)
       .def_prop_ro("weights", trained_shapes, "The shape of each weight that trains, by name.")
       .def_prop_ro(
           "constants", untrained_reasons,

@@ -24,6 +24,7 @@ enum DeviceQuery : std::uint32_t {
   global_memory_size = 0x101F,
   device_name = 0x102B,
   driver_version = 0x102D,
+  device_version = 0x102F,
   double_fp_config = 0x1032,
 };
 

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 #include <utility>
 
 #include "backend/opencl/api.hpp"
+#include "backend/opencl/faulty_drivers.hpp"
 #include "base/error.hpp"
 
 namespace plait::backend::opencl {
@@ -252,7 +254,11 @@ std::vector<DeviceInfo> list_devices() {
 }
 
 std::unique_ptr<runtime::Gpu> open_device(int index) {
-  return std::make_unique<OpenClGpu>(find_devices().at(index), index);
+  Handle device = find_devices().at(index);
+  const char* method = std::getenv("POCL_WORK_GROUP_METHOD");
+  require_sound_driver(text_property(device, device_version), text_property(device, driver_version),
+                       method != nullptr ? method : "");
+  return std::make_unique<OpenClGpu>(device, index);
 }
 
 }  // namespace plait::backend::opencl

@@ -60,6 +60,7 @@ test: configure-all
 	$(COMPILE)
 	$(TESTING) ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
 	$(TESTING) $(VENV)/pytest -q --numprocesses $(JOBS) --dist worksteal $(PYTEST_SELECTION)
+	$(if $(PYTEST_SELECTION),@echo "Left out: the tests marked \"debian\". They need dpkg or qemu-x86_64.")
 
 test-clang:
 	@$(MAKE) --no-print-directory test COMPILER=clang

@@ -126,7 +126,8 @@ def test_a_name_in_an_archive_stays_as_it_is_or_is_refused(command, name):
     np.savez("in.npz", **{"x": x, name: x})
     for given in ("x=x.npy", "in.npz"):
         arguments = "run", "model.onnx", "-i", given, "-o", "out.npz"
-        if is_mixed:
+        # Debian 12's libzip refuses such a name, and conda-forge's stores it.
+        if is_mixed and command(*arguments, status=None).returncode != 0:
             assert "control and non-ASCII characters" in command.refuses(*arguments)
             assert not Path("out.npz").exists()
         else:

@@ -37,6 +37,13 @@ def test_the_installed_command_uses_the_installed_library(prefix):
     )
 
 
+def test_nothing_installed_looks_for_libraries_in_the_current_folder(prefix):
+    headers = run("readelf", "--dynamic", prefix / "bin" / "plait", *prefix.rglob("libplait.so"))
+    paths = re.findall(r"PATH\).*\[(.*)\]", headers)
+    assert paths
+    assert all(folder.startswith(("/", "$ORIGIN")) for path in paths for folder in path.split(":"))
+
+
 def test_another_project_builds_against_the_installed_package(prefix, tmp_path):
     found = "find_package(plait 0.1 REQUIRED)"
     assert run_with_cmake(tmp_path, found, f"-DCMAKE_PREFIX_PATH={prefix}") == "10 caught"

@@ -3,7 +3,8 @@
 name: plait-test
 channels: [conda-forge, nodefaults]
 dependencies:
-  - pocl-cpu 6.*
+  # PoCL 6.0 gets a gradient of convolution wrong, whatever its method.
+  - pocl-cpu 7.*
   - openmpi
   - graphviz
   - pkgconf

@@ -34,7 +34,7 @@ def no_gpus(monkeypatch, tmp_path):
 
 @pytest.fixture
 def mock_cuda(monkeypatch):
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(BUILD / "mock_cuda"))
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(BUILD / "mock_cuda"), prepend=":")
 
 
 def python(program):

@@ -25,6 +25,7 @@ TOOLCHAIN += -DPLAIT_CONDA_PREFIX="$(BUILD_ENVIRONMENT)"
 # Plait loads the libraries of OpenCL and MPI by name.
 TESTING = PATH="$(BUILD_ENVIRONMENT)/bin:$(CONDA_FOLDER)/test/bin:$$PATH"
 TESTING += LD_LIBRARY_PATH="$(CONDA_FOLDER)/test/lib" LIBRARY_PATH="$(CONDA_FOLDER)/test/lib"
+TESTING += OCL_ICD_VENDORS="$(CONDA_FOLDER)/test/etc/OpenCL/vendors"
 # The default method of PoCL 7 compiles some kernels that have barriers wrongly.
 TESTING += POCL_WORK_GROUP_METHOD=cbs
 PYTEST_SELECTION = -m 'not debian'

@@ -197,14 +197,16 @@ def spread_then_summed(copies):
 
 
 def test_opencl_limits_each_array_and_not_the_whole_workspace(command, monkeypatch):
-    monkeypatch.setenv("POCL_MEMORY_LIMIT", "1")  # GiB, of which one array may have a quarter.
+    # GiB. PoCL 3 lets one array have a quarter of it, and PoCL 7 all.
+    monkeypatch.setenv("POCL_MEMORY_LIMIT", "1")
     onnx.save(spread_then_summed(2), "large.onnx")
     run = ("run", "large.onnx", "-i", "ones.npz", "-o", "out.npz", "--device", "opencl")
     np.savez("ones.npz", x=np.ones((6000, 1), np.float32), y=np.ones((1, 6000), np.float32))
     command(*run)
     assert np.load("out.npz")["out"] == 3
-    np.savez("ones.npz", x=np.ones((9000, 1), np.float32), y=np.ones((1, 9000), np.float32))
-    assert "at most 268435456 bytes, but one needs 324000000" in command.refuses(*run)
+    np.savez("ones.npz", x=np.ones((17000, 1), np.float32), y=np.ones((1, 17000), np.float32))
+    message = command.refuses(*run)
+    assert any(f"at most {n} bytes, but one needs 1156000000" in message for n in (2**28, 2**30))
 
 
 def test_the_bundled_classifier_gives_the_cpus_scores():
